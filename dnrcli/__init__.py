@@ -1,0 +1,1 @@
+"""News recommendation: DNR, Adaptive Tags, their baselines and reading lists."""

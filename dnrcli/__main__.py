@@ -1,0 +1,3 @@
+from dnrcli.cli.app import main
+
+main()

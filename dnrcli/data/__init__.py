@@ -1,0 +1,1 @@
+"""Datasets and the readers of the files that they are built from."""

@@ -1,0 +1,117 @@
+"""Input files: plain, gzipped or inside a zip, read as whole lines."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from dnrcli import limits
+from dnrcli.errors import InputError, at_line
+
+MIND_HOME = "MIND is published at https://msnews.github.io."
+BOM = b"\xef\xbb\xbf"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: Path  # for a file in a zip, the zip's path followed by the file's
+    size: int | None  # unpacked, where that is known
+    opener: Callable[[], IO[bytes]]
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def on_disk(cls, path: Path) -> "InputFile":
+        known = path.is_file() and path.suffix.lower() != ".gz"
+        return cls(path, path.stat().st_size if known else None, lambda: path.open("rb"))
+
+    @classmethod
+    def in_memory(cls, name: str, data: bytes) -> "InputFile":
+        return cls(Path(name), len(data), partial(io.BytesIO, data))
+
+    @property
+    def name(self) -> str:
+        """The file's name in lower case, without `.gz`."""
+        return self.path.name.lower().removesuffix(".gz")
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
+        try:
+            with self.opener() as stream:
+                yield gzip.GzipFile(fileobj=stream) if self.path.suffix.lower() == ".gz" else stream
+        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise InputError(f"{self} is damaged or cut off ({error}). Download or copy it again.") from None
+
+    def read(self, limit: int = limits.TABLE_BYTES) -> bytes:
+        data = io.BytesIO()
+        with self.open() as stream:
+            while max(self.size or 0, data.tell()) <= limit:
+                if not data.write(stream.read(2**24)):
+                    return data.getvalue()
+        raise InputError(f"{self} is larger than the limit of {limit // 2**20:,} MB. Split it.")
+
+    def blocks(self, size: int = limits.LINE_BYTES) -> Iterator[tuple[int, bytes]]:
+        """Runs of whole lines, each with the number of its first line."""
+        line, total = 1, 0
+        with self.open() as stream:
+            while block := stream.read(size):
+                begun = len(block) - 1 - block.rfind(b"\n")
+                rest = stream.readline(limits.LINE_BYTES + 1)
+                if begun + len(rest) > limits.LINE_BYTES:
+                    cause = f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MB."
+                    raise at_line(self, line + block.count(b"\n"), cause)
+                block = (block if total else block.removeprefix(BOM)) + rest
+                total += len(block)
+                _check_unpacked(self.path, total)
+                yield line, block
+                line += block.count(b"\n")
+
+
+def decode(file: object, data: bytes, first_line: int = 1) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise at_line(file, line, "the text is not UTF-8. Save the file as UTF-8.") from None
+
+
+def is_web_page(start: bytes) -> bool:
+    return start.removeprefix(BOM).lstrip()[:1] == b"<"
+
+
+def files_in(source: Path) -> list[InputFile]:
+    """The file itself, or the files in a zip, or those in a folder."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if source.is_dir():
+        return [InputFile.on_disk(path) for path in sorted(source.iterdir()) if path.is_file() and path.name[0] != "."]
+    if source.suffix.lower() != ".zip":
+        return [InputFile.on_disk(source)]
+    try:
+        archive = zipfile.ZipFile(source)
+    except zipfile.BadZipFile:
+        with source.open("rb") as file:
+            cause = "a web or error page, not a zip" if is_web_page(file.read(512)) else "cut off, or not a zip"
+        raise InputError(f"{source} is {cause}. Download it again; {MIND_HOME}") from None
+    files = []
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
+        inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        if member.is_dir() or inner.name.startswith("."):
+            continue
+        if member.flag_bits & 1:
+            raise InputError(f"{source} needs a password. Unpack it first.")
+        _check_unpacked(source / inner, member.file_size)
+        files.append(InputFile(source / inner, member.file_size, partial(archive.open, member)))
+    return files
+
+
+def _check_unpacked(path: Path, size: int) -> None:
+    if size > limits.UNPACKED_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GB. Split it.")

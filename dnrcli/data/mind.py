@@ -1,0 +1,160 @@
+"""MIND's `news.tsv` and `behaviors.tsv`."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from dnrcli import limits, progress
+from dnrcli.data.files import MIND_HOME, InputFile, decode, is_web_page
+from dnrcli.data.logs import Catalogue, Logs
+from dnrcli.data.schema import as_news, to_ragged
+from dnrcli.data.times import parse_times
+from dnrcli.errors import InputError, at_line
+from dnrcli.ragged import Ragged
+
+NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "in_title", "in_abstract")
+BEHAVIOR_FIELDS = ("source_id", "user_id", "time", "history", "candidates")
+_ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Label": pl.String, "SurfaceForms": pl.List(pl.String)}))
+
+
+def looks_like_news(file: InputFile) -> bool:
+    """Whether a file has MIND's eight columns, which end in two JSON lists, or lacks any header."""
+    with file.open() as stream:
+        start = stream.read(2**16).lower()
+    rows = [row.rstrip().split(b"\t") for row in start.splitlines()[:20]]
+    return any(len(row) >= 8 and row[6].lstrip(b'"')[:1] == b"[" for row in rows) and b"\ttags" not in start[:200]
+
+
+def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) -> pl.DataFrame:
+    """The fields of each line that is not blank, with its number in `line`. Quotes are ordinary text."""
+    if first_line == 1 and is_web_page(block[:512]):
+        raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
+    try:
+        lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
+        fields = pl.col("text").str.strip_chars_end("\r").str.split("\t")
+        rows = lines.filter(pl.col("text").str.contains(r"\S")).select("line", fields=fields).collect()
+    except pl.exceptions.ComputeError:
+        decode(file, block, first_line)
+        raise
+    odd = rows.filter(pl.col("fields").list.len() != len(names))
+    spare = pl.col("fields").list.slice(len(names)).list.join("").str.strip_chars()
+    for line, found in odd.filter((pl.col("fields").list.len() < len(names)) | (spare != "")).head(1).iter_rows():
+        cause = f"it has {len(found)} tab-separated fields where MIND has {len(names)}."
+        if names == BEHAVIOR_FIELDS and len(found) == 4 and found[0].startswith("U"):
+            cause += f" This looks like the early format without impression ids; the current {MIND_HOME}"
+        raise at_line(file, line, cause)
+    return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)))
+
+
+def read_news(file: InputFile) -> pl.DataFrame:
+    parts = [_rows(file, line, block, NEWS_FIELDS) for line, block in file.blocks()]
+    if not sum(map(len, parts)):
+        raise InputError(f"{file} is empty.")
+    rows = pl.concat(parts)
+    if "title" in rows["title"][0].lower() and not any(map(str.isdigit, rows["news_id"][0])):
+        rows = rows[1:]
+    if rows["in_title"].str.starts_with('"[').any() or rows["in_abstract"].str.starts_with('"[').any():
+        # Only a spreadsheet quotes the JSON columns, and then it has quoted the others in the same way.
+        inner = pl.col(NEWS_FIELDS).str.replace(r'^"(.*)"$', "$1")
+        rows = rows.with_columns(inner.str.replace_all('""', '"', literal=True))
+    rows = rows.with_columns(pl.col("news_id", "category", "subcategory").str.strip_chars())
+    for line in rows.filter(pl.col("news_id") == "")["line"].head(1):
+        raise at_line(file, line, "the article has no id.")
+    entities = pl.concat_list(_entities(file, rows, "in_title"), _entities(file, rows, "in_abstract"))
+    return as_news(rows.with_columns(entities=entities))
+
+
+def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
+    text = rows[column].str.strip_chars().replace("", "[]")
+    try:
+        found = text.str.json_decode(_ENTITIES)
+    except pl.exceptions.ComputeError:
+        if rows.height == 1:
+            raise at_line(file, rows["line"][0], "the entities are not MIND's JSON list.") from None
+        half = rows.height // 2
+        return pl.concat([_entities(file, rows[:half], column), _entities(file, rows[half:], column)])
+    field = pl.element().struct.field
+    mentions = field("SurfaceForms").list.head(100 if column == "in_title" else 0)
+    return found.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=mentions))
+
+
+def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
+    known = catalogue.ids
+    plain = pl.Enum(known)
+    # One lookup reads both the article and its label: N7-1 has N7's number plus the number of articles.
+    marked = pl.Enum(pl.concat([known + "-0", known + "-1"]))
+    with progress.task(f"Reading {source}", file.size) as advance:
+        for first_line, block in file.blocks():
+            rows = _rows(file, first_line, block, BEHAVIOR_FIELDS)
+            if first_line == 1 and rows.height and not any(map(str.isdigit, "".join(rows.row(0)[1:4]))):
+                rows = rows[1:]
+            if rows.height:
+                yield _logs(file, source, rows, catalogue, plain, marked)
+            advance(len(block))
+
+
+def _logs(
+    file: InputFile, source: str, rows: pl.DataFrame, catalogue: Catalogue, plain: pl.Enum, marked: pl.Enum
+) -> Logs:
+    complain = partial(_complain, file, rows["line"])
+    rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
+    for name in ("source_id", "user_id", "time", "candidates"):
+        for row in (rows[name] == "").arg_true().head(1):
+            raise complain(row, f"the field {name.replace('source', 'impression')} is empty.")
+    history, candidates = (_ids(rows[name]) for name in ("history", "candidates"))
+    for row in (candidates.list.len() > limits.CANDIDATES).arg_true().head(1):
+        raise complain(row, f"it has more candidates than the limit of {limits.CANDIDATES:,}.")
+
+    read, strangers = _look_up(history, plain)
+    if strangers.len():
+        read.values[read.values < 0] = catalogue.numbers(strangers)
+    shown, strangers = _look_up(candidates, marked)
+    size = len(plain.categories)
+    odd, labels = shown.values < 0, shown.values >= size
+    np.subtract(shown.values, size, out=shown.values, where=labels)
+    labelled = np.ones(rows.height, bool)
+    if strangers.len():
+        has_label = ~odd
+        has_label[odd] = strangers.str.contains(r".-[01]$").to_numpy()
+        labels[odd] = strangers.str.ends_with("-1").to_numpy()
+        counts = shown.like(has_label).sums()
+        for row in np.flatnonzero((counts > 0) & (counts < shown.lengths))[:1]:
+            raise complain(row, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
+        labelled = counts > 0
+        shown.values[odd] = catalogue.numbers(strangers.str.replace(r"(.)-[01]$", "$1"))
+
+    time = parse_times(rows["time"], complain, month_first=True)
+    heads = rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=labelled)
+    return Logs(heads, read, shown, labels)
+
+
+def _complain(file: InputFile, lines: pl.Series, row: int, cause: str) -> InputError:
+    return at_line(file, lines[int(row)], cause)
+
+
+def _ids(text: pl.Series) -> pl.Series:
+    if text.str.contains("  ", literal=True).any():
+        text = text.str.replace_all(" +", " ")
+    return text.replace("", None).str.split(" ").fill_null([])
+
+
+def _look_up(lists: pl.Series, known: pl.Enum) -> tuple[Ragged, pl.Series]:
+    """The number of each id, or -1; and the ids that have none."""
+    codes = lists.cast(pl.List(known), strict=False).to_physical().cast(pl.List(pl.Int32))
+    numbers = to_ragged(codes.list.eval(pl.element().fill_null(-1)))
+    numbers = numbers.like(numbers.values.copy())
+    odd = numbers.values < 0
+    if not odd.any():
+        return numbers, pl.Series(dtype=pl.String)
+    return numbers, pl.Series(lists.to_arrow().flatten()).filter(odd)
+
+
+def read_entity_vectors(file: InputFile) -> pl.DataFrame:
+    rows = [line.split() for line in decode(file, file.read()).splitlines() if line.strip()]
+    try:
+        vectors = np.array([row[1:] for row in rows], np.float32).reshape(len(rows), -1)
+    except ValueError:
+        raise InputError(f"{file} is empty or cut off: each line needs an id and as many numbers.") from None
+    return pl.DataFrame({"id": [row[0] for row in rows], "vector": vectors})

@@ -1,0 +1,10 @@
+"""Sizes beyond which input is refused. Each is far above what real data needs; docs/inputs.md lists them."""
+
+LINE_BYTES = 16 * 2**20
+CANDIDATES = 100_000  # in one impression
+POOLED_CANDIDATES = 500_000_000  # in all impressions made from a click log
+UNPACKED_BYTES = 32 * 2**30  # of one file in a zip or gzip
+TABLE_BYTES = 8 * 2**30  # of a news or clicks table, which is read whole
+FEED_BYTES = 256 * 2**20
+PICTURE_PIXELS = 80_000_000
+GRAPH_EDGES = 50_000_000

@@ -1,0 +1,1 @@
+"""Recommenders. `registry` lists them and `base` gives their interface."""

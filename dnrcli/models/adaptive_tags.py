@@ -1,0 +1,127 @@
+"""The adaptive tag algorithm as a recommender."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dnrcli import progress
+from dnrcli.data.schema import Events, Requests, numbered, numbers_of
+from dnrcli.evaluation import metrics
+from dnrcli.models.base import Recommender, Session, Training, replay
+from dnrcli.ragged import Ragged
+from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, Offer, Pool, TagIndex
+from dnrcli.tags.tagger import Tagger
+
+_TUNING_IMPRESSIONS = 2000  # of the validation split, after as many to warm up
+_NOTHING = np.zeros(0, np.int64)
+
+
+class AdaptiveSession(Session):
+    def __init__(self, index: TagIndex, settings: AdaptiveSettings) -> None:
+        self.state = AdaptiveTags(index, settings)
+        self._last: tuple[Requests | None, list[tuple[Pool, Offer]]] = (None, [])
+
+    def _offer(self, requests: Requests, row: int) -> tuple[Pool, Offer]:
+        pool = self.state.pool(requests.candidates[row])
+        return pool, self.state.offer(requests.user[row], requests.history[row], pool)
+
+    def score(self, requests: Requests) -> np.ndarray:
+        offers = (self._offer(requests, row) for row in range(len(requests)))
+        if len(requests) and requests.time[0] == requests.time[-1]:  # one moment, which `observe` may get next
+            self._last = (requests, list(offers))
+            return np.concatenate([offer.over(pool) for pool, offer in self._last[1]])
+        return np.concatenate([offer.over(pool) for pool, offer in offers])
+
+    def observe(self, events: Events) -> None:
+        if len(events.impressions) < 1000:
+            for moment in events.moments():
+                self._observe_moment(moment)
+            return
+        with progress.task("Following readers", len(events.impressions)) as advance:
+            for moment in events.moments():
+                self._observe_moment(moment)
+                advance(len(moment.impressions))
+
+    def _observe_moment(self, moment: Events) -> None:
+        requests, clicks = moment.impressions.requests, moment.clicks
+        scored, offers = self._last
+        if scored is not requests:
+            offers = [self._offer(requests, row) for row in range(len(requests))]
+        self._last = (None, [])
+        for row, (pool, offer) in enumerate(offers):
+            labels, scores = moment.impressions.labels[row], offer.over(pool)
+            best = scores[labels].max(initial=0)
+            hit = best > 0 and np.count_nonzero(scores > best) < self.state.settings.top
+            self.state.feedback(requests.user[row], requests.history[row], np.sort(pool.articles[labels]), offer, hit)
+        for row in np.flatnonzero(clicks.loose):
+            self.state.feedback(clicks.user[row], _NOTHING, clicks.news[row : row + 1], None, False)
+
+
+class AdaptiveTagsModel(Recommender):
+    Settings = AdaptiveSettings
+    adapts = True
+    tagger: Tagger
+    nodes: pl.DataFrame  # tag, correlation, neighbours, hot (equation 2 when training ended)
+
+    def index(self, news: pl.DataFrame) -> TagIndex:
+        """Tags that the graph lacks are numbered after its own."""
+        tags = self.tagger.tag(news)
+        names = pl.concat([self.nodes["tag"], tags["tag"]]).unique(maintain_order=True)
+        neighbours, new = numbered(self.nodes["neighbours"], names), (0, len(names) - self.nodes.height)
+        return TagIndex(
+            Ragged.from_lengths(numbers_of(tags["tag"], names), np.bincount(tags["article"], minlength=news.height)),
+            tags["source"].to_physical().to_numpy(),
+            tags["weight"].log().to_numpy(),
+            np.pad(self.nodes["correlation"].to_numpy(), new),
+            Ragged.from_lengths(neighbours.values, np.pad(neighbours.lengths, new)),
+        )
+
+    def fit(self, training: Training) -> dict[str, Any]:
+        self.tagger, graph, dataset = training.tagger, training.graph, training.dataset
+        near = graph.similar().group_by(tag="source").agg(neighbours=pl.col("target").head(self.settings.neighbours))
+        self.nodes = graph.nodes.join(near, "tag", "left", maintain_order="left")
+        self.nodes = self.nodes.select("tag", "correlation", pl.col("neighbours").fill_null([]))
+        index, events = self.index(dataset.news), dataset.events("train", "valid")
+        trained = dataset.size("train")
+        start = events.impressions.requests.time[trained] if dataset.size("valid") else np.inf
+        trials = self._choose(index, events, trained) if metrics.usable(events.impressions.labels)[trained:].any() else []
+        self.settings = replace(self.settings, scale=self.settings.scale or "balanced", first=self.settings.first or "high")
+        session = AdaptiveSession(index, self.settings)
+        session.observe(events.between(-np.inf, start))
+        self.nodes = self.nodes.with_columns(hot=session.state.hot[: self.nodes.height])
+        return {"trials": trials}
+
+    def _choose(self, index: TagIndex, events: Events, trained: int) -> list[dict[str, Any]]:
+        """Replay the start of the validation split under each reading of the paper that is left open."""
+        times = events.impressions.requests.time
+        first, last = max(0, trained - _TUNING_IMPRESSIONS), min(len(times), trained + _TUNING_IMPRESSIONS) - 1
+        window = events.between(times[first], times[last] + 1)
+        labels = window.between(times[trained], np.inf).impressions.labels
+        scales = [self.settings.scale] if self.settings.scale else ["balanced", "literal"]
+        firsts = [self.settings.first] if self.settings.first else ["high", "low"]
+        trials = []
+        for scale, share in product(scales, firsts):
+            session = AdaptiveSession(index, replace(self.settings, scale=scale, first=share))
+            scores = replay(window, times[trained], session.score, session.observe)
+            trials.append({"scale": scale, "first": share, "ndcg@5": metrics.mean(labels, scores, "ndcg@5")})
+            progress.note(f"scale={scale}, first={share}: validation nDCG@5 {trials[-1]['ndcg@5']:.4f}")
+        best = max(trials, key=lambda trial: trial["ndcg@5"])
+        self.settings = replace(self.settings, scale=best["scale"], first=best["first"])
+        return trials
+
+    def session(self, news: pl.DataFrame, replay: bool = False) -> Session:
+        session = AdaptiveSession(self.index(news), self.settings)
+        if not replay:
+            session.state.hot[: self.nodes.height] = self.nodes["hot"]
+        return session
+
+    def save(self, folder: Path) -> None:
+        self.tagger.save(folder)
+        self.nodes.write_parquet(folder / "nodes.parquet")
+
+    def load(self, folder: Path) -> None:
+        self.tagger, self.nodes = Tagger.load(folder), pl.read_parquet(folder / "nodes.parquet", glob=False)

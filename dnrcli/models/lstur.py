@@ -1,0 +1,66 @@
+"""LSTUR: a GRU over the history for short-term interest, and a user vector for long-term interest."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dnrcli.models.neural.batches import Articles, Batch
+from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Identities, positions, rows_of
+from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.ragged import Ragged
+from dnrcli.settings import setting
+
+
+@dataclass(frozen=True)
+class LsturSettings(NetworkSettings):
+    filters: int = setting(300, "CNN filters", 1)
+    query: int = setting(200, "width of the attention query", 1)
+    topic_width: int = setting(50, "width of the category's and the subcategory's vector", 1)
+    mode: Literal["ini", "con"] = setting("ini", "the user vector starts the GRU, or is joined to its output")
+    mask: float = setting(0.5, "how often training hides the user vector", 0, 1)
+
+
+class Lstur(Network):
+    Settings = LsturSettings
+    needs = frozenset({"identities"})
+
+    def __init__(self, settings: LsturSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        width = settings.filters + 2 * settings.topic_width
+        self.joined = settings.mode == "con"
+        hidden = width // 2 if self.joined else width
+        self.convolution = Convolution(sizes.word_width, settings.filters)
+        self.attention = AdditiveAttention(settings.filters, settings.query)
+        self.topics = Identities(sizes.topics, settings.topic_width, spread=0.1)
+        self.users = Identities(sizes.users, width - hidden if self.joined else width, dropout=settings.mask)
+        self.gru_input, self.gru_state = nn.Linear(width, 3 * hidden), nn.Linear(hidden, 3 * hidden)
+
+    def encode_news(self, articles: Articles) -> Encoded:
+        title = self.attention(self.convolution(*self.words(articles.title)).relu_(), positions(articles.title))
+        topics = (self.topics.of(articles.topics.rows[places]) for places in (articles.category, articles.topic))
+        vectors = torch.cat([title, *topics], 1)
+        return vectors, self.gru_input(vectors)
+
+    def score(self, news: Encoded, batch: Batch) -> Tensor:
+        vectors, inputs = news
+        user = self.users.of(batch.user)
+        first = user.new_zeros(len(user), self.gru_state.in_features) if self.joined else user
+        last = self._gru(inputs, batch.history, first)
+        return self.bags(batch.candidates).dot(torch.cat([last, user], 1) if self.joined else last, vectors)
+
+    def _gru(self, inputs: Tensor, history: Ragged, state: Tensor) -> Tensor:
+        """nn.GRU's last state, with each article's input product made once. Longer histories come first."""
+        order = np.argsort(-history.lengths, kind="stable")
+        history, state, finished = history.take(order), rows_of(state, order), []
+        times = history.places()
+        steps = rows_of(inputs, history.values[np.argsort(times, kind="stable")])
+        for step in steps.split(np.bincount(times, minlength=1).tolist()):
+            state, ended = state.split([len(step), len(state) - len(step)])
+            finished.append(ended)
+            (reset, update, new), (old_reset, old_update, old_new) = step.chunk(3, 1), self.gru_state(state).chunk(3, 1)
+            proposal = torch.addcmul(new, (reset + old_reset).sigmoid(), old_new).tanh()
+            state = proposal.lerp(state, (update + old_update).sigmoid())
+        return rows_of(torch.cat([state, *reversed(finished)]), np.argsort(order))

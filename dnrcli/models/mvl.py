@@ -1,0 +1,81 @@
+"""MVL, reconstructed from its abstract: a content view and a view of the click graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dnrcli.models.neural.batches import Articles, Batch
+from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Identities, PhraseTable, positions, rows_of
+from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes, Start
+from dnrcli.ragged import Ragged
+from dnrcli.settings import setting
+
+
+@dataclass(frozen=True)
+class MvlSettings(NetworkSettings):
+    filters: int = setting(300, "CNN filters", 1)
+    query: int = setting(200, "width of the attention queries", 1)
+    node_width: int = setting(64, "width of a node of the click graph", 1)
+    neighbours: int = setting(8, "neighbours sampled for each node", 1)
+
+
+class Mvl(Network):
+    """Nodes are 0 (unknown), then users, then articles. Edges are the clicks in training histories."""
+
+    Settings = MvlSettings
+    needs = frozenset({"abstract", "identities"})
+    pairwise = True
+    neighbours: Tensor
+
+    def __init__(self, settings: MvlSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.topics = PhraseTable(sizes.topics, sizes.word_width)
+        self.topic_field = nn.Linear(sizes.word_width, settings.filters)
+        self.convolution = Convolution(sizes.word_width, settings.filters)
+        self.over_words, self.over_fields = (AdditiveAttention(settings.filters, settings.query) for _ in range(2))
+        self.user_count = sizes.users
+        self.nodes = Identities(sizes.users + sizes.articles, settings.node_width, spread=0.1)
+        self.hops = nn.ModuleList(nn.Linear(2 * settings.node_width, settings.node_width, bias=False) for _ in range(2))
+        self.register_buffer("neighbours", torch.zeros(self.nodes.num_embeddings, settings.neighbours, dtype=torch.long))
+
+    def start(self, start: Start) -> None:
+        super().start(start)
+        self.topics.weight.data.copy_(start.topics)
+        requests = start.requests
+        newest = len(requests) - 1 - np.unique(requests.user[::-1], return_index=True)[1]
+        read = requests.history.take(newest)
+        users, articles = requests.user[newest][read.rows()], self._node(requests.articles.identity[read.values])
+        ends, others = np.concatenate([users, articles]), np.concatenate([articles, users])
+        degree = np.bincount(ends, minlength=len(self.neighbours))
+        picks = (degree.cumsum() - degree)[:, None] + (torch.rand(self.neighbours.shape).numpy() * degree[:, None])
+        listed = np.append(others[np.argsort(ends, kind="stable")], 0)
+        self.neighbours.copy_(torch.from_numpy(listed[picks.astype(int)] * (degree > 0)[:, None]))
+
+    def _node(self, identity: np.ndarray) -> np.ndarray:
+        return np.where(identity > 0, identity + self.user_count, 0)
+
+    def _graph_view(self, nodes: Tensor, hops: int = 2) -> Tensor:
+        if not hops:
+            return self.nodes(nodes)
+        own, around = self.nodes(nodes), self._graph_view(self.neighbours[nodes], hops - 1)
+        weights = (around * own[..., None, :]).sum(-1, keepdim=True).softmax(-2)
+        return self.hops[hops - 1](torch.cat([own, (weights * around).sum(-2)], -1)).tanh()
+
+    def encode_news(self, articles: Articles) -> Encoded:
+        count = len(articles)
+        texts = Ragged.concatenate([articles.title, articles.abstract])
+        written = self.over_words(self.convolution(*self.words(texts)).relu_(), positions(texts))
+        topic = rows_of(self.topic_field(self.topics(articles.topics)).relu(), articles.topic)
+        fields = Ragged((np.arange(count)[:, None] + count * np.arange(3)).ravel(), 3 * np.arange(count + 1))
+        present = np.append(texts.lengths > 0, np.ones(count, bool))[fields.values]
+        return (self.over_fields(torch.cat([written, topic]), fields.where(present)),)
+
+    def score(self, news: Encoded, batch: Batch) -> Tensor:
+        (vectors,) = news
+        candidates = rows_of(vectors, batch.candidates.values)
+        reader = self.bags(batch.history.take(batch.candidates.rows())).attend(candidates, vectors)
+        nodes, places = np.unique(self._node(batch.articles.identity[batch.candidates.values]), return_inverse=True)
+        users, articles = (self._graph_view(self.tensor(numbers)) for numbers in (batch.user, nodes))
+        return (reader * candidates).sum(1) + self.bags(batch.candidates.like(places)).dot(users, articles)

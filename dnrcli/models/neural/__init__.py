@@ -1,0 +1,1 @@
+"""The layers, batcher and trainer that all neural models share. They take arrays, not data frames."""

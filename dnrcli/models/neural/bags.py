@@ -1,0 +1,129 @@
+"""Differentiable sums, products and attention over lists of table rows, without padding.
+
+All of it rests on two kernels, a weighted gather-and-sum and a gathered dot product. Each is the
+other's derivative, and neither makes a [items, width] temporary.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from dnrcli.ragged import Ragged
+
+
+def tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else torch.int64, device=device)
+
+
+class Bags:
+    """Bag `i` holds the table rows `index[offsets[i]:offsets[i + 1]]`."""
+
+    def __init__(self, ragged: Ragged, device: torch.device) -> None:
+        self.ragged, self.device = ragged, device
+        self.index, self.offsets = tensor(ragged.values, device), tensor(ragged.offsets, device)
+
+    @cached_property
+    def bag(self) -> Tensor:
+        """The bag of each item."""
+        return tensor(self.ragged.rows(), self.device)
+
+    def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
+        """[bags, width]; zero for an empty bag."""
+        return _Sum.apply(table.contiguous(), weights, self)
+
+    def mean(self, table: Tensor) -> Tensor:
+        return self.sum(table) / self.offsets.diff().clamp(min=1)[:, None]
+
+    def dot(self, queries: Tensor, table: Tensor) -> Tensor:
+        """[items]: each item's row times its bag's query."""
+        return _Dot.apply(queries.contiguous(), table.contiguous(), self)
+
+    def attend(self, queries: Tensor, table: Tensor) -> Tensor:
+        """[bags, width]: `sum(table, softmax(dot(queries, table)))`, with one gradient buffer for the table."""
+        return _Attend.apply(queries.contiguous(), table.contiguous(), self)
+
+    def softmax(self, logits: Tensor) -> Tensor:
+        peaks = logits.new_zeros(len(self.ragged)).scatter_reduce_(0, self.bag, logits.detach(), "amax", include_self=False)
+        weights = (logits - peaks[self.bag]).exp()
+        return weights / self.totals(weights)
+
+    def totals(self, values: Tensor) -> Tensor:
+        """For each item, the sum of the values in its bag."""
+        return values.new_zeros(len(self.ragged)).index_add(0, self.bag, values).index_select(0, self.bag)
+
+    def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
+        """[items]: `matrix[bag, columns[row]]` for each item."""
+        return matrix.flatten().index_select(0, self.bag * matrix.shape[1] + columns[self.index])
+
+    def _gather(self, table: Tensor, weights: Tensor | None) -> Tensor:
+        return _gather(table, self.index, self.offsets, weights)
+
+    def _products(self, queries: Tensor, table: Tensor) -> Tensor:
+        if not len(self.index):
+            return table.new_zeros(0)
+        kernel = torch.ops.aten._embedding_bag_per_sample_weights_backward
+        return kernel(queries, table, self.index, self.offsets[:-1], self.bag, 0, -1)
+
+    def _scatter(self, rows: int, values: list[Tensor], weights: list[Tensor] | None) -> Tensor:
+        """The transpose of `_gather`, summed over several [bags, width] tensors: [rows, width]."""
+        order = self.index.int().argsort(stable=True)
+        offsets = F.pad(torch.bincount(self.index, minlength=rows).cumsum(0), (1, 0))
+        index = self.bag[order, None] + len(self.ragged) * torch.arange(len(values), device=self.device)
+        scales = None if weights is None else torch.stack(weights, 1)[order].flatten()
+        table = values[0].contiguous() if len(values) == 1 else torch.cat(values)
+        return _gather(table, index.flatten(), offsets * len(values), scales)
+
+
+def _gather(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+    scales = None if weights is None else weights.detach()  # detached inputs take the kernel that keeps no index
+    return F.embedding_bag(
+        index, table.detach(), offsets, mode="sum", per_sample_weights=scales, include_last_offset=True
+    )
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, weights: Tensor | None, bags: Bags) -> Tensor:
+        ctx.bags, ctx.rows = bags, len(table)
+        ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, weights)
+        return bags._gather(table, weights)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        table, weights = ctx.saved_tensors
+        by_weights = None if table is None else ctx.bags._products(grad.contiguous(), table)
+        return ctx.bags._scatter(ctx.rows, [grad], None if weights is None else [weights]), by_weights, None
+
+
+class _Dot(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, table: Tensor, bags: Bags) -> Tensor:
+        ctx.bags = bags
+        ctx.save_for_backward(queries, table)
+        return bags._products(queries, table)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        queries, table = ctx.saved_tensors
+        return ctx.bags._gather(table, grad.contiguous()), ctx.bags._scatter(len(table), [queries], [grad]), None
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, table: Tensor, bags: Bags) -> Tensor:
+        weights = bags.softmax(bags._products(queries, table))
+        ctx.bags = bags
+        ctx.save_for_backward(queries, table, weights)
+        return bags._gather(table, weights)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        queries, table, weights = ctx.saved_tensors
+        bags = ctx.bags
+        by_weights = bags._products(grad.contiguous(), table)
+        by_logits = weights * (by_weights - bags.totals(weights * by_weights))
+        return bags._gather(table, by_logits), bags._scatter(len(table), [grad, queries], [weights, by_logits]), None

@@ -1,0 +1,1 @@
+"""Refactored tags, the tag graph and the adaptive tag algorithm."""

@@ -1,0 +1,147 @@
+"""The adaptive tag algorithm (equations 1-5), over numbered tags and articles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dnrcli.ragged import Ragged, ranges
+from dnrcli.settings import setting
+from dnrcli.tags.reader import Reader, Rules
+
+
+@dataclass(frozen=True)
+class AdaptiveSettings(Rules):
+    scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")
+    first: Literal["high", "low"] | None = setting(None, "which share of the tag puts an article first")
+    graph_term: Literal["always", "after-miss"] = setting("always", "after-miss is the paper's faster variant")
+    top: int = setting(5, "K: a click among this many is a hit", 1)
+    neighbours: int = setting(5, "graph neighbours that follow each tag", 0)
+
+
+@dataclass(frozen=True)
+class TagIndex:
+    tags: Ragged  # of each article, in order
+    source: np.ndarray  # for each entry of `tags`
+    log_weight: np.ndarray  # for each entry: log(count / the article's number of tags)
+    correlation: np.ndarray  # for each tag: equation 4
+    neighbours: Ragged  # for each tag, the strongest first
+
+    def entries(self, articles: np.ndarray) -> np.ndarray:
+        return ranges(self.tags.offsets[articles], self.tags.lengths[articles])
+
+    def listed(self, articles: np.ndarray) -> Iterator[tuple[int, int, float]]:
+        entries = self.entries(articles)
+        columns = (self.tags.values, self.source, self.log_weight)
+        return zip(*(column[entries].tolist() for column in columns), strict=True)
+
+
+class Pool:
+    """Candidate articles, indexed by tag. A pool that serves many requests is built once."""
+
+    def __init__(self, index: TagIndex, articles: np.ndarray, first: str | None) -> None:
+        entries = index.entries(articles)
+        tags, log_weight = index.tags.values[entries], index.log_weight[entries]
+        lateness = 1 / (2 - log_weight) if first == "low" else 1 - 1 / (2 - log_weight)  # in (0, 1)
+        order = (tags + lateness).argsort()
+        self.articles, self.tags = articles, tags[order]
+        self.place = np.arange(len(articles)).repeat(index.tags.lengths[articles])[order]
+        self.lateness, self.totals = lateness[order], np.concatenate([[0], log_weight[order].cumsum()])
+
+    def find(self, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tags = tags.astype(self.tags.dtype)
+        start = self.tags.searchsorted(tags)
+        return start, self.tags.searchsorted(tags, "right") - start
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A ranking of the pool's articles that some tag reached."""
+
+    places: np.ndarray  # in the pool
+    scores: np.ndarray  # above 0
+    tags: np.ndarray  # the tag that reached each
+    best: int | None  # the best tag that has a candidate
+    source: int | None  # its source
+
+    def over(self, pool: Pool) -> np.ndarray:
+        scores = np.zeros(len(pool.articles))
+        scores[self.places] = self.scores
+        return scores
+
+
+class AdaptiveTags:
+    """All readers' states. Equation 2 is a running total and equation 4 a look-up, so neither takes a pass."""
+
+    def __init__(self, index: TagIndex, settings: AdaptiveSettings) -> None:
+        self.index, self.settings = index, settings
+        self.readers: dict[str, Reader[int]] = {}
+        self.hot = np.zeros(len(index.correlation))
+
+    def pool(self, articles: np.ndarray) -> Pool:
+        return Pool(self.index, articles, self.settings.first)
+
+    def reader(self, user: str, history: np.ndarray) -> Reader[int]:
+        """The user's state or, before any feedback, a state made from the history."""
+        reader = self.readers.get(user)
+        if reader is None:
+            reader = Reader.new(self.settings)
+            reader.add(self.index.listed(history), self.settings.size)
+        return reader
+
+    def offer(self, user: str, history: np.ndarray, pool: Pool, most: int | None = None) -> Offer:
+        """Articles by their best tag, then by its share. With `most`, that many unread ones, the best first."""
+        reader = self.reader(user, history)
+        tags, sources, scores = self._score_tags(reader, user in self.readers, pool)
+        order = (-scores.round(9)).argsort(kind="stable")
+        tags = np.concatenate([tags[order], self.index.neighbours.take(tags[order]).values])
+        start, count = pool.find(tags)
+        reached = np.flatnonzero(count[: len(order)])
+        if most is not None:  # no tag can give more than this, and later tags are not needed once one does
+            enough = most + len(history)
+            count = np.minimum(count, enough)
+            count[1:][np.maximum.accumulate(count)[:-1] == enough] = 0
+        entries, rank = ranges(start, count), np.arange(len(tags)).repeat(count)
+        places, firsts = np.unique(pool.place[entries], return_index=True)
+        if most is not None:
+            firsts = np.sort(firsts[~np.isin(pool.articles[places], history, kind="sort")])[:most]
+        entries, rank = entries[firsts], rank[firsts]
+        best = (int(tags[reached[0]]), int(sources[order[reached[0]]])) if len(reached) else (None, None)
+        return Offer(pool.place[entries], len(tags) - rank - pool.lateness[entries], tags[rank], *best)
+
+    def _score_tags(self, reader: Reader[int], known: bool, pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A's tags, their sources and equation 5. The newest comes first, and so wins a tie."""
+        rules = self.settings
+        tags = np.fromiter(reader.interests, np.int64, len(reader.interests))
+        sources, _, future_age = np.array(list(reader.interests.values()), np.int64).reshape(-1, 3).T
+        history, own = np.array(reader.log_shares(rules.alpha1)), np.zeros(len(tags))
+        if not known:  # without feedback, the reader is not in the total yet, and neighbours fill A's free places
+            around = dict.fromkeys(self.index.neighbours.take(tags[::-1]).values.tolist())
+            near = [tag for tag in around if tag not in reader.interests]
+            extra = np.array(near[: rules.size - len(tags)][::-1], np.int64)
+            none = np.zeros(len(extra), np.int64)
+            tags, sources = np.concatenate([extra, tags]), np.concatenate([none, sources])
+            history, own = np.concatenate([none, history]), np.concatenate([none, reader.log_shares(rules.alpha2)])
+            future_age = np.concatenate([none + rules.size, future_age])
+        start, count = pool.find(tags)
+        shares = pool.totals[start + count] - pool.totals[start] + count * np.log(reader.betas)[sources]
+        graph = self.index.correlation[tags] * (rules.graph_term == "always" or reader.missed)
+        terms = np.array([history, self.hot[tags] + own, rules.alpha3**future_age * shares, graph])
+        if rules.scale == "balanced":
+            terms /= np.maximum(np.abs(terms).max(axis=1, keepdims=True, initial=0), 1e-3)
+        scores = (1 - reader.weight) * terms[3] - reader.weight * terms[:3].sum(axis=0)
+        return tags[::-1], sources[::-1], scores[::-1]
+
+    def feedback(self, user: str, history: np.ndarray, clicked: np.ndarray, offer: Offer | None, hit: bool) -> None:
+        """Apply the rules for a hit or a miss on `offer`. Every click adds its tags, also one without an offer."""
+        reader, rules = self.reader(user, history), self.settings
+        if user in self.readers:
+            self.hot[list(reader.interests)] -= reader.log_shares(rules.alpha2)
+        if offer is not None and not hit:
+            reader.miss(offer.best, offer.source, rules.delta)
+        reader.add(self.index.listed(clicked), rules.size)
+        if offer is not None and hit:
+            reader.hit(offer.best, offer.source, rules.delta)
+        self.readers[user] = reader
+        self.hot[list(reader.interests)] += reader.log_shares(rules.alpha2)

@@ -1,0 +1,76 @@
+"""Sentence vectors from a frozen pretrained encoder."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dnrcli import progress
+from dnrcli.ragged import spans
+from dnrcli.text import pretrained
+
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MAX_TOKENS = 96
+_BATCH_TOKENS = 2048
+
+
+def choose_encoder(given: str | None, titles: pl.Series, english: str) -> str:
+    """`given`, or else `english` unless over a fifth of the titles are in another script."""
+    if given:
+        return str(Path(given).resolve()) if Path(given).is_dir() else given
+    return MULTILINGUAL if 5 * titles.str.contains(r"[\p{L}--\p{Latin}]{2}").sum() > len(titles) else english
+
+
+def article_texts(news: pl.DataFrame) -> list[str]:
+    """What an article's vector is made from: its title, and its abstract or else the start of its body."""
+    lead = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body").str.head(500)
+    return news.select(pl.concat_str("title", lead, separator="\n").str.strip_chars()).to_series().to_list()
+
+
+class SentenceEncoder:
+    """The model is loaded only when some text is not in the cache."""
+
+    def __init__(self, name: str, device: str = "cpu") -> None:
+        self.name, self.device = name, device
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        model, tokenizer = pretrained.load(self.name, "AutoModel", "AutoTokenizer")
+        return [model.to(self.device), tokenizer]
+
+    @cached_property
+    def _pools_first_token(self) -> bool:
+        from transformers.utils import cached_file
+
+        try:
+            path = cached_file(self.name, "1_Pooling/config.json", local_files_only=self.name.startswith("sentence-t"))
+        except OSError:
+            return False
+        return bool(path and json.loads(Path(path).read_bytes()).get("pooling_mode_cls_token"))
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """A vector of length 1 for each text."""
+        keys = [pretrained.digest(text.encode()) for text in texts]
+        found = pretrained.cached_vectors(self.name, keys, lambda places: self._batches(texts, places))
+        return np.stack([found[key] for key in keys])
+
+    def _batches(self, texts: Sequence[str], places: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
+        model, tokenizer = self._parts
+        import torch
+
+        tokens = tokenizer([texts[place] for place in places], truncation=True, max_length=_MAX_TOKENS)["input_ids"]
+        lengths = np.array([len(row) for row in tokens])
+        with progress.task(f"Encoding {len(places):,} texts", int(lengths.sum())) as advance:
+            for length in np.unique(lengths):  # texts of one length need no padding
+                alike = np.flatnonzero(lengths == length)
+                for span in spans(lengths[alike], _BATCH_TOKENS):
+                    ids = torch.tensor([tokens[row] for row in alike[span]], device=self.device)
+                    with torch.inference_mode():
+                        states = model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
+                    pooled = states[:, 0] if self._pools_first_token else states.mean(1)
+                    yield [places[row] for row in alike[span]], torch.nn.functional.normalize(pooled).cpu().numpy()
+                    advance(ids.numel())

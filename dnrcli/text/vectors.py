@@ -1,0 +1,120 @@
+"""Word vectors for one corpus."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse.linalg import svds
+
+from dnrcli import artifacts, progress
+from dnrcli.data.schema import numbered
+from dnrcli.errors import InputError
+from dnrcli.text.tfidf import Tfidf, as_matrix
+from dnrcli.text.tokens import category_words, full_text, is_content, tokenize
+from dnrcli.text.vector_files import read_vectors
+
+WIDTH = 300
+SMALL_CORPUS = 150_000  # words; on fewer, Word2vec relates words at random
+
+
+def unit(matrix: np.ndarray) -> np.ndarray:
+    return matrix / np.maximum(np.linalg.norm(matrix, axis=-1, keepdims=True), 1e-12)
+
+
+@dataclass(frozen=True)
+class WordVectors:
+    table: pl.DataFrame  # word, count; the commonest first
+    matrix: np.ndarray
+    origin: str
+
+    @property
+    def words(self) -> pl.Series:
+        return self.table["word"]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict(self.table.iter_rows())
+
+    def mean(self, phrases: pl.Series, known_over: float = 0.0) -> np.ndarray:
+        """The mean vector of each list of words; zero unless over `known_over` of its words have a vector."""
+        rows = numbered(phrases, self.words)
+        known = rows.where(rows.values >= 0)
+        weights = (known.lengths > known_over * rows.lengths) / np.maximum(known.lengths, 1)
+        return as_matrix(known, len(self.words), weights.astype(np.float32).repeat(known.lengths)) @ self.matrix
+
+    def save(self, path: Path) -> None:
+        self.table.with_columns(vector=self.matrix).write_parquet(
+            path, compression="uncompressed", metadata={"origin": self.origin}
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "WordVectors":
+        table = pl.read_parquet(path, glob=False)
+        with path.open("rb") as file:
+            origin = pl.read_parquet_metadata(file)["origin"]
+        return cls(table.drop("vector"), table["vector"].to_numpy(writable=True), origin)
+
+
+def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
+    """Vectors for the words of `news`: from a file, at `random`, or by `word2vec` on its own text."""
+    if choice.lower() in ("word2vec", "random") and not Path(choice).is_file():
+        choice = choice.lower()
+    elif not Path(choice).exists() or Path(choice).is_dir():
+        raise InputError(f"{choice} is not a file. --vectors takes a vector file, word2vec or random.")
+    sentences = _sentences(news)
+    table = sentences.explode().drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
+    if table.is_empty():
+        raise InputError("The articles have no words. Check the title column.")
+    if choice == "random":
+        matrix = np.random.default_rng(0).standard_normal((table.height, WIDTH), np.float32)
+        return WordVectors(table, 0.1 * matrix, "random")
+    if choice != "word2vec":
+        return _from_file(Path(choice), table)
+    size = int(table["count"].sum())
+    if size < SMALL_CORPUS:
+        progress.note(f"{size:,} words are too few for Word2vec, so words are related by co-occurrence.")
+        return WordVectors(table, _co_occurrence(sentences, table["word"]), "co-occurrence")
+    cached = artifacts.cache_folder("word2vec", artifacts.key_of(2, sentences.list.join(" ").to_list()) + ".parquet")
+    if cached.exists():
+        return WordVectors.load(cached)
+    from dnrcli.text.word2vec import train_word2vec
+
+    table = table.filter(pl.col("count") >= 2)
+    vectors = WordVectors(table, train_word2vec(sentences, dict(table.iter_rows()), WIDTH), "word2vec")
+    with artifacts.replacing(cached) as draft:
+        vectors.save(draft)
+    return vectors
+
+
+def _sentences(news: pl.DataFrame) -> pl.Series:
+    """Each article's category words, text and own tags, so that all three have vectors."""
+    text = tokenize(full_text(news))
+    counts = dict(text.explode().drop_nulls().value_counts().filter(pl.col("count") >= 2).iter_rows())
+    topic = category_words(news["category"] + " " + news["subcategory"], counts).list.unique(maintain_order=True)
+    return pl.select(pl.concat_list(topic, text, tokenize(news["tags"].list.join(" ; ")))).to_series()
+
+
+def _from_file(path: Path, table: pl.DataFrame) -> WordVectors:
+    found = read_vectors(path, set(table["word"]))
+    if not found:
+        raise InputError(f"{path} has a vector for none of the articles' words. Is it for another language?")
+    covered = table.filter(pl.col("word").is_in(list(found)))
+    share = int(covered["count"].sum()) / int(table["count"].sum())
+    progress.note(f"{path.name} covers {covered.height:,} of {table.height:,} words, and {share:.1%} of the text.")
+    return WordVectors(covered, np.stack([found[word] for word in covered["word"]]), path.name)
+
+
+def _co_occurrence(sentences: pl.Series, words: pl.Series) -> np.ndarray:
+    """Latent semantic analysis: words are close when they occur in the same articles."""
+    documents = sentences.list.filter(is_content(pl.element()))
+    idf = Tfidf.fit(documents).table
+    everything = words.to_frame("term").join(idf, "term", "left", maintain_order="left").fill_null(0)
+    matrix = Tfidf(everything).transform(documents).T.astype(np.float64)
+    if min(matrix.shape) <= 2 * WIDTH:
+        left, sizes, _ = np.linalg.svd(matrix.toarray(), full_matrices=False)
+    else:
+        left, sizes, _ = svds(matrix, WIDTH, rng=0)
+    vectors = (left * sizes)[:, :WIDTH] * (matrix.sum(axis=1) > 0)[:, None]
+    return np.pad(unit(vectors), ((0, 0), (0, WIDTH - vectors.shape[1]))).astype(np.float32)

@@ -1,0 +1,81 @@
+"""From a dataset to refactored tags, and from those to the tag graph."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import polars as pl
+
+from dnrcli import artifacts, progress
+from dnrcli.artifacts import Artifact
+from dnrcli.data.dataset import Dataset
+from dnrcli.errors import InputError
+from dnrcli.models.base import Training
+from dnrcli.settings import configure
+from dnrcli.tags import pictures
+from dnrcli.tags.graph import GraphSettings, build_graph
+from dnrcli.tags.tagger import SOURCES, Tagger, TagSettings, original_tags
+from dnrcli.text.vectors import vectors_for
+
+
+def refactor_tags(
+    source: Path,
+    output: Path,
+    vectors: str = "word2vec",
+    image_model: str | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Artifact:
+    """With an `image_model`, the articles' pictures are labelled too."""
+    chosen, dataset = configure(TagSettings, settings or {}), Dataset.open(source)
+    news, counts, labels = dataset.news, {}, None
+    labeller = pictures.PictureLabeller(image_model) if image_model else None
+    if labeller and not news["images"].list.len().any():
+        raise InputError(f"No article in {source} has a picture. Add the column `images`, or leave out --images.")
+    with artifacts.write(output, "tags", dataset.artifact) as draft:
+        words = vectors_for(news, vectors)
+        if labeller:
+            labels = labeller.label(news, dataset.path, original_tags(news, words)["tag"])
+            counts = {"pictures": news["images"].list.len().sum(), "pictures skipped": labeller.skipped}
+            if labeller.skipped:
+                progress.note(f"{labeller.skipped:,} pictures were skipped: missing, cut off, CMYK, huge or a URL.")
+        tagger = Tagger.fit(news, words, chosen, labels)
+        tags = tagger.tag(news)
+        tagger.save(draft.folder)
+        position = pl.int_range(1, pl.len() + 1).over("article").alias("position")
+        table = tags.select(news["news_id"].gather(tags["article"]), position, "tag", "source", "count", "weight")
+        table.write_parquet(draft.folder / "tags.parquet")
+        draft.manifest = {
+            "settings": asdict(tagger.settings) | {"vectors": words.origin, "image_model": image_model},
+            "counts": {"articles": news.height, "articles with tags": tags["article"].n_unique()}
+            | {"distinct tags": tags["tag"].n_unique()}
+            | {f"{name} tags": int((tags["source"] == name).sum()) for name in SOURCES}
+            | counts,
+        }
+    return artifacts.read(output)
+
+
+def tag_graph(
+    source: Path, output: Path, settings: Mapping[str, object] | None = None, graphml: Path | None = None
+) -> Artifact:
+    chosen, given = configure(GraphSettings, settings or {}), artifacts.read(source, "tags", "dataset")
+    dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
+    with artifacts.write(output, "graph", dataset.artifact, given) as draft:
+        if given.kind == "tags":
+            tagger = Tagger.load(source)
+            tags = pl.read_parquet(source / "tags.parquet", glob=False).rename({"news_id": "article"})
+        else:
+            tagger = Training(dataset).tagger
+            tags = tagger.tag(dataset.news)
+        graph, threshold = build_graph(tags, tagger, chosen)
+        graph.save(draft.folder)
+        tagger.save(draft.folder)
+        kinds = ("directed", "undirected")
+        draft.manifest = {
+            "settings": asdict(chosen) | {"threshold": threshold, "vectors": tagger.vectors.origin},
+            "counts": {"tags": graph.nodes.height}
+            | {f"{kind} edges": int((graph.edges["kind"] == kind).sum()) for kind in kinds},
+        }
+    if graphml:
+        with artifacts.replacing(graphml) as path:
+            graph.write_graphml(path)
+    return artifacts.read(output)
