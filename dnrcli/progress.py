@@ -1,5 +1,6 @@
 """Progress and notes from library code. They are silent until the command line sets `reporter`."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -25,3 +26,8 @@ def note(message: str) -> None:
 
 def task(description: str, total: float | None = None) -> AbstractContextManager[Advance]:
     return reporter.task(description, total)
+
+
+def is_first_process() -> bool:
+    """False in the processes of torchrun that neither write nor print."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ

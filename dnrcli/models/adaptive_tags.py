@@ -80,6 +80,9 @@ class AdaptiveTagsModel(Recommender):
             Ragged.from_lengths(neighbours.values, np.pad(neighbours.lengths, new)),
         )
 
+    def prepare(self, training: Training) -> None:
+        training.prepare_vectors()
+
     def fit(self, training: Training) -> dict[str, Any]:
         self.tagger, graph, dataset = training.tagger, training.graph, training.dataset
         near = graph.similar().group_by(tag="source").agg(neighbours=pl.col("target").head(self.settings.neighbours))

@@ -41,6 +41,11 @@ class Training:
         valid = valid.take(np.flatnonzero(usable(valid.labels)))
         return valid.sample(VALIDATION_SAMPLE) if len(valid) else None
 
+    def prepare_vectors(self) -> None:
+        """Train and cache the default vectors. A vector file needs no preparing."""
+        if self.vectors in (None, "word2vec"):
+            _ = self.word_vectors
+
     @cached_property
     def word_vectors(self) -> "WordVectors":
         from dnrcli.text.vectors import vectors_for
@@ -93,11 +98,15 @@ class NoSettings:
 class Recommender(ABC):
     Settings: ClassVar[type] = NoSettings
     adapts: ClassVar[bool] = False  # whether its sessions learn from `observe`
+    seeded: ClassVar[bool] = False  # whether the seed changes it
     distributed: ClassVar[bool] = False  # whether the processes of torchrun train it together
     refusal: str | None = None  # why it cannot make a reading list from new articles
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
+
+    def prepare(self, training: Training) -> None:  # noqa: B027
+        """Fill the caches that training and scoring will read."""
 
     @abstractmethod
     def fit(self, training: Training) -> dict[str, Any]:

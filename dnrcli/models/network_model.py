@@ -22,7 +22,7 @@ from dnrcli.models.vocabulary import Vocabulary
 
 
 class NetworkModel(Recommender):
-    distributed = True
+    seeded = distributed = True
     network: Network
     vocabulary: Vocabulary
     sizes: Sizes
@@ -30,6 +30,9 @@ class NetworkModel(Recommender):
     def __init__(self, architecture: type[Network], settings: NetworkSettings) -> None:
         super().__init__(settings)
         self.architecture = architecture
+
+    def prepare(self, training: Training) -> None:
+        training.prepare_vectors()
 
     def fit(self, training: Training) -> dict[str, Any]:
         trainer = self.trainer(training)

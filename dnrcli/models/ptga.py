@@ -34,6 +34,9 @@ class Ptga(TfidfModel):
         steps = sparse.csr_array((weight, (source, target)), shape=(articles.shape[1],) * 2)
         return articles + self.settings.spread * (articles @ steps)
 
+    def prepare(self, training: Training) -> None:
+        training.prepare_vectors()
+
     def fit(self, training: Training) -> dict[str, Any]:
         self.tagger = training.tagger
         documents = self.documents(training.dataset.news)

@@ -16,6 +16,7 @@ class Random(Recommender):
     """A score is a hash of the seed, the user, the time and the article, so it repeats anywhere."""
 
     refusal = "it knows nothing about readers or articles"
+    seeded = True
     seed = 0
 
     def fit(self, training: Training) -> dict[str, Any]:

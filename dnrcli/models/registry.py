@@ -37,6 +37,8 @@ MODELS = {
     "trending": Entry("trending:Trending"),
     "random": Entry("random:Random"),
 }
+COMPARED = ("dnr", "dnr-no-sp", "dkn", "npa", "lstur", "mvl", "nrms", "tfidf", "random")
+"""What `compare` runs by default."""
 
 
 def create(name: str, settings: Mapping[str, object] | None = None) -> "Recommender":

@@ -83,8 +83,9 @@ def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
 
     table = table.filter(pl.col("count") >= 2)
     vectors = WordVectors(table, train_word2vec(sentences, dict(table.iter_rows()), WIDTH), "word2vec")
-    with artifacts.replacing(cached) as draft:
-        vectors.save(draft)
+    if progress.is_first_process():
+        with artifacts.replacing(cached) as draft:
+            vectors.save(draft)
     return vectors
 
 

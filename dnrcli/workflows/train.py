@@ -1,9 +1,8 @@
 """Training a model, and opening a trained one."""
 
-import os
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dnrcli import artifacts, progress
@@ -35,11 +34,6 @@ def load_model(path: Path) -> TrainedModel:
     return TrainedModel(artifact, recommender)
 
 
-def is_first_process() -> bool:
-    """False in the processes of torchrun that neither write nor print."""
-    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
-
-
 def train(
     source: Path,
     output: Path,
@@ -49,20 +43,25 @@ def train(
     vectors: str | None = None,
     device: str = "auto",
     resume: bool = False,
+    epochs: int | None = None,
 ) -> Artifact | None:
     """Train on a dataset, or on a tag graph and its dataset. Only torchrun's first process gets a result."""
     recommender = registry.create(model, settings)
+    if epochs and hasattr(recommender.settings, "epochs"):
+        recommender.settings = replace(recommender.settings, epochs=epochs)
+    elif epochs:
+        progress.note(f"{model} has no epochs, so --epochs changes nothing.")
     given = artifacts.read(source, "dataset", "graph")
     dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
     dataset.require("train")
-    if not is_first_process() and not recommender.distributed:
+    if not progress.is_first_process() and not recommender.distributed:
         return None
-    previous = artifacts.check_target(output, "model") if is_first_process() else None
+    previous = artifacts.check_target(output, "model") if progress.is_first_process() else None
     job = artifacts.key_of(given.fingerprint, model, seed, asdict(recommender.settings), vectors)
     checkpoint = Checkpoint(artifacts.beside(output.resolve(), "resume"), job, resume)
     started = time.perf_counter()
     facts = recommender.fit(Training(dataset, seed, vectors, device, source if given.kind == "graph" else None, checkpoint))
-    if not is_first_process():
+    if not progress.is_first_process():
         return None
     stopped = facts.get("stopped")
     if stopped and previous and not previous["training"].get("stopped"):
@@ -76,7 +75,6 @@ def train(
             "model": model,
             "seed": seed,
             "settings": asdict(recommender.settings),
-            "job": job,
             "training": {"seconds": round(time.perf_counter() - started, 1), **facts},
         }
     if stopped == "diverged":

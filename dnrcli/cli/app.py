@@ -1,0 +1,64 @@
+"""The `dnr` command: its subcommands, and how it ends."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+
+from typer import Exit, Typer
+
+from dnrcli import progress
+from dnrcli.cli.build_dataset import build_dataset
+from dnrcli.cli.compare import compare
+from dnrcli.cli.console import Terminal, complain
+from dnrcli.cli.demo import demo
+from dnrcli.cli.evaluate import evaluate
+from dnrcli.cli.info import info
+from dnrcli.cli.predict import predict
+from dnrcli.cli.refactor_tags import refactor_tags
+from dnrcli.cli.tag_graph import tag_graph
+from dnrcli.cli.train import train
+from dnrcli.errors import InputError, UsageError
+
+app = Typer(
+    help="News recommendation. A step prints the path of what it wrote, so steps join with pipes:\n\n"
+    "dnr build-dataset MINDsmall_train.zip MINDsmall_dev.zip -o data | dnr train -o model | dnr evaluate",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command its reporter, and turn what the user can mend into a short message."""
+
+    @wraps(command)
+    def run(**options: object) -> None:
+        progress.reporter = Terminal() if progress.is_first_process() else progress.Reporter()
+        try:
+            command(**options)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that the last flush is quiet too
+        except InputError as error:
+            complain(str(error))
+            raise Exit(2 if isinstance(error, UsageError) else 1) from None
+        except OSError as error:
+            complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+            raise Exit(1) from None
+
+    return run
+
+
+for each in (build_dataset, refactor_tags, tag_graph, train, predict, evaluate, compare, info, demo):
+    app.command()(_guarded(each))
+
+
+def main() -> None:
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    app(prog_name="dnr")

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli.cli.console import show
+from dnrcli.cli.options import PROTOCOL_HELP, Device, Format, Metrics, Output, Protocol, Vectors, names, pairs, piped
+from dnrcli.models.registry import COMPARED
+from dnrcli.reports.results import metric_tables
+
+
+def compare(
+    output: Output,
+    datasets: Annotated[list[Path] | None, Argument(metavar="DATASET...", help="Read from stdin if left out.")] = None,
+    models: Annotated[str, Option(metavar="A,B", help="Models as train names them, or all.")] = ", ".join(COMPARED),
+    seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each model.")] = 3,
+    protocol: Annotated[Protocol, Option(help=PROTOCOL_HELP)] = "frozen",
+    metrics: Metrics = "",
+    vectors: Vectors = None,
+    device: Device = "auto",
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="For each model that has KEY; or MODEL.KEY, as in fim.seeds=1."),
+    ] = None,
+    style: Format = "table",
+) -> None:
+    """Train and score several models, test their differences, and write an HTML report. Finished runs are kept."""
+    datasets = datasets or piped("DATASET")
+    from dnrcli.workflows import compare as workflow
+
+    chosen = pairs(settings)
+    rows = workflow.compare(datasets, output, names(models), seeds, protocol, names(metrics), chosen, vectors, device)
+    if style == "html":
+        print((output / "report.html").read_text(encoding="utf-8"), end="")
+    else:
+        show(style, rows, metric_tables(rows), "Model comparison")

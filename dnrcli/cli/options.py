@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from dnrcli.errors import InputError, UsageError
+
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. A wrong key lists the right ones.")]
+Vectors = Annotated[
+    str | None,
+    Option(metavar="V", help="A GloVe, word2vec or fastText file; word2vec (the default: trained here); or random."),
+]
+Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
+OtherDataset = Annotated[Path | None, Option("--dataset", metavar="DIR", help="Use this dataset, not the run's own.")]
+Metrics = Annotated[str, Option(metavar="A,B", help="More metrics: hit@K, f1@K, mrr@K, ndcg@K.", show_default=False)]
+Format = Annotated[
+    Literal["table", "json", "csv", "markdown", "latex", "html"],
+    Option("--format", case_sensitive=False, help="How to print the result."),
+]
+Split = Literal["train", "valid", "test", "unlabelled"]
+Protocol = Literal["frozen", "replay"]
+PROTOCOL_HELP = "frozen: the model knows nothing after its training. replay: it sees each click after scoring it."
+
+
+def piped(name: str) -> list[Path]:
+    """The paths that the step before printed."""
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UsageError(f"{name} is missing. Give it, or pipe it in from the step before.")
+    lines = [line.rstrip("\r") for line in sys.stdin.read(2**16).split("\n") if line.strip()]
+    if not lines:
+        raise InputError(f"No {name} came from the step before. Did it fail?")
+    if any("\0" in line or len(line) > 1000 for line in lines):
+        raise InputError(f"Standard input must carry the path of {name}, not its contents.")
+    return [Path(line) for line in lines]
+
+
+def given_or_piped(path: Path | None, name: str) -> Path:
+    if path:
+        return path
+    first, *others = piped(name)
+    if others:
+        raise InputError(f"Standard input must carry one path for {name}, but it has several lines.")
+    return first
+
+
+def pairs(settings: list[str] | None) -> dict[str, object]:
+    for text in settings or ():
+        if "=" not in text:
+            raise UsageError(f"--set takes KEY=VALUE, not {text!r}.")
+    return {key.strip().lower(): value for key, value in (text.split("=", 1) for text in settings or ())}
+
+
+def names(text: str) -> list[str]:
+    return list(dict.fromkeys(name.strip().lower() for name in text.split(",") if name.strip()))

@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli.cli.console import note_counts
+from dnrcli.cli.options import Output, Settings, Vectors, given_or_piped, pairs
+
+
+def refactor_tags(
+    output: Output,
+    dataset: Annotated[Path | None, Argument(metavar="DATASET", help="Read from stdin if left out.")] = None,
+    vectors: Vectors = None,
+    images: Annotated[bool, Option("--images", help="Label the pictures too. Needs the pretrained extra.")] = False,
+    image_model: Annotated[
+        str | None, Option(metavar="NAME", help="Another SigLIP model, by name or folder. Implies --images.")
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Give each article ordered, weighted tags from its text, pictures and original tags."""
+    dataset = given_or_piped(dataset, "DATASET")
+    from dnrcli.tags.pictures import MODEL
+    from dnrcli.workflows import tagging
+
+    model = image_model or (MODEL if images else None)
+    note_counts(tagging.refactor_tags(dataset, output, vectors or "word2vec", model, pairs(settings)).manifest)
+    print(output)

@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli.cli.options import Device, Output, Settings, Vectors, given_or_piped, pairs
+from dnrcli.models.registry import MODELS
+
+
+def train(
+    output: Output,
+    source: Annotated[
+        Path | None, Argument(metavar="INPUT", help="A dataset or a tag graph. Read from stdin if left out.")
+    ] = None,
+    model: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(MODELS)}.")] = "dnr",
+    seed: Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="The same seed gives the same scores.")] = 0,
+    epochs: Annotated[int | None, Option(min=1, metavar="N", help="Run exactly N epochs; do not stop early.")] = None,
+    vectors: Vectors = None,
+    device: Device = "auto",
+    resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+    settings: Settings = None,
+) -> None:
+    """Train a model, and keep the weights that do best on validation."""
+    source = given_or_piped(source, "INPUT")
+    from dnrcli.workflows import train as workflow
+
+    if workflow.train(source, output, model.lower(), seed, pairs(settings), vectors, device, resume, epochs):
+        print(output)
