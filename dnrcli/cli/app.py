@@ -14,8 +14,10 @@ from dnrcli.cli.compare import compare
 from dnrcli.cli.console import Terminal, complain
 from dnrcli.cli.demo import demo
 from dnrcli.cli.evaluate import evaluate
+from dnrcli.cli.feedback import feedback
 from dnrcli.cli.info import info
 from dnrcli.cli.predict import predict
+from dnrcli.cli.recommend import recommend
 from dnrcli.cli.refactor_tags import refactor_tags
 from dnrcli.cli.tag_graph import tag_graph
 from dnrcli.cli.train import train
@@ -53,7 +55,19 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for each in (build_dataset, refactor_tags, tag_graph, train, predict, evaluate, compare, info, demo):
+for each in (
+    build_dataset,
+    refactor_tags,
+    tag_graph,
+    train,
+    predict,
+    evaluate,
+    compare,
+    recommend,
+    feedback,
+    info,
+    demo,
+):
     app.command()(_guarded(each))
 
 

@@ -11,9 +11,12 @@ from dnrcli.reports.table import Table
 
 def info(
     artifact: Annotated[
-        Path | None, Argument(metavar="ARTIFACT", help="An artifact, score file or profile. Read from stdin if left out.")
+        Path | None,
+        Argument(metavar="ARTIFACT", help="An artifact, score file or profile. Read from stdin if left out."),
     ] = None,
-    tag: Annotated[str | None, Option(metavar="T", help="In a graph: this tag's neighbours; a picture in html.")] = None,
+    tag: Annotated[
+        str | None, Option(metavar="T", help="In a graph: this tag's neighbours; a picture in html.")
+    ] = None,
     style: Format = "table",
 ) -> None:
     """What an artifact is, with its settings and counts."""

@@ -9,7 +9,9 @@ from typer import Option
 from dnrcli.errors import InputError, UsageError
 
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. A wrong key lists the right ones.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. A wrong key lists the right ones.")
+]
 Vectors = Annotated[
     str | None,
     Option(metavar="V", help="A GloVe, word2vec or fastText file; word2vec (the default: trained here); or random."),

@@ -9,7 +9,9 @@ from dnrcli.cli.options import Output, Settings, given_or_piped, pairs
 
 def tag_graph(
     output: Output,
-    source: Annotated[Path | None, Argument(metavar="INPUT", help="Tags or a dataset. Read from stdin if left out.")] = None,
+    source: Annotated[
+        Path | None, Argument(metavar="INPUT", help="Tags or a dataset. Read from stdin if left out.")
+    ] = None,
     graphml: Annotated[Path | None, Option(metavar="FILE", help="Also export the graph as GraphML.")] = None,
     settings: Settings = None,
 ) -> None:

@@ -38,6 +38,9 @@ class Dataset:
         """`impressions.parquet`: one row an impression, without its lists."""
         return self._table("impressions")
 
+    def click_table(self) -> pl.DataFrame:
+        return self._table("clicks")
+
     def entity_vectors(self) -> pl.DataFrame | None:
         return self._table("entities") if "entities.parquet" in self.artifact.manifest["files"] else None
 
@@ -71,7 +74,7 @@ class Dataset:
     def clicks(self, *splits: str) -> Clicks:
         """Every click up to the end of the last of these splits."""
         end = self.heads.filter(pl.col("split").is_in(splits))["time"].max()
-        clicks = self._table("clicks").filter(pl.col("time") <= end)
+        clicks = self.click_table().filter(pl.col("time") <= end)
         return Clicks(
             _shared_strings(clicks["user_id"]),
             numbers_of(clicks["news_id"], self.news["news_id"]),

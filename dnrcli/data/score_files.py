@@ -66,11 +66,16 @@ def write_scores(path: Path, dataset: Dataset, shown: Impressions, scores: np.nd
 def read_scores(path: Path, dataset: Dataset, split: str, shown: Impressions) -> np.ndarray:
     """The file's score for each candidate of `shown`, whatever its rows' order."""
     try:
-        table = pl.scan_parquet(path, glob=False).rename(str.lower).select(
-            pl.col("impression_id").cast(pl.Int64),
-            pl.col("news_id").cast(pl.String).cast(pl.Enum(dataset.news["news_id"]), strict=False).to_physical(),
-            pl.col("score").cast(pl.Float64),
-        ).collect()
+        table = (
+            pl.scan_parquet(path, glob=False)
+            .rename(str.lower)
+            .select(
+                pl.col("impression_id").cast(pl.Int64),
+                pl.col("news_id").cast(pl.String).cast(pl.Enum(dataset.news["news_id"]), strict=False).to_physical(),
+                pl.col("score").cast(pl.Float64),
+            )
+            .collect()
+        )
     except pl.exceptions.PolarsError:
         raise InputError(f"{path} needs the columns impression_id (a number), news_id and score (a number).") from None
     candidates = shown.requests.candidates
@@ -110,7 +115,9 @@ def write_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions, sc
             archive = stack.enter_context(zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
             file = stack.enter_context(archive.open("prediction.txt", "w", force_zip64=len(scores) > 2**28))
         for span in spans(candidates.lengths, 2**20):
-            ranks = to_lists(candidates.like(scores).take(span)).list.eval(pl.element().rank("ordinal", descending=True))
+            ranks = to_lists(candidates.like(scores).take(span)).list.eval(
+                pl.element().rank("ordinal", descending=True)
+            )
             lines = heads["source_id"][span] + " [" + ranks.cast(pl.List(pl.String)).list.join(",") + "]\n"
             file.write(lines.str.join().item().encode())
 
@@ -141,5 +148,7 @@ def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> 
     fine = (lists.list.n_unique() == shown.labels.lengths) & (lists.list.len() == shown.labels.lengths)
     fine &= (lists.list.min() == 1) & (lists.list.max() == shown.labels.lengths)
     for row in (~fine.fill_null(False)).arg_true().head(1):
-        raise at_line(path, rows["line"][row], f"this impression needs each rank from 1 to {shown.labels.lengths[row]} once.")
+        raise at_line(
+            path, rows["line"][row], f"this impression needs each rank from 1 to {shown.labels.lengths[row]} once."
+        )
     return -to_ragged(lists).values.astype(np.float32)

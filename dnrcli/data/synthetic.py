@@ -52,14 +52,18 @@ def write_sample(folder: Path, impressions: int = 2100, articles: int = 480, day
         user = int(rng.integers(len(readers)))
         taste, history = readers[user]
         shown = rng.choice(fresh, min(len(fresh), rng.integers(6, 20)), replace=False)
-        clicked = shown[np.argsort(-taste[theme[shown]] - appeal[shown] - rng.gumbel(size=len(shown)))[: rng.integers(1, 3)]]
+        clicked = shown[
+            np.argsort(-taste[theme[shown]] - appeal[shown] - rng.gumbel(size=len(shown)))[: rng.integers(1, 3)]
+        ]
         time = datetime(2019, 11, 9) + timedelta(number % days, int(rng.integers(86400)))
         clock = f"{time.month}/{time.day}/{time.year} {time.hour % 12 or 12}:{time:%M:%S} {'AM' if time.hour < 12 else 'PM'}"
         candidates = " ".join(f"N{article}-{int(article in clicked)}" for article in shown)
         logs.append(f"{number + 1}\tU{user}\t{clock}\t{history}\t{candidates}\n")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "behaviors.tsv").write_text("".join(logs), encoding="utf-8")
-    (folder / "news.tsv").write_text("".join(_row(number, story) for number, story in enumerate(news)), encoding="utf-8")
+    (folder / "news.tsv").write_text(
+        "".join(_row(number, story) for number, story in enumerate(news)), encoding="utf-8"
+    )
 
 
 def _row(number: int, story: Story) -> str:

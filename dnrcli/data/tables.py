@@ -53,9 +53,9 @@ class UserTable:
             raise self.complain(row, f"{name} is empty.")
         return column
 
-    def ids(self, name: str) -> pl.Series:
+    def ids(self, name: str, filled: bool = True) -> pl.Series:
         """Ids as text. 17.0 is 17, as pandas and spreadsheets write it."""
-        ids = self.text(name, filled=True).str.replace(r"^(\d+)\.0$", "$1")
+        ids = self.text(name, filled).str.replace(r"^(\d+)\.0$", "$1")
         for row in ids.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$").arg_true().head(1):
             raise self.complain(row, f"a spreadsheet has rounded the {name} to {ids[row]}. Save that column as text.")
         return ids
@@ -187,9 +187,9 @@ def _quotes_fields(tsv: str) -> bool:
     return all(opening[1] for opening in openings)
 
 
-def as_articles(table: UserTable) -> pl.DataFrame:
-    table.require("news_id", "title")
-    columns = {"news_id": table.ids("news_id")}
+def as_articles(table: UserTable, need_ids: bool = True) -> pl.DataFrame:
+    table.require(*(["news_id"] if need_ids else []), "title")
+    columns = {"news_id": table.ids("news_id", need_ids)} if "news_id" in table.rows.columns else {}
     for name in set(NEWS_COLUMNS[1:]) & set(table.rows.columns):
         if name == "time":
             columns[name] = parse_times(table.rows[name], table.complain)

@@ -38,7 +38,9 @@ def parse_times(values: pl.Series, complain: Complaint, month_first: bool = Fals
         else:
             times = by_month
             for row in by_month.ne_missing(by_day).arg_true().head(1):
-                raise complain(row, f"{text[row]!r} could be day first or month first. Write times as 2024-01-31 09:30.")
+                raise complain(
+                    row, f"{text[row]!r} could be day first or month first. Write times as 2024-01-31 09:30."
+                )
     for row in _missing(times, text).arg_true().head(1):
         raise complain(row, f"{text[row][:40]!r} is not a time. Write 2024-01-31 09:30:00, or Unix seconds.")
     return times

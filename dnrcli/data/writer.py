@@ -89,7 +89,9 @@ class ListWriter:
         for rows in (logs.history, logs.candidates):
             self.used[rows.values] = True
             if articles > self.catalogue.described.height:
-                self.counts["mentions of missing articles"] += int((rows.values >= self.catalogue.described.height).sum())
+                self.counts["mentions of missing articles"] += int(
+                    (rows.values >= self.catalogue.described.height).sum()
+                )
         unclicked = logs.candidates.lengths[labelled] - clicks
         self.counts["empty histories"] += int((logs.history.lengths == 0).sum())
         self.counts["histories over 50"] += int((logs.history.lengths > 50).sum())

@@ -25,7 +25,9 @@ class Breakdown:
         known = pl.Series(requests.user, dtype=pl.String).is_in(list(set(train.user))).to_numpy()
         new = shown.labels.like(shown.labels.values & ~met[requests.candidates.values]).sums() > 0
         lengths = requests.history.lengths
-        self.groups = {f"History {name}": (lengths >= low) & (lengths <= high) for name, (low, high) in _LENGTHS.items()}
+        self.groups = {
+            f"History {name}": (lengths >= low) & (lengths <= high) for name, (low, high) in _LENGTHS.items()
+        }
         self.groups |= {"Seen user": known, "Unseen user": ~known, "Seen article": ~new, "Unseen article": new}
         self.aucs: dict[str, list[np.ndarray]] = defaultdict(list)
         self.tops: dict[str, list[Ragged]] = defaultdict(list)
@@ -58,7 +60,10 @@ class Breakdown:
 
         applies = (has_topics, True, self.inside.any())
         means = {model: np.mean([of(top) for top in seeds], axis=0) for model, seeds in self.tops.items()}
-        return {model: [float(v) if ok else None for v, ok in zip(row, applies, strict=True)] for model, row in means.items()}
+        return {
+            model: [float(v) if ok else None for v, ok in zip(row, applies, strict=True)]
+            for model, row in means.items()
+        }
 
     def case(self, models: list[str]) -> dict[str, Any]:
         """One reader, drawn without regard to any result, and these models' top five for them."""

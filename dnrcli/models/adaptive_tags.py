@@ -91,8 +91,12 @@ class AdaptiveTagsModel(Recommender):
         index, events = self.index(dataset.news), dataset.events("train", "valid")
         trained = dataset.size("train")
         start = events.impressions.requests.time[trained] if dataset.size("valid") else np.inf
-        trials = self._choose(index, events, trained) if metrics.usable(events.impressions.labels)[trained:].any() else []
-        self.settings = replace(self.settings, scale=self.settings.scale or "balanced", first=self.settings.first or "high")
+        trials = (
+            self._choose(index, events, trained) if metrics.usable(events.impressions.labels)[trained:].any() else []
+        )
+        self.settings = replace(
+            self.settings, scale=self.settings.scale or "balanced", first=self.settings.first or "high"
+        )
         session = AdaptiveSession(index, self.settings)
         session.observe(events.between(-np.inf, start))
         self.nodes = self.nodes.with_columns(hot=session.state.hot[: self.nodes.height])

@@ -57,4 +57,6 @@ class Dnr(Network):
         specific = self.w_sp(interest) @ topics.T  # (5), times each topic
         attention = history.softmax(history.pick(self.w_v(interest).tanh() @ topics.T, topic))  # (6)
         general = history.sum(vectors, attention)  # (7)
-        return self.gamma_ge * candidates.dot(general, vectors) + self.gamma_sp * candidates.pick(specific, topic)  # (8)
+        return self.gamma_ge * candidates.dot(general, vectors) + self.gamma_sp * candidates.pick(
+            specific, topic
+        )  # (8)

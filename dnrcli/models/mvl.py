@@ -38,7 +38,9 @@ class Mvl(Network):
         self.user_count = sizes.users
         self.nodes = Identities(sizes.users + sizes.articles, settings.node_width, spread=0.1)
         self.hops = nn.ModuleList(nn.Linear(2 * settings.node_width, settings.node_width, bias=False) for _ in range(2))
-        self.register_buffer("neighbours", torch.zeros(self.nodes.num_embeddings, settings.neighbours, dtype=torch.long))
+        self.register_buffer(
+            "neighbours", torch.zeros(self.nodes.num_embeddings, settings.neighbours, dtype=torch.long)
+        )
 
     def start(self, start: Start) -> None:
         super().start(start)

@@ -68,7 +68,12 @@ class Vocabulary:
         return Phrases(rows, extra)
 
     def batch(
-        self, news: pl.DataFrame, requests: Requests, settings: NetworkSettings, needs: frozenset[str], word_vectors: np.ndarray
+        self,
+        news: pl.DataFrame,
+        requests: Requests,
+        settings: NetworkSettings,
+        needs: frozenset[str],
+        word_vectors: np.ndarray,
     ) -> Batch:
         """The requests as arrays, over only the articles that they name."""
         rows, requests = requests.newest(settings.history).compact(news.height)
@@ -111,7 +116,9 @@ class Vocabulary:
         mentions = mentions.explode("title_mentions").drop_nulls("title_mentions")
         linked, titles = np.zeros(len(title.values), np.int32), words.to_list()
         numbers = numbers_of(mentions["id"], self.entities) + 1
-        for row, entity, mention in zip(mentions["index"], numbers, tokenize(mentions["title_mentions"]).to_list(), strict=True):
+        for row, entity, mention in zip(
+            mentions["index"], numbers, tokenize(mentions["title_mentions"]).to_list(), strict=True
+        ):
             for place in range(len(titles[row])):
                 if titles[row][place : place + len(mention)] == mention:
                     linked[title.offsets[row] + place :][: len(mention)] = entity

@@ -84,7 +84,13 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
             text = f"{plain(name)[:24]}  {weight:{'.2f' if relation == 'similar' else '.0f'}}"
             shrink = {"shrinkB": 45 if relation != "similar" else 18, "alpha": 0.55}
             axes.annotate(
-                text, (0, 0), (x, y), ha="center", va="center", bbox=box | {"edgecolor": colour}, arrowprops=line | shrink
+                text,
+                (0, 0),
+                (x, y),
+                ha="center",
+                va="center",
+                bbox=box | {"edgecolor": colour},
+                arrowprops=line | shrink,
             )
     axes.text(0, 0, plain(tag)[:30], ha="center", va="center", size=14, bbox=box | {"edgecolor": _ORANGE}, zorder=9)
     return _svg(figure)

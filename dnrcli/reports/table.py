@@ -81,7 +81,9 @@ def to_csv(records: Sequence[Mapping[str, object]], columns: Iterable[str] = ())
         return "'" + text if text.startswith(("=", "+", "-", "@")) else text
 
     out = io.StringIO()
-    writer = csv.DictWriter(out, dict.fromkeys([*columns, *(key for row in records for key in row)]), lineterminator="\n")
+    writer = csv.DictWriter(
+        out, dict.fromkeys([*columns, *(key for row in records for key in row)]), lineterminator="\n"
+    )
     writer.writeheader()
     writer.writerows({key: cell(value) for key, value in row.items()} for row in records)
     return out.getvalue()

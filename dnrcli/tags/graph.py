@@ -45,7 +45,9 @@ class TagGraph:
         if not (self.nodes["tag"] == tag).any():
             raise InputError(f"The graph has no tag {tag!r}. The nearest are: {nearest(tag, self.nodes['tag'])}.")
         outgoing = pl.col("source") == tag
-        relation = pl.when(pl.col("kind") == "undirected").then(pl.lit("similar")).when(outgoing).then(pl.lit("follows"))
+        relation = (
+            pl.when(pl.col("kind") == "undirected").then(pl.lit("similar")).when(outgoing).then(pl.lit("follows"))
+        )
         near = self.edges.filter(outgoing | (pl.col("target") == tag)).select(
             tag=pl.when(outgoing).then("target").otherwise("source"),
             relation=relation.otherwise(pl.lit("precedes")),
@@ -62,7 +64,9 @@ class TagGraph:
         plain = pl.col(pl.String).str.replace_all(r"[\p{Cc}\x{FFFE}\x{FFFF}]", "\ufffd")  # XML cannot hold these
         graph.add_nodes_from((node.pop("tag"), node) for node in self.nodes.with_columns(plain).iter_rows(named=True))
         edges = self.edges.with_columns(plain).iter_rows()
-        graph.add_edges_from((a, b, n, {"kind": kind, "weight": weight}) for n, (a, b, kind, weight) in enumerate(edges))
+        graph.add_edges_from(
+            (a, b, n, {"kind": kind, "weight": weight}) for n, (a, b, kind, weight) in enumerate(edges)
+        )
         networkx.write_graphml(graph, path, named_key_ids=True)
 
 
@@ -82,7 +86,9 @@ def build_graph(tags: pl.DataFrame, tagger: Tagger, settings: GraphSettings) -> 
         for kind, part in (("directed", directed), ("undirected", undirected))
     ]
     correlation = sum(np.bincount(ends, cosine, len(names)) for ends in (first, second))
-    return TagGraph(nodes.with_columns(correlation=pl.Series(correlation, dtype=pl.Float64)), pl.concat(edges)), threshold
+    return TagGraph(
+        nodes.with_columns(correlation=pl.Series(correlation, dtype=pl.Float64)), pl.concat(edges)
+    ), threshold
 
 
 def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:

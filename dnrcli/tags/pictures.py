@@ -35,7 +35,9 @@ class PictureLabeller:
 
     @cached_property
     def _parts(self) -> list[Any]:
-        model, tokenizer, processor = pretrained.load(self.name, "AutoModel", "AutoTokenizer", "SiglipImageProcessorPil")
+        model, tokenizer, processor = pretrained.load(
+            self.name, "AutoModel", "AutoTokenizer", "SiglipImageProcessorPil"
+        )
         return [model.to(self.device), tokenizer, processor]
 
     def label(self, news: pl.DataFrame, folder: Path, corpus_tags: pl.Series) -> pl.DataFrame:

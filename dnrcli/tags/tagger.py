@@ -41,7 +41,9 @@ class Tagger:
         tfidf = Tfidf.fit(content_words(full_text(news)))
         used = original_tags(news, vectors)["tag"].value_counts()
         general = used.filter(pl.col("count") > max(20, _GENERAL * news.height))["tag"].sort().to_list()
-        sample = unit(vectors.mean(tfidf.terms.gather_every(len(tfidf.terms) // 2000 + 1).reshape((-1, 1)).arr.to_list()))
+        sample = unit(
+            vectors.mean(tfidf.terms.gather_every(len(tfidf.terms) // 2000 + 1).reshape((-1, 1)).arr.to_list())
+        )
         sample = sample[sample.any(axis=1)]
         cosines = (sample @ sample.T)[np.triu_indices(len(sample), 1)]
         chance = round(float(np.quantile(cosines, _CHANCE)), 3) if len(cosines) else 0.0
@@ -64,7 +66,8 @@ class Tagger:
         text, score = pl.col("source") == "text", pl.col("count") * pl.col("idf")
         idf = self.tfidf.table.rename({"term": "tag"})
         found = found.join(idf, "tag", "left", maintain_order="left").with_columns(
-            pl.col("idf").fill_null(idf["idf"].max() or 1.0), threshold=pl.when(text).then(self.settings.alpha).otherwise(self.settings.beta)
+            pl.col("idf").fill_null(idf["idf"].max() or 1.0),
+            threshold=pl.when(text).then(self.settings.alpha).otherwise(self.settings.beta),
         )
         first = pl.col("order") == pl.col("order").min().over("article", "source")
         leading = score.rank("ordinal", descending=True).over("article", "source") <= self.settings.distinctive
@@ -73,7 +76,9 @@ class Tagger:
         kept = found.filter(pl.when("anchored").then(filtered).otherwise(unfiltered)).select(original.columns)
         # A tag from several sources is listed once, under the last of them, with all its counts.
         merged = pl.concat([kept, original]).with_columns(pl.col("count").sum().over("article", "tag"))
-        merged = merged.unique(["article", "tag"], keep="last", maintain_order=True).sort("article", maintain_order=True)
+        merged = merged.unique(["article", "tag"], keep="last", maintain_order=True).sort(
+            "article", maintain_order=True
+        )
         return merged.with_columns(weight=pl.col("count") / pl.col("count").sum().over("article"))
 
     def _agreement(self, found: pl.DataFrame, original: pl.DataFrame) -> pl.DataFrame:
@@ -98,7 +103,9 @@ class Tagger:
         """Each article's tags as a list, repeated as often as they count."""
         tags = self.tag(news).select("article", pl.col("tag").repeat_by("count")).explode("tag")
         articles = pl.DataFrame({"article": pl.int_range(news.height, dtype=pl.UInt32, eager=True)})
-        return articles.join(tags.group_by("article").agg("tag"), "article", "left", maintain_order="left")["tag"].fill_null([])
+        return articles.join(tags.group_by("article").agg("tag"), "article", "left", maintain_order="left")[
+            "tag"
+        ].fill_null([])
 
     def save(self, folder: Path) -> None:
         self.vectors.save(folder / "tagger-vectors.parquet")

@@ -1,6 +1,5 @@
 """Sentence vectors from a frozen pretrained encoder."""
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,8 @@ from dnrcli import progress
 from dnrcli.ragged import spans
 from dnrcli.text import pretrained
 
+ENGLISH = "sentence-transformers/all-mpnet-base-v2"
+SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 96
 _BATCH_TOKENS = 2048
@@ -42,18 +43,8 @@ class SentenceEncoder:
         model, tokenizer = pretrained.load(self.name, "AutoModel", "AutoTokenizer")
         return [model.to(self.device), tokenizer]
 
-    @cached_property
-    def _pools_first_token(self) -> bool:
-        from transformers.utils import cached_file
-
-        try:
-            path = cached_file(self.name, "1_Pooling/config.json", local_files_only=self.name.startswith("sentence-t"))
-        except OSError:
-            return False
-        return bool(path and json.loads(Path(path).read_bytes()).get("pooling_mode_cls_token"))
-
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """A vector of length 1 for each text."""
+        """For each text, the mean of its tokens' last states, scaled to length 1."""
         keys = [pretrained.digest(text.encode()) for text in texts]
         found = pretrained.cached_vectors(self.name, keys, lambda places: self._batches(texts, places))
         return np.stack([found[key] for key in keys])
@@ -71,6 +62,8 @@ class SentenceEncoder:
                     ids = torch.tensor([tokens[row] for row in alike[span]], device=self.device)
                     with torch.inference_mode():
                         states = model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
-                    pooled = states[:, 0] if self._pools_first_token else states.mean(1)
-                    yield [places[row] for row in alike[span]], torch.nn.functional.normalize(pooled).cpu().numpy()
+                    yield (
+                        [places[row] for row in alike[span]],
+                        torch.nn.functional.normalize(states.mean(1)).cpu().numpy(),
+                    )
                     advance(ids.numel())

@@ -64,7 +64,9 @@ def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
     elif not Path(choice).exists() or Path(choice).is_dir():
         raise InputError(f"{choice} is not a file. --vectors takes a vector file, word2vec or random.")
     sentences = _sentences(news)
-    table = sentences.explode().drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
+    table = (
+        sentences.explode().drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
+    )
     if table.is_empty():
         raise InputError("The articles have no words. Check the title column.")
     if choice == "random":

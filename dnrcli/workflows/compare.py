@@ -79,7 +79,9 @@ def _plan(models: Sequence[str], seeds: int, settings: Mapping[str, object]) -> 
     for model in registry.MODELS if list(models) == ["all"] else models:
         default = registry.create(model)
         known = {*asdict(default.settings), *(["preset"] if hasattr(default.settings, "PRESETS") else [])}
-        shared = {key: value for key, value in settings.items() if key in known and key not in registry.MODELS[model].settings}
+        shared = {
+            key: value for key, value in settings.items() if key in known and key not in registry.MODELS[model].settings
+        }
         own = {key.removeprefix(f"{model}."): value for key, value in settings.items() if key.startswith(f"{model}.")}
         used |= {*shared, *(f"{model}.{key}" for key in own)}
         count = str(own.pop("seeds", seeds))
@@ -105,7 +107,9 @@ def _run_all(
             result = folder / f"{protocol}.json"
             if not result.exists() or json.loads(result.read_bytes())["key"] != key:
                 job = {"folder": str(folder), "dataset": str(dataset.path), "protocol": protocol, "key": key}
-                jobs.append(job | {"model": model, "seed": seed, "settings": settings, "vectors": vectors, "device": device})
+                jobs.append(
+                    job | {"model": model, "seed": seed, "settings": settings, "vectors": vectors, "device": device}
+                )
     training = Training(dataset, vectors=vectors, device=device)
     for model in dict.fromkeys(str(job["model"]) for job in jobs):
         registry.create(model, plans[model][1]).prepare(training)  # so that no run's time includes what is shared
@@ -127,7 +131,9 @@ def _run_all(
     return folders
 
 
-def _section(name: str, dataset: Dataset, folders: dict[str, list[Path]], protocol: str, metrics: Sequence[str]) -> Section:
+def _section(
+    name: str, dataset: Dataset, folders: dict[str, list[Path]], protocol: str, metrics: Sequence[str]
+) -> Section:
     shown = labelled_split(dataset, "test")
     breakdown, runs, curves = Breakdown(dataset, shown), [], {}
     for model, places in folders.items():

@@ -28,7 +28,9 @@ def evaluate(
     names, runs = measures.parse(metrics), list(dict.fromkeys(runs))
     origins = {run: score_files.origin_of(run) for run in runs}
     data = Dataset.open(dataset) if dataset else _common_dataset(origins)
-    split = _agreed("split", split, origins) or ("test" if data.size("test") or not data.size("unlabelled") else "unlabelled")
+    split = _agreed("split", split, origins) or (
+        "test" if data.size("test") or not data.size("unlabelled") else "unlabelled"
+    )
     protocol = _agreed("protocol", protocol, origins) or "frozen"
     shown = labelled_split(data, split)
     measured = []

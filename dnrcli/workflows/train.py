@@ -60,13 +60,17 @@ def train(
     job = artifacts.key_of(given.fingerprint, model, seed, asdict(recommender.settings), vectors)
     checkpoint = Checkpoint(artifacts.beside(output.resolve(), "resume"), job, resume)
     started = time.perf_counter()
-    facts = recommender.fit(Training(dataset, seed, vectors, device, source if given.kind == "graph" else None, checkpoint))
+    facts = recommender.fit(
+        Training(dataset, seed, vectors, device, source if given.kind == "graph" else None, checkpoint)
+    )
     if not progress.is_first_process():
         return None
     stopped = facts.get("stopped")
     if stopped and previous and not previous["training"].get("stopped"):
         output = output.with_name(f"{output.name}.unfinished")  # half a model never replaces a whole one
-    diverged = f"The loss or the scores stopped being finite at step {facts.get('steps')}. Lower learning_rate with --set."
+    diverged = (
+        f"The loss or the scores stopped being finite at step {facts.get('steps')}. Lower learning_rate with --set."
+    )
     if stopped == "diverged" and "best_epoch" not in facts:
         raise InputError(diverged)
     with artifacts.write(output, "model", dataset.artifact, given) as draft:

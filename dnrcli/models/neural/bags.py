@@ -47,7 +47,9 @@ class Bags:
         return _Attend.apply(queries.contiguous(), table.contiguous(), self)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        peaks = logits.new_zeros(len(self.ragged)).scatter_reduce_(0, self.bag, logits.detach(), "amax", include_self=False)
+        peaks = logits.new_zeros(len(self.ragged)).scatter_reduce_(
+            0, self.bag, logits.detach(), "amax", include_self=False
+        )
         weights = (logits - peaks[self.bag]).exp()
         return weights / self.totals(weights)
 

@@ -64,7 +64,9 @@ class PhraseTable(nn.Module):
 
     def forward(self, phrases: Phrases) -> Tensor:
         device = self.weight.device
-        return F.pad(self.weight, (0, 0, 1, 0)).index_select(0, tensor(phrases.rows, device)) + tensor(phrases.extra, device)
+        return F.pad(self.weight, (0, 0, 1, 0)).index_select(0, tensor(phrases.rows, device)) + tensor(
+            phrases.extra, device
+        )
 
 
 class Identities(nn.Embedding):

@@ -89,14 +89,19 @@ class Trainer:
         self.best_weights: dict[str, Tensor] = {}
         self._order = (-1, np.zeros(0, int))
 
-    def step(self) -> float:
-        """One update. Gives this process's part of the batch's mean loss."""
+    def draw(self) -> tuple[np.ndarray, np.random.Generator]:
+        """The next step's samples, and its source of randomness."""
         epoch, place = divmod(self.record.step, self.steps_per_epoch)
         if self._order[0] != epoch:
             self._order = (epoch, np.random.default_rng([self.seed, epoch]).permutation(len(self.samples)))
         samples = self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size]
         rng = np.random.default_rng([self.seed, epoch, place + 1])
         torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+        return samples, rng
+
+    def step(self) -> float:
+        """One update. Gives this process's part of the batch's mean loss."""
+        samples, rng = self.draw()
         idle = self.team.rank >= len(samples)  # an idle process still has to join the exchange of gradients
         share = slice(0, 1) if idle else slice(self.team.rank, None, self.team.size)
         self.module.train()
@@ -128,7 +133,9 @@ class Trainer:
         self.module.load_state_dict(self.best_weights, strict=False)
         return record
 
-    def _stretch(self, last: int, epochs: int, interrupt: threading.Event, validate: Callable[[], float] | None) -> None:
+    def _stretch(
+        self, last: int, epochs: int, interrupt: threading.Event, validate: Callable[[], float] | None
+    ) -> None:
         """The steps up to the next validation, and that validation."""
         record, every = self.record, self.schedule.validate_every
         epoch, place = divmod(record.step, self.steps_per_epoch)
@@ -185,7 +192,9 @@ class Trainer:
         tensors = {name: value.to(self.team.device) for name, value in safetensors.torch.load(data).items()}
         facts = json.loads(tensors["facts"].cpu().numpy().tobytes())
         if facts["job"] != checkpoint.job:
-            raise InputError("The interrupted run had other data, seed or settings. Repeat them, or leave out --resume.")
+            raise InputError(
+                "The interrupted run had other data, seed or settings. Repeat them, or leave out --resume."
+            )
         self.record = Record(**facts["record"])
         for name, weight in self.module.named_parameters():
             weight.data.copy_(tensors[f"weight/{name}"])

@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli import progress
+from dnrcli.cli.options import given_or_piped
+
+
+def feedback(
+    profile: Annotated[Path | None, Argument(metavar="PROFILE", help="Read from stdin if left out.")] = None,
+    liked: Annotated[list[str] | None, Option(metavar="ID", help="Worth reading. Repeat it, or use commas.")] = None,
+    skipped: Annotated[list[str] | None, Option(metavar="ID", help="Not worth reading.")] = None,
+    forget: Annotated[list[str] | None, Option(metavar="KEYWORD", help="Remove an interest that you typed.")] = None,
+) -> None:
+    """Teach a profile from the items of its lists."""
+    profile = given_or_piped(profile, "PROFILE")
+    from dnrcli.workflows import feedback as workflow
+
+    learnt = workflow.feedback(profile, _each(liked), _each(skipped), _each(forget)).describe()["learnt_tags"]
+    progress.note(f"Learnt tags: {', '.join(learnt[:10]) or 'none yet'}")
+    print(profile)
+
+
+def _each(values: list[str] | None) -> list[str]:
+    parts = (part for value in values or () for part in ([value] if "://" in value else value.split(",")))
+    return [part.strip() for part in parts if part.strip()]

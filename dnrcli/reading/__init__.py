@@ -1,0 +1,1 @@
+"""The reading list: feeds, profiles, and ranking articles that no model has seen."""

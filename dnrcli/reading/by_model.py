@@ -1,0 +1,66 @@
+"""A trained model's view of today's articles."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from dnrcli.data.schema import NEWS, Requests, as_news
+from dnrcli.errors import InputError
+from dnrcli.models.base import Recommender
+from dnrcli.ragged import Ragged
+
+_HISTORY = 50
+
+
+class ModelOpinion:
+    """Keywords reach the model as its interest and as one-line articles at the end of the history."""
+
+    def __init__(
+        self,
+        name: str,
+        model: Recommender,
+        news: pl.DataFrame,
+        read: pl.DataFrame,
+        keywords: Sequence[str],
+        user: str,
+        categories: Sequence[str],
+    ) -> None:
+        if model.refusal:
+            raise InputError(
+                f"The model {name} cannot make a reading list: {model.refusal}. Leave it out, or use another."
+            )
+        words = [keyword.strip('"') for keyword in keywords]
+        typed = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
+        history = pl.concat([read.select(NEWS.names()), typed])
+        self.name, self.causes = name, [f"“{title}”" for title in read["title"]] + [f"your interest {w}" for w in words]
+        self.session = model.session(pl.concat([news.select(NEWS.names()), history]))
+        interest = (*categories, *words)
+        self.request = Requests(
+            np.array([user], object),
+            np.zeros(1, np.int64),
+            Ragged.from_lists([range(news.height, news.height + history.height)]),
+            Ragged.from_lists([range(news.height)]),
+            Ragged.from_lists([range(len(interest))]),
+            interest,
+        )
+        raw = self.session.score(self.request).astype(np.float64)
+        self.scores = 0.5 + np.arctan((raw - raw.mean()) / (raw.std() or 1)) / np.pi
+
+    def reasons(self, rows: np.ndarray) -> list[str]:
+        """For each article, the part of the history without which it would score lowest."""
+        history = self.request.history.values
+        places = range(max(0, len(history) - _HISTORY), len(history))
+        trials = replace(
+            self.request.take(np.zeros(len(places) + 1, np.int64)),
+            history=Ragged.from_lists([history.tolist(), *(np.delete(history, place).tolist() for place in places)]),
+            candidates=Ragged.from_lists([rows.tolist()] * (len(places) + 1)),
+        )
+        scores = self.session.score(trials).reshape(-1, len(rows))
+        return [
+            f"{self.name} ranks it here most because of {self.causes[places[cause - 1]]}"
+            if column[cause] < column[0] - 1e-6
+            else f"{self.name} ranks it here, through no single earlier article"
+            for column, cause in zip(scores.T, scores.argmin(axis=0), strict=True)
+        ]

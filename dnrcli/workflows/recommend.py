@@ -1,0 +1,161 @@
+"""Today's reading list."""
+
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dnrcli import artifacts, limits, progress
+from dnrcli.data.dataset import Dataset
+from dnrcli.data.files import InputFile, files_in
+from dnrcli.data.schema import NEWS, as_news
+from dnrcli.errors import InputError, UsageError
+from dnrcli.reading.articles import read_articles, with_ids
+from dnrcli.reading.by_model import ModelOpinion
+from dnrcli.reading.profile import Profile, editing
+from dnrcli.reading.ranking import Ranking
+from dnrcli.reading.stories import story_numbers
+from dnrcli.reading.terms import split_keywords
+from dnrcli.workflows.train import load_model
+
+_KEPT = ("news_id", "title", "url", "abstract", "category", "subcategory")
+_REPEATS_WITHIN = timedelta(days=30)  # after this, a shown headline may be news again; the same item never is
+
+
+@dataclass(frozen=True)
+class Wishes:
+    interest: str = ""
+    exclude: str = ""
+    top: int = 10
+    since: timedelta | None = None
+    min_score: float = 0.0
+    again: bool = False
+
+
+@dataclass(frozen=True)
+class ReadingList:
+    items: list[dict[str, Any]]
+    summary: str
+
+
+def recommend(
+    wishes: Wishes,
+    news: Sequence[Path] = (),
+    profile: Path | None = None,
+    model: Path | None = None,
+    user: str | None = None,
+    dataset: Path | None = None,
+    encoder: str = "auto",
+) -> ReadingList:
+    """Without `news`, the articles are those shown on the last day of the dataset."""
+    typed = split_keywords(wishes.interest)
+    if not (typed or profile or user):
+        raise UsageError("Say who is reading: --interest, --profile or --user.")
+    if not (model or dataset) and (user or not news):
+        raise UsageError("--user needs a MODEL or --dataset." if user else "Name the articles with --news; - is stdin.")
+    trained = load_model(model) if model else None
+    data = None if news and not user else trained.dataset(dataset) if trained else Dataset.open(dataset or Path())
+    read, categories = _history(data, user) if data and user else (NEWS.to_frame(), [])
+    articles = _last_day(data) if data and not news else read_articles([file for path in news for file in _files(path)])
+    now = datetime.now(UTC).replace(tzinfo=None)
+    with editing(profile, create=True) if profile else nullcontext(Profile()) as reader:
+        known = {interest.lower() for interest in reader.interests}
+        reader.interests += [keyword for keyword in typed if keyword.lower() not in known]
+        items = []
+        if articles.height:
+            liked, skipped = _table(reader.rated(True)), _table(reader.rated(False))
+            opinion = None
+            if trained:
+                history = pl.concat([read, liked])
+                opinion = ModelOpinion(
+                    trained.name, trained.recommender, articles, history, reader.interests, user or "", categories
+                )
+            # A model that ranks has read the dataset's history, so the words of it are not counted again.
+            liked = liked if trained else pl.concat([read, liked])
+            ranking = Ranking(articles, reader.interests, liked, skipped, reader.reader(), encoder, opinion)
+            items = _choose(ranking, articles, read, reader, wishes, now)
+    about = f" for {', '.join(reader.interests)}" if reader.interests else ""
+    return ReadingList(items, f"{len(items):,} of {articles.height:,} articles{about}")
+
+
+def _choose(
+    ranking: Ranking, articles: pl.DataFrame, read: pl.DataFrame, reader: Profile, wishes: Wishes, now: datetime
+) -> list[dict[str, Any]]:
+    """The best article of each story that is still wanted. The profile remembers them."""
+    count, lately = articles.height, (now - _REPEATS_WITHIN).date().isoformat()
+    away = {key: item for key, item in reader.shown.items() if key in reader.verdicts or not wishes.again}
+    earlier = pl.concat([read, _table([item for item in away.values() if item["day"] >= lately])])
+    stories = story_numbers(pl.concat([articles.select(NEWS.names()), earlier]))
+    stories, told = stories[:count], {*stories[count:], *stories[:count][articles["id"].is_in(list(away)).to_numpy()]}
+    allowed = ranking.scores >= wishes.min_score
+    if wishes.since is not None:
+        allowed &= (articles["time"] >= now - min(wishes.since, timedelta(days=50_000))).fill_null(True).to_numpy()
+    for keyword in split_keywords(wishes.exclude):
+        allowed &= ranking.terms.match(keyword)[:count] < 0.8
+    sources = np.bincount(stories)
+    order = np.lexsort((-articles["time"].dt.epoch("s").fill_null(0).to_numpy(), -sources[stories], -ranking.scores))
+    order = order[(allowed & ~np.isin(stories, list(told)))[order]]
+    rows = order[np.sort(np.unique(stories[order], return_index=True)[1])][: wishes.top]
+    items = []
+    for row, item, reason in zip(
+        rows.tolist(), articles[rows].iter_rows(named=True), ranking.reasons(rows), strict=True
+    ):
+        kept = {key: item[key] for key in _KEPT} | {"tags": ranking.terms.tags(row), "day": now.date().isoformat()}
+        if item["id"] not in reader.verdicts:
+            reader.shown[item["id"]] = kept
+        items.append(
+            {key: item[key] for key in ("id", "news_id", "title", "url")}
+            | {"score": round(float(ranking.scores[row]), 4), "reason": reason, "feed": item["feed"]}
+            | {
+                "other_sources": int(sources[stories[row]]) - 1,
+                "time": item["time"] and f"{item['time']:%Y-%m-%dT%H:%M:%SZ}",
+            }
+            | {"abstract": item["abstract"]}
+        )
+    return items
+
+
+def _table(items: Sequence[dict[str, Any]]) -> pl.DataFrame:
+    return as_news(pl.DataFrame([{key: item[key] for key in _KEPT} for item in items], dict.fromkeys(_KEPT, pl.String)))
+
+
+def _files(path: Path) -> list[InputFile]:
+    if str(path) == "-":
+        return [InputFile.in_memory("standard input", sys.stdin.buffer.read(limits.FEED_BYTES + 1))]
+    if re.match(r"https?:/", str(path)):
+        raise InputError("dnr fetches nothing. Pipe the feed in: curl -s URL | dnr recommend --news - ...")
+    if (path / artifacts.MANIFEST).is_file():
+        return [InputFile.on_disk(Dataset.open(path).path / "news.parquet")]
+    return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
+
+
+def _history(dataset: Dataset, user: str) -> tuple[pl.DataFrame, list[str]]:
+    """All that the user has read, oldest first, and their interest."""
+    own = dataset.heads.with_row_index().filter(pl.col("user_id") == user).sort("time")
+    clicks = dataset.click_table().filter(pl.col("user_id") == user)["news_id"].to_list()
+    if own.is_empty() and not clicks:
+        examples = ", ".join(dataset.heads["user_id"].unique(maintain_order=True).head(3))
+        raise InputError(
+            f"{dataset.path} has no user {user!r}. Its users have ids such as: {examples or 'it has none'}."
+        )
+    requests = dataset.impressions(own["index"].tail(1).to_numpy().astype(np.int64)).requests
+    ids = pl.Series("news_id", [*dataset.news["news_id"].gather(requests.history.values), *clicks], pl.String)
+    read = ids.to_frame().unique(keep="last", maintain_order=True).join(dataset.news, "news_id", maintain_order="left")
+    return read, [requests.keywords[place] for place in requests.interest.values]
+
+
+def _last_day(dataset: Dataset) -> pl.DataFrame:
+    news = dataset.news
+    if dataset.heads.height:
+        day = dataset.heads["time"].dt.date()
+        shown = dataset.impressions(np.flatnonzero(day == day.max())).requests.candidates
+        news = news[np.flatnonzero(np.bincount(shown.values))]
+        progress.note(f"Ranking the articles that were shown on {day.max()!s}.")
+    return with_ids(news.with_columns(feed=pl.lit("")))

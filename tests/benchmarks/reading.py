@@ -1,0 +1,113 @@
+"""The reading list's quality on real titles, through the functions behind `recommend` and `feedback`.
+
+    python -m tests.benchmarks.reading DATASET keywords|development|feedback|feedback-valid ENCODER
+
+`development` and `feedback-valid` are for choosing constants; the other two are for reporting.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from dnrcli.data.dataset import Dataset
+from dnrcli.evaluation import metrics
+from dnrcli.evaluation.statistics import Bootstrap
+from dnrcli.text.tfidf import Tfidf
+from dnrcli.text.tokens import content_words
+from dnrcli.workflows.feedback import feedback
+from dnrcli.workflows.recommend import Wishes, recommend
+
+KEYWORDS = {
+    "weather": "snow, storm, cold",
+    "sports": "game, NFL, season",
+    "finance": "stocks, market, CEO",
+    "health": "cancer, doctor, diet",
+    "foodanddrink": "recipe, restaurant, chicken",
+    "autos": "car, Ford, SUV",
+    "travel": "airport, hotel, flight",
+    "music": "album, singer, concert",
+}
+DEVELOPMENT = {
+    "weather": "rain, hurricane, forecast",
+    "sports": "coach, playoffs, NBA",
+    "finance": "bank, economy, earnings",
+    "health": "weight, disease, workout",
+    "foodanddrink": "pizza, cook, dinner",
+    "autos": "truck, Toyota, electric",
+    "travel": "cruise, airline, vacation",
+    "music": "song, band, rapper",
+    "movies": "film, actor, trailer",
+    "tv": "episode, show, series",
+}
+
+
+def precisions(relevant, total):
+    """Average precision and precision@10 of a ranked list. What the list leaves out counts as never found."""
+    return (relevant.cumsum() / np.arange(1, len(relevant) + 1))[relevant].sum() / total, relevant[:10].mean()
+
+
+def keyword_trial(news, keywords, seed, encoder, folder):
+    rng, path = np.random.default_rng(seed), folder / "news.parquet"
+    for size, batches in ((10_000, 1), (1000, 5)):
+        found = []
+        for _ in range(batches):
+            sample = news[rng.choice(news.height, size, replace=False)]
+            sample.select("news_id", "title").write_parquet(path)
+            documents = content_words(sample["title"])
+            tfidf, category = Tfidf.fit(documents), dict(sample.select("news_id", "category").iter_rows())
+            for name, words in keywords.items():
+                relevant = (sample["category"] == name).to_numpy()
+                search = (tfidf.transform(documents) @ tfidf.transform(content_words(pl.Series([words]))).T).toarray()
+                items = recommend(Wishes(words, top=size), [path], encoder=encoder).items
+                listed = np.array([category[item["news_id"]] == name for item in items])
+                ranked = (relevant[np.argsort(-search[:, 0], kind="stable")], listed)
+                found.append([precisions(order, relevant.sum()) for order in ranked])
+        (base, base_top), (ours, top) = np.mean(found, axis=0)
+        print(
+            f"{size:,} titles: MAP {ours:.3f} against {base:.3f} ({ours / base:.2f}x); P@10 {top:.3f} against {base_top:.3f}"
+        )
+
+
+def feedback_trial(dataset, split, encoder, folder):
+    shown = dataset.split(split)
+    shown = shown.take(np.flatnonzero(metrics.usable(shown.labels) & (shown.requests.history.lengths >= 5))).sample(400)
+    requests, path, profile = shown.requests.newest(50), folder / "news.parquet", folder / "profile"
+
+    def listed(rows):
+        dataset.news[rows].select("news_id", "title", "category").write_parquet(path)
+        items = recommend(Wishes(top=10_000, again=True), [path], profile, encoder=encoder).items
+        return {item["news_id"]: item["score"] for item in items}
+
+    scores = {"empty profile": [], "after feedback": []}
+    for row in range(len(requests)):
+        for name, rows in scores.items():
+            profile.unlink(missing_ok=True)
+            if name == "after feedback":
+                offered = listed(requests.history[row])
+                feedback(
+                    profile, [key for key in dataset.news["news_id"].gather(requests.history[row]) if key in offered]
+                )
+            found = listed(requests.candidates[row])
+            rows += [found.get(key, 0) for key in dataset.news["news_id"].gather(requests.candidates[row])]
+    for name, rows in scores.items():
+        aucs = metrics.per_impression(shown.labels, np.array(rows, float), ["auc"]).T
+        low, high = Bootstrap(np.arange(len(shown))).interval(aucs)
+        print(f"{name}: AUC {aucs.mean():.3f} ({low:.3f} to {high:.3f}) on {len(shown)} impressions")
+
+
+def main(path, trial, encoder):
+    dataset = Dataset.open(Path(path))
+    with tempfile.TemporaryDirectory() as folder:
+        if trial.startswith("feedback"):
+            feedback_trial(dataset, "valid" if trial.endswith("valid") else "test", encoder, Path(folder))
+        elif trial == "keywords":
+            keyword_trial(dataset.news, KEYWORDS, 0, encoder, Path(folder))
+        else:
+            keyword_trial(dataset.news, DEVELOPMENT, 1, encoder, Path(folder))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,33 @@
+"""Every neural model's gradients on a batch of 7 and on a batch of 1. test_training runs this under torchrun."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+
+from dnrcli import progress
+from dnrcli.data.dataset import Dataset
+from dnrcli.models import registry
+from dnrcli.models.base import Training
+from tests.test_contract import create
+
+
+def gradients(dataset):
+    found, training = {}, Training(dataset, device="cpu")
+    for name in (name for name in registry.MODELS if registry.create(name).distributed):
+        trainer = create(name, dropout=0, mask=0, precision="float32").trainer(training)
+        trainer.optimiser.step = trainer.optimiser.zero_grad = lambda: None
+        for size in (7, 1):
+            trainer.schedule = replace(trainer.schedule, batch_size=size)
+            trainer.module.zero_grad()
+            trainer.step()
+            for key, weight in trainer.module.named_parameters():
+                found[f"{name}/{size}/{key}"] = (0 * weight if weight.grad is None else weight.grad).detach().clone()
+    return found
+
+
+if __name__ == "__main__":
+    result = gradients(Dataset.open(Path(sys.argv[1])))
+    if progress.is_first_process():
+        safetensors.torch.save_file(result, sys.argv[2])

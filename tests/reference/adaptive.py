@@ -1,0 +1,103 @@
+"""Adaptive tags, loop by loop, as the paper's equations and Table 1 give them."""
+
+import math
+
+
+class LiteralTags:
+    def __init__(self, articles, edges, settings):
+        """`articles[n]` lists (tag, source, count); `edges[tag]` lists (tag, cosine), the strongest first."""
+        self.articles, self.edges, self.s = articles, edges, settings
+        self.users = {}
+
+    def share(self, tag, article, beta):
+        for other, _, count in self.articles[article]:
+            if other == tag:
+                return count * beta / sum(entry[2] for entry in self.articles[article])
+        return None
+
+    def log_shares(self, tag, articles, beta):
+        shares = [self.share(tag, article, beta) for article in articles]
+        return sum(math.log(share) for share in shares if share is not None)
+
+    def state(self, user, history):
+        if user in self.users:
+            return self.users[user]
+        state = {"A": [], "read": [], "lambda": self.s.start_lambda, "beta": [self.s.start_beta] * 3, "missed": False}
+        self.add(state, history)
+        return state
+
+    def add(self, state, articles):
+        for article in articles:
+            state["read"].append(article)
+            for tag, source, _ in self.articles[article]:
+                state["A"] = [entry for entry in state["A"] if entry["tag"] != tag]
+                state["A"].append({"tag": tag, "j": source, "r": None})
+        state["A"] = state["A"][-self.s.size :]
+        for position, entry in enumerate(state["A"], 1):
+            if entry["r"] is None:
+                entry["r"], entry["r~"] = len(state["A"]) - position, position
+
+    def near(self, tag):
+        return [other for other, _ in self.edges[tag][: self.s.neighbours]]
+
+    def ranked_tags(self, user, history, candidates):
+        state = self.state(user, history)
+        entries, everyone = state["A"][::-1], list(self.users.values())
+        if user not in self.users:
+            everyone.append(state)
+            for entry in state["A"][::-1]:
+                for tag in self.near(entry["tag"]):
+                    if len(entries) < self.s.size and all(tag != other["tag"] for other in entries):
+                        entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.s.size, "lent": True})
+        terms = []
+        for entry in entries:
+            tag, beta = entry["tag"], state["beta"][entry["j"]]
+            read = [] if "lent" in entry else state["read"]
+            past = self.s.alpha1 ** entry["r"] * self.log_shares(tag, read, beta)  # (1)
+            hot = 0.0
+            for other in everyone:  # (2)
+                for theirs in other["A"]:
+                    if theirs["tag"] == tag:
+                        shares = self.log_shares(tag, other["read"], other["beta"][theirs["j"]])
+                        hot += self.s.alpha2 ** theirs["r"] * shares
+            future = self.s.alpha3 ** entry["r~"] * self.log_shares(tag, candidates, beta)  # (3)
+            used = self.s.graph_term == "always" or state["missed"]
+            terms.append([past, hot, future, sum(cosine for _, cosine in self.edges[tag]) if used else 0.0])  # (4)
+        if self.s.scale == "balanced":
+            sizes = [max([1e-3, *(abs(row[term]) for row in terms)]) for term in range(4)]
+            terms = [[value / size for value, size in zip(row, sizes, strict=True)] for row in terms]
+        scores = [-state["lambda"] * sum(row[:3]) + (1 - state["lambda"]) * row[3] for row in terms]  # (5)
+        return [entries[place] for place in sorted(range(len(entries)), key=lambda place: -round(scores[place], 9))]
+
+    def recommend(self, user, history, candidates, most=None):
+        """Each reached article's sort key, and the entry of the best tag that has a candidate."""
+        entries = self.ranked_tags(user, history, candidates)
+        tags = [entry["tag"] for entry in entries]
+        keys, best = {}, None
+        for rank, tag in enumerate(tags + [other for tag in tags for other in self.near(tag)]):
+            for article in candidates:
+                share = self.share(tag, article, 1.0)
+                if share is not None:
+                    best = best or (entries[rank] if rank < len(entries) else None)
+                    if article not in keys and not (most and article in history):
+                        keys[article] = (rank, -share if self.s.first == "high" else share)
+            if most and len(keys) >= most:
+                break
+        return keys, best
+
+    def feedback(self, user, history, clicked, best, hit):
+        state = self.users[user] = self.state(user, history)
+        if not hit:
+            state["A"] = [entry for entry in state["A"] if not best or entry["tag"] != best["tag"]]
+            for entry in state["A"]:
+                entry["r"] += 1
+                entry["r~"] += 1
+        self.add(state, clicked)
+        for entry in state["A"]:
+            if hit and best and entry["tag"] == best["tag"]:
+                entry["r"] = entry["r~"] = 0
+        state["lambda"] = min(1.0, max(0.0, state["lambda"] + (self.s.delta if hit else -self.s.delta)))
+        state["missed"] = not hit
+        if best:
+            beta = state["beta"][best["j"]]
+            state["beta"][best["j"]] = math.sqrt(beta) if hit else max(0.05, beta * beta)

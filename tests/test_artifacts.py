@@ -1,0 +1,101 @@
+"""Nothing of the user's is lost, whatever happens while writing."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dnrcli import artifacts
+from dnrcli.errors import InputError
+from tests.conftest import shell
+
+
+def put(target, text):
+    with artifacts.write(target, "tags") as draft:
+        for name in "ab":
+            (draft.folder / name).write_text(text)
+
+
+def contents(target):
+    return {(artifacts.read(target).path / name).read_text() for name in "ab"}
+
+
+@pytest.mark.parametrize("foreign", ["notes.txt", "manifest.json"])
+def test_a_folder_that_is_not_ours_is_left_alone(dnr, mind, foreign):
+    Path("mine").mkdir()
+    Path("mine", foreign).write_text('{"kind": "dataset"}')
+    assert "left alone" in dnr.error("build-dataset", mind, "-o", "mine")
+    assert "left alone" in dnr.error("build-dataset", mind, "-o", f"mine/{foreign}")
+    assert "current folder" in dnr.error("build-dataset", mind, "-o", ".")
+    assert [path.name for path in Path("mine").iterdir()] == [foreign]
+
+
+def test_an_artifact_of_another_kind_is_left_alone(dnr, dataset):
+    assert "left alone" in dnr.error("train", dataset.path, "-o", dataset.path)
+
+
+def test_what_the_user_put_inside_survives_a_rewrite(tmp_path):
+    put(tmp_path / "x", "old")
+    (tmp_path / "x/notes").mkdir()
+    (tmp_path / "x/notes/mine.txt").write_text("mine")
+    put(tmp_path / "x", "new")
+    assert (contents(tmp_path / "x"), (tmp_path / "x/notes/mine.txt").read_text()) == ({"new"}, "mine")
+
+
+def test_two_writers_do_not_mix(tmp_path):
+    with artifacts.write(tmp_path / "x", "tags"), pytest.raises(InputError, match="Another command"):
+        put(tmp_path / "x", "second")
+
+
+@pytest.mark.parametrize("exchange", [True, False])
+def test_a_kill_at_any_line_leaves_one_whole_version(tmp_path, exchange):
+    script = f"""
+import os, sys
+from pathlib import Path
+from dnrcli import artifacts
+from tests.test_artifacts import contents, put
+if not {exchange}:
+    artifacts._exchange = lambda *_: False
+target, seen = Path(sys.argv[1]), []
+for last in range(10_000):
+    put(target, "old")
+    if not (child := os.fork()):
+        lines = iter(range(last))
+        def trace(frame, *_):
+            if frame.f_code.co_filename == artifacts.__file__:
+                next(lines, None) is None and os._exit(9)
+                return trace
+        sys.settrace(trace)
+        put(target, "new")
+        os._exit(0)
+    finished = not os.waitpid(child, 0)[1]
+    seen.append("".join(contents(target)))
+    if finished:
+        break
+print(len(seen) > 50, *dict.fromkeys(seen), *os.listdir(target.parent))
+"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "x"], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "old", "new", "x"], done.stderr
+
+
+def test_a_full_disk_keeps_the_previous_artifact(mind, dataset, model, tmp_path):
+    shutil.copytree(dataset.path, tmp_path / "data")
+    shutil.copytree(model, tmp_path / "model")
+    for command in (f"build-dataset {mind} -o data", "refactor-tags data -o tags", "train data --epochs 1 -o model"):
+        done = shell(f"ulimit -f 8; dnr {command}", tmp_path)
+        assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
+    assert artifacts.read(tmp_path / "data").fingerprint == dataset.artifact.fingerprint
+    assert artifacts.read(tmp_path / "model").fingerprint == artifacts.read(model).fingerprint
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "model"]
+
+
+def test_a_cut_off_or_newer_artifact_is_named(dnr, model):
+    shutil.copytree(model, "model")
+    os.truncate("model/weights.safetensors", 100)
+    assert "weights.safetensors is missing, cut off" in dnr.error("evaluate", "model")
+    Path("model/manifest.json").write_text(json.dumps(artifacts.read(model).manifest | {"format": 99}))
+    assert "Upgrade" in dnr.error("info", "model")

@@ -1,0 +1,96 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dnrcli.errors import InputError, UsageError
+from dnrcli.evaluation import metrics
+from dnrcli.evaluation.statistics import Bootstrap, holm
+from dnrcli.ragged import Ragged
+from tests.reference.loops import sklearn_metrics
+
+ALL = ("auc", "mrr", "ndcg@5", "ndcg@2", "hit@1", "hit@3", "f1@2", "mrr@2")
+
+
+def measure(labels, scores, names=metrics.DEFAULT):
+    rows = Ragged(np.array(labels, bool), np.array([0, len(labels)]))
+    return metrics.per_impression(rows, np.array(scores, float), names)[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "ranks", "expected"),
+    [
+        ([1, 1, 0], [1, 2, 3], [1, 0.75, 1, 1]),
+        ([1, 0, 0, 1], [1, 2, 3, 4], [0.5, 0.625, 0.8772, 0.8772]),
+        ([0, 0, 1], [3, 1, 2], [0.5, 0.5, 0.6309, 0.6309]),
+        ([0] * 6 + [1] + [0] * 5, range(1, 13), [0.4545, 0.1429, 0, 0.3333]),
+    ],
+)
+def test_known_values(labels, ranks, expected):
+    assert measure(labels, -np.array(ranks)) == pytest.approx(expected, abs=5e-5)
+
+
+def test_metrics_at_k():
+    values = measure([0, 1, 0, 1], [4, 3, 2, 1], ["hit@1", "hit@2", "f1@2", "mrr@2", "f1@9"])
+    assert values == pytest.approx([0, 1, 0.5, 0.25, 2 / 3])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_agrees_with_scikit_learn(dtype):
+    rng = np.random.default_rng(0)
+    rows = [rng.permutation([1, 0, *(rng.random(size) < 0.2)]) for size in rng.integers(0, 60, 150)]
+    labels = Ragged.from_lists(rows)
+    scores = labels.like(rng.normal(size=len(labels.values)).astype(dtype))
+    expected = [sklearn_metrics(labels[row], scores[row]) for row in range(len(rows))]
+    np.testing.assert_allclose(metrics.per_impression(labels, scores.values), expected, atol=1e-9)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.sampled_from([-1.0, -0.0, 0.0, 2.0])), min_size=2, max_size=5))
+def test_ties_get_the_mean_over_all_orders(items):
+    labels, scores = zip(*items, strict=True)
+    orders = [measure(labels, np.add(scores, np.divide(order, 10)), ALL) for order in permutations(range(len(items)))]
+    np.testing.assert_allclose(measure(labels, scores, ALL), np.mean(orders, axis=0), atol=1e-9)
+
+
+def test_doubles_that_differ_only_past_float32_are_no_tie():
+    assert measure([1, 0], [1 + 1e-12, 1])[0] == 1
+
+
+def test_impressions_without_both_labels_are_left_out():
+    labels = Ragged.from_lists([[0, 0], [1, 1], [1, 0]])
+    assert metrics.mean(labels, np.array([1.0, 2, 1, 2, 2, 1])) == 1
+
+
+def test_bad_scores_and_names():
+    with pytest.raises(InputError, match="not finite"):
+        measure([1, 0], [np.nan, 1])
+    with pytest.raises(UsageError, match="hit@K"):
+        metrics.parse(["hit@0"])
+
+
+@pytest.mark.parametrize(("seeds", "seed_effect"), [(1, 0), (3, 0), (5, 0.05)])
+def test_the_paired_test_rejects_at_its_nominal_rate(seeds, seed_effect):
+    rng = np.random.default_rng(seeds)
+    users = rng.integers(150, size=400)
+    bootstrap, difficulty = Bootstrap(users), rng.random(400)
+
+    def run():
+        luck = rng.normal(0, 0.1, 150)[users] + rng.normal(0, seed_effect, (seeds, 1))
+        return difficulty + luck + rng.normal(0, 0.2, (seeds, 400))
+
+    assert 0.03 <= np.mean([bootstrap.paired_p(run(), run()) < 0.05 for _ in range(1000)]) <= 0.075
+    assert bootstrap.paired_p(run() + 0.25, run()) < 0.01
+
+
+def test_intervals_cover_the_mean():
+    rng = np.random.default_rng(0)
+    users = rng.integers(200, size=600)
+    bootstrap = Bootstrap(users)
+    intervals = [bootstrap.interval(rng.normal(size=200)[users][None]) for _ in range(300)]
+    assert 0.91 <= np.mean([low < 0 < high for low, high in intervals]) <= 0.98
+
+
+def test_holm():
+    assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])

@@ -1,0 +1,129 @@
+"""Stopping, resuming, and several processes."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from dnrcli.errors import InputError
+from dnrcli.models import registry
+from dnrcli.models.base import Training
+from dnrcli.models.neural.trainer import Trainer
+from dnrcli.workflows.build import build_dataset
+from dnrcli.workflows.train import load_model, train
+from tests.conftest import DNR, ROOT, SMALL
+
+OPTIONS = [part for key, value in SMALL.items() for part in ("--set", f"{key}={value}")]
+
+
+def weights(folder):
+    return (Path(folder) / "weights.safetensors").read_bytes()
+
+
+def at_step(monkeypatch, number, action):
+    step = Trainer.step
+
+    def watched(self):
+        if self.record.step == number:
+            action(self)
+        return step(self)
+
+    monkeypatch.setattr(Trainer, "step", watched)
+
+
+@pytest.mark.parametrize(("epochs", "validations"), [(None, 4), (6, 6)])
+def test_early_stopping_keeps_the_best_weights(dataset, epochs, validations):
+    trainer = registry.create("dnr", SMALL | {"patience": 2, "epochs": epochs, "batch_size": 800}).trainer(
+        Training(dataset)
+    )
+    figures, seen = iter([0.5, 0.7, 0.6, 0.65, 0.6, 0.6]), []
+
+    def validate():
+        seen.append(trainer.module.w_sp.weight.detach().clone())
+        return next(figures)
+
+    assert len(trainer.run(validate).curve) == validations
+    assert torch.equal(trainer.module.w_sp.weight, seen[1])
+
+
+def test_negatives_are_drawn_afresh_each_epoch(dataset):
+    trainer = registry.create("dnr", SMALL).trainer(Training(dataset))
+    draws = []
+    for epoch in range(2):
+        trainer.record.step = epoch * trainer.steps_per_epoch
+        draws.append(trainer.samples.clicks.draw(np.arange(50), trainer.draw()[1]))
+    assert (draws[0][:, 0] == draws[1][:, 0]).all()
+    assert (draws[0][:, 1:] != draws[1][:, 1:]).mean() > 0.5
+
+
+def test_training_without_a_validation_split(mind, tmp_path):
+    data = build_dataset([mind], tmp_path / "data", valid_days=0)
+    assert len(train(data.path, tmp_path / "model", settings=SMALL).manifest["training"]["curve"]) == 3
+
+
+def test_a_loss_that_stops_being_finite(dataset, tmp_path, monkeypatch):
+    at_step(monkeypatch, 20, lambda trainer: trainer.module.w_sp.weight.data.fill_(np.nan))
+    with pytest.raises(InputError, match="finite at step 21"):
+        train(dataset.path, tmp_path / "model", settings=SMALL)
+    assert np.isfinite(
+        load_model(tmp_path / "model").recommender.score(dataset.news, dataset.split("test").requests)
+    ).all()
+
+
+@pytest.mark.parametrize("step", [3, 20])
+def test_ctrl_c_leaves_a_model_and_resumes_to_the_same_weights(dnr, dataset, model, monkeypatch, step):
+    command = ["train", dataset.path, "-o", "model", "--epochs", 3, *OPTIONS]
+    at_step(monkeypatch, step, lambda _: signal.raise_signal(signal.SIGINT))
+    assert dnr(*command, status=130).stdout == ""
+    assert np.isfinite(dnr.json("evaluate", "model")[0]["auc"])
+    assert "other data, seed or settings" in dnr.error(*command, "--resume", "--seed", 1)
+    assert f"after step {step + 1}" in dnr(*command, "--resume").stderr
+    assert weights("model") == weights(model)
+    assert [path.name for path in Path().iterdir()] == ["model"]
+    dnr(*command, status=130)
+    assert weights("model") == weights(model) != weights("model.unfinished")
+
+
+def test_a_killed_run_resumes_to_the_same_weights(dnr, dataset, model):
+    command = ["train", str(dataset.path), "-o", "model", "--epochs", "3", *OPTIONS]
+    with subprocess.Popen([*DNR, *command], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Epoch 2"))
+        process.kill()
+    assert "Resuming" in dnr(*command, "--resume").stderr
+    assert weights("model") == weights(model)
+
+
+def torchrun(*arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, env=os.environ | loopback)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_two_processes_print_once_and_end_as_one_does(dnr, dataset):
+    command = ["train", dataset.path, "--epochs", 1, *OPTIONS, "--set", "dropout=0", "--device", "cpu", "--resume"]
+    done = torchrun("-m", "dnrcli", *command, "-o", "two")
+    assert (done.stdout, done.stderr.count("Epoch 1")) == ("two\n", 1)
+    dnr(*command, "-o", "one")
+    torch.testing.assert_close(*(safetensors.torch.load(weights(name)) for name in ("one", "two")), atol=2e-4, rtol=0)
+
+
+def test_two_processes_have_the_gradient_of_one_for_every_neural_model(dataset, tmp_path):
+    from tests.gradients import gradients
+
+    torchrun("-m", "tests.gradients", dataset.path, tmp_path / "two")
+    torch.testing.assert_close(safetensors.torch.load_file(tmp_path / "two"), gradients(dataset), atol=1e-5, rtol=1e-4)
