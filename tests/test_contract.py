@@ -9,7 +9,7 @@ import pytest
 from dnrcli.data.schema import as_news
 from dnrcli.evaluation import metrics
 from dnrcli.models import registry
-from dnrcli.models.base import Training, replay
+from dnrcli.models.base import Session, Training, replay
 from dnrcli.ragged import Ragged
 from tests.conftest import ENCODER, SMALL
 
@@ -123,7 +123,7 @@ def test_a_request_scores_alike_in_another_news_table(fitted, dataset, requests)
 def test_replay_does_not_leak(fitted, dataset):
     """Changing one impression's labels changes no earlier score, nor its own, nor one of the same second."""
     if not fitted.adapts:
-        assert type(fitted.session(dataset.news)).__name__ == "Stateless"
+        assert type(fitted.session(dataset.news, replay=True)).observe is Session.observe
         return
     events = dataset.events("test")
     events = events.between(events.impressions.requests.time[-200], np.inf)

@@ -78,6 +78,9 @@ class Session(ABC):
     def score(self, requests: Requests) -> np.ndarray:
         """One score for each candidate, in order. Scoring changes nothing."""
 
+    def expect(self, requests: Requests) -> None:  # noqa: B027
+        """A hint that these will be scored in small parts, so that their articles can be encoded together."""
+
     def observe(self, events: Events) -> None:  # noqa: B027
         """Learn from events that are later than all those observed before."""
 

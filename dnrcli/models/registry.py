@@ -21,6 +21,7 @@ class Entry:
 MODELS = {
     "dnr": Entry("dnr:Dnr"),
     "dnr-no-sp": Entry("dnr:Dnr", {"gamma_ge": 1, "gamma_sp": 0}),
+    "dnr-plus": Entry("plus.model:DnrPlus"),
     "adaptive-tags": Entry("adaptive_tags:AdaptiveTagsModel"),
     "dkn": Entry("dkn:Dkn"),
     "npa": Entry("npa:Npa"),

@@ -11,6 +11,7 @@ import polars as pl
 from dnrcli import progress
 from dnrcli.ragged import spans
 from dnrcli.text import pretrained
+from dnrcli.text.vectors import unit
 
 ENGLISH = "sentence-transformers/all-mpnet-base-v2"
 SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
@@ -35,13 +36,17 @@ def article_texts(news: pl.DataFrame) -> list[str]:
 class SentenceEncoder:
     """The model is loaded only when some text is not in the cache."""
 
-    def __init__(self, name: str, device: str = "cpu") -> None:
+    def __init__(self, name: str, device: str = "auto") -> None:
         self.name, self.device = name, device
 
     @cached_property
     def _parts(self) -> list[Any]:
         model, tokenizer = pretrained.load(self.name, "AutoModel", "AutoTokenizer")
-        return [model.to(self.device), tokenizer]
+        from dnrcli.machine import choose_device, has_bfloat16, reuse_memory
+
+        reuse_memory()
+        device = choose_device(self.device)
+        return [model.to(device), tokenizer, device, has_bfloat16(device)]
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """For each text, the mean of its tokens' last states, scaled to length 1."""
@@ -50,7 +55,7 @@ class SentenceEncoder:
         return np.stack([found[key] for key in keys])
 
     def _batches(self, texts: Sequence[str], places: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
-        model, tokenizer = self._parts
+        model, tokenizer, device, bfloat16 = self._parts
         import torch
 
         tokens = tokenizer([texts[place] for place in places], truncation=True, max_length=_MAX_TOKENS)["input_ids"]
@@ -59,11 +64,8 @@ class SentenceEncoder:
             for length in np.unique(lengths):  # texts of one length need no padding
                 alike = np.flatnonzero(lengths == length)
                 for span in spans(lengths[alike], _BATCH_TOKENS):
-                    ids = torch.tensor([tokens[row] for row in alike[span]], device=self.device)
-                    with torch.inference_mode():
+                    ids = torch.tensor([tokens[row] for row in alike[span]], device=device)
+                    with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
                         states = model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
-                    yield (
-                        [places[row] for row in alike[span]],
-                        torch.nn.functional.normalize(states.mean(1)).cpu().numpy(),
-                    )
+                    yield [places[row] for row in alike[span]], unit(states.float().mean(1).cpu().numpy())
                     advance(ids.numel())

@@ -30,6 +30,7 @@ def score_split(model: Recommender, dataset: Dataset, split: str, shown: Impress
         scores = session.score(shown.requests)
     else:
         session, order = model.session(dataset.news, replay=True), np.argsort(shown.requests.time, kind="stable")
+        session.expect(shown.requests)
         by_time = replay(dataset.events(split), shown.requests.time.min(), session.score, session.observe)
         scores = Ragged.from_lengths(by_time, shown.labels.lengths[order]).take(np.argsort(order)).values
     if not np.isfinite(scores).all():

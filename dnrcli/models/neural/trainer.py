@@ -19,7 +19,7 @@ from dnrcli import artifacts, progress
 from dnrcli.artifacts import Checkpoint
 from dnrcli.errors import InputError
 from dnrcli.models.neural.layers import LargeProduct
-from dnrcli.models.neural.machine import Team, has_bfloat16, reuse_memory
+from dnrcli.machine import Team, has_bfloat16, reuse_memory
 from dnrcli.settings import setting
 
 _EPOCHS_WITHOUT_VALIDATION = 3
