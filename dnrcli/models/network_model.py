@@ -13,9 +13,9 @@ import torch
 from dnrcli import progress
 from dnrcli.data.schema import Requests, numbers_of
 from dnrcli.evaluation import metrics
+from dnrcli.machine import choose_device
 from dnrcli.models.base import Recommender, Session, Stateless, Training
 from dnrcli.models.neural.batches import Batch, Batcher
-from dnrcli.machine import choose_device
 from dnrcli.models.neural.network import Network, NetworkSettings, Sizes, Start
 from dnrcli.models.neural.trainer import Trainer
 from dnrcli.models.vocabulary import Vocabulary

@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from dnrcli import artifacts, progress
 from dnrcli.artifacts import Checkpoint
 from dnrcli.errors import InputError
-from dnrcli.models.neural.layers import LargeProduct
 from dnrcli.machine import Team, has_bfloat16, reuse_memory
+from dnrcli.models.neural.layers import LargeProduct
 from dnrcli.settings import setting
 
 _EPOCHS_WITHOUT_VALIDATION = 3

@@ -102,7 +102,9 @@ class Trails:
         gap = requests.time - [self.latest.get(user, 0) for user in requests.user]
         born = np.zeros(len(requests), np.int64)
         born[known] = first[last.values]
-        apart = np.abs(np.minimum(first[shown.values], requests.time.repeat(shown.lengths)) - born.repeat(shown.lengths))
+        apart = np.abs(
+            np.minimum(first[shown.values], requests.time.repeat(shown.lengths)) - born.repeat(shown.lengths)
+        )
         columns = [
             self.next.count(last, shown) + 0.03,
             self.together.count(near, shown) + 0.03,

@@ -10,7 +10,7 @@ from dnrcli.ragged import Ragged, renumber
 
 EVALUATIONS = 120
 # Each penalty is divided by the number of impressions, so more data frees the prior and the hidden layer.
-_LINEAR_PENALTY, _HIDDEN_PENALTY, _PRIOR_PENALTY = 5.0, 5.0, 12.0
+_LINEAR_PENALTY, _HIDDEN_PENALTY, _PRIOR_PENALTY = 5.0, 20.0, 12.0
 
 
 class Blend(nn.Module):

@@ -24,7 +24,7 @@ from dnrcli.settings import setting
 from dnrcli.text.sentences import ENGLISH, SentenceEncoder, article_texts, choose_encoder
 
 _TOPICS = 400  # the commonest categories and subcategories
-_ROWS = 1_500_000  # candidates that a blend is fitted on, about
+_ROWS = 1_000_000  # candidates that a blend is fitted on, about
 
 
 @dataclass(frozen=True)
