@@ -19,7 +19,7 @@ def choose_device(name: str = "auto") -> torch.device:
         raise UsageError(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.")
     if kind == "cpu":
         return torch.device("cpu")
-    index = int(number or os.environ.get("LOCAL_RANK", 0))
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise InputError(f"PyTorch finds no device cuda:{index}. Use --device cpu, or install a CUDA build of it.")
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")

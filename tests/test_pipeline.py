@@ -18,8 +18,8 @@ from tests.conftest import DNR, shell
 
 
 def test_the_main_job_in_one_shell_line(mind, tmp_path):
-    line = f"dnr build-dataset {mind} --domain news -o 'my data' | dnr train -o model --epochs 1 | dnr evaluate --format json"
-    done = shell(line, tmp_path)
+    line = f"dnr build-dataset {mind} --domain news -o 'my data' | dnr train -o model --epochs 1 | dnr evaluate"
+    done = shell(f"{line} --format json", tmp_path)
     assert done.returncode == 0, done.stderr
     (row,) = json.loads(done.stdout)
     assert {"name", "protocol", "impressions", "auc", "mrr", "ndcg@5", "ndcg@10"} <= row.keys()

@@ -103,7 +103,8 @@ def test_the_real_model_labels_pictures_once(dnr, monkeypatch):
     Image.new("1", (10_000, 10_000)).save("in/huge.png")
     Path("in/cut.jpg").write_bytes(Path("in/chart.jpg").read_bytes()[:2000])
     Path("in/news.csv").write_text(
-        "news_id,title,images\na,Parade today,flag.png\nb,经济增长,chart.jpg\nc,Others,cmyk.jpg;huge.png;cut.jpg;gone.jpg\n"
+        "news_id,title,images\na,Parade today,flag.png\nb,经济增长,chart.jpg\n"
+        "c,Others,cmyk.jpg;huge.png;cut.jpg;gone.jpg\n"
     )
     dnr("build-dataset", "in", "-o", "data")
     for _ in range(2):

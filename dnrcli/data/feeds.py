@@ -3,7 +3,8 @@
 import html
 import io
 import re
-from datetime import datetime
+from calendar import timegm
+from datetime import datetime, timedelta
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import urljoin
@@ -33,8 +34,8 @@ def read_feeds(name: str, data: bytes) -> pl.DataFrame:
 def _entries(name: str, document: bytes) -> list[dict[str, Any]]:
     feed = feedparser.parse(io.BytesIO(document.lstrip()), sanitize_html=False, resolve_relative_uris=False)
     if not feed.get("version") and not feed.entries:
-        title = re.search(rb"(?is)<title>(.{1,100}?)</title>", document[:20_000])
-        says = f" It says: {title[1].decode(errors='replace').strip()}" if title else ""
+        heading = re.search(rb"(?is)<title>(.{1,100}?)</title>", document[:20_000])
+        says = f" It says: {heading[1].decode(errors='replace').strip()}" if heading else ""
         raise InputError(f"{name} is a web or error page, not an RSS or Atom feed.{says}")
     if feed.bozo and not re.search(rb"</(rss|feed|rdf:RDF)>", document.replace(b"\0", b"")[-4096:]):
         if not feed.entries:
@@ -58,7 +59,9 @@ def _entries(name: str, document: bytes) -> list[dict[str, Any]]:
                 "abstract": abstract[:2000],
                 "url": _absolute(base, link),
                 "feed": entry.get("source", {}).get("title") or feed.feed.get("title") or name,
-                "time": datetime(*time[:5], min(time[5], 59)) if time and 1900 < time[0] < 9999 else None,
+                "time": datetime(1970, 1, 1) + timedelta(seconds=timegm(time))
+                if time and 1900 < time[0] < 9999
+                else None,
                 "tags": [tag["term"] for tag in entry.get("tags", ()) if tag.get("term")],
             }
         )

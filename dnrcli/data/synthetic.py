@@ -51,12 +51,13 @@ def write_sample(folder: Path, impressions: int = 2100, articles: int = 480, day
     for number in range(impressions):
         user = int(rng.integers(len(readers)))
         taste, history = readers[user]
-        shown = rng.choice(fresh, min(len(fresh), rng.integers(6, 20)), replace=False)
+        shown = rng.choice(fresh, min(len(fresh), int(rng.integers(6, 20))), replace=False)
         clicked = shown[
             np.argsort(-taste[theme[shown]] - appeal[shown] - rng.gumbel(size=len(shown)))[: rng.integers(1, 3)]
         ]
         time = datetime(2019, 11, 9) + timedelta(number % days, int(rng.integers(86400)))
-        clock = f"{time.month}/{time.day}/{time.year} {time.hour % 12 or 12}:{time:%M:%S} {'AM' if time.hour < 12 else 'PM'}"
+        half = "AM" if time.hour < 12 else "PM"
+        clock = f"{time.month}/{time.day}/{time.year} {time.hour % 12 or 12}:{time:%M:%S} {half}"
         candidates = " ".join(f"N{article}-{int(article in clicked)}" for article in shown)
         logs.append(f"{number + 1}\tU{user}\t{clock}\t{history}\t{candidates}\n")
     folder.mkdir(parents=True, exist_ok=True)

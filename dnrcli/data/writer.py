@@ -26,13 +26,9 @@ LISTS = pa.schema(
         "interest": _IDS,
     }
 )
-HEADS = {
-    "source": pl.String,
-    "source_id": pl.String,
-    "user_id": pl.String,
-    "time": pl.Datetime("us"),
-    "labelled": pl.Boolean,
-}
+HEADS = pl.Schema(
+    {"source": pl.String, "source_id": pl.String, "user_id": pl.String, "time": pl.Datetime("us"), "labelled": bool}
+)
 
 
 class ListWriter:

@@ -50,7 +50,7 @@ class Breakdown:
         return sizes, {model: [float(auc[rows].mean()) for rows in groups.values()] for model, auc in aucs.items()}
 
     def beyond_accuracy(self) -> dict[str, list[float | None]]:
-        """Of each model's top five: distinct categories, the share of candidates ever in it, the share in the domain."""
+        """Of each model's top five: distinct categories, coverage of the candidates, and the share in the domain."""
         topic = self.news["topic"].rank("dense").to_numpy()
         offered, has_topics = len(np.unique(self.shown.requests.candidates.values)), topic.max() > 1
 

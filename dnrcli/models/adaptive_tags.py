@@ -55,9 +55,9 @@ class AdaptiveSession(Session):
         for row, (pool, offer) in enumerate(offers):
             labels, scores = moment.impressions.labels[row], offer.over(pool)
             best = scores[labels].max(initial=0)
-            hit = best > 0 and np.count_nonzero(scores > best) < self.state.settings.top
+            hit = bool(best > 0 and np.count_nonzero(scores > best) < self.state.settings.top)
             self.state.feedback(requests.user[row], requests.history[row], np.sort(pool.articles[labels]), offer, hit)
-        for row in np.flatnonzero(clicks.loose):
+        for row in np.flatnonzero(clicks.loose).tolist():
             self.state.feedback(clicks.user[row], _NOTHING, clicks.news[row : row + 1], None, False)
 
 

@@ -57,6 +57,5 @@ class Dnr(Network):
         specific = self.w_sp(interest) @ topics.T  # (5), times each topic
         attention = history.softmax(history.pick(self.w_v(interest).tanh() @ topics.T, topic))  # (6)
         general = history.sum(vectors, attention)  # (7)
-        return self.gamma_ge * candidates.dot(general, vectors) + self.gamma_sp * candidates.pick(
-            specific, topic
-        )  # (8)
+        by_history, by_interest = candidates.dot(general, vectors), candidates.pick(specific, topic)
+        return self.gamma_ge * by_history + self.gamma_sp * by_interest  # (8)

@@ -85,7 +85,7 @@ class Relevance:
             degree = "close" if cosine >= _CLOSE else "somewhat near"
             found.append(f"{degree} in meaning to {self.keywords[self.cosines[row].argmax()]}")
         if self.related[row] > 0 and (words := self.terms.strongest(row, self.term_weights)):
-            found.append(f"mentions {words}, linked in these articles to {named(self.matches.any(axis=0))}")
+            found.append(f"mentions {words}, linked in these articles to {named(self.matches.max(axis=0) > 0)}")
         return found
 
 

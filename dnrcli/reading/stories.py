@@ -43,7 +43,7 @@ def story_numbers(news: pl.DataFrame) -> np.ndarray:
             if (base := first.get(own - {word})) is not None and base not in claimed:
                 claimed.add(base)
                 leader[find(row)] = find(base)
-    sharing = defaultdict(list)
+    sharing: dict[str, list[int]] = defaultdict(list)
     for row, (url, abstract) in enumerate(news.select("url", "abstract").iter_rows()):
         for key in filter(None, (address(url), abstract if len(abstract) > 80 else "")):
             for other in sharing[key][:5]:

@@ -85,10 +85,9 @@ def build_graph(tags: pl.DataFrame, tagger: Tagger, settings: GraphSettings) -> 
         part.select("source", "target", pl.lit(kind, KIND).alias("kind"), pl.col("weight").cast(pl.Float64))
         for kind, part in (("directed", directed), ("undirected", undirected))
     ]
-    correlation = sum(np.bincount(ends, cosine, len(names)) for ends in (first, second))
-    return TagGraph(
-        nodes.with_columns(correlation=pl.Series(correlation, dtype=pl.Float64)), pl.concat(edges)
-    ), threshold
+    correlation = np.bincount(first, cosine, len(names)) + np.bincount(second, cosine, len(names))
+    nodes = nodes.with_columns(correlation=pl.Series(correlation, dtype=pl.Float64))
+    return TagGraph(nodes, pl.concat(edges)), threshold
 
 
 def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:

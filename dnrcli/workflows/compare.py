@@ -100,18 +100,18 @@ def _run_all(
 ) -> dict[str, list[Path]]:
     """Finish every run. Gives each model's folders, one a seed."""
     file = Path(vectors).stat() if vectors and Path(vectors).is_file() else None
-    jobs, folders = [], {model: [root / f"{model}-{seed}" for seed in range(plan[0])] for model, plan in plans.items()}
+    jobs: list[dict[str, Any]] = []
+    folders = {model: [root / f"{model}-{seed}" for seed in range(plan[0])] for model, plan in plans.items()}
     for model, (_, settings) in plans.items():
         for seed, folder in enumerate(folders[model]):
             key = artifacts.key_of(dataset.artifact.fingerprint, model, seed, settings, vectors, file and file.st_size)
             result = folder / f"{protocol}.json"
             if not result.exists() or json.loads(result.read_bytes())["key"] != key:
-                job = {"folder": str(folder), "dataset": str(dataset.path), "protocol": protocol, "key": key}
-                jobs.append(
-                    job | {"model": model, "seed": seed, "settings": settings, "vectors": vectors, "device": device}
-                )
+                options = {"model": model, "seed": seed, "settings": settings, "vectors": vectors, "device": device}
+                where = {"folder": str(folder), "dataset": str(dataset.path)}
+                jobs.append({**where, "protocol": protocol, "key": key, **options})
     training = Training(dataset, vectors=vectors, device=device)
-    for model in dict.fromkeys(str(job["model"]) for job in jobs):
+    for model in dict.fromkeys(job["model"] for job in jobs):
         registry.create(model, plans[model][1]).prepare(training)  # so that no run's time includes what is shared
     with progress.task(f"Runs on {root.name}", len(jobs)) as advance:
         for job in jobs:

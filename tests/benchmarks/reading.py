@@ -66,9 +66,8 @@ def keyword_trial(news, keywords, seed, encoder, folder):
                 ranked = (relevant[np.argsort(-search[:, 0], kind="stable")], listed)
                 found.append([precisions(order, relevant.sum()) for order in ranked])
         (base, base_top), (ours, top) = np.mean(found, axis=0)
-        print(
-            f"{size:,} titles: MAP {ours:.3f} against {base:.3f} ({ours / base:.2f}x); P@10 {top:.3f} against {base_top:.3f}"
-        )
+        print(f"{size:,} titles: MAP {ours:.3f} against {base:.3f} ({ours / base:.2f}x)", end="; ")
+        print(f"P@10 {top:.3f} against {base_top:.3f}")
 
 
 def feedback_trial(dataset, split, encoder, folder):

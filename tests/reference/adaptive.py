@@ -74,7 +74,7 @@ class LiteralTags:
         entries = self.ranked_tags(user, history, candidates)
         tags = [entry["tag"] for entry in entries]
         keys, best = {}, None
-        for rank, tag in enumerate(tags + [other for tag in tags for other in self.near(tag)]):
+        for rank, tag in enumerate(tags + [other for own in tags for other in self.near(own)]):
             for article in candidates:
                 share = self.share(tag, article, 1.0)
                 if share is not None:

@@ -1,6 +1,6 @@
 """What networks are fed: articles and readers as arrays, and training batches with fresh negatives."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,8 +33,10 @@ class Articles:
         return len(self.title)
 
     def take(self, rows: np.ndarray | slice) -> "Articles":
-        columns = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "topics"}
-        return replace(self, **{k: v.take(rows) if isinstance(v, Ragged) else v[rows] for k, v in columns.items()})
+        lists = (self.title, self.abstract, self.entities, self.tags, self.tag_weights)
+        title, abstract, entities, tags, weights = (column.take(rows) for column in lists)
+        numbers = (self.topic[rows], self.category[rows], self.identity[rows])
+        return Articles(title, abstract, entities, tags, weights, *numbers, self.topics)
 
 
 @dataclass(frozen=True)

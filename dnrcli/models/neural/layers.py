@@ -1,6 +1,7 @@
 """Layers over titles and histories that are packed end to end, without padding."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -63,10 +64,8 @@ class PhraseTable(nn.Module):
         self.weight = nn.Parameter(torch.zeros(known, width))
 
     def forward(self, phrases: Phrases) -> Tensor:
-        device = self.weight.device
-        return F.pad(self.weight, (0, 0, 1, 0)).index_select(0, tensor(phrases.rows, device)) + tensor(
-            phrases.extra, device
-        )
+        rows, extra = (tensor(array, self.weight.device) for array in (phrases.rows, phrases.extra))
+        return F.pad(self.weight, (0, 0, 1, 0)).index_select(0, rows) + extra
 
 
 class Identities(nn.Embedding):
@@ -86,12 +85,12 @@ class Identities(nn.Embedding):
 
 
 class LargeProduct(nn.Module):
-    """`x @ weight + bias`, in bfloat16 while training if the trainer has switched that on."""
+    """`x @ weight + bias`, in bfloat16 while training if the trainer has set `halved`."""
 
-    bfloat16 = False
+    halved = False
 
     def product(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        if self.bfloat16 and self.training:
+        if self.halved and self.training:
             return torch.addmm(bias.bfloat16(), x.bfloat16(), weight.bfloat16()).float()
         return torch.addmm(bias, x, weight)
 
@@ -168,5 +167,5 @@ class SelfAttention(LargeProduct):
 
 def perceptron(widths: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     """Linear layers between these widths, each followed by the activation."""
-    pairs = zip(widths, widths[1:], strict=False)
+    pairs = pairwise(widths)
     return nn.Sequential(*(layer for before, after in pairs for layer in (nn.Linear(before, after), activation())))

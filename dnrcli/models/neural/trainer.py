@@ -77,7 +77,7 @@ class Trainer:
         native = schedule.precision == "auto" and has_bfloat16(self.team.device)
         for layer in module.modules():
             if isinstance(layer, LargeProduct):
-                layer.bfloat16 = native or schedule.precision == "bfloat16"
+                layer.halved = native or schedule.precision == "bfloat16"
         self.parallel = module
         if self.team.size > 1:
             self.parallel = nn.parallel.DistributedDataParallel(
@@ -118,18 +118,17 @@ class Trainer:
         """Train, and leave the best weights in the module. `validate` gives a figure to maximise."""
         if checkpoint and checkpoint.resume:
             self._restore(checkpoint)
-        schedule, record, saved = self.schedule, self.record, time.monotonic()
+        schedule, record, next_save = self.schedule, self.record, time.monotonic()
         epochs = schedule.epochs or (schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION)
         last = min(epochs * self.steps_per_epoch, schedule.max_steps or 2**62)
         with _deferred_interrupt() as interrupt:
             while record.step < last and not record.stopped and not self._out_of_patience():
                 self._stretch(last, epochs, interrupt, validate)
-                if checkpoint and record.stopped != "diverged" and (record.step < last or record.stopped):
-                    # Saving is skipped while it would cost more than a tenth of the time.
-                    if record.stopped or time.monotonic() > saved:
-                        started = time.monotonic()
-                        self._save(checkpoint)
-                        saved = time.monotonic() + min(10 * (time.monotonic() - started), _SAVE_SECONDS)
+                due = not record.stopped and record.step < last and time.monotonic() > next_save
+                if checkpoint and (due or record.stopped == "interrupted"):
+                    started = time.monotonic()
+                    self._save(checkpoint)  # and not again while saving would take over a tenth of the time
+                    next_save = time.monotonic() + min(10 * (time.monotonic() - started), _SAVE_SECONDS)
         self.module.load_state_dict(self.best_weights, strict=False)
         return record
 

@@ -84,7 +84,7 @@ class Content:
         self.need(history.values, candidates.values)
         found = np.zeros((len(FEATURES), len(candidates.values)), np.float32)
         tables = (self.described[:, : len(self.space.centre)], self.projected)
-        for row in np.flatnonzero(history.lengths):
+        for row in np.flatnonzero(history.lengths).tolist():
             read, shown, out = history[row], candidates[row], found[:, slice(*candidates.offsets[row : row + 2])]
             for place, table, sharpness in zip((0, 3), tables, _SHARPNESS, strict=True):
                 vectors = table[read]
