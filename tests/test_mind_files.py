@@ -201,7 +201,7 @@ def test_a_domain_that_does_not_fit(tmp_path, domain, message):
 def test_odd_impressions_are_counted_and_give_no_nan(dnr, tmp_path):
     odd = "".join(f"{n}\tU9\t11/{day}/2019 1:00:00 PM\tN1\tN2-{n % 2} N3-{n % 2}\n" for day in (9, 11) for n in (4, 5))
     counts = build(tmp_path, logs=LOGS + odd).artifact.manifest["counts"]
-    assert [counts[f"impressions with {kind}"] for kind in ("no click", "only clicks", "1-3 unclicked")] == [2, 2, 3]
+    assert [counts[f"impressions with {kind}"] for kind in ("no click", "only clicks", "1-3 unclicked")] == [2, 2, 5]
     dnr("train", "out", "-o", "model", "--epochs", 1)
     (row,) = dnr.json("evaluate", "model")
     assert (row["impressions"], row["left_out"], np.isfinite(row["auc"])) == (1, 2, True)

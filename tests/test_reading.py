@@ -188,7 +188,9 @@ def test_the_habits_of_real_feeds(dnr, listing):
         "Café shut today",
     )
     assert (second["title"], second["news_id"], second["url"]) == ("Fresh news & more", "77", "")
-    atom = '<feed xmlns="http://www.w3.org/2005/Atom" xml:base="https://example.org/"><entry><title>A 5 &lt; 6</title>'
+    assert titles(listing("--interest", "x", news="-", stdin=rss("<title>Rain&#55357;&#56832;</title>"))) == ["Rain"]
+    atom = '<?xml version="1.0" encoding="utf-16"?><feed xmlns="http://www.w3.org/2005/Atom" '
+    atom += 'xml:base="https://example.org/"><entry><title>A 5 &lt; 6</title>'
     (item,) = listing("--interest", "x", news="-", stdin=(atom + '<link href="b"/></entry></feed>').encode("utf-16"))
     assert (item["title"], item["url"]) == ("A 5 < 6", "https://example.org/b")
     Path("bad.xml").write_text("<!doctype html><html><title>503 Unavailable</title></html>")

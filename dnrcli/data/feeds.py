@@ -20,6 +20,7 @@ _FORMATTING = re.compile(r"(?i)</?(a|b|i|u|em|strong|span|font|cite|sub|sup|smal
 _NEXT_FEED = re.compile(
     rb"(?:(?<=</rss>)|(?<=</feed>)|(?<=</rdf:RDF>))\s*(?=(?:\xef\xbb\xbf)?<(?:\?xml|rss|feed|rdf:))"
 )
+_REFERENCE = re.compile(rb"&#(?:[xX]([0-9a-fA-F]{4,})|([0-9]{5,}));?")
 _BLOCKS = {"p", "br", "div", "li", "tr", "td", "h1", "h2", "h3", "h4", "blockquote", "figcaption"}
 
 
@@ -32,7 +33,8 @@ def read_feeds(name: str, data: bytes) -> pl.DataFrame:
 
 
 def _entries(name: str, document: bytes) -> list[dict[str, Any]]:
-    feed = feedparser.parse(io.BytesIO(document.lstrip()), sanitize_html=False, resolve_relative_uris=False)
+    document = _REFERENCE.sub(_possible, document.lstrip())
+    feed = feedparser.parse(io.BytesIO(document), sanitize_html=False, resolve_relative_uris=False)
     if not feed.get("version") and not feed.entries:
         heading = re.search(rb"(?is)<title>(.{1,100}?)</title>", document[:20_000])
         says = f" It says: {heading[1].decode(errors='replace').strip()}" if heading else ""
@@ -66,6 +68,12 @@ def _entries(name: str, document: bytes) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def _possible(reference: re.Match[bytes]) -> bytes:
+    """Feeds write emoji as two references to half a character, which the parser cannot take. Those go."""
+    code = int(reference[1][:20], 16) if reference[1] else int(reference[2][:20])
+    return b"" if 0xD800 <= code <= 0xDFFF or code > 0x10FFFF else reference[0]
 
 
 def _absolute(base: str, link: str) -> str:

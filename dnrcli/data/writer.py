@@ -27,7 +27,11 @@ LISTS = pa.schema(
     }
 )
 HEADS = pl.Schema(
-    {"source": pl.String, "source_id": pl.String, "user_id": pl.String, "time": pl.Datetime("us"), "labelled": bool}
+    [
+        *((name, pl.String()) for name in ("source", "source_id", "user_id")),
+        ("time", pl.Datetime("us")),
+        ("labelled", pl.Boolean()),
+    ]
 )
 
 

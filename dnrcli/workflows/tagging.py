@@ -29,7 +29,7 @@ def refactor_tags(
     chosen, dataset = configure(TagSettings, settings or {}), Dataset.open(source)
     news, counts, labels = dataset.news, {}, None
     labeller = pictures.PictureLabeller(image_model) if image_model else None
-    if labeller and not news["images"].list.len().any():
+    if labeller and not news["images"].list.len().sum():
         raise InputError(f"No article in {source} has a picture. Add the column `images`, or leave out --images.")
     with artifacts.write(output, "tags", dataset.artifact) as draft:
         words = vectors_for(news, vectors)
