@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dnrcli.data.schema import as_news
+from dnrcli.data.schema import Clicks, Impressions, as_news
 from dnrcli.evaluation import metrics
 from dnrcli.models import registry
 from dnrcli.models.base import Session, Training, replay
@@ -128,13 +128,11 @@ def test_replay_does_not_leak(fitted, dataset):
     events = dataset.events("test")
     events = events.between(events.impressions.requests.time[-200], np.inf)
     requests, labels, row = events.impressions.requests, events.impressions.labels, 120
-    requests.time[row + 1] = requests.time[row]
+    requests = replace(requests, time=np.where(np.arange(len(requests)) == row + 1, requests.time[row], requests.time))
 
     def scores(values):
-        rows, shown = labels.rows()[values], replace(events.impressions, labels=labels.like(values))
-        clicks = type(events.clicks)(
-            requests.user[rows], requests.candidates.values[values], requests.time[rows], rows < 0
-        )
+        rows, shown = labels.rows()[values], Impressions(events.impressions.ids, requests, labels.like(values))
+        clicks = Clicks(requests.user[rows], requests.candidates.values[values], requests.time[rows], rows < 0)
         session = fitted.session(dataset.news, replay=True)
         return replay(
             replace(events, impressions=shown, clicks=clicks), requests.time[0], session.score, session.observe

@@ -115,7 +115,8 @@ def torchrun(*arguments):
 
 
 def test_two_processes_print_once_and_end_as_one_does(dnr, dataset):
-    command = ["train", dataset.path, "--epochs", 1, *OPTIONS, "--set", "dropout=0", "--device", "cpu", "--resume"]
+    command = ["train", dataset.path, "--epochs", 1, *OPTIONS, "--device", "cpu", "--resume"]
+    command += ["--set", "dropout=0", "--set", "precision=float32"]
     done = torchrun("-m", "dnrcli", *command, "-o", "two")
     assert (done.stdout, done.stderr.count("Epoch 1")) == ("two\n", 1)
     dnr(*command, "-o", "one")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -50,6 +51,12 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             raise Exit(2 if isinstance(error, UsageError) else 1) from None
         except OSError as error:
             complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+            raise Exit(1) from None
+        except Exception as error:
+            code = re.search(r"\(os error (\d+)\)", str(error))  # how polars reports a full disk
+            if not code:
+                raise
+            complain(f"{os.strerror(int(code[1]))}.")
             raise Exit(1) from None
 
     return run

@@ -16,7 +16,7 @@ SOURCES = ("text", "picture", "original")
 SOURCE = pl.Enum(SOURCES)
 PICTURE_LABELS = pl.Schema({"news_id": pl.String(), "title": pl.String(), "labels": pl.List(pl.String)})
 _CHANCE = 0.95  # the default threshold is the cosine that this share of random pairs stays below
-_GENERAL = 0.02  # an original tag on more than this share of articles is too general to filter by
+_GENERAL = 0.01  # an original tag on more than this share of articles is too general to filter by
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Tagger:
         cls, news: pl.DataFrame, vectors: WordVectors, settings: TagSettings, pictures: pl.DataFrame | None = None
     ) -> "Tagger":
         tfidf = Tfidf.fit(content_words(full_text(news)))
-        used = original_tags(news, vectors)["tag"].value_counts()
+        untagged = news.with_columns(tags=pl.lit([], pl.List(pl.String)))  # so that every category word counts
+        used = pl.concat([original_tags(part, vectors) for part in (news, untagged)])
+        used = used.unique(["article", "tag"])["tag"].value_counts()
         general = used.filter(pl.col("count") > max(20, _GENERAL * news.height))["tag"].sort().to_list()
         sample = unit(
             vectors.mean(tfidf.terms.gather_every(len(tfidf.terms) // 2000 + 1).reshape((-1, 1)).arr.to_list())
