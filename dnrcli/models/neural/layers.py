@@ -23,6 +23,13 @@ def rows_of(table: Tensor, index: np.ndarray) -> Tensor:
     return Bags(Ragged(index, np.arange(len(index) + 1)), table.device).sum(table)
 
 
+def drop(x: Tensor, share: float) -> Tensor:
+    """Dropout that draws four 16-bit numbers at a time, since torch's spends a whole draw on each element."""
+    bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+    return x * draws.float().ge_(round(share * 2**16) - 2**15).div_(1 - share)
+
+
 class Words(nn.Module):
     """Word vectors. Words that training cannot meet come last and stay out of the optimiser.
 
@@ -53,7 +60,7 @@ class Words(nn.Module):
         vectors = self.weight.index_select(0, index[:split])
         if split < len(index):
             vectors = torch.cat([vectors, self.fixed[index[split:] - len(self.weight)]])
-        return F.dropout(vectors, self.dropout, self.training), texts.like(numbers)
+        return drop(vectors, self.dropout) if self.training and self.dropout else vectors, texts.like(numbers)
 
 
 class PhraseTable(nn.Module):
@@ -91,7 +98,8 @@ class LargeProduct(nn.Module):
 
     def product(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         if self.halved and self.training:
-            return torch.addmm(bias.bfloat16(), x.bfloat16(), weight.bfloat16()).float()
+            # The bias rides on a column of ones, which saves a pass over the result in each direction.
+            return (F.pad(x.bfloat16(), (0, 1), value=1) @ torch.cat([weight, bias[None]]).bfloat16()).float()
         return torch.addmm(bias, x, weight)
 
 
