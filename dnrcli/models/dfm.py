@@ -1,17 +1,27 @@
 """DFM, reconstructed from an outline: networks of different depths over each field, fused by attention."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
 from dnrcli.models.libfm import FmSettings, LibFm
 from dnrcli.models.neural.layers import perceptron
 from dnrcli.models.neural.network import Sizes
+from dnrcli.models.neural.trainer import rate
+
+
+@dataclass(frozen=True)
+class DfmSettings(FmSettings):
+    learning_rate: float = rate(3e-3)
 
 
 class Dfm(LibFm):
     """It takes LibFM's four fields and its per-article bias, and replaces the products between fields."""
 
-    def __init__(self, settings: FmSettings, sizes: Sizes) -> None:
+    Settings = DfmSettings
+
+    def __init__(self, settings: DfmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width = settings.factors
         self.towers = nn.ModuleList(perceptron([width] * (depth + 1), nn.Tanh) for depth in range(3))

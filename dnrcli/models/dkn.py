@@ -9,12 +9,14 @@ from torch.nn import functional as F
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import Convolution, Identities, positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes, Start
+from dnrcli.models.neural.trainer import rate
 from dnrcli.ragged import renumber
 from dnrcli.settings import setting
 
 
 @dataclass(frozen=True)
 class DknSettings(NetworkSettings):
+    learning_rate: float = rate(1e-3)
     filters: int = setting(100, "CNN filters of each width", 1)
     window: int = setting(3, "the widest filter", 1)
 

@@ -8,12 +8,13 @@ from torch import Tensor
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import Identities, Words, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.trainer import rate
 from dnrcli.settings import setting
 
 
 @dataclass(frozen=True)
 class FmSettings(NetworkSettings):
-    learning_rate: float = setting(1e-3, "Adam's step size", 0)
+    learning_rate: float = rate(1e-3)
     factors: int = setting(64, "width of a feature's vector", 1)
 
 

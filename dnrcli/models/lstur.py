@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Identities, positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.trainer import rate
 from dnrcli.ragged import Ragged
 from dnrcli.settings import setting
 
 
 @dataclass(frozen=True)
 class LsturSettings(NetworkSettings):
+    learning_rate: float = rate(1e-3)
     filters: int = setting(300, "CNN filters", 1)
     query: int = setting(200, "width of the attention query", 1)
     topic_width: int = setting(50, "width of the category's and the subcategory's vector", 1)

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Identities, PhraseTable, positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes, Start
+from dnrcli.models.neural.trainer import rate
 from dnrcli.ragged import Ragged
 from dnrcli.settings import setting
 
 
 @dataclass(frozen=True)
 class MvlSettings(NetworkSettings):
+    learning_rate: float = rate(1e-4)
     filters: int = setting(300, "CNN filters", 1)
     query: int = setting(200, "width of the attention queries", 1)
     node_width: int = setting(64, "width of a node of the click graph", 1)

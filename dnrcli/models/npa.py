@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import Convolution, Identities, positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.trainer import rate
 from dnrcli.ragged import Ragged, ranges
 from dnrcli.settings import setting
 
 
 @dataclass(frozen=True)
 class NpaSettings(NetworkSettings):
+    learning_rate: float = rate(1e-4)
     filters: int = setting(400, "CNN filters", 1)
     user_width: int = setting(50, "width of a user's vector", 1)
     query: int = setting(200, "width of the two queries", 1)

@@ -7,11 +7,13 @@ from torch import Tensor
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import SelfAttention
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.trainer import rate
 from dnrcli.settings import setting
 
 
 @dataclass(frozen=True)
 class NrmsSettings(NetworkSettings):
+    learning_rate: float = rate(3e-3)
     heads: int = setting(16, "attention heads", 1)
     head_width: int = setting(16, "width of a head", 1)
     query: int = setting(200, "width of the pooling query", 1)

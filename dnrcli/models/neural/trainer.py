@@ -26,9 +26,14 @@ _EPOCHS_WITHOUT_VALIDATION = 3
 _SAVE_SECONDS = 120
 
 
+def rate(default: float) -> float:
+    """The setting `learning_rate`, for which each model has the default that validation preferred."""
+    return setting(default, "Adam's step size", 0)
+
+
 @dataclass(frozen=True)
 class Schedule:
-    learning_rate: float = setting(3e-4, "Adam's step size", 0)
+    learning_rate: float = rate(3e-4)
     batch_size: int = setting(100, "clicks in a step, over all processes", 1)
     epochs: int | None = setting(None, "run exactly this many epochs; auto stops early", 1)
     max_epochs: int = setting(20, "the most epochs that early stopping may take", 1)

@@ -1,0 +1,57 @@
+"""Writes the fixtures of the current format version, once: python -m tests.make_fixtures"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from dnrcli import artifacts
+from dnrcli.data.synthetic import write_sample
+from dnrcli.text.vectors import vectors_for
+from dnrcli.workflows.build import build_dataset
+from dnrcli.workflows.compare import compare
+from dnrcli.workflows.feedback import feedback
+from dnrcli.workflows.info import describe
+from dnrcli.workflows.recommend import Wishes, recommend
+from dnrcli.workflows.score import predict
+from dnrcli.workflows.tagging import refactor_tags, tag_graph
+from dnrcli.workflows.train import train
+from tests.conftest import ENCODER
+
+MODELS = {
+    "dnr": {"filters": 4, "query": 4, "epochs": 1},
+    "libfm": {"factors": 2, "epochs": 1},
+    "dnr-plus": {"encoder": ENCODER, "width": 2, "hidden": 2},
+    "adaptive-tags": {},
+    "ptga": {},
+    "tfidf": {},
+    "trending": {},
+    "random": {},
+}
+
+
+def make(folder, scratch):
+    folder.mkdir(parents=True)
+    write_sample(scratch / "sample", 30, 36, days=3)
+    data = build_dataset([scratch / "sample"], folder / "data")
+    rng, vectors = np.random.default_rng(0), scratch / "vectors.txt"
+    words = vectors_for(data.news, "random").words
+    vectors.write_text("".join(f"{word} {' '.join(map(str, rng.normal(size=4)))}\n" for word in words))
+    refactor_tags(data.path, folder / "tags", str(vectors))
+    tag_graph(folder / "tags", folder / "graph")
+    for name, settings in MODELS.items():
+        predict(train(folder / "graph", folder / name, name, settings=settings).path, folder / f"{name}.parquet")
+    compare([data.path], folder / "comparison", ["random"], seeds=1)
+    for path in ("report.html", ".lock"):
+        (folder / "comparison" / path).unlink(missing_ok=True)
+    first, second = recommend(Wishes("flood", top=2), [data.path], scratch / "profile.json", encoder="none").items
+    feedback(scratch / "profile.json", [first["id"]], [second["id"]])
+    shutil.copyfile(scratch / "profile.json", folder / "profile.json")
+    (folder / "learnt.json").write_text(json.dumps(describe(folder / "profile.json"), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        make(Path(__file__).parent / f"fixtures/format-{artifacts.FORMAT}", Path(scratch))

@@ -1,0 +1,74 @@
+"""The docs and the examples do what they say."""
+
+import re
+import sys
+from types import ModuleType
+
+import polars as pl
+
+from dnrcli.data.synthetic import write_sample
+from dnrcli.models import registry
+from tests import reference_page
+from tests.conftest import ROOT, shell
+
+
+def example(command, folder):
+    done = shell(command, folder)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_command_reference_is_current():
+    assert reference_page.PAGE.read_text(encoding="utf-8") == reference_page.page()
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
+                assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], anchor
+
+
+def test_a_model_takes_one_file_and_one_line(dnr, dataset, monkeypatch):
+    source, line = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(encoding="utf-8"), re.S)[
+        :2
+    ]
+    module = ModuleType("dnrcli.models.mean")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec(source, vars(module))
+    monkeypatch.setattr(registry, "MODELS", eval(f"{{{line}}}", vars(registry)))
+    dnr("train", dataset.path, "--model", "mean", "--epochs", 2, "-o", "model")
+    assert dnr.json("evaluate", "model")[0]["auc"] > 0.6
+
+
+def test_the_main_job_example(tmp_path):
+    write_sample(tmp_path / "mind", 400, 120, days=3)
+    assert "nDCG@10" in example(f"{ROOT}/examples/main_job.sh news mind", tmp_path)
+    assert pl.read_parquet(tmp_path / "scores.parquet")["score"].is_finite().all()
+
+
+def test_the_tags_example(tmp_path):
+    write_sample(tmp_path / "mind", 200, 120, days=3)
+    table = example(f"{ROOT}/examples/tags.sh mind", tmp_path)
+    assert all(word in table for word in ("replay", "hit@5", "adaptive-tags", "trending", "tfidf"))
+
+
+def test_the_morning_example(tmp_path):
+    assert "learnt_tags" in example(f"{ROOT}/examples/morning.sh", tmp_path)
+    briefing = (tmp_path / "briefing.html").read_text(encoding="utf-8")
+    assert briefing.count("<li>") == 5
+    assert not any(title in briefing for title in pl.read_csv(tmp_path / "monday.csv")["title"])
+
+
+def test_the_papers_tables(tmp_path):
+    write_sample(tmp_path / "mind", 1500, 120)
+    (tmp_path / "glove.txt").write_text("police 1 0 0\nvoters 0 1 0\ndiplomats 0 0 1\n")
+    options = "--vectors glove.txt -o out --seeds 1 --models dnr,dnr-no-sp --set max_steps=2"
+    text = example(f"python {ROOT}/examples/paper_tables.py mind {options}", tmp_path)
+    first, second, third = text.split("Table I")[1:]
+    assert "(13,030)" in first
+    assert re.search(r"\| crime \| dnr \| 0\.\d{4}\S* \(0\.7393\)", second)
+    assert re.search(r"\| crime \| dnr-no-sp \| 0\.\d{4}\S* \(0\.7378\)", third)

@@ -1,0 +1,45 @@
+"""What a release stored opens, whole, in this version."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from dnrcli import artifacts
+from tests.make_fixtures import MODELS
+
+
+@pytest.fixture(autouse=True, params=range(1, artifacts.FORMAT + 1))
+def stored(request, dnr):
+    shutil.copytree(Path(__file__).parent / f"fixtures/format-{request.param}", ".", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_gives_its_stored_scores(dnr, name):
+    dnr("predict", name, "-o", "now.parquet")
+    tolerance = 0.05 if name == "dnr-plus" else 1e-5  # its encoder runs in bfloat16 on some processors
+    assert_frame_equal(pl.read_parquet("now.parquet"), pl.read_parquet(f"{name}.parquet"), abs_tol=tolerance)
+    assert dnr.json("evaluate", f"{name}.parquet")[0]["impressions"] == 10
+
+
+def test_stored_tags_and_graph_feed_the_next_step(dnr):
+    dnr("tag-graph", "tags", "-o", "again")
+    assert_frame_equal(pl.read_parquet("again/edges.parquet"), pl.read_parquet("graph/edges.parquet"))
+    dnr("train", "graph", "--model", "adaptive-tags", "-o", "model")
+    assert dnr.json("evaluate", "model")[0]["auc"] == dnr.json("evaluate", "adaptive-tags.parquet")[0]["auc"]
+
+
+def test_a_stored_comparison_is_not_run_again(dnr):
+    before = json.loads(Path("comparison/results.json").read_text())
+    result = dnr("compare", "data", "-o", "comparison", "--models", "random", "--seeds", 1, "--format", "json")
+    assert "Running" not in result.stderr
+    assert json.loads(result.stdout)[0]["auc"] == pytest.approx(before[0]["auc"])
+
+
+def test_a_stored_profile_keeps_what_it_learnt(dnr):
+    assert dnr.json("info", "profile.json") == json.loads(Path("learnt.json").read_text())
+    items = dnr.json("recommend", "--news", "data", "--profile", "profile.json", "--encoder", "none", "--top", 99)
+    assert len(items) == 34
