@@ -41,6 +41,7 @@ SETTINGS = st.builds(
     scale=st.sampled_from(["literal", "balanced"]),
     first=st.sampled_from(["high", "low"]),
     graph_term=st.sampled_from(["always", "after-miss"]),
+    crowd=st.integers(0, 3),
     neighbours=st.integers(0, 3),
     delta=st.sampled_from([0.035, 0.3]),
 )

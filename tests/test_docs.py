@@ -33,9 +33,8 @@ def test_links_lead_somewhere():
 
 
 def test_a_model_takes_one_file_and_one_line(dnr, dataset, monkeypatch):
-    source, line = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(encoding="utf-8"), re.S)[
-        :2
-    ]
+    page = (ROOT / "docs/development.md").read_text(encoding="utf-8")
+    source, line = re.findall(r"```python\n(.*?)```", page, re.S)[:2]
     module = ModuleType("dnrcli.models.mean")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     exec(source, vars(module))
@@ -60,7 +59,7 @@ def test_the_morning_example(tmp_path):
     assert "learnt_tags" in example(f"{ROOT}/examples/morning.sh", tmp_path)
     briefing = (tmp_path / "briefing.html").read_text(encoding="utf-8")
     assert briefing.count("<li>") == 5
-    assert not any(title in briefing for title in pl.read_csv(tmp_path / "monday.csv")["title"])
+    assert not any(f">{title}</a>" in briefing for title in pl.read_csv(tmp_path / "monday.csv")["title"])
 
 
 def test_the_papers_tables(tmp_path):

@@ -17,6 +17,7 @@ from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, Offer, Pool, Ta
 from dnrcli.tags.tagger import Tagger
 
 _TUNING_IMPRESSIONS = 2000  # of the validation split, after as many to warm up
+_OPEN: dict[str, Any] = {"scale": ("balanced", "literal"), "first": ("high", "low"), "crowd": (100, 10, 1000)}
 _NOTHING = np.zeros(0, np.int64)
 
 
@@ -90,34 +91,32 @@ class AdaptiveTagsModel(Recommender):
         self.nodes = self.nodes.select("tag", "correlation", pl.col("neighbours").fill_null([]))
         index, events = self.index(dataset.news), dataset.events("train", "valid")
         trained = dataset.size("train")
-        start = events.impressions.requests.time[trained] if dataset.size("valid") else np.inf
-        trials = (
-            self._choose(index, events, trained) if metrics.usable(events.impressions.labels)[trained:].any() else []
-        )
-        self.settings = replace(
-            self.settings, scale=self.settings.scale or "balanced", first=self.settings.first or "high"
-        )
+        times = events.impressions.requests.time
+        unset = {key: options for key, options in _OPEN.items() if getattr(self.settings, key) is None}
+        measurable = metrics.usable(events.impressions.labels)[trained : trained + _TUNING_IMPRESSIONS].any()
+        trials = self._try(unset, index, events, trained) if measurable else []
+        best = max(trials, key=lambda trial: trial["ndcg@5"], default={})
+        self.settings = replace(self.settings, **{key: best.get(key, options[0]) for key, options in unset.items()})
         session = AdaptiveSession(index, self.settings)
-        session.observe(events.between(-np.inf, start))
+        first = max(0, trained - 10 * max(self.settings.crowd, _TUNING_IMPRESSIONS)) if self.settings.crowd else 0
+        session.observe(events.between(times[first] if first else -np.inf, times[trained - 1] + 1))
         self.nodes = self.nodes.with_columns(hot=session.state.hot[: self.nodes.height])
         return {"trials": trials}
 
-    def _choose(self, index: TagIndex, events: Events, trained: int) -> list[dict[str, Any]]:
-        """Replay the start of the validation split under each reading of the paper that is left open."""
+    def _try(self, unset: dict[str, Any], index: TagIndex, events: Events, trained: int) -> list[dict[str, Any]]:
+        """Replay the start of the validation split under each choice of the settings that are left open."""
         times = events.impressions.requests.time
         first, last = max(0, trained - _TUNING_IMPRESSIONS), min(len(times), trained + _TUNING_IMPRESSIONS) - 1
         window = events.between(times[first], times[last] + 1)
         labels = window.between(times[trained], np.inf).impressions.labels
-        scales = [self.settings.scale] if self.settings.scale else ["balanced", "literal"]
-        firsts = [self.settings.first] if self.settings.first else ["high", "low"]
+        choices = [dict(zip(unset, values, strict=True)) for values in product(*unset.values())] if unset else []
         trials = []
-        for scale, share in product(scales, firsts):
-            session = AdaptiveSession(index, replace(self.settings, scale=scale, first=share))
-            scores = replay(window, times[trained], session.score, session.observe)
-            trials.append({"scale": scale, "first": share, "ndcg@5": metrics.mean(labels, scores, "ndcg@5")})
-            progress.note(f"scale={scale}, first={share}: validation nDCG@5 {trials[-1]['ndcg@5']:.4f}")
-        best = max(trials, key=lambda trial: trial["ndcg@5"])
-        self.settings = replace(self.settings, scale=best["scale"], first=best["first"])
+        with progress.task("Choosing settings on validation", len(choices)) as advance:
+            for choice in choices:
+                session = AdaptiveSession(index, replace(self.settings, **choice))
+                scores = replay(window, times[trained], session.score, session.observe)
+                trials.append(choice | {"ndcg@5": metrics.mean(labels, scores, "ndcg@5")})
+                advance(1)
         return trials
 
     def session(self, news: pl.DataFrame, replay: bool = False) -> Session:

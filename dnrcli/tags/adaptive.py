@@ -1,5 +1,6 @@
 """The adaptive tag algorithm (equations 1-5), over numbered tags and articles."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,7 @@ from dnrcli.tags.reader import Reader, Rules
 class AdaptiveSettings(Rules):
     scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")
     first: Literal["high", "low"] | None = setting(None, "which share of the tag puts an article first")
+    crowd: int | None = setting(None, "the latest readers that the hot term sums over; 0 is all, as printed", 0)
     graph_term: Literal["always", "after-miss"] = setting("always", "after-miss is the paper's faster variant")
     top: int = setting(5, "K: a click among this many is a hit", 1)
     neighbours: int = setting(5, "graph neighbours that follow each tag", 0)
@@ -77,6 +79,7 @@ class AdaptiveTags:
     def __init__(self, index: TagIndex, settings: AdaptiveSettings) -> None:
         self.index, self.settings = index, settings
         self.readers: dict[str, Reader[int]] = {}
+        self.crowd: OrderedDict[str, Reader[int]] = OrderedDict()  # those in `hot`, the latest last
         self.hot = np.zeros(len(index.correlation))
 
     def pool(self, articles: np.ndarray) -> Pool:
@@ -93,7 +96,7 @@ class AdaptiveTags:
     def offer(self, user: str, history: np.ndarray, pool: Pool, most: int | None = None) -> Offer:
         """Articles by their best tag, then by its share. With `most`, that many unread ones, the best first."""
         reader = self.reader(user, history)
-        tags, sources, scores = self._score_tags(reader, user in self.readers, pool)
+        tags, sources, scores = self._score_tags(user, reader, pool)
         order = (-scores.round(9)).argsort(kind="stable")
         tags = np.concatenate([tags[order], self.index.neighbours.take(tags[order]).values])
         start, count = pool.find(tags)
@@ -110,19 +113,20 @@ class AdaptiveTags:
         best = (int(tags[reached[0]]), int(sources[order[reached[0]]])) if len(reached) else (None, None)
         return Offer(pool.place[entries], len(tags) - rank - pool.lateness[entries], tags[rank], *best)
 
-    def _score_tags(self, reader: Reader[int], known: bool, pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _score_tags(self, user: str, reader: Reader[int], pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A's tags, their sources and equation 5. The newest comes first, and so wins a tie."""
         rules = self.settings
         tags = np.fromiter(reader.interests, np.int64, len(reader.interests))
         sources, _, future_age = np.array(list(reader.interests.values()), np.int64).reshape(-1, 3).T
-        history, own = np.array(reader.log_shares(rules.alpha1)), np.zeros(len(tags))
-        if not known:  # without feedback, the reader is not in the total yet, and neighbours fill A's free places
+        history = np.array(reader.log_shares(rules.alpha1))
+        own = np.zeros(len(tags)) if user in self.crowd else np.array(reader.log_shares(rules.alpha2))
+        if user not in self.readers:  # without feedback, neighbours fill A's free places
             around = dict.fromkeys(self.index.neighbours.take(tags[::-1]).values.tolist())
             near = [tag for tag in around if tag not in reader.interests]
             extra = np.array(near[: rules.size - len(tags)][::-1], np.int64)
             none = np.zeros(len(extra), np.int64)
             tags, sources = np.concatenate([extra, tags]), np.concatenate([none, sources])
-            history, own = np.concatenate([none, history]), np.concatenate([none, reader.log_shares(rules.alpha2)])
+            history, own = np.concatenate([none, history]), np.concatenate([none, own])
             future_age = np.concatenate([none + rules.size, future_age])
         start, count = pool.find(tags)
         shares = pool.totals[start + count] - pool.totals[start] + count * np.log(reader.betas)[sources]
@@ -136,12 +140,18 @@ class AdaptiveTags:
     def feedback(self, user: str, history: np.ndarray, clicked: np.ndarray, offer: Offer | None, hit: bool) -> None:
         """Apply the rules for a hit or a miss on `offer`. Every click adds its tags, also one without an offer."""
         reader, rules = self.reader(user, history), self.settings
-        if user in self.readers:
-            self.hot[list(reader.interests)] -= reader.log_shares(rules.alpha2)
+        if user in self.crowd:
+            self._leave_crowd(user)
         if offer is not None and not hit:
             reader.miss(offer.best, offer.source, rules.delta)
         reader.add(self.index.listed(clicked), rules.size)
         if offer is not None and hit:
             reader.hit(offer.best, offer.source, rules.delta)
-        self.readers[user] = reader
+        self.readers[user] = self.crowd[user] = reader
         self.hot[list(reader.interests)] += reader.log_shares(rules.alpha2)
+        if rules.crowd and len(self.crowd) > rules.crowd:
+            self._leave_crowd(next(iter(self.crowd)))
+
+    def _leave_crowd(self, user: str) -> None:
+        reader = self.crowd.pop(user)
+        self.hot[list(reader.interests)] -= reader.log_shares(self.settings.alpha2)

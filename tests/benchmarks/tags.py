@@ -18,7 +18,7 @@ ARTICLES, USERS, TAGS = 100_000, 7425, 100_000
 
 def adaptive():
     """Ten tags an article by Zipf's law, 20 clicks a user, and every article a candidate for a top five."""
-    rng, settings = np.random.default_rng(0), AdaptiveSettings(scale="balanced", first="high")
+    rng, settings = np.random.default_rng(0), AdaptiveSettings(scale="balanced", first="high", crowd=0)
     chance = 1 / np.arange(10, TAGS + 10)
     tags = Ragged.from_lists([np.unique(row) for row in rng.choice(TAGS, (ARTICLES, 10), p=chance / chance.sum())])
     sources, counts = rng.integers(3, size=len(tags.values)), tags.like(rng.integers(1, 4, len(tags.values)))

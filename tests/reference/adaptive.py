@@ -42,9 +42,9 @@ class LiteralTags:
 
     def ranked_tags(self, user, history, candidates):
         state = self.state(user, history)
-        entries, everyone = state["A"][::-1], list(self.users.values())
+        crowd = list(self.users)[-(self.s.crowd or 0) :]
+        entries, everyone = state["A"][::-1], [state, *(self.users[other] for other in crowd if other != user)]
         if user not in self.users:
-            everyone.append(state)
             for entry in state["A"][::-1]:
                 for tag in self.near(entry["tag"]):
                     if len(entries) < self.s.size and all(tag != other["tag"] for other in entries):
@@ -86,7 +86,9 @@ class LiteralTags:
         return keys, best
 
     def feedback(self, user, history, clicked, best, hit):
-        state = self.users[user] = self.state(user, history)
+        state = self.state(user, history)
+        self.users.pop(user, None)
+        self.users[user] = state
         if not hit:
             state["A"] = [entry for entry in state["A"] if not best or entry["tag"] != best["tag"]]
             for entry in state["A"]:
