@@ -42,6 +42,7 @@ SETTINGS = st.builds(
     first=st.sampled_from(["high", "low"]),
     graph_term=st.sampled_from(["always", "after-miss"]),
     crowd=st.integers(0, 3),
+    future=st.booleans(),
     neighbours=st.integers(0, 3),
     delta=st.sampled_from([0.035, 0.3]),
 )

@@ -1,7 +1,6 @@
 """The adaptive tag algorithm as a recommender."""
 
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,12 @@ from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, Offer, Pool, Ta
 from dnrcli.tags.tagger import Tagger
 
 _TUNING_IMPRESSIONS = 2000  # of the validation split, after as many to warm up
-_OPEN: dict[str, Any] = {"scale": ("balanced", "literal"), "first": ("high", "low"), "crowd": (100, 10, 1000)}
+_OPEN: dict[str, Any] = {  # what validation chooses among, in this order
+    "scale": ("literal", "balanced"),
+    "future": (True, False),
+    "crowd": (100, 10, 1000),
+    "first": ("high", "low"),
+}
 _NOTHING = np.zeros(0, np.int64)
 
 
@@ -93,29 +97,31 @@ class AdaptiveTagsModel(Recommender):
         trained = dataset.size("train")
         times = events.impressions.requests.time
         unset = {key: options for key, options in _OPEN.items() if getattr(self.settings, key) is None}
+        self.settings = replace(self.settings, **{key: options[0] for key, options in unset.items()})
         measurable = metrics.usable(events.impressions.labels)[trained : trained + _TUNING_IMPRESSIONS].any()
-        trials = self._try(unset, index, events, trained) if measurable else []
-        best = max(trials, key=lambda trial: trial["ndcg@5"], default={})
-        self.settings = replace(self.settings, **{key: best.get(key, options[0]) for key, options in unset.items()})
+        trials = self._choose(unset, index, events, trained) if unset and measurable else []
         session = AdaptiveSession(index, self.settings)
         first = max(0, trained - 10 * max(self.settings.crowd, _TUNING_IMPRESSIONS)) if self.settings.crowd else 0
         session.observe(events.between(times[first] if first else -np.inf, times[trained - 1] + 1))
         self.nodes = self.nodes.with_columns(hot=session.state.hot[: self.nodes.height])
         return {"trials": trials}
 
-    def _try(self, unset: dict[str, Any], index: TagIndex, events: Events, trained: int) -> list[dict[str, Any]]:
-        """Replay the start of the validation split under each choice of the settings that are left open."""
+    def _choose(self, unset: dict[str, Any], index: TagIndex, events: Events, trained: int) -> list[dict[str, Any]]:
+        """Change one open setting at a time, and keep what replays the start of the validation split better."""
         times = events.impressions.requests.time
         first, last = max(0, trained - _TUNING_IMPRESSIONS), min(len(times), trained + _TUNING_IMPRESSIONS) - 1
         window = events.between(times[first], times[last] + 1)
         labels = window.between(times[trained], np.inf).impressions.labels
-        choices = [dict(zip(unset, values, strict=True)) for values in product(*unset.values())] if unset else []
-        trials = []
-        with progress.task("Choosing settings on validation", len(choices)) as advance:
-            for choice in choices:
-                session = AdaptiveSession(index, replace(self.settings, **choice))
-                scores = replay(window, times[trained], session.score, session.observe)
-                trials.append(choice | {"ndcg@5": metrics.mean(labels, scores, "ndcg@5")})
+        changes = [{}, *({key: option} for key, options in unset.items() for option in options[1:])]
+        trials, best = [], -1.0
+        with progress.task("Choosing settings on validation", len(changes)) as advance:
+            for change in changes:
+                settings = replace(self.settings, **change)
+                session = AdaptiveSession(index, settings)
+                ndcg = metrics.mean(labels, replay(window, times[trained], session.score, session.observe), "ndcg@5")
+                trials.append({key: getattr(settings, key) for key in _OPEN} | {"ndcg@5": ndcg})
+                if ndcg > best:
+                    self.settings, best = settings, ndcg
                 advance(1)
         return trials
 

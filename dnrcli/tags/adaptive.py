@@ -17,6 +17,7 @@ class AdaptiveSettings(Rules):
     scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")
     first: Literal["high", "low"] | None = setting(None, "which share of the tag puts an article first")
     crowd: int | None = setting(None, "the latest readers that the hot term sums over; 0 is all, as printed", 0)
+    future: bool | None = setting(None, "whether the future term counts, as printed")
     graph_term: Literal["always", "after-miss"] = setting("always", "after-miss is the paper's faster variant")
     top: int = setting(5, "K: a click among this many is a hit", 1)
     neighbours: int = setting(5, "graph neighbours that follow each tag", 0)
@@ -131,7 +132,8 @@ class AdaptiveTags:
         start, count = pool.find(tags)
         shares = pool.totals[start + count] - pool.totals[start] + count * np.log(reader.betas)[sources]
         graph = self.index.correlation[tags] * (rules.graph_term == "always" or reader.missed)
-        terms = np.array([history, self.hot[tags] + own, rules.alpha3**future_age * shares, graph])
+        future = rules.alpha3**future_age * shares * (rules.future is not False)
+        terms = np.array([history, self.hot[tags] + own, future, graph])
         if rules.scale == "balanced":
             terms /= np.maximum(np.abs(terms).max(axis=1, keepdims=True, initial=0), 1e-3)
         scores = (1 - reader.weight) * terms[3] - reader.weight * terms[:3].sum(axis=0)

@@ -61,6 +61,7 @@ class LiteralTags:
                         shares = self.log_shares(tag, other["read"], other["beta"][theirs["j"]])
                         hot += self.s.alpha2 ** theirs["r"] * shares
             future = self.s.alpha3 ** entry["r~"] * self.log_shares(tag, candidates, beta)  # (3)
+            future = 0.0 if self.s.future is False else future
             used = self.s.graph_term == "always" or state["missed"]
             terms.append([past, hot, future, sum(cosine for _, cosine in self.edges[tag]) if used else 0.0])  # (4)
         if self.s.scale == "balanced":
