@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from dnrcli import limits, progress
 from dnrcli.data.files import MIND_HOME, InputFile, decode, is_web_page
 from dnrcli.data.logs import Catalogue, Logs
-from dnrcli.data.schema import as_news, to_ragged
+from dnrcli.data.schema import as_news
 from dnrcli.data.times import parse_times
 from dnrcli.errors import InputError, at_line
 from dnrcli.ragged import Ragged
@@ -81,74 +82,49 @@ def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
 
 
 def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
-    known = catalogue.ids
-    plain = pl.Enum(known)
-    # One lookup reads both the article and its label: N7-1 has N7's number plus the number of articles.
-    marked = pl.Enum(pl.concat([known + "-0", known + "-1"]))
     with progress.task(f"Reading {source}", file.size) as advance:
         for first_line, block in file.blocks():
             rows = _rows(file, first_line, block, BEHAVIOR_FIELDS)
             if first_line == 1 and rows.height and not any(map(str.isdigit, "".join(rows.row(0)[1:4]))):
                 rows = rows[1:]
             if rows.height:
-                yield _logs(file, source, rows, catalogue, plain, marked)
+                yield _logs(file, source, rows, catalogue)
             advance(len(block))
 
 
-def _logs(
-    file: InputFile, source: str, rows: pl.DataFrame, catalogue: Catalogue, plain: pl.Enum, marked: pl.Enum
-) -> Logs:
+def _logs(file: InputFile, source: str, rows: pl.DataFrame, catalogue: Catalogue) -> Logs:
     complain = partial(_complain, file, rows["line"])
     rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
     for name in ("source_id", "user_id", "time", "candidates"):
         for row in (rows[name] == "").arg_true().head(1):
             raise complain(row, f"the field {name.replace('source', 'impression')} is empty.")
-    history, candidates = (_ids(rows[name]) for name in ("history", "candidates"))
-    for row in (candidates.list.len() > limits.CANDIDATES).arg_true().head(1):
+    (history, read), (candidates, marked) = _split(rows["history"]), _split(rows["candidates"])
+    for row in np.flatnonzero(candidates.lengths > limits.CANDIDATES)[:1]:
         raise complain(row, f"it has more candidates than the limit of {limits.CANDIDATES:,}.")
-
-    read, strangers = _look_up(history, plain)
-    if strangers.len():
-        read.values[read.values < 0] = catalogue.numbers(strangers)
-    shown, strangers = _look_up(candidates, marked)
-    size = len(plain.categories)
-    odd, labels = shown.values < 0, shown.values >= size
-    np.subtract(shown.values, size, out=shown.values, where=labels)
-    labelled = np.ones(rows.height, bool)
-    if strangers.len():
-        has_label = ~odd
-        has_label[odd] = strangers.str.contains(r".-[01]$").to_numpy()
-        labels[odd] = strangers.str.ends_with("-1").to_numpy()
-        counts = shown.like(has_label).sums()
-        for row in np.flatnonzero((counts > 0) & (counts < shown.lengths))[:1]:
-            raise complain(row, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
-        labelled = counts > 0
-        shown.values[odd] = catalogue.numbers(strangers.str.replace(r"(.)-[01]$", "$1"))
-
+    has_label, clicked = (marked.str.contains(ending).to_numpy() for ending in (".-[01]$", ".-1$"))
+    counts = candidates.lengths if has_label.all() else candidates.like(has_label[candidates.values]).sums()
+    for row in np.flatnonzero((counts > 0) & (counts < candidates.lengths))[:1]:
+        raise complain(row, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
+    shown = marked.str.head(-2).zip_with(pl.Series(has_label), marked)
+    read_numbers, shown_numbers = np.split(catalogue.numbers(pl.concat([read, shown])), [len(read)])
     time = parse_times(rows["time"], complain, month_first=True)
-    heads = rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=labelled)
-    return Logs(heads, read, shown, labels)
+    return Logs(
+        rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=counts > 0),
+        history.like(read_numbers.take(history.values)),
+        candidates.like(shown_numbers.take(candidates.values)),
+        clicked.take(candidates.values),
+    )
 
 
 def _complain(file: InputFile, lines: pl.Series, row: int, cause: str) -> InputError:
     return at_line(file, lines[int(row)], cause)
 
 
-def _ids(text: pl.Series) -> pl.Series:
-    if text.str.contains("  ", literal=True).any():
-        text = text.str.replace_all(" +", " ")
-    return text.replace("", None).str.split(" ").fill_null([])
-
-
-def _look_up(lists: pl.Series, known: pl.Enum) -> tuple[Ragged, pl.Series]:
-    """The number of each id, or -1; and the ids that have none."""
-    codes = lists.cast(pl.List(known), strict=False).to_physical().cast(pl.List(pl.Int32))
-    numbers = to_ragged(codes.list.eval(pl.element().fill_null(-1)))
-    numbers = numbers.like(numbers.values.copy())
-    odd = numbers.values < 0
-    if not odd.any():
-        return numbers, pl.Series(dtype=pl.String)
-    return numbers, pl.Series(lists.to_arrow().flatten()).filter(odd)
+def _split(text: pl.Series) -> tuple[Ragged, pl.Series]:
+    """Each row's words as places among the distinct words, and those. All further work is once a distinct word."""
+    lists = pc.ascii_split_whitespace(text.replace("", None).to_arrow())
+    words = lists.flatten().dictionary_encode()
+    return Ragged.from_lengths(words.indices.to_numpy(), np.diff(lists.offsets)), pl.Series(words.dictionary)
 
 
 def read_entity_vectors(file: InputFile) -> pl.DataFrame:
