@@ -143,6 +143,7 @@ def test_a_false_zip(dnr, content, cause):
         (NEWS.encode().replace(b"Jury", b"J\xfcry"), LOGS, "line 2: .*not UTF-8"),
         (NEWS.replace("one\t\t\t[]", "one\t\t\t[{"), LOGS, "line 3: the entities"),
         (NEWS, "", "no impressions"),
+        (NEWS, "id\tuser\ttime\thistory\timpressions\n\n", "no impressions"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, news, logs, message):

@@ -1,6 +1,7 @@
 """MIND's `news.tsv` and `behaviors.tsv`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from dnrcli import limits, progress
 from dnrcli.data.files import MIND_HOME, InputFile, decode, is_web_page
 from dnrcli.data.logs import Catalogue, Logs
 from dnrcli.data.schema import as_news
+from dnrcli.data.threads import in_threads
 from dnrcli.data.times import parse_times
 from dnrcli.errors import InputError, at_line
 from dnrcli.ragged import Ragged
@@ -82,17 +84,23 @@ def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
 
 
 def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
+    def parse(first_line: int, block: bytes) -> tuple[int, Logs, pl.Series]:
+        rows = _rows(file, first_line, block, BEHAVIOR_FIELDS)
+        if first_line == 1 and rows.height and not any(map(str.isdigit, "".join(rows.row(0)[1:4]))):
+            rows = rows[1:]
+        return len(block), *_logs(file, source, rows)
+
     with progress.task(f"Reading {source}", file.size) as advance:
-        for first_line, block in file.blocks():
-            rows = _rows(file, first_line, block, BEHAVIOR_FIELDS)
-            if first_line == 1 and rows.height and not any(map(str.isdigit, "".join(rows.row(0)[1:4]))):
-                rows = rows[1:]
-            if rows.height:
-                yield _logs(file, source, rows, catalogue)
-            advance(len(block))
+        for size, logs, ids in in_threads(parse, file.blocks(), workers=2):
+            if logs.heads.height:
+                numbers = catalogue.numbers(ids)
+                history, candidates = (rows.like(numbers.take(rows.values)) for rows in (logs.history, logs.candidates))
+                yield replace(logs, history=history, candidates=candidates)
+            advance(size)
 
 
-def _logs(file: InputFile, source: str, rows: pl.DataFrame, catalogue: Catalogue) -> Logs:
+def _logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl.Series]:
+    """Logs whose articles are places in a list of ids, and that list."""
     complain = partial(_complain, file, rows["line"])
     rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
     for name in ("source_id", "user_id", "time", "candidates"):
@@ -106,14 +114,10 @@ def _logs(file: InputFile, source: str, rows: pl.DataFrame, catalogue: Catalogue
     for row in np.flatnonzero((counts > 0) & (counts < candidates.lengths))[:1]:
         raise complain(row, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
     shown = marked.str.head(-2).zip_with(pl.Series(has_label), marked)
-    read_numbers, shown_numbers = np.split(catalogue.numbers(pl.concat([read, shown])), [len(read)])
     time = parse_times(rows["time"], complain, month_first=True)
-    return Logs(
-        rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=counts > 0),
-        history.like(read_numbers.take(history.values)),
-        candidates.like(shown_numbers.take(candidates.values)),
-        clicked.take(candidates.values),
-    )
+    heads = rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=counts > 0)
+    logs = Logs(heads, history, candidates.like(candidates.values + len(read)), clicked.take(candidates.values))
+    return logs, pl.concat([read, shown])
 
 
 def _complain(file: InputFile, lines: pl.Series, row: int, cause: str) -> InputError:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 from dnrcli.data.domains import Domain
 from dnrcli.data.logs import Catalogue, Logs
 from dnrcli.data.splits import DAY
+from dnrcli.data.threads import in_threads
 from dnrcli.ragged import Ragged
 
 _IDS = pa.large_list(pa.dictionary(pa.int32(), pa.string()))
@@ -50,14 +50,8 @@ class ListWriter:
 
     def write(self, path: Path, runs: Iterable[Logs]) -> None:
         options = {"compression": "lz4", "write_statistics": False, "dictionary_pagesize_limit": 2**30}
-        with pq.ParquetWriter(path, LISTS, **options) as file, ThreadPoolExecutor(1) as worker:
-            pending: Future[None] | None = None
-            for logs in runs:  # the next run is parsed while this one is written
-                if pending:
-                    pending.result()
-                pending = worker.submit(self._add, file, logs, self.catalogue.ids)
-            if pending:
-                pending.result()
+        with pq.ParquetWriter(path, LISTS, **options) as file:
+            list(in_threads(self._add, ((file, logs, self.catalogue.ids) for logs in runs), workers=1))
 
     def _add(self, file: pq.ParquetWriter, logs: Logs, ids: pl.Series) -> None:
         self.days.update(logs.heads.filter("labelled").select(DAY.unique()).to_series())
