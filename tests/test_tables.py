@@ -103,6 +103,11 @@ def test_variants_give_the_same_dataset(tmp_path, variant):
     assert build(tmp_path / "a", files).artifact.fingerprint == build(tmp_path / "b").artifact.fingerprint
 
 
+def test_a_category_is_one_in_any_case_or_width(tmp_path):
+    news = "news_id,title,category\n1,a,Sport\n2,b, SPORT\n3,c,ｓｐｏｒｔ\n"
+    assert build(tmp_path, {"news.csv": news}).news["category"].to_list() == ["sport"] * 3
+
+
 def test_parquet_files_by_any_name(tmp_path):
     news, clicks = frames()
     news.write_parquet(tmp_path / "x.parquet")

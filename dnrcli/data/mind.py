@@ -1,5 +1,6 @@
 """MIND's `news.tsv` and `behaviors.tsv`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -34,6 +35,10 @@ def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) 
     """The fields of each line that is not blank, with its number in `line`. Quotes are ordinary text."""
     if first_line == 1 and is_web_page(block[:512]):
         raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
+    if b"\n" not in block:
+        block = block.replace(b"\r", b"\n")
+    if names == BEHAVIOR_FIELDS and b"\t" not in block:  # saved as CSV; no field of this file holds a comma
+        block = block.replace(b";" if b";" in block else b",", b"\t")
     try:
         lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
         fields = pl.col("text").str.strip_chars_end("\r").str.split("\t")
@@ -41,6 +46,7 @@ def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) 
     except pl.exceptions.ComputeError:
         decode(file, block, first_line)
         raise
+    rows = rows[_heading(rows["fields"]) if first_line == 1 else 0 :]
     odd = rows.filter(pl.col("fields").list.len() != len(names))
     spare = pl.col("fields").list.slice(len(names)).list.join("").str.strip_chars()
     for line, found in odd.filter((pl.col("fields").list.len() < len(names)) | (spare != "")).head(1).iter_rows():
@@ -51,13 +57,20 @@ def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) 
     return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)))
 
 
+def _heading(rows: pl.Series) -> int:
+    """How many rows a spreadsheet put above the data: a header, and any titles above that."""
+    for count, fields in enumerate(rows.head(30).to_list(), 1):
+        if sum(bool(field.strip()) for field in fields) > 2:
+            named = re.search("(?i)time|date", fields[2]) or re.search("(?i)title", "".join(fields[3:4]))
+            return count if named and not re.search(r"\d", fields[0]) else 0
+    return 0
+
+
 def read_news(file: InputFile) -> pl.DataFrame:
     parts = [_rows(file, line, block, NEWS_FIELDS) for line, block in file.blocks()]
     if not sum(map(len, parts)):
         raise InputError(f"{file} is empty.")
     rows = pl.concat(parts)
-    if "title" in rows["title"][0].lower() and not any(map(str.isdigit, rows["news_id"][0])):
-        rows = rows[1:]
     if rows["in_title"].str.starts_with('"[').any() or rows["in_abstract"].str.starts_with('"[').any():
         # Only a spreadsheet quotes the JSON columns, and then it has quoted the others in the same way.
         inner = pl.col(NEWS_FIELDS).str.replace(r'^"(.*)"$', "$1")
@@ -85,10 +98,7 @@ def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
 
 def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
     def parse(first_line: int, block: bytes) -> tuple[int, Logs, pl.Series]:
-        rows = _rows(file, first_line, block, BEHAVIOR_FIELDS)
-        if first_line == 1 and rows.height and not any(map(str.isdigit, "".join(rows.row(0)[1:4]))):
-            rows = rows[1:]
-        return len(block), *_logs(file, source, rows)
+        return len(block), *_logs(file, source, _rows(file, first_line, block, BEHAVIOR_FIELDS))
 
     with progress.task(f"Reading {source}", file.size) as advance:
         for size, logs, ids in in_threads(parse, file.blocks(), workers=2):

@@ -58,7 +58,7 @@ def gather(paths: Sequence[Path], target: Path) -> Sources:
 
 
 def _is_behaviors(file: InputFile) -> bool:
-    return bool(re.search(r"behaviou?rs.*\.(tsv|txt)$", file.name))
+    return bool(re.search(r"behaviou?rs.*\.(tsv|csv|txt)$", file.name))
 
 
 def _wanted_files(path: Path) -> list[InputFile]:

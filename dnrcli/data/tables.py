@@ -195,7 +195,8 @@ def as_articles(table: UserTable, need_ids: bool = True) -> pl.DataFrame:
             columns[name] = parse_times(table.rows[name], table.complain)
         else:
             columns[name] = table.lists(name) if name in ("tags", "images") else table.text(name)
-    return as_news(pl.DataFrame(columns)).with_columns(pl.col("category", "subcategory").str.to_lowercase())
+    categories = pl.col("category", "subcategory").str.normalize("NFKC").str.to_lowercase()
+    return as_news(pl.DataFrame(columns)).with_columns(categories)
 
 
 def as_clicks(table: UserTable) -> pl.DataFrame:
