@@ -43,6 +43,7 @@ SETTINGS = st.builds(
     graph_term=st.sampled_from(["always", "after-miss"]),
     crowd=st.integers(0, 3),
     future=st.booleans(),
+    hottest=st.sampled_from([0, 3]),
     neighbours=st.integers(0, 3),
     delta=st.sampled_from([0.035, 0.3]),
 )

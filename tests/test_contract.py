@@ -53,7 +53,13 @@ def test_learns_the_planted_signal(name, fitted, dataset):
 def test_the_seed_decides_the_scores(name, dataset, requests):
     def scores(seed):
         model = create(
-            name, max_steps=2, scale="balanced" if name == "adaptive-tags" else 10, first="high", crowd=10, future=True
+            name,
+            max_steps=2,
+            scale="balanced" if name == "adaptive-tags" else 10,
+            first="high",
+            crowd=10,
+            future=True,
+            hottest=5,
         )
         training = Training(dataset, seed)
         training.validation = lambda: None

@@ -15,9 +15,10 @@ from dnrcli.ragged import Ragged
 from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, Offer, Pool, TagIndex
 from dnrcli.tags.tagger import Tagger
 
-_TUNING_IMPRESSIONS = 2000  # of the validation split, after as many to warm up
+_MEASURED, _WARM_UP = 6000, 1000  # impressions on which settings are chosen, and those replayed before them
 _OPEN: dict[str, Any] = {  # what validation chooses among, in this order
     "scale": ("literal", "balanced"),
+    "hottest": (0, 5),
     "future": (True, False),
     "crowd": (100, 10, 1000),
     "first": ("high", "low"),
@@ -98,27 +99,32 @@ class AdaptiveTagsModel(Recommender):
         times = events.impressions.requests.time
         unset = {key: options for key, options in _OPEN.items() if getattr(self.settings, key) is None}
         self.settings = replace(self.settings, **{key: options[0] for key, options in unset.items()})
-        measurable = metrics.usable(events.impressions.labels)[trained : trained + _TUNING_IMPRESSIONS].any()
-        trials = self._choose(unset, index, events, trained) if unset and measurable else []
+        trials = self._choose(unset, index, events, trained) if unset else []
         session = AdaptiveSession(index, self.settings)
-        first = max(0, trained - 10 * max(self.settings.crowd, _TUNING_IMPRESSIONS)) if self.settings.crowd else 0
+        first = max(0, trained - 20 * max(self.settings.crowd, _WARM_UP)) if self.settings.crowd else 0
         session.observe(events.between(times[first] if first else -np.inf, times[trained - 1] + 1))
         self.nodes = self.nodes.with_columns(hot=session.state.hot[: self.nodes.height])
         return {"trials": trials}
 
     def _choose(self, unset: dict[str, Any], index: TagIndex, events: Events, trained: int) -> list[dict[str, Any]]:
-        """Change one open setting at a time, and keep what replays the start of the validation split better."""
+        """Change one open setting at a time, and keep what replays the start of the validation split better.
+
+        Replay scores before it learns, so the end of the training split can fill up a small validation split.
+        """
         times = events.impressions.requests.time
-        first, last = max(0, trained - _TUNING_IMPRESSIONS), min(len(times), trained + _TUNING_IMPRESSIONS) - 1
-        window = events.between(times[first], times[last] + 1)
-        labels = window.between(times[trained], np.inf).impressions.labels
+        stop = min(len(times), trained + _MEASURED)
+        start = max(stop - _MEASURED, min(trained, _WARM_UP, stop // 2))
+        window = events.between(times[max(0, start - _WARM_UP)], times[stop - 1] + 1)
+        labels = window.between(times[start], np.inf).impressions.labels
+        if not metrics.usable(labels).any():
+            return []
         changes = [{}, *({key: option} for key, options in unset.items() for option in options[1:])]
         trials, best = [], -1.0
         with progress.task("Choosing settings on validation", len(changes)) as advance:
             for change in changes:
                 settings = replace(self.settings, **change)
                 session = AdaptiveSession(index, settings)
-                ndcg = metrics.mean(labels, replay(window, times[trained], session.score, session.observe), "ndcg@5")
+                ndcg = metrics.mean(labels, replay(window, times[start], session.score, session.observe), "ndcg@5")
                 trials.append({key: getattr(settings, key) for key in _OPEN} | {"ndcg@5": ndcg})
                 if ndcg > best:
                     self.settings, best = settings, ndcg

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ class AdaptiveSettings(Rules):
     scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")
     first: Literal["high", "low"] | None = setting(None, "which share of the tag puts an article first")
     crowd: int | None = setting(None, "the latest readers that the hot term sums over; 0 is all, as printed", 0)
+    hottest: int | None = setting(None, "the candidates' hottest tags that are scored too; 0 is as printed", 0)
     future: bool | None = setting(None, "whether the future term counts, as printed")
     graph_term: Literal["always", "after-miss"] = setting("always", "after-miss is the paper's faster variant")
     top: int = setting(5, "K: a click among this many is a hit", 1)
@@ -51,6 +53,10 @@ class Pool:
         self.articles, self.tags = articles, tags[order]
         self.place = np.arange(len(articles)).repeat(index.tags.lengths[articles])[order]
         self.lateness, self.totals = lateness[order], np.concatenate([[0], log_weight[order].cumsum()])
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        return self.tags[np.diff(self.tags, prepend=-1) > 0]
 
     def find(self, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tags = tags.astype(self.tags.dtype)
@@ -121,12 +127,9 @@ class AdaptiveTags:
         sources, _, future_age = np.array(list(reader.interests.values()), np.int64).reshape(-1, 3).T
         history = np.array(reader.log_shares(rules.alpha1))
         own = np.zeros(len(tags)) if user in self.crowd else np.array(reader.log_shares(rules.alpha2))
-        if user not in self.readers:  # without feedback, neighbours fill A's free places
-            around = dict.fromkeys(self.index.neighbours.take(tags[::-1]).values.tolist())
-            near = [tag for tag in around if tag not in reader.interests]
-            extra = np.array(near[: rules.size - len(tags)][::-1], np.int64)
-            none = np.zeros(len(extra), np.int64)
-            tags, sources = np.concatenate([extra, tags]), np.concatenate([none, sources])
+        if len(lent := self._lent(user, reader, pool)[::-1]):
+            none = np.zeros(len(lent), np.int64)
+            tags, sources = np.concatenate([lent, tags]), np.concatenate([none, sources])
             history, own = np.concatenate([none, history]), np.concatenate([none, own])
             future_age = np.concatenate([none + rules.size, future_age])
         start, count = pool.find(tags)
@@ -138,6 +141,18 @@ class AdaptiveTags:
             terms /= np.maximum(np.abs(terms).max(axis=1, keepdims=True, initial=0), 1e-3)
         scores = (1 - reader.weight) * terms[3] - reader.weight * terms[:3].sum(axis=0)
         return tags[::-1], sources[::-1], scores[::-1]
+
+    def _lent(self, user: str, reader: Reader[int], pool: Pool) -> np.ndarray:
+        """Tags that are scored beside A: neighbours in its free places until feedback comes, then the hottest."""
+        rules, lent = self.settings, []
+        if user not in self.readers:
+            around = dict.fromkeys(self.index.neighbours.take(np.array([*reader.interests][::-1], int)).values.tolist())
+            lent = [tag for tag in around if tag not in reader.interests][: rules.size - len(reader.interests)]
+        if rules.hottest:
+            heat = self.hot[pool.distinct].round(9)
+            hottest = pool.distinct[heat < 0][heat[heat < 0].argsort(kind="stable")[: rules.hottest]]
+            lent += [tag for tag in hottest.tolist() if tag not in reader.interests and tag not in lent]
+        return np.array(lent, np.int64)
 
     def feedback(self, user: str, history: np.ndarray, clicked: np.ndarray, offer: Offer | None, hit: bool) -> None:
         """Apply the rules for a hit or a miss on `offer`. Every click adds its tags, also one without an offer."""

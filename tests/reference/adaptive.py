@@ -40,6 +40,16 @@ class LiteralTags:
     def near(self, tag):
         return [other for other, _ in self.edges[tag][: self.s.neighbours]]
 
+    def hot(self, tag, states):
+        total = 0.0
+        for state in states:
+            for entry in state["A"]:
+                if entry["tag"] == tag:
+                    total += self.s.alpha2 ** entry["r"] * self.log_shares(
+                        tag, state["read"], state["beta"][entry["j"]]
+                    )
+        return total
+
     def ranked_tags(self, user, history, candidates):
         state = self.state(user, history)
         crowd = list(self.users)[-(self.s.crowd or 0) :]
@@ -49,17 +59,19 @@ class LiteralTags:
                 for tag in self.near(entry["tag"]):
                     if len(entries) < self.s.size and all(tag != other["tag"] for other in entries):
                         entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.s.size, "lent": True})
+        offered = (
+            sorted({tag for article in candidates for tag, _, _ in self.articles[article]}) if self.s.hottest else []
+        )
+        heat = {tag: round(self.hot(tag, [self.users[other] for other in crowd]), 9) for tag in offered}
+        for tag in sorted((tag for tag in offered if heat[tag] < 0), key=heat.get)[: self.s.hottest]:
+            if all(tag != entry["tag"] for entry in entries):
+                entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.s.size, "lent": True})
         terms = []
         for entry in entries:
             tag, beta = entry["tag"], state["beta"][entry["j"]]
             read = [] if "lent" in entry else state["read"]
             past = self.s.alpha1 ** entry["r"] * self.log_shares(tag, read, beta)  # (1)
-            hot = 0.0
-            for other in everyone:  # (2)
-                for theirs in other["A"]:
-                    if theirs["tag"] == tag:
-                        shares = self.log_shares(tag, other["read"], other["beta"][theirs["j"]])
-                        hot += self.s.alpha2 ** theirs["r"] * shares
+            hot = self.hot(tag, everyone)  # (2)
             future = self.s.alpha3 ** entry["r~"] * self.log_shares(tag, candidates, beta)  # (3)
             future = 0.0 if self.s.future is False else future
             used = self.s.graph_term == "always" or state["missed"]
