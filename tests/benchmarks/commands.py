@@ -30,6 +30,8 @@ COMMANDS = {
     "compare": "compare data -o comparison --models tfidf,random --seeds 1",
     "adaptive": "train graph --model adaptive-tags -o adaptive",
     "replay-adaptive": "evaluate adaptive --protocol replay",
+    "plus": "train data --model dnr-plus -o plus",
+    "evaluate-plus": "evaluate plus",
 }
 
 

@@ -39,7 +39,7 @@ def textbook_step(model, name, trainer):
 
 
 def speed(dataset, name, kind):
-    model = registry.create(name, {"dropout": 0})
+    model = registry.create(name, {"dropout": 0} | ({"precision": kind} if kind == "float32" else {}))
     with mock.patch("dnrcli.models.neural.trainer.reuse_memory") if kind == "textbook" else mock.MagicMock():
         trainer = model.trainer(Training(dataset))
     step = textbook_step(model, name, trainer)[1] if kind == "textbook" else trainer.step
@@ -73,13 +73,14 @@ def main(path, *names):
     else:
         for name in names or TEXTBOOKS:
             command = [sys.executable, "-m", __spec__.name, path, "--one", name]
-            product, tuned, plain = (
+            product, exact, tuned, plain = (
                 float(subprocess.check_output([*command, kind], env=os.environ | extra))
-                for kind, extra in (("product", {}), ("textbook", RAISED), ("textbook", {}))
+                for kind, extra in (("product", {}), ("float32", {}), ("textbook", RAISED), ("textbook", {}))
             )
             print(
-                f"{name}: {product:,.0f} samples/s; textbook {tuned:.1f} ({product / tuned:.1f}x) "
-                f"with raised malloc thresholds, {plain:.1f} ({product / plain:.1f}x) without",
+                f"{name}: {product:,.0f} samples/s ({exact:,.0f} in float32);",
+                f"textbook {tuned:.1f} ({product / tuned:.1f}x) with raised malloc thresholds,",
+                f"{plain:.1f} ({product / plain:.1f}x) without",
                 flush=True,
             )
 
