@@ -14,6 +14,7 @@ from dnrcli.data.synthetic import write_sample
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch loads: test workers would fight over the cores
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -249,6 +249,8 @@ def test_a_datasets_user_with_a_model(dnr, model, dataset):
     shown = dataset.split("test").requests
     row = int(shown.history.lengths.argmax())
     read = dataset.news["title"].gather(shown.history[row]).to_list()
+    clicks = dataset.click_table().filter(pl.col("user_id") == shown.user[row])
+    read += clicks.join(dataset.news, "news_id")["title"].to_list()
     items = dnr.json("recommend", model, "--user", shown.user[row])
     assert len(items) == 10
     assert not set(titles(items)) & set(read)

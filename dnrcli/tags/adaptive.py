@@ -86,6 +86,7 @@ class AdaptiveTags:
     def __init__(self, index: TagIndex, settings: AdaptiveSettings) -> None:
         self.index, self.settings = index, settings
         self.readers: dict[str, Reader[int]] = {}
+        self.articles: dict[str, np.ndarray] = {}  # all that each of them has read
         self.crowd: OrderedDict[str, Reader[int]] = OrderedDict()  # those in `hot`, the latest last
         self.hot = np.zeros(len(index.correlation))
 
@@ -161,13 +162,25 @@ class AdaptiveTags:
             self._leave_crowd(user)
         if offer is not None and not hit:
             reader.miss(offer.best, offer.source, rules.delta)
+        if user in self.readers:
+            self._recall(reader, self.articles[user], clicked)
         reader.add(self.index.listed(clicked), rules.size)
+        reader.read = {tag: reader.read[tag] for tag in reader.interests}  # the rest would be most of the memory
+        self.articles[user] = np.concatenate([self.articles.get(user, history), clicked], dtype=np.int32)
         if offer is not None and hit:
             reader.hit(offer.best, offer.source, rules.delta)
         self.readers[user] = self.crowd[user] = reader
         self.hot[list(reader.interests)] += reader.log_shares(rules.alpha2)
         if rules.crowd and len(self.crowd) > rules.crowd:
             self._leave_crowd(next(iter(self.crowd)))
+
+    def _recall(self, reader: Reader[int], read: np.ndarray, clicked: np.ndarray) -> None:
+        """Count again the earlier articles with those of the clicked tags that have left A."""
+        entries = self.index.entries(read)
+        tags, log_weight = self.index.tags.values[entries], self.index.log_weight[entries]
+        for tag in self.index.tags.take(clicked).values.tolist():
+            if tag not in reader.read and len(found := log_weight[tags == tag]):
+                reader.read[tag] = (len(found), float(found.sum()))
 
     def _leave_crowd(self, user: str) -> None:
         reader = self.crowd.pop(user)
