@@ -212,6 +212,21 @@ def test_odd_impressions_are_counted_and_give_no_nan(dnr, tmp_path):
     assert (row["impressions"], row["left_out"], np.isfinite(row["auc"])) == (1, 2, True)
 
 
+@given(st.lists(st.text("ab\t", max_size=8), max_size=30), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(10, 40))
+def test_blocks_hold_whole_numbered_lines_whatever_ends_them(lines, end, size):
+    data = end.join(lines).encode()
+    blocks = list(InputFile.in_memory("x", data).blocks(size))
+    found = [pair for first, block in blocks for pair in enumerate(block.splitlines(), first)]
+    assert found == list(enumerate(data.splitlines(), 1))
+    assert all(block.endswith(b"\n") and len(block) < size + 10 for _, block in blocks[:-1])
+
+
+def test_a_cr_file_may_be_longer_than_a_line_may():
+    count = limits.LINE_BYTES // 1000 + 1
+    file = InputFile.in_memory("x", (b"a" * 999 + b"\r") * count)
+    assert b"".join(block for _, block in file.blocks()) == (b"a" * 999 + b"\n") * count
+
+
 @pytest.mark.parametrize(("limit", "value"), [("LINE_BYTES", 20), ("CANDIDATES", 2), ("UNPACKED_BYTES", 50)])
 def test_limits(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)

@@ -58,20 +58,25 @@ class InputFile:
         raise InputError(f"{self} is larger than the limit of {limit // 2**20:,} MB. Split it.")
 
     def blocks(self, size: int = limits.LINE_BYTES) -> Iterator[tuple[int, bytes]]:
-        """Runs of whole lines, each with the number of its first line."""
-        line, total = 1, 0
+        """Runs of whole lines, each with the number of its first line. In a file without LF, CR becomes LF."""
+        line, total, begun, only_cr = 1, 0, b"", False
         with self.open() as stream:
-            while block := stream.read(size):
-                begun = len(block) - 1 - block.rfind(b"\n")
-                rest = stream.readline(limits.LINE_BYTES + 1)
-                if begun + len(rest) > limits.LINE_BYTES:
-                    cause = f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MB."
-                    raise at_line(self, line + block.count(b"\n"), cause)
-                block = (block if total else block.removeprefix(BOM)) + rest
-                total += len(block)
+            while chunk := stream.read(size):
+                last = len(chunk) < size
+                if not total:
+                    chunk, only_cr = chunk.removeprefix(BOM), b"\n" not in chunk
+                if only_cr:
+                    chunk = chunk.replace(b"\r", b"\n")
+                if len(begun) + (chunk.find(b"\n") + 1 or len(chunk)) > limits.LINE_BYTES:
+                    raise at_line(self, line, f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MB.")
+                total += len(chunk)
                 _check_unpacked(self.path, total)
-                yield line, block
-                line += block.count(b"\n")
+                if end := len(chunk) if last else chunk.rfind(b"\n") + 1:
+                    yield line, begun + memoryview(chunk)[:end]
+                    line, begun = line + chunk.count(b"\n"), b""
+                begun += chunk[end:]
+        if begun:
+            yield line, begun
 
 
 def decode(file: object, data: bytes, first_line: int = 1) -> str:

@@ -35,8 +35,6 @@ def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) 
     """The fields of each line that is not blank, with its number in `line`. Quotes are ordinary text."""
     if first_line == 1 and is_web_page(block[:512]):
         raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
-    if b"\n" not in block:
-        block = block.replace(b"\r", b"\n")
     if names == BEHAVIOR_FIELDS and b"\t" not in block:  # saved as CSV; no field of this file holds a comma
         block = block.replace(b";" if b";" in block else b",", b"\t")
     try:
