@@ -151,7 +151,9 @@ class AdaptiveTags:
             lent = [tag for tag in around if tag not in reader.interests][: rules.size - len(reader.interests)]
         if rules.hottest:
             heat = self.hot[pool.distinct].round(9)
-            hottest = pool.distinct[heat < 0][heat[heat < 0].argsort(kind="stable")[: rules.hottest]]
+            bar = np.partition(heat, rules.hottest)[rules.hottest] if len(heat) > rules.hottest else 0
+            few = np.flatnonzero((heat <= bar) & (heat < 0))  # with all ties, so only these need sorting
+            hottest = pool.distinct[few[heat[few].argsort(kind="stable")[: rules.hottest]]]
             lent += [tag for tag in hottest.tolist() if tag not in reader.interests and tag not in lent]
         return np.array(lent, np.int64)
 

@@ -5,6 +5,7 @@ python -m tests.benchmarks.tags adaptive|graph
 
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,14 +28,18 @@ def adaptive():
     index = TagIndex(tags, sources, weights, cosines.sum(1), Ragged(near.ravel(), 5 * np.arange(TAGS + 1)))
     histories, clicks = rng.integers(ARTICLES, size=(USERS, 20)), rng.integers(ARTICLES, size=(USERS, 1))
 
-    fast = AdaptiveTags(index, settings)
-    for user in range(USERS):
-        fast.feedback(user, histories[user], clicks[user, :0], None, False)
-    pool, offers, started = fast.pool(np.arange(ARTICLES)), [], time.perf_counter()
-    for user in range(USERS):
-        offers.append(fast.offer(user, histories[user], pool, most=5))
-        fast.feedback(user, histories[user], clicks[user], offers[-1], bool(user % 2))
-    each, megabytes = (time.perf_counter() - started) / USERS, peak_megabytes()
+    def timed(settings):
+        fast = AdaptiveTags(index, settings)
+        for user in range(USERS):
+            fast.feedback(user, histories[user], clicks[user, :0], None, False)
+        pool, offers, started = fast.pool(np.arange(ARTICLES)), [], time.perf_counter()
+        for user in range(USERS):
+            offers.append(fast.offer(user, histories[user], pool, most=5))
+            fast.feedback(user, histories[user], clicks[user], offers[-1], bool(user % 2))
+        return (time.perf_counter() - started) / USERS, offers
+
+    (each, offers), megabytes = timed(settings), peak_megabytes()
+    print(f"With hottest=5: {1000 * timed(replace(settings, hottest=5))[0]:.2f} ms")
 
     entries = list(zip(tags.values.tolist(), sources.tolist(), counts.values.tolist(), strict=True))
     articles = [entries[tags.offsets[row] : tags.offsets[row + 1]] for row in range(ARTICLES)]
