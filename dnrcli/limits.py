@@ -2,7 +2,6 @@
 
 LINE_BYTES = 16 * 2**20
 CANDIDATES = 100_000  # in one impression
-POOLED_CANDIDATES = 500_000_000  # in all impressions made from a click log
 UNPACKED_BYTES = 32 * 2**30  # of one file in a zip or gzip
 TABLE_BYTES = 8 * 2**30  # of a news or clicks table, which is read whole
 FEED_BYTES = 256 * 2**20

@@ -1,42 +1,83 @@
-"""The device, its arithmetic, and the other processes that train alongside."""
+"""The device, its arithmetic and the process's memory. Torch is imported only by the functions that need it."""
 
 import ctypes
 import os
+import re
 import sys
-
-import torch
-from torch import distributed
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dnrcli.errors import InputError, UsageError
 
+if TYPE_CHECKING:
+    import torch
 
-def choose_device(name: str = "auto") -> torch.device:
-    name = name.lower()
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = name.partition(":")
-    if kind not in ("cpu", "cuda") or (number and not number.isdigit()):
+
+def check_device(name: str) -> str:
+    name = name.strip().lower()
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UsageError(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.")
-    if kind == "cpu":
+    return name
+
+
+def choose_device(name: str = "auto") -> "torch.device":
+    import torch
+
+    name = check_device(name)
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(number or os.environ.get("LOCAL_RANK", "0"))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise InputError(f"PyTorch finds no device cuda:{index}. Use --device cpu, or install a CUDA build of it.")
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    torch.cuda.set_device(index)
     return torch.device("cuda", index)
 
 
-def has_bfloat16(device: torch.device) -> bool:
+@contextmanager
+def reproducible(device: "torch.device", seed: int) -> Iterator[None]:
+    """Seeded and deterministic inside the block. The caller's generators and settings come back after it."""
+    import torch
+
+    on_card = device.type == "cuda"
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([device] if on_card else []))
+        if on_card:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            stack.enter_context(torch.cuda.device(device))
+            stack.callback(
+                torch.use_deterministic_algorithms,
+                torch.are_deterministic_algorithms_enabled(),
+                warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
+            )
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        reseed(device, seed)
+        yield
+
+
+def reseed(device: "torch.device", seed: int) -> None:
+    """Seed the processor's generator and this device's, and no other card's."""
+    import torch
+
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def has_bfloat16(device: "torch.device") -> bool:
     """Whether bfloat16 products are native. Emulated ones are many times slower than float32."""
+    import torch
+
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def reuse_memory() -> None:
-    """Have glibc keep large freed blocks. Otherwise each step's temporaries cost page faults anew."""
+    """Have glibc keep large freed blocks. Otherwise each training step's temporaries cost page faults anew.
+
+    This holds for the whole process and cannot be undone, so only dnr's own programs call it.
+    """
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     if mallopt:
         trim_threshold, mmap_threshold = -1, -3
@@ -44,27 +85,14 @@ def reuse_memory() -> None:
         mallopt(trim_threshold, 2**29)
 
 
-class Team:
-    """The processes that torchrun started, or this one alone."""
+def peak_megabytes() -> float:
+    status = Path("/proc/self/status")
+    if sys.platform == "win32":
+        import psutil
 
-    def __init__(self, device: torch.device) -> None:
-        self.device, self.size = device, int(os.environ.get("WORLD_SIZE", 1))
-        if self.size > 1 and not distributed.is_initialized():
-            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        self.rank = distributed.get_rank() if self.size > 1 else 0
+        return psutil.Process().memory_info().peak_wset / 2**20
+    if status.exists():  # Linux's getrusage would count the parent's memory too
+        return next(int(line.split()[1]) for line in status.read_text().splitlines() if line.startswith("VmHWM")) / 1024
+    import resource
 
-    def total(self, *values: float) -> list[float]:
-        if self.size == 1:
-            return list(values)
-        summed = torch.tensor(values, dtype=torch.float64, device=self.device)
-        distributed.all_reduce(summed)
-        return summed.tolist()
-
-    def from_first(self, data: bytes) -> bytes:
-        """The first process's `data`, in every process."""
-        if self.size == 1:
-            return data
-        size = int(self.total(0 if self.rank else len(data))[0])
-        buffer = torch.frombuffer(bytearray(size + 1 if self.rank else data + b"\0"), dtype=torch.uint8).to(self.device)
-        distributed.broadcast(buffer, 0)
-        return buffer.cpu().numpy().tobytes()[:-1]
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dnrcli.data.synthetic import stories
+from dnrcli.sources.synthetic import stories
 
 folder, seed = Path(sys.argv[1]), int(sys.argv[2])
 rng = np.random.default_rng(seed)

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from dnrcli import progress
 from dnrcli.cli.app import app
-from dnrcli.data.synthetic import write_sample
+from dnrcli.sources.synthetic import write_sample
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 

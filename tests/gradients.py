@@ -7,7 +7,7 @@ from pathlib import Path
 import safetensors.torch
 
 from dnrcli import progress
-from dnrcli.data.dataset import Dataset
+from dnrcli.core.dataset import Dataset
 from dnrcli.models import registry
 from dnrcli.models.base import Training
 from tests.test_contract import create

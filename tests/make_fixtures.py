@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dnrcli import artifacts
-from dnrcli.data.synthetic import write_sample
+from dnrcli.sources.synthetic import write_sample
+from dnrcli.store import artifacts
 from dnrcli.text.vectors import vectors_for
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.compare import compare

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnrcli.ragged import Ragged
+from dnrcli.core.ragged import Ragged
 from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, TagIndex
 from dnrcli.tags.reader import BETA_FLOOR, Reader, Rules
 from tests.reference.adaptive import LiteralTags

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from dnrcli import artifacts
 from dnrcli.errors import InputError
+from dnrcli.store import artifacts
 from tests.conftest import shell
 
 
@@ -56,7 +56,7 @@ def test_a_kill_at_any_line_leaves_one_whole_version(tmp_path, exchange):
     script = f"""
 import os, sys
 from pathlib import Path
-from dnrcli import artifacts
+from dnrcli.store import artifacts
 from tests.test_artifacts import contents, put
 if not {exchange}:
     artifacts._exchange = lambda *_: False

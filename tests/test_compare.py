@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from dnrcli.data.synthetic import write_sample
+from dnrcli.sources.synthetic import write_sample
 from tests.conftest import SMALL
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dnrcli.data.schema import Clicks, Impressions, as_news
+from dnrcli.core.news import Clicks, Impressions, as_news
+from dnrcli.core.ragged import Ragged
 from dnrcli.evaluation import metrics
 from dnrcli.models import registry
 from dnrcli.models.base import Session, Training, replay
-from dnrcli.ragged import Ragged
 from tests.conftest import ENCODER, SMALL
 
 QUICK = SMALL | {"epochs": 4, "heads": 4, "topic_width": 8, "encoder": ENCODER, "half_life": 48, "title_length": 10}

@@ -6,8 +6,8 @@ from types import ModuleType
 
 import polars as pl
 
-from dnrcli.data.synthetic import write_sample
 from dnrcli.models import registry
+from dnrcli.sources.synthetic import write_sample
 from tests import reference_page
 from tests.conftest import ROOT, shell
 

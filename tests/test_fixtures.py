@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from dnrcli import artifacts
+from dnrcli.store import artifacts
 from tests.make_fixtures import MODELS
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dnrcli.core.ragged import Ragged
 from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import metrics
 from dnrcli.evaluation.statistics import Bootstrap, holm
-from dnrcli.ragged import Ragged
 from tests.reference.loops import sklearn_metrics
 
 ALL = ("auc", "mrr", "ndcg@5", "ndcg@2", "hit@1", "hit@3", "f1@2", "mrr@2")

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dnrcli.data.synthetic import write_sample
 from dnrcli.models.registry import MODELS
+from dnrcli.sources.synthetic import write_sample
 from tests.conftest import DNR, shell
 
 

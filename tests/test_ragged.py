@@ -1,10 +1,10 @@
 import numpy as np
+from dnrcli.models.decay import Decayed
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnrcli.models.decay import Decayed
+from dnrcli.core.ragged import Ragged, compact, spans
 from dnrcli.models.neural.batches import Clicked
-from dnrcli.ragged import Ragged, compact, spans
 
 LISTS = st.lists(st.lists(st.integers(0, 3), max_size=4), min_size=1, max_size=8)
 

@@ -15,13 +15,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnrcli.data.feeds import read_feeds
-from dnrcli.data.schema import as_news
-from dnrcli.data.synthetic import stories
+from dnrcli.core.news import as_news
 from dnrcli.errors import InputError
 from dnrcli.reading.stories import story_numbers
 from dnrcli.reading.terms import split_keywords
 from dnrcli.reports.table import Table, to_latex
+from dnrcli.sources.feeds import read_feeds
+from dnrcli.sources.synthetic import stories
 from tests.conftest import DNR, ENCODER
 from tests.test_mind_files import damaged
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli import limits
-from dnrcli.data.times import parse_times
 from dnrcli.errors import InputError
+from dnrcli.sources.times import parse_times
 from dnrcli.workflows.build import build_dataset
 from tests.test_mind_files import EDITS, damaged, lists
 

@@ -11,7 +11,7 @@ from gensim.models import KeyedVectors
 from PIL import Image, ImageDraw
 
 from dnrcli import limits
-from dnrcli.data.schema import as_news
+from dnrcli.core.news import as_news
 from dnrcli.tags import graph, pictures
 from dnrcli.tags.tagger import Tagger, TagSettings
 from dnrcli.text import pretrained

@@ -6,10 +6,11 @@ import re
 import sys
 from collections.abc import Callable
 from functools import wraps
+from typing import Annotated
 
-from typer import Exit, Typer
+from typer import Exit, Option, Typer
 
-from dnrcli import progress
+from dnrcli import __version__, progress
 from dnrcli.cli.build_dataset import build_dataset
 from dnrcli.cli.compare import compare
 from dnrcli.cli.console import Terminal, complain
@@ -49,6 +50,9 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except InputError as error:
             complain(str(error))
             raise Exit(2 if isinstance(error, UsageError) else 1) from None
+        except MemoryError:
+            complain("The machine ran out of memory. Use fewer days or --sample, or a machine with more.")
+            raise Exit(1) from None
         except OSError as error:
             complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
             raise Exit(1) from None
@@ -76,6 +80,21 @@ for each in (
     demo,
 ):
     app.command()(_guarded(each))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dnr {__version__}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -5,29 +5,57 @@ from typer import Argument, Option
 
 from dnrcli.cli.console import draw
 from dnrcli.cli.options import Output, piped
-from dnrcli.reports.results import dataset_table
+from dnrcli.reports.results import dataset_tables
 
 
 def build_dataset(
     output: Output,
     sources: Annotated[
-        list[Path] | None, Argument(metavar="SOURCE...", help="MIND folders or zips, or your news and clicks tables.")
+        list[Path] | None,
+        Argument(metavar="SOURCE...", help="Folders or zips of MIND, EB-NeRD or Globo, or your own tables."),
     ] = None,
     domain: Annotated[
         str | None, Option(metavar="D", help="national-politics, crime, international-affair, or a list of categories.")
     ] = None,
+    domain_share: Annotated[
+        float, Option(metavar="S", help="A reader is kept if over this share of their history is in the domain.")
+    ] = 0.5,
     test_days: Annotated[
         int | None, Option(min=0, metavar="N", help="Last days that are test: 2 for the three named domains, else 1.")
     ] = None,
+    test_from: Annotated[
+        str | None, Option(metavar="TIME", help="The test starts here, in place of --test-days.")
+    ] = None,
+    test_until: Annotated[str | None, Option(metavar="TIME", help="The test ends before this.")] = None,
     valid_days: Annotated[int, Option(min=0, metavar="N", help="Days before those that are validation.")] = 1,
     pool_hours: Annotated[
         float, Option(metavar="H", help="For a clicks table: candidates were clicked within this many hours.")
     ] = 48,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="OURS=THEIRS", help="Read their column as ours. Repeat it for more."),
+    ] = None,
+    click_when: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Only these rows are clicks. Repeat it for more values.")
+    ] = None,
 ) -> None:
-    """Turn MIND's files, or your own news and clicks, into a dataset."""
+    """Turn a public log, or your own articles, clicks and impressions, into a dataset."""
     sources = sources or piped("SOURCE")
     from dnrcli.workflows import build
 
-    dataset = build.build_dataset(sources, output, domain, test_days, valid_days, pool_hours)
-    draw(dataset_table(output.name, dataset.artifact.manifest), stderr=True)
+    dataset = build.build_dataset(
+        sources,
+        output,
+        domain,
+        test_days,
+        valid_days,
+        pool_hours,
+        columns=columns or (),
+        click_when=click_when or (),
+        test_from=test_from,
+        test_until=test_until,
+        domain_share=domain_share,
+    )
+    for table in dataset_tables(output.name, dataset.artifact.manifest):
+        draw(table, stderr=True)
     print(output)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dnrcli.cli.console import show
-from dnrcli.cli.options import PROTOCOL_HELP, Device, Format, Metrics, Output, Protocol, Vectors, names, pairs, piped
+from dnrcli.cli.options import Device, Format, Metrics, Output, Protocol, Refresh, Sample, Vectors, names, pairs, piped
 from dnrcli.models.registry import COMPARED
 from dnrcli.reports.results import metric_tables
 
@@ -14,7 +14,10 @@ def compare(
     datasets: Annotated[list[Path] | None, Argument(metavar="DATASET...", help="Read from stdin if left out.")] = None,
     models: Annotated[str, Option(metavar="A,B", help="Models as train names them, or all.")] = ", ".join(COMPARED),
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each model.")] = 3,
-    protocol: Annotated[Protocol, Option(help=PROTOCOL_HELP)] = "frozen",
+    protocol: Protocol = None,
+    refresh: Refresh = None,
+    refit: Annotated[bool, Option("--refit/--no-refit", help="Fit every model on the validation days too.")] = False,
+    sample: Sample = None,
     metrics: Metrics = "",
     vectors: Vectors = None,
     device: Device = "auto",
@@ -29,7 +32,20 @@ def compare(
     from dnrcli.workflows import compare as workflow
 
     chosen = pairs(settings)
-    rows = workflow.compare(datasets, output, names(models), seeds, protocol, names(metrics), chosen, vectors, device)
+    rows = workflow.compare(
+        datasets,
+        output,
+        names(models),
+        seeds,
+        protocol,
+        names(metrics),
+        chosen,
+        vectors,
+        device,
+        refresh=refresh,
+        sample=sample,
+        refit=refit,
+    )
     if style == "html":
         print((output / "report.html").read_text(encoding="utf-8"), end="")
     else:

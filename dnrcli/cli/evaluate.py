@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dnrcli.cli.console import show
-from dnrcli.cli.options import PROTOCOL_HELP, Format, Metrics, OtherDataset, Protocol, Split, names, piped
+from dnrcli.cli.options import Device, Format, Metrics, OtherDataset, Protocol, Refresh, Sample, Split, names, piped
 from dnrcli.reports.results import metric_tables
 
 
@@ -15,7 +15,10 @@ def evaluate(
     ] = None,
     dataset: OtherDataset = None,
     split: Annotated[Split | None, Option(help="By default that of the score files, or test.")] = None,
-    protocol: Annotated[Protocol | None, Option(help=f"{PROTOCOL_HELP} By default frozen.")] = None,
+    protocol: Protocol = None,
+    refresh: Refresh = None,
+    sample: Sample = None,
+    device: Device = "auto",
     metrics: Metrics = "",
     style: Format = "table",
 ) -> None:
@@ -23,5 +26,7 @@ def evaluate(
     runs = runs or piped("RUN")
     from dnrcli.workflows import evaluate as workflow
 
-    rows = workflow.evaluate(runs, dataset, split, protocol, names(metrics))
+    rows = workflow.evaluate(
+        runs, dataset, split, protocol, names(metrics), refresh=refresh, sample=sample, device=device
+    )
     show(style, rows, metric_tables(rows), "Evaluation")

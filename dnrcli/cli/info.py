@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from dnrcli.cli.console import show
 from dnrcli.cli.options import Format, given_or_piped
-from dnrcli.reports.results import dataset_table, facts_table, flatten
+from dnrcli.reports.results import dataset_tables, facts_table, flatten
 from dnrcli.reports.table import Table
 
 
@@ -29,7 +29,10 @@ def info(
     facts = describe(artifact)
     tables = [facts_table(facts)]
     if facts["kind"] == "dataset":
-        tables = [dataset_table(artifact.resolve().name, facts), facts_table(facts | {"counts": {}})]
+        tables = [
+            *dataset_tables(artifact.resolve().name, facts),
+            facts_table(facts | {"counts": {}, "splits": {}, "ignored": {}}),
+        ]
     show(style, facts, tables, artifact.name, [{"fact": key, "value": value} for key, value in flatten(facts)])
 
 

@@ -24,8 +24,20 @@ Format = Annotated[
     Option("--format", case_sensitive=False, help="How to print the result."),
 ]
 Split = Literal["train", "valid", "test", "unlabelled"]
-Protocol = Literal["frozen", "replay"]
-PROTOCOL_HELP = "frozen: the model knows nothing after its training. replay: it sees each click after scoring it."
+Protocol = Annotated[
+    Literal["frozen", "exposures", "replay"] | None,
+    Option(
+        help="What a model knows. frozen: nothing after its training. exposures: also what was shown since. "
+        "replay: every earlier event. By default replay for a click log, else frozen."
+    ),
+]
+Refresh = Annotated[str | None, Option(metavar="AGE", help="Replay with lists made only this often, as in 1h.")]
+Sample = Annotated[
+    int | None,
+    Option(
+        min=0, metavar="N", help="Score a fixed sample; 0 is all. By default only slow models on large pools get one."
+    ),
+]
 
 
 def piped(name: str) -> list[Path]:

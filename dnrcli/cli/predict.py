@@ -3,23 +3,37 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import PROTOCOL_HELP, OtherDataset, Protocol, Split, given_or_piped
+from dnrcli.cli.options import Device, OtherDataset, Protocol, Refresh, Sample, Split, given_or_piped
 
 
 def predict(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
     model: Annotated[Path | None, Argument(metavar="MODEL", help="Read from stdin if left out.")] = None,
     dataset: OtherDataset = None,
-    split: Annotated[Split | None, Option(help="By default test; for mind, unlabelled if there is one.")] = None,
-    protocol: Annotated[Protocol, Option(help=PROTOCOL_HELP)] = "frozen",
+    split: Annotated[Split | None, Option(help="By default test; for ranks, unlabelled if there is one.")] = None,
+    protocol: Protocol = None,
+    refresh: Refresh = None,
+    sample: Sample = None,
+    top: Annotated[int, Option(min=1, metavar="K", help="For a click log: articles written from each pool.")] = 100,
+    device: Device = "auto",
     style: Annotated[
-        Literal["parquet", "mind"] | None,
-        Option("--format", help="mind is prediction.txt, zipped if FILE ends in .zip; the default for .txt and .zip."),
+        Literal["parquet", "mind", "ebnerd"] | None,
+        Option(
+            "--format",
+            help="mind and ebnerd are those leaderboards' ranks, zipped if FILE ends in .zip. By default ranks "
+            "for .txt and .zip.",
+        ),
     ] = None,
 ) -> None:
-    """Write a model's score for every candidate of a split."""
+    """Write a model's score for every candidate of a split, or for the top of each pool."""
     model = given_or_piped(model, "MODEL")
     from dnrcli.workflows import score
 
-    submission = style == "mind" if style else output.suffix.lower() in (".txt", ".zip")
-    print(score.predict(model, output, dataset, split, protocol, submission))
+    submission: bool | str = output.suffix.lower() in (".txt", ".zip")
+    if style:
+        submission = False if style == "parquet" else style
+    print(
+        score.predict(
+            model, output, dataset, split, protocol, submission, refresh=refresh, sample=sample, device=device, top=top
+        )
+    )

@@ -1,4 +1,3 @@
-import re
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -7,12 +6,10 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from dnrcli.cli.console import show
-from dnrcli.errors import UsageError
 from dnrcli.reports import briefing
 from dnrcli.reports.table import to_csv
 
 Words = list[str] | None
-_UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def recommend(
@@ -39,9 +36,11 @@ def recommend(
     ] = "table",
 ) -> None:
     """Make a reading list, with a reason for each item."""
+    from dnrcli.core.clock import parse_age
     from dnrcli.workflows import recommend as workflow
 
-    wishes = workflow.Wishes(",".join(interest or ()), ",".join(exclude or ()), top, _age(since), min_score, again)
+    age = None if since is None else timedelta(seconds=parse_age(since, "--since"))
+    wishes = workflow.Wishes(",".join(interest or ()), ",".join(exclude or ()), top, age, min_score, again)
     found = workflow.recommend(wishes, news or (), profile, model, user, dataset, encoder)
     if style == "html":
         sys.stdout.write(briefing.page(found.items, found.summary))
@@ -51,12 +50,3 @@ def recommend(
         sys.stdout.write(to_csv(found.items, briefing.COLUMNS))
     else:
         show(style, found.items, [briefing.table(found.items, found.summary)], "Reading list")
-
-
-def _age(text: str | None) -> timedelta | None:
-    if text is None:
-        return None
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)\s*(m|min(?:ute)?s?|h|hours?|d|days?|w|weeks?)", text.strip().lower())
-    if not found:
-        raise UsageError(f"--since cannot be {text!r}. Give an age such as 90m, 12h, 2d or 1w.")
-    return timedelta(seconds=float(found[1]) * _UNITS[found[2][0]])

@@ -18,11 +18,21 @@ def train(
     vectors: Vectors = None,
     device: Device = "auto",
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+    refit: Annotated[
+        bool | None,
+        Option(
+            "--refit/--no-refit",
+            help="After choosing on validation, fit on its days too. Only dnr-plus does by default.",
+            show_default=False,
+        ),
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Train a model, and keep the weights that do best on validation."""
     source = given_or_piped(source, "INPUT")
+    from dnrcli.machine import reuse_memory
     from dnrcli.workflows import train as workflow
 
-    if workflow.train(source, output, model.lower(), seed, pairs(settings), vectors, device, resume, epochs):
+    reuse_memory()
+    if workflow.train(source, output, model.lower(), seed, pairs(settings), vectors, device, resume, epochs, refit):
         print(output)

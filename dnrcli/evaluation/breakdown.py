@@ -4,27 +4,23 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from dnrcli.data.dataset import Dataset
-from dnrcli.data.domains import in_categories
-from dnrcli.data.schema import TOPIC, Impressions
-from dnrcli.ragged import Ragged
+from dnrcli.core.past import Past
+from dnrcli.core.ragged import Ragged
+from dnrcli.evaluation.scoring import Scored
 
 TOP = 5
 _LENGTHS = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-50": (21, 50), "51+": (51, np.inf)}
 
 
 class Breakdown:
-    def __init__(self, dataset: Dataset, shown: Impressions) -> None:
-        self.shown, self.news = shown, dataset.news.select("title", TOPIC)
-        self.inside = in_categories(dataset.news, dataset.categories)
-        requests, train = shown.requests, dataset.split("train").requests
-        met = np.zeros(self.news.height, bool)
-        met[train.compact(self.news.height)[0]] = True
-        known = pl.Series(requests.user, dtype=pl.String).is_in(list(set(train.user))).to_numpy()
-        new = shown.labels.like(shown.labels.values & ~met[requests.candidates.values]).sums() > 0
-        lengths = requests.history.lengths
+    def __init__(self, train: Past, test: Past) -> None:
+        self.test, self.shown, self.catalogue = test, test.impressions, test.catalogue
+        shown = self.shown
+        known = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)
+        unmet = ~np.isin(shown.candidates.values, train.named_articles())
+        new = shown.labels.like(shown.labels.values & unmet).sums() > 0
+        lengths = shown.history.lengths
         self.groups = {
             f"History {name}": (lengths >= low) & (lengths <= high) for name, (low, high) in _LENGTHS.items()
         }
@@ -32,14 +28,10 @@ class Breakdown:
         self.aucs: dict[str, list[np.ndarray]] = defaultdict(list)
         self.tops: dict[str, list[Ragged]] = defaultdict(list)
 
-    def add(self, model: str, scores: np.ndarray, auc: np.ndarray) -> None:
+    def add(self, model: str, scored: Scored, auc: np.ndarray) -> None:
         """Take in one seed of a model."""
-        candidates = self.shown.requests.candidates
-        ties = np.random.default_rng(0).random(len(scores), np.float32)
-        table = pl.DataFrame({"row": candidates.rows(), "score": -scores, "tie": ties, "article": candidates.values})
-        ranked = candidates.like(table.sort("row", "score", "tie")["article"].to_numpy())
         self.aucs[model].append(auc)
-        self.tops[model].append(ranked.where(ranked.places() < TOP))
+        self.tops[model].append(scored.top(TOP))
 
     def by_group(self) -> tuple[dict[str, int], dict[str, list[float]]]:
         """The size of each group that has impressions, and each model's AUC in those."""
@@ -51,37 +43,42 @@ class Breakdown:
 
     def beyond_accuracy(self) -> dict[str, list[float | None]]:
         """Of each model's top five: distinct categories, coverage of the candidates, and the share in the domain."""
-        topic = self.news["topic"].rank("dense").to_numpy()
-        offered, has_topics = len(np.unique(self.shown.requests.candidates.values)), topic.max() > 1
+        topic, inside = self.catalogue.topic, self.catalogue.inside
+        offered = len(self.test.named_articles(newest=0))
 
         def of(top: Ragged) -> list[float]:
             distinct = len(np.unique(top.rows() * (topic.max() + 1) + topic[top.values])) / len(top)
-            return [distinct, len(np.unique(top.values)) / offered, self.inside[top.values].mean()]
+            return [distinct, len(np.unique(top.values)) / offered, inside[top.values].mean()]
 
-        applies = (has_topics, True, self.inside.any())
+        applies = (topic.any(), True, inside.any())
         means = {model: np.mean([of(top) for top in seeds], axis=0) for model, seeds in self.tops.items()}
         return {
-            model: [float(v) if ok else None for v, ok in zip(row, applies, strict=True)]
+            model: [float(value) if applied else None for value, applied in zip(row, applies, strict=True)]
             for model, row in means.items()
         }
 
     def case(self, models: list[str]) -> dict[str, Any]:
         """One reader, drawn without regard to any result, and these models' top five for them."""
-        requests = self.shown.requests
-        fits = (requests.history.lengths >= 4).astype(int) + (requests.candidates.lengths >= 3 * TOP)
+        shown, catalogue = self.shown, self.catalogue
+        fits = (shown.history.lengths >= 4).astype(int) + (shown.candidates.lengths >= 3 * TOP)
         row = int(np.random.default_rng(0).choice(np.flatnonzero(fits == fits.max())))
-        clicked = set(requests.candidates[row][self.shown.labels[row]].tolist())
+        clicked, history = shown.candidates[row][shown.labels[row]], shown.history.take(slice(row, row + 1))
 
         def listed(articles: np.ndarray) -> list[dict[str, Any]]:
             return [
-                self.news.row(article, named=True) | {"inside": self.inside[article], "clicked": article in clicked}
+                {
+                    "title": catalogue.news["title"][article] or catalogue.articles.names[article],
+                    "topic": catalogue.topics.names[int(catalogue.topic[article])],
+                    "inside": catalogue.inside[article],
+                    "clicked": article in clicked,
+                }
                 for article in articles.tolist()
             ]
 
         return {
-            "user": requests.user[row],
-            "interest": [requests.keywords[place] for place in requests.interest[row]],
-            "history": listed(requests.history[row][-8:]),
-            "clicked": listed(np.array(sorted(clicked)[:3], int)),
+            "user": catalogue.readers.names_of(shown.user[row : row + 1]).item() or "(anonymous)",
+            "interest": catalogue.topics.names_of(catalogue.interests(history).values).to_list(),
+            "history": listed(history.lists(8).values),
+            "clicked": listed(np.sort(clicked)[:3]),
             "tops": {model: listed(self.tops[model][0][row]) for model in models},
         }

@@ -5,11 +5,12 @@ Tied scores get their expected value over all orders, so neither labels nor cand
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from dnrcli.core.ragged import Ragged, spans
 from dnrcli.errors import InputError, UsageError
-from dnrcli.ragged import Ragged, spans
 
 DEFAULT = ("auc", "mrr", "ndcg@5", "ndcg@10")
 _CHUNK = 1_000_000  # candidates
@@ -36,20 +37,23 @@ def per_impression(labels: Ragged, scores: np.ndarray, metrics: Sequence[str] = 
         raise InputError(f"{np.count_nonzero(~np.isfinite(scores)):,} scores are not finite, so nothing can be ranked.")
     values = np.full((len(labels), len(metrics)), np.nan)
     for span in spans(labels.lengths, _CHUNK):
-        part = labels.take(span)
-        ranks = _Ranks(part, labels.like(scores).take(span).values)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            values[span] = np.stack([ranks.measure(metric) for metric in metrics], axis=1)
+        values[span] = _Ranks.of(labels.take(span), labels.like(scores).take(span).values).measure(metrics)
     values[~usable(labels)] = np.nan
+    return values
+
+
+def per_click(ranks: np.ndarray, metrics: Sequence[str] = DEFAULT) -> np.ndarray:
+    """The same for clicks in a pool, from `rank_clicks`. One that was not offered scores 0; one with no rival, NaN."""
+    above, tied, rivals = ranks.T
+    rows = np.arange(len(ranks))
+    values = _Ranks(rows, np.maximum(above, 0), tied + 1, np.zeros_like(rows), rivals + 1).measure(metrics)
+    values[rivals == 0] = np.nan
+    values[above < 0] = 0
     return values
 
 
 def mean(labels: Ragged, scores: np.ndarray, metric: str = "auc") -> float:
     return float(np.nanmean(per_impression(labels, scores, [metric])))
-
-
-def auc_or_nan(labels: Ragged, scores: np.ndarray) -> float:
-    return mean(labels, scores) if np.isfinite(scores).all() else np.nan
 
 
 def _descending_keys(scores: np.ndarray) -> np.ndarray:
@@ -62,18 +66,29 @@ def _descending_keys(scores: np.ndarray) -> np.ndarray:
     return 0x7FFFFFFF - (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
 
 
+@dataclass(frozen=True)
 class _Ranks:
-    """For each click: how many candidates score higher (`above`), and how many the same (`tied`, itself too)."""
+    row: np.ndarray  # for each click: its impression
+    above: np.ndarray  # how many candidates score higher
+    tied: np.ndarray  # how many score the same, itself too
+    tied_before: np.ndarray  # how many earlier clicks are among those
+    size: np.ndarray  # for each impression: its candidates
 
-    def __init__(self, labels: Ragged, scores: np.ndarray) -> None:
-        keys = (labels.rows() << 32) | _descending_keys(scores)
-        self.keys = np.sort(keys[labels.values.astype(bool, copy=False)])
+    @classmethod
+    def of(cls, labels: Ragged, scores: np.ndarray) -> "_Ranks":
+        keys = (labels.rows() << 32) | _descending_keys(scores)  # one sort then orders by impression and by score
+        clicks = np.sort(keys[labels.values.astype(bool, copy=False)])
         keys.sort()
-        self.row, self.size = self.keys >> 32, labels.lengths
-        first = keys.searchsorted(self.keys)
-        self.above, self.tied = first - labels.offsets[self.row], keys.searchsorted(self.keys, "right") - first
-        self.clicks = np.bincount(self.row, minlength=len(labels))
-        self.rank = np.arange(1, self.size.max() + 1)
+        row, first = clicks >> 32, keys.searchsorted(clicks)
+        tied, tied_before = (
+            keys.searchsorted(clicks, "right") - first,
+            np.arange(len(clicks)) - clicks.searchsorted(clicks),
+        )
+        return cls(row, first - labels.offsets[row], tied, tied_before, labels.lengths)
+
+    def measure(self, metrics: Sequence[str]) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.stack([self._measure(metric) for metric in metrics], axis=1)
 
     def _total(self, gain: np.ndarray) -> np.ndarray:
         """The expected sum of `gain[rank - 1]` over each impression's clicks."""
@@ -81,25 +96,25 @@ class _Ranks:
         expected = (sums[self.above + self.tied] - sums[self.above]) / self.tied
         return np.bincount(self.row, expected, len(self.size))
 
-    def measure(self, metric: str) -> np.ndarray:
+    def _measure(self, metric: str) -> np.ndarray:
         name, _, cutoff = metric.partition("@")
-        k = int(cutoff or len(self.rank))
-        top = self.rank <= k
+        rank, clicks = np.arange(1, self.size.max() + 1), np.bincount(self.row, minlength=len(self.size))
+        k = int(cutoff or len(rank))
+        top = rank <= k
         if name == "auc":
-            unclicked_above = self._total(self.rank) - self.clicks * (self.clicks + 1) / 2
-            return 1 - unclicked_above / (self.clicks * (self.size - self.clicks))
+            unclicked_above = self._total(rank) - clicks * (clicks + 1) / 2
+            return 1 - unclicked_above / (clicks * (self.size - clicks))
         if name == "mrr":
-            return self._total(top / self.rank) / self.clicks
+            return self._total(top / rank) / clicks
         if name == "ndcg":
-            gain = top / np.log2(self.rank + 1)
-            return self._total(gain) / gain.cumsum()[self.clicks - 1]
+            gain = top / np.log2(rank + 1)
+            return self._total(gain) / gain.cumsum()[clicks - 1]
         if name == "f1":
-            return 2 * self._total(top) / (np.minimum(k, self.size) + self.clicks)
+            return 2 * self._total(top) / (np.minimum(k, self.size) + clicks)
         return self._hit(k)
 
     def _hit(self, k: int) -> np.ndarray:
         # The n-th click of a tie group misses the top k if it takes one of the places below k still free.
-        before = np.arange(len(self.keys)) - self.keys.searchsorted(self.keys)
         below = np.clip(self.above + self.tied - k, 0, self.tied)
-        misses = np.log(np.maximum(below - before, 0) / (self.tied - before))
+        misses = np.log(np.maximum(below - self.tied_before, 0) / (self.tied - self.tied_before))
         return 1 - np.exp(np.bincount(self.row, misses, len(self.size)))

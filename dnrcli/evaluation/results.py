@@ -6,29 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from dnrcli.evaluation.statistics import Bootstrap
+from dnrcli.errors import InputError
+from dnrcli.evaluation.statistics import Uncertainty
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
     values: np.ndarray  # [seeds, impressions, metrics]
+    seeded: bool = False  # whether another seed could give other scores
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-def summarise(runs: Sequence[Run], users: np.ndarray, metrics: Sequence[str], protocol: str) -> list[dict[str, Any]]:
+def summarise(
+    runs: Sequence[Run], users: np.ndarray, metrics: Sequence[str], how: dict[str, Any]
+) -> list[dict[str, Any]]:
     """For each run and metric: the mean, the spread between seeds, the 95% interval, and the test against the best."""
     kept = ~np.isnan(runs[0].values[0, :, 0])
-    bootstrap = Bootstrap(users[kept])
+    if not kept.any():
+        raise InputError("No impression of this split has both a click and an unclicked candidate.")
+    uncertainty = Uncertainty(users[kept])
     counts = {"impressions": int(kept.sum()), "left_out": int((~kept).sum())}
-    rows: list[dict[str, Any]] = [{"name": run.name, "protocol": protocol, **counts} for run in runs]
+    rows: list[dict[str, Any]] = [
+        {"name": run.name, **how, **counts, "single_checkpoint": run.seeded and len(run.values) == 1} for run in runs
+    ]
     for place, metric in enumerate(metrics):
         values = {run.name: run.values[:, kept, place] for run in runs}
         best = max(values, key=lambda name: values[name].mean())
-        p_values = bootstrap.against(best, values)
+        p_values = uncertainty.against(best, values)
         for row, (name, seeds) in zip(rows, values.items(), strict=True):
+            interval = uncertainty.interval(seeds)
             row[metric] = float(seeds.mean())
-            row[f"{metric}_low"], row[f"{metric}_high"] = bootstrap.interval(seeds)
+            row[f"{metric}_low"], row[f"{metric}_high"] = np.clip(interval, 0, 1).tolist() if interval else (None, None)
             if any(len(run.values) > 1 for run in runs):
                 row[f"{metric}_sd"] = float(seeds.mean(axis=1).std(ddof=1)) if len(seeds) > 1 else None
             if len(runs) > 1:

@@ -9,7 +9,7 @@ from dnrcli.errors import UsageError
 from dnrcli.settings import configure
 
 if TYPE_CHECKING:
-    from dnrcli.models.base import Recommender
+    from dnrcli.models.base import Options, Recommender
 
 
 @dataclass(frozen=True)
@@ -19,30 +19,45 @@ class Entry:
 
 
 MODELS = {
-    "dnr": Entry("dnr:Dnr"),
-    "dnr-no-sp": Entry("dnr:Dnr", {"gamma_ge": 1, "gamma_sp": 0}),
+    "dnr": Entry("neural.scorers.dnr:Dnr"),
+    "dnr-no-sp": Entry("neural.scorers.dnr:Dnr", {"gamma_ge": 1, "gamma_sp": 0}),
     "dnr-plus": Entry("plus.model:DnrPlus"),
-    "adaptive-tags": Entry("adaptive_tags:AdaptiveTagsModel"),
-    "dkn": Entry("dkn:Dkn"),
-    "npa": Entry("npa:Npa"),
-    "lstur": Entry("lstur:Lstur"),
-    "mvl": Entry("mvl:Mvl"),
-    "fim": Entry("fim:Fim"),
-    "nrms": Entry("nrms:Nrms"),
-    "ptga": Entry("ptga:Ptga"),
-    "libfm": Entry("libfm:LibFm"),
-    "deepfm": Entry("deepfm:DeepFm"),
-    "dssm": Entry("dssm:Dssm"),
-    "dfm": Entry("dfm:Dfm"),
-    "tfidf": Entry("tfidf:TfidfModel"),
-    "trending": Entry("trending:Trending"),
-    "random": Entry("random:Random"),
+    "adaptive-tags": Entry("tags.adaptive_tags:AdaptiveTagsModel"),
+    "dkn": Entry("neural.scorers.dkn:Dkn"),
+    "npa": Entry("neural.scorers.npa:Npa"),
+    "lstur": Entry("neural.scorers.lstur:Lstur"),
+    "mvl": Entry("neural.scorers.mvl:Mvl"),
+    "fim": Entry("neural.scorers.fim:Fim"),
+    "nrms": Entry("neural.scorers.nrms:Nrms"),
+    "ptga": Entry("tags.ptga:Ptga"),
+    "libfm": Entry("neural.scorers.libfm:LibFm"),
+    "deepfm": Entry("neural.scorers.deepfm:DeepFm"),
+    "dssm": Entry("neural.scorers.dssm:Dssm"),
+    "dfm": Entry("neural.scorers.dfm:Dfm"),
+    "cosine": Entry("floors.cosine:Cosine"),
+    "tfidf": Entry("floors.tfidf:TfidfModel"),
+    "next-click": Entry("floors.next_click:NextClick"),
+    "trending": Entry("floors.trending:Trending"),
+    "random": Entry("floors.random:Random"),
 }
-COMPARED = ("dnr", "dnr-no-sp", "dkn", "npa", "lstur", "mvl", "nrms", "tfidf", "random")
+COMPARED = (
+    "dnr",
+    "dnr-no-sp",
+    "dkn",
+    "npa",
+    "lstur",
+    "mvl",
+    "nrms",
+    "cosine",
+    "tfidf",
+    "next-click",
+    "trending",
+    "random",
+)
 """What `compare` runs by default."""
 
 
-def create(name: str, settings: Mapping[str, object] | None = None) -> "Recommender":
+def create(name: str, settings: Mapping[str, object] | None = None, options: "Options | None" = None) -> "Recommender":
     """An untrained model."""
     if name not in MODELS:
         raise UsageError(f"There is no model {name!r}. The models are: {', '.join(MODELS)}.")
@@ -52,7 +67,7 @@ def create(name: str, settings: Mapping[str, object] | None = None) -> "Recommen
     kind = getattr(import_module(f"dnrcli.models.{module}"), attribute)
     chosen = configure(kind.Settings, {**MODELS[name].settings, **(settings or {})})
     if issubclass(kind, Recommender):
-        return kind(chosen)
-    from dnrcli.models.network_model import NetworkModel
+        return kind(chosen, options)
+    from dnrcli.models.neural.model import NetworkModel
 
-    return NetworkModel(kind, chosen)
+    return NetworkModel(kind, chosen, options)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from dnrcli import limits, progress
-from dnrcli.data import mind, tables
-from dnrcli.data.files import InputFile, is_web_page
 from dnrcli.errors import InputError
+from dnrcli.sources import mind, tables
+from dnrcli.sources.files import InputFile, is_web_page
 
 
 def read_articles(files: Sequence[InputFile]) -> pl.DataFrame:
@@ -33,7 +33,7 @@ def _read(file: InputFile) -> pl.DataFrame:
     if not data.strip():
         raise InputError(f"{file} is empty. Did the download fail?")
     if is_web_page(data[:512].lstrip(b"\xff\xfe\0")):
-        from dnrcli.data.feeds import read_feeds
+        from dnrcli.sources.feeds import read_feeds
 
         return read_feeds(str(file), data)
     held = InputFile.in_memory(str(file).removesuffix(".gz"), data)

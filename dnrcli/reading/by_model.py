@@ -1,15 +1,18 @@
 """A trained model's view of today's articles."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from dnrcli.data.schema import NEWS, Requests, as_news
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.news import NEWS, as_news
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.requests import Requests
 from dnrcli.errors import InputError
 from dnrcli.models.base import Recommender
-from dnrcli.ragged import Ragged
 
 _HISTORY = 50
 
@@ -35,16 +38,17 @@ class ModelOpinion:
         typed = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
         history = pl.concat([read.select(NEWS.names()), typed])
         self.name, self.causes = name, [f"“{title}”" for title in read["title"]] + [f"your interest {w}" for w in words]
-        self.session = model.session(pl.concat([news.select(NEWS.names()), history]))
-        interest = (*categories, *words)
-        self.request = Requests(
-            np.array([user], object),
-            np.zeros(1, np.int64),
-            Ragged.from_lists([range(news.height, news.height + history.height)]),
-            Ragged.from_lists([range(news.height)]),
-            Ragged.from_lists([range(len(interest))]),
-            interest,
+        articles = pl.concat([news.select(NEWS.names()), history])
+        # An id may stand both among the candidates and in the history, and typed keywords have none.
+        repeated = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
+        articles = articles.with_columns(
+            pl.when(repeated).then(pl.format("#{}", pl.row_index())).otherwise("news_id").alias("news_id")
         )
+        catalogue = Catalogue(articles)
+        self.session = model.session(catalogue)
+        lists = (Ragged.from_lists([range(news.height, articles.height)]), Ragged.from_lists([range(news.height)]))
+        request = Requests.of(catalogue.readers.add([user or None]), int(time.time()), *lists)
+        self.request = replace(request, keywords=(*categories, *words))
         raw = self.session.score(self.request).astype(np.float64)
         self.scores = 0.5 + np.arctan((raw - raw.mean()) / (raw.std() or 1)) / np.pi
 

@@ -10,10 +10,12 @@ from typing import Any
 
 from filelock import FileLock
 
-from dnrcli import artifacts
 from dnrcli.errors import InputError
+from dnrcli.store import artifacts
+from dnrcli.store.files import beside, replacing
 from dnrcli.tags.reader import Reader, Rules
 
+KEPT = ("news_id", "title", "url", "abstract", "category", "subcategory")  # of a shown item
 _TEXT = 0  # the source of a reading list's tags
 
 
@@ -31,10 +33,21 @@ class Profile:
             stored = json.loads(path.read_bytes())
             if stored["kind"] == "profile":
                 artifacts.check_format(path, stored["format"])
-                return cls(stored["interests"], stored["shown"], stored["verdicts"])
-        except (ValueError, KeyError, TypeError, IsADirectoryError):
+                profile = cls(stored["interests"], stored["shown"], stored["verdicts"])
+                if profile._is_whole():
+                    return profile
+        except (ValueError, KeyError, TypeError, AttributeError, IsADirectoryError):
             pass
         raise InputError(f"{path} is not a dnr profile, or is damaged. It was left alone.")
+
+    def _is_whole(self) -> bool:
+        texts = [*self.interests, *(item[key] for item in self.shown.values() for key in (*KEPT, "day"))]
+        texts += [tag for item in self.shown.values() for tag in item["tags"]]
+        return (
+            isinstance(self.interests, list)
+            and all(isinstance(text, str) for text in texts)
+            and self.verdicts.keys() <= self.shown.keys()
+        )
 
     def rated(self, liked: bool) -> list[dict[str, Any]]:
         return [self.shown[key] for key, verdict in self.verdicts.items() if verdict == liked]
@@ -95,10 +108,10 @@ def editing(path: Path, create: bool = False) -> Iterator[Profile]:
     if not fresh:
         Profile.load(path)  # before a lock file appears beside something that is no profile
     path.resolve().parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(artifacts.beside(path.resolve(), "lock")):
+    with FileLock(beside(path.resolve(), "lock")):
         profile = Profile.load(path) if path.exists() and path.stat().st_size else Profile()
         yield profile
         stored = {"kind": "profile", "format": artifacts.FORMAT, **vars(profile)}
-        with artifacts.replacing(path) as draft:
-            draft.touch(0o600)  # what someone reads is private
+        with replacing(path) as draft:
+            draft.chmod(0o600)  # what someone reads is private
             draft.write_text(json.dumps(stored, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")

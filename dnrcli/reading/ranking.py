@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.data.schema import NEWS
+from dnrcli.core.news import NEWS
 from dnrcli.errors import InputError
 from dnrcli.reading.by_model import ModelOpinion
 from dnrcli.reading.relevance import Meanings, Relevance

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from dnrcli.data.schema import TOPIC
+from dnrcli.core.news import TOPIC
 from dnrcli.reading.profile import tag_weights
 from dnrcli.reading.relevance import widen
 from dnrcli.reading.terms import Terms

@@ -40,7 +40,8 @@ def intervals(rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Mark
         for place, row in enumerate(rows):
             p = row.get(f"{metric}_p")
             colour = _ORANGE if p is None else _GREY if p < 0.05 else _BLUE
-            axes.plot([row[f"{metric}_low"], row[f"{metric}_high"]], [place, place], color=colour)
+            if row[f"{metric}_low"] is not None:
+                axes.plot([row[f"{metric}_low"], row[f"{metric}_high"]], [place, place], color=colour)
             axes.plot(row[metric], place, "o", color=colour, markersize=4)
         axes.set(title=label(metric), ylim=(-0.6, len(rows) - 0.4))
         axes.set_yticks(range(len(rows)), [row["name"] for row in rows])

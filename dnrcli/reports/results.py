@@ -7,7 +7,9 @@ from typing import Any
 from dnrcli.reports.table import Strong, Table
 
 _COSTS = {"train_seconds": ("Train s", ",.0f"), "ms_per_recommendation": ("ms/rec", ".2f"), "peak_mb": ("MB", ",.0f")}
-_TABLE_I = {"logs": "Logs", "train": "Train", "valid": "Valid", "test": "Test", "users": "Users", "news": "News"}
+_SPLITS = ("train", "valid", "test", "unlabelled")
+_IN_THE_TITLE = (*_SPLITS, "logs", "users", "news")
+_COUNTED = {"articles": "rows of the news table", "missing articles": "articles without a news row"}
 
 
 def label(metric: str) -> str:
@@ -19,21 +21,52 @@ def metric_tables(rows: Sequence[Mapping[str, Any]]) -> list[Table]:
     return [_metric_table(name, list(group)) for name, group in groupby(rows, lambda row: row.get("dataset"))]
 
 
+def _title(dataset: str | None, row: Mapping[str, Any]) -> str:
+    title = f"{dataset or row['split']}: {row['impressions']:,} impressions, {row['protocol']} protocol"
+    if "refresh" in row:
+        title += f", refreshed every {row['refresh']}"
+    if "refit" in row:
+        title += ", fitted on train" + (" and valid" if row["refit"] else "")
+    if "sample" in row:
+        title += f" (a fixed sample of {row['sampled_from']:,})"
+    if row["left_out"]:
+        title += f" ({row['left_out']:,} with no click or only clicks left out)"
+    return title
+
+
+def _caveats(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    def named(key: str) -> str:
+        return ", ".join(row["name"] for row in rows if row.get(key))
+
+    caveats = []
+    if single := named("single_checkpoint"):
+        caveats.append(f"Single checkpoints, so the spread between seeds is not counted: {single}.")
+    if fitted := named("fitted_on_split"):
+        caveats.append(f"Fitted on these very days: {fitted}.")
+    if unfinished := named("unfinished"):
+        caveats.append(f"Unfinished: {unfinished}.")
+    if len({row.get("trained_until") for row in rows} - {None}) > 1:
+        caveats.append("The runs learnt from different days.")
+    return caveats
+
+
 def _metric_table(dataset: str | None, rows: list[Mapping[str, Any]]) -> Table:
     first = rows[0]
     metrics = [key.removesuffix("_low") for key in first if key.endswith("_low")]
     costs = {key: style for key, style in _COSTS.items() if key in first}
-    title = f"{dataset or first['split']}: {first['impressions']:,} impressions, {first['protocol']} protocol"
-    if first["left_out"]:
-        title += f" ({first['left_out']:,} with no click or only clicks left out)"
     if len(rows) == 1 and not costs:
-        body = [[label(m), f"{first[m]:.4f}", f"{first[m + '_low']:.4f} to {first[m + '_high']:.4f}"] for m in metrics]
-        return Table(["Metric", first["name"], "95% interval"], body, title)
+
+        def interval(metric: str) -> str:
+            low, high = first[f"{metric}_low"], first[f"{metric}_high"]
+            return "too little data" if low is None else f"{low:.4f} to {high:.4f}"
+
+        body = [[label(metric), f"{first[metric]:.4f}", interval(metric)] for metric in metrics]
+        return Table(["Metric", first["name"], "95% interval"], body, _title(dataset, first), " ".join(_caveats(rows)))
 
     def cell(row: Mapping[str, Any], metric: str) -> str:
         spread, p = row.get(f"{metric}_sd"), row.get(f"{metric}_p")
         text = f"{row[metric]:.4f}" + ("" if spread is None else f" ±{spread:.3f}")
-        return Strong(text) if p is None else text + "*" * (p < 0.05)
+        return Strong(text) if p is None else f"{text}*" if p < 0.05 else text
 
     def test(row: Mapping[str, Any]) -> str:
         p = row.get("auc_p")
@@ -44,18 +77,37 @@ def _metric_table(dataset: str | None, rows: list[Mapping[str, Any]]) -> Table:
         [row["name"], *(cell(row, m) for m in metrics), test(row), *(format(row[k], s) for k, (_, s) in costs.items())]
         for row in rows
     ]
-    caption = "Bold is best. * is worse than the best at p < 0.05 (paired over users, Holm-corrected over all pairs)."
-    return Table(columns, body, title, caption + (" ± is the spread between seeds." if "auc_sd" in first else ""))
+    caption = ["Bold is best. * is worse than the best at p < 0.05 (paired over users, Holm-corrected over all pairs)."]
+    if "auc_sd" in first:
+        caption.append("± is the spread between seeds.")
+    return Table(columns, body, _title(dataset, first), " ".join(caption + _caveats(rows)))
 
 
-def dataset_table(name: str, manifest: Mapping[str, Any]) -> Table:
-    """A summary in the style of Table I of DNR's paper."""
-    counts = manifest["counts"]
-    others = [f"{key}: {count:,}" for key, count in counts.items() if count and key not in _TABLE_I]
-    if categories := manifest["settings"]["categories"]:
-        others.insert(0, f"categories: {', '.join(categories)}")
-    row = [name, *(f"{counts[key]:,}" for key in _TABLE_I)]
-    return Table(["Dataset", *_TABLE_I.values()], [row], caption="; ".join(others))
+def dataset_tables(name: str, manifest: Mapping[str, Any]) -> list[Table]:
+    """The splits with their dates, as in Table I of DNR's paper; then what else was counted, and what was not read."""
+    counts, dates, settings = manifest["counts"], manifest.get("splits", {}), manifest["settings"]
+    splits = [
+        [split, *(dates.get(split, {}).get(end, "")[:16] for end in ("first", "last")), f"{counts[split]:,}"]
+        for split in _SPLITS
+        if counts[split]
+    ]
+    title = f"{name}: {counts['logs']:,} impressions, {counts['users']:,} readers, {counts['news']:,} articles"
+    caption = []
+    if not manifest["exposed"]:
+        caption.append(
+            "This is a click log: each click of a returning reader is an impression, ranked among the articles that "
+            f"anyone clicked in the {settings['pool_hours']:g} hours before."
+        )
+    if settings["categories"]:
+        caption.append(f"The domain is: {', '.join(settings['categories'])}.")
+    others = [
+        [_COUNTED.get(key, key), f"{count:,}"] for key, count in counts.items() if count and key not in _IN_THE_TITLE
+    ]
+    ignored = " ".join(f"Not read: {line}." for line in manifest.get("ignored", ()))
+    return [
+        Table(["Split", "From (UTC)", "To", "Impressions"], splits, title, " ".join(caption), text_columns=3),
+        Table(["Also counted", ""], others, caption=ignored),
+    ]
 
 
 def flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,16 +1,14 @@
-"""The adaptive tag algorithm (equations 1-5), over numbered tags and articles."""
+"""The adaptive tag algorithm (equations 1-5), as compiled loops over numbered tags, articles and readers."""
 
-from collections import OrderedDict
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dnrcli.ragged import Ragged, ranges
+from dnrcli.core.compiled import compiled
 from dnrcli.settings import setting
-from dnrcli.tags.reader import Reader, Rules
+from dnrcli.tags.reader import BETA_FLOOR, Rules
 
 
 @dataclass(frozen=True)
@@ -24,166 +22,426 @@ class AdaptiveSettings(Rules):
     top: int = setting(5, "K: a click among this many is a hit", 1)
     neighbours: int = setting(5, "graph neighbours that follow each tag", 0)
 
+    def compiled(self) -> "Constants":
+        return Constants(
+            size=self.size,
+            crowd=self.crowd or 0,
+            hottest=self.hottest or 0,
+            top=self.top,
+            start_lambda=self.start_lambda,
+            start_beta=self.start_beta,
+            delta=self.delta,
+            alpha1=self.alpha1,
+            alpha2=self.alpha2,
+            alpha3=self.alpha3,
+            balanced=self.scale == "balanced",
+            low_first=self.first == "low",
+            future=self.future is not False,
+            always_graph=self.graph_term == "always",
+        )
 
-@dataclass(frozen=True)
-class TagIndex:
-    tags: Ragged  # of each article, in order
-    source: np.ndarray  # for each entry of `tags`
-    log_weight: np.ndarray  # for each entry: log(count / the article's number of tags)
+
+class Constants(NamedTuple):
+    size: int
+    crowd: int
+    hottest: int
+    top: int
+    start_lambda: float
+    start_beta: float
+    delta: float
+    alpha1: float
+    alpha2: float
+    alpha3: float
+    balanced: bool
+    low_first: bool
+    future: bool
+    always_graph: bool
+
+
+class TagIndex(NamedTuple):
+    spans: np.ndarray  # [articles, 2]: where an article's entries start and stop in the next three
+    tags: np.ndarray  # of each article, in order
+    source: np.ndarray
+    log_weight: np.ndarray  # log(count / the article's number of tags)
     correlation: np.ndarray  # for each tag: equation 4
-    neighbours: Ragged  # for each tag, the strongest first
-
-    def entries(self, articles: np.ndarray) -> np.ndarray:
-        return ranges(self.tags.offsets[articles], self.tags.lengths[articles])
-
-    def listed(self, articles: np.ndarray) -> Iterator[tuple[int, int, float]]:
-        entries = self.entries(articles)
-        columns = (self.tags.values, self.source, self.log_weight)
-        return zip(*(column[entries].tolist() for column in columns), strict=True)
+    neighbours: np.ndarray  # [tags, neighbours], the strongest first, then NONE
 
 
-class Pool:
-    """Candidate articles, indexed by tag. A pool that serves many requests is built once."""
+class Readers(NamedTuple):
+    """Equation 2 is a running total, `hot`, so it takes no pass over the readers."""
 
-    def __init__(self, index: TagIndex, articles: np.ndarray, first: str | None) -> None:
-        entries = index.entries(articles)
-        tags, log_weight = index.tags.values[entries], index.log_weight[entries]
-        lateness = 1 / (2 - log_weight) if first == "low" else 1 - 1 / (2 - log_weight)  # in (0, 1)
-        order = (tags + lateness).argsort()
-        self.articles, self.tags = articles, tags[order]
-        self.place = np.arange(len(articles)).repeat(index.tags.lengths[articles])[order]
-        self.lateness, self.totals = lateness[order], np.concatenate([[0], log_weight[order].cumsum()])
-
-    @cached_property
-    def distinct(self) -> np.ndarray:
-        return self.tags[np.diff(self.tags, prepend=-1) > 0]
-
-    def find(self, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tags = tags.astype(self.tags.dtype)
-        start = self.tags.searchsorted(tags)
-        return start, self.tags.searchsorted(tags, "right") - start
+    interests: np.ndarray  # int32 [readers, size, 5]: A, the newest first
+    sums: np.ndarray  # [readers, size]: each of those tags' log weights, summed over the articles read
+    weights: np.ndarray  # [readers, 4]: beta of each source, and lambda
+    status: np.ndarray  # int64 [readers, 7]
+    hot: np.ndarray  # for each tag
+    crowd: np.ndarray  # int64 [4]
+    log: np.ndarray  # int32 [entries, 2]: an article that was read, and the same reader's entry before it
+    work: np.ndarray  # [tags, 3], zero between calls
 
 
-@dataclass(frozen=True)
-class Offer:
-    """A ranking of the pool's articles that some tag reached."""
-
-    places: np.ndarray  # in the pool
-    scores: np.ndarray  # above 0
-    tags: np.ndarray  # the tag that reached each
-    best: int | None  # the best tag that has a candidate
-    source: int | None  # its source
-
-    def over(self, pool: Pool) -> np.ndarray:
-        scores = np.zeros(len(pool.articles))
-        scores[self.places] = self.scores
-        return scores
+NONE = -1
+TAG, SOURCE, AGE, FUTURE_AGE, READ = range(5)  # of an interest. AGE is r, FUTURE_AGE is r~, READ counts articles.
+LAMBDA = 3
+# Of a reader's status. Links to readers and to entries of the log are their numbers plus one, so that zero is none.
+KNOWN, HELD, MISSED, IN_CROWD, OLDER, NEWER, LAST_ENTRY = range(7)
+OLDEST, NEWEST, MEMBERS, ENTRIES = range(4)  # of the crowd; the last counts the log
+_OFFERED, _OFFERED_SUM, _MARK = range(3)  # of `work`
+_DIGITS = 9  # scores that agree to this many decimals are tied
+_SMALLEST_SCALE = 1e-3
 
 
-class AdaptiveTags:
-    """All readers' states. Equation 2 is a running total and equation 4 a look-up, so neither takes a pass."""
+@compiled
+def _take_in(index: TagIndex, work: np.ndarray, interests: np.ndarray, held: int, articles: np.ndarray) -> int:
+    """Put the tags of newly read articles at the front of A. Gives how many A then holds."""
+    size, old, added = len(interests), interests[:held].copy(), 0
+    for article in articles[::-1]:
+        for entry in range(index.spans[article, 1] - 1, index.spans[article, 0] - 1, -1):
+            if added < size and not work[index.tags[entry], _MARK]:
+                work[index.tags[entry], _MARK] = 1
+                interests[added, TAG], interests[added, SOURCE] = index.tags[entry], index.source[entry]
+                added += 1
+    held = added
+    for interest in old:
+        if held < size and not work[interest[TAG], _MARK]:
+            interests[held] = interest
+            held += 1
+    for place in range(added):
+        interests[place, AGE], interests[place, FUTURE_AGE] = place, held - place
+        work[interests[place, TAG], _MARK] = 0
+    return held
 
-    def __init__(self, index: TagIndex, settings: AdaptiveSettings) -> None:
-        self.index, self.settings = index, settings
-        self.readers: dict[str, Reader[int]] = {}
-        self.articles: dict[str, np.ndarray] = {}  # all that each of them has read
-        self.crowd: OrderedDict[str, Reader[int]] = OrderedDict()  # those in `hot`, the latest last
-        self.hot = np.zeros(len(index.correlation))
 
-    def pool(self, articles: np.ndarray) -> Pool:
-        return Pool(self.index, articles, self.settings.first)
+@compiled
+def _tally(index: TagIndex, work: np.ndarray, interests: np.ndarray, sums: np.ndarray, read: np.ndarray) -> None:
+    """For each tag of A, count the articles read with it and sum its log weights there."""
+    for place in range(len(interests)):
+        work[interests[place, TAG], _MARK], interests[place, READ], sums[place] = place + 1, 0, 0.0
+    for article in read:
+        for entry in range(index.spans[article, 0], index.spans[article, 1]):
+            place = int(work[index.tags[entry], _MARK]) - 1
+            if place >= 0:
+                interests[place, READ] += 1
+                sums[place] += index.log_weight[entry]
+    for place in range(len(interests)):
+        work[interests[place, TAG], _MARK] = 0
 
-    def reader(self, user: str, history: np.ndarray) -> Reader[int]:
-        """The user's state or, before any feedback, a state made from the history."""
-        reader = self.readers.get(user)
-        if reader is None:
-            reader = Reader.new(self.settings)
-            reader.add(self.index.listed(history), self.settings.size)
-        return reader
 
-    def offer(self, user: str, history: np.ndarray, pool: Pool, most: int | None = None) -> Offer:
-        """Articles by their best tag, then by its share. With `most`, that many unread ones, the best first."""
-        reader = self.reader(user, history)
-        tags, sources, scores = self._score_tags(user, reader, pool)
-        order = (-scores.round(9)).argsort(kind="stable")
-        tags = np.concatenate([tags[order], self.index.neighbours.take(tags[order]).values])
-        start, count = pool.find(tags)
-        reached = np.flatnonzero(count[: len(order)])
-        if most is not None:  # no tag can give more than this, and later tags are not needed once one does
-            enough = most + len(history)
-            count = np.minimum(count, enough)
-            count[1:][np.maximum.accumulate(count)[:-1] == enough] = 0
-        entries, rank = ranges(start, count), np.arange(len(tags)).repeat(count)
-        places, firsts = np.unique(pool.place[entries], return_index=True)
-        if most is not None:
-            firsts = np.sort(firsts[~np.isin(pool.articles[places], history, kind="sort")])[:most]
-        entries, rank = entries[firsts], rank[firsts]
-        best = (int(tags[reached[0]]), int(sources[order[reached[0]]])) if len(reached) else (None, None)
-        return Offer(pool.place[entries], len(tags) - rank - pool.lateness[entries], tags[rank], *best)
+@compiled
+def _log_shares(interest: np.ndarray, total: float, weights: np.ndarray, alpha: float) -> float:
+    """One reader's term of equations 1 and 2."""
+    return alpha ** float(interest[AGE]) * (total + interest[READ] * math.log(weights[interest[SOURCE]]))
 
-    def _score_tags(self, user: str, reader: Reader[int], pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A's tags, their sources and equation 5. The newest comes first, and so wins a tie."""
-        rules = self.settings
-        tags = np.fromiter(reader.interests, np.int64, len(reader.interests))
-        sources, _, future_age = np.array(list(reader.interests.values()), np.int64).reshape(-1, 3).T
-        history = np.array(reader.log_shares(rules.alpha1))
-        own = np.zeros(len(tags)) if user in self.crowd else np.array(reader.log_shares(rules.alpha2))
-        if len(lent := self._lent(user, reader, pool)[::-1]):
-            none = np.zeros(len(lent), np.int64)
-            tags, sources = np.concatenate([lent, tags]), np.concatenate([none, sources])
-            history, own = np.concatenate([none, history]), np.concatenate([none, own])
-            future_age = np.concatenate([none + rules.size, future_age])
-        start, count = pool.find(tags)
-        shares = pool.totals[start + count] - pool.totals[start] + count * np.log(reader.betas)[sources]
-        graph = self.index.correlation[tags] * (rules.graph_term == "always" or reader.missed)
-        future = rules.alpha3**future_age * shares * (rules.future is not False)
-        terms = np.array([history, self.hot[tags] + own, future, graph])
-        if rules.scale == "balanced":
-            terms /= np.maximum(np.abs(terms).max(axis=1, keepdims=True, initial=0), 1e-3)
-        scores = (1 - reader.weight) * terms[3] - reader.weight * terms[:3].sum(axis=0)
-        return tags[::-1], sources[::-1], scores[::-1]
 
-    def _lent(self, user: str, reader: Reader[int], pool: Pool) -> np.ndarray:
-        """Tags that are scored beside A: neighbours in its free places until feedback comes, then the hottest."""
-        rules, lent = self.settings, []
-        if user not in self.readers:
-            around = dict.fromkeys(self.index.neighbours.take(np.array([*reader.interests][::-1], int)).values.tolist())
-            lent = [tag for tag in around if tag not in reader.interests][: rules.size - len(reader.interests)]
-        if rules.hottest:
-            heat = self.hot[pool.distinct].round(9)
-            bar = np.partition(heat, rules.hottest)[rules.hottest] if len(heat) > rules.hottest else 0
-            few = np.flatnonzero((heat <= bar) & (heat < 0))  # with all ties, so only these need sorting
-            hottest = pool.distinct[few[heat[few].argsort(kind="stable")[: rules.hottest]]]
-            lent += [tag for tag in hottest.tolist() if tag not in reader.interests and tag not in lent]
-        return np.array(lent, np.int64)
+@compiled
+def _reader(
+    index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A, its sums and the weights: the reader's own or, before any feedback, made from the history."""
+    if user >= 0 and readers.status[user, KNOWN]:
+        held = readers.status[user, HELD]
+        return readers.interests[user, :held], readers.sums[user, :held], readers.weights[user]
+    interests, sums, weights = np.zeros((rules.size, 5), np.int32), np.zeros(rules.size), np.full(4, rules.start_beta)
+    weights[LAMBDA] = rules.start_lambda
+    held = _take_in(index, readers.work, interests, 0, history)
+    _tally(index, readers.work, interests[:held], sums, history)
+    return interests[:held], sums[:held], weights
 
-    def feedback(self, user: str, history: np.ndarray, clicked: np.ndarray, offer: Offer | None, hit: bool) -> None:
-        """Apply the rules for a hit or a miss on `offer`. Every click adds its tags, also one without an offer."""
-        reader, rules = self.reader(user, history), self.settings
-        if user in self.crowd:
-            self._leave_crowd(user)
-        if offer is not None and not hit:
-            reader.miss(offer.best, offer.source, rules.delta)
-        if user in self.readers:
-            self._recall(reader, self.articles[user], clicked)
-        reader.add(self.index.listed(clicked), rules.size)
-        reader.read = {tag: reader.read[tag] for tag in reader.interests}  # the rest would be most of the memory
-        self.articles[user] = np.concatenate([self.articles.get(user, history), clicked], dtype=np.int32)
-        if offer is not None and hit:
-            reader.hit(offer.best, offer.source, rules.delta)
-        self.readers[user] = self.crowd[user] = reader
-        self.hot[list(reader.interests)] += reader.log_shares(rules.alpha2)
-        if rules.crowd and len(self.crowd) > rules.crowd:
-            self._leave_crowd(next(iter(self.crowd)))
 
-    def _recall(self, reader: Reader[int], read: np.ndarray, clicked: np.ndarray) -> None:
-        """Count again the earlier articles with those of the clicked tags that have left A."""
-        entries = self.index.entries(read)
-        tags, log_weight = self.index.tags.values[entries], self.index.log_weight[entries]
-        for tag in self.index.tags.take(clicked).values.tolist():
-            if tag not in reader.read and len(found := log_weight[tags == tag]):
-                reader.read[tag] = (len(found), float(found.sum()))
+@compiled
+def _hottest(hot: np.ndarray, offered: np.ndarray, count: int) -> np.ndarray:
+    """Heat is negative. Of two tags that are as hot, the lower number comes first."""
+    tags, heats = np.full(count + 1, NONE, np.int32), np.zeros(count + 1)
+    for tag in offered if count else offered[:0]:
+        if hot[tag] < 0:
+            heat, place = np.round(hot[tag], _DIGITS), count
+            while place and (heat < heats[place - 1] or (heat == heats[place - 1] and tag < tags[place - 1])):
+                tags[place], heats[place] = tags[place - 1], heats[place - 1]
+                place -= 1
+            tags[place], heats[place] = tag, heat
+    return tags[:count]
 
-    def _leave_crowd(self, user: str) -> None:
-        reader = self.crowd.pop(user)
-        self.hot[list(reader.interests)] -= reader.log_shares(self.settings.alpha2)
+
+@compiled
+def _scored_tags(
+    index: TagIndex, readers: Readers, rules: Constants, known: bool, own: np.ndarray, offered: np.ndarray
+) -> np.ndarray:
+    """A's tags, then those lent to it: neighbours in its free places until feedback comes, and the hottest."""
+    tags, count = np.empty(rules.size + rules.hottest, np.int32), len(own)
+    tags[:count] = own
+    for tag in own[:0] if known else own:
+        for other in index.neighbours[tag]:
+            if other != NONE and count < rules.size and other not in tags[:count]:
+                tags[count] = other
+                count += 1
+    for tag in _hottest(readers.hot, offered, rules.hottest):
+        if tag != NONE and tag not in tags[:count]:
+            tags[count] = tag
+            count += 1
+    return tags[:count]
+
+
+@compiled
+def _count_offered(index: TagIndex, work: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Note in `work` how many candidates have each tag, and its log weights there. Gives the distinct tags."""
+    entries = 0
+    for article in candidates:
+        entries += index.spans[article, 1] - index.spans[article, 0]
+    offered, count = np.empty(entries, np.int32), 0
+    for article in candidates:
+        for entry in range(index.spans[article, 0], index.spans[article, 1]):
+            tag = index.tags[entry]
+            offered[count] = tag
+            count += work[tag, _OFFERED] == 0
+            work[tag, _OFFERED] += 1
+            work[tag, _OFFERED_SUM] += index.log_weight[entry]
+    return offered[:count]
+
+
+@compiled
+def _rank_tags(
+    index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray, candidates: np.ndarray
+) -> tuple[np.ndarray, int, int]:
+    """The tags by equation 5, the best first; then the best one that a candidate has, and its source."""
+    interests, sums, weights = _reader(index, readers, rules, user, history)
+    known, work = user >= 0 and readers.status[user, KNOWN] != 0, readers.work
+    in_crowd, missed = known and readers.status[user, IN_CROWD] != 0, known and readers.status[user, MISSED] != 0
+    offered = _count_offered(index, work, candidates)
+    tags = _scored_tags(index, readers, rules, known, interests[:, TAG].copy(), offered)
+    terms, sources = np.zeros((4, len(tags))), np.zeros(len(tags), np.int32)
+    for place, tag in enumerate(tags):
+        future_age = rules.size
+        terms[1, place] = readers.hot[tag]  # (2)
+        if place < len(interests):
+            sources[place], future_age = interests[place, SOURCE], interests[place, FUTURE_AGE]
+            terms[0, place] = _log_shares(interests[place], sums[place], weights, rules.alpha1)  # (1)
+            if not in_crowd:
+                terms[1, place] += _log_shares(interests[place], sums[place], weights, rules.alpha2)
+        if rules.future and work[tag, _OFFERED]:
+            shares = work[tag, _OFFERED_SUM] + work[tag, _OFFERED] * math.log(weights[sources[place]])
+            terms[2, place] = rules.alpha3 ** float(future_age) * shares  # (3)
+        if rules.always_graph or missed:
+            terms[3, place] = index.correlation[tag]  # (4)
+    if rules.balanced and len(tags):
+        for term in terms:
+            term /= max(np.abs(term).max(), _SMALLEST_SCALE)
+    scores = (1 - weights[LAMBDA]) * terms[3] - weights[LAMBDA] * (terms[0] + terms[1] + terms[2])  # (5)
+    order = np.argsort(-np.round(scores, _DIGITS), kind="mergesort")  # the newest wins a tie
+    best, source = NONE, NONE
+    for place in order[::-1]:
+        if work[tags[place], _OFFERED]:
+            best, source = tags[place], sources[place]
+    for tag in offered:
+        work[tag, _OFFERED] = work[tag, _OFFERED_SUM] = 0
+    return tags[order], best, source
+
+
+@compiled
+def offer(
+    index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray, candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """Each candidate's score and the tag that reached it; then the best tag that has a candidate, and its source.
+
+    The whole part of a score is its tag's place from the end of the ranked tags and their neighbours. The fraction
+    orders the articles of one tag by its share in them. A candidate that no tag reaches has 0 and NONE.
+    """
+    ranked, best, source = _rank_tags(index, readers, rules, user, history, candidates)
+    around = index.neighbours[ranked].ravel()
+    listed, work = np.concatenate((ranked, around[around != NONE])), readers.work
+    for place in range(len(listed) - 1, -1, -1):
+        work[listed[place], _MARK] = len(listed) - place
+    scores, reached = np.zeros(len(candidates)), np.full(len(candidates), NONE, np.int32)
+    for place, article in enumerate(candidates):
+        for entry in range(index.spans[article, 0], index.spans[article, 1]):
+            whole = work[index.tags[entry], _MARK]
+            if whole > scores[place]:
+                nearness = 1 / (2 - index.log_weight[entry])  # rises with the share, from 0 to 1/2
+                scores[place], reached[place] = (
+                    whole - (nearness if rules.low_first else 1 - nearness),
+                    index.tags[entry],
+                )
+    for tag in listed:
+        work[tag, _MARK] = 0
+    return scores, reached, best, source
+
+
+@compiled
+def _add_heat(readers: Readers, rules: Constants, user: int, sign: float) -> None:
+    for place in range(readers.status[user, HELD]):
+        interest = readers.interests[user, place]
+        readers.hot[interest[TAG]] += sign * _log_shares(
+            interest, readers.sums[user, place], readers.weights[user], rules.alpha2
+        )
+
+
+@compiled
+def _leave_crowd(readers: Readers, rules: Constants, user: int) -> None:
+    status, crowd = readers.status, readers.crowd
+    _add_heat(readers, rules, user, -1.0)
+    older, newer = status[user, OLDER], status[user, NEWER]
+    if older:
+        status[older - 1, NEWER] = newer
+    else:
+        crowd[OLDEST] = newer
+    if newer:
+        status[newer - 1, OLDER] = older
+    else:
+        crowd[NEWEST] = older
+    status[user, IN_CROWD], crowd[MEMBERS] = 0, crowd[MEMBERS] - 1
+
+
+@compiled
+def _join_crowd(readers: Readers, rules: Constants, user: int) -> None:
+    status, crowd = readers.status, readers.crowd
+    _add_heat(readers, rules, user, 1.0)
+    status[user, IN_CROWD], status[user, OLDER], status[user, NEWER] = 1, crowd[NEWEST], 0
+    if crowd[NEWEST]:
+        status[crowd[NEWEST] - 1, NEWER] = user + 1
+    else:
+        crowd[OLDEST] = user + 1
+    crowd[NEWEST], crowd[MEMBERS] = user + 1, crowd[MEMBERS] + 1
+    if rules.crowd and crowd[MEMBERS] > rules.crowd:
+        _leave_crowd(readers, rules, crowd[OLDEST] - 1)
+
+
+@compiled
+def _note_read(readers: Readers, user: int, articles: np.ndarray) -> None:
+    for article in articles:
+        entry = readers.crowd[ENTRIES]
+        readers.log[entry, 0], readers.log[entry, 1] = article, readers.status[user, LAST_ENTRY]
+        readers.status[user, LAST_ENTRY] = readers.crowd[ENTRIES] = entry + 1
+
+
+@compiled
+def _all_read(readers: Readers, user: int) -> np.ndarray:
+    read, link = [np.int32(0) for _ in range(0)], readers.status[user, LAST_ENTRY]
+    while link:
+        read.append(readers.log[link - 1, 0])
+        link = readers.log[link - 1, 1]
+    return np.array(read, np.int32)
+
+
+@compiled
+def feedback(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    user: int,
+    history: np.ndarray,
+    clicked: np.ndarray,
+    verdict: int,
+    best: int,
+    source: int,
+) -> None:
+    """The rules of the paper's Table 1. `verdict` is 1 for a hit, -1 for a miss and 0 for a click without an offer."""
+    status, interests, weights = readers.status[user], readers.interests[user], readers.weights[user]
+    if not status[KNOWN]:
+        first, _, start = _reader(index, readers, rules, user, history)
+        interests[: len(first)], weights[:], status[KNOWN], status[HELD] = first, start, 1, len(first)
+        _note_read(readers, user, history)
+    if status[IN_CROWD]:
+        _leave_crowd(readers, rules, user)
+    if verdict:
+        weights[LAMBDA], status[MISSED] = min(1.0, max(0.0, weights[LAMBDA] + verdict * rules.delta)), verdict < 0
+        if source != NONE:
+            weights[source] = math.sqrt(weights[source]) if verdict > 0 else max(BETA_FLOOR, weights[source] ** 2)
+    if verdict < 0:
+        kept = 0
+        for place in range(status[HELD]):
+            if interests[place, TAG] != best:
+                interests[kept] = interests[place]
+                interests[kept, AGE] += 1
+                interests[kept, FUTURE_AGE] += 1
+                kept += 1
+        status[HELD] = kept
+    status[HELD] = _take_in(index, readers.work, interests, status[HELD], clicked)
+    _note_read(readers, user, clicked)
+    _tally(index, readers.work, interests[: status[HELD]], readers.sums[user], _all_read(readers, user))
+    for place in range(status[HELD] if verdict > 0 else 0):
+        if interests[place, TAG] == best:
+            interests[place, AGE] = interests[place, FUTURE_AGE] = 0
+    _join_crowd(readers, rules, user)
+
+
+@compiled
+def _respond(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    user: int,
+    history: np.ndarray,
+    candidates: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """Make the offer that the reader would have had, and learn from what they clicked."""
+    scores, _, best, source = offer(index, readers, rules, user, history, candidates)
+    highest = scores[labels].max() if labels.any() else 0.0
+    verdict = 1 if highest > 0 and (scores > highest).sum() < rules.top else -1
+    feedback(index, readers, rules, user, history, np.sort(candidates[labels]), verdict, best, source)
+
+
+@compiled
+def offer_lists(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    users: np.ndarray,
+    history: np.ndarray,
+    history_offsets: np.ndarray,
+    candidates: np.ndarray,
+    offsets: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    scores, reached = np.empty(len(candidates)), np.empty(len(candidates), np.int32)
+    for row, user in enumerate(users):
+        read, start, stop = history[history_offsets[row] : history_offsets[row + 1]], offsets[row], offsets[row + 1]
+        scores[start:stop], reached[start:stop], _, _ = offer(index, readers, rules, user, read, candidates[start:stop])
+    return scores, reached
+
+
+@compiled
+def follow_lists(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    lists: tuple[np.ndarray, ...],
+    clicks: tuple[np.ndarray, ...],
+) -> None:
+    """Learn from shown lists and from loose clicks, in time order."""
+    users, times, history, history_offsets, candidates, offsets, labels = lists
+    click_users, click_news, click_times = clicks
+    row = click = 0
+    while row < len(users) or click < len(click_users):
+        if row < len(users) and (click == len(click_users) or times[row] <= click_times[click]):
+            read, start, stop = history[history_offsets[row] : history_offsets[row + 1]], offsets[row], offsets[row + 1]
+            _respond(index, readers, rules, users[row], read, candidates[start:stop], labels[start:stop])
+            row += 1
+        else:
+            feedback(
+                index, readers, rules, click_users[click], history[:0], click_news[click : click + 1], 0, NONE, NONE
+            )
+            click += 1
+
+
+@compiled
+def follow_pool(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    latest: np.ndarray,
+    pool_seconds: int,
+    users: np.ndarray,
+    news: np.ndarray,
+    times: np.ndarray,
+) -> None:
+    """Learn from a click log. A returning reader's click answers an offer from the pool; `latest` moves the pool."""
+    for row, user in enumerate(users):
+        if user >= 0:
+            read = _all_read(readers, user)
+            pooled = latest >= times[row] - pool_seconds
+            pooled[read] = False
+            if len(read) and pooled[news[row]]:
+                candidates = np.flatnonzero(pooled).astype(np.int32)
+                _respond(index, readers, rules, user, read, candidates, candidates == news[row])
+            else:
+                feedback(index, readers, rules, user, read[:0], news[row : row + 1], 0, NONE, NONE)
+        latest[news[row]] = max(latest[news[row]], times[row])

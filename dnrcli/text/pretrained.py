@@ -2,16 +2,20 @@
 
 import hashlib
 import sqlite3
+import statistics
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dnrcli import artifacts, progress
+from dnrcli import progress
 from dnrcli.errors import InputError
+from dnrcli.store.cache import cache_folder, key_of
+
+_KEYS_AT_ONCE = 900
 
 
 def installed() -> bool:
@@ -65,20 +69,65 @@ def cached_vectors(
     identity: list[object] = [model]
     if Path(model).is_dir():
         identity += [(path.name, path.stat().st_mtime_ns) for path in sorted(Path(model).iterdir())]
-    folder = artifacts.cache_folder("vectors")
-    folder.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / f"{artifacts.key_of(identity)}.sqlite", timeout=600)) as store:
-        store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-        found, new = {}, []
-        for key, place in {key: place for place, key in enumerate(keys)}.items():
-            if row := store.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone():
-                found[key] = np.frombuffer(row[0], np.float32)
-            else:
-                new.append(place)
-        for places, vectors in compute(new) if new else ():
-            batch = {keys[place]: vector for place, vector in zip(places, vectors, strict=True)}
-            with store:
-                rows = [(key, vector.tobytes()) for key, vector in batch.items()]
-                store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+    with closing(_VectorStore(cache_folder("vectors", f"{key_of(identity)}.sqlite"))) as store:
+        places = {key: place for place, key in enumerate(keys)}
+        found = store.read(list(places))
+        new = [place for key, place in places.items() if key not in found]
+        for done, vectors in compute(new) if new else ():
+            batch = {keys[place]: vector for place, vector in zip(done, vectors, strict=True)}
+            store.write(batch)
             found |= batch
     return found
+
+
+class _VectorStore:
+    """Vectors of length 1, by key. A damaged file is begun again, and one that cannot be used is passed over."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.connection = path, self._connect(path) or self._begin_again(path)
+
+    def _connect(self, path: Path) -> sqlite3.Connection | None:
+        connection = None
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            connection = sqlite3.connect(path, timeout=600)
+            connection.execute("PRAGMA synchronous = OFF")
+            connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        except (OSError, sqlite3.Error):
+            if connection:
+                connection.close()
+            return None
+        return connection
+
+    def _begin_again(self, path: Path) -> sqlite3.Connection | None:
+        with suppress(OSError):
+            path.unlink()
+        return self._connect(path)
+
+    def read(self, keys: list[bytes]) -> dict[bytes, np.ndarray]:
+        if not self.connection:
+            return {}
+        rows: list[tuple[bytes, bytes]] = []
+        try:
+            for start in range(0, len(keys), _KEYS_AT_ONCE):
+                part = keys[start : start + _KEYS_AT_ONCE]
+                rows += self.connection.execute(
+                    f"SELECT * FROM vectors WHERE key IN ({','.join('?' * len(part))})", part
+                )
+        except sqlite3.Error:
+            self.close()
+            self.connection, rows = self._begin_again(self.path), []
+        size = statistics.mode(len(blob) for _, blob in rows) if rows else 0
+        vectors = {key: np.frombuffer(blob, np.float32) for key, blob in rows if len(blob) == size and size % 4 == 0}
+        with np.errstate(all="ignore"):
+            return {key: vector for key, vector in vectors.items() if abs(vector @ vector - 1) < 1e-4}
+
+    def write(self, vectors: dict[bytes, np.ndarray]) -> None:
+        if self.connection:
+            with suppress(sqlite3.Error), self.connection:
+                rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
+                self.connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.ragged import spans
+from dnrcli.core.ragged import spans
 from dnrcli.text import pretrained
 from dnrcli.text.vectors import unit
 
@@ -18,13 +18,20 @@ SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 96
 _BATCH_TOKENS = 2048
+_LANGUAGE_SAMPLE = 300  # titles
 
 
 def choose_encoder(given: str | None, titles: pl.Series, english: str) -> str:
-    """`given`, or else `english` unless over a fifth of the titles are in another script."""
+    """`given`, or else `english` unless the titles are in another language, or over a fifth in another script."""
     if given:
         return str(Path(given).resolve()) if Path(given).is_dir() else given
-    return MULTILINGUAL if 5 * titles.str.contains(r"[\p{L}--\p{Latin}]{2}").sum() > len(titles) else english
+    titles = titles.filter(titles != "")
+    if 5 * titles.str.contains(r"[\p{L}--\p{Latin}]{2}").sum() > len(titles):
+        return MULTILINGUAL
+    import py3langid
+
+    sample = titles.gather_every(len(titles) // _LANGUAGE_SAMPLE + 1).str.to_lowercase().str.join("\n").item()
+    return english if py3langid.classify(sample)[0] == "en" else MULTILINGUAL
 
 
 def article_texts(news: pl.DataFrame) -> list[str]:
@@ -42,9 +49,8 @@ class SentenceEncoder:
     @cached_property
     def _parts(self) -> list[Any]:
         model, tokenizer = pretrained.load(self.name, "AutoModel", "AutoTokenizer")
-        from dnrcli.machine import choose_device, has_bfloat16, reuse_memory
+        from dnrcli.machine import choose_device, has_bfloat16
 
-        reuse_memory()
         device = choose_device(self.device)
         return [model.to(device), tokenizer, device, has_bfloat16(device)]
 

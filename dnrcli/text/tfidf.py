@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from dnrcli.data.schema import numbered
-from dnrcli.ragged import Ragged
+from dnrcli.core.ids import numbered
+from dnrcli.core.ragged import Ragged
 
 
 def as_matrix(rows: Ragged, width: int, weights: np.ndarray | None = None) -> sparse.csr_array:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dnrcli import progress
-from dnrcli.data.files import BOM, InputFile, files_in, is_web_page
 from dnrcli.errors import InputError, at_line
+from dnrcli.sources.files import BOM, InputFile, files_in, is_web_page
 
 _FASTTEXT = struct.pack("<i", 793712314)
 
@@ -20,9 +20,9 @@ def read_vectors(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
     files = files_in(path)
     if not files:
         raise InputError(f"{path} is an empty zip.")
-    file = max(files, key=lambda file: file.size or 0)
+    file = max([file for file in files if not file.name.endswith(".bin")] or files, key=lambda file: file.size or 0)
     if len(files) > 1:
-        progress.note(f"Reading {file.path.name}, the largest file in {path.name}.")
+        progress.note(f"Reading {file.path.name}, of the {len(files)} files in {path.name}.")
     with file.open() as stream:
         start = stream.read(4096).removeprefix(BOM)
     if start[:1] == b"\x80":
@@ -90,7 +90,7 @@ def _binary(file: InputFile, wanted: set[str], fasttext: bool) -> Iterator[tuple
 
     with tempfile.TemporaryDirectory() as folder, progress.task(f"Reading {file.path.name}"):
         path = file.path.absolute()
-        if not path.is_file():  # gensim reads paths, not the members of a zip
+        if not path.is_file() or path.suffix.lower() == ".gz":  # gensim cannot read a zip, and misreads gzip
             path = Path(folder, "vectors.bin")
             with file.open() as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target)

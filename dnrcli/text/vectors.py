@@ -1,5 +1,7 @@
 """Word vectors for one corpus."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +10,11 @@ import numpy as np
 import polars as pl
 from scipy.sparse.linalg import svds
 
-from dnrcli import artifacts, progress
-from dnrcli.data.schema import numbered
+from dnrcli import progress
+from dnrcli.core.ids import numbered
 from dnrcli.errors import InputError
+from dnrcli.store.cache import cache_folder, key_of
+from dnrcli.store.files import file_digest, replacing
 from dnrcli.text.tfidf import Tfidf, as_matrix
 from dnrcli.text.tokens import category_words, full_text, is_content, tokenize
 from dnrcli.text.vector_files import read_vectors
@@ -73,21 +77,34 @@ def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
         matrix = np.random.default_rng(0).standard_normal((table.height, WIDTH), np.float32)
         return WordVectors(table, 0.1 * matrix, "random")
     if choice != "word2vec":
-        return _from_file(Path(choice), table)
+        key = key_of("file", Path(choice).name, file_digest(Path(choice)).hex(), table.rows())
+        return _cached(key, lambda: _from_file(Path(choice), table))
     size = int(table["count"].sum())
     if size < SMALL_CORPUS:
         progress.note(f"{size:,} words are too few for Word2vec, so words are related by co-occurrence.")
         return WordVectors(table, _co_occurrence(sentences, table["word"]), "co-occurrence")
-    cached = artifacts.cache_folder("word2vec", artifacts.key_of(2, sentences.list.join(" ").to_list()) + ".parquet")
-    if cached.exists():
-        return WordVectors.load(cached)
-    from dnrcli.text.word2vec import train_word2vec
-
     table = table.filter(pl.col("count") >= 2)
-    vectors = WordVectors(table, train_word2vec(sentences, dict(table.iter_rows()), WIDTH), "word2vec")
+
+    def train() -> WordVectors:
+        from dnrcli.text.word2vec import train_word2vec
+
+        return WordVectors(table, train_word2vec(sentences, dict(table.iter_rows()), WIDTH), "word2vec")
+
+    return _cached(key_of("word2vec", sentences.list.join(" ").to_list()), train)
+
+
+def _cached(key: str, make: Callable[[], WordVectors]) -> WordVectors:
+    """A damaged cache file is made again, and a cache that cannot be written is passed over."""
+    path = cache_folder("words", f"{key}.parquet")
+    receipt = path.with_suffix(".sha256")
+    with suppress(OSError):
+        if receipt.read_bytes() == file_digest(path):
+            return WordVectors.load(path)
+    vectors = make()
     if progress.is_first_process():
-        with artifacts.replacing(cached) as draft:
+        with suppress(OSError, InputError, pl.exceptions.PolarsError), replacing(path) as draft:
             vectors.save(draft)
+            receipt.write_bytes(file_digest(draft))
     return vectors
 
 

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from dnrcli import artifacts, progress
-from dnrcli.data.synthetic import write_sample
+from dnrcli import progress
+from dnrcli.errors import InputError
+from dnrcli.sources.synthetic import write_sample
+from dnrcli.store import artifacts
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.evaluate import evaluate
 from dnrcli.workflows.tagging import refactor_tags, tag_graph
@@ -13,6 +15,13 @@ from dnrcli.workflows.train import train
 
 def demo(folder: Path) -> list[dict[str, Any]]:
     progress.note("The data is synthetic: invented headlines and readers. Its scores say nothing about real news.")
+    if artifacts.check_target(folder, "demo"):
+        try:
+            artifacts.read(folder)
+        except InputError:
+            raise InputError(
+                f"The sample in {folder} has been edited, so it was left alone. Name another folder with -o."
+            ) from None
     with artifacts.write(folder, "demo") as draft:
         write_sample(draft.folder)
     data, tags, graph = folder / "data", folder / "tags", folder / "graph"

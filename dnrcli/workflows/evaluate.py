@@ -6,15 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from dnrcli import artifacts, progress
-from dnrcli.data import score_files
-from dnrcli.data.dataset import Dataset
-from dnrcli.data.schema import Impressions
+from dnrcli import progress
+from dnrcli.core import clock
+from dnrcli.core.dataset import Dataset
+from dnrcli.core.replay import Protocol, Question
+from dnrcli.core.requests import Requests
+from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.evaluation import metrics as measures
+from dnrcli.evaluation import scoring
 from dnrcli.evaluation.results import Run, summarise
-from dnrcli.workflows.score import learnt_from, score_split
-from dnrcli.workflows.train import load_model
+from dnrcli.evaluation.scoring import Scored
+from dnrcli.sources import score_files, submissions
+from dnrcli.store import artifacts
+from dnrcli.workflows.score import Task
+from dnrcli.workflows.train import TrainedModel, load_model
+
+Origins = dict[Path, dict[str, Any]]
 
 
 def evaluate(
@@ -23,51 +31,108 @@ def evaluate(
     split: str | None = None,
     protocol: str | None = None,
     metrics: Sequence[str] = (),
+    *,
+    refresh: str | None = None,
+    sample: int | None = None,
+    device: str = "auto",
 ) -> list[dict[str, Any]]:
-    """One row a run. The split and protocol are those of the score files, or else `test` and `frozen`."""
+    """One row a run. The split, protocol and sample are those of the score files, if there are any."""
     names, runs = measures.parse(metrics), list(dict.fromkeys(runs))
     origins = {run: score_files.origin_of(run) for run in runs}
     data = Dataset.open(dataset) if dataset else _common_dataset(origins)
+    for run, origin in origins.items():
+        if origin and origin["dataset"]["fingerprint"] != data.artifact.fingerprint:
+            raise InputError(f"{run} holds scores for another dataset than {data.path}. Run `dnr predict` again.")
     split = _agreed("split", split, origins) or (
         "test" if data.size("test") or not data.size("unlabelled") else "unlabelled"
     )
-    protocol = _agreed("protocol", protocol, origins) or "frozen"
-    shown = labelled_split(data, split)
+    require_labels(data, split)
+    refresh = _agreed("refresh", refresh and clock.written_age(clock.parse_age(refresh, "--refresh")), origins, "")
+    how = Protocol.parse(_agreed("protocol", protocol, origins), refresh, data.pooled)
+    task = Task(data, split, how, _agreed("sample", sample, origins, 0))
+    models = {run: load_model(run, device) for run in runs if not run.is_file()}
+    about = {run: _describe(task, run, models.get(run), origins[run]) for run in runs}
+    _note_different_days(about)
+    task.settle_sample(model.recommender for model in models.values())
     measured = []
     for run in runs:
-        if run.is_dir():
-            model = load_model(run)
-            if learnt_from(model, data, split):
-                progress.note(f"{run} was fitted on the split {split}, so these figures flatter it.")
-            scores = score_split(model.recommender, data, split, shown, protocol)
-        elif origins[run] and origins[run]["dataset"]["fingerprint"] != data.artifact.fingerprint:
-            raise InputError(f"{run} holds scores for another dataset than {data.path}. Run `dnr predict` again.")
-        else:
-            read = score_files.read_scores if score_files.is_parquet(run) else score_files.read_ranks
-            scores = read(run, data, split, shown)
+        scored = task.score(models[run]) if run in models else read_run(run, task)
         name = run.name if [other.name for other in runs].count(run.name) == 1 and run.name else str(run)
-        measured.append(Run(name, measures.per_impression(shown.labels, scores, names)[None], {"split": split}))
-    return summarise(measured, users_of(data, split), names, protocol)
+        seeded = models[run].recommender.seeded if run in models else origins[run].get("seeded", True)
+        measured.append(Run(name, scored.measure(names)[None], seeded, about[run]))
+    rows = summarise(measured, task.past.impressions.user, names, task.facts())
+    note_chance([row for row, run in zip(rows, runs, strict=True) if run not in models or models[run].name != "random"])
+    return rows
 
 
-def labelled_split(dataset: Dataset, split: str) -> Impressions:
+def require_labels(dataset: Dataset, split: str) -> None:
     dataset.require(split)
     if split == "unlabelled":
         raise InputError(
-            "These impressions have no labels, as in MIND's test set, so they cannot be evaluated here. "
-            "Use `dnr predict --format mind` and submit the ranks."
+            "These impressions have no labels, as in a leaderboard's test set, so they cannot be evaluated here. "
+            "Use `dnr predict --format mind` or `--format ebnerd`, and submit the ranks."
         )
-    shown = dataset.split(split)
-    if not measures.usable(shown.labels).any():
-        raise InputError(f"No impression of the split {split} has both a click and an unclicked candidate.")
-    return shown
 
 
-def users_of(dataset: Dataset, split: str) -> np.ndarray:
-    return dataset.heads["user_id"].gather(dataset.rows(split)).rank("dense").to_numpy()
+def note_chance(rows: Sequence[dict[str, Any]]) -> None:
+    if rows and all(row["auc_low"] is not None and row["auc_low"] <= 0.5 for row in rows):
+        progress.note(
+            "No AUC here is clearly above chance, 0.5. The labels may hold no signal, or the split is too small."
+        )
 
 
-def _common_dataset(origins: dict[Path, dict[str, Any]]) -> Dataset:
+def _describe(task: Task, run: Path, model: TrainedModel | None, origin: dict[str, Any]) -> dict[str, Any]:
+    """What a reader of the table must know about a run. It is refused if it learnt from the test days."""
+    span, stopped = None, origin.get("stopped")
+    if model:
+        span, stopped = model.trained_span(), model.artifact.manifest["training"].get("stopped")
+    elif "trained_until" in origin:
+        span = clock.read(origin["trained_from"]), clock.read(origin["trained_until"])
+    if stopped:
+        progress.note(f"{run} is unfinished: its training stopped early ({stopped}).")
+    fitted = task.check_days(run, span)
+    return {"trained_until": span and clock.written(span[1]), "fitted_on_split": fitted, "unfinished": bool(stopped)}
+
+
+def _note_different_days(about: dict[Path, dict[str, Any]]) -> None:
+    ends = {str(run): facts["trained_until"] for run, facts in about.items() if facts["trained_until"]}
+    if len(set(ends.values())) > 1:
+        listed = "; ".join(f"{run} until {end}" for run, end in ends.items())
+        progress.note(f"These runs learnt from different days, so this is not like for like: {listed}. See --refit.")
+
+
+class _NoModel(Session):
+    def score(self, requests: Requests) -> np.ndarray:
+        raise AssertionError("a file's scores are read, not computed")
+
+
+def read_run(path: Path, task: Task) -> Scored:
+    """The scores of a file. Of a pool, the articles that it does not list are tied for last."""
+    past, shown = task.past, task.past.impressions
+    if not score_files.is_parquet(path):
+        return Scored(shown, shown.candidates, submissions.read_ranks(path, task.dataset, task.split, shown))
+    if not past.pooled:
+        return Scored(shown, shown.candidates, score_files.read_list_scores(path, past.catalogue, shown, str(task)))
+    listed, scores = score_files.read_pool_scores(path, past.catalogue, shown, str(task))
+
+    def answer(question: Question) -> np.ndarray:
+        assert question.pool is not None
+        part, pool = listed.take(question.rows), np.append(question.pool, -1)
+        places = question.pool.searchsorted(part.values)
+        found, dense = pool[places] == part.values, np.full((len(part), len(question.pool)), np.finfo(np.float64).min)
+        dense[part.rows()[found], places[found]] = listed.like(scores).take(question.rows).values[found]
+        return dense
+
+    scored = scoring.collect(past, _NoModel(past.catalogue), task.protocol, answer, top=int(listed.lengths.max()))
+    assert scored.ranks is not None
+    if (scored.ranks[:, 2] > listed.lengths).any():
+        progress.note(
+            f"{path} lists only the top of each pool, so only metrics at a K up to {listed.lengths.max():,} are exact."
+        )
+    return scored
+
+
+def _common_dataset(origins: Origins) -> Dataset:
     found = {}
     for run, origin in origins.items():
         if origin:
@@ -79,13 +144,16 @@ def _common_dataset(origins: dict[Path, dict[str, Any]]) -> Dataset:
         found[source.fingerprint] = source
     if len(found) != 1:
         cause = "come from different datasets" if found else "do not say which dataset they are for"
-        raise InputError(f"The runs {cause}. Name one with --dataset.")
+        raise InputError(
+            f"The runs {cause}. Name the one whose test days all of them should be scored on with --dataset."
+        )
     return Dataset(*found.values())
 
 
-def _agreed(key: str, given: str | None, origins: dict[Path, dict[str, Any]]) -> str | None:
+def _agreed(key: str, given: Any, origins: Origins, unset: Any = None) -> Any:
     for run, origin in origins.items():
-        if origin and given not in (None, origin[key]):
-            raise InputError(f"{run} was scored with the {key} {origin[key]}, not {given}. A table holds one {key}.")
-        given = origin.get(key, given)
+        if origin and given not in (None, origin.get(key, unset)):
+            own = origin.get(key) or "none"
+            raise InputError(f"{run} was scored with the {key} {own}, not {given or 'none'}. A table holds one {key}.")
+        given = origin.get(key, unset) if origin else given
     return given

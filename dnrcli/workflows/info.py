@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from dnrcli import artifacts
-from dnrcli.data import score_files
 from dnrcli.errors import InputError
 from dnrcli.reading.profile import Profile
+from dnrcli.sources import score_files
+from dnrcli.store import artifacts
 from dnrcli.tags.graph import TagGraph
 from dnrcli.text.tokens import normalise
 

@@ -12,20 +12,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dnrcli import artifacts, limits, progress
-from dnrcli.data.dataset import Dataset
-from dnrcli.data.files import InputFile, files_in
-from dnrcli.data.schema import NEWS, as_news
+from dnrcli import limits, progress
+from dnrcli.core import clock
+from dnrcli.core.dataset import SPLITS, Dataset
+from dnrcli.core.histories import Histories
+from dnrcli.core.news import NEWS, as_news
+from dnrcli.core.ragged import Ragged
 from dnrcli.errors import InputError, UsageError
 from dnrcli.reading.articles import read_articles, with_ids
 from dnrcli.reading.by_model import ModelOpinion
-from dnrcli.reading.profile import Profile, editing
+from dnrcli.reading.profile import KEPT, Profile, editing
 from dnrcli.reading.ranking import Ranking
 from dnrcli.reading.stories import story_numbers
 from dnrcli.reading.terms import split_keywords
+from dnrcli.sources.files import InputFile, files_in
+from dnrcli.store import artifacts
 from dnrcli.workflows.train import load_model
 
-_KEPT = ("news_id", "title", "url", "abstract", "category", "subcategory")
 _REPEATS_WITHIN = timedelta(days=30)  # after this, a shown headline may be news again; the same item never is
 
 
@@ -107,7 +110,7 @@ def _choose(
     for row, item, reason in zip(
         rows.tolist(), articles[rows].iter_rows(named=True), ranking.reasons(rows), strict=True
     ):
-        kept = {key: item[key] for key in _KEPT} | {"tags": ranking.terms.tags(row), "day": now.date().isoformat()}
+        kept = {key: item[key] for key in KEPT} | {"tags": ranking.terms.tags(row), "day": now.date().isoformat()}
         if item["id"] not in reader.verdicts:
             reader.shown[item["id"]] = kept
         items.append(
@@ -123,7 +126,7 @@ def _choose(
 
 
 def _table(items: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    return as_news(pl.DataFrame([{key: item[key] for key in _KEPT} for item in items], dict.fromkeys(_KEPT, pl.String)))
+    return as_news(pl.DataFrame([{key: item[key] for key in KEPT} for item in items], dict.fromkeys(KEPT, pl.String)))
 
 
 def _files(path: Path) -> list[InputFile]:
@@ -138,24 +141,29 @@ def _files(path: Path) -> list[InputFile]:
 
 def _history(dataset: Dataset, user: str) -> tuple[pl.DataFrame, list[str]]:
     """All that the user has read, oldest first, and their interest."""
-    own = dataset.heads.with_row_index().filter(pl.col("user_id") == user).sort("time")
-    clicks = dataset.click_table().filter(pl.col("user_id") == user)["news_id"].to_list()
-    if own.is_empty() and not clicks:
-        examples = ", ".join(dataset.heads["user_id"].unique(maintain_order=True).head(3))
+    past = dataset.everything()
+    catalogue, shown, clicks = past.catalogue, past.events.shown, past.events.clicks
+    number = catalogue.readers.number(user)
+    if number < 0:
+        examples = ", ".join(catalogue.readers.names.head(3))
         raise InputError(
             f"{dataset.path} has no user {user!r}. Its users have ids such as: {examples or 'it has none'}."
         )
-    requests = dataset.impressions(own["index"].tail(1).to_numpy().astype(np.int64)).requests
-    ids = pl.Series("news_id", [*dataset.news["news_id"].gather(requests.history.values), *clicks], pl.String)
-    read = ids.to_frame().unique(keep="last", maintain_order=True).join(dataset.news, "news_id", maintain_order="left")
-    return read, [requests.keywords[place] for place in requests.interest.values]
+    given = shown.history.take(np.flatnonzero(shown.user == number)[-1:]).lists().values
+    read = (
+        pl.Series(np.concatenate([given, clicks.news[clicks.user == number]])[::-1])
+        .unique(maintain_order=True)
+        .reverse()
+    )
+    interest = catalogue.interests(Histories.of(Ragged.from_lists([read.to_list()])))
+    return catalogue.news[read], catalogue.topics.names_of(interest.values).to_list()
 
 
 def _last_day(dataset: Dataset) -> pl.DataFrame:
     news = dataset.news
-    if dataset.heads.height:
-        day = dataset.heads["time"].dt.date()
-        shown = dataset.impressions(np.flatnonzero(day == day.max())).requests.candidates
-        news = news[np.flatnonzero(np.bincount(shown.values))]
-        progress.note(f"Ranking the articles that were shown on {day.max()!s}.")
+    if splits := [split for split in SPLITS if dataset.size(split)]:
+        past = dataset.past(splits[-1], events=False)
+        day = int(past.impressions.time[-1]) // clock.DAY * clock.DAY
+        news = news[past.since(day).named_articles(newest=0)]
+        progress.note(f"Ranking the articles that were shown on {clock.written(day)[:10]}.")
     return with_ids(news.with_columns(feed=pl.lit("")))

@@ -1,48 +1,104 @@
 """Scoring a split under a protocol, and writing the scores."""
 
-import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from dnrcli import artifacts
-from dnrcli.data import score_files
-from dnrcli.data.dataset import Dataset
-from dnrcli.data.schema import Impressions
+from dnrcli import progress
+from dnrcli.core import clock
+from dnrcli.core.dataset import Dataset
+from dnrcli.core.past import Past
+from dnrcli.core.replay import Protocol
 from dnrcli.errors import InputError, UsageError
-from dnrcli.models.base import Recommender, replay
-from dnrcli.ragged import Ragged
-from dnrcli.workflows.train import TrainedModel, load_model
+from dnrcli.evaluation import scoring
+from dnrcli.evaluation.scoring import Scored
+from dnrcli.models.base import Recommender
+from dnrcli.sources import score_files, submissions
+from dnrcli.store import artifacts
+from dnrcli.store.files import replacing, replacing_own
+from dnrcli.workflows.train import TrainedModel, load_model, require_text
 
-PROTOCOLS = ("frozen", "replay")
-
-
-def score_split(model: Recommender, dataset: Dataset, split: str, shown: Impressions, protocol: str) -> np.ndarray:
-    """One score for each candidate of `shown`, which is `dataset.split(split)`."""
-    if protocol not in PROTOCOLS:
-        raise UsageError(f"There is no protocol {protocol!r}. Use frozen or replay.")
-    if protocol == "frozen" or not model.adapts:
-        scores = model.score(dataset.news, shown.requests)
-    elif split == "unlabelled":  # there is nothing to reveal, so only the earlier events count
-        session = model.session(dataset.news, replay=True)
-        if any(map(dataset.size, ("train", "valid", "test"))):
-            session.observe(dataset.events("train", "valid", "test").between(-np.inf, shown.requests.time.min()))
-        scores = session.score(shown.requests)
-    else:
-        session, order = model.session(dataset.news, replay=True), np.argsort(shown.requests.time, kind="stable")
-        session.expect(shown.requests)
-        by_time = replay(dataset.events(split), shown.requests.time.min(), session.score, session.observe)
-        scores = Ragged.from_lengths(by_time, shown.labels.lengths[order]).take(np.argsort(order)).values
-    if not np.isfinite(scores).all():
-        raise InputError("The model gives scores that are not finite. Train it again with a lower learning_rate.")
-    return scores
+POOL_TOP = 100  # articles of each pool that `predict` writes
+_SCORING_SECONDS = 180  # roughly, for the slowest model, before a click log is sampled
 
 
-def learnt_from(model: TrainedModel, dataset: Dataset, split: str) -> bool:
-    """Whether the model's weights were fitted on this very split."""
-    manifest = model.artifact.manifest
-    same = manifest["sources"]["dataset"]["fingerprint"] == dataset.artifact.fingerprint
-    return same and split in manifest["training"].get("fitted_on", ["train"])
+@dataclass
+class Task:
+    """What is scored, and how. Runs can stand in one table only if they share it."""
+
+    dataset: Dataset
+    split: str
+    protocol: Protocol
+    sample: int | None = None  # of the split's impressions; 0 is all, and None leaves it to `settle_sample`
+
+    @cached_property
+    def _whole(self) -> Past:
+        self.dataset.require(self.split)
+        name = self.protocol.name
+        return self.dataset.past(self.split, events=name != "frozen", unlabelled_events=name == "exposures")
+
+    @cached_property
+    def past(self) -> Past:
+        return self._whole.sample(self.sample or None)
+
+    def settle_sample(self, models: Iterable[Recommender]) -> None:
+        """Unless a size was given, sample a click log if the slowest of these models needs that to finish in minutes."""
+        size = self.dataset.size(self.split)
+        if self.sample is None and self.dataset.pooled:
+            slowest = max((model.seconds_per_candidate for model in models), default=1e-12)
+            self.sample = scoring.affordable(self._whole, slowest, _SCORING_SECONDS)
+            if self.sample < size:
+                progress.note(
+                    f"Scoring a fixed sample of {self.sample:,} of the {size:,} clicks; --sample 0 scores them all."
+                )
+        if not self.sample or self.sample >= size:
+            self.sample = 0
+
+    def facts(self) -> dict[str, Any]:
+        sampled = {"sample": self.sample, "sampled_from": self.dataset.size(self.split)} if self.sample else {}
+        return {**self.protocol.facts(), "split": self.split, **sampled}
+
+    def __str__(self) -> str:
+        return f"the split {self.split} of {self.dataset.path}"
+
+    def check_days(self, run: Path, span: tuple[int, int] | None) -> bool:
+        """Refuse to score a run on days that it learnt from, unless they were asked for by name.
+
+        Gives whether they are.
+        """
+        self.dataset.require(self.split)
+        first, last = self.dataset.spans[self.split]
+        if span is None or first > span[1]:
+            return False
+        if last < span[0]:
+            progress.note(f"{run} learnt from days after {self}, which no live model could.")
+            return False
+        overlap = f"{clock.written(max(first, span[0]))} to {clock.written(min(last, span[1]))}"
+        if self.split in ("test", "unlabelled"):
+            raise InputError(
+                f"{run} was fitted on days that {self} covers: {overlap}. Scores there would flatter it.\n"
+                f"Score a split that starts after {clock.written(span[1])}, or train on this dataset."
+            )
+        progress.note(f"{run} was fitted on {overlap}, in {self}, so these figures flatter it.")
+        return True
+
+    def score(self, model: TrainedModel, top: int = 0) -> Scored:
+        require_text(model.name, model.recommender, self.dataset)
+        span, session = model.trained_span(), model.recommender.session(self.past.catalogue, self.protocol)
+        return scoring.score(self.past, session, self.protocol, span and span[1], top)
+
+    def save(self, path: Path, draft: Path, model: TrainedModel, scored: Scored) -> None:
+        """Write to `draft` the score file that will be `path`."""
+        manifest, span = model.artifact.manifest, model.trained_span()
+        origin = {"format": artifacts.FORMAT, "model": model.name, "seed": manifest["seed"], **self.facts()}
+        origin |= {"seeded": model.recommender.seeded, "stopped": manifest["training"].get("stopped")}
+        origin |= {"trained_from": clock.written(span[0]), "trained_until": clock.written(span[1])} if span else {}
+        origin["dataset"] = self.dataset.artifact.link(path.resolve().parent)
+        score_files.write_scores(
+            draft, self.past.catalogue, scored.impressions.ids, scored.articles, scored.scores, origin
+        )
 
 
 def predict(
@@ -50,31 +106,35 @@ def predict(
     output: Path,
     dataset: Path | None = None,
     split: str | None = None,
-    protocol: str = "frozen",
-    submission: bool = False,
+    protocol: str | None = None,
+    submission: bool | str = False,
+    *,
+    refresh: str | None = None,
+    sample: int | None = None,
+    device: str = "auto",
+    top: int = POOL_TOP,
 ) -> Path:
-    """Write Parquet scores or, as a `submission`, MIND's ranks."""
-    trained = load_model(model)
+    """Write Parquet scores or, as a `submission`, the ranks for a leaderboard: mind, ebnerd, or True for the dataset's."""
+    trained = load_model(model, device)
     data = trained.dataset(dataset)
     split = split or ("unlabelled" if data.size("unlabelled") and (submission or not data.size("test")) else "test")
-    data.require(split)
-    score_files.check_target(output)
-    if submission:
-        score_files.check_one_source(data, split)
-    shown = data.split(split)
-    scores = score_split(trained.recommender, data, split, shown, protocol)
-    if submission:
-        with artifacts.replacing(output) as draft:
-            score_files.write_ranks(draft, data, split, shown, scores, zipped=output.suffix.lower() == ".zip")
-    else:
-        save_scores(output, trained, data, shown, scores, split=split, protocol=protocol)
+    task = Task(data, split, Protocol.parse(protocol, refresh, data.pooled), sample)
+    task.check_days(model, trained.trained_span())
+    if not submission:
+        score_files.check_target(output)
+        with replacing(output) as draft:
+            task.settle_sample([trained.recommender])
+            task.save(output, draft, trained, task.score(trained, top))
+        return output
+    if sample:
+        raise UsageError("A file of ranks covers every impression, so it cannot have --sample.")
+    if submission is True:
+        submission = "ebnerd" if data.artifact.manifest.get("histories") == "histories" else "mind"
+    submissions.source_heads(data, split)
+    with replacing_own(output) as draft:
+        scored, inner = (
+            task.score(trained),
+            submissions.FILE_NAMES[submission] if output.suffix.lower() == ".zip" else None,
+        )
+        submissions.write_ranks(draft, data, split, scored.impressions.ids, scored.articles.like(scored.scores), inner)
     return output
-
-
-def save_scores(
-    path: Path, model: TrainedModel, dataset: Dataset, shown: Impressions, scores: np.ndarray, **how: str
-) -> None:
-    origin = {"format": artifacts.FORMAT, "model": model.name, "seed": model.artifact.manifest["seed"], **how}
-    origin["dataset"] = dataset.artifact.link(path.resolve().parent)
-    with artifacts.replacing(path) as draft:
-        score_files.write_scores(draft, dataset, shown, scores, json.dumps(origin))

@@ -1,21 +1,25 @@
 """From a dataset to refactored tags, and from those to the tag graph."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
 import polars as pl
 
-from dnrcli import artifacts, progress
-from dnrcli.artifacts import Artifact
-from dnrcli.data.dataset import Dataset
+from dnrcli import progress
+from dnrcli.core.dataset import Dataset
 from dnrcli.errors import InputError
-from dnrcli.models.base import Training
+from dnrcli.models.corpus import Corpus
 from dnrcli.settings import configure
+from dnrcli.store import artifacts
+from dnrcli.store.artifacts import Artifact
+from dnrcli.store.files import replacing_own
 from dnrcli.tags import pictures
 from dnrcli.tags.graph import GraphSettings, build_graph
 from dnrcli.tags.tagger import SOURCES, Tagger, TagSettings, original_tags
 from dnrcli.text.vectors import vectors_for
+from dnrcli.workflows.provenance import provenance, vectors_identity
 
 
 def refactor_tags(
@@ -50,6 +54,8 @@ def refactor_tags(
             | {"distinct tags": tags["tag"].n_unique()}
             | {f"{name} tags": int((tags["source"] == name).sum()) for name in SOURCES}
             | counts,
+            "vectors": vectors_identity(vectors),
+            **provenance(),
         }
     return artifacts.read(output)
 
@@ -59,12 +65,17 @@ def tag_graph(
 ) -> Artifact:
     chosen, given = configure(GraphSettings, settings or {}), artifacts.read(source, "tags", "dataset")
     dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
-    with artifacts.write(output, "graph", dataset.artifact, given) as draft:
+    if graphml and graphml.resolve().parent == output.resolve() and graphml.suffix.lower() in (".parquet", ".json"):
+        raise InputError(f"{graphml} could be one of the graph's own files. Name a .graphml file.")
+    with (
+        replacing_own(graphml) if graphml and graphml.resolve().parent != output.resolve() else nullcontext() as export,
+        artifacts.write(output, "graph", dataset.artifact, given) as draft,
+    ):
         if given.kind == "tags":
             tagger = Tagger.load(source)
             tags = pl.read_parquet(source / "tags.parquet", glob=False).rename({"news_id": "article"})
         else:
-            tagger = Training(dataset).tagger
+            tagger = Corpus(dataset.news).tagger
             tags = tagger.tag(dataset.news)
         graph, threshold = build_graph(tags, tagger, chosen)
         graph.save(draft.folder)
@@ -74,8 +85,10 @@ def tag_graph(
             "settings": asdict(chosen) | {"threshold": threshold, "vectors": tagger.vectors.origin},
             "counts": {"tags": graph.nodes.height}
             | {f"{kind} edges": int((graph.edges["kind"] == kind).sum()) for kind in kinds},
+            **provenance(),
         }
-    if graphml:
-        with artifacts.replacing(graphml) as path:
-            graph.write_graphml(path)
+        if export:
+            graph.write_graphml(export)
+        elif graphml:  # it lies inside the graph's folder, and so becomes one of its files
+            graph.write_graphml(draft.folder / graphml.name)
     return artifacts.read(output)

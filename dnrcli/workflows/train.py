@@ -1,16 +1,26 @@
 """Training a model, and opening a trained one."""
 
+import math
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dnrcli import artifacts, progress
-from dnrcli.artifacts import Artifact, Checkpoint
-from dnrcli.data.dataset import Dataset
+from dnrcli import progress
+from dnrcli.core import clock
+from dnrcli.core.dataset import Dataset
+from dnrcli.core.news import has_text
 from dnrcli.errors import InputError
+from dnrcli.machine import check_device
 from dnrcli.models import registry
-from dnrcli.models.base import Recommender, Training
+from dnrcli.models.base import Facts, Options, Recommender
+from dnrcli.store import artifacts
+from dnrcli.store.artifacts import Artifact, Checkpoint, Reservation
+from dnrcli.store.files import beside
+from dnrcli.workflows.provenance import provenance, run_key, vectors_identity
+
+_AUC_SPREAD = 0.3  # between impressions, under chance
 
 
 @dataclass(frozen=True)
@@ -26,12 +36,32 @@ class TrainedModel:
         """The dataset at `other`, or else the one that the model was trained on."""
         return Dataset.open(other) if other else Dataset(self.artifact.source("dataset"))
 
+    def trained_span(self) -> tuple[int, int] | None:
+        """The first and the last second that it learnt from. Format 1 did not record them, so its dataset is asked."""
+        manifest = self.artifact.manifest
+        if "trained_until" in manifest:
+            return clock.read(manifest["trained_from"]), clock.read(manifest["trained_until"])
+        try:
+            return _span(self.dataset(), manifest["training"].get("fitted_on", ["train"]))
+        except InputError:
+            return None
 
-def load_model(path: Path) -> TrainedModel:
+
+def load_model(path: Path, device: str = "auto") -> TrainedModel:
     artifact = artifacts.read(path, "model")
-    recommender = registry.create(artifact.manifest["model"], artifact.manifest["settings"])
+    recommender = registry.create(
+        artifact.manifest["model"], artifact.manifest["settings"], Options(device=check_device(device))
+    )
     recommender.load(path)
     return TrainedModel(artifact, recommender)
+
+
+def require_text(model: str, recommender: Recommender, dataset: Dataset) -> None:
+    if recommender.needs_text and not has_text(dataset.news):
+        raise InputError(
+            f"{model} reads the articles' text, and {dataset.path} has no titles. "
+            "Build it with a news table, or use dnr-plus, next-click or trending."
+        )
 
 
 def train(
@@ -44,6 +74,7 @@ def train(
     device: str = "auto",
     resume: bool = False,
     epochs: int | None = None,
+    refit: bool | None = None,
 ) -> Artifact | None:
     """Train on a dataset, or on a tag graph and its dataset. Only torchrun's first process gets a result."""
     recommender = registry.create(model, settings)
@@ -54,37 +85,86 @@ def train(
     given = artifacts.read(source, "dataset", "graph")
     dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
     dataset.require("train")
-    if not progress.is_first_process() and not recommender.distributed:
+    require_text(model, recommender, dataset)
+    first = progress.is_first_process()
+    if not first and not recommender.distributed:
         return None
-    previous = artifacts.check_target(output, "model") if progress.is_first_process() else None
-    job = artifacts.key_of(given.fingerprint, model, seed, asdict(recommender.settings), vectors)
-    checkpoint = Checkpoint(artifacts.beside(output.resolve(), "resume"), job, resume)
-    started = time.perf_counter()
-    facts = recommender.fit(
-        Training(dataset, seed, vectors, device, source if given.kind == "graph" else None, checkpoint)
-    )
-    if not progress.is_first_process():
-        return None
+    refit = (getattr(recommender.settings, "final_fit", False) if refit is None else refit) and dataset.size(
+        "valid"
+    ) > 0
+    job = run_key(given.fingerprint, model, seed, asdict(recommender.settings), vectors, refit)
+    checkpoint = Checkpoint(beside(output.resolve(), "resume"), job, resume)
+    graph = source if given.kind == "graph" else None
+    recommender.options = Options(seed, vectors, check_device(device), graph, checkpoint)
+    with artifacts.reserve(output, "model") if first else nullcontext() as reservation:
+        started = time.perf_counter()
+        facts = _fit(recommender, dataset, refit)
+        if reservation is None:
+            return None
+        start, end = _span(dataset, facts["fitted_on"])
+        manifest = {
+            "model": model,
+            "seed": seed,
+            "settings": asdict(recommender.settings),
+            "vectors": vectors_identity(vectors),
+            "trained_from": clock.written(start),
+            "trained_until": clock.written(end),
+            "training": {"seconds": round(time.perf_counter() - started, 1), **facts},
+            **provenance(),
+        }
+        _store(reservation, recommender, manifest, [dataset.artifact, given])
+    for stage in (checkpoint, checkpoint.second_stage()):
+        stage.path.unlink(missing_ok=True)
+    return artifacts.read(output)
+
+
+def _fit(recommender: Recommender, dataset: Dataset, refit: bool) -> Facts:
+    """The test days are never read. Where nothing is chosen on validation, a refit is the only fit."""
+    known = dataset.past("train", "valid")
+    valid_from = dataset.spans["train"][1] + 1
+    facts: Facts = {}
+    if recommender.chooses or not refit:
+        valid = known.since(valid_from)
+        facts = recommender.fit(known.before(valid_from), valid)
+        auc = facts.get("best_auc")
+        if (
+            auc is not None
+            and not facts.get("stopped")
+            and auc < 0.5 + 2 * _AUC_SPREAD / math.sqrt(len(valid.impressions))
+        ):
+            progress.note(
+                f"A validation AUC of {auc:.3f} is within chance: the model has found no signal in the labels."
+            )
+    if not refit or facts.get("stopped"):
+        return facts | {"fitted_on": ["train"]}
+    if recommender.chooses:
+        progress.note("Fitting again, on the training and validation days together.")
+    return facts | recommender.refit(known) | {"fitted_on": ["train", "valid"]}
+
+
+def _span(dataset: Dataset, splits: list[str]) -> tuple[int, int]:
+    spans = [dataset.spans[split] for split in splits if split in dataset.spans]
+    return spans[0][0], spans[-1][1]
+
+
+def _store(reservation: Reservation, recommender: Recommender, manifest: Facts, sources: list[Artifact]) -> None:
+    """Write the model, and raise if its training did not finish. Half a model never replaces a whole one."""
+    facts, output, previous = manifest["training"], reservation.target, reservation.previous
     stopped = facts.get("stopped")
-    if stopped and previous and not previous["training"].get("stopped"):
-        output = output.with_name(f"{output.name}.unfinished")  # half a model never replaces a whole one
     diverged = (
         f"The loss or the scores stopped being finite at step {facts.get('steps')}. Lower learning_rate with --set."
     )
     if stopped == "diverged" and "best_epoch" not in facts:
         raise InputError(diverged)
-    with artifacts.write(output, "model", dataset.artifact, given) as draft:
+    writing = reservation.write(*sources)
+    if stopped and previous and not previous.get("training", {}).get("stopped"):
+        output = output.with_name(f"{output.name}.unfinished")
+        writing = artifacts.write(output, "model", *sources)
+    with writing as draft:
         recommender.save(draft.folder)
-        draft.manifest = {
-            "model": model,
-            "seed": seed,
-            "settings": asdict(recommender.settings),
-            "training": {"seconds": round(time.perf_counter() - started, 1), **facts},
-        }
+        draft.manifest = manifest
     if stopped == "diverged":
         raise InputError(f"{diverged}\nThe best model so far is in {output}.")
     if stopped:
         progress.note(f"The best model so far is in {output}. To go on, repeat the command with --resume.")
         raise KeyboardInterrupt
-    checkpoint.path.unlink(missing_ok=True)
-    return artifacts.read(output)

@@ -1,56 +1,166 @@
 """One run of a comparison. It has a process to itself, so that its peak memory is its own."""
 
 import json
+import signal
+import subprocess
 import sys
 import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from dnrcli import artifacts
+import polars as pl
+
+from dnrcli.core.dataset import Dataset
+from dnrcli.core.replay import Protocol
 from dnrcli.errors import InputError
-from dnrcli.workflows.score import save_scores, score_split
+from dnrcli.evaluation.scoring import Scored
+from dnrcli.machine import peak_megabytes, reuse_memory
+from dnrcli.sources import score_files
+from dnrcli.store import artifacts
+from dnrcli.store.files import replacing, write_json
+from dnrcli.workflows.provenance import run_key
+from dnrcli.workflows.score import POOL_TOP, Task
 from dnrcli.workflows.train import load_model, train
 
-
-def run_trial(folder: Path, dataset: Path, protocol: str, key: str, **options: Any) -> None:
-    """Train into `folder/model` unless that is done, then write the test scores and what they cost."""
-    done = folder / "trained.json"
-    trained = json.loads(done.read_bytes()) if done.exists() else {}
-    if trained.get("key") != key or not (folder / "model").exists():
-        artifacts.write_json(done, {"begun": key})
-        train(dataset, folder / "model", resume=trained.get("begun") == key, **options)
-        trained = {"key": key, "peak_mb": peak_megabytes()}
-        artifacts.write_json(done, trained)
-    model = load_model(folder / "model")
-    data = model.dataset(dataset)
-    shown, started = data.split("test"), time.perf_counter()
-    scores = score_split(model.recommender, data, "test", shown, protocol)
-    seconds = time.perf_counter() - started
-    save_scores(folder / f"{protocol}.parquet", model, data, shown, scores, split="test", protocol=protocol)
-    training = model.artifact.manifest["training"]
-    costs = {
-        "train_seconds": training["seconds"],
-        "ms_per_recommendation": 1000 * seconds / len(shown),
-        "peak_mb": max(trained["peak_mb"], peak_megabytes()),
-    }
-    artifacts.write_json(folder / f"{protocol}.json", {"key": key, "costs": costs, "curve": training.get("curve", [])})
+_RANKS = ["above", "tied", "rivals"]
 
 
-def peak_megabytes() -> float:
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's getrusage would count the parent's memory too
-        return next(int(line.split()[1]) for line in status.read_text().splitlines() if line.startswith("VmHWM")) / 1024
-    if sys.platform == "win32":
-        return 0.0
-    import resource
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a trained model, beside the data."""
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    model: str
+    seed: int
+    settings: dict[str, Any]
+    vectors: str | None
+    refit: bool
+
+    def key(self, dataset: Dataset) -> str:
+        return run_key(dataset.artifact.fingerprint, self.model, self.seed, self.settings, self.vectors, self.refit)
+
+
+@dataclass(frozen=True)
+class Trial:
+    folder: Path
+    recipe: Recipe
+    key: str
+    task: Task
+
+    @classmethod
+    def place(cls, root: Path, name: str, recipe: Recipe, task: Task) -> "Trial":
+        """In the folder `name`, unless another run has that: no run ever replaces another."""
+        key = recipe.key(task.dataset)
+        taken = _read(root / name / "trained.json")
+        free = not (root / name).exists() or key in (taken.get("key"), taken.get("begun"))
+        return cls(root / (name if free else f"{name}-{key[:8]}"), recipe, key, task)
+
+    def _file(self, ending: str) -> Path:
+        facts = self.task.facts()
+        parts = [
+            facts["protocol"],
+            facts.get("refresh"),
+            facts.get("sample"),
+            self.task.split != "test" and self.task.split,
+        ]
+        return self.folder / ("-".join(str(part) for part in parts if part) + ending)
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """Its costs and learning curve; nothing until it has finished."""
+        result = _read(self._file(".json"))
+        return result if result.get("key") == self.key and self._file(".parquet").exists() else {}
+
+    def scored(self) -> Scored:
+        path, past, where = self._file(".parquet"), self.task.past, str(self.task)
+        shown = past.impressions
+        if not past.pooled:
+            return Scored(shown, shown.candidates, score_files.read_list_scores(path, past.catalogue, shown, where))
+        ranks = pl.read_parquet(self._file("-ranks.parquet"), glob=False).select(_RANKS).to_numpy()
+        return Scored(shown, *score_files.read_pool_scores(path, past.catalogue, shown, where), ranks)
+
+    def run_apart(self, device: str) -> None:
+        task = self.task
+        job = [
+            str(self.folder),
+            asdict(self.recipe),
+            str(task.dataset.path),
+            task.split,
+            asdict(task.protocol),
+            task.sample,
+            device,
+        ]
+        command = [sys.executable, "-P", "-m", "dnrcli.workflows.trial", json.dumps(job)]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+            try:
+                errors = child.communicate()[1]
+            except KeyboardInterrupt:
+                if sys.platform != "win32":  # there, the console has told the child itself
+                    child.send_signal(signal.SIGINT)
+                child.communicate()  # it saves its state first
+                raise
+        if child.returncode:
+            cause = (errors.strip().splitlines() or [f"it ended with status {child.returncode}"])[-1]
+            raise InputError(f"{self.recipe.model} failed: {cause}\nFinished runs are kept; run the command again.")
+
+    def run(self, device: str) -> None:
+        """Train into `model` unless that is done, then write the scores and what they cost."""
+        done, place, task = self.folder / "trained.json", self.folder / "model", self.task
+        trained = _read(done)
+        if trained.get("key") != self.key or not _is_whole(place):
+            write_json(done, {"begun": self.key})
+            train(
+                task.dataset.path, place, device=device, resume=trained.get("begun") == self.key, **asdict(self.recipe)
+            )
+            trained = {"key": self.key, "peak_mb": peak_megabytes()}
+            write_json(done, trained)
+        model, count = load_model(place, device), len(task.past.impressions)
+        started = time.perf_counter()
+        scored = task.score(model, POOL_TOP)
+        seconds, training = time.perf_counter() - started, model.artifact.manifest["training"]
+        with replacing(self._file(".parquet")) as draft:
+            task.save(self._file(".parquet"), draft, model, scored)
+        if scored.ranks is not None:
+            with replacing(self._file("-ranks.parquet")) as draft:
+                pl.DataFrame(scored.ranks, _RANKS, orient="row").with_columns(
+                    impression_id=scored.impressions.ids
+                ).write_parquet(draft)
+        costs = {
+            "train_seconds": training["seconds"],
+            "ms_per_recommendation": 1000 * seconds / count,
+            "peak_mb": max(trained["peak_mb"], peak_megabytes()),
+        }
+        write_json(self._file(".json"), {"key": self.key, "costs": costs, "curve": training.get("curve", [])})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Nothing, if the file is missing or damaged: what it recorded is then done again."""
+    with suppress(OSError, ValueError):
+        if isinstance(value := json.loads(path.read_bytes()), dict):
+            return value
+    return {}
+
+
+def _is_whole(model: Path) -> bool:
+    try:
+        artifacts.read(model, "model")
+    except InputError:
+        return False
+    return True
+
+
+def _main(
+    folder: str, recipe: dict[str, Any], path: str, split: str, protocol: dict[str, Any], sample: int, device: str
+) -> None:
+    reuse_memory()
+    task, made = Task(Dataset.open(Path(path)), split, Protocol(**protocol), sample), Recipe(**recipe)
+    Trial(Path(folder), made, made.key(task.dataset), task).run(device)
 
 
 if __name__ == "__main__":
-    job = json.loads(sys.argv[1])
     try:
-        run_trial(Path(job.pop("folder")), Path(job.pop("dataset")), **job)
+        _main(*json.loads(sys.argv[1]))
     except (InputError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

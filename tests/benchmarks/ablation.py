@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dnrcli.data.dataset import Dataset
+from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
 from dnrcli.models import registry
 from dnrcli.models.base import Training

@@ -39,7 +39,7 @@ def build(source, part=260_000):
 def metrics(path, count=260_000, part=2000):
     import numpy as np
 
-    from dnrcli.data.dataset import Dataset
+    from dnrcli.core.dataset import Dataset
     from dnrcli.evaluation.metrics import per_impression
     from tests.reference.loops import sklearn_metrics
 

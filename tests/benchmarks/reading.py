@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from dnrcli.data.dataset import Dataset
+from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
 from dnrcli.evaluation.statistics import Bootstrap
 from dnrcli.text.tfidf import Tfidf

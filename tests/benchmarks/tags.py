@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dnrcli.ragged import Ragged
+from dnrcli.core.ragged import Ragged
 from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, TagIndex
 from dnrcli.workflows.trial import peak_megabytes
 from tests.reference.adaptive import LiteralTags

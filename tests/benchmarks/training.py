@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-from dnrcli.data.dataset import Dataset
+from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
 from dnrcli.models import registry
 from dnrcli.models.base import Training

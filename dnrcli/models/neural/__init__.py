@@ -1,1 +1,1 @@
-"""The layers, batcher and trainer that all neural models share. They take arrays, not data frames."""
+"""Neural models: news encoders, scorers, and the layers, batches and trainer that they share."""

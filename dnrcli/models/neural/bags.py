@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dnrcli.ragged import Ragged
+from dnrcli.core.ragged import Ragged
 
 
 def tensor(array: np.ndarray, device: torch.device) -> Tensor:

@@ -1,10 +1,10 @@
-"""What networks are fed: articles and readers as arrays, and training batches with fresh negatives."""
+"""What networks are fed: articles and readers as arrays."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dnrcli.ragged import Ragged, compact
+from dnrcli.core.ragged import Ragged, compact
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,24 @@ class Articles:
     def __len__(self) -> int:
         return len(self.title)
 
+    def _lists(self) -> tuple[Ragged, ...]:
+        return self.title, self.abstract, self.entities, self.tags, self.tag_weights
+
+    def _numbers(self) -> tuple[np.ndarray, ...]:
+        return self.topic, self.category, self.identity
+
     def take(self, rows: np.ndarray | slice) -> "Articles":
-        lists = (self.title, self.abstract, self.entities, self.tags, self.tag_weights)
-        title, abstract, entities, tags, weights = (column.take(rows) for column in lists)
-        numbers = (self.topic[rows], self.category[rows], self.identity[rows])
-        return Articles(title, abstract, entities, tags, weights, *numbers, self.topics)
+        title, abstract, entities, tags, weights = (column.take(rows) for column in self._lists())
+        topic, category, identity = (column[rows] for column in self._numbers())
+        return Articles(title, abstract, entities, tags, weights, topic, category, identity, self.topics)
+
+    def extended(self, more: "Articles") -> "Articles":
+        """These rows and then those of `more`, whose topics begin with these."""
+        title, abstract, entities, tags, weights = map(
+            Ragged.concatenate, zip(self._lists(), more._lists(), strict=True)
+        )
+        topic, category, identity = map(np.concatenate, zip(self._numbers(), more._numbers(), strict=True))
+        return Articles(title, abstract, entities, tags, weights, topic, category, identity, more.topics)
 
 
 @dataclass(frozen=True)
@@ -61,38 +74,3 @@ class Batch:
         """The same requests over only the articles that they name, each once."""
         distinct, history, candidates = compact(self.history, self.candidates, len(self.articles))
         return replace(self, articles=self.articles.take(distinct), history=history, candidates=candidates)
-
-
-class Clicked:
-    """Training samples: each click that has an unclicked candidate beside it."""
-
-    def __init__(self, candidates: Ragged, labels: np.ndarray, negatives: int) -> None:
-        self.unclicked, self.negatives = candidates.where(~labels), negatives
-        places = np.flatnonzero(labels)
-        rows = candidates.offsets.searchsorted(places, "right") - 1
-        usable = self.unclicked.lengths[rows] > 0
-        self.rows, self.clicked = rows[usable], candidates.values[places[usable]]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """[samples, 1 + negatives]: the click, then negatives, which repeat only where there are too few."""
-        pool = self.unclicked.take(self.rows[samples])
-        shuffled = pool.values[np.argsort(pool.rows() + rng.random(len(pool.values)))]
-        places = pool.offsets[:-1, None] + np.arange(self.negatives) % pool.lengths[:, None]
-        return np.column_stack([self.clicked[samples], shuffled[places]])
-
-
-class Batcher:
-    def __init__(self, requests: Batch, labels: np.ndarray, negatives: int) -> None:
-        self.requests, self.clicks = requests, Clicked(requests.candidates, labels, negatives)
-
-    def __len__(self) -> int:
-        return len(self.clicks)
-
-    def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
-        """This process's share of the batch. Negatives are drawn for all of it, so that shares agree."""
-        drawn = self.clicks.draw(samples, rng)[share]
-        candidates = Ragged(drawn.ravel(), np.arange(len(drawn) + 1) * drawn.shape[1])
-        return replace(self.requests.take(self.clicks.rows[samples[share]]), candidates=candidates).compact()

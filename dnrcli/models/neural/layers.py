@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from dnrcli.core.ragged import Ragged, renumber
 from dnrcli.models.neural.bags import Bags, tensor
 from dnrcli.models.neural.batches import Phrases
-from dnrcli.ragged import Ragged, renumber
 
 
 def positions(rows: Ragged) -> Ragged:
@@ -23,11 +23,19 @@ def rows_of(table: Tensor, index: np.ndarray) -> Tensor:
     return Bags(Ragged(index, np.arange(len(index) + 1)), table.device).sum(table)
 
 
-def drop(x: Tensor, share: float) -> Tensor:
-    """Dropout that draws four 16-bit numbers at a time, since torch's spends a whole draw on each element."""
-    bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
-    draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
-    return x * draws.float().ge_(round(share * 2**16) - 2**15).div_(1 - share)
+class Dropout(nn.Module):
+    """It draws four 16-bit numbers at a time, since torch's own spends a whole draw on each element."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.share:
+            return x
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        return x * draws.float().ge_(round(self.share * 2**16) - 2**15).div_(1 - self.share)
 
 
 class Words(nn.Module):
@@ -42,7 +50,7 @@ class Words(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(trained, width))
         self.register_buffer("fixed", torch.zeros(total + 1 - trained, width))
-        self.dropout = dropout
+        self.dropout = Dropout(dropout)
 
     @torch.no_grad()
     def start(self, vectors: Tensor) -> None:
@@ -60,7 +68,7 @@ class Words(nn.Module):
         vectors = self.weight.index_select(0, index[:split])
         if split < len(index):
             vectors = torch.cat([vectors, self.fixed[index[split:] - len(self.weight)]])
-        return drop(vectors, self.dropout) if self.training and self.dropout else vectors, texts.like(numbers)
+        return self.dropout(vectors), texts.like(numbers)
 
 
 class PhraseTable(nn.Module):
@@ -92,12 +100,12 @@ class Identities(nn.Embedding):
 
 
 class LargeProduct(nn.Module):
-    """`x @ weight + bias`, in bfloat16 while training if the trainer has set `halved`."""
+    """`x @ weight + bias`, in bfloat16 while training if the trainer has set `in_bfloat16`."""
 
-    halved = False
+    in_bfloat16 = False
 
     def product(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        if self.halved and self.training:
+        if self.in_bfloat16 and self.training:
             # The bias rides on a column of ones, which saves a pass over the result in each direction.
             return (F.pad(x.bfloat16(), (0, 1), value=1) @ torch.cat([weight, bias[None]]).bfloat16()).float()
         return torch.addmm(bias, x, weight)
@@ -149,9 +157,9 @@ class AdditiveAttention(nn.Module):
 class SelfAttention(LargeProduct):
     """Multi-head self-attention and additive pooling. Sequences of one length run together."""
 
-    def __init__(self, width: int, heads: int, head_width: int, query: int) -> None:
+    def __init__(self, width: int, heads: int, head_width: int, query: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.heads, self.head_width = heads, head_width
+        self.heads, self.head_width, self.dropout = heads, head_width, Dropout(dropout)
         self.project = nn.Linear(width, 3 * heads * head_width)
         self.pool = AdditiveAttention(heads * head_width, query)
 
@@ -170,7 +178,7 @@ class SelfAttention(LargeProduct):
             query, key, value = (part.transpose(1, 2) for part in parts)  # [count, heads, length, head width]
             attended = F.scaled_dot_product_attention(query, key, value) if length else value
             mixed.append(attended.transpose(1, 2).reshape(count * length, self.heads * self.head_width))
-        return rows_of(self.pool(torch.cat(mixed), positions(ordered)), np.argsort(order))
+        return rows_of(self.pool(self.dropout(torch.cat(mixed)), positions(ordered)), np.argsort(order))
 
 
 def perceptron(widths: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:

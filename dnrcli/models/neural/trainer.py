@@ -5,6 +5,7 @@ import math
 import signal
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -15,12 +16,14 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from dnrcli import artifacts, progress
-from dnrcli.artifacts import Checkpoint
+from dnrcli import progress
 from dnrcli.errors import InputError
-from dnrcli.machine import Team, has_bfloat16, reuse_memory
+from dnrcli.machine import has_bfloat16, reseed
 from dnrcli.models.neural.layers import LargeProduct
+from dnrcli.models.neural.processes import ProcessGroup
 from dnrcli.settings import setting
+from dnrcli.store.artifacts import Checkpoint
+from dnrcli.store.files import replacing
 
 _EPOCHS_WITHOUT_VALIDATION = 3
 _SAVE_SECONDS = 120
@@ -76,15 +79,14 @@ class Trainer:
     def __init__(self, module: nn.Module, samples: Samples, schedule: Schedule, seed: int) -> None:
         if not len(samples):
             raise InputError("No training impression has both a click and an unclicked candidate.")
-        reuse_memory()
         self.module, self.samples, self.schedule, self.seed = module, samples, schedule, seed
-        self.team = Team(next(module.parameters()).device)
-        native = schedule.precision == "auto" and has_bfloat16(self.team.device)
+        self.processes = ProcessGroup(next(module.parameters()).device)
+        native = schedule.precision == "auto" and has_bfloat16(self.processes.device)
         for layer in module.modules():
             if isinstance(layer, LargeProduct):
-                layer.halved = native or schedule.precision == "bfloat16"
+                layer.in_bfloat16 = native or schedule.precision == "bfloat16"
         self.parallel = module
-        if self.team.size > 1:
+        if self.processes.size > 1:
             self.parallel = nn.parallel.DistributedDataParallel(
                 module, broadcast_buffers=False, find_unused_parameters=True
             )
@@ -101,34 +103,40 @@ class Trainer:
             self._order = (epoch, np.random.default_rng([self.seed, epoch]).permutation(len(self.samples)))
         samples = self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size]
         rng = np.random.default_rng([self.seed, epoch, place + 1])
-        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+        reseed(self.processes.device, int(rng.integers(2**62)) + self.processes.rank)
         return samples, rng
 
     def step(self) -> float:
         """One update. Gives this process's part of the batch's mean loss."""
         samples, rng = self.draw()
-        idle = self.team.rank >= len(samples)  # an idle process still has to join the exchange of gradients
-        share = slice(0, 1) if idle else slice(self.team.rank, None, self.team.size)
+        idle = self.processes.rank >= len(samples)  # an idle process still has to join the exchange of gradients
+        share = slice(0, 1) if idle else slice(self.processes.rank, None, self.processes.size)
         self.module.train()
         scores = self.parallel(self.samples.batch(samples, rng, share))
-        loss = -scores.log_softmax(1)[:, 0].sum() * (not idle) / len(samples)
-        (loss * self.team.size).backward()
+        weight = 0.0 if idle else 1 / len(samples)
+        loss = -scores.log_softmax(1)[:, 0].sum() * weight
+        (loss * self.processes.size).backward()
         self.optimiser.step()
         self.optimiser.zero_grad()
         self.record.step += 1
         self.record.samples += len(samples)
         return loss.item()
 
-    def run(self, validate: Callable[[], float] | None, checkpoint: Checkpoint | None = None) -> Record:
-        """Train, and leave the best weights in the module. `validate` gives a figure to maximise."""
+    def run(
+        self, validate: Callable[[], float] | None, checkpoint: Checkpoint | None = None, epochs: float | None = None
+    ) -> Record:
+        """Train, and leave the best weights in the module. `validate` gives a figure to maximise.
+
+        `epochs` replaces the schedule's, and may be a fraction.
+        """
         if checkpoint and checkpoint.resume:
             self._restore(checkpoint)
         schedule, record, next_save = self.schedule, self.record, time.monotonic()
-        epochs = schedule.epochs or (schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION)
-        last = min(epochs * self.steps_per_epoch, schedule.max_steps or 2**62)
+        epochs = epochs or schedule.epochs or (schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION)
+        last = min(math.ceil(epochs * self.steps_per_epoch), schedule.max_steps or 2**62)
         with _deferred_interrupt() as interrupt:
             while record.step < last and not record.stopped and not self._out_of_patience():
-                self._stretch(last, epochs, interrupt, validate)
+                self._stretch(last, math.ceil(epochs), interrupt, validate)
                 due = not record.stopped and record.step < last and time.monotonic() > next_save
                 if checkpoint and (due or record.stopped == "interrupted"):
                     started = time.monotonic()
@@ -144,12 +152,12 @@ class Trainer:
         record, every = self.record, self.schedule.validate_every
         epoch, place = divmod(record.step, self.steps_per_epoch)
         stop = min(last, epoch * self.steps_per_epoch + min(self.steps_per_epoch, (place // every + 1) * every))
-        title = f"Epoch {epoch + 1} of {'' if self.schedule.epochs else 'at most '}{epochs}"
+        title = f"Epoch {epoch + 1} of {'at most ' if validate and not self.schedule.epochs else ''}{epochs}"
         with progress.task(title, min(self.steps_per_epoch, last - epoch * self.steps_per_epoch)) as advance:
             advance(place)
             while record.step < stop and not record.stopped:
                 started = time.perf_counter()
-                loss, interrupted = self.team.total(self.step(), interrupt.is_set())
+                loss, interrupted = self.processes.total(self.step(), interrupt.is_set())
                 record.seconds += time.perf_counter() - started
                 record.losses.append(loss)
                 record.stopped = "diverged" if not math.isfinite(loss) else "interrupted" if interrupted else None
@@ -159,7 +167,7 @@ class Trainer:
 
     def _validate(self, validate: Callable[[], float] | None) -> None:
         record = self.record
-        auc = self.team.total(0.0 if self.team.rank else validate())[0] if validate else None
+        auc = self.processes.total(0.0 if self.processes.rank else validate())[0] if validate else None
         if auc is not None and not math.isfinite(auc):
             record.stopped = "diverged"
             return
@@ -174,27 +182,37 @@ class Trainer:
 
     def _out_of_patience(self) -> bool:
         waited = len(self.record.curve) - 1 - (self.record.best or 0)
-        return self.schedule.epochs is None and waited >= self.schedule.patience
+        after_one_epoch = self.record.step >= self.steps_per_epoch  # before that, some samples are still unseen
+        return self.schedule.epochs is None and waited >= self.schedule.patience and after_one_epoch
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        if self.team.rank:
+        if self.processes.rank:
             return
         tensors = {f"best/{name}": weight for name, weight in self.best_weights.items()}
         for name, weight in self.module.named_parameters():
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{key}/{name}": value for key, value in self.optimiser.state[weight].items()}
-        facts = json.dumps({"job": checkpoint.job, "record": asdict(self.record) | {"stopped": None}})
+        facts = json.dumps(
+            {"job": checkpoint.job, "record": asdict(self.record) | {"stopped": None}, "digest": _digest(tensors)}
+        )
         tensors["facts"] = torch.frombuffer(bytearray(facts.encode()), dtype=torch.uint8)
-        with artifacts.replacing(checkpoint.path) as draft:
+        with replacing(checkpoint.path) as draft:
             draft.write_bytes(safetensors.torch.save(tensors))
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        data = self.team.from_first(checkpoint.path.read_bytes() if checkpoint.path.exists() else b"")
+        data = self.processes.from_first(checkpoint.path.read_bytes() if checkpoint.path.exists() else b"")
         if not data:
             progress.note("There is nothing to resume, so training starts from the beginning.")
             return
-        tensors = {name: value.to(self.team.device) for name, value in safetensors.torch.load(data).items()}
-        facts = json.loads(tensors["facts"].cpu().numpy().tobytes())
+        try:
+            tensors = safetensors.torch.load(data)
+            facts = json.loads(tensors.pop("facts").numpy().tobytes())
+            whole = facts.get("digest", _digest(tensors)) == _digest(tensors)
+        except (safetensors.SafetensorError, KeyError, ValueError):
+            whole = False
+        if not whole:
+            raise InputError(f"{checkpoint.path}, the interrupted run's state, is damaged. Leave out --resume.")
+        tensors = {name: value.to(self.processes.device) for name, value in tensors.items()}
         if facts["job"] != checkpoint.job:
             raise InputError(
                 "The interrupted run had other data, seed or settings. Repeat them, or leave out --resume."
@@ -208,6 +226,13 @@ class Trainer:
                 keys = ("step", "exp_avg", "exp_avg_sq")
                 self.optimiser.state[weight] = {key: tensors[f"{key}/{name}"].clone() for key in keys}
         progress.note(f"Resuming after step {self.record.step:,}.")
+
+
+def _digest(tensors: dict[str, Tensor]) -> int:
+    digest = 0
+    for name in sorted(tensors):
+        digest = zlib.crc32(tensors[name].cpu().contiguous().numpy().data, digest)
+    return digest
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""dnr-plus: sentence vectors, a projection learnt from histories, live click statistics, and a small blend."""
+"""dnr-plus: named features from text and from the stream of events, a blend over them, and boosted trees."""

@@ -1,195 +1,223 @@
-"""dnr-plus as a recommender. It has one blend for the frozen protocol and one for replay."""
+"""dnr-plus as a recommender. It has a ranker for each kind of protocol, trained on what that protocol knows."""
 
-from dataclasses import dataclass, replace
-from itertools import pairwise
+import json
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-import safetensors.torch
-import torch
+import safetensors.numpy
 
-from dnrcli import progress
-from dnrcli.data.schema import Events, Impressions, Requests
-from dnrcli.errors import InputError
-from dnrcli.evaluation.metrics import usable
-from dnrcli.machine import reuse_memory
-from dnrcli.models.base import Recommender, Session, Training
-from dnrcli.models.plus.activity import COUNTS, TRAILS, Counts, Trails
-from dnrcli.models.plus.blend import EVALUATIONS, Blend
-from dnrcli.models.plus.content import FEATURES, Content, Space, learn_projection
-from dnrcli.ragged import Ragged, spans
+from dnrcli.core import clock
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.past import Past
+from dnrcli.core.replay import EXPOSURES, FROZEN, REPLAY, Protocol
+from dnrcli.errors import InputError, UsageError
+from dnrcli.evaluation import scoring
+from dnrcli.features.space import Descriptions, Space
+from dnrcli.features.stack import GROUPS
+from dnrcli.models.base import Facts, Recommender
+from dnrcli.models.plus.blend import Blend, Logged
+from dnrcli.models.plus.examples import log_features
+from dnrcli.models.plus.ranker import FeatureSession, Inputs, PlusSession, Ranker
+from dnrcli.models.plus.trees import Trees
 from dnrcli.settings import setting
-from dnrcli.text.sentences import ENGLISH, SentenceEncoder, article_texts, choose_encoder
+from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
 
-_TOPICS = 400  # the commonest categories and subcategories
-_ROWS = 1_000_000  # candidates that a blend is fitted on, about
+_ROWS = 800_000  # candidates that a ranker is fitted on, about
+_BLEND_ROWS = 250_000  # of those, where trees follow
+_FEWEST_NEGATIVES, _MOST_NEGATIVES = 8, 100
+_LISTS_FOR_TREES = 8000  # with fewer, trees only overfit
+_IMPORTANCE_LISTS = 1000
+_OF_THE_REQUEST = ("content", "categories", "context", "age")
+_OF_LISTS = ("exposure", "seen")
+_OF_CLICKS = ("popularity", "habits", "trails")
+_OF_BOTH = ("click-rate", "category-rate")
+_NOT_LIVE = {"all": (), "counts": ("habits", "trails"), "trails": ("exposure", "popularity", *_OF_BOTH)}
+_FALLBACK = {"exposures": "frozen", "refresh": "replay", "replay": "frozen"}  # for a kind without a ranker
+
+_FORMAT_1_CONTENT = [
+    "mean",
+    "nearest",
+    "last",
+    "projected mean",
+    "projected nearest",
+    "projected last",
+    "history length",
+]
+_FORMAT_1_RANKERS: dict[str, dict[str, Any]] = {  # a model of that format does not list its features
+    "frozen": {"groups": ["content"], "retrieved": 0, "sees": "nothing", "features": _FORMAT_1_CONTENT},
+    "replay": {
+        "groups": ["content", "age", "exposure", "popularity", "click-rate", "habits", "trails"],
+        "retrieved": 0,
+        "sees": "events",
+        "features": [
+            *_FORMAT_1_CONTENT,
+            *(
+                f"{count} {age}"
+                for count in ("showings", "expected clicks", "clicks", "click rate")
+                for age in ("30m", "3h", "1d")
+            ),
+            *("age", "idle", "next", "together", "since the last click", "apart from the last click"),
+        ],
+    },
+}
 
 
 @dataclass(frozen=True)
 class PlusSettings:
-    encoder: str | None = setting(None, "a sentence encoder's name or folder; auto goes by the titles' script")
-    history: int = setting(100, "newest clicks that are read", 1)
+    encoder: str | None = setting(None, ENCODER_HELP)
+    history: int = setting(100, "newest clicks whose text is read", 1)
     width: int = setting(128, "directions of the projection that histories teach; 0 leaves it out", 0)
     hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", 0)
     prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
+    trees: int | None = setting(None, "boosted trees after the blend; auto is 300, or none on a small log", 0)
+    retrieved: int = setting(64, "articles of a pool that reach the ranker", 1)
+    refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
     live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, readers' trails or both")
-    impressions: int = setting(100_000, "the most impressions that the blends are fitted on", 1)
-    final_fit: bool = setting(True, "fit on the validation split too")
+    without: str = setting("", "feature groups to leave out, separated by commas")
+    impressions: int = setting(100_000, "the most impressions that a ranker is fitted on", 1)
+    final_fit: bool = setting(True, "what train does without --refit or --no-refit")
 
+    def __post_init__(self) -> None:
+        clock.parse_age(self.refresh, "refresh")
+        if unknown := sorted(self.left_out() - GROUPS.keys()):
+            raise UsageError(f"There is no feature group {unknown[0]!r}. The groups are: {', '.join(GROUPS)}.")
 
-class FrozenSession(Session):
-    def __init__(self, content: Content, blend: Blend, settings: PlusSettings) -> None:
-        self.content, self.blend, self.settings = content, blend, settings
-
-    def expect(self, requests: Requests) -> None:
-        self.content.need(requests.newest(self.settings.history).history.values, requests.candidates.values)
-
-    def features(self, requests: Requests) -> np.ndarray:
-        return self.content.features(requests.history.take(slice(None), self.settings.history), requests.candidates)
-
-    def score(self, requests: Requests) -> np.ndarray:
-        def of(part: Requests) -> np.ndarray:
-            return self.blend.score(self.features(part), part.candidates.values, self.content.described)
-
-        if len(requests) < 500:
-            return of(requests)
-        self.expect(requests)
-        scores = []
-        with progress.task("Scoring", len(requests)) as advance:
-            for span in spans(requests.candidates.lengths, 200_000):
-                scores.append(of(requests.take(span)))
-                advance(span.stop - span.start)
-        return np.concatenate(scores)
-
-
-class LiveSession(FrozenSession):
-    def __init__(self, content: Content, blend: Blend, settings: PlusSettings) -> None:
-        super().__init__(content, blend, settings)
-        self.counts, self.trails = Counts(content.news.height), Trails(content.news.height)
-
-    def features(self, requests: Requests) -> np.ndarray:
-        content = super().features(replace(requests, history=self.trails.history(requests)))
-        counts = self.counts.features(requests) * (self.settings.live != "trails")
-        return np.hstack([content, counts, self.trails.features(requests, self.counts.first)], dtype=np.float32)
-
-    def observe(self, events: Events) -> None:
-        self.content.need(events.clicks.news)
-        self.counts.observe(events)
-        if self.settings.live != "counts":
-            self.trails.observe(events.clicks)
+    def left_out(self) -> set[str]:
+        return {*(name.strip().lower() for name in self.without.split(",") if name.strip()), *_NOT_LIVE[self.live]}
 
 
 class DnrPlus(Recommender):
     Settings = PlusSettings
-    adapts = seeded = True
+    seeded, needs_text = True, False
+    seconds_per_candidate = 3e-8
+    encoder: ArticleEncoder
     space: Space
-    origin: np.ndarray
-    projection: np.ndarray
-    blends: torch.nn.ModuleDict
+    rankers: dict[str, Ranker]
 
-    def _encoder(self, training: Training) -> SentenceEncoder:
-        name = choose_encoder(self.settings.encoder, training.dataset.news["title"], ENGLISH)
-        self.settings = replace(self.settings, encoder=name)
-        return SentenceEncoder(name, training.device)
-
-    def prepare(self, training: Training) -> None:
-        news = training.dataset.news
-        named = training.dataset.split("train", "valid", "test").requests.newest(self.settings.history)
-        self._encoder(training).encode(article_texts(news[named.compact(news.height)[0]]))
-
-    def fit(self, training: Training) -> dict[str, Any]:
-        splits = ["train", "valid"] if self.settings.final_fit else ["train"]
-        news, events, encoder = training.dataset.news, training.dataset.events(*splits), self._encoder(training)
-        requests = events.impressions.requests.newest(self.settings.history)
-        events = replace(events, impressions=replace(events.impressions, requests=requests))
-        # A click log's histories hold its own labels, so its older part teaches the projection and the rest the blends.
-        start = 0 if events.exposed else 2 * len(requests) // 3
-        sample, weights = self._sample(events.impressions, start, np.random.default_rng(training.seed))
-
-        rows = requests.compact(news.height)[0]
-        vectors = encoder.encode(article_texts(news[rows]))
-        topics = pl.concat([news["category"].gather(rows), news["subcategory"].gather(rows)]).alias("name")
-        common = topics.filter(topics != "").value_counts().sort("count", "name", descending=[True, False])
-        self.space = Space(vectors.mean(axis=0), common["name"].head(_TOPICS))
-        described, histories = self.space.describe(news[rows], vectors), _histories(requests, start)
-        del vectors
-        self.origin, self.projection = learn_projection(
-            described, histories.like(rows.searchsorted(histories.values)), self.settings.width
+    def _choose_encoder(self, past: Past) -> ArticleEncoder:
+        corpus = self.corpus(past)
+        return ArticleEncoder.choose(
+            self.settings.encoder, corpus.news, lambda: corpus.word_vectors, self.options.device
         )
-        content = Content(news, encoder, self.space, self.origin, self.projection)
-        content.fill(rows, described)
-        del described
 
-        reuse_memory()
-        torch.manual_seed(training.seed)
-        self._make_blends()
-        frozen = FrozenSession(content, self._blend("frozen"), self.settings)
-        live = LiveSession(content, self._blend("replay"), self.settings)
-        found = [frozen.features(sample.requests), _replayed_features(live, events, sample.requests)]
-        known = content.described if self.settings.prior else None
-        with progress.task("Fitting the blends", 2 * EVALUATIONS) as advance:
-            for session, features in zip((frozen, live), found, strict=True):
-                session.blend.fit(features, sample.requests.candidates, sample.labels.values, weights, known, advance)
-        return {"fitted_on": splits, "impressions": len(sample), "history_clicks": len(histories.values)}
+    def prepare(self, past: Past) -> None:
+        self._choose_encoder(past)(past.catalogue.news[past.named_articles(self.settings.history)])
 
-    def _sample(self, shown: Impressions, start: int, rng: np.random.Generator) -> tuple[Impressions, np.ndarray]:
-        """Impressions from `start` on, with their clicks and some negatives; and a weight that favours the recent."""
-        rows = start + np.flatnonzero(usable(shown.labels.take(slice(start, None))))
-        if not len(rows):
+    def fit(self, train: Past, valid: Past) -> Facts:
+        self.encoder = self._choose_encoder(train)
+        self.settings = replace(self.settings, encoder=self.encoder.name)
+        # Where histories are the log's own clicks they hold its labels, so the first days teach the projection and
+        # only the others the rankers.
+        shown = train.impressions
+        start = len(shown) // 3 if shown.history.times is not None else 0
+        self.space = self._learn_space(train, start)
+        descriptions = Descriptions(train.catalogue, self.encoder, self.space)
+        sample = scoring.measurable(train.since(int(shown.time[start])), self.settings.impressions)
+        self.rankers, facts = {}, {}
+        refreshed = Protocol("replay", clock.parse_age(self.settings.refresh, "refresh"))
+        for protocol in (FROZEN, REPLAY, refreshed) if train.pooled else (FROZEN, EXPOSURES, REPLAY, refreshed):
+            if sample and (fitted := self._fit_ranker(sample, protocol, descriptions)):
+                self.rankers[protocol.kind], facts[protocol.kind] = fitted
+        if "frozen" not in self.rankers:
             raise InputError("Too few training impressions have both a click and an unclicked candidate.")
-        shown = shown.take(np.sort(rng.choice(rows, min(len(rows), self.settings.impressions), replace=False)))
-        labels, times = shown.labels, shown.requests.time
-        order = np.argsort(labels.rows() + np.where(labels.values, 0.95, 0.9 * rng.random(len(labels.values))))
-        keep = labels.values.copy()
-        keep[order[labels.places() < np.clip(_ROWS // len(shown), 8, 100)]] = True
-        requests = replace(shown.requests, candidates=shown.requests.candidates.where(keep))
-        weights = 0.5 ** (2 * (times[-1] - times) / max(times[-1] - times[0], 1))
-        return Impressions(shown.ids, requests, labels.where(keep)), weights
+        return {"rankers": facts}
 
-    def _make_blends(self) -> None:
-        sizes = {"frozen": len(FEATURES), "replay": len(FEATURES) + COUNTS + TRAILS}
-        self.blends = torch.nn.ModuleDict(
-            {name: Blend(size, len(self.origin), self.settings.hidden) for name, size in sizes.items()}
+    def _learn_space(self, train: Past, start: int) -> Space:
+        """From one history a reader: their first from impression `start` on, or else their last before it."""
+        shown = train.impressions
+        order = np.concatenate([np.arange(start, len(shown)), np.arange(start)[::-1]])
+        chosen = shown.history.take(order[np.unique(shown.user[order], return_index=True)[1]])
+        read = chosen.before(np.full(len(chosen), shown.time[start])).lists(self.settings.history)
+        articles = np.union1d(train.named_articles(self.settings.history), read.values)
+        news = train.catalogue.news[articles]
+        return Space.fit(news, self.encoder(news), read.like(articles.searchsorted(read.values)), self.settings.width)
+
+    def _inputs(self, past: Past, protocol: Protocol) -> Inputs:
+        groups, sees = (
+            [*_OF_THE_REQUEST],
+            {"frozen": "nothing", "exposures": "lists", "replay": "events"}[protocol.name],
         )
+        if sees != "nothing" and not past.pooled:
+            groups += _OF_LISTS
+        if sees == "events":
+            groups += _OF_CLICKS if past.pooled else _OF_CLICKS + _OF_BOTH
+        left_out = self.settings.left_out()
+        if past.pooled:
+            left_out.add("context")
+        if not past.catalogue.topic.any():
+            left_out |= {"categories", "category-rate"}
+        retrieved = self.settings.retrieved if past.pooled and sees == "events" else 0
+        return Inputs([group for group in groups if group not in left_out], retrieved, sees)
 
-    def _blend(self, name: str) -> Any:
-        return self.blends[name]
+    def _fit_ranker(self, past: Past, protocol: Protocol, descriptions: Descriptions) -> tuple[Ranker, Facts] | None:
+        inputs, rng = self._inputs(past, protocol), np.random.default_rng(self.options.seed)
+        if past.pooled and not inputs.retrieved:  # a click log's frozen ranker has little to learn
+            past = past.sample(_LISTS_FOR_TREES - 1)
+        negatives = int(np.clip(_ROWS // len(past.impressions), _FEWEST_NEGATIVES, _MOST_NEGATIVES))
+        session = FeatureSession(descriptions, inputs, self.settings.history)
+        logged, recall = log_features(past, session, protocol, negatives, rng)
+        del session
+        if logged is None:
+            return None
+        ranker, prior = self._fit_stages(inputs, logged, descriptions, rng)
+        few = min(len(logged.candidates), _IMPORTANCE_LISTS)
+        lists = logged.candidates.take(slice(len(logged.candidates) - few, None))
+        last = slice(len(prior) - len(lists.values), None)
+        facts = {"impressions": len(logged.candidates), "trees": len(ranker.trees.feature) if ranker.trees else 0}
+        importance = ranker.importance(np.ascontiguousarray(logged.features[:, last]), prior[last], lists)
+        return ranker, facts | ({"retrieval_recall": round(recall, 4)} if inputs.retrieved else {}) | {
+            "importance": importance
+        }
 
-    def session(self, news: pl.DataFrame, replay: bool = False) -> Session:
-        content = Content(news, SentenceEncoder(self.settings.encoder), self.space, self.origin, self.projection)
-        if replay:
-            return LiveSession(content, self._blend("replay"), self.settings)
-        return FrozenSession(content, self._blend("frozen"), self.settings)
+    def _fit_stages(
+        self, inputs: Inputs, logged: Logged, descriptions: Descriptions, rng: np.random.Generator
+    ) -> tuple[Ranker, np.ndarray]:
+        """The ranker, and its prior of each logged candidate."""
+        lists, trees = logged.candidates, self.settings.trees
+        if trees is None:
+            trees = 300 if len(lists) >= _LISTS_FOR_TREES else 0
+        logged = replace(logged, candidates=descriptions.encodings.lists(lists))
+        described = descriptions.described[: descriptions.encodings.count]
+        share = _BLEND_ROWS / len(lists.values) if trees else 1.0
+        for_blend = logged.take(np.flatnonzero(rng.random(len(lists)) < share)) if share < 1 else logged
+        blend = Blend.fit(for_blend, described if self.settings.prior else 0 * described, self.settings.hidden, rng)
+        prior = (described @ blend.prior)[logged.candidates.values]
+        if not trees:
+            return Ranker(inputs, blend), prior
+        start = blend.score(logged.features) + prior
+        return Ranker(inputs, blend, Trees.fit(logged, inputs.names, start, trees, self.options.seed)), prior
+
+    def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> PlusSession:
+        kind = protocol.kind
+        while kind not in self.rankers:
+            kind = _FALLBACK[kind]
+        return PlusSession(Descriptions(catalogue, self.encoder, self.space), self.rankers[kind], self.settings.history)
 
     def save(self, folder: Path) -> None:
-        arrays = {"centre": self.space.centre, "origin": self.origin, "projection": self.projection}
-        tensors = self.blends.state_dict() | {name: torch.tensor(array).contiguous() for name, array in arrays.items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(tensors))
+        arrays = {name: np.ascontiguousarray(getattr(self.space, name)) for name in ("centre", "origin", "projection")}
+        listed = {}
+        for kind, ranker in self.rankers.items():
+            arrays |= ranker.blend.arrays(kind)
+            listed[kind] = asdict(ranker.inputs) | {"features": ranker.inputs.names}
+            if ranker.trees:
+                (folder / f"trees-{kind}.txt").write_text(ranker.trees.text, encoding="utf-8")
+        (folder / "weights.safetensors").write_bytes(safetensors.numpy.save(arrays))
+        (folder / "rankers.json").write_text(json.dumps(listed, indent=1))
         self.space.topics.to_frame().write_parquet(folder / "topics.parquet")
+        self.encoder.save(folder)
 
     def load(self, folder: Path) -> None:
-        tensors = safetensors.torch.load_file(folder / "weights.safetensors")
-        centre, self.origin, self.projection = (tensors.pop(key).numpy() for key in ("centre", "origin", "projection"))
-        self.space = Space(centre, pl.read_parquet(folder / "topics.parquet", glob=False).to_series())
-        self._make_blends()
-        self.blends.load_state_dict(tensors)
-
-
-def _histories(requests: Requests, start: int) -> Ragged:
-    """One history a reader: their first from row `start` on, or else their last before it."""
-    order = np.concatenate([np.arange(start, len(requests)), np.arange(start)[::-1]])
-    return requests.history.take(order[pl.Series(requests.user[order], dtype=pl.String).arg_unique().to_numpy()])
-
-
-def _replayed_features(session: LiveSession, events: Events, requests: Requests) -> np.ndarray:
-    """The features of each request as replay would have them: after all earlier events, and no others."""
-    times, firsts = np.unique(requests.time, return_index=True)
-    found = []
-    with progress.task("Replaying the training days", len(times)) as advance:
-        for span, rows in zip(pairwise([-np.inf, *times]), pairwise([*firsts, len(requests)]), strict=True):
-            session.observe(events.between(*span))
-            found.append(session.features(requests.take(slice(*rows))))
-            advance(1)
-    return np.concatenate(found)
+        arrays = safetensors.numpy.load((folder / "weights.safetensors").read_bytes())
+        topics = pl.read_parquet(folder / "topics.parquet", glob=False).to_series()
+        self.space = Space(arrays["centre"], topics, arrays["origin"], arrays["projection"])
+        self.encoder = ArticleEncoder.load(self.settings.encoder, folder, self.options.device)
+        listing = folder / "rankers.json"
+        self.rankers = {}
+        for kind, listed in (json.loads(listing.read_bytes()) if listing.exists() else _FORMAT_1_RANKERS).items():
+            inputs, text = Inputs(listed["groups"], listed["retrieved"], listed["sees"]), folder / f"trees-{kind}.txt"
+            rows = [inputs.names.index(name) for name in listed["features"]]
+            trees = Trees(text.read_text(encoding="utf-8"), rows) if text.exists() else None
+            self.rankers[kind] = Ranker(inputs, Blend.from_arrays(arrays, kind).widened(rows, len(inputs.names)), trees)

@@ -1,0 +1,1 @@
+"""The types that every model, protocol and command shares, and the one replay that orders their events."""

@@ -1,0 +1,97 @@
+"""Outside, articles and readers have ids. Inside, they have numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from dnrcli.core.ragged import Ragged
+
+UNKNOWN = -1
+_FEW = 2000  # up to this many ids, a dictionary is quicker than polars
+
+
+class Ids:
+    """Distinct ids, numbered in the order of their arrival. Adding one never renumbers another."""
+
+    def __init__(self, names: pl.Series | Sequence[str] = ()) -> None:
+        self._names = pl.Series(names, dtype=pl.String)
+        self._count = len(self._names)
+        self._newest: list[str] = []  # not yet in `_names`
+        self._dictionary: dict[str, int] | None = None
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def names(self) -> pl.Series:
+        if self._newest:
+            self._names = pl.concat([self._names, pl.Series(self._newest, dtype=pl.String)], rechunk=True)
+            self._newest = []
+        return self._names
+
+    def number(self, name: str | None) -> int:
+        return UNKNOWN if name is None else self._known().get(name, UNKNOWN)
+
+    def numbers(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
+        """UNKNOWN for a null, and for an id that has not been added."""
+        if isinstance(names, pl.Series) and (len(names) > _FEW or self._dictionary is None):
+            return numbers_of(names, self.names)
+        return np.array([self.number(name) for name in names], np.int32)
+
+    def add(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
+        """The numbers of these ids, after giving one to each that is new."""
+        numbers = self.numbers(names)
+        if not len(numbers) or numbers.min() >= 0:
+            return numbers
+        if isinstance(names, pl.Series) and len(names) > _FEW:
+            new = names.filter(numbers < 0).cast(pl.String).drop_nulls().unique(maintain_order=True)
+            self._names, self._dictionary = pl.concat([self.names, new], rechunk=True), None
+            self._count = len(self._names)
+            return self.numbers(names)
+        known = self._known()
+        for name in names:
+            if name is not None and name not in known:
+                known[name] = self._count
+                self._newest.append(name)
+                self._count += 1
+        return self.numbers(names)
+
+    def names_of(self, numbers: np.ndarray) -> pl.Series:
+        """Null for UNKNOWN."""
+        return self.names.gather(pl.Series(numbers).replace(UNKNOWN, None))
+
+    def _known(self) -> dict[str, int]:
+        if self._dictionary is None:
+            self._dictionary = {name: number for number, name in enumerate(self.names.to_list())}
+        return self._dictionary
+
+
+def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:
+    """The place of each value among the distinct strings `known`."""
+    codes = values.cast(pl.String).cast(pl.Enum(known.cast(pl.String)), strict=False).to_physical()
+    return codes.cast(pl.Int32).fill_null(unknown).to_numpy(writable=True)
+
+
+def numbered(lists: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> Ragged:
+    """`numbers_of` for a column of lists."""
+    values, lengths = flattened(lists)
+    return Ragged.from_lengths(numbers_of(values, known, unknown), lengths)
+
+
+def flattened(lists: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The values of a column of lists, end to end, and each list's length. A null list is empty."""
+    return pl.Series(lists.to_arrow().flatten()), lists.list.len().fill_null(0).to_numpy().astype(np.int64)
+
+
+def to_ragged(lists: pl.Series) -> Ragged:
+    """A column of lists of numbers."""
+    values, lengths = flattened(lists)
+    return Ragged.from_lengths(values.to_numpy(writable=True), lengths)
+
+
+def to_lists(rows: Ragged, names: pl.Series | None = None) -> pl.Series:
+    """The reverse of `to_ragged`. With `names`, each number is replaced by its name."""
+    values = pa.array(rows.values) if names is None else names.gather(rows.values).to_arrow()
+    return pl.Series(pa.LargeListArray.from_arrays(rows.offsets, values))

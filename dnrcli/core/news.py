@@ -1,0 +1,38 @@
+"""The columns of a news table."""
+
+import polars as pl
+
+ENTITY = pl.Struct({"id": pl.String, "label": pl.String, "title_mentions": pl.List(pl.String)})
+NEWS = pl.Schema(
+    {
+        "news_id": pl.String(),
+        "title": pl.String(),
+        "category": pl.String(),
+        "subcategory": pl.String(),
+        "abstract": pl.String(),
+        "body": pl.String(),
+        "url": pl.String(),
+        "time": pl.Datetime("us"),
+        "tags": pl.List(pl.String),
+        "images": pl.List(pl.String),
+        "entities": pl.List(ENTITY),
+    }
+)
+TOPIC = pl.when(pl.col("subcategory") != "").then("subcategory").otherwise("category").alias("topic")
+"""What DNR's paper calls the category."""
+
+
+def as_news(table: pl.DataFrame) -> pl.DataFrame:
+    """Give a table exactly the columns of NEWS, with empty text and lists for what it lacks."""
+
+    def column(name: str, dtype: pl.DataType) -> pl.Expr:
+        value = (pl.col(name) if name in table.columns else pl.lit(None)).cast(dtype)
+        if dtype != pl.Datetime:
+            value = value.fill_null(pl.lit("" if dtype == pl.String else [], dtype))
+        return value.alias(name)
+
+    return table.with_columns(column(name, dtype) for name, dtype in NEWS.items()).select(NEWS.names())
+
+
+def has_text(news: pl.DataFrame) -> bool:
+    return bool((news["title"] != "").any())

@@ -1,1 +1,0 @@
-"""Datasets and the readers of the files that they are built from."""

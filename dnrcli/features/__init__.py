@@ -1,0 +1,1 @@
+"""Named groups of features. Each has its state, takes in events, and describes candidates."""

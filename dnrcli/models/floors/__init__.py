@@ -1,0 +1,1 @@
+"""Models that learn next to nothing. Any other has to beat them."""

@@ -1,0 +1,1 @@
+"""One architecture a file: how a reader and a candidate give a score."""

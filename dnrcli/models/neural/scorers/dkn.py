@@ -1,0 +1,37 @@
+"""DKN: a CNN over words and their linked entities, and attention from the candidate to the history."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dnrcli.models.neural.batches import Batch
+from dnrcli.models.neural.encoders import KnowledgeCnn, NewsEncoder
+from dnrcli.models.neural.layers import rows_of
+from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.trainer import rate
+from dnrcli.settings import setting
+
+
+@dataclass(frozen=True)
+class DknSettings(NetworkSettings):
+    learning_rate: float = rate(1e-3)
+    filters: int = setting(100, "CNN filters of each width", 1)
+    window: int = setting(3, "the widest filter", 1)
+
+
+class Dkn(Network):
+    Settings = DknSettings
+    needs = frozenset({"entities"})
+    pairwise = True
+
+    def __init__(self, settings: DknSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
+        super().__init__(settings, sizes)
+        self.encoder = encoder or KnowledgeCnn(
+            sizes.word_width, settings.filters, settings.window, sizes.entities, sizes.entity_width
+        )
+
+    def score(self, news: Encoded, batch: Batch) -> Tensor:
+        (vectors,) = news
+        candidates = rows_of(vectors, batch.candidates.values)
+        reader = self.bags(batch.history.take(batch.candidates.rows())).attend(candidates, vectors)
+        return (reader * candidates).sum(1)

@@ -1,0 +1,68 @@
+"""DNR: general preference from the history, specific preference from the domain interest."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from dnrcli.models.neural.batches import Articles, Batch
+from dnrcli.models.neural.encoders import NewsEncoder, TopicAttentiveCnn
+from dnrcli.models.neural.layers import PhraseTable
+from dnrcli.models.neural.network import Encoded, NetworkSettings, Sizes, Start, TwoTower
+from dnrcli.settings import setting
+
+GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}
+
+
+@dataclass(frozen=True)
+class DnrSettings(NetworkSettings):
+    PRESETS: ClassVar = {"paper": {"learning_rate": 1e-4, "batch_size": 100, "dropout": 0}}
+
+    filters: int = setting(300, "CNN filters", 1)
+    window: int = setting(3, "words under a filter", 1)
+    query: int = setting(200, "width of the attention query", 1)
+    gamma_ge: float | None = setting(None, "weight of general preference; auto is the paper's for the domain", 0)
+    gamma_sp: float | None = setting(None, "weight of specific preference; auto is the paper's for the domain", 0)
+
+
+class Dnr(TwoTower):
+    Settings = DnrSettings
+
+    def __init__(self, settings: DnrSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
+        super().__init__(settings, sizes)
+        width = sizes.word_width
+        self.topics, self.keywords = PhraseTable(sizes.topics, width), PhraseTable(sizes.topics, width)
+        self.encoder = encoder or TopicAttentiveCnn(width, settings.filters, settings.window, settings.query)
+        self.w_sp, self.w_v = nn.Linear(width, width), nn.Linear(width, width)
+        general, specific = GAMMAS.get(sizes.domain or "", (1.0, 1.0))
+        self.gamma_ge = general if settings.gamma_ge is None else settings.gamma_ge
+        self.gamma_sp = specific if settings.gamma_sp is None else settings.gamma_sp
+
+    def start(self, start: Start) -> None:
+        super().start(start)
+        self.topics.weight.data.copy_(start.topics)
+        self.keywords.weight.data.copy_(start.topics)
+
+    def encode_news(self, articles: Articles) -> Encoded:
+        return self.encoder(articles, self.words, self.topics(articles.topics)), self.tensor(articles.topic)
+
+    def preferences(self, news: Encoded, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The two terms of equation 8: [requests, width] for article vectors, and [requests, topics]."""
+        vectors, topic = news
+        history, topics = self.bags(batch.history), self.topics(batch.articles.topics)  # [topics, width]
+        interest = self.bags(batch.interest).mean(self.keywords(batch.keywords))  # [requests, width]
+        specific = self.w_sp(interest) @ topics.T  # (5), times each topic
+        attention = history.softmax(history.pick(self.w_v(interest).tanh() @ topics.T, topic))  # (6)
+        return self.gamma_ge * history.sum(vectors, attention), self.gamma_sp * specific  # (7)
+
+    def score(self, news: Encoded, batch: Batch) -> Tensor:
+        (vectors, topic), (general, specific) = news, self.preferences(news, batch)
+        candidates = self.bags(batch.candidates)
+        return candidates.dot(general, vectors) + candidates.pick(specific, topic)  # (8)
+
+    def offer(self, news: Encoded, rows: Tensor) -> Encoded:
+        return tuple(table[rows] for table in news)
+
+    def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:
+        (vectors, topic), (general, specific) = offered, self.preferences(news, batch)
+        return general @ vectors.T + specific.index_select(1, topic)

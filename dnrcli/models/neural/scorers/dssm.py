@@ -1,0 +1,36 @@
+"""DSSM: the history is the query and the candidate the document, through shared tanh layers."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dnrcli.models.neural.batches import Articles, Batch
+from dnrcli.models.neural.layers import perceptron
+from dnrcli.models.neural.network import Encoded, NetworkSettings, Sizes, TwoTower
+from dnrcli.settings import setting
+
+
+@dataclass(frozen=True)
+class DssmSettings(NetworkSettings):
+    scale: float = setting(10.0, "multiplies the cosine", 0)
+
+
+class Dssm(TwoTower):
+    """The first layer, from TF-IDF, is the table of word vectors."""
+
+    Settings = DssmSettings
+    needs = frozenset({"tags"})
+
+    def __init__(self, settings: DssmSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.layers = nn.Sequential(nn.Tanh(), perceptron([sizes.word_width, 300, 128], nn.Tanh))
+        self.scale = settings.scale
+
+    def encode_news(self, articles: Articles) -> Encoded:
+        vectors, tags = self.words(articles.tags)
+        first = self.bags(tags).sum(vectors, self.tensor(articles.tag_weights.values))
+        return F.normalize(self.layers(first)), first
+
+    def readers(self, news: Encoded, batch: Batch) -> Tensor:
+        return self.scale * F.normalize(self.layers(self.bags(batch.history).mean(news[1])))

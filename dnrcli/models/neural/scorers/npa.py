@@ -1,0 +1,54 @@
+"""NPA: the user's own vector asks which title words, and which earlier clicks, matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from dnrcli.core.ragged import Ragged, ranges
+from dnrcli.models.neural.batches import Articles, Batch
+from dnrcli.models.neural.layers import Convolution, Dropout, Identities, positions, rows_of
+from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.trainer import rate
+from dnrcli.settings import setting
+
+
+@dataclass(frozen=True)
+class NpaSettings(NetworkSettings):
+    learning_rate: float = rate(1e-4)
+    filters: int = setting(400, "CNN filters", 1)
+    user_width: int = setting(50, "width of a user's vector", 1)
+    query: int = setting(200, "width of the two queries", 1)
+
+
+class Npa(Network):
+    Settings = NpaSettings
+    needs = frozenset({"identities"})
+
+    def __init__(self, settings: NpaSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.users = Identities(sizes.users, settings.user_width)
+        self.convolution, self.dropout = Convolution(sizes.word_width, settings.filters), Dropout(settings.dropout)
+        self.word_query, self.news_query = (
+            nn.Sequential(
+                nn.Linear(settings.user_width, settings.query),
+                nn.ReLU(),
+                nn.Linear(settings.query, settings.filters),
+                nn.Tanh(),
+            )
+            for _ in range(2)
+        )
+
+    def encode_news(self, articles: Articles) -> Encoded:
+        return (self.dropout(self.convolution(*self.words(articles.title)).relu_()),)  # [positions, filters]
+
+    def score(self, news: Encoded, batch: Batch) -> Tensor:
+        (contexts,) = news
+        user, titles = self.users.of(batch.user), batch.articles.title
+        named = np.concatenate([batch.history.values, batch.candidates.values])
+        readers = np.concatenate([batch.history.rows(), batch.candidates.rows()])
+        words = Ragged.from_lengths(ranges(titles.offsets[named], titles.lengths[named]), titles.lengths[named])
+        vectors = self.bags(words).attend(rows_of(self.word_query(user), readers), contexts)
+        read, shown = vectors.split([len(batch.history.values), len(batch.candidates.values)])
+        reader = self.bags(positions(batch.history)).attend(self.news_query(user), read)
+        return self.bags(positions(batch.candidates)).dot(reader, shown)

@@ -1,0 +1,100 @@
+"""A network at work. Each article is encoded once, when it is first needed."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dnrcli.core.catalogue import PoolRows
+from dnrcli.core.ragged import Ragged, ranges, spans
+from dnrcli.core.requests import Requests
+from dnrcli.core.session import Session
+from dnrcli.models.neural.batches import Batch
+from dnrcli.models.neural.inputs import NetworkInputs
+from dnrcli.models.neural.network import Encoded, Network, TwoTower
+
+_WORDS_AT_ONCE = 50_000
+_ITEMS_AT_ONCE = 60_000  # of histories and candidate lists
+_PAIRS_PER_ITEM = 8  # pairs of a candidate and a history item that cost as much as one item
+_SPARE = 1.25
+
+
+class NetworkSession(Session):
+    rowwise = True
+
+    def __init__(self, network: Network, inputs: NetworkInputs) -> None:
+        super().__init__(inputs.catalogue)
+        self.network, self.inputs, self.history = network.eval(), inputs, inputs.settings.history
+        self._tables: list[Tensor] = []  # with spare rows at the end
+        self._news: Encoded = ()  # their rows in use
+        self._encoded = 0  # articles
+        self._offered: PoolRows[Encoded] = PoolRows(self._offer)
+
+    def expect(self, articles: np.ndarray) -> None:
+        self.inputs.encodings.rows(articles)
+
+    def _encode_new(self) -> Encoded:
+        """What the network has made of all the inputs' articles."""
+        if self._encoded < len(self.inputs.articles):
+            new = self.inputs.articles.take(slice(self._encoded, None))
+            parts = [self.network.encode_news(new.take(span)) for span in spans(new.title.lengths, _WORDS_AT_ONCE)]
+            self._append([torch.cat(column) for column in zip(*parts, strict=True)])
+            self._encoded = len(self.inputs.articles)
+        return self._news
+
+    def _append(self, new: list[Tensor]) -> None:
+        if not self._tables:
+            self._tables, self._news = new, tuple(new)
+            return
+        used = []
+        for place, (old, rows) in enumerate(zip(self._news, new, strict=True)):
+            total = len(old) + len(rows)
+            if total > len(self._tables[place]):
+                self._tables[place] = old.new_empty(int(_SPARE * total), *old.shape[1:])
+                self._tables[place][: len(old)] = old
+            self._tables[place][len(old) : total] = rows
+            used.append(self._tables[place][:total])
+        self._news = tuple(used)
+
+    @torch.inference_mode()
+    def score(self, requests: Requests) -> np.ndarray:
+        """Scores in float32. Each distinct reader is pooled once."""
+        whole = self.inputs.batch(requests)
+        news, shown = self._encode_new(), whole.candidates
+        if not len(shown.values):
+            return np.zeros(0, np.float32)
+        if len(whole) == 1:
+            return self.network.score(news, whole).cpu().numpy()
+        order = np.lexsort((whole.history.sums(), whole.user))
+        order = order[shown.lengths[order] > 0]
+        costs = whole.history.lengths + shown.lengths
+        if self.network.pairwise:
+            costs = costs + (whole.history.lengths + 1) * shown.lengths // _PAIRS_PER_ITEM
+        scores = np.empty(len(shown.values), np.float32)
+        for span in spans(costs[order], _ITEMS_AT_ONCE):
+            batch = whole.take(order[span])
+            places = ranges(shown.offsets[order[span]], batch.candidates.lengths)
+            scores[places] = self.network.score(news, _merge_equal_readers(batch)).cpu().numpy()
+        return scores
+
+    @torch.inference_mode()
+    def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
+        if not isinstance(self.network, TwoTower) or not len(pool):
+            return super().score_pool(requests, pool)
+        rows, batch = self.inputs.encodings.rows(pool), self.inputs.batch(requests)
+        news = self._encode_new()
+        offered, places = self._offered.of(rows)
+        return self.network.score_offered(news, batch, offered).cpu().numpy().take(places, axis=1)
+
+    def _offer(self, rows: np.ndarray) -> Encoded:
+        assert isinstance(self.network, TwoTower)
+        return self.network.offer(self._news, self.network.tensor(rows))
+
+
+def _merge_equal_readers(batch: Batch) -> Batch:
+    """Consecutive requests with the same user, history and interest become one, with all their candidates."""
+    same = batch.history.repeats() & batch.interest.repeats() & (np.diff(batch.user, prepend=-1) == 0)
+    firsts = np.flatnonzero(~same)
+    merged = Ragged(batch.candidates.values, batch.candidates.offsets[np.append(firsts, len(batch))])
+    return replace(batch.take(firsts), candidates=merged)

@@ -1,0 +1,1 @@
+"""What dnr keeps on disk: artifacts, single output files and the cache."""

@@ -1,0 +1,64 @@
+"""One vector an article: from a sentence encoder, from the corpus's own word vectors, or of no width without text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from dnrcli import progress
+from dnrcli.core.news import has_text
+from dnrcli.text import pretrained
+from dnrcli.text.sentences import ENGLISH, SentenceEncoder, article_texts, choose_encoder
+from dnrcli.text.tfidf import Tfidf
+from dnrcli.text.tokens import content_words
+from dnrcli.text.vectors import WordVectors, unit
+
+WORDS, NO_TEXT = "words", "no-text"
+ENCODER_HELP = "a sentence encoder's name or folder, or `words` for word vectors; auto goes by the titles' language"
+
+
+@dataclass(frozen=True)
+class ArticleEncoder:
+    name: str
+    sentences: SentenceEncoder | None = None
+    words: pl.DataFrame | None = None  # term, idf, vector
+
+    @classmethod
+    def choose(
+        cls, given: str | None, news: pl.DataFrame, word_vectors: Callable[[], WordVectors], device: str
+    ) -> "ArticleEncoder":
+        if given == NO_TEXT or not has_text(news):
+            return cls(NO_TEXT)
+        if given is None and not pretrained.installed():
+            progress.note("Articles are described by word vectors. The `pretrained` extra describes them better.")
+            given = WORDS
+        if given != WORDS:
+            name = choose_encoder(given, news["title"], ENGLISH)
+            return cls(name, SentenceEncoder(name, device))
+        vectors = word_vectors()
+        known = vectors.table.select(term="word", vector=unit(vectors.matrix))
+        return cls(WORDS, words=Tfidf.fit(_words_of(news)).table.join(known, "term", maintain_order="left"))
+
+    def __call__(self, news: pl.DataFrame) -> np.ndarray:
+        """float32 rows of length 1. A text's word vectors are weighted by TF-IDF."""
+        if self.sentences:
+            return self.sentences.encode(article_texts(news))
+        if self.words is None:
+            return np.zeros((news.height, 0), np.float32)
+        return unit(Tfidf(self.words).transform(_words_of(news)) @ self.words["vector"].to_numpy()).astype(np.float32)
+
+    def save(self, folder: Path) -> None:
+        if self.words is not None:
+            self.words.write_parquet(folder / "word-vectors.parquet")
+
+    @classmethod
+    def load(cls, name: str, folder: Path, device: str) -> "ArticleEncoder":
+        if name == WORDS:
+            return cls(name, words=pl.read_parquet(folder / "word-vectors.parquet", glob=False))
+        return cls(name, None if name == NO_TEXT else SentenceEncoder(name, device))
+
+
+def _words_of(news: pl.DataFrame) -> pl.Series:
+    return content_words(pl.Series(article_texts(news), dtype=pl.String))
