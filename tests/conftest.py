@@ -10,7 +10,9 @@ from typer.testing import CliRunner
 
 from dnrcli import progress
 from dnrcli.cli.app import app
-from dnrcli.sources.synthetic import write_sample
+from dnrcli.models import registry
+from dnrcli.models.base import Options
+from dnrcli.sources.synthetic import write_click_sample, write_sample
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 
@@ -42,6 +44,27 @@ def mind(tmp_path_factory):
 @pytest.fixture(scope="session")
 def dataset(mind, tmp_path_factory):
     return build_dataset([mind], tmp_path_factory.mktemp("built") / "data")
+
+
+@pytest.fixture(scope="session")
+def click_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clicks")
+    write_click_sample(folder, clicks=2500, articles=180, days=5)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def click_log(click_files, tmp_path_factory):
+    return build_dataset([click_files], tmp_path_factory.mktemp("built") / "clicks")
+
+
+def trainer_of(dataset, name, settings, seed=0):
+    """A network's model, and its trainer before the first step."""
+    from dnrcli.machine import choose_device, reproducible
+
+    model = registry.create(name, settings, Options(seed, device="cpu"))
+    with reproducible(choose_device("cpu"), seed):
+        return model, model.trainer(dataset.past("train"))
 
 
 @pytest.fixture(scope="session")

@@ -9,14 +9,14 @@ import safetensors.torch
 from dnrcli import progress
 from dnrcli.core.dataset import Dataset
 from dnrcli.models import registry
-from dnrcli.models.base import Training
-from tests.test_contract import create
+from tests.conftest import trainer_of
+from tests.test_contract import quick
 
 
 def gradients(dataset):
-    found, training = {}, Training(dataset, device="cpu")
+    found = {}
     for name in (name for name in registry.MODELS if registry.create(name).distributed):
-        trainer = create(name, dropout=0, mask=0, precision="float32").trainer(training)
+        trainer = trainer_of(dataset, name, quick(name, dropout=0, mask=0, precision="float32"))[1]
         trainer.optimiser.step = trainer.optimiser.zero_grad = lambda: None
         for size in (7, 1):
             trainer.schedule = replace(trainer.schedule, batch_size=size)

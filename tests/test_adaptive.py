@@ -7,23 +7,39 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnrcli.core.ragged import Ragged
-from dnrcli.tags.adaptive import AdaptiveSettings, AdaptiveTags, TagIndex
+from dnrcli.core.ragged import offsets_of
+from dnrcli.tags import adaptive
+from dnrcli.tags.adaptive import AGE, FUTURE_AGE, HELD, LAMBDA, NONE, SOURCE, TAG, AdaptiveSettings, Readers, TagIndex
 from dnrcli.tags.reader import BETA_FLOOR, Reader, Rules
 from tests.reference.adaptive import LiteralTags
 
+USERS = 4
+
 
 def both(articles, edges, settings):
-    tags = Ragged.from_lists([[tag for tag, _, _ in article] for article in articles])
-    weights = [count / sum(entry[2] for entry in article) for article in articles for _, _, count in article]
-    index = TagIndex(
-        tags,
-        np.array([source for article in articles for _, source, _ in article], int),
-        np.log(weights),
-        np.array([sum(cosine for _, cosine in near) for near in edges], float),
-        Ragged.from_lists([[tag for tag, _ in near[: settings.neighbours]] for near in edges]),
+    """The arguments of the compiled functions, and the literal version."""
+    entries = [
+        (tag, source, count / sum(e[2] for e in article)) for article in articles for tag, source, count in article
+    ]
+    tags, sources, weights = np.array(entries).reshape(-1, 3).T
+    offsets, neighbours = offsets_of([len(article) for article in articles]), np.full((len(edges), 3), NONE, np.int32)
+    for tag, near in enumerate(edges):
+        kept = near[: settings.neighbours]
+        neighbours[tag, : len(kept)] = [other for other, _ in kept]
+    correlation = np.array([sum(cosine for _, cosine in near) for near in edges], float)
+    spans = np.column_stack([offsets[:-1], offsets[1:]])
+    index = TagIndex(spans, tags.astype(np.int32), sources.astype(np.int8), np.log(weights), correlation, neighbours)
+    readers = Readers(
+        np.zeros((USERS, settings.size, 5), np.int32),
+        np.zeros((USERS, settings.size)),
+        np.zeros((USERS, 4)),
+        np.zeros((USERS, 7), np.int64),
+        np.zeros(len(edges)),
+        np.zeros(4, np.int64),
+        np.zeros((500, 2), np.int32),
+        np.zeros((len(edges), 3)),
     )
-    return AdaptiveTags(index, settings), LiteralTags(articles, edges, settings)
+    return (index, readers, settings.compiled()), LiteralTags(articles, edges, settings)
 
 
 def world(rng, settings, tags=25):
@@ -53,26 +69,27 @@ SETTINGS = st.builds(
 def test_agrees_with_the_literal_version_over_random_clicks(seed, settings):
     rng = np.random.default_rng(seed)
     fast, slow = world(rng, replace(settings, top=3))
-    histories = {user: rng.choice(40, rng.integers(5)) for user in "abcd"}
-    for user in rng.choice(list(histories), 40):
-        history, candidates = histories[user], rng.choice(40, 12, replace=False)
-        pool = fast.pool(candidates)
-        offer = fast.offer(user, history, pool)
+    histories, readers = [rng.choice(40, rng.integers(5)).astype(np.int32) for _ in range(USERS)], fast[1]
+    for user in rng.integers(USERS, size=40).tolist():
+        history, candidates = histories[user], rng.choice(40, 12, replace=False).astype(np.int32)
+        scores, reached, tag, source = adaptive.offer(*fast, user, history, candidates)
         keys, best = slow.recommend(user, history.tolist(), candidates.tolist())
-        expected = [keys.get(article, (99, 0)) for article in candidates]
-        scores = offer.over(pool).round(9)
+        expected, scores = [keys.get(article, (99, 0)) for article in candidates], scores.round(9)
         assert [sum(other > score for other in scores) for score in scores] == [
             sum(other < key for other in expected) for key in expected
         ]
-        assert offer.best == (best and best["tag"])
-        unread = sorted(key for article, key in keys.items() if article not in history)
-        assert [keys[article] for article in candidates[fast.offer(user, history, pool, most=3).places]] == unread[:3]
+        assert tag == (best["tag"] if best else NONE)
+        for article, by in zip(candidates, reached, strict=True):
+            assert abs(keys[article][1]) == slow.share(by, article, 1.0) if article in keys else by == NONE
         clicked, hit = rng.choice(candidates, rng.integers(3)), rng.random() < 0.5
-        fast.feedback(user, history, clicked, offer, hit)
+        adaptive.feedback(*fast, user, history, clicked, 1 if hit else -1, tag, source)
         slow.feedback(user, history.tolist(), clicked.tolist(), best, hit)
-        state, reader = slow.users[user], fast.readers[user]
-        assert list(reader.interests.items()) == [(e["tag"], (e["j"], e["r"], e["r~"])) for e in state["A"]]
-        assert [reader.weight, *reader.betas] == pytest.approx([state["lambda"], *state["beta"]])
+        state, interests = slow.users[user], readers.interests[user, : readers.status[user, HELD]][::-1]
+        assert interests[:, [TAG, SOURCE, AGE, FUTURE_AGE]].tolist() == [
+            [e["tag"], e["j"], e["r"], e["r~"]] for e in state["A"]
+        ]
+        assert readers.weights[user, : LAMBDA + 1].tolist() == pytest.approx([*state["beta"], state["lambda"]])
+        assert not readers.work.any()
 
 
 @given(st.lists(st.booleans(), max_size=80))
@@ -87,4 +104,5 @@ def test_lambda_and_beta_stay_in_range(hits):
 def test_the_graph_reaches_articles_that_share_no_tag_with_the_history():
     settings = AdaptiveSettings(scale="balanced", first="high")
     fast, _ = both([[(0, 0, 1)], [(1, 0, 1)], [(2, 0, 1)]], [[(1, 0.9)], [(0, 0.9)], []], settings)
-    assert fast.offer("new", np.array([0]), fast.pool(np.array([2, 1]))).places.tolist() == [1]
+    scores = adaptive.offer(*fast, 0, np.array([0], np.int32), np.array([2, 1], np.int32))[0]
+    assert (scores > 0).tolist() == [False, True]

@@ -99,3 +99,72 @@ def test_a_cut_off_or_newer_artifact_is_named(dnr, model):
     assert "weights.safetensors is missing, cut off" in dnr.error("evaluate", "model")
     Path("model/manifest.json").write_text(json.dumps(artifacts.read(model).manifest | {"format": 99}))
     assert "Upgrade" in dnr.error("info", "model")
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "words.parquet"])
+def test_a_file_that_is_changed_in_place_is_noticed(dnr, model, name):
+    shutil.copytree(model, "model")
+    with Path("model", name).open("r+b") as file:
+        file.seek(-1000, os.SEEK_END)
+        file.write(bytes(500))
+    assert "do not match its fingerprint" in dnr.error("evaluate", "model", "--dataset", model.parent / "data")
+
+
+@pytest.mark.parametrize("change", [{"settings": None}, {"settings": {}}, {"model": "nrms"}, {"files": []}])
+def test_a_damaged_manifest_is_one_line(dnr, model, change):
+    shutil.copytree(model, "model")
+    Path("model/manifest.json").write_text(json.dumps(artifacts.read(model).manifest | change))
+    assert "manifest.json" in dnr.error("predict", "model", "-o", "scores.parquet")
+
+
+def test_damaged_scores_resume_state_and_profiles_are_one_line(dnr, model, dataset):
+    dnr("predict", model, "-o", "scores-10:30.parquet")
+    assert dnr.json("evaluate", "scores-10:30.parquet")[0]["auc"] == dnr.json("evaluate", model)[0]["auc"]
+    with Path("scores-10:30.parquet").open("r+b") as file:
+        file.seek(5000)
+        file.write(bytes(500))
+    assert "damaged" in dnr.error("evaluate", "scores-10:30.parquet")
+    Path(".out.resume").write_bytes(b"junk")
+    assert "Leave out --resume" in dnr.error("train", dataset.path, "-o", "out", "--resume")
+    for shown, verdicts in (({"a": {}}, {}), ({}, {"a": True}), ([], {})):
+        Path("me").write_text(
+            json.dumps({"kind": "profile", "format": 1, "interests": [], "shown": shown, "verdicts": verdicts})
+        )
+        assert "damaged" in dnr.error("info", "me")
+
+
+def test_files_that_are_not_as_dnr_wrote_them_are_left_alone(dnr, model, dataset):
+    Path("prediction.txt").write_text("1 [1,2]\n")
+    assert "left alone" in dnr.error("predict", model, "-o", "prediction.txt")
+    for target in ("prediction.txt", dataset.path / "news.parquet"):
+        assert "left alone" in dnr.error("tag-graph", dataset.path, "-o", "graph", "--graphml", target)
+    assert Path("prediction.txt").read_text() == "1 [1,2]\n"
+    assert not Path("graph").exists()
+    for target in ("g.graphml", "g.graphml", "graph/g.graphml", "graph/g.graphml"):
+        dnr("tag-graph", dataset.path, "-o", "graph", "--graphml", target)
+    with artifacts.write(Path("demo"), "demo") as draft:
+        (draft.folder / "news.tsv").write_text("theirs")
+    Path("demo/news.tsv").write_text("edited")
+    assert "has been edited" in dnr.error("demo", "-o", "demo")
+
+
+def test_a_target_is_checked_and_locked_before_training(dnr, dataset, monkeypatch):
+    monkeypatch.setattr("dnrcli.workflows.train._fit", None)
+    with artifacts.reserve(Path("model"), "model"):
+        assert "Another command is writing" in dnr.error("train", dataset.path, "-o", "model")
+    Path("file").write_text("")
+    assert "cannot be written" in dnr.error("train", dataset.path, "-o", "file/model")
+
+
+def test_data_on_another_drive_is_linked_by_its_whole_path(dnr, dataset, monkeypatch):
+    def another_drive(*_):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    monkeypatch.setattr(os.path, "relpath", another_drive)
+    dnr("train", dataset.path, "--model", "random", "-o", "model")
+    assert dnr.json("evaluate", "model")[0]["impressions"] == dataset.size("test")
+
+
+def test_running_out_of_memory_is_one_line(dnr, mind, monkeypatch):
+    monkeypatch.setattr("dnrcli.workflows.build.gather", lambda *_: bytes(2**60))
+    assert "ran out of memory" in dnr.error("build-dataset", mind, "-o", "data")

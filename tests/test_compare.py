@@ -2,6 +2,8 @@ import json
 from pathlib import Path
 
 from dnrcli.sources.synthetic import write_sample
+from dnrcli.workflows import provenance
+from dnrcli.workflows.trial import Recipe
 from tests.conftest import SMALL
 
 
@@ -38,3 +40,38 @@ def test_compare_checks_its_options_before_any_run(dnr, dataset):
     assert "no model" in dnr.error("compare", dataset.path, "-o", "out", "--models", "dnr,bert", status=2)
     assert "nonsense" in dnr.error("compare", dataset.path, "-o", "out", "--set", "nonsense=1", status=2)
     assert not Path("out").exists()
+
+
+def test_runs_are_keyed_by_content_and_none_replaces_another(dnr, click_log, monkeypatch):
+    def run(*options):
+        result = dnr(
+            "compare",
+            click_log.path,
+            "-o",
+            "out",
+            "--models",
+            "trending",
+            "--vectors",
+            "v.txt",
+            "--format",
+            "json",
+            *options,
+        )
+        return result.stderr.count("Running"), json.loads(result.stdout)[0]
+
+    Path("v.txt").write_text("flood 1 2\n")
+    (_, first), (_, other) = run(), run("--set", "half_life=0.02", "--refit")
+    assert (first["protocol"], first["refit"], other["refit"]) == ("replay", False, True)
+    assert first["auc"] == dnr.json("evaluate", "out/runs/clicks/trending-0/model")[0]["auc"] != other["auc"]
+    assert run() == (0, first)
+    Path("v.txt").write_text("flood 1 3\n")
+    assert run()[0] == 1
+    key = Recipe("trending", 0, {}, None, False).key(click_log)
+    monkeypatch.setattr(provenance, "code_digest", lambda: "other code")
+    assert Recipe("trending", 0, {}, None, False).key(click_log) != key
+
+
+def test_one_policy_holds_for_dnr_plus_too(dnr, dataset):
+    dnr("compare", dataset.path, "-o", "out", "--models", "dnr-plus,cosine", "--seeds", 1, "--set", "encoder=words")
+    ends = {dnr.json("info", f"out/runs/data/{model}-0/model")["trained_until"] for model in ("dnr-plus", "cosine")}
+    assert [end[:10] for end in ends] == ["2019-11-11"]

@@ -8,13 +8,12 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from dnrcli.store import artifacts
 from tests.make_fixtures import MODELS
 
 
-@pytest.fixture(autouse=True, params=range(1, artifacts.FORMAT + 1))
+@pytest.fixture(autouse=True, params=[path.name for path in sorted((Path(__file__).parent / "fixtures").iterdir())])
 def stored(request, dnr):
-    shutil.copytree(Path(__file__).parent / f"fixtures/format-{request.param}", ".", dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parent / "fixtures" / request.param, ".", dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -32,11 +31,13 @@ def test_stored_tags_and_graph_feed_the_next_step(dnr):
     assert dnr.json("evaluate", "model")[0]["auc"] == dnr.json("evaluate", "adaptive-tags.parquet")[0]["auc"]
 
 
-def test_a_stored_comparison_is_not_run_again(dnr):
+def test_a_stored_comparison_keeps_its_runs_when_newer_code_runs_it_again(dnr):
     before = json.loads(Path("comparison/results.json").read_text())
-    result = dnr("compare", "data", "-o", "comparison", "--models", "random", "--seeds", 1, "--format", "json")
-    assert "Running" not in result.stderr
-    assert json.loads(result.stdout)[0]["auc"] == pytest.approx(before[0]["auc"])
+    stored = Path("comparison/runs/data/random-0/frozen.parquet")
+    scores = stored.read_bytes()
+    (row,) = dnr.json("compare", "data", "-o", "comparison", "--models", "random", "--seeds", 1)
+    assert row["auc"] == pytest.approx(before[0]["auc"]) == dnr.json("evaluate", stored)[0]["auc"]
+    assert stored.read_bytes() == scores
 
 
 def test_a_stored_profile_keeps_what_it_learnt(dnr):

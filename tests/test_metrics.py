@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dnrcli.core.ragged import Ragged
 from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import metrics
-from dnrcli.evaluation.statistics import Bootstrap, holm
+from dnrcli.evaluation.statistics import Uncertainty, holm
 from tests.reference.loops import sklearn_metrics
 
 ALL = ("auc", "mrr", "ndcg@5", "ndcg@2", "hit@1", "hit@3", "f1@2", "mrr@2")
@@ -70,26 +70,54 @@ def test_bad_scores_and_names():
         metrics.parse(["hit@0"])
 
 
-@pytest.mark.parametrize(("seeds", "seed_effect"), [(1, 0), (3, 0), (5, 0.05)])
-def test_the_paired_test_rejects_at_its_nominal_rate(seeds, seed_effect):
+def simulated(rng, users, seeds, spread):
+    """A model whose true mean is 0: readers differ, its luck with each differs, and so do its seeds."""
+    readers = rng.normal(0, 0.1, users.max() + 1)[users] + rng.normal(0, 0.1, len(users))
+    return readers + rng.normal(0, spread, (seeds, 1)) + rng.normal(0, 0.15, (seeds, len(users)))
+
+
+def clustered_users(rng):
+    """150 readers, of whom the busiest has about a twelfth of the 600 impressions."""
+    return (150 * rng.random(600) ** 2).astype(int)
+
+
+SEEDS_AND_SPREADS = [(1, 0), (3, 0), (3, 0.02), (3, 0.05), (3, 0.2), (5, 0.05)]
+
+
+@pytest.mark.parametrize(("seeds", "spread"), SEEDS_AND_SPREADS)
+def test_intervals_cover_the_true_mean(seeds, spread):
     rng = np.random.default_rng(seeds)
-    users = rng.integers(150, size=400)
-    bootstrap, difficulty = Bootstrap(users), rng.random(400)
+    users = clustered_users(rng)
+    intervals = [Uncertainty(users).interval(simulated(rng, users, seeds, spread)) for _ in range(2000)]
+    assert 0.93 <= np.mean([low < 0 < high for low, high in intervals]) <= 0.97
+
+
+@pytest.mark.parametrize(("seeds", "spread"), SEEDS_AND_SPREADS)
+def test_equal_models_differ_at_the_nominal_rate(seeds, spread):
+    rng = np.random.default_rng(seeds)
+    users = clustered_users(rng)
+    uncertainty, difficulty = Uncertainty(users), rng.random(150)[users]
 
     def run():
-        luck = rng.normal(0, 0.1, 150)[users] + rng.normal(0, seed_effect, (seeds, 1))
-        return difficulty + luck + rng.normal(0, 0.2, (seeds, 400))
+        return difficulty + simulated(rng, users, seeds, spread)
 
-    assert 0.03 <= np.mean([bootstrap.paired_p(run(), run()) < 0.05 for _ in range(1000)]) <= 0.075
-    assert bootstrap.paired_p(run() + 0.25, run()) < 0.01
+    assert 0.03 <= np.mean([uncertainty.paired_p(run(), run()) < 0.05 for _ in range(1500)]) <= 0.07
+    assert uncertainty.paired_p(run() + 2, run()) < 0.01
 
 
-def test_intervals_cover_the_mean():
-    rng = np.random.default_rng(0)
-    users = rng.integers(200, size=600)
-    bootstrap = Bootstrap(users)
-    intervals = [bootstrap.interval(rng.normal(size=200)[users][None]) for _ in range(300)]
-    assert 0.91 <= np.mean([low < 0 < high for low, high in intervals]) <= 0.98
+def test_one_reader_or_no_spread_gives_no_interval():
+    assert Uncertainty(np.zeros(5, int)).interval(np.arange(5.0)[None]) is None
+    assert Uncertainty(np.arange(5)).interval(np.ones((1, 5))) is None
+    assert Uncertainty(np.full(5, -1)).interval(np.arange(5.0)[None]) is not None
+
+
+@given(st.lists(st.sampled_from([0.0, 1.0, 2.0]), min_size=2, max_size=7))
+def test_a_click_in_a_pool_measures_as_in_a_list(scores):
+    click, *rivals = scores
+    ranks = np.array([[sum(score > click for score in rivals), rivals.count(click), len(rivals)], [-1, 0, 3]])
+    in_pool, missed = metrics.per_click(ranks, ALL)
+    assert in_pool == pytest.approx(measure([1] + [0] * len(rivals), scores, ALL))
+    assert not missed.any()
 
 
 def test_holm():

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli import limits
+from dnrcli.core import clock
 from dnrcli.errors import InputError
 from dnrcli.sources.files import InputFile
 from dnrcli.workflows.build import build_dataset
@@ -41,14 +42,18 @@ def build(tmp_path, news=NEWS, logs=LOGS, **options):
     return build_dataset([write(tmp_path / "MIND", news, logs)], tmp_path / "out", **options)
 
 
+def heads(dataset):
+    return dataset.scan("impressions").collect()
+
+
 def lists(dataset, column):
     return pl.read_parquet(dataset.path / "lists.parquet")[column].to_list()
 
 
 def test_the_tables_show_the_users_own_ids(tmp_path):
     dataset = build(tmp_path)
-    assert dataset.heads["split"].to_list() == ["train", "valid", "test"]
-    assert dataset.heads["time"].to_list()[:2] == [datetime(2019, 11, 9, 13, 2), datetime(2019, 11, 10, 0, 5)]
+    assert heads(dataset)["split"].to_list() == ["train", "valid", "test"]
+    assert heads(dataset)["time"].to_list()[:2] == [datetime(2019, 11, 9, 13, 2), datetime(2019, 11, 10, 0, 5)]
     assert lists(dataset, "history") == [["N1", "N2", "N3"], [], ["N1", "N2", "N3"]]
     assert lists(dataset, "labels")[2] == [False, True, False]
     assert lists(dataset, "interest") == [["golf", "newscrime"], [], ["golf", "newscrime"]]
@@ -58,11 +63,13 @@ def test_the_tables_show_the_users_own_ids(tmp_path):
 def test_agrees_with_a_plain_loop_across_blocks(mind, tmp_path, monkeypatch):
     monkeypatch.setattr(InputFile.blocks, "__defaults__", (20_000,))
     dataset, expected = build_dataset([mind], tmp_path / "out"), parse_mind(mind)
-    rows = np.random.default_rng(0).permutation(len(expected))[:900]
-    shown = dataset.impressions(rows)
-    for place, row in enumerate(rows):
-        columns = (shown.requests.history, shown.requests.candidates, shown.labels)
-        assert (*dataset.heads.row(row)[3:5], *(column[place].tolist() for column in columns)) == expected[row][1:]
+    shown, users = dataset.split("train", "valid", "test"), dataset.catalogue().readers.names
+    assert sorted(shown.ids) == list(range(1, len(expected) + 1))
+    assert (np.diff(shown.time) >= 0).all()
+    for row, number in enumerate(shown.ids):
+        time = datetime.fromisoformat(clock.written(shown.time[row]))
+        columns = (shown.history.take(slice(row, row + 1)).lists().values, shown.candidates[row], shown.labels[row])
+        assert (users[int(shown.user[row])], time, *(column.tolist() for column in columns)) == expected[number - 1][1:]
 
 
 @pytest.mark.parametrize(
@@ -189,9 +196,12 @@ def test_merged_sources_and_a_submission(dnr, tmp_path):
 def test_a_domain_keeps_logs_with_most_of_their_history_and_a_candidate_in_it(tmp_path):
     more = "4\tU3\t11/9/2019 1:00:00 PM\tN1 N3\tN1-1 N3-0\n5\tU4\t11/9/2019 1:00:00 PM\tN1\tN3-1 N4-0\n"
     dataset = build(tmp_path, logs=LOGS + more, domain="Crime", valid_days=0)
-    assert dataset.heads.select("source_id", "split").rows() == [("1", "train"), ("3", "test")]
+    assert heads(dataset).select("source_id", "split").rows() == [("1", "train"), ("3", "test")]
     assert lists(dataset, "interest") == [["newscrime"], ["newscrime"]]
-    assert (dataset.domain, dataset.artifact.manifest["settings"]["test_days"]) == ("crime", 2)
+    events = dataset.past("test").events
+    assert (len(events.shown), len(events.clicks)) == (5, 5)  # the other readers' lists and clicks stay as events
+    assert events.clicks.origin.tolist() == [2, 2, 0, 2, 0]
+    assert (dataset.domain.name, dataset.artifact.manifest["settings"]["test_days"]) == ("crime", 2)
 
 
 @pytest.mark.parametrize(
@@ -253,5 +263,5 @@ def test_damaged_files_give_a_dataset_or_a_message(tmp_path, news_edits, log_edi
     except InputError:
         return
     shown = dataset.split("train", "test")
-    assert (shown.labels.lengths == shown.requests.candidates.lengths).all()
-    assert shown.requests.candidates.values.max(initial=0) < dataset.news.height
+    assert (shown.labels.lengths == shown.candidates.lengths).all()
+    assert shown.candidates.values.max(initial=0) < dataset.news.height

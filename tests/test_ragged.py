@@ -1,10 +1,10 @@
 import numpy as np
-from dnrcli.models.decay import Decayed
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli.core.ragged import Ragged, compact, spans
-from dnrcli.models.neural.batches import Clicked
+from dnrcli.features.decay import Decayed
+from dnrcli.models.neural.samples import ListNegatives
 
 LISTS = st.lists(st.lists(st.integers(0, 3), max_size=4), min_size=1, max_size=8)
 
@@ -22,6 +22,10 @@ def test_ragged_behaves_like_lists(lists, data):
     assert listed(rows.where(rows.values > 1)) == [[value for value in row if value > 1] for row in lists]
     assert rows.sums().tolist() == [sum(row) for row in lists]
     assert rows.repeats().tolist() == [place > 0 and row == lists[place - 1] for place, row in enumerate(lists)]
+    wanted = Ragged.from_lists([[2, 0]] * len(lists))
+    starts = rows.offsets.tolist()
+    expected = [starts[n] + row.index(value) if value in row else -1 for n, row in enumerate(lists) for value in (2, 0)]
+    assert rows.find(wanted).tolist() == expected
     distinct, first, _ = compact(rows, rows, 4)
     assert distinct[first.values].tolist() == rows.values.tolist()
 
@@ -37,9 +41,9 @@ def test_spans_cover_everything_once_within_the_budget(costs, budget):
 def test_negatives_are_unclicked_and_from_the_same_impression(lists, seed):
     labels = Ragged.from_lists(lists)
     clicked, row_of = labels.values.astype(bool), labels.rows()
-    samples = Clicked(labels.like(np.arange(len(clicked))), clicked, 4)
-    assert len(samples) == sum(sum(row) for row in lists if not all(row))
-    for click, *others in samples.draw(np.arange(len(samples)), np.random.default_rng(seed)):
+    samples = ListNegatives(labels.like(np.arange(len(clicked))), clicked, 4)
+    assert len(samples.rows) == sum(sum(row) for row in lists if not all(row))
+    for click, *others in samples.draw(np.arange(len(samples.rows)), np.random.default_rng(seed)):
         assert clicked[click]
         assert not clicked[others].any()
         assert (row_of[others] == row_of[click]).all()
@@ -47,10 +51,13 @@ def test_negatives_are_unclicked_and_from_the_same_impression(lists, seed):
 
 
 @given(st.lists(st.tuples(st.integers(0, 10**5), st.integers(0, 2)), max_size=12), st.integers(0, 12))
-def test_decayed_counts_do_not_depend_on_how_events_are_grouped(events, cut):
-    times, items = np.array(sorted(events), int).reshape(-1, 2).T
-    counts = Decayed(3, [2.0])
+def test_decayed_counts_follow_their_definition_in_any_order_and_grouping(events, cut):
+    times, items = np.array(events, int).reshape(-1, 2).T.copy()
+    counts, logs = Decayed(range(3), [7200, 100]), np.zeros((2, 3))
     counts.add(items[:cut], times[:cut])
     counts.add(items[cut:], times[cut:])
-    expected = np.bincount(items, 0.5 ** ((10**5 - times) / 7200), 3)
-    np.testing.assert_allclose(counts.at(np.arange(3), 10**5)[:, 0], expected)
+    counts.logs(np.arange(3), np.full(3, 10**5), 1e-9, logs)
+    for row, half_life in enumerate((7200, 100)):
+        np.testing.assert_allclose(
+            np.exp(logs[row]), np.bincount(items, 0.5 ** ((10**5 - times) / half_life), 3) + 1e-9
+        )

@@ -246,12 +246,13 @@ def test_latex_stays_text():
 
 
 def test_a_datasets_user_with_a_model(dnr, model, dataset):
-    shown = dataset.split("test").requests
+    shown = dataset.split("test").requests()
     row = int(shown.history.lengths.argmax())
     read = dataset.news["title"].gather(shown.history[row]).to_list()
-    clicks = dataset.click_table().filter(pl.col("user_id") == shown.user[row])
+    user = dataset.catalogue().readers.names[int(shown.user[row])]
+    clicks = dataset.scan("clicks").filter(pl.col("user_id") == user).collect()
     read += clicks.join(dataset.news, "news_id")["title"].to_list()
-    items = dnr.json("recommend", model, "--user", shown.user[row])
+    items = dnr.json("recommend", model, "--user", user)
     assert len(items) == 10
     assert not set(titles(items)) & set(read)
     assert any(title in item["reason"] for title in read for item in items)

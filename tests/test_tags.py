@@ -83,7 +83,7 @@ def test_chinese_news_without_clicks(dnr):
     dnr("build-dataset", "news.jsonl", "-o", "data")
     dnr("tag-graph", "data", "-o", "graph")
     assert pl.read_parquet("graph/nodes.parquet").row(0)[:2] == ("房价", 2)
-    assert "clicks table" in dnr.error("train", "graph", "-o", "model")
+    assert "log of clicks" in dnr.error("train", "graph", "-o", "model")
 
 
 def test_the_real_model_labels_pictures_once(dnr, monkeypatch):

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli.errors import InputError
-from dnrcli.text import vectors, word2vec
+from dnrcli.text import pretrained, vectors, word2vec
+from dnrcli.text.sentences import choose_encoder
 from dnrcli.text.tokens import category_words, content_words, tokenize
 from dnrcli.text.vector_files import read_vectors
 from tests.test_mind_files import EDITS, damaged
@@ -114,3 +115,39 @@ def test_word2vec_is_meaningful_reproducible_and_cached(dataset, monkeypatch, tm
         np.testing.assert_array_equal(made[0].matrix, other.matrix)
     doctors, nurses, strikers = vectors.unit(made[0].mean(pl.Series([["doctors"], ["nurses"], ["strikers"]])))
     assert doctors @ nurses > doctors @ strikers + 0.3
+
+
+def test_packed_fasttext_files(tmp_path):
+    model = FastText([["flood", "police"]] * 5, vector_size=4, bucket=50, workers=1)
+    save_facebook_model(model, str(tmp_path / "v.bin"))
+    (tmp_path / "v.bin.gz").write_bytes(gzip.compress((tmp_path / "v.bin").read_bytes()))
+    assert read_vectors(tmp_path / "v.bin.gz", {"floods"})["floods"] == pytest.approx(model.wv["floods"])
+    with zipfile.ZipFile(tmp_path / "both.zip", "w") as archive:
+        archive.write(tmp_path / "v.bin", "v.bin")
+        archive.writestr("v.vec", "flood 1 2 3\n")
+    assert read_vectors(tmp_path / "both.zip", {"flood"})["flood"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("fault", ["damaged", "unusable"])
+def test_a_bad_cache_is_rebuilt_or_passed_over(dataset, monkeypatch, tmp_path, fault):
+    monkeypatch.setenv("DNR_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "v.txt").write_text(GLOVE)
+
+    def both():
+        sentences = pretrained.cached_vectors("m", [b"a"], lambda places: [(places, np.float32([[0.6, 0.8]]))])
+        return vectors.vectors_for(dataset.news, str(tmp_path / "v.txt")).matrix.tolist(), sentences[b"a"].tolist()
+
+    expected = both()
+    for path in [*tmp_path.glob("cache/*/*.parquet"), *tmp_path.glob("cache/*/*.sqlite")]:
+        path.write_bytes(b"junk" * 100)
+    if fault == "unusable":
+        monkeypatch.setenv("DNR_CACHE", str(tmp_path / "v.txt"))
+    assert both() == both() == expected
+
+
+@pytest.mark.parametrize(
+    ("title", "english"),
+    [("Police close the old bridge after a flood", True), ("Politiet lukker den gamle bro efter oversvømmelse", False)],
+)
+def test_the_encoder_goes_by_language(title, english):
+    assert (choose_encoder(None, pl.Series([title]), "english") == "english") == english

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dnrcli.models import registry
-from dnrcli.models.base import Training
+from tests.conftest import trainer_of
 from tests.reference.textbook import TEXTBOOKS, loss_of, padded
 
 CASES = [
@@ -22,9 +22,8 @@ CASES = [
 
 
 def prepared(dataset, name, settings):
-    model = registry.create(name, {"dropout": 0, "precision": "float32", **settings})
-    trainer = model.trainer(Training(dataset, device="cpu"))
-    lengths = trainer.samples.requests.history.lengths[trainer.samples.clicks.rows]
+    model, trainer = trainer_of(dataset, name, {"dropout": 0, "precision": "float32", **settings})
+    lengths = trainer.samples.shown.history.lengths[trainer.samples.clicks.rows]
     samples = np.array([lengths.argmin(), lengths.argmax(), *range(6)])
     return model, trainer, trainer.samples.batch(samples, np.random.default_rng(0), slice(None))
 
@@ -63,7 +62,8 @@ def test_bfloat16_is_close_in_training_and_unused_in_scoring(dataset):
     exact, _, batch = prepared(dataset, "dnr", {})
     rough, _, _ = prepared(dataset, "dnr", {"precision": "bfloat16"})
     assert 0 < (rough.network(batch) - exact.network(batch)).abs().max() < 1e-2
-    np.testing.assert_array_equal(rough.network.predict(batch), exact.network.predict(batch))
+    requests = dataset.split("test").requests()
+    np.testing.assert_array_equal(*(model.session(dataset.catalogue()).score(requests) for model in (rough, exact)))
 
 
 def test_the_papers_settings():
@@ -71,3 +71,12 @@ def test_the_papers_settings():
     assert (settings.learning_rate, settings.batch_size, settings.dropout, settings.negatives) == (1e-4, 100, 0, 4)
     assert (settings.filters, settings.window, settings.query) == (300, 3, 200)
     assert (settings.history, settings.title_length) == (50, 20)
+
+
+@pytest.mark.parametrize("name", ["npa", "lstur", "nrms"])
+def test_contexts_are_dropped_out_too_as_in_the_references(dataset, name):
+    model, _, batch = prepared(dataset, name, {"dropout": 0.2} | ({"mask": 0} if name == "lstur" else {}))
+    model.network.words.dropout.share = 0
+    assert not torch.equal(model.network(batch), model.network(batch))
+    model.network.eval()
+    assert torch.equal(model.network(batch), model.network(batch))

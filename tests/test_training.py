@@ -12,12 +12,10 @@ import safetensors.torch
 import torch
 
 from dnrcli.errors import InputError
-from dnrcli.models import registry
-from dnrcli.models.base import Training
 from dnrcli.models.neural.trainer import Trainer
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import load_model, train
-from tests.conftest import DNR, ROOT, SMALL
+from tests.conftest import DNR, ROOT, SMALL, trainer_of
 
 OPTIONS = [part for key, value in SMALL.items() for part in ("--set", f"{key}={value}")]
 
@@ -39,9 +37,7 @@ def at_step(monkeypatch, number, action):
 
 @pytest.mark.parametrize(("epochs", "validations"), [(None, 4), (6, 6)])
 def test_early_stopping_keeps_the_best_weights(dataset, epochs, validations):
-    trainer = registry.create("dnr", SMALL | {"patience": 2, "epochs": epochs, "batch_size": 800}).trainer(
-        Training(dataset)
-    )
+    trainer = trainer_of(dataset, "dnr", SMALL | {"patience": 2, "epochs": epochs, "batch_size": 800})[1]
     figures, seen = iter([0.5, 0.7, 0.6, 0.65, 0.6, 0.6]), []
 
     def validate():
@@ -53,7 +49,7 @@ def test_early_stopping_keeps_the_best_weights(dataset, epochs, validations):
 
 
 def test_negatives_are_drawn_afresh_each_epoch(dataset):
-    trainer = registry.create("dnr", SMALL).trainer(Training(dataset))
+    trainer = trainer_of(dataset, "dnr", SMALL)[1]
     draws = []
     for epoch in range(2):
         trainer.record.step = epoch * trainer.steps_per_epoch
@@ -72,7 +68,7 @@ def test_a_loss_that_stops_being_finite(dataset, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="finite at step 21"):
         train(dataset.path, tmp_path / "model", settings=SMALL)
     assert np.isfinite(
-        load_model(tmp_path / "model").recommender.score(dataset.news, dataset.split("test").requests)
+        load_model(tmp_path / "model").recommender.session(dataset.catalogue()).score(dataset.split("test").requests())
     ).all()
 
 

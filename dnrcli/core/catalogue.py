@@ -76,6 +76,8 @@ class Catalogue:
         self.topic = self.topics.add(self.news.select(TOPIC).to_series())
         self.inside = self.domain.holds(self.news).copy()
         self.published = clock.seconds(self.news["time"])
+        digits = self.news["news_id"].str.extract(r"^\D*(\d{1,15})$")
+        self.serials = digits.cast(pl.Int64).fill_null(0).to_numpy(writable=True)  # 0 for an id that is no number
         self._alphabetical = self.topics.names.rank("ordinal").to_numpy().astype(np.int64)
 
     def interests(self, histories: Histories) -> Ragged:

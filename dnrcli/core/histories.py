@@ -1,4 +1,6 @@
-"""What each reader had read, as stretches of one shared array, so that a long history is not copied for each request."""
+"""What each reader had read, as stretches of one shared array, so that a long history is not copied
+for each request.
+"""
 
 from dataclasses import dataclass, replace
 

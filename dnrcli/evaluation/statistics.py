@@ -99,12 +99,13 @@ class Uncertainty:
 
 
 def _reach(parts: Sequence[Variance], level: float) -> float:
-    """Half the width of Banerjee's interval, in which each variance keeps its own t quantile.
+    """Half the width of Cochran and Cox's interval, whose quantile is the mean of its variances' own t quantiles.
 
-    Satterthwaite's pooled degrees of freedom cover only 91% with three seeds.
+    Satterthwaite's pooled degrees of freedom cover as little as 91% with three seeds.
     """
-    with np.errstate(over="ignore"):
-        return float(np.sqrt(sum(part.value * stdtrit(part.freedom, level / 2) ** 2 for part in parts)))
+    variance = sum(part.value for part in parts)
+    quantile = sum(-stdtrit(part.freedom, level / 2) * part.value / variance for part in parts)
+    return float(quantile * np.sqrt(variance))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

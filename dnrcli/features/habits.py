@@ -30,6 +30,9 @@ class Habits(FeatureGroup):
         Feature("usual age"),
         Feature("age against the usual", lambda value: f"{'older' if value > 0 else 'fresher'} than they usually read"),
         Feature("last article's age"),
+        Feature(
+            "newer than the last", lambda value: f"{'newer' if value > 0 else 'not newer'} than their last article"
+        ),
     )
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
@@ -123,4 +126,4 @@ def _compute(
             if total:
                 out[3, place], out[4, place] = math.log1p(in_visit), math.asinh((last_time - born) / AGE_UNIT)
                 out[5, place], out[6, place] = usual_age, math.log1p((now - born) / AGE_UNIT) - usual_age
-                out[7, place] = last_age
+                out[7, place], out[8, place] = last_age, math.asinh((born - last_born) / MINUTE)

@@ -7,8 +7,9 @@ from dnrcli.features.popularity import Popularity
 from dnrcli.features.trails import Trails
 
 # The weights of an article's shares: of all clicks, at each of popularity's half-lives; of the next clicks after the
-# reader's last article; and of the clicks near each of their recent articles.
-_TRENDING = np.array([0.5, 0.3, 0.2, 0.5, 0.0])
+# reader's last article; and of the clicks near each of their recent articles. Of six sets tried on validation
+# days, this had the best recall on both caixin and Globo.
+_TRENDING = np.array([1.0, 1.0, 0.5, 1.0, 0.5])
 _NEXT, _TOGETHER = 1.0, 0.4
 
 

@@ -74,7 +74,7 @@ def learn_projection(described: np.ndarray, histories: Ragged, width: int) -> tu
     values, axes = np.linalg.eigh(total)
     whiten = axes / np.sqrt(np.maximum(values, 0) + _SHRINKAGE * values.mean() + 1e-12)
     values, axes = np.linalg.eigh(whiten.T @ shared @ whiten)
-    return origin, (whiten @ axes * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :width].astype(np.float32)
+    return origin, (whiten @ axes * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :width].astype(np.float32, order="C")
 
 
 class Descriptions:

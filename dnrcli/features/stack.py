@@ -17,9 +17,11 @@ from dnrcli.features.group import Feature, FeatureGroup, Query
 from dnrcli.features.habits import Habits
 from dnrcli.features.popularity import Popularity
 from dnrcli.features.seen import Seen
+from dnrcli.features.serials import Serials
 from dnrcli.features.space import Descriptions
 from dnrcli.features.state import State
 from dnrcli.features.trails import Trails
+from dnrcli.features.visits import Visits
 
 GROUPS: dict[str, tuple[type[FeatureGroup], tuple[str, ...]]] = {
     "content": (Content, ()),
@@ -32,6 +34,8 @@ GROUPS: dict[str, tuple[type[FeatureGroup], tuple[str, ...]]] = {
     "click-rate": (ClickRate, ("popularity", "exposure")),
     "category-rate": (CategoryRate, ()),
     "habits": (Habits, ("age",)),
+    "visits": (Visits, ()),
+    "serials": (Serials, ()),
     "trails": (Trails, ("popularity",)),
 }
 """Each group's class, and the groups whose state it reads."""

@@ -23,6 +23,7 @@ def _either(floor: float, some: str, none: str) -> Callable[[float], str]:
 _NEXT = ("others went to it from this reader's last article", "nobody lately went to it from their last article")
 _WITH_LAST = ("others read it with this reader's last article", "nobody lately read it with their last article")
 _TOGETHER = ("others read it with this reader's recent articles", "nobody lately read it with their recent articles")
+_BEFORE_LAST = ("others went to it from their last article but one", "nobody lately went to it from their last but one")
 
 
 class Trails(FeatureGroup):
@@ -33,6 +34,8 @@ class Trails(FeatureGroup):
         Feature("together share", _either(_SHARE_FLOOR, *_TOGETHER), relative=True),
         Feature("with the last", _either(_COUNT_FLOOR, *_WITH_LAST)),
         Feature("with the last share", _either(_SHARE_FLOOR, *_WITH_LAST), relative=True),
+        Feature("next but one", _either(_COUNT_FLOOR, *_BEFORE_LAST)),
+        Feature("next but one share", _either(_SHARE_FLOOR, *_BEFORE_LAST)),
         Feature(
             "next lift", lambda value: f"read {'more' if value > 0 else 'less'} after their last article than usual"
         ),
@@ -57,7 +60,12 @@ class Trails(FeatureGroup):
     def compute(self, query: Query, out: np.ndarray) -> None:
         near = self.recent.of(query.requests.user)
         last, asked = near[:, -1:].copy(), (query.requests.time, query.articles, query.offsets)
-        counts = (self.next.count(last, *asked), self.together.count(near, *asked), self.together.count(last, *asked))
+        counts = (
+            self.next.count(last, *asked),
+            self.together.count(near, *asked),
+            self.together.count(last, *asked),
+            self.next.count(near[:, -2:-1].copy(), *asked),
+        )
         _compute(counts, self.clicks.shares(query.articles, 1), near, self.next.added, query.offsets, out)
 
 
@@ -78,6 +86,6 @@ def _compute(
         sources = (near[row] >= 0).sum()
         for place in range(offsets[row], offsets[row + 1] if sources else 0):
             expected = math.log(usual[place] + _SHARE_FLOOR)
-            out[6, place] = out[1, place] - expected
-            out[7, place] = math.log(counts[1][place, 1] / sources + _SHARE_FLOOR) - expected
-            out[8, place] = math.log1p(pairs[near[row, -1]])
+            out[8, place] = out[1, place] - expected
+            out[9, place] = math.log(counts[1][place, 1] / sources + _SHARE_FLOOR) - expected
+            out[10, place] = math.log1p(pairs[near[row, -1]])

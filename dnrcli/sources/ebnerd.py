@@ -51,6 +51,7 @@ _LISTS = {
     "impression_time_fixed",
     "topics",
     "ner_clusters",
+    "subcategory",
 }
 
 
@@ -73,6 +74,8 @@ def _read(file: InputFile, columns: Sequence[str], needs: Sequence[str], ignored
         inner = kind.inner if isinstance(kind, pl.List) else kind
         if kind is not None and name in _LISTS and not isinstance(kind, pl.List):
             raise InputError(f"{file}: the column {name} must hold lists, as EB-NeRD's does.")
+        if kind is not None and name == "article_id" and not (kind.is_numeric() or kind == pl.Null):
+            raise InputError(f"{file}: the column {name} must hold numbers, as EB-NeRD's does.")
         if kind is not None and "_time" in name and inner != pl.Datetime:
             raise InputError(f"{file}: the column {name} must hold times, as EB-NeRD's does.")
     ignored[file.path.name] = [name for name in schema if name not in columns]

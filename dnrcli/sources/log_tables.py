@@ -103,6 +103,8 @@ def _clicked(table: UserTable, rules: ColumnRules) -> pl.Series | None:
     clicks, reads = set(kinds) & set(_CLICK_EVENTS), set(kinds) & set(_READ_EVENTS)
     if clicks and reads <= set(_SHOWN_EVENTS):
         return _by_event(table, sorted(clicks))
+    if kinds and not reads and set(kinds) <= set(_SHOWN_EVENTS):  # its clicks are in another table
+        return pl.repeat(False, table.rows.height, eager=True)
     only_reading = len(kinds) == len(reads) <= 1
     no_events = key(table.source["event"]) in _LOOSE_HEADERS and not set(kinds) & {*clicks, *reads, *_SHOWN_EVENTS}
     if only_reading or no_events:

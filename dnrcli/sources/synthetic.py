@@ -1,4 +1,4 @@
-"""Invented news and clicks in MIND's format, with a planted signal.
+"""Invented news and clicks with a planted signal, in MIND's format or as a publisher's tables.
 
 Each reader follows two themes, and some articles appeal to everyone. A good model finds both.
 """
@@ -10,8 +10,10 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 PLACES = ("Alderwick", "Brindlemoor", "Corvale", "Dunmarrow", "Eastmere", "Fennick", "Glenhollow", "Harrowgale")
+_OWN_THEME = 0.7  # of the clicks in a click log
 _ENDINGS = ("", "", " after a long night", " for the second time", " this week", " as crowds look on", " on Monday")
 
 
@@ -37,11 +39,13 @@ def stories(count: int, rng: np.random.Generator) -> list[Story]:
     return made
 
 
-def write_sample(folder: Path, impressions: int = 2100, articles: int = 480, days: int = 7, seed: int = 0) -> None:
+def write_sample(
+    folder: Path, impressions: int = 2100, articles: int = 480, days: int = 7, seed: int = 0, appeal_spread: float = 1.2
+) -> None:
     """Write `news.tsv` and `behaviors.tsv`. The logs begin on 9 November 2019, as MIND's do."""
     rng = np.random.default_rng(seed)
     news = stories(articles, rng)
-    theme, appeal = np.array([story.theme for story in news]), rng.normal(0, 1.2, articles)
+    theme, appeal = np.array([story.theme for story in news]), rng.normal(0, appeal_spread, articles)
     old, fresh = np.split(np.arange(articles), [articles * 2 // 3])
     readers = []
     for _ in range(max(1, impressions // 4)):
@@ -74,3 +78,29 @@ def _row(number: int, story: Story) -> str:
     abstract = f"An invented report from {story.place}." if number % 2 else ""
     fields = (story.category, story.subcategory, story.title, abstract, f"https://example.org/{number}")
     return "\t".join((f"N{number}", *fields, json.dumps([entity]), "[]")) + "\n"
+
+
+def write_click_sample(folder: Path, clicks: int = 4000, articles: int = 240, days: int = 7, seed: int = 0) -> None:
+    """Write `news.csv` and `clicks.csv`, from 1 March 2024.
+
+    Articles come out steadily, and fade within a day or two.
+    """
+    rng, start = np.random.default_rng(seed), 1_709_251_200
+    news = stories(articles, rng)
+    themes, readers = 1 + max(story.theme for story in news), max(2, clicks // 12)
+    time = np.sort(rng.integers(days * 86_400, size=clicks))
+    user = (readers * rng.random(clicks) ** 1.5).astype(np.int64)  # some read far more than others
+    theme = np.where(rng.random(clicks) < _OWN_THEME, user % themes, rng.integers(themes, size=clicks))
+    per_theme = articles // themes
+    behind = rng.exponential(0.7 * per_theme / days, clicks)
+    issue = np.maximum(time * per_theme / (days * 86_400) - behind, 0).astype(np.int64)
+    issue -= issue % 2 * (rng.random(clicks) < 0.5)  # every other article is the more popular
+    folder.mkdir(parents=True, exist_ok=True)
+    table = pl.DataFrame(news).with_row_index("number")
+    table.select(pl.format("N{}", "number").alias("news_id"), "title", "category", "subcategory").write_csv(
+        folder / "news.csv"
+    )
+    log = pl.LazyFrame({"user": user, "article": issue * themes + theme, "time": start + time})
+    log.select(user_id=pl.format("U{}", "user"), news_id=pl.format("N{}", "article"), time="time").sink_csv(
+        folder / "clicks.csv"
+    )

@@ -23,7 +23,8 @@ NEWS_FILE = r"(news|articles?|items?|stories)"
 """How the name of a table of articles begins."""
 
 Text = TypeVar("Text", pl.Series, pl.Expr)
-_ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]  # what Excel saves
+# What Excel saves, the commonest first: of two readings that are equally clean, that one is taken.
+_ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,8 @@ def _as_utf8(file: InputFile, data: bytes) -> bytes:
         return data.removeprefix(BOM)
     import charset_normalizer
 
-    best = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
+    best = min(readings, key=lambda text: (text.chaos, _ENCODINGS.index(text.encoding)), default=None)
     if best is None:
         raise InputError(f"{file} is not text in any usual encoding. Save it as UTF-8.")
     progress.note(f"{file} is not UTF-8, and was read as {best.encoding}.")

@@ -157,7 +157,9 @@ class ListWriter:
         )
 
     def labels_as_clicks(self) -> pl.DataFrame:
-        """`user_id`, `news_id`, `time` and `impression_id` of each label; with a domain, `background` for the others'."""
+        """`user_id`, `news_id`, `time` and `impression_id` of each label; with a domain,
+        `background` for the others'.
+        """
         ids = self.catalogue.articles.names
         clicks = self.own.clicks(self.own.heads(), ids)
         if not self.others:

@@ -78,7 +78,12 @@ def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
         return WordVectors(table, 0.1 * matrix, "random")
     if choice != "word2vec":
         key = key_of("file", Path(choice).name, file_digest(Path(choice)).hex(), table.rows())
-        return _cached(key, lambda: _from_file(Path(choice), table))
+        found = _cached(key, lambda: _from_file(Path(choice), table))
+        share = int(found.table["count"].sum()) / int(table["count"].sum())
+        progress.note(
+            f"{found.origin} covers {len(found.words):,} of {table.height:,} words, and {share:.1%} of the text."
+        )
+        return found
     size = int(table["count"].sum())
     if size < SMALL_CORPUS:
         progress.note(f"{size:,} words are too few for Word2vec, so words are related by co-occurrence.")
@@ -121,8 +126,6 @@ def _from_file(path: Path, table: pl.DataFrame) -> WordVectors:
     if not found:
         raise InputError(f"{path} has a vector for none of the articles' words. Is it for another language?")
     covered = table.filter(pl.col("word").is_in(list(found)))
-    share = int(covered["count"].sum()) / int(table["count"].sum())
-    progress.note(f"{path.name} covers {covered.height:,} of {table.height:,} words, and {share:.1%} of the text.")
     return WordVectors(covered, np.stack([found[word] for word in covered["word"]]), path.name)
 
 

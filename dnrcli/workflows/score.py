@@ -44,7 +44,9 @@ class Task:
         return self._whole.sample(self.sample or None)
 
     def settle_sample(self, models: Iterable[Recommender]) -> None:
-        """Unless a size was given, sample a click log if the slowest of these models needs that to finish in minutes."""
+        """Unless a size was given, sample a click log if the slowest of these models needs that to
+        finish in minutes.
+        """
         size = self.dataset.size(self.split)
         if self.sample is None and self.dataset.pooled:
             slowest = max((model.seconds_per_candidate for model in models), default=1e-12)
@@ -114,7 +116,9 @@ def predict(
     device: str = "auto",
     top: int = POOL_TOP,
 ) -> Path:
-    """Write Parquet scores or, as a `submission`, the ranks for a leaderboard: mind, ebnerd, or True for the dataset's."""
+    """Write Parquet scores or, as a `submission`, the ranks for a leaderboard: mind, ebnerd, or
+    True for the dataset's.
+    """
     trained = load_model(model, device)
     data = trained.dataset(dataset)
     split = split or ("unlabelled" if data.size("unlabelled") and (submission or not data.size("test")) else "test")

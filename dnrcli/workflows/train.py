@@ -21,6 +21,7 @@ from dnrcli.store.files import beside
 from dnrcli.workflows.provenance import provenance, run_key, vectors_identity
 
 _AUC_SPREAD = 0.3  # between impressions, under chance
+_STANDARD_ERRORS = 3  # more than the usual two, because the best of several validations is looked at
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def _fit(recommender: Recommender, dataset: Dataset, refit: bool) -> Facts:
         if (
             auc is not None
             and not facts.get("stopped")
-            and auc < 0.5 + 2 * _AUC_SPREAD / math.sqrt(len(valid.impressions))
+            and auc < 0.5 + _STANDARD_ERRORS * _AUC_SPREAD / math.sqrt(len(valid.impressions))
         ):
             progress.note(
                 f"A validation AUC of {auc:.3f} is within chance: the model has found no signal in the labels."

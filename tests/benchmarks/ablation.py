@@ -1,8 +1,9 @@
-"""What each part of dnr-plus gives, pooled over the test splits of several datasets.
+"""What each feature group of dnr-plus is worth, pooled over the test splits of several datasets.
 
-    python -m tests.benchmarks.ablation METRIC DATASET... [KEY=VALUE...]
+    python -m tests.benchmarks.ablation PROTOCOL METRIC DATASET... [KEY=VALUE...]
 
-Give datasets that end before the days on which results are reported. Settings replace the list of ablations.
+Give datasets that end before the days on which results are reported. Settings replace the list of ablations. Errors are
+clustered by reader.
 """
 
 import sys
@@ -11,33 +12,38 @@ from pathlib import Path
 import numpy as np
 
 from dnrcli.core.dataset import Dataset
-from dnrcli.evaluation import metrics
+from dnrcli.core.replay import Protocol
+from dnrcli.evaluation import scoring
+from dnrcli.evaluation.statistics import Uncertainty
 from dnrcli.models import registry
-from dnrcli.models.base import Training
-from dnrcli.workflows.score import PROTOCOLS, score_split
 
-ABLATIONS = ("width=0", "prior=false", "hidden=0", "final_fit=false", "live=counts", "live=trails")
+SAMPLE = 20_000
 
 
-def measure(datasets, settings, metric):
-    """[protocols, impressions]"""
-    found = []
+def measure(datasets, protocol, settings, metric):
+    """Each impression's value and reader, and the groups that the ranker had."""
+    values, readers = [], []
     for dataset in datasets:
-        model, shown = registry.create("dnr-plus", settings), dataset.split("test")
-        model.fit(Training(dataset))
-        scores = (score_split(model, dataset, "test", shown, protocol) for protocol in PROTOCOLS)
-        found.append(np.hstack([metrics.per_impression(shown.labels, each, [metric]) for each in scores]))
-    values = np.concatenate(found)
-    return values[~np.isnan(values[:, 0])].T
+        model, test = registry.create("dnr-plus", settings), dataset.past("test").sample(SAMPLE)
+        model.protocols = lambda past: [protocol]
+        model.refit(dataset.past("train", "valid"))
+        session = model.session(test.catalogue, protocol)
+        values.append(scoring.score(test, session, protocol).measure([metric])[:, 0])
+        readers.append(test.catalogue.readers.names_of(test.impressions.user).to_numpy())
+    values, readers = np.concatenate(values), np.unique(np.concatenate(readers), return_inverse=True)[1]
+    return values[~np.isnan(values)], readers[~np.isnan(values)], session.inputs.groups
 
 
-def main(metric, *arguments):
-    datasets = [Dataset.open(Path(path)) for path in arguments if "=" not in path]
-    whole = measure(datasets, {}, metric)
-    print(f"{whole.shape[1]:,} impressions; frozen {whole[0].mean():.4f}, replay {whole[1].mean():.4f}", flush=True)
-    for change in [argument for argument in arguments if "=" in argument] or ABLATIONS:
-        differences = measure(datasets, dict([change.split("=")]), metric) - whole
-        print(change, *(f"{row.mean():+.4f} ±{row.std() / len(row) ** 0.5:.4f}" for row in differences), flush=True)
+def main(name, metric, *arguments):
+    datasets, protocol = [Dataset.open(Path(path)) for path in arguments if "=" not in path], Protocol(name)
+    whole, readers, groups = measure(datasets, protocol, {}, metric)
+    print(f"{len(whole):,} impressions: {whole.mean():.4f}", flush=True)
+    for change in [argument for argument in arguments if "=" in argument] or [f"without={group}" for group in groups]:
+        difference = measure(datasets, protocol, dict([change.split("=")]), metric)[0] - whole
+        print(
+            f"{change}: {difference.mean():+.4f} ±{Uncertainty(readers).standard_error(difference[None]):.4f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ COMMANDS = {
     "replay-adaptive": "evaluate adaptive --protocol replay",
     "plus": "train data --model dnr-plus -o plus",
     "evaluate-plus": "evaluate plus",
+    "replay-plus": "evaluate plus --protocol replay",
 }
 
 
@@ -47,14 +48,19 @@ def measure(command, **options):
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
+def dnr(command, folder):
+    """Run a command in a folder, and print what it cost."""
+    seconds, megabytes = measure([sys.executable, "-m", "dnrcli", *shlex.split(command)], cwd=folder)
+    print(f"{seconds:8.1f} s{megabytes:8,.0f} MB  dnr {command}", flush=True)
+    return seconds
+
+
 def main(source, *names):
     with Path(source, "behaviors.tsv").open() as file:
         values = {"source": shlex.quote(str(Path(source).resolve())), "user": file.readline().split("\t")[1]}
     with tempfile.TemporaryDirectory() as folder:
         for name in names or COMMANDS:
-            arguments = shlex.split(COMMANDS[name].format(**values))
-            seconds, megabytes = measure([sys.executable, "-m", "dnrcli", *arguments], cwd=folder)
-            print(f"{name:16}{seconds:8.1f} s{megabytes:8,.0f} MB", flush=True)
+            dnr(COMMANDS[name].format(**values), folder)
 
 
 if __name__ == "__main__":

@@ -61,8 +61,9 @@ class Textbook(nn.Module):
         self.words = nn.Embedding.from_pretrained(table, freeze=False, padding_idx=len(table) - 1)
         self.twins.append((network.words.weight, self.words.weight, lambda ours: ours[:trained]))
         for name in self.same:
-            setattr(self, name, copy.deepcopy(getattr(network, name)))
-            pairs = zip(getattr(network, name).parameters(), getattr(self, name).parameters(), strict=True)
+            layer = getattr(network if hasattr(network, name) else network.encoder, name)
+            setattr(self, name, copy.deepcopy(layer))
+            pairs = zip(layer.parameters(), getattr(self, name).parameters(), strict=True)
             self.twins += [(theirs, ours, lambda ours: ours) for theirs, ours in pairs]
 
     def conv1d(self, *channels, **options):
@@ -93,7 +94,7 @@ class Dnr(Textbook):
 
     def __init__(self, network):
         super().__init__(network)
-        self.cnn = self.conv1d(network.convolution, padding=1)
+        self.cnn = self.conv1d(network.encoder.convolution, padding=1)
         self.topics, self.keywords = self.phrases(network.topics), self.phrases(network.keywords)
         self.gamma_ge, self.gamma_sp = network.gamma_ge, network.gamma_sp
 
@@ -128,7 +129,7 @@ class Dkn(Textbook):
 
     def __init__(self, network):
         super().__init__(network)
-        self.cnns = nn.ModuleList(map(self.conv1d, network.over_words, network.over_entities))
+        self.cnns = nn.ModuleList(map(self.conv1d, network.encoder.over_words, network.encoder.over_entities))
 
     def forward(self, x):
         channels = torch.cat([self.words(x["words"]), self.align(self.entities(x["entities"])).tanh()], -1)
@@ -146,7 +147,7 @@ class Lstur(Textbook):
 
     def __init__(self, network):
         super().__init__(network)
-        self.cnn, self.joined = self.conv1d(network.convolution, padding=1), network.joined
+        self.cnn, self.joined = self.conv1d(network.encoder.convolution, padding=1), network.joined
         self.gru = nn.GRU(network.gru_input.in_features, network.gru_state.in_features, batch_first=True)
         given = (network.gru_input.weight, network.gru_state.weight, network.gru_input.bias, network.gru_state.bias)
         for theirs, ours in zip(given, self.gru.parameters(), strict=True):

@@ -107,7 +107,9 @@ class KnowledgeCnn(NewsEncoder):
 
 
 class MultiField(NewsEncoder):
-    """MVL's content view: attention over the words of the title and of the abstract, then over those and the category."""
+    """MVL's content view: attention over the words of the title and of the abstract, then over
+    those and the category.
+    """
 
     def __init__(self, word_width: int, filters: int, query: int, topics: int) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """The first stage of a ranker: a linear term and one hidden layer over the features, and a click prior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ from dnrcli.core.ragged import Ragged, renumber
 
 _EVALUATIONS = 120
 # Each penalty is divided by the number of impressions, so more data frees the prior and the hidden layer.
-_LINEAR_PENALTY, _HIDDEN_PENALTY, _PRIOR_PENALTY = 5.0, 20.0, 12.0
+_LINEAR_PENALTY, _HIDDEN_PENALTY = 300.0, 60.0
+_RANGE_SHARE = 0.1  # a spread is at least this share of the range, or a rare value would count many times over
 _CONSTANT = 1e-4  # a feature with less spread than this is ignored
 
 
@@ -57,10 +58,13 @@ class Blend:
         features = (placed(self.mean, 0), placed(self.spread, np.inf), placed(self.linear, 0), placed(self.inner, 0))
         return Blend(*features, self.bias, self.outer, self.prior)
 
+    def scaled(self, weight: float) -> "Blend":
+        return replace(self, linear=weight * self.linear, outer=weight * self.outer, prior=weight * self.prior)
+
     @cached_property
     def _folded(self) -> tuple[np.ndarray, np.ndarray]:
         """The linear term and the hidden units as one product with the raw features."""
-        weights = np.vstack([self.linear, self.inner.T]) / self.spread
+        weights = np.ascontiguousarray(np.vstack([self.linear, self.inner.T]) / self.spread)
         return weights, (np.append(np.float32(0), self.bias) - weights @ self.mean)[:, None]
 
     def score(self, features: np.ndarray) -> np.ndarray:
@@ -76,11 +80,14 @@ class Blend:
         return (weights[0][:, None] + weights[1:].T @ active) * (features - self.mean[:, None])
 
     @classmethod
-    def fit(cls, logged: Logged, described: np.ndarray, hidden: int, rng: np.random.Generator) -> "Blend":
+    def fit(
+        cls, logged: Logged, described: np.ndarray, hidden: int, prior_penalty: float, rng: np.random.Generator
+    ) -> "Blend":
         """Softmax loss over each list, by L-BFGS. `described` has a row for each value of `logged.candidates`."""
         from scipy.optimize import minimize
 
         lists, mean, spread = logged.candidates, logged.features.mean(axis=1), logged.features.std(axis=1)
+        spread = np.maximum(spread, _RANGE_SHARE * np.ptp(logged.features, axis=1))
         spread = np.where(spread > _CONSTANT, spread, np.float32(np.inf))
         x = np.vstack([(logged.features - mean[:, None]) / spread[:, None], np.ones(len(lists.values), np.float32)])
         distinct, places = renumber(lists.values, len(described))
@@ -100,7 +107,7 @@ class Blend:
             _LINEAR_PENALTY,
             _HIDDEN_PENALTY,
             _HIDDEN_PENALTY,
-            _PRIOR_PENALTY,
+            prior_penalty,
         )
         penalties /= len(lists)
 
@@ -124,4 +131,4 @@ class Blend:
         with progress.task("Fitting the blend", _EVALUATIONS) as advance:
             found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxfun": _EVALUATIONS}).x
         units, outer, prior = unpack(found.astype(np.float32))
-        return cls(mean, spread, units[0, :-1], units[1:, :-1].T, units[1:, -1], outer, prior)
+        return cls(mean, spread, units[0, :-1], units[1:, :-1].T.copy(), units[1:, -1], outer, prior)

@@ -15,7 +15,9 @@ _DRAWN_FROM_POOL = 30  # where there is no retrieval
 def log_features(
     past: Past, session: FeatureSession, protocol: Protocol, negatives: int, rng: np.random.Generator
 ) -> tuple[Logged | None, float]:
-    """The lists that have a click and a negative, each with at most `negatives`; and the share that held their click."""
+    """The lists that have a click and a negative, each with at most `negatives`; and the share that
+    held their click.
+    """
     asked, features, lists, labels, times, held = past.impressions, [], [], [], [], 0
     for question in replay(past, session, protocol):
         requests, truth = question.requests, asked.candidates.take(question.rows)

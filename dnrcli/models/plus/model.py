@@ -29,12 +29,19 @@ _ROWS = 800_000  # candidates that a ranker is fitted on, about
 _BLEND_ROWS = 250_000  # of those, where trees follow
 _FEWEST_NEGATIVES, _MOST_NEGATIVES = 8, 100
 _LISTS_FOR_TREES = 8000  # with fewer, trees only overfit
+_TREES = 300
+_PRIOR_PENALTY, _LARGE_LOGS_PRIOR_PENALTY = (
+    12.0,
+    40.0,
+)  # many clicks on few articles would make the prior learn their ids
+_BLEND_WEIGHT = 0.5  # beside trees. Trees grown on the blend's residuals did worse on every log than this mean of two.
 _IMPORTANCE_LISTS = 1000
 _OF_THE_REQUEST = ("content", "categories", "context", "age")
 _OF_LISTS = ("exposure", "seen")
 _OF_CLICKS = ("popularity", "habits", "trails")
 _OF_BOTH = ("click-rate", "category-rate")
-_NOT_LIVE = {"all": (), "counts": ("habits", "trails"), "trails": ("exposure", "popularity", *_OF_BOTH)}
+_OF_POOLS = ("visits", "serials")  # they gave nothing on lists
+_NOT_LIVE = {"all": (), "counts": ("habits", "trails"), "trails": ("exposure", "popularity", "visits", *_OF_BOTH)}
 _FALLBACK = {"exposures": "frozen", "refresh": "replay", "replay": "frozen"}  # for a kind without a ranker
 
 _FORMAT_1_CONTENT = [
@@ -73,7 +80,7 @@ class PlusSettings:
     hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", 0)
     prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
     trees: int | None = setting(None, "boosted trees after the blend; auto is 300, or none on a small log", 0)
-    retrieved: int = setting(64, "articles of a pool that reach the ranker", 1)
+    retrieved: int = setting(90, "articles of a pool that reach the ranker", 1)
     refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
     live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, readers' trails or both")
     without: str = setting("", "feature groups to leave out, separated by commas")
@@ -117,13 +124,17 @@ class DnrPlus(Recommender):
         descriptions = Descriptions(train.catalogue, self.encoder, self.space)
         sample = scoring.measurable(train.since(int(shown.time[start])), self.settings.impressions)
         self.rankers, facts = {}, {}
-        refreshed = Protocol("replay", clock.parse_age(self.settings.refresh, "refresh"))
-        for protocol in (FROZEN, REPLAY, refreshed) if train.pooled else (FROZEN, EXPOSURES, REPLAY, refreshed):
+        for protocol in self.protocols(train):
             if sample and (fitted := self._fit_ranker(sample, protocol, descriptions)):
                 self.rankers[protocol.kind], facts[protocol.kind] = fitted
-        if "frozen" not in self.rankers:
+        if self.protocols(train)[0].kind not in self.rankers:
             raise InputError("Too few training impressions have both a click and an unclicked candidate.")
         return {"rankers": facts}
+
+    def protocols(self, past: Past) -> list[Protocol]:
+        """Those that get a ranker. A click log has no exposures."""
+        refreshed = Protocol("replay", clock.parse_age(self.settings.refresh, "refresh"))
+        return [FROZEN, REPLAY, refreshed] if past.pooled else [FROZEN, EXPOSURES, REPLAY, refreshed]
 
     def _learn_space(self, train: Past, start: int) -> Space:
         """From one history a reader: their first from impression `start` on, or else their last before it."""
@@ -143,7 +154,7 @@ class DnrPlus(Recommender):
         if sees != "nothing" and not past.pooled:
             groups += _OF_LISTS
         if sees == "events":
-            groups += _OF_CLICKS if past.pooled else _OF_CLICKS + _OF_BOTH
+            groups += _OF_CLICKS + _OF_POOLS if past.pooled else _OF_CLICKS + _OF_BOTH
         left_out = self.settings.left_out()
         if past.pooled:
             left_out.add("context")
@@ -178,17 +189,19 @@ class DnrPlus(Recommender):
         """The ranker, and its prior of each logged candidate."""
         lists, trees = logged.candidates, self.settings.trees
         if trees is None:
-            trees = 300 if len(lists) >= _LISTS_FOR_TREES else 0
+            trees = _TREES if len(lists) >= _LISTS_FOR_TREES else 0
         logged = replace(logged, candidates=descriptions.encodings.lists(lists))
         described = descriptions.described[: descriptions.encodings.count]
         share = _BLEND_ROWS / len(lists.values) if trees else 1.0
         for_blend = logged.take(np.flatnonzero(rng.random(len(lists)) < share)) if share < 1 else logged
-        blend = Blend.fit(for_blend, described if self.settings.prior else 0 * described, self.settings.hidden, rng)
-        prior = (described @ blend.prior)[logged.candidates.values]
-        if not trees:
-            return Ranker(inputs, blend), prior
-        start = blend.score(logged.features) + prior
-        return Ranker(inputs, blend, Trees.fit(logged, inputs.names, start, trees, self.options.seed)), prior
+        penalty = _LARGE_LOGS_PRIOR_PENALTY if len(lists) >= _LISTS_FOR_TREES else _PRIOR_PENALTY
+        known = described if self.settings.prior else np.zeros_like(described)
+        ranker = Ranker(inputs, Blend.fit(for_blend, known, self.settings.hidden, penalty, rng))
+        if trees:
+            ranker = Ranker(
+                inputs, ranker.blend.scaled(_BLEND_WEIGHT), Trees.fit(logged, inputs.names, trees, self.options.seed)
+            )
+        return ranker, (described @ ranker.blend.prior)[logged.candidates.values]
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> PlusSession:
         kind = protocol.kind

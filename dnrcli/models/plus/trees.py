@@ -19,7 +19,7 @@ _ALL = 2**LEAVES - 1
 _PARAMETERS: dict[str, Any] = {
     "objective": "lambdarank",
     "num_leaves": LEAVES,
-    "learning_rate": 0.05,
+    "learning_rate": 0.06,
     "min_data_in_leaf": 100,
     "feature_fraction": 0.4,
     "lambda_l2": 20.0,
@@ -74,8 +74,7 @@ class Trees:
         number_leaves(0 if nodes else -1, 0)
 
     @classmethod
-    def fit(cls, logged: Logged, names: list[str], start: np.ndarray, count: int, seed: int) -> "Trees":
-        """Trees that improve on the scores `start`."""
+    def fit(cls, logged: Logged, names: list[str], count: int, seed: int) -> "Trees":
         import lightgbm
 
         lengths = logged.candidates.lengths
@@ -84,7 +83,6 @@ class Trees:
             logged.labels,
             weight=(logged.weights / logged.weights.mean()).repeat(lengths),
             group=lengths,
-            init_score=start,
             feature_name=[re.sub(r"\W+", "_", name) for name in names],
         )
         with progress.task("Growing trees", count) as advance:
