@@ -42,7 +42,7 @@ class Decayed(State):
 
     def shares(self, items: np.ndarray, half_life: int = 0) -> np.ndarray:
         """Each item's part of all events, which does not change while nothing happens."""
-        return self.sums[:, half_life].take(items) * (1 / (self.totals[half_life] or 1.0))
+        return self.sums[items, half_life] * (1 / (self.totals[half_life] or 1.0))
 
     def blended_shares(self, items: np.ndarray, weights: np.ndarray, copies: int) -> np.ndarray:
         """float32 [copies, items]: `shares`, summed over the half-lives with these weights."""

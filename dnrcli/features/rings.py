@@ -128,6 +128,14 @@ def _spread(ring: np.ndarray, added: np.ndarray, sources: np.ndarray, now: int, 
 
 
 @compiled
+def _clear(ring: np.ndarray, added: np.ndarray, sources: np.ndarray, sums: np.ndarray) -> None:
+    for source in sources:
+        if source != UNKNOWN:
+            for slot in range(min(added[source], ring.shape[1])):
+                sums[ring[source, slot, _ARTICLE], 0] = sums[ring[source, slot, _ARTICLE], 1] = 0
+
+
+@compiled
 def _count(
     ring: np.ndarray,
     added: np.ndarray,
@@ -142,9 +150,7 @@ def _count(
         _spread(ring, added, sources[row], times[row], sums)
         for place in range(offsets[row], offsets[row + 1]):
             found[place, 0], found[place, 1] = sums[articles[place], 0], sums[articles[place], 1]
-        for source in sources[row]:
-            for slot in range(0 if source == UNKNOWN else min(added[source], ring.shape[1])):
-                sums[ring[source, slot, _ARTICLE], 0] = sums[ring[source, slot, _ARTICLE], 1] = 0
+        _clear(ring, added, sources[row], sums)
     return found
 
 
@@ -161,11 +167,6 @@ def _add_shares(
 ) -> None:
     for row in range(len(sources)):
         _spread(ring, added, sources[row], times[row], sums)
-        for source in sources[row]:
-            for slot in range(0 if source == UNKNOWN else min(added[source], ring.shape[1])):
-                partner = np.int32(ring[source, slot, _ARTICLE])
-                if sums[partner, 0] > 0:
-                    place = np.searchsorted(pool, partner)
-                    if place < len(pool) and pool[place] == partner:
-                        out[row, place] += weight * sums[partner, 1]
-                    sums[partner, 0] = sums[partner, 1] = 0
+        for place, article in enumerate(pool):
+            out[row, place] += weight * sums[article, 1]
+        _clear(ring, added, sources[row], sums)

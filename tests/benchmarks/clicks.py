@@ -53,7 +53,8 @@ def globo(source, work=None):
 def generated(clicks, *models):
     """Sixteen days, with as many readers and articles for each click as Globo has."""
     with tempfile.TemporaryDirectory() as folder:
-        write = f"from dnrcli.sources.synthetic import *; write_click_sample(Path('log'), {clicks}, {int(clicks) // 65}, 16)"
+        sizes = f"{clicks}, {int(clicks) // 65}, 16"
+        write = f"from dnrcli.sources.synthetic import *; write_click_sample(Path('log'), {sizes})"
         measure([sys.executable, "-c", write], cwd=folder)
         for command in (
             "build-dataset log -o data",

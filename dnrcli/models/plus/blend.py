@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from dnrcli import progress
-from dnrcli.core.ragged import Ragged, renumber
+from dnrcli.core.compiled import vectorised
+from dnrcli.core.ragged import Ragged, renumber, spans
 
 _EVALUATIONS = 120
+_ROWS_IN_CACHE = 2048
 # Each penalty is divided by the number of impressions, so more data frees the prior and the hidden layer.
 _LINEAR_PENALTY, _HIDDEN_PENALTY = 300.0, 60.0
 _RANGE_SHARE = 0.1  # a spread is at least this share of the range, or a rare value would count many times over
@@ -85,24 +87,29 @@ class Blend:
     ) -> "Blend":
         """Softmax loss over each list, by L-BFGS. `described` has a row for each value of `logged.candidates`."""
         from scipy.optimize import minimize
+        from threadpoolctl import threadpool_limits
 
         lists, mean, spread = logged.candidates, logged.features.mean(axis=1), logged.features.std(axis=1)
         spread = np.maximum(spread, _RANGE_SHARE * np.ptp(logged.features, axis=1))
         spread = np.where(spread > _CONSTANT, spread, np.float32(np.inf))
-        x = np.vstack([(logged.features - mean[:, None]) / spread[:, None], np.ones(len(lists.values), np.float32)])
         distinct, places = renumber(lists.values, len(described))
-        table, starts = described[distinct], lists.offsets[:-1]
+        table, width = described[distinct], len(mean) + 1
         shares = (logged.weights / logged.weights.sum()).repeat(lists.lengths).astype(np.float32)
         targets = shares * logged.labels / lists.like(logged.labels).sums().repeat(lists.lengths).astype(np.float32)
+        chunks = []
+        for span in spans(lists.lengths, _ROWS_IN_CACHE):
+            rows = slice(lists.offsets[span.start], lists.offsets[span.stop])
+            x = np.pad((logged.features[:, rows].T - mean) / spread, ((0, 0), (0, 1)), constant_values=1)
+            chunks.append((rows, np.ascontiguousarray(x), lists.take(span).offsets))
 
         def unpack(vector: np.ndarray) -> list[np.ndarray]:
             """[1 + hidden, features + 1] weights with the linear term first and the bias last; outer; prior."""
-            units, outer, prior = np.split(vector, np.cumsum([(1 + hidden) * len(x), hidden]))
-            return [units.reshape(1 + hidden, len(x)), outer, prior]
+            units, outer, prior = np.split(vector, np.cumsum([(1 + hidden) * width, hidden]))
+            return [units.reshape(1 + hidden, width), outer, prior]
 
-        start, penalties = (np.zeros((1 + hidden) * len(x) + hidden + table.shape[1]) for _ in range(2))
+        start, penalties = (np.zeros((1 + hidden) * width + hidden + table.shape[1]) for _ in range(2))
         (units, outer, _), (on_units, on_outer, on_prior) = unpack(start), unpack(penalties)
-        units[1:, :-1], outer[:] = rng.normal(0, len(x) ** -0.5, units[1:, :-1].shape), rng.normal(0, 0.2, hidden)
+        units[1:, :-1], outer[:] = rng.normal(0, width**-0.5, units[1:, :-1].shape), rng.normal(0, 0.2, hidden)
         on_units[0], on_units[1:, :-1], on_outer[:], on_prior[:] = (
             _LINEAR_PENALTY,
             _HIDDEN_PENALTY,
@@ -113,22 +120,57 @@ class Blend:
 
         def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
             units, outer, prior = unpack(vector.astype(np.float32))
-            activations = units @ x
-            np.maximum(activations[1:], 0, out=activations[1:])
-            scores = activations[0] + outer @ activations[1:] + (table @ prior)[places]
-            scores -= np.maximum.reduceat(scores, starts).repeat(lists.lengths)
-            log_chances = scores - np.log(np.add.reduceat(np.exp(scores), starts)).repeat(lists.lengths)
-            slopes = shares * np.exp(log_chances) - targets
-            by_outer = activations[1:] @ slopes
-            np.multiply(activations[1:] > 0, slopes, out=activations[1:])
-            activations[0] = slopes
-            by_units = (activations @ x.T) * np.append(1, outer)[:, None]
+            priors, slopes = (table @ prior)[places], np.empty(len(places), np.float32)
+            loss, by_units, by_outer = penalties @ vector**2, np.zeros(units.shape), np.zeros(hidden)
+            for rows, x, offsets in chunks:
+                inputs = x @ units.T
+                loss += _backward(
+                    inputs, outer, priors[rows], offsets, shares[rows], targets[rows], slopes[rows], by_outer
+                )
+                by_units += inputs.T @ x
             by_prior = np.bincount(places, slopes, len(table)).astype(np.float32) @ table
             advance(1)
-            loss = penalties @ vector**2 - (targets * log_chances).sum(dtype=np.float64)
             return loss, np.concatenate([by_units.ravel(), by_outer, by_prior]) + 2 * penalties * vector
 
-        with progress.task("Fitting the blend", _EVALUATIONS) as advance:
+        # The products are small, and the two thread pools of numpy and scipy would only wait for each other.
+        with progress.task("Fitting the blend", _EVALUATIONS) as advance, threadpool_limits(1, "blas"):
             found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxfun": _EVALUATIONS}).x
         units, outer, prior = unpack(found.astype(np.float32))
         return cls(mean, spread, units[0, :-1], units[1:, :-1].T.copy(), units[1:, -1], outer, prior)
+
+
+@vectorised
+def _backward(
+    inputs: np.ndarray,
+    outer: np.ndarray,
+    priors: np.ndarray,
+    offsets: np.ndarray,
+    shares: np.ndarray,
+    targets: np.ndarray,
+    slopes: np.ndarray,
+    by_outer: np.ndarray,
+) -> float:
+    """The loss of some lists, from their [candidates, 1 + hidden] `inputs` to the units.
+
+    It replaces those by the loss's slopes in them, writes its `slopes` in the scores, and adds to those in `outer`.
+    """
+    loss, zero = 0.0, np.float32(0)
+    for place in range(len(inputs)):
+        score = inputs[place, 0] + priors[place]
+        for unit in range(len(outer)):
+            score += outer[unit] * max(inputs[place, unit + 1], zero)
+        slopes[place] = score
+    for row in range(len(offsets) - 1):
+        scores = slopes[offsets[row] : offsets[row + 1]]
+        scores -= scores.max()
+        log_total = np.log(np.exp(scores).sum())
+        for place in range(offsets[row], offsets[row + 1]):
+            loss -= targets[place] * (slopes[place] - log_total)
+            slopes[place] = shares[place] * np.exp(slopes[place] - log_total) - targets[place]
+    for place in range(len(inputs)):
+        inputs[place, 0] = slope = slopes[place]
+        for unit in range(len(outer)):
+            active = max(inputs[place, unit + 1], zero)
+            by_outer[unit] += active * slope
+            inputs[place, unit + 1] = outer[unit] * slope if active > 0 else zero
+    return loss

@@ -26,10 +26,10 @@ from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
 
 _ROWS = 800_000  # candidates that a ranker is fitted on, about
-_BLEND_ROWS = 250_000  # of those, where trees follow
+_BLEND_ROWS = 200_000  # of those, where trees follow
 _FEWEST_NEGATIVES, _MOST_NEGATIVES = 8, 100
 _LISTS_FOR_TREES = 8000  # with fewer, trees only overfit
-_TREES = 300
+_TREES = 200
 _PRIOR_PENALTY, _LARGE_LOGS_PRIOR_PENALTY = (
     12.0,
     40.0,
@@ -79,7 +79,7 @@ class PlusSettings:
     width: int = setting(128, "directions of the projection that histories teach; 0 leaves it out", 0)
     hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", 0)
     prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
-    trees: int | None = setting(None, "boosted trees after the blend; auto is 300, or none on a small log", 0)
+    trees: int | None = setting(None, "boosted trees after the blend; auto is 200, or none on a small log", 0)
     retrieved: int = setting(90, "articles of a pool that reach the ranker", 1)
     refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
     live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, readers' trails or both")

@@ -13,13 +13,13 @@ from dnrcli.core.compiled import compiled
 from dnrcli.models.plus.blend import Logged
 
 LEAVES = 32  # one bit each in a mask
-_BLOCK = 64  # candidates that are scored together
+_BLOCK = 96  # candidates that are scored together
 _DE_BRUIJN = 0x077CB531  # a power of two times this has five leading bits that no other has
 _ALL = 2**LEAVES - 1
 _PARAMETERS: dict[str, Any] = {
     "objective": "lambdarank",
     "num_leaves": LEAVES,
-    "learning_rate": 0.06,
+    "learning_rate": 0.08,
     "min_data_in_leaf": 100,
     "feature_fraction": 0.4,
     "lambda_l2": 20.0,
@@ -36,16 +36,16 @@ class Trees:
         """`rows` says where the text's features are in the matrices that will be scored, if not in its own order."""
         self.text = text
         blocks = re.findall(r"(?ms)^Tree=\d+\n(.*?)\n\n", text)
-        shape = (len(blocks), LEAVES - 1)
-        self.feature, self.threshold = np.zeros(shape, np.int32), np.full(shape, np.inf, np.float32)
+        shape = (len(blocks), LEAVES)  # one more than the nodes, so that they can be tested four at a time
+        self.feature, self.threshold = np.zeros(shape, np.uint32), np.full(shape, np.inf, np.float32)
         self.children = np.full((*shape, 2), -1, np.int32)  # a leaf is the complement of its number
-        self.values = np.zeros((len(blocks), 2 * LEAVES - 1), np.float32)  # by node, so leaves count from the end
+        self.values = np.zeros((len(blocks), 2 * LEAVES), np.float32)  # by node, so leaves count from the end
         self.survivors = np.full(shape, _ALL, np.uint32)  # the leaves that remain if a candidate goes right
         self.by_bit = np.zeros((len(blocks), LEAVES), np.float32)  # a leaf's value, by the hash of its bit
         for tree, block in enumerate(blocks):
             self._read(tree, dict(line.split("=", 1) for line in block.splitlines()))
         if rows is not None:
-            self.feature = np.array(rows, np.int32)[self.feature]
+            self.feature = np.array(rows, np.uint32)[self.feature]
 
     def _read(self, tree: int, lines: dict[str, str]) -> None:
         def numbers(key: str) -> np.ndarray:
@@ -103,7 +103,7 @@ def _score(
 ) -> np.ndarray:
     count = features.shape[1]
     scores, block = np.zeros(count, np.float32), np.zeros((len(features), _BLOCK), np.float32)
-    alive = np.empty(_BLOCK, np.uint32)
+    alive, every = np.empty(_BLOCK, np.uint32), np.uint32(_ALL)
     for start in range(0, count, _BLOCK):
         size = min(_BLOCK, count - start)
         for row in range(len(features)):
@@ -111,14 +111,39 @@ def _score(
                 block[row, place] = features[row, start + place]
         sums = scores[start : start + size]
         for tree in range(len(feature)):
-            alive[:] = _ALL
-            for node in range(LEAVES - 1):
-                values, limit, mask = block[feature[tree, node]], threshold[tree, node], survivors[tree, node]
+            for place in range(_BLOCK):
+                alive[place] = every
+            for node in range(0, LEAVES, 4):
+                f0, f1, f2, f3 = (
+                    feature[tree, node],
+                    feature[tree, node + 1],
+                    feature[tree, node + 2],
+                    feature[tree, node + 3],
+                )
+                t0, t1, t2, t3 = (
+                    threshold[tree, node],
+                    threshold[tree, node + 1],
+                    threshold[tree, node + 2],
+                    threshold[tree, node + 3],
+                )
+                s0, s1, s2, s3 = (
+                    survivors[tree, node],
+                    survivors[tree, node + 1],
+                    survivors[tree, node + 2],
+                    survivors[tree, node + 3],
+                )
                 for place in range(_BLOCK):
-                    alive[place] &= mask if values[place] > limit else np.uint32(_ALL)
-            for place in range(size):
+                    alive[place] &= (
+                        (s0 if block[f0, place] > t0 else every)
+                        & (s1 if block[f1, place] > t1 else every)
+                        & (s2 if block[f2, place] > t2 else every)
+                        & (s3 if block[f3, place] > t3 else every)
+                    )
+            for place in range(_BLOCK):
                 leftmost = np.uint32(alive[place] & np.uint32(-np.int64(alive[place])))
-                sums[place] += by_bit[tree, np.uint32(leftmost * np.uint32(_DE_BRUIJN)) >> np.uint32(27)]
+                alive[place] = np.uint32(leftmost * np.uint32(_DE_BRUIJN)) >> np.uint32(27)
+            for place in range(size):
+                sums[place] += by_bit[tree, alive[place]]
     return scores
 
 
