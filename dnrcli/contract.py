@@ -186,7 +186,7 @@ def scores_strangers(subject: Subject) -> None:
 def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
     requests, shown = subject.requests, subject.requests.candidates
     together = shown.like(subject.score(requests))
-    for row in (requests.history.lengths.argmin(), requests.history.lengths.argmax(), 7):
+    for row in (int(requests.history.lengths.argmin()), int(requests.history.lengths.argmax()), 7):
         _same(subject.score(requests.take(np.array([row]))), together[row])
     rows = np.array([5, 3, 5, 0])
     _same(subject.score(requests.take(rows)), together.take(rows).values)

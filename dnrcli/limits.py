@@ -7,3 +7,10 @@ TABLE_BYTES = 8 * 2**30  # of a news or clicks table, which is read whole
 FEED_BYTES = 256 * 2**20
 PICTURE_PIXELS = 80_000_000
 GRAPH_EDGES = 50_000_000
+
+# Of the service
+BODY_BYTES = 8 * 2**20
+POSTED_ROWS = 10_000
+RANKED = 1000  # articles in one request to /rank
+TOP = 100
+ID_CHARACTERS = 1000

@@ -18,7 +18,7 @@ OWN = {
     "fim": {"history": 8, "title_length": 5, "epochs": 3, "batch_size": 32, "dropout": 0},
     "dnr-plus": {"trees": 5, "hidden": 4},
 }
-IMPERSONAL = ("random", "trending")
+IMPERSONAL = ("random", "trending", "most-read")
 
 
 def quick(name, **changes):

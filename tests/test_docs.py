@@ -7,7 +7,7 @@ from types import ModuleType
 import polars as pl
 
 from dnrcli.models import registry
-from dnrcli.sources.synthetic import write_sample
+from dnrcli.sources.synthetic import write_click_sample, write_sample
 from tests import reference_page
 from tests.conftest import ROOT, shell
 
@@ -71,3 +71,12 @@ def test_the_papers_tables(tmp_path):
     assert "(13,030)" in first
     assert re.search(r"\| crime \| dnr \| 0\.\d{4}\S* \(0\.7393\)", second)
     assert re.search(r"\| crime \| dnr-no-sp \| 0\.\d{4}\S* \(0\.7378\)", third)
+
+
+def test_the_publishers_example(tmp_path):
+    write_click_sample(tmp_path, 1500, 120, days=4)
+    (tmp_path / "news.csv").write_text(
+        pl.read_csv(tmp_path / "news.csv").drop("title").write_csv()
+    )  # so that no encoder is downloaded
+    text = example(f"{ROOT}/examples/publisher.sh news.csv clicks.csv U1", tmp_path)
+    assert all(part in text for part in ("refreshed every 1h", "user_id,rank,news_id,score", '"new":1', '"reason"'))

@@ -18,9 +18,11 @@ from dnrcli.cli.demo import demo
 from dnrcli.cli.evaluate import evaluate
 from dnrcli.cli.feedback import feedback
 from dnrcli.cli.info import info
+from dnrcli.cli.lists import lists
 from dnrcli.cli.predict import predict
 from dnrcli.cli.recommend import recommend
 from dnrcli.cli.refactor_tags import refactor_tags
+from dnrcli.cli.serve import serve
 from dnrcli.cli.tag_graph import tag_graph
 from dnrcli.cli.train import train
 from dnrcli.errors import InputError, UsageError
@@ -74,6 +76,8 @@ for each in (
     predict,
     evaluate,
     compare,
+    lists,
+    serve,
     recommend,
     feedback,
     info,

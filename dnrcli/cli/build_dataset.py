@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dnrcli.cli.console import draw
-from dnrcli.cli.options import Output, piped
+from dnrcli.cli.options import ClickWhen, Columns, Output, piped
 from dnrcli.reports.results import dataset_tables
 
 
@@ -12,7 +12,9 @@ def build_dataset(
     output: Output,
     sources: Annotated[
         list[Path] | None,
-        Argument(metavar="SOURCE...", help="Folders or zips of MIND, EB-NeRD or Globo, or your own tables."),
+        Argument(
+            metavar="SOURCE...", help="Folders or zips of MIND, EB-NeRD or Globo, your own tables, or a service's log."
+        ),
     ] = None,
     domain: Annotated[
         str | None, Option(metavar="D", help="national-politics, crime, international-affair, or a list of categories.")
@@ -31,13 +33,8 @@ def build_dataset(
     pool_hours: Annotated[
         float, Option(metavar="H", help="For a clicks table: candidates were clicked within this many hours.")
     ] = 48,
-    columns: Annotated[
-        list[str] | None,
-        Option("--column", metavar="OURS=THEIRS", help="Read their column as ours. Repeat it for more."),
-    ] = None,
-    click_when: Annotated[
-        list[str] | None, Option(metavar="COLUMN=VALUE", help="Only these rows are clicks. Repeat it for more values.")
-    ] = None,
+    columns: Columns = None,
+    click_when: ClickWhen = None,
 ) -> None:
     """Turn a public log, or your own articles, clicks and impressions, into a dataset."""
     sources = sources or piped("SOURCE")

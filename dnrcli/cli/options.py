@@ -32,6 +32,16 @@ Protocol = Annotated[
     ),
 ]
 Refresh = Annotated[str | None, Option(metavar="AGE", help="Replay with lists made only this often, as in 1h.")]
+LastingFor = Annotated[
+    str | None,
+    Option("--refresh", metavar="AGE", help="Rank for lists that must last this long, as evaluate --refresh does."),
+]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Read their column as ours. Repeat it for more.")
+]
+ClickWhen = Annotated[
+    list[str] | None, Option(metavar="COLUMN=VALUE", help="Only these rows are clicks. Repeat it for more values.")
+]
 Sample = Annotated[
     int | None,
     Option(

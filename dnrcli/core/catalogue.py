@@ -16,6 +16,7 @@ from dnrcli.core.ragged import Ragged
 
 FAVOURITES = 3  # categories in the interest of a reader without a domain
 NO_TOPIC = 0
+_CHUNKS = 50  # of the news table, before they are joined
 Table = TypeVar("Table")
 
 
@@ -45,21 +46,31 @@ class Catalogue:
         self.domain, self.entity_vectors = domain or Domain(), entity_vectors
         self.topics = Ids([""])  # the names of categories and subcategories
         self.revised: list[int] = []  # articles whose row has changed, in that order
-        self._index()
+        self.category, self.topic = np.zeros(0, np.int32), np.zeros(0, np.int32)
+        self.inside = np.zeros(0, bool)  # whether it is in the domain
+        self.published, self.serials = (
+            np.zeros(0, np.int64),
+            np.zeros(0, np.int64),
+        )  # a serial is the number in an id, or 0
+        self._alphabetical = np.zeros(0, np.int64)
+        self._index(np.arange(self.news.height), self.news)
 
     def __len__(self) -> int:
         return len(self.topic)
 
     def add(self, news: pl.DataFrame) -> np.ndarray:
         """Take in articles, and give their numbers. A row for a known id replaces the earlier row."""
-        numbers, known = self.articles.add(news["news_id"]), len(self)
-        if not len(numbers):
-            return numbers
-        source = np.arange(len(self.articles))
-        source[numbers] = known + np.arange(len(numbers))
-        before, self.news = self.news, pl.concat([self.news, news.select(NEWS.names())])[source]
-        self.revised += [int(n) for n in np.unique(numbers[numbers < known]) if before.row(n) != self.news.row(n)]
-        self._index()
+        known, numbers = len(self), self.articles.add(news["news_id"])
+        distinct, from_end = np.unique(numbers[::-1], return_index=True)
+        rows, old = news.select(NEWS.names())[len(numbers) - 1 - from_end], int(distinct.searchsorted(known))
+        changed = [place for place in range(old) if rows.row(place) != self.news.row(int(distinct[place]))]
+        if changed:
+            source = np.arange(known)
+            source[distinct[changed]] = known + np.array(changed)
+            self.news = pl.concat([self.news, rows])[source]
+            self.revised += distinct[changed].tolist()
+        self._extend(rows[old:])
+        self._index(distinct, rows)
         return numbers
 
     def numbers(self, ids: pl.Series | Sequence[str | None]) -> np.ndarray:
@@ -67,18 +78,33 @@ class Catalogue:
         numbers = self.articles.add(ids)
         if len(self.articles) > len(self):
             blank = as_news(self.articles.names[len(self) :].to_frame("news_id"))
-            self.news = pl.concat([self.news, blank], rechunk=True)
-            self._index()
+            self._extend(blank)
+            self._index(np.arange(len(self), len(self.articles)), blank)
         return numbers
 
-    def _index(self) -> None:
-        self.category = self.topics.add(self.news["category"])
-        self.topic = self.topics.add(self.news.select(TOPIC).to_series())
-        self.inside = self.domain.holds(self.news).copy()
-        self.published = clock.seconds(self.news["time"])
-        digits = self.news["news_id"].str.extract(r"^\D*(\d{1,15})$")
-        self.serials = digits.cast(pl.Int64).fill_null(0).to_numpy(writable=True)  # 0 for an id that is no number
-        self._alphabetical = self.topics.names.rank("ordinal").to_numpy().astype(np.int64)
+    def _extend(self, rows: pl.DataFrame) -> None:
+        if rows.height:
+            self.news = pl.concat([self.news, rows], rechunk=self.news.n_chunks() > _CHUNKS)
+
+    def _index(self, numbers: np.ndarray, rows: pl.DataFrame) -> None:
+        """Bring the arrays up to date with these rows."""
+        columns = {
+            "category": self.topics.add(rows["category"]),
+            "topic": self.topics.add(rows.select(TOPIC).to_series()),
+            "inside": self.domain.holds(rows),
+            "published": clock.seconds(rows["time"]),
+            "serials": rows["news_id"]
+            .str.extract(r"^\D*(\d{1,15})$")
+            .cast(pl.Int64, strict=False)
+            .fill_null(0)
+            .to_numpy(),
+        }
+        for name, values in columns.items():
+            array = np.pad(getattr(self, name), (0, self.news.height - len(getattr(self, name))))
+            array[numbers] = values
+            setattr(self, name, array)
+        if len(self._alphabetical) < len(self.topics):
+            self._alphabetical = self.topics.names.rank("ordinal").to_numpy().astype(np.int64)
 
     def interests(self, histories: Histories) -> Ragged:
         """Numbers in `topics`: the domain's categories in each history or, without a domain, the most read."""

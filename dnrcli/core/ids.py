@@ -58,6 +58,12 @@ class Ids:
                 self._count += 1
         return self.numbers(names)
 
+    def erase(self, number: int) -> None:
+        """Keep the number taken, under a name that no id can have."""
+        known, blank = self._known(), f"\0{number}"
+        del known[self.names[number]]
+        known[blank], self._names = number, self.names.clone().scatter(number, blank)
+
     def names_of(self, numbers: np.ndarray) -> pl.Series:
         """Null for UNKNOWN."""
         return self.names.gather(pl.Series(numbers).replace(UNKNOWN, None))

@@ -18,14 +18,31 @@ class Pool:
         self.seconds = seconds
         self.latest = np.zeros(0, np.int64)  # each article's newest click
 
-    def observe(self, clicks: Clicks, articles: int) -> None:
-        if len(self.latest) < articles:
-            self.latest = np.pad(self.latest, (0, articles - len(self.latest)), constant_values=NEVER)
-        _note_clicks(self.latest, clicks.news, clicks.time)
+    def touch(self, articles: np.ndarray, times: np.ndarray, catalogue_size: int) -> None:
+        if len(self.latest) < catalogue_size:
+            self.latest = np.pad(self.latest, (0, catalogue_size - len(self.latest)), constant_values=NEVER)
+        _note_clicks(self.latest, articles, times)
 
     def at(self, time: int) -> np.ndarray:
         """Article numbers, ascending."""
         return _clicked_since(self.latest, time - self.seconds)
+
+
+class LivePool(Pool):
+    """A site must list something after a silence that outlasts the pool, so such a silence does not count as time."""
+
+    def touch(self, articles: np.ndarray, times: np.ndarray, catalogue_size: int) -> None:
+        newest = np.maximum.accumulate(np.append(self.latest.max(initial=NEVER), times))
+        start = 0
+        for row in np.flatnonzero(np.diff(newest) > self.seconds).tolist():
+            super().touch(articles[start:row], times[start:row], catalogue_size)
+            self.latest[self.latest > NEVER] += newest[row + 1] - newest[row]
+            start = row
+        super().touch(articles[start:], times[start:], catalogue_size)
+
+    def at(self, time: int) -> np.ndarray:
+        pool = super().at(time)
+        return pool if len(pool) else super().at(int(self.latest.max(initial=0)) + 1)
 
 
 @compiled

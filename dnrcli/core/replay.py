@@ -100,7 +100,9 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
                     session.observe(part)
             articles = None
             if pool:
-                pool.observe(past.events.clicks.take(pool_clicks), len(past.catalogue))
+                pool.touch(
+                    past.events.clicks.news[pool_clicks], past.events.clicks.time[pool_clicks], len(past.catalogue)
+                )
                 articles = pool.at(moment)
             for rows in _calls(asked, first, last, 0 if articles is None else len(articles)):
                 yield Question(rows, asked.requests(rows), articles)

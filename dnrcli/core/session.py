@@ -1,12 +1,14 @@
 """A model at work. Evaluation, hourly lists and the service all go through this one interface."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.pool import best_of
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
@@ -47,9 +49,18 @@ class Session(ABC):
         """For each request, the best articles of the pool that the reader has not read, and their scores."""
         return best_of(self.score_pool(requests, pool), pool, requests.history, count)
 
+    def related(self, articles: np.ndarray, time: int, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
+        """For each article, the top for a new reader who is reading it."""
+        history = Ragged(articles, np.arange(len(articles) + 1))
+        requests = replace(Requests.of(np.full(len(articles), UNKNOWN), time, history, None), reading=articles)
+        return self.top(requests, pool, count)
+
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         """A short, true phrase for each article chosen from the candidates or the pool; empty if the model has none."""
         return [""] * len(chosen.values)
+
+    def forget(self, reader: int) -> None:  # noqa: B027
+        """Erase all that it holds about one reader. What they added to everyone's counts may stay."""
 
     def snapshot(self) -> Snapshot:
         """A copy of all that `observe` has taught it."""

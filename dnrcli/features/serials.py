@@ -14,13 +14,20 @@ class Serials(FeatureGroup):
     """Only differences between ids are features. The ids themselves would overfit."""
 
     features = (
-        Feature("ids behind the newest", lambda value: f"numbered {math.expm1(value):,.0f} below the highest of these"),
-        Feature("ids from the last", lambda value: f"numbered {math.sinh(value):+,.0f} from their last article"),
         Feature(
-            "ids apart from the last", lambda value: f"numbered {math.expm1(value):,.0f} away from their last article"
+            "ids behind the newest",
+            lambda value: (
+                f"its id is {math.expm1(value):,.0f} below the newest" if value else "it has the newest id of these"
+            ),
+        ),
+        Feature("ids from the last", lambda value: f"its id is {math.sinh(value):+,.0f} from their last article's"),
+        Feature(
+            "ids apart from the last",
+            lambda value: f"its id is within {math.expm1(value):,.0f} of their last article's",
         ),
         Feature(
-            "ids apart from the nearest", lambda value: f"numbered {math.expm1(value):,.0f} away from one they read"
+            "ids apart from the nearest",
+            lambda value: f"its id is within {math.expm1(value):,.0f} of one that they read",
         ),
     )
 

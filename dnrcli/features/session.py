@@ -20,6 +20,9 @@ class StatefulSession(Session):
             self.state.grow()
             self._sizes = sizes
 
+    def forget(self, reader: int) -> None:
+        self.state.clear(self.catalogue.readers, reader)
+
     def snapshot(self) -> Snapshot:
         return self.state.snapshot()
 

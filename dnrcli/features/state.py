@@ -34,6 +34,15 @@ class State:
         for part in self._parts.values():
             part.grow()
 
+    def clear(self, rows: Sized, row: int) -> None:
+        """Reset one row of every table that has a row for each of `rows`."""
+        self.grow()
+        for name, (own, fill) in self._tables.items():
+            if own is rows:
+                getattr(self, name)[row] = fill
+        for part in self._parts.values():
+            part.clear(rows, row)
+
     def snapshot(self) -> Snapshot:
         self.grow()
         found = {name: getattr(self, name)[: len(rows)].copy() for name, (rows, _) in self._tables.items()}

@@ -38,6 +38,7 @@ MODELS = {
     "tfidf": Entry("floors.tfidf:TfidfModel"),
     "next-click": Entry("floors.next_click:NextClick"),
     "trending": Entry("floors.trending:Trending"),
+    "most-read": Entry("floors.most_read:MostRead"),
     "random": Entry("floors.random:Random"),
 }
 COMPARED = (

@@ -11,6 +11,7 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.news import NEWS, as_news
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
+from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.models.base import Recommender
 
@@ -53,18 +54,26 @@ class ModelOpinion:
         self.scores = 0.5 + np.arctan((raw - raw.mean()) / (raw.std() or 1)) / np.pi
 
     def reasons(self, rows: np.ndarray) -> list[str]:
-        """For each article, the part of the history without which it would score lowest."""
-        history = self.request.history.values
-        places = range(max(0, len(history) - _HISTORY), len(history))
-        trials = replace(
-            self.request.take(np.zeros(len(places) + 1, np.int64)),
-            history=Ragged.from_lists([history.tolist(), *(np.delete(history, place).tolist() for place in places)]),
-            candidates=Ragged.from_lists([rows.tolist()] * (len(places) + 1)),
-        )
-        scores = self.session.score(trials).reshape(-1, len(rows))
-        return [
-            f"{self.name} ranks it here most because of {self.causes[places[cause - 1]]}"
-            if column[cause] < column[0] - 1e-6
-            else f"{self.name} ranks it here, through no single earlier article"
-            for column, cause in zip(scores.T, scores.argmin(axis=0), strict=True)
-        ]
+        chosen = Ragged.from_lists([rows.tolist()])
+        own = self.session.reasons(self.request, chosen)
+        return own if all(own) else strongest_causes(self.name, self.session, self.request, rows, self.causes)
+
+
+def strongest_causes(
+    name: str, session: Session, request: Requests, articles: np.ndarray, causes: Sequence[str]
+) -> list[str]:
+    """For each article, the part of the history without which it would score lowest. `causes` name those parts."""
+    history = request.history.values
+    places = range(max(0, len(history) - _HISTORY), len(history))
+    trials = replace(
+        request.take(np.zeros(len(places) + 1, np.int64)),
+        history=Ragged.from_lists([history.tolist(), *(np.delete(history, place).tolist() for place in places)]),
+        candidates=Ragged.from_lists([articles.tolist()] * (len(places) + 1)),
+    )
+    scores = session.score(trials).reshape(-1, len(articles))
+    return [
+        f"{name} ranks it here most because of {causes[places[cause - 1]]}"
+        if column[cause] < column[0] - 1e-6
+        else f"{name} ranks it here, through no single earlier article"
+        for column, cause in zip(scores.T, scores.argmin(axis=0), strict=True)
+    ]

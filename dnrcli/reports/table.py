@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+FORMULA_START = r"^[=+\-@]"  # of text that a spreadsheet would run
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ESCAPE_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
@@ -78,7 +79,7 @@ def to_csv(records: Sequence[Mapping[str, object]], columns: Iterable[str] = ())
         if not isinstance(value, str | list):
             return value
         text = plain("; ".join(map(str, value)) if isinstance(value, list) else value)
-        return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+        return "'" + text if re.match(FORMULA_START, text) else text
 
     out = io.StringIO()
     writer = csv.DictWriter(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 from dnrcli import progress
 from dnrcli.core.news import NEWS, as_news
 from dnrcli.errors import InputError
-from dnrcli.sources import ebnerd, mind, tables
+from dnrcli.sources import ebnerd, event_log, mind, tables
 from dnrcli.sources.columns import ColumnRules, listed
 from dnrcli.sources.files import InputFile, files_in
 from dnrcli.sources.log_tables import LIST_COLUMNS, as_events
@@ -33,6 +34,7 @@ class Sources:
     behaviors: dict[str, InputFile] = field(default_factory=dict)  # MIND's, by the name that `source` shows
     folders: list[ebnerd.Folder] = field(default_factory=list)
     entity_vectors: list[pl.DataFrame] = field(default_factory=list)
+    titles_from_logs: bool = False  # whether `news` is only what a log says of its articles
     aliases: dict[str, str] = field(default_factory=dict)  # other names of categories
     counts: Counter[str] = field(default_factory=Counter)  # of rows that were left out
     unused_files: list[str] = field(default_factory=list)
@@ -58,10 +60,16 @@ class Sources:
         return lines
 
 
-def gather(paths: Sequence[Path], target: Path, rules: ColumnRules) -> Sources:
+def gather(paths: Sequence[Path], target: Path, rules: ColumnRules, may_be_empty: bool = False) -> Sources:
     """Read all but the behaviors, which stream. Picture paths become relative to `target`."""
     sources = Sources()
-    files = list({file.path.resolve(): file for path in paths for file in _wanted_files(path, sources)}.values())
+    for path in filter(event_log.is_log, paths):
+        with closing(event_log.open_log(path)) as log:
+            news, events = event_log.read_tables(log)
+        sources.news += [news] if news.height else []
+        sources.logs += [events] if events.height else []
+    places = [path for path in paths if not event_log.is_log(path)]
+    files = list({file.path.resolve(): file for path in places for file in _wanted_files(path, sources)}.values())
     mind_folders, own = {file.path.parent for file in files if _is_behaviors(file)}, []
     histories = {file.path.parent: file for file in files if file.name == ebnerd.HISTORY}
     for file in files:
@@ -87,8 +95,8 @@ def gather(paths: Sequence[Path], target: Path, rules: ColumnRules) -> Sources:
         raise InputError(
             "The sources hold logs of several kinds: MIND's, EB-NeRD's or your own. Build one dataset from each."
         )
-    if not sum(map(len, [*sources.news, *sources.logs])) and not sources.behaviors and not sources.folders:
-        raise InputError(f"No articles and no clicks in {', '.join(map(str, paths))}.")
+    if not (sum(map(len, [*sources.news, *sources.logs])) or sources.behaviors or sources.folders or may_be_empty):
+        raise InputError(f"No articles and no clicks in {', '.join(map(str, places)) or 'the log'}.")
     return sources
 
 
@@ -124,6 +132,7 @@ def _read_tables(files: Sequence[InputFile], rules: ColumnRules, target: Path, s
     rules.check_used(headers)
     if titles and not sources.news:
         sources.news.append(as_news(pl.concat(titles).unique("news_id", keep="first", maintain_order=True)))
+        sources.titles_from_logs = True
         return
     for file, column in titled:
         sources.unused_columns[file].append(column)
@@ -131,7 +140,11 @@ def _read_tables(files: Sequence[InputFile], rules: ColumnRules, target: Path, s
 
 def _check_is_news(table: tables.UserTable) -> None:
     """A log whose column of readers has an unknown name must not pass for a table of articles."""
-    untitled = not table.has("title") and not re.match(tables.NEWS_FILE, table.file.name)
+    untitled = (
+        not table.has("title")
+        and (table.has("time") or table.has("date"))
+        and not re.match(tables.NEWS_FILE, table.file.name)
+    )
     if untitled or re.match(_LOG_FILE, table.file.name):
         table.require("user_id", "news_id", "time")
 

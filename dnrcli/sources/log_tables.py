@@ -9,9 +9,7 @@ from dnrcli.errors import InputError
 from dnrcli.sources.columns import ColumnRules, key, listed
 from dnrcli.sources.tables import UserTable
 
-_ANONYMOUS = (
-    r"(?i)^(|null|none|nil|nan|#?n/?a|<na>|\\n|-|-1|undefined|unknown|anon|anonymous|guest|\((not set|none)\))$"
-)
+ANONYMOUS = r"(?i)^(|null|none|nil|nan|#?n/?a|<na>|\\n|-|-1|undefined|unknown|anon|anonymous|guest|\((not set|none)\))$"
 _YES, _NO = ("true", "yes", "y", "t", "clicked", "click"), ("false", "no", "n", "f", "")
 _CLICK_EVENTS = ("click", "clicked", "clicks", "tap", "select", "select_content", "select_item", "article_click")
 _READ_EVENTS = ("view", "read", "open", "pageview", "page_view")  # clicks, in a log that has nothing else
@@ -62,7 +60,7 @@ def as_events(table: UserTable, rules: ColumnRules, counts: Counter[str]) -> pl.
 
 def readers(ids: pl.Series) -> pl.Series:
     """Null for the placeholders that exports write for an unknown reader."""
-    anonymous = ids.str.contains(_ANONYMOUS)
+    anonymous = ids.str.contains(ANONYMOUS)
     return ids.set(anonymous, None) if anonymous.any() else ids
 
 

@@ -364,6 +364,18 @@ def feedback(
 
 
 @compiled
+def forget(readers: Readers, rules: Constants, user: int) -> None:
+    """Take a reader out of the crowd and the log. Their own rows are then for the caller to clear."""
+    if readers.status[user, IN_CROWD]:
+        _leave_crowd(readers, rules, user)
+    link = readers.status[user, LAST_ENTRY]
+    while link:
+        entry = readers.log[link - 1]
+        link = entry[1]
+        entry[:] = 0
+
+
+@compiled
 def _respond(
     index: TagIndex,
     readers: Readers,

@@ -147,7 +147,7 @@ def _write_catalogue(folder: Path, found: Sources, catalogue: Catalogue, given: 
         table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4")
     missing = catalogue.articles.names[given.height :]
     if not has_text(catalogue.news):
-        progress.note("The articles have no titles, so only dnr-plus, next-click, trending and random can run.")
+        progress.note("The articles have no titles, so only dnr-plus and the floors that count clicks can run.")
     elif len(missing):
         progress.note(
             f"{len(missing):,} article ids have no news row ({', '.join(missing.head(3))}); they stay, without text."

@@ -14,20 +14,21 @@ import polars as pl
 
 from dnrcli import limits, progress
 from dnrcli.core import clock
+from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.dataset import SPLITS, Dataset
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import NEWS, as_news
-from dnrcli.core.ragged import Ragged
 from dnrcli.errors import InputError, UsageError
-from dnrcli.reading.articles import read_articles, with_ids
-from dnrcli.reading.by_model import ModelOpinion
+from dnrcli.live.readers import ReadingRecord
+from dnrcli.reading.articles import read_articles, short_id, with_ids
+from dnrcli.reading.by_model import ModelOpinion, strongest_causes
 from dnrcli.reading.profile import KEPT, Profile, editing
 from dnrcli.reading.ranking import Ranking
 from dnrcli.reading.stories import story_numbers
 from dnrcli.reading.terms import split_keywords
 from dnrcli.sources.files import InputFile, files_in
 from dnrcli.store import artifacts
-from dnrcli.workflows.train import load_model
+from dnrcli.workflows.train import TrainedModel, load_model
 
 _REPEATS_WITHIN = timedelta(days=30)  # after this, a shown headline may be news again; the same item never is
 
@@ -65,6 +66,8 @@ def recommend(
         raise UsageError("--user needs a MODEL or --dataset." if user else "Name the articles with --news; - is stdin.")
     trained = load_model(model) if model else None
     data = None if news and not user else trained.dataset(dataset) if trained else Dataset.open(dataset or Path())
+    if trained and data and user and not (news or typed or profile or wishes.exclude or wishes.since):
+        return _live_list(trained, data, user, wishes)
     read, categories = _history(data, user) if data and user else (NEWS.to_frame(), [])
     articles = _last_day(data) if data and not news else read_articles([file for path in news for file in _files(path)])
     now = datetime.now(UTC).replace(tzinfo=None)
@@ -113,15 +116,7 @@ def _choose(
         kept = {key: item[key] for key in KEPT} | {"tags": ranking.terms.tags(row), "day": now.date().isoformat()}
         if item["id"] not in reader.verdicts:
             reader.shown[item["id"]] = kept
-        items.append(
-            {key: item[key] for key in ("id", "news_id", "title", "url")}
-            | {"score": round(float(ranking.scores[row]), 4), "reason": reason, "feed": item["feed"]}
-            | {
-                "other_sources": int(sources[stories[row]]) - 1,
-                "time": item["time"] and f"{item['time']:%Y-%m-%dT%H:%M:%SZ}",
-            }
-            | {"abstract": item["abstract"]}
-        )
+        items.append(_item(item, float(ranking.scores[row]), reason, int(sources[stories[row]]) - 1))
     return items
 
 
@@ -139,24 +134,59 @@ def _files(path: Path) -> list[InputFile]:
     return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
 
 
-def _history(dataset: Dataset, user: str) -> tuple[pl.DataFrame, list[str]]:
-    """All that the user has read, oldest first, and their interest."""
-    past = dataset.everything()
-    catalogue, shown, clicks = past.catalogue, past.events.shown, past.events.clicks
+def _live_list(model: TrainedModel, dataset: Dataset, user: str, wishes: Wishes) -> ReadingList:
+    """The list that `dnr lists` and the service give this reader. A score is the share of the pool that it leads."""
+    from dnrcli.core.replay import REPLAY
+    from dnrcli.workflows.lists import open_site
+
+    site, time = open_site(model, dataset, REPLAY)
+    requests, pool = (
+        site.requests(np.array([_reader(site.catalogue, dataset, user)], np.int32), time),
+        site.candidates(time),
+    )
+    listing = site.recommend(requests, pool, wishes.top, reasons=True)
+    articles, reasons = site.catalogue.news[listing.articles.values], listing.reasons or []
+    if not all(reasons):
+        causes = [f"“{title}”" for title in site.catalogue.news["title"].gather(requests.history.values)]
+        reasons = strongest_causes(model.name, site.session, requests, listing.articles.values, causes)
+    items = [
+        _item(
+            row | {"id": short_id(row["news_id"], row["url"], row["title"]), "feed": ""},
+            1 - place / len(pool),
+            reason,
+            0,
+        )
+        for place, (row, reason) in enumerate(zip(articles.iter_rows(named=True), reasons, strict=True))
+    ]
+    items = [item for item in items if item["score"] >= wishes.min_score]
+    return ReadingList(items, f"{len(items):,} of {len(pool):,} articles, as of {clock.written(time)} UTC")
+
+
+def _reader(catalogue: Catalogue, dataset: Dataset, user: str) -> int:
     number = catalogue.readers.number(user)
     if number < 0:
         examples = ", ".join(catalogue.readers.names.head(3))
         raise InputError(
             f"{dataset.path} has no user {user!r}. Its users have ids such as: {examples or 'it has none'}."
         )
-    given = shown.history.take(np.flatnonzero(shown.user == number)[-1:]).lists().values
-    read = (
-        pl.Series(np.concatenate([given, clicks.news[clicks.user == number]])[::-1])
-        .unique(maintain_order=True)
-        .reverse()
+    return number
+
+
+def _item(article: dict[str, Any], score: float, reason: str, other_sources: int) -> dict[str, Any]:
+    return (
+        {key: article[key] for key in ("id", "news_id", "title", "url")}
+        | {"score": round(score, 4), "reason": reason, "feed": article["feed"], "other_sources": other_sources}
+        | {"time": article["time"] and f"{article['time']:%Y-%m-%dT%H:%M:%SZ}", "abstract": article["abstract"]}
     )
-    interest = catalogue.interests(Histories.of(Ragged.from_lists([read.to_list()])))
-    return catalogue.news[read], catalogue.topics.names_of(interest.values).to_list()
+
+
+def _history(dataset: Dataset, user: str) -> tuple[pl.DataFrame, list[str]]:
+    """All that the user has read, oldest first, and their interest."""
+    past = dataset.everything()
+    catalogue = past.catalogue
+    read = ReadingRecord.of(past).histories(np.array([_reader(catalogue, dataset, user)]))
+    interest = catalogue.interests(Histories.of(read))
+    return catalogue.news[read.values], catalogue.topics.names_of(interest.values).to_list()
 
 
 def _last_day(dataset: Dataset) -> pl.DataFrame:

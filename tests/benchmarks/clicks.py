@@ -45,6 +45,7 @@ def globo(source, work=None):
             "evaluate trending",
             "train data --model dnr-plus -o plus",
             "evaluate plus",
+            "lists plus --refresh 1h --at 2017-10-16T12:00 -o lists.parquet",
         ):
             print(f"{dnr(command, folder) / unit:8.1f} units")
         print(f"Taking in all events: {taking_in(folder) / unit:.1f} units")

@@ -1,8 +1,8 @@
-"""Reading, metrics and evaluation beside plain loops. A loop is timed on a part of the work and scaled.
+"""Reading and metrics beside plain loops, which are timed on a part of the work and scaled; and one request's latency.
 
 python -m tests.benchmarks.loops build MIND_FOLDER
 python -m tests.benchmarks.loops metrics DATASET
-python -m tests.benchmarks.loops evaluate MODEL
+python -m tests.benchmarks.loops request MODEL
 """
 
 import sys
@@ -36,43 +36,34 @@ def build(source, part=260_000):
     print(f"{total:,} impressions: {seconds:.1f} s, {megabytes:,.0f} MB; loop {loop:.1f} s ({loop / seconds:.1f}x)")
 
 
-def metrics(path, count=260_000, part=2000):
+def metrics(path, part=20_000):
     import numpy as np
 
     from dnrcli.core.dataset import Dataset
     from dnrcli.evaluation.metrics import per_impression
-    from tests.reference.loops import sklearn_metrics
+    from tests.reference.loops import numpy_metrics
 
-    labels = Dataset.open(path).impressions(np.arange(count)).labels
+    labels = Dataset.open(path).split("train", "valid", "test").labels
+    count, part = len(labels), min(part, len(labels))
     scores = labels.like(np.random.default_rng(0).random(len(labels.values), np.float32))
     seconds = timed(per_impression, labels, scores.values)
-    loop = timed(lambda: [sklearn_metrics(labels[row], scores[row]) for row in range(part)]) * count / part
-    print(f"{count:,} impressions: {seconds:.2f} s; loop {loop:.0f} s ({loop / seconds:,.0f}x)")
+    loop = timed(lambda: [numpy_metrics(labels[row], scores[row]) for row in range(part)]) * count / part
+    print(f"{count:,} impressions: {seconds:.2f} s; loop {loop:.1f} s ({loop / seconds:.1f}x)")
 
 
-def evaluate(path, part=2000):
-    seconds, megabytes = measure([*DNR, "evaluate", path])
+def request(path, count=500):
+    """Test impressions one at a time, on a session that has met their articles."""
     import numpy as np
-    import torch
 
     from dnrcli.workflows.train import load_model
-    from tests.reference.loops import sklearn_metrics
 
-    trained = load_model(path)
-    model, dataset = trained.recommender, trained.dataset()
-    shown = dataset.impressions(dataset.rows("test")[:part])
-    batch = model.batch(dataset.news, shown.requests)
-    news = model.network.encode_all(batch.articles)
-
-    @torch.inference_mode()
-    def one_by_one():
-        for row in range(len(batch)):
-            sklearn_metrics(shown.labels[row], model.network.score(news, batch.take(np.array([row]))).numpy())
-
-    total = dataset.size("test")
-    loop = timed(one_by_one) * total / len(batch)
-    print(f"{total:,} impressions: {seconds:.1f} s, {megabytes:,.0f} MB; loop {loop:,.0f} s ({loop / seconds:.0f}x)")
+    model = load_model(path)
+    past = model.dataset().past("test").sample(count)
+    session = model.recommender.session(past.catalogue)
+    session.score(past.impressions.requests())
+    requests = [past.impressions.requests(slice(row, row + 1)) for row in range(len(past.impressions))]
+    print(f"Median of {len(requests)}: {1000 * np.median([timed(session.score, one) for one in requests]):.2f} ms")
 
 
 if __name__ == "__main__":
-    {"build": build, "metrics": metrics, "evaluate": evaluate}[sys.argv[1]](Path(sys.argv[2]))
+    {"build": build, "metrics": metrics, "request": request}[sys.argv[1]](Path(sys.argv[2]))

@@ -14,7 +14,7 @@ import polars as pl
 
 from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
-from dnrcli.evaluation.statistics import Bootstrap
+from dnrcli.evaluation.statistics import Uncertainty
 from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import content_words
 from dnrcli.workflows.feedback import feedback
@@ -72,8 +72,10 @@ def keyword_trial(news, keywords, seed, encoder, folder):
 
 def feedback_trial(dataset, split, encoder, folder):
     shown = dataset.split(split)
-    shown = shown.take(np.flatnonzero(metrics.usable(shown.labels) & (shown.requests.history.lengths >= 5))).sample(400)
-    requests, path, profile = shown.requests.newest(50), folder / "news.parquet", folder / "profile"
+    shown = shown.take(np.flatnonzero(metrics.usable(shown.labels) & (shown.history.lengths >= 5))).sample(400)
+    requests, path, profile = shown.requests(), folder / "news.parquet", folder / "profile"
+
+    history = requests.history.lists(50)
 
     def listed(rows):
         dataset.news[rows].select("news_id", "title", "category").write_parquet(path)
@@ -85,15 +87,13 @@ def feedback_trial(dataset, split, encoder, folder):
         for name, rows in scores.items():
             profile.unlink(missing_ok=True)
             if name == "after feedback":
-                offered = listed(requests.history[row])
-                feedback(
-                    profile, [key for key in dataset.news["news_id"].gather(requests.history[row]) if key in offered]
-                )
+                offered = listed(history[row])
+                feedback(profile, [key for key in dataset.news["news_id"].gather(history[row]) if key in offered])
             found = listed(requests.candidates[row])
             rows += [found.get(key, 0) for key in dataset.news["news_id"].gather(requests.candidates[row])]
     for name, rows in scores.items():
         aucs = metrics.per_impression(shown.labels, np.array(rows, float), ["auc"]).T
-        low, high = Bootstrap(np.arange(len(shown))).interval(aucs)
+        low, high = Uncertainty(shown.user).interval(aucs)
         print(f"{name}: AUC {aucs.mean():.3f} ({low:.3f} to {high:.3f}) on {len(shown)} impressions")
 
 

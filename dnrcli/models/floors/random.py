@@ -30,13 +30,13 @@ class RandomSession(Session):
         )
 
     def _hash(self, names: Iterable[str | None]) -> np.ndarray:
-        return _mix(np.array([zlib.crc32((name or "").encode()) | self.seed << 32 for name in names], np.uint64))
+        return mix(np.array([zlib.crc32((name or "").encode()) | self.seed << 32 for name in names], np.uint64))
 
     def score(self, requests: Requests) -> np.ndarray:
         names = self.catalogue.readers.names
         users = self._hash(names[user] if user >= 0 else None for user in requests.user.tolist())
-        readers, rows = _mix(users + requests.time.astype(np.uint64)), self.encodings.rows(requests.candidates.values)
-        mixed = _mix(readers.repeat(requests.candidates.lengths) ^ self.hashes[rows])
+        readers, rows = mix(users + requests.time.astype(np.uint64)), self.encodings.rows(requests.candidates.values)
+        mixed = mix(readers.repeat(requests.candidates.lengths) ^ self.hashes[rows])
         return (mixed >> 40).astype(np.float32) / 2**24
 
 
@@ -60,7 +60,7 @@ class Random(Recommender):
         self.seed = int((folder / "seed.txt").read_text())
 
 
-def _mix(x: np.ndarray) -> np.ndarray:
+def mix(x: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser."""
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB

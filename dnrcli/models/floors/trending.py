@@ -25,7 +25,16 @@ from dnrcli.features.state import State
 from dnrcli.models.base import Facts, Recommender
 from dnrcli.settings import setting
 
-HALF_LIVES = (3.0, 1 / 12, 0.25, 0.5, 1.0, 8.0, 24.0)  # hours, to choose among; the first stands without validation
+HALF_LIVES = (
+    3.0,
+    1 / 30,
+    1 / 12,
+    0.25,
+    0.5,
+    1.0,
+    8.0,
+    24.0,
+)  # hours, to choose among; the first stands without validation
 _CHOSEN_ON = 3000  # validation impressions
 _WARM_UP = 7 * DAY  # of earlier events, while choosing
 _NEVER_CLICKED = -1e9
@@ -33,7 +42,7 @@ _NEVER_CLICKED = -1e9
 
 @dataclass(frozen=True)
 class TrendingSettings:
-    half_life: float | None = setting(None, "hours in which a click loses half its weight; auto tries 5m to 24h", 0.01)
+    half_life: float | None = setting(None, "hours in which a click loses half its weight; auto tries 2m to 24h", 0.01)
 
 
 class TrendingSession(StatefulSession):

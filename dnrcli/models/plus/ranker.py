@@ -21,6 +21,8 @@ from dnrcli.models.plus.trees import Trees
 
 PRIOR = "click prior"
 _NOT_RETRIEVED = -1000.0  # is added to the cheap score of the rest of a pool, which follows in that order
+# Beside its share of the clicks near an article, a related one gets these times its cosine and its trending shares.
+_RELATED_TEXT, _RELATED_TRENDING = np.float32(0.1), np.array([0, 0.01, 0, 0, 0])
 _AT_ONCE = 2**15  # candidates
 
 
@@ -146,17 +148,35 @@ class PlusSession(FeatureSession):
             return np.concatenate([self.score(requests.take(span)) for span in spans(lists.lengths, _AT_ONCE)])
         return self.ranker.score(self.features(requests), self.prior(lists.values))
 
+    def _score_retrieved(self, requests: Requests, pool: np.ndarray) -> tuple[Ragged, np.ndarray, np.ndarray]:
+        """The retrieved articles, their scores, and the cheap score of the whole pool."""
+        lists, cheap = self.retrieve(requests, pool)
+        features = self.features(requests.about(lists))
+        self._latest = (requests, lists, features)
+        return lists, self.ranker.score(features, self.prior(lists.values)), cheap
+
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         if not self.inputs.retrieved:
             return super().score_pool(requests, pool)
-        lists, scores = self.retrieve(requests, pool)
-        features = self.features(requests.about(lists))
-        self._latest = (requests, lists, features)
+        lists, retrieved, scores = self._score_retrieved(requests, pool)
         # Cheap scores are below 10 and can be tiny: their logarithm keeps them apart in float32.
         np.log(scores + np.float32(1e-30), out=scores)
         scores += np.float32(_NOT_RETRIEVED)
-        scores[lists.rows(), pool.searchsorted(lists.values)] = self.ranker.score(features, self.prior(lists.values))
+        scores[lists.rows(), pool.searchsorted(lists.values)] = retrieved
         return scores
+
+    def related(self, articles: np.ndarray, time: int, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
+        """What was read with it and resembles it. The ranker is for readers, and would give all articles the same."""
+        trails = self.stack.groups.get("trails")
+        if not isinstance(trails, Trails):
+            return super().related(articles, time, pool, count)
+        self.keep_up()
+        known = self.descriptions
+        own, others = known.encodings.rows(articles), known.encodings.rows(pool)
+        scores = trails.clicks.blended_shares(pool, _RELATED_TRENDING, len(articles))
+        scores += _RELATED_TEXT * (known.described[own] @ known.described[others].T)
+        trails.together.add_shares(articles.reshape(-1, 1), np.full(len(articles), time), pool, 1.0, scores)
+        return best_of(scores, pool, Ragged(articles, np.arange(len(articles) + 1)), count)
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         if pool is not None and self._latest and self._latest[0] is requests:

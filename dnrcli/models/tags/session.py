@@ -145,6 +145,10 @@ class AdaptiveSession(Session):
         readers = self.readers.arrays(len(history.values) + len(offered.values) + len(loose))
         adaptive.follow_lists(index, readers, self.rules, lists, (loose.user, loose.news, loose.known))
 
+    def forget(self, reader: int) -> None:
+        adaptive.forget(self.readers.arrays(), self.rules, reader)
+        self.readers.clear(self.catalogue.readers, reader)
+
     def snapshot(self) -> Snapshot:
         self.tagged.index()
         names = np.frombuffer(json.dumps(self.tagged.tags.names.to_list()).encode(), np.uint8)

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli.cli.options import ClickWhen, Columns, Device, LastingFor, given_or_piped
+
+Files = list[Path] | None
+
+
+def lists(
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Ends in .parquet, .csv or .jsonl.")],
+    model: Annotated[Path | None, Argument(metavar="MODEL", help="Read from stdin if left out.")] = None,
+    top: Annotated[int, Option(min=1, max=1000, metavar="K", help="Articles in a list.")] = 10,
+    clicks: Annotated[
+        Files, Option(metavar="FILE", help="Clicks since the dataset: a table or a folder. Repeat it for more.")
+    ] = None,
+    news: Annotated[Files, Option(metavar="FILE", help="New or changed articles. Repeat it for more.")] = None,
+    eligible: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of the only articles that may be listed.")
+    ] = None,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="As of this time; by default just after the last click.")
+    ] = None,
+    related: Annotated[bool, Option("--related", help="A list for every article, not for every reader.")] = False,
+    refresh: LastingFor = None,
+    reasons: Annotated[
+        bool, Option("--reasons", help="Add why each article is listed, where the model can say.")
+    ] = False,
+    columns: Columns = None,
+    click_when: ClickWhen = None,
+    device: Device = "auto",
+) -> None:
+    """Write the top articles for every reader, and one list for unknown readers."""
+    model = given_or_piped(model, "MODEL")
+    from dnrcli.workflows import lists as workflow
+
+    given = (model, output, top, clicks or (), news or (), eligible, at, related)
+    print(
+        workflow.lists(
+            *given, refresh=refresh, reasons=reasons, columns=columns or (), click_when=click_when or (), device=device
+        )
+    )

@@ -1,0 +1,34 @@
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli.cli.options import Device, LastingFor, given_or_piped
+from dnrcli.errors import InputError
+
+
+def serve(
+    state: Annotated[Path, Option(metavar="DIR", help="Keeps the log and the snapshots.")],
+    model: Annotated[Path | None, Argument(metavar="MODEL", help="Read from stdin if left out.")] = None,
+    host: Annotated[str, Option(metavar="H", help="Any but loopback needs a token in DNR_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
+    log: Annotated[
+        str | None, Option(metavar="URL", help="A Redis or Valkey server, as in redis://host:6379/0.")
+    ] = None,
+    keep_days: Annotated[
+        int, Option(min=1, metavar="N", help="Readers and articles with no event for this long leave memory.")
+    ] = 60,
+    refresh: LastingFor = None,
+    device: Device = "auto",
+) -> None:
+    """Answer over HTTP with lists that follow each click."""
+    model = given_or_piped(model, "MODEL")
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
+    from dnrcli.web import service as web
+    from dnrcli.workflows.serve import open_service
+
+    token = web.required_token(host)
+    with open_service(model, state, log, keep_days, refresh, device) as service, web.listen(host, port) as listener:
+        web.run(web.create_app(service, token), listener)

@@ -1,0 +1,1 @@
+"""What dnr serves over HTTP."""
