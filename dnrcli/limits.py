@@ -5,6 +5,8 @@ CANDIDATES = 100_000  # in one impression
 UNPACKED_BYTES = 32 * 2**30  # of one file in a zip or gzip
 TABLE_BYTES = 8 * 2**30  # of a news or clicks table, which is read whole
 FEED_BYTES = 256 * 2**20
+FETCH_BYTES = 32 * 2**20  # of one downloaded feed, unpacked
+FETCH_SECONDS = 10.0
 PICTURE_PIXELS = 80_000_000
 GRAPH_EDGES = 50_000_000
 

@@ -14,7 +14,7 @@ from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.compare import compare
 from dnrcli.workflows.feedback import feedback
 from dnrcli.workflows.info import describe
-from dnrcli.workflows.recommend import Wishes, recommend
+from dnrcli.workflows.recommend import ListOptions, recommend
 from dnrcli.workflows.score import predict
 from dnrcli.workflows.tagging import refactor_tags, tag_graph
 from dnrcli.workflows.train import train
@@ -46,7 +46,9 @@ def make(folder, scratch):
     compare([data.path], folder / "comparison", ["random"], seeds=1)
     for path in ("report.html", ".lock"):
         (folder / "comparison" / path).unlink(missing_ok=True)
-    first, second = recommend(Wishes("flood", top=2), [data.path], scratch / "profile.json", encoder="none").items
+    first, second = recommend(
+        ListOptions("flood", ["Markets: shares"], top=2, encoder="none"), [data.path], scratch / "profile.json"
+    ).items
     feedback(scratch / "profile.json", [first["id"]], [second["id"]])
     shutil.copyfile(scratch / "profile.json", folder / "profile.json")
     (folder / "learnt.json").write_text(json.dumps(describe(folder / "profile.json"), indent=1) + "\n")

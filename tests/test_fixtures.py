@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from tests.feeds import all_titles
 from tests.make_fixtures import MODELS
 
 
@@ -42,5 +43,7 @@ def test_a_stored_comparison_keeps_its_runs_when_newer_code_runs_it_again(dnr):
 
 def test_a_stored_profile_keeps_what_it_learnt(dnr):
     assert dnr.json("info", "profile.json") == json.loads(Path("learnt.json").read_text())
-    items = dnr.json("recommend", "--news", "data", "--profile", "profile.json", "--encoder", "none", "--top", 99)
-    assert len(items) == 34
+    items = dnr.json(
+        "recommend", "--news", "data", "--profile", "profile.json", "--encoder", "none", "--top", 99, "--min-score", 0
+    )
+    assert len(all_titles(items)) == 34

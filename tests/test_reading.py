@@ -7,33 +7,19 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from dnrcli.core.news import as_news
-from dnrcli.errors import InputError
-from dnrcli.reading.stories import story_numbers
 from dnrcli.reading.terms import split_keywords
 from dnrcli.reports.table import Table, to_latex
-from dnrcli.sources.feeds import read_feeds
 from dnrcli.sources.synthetic import stories
 from tests.conftest import DNR, ENCODER
-from tests.test_mind_files import damaged
+from tests.feeds import PLAIN, all_titles, entry, rss, titles
 
-PLAIN = ("--encoder", "none")
 STORIES = stories(240, np.random.default_rng(0))
 THEME = {story.title: story.theme for story in STORIES}
-
-
-def rss(*items, encoding="utf-8"):
-    entries = "".join(f"<item>{item if item[0] == '<' else f'<title>{escape(item)}</title>'}</item>" for item in items)
-    channel = f"<channel><title>Wire</title><link>https://example.org/news/</link>{entries}</channel>"
-    return f'<?xml version="1.0" encoding="{encoding}"?><rss version="2.0">{channel}</rss>'.encode(encoding)
 
 
 @pytest.fixture
@@ -41,32 +27,30 @@ def listing(dnr):
     Path("today.xml").write_bytes(rss(*THEME))
 
     def run(*options, news="today.xml", **more):
-        return dnr.json("recommend", "--news", news, *PLAIN, *options, **more)
+        return dnr.json("recommend", "--news", news, *PLAIN, "--min-score", 0, *options, **more)
 
     return run
 
 
-def titles(items):
-    return [item["title"] for item in items]
-
-
-def test_keywords_then_what_occurs_with_them(listing):
-    items = listing("--interest", "Floods", "--top", 14)
-    assert {"news_id", "title", "score", "reason"} <= items[0].keys()
+def test_keywords_then_what_occurs_with_them(dnr, listing):
+    items = listing("--interest", "Floods", "--top", 999)
+    assert sorted(all_titles(items)) == sorted(THEME)
     direct = ["flood" in item["title"] for item in items]
     assert direct == sorted(direct, reverse=True)
-    assert 0 < sum(direct) < 14
-    assert {THEME[title] for title in titles(items)} == {6}
+    assert THEME[items[sum(direct)]["title"]] == 6
+    assert items[sum(direct)]["reason"].split()[1].strip(",") in items[sum(direct)]["title"].lower()
     for item, matched in zip(items, direct, strict=True):
         assert item["reason"].startswith("matches Floods") == matched == (item["score"] >= 0.5)
-        assert matched or item["reason"].split()[1].strip(",") in item["title"].lower()
-    assert len(listing("--interest", "flood", "--min-score", 0.5, "--top", 99)) == sum(direct)
+        assert len(item["reason"]) < 80
+    unpadded = dnr.json("recommend", "--news", "today.xml", "--interest", "flood", "--top", 99, *PLAIN)
+    assert titles(unpadded) == titles(items[: sum(direct)])
 
 
 def test_phrases_and_exclusions(listing):
     Path("few.xml").write_bytes(rss("Fire at the brush factory", "Brush fire spreads", "Brush fires near Corvale"))
     options = {"news": "few.xml"}
-    assert len(listing("--interest", "brush fire", "--min-score", 0.5, **options)) == 3
+    found = listing("--interest", "brush fire", "--min-score", 0.5, **options)
+    assert sorted(all_titles(found)) == ["Brush fire spreads", "Brush fires near Corvale"]
     found = listing("--interest", '"brush fire"', "--min-score", 0.5, "--exclude", "corvale", **options)
     assert titles(found) == ["Brush fire spreads"]
     assert split_keywords("a b，“c, d” ,, e") == ["a b", '"c, d"', "e"]
@@ -89,17 +73,17 @@ def test_a_profile_learns_and_does_not_repeat(dnr, listing):
     assert not set(titles(first)) & set(titles(listing("--profile", "me", "--top", 4)))
     assert listing("--profile", "me", "--top", 4, "--again") == first
     everything = listing("--profile", "me", "--again", "--top", 999)
-    tennis = [item for item in everything if THEME[item["title"]] == 9]
+    tennis = [other for item in everything for other in (item, *item["also"]) if THEME[other["title"]] == 9]
     dnr("feedback", "me", "--liked", f"{tennis[0]['id']},{tennis[1]['id'].upper()}", "--skipped", first[0]["id"])
     after = listing("--profile", "me", "--again", "--top", 999)
     assert not {tennis[0]["id"], first[0]["id"]} & {item["id"] for item in after}
 
     def place(items):
-        return np.mean([n for n, title in enumerate(titles(items)) if THEME[title] == 9])
+        return np.mean([n for n, title in enumerate(all_titles(items)) if THEME[title] == 9])
 
     assert place(after) < place(everything) / 2
-    assert any(tennis[0]["title"] in item["reason"] for item in after)
-    dnr("feedback", "me", "--skipped", ",".join(item["id"] for item in everything if "flood" in item["title"]))
+    assert any(tennis[0]["title"][:30] in item["reason"] for item in after)
+    dnr("feedback", "me", "--skipped", ",".join(other["id"] for other in tennis[2:]))
     facts = dnr.json("info", "me")
     assert facts["interests"] == ["flood", "vaccine"]
     assert facts["lambda"] < 0.99
@@ -124,7 +108,7 @@ def test_a_mistake_changes_nothing(dnr, listing):
     assert "never shown" in dnr.error("feedback", "me", "--liked", item["id"], "--liked", "nonsense")
     assert "no profile" in dnr.error("feedback", "you", "--liked", item["id"])
     assert "left alone" in dnr.error("recommend", "--news", "today.xml", "--profile", "today.xml")
-    assert "fetches nothing" in dnr.error("recommend", "--news", "https://example.org/rss", "--profile", "me")
+    assert "dnr subscribe" in dnr.error("recommend", "--news", "https://example.org/rss", "--profile", "me")
     assert Path("me").read_bytes() == stored
 
 
@@ -148,28 +132,11 @@ def test_a_write_that_fails_midway_leaves_the_profile_whole(dnr, listing, monkey
     assert Path("me").read_bytes() == stored
 
 
-@pytest.mark.parametrize(
-    ("other", "same"),
-    [
-        ("FLOOD forces evacuation of the Corvale hospital!", True),
-        ("Flood forces evacuation of Corvale hospital - The Daily Wire", True),
-        ("Floods force evacuation of Corvale hospital overnight", True),
-        ("Flood forces evacuation of Fennick hospital", False),
-        ("Flood forces no evacuation of Corvale hospital", False),
-    ],
-)
-def test_which_headlines_tell_one_story(other, same):
-    first, second = story_numbers(
-        as_news(pl.DataFrame({"title": ["Flood forces evacuation of Corvale hospital", other]}))
-    )
-    assert (first == second) == same
-
-
-def test_one_story_appears_once_today_and_not_tomorrow(listing):
-    feeds = b"\n".join(rss(f"<title>Levee bursts in Corvale</title><link>/{n}</link>") for n in range(3))
-    (item,) = listing("--interest", "levee", "--profile", "me", news="-", stdin=feeds)
-    assert item["other_sources"] == 2
-    assert listing("--profile", "me", news="-", stdin=rss("Levee bursts in Corvale")) == []
+def test_one_outlet_is_no_other_source(listing):
+    links = ("/1", "https://www.example.org/2", "https://other.example/3")
+    feeds = b"\n".join(rss(entry("Levee bursts in Corvale", link), name=f"Feed {n}") for n, link in enumerate(links))
+    (item,) = listing("--interest", "levee", news="-", stdin=feeds)
+    assert (item["other_sources"], len(item["also"])) == (1, 2)
 
 
 def test_the_habits_of_real_feeds(dnr, listing):
@@ -199,24 +166,6 @@ def test_the_habits_of_real_feeds(dnr, listing):
     assert "empty" in dnr.error("recommend", "--news", "-", "--interest", "x", stdin="")
 
 
-@given(
-    st.lists(
-        st.tuples(
-            st.integers(0, 400),
-            st.integers(0, 30),
-            st.sampled_from([b"", b"<", b"&", b"\xff", b"]]>", b"&#0;", b"&#xd800;", b"<![x"]),
-        ),
-        max_size=3,
-    )
-)
-def test_damaged_feeds_give_articles_or_a_message(edits):
-    feed = rss("<title>One</title><link>//[</link><description>&lt;p&gt;Text</description>", "Two").decode()
-    try:
-        assert read_feeds("feed", damaged(feed, edits)).height < 5
-    except InputError as error:
-        assert "feed" in str(error)
-
-
 HOSTILE = "=SUM(A1) <script>alert(1)</script> [bold]x[/update] 5% \x1b[31mred\x9b0m | [a](javascript:b)"
 
 
@@ -224,7 +173,7 @@ HOSTILE = "=SUM(A1) <script>alert(1)</script> [bold]x[/update] 5% \x1b[31mred\x9
 def test_a_hostile_headline_stays_text(dnr, style):
     row = {"news_id": "@1", "title": HOSTILE, "url": " JavaScript:alert(1)", "abstract": "<img src=x>"}
     text = dnr(
-        "recommend", "--news", "-", "--interest", "red, <i>", "--format", style, *PLAIN, stdin=json.dumps(row)
+        "recommend", "--news", "-", "--topic", "<i>: sum, <i>", "--format", style, *PLAIN, stdin=json.dumps(row)
     ).stdout
     assert not {"\x1b", "\x9b"} & set(text)
     if style == "json":
@@ -255,7 +204,7 @@ def test_a_datasets_user_with_a_model(dnr, model, dataset):
     items = dnr.json("recommend", model, "--user", user)
     assert len(items) == 10
     assert not set(titles(items)) & set(read)
-    assert any(title in item["reason"] for title in read for item in items)
+    assert any(title[:30] in item["reason"] for title in read for item in items)
     assert "no user" in dnr.error("recommend", model, "--user", "nobody")
 
 
@@ -263,7 +212,9 @@ def test_a_datasets_user_with_a_model(dnr, model, dataset):
 def test_models_rank_new_articles(dnr, listing, dataset, name):
     small = ["--set", f"encoder={ENCODER}"] if name == "dnr-plus" else []
     dnr("train", dataset.path, "--model", name, "--epochs", 1, "-o", "model", *small)
-    assert {THEME[title] for title in titles(listing("model", "--interest", "wildfire", "--top", 4))} == {7}
+    items = listing("model", "--interest", "wildfire", "--top", 20)
+    assert items[0]["score"] >= 0.5
+    assert THEME[next(item["title"] for item in items if item["score"] < 0.5)] == 7
 
 
 def test_a_model_that_cannot_says_why(dnr, listing, dataset):

@@ -13,33 +13,34 @@ from hypothesis import strategies as st
 from dnrcli.errors import InputError
 from dnrcli.text import pretrained, vectors, word2vec
 from dnrcli.text.sentences import choose_encoder
-from dnrcli.text.tokens import category_words, content_words, tokenize
+from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vector_files import read_vectors
 from tests.test_mind_files import EDITS, damaged
 
+ENGLISH = Tokenizer("en")
 GLOVE = "Flood 9 9 9\nflood 1 2 3\nflood gate 7 7 7\n. . . 0 0 1\nPolice -1 0.5 2e-1\nunused 4 5 6\n"
 
 
 def test_tokens():
     texts = pl.Series(["The U.S. mayor’s FIRE bill, 2019", "北京房价上涨，iPhone降价", ""])
-    assert tokenize(texts).to_list() == [
+    assert ENGLISH.words(texts).to_list() == [
         ["the", "u.s.", "mayor", "fire", "bill", "2019"],
         ["北京", "房价", "上涨", "iphone", "降价"],
         [],
     ]
-    assert content_words(texts)[0].to_list() == ["u.s.", "mayor", "fire", "bill"]
+    assert ENGLISH.content_words(texts)[0].to_list() == ["u.s.", "mayor", "fire", "bill"]
 
 
 def test_categories_are_split_into_words():
     counts = dict.fromkeys(["news", "new", "politics", "north", "america", "video", "in", "depth"], 9)
     names = pl.Series(["newspolitics", "northamerica-video", "indepth", "zzz", ""])
     expected = [["news", "politics"], ["north", "america", "video"], ["in", "depth"], ["zzz"], []]
-    assert category_words(names, counts).to_list() == expected
+    assert ENGLISH.category_words(names, counts).to_list() == expected
 
 
 @given(st.text())
 def test_any_text_gives_tokens_without_spaces(text):
-    assert all(token and " " not in token for token in tokenize(pl.Series([text]))[0])
+    assert all(token and " " not in token for token in ENGLISH.words(pl.Series([text]))[0])
 
 
 @pytest.mark.parametrize("form", ["glove", "header", "crlf", "gzip", "zip", "binary"])

@@ -20,9 +20,11 @@ from dnrcli.cli.feedback import feedback
 from dnrcli.cli.info import info
 from dnrcli.cli.lists import lists
 from dnrcli.cli.predict import predict
+from dnrcli.cli.read import read
 from dnrcli.cli.recommend import recommend
 from dnrcli.cli.refactor_tags import refactor_tags
 from dnrcli.cli.serve import serve
+from dnrcli.cli.subscribe import subscribe
 from dnrcli.cli.tag_graph import tag_graph
 from dnrcli.cli.train import train
 from dnrcli.errors import InputError, UsageError
@@ -78,7 +80,9 @@ for each in (
     compare,
     lists,
     serve,
+    subscribe,
     recommend,
+    read,
     feedback,
     info,
     demo,

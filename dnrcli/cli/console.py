@@ -18,7 +18,7 @@ from dnrcli.progress import Advance, Reporter
 from dnrcli.reports.table import Strong, Table, plain, to_csv, to_latex, to_markdown
 
 
-def _console(stderr: bool) -> Console:
+def make_console(stderr: bool) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 160)
 
@@ -27,7 +27,7 @@ class Terminal(Reporter):
     """Bars on a terminal. Elsewhere, such as in a log, only the notes."""
 
     def __init__(self) -> None:
-        self.console = _console(stderr=True)
+        self.console = make_console(stderr=True)
         self.bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -62,7 +62,7 @@ def complain(message: str) -> None:
 
 
 def draw(table: Table, stderr: bool = False) -> None:
-    console = _console(stderr)
+    console = make_console(stderr)
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, name in enumerate(table.columns):
         drawn.add_column(Text(plain(name)), justify="left" if place < table.text_columns else "right", overflow="fold")

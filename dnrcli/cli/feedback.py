@@ -11,13 +11,15 @@ def feedback(
     profile: Annotated[Path | None, Argument(metavar="PROFILE", help="Read from stdin if left out.")] = None,
     liked: Annotated[list[str] | None, Option(metavar="ID", help="Worth reading. Repeat it, or use commas.")] = None,
     skipped: Annotated[list[str] | None, Option(metavar="ID", help="Not worth reading.")] = None,
-    forget: Annotated[list[str] | None, Option(metavar="KEYWORD", help="Remove an interest that you typed.")] = None,
+    forget: Annotated[list[str] | None, Option(metavar="KEYWORD", help="Remove a keyword, topic or exclusion.")] = None,
+    knew: Annotated[list[str] | None, Option(metavar="ID", help="Known already: its updates rank lower.")] = None,
+    undo: Annotated[list[str] | None, Option(metavar="ID", help="Take back what you said of it.")] = None,
 ) -> None:
     """Teach a profile from the items of its lists."""
     profile = given_or_piped(profile, "PROFILE")
     from dnrcli.workflows import feedback as workflow
 
-    learnt = workflow.feedback(profile, _each(liked), _each(skipped), _each(forget)).describe()["learnt_tags"]
+    learnt = workflow.feedback(profile, *map(_each, (liked, skipped, forget, knew, undo))).describe()["learnt_tags"]
     progress.note(f"Learnt tags: {', '.join(learnt[:10]) or 'none yet'}")
     print(profile)
 

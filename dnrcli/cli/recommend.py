@@ -1,13 +1,11 @@
-import sys
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from dnrcli.cli.console import show
-from dnrcli.reports import briefing
-from dnrcli.reports.table import to_csv
+from dnrcli.cli.briefing import print_briefing
+from dnrcli.errors import UsageError
+from dnrcli.reports.table import plain
 
 Words = list[str] | None
 
@@ -20,16 +18,27 @@ def recommend(
     ] = None,
     user: Annotated[str | None, Option(metavar="ID", help="A reader of the model's dataset.")] = None,
     interest: Annotated[Words, Option(metavar="WORDS", help='Keywords and "phrases", separated by commas.')] = None,
-    profile: Annotated[Path | None, Option(metavar="FILE", help="Keeps interests, items shown and feedback.")] = None,
-    top: Annotated[int, Option(min=1, metavar="K", help="The most items.")] = 10,
-    since: Annotated[str | None, Option(metavar="AGE", help="Leave out what is older, as in 12h, 2d or 1w.")] = None,
+    topic: Annotated[Words, Option(metavar='"NAME: WORDS"', help="A section of its own. Repeat it for more.")] = None,
+    profile: Annotated[
+        Path | None, Option(metavar="FILE", help="Keeps topics, options, feeds, items shown and feedback.")
+    ] = None,
+    top: Annotated[int | None, Option(min=1, metavar="K", help="The most stories; 10 at first.")] = None,
+    since: Annotated[
+        str | None, Option(metavar="AGE", help="Leave out what is older, as in 12h, 2d or 1w; or any.")
+    ] = None,
     exclude: Annotated[Words, Option(metavar="WORDS", help="Leave out articles with these keywords.")] = None,
-    min_score: Annotated[float, Option(metavar="S", help="Leave out lower scores, which run from 0 to 1.")] = 0,
+    min_score: Annotated[
+        float | None, Option(metavar="S", help="Leave out lower scores. From 0.5, the default, to 1 is on topic.")
+    ] = None,
+    preview: Annotated[bool, Option("--preview", help="Mark nothing as shown, and save nothing.")] = False,
+    last: Annotated[bool, Option("--last", help="Print the profile's last list again.")] = False,
+    why: Annotated[str | None, Option(metavar="LINK", help="Say why this article is in or out.")] = None,
     again: Annotated[bool, Option("--again", help="Allow items that the profile has shown before.")] = False,
     dataset: Annotated[Path | None, Option(metavar="DIR", help="The dataset of --user, if not the model's.")] = None,
     encoder: Annotated[
-        str, Option(metavar="NAME", help="A sentence encoder, none, or auto: the default one if it is installed.")
-    ] = "auto",
+        str | None,
+        Option(metavar="NAME", help="A sentence encoder, none, or auto (at first): the default one if installed."),
+    ] = None,
     style: Annotated[
         Literal["table", "json", "csv", "markdown", "html"],
         Option("--format", case_sensitive=False, help="How to print it."),
@@ -39,14 +48,16 @@ def recommend(
     from dnrcli.core.clock import parse_age
     from dnrcli.workflows import recommend as workflow
 
-    age = None if since is None else timedelta(seconds=parse_age(since, "--since"))
-    wishes = workflow.Wishes(",".join(interest or ()), ",".join(exclude or ()), top, age, min_score, again)
-    found = workflow.recommend(wishes, news or (), profile, model, user, dataset, encoder)
-    if style == "html":
-        sys.stdout.write(briefing.page(found.items, found.summary))
-    elif style == "markdown":
-        sys.stdout.write(briefing.markdown(found.items, found.summary))
-    elif style == "csv":
-        sys.stdout.write(to_csv(found.items, briefing.COLUMNS))
+    if last:
+        if not profile:
+            raise UsageError("--last needs --profile.")
+        print_briefing(workflow.last_list(profile), style)
+        return
+    age = None if since is None else workflow.ANY_AGE if since.lower() == "any" else parse_age(since, "--since")
+    interests, exclusions = ",".join(interest or ()), ",".join(exclude or ())
+    options = workflow.ListOptions(interests, topic or (), exclusions, top, age, min_score, encoder, again)
+    sources = (news or (), profile, model, user, dataset)
+    if why is not None:
+        print("\n".join(map(plain, workflow.why(why, options, *sources).rsplit("\n", 1))))
     else:
-        show(style, found.items, [briefing.table(found.items, found.summary)], "Reading list")
+        workflow.recommend(options, *sources, preview, lambda briefing: print_briefing(briefing, style))

@@ -1,21 +1,16 @@
-"""How much this reader, and everyone lately, likes an article's category."""
+"""How much this reader likes an article's category."""
 
 import math
 
 import numpy as np
 
 from dnrcli.core import clock
-from dnrcli.core.catalogue import NO_TOPIC, Catalogue
+from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.compiled import compiled
-from dnrcli.core.events import Events
-from dnrcli.features.decay import Decayed
-from dnrcli.features.exposure import fair_shares
 from dnrcli.features.group import Feature, FeatureGroup, Query
 
 RECENT = 10  # clicks
 _KINDS = ("category", "subcategory")
-_HALF_LIVES = (3 * clock.HOUR, 2 * clock.DAY)
-_PRIOR_CLICKS = 5.0
 
 
 def _taste(kind: str) -> tuple[Feature, ...]:
@@ -70,28 +65,3 @@ def _rate(half_life: int) -> Feature:
         f"subcategory click rate {clock.written_age(half_life)}",
         lambda value: f"its subcategory is clicked {math.exp(value):.1f} times as often as it is offered",
     )
-
-
-class CategoryRate(FeatureGroup):
-    """It tells something of an article that has hardly been shown yet."""
-
-    features = tuple(map(_rate, _HALF_LIVES))
-
-    def __init__(self, catalogue: Catalogue) -> None:
-        super().__init__(catalogue)
-        self.clicks, self.expected = Decayed(catalogue.topics, _HALF_LIVES), Decayed(catalogue.topics, _HALF_LIVES)
-        self.include(clicks=self.clicks, expected=self.expected)
-
-    def observe(self, events: Events) -> None:
-        topic, shown = self.catalogue.topic, events.shown
-        if len(events.clicks):
-            self.clicks.add(topic.take(events.clicks.news), events.clicks.time)
-        if len(shown):
-            times = shown.time.repeat(shown.candidates.lengths)
-            self.expected.add(topic.take(shown.candidates.values), times, fair_shares(shown))
-
-    def compute(self, query: Query, out: np.ndarray) -> None:
-        topics, expected = self.catalogue.topic.take(query.articles), np.empty_like(out)
-        self.clicks.logs(topics, query.now, _PRIOR_CLICKS, out)
-        self.expected.logs(topics, query.now, _PRIOR_CLICKS, expected)
-        out -= expected

@@ -9,7 +9,7 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.requests import Requests
 from dnrcli.features.age import Age
-from dnrcli.features.categories import CategoryRate, CategoryTaste
+from dnrcli.features.categories import CategoryTaste
 from dnrcli.features.content import Content
 from dnrcli.features.context import Context
 from dnrcli.features.exposure import ClickRate, Exposure
@@ -32,7 +32,6 @@ GROUPS: dict[str, tuple[type[FeatureGroup], tuple[str, ...]]] = {
     "seen": (Seen, ("age",)),
     "popularity": (Popularity, ("age",)),
     "click-rate": (ClickRate, ("popularity", "exposure")),
-    "category-rate": (CategoryRate, ()),
     "habits": (Habits, ("age",)),
     "visits": (Visits, ()),
     "serials": (Serials, ()),

@@ -14,6 +14,7 @@ from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.models.base import Recommender
+from dnrcli.reading.phrases import quoted
 
 _HISTORY = 50
 
@@ -38,7 +39,10 @@ class ModelOpinion:
         words = [keyword.strip('"') for keyword in keywords]
         typed = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
         history = pl.concat([read.select(NEWS.names()), typed])
-        self.name, self.causes = name, [f"“{title}”" for title in read["title"]] + [f"your interest {w}" for w in words]
+        self.name, self.causes = (
+            name,
+            [quoted(title) for title in read["title"]] + [f"your interest {w}" for w in words],
+        )
         articles = pl.concat([news.select(NEWS.names()), history])
         # An id may stand both among the candidates and in the history, and typed keywords have none.
         repeated = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
@@ -72,8 +76,8 @@ def strongest_causes(
     )
     scores = session.score(trials).reshape(-1, len(articles))
     return [
-        f"{name} ranks it here most because of {causes[places[cause - 1]]}"
+        f"{name}: because of {causes[places[cause - 1]]}"
         if column[cause] < column[0] - 1e-6
-        else f"{name} ranks it here, through no single earlier article"
+        else f"{name}: through no single earlier article"
         for column, cause in zip(scores.T, scores.argmin(axis=0), strict=True)
     ]

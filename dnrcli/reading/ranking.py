@@ -1,69 +1,84 @@
-"""One score, and its reasons, from a reader's keywords, feedback and model."""
+"""A score for each article and topic, and its reason, from a reader's keywords, feedback and model."""
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from dnrcli import progress
 from dnrcli.core.news import NEWS
-from dnrcli.errors import InputError
-from dnrcli.reading.by_model import ModelOpinion
-from dnrcli.reading.relevance import Meanings, Relevance
+from dnrcli.reading.meanings import Meanings
+from dnrcli.reading.profile import UNNAMED, Profile, as_table
+from dnrcli.reading.relevance import Relevance
 from dnrcli.reading.taste import Taste
 from dnrcli.reading.terms import Terms
-from dnrcli.tags.reader import Reader
-from dnrcli.text import pretrained
-from dnrcli.text.sentences import SMALL_ENGLISH, SentenceEncoder, article_texts, choose_encoder
 
+if TYPE_CHECKING:
+    from dnrcli.reading.by_model import ModelOpinion
+
+ON_TOPIC = 0.5  # the lowest score of an article that is on topic; no other reaches it
+_OFF_TOPIC = 0.45  # the highest of one that is not
 _REMEMBERED = 200  # newest liked articles, and as many skipped ones
+_LIKING, _DISTASTE = 0.7, 0.4  # the most that likes lift a degree towards 1, and that skips take of its evidence
+_REJECTED = 0.5  # likeness with a skipped article that takes off the topic what only resembles it
+
+
+def lowered(degree: Any, kept: Any) -> Any:
+    """The degree that the share `kept` of its evidence gives, so that strong evidence stays strong."""
+    return 1 - (1 - degree) ** kept
 
 
 class Ranking:
+    """Its rows are the `articles`, then the liked and skipped ones, and last the `earlier` ones."""
+
     def __init__(
         self,
         articles: pl.DataFrame,
-        keywords: list[str],
-        liked: pl.DataFrame,
-        skipped: pl.DataFrame,
-        reader: Reader[str],
+        profile: Profile,
+        read: pl.DataFrame,
+        earlier: pl.DataFrame,
         encoder: str,
-        opinion: ModelOpinion | None = None,
+        opinion: "ModelOpinion | None" = None,
     ) -> None:
-        """`encoder` is a name, `none`, or `auto` for the default one if it can be had."""
-        liked, skipped, count = liked.tail(_REMEMBERED), skipped.tail(_REMEMBERED), articles.height
-        news = pl.concat([articles.select(NEWS.names()), liked, skipped])
-        self.terms, self.opinion = Terms(news), opinion
-        meanings = _meanings(encoder, news, keywords) if keywords or news.height > count else None
-        self.relevance = Relevance(self.terms, count, keywords, meanings) if keywords else None
-        rated = np.split(np.arange(count, news.height), [liked.height])
-        self.taste = Taste(news, self.terms, rated[0], rated[1], reader, meanings.articles if meanings else None)
-        scores = self.taste.liking[:count]
-        if self.relevance:
-            scores = 1 - (1 - self.relevance.scores) * (1 - 0.7 * scores)
-        if opinion:
-            scores = (scores + opinion.scores) / 2 if keywords or liked.height else opinion.scores
-        elif not keywords and skipped.height:
+        liked = pl.concat([read, as_table(profile.rated(True)[-_REMEMBERED:])]).tail(_REMEMBERED)
+        skipped, count = as_table(profile.rated(False)[-_REMEMBERED:]), articles.height
+        news = pl.concat([articles.select(NEWS.names()), liked, skipped, earlier])
+        rows = np.split(np.arange(news.height), np.cumsum([count, liked.height, skipped.height]))
+        self.keywords = list(dict.fromkeys(keyword for keywords in profile.topics.values() for keyword in keywords))
+        self.terms = Terms(news, articles["feed"].extend_constant("", news.height - count))
+        self.meanings = Meanings.of(encoder, news, self.terms.languages[:count], self.keywords)
+        self.taste = Taste(news, self.terms, rows[1], rows[2], profile.reader(), self.meanings)
+        self.opinion, self.earlier, self.count = opinion, rows[3], count
+        self.relevance = [Relevance(self.terms, keywords, self.meanings) for keywords in profile.topics.values()]
+        self.topics = list(profile.topics) or [UNNAMED]
+        columns = [self._in_topic(relevance) for relevance in self.relevance] or [self._by_taste(liked.height > 0)]
+        scores = np.stack(columns, axis=1)
+        self.topic, self.scores = scores.argmax(axis=1), scores.max(axis=1)
+
+    def _in_topic(self, relevance: Relevance) -> np.ndarray:
+        """Feedback and a model reorder. Neither takes an article that has a keyword off the topic."""
+        own = slice(self.count)
+        degree = 1 - (1 - relevance.degree[own]) * (1 - _LIKING * self.taste.liking[own])
+        if self.opinion:
+            degree = (degree + self.opinion.scores) / 2
+        degree = lowered(degree, 1 - _DISTASTE * self.taste.distaste[own])
+        on_topic = relevance.matched[own] | (relevance.on_topic[own] & (self.taste.distaste[own] < _REJECTED))
+        return np.where(on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _OFF_TOPIC * degree)
+
+    def _by_taste(self, any_liked: bool) -> np.ndarray:
+        scores = self.taste.liking[: self.count]
+        if self.opinion:
+            scores = (scores + self.opinion.scores) / 2 if any_liked else self.opinion.scores
+        elif len(self.taste.skipped):
             scores = 0.05 + 0.95 * scores  # so that a skip has something to lower
-        self.scores = scores * (1 - 0.8 * self.taste.distaste[:count])
+        return scores * (1 - 2 * _DISTASTE * self.taste.distaste[: self.count])
 
     def reasons(self, rows: np.ndarray) -> list[str]:
-        found = [
-            (self.relevance.reasons(row) if self.relevance else []) + self.taste.reasons(row) for row in rows.tolist()
-        ]
-        if self.opinion and len(rows):
-            found = [[*own, model] for own, model in zip(found, self.opinion.reasons(rows), strict=True)]
-        return ["; ".join(parts) or "matches nothing in particular" for parts in found]
-
-
-def _meanings(encoder: str, news: pl.DataFrame, keywords: list[str]) -> Meanings | None:
-    automatic = encoder.lower() == "auto"
-    if encoder.lower() == "none" or (automatic and not pretrained.installed()):
-        return None
-    name = choose_encoder(None if automatic else encoder, news["title"], SMALL_ENGLISH)
-    try:
-        vectors = SentenceEncoder(name).encode([*article_texts(news), *(keyword.strip('"') for keyword in keywords)])
-    except InputError:
-        if not automatic:
-            raise
-        progress.note(f"{name} could not be loaded, so this list goes by words alone.")
-        return None
-    return Meanings(vectors[: news.height], vectors[news.height :])
+        """One phrase each: the topic's for an article that is on it, else the model's, a like's or a weaker tie."""
+        by_model = self.opinion.reasons(rows) if self.opinion and len(rows) else [""] * len(rows)
+        found = []
+        for row, model in zip(rows.tolist(), by_model, strict=True):
+            topical = self.relevance[self.topic[row]].reason(row) if self.relevance else ""
+            if not topical or self.scores[row] < ON_TOPIC:
+                topical = model or self.taste.reason(row) or topical
+            found.append(topical or "matches nothing in particular")
+        return found

@@ -1,24 +1,17 @@
-"""How near each article is to a reader's keywords."""
-
-from dataclasses import dataclass
+"""How near each article is to one topic's keywords."""
 
 import numpy as np
 
+from dnrcli.reading.meanings import Meanings
 from dnrcli.reading.terms import Terms
 
 _HOPS = 6
 _KEPT = 0.1  # of the seeds' weight, in each hop
 _RARE = 5  # articles added to each term's count, so that one chance meeting means little
-_CLOSE = 0.45  # a cosine with a keyword that counts as a match
-_MATCHED = 0.8
-
-
-@dataclass(frozen=True)
-class Meanings:
-    """Sentence vectors of length 1."""
-
-    articles: np.ndarray
-    keywords: np.ndarray
+_CLOSE, _NEAR = 0.9, 0.4  # closeness in meaning that puts an article on topic, and that is worth naming
+# Weights of the evidence, chosen on the development keywords of tests/benchmarks/reading.py.
+_SHARPNESS = 4  # a mention outside the title is often in passing
+_MATCH, _COMPANY, _CLOSENESS, _MEANING = 0.6, 0.6, 0.4, 0.08
 
 
 def widen(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,58 +38,51 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 
 class Relevance:
-    """`scores` run from 0 to 1, and as many of the first `count` articles reach 0.5 as match a keyword."""
+    """An article is `on_topic` if it has a keyword, or is close to one in meaning.
 
-    def __init__(self, terms: Terms, count: int, keywords: list[str], meanings: Meanings | None) -> None:
+    `degree` runs from 0 to 1, both among those that are and among those that are not.
+    """
+
+    def __init__(self, terms: Terms, keywords: list[str], meanings: Meanings | None) -> None:
         self.terms, self.keywords = terms, keywords
         self.matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
         seeds = (self.matches / np.sqrt(np.maximum(self.matches.sum(axis=0), 1))).sum(axis=1)
-        self.related, self.term_weights = widen(terms, seeds)
-        strength = self.matches.max(axis=1)
-        matched = strength >= _MATCHED
-        self.cosines = None if meanings is None else meanings.articles @ meanings.keywords.T
-        if meanings is None or self.cosines is None:
-            evidence = 2 * self.related + self.matches.sum(axis=1) + 10 * matched
+        self.company, self.term_weights = widen(terms, seeds)
+        self.matched: np.ndarray = self.matches.max(axis=1) > 0
+        self.closeness = np.zeros(self.matches.shape) if meanings is None else meanings.closeness(keywords)
+        literal = np.array([keyword.startswith('"') for keyword in keywords])
+        self.about = (self.matches > 0) | ((self.closeness >= _CLOSE) & ~literal)  # [articles, keywords]
+        self.on_topic: np.ndarray = self.about.max(axis=1)
+        evidence = _MATCH * (self.matches**_SHARPNESS).sum(axis=1)
+        if meanings is None:
+            wider = self.company
+            evidence += _COMPANY * np.maximum(wider, 0)
         else:
-            # An article about the interest may pass one that only has its word, unless the word was in quotes.
-            quoted = (self.matches[:, [keyword.startswith('"') for keyword in keywords]] > 0).any(axis=1)
-            evidence = self._by_meaning(meanings.articles, self.cosines) + 0.5 * strength + 10 * quoted
-            matched |= self.cosines.max(axis=1) >= _CLOSE
-        self.scores = _calibrated(evidence[:count], int(matched[:count].sum()))
+            wider = self._by_meaning(meanings.articles)
+            evidence += _CLOSENESS * self.closeness.max(axis=1) + _MEANING * wider
+        wider = (wider - wider.min()) / max(np.ptp(wider), 1.0)
+        self.degree = np.where(self.on_topic, 1 - np.exp(-np.maximum(evidence, 0)), wider)
 
-    def _by_meaning(self, vectors: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-        """Nearness to the keywords, and to the mean of the articles that are nearest to them."""
+    def _by_meaning(self, vectors: np.ndarray) -> np.ndarray:
+        """Nearness to the keywords, and to the mean of the articles that are nearest to them, in
+        standard deviations.
+        """
         centred, nearest = vectors - vectors.mean(axis=0), max(1, min(len(vectors) // 10, 10), len(vectors) // 50)
-        direct, related = _standard(_standard(cosines).max(axis=1) + cosines.max(axis=1)), _standard(self.related)
-        evidence = direct + 0.25 * related
+        direct = _standard(_standard(self.closeness).max(axis=1) + self.closeness.max(axis=1) / 2)
+        company = _standard(self.company)
+        evidence = direct + 0.25 * company
         for _ in range(2):
             centre = centred[np.argsort(-evidence, kind="stable")[:nearest]].mean(axis=0)
-            evidence = 0.4 * direct + 0.25 * related + _standard(centred @ centre)
+            evidence = 0.4 * direct + 0.25 * company + _standard(centred @ centre)
         return evidence
 
-    def reasons(self, row: int) -> list[str]:
-        def named(chosen: np.ndarray) -> str:
-            return ", ".join(keyword for keyword, yes in zip(self.keywords, chosen, strict=True) if yes)
-
-        if whole := named(self.matches[row] >= _MATCHED):
-            return [f"matches {whole}"]
-        found = [f"matches part of {part}"] if (part := named(self.matches[row] > 0)) else []
-        if self.cosines is not None and (cosine := self.cosines[row].max()) > 0.15:
-            degree = "close" if cosine >= _CLOSE else "somewhat near"
-            found.append(f"{degree} in meaning to {self.keywords[self.cosines[row].argmax()]}")
-        if self.related[row] > 0 and (words := self.terms.strongest(row, self.term_weights)):
-            found.append(f"mentions {words}, linked in these articles to {named(self.matches.max(axis=0) > 0)}")
-        return found
-
-
-def _calibrated(evidence: np.ndarray, matches: int) -> np.ndarray:
-    """Scores in the order of the evidence. The first `matches` are from 0.5 to 1, and the others below 0.45."""
-    ordered = np.sort(evidence)[::-1]
-    upper = evidence >= ordered[matches - 1] if matches else np.zeros(len(evidence), bool)
-    scores = np.zeros(len(evidence))
-    if upper.any():
-        scores[upper] = 0.6 + 0.35 * (1 - np.exp((ordered[matches - 1] - evidence[upper]) / 2))
-    if not upper.all():
-        rest = evidence[~upper]
-        scores[~upper] = 0.45 * (rest - rest.min()) / max(np.ptp(rest), 1.0)
-    return scores
+    def reason(self, row: int) -> str:
+        """Empty if nothing ties the article to the topic."""
+        if self.matched[row]:
+            strongest = np.argsort(-self.matches[row], kind="stable")[:2]
+            return "matches " + ", ".join(self.keywords[place] for place in strongest if self.matches[row, place])
+        if self.closeness[row].max() >= _NEAR:
+            nearest = self.keywords[self.closeness[row].argmax()]
+            return f"{'close' if self.on_topic[row] else 'somewhat near'} in meaning to {nearest}"
+        words = self.company[row] > 0 and self.terms.strongest(row, self.term_weights)
+        return f"mentions {words}, as today's matches do" if words else ""

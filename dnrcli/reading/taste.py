@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from dnrcli.core.news import TOPIC
+from dnrcli.reading.meanings import Meanings
+from dnrcli.reading.phrases import quoted
 from dnrcli.reading.profile import tag_weights
 from dnrcli.reading.relevance import widen
 from dnrcli.reading.terms import Terms
@@ -22,9 +24,9 @@ class Taste:
         liked: np.ndarray,
         skipped: np.ndarray,
         reader: Reader[str],
-        vectors: np.ndarray | None,
+        meanings: Meanings | None,
     ) -> None:
-        self.news, self.terms, self.liked, self.skipped, self.vectors = news, terms, liked, skipped, vectors
+        self.news, self.terms, self.liked, self.skipped, self.meanings = news, terms, liked, skipped, meanings
         self.tags = terms.weights(tag_weights(reader))
         self.topics = news.select(TOPIC).to_series()
         self.liking, self.distaste, self.topic_share = np.zeros((3, news.height))
@@ -47,18 +49,20 @@ class Taste:
     def _likeness(self, others: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """[rows, others]: the cosine of their words, blended with that of their meanings."""
         words = (self.terms.matrix[rows] @ self.terms.matrix[others].T).toarray()
-        if self.vectors is None:
+        if self.meanings is None:
             return words
-        return np.maximum(0.25 * words + 0.75 * self.vectors[rows] @ self.vectors[others].T, 0)
+        vectors = self.meanings.articles
+        return np.clip(0.25 * words + 0.75 * self.meanings.likeness(vectors[rows], vectors[others]), 0, 1)
 
-    def reasons(self, row: int) -> list[str]:
-        found = []
-        for others, template in ((self.liked, "resembles “{}”"), (self.skipped, "lowered for resembling “{}”")):
-            likeness = self._likeness(others, slice(row, row + 1))[0]
-            if len(others) and likeness.max() > _ALIKE * (1 if self.vectors is None else 2):
-                found.append(template.format(self.news["title"][int(others[likeness.argmax()])]))
+    def reason(self, row: int) -> str:
+        """Empty if no like bears on the article."""
+        if not len(self.liked):
+            return ""
+        likeness = self._likeness(self.liked, slice(row, row + 1))[0]
+        if likeness.max() > _ALIKE * (1 if self.meanings is None else 2):
+            return f"resembles {quoted(self.news['title'][int(self.liked[likeness.argmax()])])}"
         if words := self.terms.strongest(row, self.tags):
-            found.insert(0, f"has your tags {words}")
-        if not found and self.topic_share[row] > 0:
-            found.append(f"is in {self.news['category'][row] or self.topics[row]}, which you have read before")
-        return found or ["is loosely related to what you have read"] * bool(self.liking[row] > 0)
+            return f"has your tags {words}"
+        if self.topic_share[row] > 0:
+            return f"is in {self.news['category'][row] or self.topics[row]}, which you have read before"
+        return "is loosely related to what you have read" if self.liking[row] > 0 else ""

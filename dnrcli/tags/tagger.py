@@ -9,7 +9,7 @@ import polars as pl
 
 from dnrcli.settings import setting
 from dnrcli.text.tfidf import Tfidf
-from dnrcli.text.tokens import category_words, content_words, full_text, is_content, normalise, tokenize
+from dnrcli.text.tokens import full_text, normalise
 from dnrcli.text.vectors import WordVectors, unit
 
 SOURCES = ("text", "picture", "original")
@@ -38,7 +38,7 @@ class Tagger:
     def fit(
         cls, news: pl.DataFrame, vectors: WordVectors, settings: TagSettings, pictures: pl.DataFrame | None = None
     ) -> "Tagger":
-        tfidf = Tfidf.fit(content_words(full_text(news)))
+        tfidf = Tfidf.fit(vectors.tokenizer.content_words(full_text(news)))
         untagged = news.with_columns(tags=pl.lit([], pl.List(pl.String)))  # so that every category word counts
         used = pl.concat([original_tags(part, vectors) for part in (news, untagged)])
         used = used.unique(["article", "tag"])["tag"].value_counts()
@@ -55,14 +55,17 @@ class Tagger:
 
     def tag_vectors(self, tags: pl.Series) -> np.ndarray:
         """Unit vectors; zero for a tag of which at most half the words have a vector."""
-        return unit(self.vectors.mean(tokenize(tags), known_over=0.5))
+        return unit(self.vectors.mean(self.vectors.tokenizer.words(tags), known_over=0.5))
 
     def tag(self, news: pl.DataFrame) -> pl.DataFrame:
         """`article` (a row of `news`), `tag`, `source`, `count` and `weight`, in each article's order."""
         original = original_tags(news, self.vectors)
         keyed = news.select("news_id", "title").join(self.pictures, ["news_id", "title"], "left", maintain_order="left")
         found = pl.concat(
-            [_listed(content_words(full_text(news)), "text"), _listed(keyed["labels"], "picture")]
+            [
+                _listed(self.vectors.tokenizer.content_words(full_text(news)), "text"),
+                _listed(keyed["labels"], "picture"),
+            ]
         ).with_row_index("order")
         found = found.with_columns(self._agreement(found, original))
         text, score = pl.col("source") == "text", pl.col("count") * pl.col("idf")
@@ -125,8 +128,8 @@ class Tagger:
 
 def original_tags(news: pl.DataFrame, vectors: WordVectors) -> pl.DataFrame:
     """An article's own tags. Where it has none, its category's words and its entities stand in."""
-    topic = category_words(news["category"] + " " + news["subcategory"], vectors.counts)
-    topic = topic.list.filter(is_content(pl.element())).list.unique(maintain_order=True)
+    topic = vectors.tokenizer.category_words(news["category"] + " " + news["subcategory"], vectors.counts)
+    topic = topic.list.filter(vectors.tokenizer.is_content(pl.element())).list.unique(maintain_order=True)
     stand_ins = pl.concat_list(topic, pl.col("entities").list.eval(pl.element().struct.field("label")))
     tags = news.select(pl.when(pl.col("tags").list.len() > 0).then("tags").otherwise(stand_ins)).to_series()
     return _listed(tags, "original")

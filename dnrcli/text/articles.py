@@ -1,7 +1,7 @@
 """One vector an article: from a sentence encoder, from the corpus's own word vectors, or of no width without text."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from dnrcli.core.news import has_text
 from dnrcli.text import pretrained
 from dnrcli.text.sentences import ENGLISH, SentenceEncoder, article_texts, choose_encoder
 from dnrcli.text.tfidf import Tfidf
-from dnrcli.text.tokens import content_words
+from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vectors import WordVectors, unit
 
 WORDS, NO_TEXT = "words", "no-text"
@@ -24,6 +24,7 @@ class ArticleEncoder:
     name: str
     sentences: SentenceEncoder | None = None
     words: pl.DataFrame | None = None  # term, idf, vector
+    tokenizer: Tokenizer = field(default_factory=Tokenizer)
 
     @classmethod
     def choose(
@@ -39,7 +40,8 @@ class ArticleEncoder:
             return cls(name, SentenceEncoder(name, device))
         vectors = word_vectors()
         known = vectors.table.select(term="word", vector=unit(vectors.matrix))
-        return cls(WORDS, words=Tfidf.fit(_words_of(news)).table.join(known, "term", maintain_order="left"))
+        idf = Tfidf.fit(_words_of(news, vectors.tokenizer)).table
+        return cls(WORDS, words=idf.join(known, "term", maintain_order="left"), tokenizer=vectors.tokenizer)
 
     def __call__(self, news: pl.DataFrame) -> np.ndarray:
         """float32 rows of length 1. A text's word vectors are weighted by TF-IDF."""
@@ -47,18 +49,24 @@ class ArticleEncoder:
             return self.sentences.encode(article_texts(news))
         if self.words is None:
             return np.zeros((news.height, 0), np.float32)
-        return unit(Tfidf(self.words).transform(_words_of(news)) @ self.words["vector"].to_numpy()).astype(np.float32)
+        weights = Tfidf(self.words).transform(_words_of(news, self.tokenizer))
+        return unit(weights @ self.words["vector"].to_numpy()).astype(np.float32)
 
     def save(self, folder: Path) -> None:
         if self.words is not None:
             self.words.write_parquet(folder / "word-vectors.parquet")
+            self.tokenizer.save(folder)
 
     @classmethod
     def load(cls, name: str, folder: Path, device: str) -> "ArticleEncoder":
         if name == WORDS:
-            return cls(name, words=pl.read_parquet(folder / "word-vectors.parquet", glob=False))
+            return cls(
+                name,
+                words=pl.read_parquet(folder / "word-vectors.parquet", glob=False),
+                tokenizer=Tokenizer.load(folder),
+            )
         return cls(name, None if name == NO_TEXT else SentenceEncoder(name, device))
 
 
-def _words_of(news: pl.DataFrame) -> pl.Series:
-    return content_words(pl.Series(article_texts(news), dtype=pl.String))
+def _words_of(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.Series:
+    return tokenizer.content_words(pl.Series(article_texts(news), dtype=pl.String))

@@ -11,6 +11,7 @@ import polars as pl
 from dnrcli import progress
 from dnrcli.core.ragged import spans
 from dnrcli.text import pretrained
+from dnrcli.text.languages import main_language
 from dnrcli.text.vectors import unit
 
 ENGLISH = "sentence-transformers/all-mpnet-base-v2"
@@ -18,20 +19,20 @@ SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 96
 _BATCH_TOKENS = 2048
-_LANGUAGE_SAMPLE = 300  # titles
+
+
+def encoder_name(given: str) -> str:
+    return str(Path(given).resolve()) if Path(given).is_dir() else given
 
 
 def choose_encoder(given: str | None, titles: pl.Series, english: str) -> str:
     """`given`, or else `english` unless the titles are in another language, or over a fifth in another script."""
     if given:
-        return str(Path(given).resolve()) if Path(given).is_dir() else given
+        return encoder_name(given)
     titles = titles.filter(titles != "")
     if 5 * titles.str.contains(r"[\p{L}--\p{Latin}]{2}").sum() > len(titles):
         return MULTILINGUAL
-    import py3langid
-
-    sample = titles.gather_every(len(titles) // _LANGUAGE_SAMPLE + 1).str.to_lowercase().str.join("\n").item()
-    return english if py3langid.classify(sample)[0] == "en" else MULTILINGUAL
+    return english if main_language(titles) == "en" else MULTILINGUAL
 
 
 def article_texts(news: pl.DataFrame) -> list[str]:

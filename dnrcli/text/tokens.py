@@ -1,14 +1,22 @@
-"""Words of English, Chinese and other text."""
+"""Words, in any language."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
-from importlib.resources import files
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import polars as pl
 
-STOPWORDS = tuple(files("dnrcli.text").joinpath("stopwords.txt").read_text(encoding="utf-8").split())
+from dnrcli.text.languages import ENGLISH, main_language, stopwords
+
 _WORD = r"(?:[a-z]\.){2,}|\p{Han}+|[\p{L}\p{M}\p{N}--\p{Han}]+(?:'[a-z]+)?"
+_JAPANESE_WORD = r"[\p{L}\p{M}\p{N}]+"
+UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # ICU's dictionaries divide these
+_ELIDING = ("fr", "it", "ca")
+_ELIDED = r"\b([cdjlmnst]|qu|un|[a-z]{1,3}ll)'"  # l'Ukraine, dell'Italia
+_FILE = "tokenizer.json"
 
 
 def normalise(texts: pl.Series) -> pl.Series:
@@ -19,38 +27,61 @@ def is_chinese(texts: pl.Series) -> pl.Series:
     return texts.str.contains(r"\p{Han}")
 
 
-def tokenize(texts: pl.Series) -> pl.Series:
-    """Each text's lower-case words, without punctuation and possessives."""
-    texts = normalise(texts).str.replace_all(r"'s\b", "")
-    chinese = is_chinese(texts).arg_true()
-    if chinese.len():
-        import rjieba  # loading its dictionary takes time that English need not pay
+@dataclass(frozen=True)
+class Tokenizer:
+    """What is stored keeps the tokenizer that made it. Format 1's has no language, and knows English and Chinese."""
 
-        def segment(run: re.Match[str]) -> str:
-            return " ".join(rjieba.cut(run[0]))
+    language: str | None = None
 
-        texts = texts.scatter(chinese, [re.sub(r"[\u3400-\u9fff]+", segment, text) for text in texts.gather(chinese)])
-    return texts.str.extract_all(_WORD)
+    @classmethod
+    def of(cls, news: pl.DataFrame) -> "Tokenizer":
+        return cls(main_language(news["title"]))
+
+    def words(self, texts: pl.Series) -> pl.Series:
+        """Each text's lower-case words, without punctuation and possessives."""
+        texts = normalise(texts).str.replace_all(r"'s\b", "")
+        if self.language in _ELIDING:
+            texts = texts.str.replace_all(_ELIDED, "$1 ")
+        unspaced = texts.str.contains(UNSPACED) & bool(self.language)
+        if (rows := unspaced.arg_true()).len():
+            from icu4py.breakers import WordBreaker
+
+            texts = texts.scatter(rows, [" ".join(WordBreaker(text, "und")) for text in texts.gather(rows)])
+        if (chinese := (is_chinese(texts) & ~unspaced).arg_true()).len():
+            texts = texts.scatter(chinese, [_spaced_chinese(text) for text in texts.gather(chinese)])
+        words = texts.str.extract_all(_WORD)
+        return words.zip_with(~unspaced, texts.str.extract_all(_JAPANESE_WORD)) if rows.len() else words
+
+    def is_content(self, word: pl.Expr) -> pl.Expr:
+        """Whether a word can carry a topic: no stop word, number or single character."""
+        stopped = word.is_in(stopwords(self.language or ENGLISH))
+        return ~stopped & (word.str.len_chars() > 1) & word.str.contains(r"\p{L}")
+
+    def content_words(self, texts: pl.Series) -> pl.Series:
+        return self.words(texts).list.filter(self.is_content(pl.element()))
+
+    def category_words(self, names: pl.Series, counts: Mapping[str, int]) -> pl.Series:
+        """The words of each category name. MIND runs them together: `newspolitics` is `news politics`."""
+        distinct, lists = names.unique(), pl.List(pl.String)
+        words = [[part for word in name for part in _split(word, counts)] for name in self.words(distinct).to_list()]
+        return names.replace_strict(distinct, pl.Series(words, dtype=lists), return_dtype=lists)
+
+    def save(self, folder: Path) -> None:
+        (folder / _FILE).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Tokenizer":
+        return cls(**json.loads((folder / _FILE).read_bytes())) if (folder / _FILE).exists() else cls()
 
 
-def is_content(word: pl.Expr) -> pl.Expr:
-    """Whether a word can carry a topic: no stop word, number or single character."""
-    return ~word.is_in(STOPWORDS) & (word.str.len_chars() > 1) & word.str.contains(r"\p{L}")
+def _spaced_chinese(text: str) -> str:
+    import rjieba  # loading its dictionary takes time that English need not pay
 
-
-def content_words(texts: pl.Series) -> pl.Series:
-    return tokenize(texts).list.filter(is_content(pl.element()))
+    return re.sub(r"[\u3400-\u9fff]+", lambda run: " ".join(rjieba.cut(run[0])), text)
 
 
 def full_text(news: pl.DataFrame) -> pl.Series:
     return news.select(pl.concat_str("title", "abstract", "body", separator="\n")).to_series()
-
-
-def category_words(names: pl.Series, counts: Mapping[str, int]) -> pl.Series:
-    """The words of each category name. MIND runs them together: `newspolitics` is `news politics`."""
-    distinct = names.unique()
-    words = [[part for word in name for part in _split(word, counts)] for name in tokenize(distinct).to_list()]
-    return names.replace_strict(distinct, pl.Series(words, dtype=pl.List(pl.String)), return_dtype=pl.List(pl.String))
 
 
 def _split(word: str, counts: Mapping[str, int]) -> list[str]:

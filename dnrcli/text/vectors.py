@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from dnrcli.errors import InputError
 from dnrcli.store.cache import cache_folder, key_of
 from dnrcli.store.files import file_digest, replacing
 from dnrcli.text.tfidf import Tfidf, as_matrix
-from dnrcli.text.tokens import category_words, full_text, is_content, tokenize
+from dnrcli.text.tokens import Tokenizer, full_text
 from dnrcli.text.vector_files import read_vectors
 
 WIDTH = 300
@@ -32,6 +32,7 @@ class WordVectors:
     table: pl.DataFrame  # word, count; the commonest first
     matrix: np.ndarray
     origin: str
+    tokenizer: Tokenizer = field(default_factory=Tokenizer)
 
     @property
     def words(self) -> pl.Series:
@@ -50,15 +51,18 @@ class WordVectors:
 
     def save(self, path: Path) -> None:
         self.table.with_columns(vector=self.matrix).write_parquet(
-            path, compression="uncompressed", metadata={"origin": self.origin}
+            path,
+            compression="uncompressed",
+            metadata={"origin": self.origin, "language": self.tokenizer.language or ""},
         )
 
     @classmethod
     def load(cls, path: Path) -> "WordVectors":
         table = pl.read_parquet(path, glob=False)
         with path.open("rb") as file:
-            origin = pl.read_parquet_metadata(file)["origin"]
-        return cls(table.drop("vector"), table["vector"].to_numpy(writable=True), origin)
+            facts = pl.read_parquet_metadata(file)
+        tokenizer = Tokenizer(facts.get("language") or None)
+        return cls(table.drop("vector"), table["vector"].to_numpy(writable=True), facts["origin"], tokenizer)
 
 
 def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
@@ -67,7 +71,11 @@ def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
         choice = choice.lower()
     elif not Path(choice).exists() or Path(choice).is_dir():
         raise InputError(f"{choice} is not a file. --vectors takes a vector file, word2vec or random.")
-    sentences = _sentences(news)
+    tokenizer = Tokenizer.of(news)
+    return replace(_vectors(_sentences(news, tokenizer), tokenizer, choice), tokenizer=tokenizer)
+
+
+def _vectors(sentences: pl.Series, tokenizer: Tokenizer, choice: str) -> WordVectors:
     table = (
         sentences.explode().drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
     )
@@ -87,7 +95,8 @@ def vectors_for(news: pl.DataFrame, choice: str = "word2vec") -> WordVectors:
     size = int(table["count"].sum())
     if size < SMALL_CORPUS:
         progress.note(f"{size:,} words are too few for Word2vec, so words are related by co-occurrence.")
-        return WordVectors(table, _co_occurrence(sentences, table["word"]), "co-occurrence")
+        documents = sentences.list.filter(tokenizer.is_content(pl.element()))
+        return WordVectors(table, _co_occurrence(documents, table["word"]), "co-occurrence")
     table = table.filter(pl.col("count") >= 2)
 
     def train() -> WordVectors:
@@ -113,12 +122,14 @@ def _cached(key: str, make: Callable[[], WordVectors]) -> WordVectors:
     return vectors
 
 
-def _sentences(news: pl.DataFrame) -> pl.Series:
+def _sentences(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.Series:
     """Each article's category words, text and own tags, so that all three have vectors."""
-    text = tokenize(full_text(news))
+    text = tokenizer.words(full_text(news))
     counts = dict(text.explode().drop_nulls().value_counts().filter(pl.col("count") >= 2).iter_rows())
-    topic = category_words(news["category"] + " " + news["subcategory"], counts).list.unique(maintain_order=True)
-    return pl.select(pl.concat_list(topic, text, tokenize(news["tags"].list.join(" ; ")))).to_series()
+    topic = tokenizer.category_words(news["category"] + " " + news["subcategory"], counts).list.unique(
+        maintain_order=True
+    )
+    return pl.select(pl.concat_list(topic, text, tokenizer.words(news["tags"].list.join(" ; ")))).to_series()
 
 
 def _from_file(path: Path, table: pl.DataFrame) -> WordVectors:
@@ -129,9 +140,8 @@ def _from_file(path: Path, table: pl.DataFrame) -> WordVectors:
     return WordVectors(covered, np.stack([found[word] for word in covered["word"]]), path.name)
 
 
-def _co_occurrence(sentences: pl.Series, words: pl.Series) -> np.ndarray:
+def _co_occurrence(documents: pl.Series, words: pl.Series) -> np.ndarray:
     """Latent semantic analysis: words are close when they occur in the same articles."""
-    documents = sentences.list.filter(is_content(pl.element()))
     idf = Tfidf.fit(documents).table
     everything = words.to_frame("term").join(idf, "term", "left", maintain_order="left").fill_null(0)
     matrix = Tfidf(everything).transform(documents).T.astype(np.float64)

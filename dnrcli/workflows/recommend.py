@@ -1,199 +1,259 @@
 """Today's reading list."""
 
+import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from dnrcli import limits, progress
-from dnrcli.core import clock
-from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.dataset import SPLITS, Dataset
-from dnrcli.core.histories import Histories
-from dnrcli.core.news import NEWS, as_news
+from dnrcli.core.news import NEWS
 from dnrcli.errors import InputError, UsageError
-from dnrcli.live.readers import ReadingRecord
-from dnrcli.reading.articles import read_articles, short_id, with_ids
-from dnrcli.reading.by_model import ModelOpinion, strongest_causes
-from dnrcli.reading.profile import KEPT, Profile, editing
-from dnrcli.reading.ranking import Ranking
-from dnrcli.reading.stories import story_numbers
+from dnrcli.reading.articles import address, read_articles
+from dnrcli.reading.edition import Choices, Edition
+from dnrcli.reading.profile import UNNAMED, Profile, editing, private_folder
 from dnrcli.reading.terms import split_keywords
+from dnrcli.reports.briefing import Briefing, Section
 from dnrcli.sources.files import InputFile, files_in
 from dnrcli.store import artifacts
-from dnrcli.workflows.train import TrainedModel, load_model
+from dnrcli.store.files import replacing
+from dnrcli.workflows.subscribe import subscribed_files
 
-_REPEATS_WITHIN = timedelta(days=30)  # after this, a shown headline may be news again; the same item never is
+if TYPE_CHECKING:
+    from dnrcli.workflows.dataset_reader import DatasetReader
+
+LAST_ARTICLES = "articles.parquet"  # in the profile's private folder
+ANY_AGE = math.inf
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ListOptions:
+    """What is None or empty comes from the profile. All but `again` is saved there."""
+
     interest: str = ""
+    topics: Sequence[str] = ()  # each as NAME: WORDS
     exclude: str = ""
-    top: int = 10
-    since: timedelta | None = None
-    min_score: float = 0.0
+    top: int | None = None
+    since: float | None = None  # seconds
+    min_score: float | None = None
+    encoder: str | None = None
     again: bool = False
 
+    def apply(self, profile: Profile) -> None:
+        topics = dict(profile.topics)
+        for name, keywords in parse_topics(self.topics).items():
+            topics[next((old for old in topics if old.lower() == name.lower()), name)] = keywords
+        if interests := _joined(profile.interests, self.interest):
+            topics[UNNAMED] = interests
+        profile.follow(topics)
+        profile.exclusions = _joined(profile.exclusions, self.exclude)
+        given = {"top": self.top, "since": self.since, "min_score": self.min_score, "encoder": self.encoder}
+        profile.options |= {name: value for name, value in given.items() if value is not None}
+        if self.since == ANY_AGE:
+            del profile.options["since"]
 
-@dataclass(frozen=True)
-class ReadingList:
-    items: list[dict[str, Any]]
-    summary: str
+
+def _joined(keywords: list[str], typed: str) -> list[str]:
+    known = {keyword.lower() for keyword in keywords}
+    return keywords + [keyword for keyword in split_keywords(typed) if keyword.lower() not in known]
+
+
+def parse_topics(lines: Sequence[str]) -> dict[str, list[str]]:
+    """A topic without a name is called by its first keyword."""
+    topics = {}
+    for line in lines:
+        parts = re.match(r'(?s)(?:([^:："]*)[:：])?(.*)', line)
+        assert parts
+        if not (keywords := split_keywords(parts[2])):
+            raise UsageError(f'The topic {line!r} has no keywords. Write it as "Cyber: ransomware, data breach".')
+        topics[(parts[1] or "").strip() or keywords[0].strip('"')] = keywords
+    return topics
 
 
 def recommend(
-    wishes: Wishes,
+    options: ListOptions,
     news: Sequence[Path] = (),
     profile: Path | None = None,
     model: Path | None = None,
     user: str | None = None,
     dataset: Path | None = None,
-    encoder: str = "auto",
-) -> ReadingList:
-    """Without `news`, the articles are those shown on the last day of the dataset."""
-    typed = split_keywords(wishes.interest)
-    if not (typed or profile or user):
-        raise UsageError("Say who is reading: --interest, --profile or --user.")
-    if not (model or dataset) and (user or not news):
-        raise UsageError("--user needs a MODEL or --dataset." if user else "Name the articles with --news; - is stdin.")
-    trained = load_model(model) if model else None
-    data = None if news and not user else trained.dataset(dataset) if trained else Dataset.open(dataset or Path())
-    if trained and data and user and not (news or typed or profile or wishes.exclude or wishes.since):
-        return _live_list(trained, data, user, wishes)
-    read, categories = _history(data, user) if data and user else (NEWS.to_frame(), [])
-    articles = _last_day(data) if data and not news else read_articles([file for path in news for file in _files(path)])
-    now = datetime.now(UTC).replace(tzinfo=None)
-    with editing(profile, create=True) if profile else nullcontext(Profile()) as reader:
-        known = {interest.lower() for interest in reader.interests}
-        reader.interests += [keyword for keyword in typed if keyword.lower() not in known]
-        items = []
-        if articles.height:
-            liked, skipped = _table(reader.rated(True)), _table(reader.rated(False))
-            opinion = None
-            if trained:
-                history = pl.concat([read, liked])
-                opinion = ModelOpinion(
-                    trained.name, trained.recommender, articles, history, reader.interests, user or "", categories
-                )
-            # A model that ranks has read the dataset's history, so the words of it are not counted again.
-            liked = liked if trained else pl.concat([read, liked])
-            ranking = Ranking(articles, reader.interests, liked, skipped, reader.reader(), encoder, opinion)
-            items = _choose(ranking, articles, read, reader, wishes, now)
-    about = f" for {', '.join(reader.interests)}" if reader.interests else ""
-    return ReadingList(items, f"{len(items):,} of {articles.height:,} articles{about}")
+    preview: bool = False,
+    deliver: Callable[[Briefing], None] = lambda briefing: None,
+) -> Briefing:
+    """Without `news`, the articles come from the subscriptions, or else from the last day of the dataset.
 
-
-def _choose(
-    ranking: Ranking, articles: pl.DataFrame, read: pl.DataFrame, reader: Profile, wishes: Wishes, now: datetime
-) -> list[dict[str, Any]]:
-    """The best article of each story that is still wanted. The profile remembers them."""
-    count, lately = articles.height, (now - _REPEATS_WITHIN).date().isoformat()
-    away = {key: item for key, item in reader.shown.items() if key in reader.verdicts or not wishes.again}
-    earlier = pl.concat([read, _table([item for item in away.values() if item["day"] >= lately])])
-    stories = story_numbers(pl.concat([articles.select(NEWS.names()), earlier]))
-    stories, told = stories[:count], {*stories[count:], *stories[:count][articles["id"].is_in(list(away)).to_numpy()]}
-    allowed = ranking.scores >= wishes.min_score
-    if wishes.since is not None:
-        allowed &= (articles["time"] >= now - min(wishes.since, timedelta(days=50_000))).fill_null(True).to_numpy()
-    for keyword in split_keywords(wishes.exclude):
-        allowed &= ranking.terms.match(keyword)[:count] < 0.8
-    sources = np.bincount(stories)
-    order = np.lexsort((-articles["time"].dt.epoch("s").fill_null(0).to_numpy(), -sources[stories], -ranking.scores))
-    order = order[(allowed & ~np.isin(stories, list(told)))[order]]
-    rows = order[np.sort(np.unique(stories[order], return_index=True)[1])][: wishes.top]
-    items = []
-    for row, item, reason in zip(
-        rows.tolist(), articles[rows].iter_rows(named=True), ranking.reasons(rows), strict=True
+    Nothing is marked as shown until `deliver` has returned. A `preview` changes nothing at all.
+    """
+    reader = _dataset_reader(options, profile, model, user, dataset)
+    if (
+        reader
+        and model
+        and user
+        and not (news or profile or options.interest or options.topics or options.exclude or options.since)
     ):
-        kept = {key: item[key] for key in KEPT} | {"tags": ranking.terms.tags(row), "day": now.date().isoformat()}
-        if item["id"] not in reader.verdicts:
-            reader.shown[item["id"]] = kept
-        items.append(_item(item, float(ranking.scores[row]), reason, int(sources[stories[row]]) - 1))
-    return items
+        briefing = reader.live_list(options.top or Choices.top, options.min_score or 0)
+        deliver(briefing)
+        return briefing
+    chosen = _chosen(options, profile)
+    articles, problems = _gather(news, chosen, profile, reader)
+    saving = profile if not preview else None
+    if saving:
+        with editing(saving, create=True) as stored:
+            options.apply(stored)
+    with editing(saving) if saving else nullcontext(chosen) as stored:
+        edition = _edition(articles, stored, options.again, reader)
+        briefing = _briefing(edition, stored, problems)
+        deliver(briefing)
+        if saving:
+            _record(stored, briefing, edition)
+            if not news:
+                keys = articles.group_by("source").agg(pl.col("keys").list.first())
+                stored.covered |= {
+                    source: found for source, found in keys.iter_rows() if source in stored.subscriptions
+                }
+    if profile and profile.exists() and edition and edition.fresh.any():
+        with replacing(private_folder(profile) / LAST_ARTICLES) as draft:
+            articles.filter(edition.fresh).write_parquet(draft, compression="lz4")
+    return briefing
 
 
-def _table(items: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    return as_news(pl.DataFrame([{key: item[key] for key in KEPT} for item in items], dict.fromkeys(KEPT, pl.String)))
+def why(
+    name: str,
+    options: ListOptions,
+    news: Sequence[Path] = (),
+    profile: Path | None = None,
+    model: Path | None = None,
+    user: str | None = None,
+    dataset: Path | None = None,
+) -> str:
+    """Why the article with this link or id would be in the next list, or out of it. Nothing is changed."""
+    reader, chosen = _dataset_reader(options, profile, model, user, dataset), _chosen(options, profile)
+    if profile and not (news or chosen.subscriptions or reader):
+        articles = last_articles(profile)
+    else:
+        articles = _gather(news, chosen, profile, reader)[0]
+    row, count = find_article(articles, name), 0 if articles is None else articles.height
+    if row is not None and articles is not None and (edition := _edition(articles, chosen, options.again, reader)):
+        return f"{articles['title'][row]}\n{edition.why(row)}"
+    if key := chosen.find(name):
+        return f"{chosen.shown[key]['title']}\nOut: it was shown on {chosen.shown[key]['day']}."
+    return f"Out: none of the {count:,} articles that were read has this link or id."
+
+
+def last_list(profile: Path) -> Briefing:
+    if (last := Profile.load(profile).last) is None:
+        raise InputError(f"{profile} has no list yet. `dnr recommend --profile {profile}` makes one.")
+    return Briefing.from_json(last)
+
+
+def retopic(profile: Path, topics: dict[str, list[str]], exclusions: list[str]) -> None:
+    """Replace the topics and exclusions, and make the last list anew from its articles."""
+    articles = last_articles(profile)
+    with editing(profile) as stored:
+        stored.follow(topics)
+        stored.exclusions = exclusions
+        if articles is not None and stored.last:
+            edition, problems = _edition(articles, stored, True, None), stored.last["problems"]
+            stored.last = None
+            _record(stored, _briefing(edition, stored, problems), edition)
+
+
+def last_articles(profile: Path) -> pl.DataFrame | None:
+    """Those that were new at the last list."""
+    try:
+        return pl.read_parquet(private_folder(profile) / LAST_ARTICLES, glob=False)
+    except (OSError, pl.exceptions.PolarsError):
+        return None
+
+
+def find_article(articles: pl.DataFrame | None, name: str) -> int | None:
+    named = () if articles is None else articles.select("id", "news_id", "url").iter_rows()
+    link = address(name)
+    for row, (short_id, news_id, url) in enumerate(named):
+        if name.lower() == short_id or name == news_id or (url and link == address(url)):
+            return row
+    return None
+
+
+def _dataset_reader(
+    options: ListOptions, profile: Path | None, model: Path | None, user: str | None, dataset: Path | None
+) -> "DatasetReader | None":
+    if not (split_keywords(options.interest) or options.topics or profile or user):
+        raise UsageError("Say who is reading: --topic, --interest, --profile or --user.")
+    if options.min_score is not None and not 0 <= options.min_score <= 1:
+        raise UsageError(f"--min-score cannot be {options.min_score:g}. Scores run from 0 to 1.")
+    if not (model or dataset):
+        if user:
+            raise UsageError("--user needs a MODEL or --dataset.")
+        return None
+    from dnrcli.workflows.dataset_reader import DatasetReader
+
+    return DatasetReader(model, dataset, user)
+
+
+def _chosen(options: ListOptions, profile: Path | None) -> Profile:
+    """The profile as the options would leave it."""
+    exists = profile and profile.exists() and profile.stat().st_size
+    chosen = Profile.load(profile) if profile and exists else Profile()
+    options.apply(chosen)
+    return chosen
+
+
+def _gather(
+    news: Sequence[Path], chosen: Profile, profile: Path | None, reader: "DatasetReader | None"
+) -> tuple[pl.DataFrame, list[str]]:
+    if news:
+        files = [file for path in news for file in _files(path)]
+        articles, errors = read_articles(files, [""] * len(files))
+    elif profile and chosen.subscriptions:
+        articles, errors = read_articles(*subscribed_files(chosen.subscriptions, profile), tolerant=True)
+    elif reader:
+        articles, errors = reader.last_day(), []
+    else:
+        raise UsageError("Name the articles with --news (- is stdin), or follow feeds with `dnr subscribe`.")
+    for error in errors:
+        progress.note(f"Skipped: {error}")
+    if "since" in chosen.options and (undated := articles["time"].null_count()):
+        progress.note(f"{undated:,} articles have no date, so --since leaves them in.")
+    return articles, [str(error) for error in errors]
 
 
 def _files(path: Path) -> list[InputFile]:
     if str(path) == "-":
         return [InputFile.in_memory("standard input", sys.stdin.buffer.read(limits.FEED_BYTES + 1))]
     if re.match(r"https?:/", str(path)):
-        raise InputError("dnr fetches nothing. Pipe the feed in: curl -s URL | dnr recommend --news - ...")
+        raise InputError("--news takes files. Follow a feed with `dnr subscribe PROFILE URL`, or pipe it in.")
     if (path / artifacts.MANIFEST).is_file():
-        return [InputFile.on_disk(Dataset.open(path).path / "news.parquet")]
+        return [InputFile.on_disk(artifacts.read(path, "dataset").path / "news.parquet")]
     return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
 
 
-def _live_list(model: TrainedModel, dataset: Dataset, user: str, wishes: Wishes) -> ReadingList:
-    """The list that `dnr lists` and the service give this reader. A score is the share of the pool that it leads."""
-    from dnrcli.core.replay import REPLAY
-    from dnrcli.workflows.lists import open_site
-
-    site, time = open_site(model, dataset, REPLAY)
-    requests, pool = (
-        site.requests(np.array([_reader(site.catalogue, dataset, user)], np.int32), time),
-        site.candidates(time),
-    )
-    listing = site.recommend(requests, pool, wishes.top, reasons=True)
-    articles, reasons = site.catalogue.news[listing.articles.values], listing.reasons or []
-    if not all(reasons):
-        causes = [f"“{title}”" for title in site.catalogue.news["title"].gather(requests.history.values)]
-        reasons = strongest_causes(model.name, site.session, requests, listing.articles.values, causes)
-    items = [
-        _item(
-            row | {"id": short_id(row["news_id"], row["url"], row["title"]), "feed": ""},
-            1 - place / len(pool),
-            reason,
-            0,
-        )
-        for place, (row, reason) in enumerate(zip(articles.iter_rows(named=True), reasons, strict=True))
-    ]
-    items = [item for item in items if item["score"] >= wishes.min_score]
-    return ReadingList(items, f"{len(items):,} of {len(pool):,} articles, as of {clock.written(time)} UTC")
+def _edition(articles: pl.DataFrame, profile: Profile, again: bool, reader: "DatasetReader | None") -> Edition | None:
+    if articles.is_empty():
+        return None
+    choices, now = replace(Choices(**profile.options), again=again), datetime.now(UTC).replace(tzinfo=None)
+    if reader is None:
+        return Edition(articles, profile, choices, now, NEWS.to_frame())
+    return Edition(articles, profile, choices, now, reader.history[0], reader.opinion(articles, profile))
 
 
-def _reader(catalogue: Catalogue, dataset: Dataset, user: str) -> int:
-    number = catalogue.readers.number(user)
-    if number < 0:
-        examples = ", ".join(catalogue.readers.names.head(3))
-        raise InputError(
-            f"{dataset.path} has no user {user!r}. Its users have ids such as: {examples or 'it has none'}."
-        )
-    return number
+def _briefing(edition: Edition | None, profile: Profile, problems: list[str]) -> Briefing:
+    sections = edition.sections() if edition else [Section(name, []) for name in profile.topics or [UNNAMED]]
+    stories, fresh = sum(len(section.items) for section in sections), int(edition.fresh.sum()) if edition else 0
+    about = f" for {', '.join(profile.interests)}" if profile.interests and not profile.named_topics else ""
+    summary = f"{stories:,} {'story' if stories == 1 else 'stories'} from {fresh:,} new articles{about}"
+    return Briefing(date.today().isoformat(), summary, sections, problems)
 
 
-def _item(article: dict[str, Any], score: float, reason: str, other_sources: int) -> dict[str, Any]:
-    return (
-        {key: article[key] for key in ("id", "news_id", "title", "url")}
-        | {"score": round(score, 4), "reason": reason, "feed": article["feed"], "other_sources": other_sources}
-        | {"time": article["time"] and f"{article['time']:%Y-%m-%dT%H:%M:%SZ}", "abstract": article["abstract"]}
-    )
-
-
-def _history(dataset: Dataset, user: str) -> tuple[pl.DataFrame, list[str]]:
-    """All that the user has read, oldest first, and their interest."""
-    past = dataset.everything()
-    catalogue = past.catalogue
-    read = ReadingRecord.of(past).histories(np.array([_reader(catalogue, dataset, user)]))
-    interest = catalogue.interests(Histories.of(read))
-    return catalogue.news[read.values], catalogue.topics.names_of(interest.values).to_list()
-
-
-def _last_day(dataset: Dataset) -> pl.DataFrame:
-    news = dataset.news
-    if splits := [split for split in SPLITS if dataset.size(split)]:
-        past = dataset.past(splits[-1], events=False)
-        day = int(past.impressions.time[-1]) // clock.DAY * clock.DAY
-        news = news[past.since(day).named_articles(newest=0)]
-        progress.note(f"Ranking the articles that were shown on {clock.written(day)[:10]}.")
-    return with_ids(news.with_columns(feed=pl.lit("")))
+def _record(profile: Profile, briefing: Briefing, edition: Edition | None) -> None:
+    """An empty list does not replace one of the same day."""
+    if edition:
+        edition.mark_shown()
+    if briefing.items or not profile.last or profile.last["day"] != briefing.day:
+        profile.last = asdict(briefing)

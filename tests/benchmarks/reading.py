@@ -1,6 +1,7 @@
 """The reading list's quality on real titles, through the functions behind `recommend` and `feedback`.
 
     python -m tests.benchmarks.reading DATASET keywords|development|feedback|feedback-valid ENCODER
+    python -m tests.benchmarks.reading STORIES_FOLDER stories ENCODER
 
 `development` and `feedback-valid` are for choosing constants; the other two are for reporting.
 """
@@ -16,9 +17,9 @@ from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
 from dnrcli.evaluation.statistics import Uncertainty
 from dnrcli.text.tfidf import Tfidf
-from dnrcli.text.tokens import content_words
+from dnrcli.text.tokens import Tokenizer
 from dnrcli.workflows.feedback import feedback
-from dnrcli.workflows.recommend import Wishes, recommend
+from dnrcli.workflows.recommend import ListOptions, recommend
 
 KEYWORDS = {
     "weather": "snow, storm, cold",
@@ -44,12 +45,18 @@ DEVELOPMENT = {
 }
 
 
+def flattened(briefing):
+    """Every article in the order of the page."""
+    return [item | article for item in briefing.items for article in (item, *item["also"])]
+
+
 def precisions(relevant, total):
     """Average precision and precision@10 of a ranked list. What the list leaves out counts as never found."""
     return (relevant.cumsum() / np.arange(1, len(relevant) + 1))[relevant].sum() / total, relevant[:10].mean()
 
 
 def keyword_trial(news, keywords, seed, encoder, folder):
+    content_words = Tokenizer("en").content_words
     rng, path = np.random.default_rng(seed), folder / "news.parquet"
     for size, batches in ((10_000, 1), (1000, 5)):
         found = []
@@ -61,13 +68,13 @@ def keyword_trial(news, keywords, seed, encoder, folder):
             for name, words in keywords.items():
                 relevant = (sample["category"] == name).to_numpy()
                 search = (tfidf.transform(documents) @ tfidf.transform(content_words(pl.Series([words]))).T).toarray()
-                items = recommend(Wishes(words, top=size), [path], encoder=encoder).items
+                items = flattened(recommend(ListOptions(words, top=size, min_score=0, encoder=encoder), [path]))
                 listed = np.array([category[item["news_id"]] == name for item in items])
-                ranked = (relevant[np.argsort(-search[:, 0], kind="stable")], listed)
+                by_score = np.argsort([-item["score"] for item in items], kind="stable")
+                ranked = (relevant[np.argsort(-search[:, 0], kind="stable")], listed[by_score], listed)
                 found.append([precisions(order, relevant.sum()) for order in ranked])
-        (base, base_top), (ours, top) = np.mean(found, axis=0)
-        print(f"{size:,} titles: MAP {ours:.3f} against {base:.3f} ({ours / base:.2f}x)", end="; ")
-        print(f"P@10 {top:.3f} against {base_top:.3f}")
+        for order, (average, top) in zip(("search", "by score", "as on the page"), np.mean(found, axis=0), strict=True):
+            print(f"{size:,} titles, {order}: MAP {average:.3f}, P@10 {top:.2f}")
 
 
 def feedback_trial(dataset, split, encoder, folder):
@@ -79,7 +86,7 @@ def feedback_trial(dataset, split, encoder, folder):
 
     def listed(rows):
         dataset.news[rows].select("news_id", "title", "category").write_parquet(path)
-        items = recommend(Wishes(top=10_000, again=True), [path], profile, encoder=encoder).items
+        items = flattened(recommend(ListOptions(top=10_000, again=True, encoder=encoder), [path], profile))
         return {item["news_id"]: item["score"] for item in items}
 
     scores = {"empty profile": [], "after feedback": []}
@@ -97,7 +104,20 @@ def feedback_trial(dataset, split, encoder, folder):
         print(f"{name}: AUC {aucs.mean():.3f} ({low:.3f} to {high:.3f}) on {len(shown)} impressions")
 
 
+def story_trial(folder, encoder):
+    """B-cubed F1 over the headlines in truth.tsv."""
+    truth = dict(line.split() for line in (folder / "truth.tsv").read_text().splitlines())
+    briefing = recommend(ListOptions("anything", top=10**6, min_score=0, encoder=encoder), [folder / "news.jsonl"])
+    found = {article["news_id"]: n for n, item in enumerate(briefing.items) for article in (item, *item["also"])}
+    true, ours = (np.equal.outer(*[np.array([groups[key] for key in truth])] * 2) for groups in (truth, found))
+    precision, recall = (((true & ours).sum(1) / groups.sum(1)).mean() for groups in (ours, true))
+    print(f"F1 {2 * precision * recall / (precision + recall):.3f}; precision {precision:.3f}, recall {recall:.3f}")
+
+
 def main(path, trial, encoder):
+    if trial == "stories":
+        story_trial(Path(path), encoder)
+        return
     dataset = Dataset.open(Path(path))
     with tempfile.TemporaryDirectory() as folder:
         if trial.startswith("feedback"):

@@ -225,13 +225,6 @@ class LiteralFeatures:
             ):
                 same = [getattr(self.articles[other], field) == own != "" for other in read]
                 found[feature] = sqrt(np.mean(same)) if same else 0
-
-        def alike(other):
-            return self.articles[other].topic == self.articles[article].topic
-
-        for h in ("3h", "2d"):
-            clicks, expected = (decayed(of(alike), request.time, h) for of in (self.clicks_on, self.expected_on))
-            found[f"subcategory click rate {h}"] = log((clicks + 5) / (expected + 5))
         return found
 
     def content(self, request, article):

@@ -17,7 +17,7 @@ from dnrcli.core.session import Session
 from dnrcli.models.base import Facts, Recommender
 from dnrcli.settings import setting
 from dnrcli.text.tfidf import Tfidf
-from dnrcli.text.tokens import content_words, full_text
+from dnrcli.text.tokens import Tokenizer, full_text
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A sparse matrix: where each row starts, and the column and weight of each entry."""
@@ -94,15 +94,17 @@ class TfidfModel(Recommender):
     Settings: ClassVar[type] = ProfileSettings
     seconds_per_candidate = 5e-8
     tfidf: Tfidf
+    tokenizer: Tokenizer
 
     def documents(self, news: pl.DataFrame) -> pl.Series:
-        return content_words(full_text(news))
+        return self.tokenizer.content_words(full_text(news))
 
     def spread(self, articles: sparse.csr_array) -> sparse.csr_array:
         """What each article adds to a reader's profile."""
         return articles
 
     def fit(self, train: Past, valid: Past) -> Facts:
+        self.tokenizer = Tokenizer.of(train.catalogue.news)
         self.tfidf = Tfidf.fit(self.documents(train.catalogue.news))
         return {}
 
@@ -111,6 +113,8 @@ class TfidfModel(Recommender):
 
     def save(self, folder: Path) -> None:
         self.tfidf.table.write_parquet(folder / "idf.parquet")
+        self.tokenizer.save(folder)
 
     def load(self, folder: Path) -> None:
+        self.tokenizer = Tokenizer.load(folder)
         self.tfidf = Tfidf(pl.read_parquet(folder / "idf.parquet", glob=False))

@@ -15,7 +15,6 @@ from dnrcli.models.neural.batches import Articles, Batch, Phrases
 from dnrcli.models.neural.network import NetworkSettings
 from dnrcli.models.neural.vocabulary import Vocabulary
 from dnrcli.text.tfidf import as_matrix
-from dnrcli.text.tokens import tokenize
 
 _ABSTRACT_WORDS = 50
 
@@ -96,12 +95,13 @@ class NetworkInputs:
         )
         if not len(articles):
             return described
-        words = tokenize(news["title"]).list.head(self.settings.title_length)
+        words = self.vocabulary.tokenizer.words(news["title"]).list.head(self.settings.title_length)
         words = pl.select(pl.when(pl.lit(words).list.len() > 0).then(words).otherwise([""])).to_series()
         described = replace(described, title=self._numbers(words))
         if "abstract" in self.needs:
             described = replace(
-                described, abstract=self._numbers(tokenize(news["abstract"]).list.head(_ABSTRACT_WORDS))
+                described,
+                abstract=self._numbers(self.vocabulary.tokenizer.words(news["abstract"]).list.head(_ABSTRACT_WORDS)),
             )
         if "entities" in self.needs:
             described = replace(described, entities=described.title.like(self._link(news, words, described.title)))
@@ -120,7 +120,10 @@ class NetworkInputs:
         linked, titles = np.zeros(len(title.values), np.int32), words.to_list()
         numbers = numbers_of(mentions["id"], self.vocabulary.entities) + 1
         for row, entity, mention in zip(
-            mentions["index"], numbers, tokenize(mentions["title_mentions"]).to_list(), strict=True
+            mentions["index"],
+            numbers,
+            self.vocabulary.tokenizer.words(mentions["title_mentions"]).to_list(),
+            strict=True,
         ):
             for place in range(len(titles[row])):
                 if titles[row][place : place + len(mention)] == mention:
@@ -131,7 +134,7 @@ class NetworkInputs:
         """The words of each article's tags. A tag's TF-IDF is shared among its words."""
         tagger, tfidf = self.vocabulary.tagger, self.vocabulary.tag_tfidf
         assert tagger and tfidf
-        words = self._numbers(tokenize(tfidf.terms))
+        words = self._numbers(self.vocabulary.tokenizer.words(tfidf.terms))
         shares = as_matrix(
             words, self.vocabulary.words.height + 1, (1 / np.maximum(words.lengths, 1)).repeat(words.lengths)
         )

@@ -9,7 +9,7 @@ import polars as pl
 from dnrcli.core.past import Past
 from dnrcli.tags.tagger import Tagger
 from dnrcli.text.tfidf import Tfidf
-from dnrcli.text.tokens import category_words, tokenize
+from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vectors import WordVectors
 
 _NAMED = ("topics", "users", "articles", "entities")
@@ -25,6 +25,7 @@ class Vocabulary:
     word_width: int
     tagger: Tagger | None
     tag_tfidf: Tfidf | None
+    tokenizer: Tokenizer
 
     @classmethod
     def fit(
@@ -38,7 +39,9 @@ class Vocabulary:
             texts = tagger.documents(met).list.join(" ; ")
         else:
             texts = met["title"] + "\n" + (met["abstract"] if "abstract" in needs else "")
-        trained = tokenize(texts).explode().drop_nulls().unique().to_frame("word").with_columns(trained=True)
+        trained = (
+            vectors.tokenizer.words(texts).explode().drop_nulls().unique().to_frame("word").with_columns(trained=True)
+        )
         words = vectors.table.join(trained, "word", "full", coalesce=True)
         words = words.with_columns(pl.col("count").fill_null(0), pl.col("trained").fill_null(False))
         no_ids = pl.Series(dtype=pl.String)
@@ -52,15 +55,18 @@ class Vocabulary:
             vectors.matrix.shape[1],
             tagger,
             None if documents is None else Tfidf.fit(documents),
+            vectors.tokenizer,
         )
 
     def phrase_vectors(self, names: pl.Series, word_vectors: np.ndarray) -> np.ndarray:
         """The mean vector of each category's or keyword's words."""
         known = WordVectors(self.words.select("word", "count"), word_vectors, "")
-        return known.mean(category_words(names, {word: count for word, count in known.counts.items() if count}))
+        counts = {word: count for word, count in known.counts.items() if count}
+        return known.mean(self.tokenizer.category_words(names, counts))
 
     def save(self, folder: Path) -> None:
         self.words.write_parquet(folder / "words.parquet")
+        self.tokenizer.save(folder)
         for name in _NAMED:
             getattr(self, name).to_frame("name").write_parquet(folder / f"{name}.parquet")
         if self.tagger and self.tag_tfidf:
@@ -74,4 +80,4 @@ class Vocabulary:
 
         topics, users, articles, entities = (table(name).to_series() for name in _NAMED)
         tagger, tfidf = (Tagger.load(folder), Tfidf(table("idf"))) if "tags" in needs else (None, None)
-        return cls(table("words"), topics, users, articles, entities, word_width, tagger, tfidf)
+        return cls(table("words"), topics, users, articles, entities, word_width, tagger, tfidf, Tokenizer.load(folder))

@@ -39,7 +39,7 @@ _IMPORTANCE_LISTS = 1000
 _OF_THE_REQUEST = ("content", "categories", "context", "age")
 _OF_LISTS = ("exposure", "seen")
 _OF_CLICKS = ("popularity", "habits", "trails")
-_OF_BOTH = ("click-rate", "category-rate")
+_OF_BOTH = ("click-rate",)
 _OF_POOLS = ("visits", "serials")  # they gave nothing on lists
 _NOT_LIVE = {"all": (), "counts": ("habits", "trails"), "trails": ("exposure", "popularity", "visits", *_OF_BOTH)}
 _FALLBACK = {"exposures": "frozen", "refresh": "replay", "replay": "frozen"}  # for a kind without a ranker
@@ -159,7 +159,7 @@ class DnrPlus(Recommender):
         if past.pooled:
             left_out.add("context")
         if not past.catalogue.topic.any():
-            left_out |= {"categories", "category-rate"}
+            left_out |= {"categories"}
         retrieved = self.settings.retrieved if past.pooled and sees == "events" else 0
         return Inputs([group for group in groups if group not in left_out], retrieved, sees)
 

@@ -39,6 +39,7 @@ class Ptga(TfidfModel):
 
     def fit(self, train: Past, valid: Past) -> Facts:
         self.tagger = self.corpus(train).tagger
+        self.tokenizer = self.tagger.vectors.tokenizer
         documents = self.documents(train.catalogue.news)
         self.tfidf = Tfidf.fit(documents)
         present = self.tfidf.transform(documents).sign()

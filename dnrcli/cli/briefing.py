@@ -1,0 +1,60 @@
+"""A briefing on a terminal, in about four lines a story."""
+
+import sys
+
+from rich.padding import Padding
+from rich.style import Style
+from rich.text import Text
+
+from dnrcli.cli.console import make_console, show
+from dnrcli.reports import briefing as renderings
+from dnrcli.reports.briefing import Briefing, Item
+from dnrcli.reports.table import plain, web_link
+
+_ALSO = 2  # other articles of a story that get a line
+_INDENT = 9  # an id and two spaces
+
+
+def print_briefing(briefing: Briefing, style: str) -> None:
+    if style == "table":
+        _draw(briefing)
+    elif style == "json":
+        show(style, briefing.items, [], "")
+    else:
+        render = {"html": renderings.page, "markdown": renderings.markdown, "csv": renderings.csv}[style]
+        sys.stdout.write(render(briefing))
+    sys.stdout.flush()
+
+
+def _headline(item: Item, bold: bool = False) -> Text:
+    return Text(plain(item["title"]), Style(bold=bold, link=web_link(item["url"]) or None))
+
+
+def _draw(briefing: Briefing) -> None:
+    console = make_console(stderr=False)
+
+    def line(*parts: str | Text, style: str = "dim") -> None:
+        console.print(Text.assemble(" " * _INDENT, *parts, style=style), no_wrap=True, overflow="ellipsis")
+
+    for section in briefing.sections:
+        if heading := briefing.heading(section):
+            console.print(plain(heading), style="bold underline")
+        for item in section.items:
+            title = Text.assemble(("Update: " if item["update"] else "", "yellow"), _headline(item, bold=True))
+            first, *rest = title.wrap(console, max(20, console.width - _INDENT))
+            console.print(Text.assemble((f"{item['id']}  ", "cyan"), first), soft_wrap=True)
+            for wrapped in rest:
+                console.print(Padding.indent(wrapped, _INDENT))
+            line(plain(" · ".join(filter(None, (item["reason"], renderings.origin(item))))))
+            if link := web_link(item["url"]):  # never broken, so that any terminal can open it
+                console.print(" " * _INDENT + link, style="dim", soft_wrap=True)
+            for other in item["also"][:_ALSO]:
+                line("+ ", _headline(other), style="")
+            if len(item["also"]) > _ALSO:
+                line(f"+ {len(item['also']) - _ALSO:,} other articles on this story")
+        if section.footer:
+            line(section.footer, style="italic")
+        console.print()
+    for problem in briefing.problems:
+        console.print(f"Not read: {plain(problem)}", style="yellow", soft_wrap=True)
+    console.print(plain(briefing.summary), style="dim", soft_wrap=True)

@@ -1,0 +1,73 @@
+"""Sentence vectors of the articles and keywords at hand, on a scale that is the same for every encoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from dnrcli import progress
+from dnrcli.errors import InputError
+from dnrcli.text import pretrained
+from dnrcli.text.languages import ENGLISH, main_language
+from dnrcli.text.sentences import MULTILINGUAL, SMALL_ENGLISH, SentenceEncoder, article_texts, encoder_name
+
+# Invented headlines that are about their keyword without using it, and about none of the others.
+_PROBES = {
+    "flood": "Homes under water after the river bursts its banks",
+    "election": "Voters go to the polls to choose a new parliament",
+    "inflation": "Consumer prices rise at the fastest pace in a decade",
+    "football": "Striker scores twice as champions win the cup final",
+    "vaccine": "Children to be offered a new jab against measles",
+    "cyberattack": "Hackers knock a hospital's computer systems offline",
+    "wildfire": "Crews battle a blaze that has burnt a whole forest",
+    "spaceflight": "Rocket carries three astronauts into orbit",
+    "cinema": "Director's new film tops the weekend box office",
+    "strike": "Rail workers walk out in a dispute over pay",
+}
+_FOREIGN = 0.02  # the share of articles in other languages from which the multilingual encoder is used
+_BACKGROUND = 30  # articles from which their median cosine with a keyword is that of an unrelated one
+
+
+@dataclass(frozen=True)
+class Meanings:
+    articles: np.ndarray  # of length 1, as are the keywords
+    keywords: dict[str, np.ndarray]
+    unrelated: float  # the cosine of a keyword with a headline about something else
+    related: float  # and with one about it
+    strangers: float  # the cosine of two unrelated headlines
+
+    @classmethod
+    def of(cls, encoder: str, news: pl.DataFrame, languages: np.ndarray, keywords: list[str]) -> "Meanings | None":
+        """`encoder` is a name, `none`, or `auto` for the default one if it can be had."""
+        automatic = encoder.lower() == "auto"
+        if encoder.lower() == "none" or (automatic and not pretrained.installed()):
+            return None
+        name = _default_encoder(languages, keywords) if automatic else encoder_name(encoder)
+        texts = [*article_texts(news), *(keyword.strip('"') for keyword in keywords), *_PROBES, *_PROBES.values()]
+        try:
+            vectors = SentenceEncoder(name).encode(texts)
+        except InputError:
+            if not automatic:
+                raise
+            progress.note(f"{name} could not be loaded, so this list goes by words alone.")
+            return None
+        articles, typed, words, headlines = np.split(vectors, np.cumsum([news.height, len(keywords), len(_PROBES)]))
+        cosines, others = words @ headlines.T, ~np.eye(len(_PROBES), dtype=bool)
+        scale = (cosines[others].mean(), cosines.diagonal().mean(), (headlines @ headlines.T)[others].mean())
+        return cls(articles, dict(zip(keywords, typed, strict=True)), *map(float, scale))
+
+    def closeness(self, keywords: list[str]) -> np.ndarray:
+        """[articles, keywords]: about 0 for an unrelated article, and 1 for a typical one about the keyword."""
+        cosines = self.articles @ np.stack([self.keywords[keyword] for keyword in keywords]).T
+        floor = np.maximum(self.unrelated, np.median(cosines, axis=0) if len(cosines) >= _BACKGROUND else -1)
+        return (cosines - floor) / max(self.related - self.unrelated, 1e-3)
+
+    def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Between two sets of vectors: about 0 for unrelated articles, and 1 for the same text."""
+        return (first @ second.T - self.strangers) / max(1 - self.strangers, 1e-3)
+
+
+def _default_encoder(languages: np.ndarray, keywords: list[str]) -> str:
+    typed = pl.Series([" ".join(keywords)])
+    foreign_keywords = not typed.item().isascii() and main_language(typed) != ENGLISH
+    return MULTILINGUAL if foreign_keywords or (languages != ENGLISH).mean() > _FOREIGN else SMALL_ENGLISH

@@ -1,0 +1,52 @@
+"""The dates of feeds, as they are really written."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
+
+_MAIL_DATE = re.compile(
+    r"(?i)(\w{3},? )?\d\d? [a-z]{3} \d{2,4} [\d:]+( ([+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T))?( \(\w+\))?"
+)
+_WEEKDAY = re.compile(r"^[^\W\d]+\.?,\s*")
+_SEVERAL_ZONES = re.compile(r"\bIST\b")  # India, Ireland and Israel
+_DAY_OR_MONTH = re.compile(r"(0?[1-9]|1[0-2])([/-])(?!\1\2)(0?[1-9]|1[0-2])\2\d\d")
+_GIVE_UP_AFTER = 20  # failures in a row, each of which has tried every language
+
+
+class DateReader:
+    """For one feed, whose dates share a language. `unread` counts those that it could not read."""
+
+    def __init__(self) -> None:
+        self.unread = self._failures = 0
+
+    def __call__(self, text: str) -> datetime | None:
+        """In UTC, without a zone."""
+        text = " ".join(text.split())
+        if not text:
+            return None
+        time = self._read(text[:100])
+        if time is None or not 1900 < time.year < 9999:
+            self.unread += 1
+            return None
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+
+    def _read(self, text: str) -> datetime | None:
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(text) if _MAIL_DATE.fullmatch(text) else datetime.fromisoformat(text)
+        if _SEVERAL_ZONES.search(text) or _DAY_OR_MONTH.match(text) or self._failures >= _GIVE_UP_AFTER:
+            return None
+        time = None
+        with suppress(ValueError, OverflowError):
+            time = self._any_language.get_date_data(_WEEKDAY.sub("", text)).date_obj
+        self._failures = 0 if time else self._failures + 1
+        return time
+
+    @cached_property
+    def _any_language(self) -> Any:
+        from dateparser.date import DateDataParser
+
+        settings: Any = {"STRICT_PARSING": True, "PARSERS": ["timestamp", "absolute-time"], "TIMEZONE": "UTC"}
+        return DateDataParser(settings=settings)

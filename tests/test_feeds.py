@@ -1,0 +1,145 @@
+"""Feeds as sites serve them, and keywords in their languages."""
+
+import gzip
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dnrcli.core.news import as_news
+from dnrcli.errors import InputError
+from dnrcli.reading.terms import Terms
+from dnrcli.sources.feed_dates import DateReader
+from dnrcli.sources.feeds import read_feeds
+from dnrcli.text.tokens import Tokenizer
+from tests.feeds import PLAIN, entry, rss, titles
+from tests.test_mind_files import damaged
+
+RUSSIAN = ["Наводнение закрыло старый мост", "Театр открыл новый сезон", "Цены на яблоки выросли"]
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (rss(*RUSSIAN).replace(b"</channel>", b"<x>\xd0</x></channel>"), RUSSIAN),
+        (rss(*RUSSIAN, encoding="cp1251").partition(b"?>")[2], RUSSIAN),
+        (rss(*RUSSIAN).replace(b"utf-8", b"iso-8859-1"), RUSSIAN),
+        (rss("“Café” – 5 €", encoding="cp1252").replace(b"cp1252", b"iso-8859-1"), ["“Café” – 5 €"]),
+        (rss("朱镕基", encoding="gbk").replace(b"gbk", b"gb2312"), ["朱镕基"]),
+        (rss("<title>R&D at AT&T: 5 < 6&nbsp;caf&eacute; it&amp;#8217;s</title>"), ["R&D at AT&T: 5 < 6 café it’s"]),
+        (rss("<title><![CDATA[Tom &amp; Jerry & <b>co</b>]]></title>"), ["Tom & Jerry & co"]),
+        (rss("One", "Two")[:-40], ["One"]),
+    ],
+)
+def test_headlines_read_as_in_a_browser(data, expected):
+    assert read_feeds("feed", data)["title"].to_list() == expected
+
+
+def test_entities_are_not_expanded(tmp_path):
+    (tmp_path / "secret").write_text("hidden")
+    declared = f'<!DOCTYPE rss [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]><rss'.encode()
+    assert read_feeds("feed", rss("<title>A &e;</title>").replace(b"<rss", declared))["title"].to_list() == ["A &e;"]
+
+
+def test_fields():
+    fields = "<title>T</title><link>https://example.org/?a=1&copy=2&amp;b=3</link>"
+    fields += '<media:content xmlns:media="http://search.yahoo.com/mrss/"><media:description>A photo'
+    fields += "</media:description></media:content><description>Summary</description>"
+    fields += "<content:encoded><![CDATA[<p>Whole</p></html><p>text</p>]]></content:encoded><source>Post</source>"
+    row = read_feeds("feed", rss(fields)).select("url", "abstract", "body", "feed").row(0)
+    assert row == ("https://example.org/?a=1&copy=2&b=3", "Summary", "Whole text", "Post")
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        ("Mon, 01 Jun 2026 12:00:00 CEST", "2026-06-01 10:00:00"),
+        ("Mon, 01 Jun 2026 12:00:00 JST", "2026-06-01 03:00:00"),
+        ("Mon, 01 Jun 2026 12:00:00 EDT", "2026-06-01 16:00:00"),
+        ("Mon, 01 Jun 2026 12:00:00 IST", "None"),
+        ("Di, 15 Okt 2019 08:00:00 +0200", "2019-10-15 06:00:00"),
+        ("Seg, 16 Set 2019 08:00:00 -0300", "2019-09-16 11:00:00"),
+        ("2026/6/20", "2026-06-20 00:00:00"),
+        ("2026-06-20T08:00:00+02:00", "2026-06-20 06:00:00"),
+        ("01/02/2026", "None"),
+    ],
+)
+def test_dates(text, utc):
+    dates = DateReader()
+    assert (str(dates(text)), dates.unread) == (utc, utc == "None")
+
+
+def test_piped_feeds_keep_their_names(dnr):
+    page = b"<!DOCTYPE html><html><title>503</title></html>"
+    piped = page + rss("Flood A", name="A") + b"<!-- cached -->" + page + rss("Flood B", name="B").partition(b"?>")[2]
+    for data in (piped, gzip.compress(piped)):
+        result = dnr("recommend", "--news", "-", "--interest", "flood", *PLAIN, "--format", "json", stdin=data)
+        assert [(item["title"], item["feed"]) for item in json.loads(result.stdout)] == [
+            ("Flood A", "A"),
+            ("Flood B", "B"),
+        ]
+        assert "503" in result.stderr
+
+
+def test_json_feed(dnr):
+    items = [{"id": 1, "title": "Library opens"}, {"id": 2, "title": "Bridge shut", "content_html": "<p>A flood</p>"}]
+    Path("f.json").write_text(json.dumps({"version": "https://jsonfeed.org/version/1.1", "title": "G", "items": items}))
+    assert titles(dnr.json("recommend", "--news", "f.json", "--interest", "flood", *PLAIN)) == ["Bridge shut"]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 400),
+            st.integers(0, 30),
+            st.sampled_from([b"", b"<", b"&", b"\xff", b"]]>", b"&#0;", b"&#xd800;", b"<![x", b"<a:b>", b"\0"]),
+        ),
+        max_size=3,
+    )
+)
+def test_damaged_feeds_give_articles_or_a_message(edits):
+    feed = rss(entry("One", "//[", description="<p>Text", pubDate="2026-01-01"), "Two").decode()
+    try:
+        assert read_feeds("feed", damaged(feed, edits)).height < 5
+    except InputError as error:
+        assert "feed" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "found", "missed"),
+    [
+        ("central bank", "Central banks raise rates", "Raids in the West Bank as strikes hit central Gaza"),
+        ("zero-day", "Vendor patches a zero day", "Zero tolerance for litter on market day"),
+        ("cyberattack", "Port hit by cyber-attacks", "Cyber week: attack on prices"),
+        ('"interest rates"', "Interest rates rise", "An interesting rating"),
+        ('"WHO"', "WHO warns of measles", "The baker who won"),
+        ("US", "US raises a tariff", "Library tells us its plans"),
+        ("istanbul", "İstanbul limanı yeniden açıldı", "Ankara limanı yeniden açıldı"),
+        ("αθηνα", "Βροχή σήμερα στην Αθήνα", "Βροχή σήμερα στην Πάτρα"),
+        ("Wahl", "Wahlen im Dorf verschoben", "Wale im Hafen gesichtet"),
+        ("наводнение", "Жертв наводнения нет", RUSSIAN[1]),
+        ("زلزال", "مدرسة تضررت بالزلزال", "المكتبة تفتح يوم الأحد"),
+        ("Ukraine", "L'Ukraine exporte plus de blé", "L'Italie exporte plus de blé"),
+        ("น้ำท่วม", "ชาวบ้านเตรียมรับมือน้ำท่วมคืนนี้", "ทีมฟุตบอลของเมืองชนะสองนัด"),
+        ("ワクチン", "新しいワクチンを承認", "サッカーの試合が雨で中止"),
+        ("축구", "축구가 비로 취소되다", "도서관이 일요일에 연다"),
+    ],
+)
+def test_keywords(keyword, found, missed):
+    long = "Filler words. " * 1000 + found
+    news = as_news(pl.DataFrame({"title": [found, missed, missed], "body": ["", "", long]}))
+    assert Terms(news, pl.Series([""] * 3)).match(keyword).tolist() == [1, 0, 0.6]
+
+
+def test_datasets_get_their_languages_words_and_stored_models_keep_theirs(tmp_path):
+    danish = as_news(pl.DataFrame({"title": ["Politiet leder efter en mand, der ikke er set siden søndag"]}))
+    Tokenizer.of(danish).save(tmp_path)
+    assert Tokenizer.load(tmp_path).content_words(danish["title"])[0].to_list()[:2] == ["politiet", "leder"]
+    assert "ikke" not in Tokenizer.load(tmp_path).content_words(danish["title"])[0]
+    assert "ikke" in Tokenizer.load(tmp_path / "format-1").content_words(danish["title"])[0]
+    japanese = pl.Series(["新しいワクチンを承認"])
+    assert Tokenizer("ja").words(japanese)[0].to_list() == ["新しい", "ワクチン", "を", "承認"]
+    assert Tokenizer().words(japanese)[0].to_list() == ["新", "しいワクチンを", "承認"]
