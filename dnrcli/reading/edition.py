@@ -23,6 +23,7 @@ _FOLLOWED = 500  # at most so many articles
 _COVERAGE = 0.3  # the most that many outlets lift a story towards a score of 1
 _UPDATED, _KNOWN = 0.8, 0.3  # the share of its evidence that counts for an update, and for one on a known story
 _MORE_STORIES = 30  # of each topic that the page can unfold
+_COMPARED, _COMPARED_ARTICLES = 100, 10  # a topic's best stories, and articles of each, among which echoes are sought
 _CENTURY = timedelta(days=36_500)
 
 
@@ -69,6 +70,7 @@ class Edition:
         self.ranking = Ranking(articles, profile, history, earlier, choices.encoder, opinion)
         self._leave_out_unwanted()
         self.least = choices.min_score if choices.min_score is not None else ON_TOPIC if profile.topics else 0.0
+        self.likeness = Likeness(self.ranking.terms, self.ranking.meanings, self.ranking.keywords)
         self.stories = self._stories()
         self.listed = self._share_places()
 
@@ -120,8 +122,7 @@ class Edition:
         rows = rows[: -(-np.count_nonzero(scores[rows] >= self.least) // BLOCK) * BLOCK]
         if not len(rows):
             return []
-        likeness = Likeness(self.ranking.terms, self.ranking.meanings, self.ranking.keywords)
-        numbers, outlets = story_numbers(self.articles, rows, likeness, scores), self.articles["outlet"].to_numpy()
+        numbers, outlets = story_numbers(self.articles, rows, self.likeness, scores), self.articles["outlet"].to_numpy()
         groups = np.split(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers).cumsum()[:-1])
         stories = [
             Story(group, self.ranking.topic[group[0]], len(set(outlets[group])), scores[group[0]])
@@ -129,7 +130,7 @@ class Edition:
             if scores[group[0]] >= self.least
         ]
         leads, known = np.array([story.rows[0] for story in stories]), set(self.profile.known)
-        for story, earlier in zip(stories, likeness.follows(leads, self.ranking.earlier), strict=True):
+        for story, earlier in zip(stories, self.likeness.follows(leads, self.ranking.earlier), strict=True):
             story.update = bool(earlier >= 0)
             floor = max(ON_TOPIC, self.least)
             if self.profile.topics and floor <= story.score < 1:
@@ -142,22 +143,26 @@ class Edition:
         return sorted(stories, key=lambda story: (-story.score, -story.outlets, -times[story.rows[0]]))
 
     def _share_places(self) -> set[int]:
-        """Places in `stories`.
-
-        Topics take turns. Within one, each keyword that has news gets a story before any gets two.
-        """
+        """Places in `stories`. Topics take turns, and what is on none of them comes last."""
         queues: list[list[int]] = [[] for _ in self.ranking.topics]
         padding: list[int] = []
         for place, story in enumerate(self.stories):
             (queues[story.topic] if story.score >= ON_TOPIC else padding).append(place)
-        for queue, relevance in zip(queues, self.ranking.relevance, strict=False):
-            about, served, firsts = relevance.about, np.zeros(len(relevance.keywords), bool), {}
-            for place in queue:
-                keywords = about[self.stories[place].rows[0]]
-                if (keywords & ~served).any():
-                    firsts[place], served = True, served | keywords
-            queue.sort(key=lambda place, firsts=firsts: place not in firsts)  # type: ignore[misc]
+        for topic, relevance in enumerate(self.ranking.relevance):
+            queues[topic] = self._varied(queues[topic], relevance.about)
         return set(islice(chain(_in_turn(queues), padding), self.choices.top))
+
+    def _varied(self, queue: list[int], about: np.ndarray) -> list[int]:
+        """Each keyword that has news gets a story first. Stories that echo a better one wait for the others."""
+        stories = [self.stories[place].rows[:_COMPARED_ARTICLES] for place in queue]
+        waiting, served = np.zeros(len(queue), int), np.zeros(about.shape[1], bool)
+        if stories:
+            waiting[:_COMPARED] = self.likeness.echoes(stories[:_COMPARED])
+            waiting[_COMPARED:] = 1
+        for position in np.argsort(waiting, kind="stable"):
+            if (keywords := about[stories[position][0]] & ~served).any():
+                waiting[position], served = -1, served | keywords
+        return [queue[position] for position in np.argsort(waiting, kind="stable")]
 
     def sections(self) -> list[Section]:
         sections = []

@@ -24,9 +24,10 @@ _BY_WORDS, _WITH_MEANING = np.array([0.065, 0.2, 0.33]), np.array([0.31, 0.33, 0
 _ABSTRACTS_BY_WORDS, _ABSTRACTS_WITH_MEANING = 0.06, 0.1
 _FEW, _MOST_RAISED = 400, 0.3  # among fewer articles every word looks rare, which raises them by up to this
 _UPDATE = 0.05  # more than a tie, with an earlier article, makes a story an update
-_DISCOUNT = 0.4  # of the keywords' part in a vector. Not all of it, because a keyword may be the event itself.
+_DISCOUNT = 0.4  # of the keywords' weight. Not all of it, because a keyword may be the event itself.
 _NEIGHBOUR = 0.5  # the likeness from which articles lend each other their meaning
 _APART = 1.3  # articles of one story score alike, so each unit between their scores takes this share of their likeness
+_ECHO_BY_WORDS, _ECHO_WITH_MEANING = -0.1, -0.03  # beside a tie: what makes a story wait until others have a place
 _PIECE = 4  # letters
 
 
@@ -38,14 +39,13 @@ class Likeness:
 
     def __init__(self, terms: Terms, meanings: Meanings | None, keywords: list[str]) -> None:
         typed = [term for terms_of_one in terms.terms_of(keywords) for term in terms_of_one]
-        titles, abstracts = (
-            terms.leading(field, _ABSTRACT_TERMS).list.filter(~pl.element().is_in(typed)) for field in (0, 1)
-        )
+        titles, abstracts = (terms.leading(field, _ABSTRACT_TERMS) for field in (0, 1))
         vocabulary = pl.concat([titles, abstracts]).explode().drop_nulls().unique().sort()
         title_counts, abstract_counts = (
             as_matrix(numbered(part, vocabulary), len(vocabulary)) for part in (titles, abstracts)
         )
-        counts = (title_counts + _ABSTRACT_WEIGHT * abstract_counts.sign()) @ _pieces(vocabulary)
+        kept = sparse.diags_array(1 - _DISCOUNT * vocabulary.is_in(typed).to_numpy())
+        counts = (title_counts + _ABSTRACT_WEIGHT * abstract_counts.sign()) @ kept @ _pieces(vocabulary)
         idf = np.log((1 + len(titles)) / (1 + counts.sign().sum(axis=0))) + 1
         self.words = unit_rows(counts @ sparse.diags_array(idf)).astype(np.float32)
         self.meanings, self.vectors = meanings, None if meanings is None else _without_keywords(meanings)
@@ -55,6 +55,7 @@ class Likeness:
             self.cut, *self.ties = _BY_WORDS + max(few, summarised * _ABSTRACTS_BY_WORDS)
         else:
             self.cut, *self.ties = _WITH_MEANING + max(few / 2, summarised * _ABSTRACTS_WITH_MEANING)
+        self.echo = _ECHO_BY_WORDS if meanings is None else _ECHO_WITH_MEANING
         self.terms = (title_counts + abstract_counts).sign()
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -74,6 +75,15 @@ class Likeness:
         """One shared word is too often chance, however rare it is."""
         shared = (self.terms[first] @ self.terms[second].T).toarray()
         return alike >= np.where(shared >= 2, *self.ties)
+
+    def echoes(self, stories: list[np.ndarray]) -> np.ndarray:
+        """Marks each story that nearly belongs to an earlier one which is no echo itself. Each is a few rows."""
+        rows, starts = np.concatenate(stories), np.cumsum([0, *map(len, stories[:-1])])
+        near = self.between(rows, rows[starts]) >= self.ties[0] + self.echo
+        near, marks = np.logical_or.reduceat(near, starts), np.zeros(len(stories), bool)
+        for place in range(len(stories)):
+            marks[place] = near[:place, place][~marks[:place]].any()
+        return marks
 
     def follows(self, rows: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         """For each row, the earlier article whose story it continues, or -1."""

@@ -82,7 +82,7 @@ def feedback_trial(dataset, split, encoder, folder):
     shown = shown.take(np.flatnonzero(metrics.usable(shown.labels) & (shown.history.lengths >= 5))).sample(400)
     requests, path, profile = shown.requests(), folder / "news.parquet", folder / "profile"
 
-    history = requests.history.lists(50)
+    history = shown.history.lists(50)
 
     def listed(rows):
         dataset.news[rows].select("news_id", "title", "category").write_parquet(path)
