@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
 # Two mornings of an analyst, on invented feeds, in the current folder. From cron, the second is one line:
-#   0 7 * * * curl -s "$FEED" | dnr recommend --news - --profile ~/me --since 1d --format html > ~/briefing.html
+#   0 7 * * * dnr recommend --profile ~/me > /dev/null && dnr recommend --profile ~/me --last --format html > ~/today.html
 set -euo pipefail
 here=$(dirname "$0")
 
 python "$here/make_feeds.py" feeds 1
-dnr recommend --news feeds --interest "flood, wildfire, evacuation" --profile me --top 5 --format csv | tee monday.csv
+dnr subscribe me feeds
+dnr recommend --profile me --topic "Water: flood, levee, storm" --topic "Fire: wildfire, evacuation" --top 5 --format csv |
+    tee monday.csv
 
 liked=$(sed -n 2p monday.csv | cut -d, -f1)
 skipped=$(sed -n 6p monday.csv | cut -d, -f1)
 dnr feedback me --liked "$liked" --skipped "$skipped" | dnr info
 
 python "$here/make_feeds.py" feeds 2
-dnr recommend --news feeds --profile me --since 1d --top 5 --format html > briefing.html
+dnr recommend --profile me --since 1d --format html > briefing.html

@@ -153,10 +153,11 @@ def running(server):
 
 class Feeds(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.path = self.path.partition("?")[0]
         if self.path == "/slow":
             self.server.done.wait(20)
             return
-        body = b" " * 2**21 if self.path == "/huge" else rss(*self.server.items)
+        body = b" " * (limits.FETCH_BYTES + 1) if self.path == "/huge" else rss(*self.server.items)
         version = str(len(self.server.items))
         status = {"/dead": 404, "/file": 302}.get(self.path, 304 if self.headers["If-None-Match"] == version else 200)
         self.server.answers.append((self.path, status))

@@ -58,8 +58,8 @@ def test_the_tags_example(tmp_path):
 def test_the_morning_example(tmp_path):
     assert "learnt_tags" in example(f"{ROOT}/examples/morning.sh", tmp_path)
     briefing = (tmp_path / "briefing.html").read_text(encoding="utf-8")
-    assert briefing.count("<li ") == 5
-    assert not any(f">{title}</a>" in briefing for title in pl.read_csv(tmp_path / "monday.csv")["title"])
+    assert 0 < briefing.count("<li ") <= 5
+    assert not any(f'"{url}"' in briefing for url in pl.read_csv(tmp_path / "monday.csv")["url"])
 
 
 def test_the_papers_tables(tmp_path):

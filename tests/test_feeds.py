@@ -74,12 +74,18 @@ def test_dates(text, utc):
 
 def test_piped_feeds_keep_their_names(dnr):
     page = b"<!DOCTYPE html><html><title>503</title></html>"
-    piped = page + rss("Flood A", name="A") + b"<!-- cached -->" + page + rss("Flood B", name="B").partition(b"?>")[2]
+    piped = (
+        page
+        + rss("Flood shuts a bridge", name="A")
+        + b"<!-- cached -->"
+        + page
+        + rss("Farmers count their flood losses", name="B").partition(b"?>")[2]
+    )
     for data in (piped, gzip.compress(piped)):
         result = dnr("recommend", "--news", "-", "--interest", "flood", *PLAIN, "--format", "json", stdin=data)
         assert [(item["title"], item["feed"]) for item in json.loads(result.stdout)] == [
-            ("Flood A", "A"),
-            ("Flood B", "B"),
+            ("Flood shuts a bridge", "A"),
+            ("Farmers count their flood losses", "B"),
         ]
         assert "503" in result.stderr
 

@@ -119,3 +119,13 @@ def test_without_the_extra_the_error_says_what_to_do(dnr, dataset, monkeypatch):
     assert "pip install" in dnr.error("refactor-tags", dataset.path, "-o", "tags", "--images")
     unheard = ["--set", "encoder=nobody/nothing"]
     assert "pip install" in dnr.error("train", dataset.path, "--model", "dnr-plus", *unheard, "-o", "model")
+
+
+def test_transparency_is_white_and_16_bit_grey_is_grey(tmp_path):
+    from PIL import Image
+
+    from dnrcli.tags.pictures import _open
+
+    Image.new("RGBA", (8, 8), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.fromarray(np.full((8, 8), 2**15, np.uint16)).save(tmp_path / "grey.png")
+    assert [_open(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "grey.png")] == [(255,) * 3, (128,) * 3]

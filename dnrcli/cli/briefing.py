@@ -47,7 +47,7 @@ def _draw(briefing: Briefing) -> None:
                 console.print(Padding.indent(wrapped, _INDENT))
             line(plain(" · ".join(filter(None, (item["reason"], renderings.origin(item))))))
             if link := web_link(item["url"]):  # never broken, so that any terminal can open it
-                console.print(" " * _INDENT + link, style="dim", soft_wrap=True)
+                console.print(" " * _INDENT + plain(link), style="dim", soft_wrap=True)
             for other in item["also"][:_ALSO]:
                 line("+ ", _headline(other), style="")
             if len(item["also"]) > _ALSO:

@@ -11,7 +11,10 @@ from dnrcli.reports.results import metric_tables
 
 def compare(
     output: Output,
-    datasets: Annotated[list[Path] | None, Argument(metavar="DATASET...", help="Read from stdin if left out.")] = None,
+    datasets: Annotated[
+        list[Path] | None,
+        Argument(metavar="DATASET...", help="Or one experiment file, ending in .toml. Read from stdin if left out."),
+    ] = None,
     models: Annotated[str, Option(metavar="A,B", help="Models as train names them, or all.")] = ", ".join(COMPARED),
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each model.")] = 3,
     protocol: Protocol = None,

@@ -75,8 +75,14 @@ def pairs(settings: list[str] | None) -> dict[str, object]:
     for text in settings or ():
         if "=" not in text:
             raise UsageError(f"--set takes KEY=VALUE, not {text!r}.")
-    return {key.strip().lower(): value for key, value in (text.split("=", 1) for text in settings or ())}
+    return {_setting_key(key.strip()): value for key, value in (text.split("=", 1) for text in settings or ())}
+
+
+def _setting_key(key: str) -> str:
+    """In any letter case, apart from a file and class before it."""
+    model, dot, name = key.rpartition(".")
+    return (model if ":" in model else model.lower()) + dot + name.lower()
 
 
 def names(text: str) -> list[str]:
-    return list(dict.fromkeys(name.strip().lower() for name in text.split(",") if name.strip()))
+    return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))

@@ -12,7 +12,9 @@ def train(
     source: Annotated[
         Path | None, Argument(metavar="INPUT", help="A dataset or a tag graph. Read from stdin if left out.")
     ] = None,
-    model: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(MODELS)}.")] = "dnr",
+    model: Annotated[
+        str, Option(metavar="NAME", help=f"One of: {', '.join(MODELS)}; or your own, as FILE.py:Class.")
+    ] = "dnr",
     seed: Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="The same seed gives the same scores.")] = 0,
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="Run exactly N epochs; do not stop early.")] = None,
     vectors: Vectors = None,
@@ -34,5 +36,5 @@ def train(
     from dnrcli.workflows import train as workflow
 
     reuse_memory()
-    if workflow.train(source, output, model.lower(), seed, pairs(settings), vectors, device, resume, epochs, refit):
+    if workflow.train(source, output, model, seed, pairs(settings), vectors, device, resume, epochs, refit):
         print(output)

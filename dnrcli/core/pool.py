@@ -104,7 +104,7 @@ def _draw(
 
 def best_of(scores: np.ndarray, pool: np.ndarray, read: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
     """For each row of [requests, pool] scores, its best unread articles and their scores. The newer wins a tie."""
-    articles, offsets, best = _best_of(scores, pool, read.values, read.offsets, count)
+    articles, offsets, best = _best_of(np.require(scores, requirements="CW"), pool, read.values, read.offsets, count)
     return Ragged(articles, offsets), best
 
 
@@ -142,13 +142,20 @@ def _unread(pool: np.ndarray, read: np.ndarray) -> np.ndarray:
     return unread
 
 
+def distinct_rows(scores: np.ndarray) -> np.ndarray:
+    """A model that ignores the reader may broadcast one row to all requests, and then only that one is read."""
+    return np.ascontiguousarray(scores[:1] if scores.strides[0] == 0 else scores)
+
+
 def rank_clicks(scores: np.ndarray, pool: np.ndarray, clicked: np.ndarray, read: Ragged, at_once: Ragged) -> np.ndarray:
     """[requests, 3]: how many rivals score above each click, how many the same, and how many there are.
 
     Its rivals are the pool without what the reader had read or clicked `at_once`, in the same second. A click that is
     not in the pool has -1 above it.
     """
-    return _rank_clicks(scores, pool, clicked, read.values, read.offsets, at_once.values, at_once.offsets)
+    return _rank_clicks(
+        distinct_rows(scores), pool, clicked, read.values, read.offsets, at_once.values, at_once.offsets
+    )
 
 
 @compiled
@@ -161,19 +168,21 @@ def _rank_clicks(
     at_once: np.ndarray,
     at_once_offsets: np.ndarray,
 ) -> np.ndarray:
-    ranks = np.zeros((len(scores), 3), np.int64)
-    for row in range(len(scores)):
+    ranks = np.zeros((len(clicked), 3), np.int64)
+    for row in range(len(clicked)):
+        line, place = scores[min(row, len(scores) - 1)], np.searchsorted(pool, clicked[row])
+        offered = place < len(pool) and pool[place] == clicked[row]
+        score, above, tied, size = line[place] if offered else np.inf, 0, 0, len(pool)
+        for other in range(len(pool)):
+            above += line[other] > score
+            tied += line[other] == score
         own = (
             read[read_offsets[row] : read_offsets[row + 1]],
             at_once[at_once_offsets[row] : at_once_offsets[row + 1]],
         )
-        rivals, line = _unread(pool, np.concatenate(own)), scores[row]
-        place = np.searchsorted(pool, clicked[row])
-        offered = place < len(pool) and pool[place] == clicked[row]
-        score, above, tied, size = line[place] if offered else np.inf, 0, 0, 0
-        for other in range(len(pool)):
-            above += rivals[other] & (line[other] > score)
-            tied += rivals[other] & (line[other] == score)
-            size += rivals[other]
+        for article in np.unique(np.concatenate(own)):
+            place = np.searchsorted(pool, article)
+            if place < len(pool) and pool[place] == article:
+                above, tied, size = above - (line[place] > score), tied - (line[place] == score), size - 1
         ranks[row, 0], ranks[row, 1], ranks[row, 2] = above if offered else -1, tied, size
     return ranks

@@ -19,21 +19,25 @@ class Run:
 
 
 def summarise(
-    runs: Sequence[Run], users: np.ndarray, metrics: Sequence[str], how: dict[str, Any]
+    runs: Sequence[Run], users: np.ndarray, metrics: Sequence[str], how: dict[str, Any], reference: str | None = None
 ) -> list[dict[str, Any]]:
-    """For each run and metric: the mean, the spread between seeds, the 95% interval, and the test against the best."""
+    """For each run and metric: the mean, the spread between seeds, the 95% interval, and a test.
+
+    The test is against the reference, or else against the best.
+    """
     kept = ~np.isnan(runs[0].values[0, :, 0])
     if not kept.any():
         raise InputError("No impression of this split has both a click and an unclicked candidate.")
     uncertainty = Uncertainty(users[kept])
     counts = {"impressions": int(kept.sum()), "left_out": int((~kept).sum())}
+    how = how | ({"reference": reference} if reference else {})
     rows: list[dict[str, Any]] = [
         {"name": run.name, **how, **counts, "single_checkpoint": run.seeded and len(run.values) == 1} for run in runs
     ]
     for place, metric in enumerate(metrics):
         values = {run.name: run.values[:, kept, place] for run in runs}
         best = max(values, key=lambda name: values[name].mean())
-        p_values = uncertainty.against(best, values)
+        p_values = uncertainty.against_reference(reference, values) if reference else uncertainty.against(best, values)
         for row, (name, seeds) in zip(rows, values.items(), strict=True):
             interval = uncertainty.interval(seeds)
             row[metric] = float(seeds.mean())

@@ -8,7 +8,7 @@ import polars as pl
 
 from dnrcli.core.clock import FOREVER
 from dnrcli.core.past import Past
-from dnrcli.core.pool import best_of, rank_clicks
+from dnrcli.core.pool import best_of, distinct_rows, rank_clicks
 from dnrcli.core.ragged import Ragged, ranges
 from dnrcli.core.replay import Protocol, Question, replay
 from dnrcli.core.requests import Impressions
@@ -69,7 +69,7 @@ def collect(
     ranks, at_once = np.zeros((len(asked), 3), np.int64), _clicked_at_once(past)
     for question in replay(past, session, protocol, trained_until):
         scores, rows, pool = answer(question), question.rows, question.pool
-        if not np.isfinite(scores).all():
+        if not np.isfinite(scores if pool is None else distinct_rows(scores)).all():
             raise NotFinite
         if pool is None:
             found.append(scores)

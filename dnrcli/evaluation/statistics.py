@@ -97,6 +97,12 @@ class Uncertainty:
         corrected = holm(np.array([self.paired_p(models[a], models[b]) for a, b in pairs]))
         return {b if a == best else a: float(p) for (a, b), p in zip(pairs, corrected, strict=True) if best in (a, b)}
 
+    def against_reference(self, reference: str, models: Mapping[str, np.ndarray]) -> dict[str, float]:
+        """The reference was named beforehand, so only its own pairs count."""
+        others = [name for name in models if name != reference]
+        corrected = holm(np.array([self.paired_p(models[reference], models[name]) for name in others]))
+        return dict(zip(others, corrected.tolist(), strict=True))
+
 
 def _reach(parts: Sequence[Variance], level: float) -> float:
     """Half the width of Cochran and Cox's interval, whose quantile is the mean of its variances' own t quantiles.

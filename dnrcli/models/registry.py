@@ -10,6 +10,7 @@ from dnrcli.settings import configure
 
 if TYPE_CHECKING:
     from dnrcli.models.base import Options, Recommender
+    from dnrcli.models.outside import OutsideModel
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,41 @@ COMPARED = (
 """What `compare` runs by default."""
 
 
+def canonical(name: str) -> str:
+    """Our own models may be typed in any letter case."""
+    return name.lower() if name.lower() in MODELS else name
+
+
+def fixed_settings(name: str) -> Mapping[str, object]:
+    return MODELS[name].settings if name in MODELS else {}
+
+
+def outside(name: str) -> "OutsideModel | None":
+    """None for one of our own."""
+    if name in MODELS:
+        return None
+    from dnrcli.models.outside import OutsideModel
+
+    if (found := OutsideModel.named(name)) is None:
+        raise UsageError(f"There is no model {name!r}. The models are: {', '.join(MODELS)}; or FILE.py:Class.")
+    return found
+
+
 def create(name: str, settings: Mapping[str, object] | None = None, options: "Options | None" = None) -> "Recommender":
     """An untrained model."""
-    if name not in MODELS:
-        raise UsageError(f"There is no model {name!r}. The models are: {', '.join(MODELS)}.")
     from dnrcli.models.base import Recommender
 
-    module, _, attribute = MODELS[name].target.partition(":")
-    kind = getattr(import_module(f"dnrcli.models.{module}"), attribute)
-    chosen = configure(kind.Settings, {**MODELS[name].settings, **(settings or {})})
+    if source := outside(name):
+        kind = source.load()
+    else:
+        module, _, attribute = MODELS[name].target.partition(":")
+        kind = getattr(import_module(f"dnrcli.models.{module}"), attribute)
+    given = {**fixed_settings(name), **(settings or {})}
     if issubclass(kind, Recommender):
-        return kind(chosen, options)
+        return kind(configure(kind.Settings, given), options)
     from dnrcli.models.neural.model import NetworkModel
+    from dnrcli.models.neural.network import Network
 
-    return NetworkModel(kind, chosen, options)
+    if not issubclass(kind, Network):
+        raise UsageError(f"{name} is neither a Network nor a Recommender. Subclass one of them.")
+    return NetworkModel(kind, configure(kind.Settings, given), options)

@@ -63,21 +63,32 @@ def _metric_table(dataset: str | None, rows: list[Mapping[str, Any]]) -> Table:
         body = [[label(metric), f"{first[metric]:.4f}", interval(metric)] for metric in metrics]
         return Table(["Metric", first["name"], "95% interval"], body, _title(dataset, first), " ".join(_caveats(rows)))
 
+    reference = next((row for row in rows if row["name"] == row.get("reference")), None)
+
+    def cost(row: Mapping[str, Any], key: str) -> str:
+        return format(row[key], costs[key][1]) if key in row else "-"
+
     def cell(row: Mapping[str, Any], metric: str) -> str:
         spread, p = row.get(f"{metric}_sd"), row.get(f"{metric}_p")
         text = f"{row[metric]:.4f}" + ("" if spread is None else f" ±{spread:.3f}")
-        return Strong(text) if p is None else f"{text}*" if p < 0.05 else text
+        if p is not None and p < 0.05:
+            text += "†" if reference and row[metric] < reference[metric] else "*"
+        return Strong(text) if row is max(rows, key=lambda other: other[metric]) else text
 
     def test(row: Mapping[str, Any]) -> str:
         p = row.get("auc_p")
-        return "best" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+        return ("reference" if reference else "best") if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
     columns = ["Model", *map(label, metrics), "p (AUC)", *(name for name, _ in costs.values())]
     body = [
-        [row["name"], *(cell(row, m) for m in metrics), test(row), *(format(row[k], s) for k, (_, s) in costs.items())]
-        for row in rows
+        [row["name"], *(cell(row, m) for m in metrics), test(row), *(cost(row, key) for key in costs)] for row in rows
     ]
     caption = ["Bold is best. * is worse than the best at p < 0.05 (paired over users, Holm-corrected over all pairs)."]
+    if reference:
+        caption = [
+            f"Bold is best. * is better than {reference['name']} and † worse, at p < 0.05 (paired over users, "
+            f"Holm-corrected)."
+        ]
     if "auc_sd" in first:
         caption.append("± is the spread between seeds.")
     return Table(columns, body, _title(dataset, first), " ".join(caption + _caveats(rows)))

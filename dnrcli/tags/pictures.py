@@ -21,6 +21,7 @@ SCENES = dict(line.split("\t") for line in files("dnrcli.tags").joinpath("scenes
 """Built-in labels with their Chinese names. The model is always asked in English, which it knows far better."""
 _CORPUS_LABELS = 300
 _TOP = 3
+_PREPARED = b"on white"  # in the cache's keys, so change it with `_open`
 _BATCH = 16
 _FILE_BYTES = 256 * 2**20
 
@@ -45,7 +46,7 @@ class PictureLabeller:
         listed = news.select("news_id", "title", "images", chinese=is_chinese(news["title"]))
         listed = listed.explode("images").drop_nulls("images")
         paths = [folder.resolve() / name for name in listed["images"]]
-        keys = [pretrained.digest(_read(path)) for path in paths]
+        keys = [pretrained.digest(_PREPARED + _read(path)) for path in paths]
         pictures = pretrained.cached_vectors(self.name, keys, lambda places: self._pictures(paths, places))
         usable = [place for place, key in enumerate(keys) if key in pictures]
         self.skipped = len(paths) - len(usable)
@@ -100,7 +101,7 @@ def _read(path: Path) -> bytes:
 
 
 def _open(path: Path) -> Any:
-    """The picture upright and in RGB; None if it is missing, cut off, CMYK or huge."""
+    """The picture upright and in RGB, on white; None if it is missing, cut off, CMYK or huge."""
     from PIL import Image, ImageOps
 
     try:
@@ -108,7 +109,12 @@ def _open(path: Path) -> Any:
             picture = Image.open(io.BytesIO(_read(path)), formats=("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"))
             if picture.width * picture.height > limits.PICTURE_PIXELS or picture.mode == "CMYK":
                 return None
-            picture.thumbnail((896, 896))
-            return ImageOps.exif_transpose(picture).convert("RGB")
+            picture.draft(None, (896, 896))
+            upright = ImageOps.exif_transpose(picture)
+            if upright.mode.startswith("I"):  # 16-bit grey, which a plain conversion clips to white
+                upright = Image.fromarray((np.asarray(upright).clip(0, 2**16 - 1) >> 8).astype(np.uint8))
+            upright = upright.convert("RGBA")
+            upright.thumbnail((896, 896))
+            return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None

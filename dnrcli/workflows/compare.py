@@ -1,7 +1,8 @@
 """Training and scoring many models on many datasets, and testing the differences."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,19 @@ from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import metrics as measures
 from dnrcli.evaluation.breakdown import Breakdown
 from dnrcli.evaluation.results import Run, summarise
+from dnrcli.evaluation.scoring import Scored
 from dnrcli.machine import check_device
 from dnrcli.models import registry
 from dnrcli.models.base import Options
 from dnrcli.reports.comparison import Section, comparison_page
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, write_json
-from dnrcli.workflows.evaluate import note_chance
+from dnrcli.workflows.evaluate import note_chance, read_foreign_run
+from dnrcli.workflows.experiment import RESOLVED, Experiment, read_experiment, variants_of, write_experiment
 from dnrcli.workflows.provenance import provenance, vectors_identity
 from dnrcli.workflows.score import Task
 from dnrcli.workflows.trial import Recipe, Trial
+from dnrcli.workflows.tuning import tune
 
 
 def compare(
@@ -45,24 +49,34 @@ def compare(
 ) -> list[dict[str, Any]]:
     """One row for each dataset and model. Runs that `output` already holds are not repeated.
 
-    A setting is KEY, for every model that has it, or MODEL.KEY. MODEL.seeds gives one model fewer seeds.
+    In place of the datasets and options, one experiment file may say what to run.
     """
-    names, plans, device = measures.parse(metrics), _plan(models, seeds, settings or {}), check_device(device)
-    opened = {path.resolve().name: Dataset.open(path) for path in datasets}
-    if len(opened) < len({path.resolve() for path in datasets}):
-        raise InputError("Two datasets have the same folder name. Rename one, so that the table can tell them apart.")
-    tasks = {
-        name: Task(data, "test", Protocol.parse(protocol, refresh, data.pooled), sample)
-        for name, data in opened.items()
-    }
-    for dataset in opened.values():
-        dataset.require("train")
-        dataset.require("test")
-    if "dnr-plus" in plans and not {"cosine", "next-click"} & plans.keys():
+    experiment = Experiment(list(datasets), {}, {}, seeds, tuple(metrics), protocol, refresh, sample, refit, vectors)
+    if not any(path.suffix.lower() == ".toml" and not path.is_dir() for path in datasets):
+        return _run(replace(experiment, models=variants_of(models, settings or {})), output, device, output / RESOLVED)
+    if experiment != Experiment(list(datasets[:1]), {}) or settings or tuple(models) != registry.COMPARED:
+        raise UsageError("An experiment file says all that is run. Put the other datasets and options in it.")
+    again = datasets[0].resolve() == (output / RESOLVED).resolve()
+    return _run(read_experiment(datasets[0]), output, device, None if again else output / RESOLVED)
+
+
+def _run(experiment: Experiment, output: Path, device: str, resolved: Path | None) -> list[dict[str, Any]]:
+    metrics, device = measures.parse([*experiment.metrics, experiment.tune_by]), check_device(device)
+    tasks, variants = _tasks(experiment), experiment.models
+    for variant in variants.values():
+        for name in tasks:
+            variant.all_settings(name)  # a wrong one is refused before any work
+    used = {variant.model for variant in variants.values()}
+    if "dnr-plus" in used and not {"cosine", "next-click"} & used:
         progress.note("dnr-plus is best judged beside its strongest floors: add cosine and next-click to --models.")
     manifest = {"kind": "comparison", "format": artifacts.FORMAT, "files": {}, "fingerprint": "", "sources": {}}
-    manifest["settings"] = {"datasets": list(opened), "models": list(plans), "seeds": seeds, "protocol": protocol}
-    manifest |= {"refit": refit, "vectors": vectors_identity(vectors), **provenance()}
+    manifest["settings"] = {
+        "datasets": list(tasks),
+        "models": list(variants),
+        "seeds": experiment.seeds,
+        "protocol": experiment.protocol,
+    }
+    manifest |= {"refit": experiment.refit, "vectors": vectors_identity(experiment.vectors), **provenance()}
     if artifacts.check_target(output, "comparison") is None:
         with artifacts.write(output, "comparison"):
             pass
@@ -72,85 +86,108 @@ def compare(
         raise InputError(f"Another comparison is running in {output}. Wait for it, or name another folder.") from None
     with lock:
         write_json(output / artifacts.MANIFEST, manifest)
-        sections = []
+        sections, final = (
+            [],
+            {row: replace(own, settings={}, on={}, grid={}, search={}) for row, own in variants.items()},
+        )
         for name, task in tasks.items():
-            trials = _run_all(output / "runs" / name, task, plans, Options(vectors=vectors, device=device), refit)
-            sections.append(_section(name, task, trials, names, refit))
-        rows = [row for section in sections for row in section.rows]
-        write_json(output / "results.json", rows)
+            rows = _runnable(name, task, experiment, device)
+            foreign = {
+                row: [read_foreign_run(path, task) for path in files[name]] for row, files in experiment.scores.items()
+            }
+            trials = _run_all(output, name, task, experiment, rows, device)
+            sections.append(_section(name, task, trials, foreign, experiment, metrics))
+            for row, own in trials.items():
+                final[row].on[name] = own[0].recipe.settings
+        results = [row for section in sections for row in section.rows]
+        write_json(output / "results.json", results)
+        if resolved:
+            write_experiment(replace(experiment, models=final), resolved)
         with replacing(output / "report.html") as draft:
-            draft.write_text(comparison_page(sections, names), encoding="utf-8")
+            draft.write_text(comparison_page(sections, metrics), encoding="utf-8")
     progress.note(f"The report is {output / 'report.html'}")
-    return rows
+    return results
 
 
-Plan = tuple[int, dict[str, Any]]
-"""A model's number of seeds, and all its settings."""
+def _tasks(experiment: Experiment) -> dict[str, Task]:
+    opened = {path.resolve().name: Dataset.open(path) for path in experiment.datasets}
+    if len(opened) < len({path.resolve() for path in experiment.datasets}):
+        raise InputError("Two datasets have the same folder name. Rename one, so that the table can tell them apart.")
+    tuned = any(variant.grid or variant.search for variant in experiment.models.values())
+    for dataset in opened.values():
+        for split in ("train", "valid", "test") if tuned else ("train", "test"):
+            dataset.require(split)
+    return {
+        name: Task(
+            data, "test", Protocol.parse(experiment.protocol, experiment.refresh, data.pooled), experiment.sample
+        )
+        for name, data in opened.items()
+    }
 
 
-def _plan(models: Sequence[str], seeds: int, settings: Mapping[str, object]) -> dict[str, Plan]:
-    plans, used = {}, set()
-    for model in registry.MODELS if list(models) == ["all"] else models:
-        default = registry.create(model)
-        known = {*asdict(default.settings), *(["preset"] if hasattr(default.settings, "PRESETS") else [])}
-        shared = {
-            key: value for key, value in settings.items() if key in known and key not in registry.MODELS[model].settings
-        }
-        own = {key.removeprefix(f"{model}."): value for key, value in settings.items() if key.startswith(f"{model}.")}
-        used |= {*shared, *(f"{model}.{key}" for key in own)}
-        count = str(own.pop("seeds", seeds))
-        if not count.isdigit() or not int(count):
-            raise UsageError(f"{model}.seeds cannot be {count!r}. Use a whole number from 1.")
-        plans[model] = (int(count) if default.seeded else 1, asdict(registry.create(model, shared | own).settings))
-    if unused := sorted(settings.keys() - used):
-        raise UsageError(f"None of the models has the setting {unused[0]!r}. Write KEY=VALUE or MODEL.KEY=VALUE.")
-    if not plans:
-        raise UsageError("--models names no model.")
-    return plans
-
-
-def _run_all(root: Path, task: Task, plans: dict[str, Plan], options: Options, refit: bool) -> dict[str, list[Trial]]:
-    """Finish every run. Gives each model's, one a seed."""
-    models = {model: registry.create(model, settings, options) for model, (_, settings) in plans.items()}
-    if not has_text(task.dataset.news) and (readers := [name for name, model in models.items() if model.needs_text]):
+def _runnable(name: str, task: Task, experiment: Experiment, device: str) -> dict[str, bool]:
+    """The rows that this dataset can run, each with whether its seed matters. It also settles the task's sample."""
+    options = Options(vectors=experiment.vectors, device=device)
+    models = {
+        row: registry.create(own.model, own.all_settings(name), options) for row, own in experiment.models.items()
+    }
+    if not has_text(task.dataset.news) and (readers := [row for row, model in models.items() if model.needs_text]):
         if len(readers) == len(models):
             raise InputError(
                 f"{task.dataset.path} has no titles, which all these models read. Use dnr-plus, next-click or trending."
             )
-        progress.note(f"{root.name} has no titles, so these are left out: {', '.join(readers)}.")
-        models = {name: model for name, model in models.items() if not model.needs_text}
+        progress.note(f"{name} has no titles, so these are left out: {', '.join(readers)}.")
+        models = {row: model for row, model in models.items() if not model.needs_text}
     task.settle_sample(models.values())
-    trials = {}
-    for model in models:
-        count, settings = plans[model]
-        recipes = [Recipe(model, seed, settings, options.vectors, refit) for seed in range(count)]
-        trials[model] = [Trial.place(root, f"{model}-{recipe.seed}", recipe, task) for recipe in recipes]
-    waiting = [trial for own in trials.values() for trial in own if not trial.result]
-    if waiting:
-        everything = task.dataset.past("train", "valid", "test", events=False)
-        for model in dict.fromkeys(trial.recipe.model for trial in waiting):
-            models[model].prepare(everything)
-        del everything, models
-    with progress.task(f"Runs on {root.name}", len(waiting)) as advance:
-        for trial in waiting:
-            progress.note(f"Running {trial.recipe.model} with seed {trial.recipe.seed} on {root.name}.")
-            trial.run_apart(options.device)
-            advance(1)
+    return {row: model.seeded for row, model in models.items()}
+
+
+def _run_all(
+    output: Path, name: str, task: Task, experiment: Experiment, rows: dict[str, bool], device: str
+) -> dict[str, list[Trial]]:
+    """Tune, and finish every run. Gives each row's, one a seed."""
+    trials: dict[str, list[Trial]] = {}
+    for row, seeded in rows.items():
+        variant, folder, chosen = experiment.models[row], re.sub(r"[^\w-]+", "-", row).strip("-") or "row", None
+        if variant.grid or variant.search:
+            valid = Task(task.dataset, "valid", task.protocol, task.sample)
+            chosen = tune(output / "tuning" / name / folder, name, variant, valid, experiment, device)
+        settings, trials[row] = variant.all_settings(name, chosen), []
+        for seed in range((variant.seeds or experiment.seeds) if seeded else 1):
+            recipe = Recipe(variant.model, seed, settings, experiment.vectors, experiment.refit)
+            trials[row].append(trial := Trial.place(output / "runs" / name, f"{folder}-{seed}", recipe, task))
+            if not trial.result:
+                if not seed:
+                    model = registry.create(variant.model, settings, Options(vectors=experiment.vectors, device=device))
+                    model.prepare(task.dataset.past("train", "valid", "test", events=False))
+                    del model
+                progress.note(f"Running {row} with seed {seed} on {name}.")
+                with progress.task(f"{row} on {name}", None):
+                    trial.run_apart(device)
     return trials
 
 
-def _section(name: str, task: Task, trials: dict[str, list[Trial]], metrics: Sequence[str], refit: bool) -> Section:
+def _section(
+    name: str,
+    task: Task,
+    trials: dict[str, list[Trial]],
+    foreign: dict[str, list[Scored]],
+    experiment: Experiment,
+    metrics: Sequence[str],
+) -> Section:
     breakdown, runs, curves = Breakdown(task.dataset.past("train", events=False), task.past), [], {}
-    for model, own in trials.items():
-        values = []
-        for scored in (trial.scored() for trial in own):
+    for row in (*trials, *foreign):
+        values, own = [], trials.get(row, [])
+        for scored in foreign.get(row) or (trial.scored() for trial in own):
             values.append(scored.measure(metrics))
-            breakdown.add(model, scored, values[-1][:, 0])
-        results = [trial.result for trial in own]
-        costs = {key: float(np.mean([result["costs"][key] for result in results])) for key in results[0]["costs"]}
-        facts = {"dataset": name, "seeds": len(own), "refit": refit, **costs}
-        runs.append(Run(model, np.stack(values), registry.create(model).seeded, facts))
-        curves[model] = [result["curve"] for result in results if result["curve"]]
-    rows = summarise(runs, task.past.impressions.user, metrics, task.facts())
+            breakdown.add(row, scored, values[-1][:, 0])
+        facts: dict[str, Any] = {"dataset": name, "seeds": len(values)}
+        if results := [trial.result for trial in own]:
+            facts["refit"] = experiment.refit
+            facts |= {key: float(np.mean([result["costs"][key] for result in results])) for key in results[0]["costs"]}
+            curves[row] = [result["curve"] for result in results if result["curve"]]
+        runs.append(Run(row, np.stack(values), not own or registry.create(own[0].recipe.model).seeded, facts))
+    reference = experiment.reference if experiment.reference in (*trials, *foreign) else None
+    rows = summarise(runs, task.past.impressions.user, metrics, task.facts(), reference)
     note_chance([row for row in rows if row["name"] != "random"])
     return Section(name, rows, curves, breakdown)

@@ -41,8 +41,7 @@ def evaluate(
     origins = {run: score_files.origin_of(run) for run in runs}
     data = Dataset.open(dataset) if dataset else _common_dataset(origins)
     for run, origin in origins.items():
-        if origin and origin["dataset"]["fingerprint"] != data.artifact.fingerprint:
-            raise InputError(f"{run} holds scores for another dataset than {data.path}. Run `dnr predict` again.")
+        _require_dataset(run, origin, data)
     split = _agreed("split", split, origins) or (
         "test" if data.size("test") or not data.size("unlabelled") else "unlabelled"
     )
@@ -63,6 +62,21 @@ def evaluate(
     rows = summarise(measured, task.past.impressions.user, names, task.facts())
     note_chance([row for row, run in zip(rows, runs, strict=True) if run not in models or models[run].name != "random"])
     return rows
+
+
+def _require_dataset(run: Path, origin: dict[str, Any], data: Dataset) -> None:
+    if origin and origin["dataset"]["fingerprint"] != data.artifact.fingerprint:
+        raise InputError(f"{run} holds scores for another dataset than {data.path}. Run `dnr predict` again.")
+
+
+def read_foreign_run(path: Path, task: Task) -> Scored:
+    """A score file that is to stand in a comparison's table. One of dnr's own must have been made for the same task."""
+    origin = score_files.origin_of(path)
+    _require_dataset(path, origin, task.dataset)
+    for key, unset in (("split", None), ("protocol", None), ("refresh", ""), ("sample", 0)):
+        _agreed(key, task.facts().get(key, unset), {path: origin}, unset)
+    _describe(task, path, None, origin)
+    return read_run(path, task)
 
 
 def require_labels(dataset: Dataset, split: str) -> None:

@@ -5,9 +5,9 @@ from datetime import date
 from pathlib import Path
 
 from dnrcli.errors import InputError, UsageError
+from dnrcli.reading.last_articles import find_article, last_articles
 from dnrcli.reading.profile import Profile, editing
 from dnrcli.text.tokens import Tokenizer
-from dnrcli.workflows.recommend import find_article, last_articles
 
 
 def feedback(

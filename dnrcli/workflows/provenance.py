@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import dnrcli
+from dnrcli.models import registry
 from dnrcli.store.cache import key_of
 from dnrcli.store.files import file_digest
 
@@ -54,4 +55,10 @@ def vectors_identity(vectors: str | None) -> dict[str, str]:
 
 def run_key(data: str, model: str, seed: int, settings: dict[str, Any], vectors: str | None, refit: bool) -> str:
     """Two runs with the same key give the same model. `data` is a fingerprint."""
-    return key_of(data, model, seed, settings, vectors_identity(vectors), refit, code_digest())
+    return key_of(data, model, seed, settings, vectors_identity(vectors), refit, code_digest(), source_identity(model))
+
+
+def source_identity(model: str) -> dict[str, str]:
+    """The digest of an outside model's file."""
+    source = registry.outside(model)
+    return {"source_sha256": source.digest()} if source else {}

@@ -15,20 +15,19 @@ import polars as pl
 from dnrcli import limits, progress
 from dnrcli.core.news import NEWS
 from dnrcli.errors import InputError, UsageError
-from dnrcli.reading.articles import address, read_articles
+from dnrcli.reading.articles import read_articles
 from dnrcli.reading.edition import Choices, Edition
-from dnrcli.reading.profile import UNNAMED, Profile, editing, private_folder
+from dnrcli.reading.last_articles import find_article, keep_articles, last_articles
+from dnrcli.reading.profile import UNNAMED, Profile, editing
 from dnrcli.reading.terms import split_keywords
 from dnrcli.reports.briefing import Briefing, Section
 from dnrcli.sources.files import InputFile, files_in
 from dnrcli.store import artifacts
-from dnrcli.store.files import replacing
 from dnrcli.workflows.subscribe import subscribed_files
 
 if TYPE_CHECKING:
     from dnrcli.workflows.dataset_reader import DatasetReader
 
-LAST_ARTICLES = "articles.parquet"  # in the profile's private folder
 ANY_AGE = math.inf
 
 
@@ -118,8 +117,7 @@ def recommend(
                     source: found for source, found in keys.iter_rows() if source in stored.subscriptions
                 }
     if profile and profile.exists() and edition and edition.fresh.any():
-        with replacing(private_folder(profile) / LAST_ARTICLES) as draft:
-            articles.filter(edition.fresh).write_parquet(draft, compression="lz4")
+        keep_articles(profile, articles.filter(edition.fresh))
     return briefing
 
 
@@ -162,23 +160,6 @@ def retopic(profile: Path, topics: dict[str, list[str]], exclusions: list[str]) 
             edition, problems = _edition(articles, stored, True, None), stored.last["problems"]
             stored.last = None
             _record(stored, _briefing(edition, stored, problems), edition)
-
-
-def last_articles(profile: Path) -> pl.DataFrame | None:
-    """Those that were new at the last list."""
-    try:
-        return pl.read_parquet(private_folder(profile) / LAST_ARTICLES, glob=False)
-    except (OSError, pl.exceptions.PolarsError):
-        return None
-
-
-def find_article(articles: pl.DataFrame | None, name: str) -> int | None:
-    named = () if articles is None else articles.select("id", "news_id", "url").iter_rows()
-    link = address(name)
-    for row, (short_id, news_id, url) in enumerate(named):
-        if name.lower() == short_id or name == news_id or (url and link == address(url)):
-            return row
-    return None
 
 
 def _dataset_reader(

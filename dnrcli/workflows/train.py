@@ -15,10 +15,11 @@ from dnrcli.errors import InputError
 from dnrcli.machine import check_device
 from dnrcli.models import registry
 from dnrcli.models.base import Facts, Options, Recommender
+from dnrcli.models.outside import SOURCE_COPY, stored_name
 from dnrcli.store import artifacts
 from dnrcli.store.artifacts import Artifact, Checkpoint, Reservation
 from dnrcli.store.files import beside
-from dnrcli.workflows.provenance import provenance, run_key, vectors_identity
+from dnrcli.workflows.provenance import provenance, run_key, source_identity, vectors_identity
 
 _AUC_SPREAD = 0.3  # between impressions, under chance
 _STANDARD_ERRORS = 3  # more than the usual two, because the best of several validations is looked at
@@ -51,7 +52,9 @@ class TrainedModel:
 def load_model(path: Path, device: str = "auto") -> TrainedModel:
     artifact = artifacts.read(path, "model")
     recommender = registry.create(
-        artifact.manifest["model"], artifact.manifest["settings"], Options(device=check_device(device))
+        stored_name(artifact.manifest["model"], path),
+        artifact.manifest["settings"],
+        Options(device=check_device(device)),
     )
     recommender.load(path)
     return TrainedModel(artifact, recommender)
@@ -78,7 +81,9 @@ def train(
     refit: bool | None = None,
 ) -> Artifact | None:
     """Train on a dataset, or on a tag graph and its dataset. Only torchrun's first process gets a result."""
-    recommender = registry.create(model, settings)
+    model = registry.canonical(model)
+    recommender, outside = registry.create(model, settings), registry.outside(model)
+    code, identity = outside.source() if outside else b"", source_identity(model)  # it may be edited meanwhile
     if epochs and hasattr(recommender.settings, "epochs"):
         recommender.settings = replace(recommender.settings, epochs=epochs)
     elif epochs:
@@ -105,6 +110,7 @@ def train(
         start, end = _span(dataset, facts["fitted_on"])
         manifest = {
             "model": model,
+            **identity,
             "seed": seed,
             "settings": asdict(recommender.settings),
             "vectors": vectors_identity(vectors),
@@ -113,7 +119,7 @@ def train(
             "training": {"seconds": round(time.perf_counter() - started, 1), **facts},
             **provenance(),
         }
-        _store(reservation, recommender, manifest, [dataset.artifact, given])
+        _store(reservation, recommender, manifest, [dataset.artifact, given], code)
     for stage in (checkpoint, checkpoint.second_stage()):
         stage.path.unlink(missing_ok=True)
     return artifacts.read(output)
@@ -148,7 +154,9 @@ def _span(dataset: Dataset, splits: list[str]) -> tuple[int, int]:
     return spans[0][0], spans[-1][1]
 
 
-def _store(reservation: Reservation, recommender: Recommender, manifest: Facts, sources: list[Artifact]) -> None:
+def _store(
+    reservation: Reservation, recommender: Recommender, manifest: Facts, sources: list[Artifact], code: bytes
+) -> None:
     """Write the model, and raise if its training did not finish. Half a model never replaces a whole one."""
     facts, output, previous = manifest["training"], reservation.target, reservation.previous
     stopped = facts.get("stopped")
@@ -163,6 +171,8 @@ def _store(reservation: Reservation, recommender: Recommender, manifest: Facts, 
         writing = artifacts.write(output, "model", *sources)
     with writing as draft:
         recommender.save(draft.folder)
+        if code:
+            (draft.folder / SOURCE_COPY).write_bytes(code)
         draft.manifest = manifest
     if stopped == "diverged":
         raise InputError(f"{diverged}\nThe best model so far is in {output}.")

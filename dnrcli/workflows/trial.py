@@ -101,6 +101,8 @@ class Trial:
                 child.communicate()  # it saves its state first
                 raise
         if child.returncode:
+            if "Traceback (most recent call last)" in errors:
+                sys.stderr.write(errors)
             cause = (errors.strip().splitlines() or [f"it ended with status {child.returncode}"])[-1]
             raise InputError(f"{self.recipe.model} failed: {cause}\nFinished runs are kept; run the command again.")
 

@@ -1,4 +1,4 @@
-"""Whole processes that do not grow with the log: help, the demo, reading lists and a large vector file.
+"""Whole processes that do not grow with the log: help, the demo and a large vector file.
 
 python -m tests.benchmarks.small DATASET
 """
@@ -6,7 +6,6 @@ python -m tests.benchmarks.small DATASET
 import sys
 import tempfile
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 import polars as pl
 
@@ -17,11 +16,6 @@ def main(dataset):
     titles = pl.read_parquet(dataset / "news.parquet")["title"].sample(10_000, seed=0)
     with tempfile.TemporaryDirectory() as folder:
         commands = ["--help", "demo"]
-        for count in (1000, 10_000):
-            items = (f"<item><title>{escape(t)}</title><link>/{n}</link></item>" for n, t in enumerate(titles[:count]))
-            Path(folder, f"{count}.xml").write_text(f'<rss version="2.0"><channel>{"".join(items)}</channel></rss>')
-            commands.append(f"recommend --news {count}.xml --interest snow,storm --profile p{count} --encoder none")
-        commands += ["recommend --news 1000.xml --interest snow,storm", "feedback p1000 --forget snow"]
         words = titles.str.to_lowercase().str.extract_all("[a-z]+").explode().drop_nulls().unique().to_list()
         with Path(folder, "vectors.txt").open("w") as file:
             for word in [*words, *(f"w{n}" for n in range(400_000 - len(words)))]:

@@ -57,9 +57,8 @@ class MostReadSession(StatefulSession):
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         if requests.time.min() != requests.time.max():
             return super().score_pool(requests, pool)
-        return np.tile(
-            self._counts(requests.take(slice(1)), Ragged(pool, np.array([0, len(pool)]))), (len(requests), 1)
-        )
+        counts = self._counts(requests.take(slice(1)), Ragged(pool, np.array([0, len(pool)])))
+        return np.broadcast_to(counts, (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         span = counted(len(self.ring.hours) - 1, "hour")

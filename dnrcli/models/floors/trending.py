@@ -11,6 +11,7 @@ import polars as pl
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import DAY, FOREVER, HOUR
+from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
@@ -52,30 +53,46 @@ class TrendingSession(StatefulSession):
         super().__init__(catalogue, State(), adapts)
         self.clicks = Decayed(catalogue, [hours * HOUR])
         self.state.include(clicks=self.clicks)
+        self._known = np.zeros((0, 2))  # each article's sum when it was last asked for, and its logarithm
 
     def observe(self, events: Events) -> None:
         self.keep_up()
         self.clicks.add(events.clicks.news, events.clicks.time)
 
-    def _log_sums(self, articles: np.ndarray) -> np.ndarray:
+    def _logs(self, articles: np.ndarray, exponent: float = 0.0) -> np.ndarray:
         self.keep_up()
-        with np.errstate(divide="ignore"):
-            return np.log(self.clicks.sums[:, 0].take(articles))
+        if len(self._known) < len(self.clicks.sums):
+            self._known = np.full((len(self.clicks.sums), 2), np.nan)
+        return _remembered_logs(self.clicks.sums, self._known, articles, exponent)
 
     def _log_counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
-        exponents = self.clicks.exponent(requests.time).repeat(articles.lengths)
-        return np.maximum(self._log_sums(articles.values) + exponents, _NEVER_CLICKED)
+        logs, exponents = self._logs(articles.values), self.clicks.exponent(requests.time).repeat(articles.lengths)
+        return np.where(logs > _NEVER_CLICKED, logs + exponents, _NEVER_CLICKED)
 
     def score(self, requests: Requests) -> np.ndarray:
         return self._log_counts(requests, requests.candidates)
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        return np.maximum(self._log_sums(pool) + self.clicks.exponent(requests.time)[:, None], _NEVER_CLICKED)
+        exponents = self.clicks.exponent(requests.time)
+        if exponents.min() != exponents.max():
+            return np.stack([self._logs(pool, exponent) for exponent in exponents])
+        return np.broadcast_to(self._logs(pool, exponents[0]), (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         span = duration(1 / self.clicks.rates[0])
         counts = np.exp(self._log_counts(requests, chosen))
         return [f"about {counted(count, 'click')} in the last {span}" for count in counts.tolist()]
+
+
+@compiled
+def _remembered_logs(sums: np.ndarray, known: np.ndarray, articles: np.ndarray, exponent: float) -> np.ndarray:
+    """Few sums change from one second to the next, and logarithms of a whole pool would take most of a replay."""
+    logs = np.empty(len(articles))
+    for place, article in enumerate(articles):
+        if known[article, 0] != sums[article, 0]:
+            known[article, 0], known[article, 1] = sums[article, 0], np.log(sums[article, 0])
+        logs[place] = max(known[article, 1] + exponent, _NEVER_CLICKED)
+    return logs
 
 
 class Trending(Recommender):
