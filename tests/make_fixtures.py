@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -55,5 +56,5 @@ def make(folder, scratch):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        make(Path(__file__).parent / f"fixtures/format-{artifacts.FORMAT}", Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, chdir(Path(__file__).parent / "fixtures"):  # so paths are relative
+        make(Path(f"format-{artifacts.FORMAT}"), Path(scratch))

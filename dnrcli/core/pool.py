@@ -104,7 +104,9 @@ def _draw(
 
 def best_of(scores: np.ndarray, pool: np.ndarray, read: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
     """For each row of [requests, pool] scores, its best unread articles and their scores. The newer wins a tie."""
-    articles, offsets, best = _best_of(np.require(scores, requirements="CW"), pool, read.values, read.offsets, count)
+    articles, offsets, best = _best_of(
+        np.require(scores, requirements=["C", "W"]), pool, read.values, read.offsets, count
+    )
     return Ragged(articles, offsets), best
 
 

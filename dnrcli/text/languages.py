@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import polars as pl
 
@@ -16,28 +18,37 @@ _DOUBT = 12.0  # a headline is in its neighbours' language unless another has th
 _BORROWED_STEMMERS = {"nb": "no", "nn": "no", "hr": "sr", "bs": "sr", "uk": "ru", "be": "ru", "bg": "ru", "mk": "ru"}
 
 
+@cache
+def detector() -> Future[Any]:
+    """Its model takes a third of a second to unpack. Ask early, and that happens beside other work."""
+
+    def load() -> Any:
+        from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+        return LanguageIdentifier.from_model_file(MODEL_FILE)
+
+    return ThreadPoolExecutor(1).submit(load)
+
+
 def main_language(titles: pl.Series) -> str:
     """The ISO 639-1 code of the language that most of these are in."""
-    import py3langid
-
     titles = titles.filter(titles != "")
     sample = titles.gather_every(len(titles) // _SAMPLE + 1).str.to_lowercase().str.join("\n").item()
-    return py3langid.classify(sample)[0] if sample else ENGLISH
+    return detector().result().classify(sample)[0] if sample else ENGLISH
 
 
 def languages_of(texts: pl.Series, groups: pl.Series) -> list[str]:
     """Each text's language. One headline says little, so it leans towards the commonest in its group."""
-    import py3langid
-
+    identifier = detector().result()
     lowered = texts.str.head(_CHARACTERS).str.to_lowercase().to_list()
-    found = [py3langid.classify(text) for text in lowered]
+    found = [identifier.classify(text) for text in lowered]
     votes: dict[str, Counter[str]] = {}
     for group, (language, _) in zip(groups, found, strict=True):
         votes.setdefault(group, Counter({ENGLISH: 0}))[language] += 1
     usual = {group: counts.most_common(1)[0][0] for group, counts in votes.items()}
 
     def choose(text: str, group: str, language: str, likelihood: float) -> str:
-        if language != usual[group] and likelihood - dict(py3langid.rank(text))[usual[group]] < _DOUBT:
+        if language != usual[group] and likelihood - dict(identifier.rank(text))[usual[group]] < _DOUBT:
             return usual[group]
         return language
 

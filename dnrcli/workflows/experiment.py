@@ -94,7 +94,7 @@ def _checked(table: object, kind: type, where: str) -> dict[str, Any]:
         if key not in known:
             raise InputError(f"{where} has no key {key!r}. Its keys are: {', '.join(known)}.")
         wanted = _KINDS.get(key, str)
-        if type(value) is not wanted or (wanted is int and value < (0 if key == "sample" else 1)):
+        if type(value) is not wanted or (type(value) is int and value < (0 if key == "sample" else 1)):
             raise InputError(f"{key} in {where} cannot be {value!r}.")
     return table
 
@@ -114,7 +114,8 @@ def _experiment(table: dict[str, Any], folder: Path) -> Experiment:
             dataset: [folder / str(file) for file in (own if isinstance(own, list) else [own])]
             for dataset, own in by_dataset.items()
         }
-    experiment = Experiment(**table | {"datasets": datasets, "models": models, "scores": scores})
+    table.update(datasets=datasets, models=models, scores=scores)
+    experiment = Experiment(**table)
     if experiment.reference not in (None, *models, *scores):
         raise InputError(f"the reference {experiment.reference!r} is none of: {', '.join([*models, *scores])}.")
     if experiment.vectors and (folder / experiment.vectors).is_file():
@@ -123,7 +124,8 @@ def _experiment(table: dict[str, Any], folder: Path) -> Experiment:
 
 
 def _variant(name: str, table: object, folder: Path, datasets: list[str]) -> Variant:
-    variant = Variant(**{"model": name} | _checked(table, Variant, f"models.{name}"))
+    given = _checked(table, Variant, f"models.{name}")
+    variant = Variant(given.pop("model", name), **given)
     if variant.grid and variant.search:
         raise InputError(f"models.{name} has both a grid and a search. Keep one.")
     if not (variant.on.keys() <= set(datasets) and all(isinstance(own, dict) for own in variant.on.values())):

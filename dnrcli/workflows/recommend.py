@@ -23,6 +23,7 @@ from dnrcli.reading.terms import split_keywords
 from dnrcli.reports.briefing import Briefing, Section
 from dnrcli.sources.files import InputFile, files_in
 from dnrcli.store import artifacts
+from dnrcli.text.languages import detector
 from dnrcli.workflows.subscribe import subscribed_files
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ def recommend(
         briefing = reader.live_list(options.top or Choices.top, options.min_score or 0)
         deliver(briefing)
         return briefing
+    detector()
     chosen = _chosen(options, profile)
     articles, problems = _gather(news, chosen, profile, reader)
     saving = profile if not preview else None
