@@ -256,6 +256,11 @@ def test_what_is_not_read_is_named(dnr, tmp_path):
     assert "test 2023-11-16 00:00 2023-11-16 00:00 1" in summary
 
 
+def test_a_log_whose_readers_are_all_blank_is_refused(dnr):
+    Path("clicks.csv").write_text("user_id,user_pseudo_id,news_id,time\n,7,a,1709251200\n,7,b,1709251300\n")
+    assert "--column user_id=" in dnr.error("build-dataset", "clicks.csv", "-o", "data")
+
+
 def test_a_ga4_export_and_adressas_lines_are_mapped(dnr, tmp_path):
     expected = asked(build(tmp_path / "plain"))
     rows = [f"20231115,{(DAY + t) * 10**6},{kind},{u},{n}\n" for u, n, t in EVENTS for kind in ("page_view", "scroll")]

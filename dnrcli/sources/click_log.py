@@ -18,6 +18,7 @@ from dnrcli.core.dataset import LATER
 from dnrcli.core.events import Clicks
 from dnrcli.core.histories import Histories, group
 from dnrcli.core.ids import Ids, numbers_of
+from dnrcli.errors import InputError
 from dnrcli.sources.domains import followers
 from dnrcli.sources.splits import SPLIT, SplitRule
 from dnrcli.sources.threads import in_threads
@@ -54,6 +55,10 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
 def write_click_log(
     folder: Path, clicks: Clicks, catalogue: Catalogue, pool_seconds: int, share: float, rule: SplitRule
 ) -> Written:
+    if len(clicks) and not len(catalogue.readers):
+        raise InputError(
+            "No click has a reader: their ids are all blank. Name another column with --column user_id=THEIRS."
+        )
     order, offsets = group(clicks.user, len(catalogue.readers))
     status = _classify(clicks.user, clicks.news, clicks.time, order, offsets, len(catalogue), pool_seconds)
     del order
