@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 from dnrcli.core.ids import numbered
 from dnrcli.reading.meanings import Meanings
 from dnrcli.reading.terms import Terms
-from dnrcli.text.tfidf import Tfidf, as_matrix, unit_rows
+from dnrcli.text.tfidf import as_matrix, unit_rows
 from dnrcli.text.tokens import normalise
 from dnrcli.text.vectors import unit
 
@@ -59,17 +59,24 @@ class Likeness:
         self.terms = (title_counts + abstract_counts).sign()
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        words = (self.words[first] @ self.words[second].T).toarray()
         if self.meanings is None or self.vectors is None:
-            return words
-        ours, theirs = self.vectors[first], self.vectors[second]
-        if first is second:  # a terse headline is drawn towards the fuller ones that resemble it
-            near = self.meanings.likeness(ours, ours)
-            near *= (near >= _NEIGHBOUR + self.cut - _WITH_MEANING[0]) & ~np.eye(len(ours), dtype=bool)
-            drawn = ours + near @ ours / np.maximum(near.sum(axis=1, keepdims=True), 1)
-            ours = theirs = unit(drawn) * np.linalg.norm(ours, axis=1, keepdims=True)
-        meaning = self.meanings.likeness(ours, theirs)
-        return (1 - _MEANING_WEIGHT) * words + _MEANING_WEIGHT * meaning
+            return self._by_words(first, second)
+        meaning = self.meanings.likeness(self.vectors[first], self.vectors[second])
+        return _blended(self._by_words(first, second), meaning)
+
+    def within(self, rows: np.ndarray) -> np.ndarray:
+        """Of each row with each. A terse headline is first drawn towards the fuller ones that resemble it."""
+        if self.meanings is None or self.vectors is None:
+            return self._by_words(rows, rows)
+        vectors = self.vectors[rows]
+        near = self.meanings.likeness(vectors, vectors)
+        near *= (near >= _NEIGHBOUR + self.cut - _WITH_MEANING[0]) & ~np.eye(len(rows), dtype=bool)
+        drawn = vectors + near @ vectors / np.maximum(near.sum(axis=1, keepdims=True), 1)
+        drawn = unit(drawn) * np.linalg.norm(vectors, axis=1, keepdims=True)
+        return _blended(self._by_words(rows, rows), self.meanings.likeness(drawn, drawn))
+
+    def _by_words(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (self.words[first] @ self.words[second].T).toarray()
 
     def tied(self, first: np.ndarray, second: np.ndarray, alike: np.ndarray) -> np.ndarray:
         """One shared word is too often chance, however rare it is."""
@@ -96,6 +103,10 @@ class Likeness:
         return found
 
 
+def _blended(by_words: np.ndarray, by_meaning: np.ndarray) -> np.ndarray:
+    return (1 - _MEANING_WEIGHT) * by_words + _MEANING_WEIGHT * by_meaning
+
+
 def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
     """[terms, pieces]: each term, and its runs of a few letters, which survive other spellings and endings."""
     padded = [f" {term} " for term in vocabulary]
@@ -103,7 +114,7 @@ def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
         [[term, *(term[start : start + _PIECE] for start in range(len(term) - _PIECE + 1))] for term in padded],
         dtype=pl.List(pl.String),
     )
-    known = Tfidf.fit(pieces).terms
+    known = pieces.explode().drop_nulls().unique().sort()
     rows = numbered(pieces, known)
     return as_matrix(rows, len(known), (rows.lengths.astype(np.float32) ** -0.5).repeat(rows.lengths))
 
@@ -132,7 +143,7 @@ def story_numbers(articles: pl.DataFrame, rows: np.ndarray, likeness: Likeness, 
     for start in range(0, len(rows) - 1, BLOCK):
         block = rows[start : start + BLOCK]
         own = scores[block].astype(np.float32)
-        alike = likeness.between(block, block) * (1 - _APART * np.abs(own[:, None] - own))
+        alike = likeness.within(block) * (1 - _APART * np.abs(own[:, None] - own))
         tree = linkage(squareform(np.maximum(1 - alike, 0), checks=False), "average")
         loose = fcluster(tree, 1 - likeness.cut, "distance")
         ties = sparse.csr_array(likeness.tied(block, block, alike) & (loose[:, None] == loose))

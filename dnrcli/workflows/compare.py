@@ -86,10 +86,8 @@ def _run(experiment: Experiment, output: Path, device: str, resolved: Path | Non
         raise InputError(f"Another comparison is running in {output}. Wait for it, or name another folder.") from None
     with lock:
         write_json(output / artifacts.MANIFEST, manifest)
-        sections, final = (
-            [],
-            {row: replace(own, settings={}, on={}, grid={}, search={}) for row, own in variants.items()},
-        )
+        sections = []
+        final = {row: replace(own, settings={}, on={}, grid={}, search={}) for row, own in variants.items()}
         for name, task in tasks.items():
             rows = _runnable(name, task, experiment, device)
             foreign = {

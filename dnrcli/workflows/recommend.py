@@ -88,7 +88,7 @@ def recommend(
 ) -> Briefing:
     """Without `news`, the articles come from the subscriptions, or else from the last day of the dataset.
 
-    Nothing is marked as shown until `deliver` has returned. A `preview` changes nothing at all.
+    Nothing is marked as shown until `deliver` has returned. A `preview` leaves the profile as it is.
     """
     reader = _dataset_reader(options, profile, model, user, dataset)
     if (
@@ -100,7 +100,7 @@ def recommend(
         briefing = reader.live_list(options.top or Choices.top, options.min_score or 0)
         deliver(briefing)
         return briefing
-    detector()
+    detector()  # starts to load while the feeds are read
     chosen = _chosen(options, profile)
     articles, problems = _gather(news, chosen, profile, reader)
     saving = profile if not preview else None

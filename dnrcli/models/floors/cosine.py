@@ -1,6 +1,6 @@
 """The cosine between an article's sentence vector and the mean of the history's. Nothing is trained."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ from dnrcli.core.replay import FROZEN, Protocol
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.features.content import nearness
-from dnrcli.models.base import Facts, Recommender
+from dnrcli.models.base import Facts
+from dnrcli.models.encoded import EncodedRecommender
 from dnrcli.models.floors.tfidf import ProfileSettings
 from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
@@ -54,23 +55,12 @@ class CosineSession(Session):
         return (readers @ offered.T).take(places, axis=1)
 
 
-class Cosine(Recommender):
+class Cosine(EncodedRecommender):
     Settings = CosineSettings
     seconds_per_candidate = 1e-7
-    encoder: ArticleEncoder
-
-    def _choose_encoder(self, past: Past) -> ArticleEncoder:
-        corpus = self.corpus(past)
-        return ArticleEncoder.choose(
-            self.settings.encoder, corpus.news, lambda: corpus.word_vectors, self.options.device
-        )
-
-    def prepare(self, past: Past) -> None:
-        self._choose_encoder(past)(past.catalogue.news[past.named_articles(self.settings.history)])
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.encoder = self._choose_encoder(train)
-        self.settings = replace(self.settings, encoder=self.encoder.name)
+        self.settle_encoder(train)
         return {}
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:

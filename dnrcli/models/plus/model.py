@@ -17,7 +17,8 @@ from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.features.space import Descriptions, Space
 from dnrcli.features.stack import GROUPS
-from dnrcli.models.base import Facts, Recommender
+from dnrcli.models.base import Facts
+from dnrcli.models.encoded import EncodedRecommender
 from dnrcli.models.plus.blend import Blend, Logged
 from dnrcli.models.plus.examples import log_features
 from dnrcli.models.plus.ranker import FeatureSession, Inputs, PlusSession, Ranker
@@ -96,26 +97,15 @@ class PlusSettings:
         return {*(name.strip().lower() for name in self.without.split(",") if name.strip()), *_NOT_LIVE[self.live]}
 
 
-class DnrPlus(Recommender):
+class DnrPlus(EncodedRecommender):
     Settings = PlusSettings
     seeded, needs_text = True, False
     seconds_per_candidate = 3e-8
-    encoder: ArticleEncoder
     space: Space
     rankers: dict[str, Ranker]
 
-    def _choose_encoder(self, past: Past) -> ArticleEncoder:
-        corpus = self.corpus(past)
-        return ArticleEncoder.choose(
-            self.settings.encoder, corpus.news, lambda: corpus.word_vectors, self.options.device
-        )
-
-    def prepare(self, past: Past) -> None:
-        self._choose_encoder(past)(past.catalogue.news[past.named_articles(self.settings.history)])
-
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.encoder = self._choose_encoder(train)
-        self.settings = replace(self.settings, encoder=self.encoder.name)
+        self.settle_encoder(train)
         # Where histories are the log's own clicks they hold its labels, so the first days teach the projection and
         # only the others the rankers.
         shown = train.impressions
