@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from dnrcli.briefing.feedback import feedback
+from dnrcli.briefing.recommend import ListOptions, recommend
+from dnrcli.cli.describe import describe
 from dnrcli.sources.synthetic import write_sample
 from dnrcli.store import artifacts
 from dnrcli.text.vectors import vectors_for
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.compare import compare
-from dnrcli.workflows.feedback import feedback
-from dnrcli.workflows.info import describe
-from dnrcli.workflows.recommend import ListOptions, recommend
 from dnrcli.workflows.score import predict
 from dnrcli.workflows.tagging import refactor_tags, tag_graph
 from dnrcli.workflows.train import train

@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dnrcli import limits
-from dnrcli.web.reader import ReadingPage
-from dnrcli.workflows.feedback import feedback
-from dnrcli.workflows.recommend import ListOptions, recommend
+from dnrcli.briefing.feedback import feedback
+from dnrcli.briefing.page import ReadingPage
+from dnrcli.briefing.recommend import ListOptions, recommend
 from tests.conftest import ENCODER
 from tests.feeds import PLAIN, all_titles, entry, rss, titles
 

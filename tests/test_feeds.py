@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dnrcli.briefing.feeds.dates import DateReader
+from dnrcli.briefing.feeds.parsing import read_feeds
+from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import as_news
 from dnrcli.errors import InputError
-from dnrcli.reading.terms import Terms
-from dnrcli.sources.feed_dates import DateReader
-from dnrcli.sources.feeds import read_feeds
 from dnrcli.text.tokens import Tokenizer
 from tests.feeds import PLAIN, entry, rss, titles
 from tests.test_mind_files import damaged

@@ -12,10 +12,10 @@ from fastapi.testclient import TestClient
 from dnrcli import limits
 from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
-from dnrcli.live.follower import Follower
-from dnrcli.web.service import create_app
+from dnrcli.publishing.follower import Follower
+from dnrcli.publishing.routes import create_app
+from dnrcli.publishing.service import open_service
 from dnrcli.workflows.build import build_dataset
-from dnrcli.workflows.serve import open_service
 from dnrcli.workflows.train import train
 from tests.conftest import SMALL
 from tests.servers import eventually
@@ -299,7 +299,7 @@ def test_shown_lists_reach_a_model_of_lists_and_the_next_dataset(dnr, dataset):
 
 
 def test_old_articles_and_long_gone_readers_leave(site, monkeypatch):
-    monkeypatch.setattr("dnrcli.workflows.serve._TICK_SECONDS", 0.02)
+    monkeypatch.setattr("dnrcli.publishing.service._TICK_SECONDS", 0.02)
     with client_of(trained(site, "next-click"), keep_days=8) as client:
         client.post("/events", json=[{"user_id": "early", "news_id": "N1", "time": CUT}])
         assert len(client.service.site.catalogue.readers) > 100

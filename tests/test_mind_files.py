@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from dnrcli import limits
 from dnrcli.core import clock
+from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
-from dnrcli.sources.files import InputFile
 from dnrcli.workflows.build import build_dataset
 from tests.reference.loops import parse_mind
 

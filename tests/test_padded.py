@@ -14,9 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dnrcli import machine, progress
 from dnrcli.errors import InputError
 from dnrcli.models import registry
-from dnrcli.models.neural.collate import Collator, Parcel
-from dnrcli.models.neural.processes import ProcessGroup
-from dnrcli.models.neural.updates import Updater
+from dnrcli.models.neural.training.collate import Collator, Parcel
+from dnrcli.models.neural.training.processes import ProcessGroup
+from dnrcli.models.neural.training.updates import Updater
 from dnrcli.workflows.train import train
 from tests.benchmarks import card_batches
 from tests.conftest import ENCODER, ROOT, SMALL, trainer_of

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
+from dnrcli.briefing.title_tags import title_tags
 from dnrcli.core.news import as_news
-from dnrcli.reading.title_tags import title_tags
 from dnrcli.tags import graph
 from dnrcli.tags.graphml import write_graphml
 from dnrcli.tags.phrases import Lexicon

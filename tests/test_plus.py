@@ -19,12 +19,12 @@ from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import EXPOSURES, FROZEN, HOURLY, REPLAY
 from dnrcli.core.requests import Impressions, Requests
 from dnrcli.evaluation import scoring
-from dnrcli.features import habits, seen, trails
-from dnrcli.features.space import Descriptions, Space
-from dnrcli.features.stack import GROUPS, FeatureStack
 from dnrcli.models import registry
 from dnrcli.models.plus import model as plus
 from dnrcli.models.plus.blend import Logged
+from dnrcli.models.plus.features import habits, seen, trails
+from dnrcli.models.plus.features.space import Descriptions, Space
+from dnrcli.models.plus.features.stack import GROUPS, FeatureStack
 from dnrcli.models.plus.ranker import Ranker
 from dnrcli.models.plus.trees import Trees
 from dnrcli.text import pretrained

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli.core.ragged import Ragged, compact, spans
-from dnrcli.features.decay import Decayed
-from dnrcli.models.neural.samples import ListNegatives
+from dnrcli.models.neural.training.samples import ListNegatives
+from dnrcli.models.plus.features.decay import Decayed
 
 LISTS = st.lists(st.lists(st.integers(0, 3), max_size=4), min_size=1, max_size=8)
 

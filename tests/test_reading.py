@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dnrcli.reading.terms import split_keywords
+from dnrcli.briefing.terms import split_keywords
 from dnrcli.reports.table import Table, to_latex
 from dnrcli.sources.synthetic import stories
 from tests.conftest import DNR, ENCODER

@@ -169,7 +169,7 @@ def test_a_click_log_is_replayed_by_default_and_can_be_sampled_and_refreshed(dnr
 
 
 def test_a_slow_model_gets_a_sample_and_the_result_says_so(dnr, click_log, monkeypatch):
-    monkeypatch.setattr("dnrcli.models.floors.random.Random.seconds_per_candidate", 1.0)
+    monkeypatch.setattr("dnrcli.models.baselines.random.Random.seconds_per_candidate", 1.0)
     dnr("train", click_log.path, "--model", "random", "-o", "model")
     assert dnr.json("evaluate", "model")[0]["sample"] == 100
     assert dnr.json("evaluate", "model", "--sample", 0)[0]["impressions"] == click_log.size("test")

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.replay import REPLAY, replay
+from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.tables.times import parse_times
 from dnrcli.errors import InputError
-from dnrcli.models.floors.random import RandomSession
-from dnrcli.sources.files import InputFile
-from dnrcli.sources.times import parse_times
+from dnrcli.models.baselines.random import RandomSession
 from dnrcli.workflows.build import build_dataset
 from tests.test_mind_files import EDITS, damaged
 

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 
 from dnrcli.errors import InputError
-from dnrcli.models.neural import updates
-from dnrcli.models.neural.trainer import Trainer
+from dnrcli.models.neural.training import updates
+from dnrcli.models.neural.training.trainer import Trainer
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import load_model, train
 from tests.conftest import DNR, ROOT, SMALL, trainer_of

@@ -6,9 +6,9 @@ from rich.padding import Padding
 from rich.style import Style
 from rich.text import Text
 
+from dnrcli.briefing import rendering
+from dnrcli.briefing.rendering import Briefing, Item
 from dnrcli.cli.console import make_console, show
-from dnrcli.reports import briefing as renderings
-from dnrcli.reports.briefing import Briefing, Item
 from dnrcli.reports.table import plain, web_link
 
 _ALSO = 2  # other articles of a story that get a line
@@ -21,7 +21,7 @@ def print_briefing(briefing: Briefing, style: str) -> None:
     elif style == "json":
         show(style, briefing.items, [], "")
     else:
-        render = {"html": renderings.page, "markdown": renderings.markdown, "csv": renderings.csv}[style]
+        render = {"html": rendering.page, "markdown": rendering.markdown, "csv": rendering.csv}[style]
         sys.stdout.write(render(briefing))
     sys.stdout.flush()
 
@@ -45,7 +45,7 @@ def _draw(briefing: Briefing) -> None:
             console.print(Text.assemble((f"{item['id']}  ", "cyan"), first), soft_wrap=True)
             for wrapped in rest:
                 console.print(Padding.indent(wrapped, _INDENT))
-            line(plain(" · ".join(filter(None, (item["reason"], renderings.origin(item))))))
+            line(plain(" · ".join(filter(None, (item["reason"], rendering.origin(item))))))
             if link := web_link(item["url"]):  # never broken, so that any terminal can open it
                 console.print(" " * _INDENT + plain(link), style="dim", soft_wrap=True)
             for other in item["also"][:_ALSO]:

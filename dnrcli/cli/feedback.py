@@ -17,7 +17,7 @@ def feedback(
 ) -> None:
     """Teach a profile from the items of its lists."""
     profile = given_or_piped(profile, "PROFILE")
-    from dnrcli.workflows import feedback as workflow
+    from dnrcli.briefing import feedback as workflow
 
     learnt = workflow.feedback(profile, *map(_each, (liked, skipped, forget, knew, undo))).describe()["learnt_tags"]
     progress.note(f"Learnt tags: {', '.join(learnt[:10]) or 'none yet'}")

@@ -33,7 +33,7 @@ def info(
     if any(option is not None for option in (tag, article, top, category)):
         _show_tags(artifact, tag, article, top, category, style)
         return
-    from dnrcli.workflows.info import describe
+    from dnrcli.cli.describe import describe
 
     facts = describe(artifact)
     if facts["kind"] == "graph" and style == "html":

@@ -33,7 +33,7 @@ def lists(
 ) -> None:
     """Write the top articles for every reader, and one list for unknown readers."""
     model = given_or_piped(model, "MODEL")
-    from dnrcli.workflows import lists as workflow
+    from dnrcli.publishing import lists as workflow
 
     given = (model, output, top, clicks or (), news or (), eligible, at, related)
     print(

@@ -15,7 +15,7 @@ def read(
 ) -> None:
     """Read the briefing as a private local page, with feedback at a click."""
     profile = given_or_piped(profile, "PROFILE")
-    from dnrcli.web.reader import ReadingPage
+    from dnrcli.briefing.page import ReadingPage
 
     with ReadingPage(profile, port) as page:
         print(page.url, flush=True)

@@ -45,8 +45,8 @@ def recommend(
     ] = "table",
 ) -> None:
     """Make a reading list, with a reason for each item."""
+    from dnrcli.briefing import recommend as workflow
     from dnrcli.core.clock import parse_age
-    from dnrcli.workflows import recommend as workflow
 
     if last:
         if not profile:

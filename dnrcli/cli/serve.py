@@ -26,9 +26,9 @@ def serve(
     model = given_or_piped(model, "MODEL")
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
-    from dnrcli.web import service as web
-    from dnrcli.workflows.serve import open_service
+    from dnrcli.publishing import routes
+    from dnrcli.publishing.service import open_service
 
-    token = web.required_token(host)
-    with open_service(model, state, log, keep_days, refresh, device) as service, web.listen(host, port) as listener:
-        web.run(web.create_app(service, token), listener)
+    token = routes.required_token(host)
+    with open_service(model, state, log, keep_days, refresh, device) as service, routes.listen(host, port) as listener:
+        routes.run(routes.create_app(service, token), listener)

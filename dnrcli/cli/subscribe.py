@@ -12,7 +12,7 @@ def subscribe(
     remove: Annotated[bool, Option("--remove", help="Stop following them.")] = False,
 ) -> None:
     """Follow feeds, so that `recommend` fetches them."""
-    from dnrcli.workflows import subscribe as workflow
+    from dnrcli.briefing import subscribe as workflow
 
     progress.note(f"Subscriptions: {len(workflow.subscribe(profile, sources, remove).subscriptions):,}")
     print(profile)

@@ -39,12 +39,12 @@ MODELS = {
     "deepfm": Entry("neural.scorers.deepfm:DeepFm"),
     "dssm": Entry("neural.scorers.dssm:Dssm"),
     "dfm": Entry("neural.scorers.dfm:Dfm"),
-    "cosine": Entry("floors.cosine:Cosine"),
-    "tfidf": Entry("floors.tfidf:TfidfModel"),
-    "next-click": Entry("floors.next_click:NextClick"),
-    "trending": Entry("floors.trending:Trending"),
-    "most-read": Entry("floors.most_read:MostRead"),
-    "random": Entry("floors.random:Random"),
+    "cosine": Entry("baselines.cosine:Cosine"),
+    "tfidf": Entry("baselines.tfidf:TfidfModel"),
+    "next-click": Entry("baselines.next_click:NextClick"),
+    "trending": Entry("baselines.trending:Trending"),
+    "most-read": Entry("baselines.most_read:MostRead"),
+    "random": Entry("baselines.random:Random"),
 }
 COMPARED = (
     "dnr",

@@ -1,14 +1,15 @@
 """Self-contained HTML pages."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dnrcli.reports.table import Strong, plain, web_link
 
 
-def render(template: str, **values: object) -> str:
+def render(template: str, package: str = "dnrcli.reports", /, **values: object) -> str:
+    """`template` is in the folder `templates` of `package`, and may extend those of the reports."""
     environment = Environment(
-        loader=PackageLoader("dnrcli.reports"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("dnrcli.reports")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,1 +1,1 @@
-"""Readers of the files that users bring, one file a format, and the writer that makes a dataset of them."""
+"""Invented news and logs, for the demo, the examples and the tests."""

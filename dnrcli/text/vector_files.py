@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dnrcli import progress
+from dnrcli.datasets.files import BOM, InputFile, files_in, is_web_page
 from dnrcli.errors import InputError, at_line
-from dnrcli.sources.files import BOM, InputFile, files_in, is_web_page
 
 _FASTTEXT = struct.pack("<i", 793712314)
 

@@ -1,1 +1,1 @@
-"""What the commands do, as plain functions."""
+"""A researcher's commands, as plain functions."""

@@ -12,16 +12,16 @@ from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.dataset import LATER, SPLITS, Dataset
 from dnrcli.core.news import NEWS, has_text
+from dnrcli.datasets import ebnerd, mind
+from dnrcli.datasets.click_log import numbered_clicks, write_click_log
+from dnrcli.datasets.domains import PAPER_TEST_DAYS, find_domain, is_the_papers
+from dnrcli.datasets.gather import Sources, gather
+from dnrcli.datasets.impression_tables import Lists, gather_lists
+from dnrcli.datasets.splits import SplitRule
+from dnrcli.datasets.tables.columns import ColumnRules
+from dnrcli.datasets.tables.times import parse_time
+from dnrcli.datasets.writer import IN_HISTORY, ListWriter, Written
 from dnrcli.errors import InputError, UsageError
-from dnrcli.sources import ebnerd, mind
-from dnrcli.sources.click_log import numbered_clicks, write_click_log
-from dnrcli.sources.columns import ColumnRules
-from dnrcli.sources.domains import PAPER_TEST_DAYS, find_domain, is_the_papers
-from dnrcli.sources.gather import Sources, gather
-from dnrcli.sources.impression_tables import Lists, gather_lists
-from dnrcli.sources.splits import SplitRule
-from dnrcli.sources.times import parse_time
-from dnrcli.sources.writer import IN_HISTORY, ListWriter, Written
 from dnrcli.store import artifacts
 
 _SUSPICIOUS_REREADING = 0.25  # of the clicks

@@ -12,13 +12,13 @@ from dnrcli.core.dataset import Dataset
 from dnrcli.core.replay import Protocol, Question
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
+from dnrcli.datasets import score_files, submissions
+from dnrcli.datasets.score_tables import is_score_table, read_score_table
 from dnrcli.errors import InputError
 from dnrcli.evaluation import metrics as measures
 from dnrcli.evaluation import scoring
 from dnrcli.evaluation.results import Run, summarise
 from dnrcli.evaluation.scoring import Scored
-from dnrcli.sources import score_files, submissions
-from dnrcli.sources.score_tables import is_score_table, read_score_table
 from dnrcli.store import artifacts
 from dnrcli.workflows.score import Task
 from dnrcli.workflows.train import TrainedModel, load_model

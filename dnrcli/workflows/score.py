@@ -11,11 +11,11 @@ from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.past import Past
 from dnrcli.core.replay import Protocol
+from dnrcli.datasets import score_files, submissions
 from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.evaluation.scoring import Scored
 from dnrcli.models.base import Recommender
-from dnrcli.sources import score_files, submissions
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, replacing_own
 from dnrcli.workflows.train import TrainedModel, load_model, require_text

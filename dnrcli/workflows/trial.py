@@ -14,10 +14,10 @@ import polars as pl
 
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.replay import Protocol
+from dnrcli.datasets import score_files
 from dnrcli.errors import InputError
 from dnrcli.evaluation.scoring import Scored
 from dnrcli.machine import peak_megabytes, reuse_memory
-from dnrcli.sources import score_files
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, write_json
 from dnrcli.workflows.provenance import run_key

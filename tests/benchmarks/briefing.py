@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from dnrcli.sources.feeds import read_feeds
+from dnrcli.briefing.feeds.parsing import read_feeds
 from tests.benchmarks.commands import dnr
 from tests.feeds import entry, rss
 from tests.test_briefing import Feeds, running

@@ -17,10 +17,10 @@ import torch
 from dnrcli.core.ragged import Ragged
 from dnrcli.machine import choose_device, reproducible
 from dnrcli.models.neural.batches import Articles, Batch, Phrases
-from dnrcli.models.neural.collate import WORKERS, Collator
 from dnrcli.models.neural.network import Sizes
-from dnrcli.models.neural.processes import ProcessGroup
-from dnrcli.models.neural.updates import PaddedUpdater, Updater
+from dnrcli.models.neural.training.collate import WORKERS, Collator
+from dnrcli.models.neural.training.processes import ProcessGroup
+from dnrcli.models.neural.training.updates import PaddedUpdater, Updater
 from tests.reference.textbook import TEXTBOOKS, padded
 
 MINDLARGE_CLICKS = 3_383_656  # of its training file

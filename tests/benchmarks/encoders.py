@@ -16,7 +16,7 @@ import torch
 from dnrcli.core.dataset import Dataset
 from dnrcli.machine import reuse_memory
 from dnrcli.models import registry
-from dnrcli.models.neural.pretrained import FineTuned
+from dnrcli.models.neural.layers.pretrained import FineTuned
 from dnrcli.text import pretrained, sentences
 from dnrcli.text.encoder_spec import ENGLISH, SMALL_ENGLISH, EncoderSpec
 from tests.reference.textbook import loss_of, pad

@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing.feedback import feedback
+from dnrcli.briefing.recommend import ListOptions, recommend
 from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
 from dnrcli.evaluation.statistics import Uncertainty
 from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import Tokenizer
-from dnrcli.workflows.feedback import feedback
-from dnrcli.workflows.recommend import ListOptions, recommend
 
 KEYWORDS = {
     "weather": "snow, storm, cold",

@@ -12,8 +12,8 @@ from dnrcli.core.ids import Ids, numbered, numbers_of
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.neural.batches import Articles, Batch, Phrases
+from dnrcli.models.neural.layers.pretrained import FineTuned
 from dnrcli.models.neural.network import Network, NetworkSettings
-from dnrcli.models.neural.pretrained import FineTuned
 from dnrcli.models.neural.vocabulary import Vocabulary
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 from dnrcli.text.tfidf import as_matrix

@@ -20,14 +20,14 @@ from dnrcli.errors import UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.machine import choose_device, release_memory, reproducible
 from dnrcli.models.base import Facts, Options, Recommender
-from dnrcli.models.neural.checkpoints import write_tensors
-from dnrcli.models.neural.collate import Collator
 from dnrcli.models.neural.inputs import NetworkInputs
+from dnrcli.models.neural.layers.pretrained import FineTuned, Frozen
 from dnrcli.models.neural.network import Network, NetworkSettings, Sizes, Start
-from dnrcli.models.neural.pretrained import FineTuned, Frozen
-from dnrcli.models.neural.samples import Batcher
 from dnrcli.models.neural.session import NetworkSession
-from dnrcli.models.neural.trainer import Trainer
+from dnrcli.models.neural.training.checkpoints import write_tensors
+from dnrcli.models.neural.training.collate import Collator
+from dnrcli.models.neural.training.samples import Batcher
+from dnrcli.models.neural.training.trainer import Trainer
 from dnrcli.models.neural.vocabulary import Vocabulary
 from dnrcli.text.articles import WORDS
 from dnrcli.text.encoder_spec import EncoderSpec

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from dnrcli.models.neural.bags import Bags, tensor
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder
+from dnrcli.models.neural.layers.encoders import NewsEncoder
+from dnrcli.models.neural.layers.tables import Words
 from dnrcli.models.neural.lists import Lists, Numbers, bags_of
 from dnrcli.models.neural.padded import PaddedBags
-from dnrcli.models.neural.schedule import Schedule
-from dnrcli.models.neural.tables import Words
+from dnrcli.models.neural.training.schedule import Schedule
 from dnrcli.settings import setting
 
 Encoded = tuple[Tensor, ...]

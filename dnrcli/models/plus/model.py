@@ -15,13 +15,13 @@ from dnrcli.core.past import Past
 from dnrcli.core.replay import EXPOSURES, FROZEN, REPLAY, Protocol
 from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import scoring
-from dnrcli.features.space import Descriptions, Space
-from dnrcli.features.stack import GROUPS
 from dnrcli.machine import release_memory
 from dnrcli.models.base import Facts
 from dnrcli.models.encoded import EncodedRecommender
 from dnrcli.models.plus.blend import Blend, Logged
 from dnrcli.models.plus.examples import log_features
+from dnrcli.models.plus.features.space import Descriptions, Space
+from dnrcli.models.plus.features.stack import GROUPS
 from dnrcli.models.plus.ranker import FeatureSession, Inputs, PlusSession, Ranker
 from dnrcli.models.plus.trees import Trees
 from dnrcli.settings import setting

@@ -9,15 +9,15 @@ from dnrcli.core.events import Events
 from dnrcli.core.pool import best_of
 from dnrcli.core.ragged import Ragged, appended, spans
 from dnrcli.core.requests import Requests
-from dnrcli.features.group import Feature
-from dnrcli.features.popularity import Popularity
-from dnrcli.features.retrieval import retrieval_scores
-from dnrcli.features.session import StatefulSession
-from dnrcli.features.space import Descriptions
-from dnrcli.features.stack import FeatureStack, features_of, source_of
-from dnrcli.features.trails import Trails
 from dnrcli.models.plus.blend import Blend
+from dnrcli.models.plus.features.group import Feature
+from dnrcli.models.plus.features.popularity import Popularity
+from dnrcli.models.plus.features.retrieval import retrieval_scores
+from dnrcli.models.plus.features.space import Descriptions
+from dnrcli.models.plus.features.stack import FeatureStack, features_of, source_of
+from dnrcli.models.plus.features.trails import Trails
 from dnrcli.models.plus.trees import Trees
+from dnrcli.models.stateful import StatefulSession
 
 PRIOR = "click prior"
 _NOT_RETRIEVED = -1000.0  # is added to the cheap score of the rest of a pool, which follows in that order

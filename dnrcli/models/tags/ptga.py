@@ -9,7 +9,7 @@ from scipy import sparse
 
 from dnrcli.core.past import Past
 from dnrcli.models.base import Facts
-from dnrcli.models.floors.tfidf import ProfileSettings, TfidfModel
+from dnrcli.models.baselines.tfidf import ProfileSettings, TfidfModel
 from dnrcli.settings import setting
 from dnrcli.tags.tagger import Tagger
 from dnrcli.text.tfidf import Tfidf

@@ -12,7 +12,7 @@ from dnrcli.core.ids import Ids, numbered
 from dnrcli.core.ragged import Ragged, offsets_of
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session, Snapshot
-from dnrcli.features.state import State
+from dnrcli.models.state import State
 from dnrcli.tags import adaptive
 from dnrcli.tags.adaptive import ENTRIES, NONE, AdaptiveSettings, Readers, TagIndex
 from dnrcli.tags.tagger import Tagger

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder
 from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Dropout, Linear, pool, self_attend, tanh
+from dnrcli.models.neural.layers.encoders import NewsEncoder
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, Sizes
-from dnrcli.models.neural.schedule import rate
 from dnrcli.models.neural.scorers.nrms import NrmsSettings
+from dnrcli.models.neural.training.schedule import rate
 
 
 @dataclass(frozen=True)

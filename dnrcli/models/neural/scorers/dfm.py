@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from dnrcli.models.neural.layers import perceptron
 from dnrcli.models.neural.network import Sizes
-from dnrcli.models.neural.schedule import rate
 from dnrcli.models.neural.scorers.libfm import FmSettings, LibFm
+from dnrcli.models.neural.training.schedule import rate
 
 
 @dataclass(frozen=True)

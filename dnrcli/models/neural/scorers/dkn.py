@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dnrcli.models.neural.batches import Batch
-from dnrcli.models.neural.encoders import KnowledgeCnn, NewsEncoder
+from dnrcli.models.neural.layers.encoders import KnowledgeCnn, NewsEncoder
 from dnrcli.models.neural.lists import rows_of
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Network, Sizes
-from dnrcli.models.neural.schedule import rate
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

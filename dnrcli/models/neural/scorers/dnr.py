@@ -6,9 +6,9 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder, TopicAttentiveCnn
+from dnrcli.models.neural.layers.encoders import NewsEncoder, TopicAttentiveCnn
+from dnrcli.models.neural.layers.tables import PhraseTable
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Sizes, Start, TwoTower
-from dnrcli.models.neural.tables import PhraseTable
 from dnrcli.settings import setting
 
 GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}

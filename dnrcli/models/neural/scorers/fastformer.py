@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder
 from dnrcli.models.neural.layers import AdditiveAttention, Dropout, Linear
+from dnrcli.models.neural.layers.encoders import NewsEncoder
+from dnrcli.models.neural.layers.tables import Words
 from dnrcli.models.neural.lists import Lists, bags_of, positions, rows_of
 from dnrcli.models.neural.network import Encoded, Sizes, TwoTower
-from dnrcli.models.neural.schedule import rate
 from dnrcli.models.neural.scorers.nrms import NrmsSettings
-from dnrcli.models.neural.tables import Words
+from dnrcli.models.neural.training.schedule import rate
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.blocks import word_blocks
 from dnrcli.models.neural.layers import Convolution, centred, pooled_convolution
+from dnrcli.models.neural.layers.blocks import word_blocks
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
 from dnrcli.settings import setting

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from dnrcli.models.neural.batches import Articles, Batch
+from dnrcli.models.neural.layers.tables import Identities, Users, Words
 from dnrcli.models.neural.lists import rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
-from dnrcli.models.neural.schedule import rate
-from dnrcli.models.neural.tables import Identities, Users, Words
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

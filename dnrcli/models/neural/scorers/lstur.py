@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from dnrcli.models.neural.batches import Batch
-from dnrcli.models.neural.encoders import AttentiveCnn, NewsEncoder
 from dnrcli.models.neural.layers import Linear
+from dnrcli.models.neural.layers.encoders import AttentiveCnn, NewsEncoder
+from dnrcli.models.neural.layers.recurrent import last_state
+from dnrcli.models.neural.layers.tables import Users
 from dnrcli.models.neural.lists import distinct_values, rows_of
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Sizes, TwoTower
-from dnrcli.models.neural.recurrent import last_state
-from dnrcli.models.neural.schedule import rate
-from dnrcli.models.neural.tables import Users
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

@@ -6,14 +6,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder
 from dnrcli.models.neural.layers import Linear, tanh
+from dnrcli.models.neural.layers.encoders import NewsEncoder
+from dnrcli.models.neural.layers.tables import PhraseTable
 from dnrcli.models.neural.lists import rows_of
 from dnrcli.models.neural.network import Encoded, Network, Sizes, Start, click_losses
 from dnrcli.models.neural.padded import Padded, masked_softmax
-from dnrcli.models.neural.schedule import rate
 from dnrcli.models.neural.scorers.nrms import NrmsSettings
-from dnrcli.models.neural.tables import PhraseTable
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

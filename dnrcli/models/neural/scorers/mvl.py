@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from dnrcli.models.neural.batches import Batch
-from dnrcli.models.neural.encoders import MultiField, NewsEncoder
+from dnrcli.models.neural.layers.encoders import MultiField, NewsEncoder
+from dnrcli.models.neural.layers.tables import Users
 from dnrcli.models.neural.lists import Numbers, distinct_values, rows_of
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Network, Sizes, Start
-from dnrcli.models.neural.schedule import rate
-from dnrcli.models.neural.tables import Users
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

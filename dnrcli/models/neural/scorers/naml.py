@@ -6,12 +6,12 @@ from torch import Tensor, nn
 
 from dnrcli.models.neural.bags import tensor
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder
 from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Dropout, pool
+from dnrcli.models.neural.layers.encoders import NewsEncoder
+from dnrcli.models.neural.layers.tables import Identities, Words
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Sizes, TwoTower
-from dnrcli.models.neural.schedule import rate
-from dnrcli.models.neural.tables import Identities, Words
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import Convolution, Dropout
+from dnrcli.models.neural.layers.tables import Users
 from dnrcli.models.neural.lists import joined, positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
-from dnrcli.models.neural.schedule import rate
-from dnrcli.models.neural.tables import Users
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dnrcli.models.neural.batches import Articles, Batch
-from dnrcli.models.neural.encoders import NewsEncoder, SelfAttentive
 from dnrcli.models.neural.layers import SelfAttention
+from dnrcli.models.neural.layers.encoders import NewsEncoder, SelfAttentive
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Sizes, TwoTower
-from dnrcli.models.neural.schedule import rate
+from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
 

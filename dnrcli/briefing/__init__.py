@@ -1,0 +1,1 @@
+"""An analyst's commands: feeds, topics, stories, the profile and the page."""

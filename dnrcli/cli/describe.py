@@ -1,0 +1,17 @@
+"""What an artifact is."""
+
+from pathlib import Path
+from typing import Any
+
+from dnrcli.briefing.profile import Profile
+from dnrcli.datasets import score_files
+from dnrcli.store import artifacts
+
+
+def describe(path: Path) -> dict[str, Any]:
+    """The manifest of an artifact, the origin of a score file, or what a profile has learnt."""
+    if not path.is_file():
+        return artifacts.read(path).manifest
+    if origin := score_files.origin_of(path):
+        return {"kind": "scores", **origin}
+    return Profile.load(path).describe()

@@ -1,0 +1,1 @@
+"""Reading logs and writing datasets: one file a format."""

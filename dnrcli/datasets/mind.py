@@ -1,0 +1,158 @@
+"""MIND's `news.tsv` and `behaviors.tsv`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+
+from dnrcli import limits, progress
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.histories import Histories
+from dnrcli.core.news import as_news
+from dnrcli.core.ragged import Ragged
+from dnrcli.datasets.files import MIND_HOME, InputFile, decode, is_web_page
+from dnrcli.datasets.logs import Logs
+from dnrcli.datasets.tables.times import parse_times
+from dnrcli.datasets.threads import in_threads
+from dnrcli.errors import InputError, at_line
+
+NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "in_title", "in_abstract")
+BEHAVIOR_FIELDS = ("source_id", "user_id", "time", "history", "candidates")
+_ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Label": pl.String, "SurfaceForms": pl.List(pl.String)}))
+
+
+def looks_like_news(file: InputFile) -> bool:
+    """Whether a file has MIND's eight columns, which end in two JSON lists, or lacks any header."""
+    with file.open() as stream:
+        start = stream.read(2**16).lower()
+    rows = [row.rstrip().split(b"\t") for row in start.splitlines()[:20]]
+    return any(len(row) >= 8 and row[6].lstrip(b'"')[:1] == b"[" for row in rows) and b"\ttags" not in start[:200]
+
+
+def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) -> pl.DataFrame:
+    """The fields of each line that is not blank, with its number in `line`. Quotes are ordinary text."""
+    if first_line == 1 and is_web_page(block[:512]):
+        raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
+    if names == BEHAVIOR_FIELDS and b"\t" not in block:  # saved as CSV; no field of this file holds a comma
+        block = block.replace(b";" if b";" in block else b",", b"\t")
+    try:
+        lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
+        fields = pl.col("text").str.strip_chars_end("\r").str.split("\t")
+        rows = lines.filter(pl.col("text").str.contains(r"\S")).select("line", fields=fields).collect()
+    except pl.exceptions.ComputeError:
+        decode(file, block, first_line)
+        raise
+    rows = rows[_heading(rows["fields"]) if first_line == 1 else 0 :]
+    odd = rows.filter(pl.col("fields").list.len() != len(names))
+    spare = pl.col("fields").list.slice(len(names)).list.join("").str.strip_chars()
+    wrong = odd.filter((pl.col("fields").list.len() < len(names)) | (spare != ""))
+    if wrong.height:
+        line, found = wrong.row(0)
+        cause = f"it has {len(found)} tab-separated fields where MIND has {len(names)}."
+        if names == BEHAVIOR_FIELDS and len(found) == 4 and found[0].startswith("U"):
+            cause += f" This looks like the early format without impression ids; the current {MIND_HOME}"
+        raise at_line(file, line, cause)
+    return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)))
+
+
+def _heading(rows: pl.Series) -> int:
+    """How many rows a spreadsheet put above the data: a header, and any titles above that."""
+    for count, fields in enumerate(rows.head(30).to_list(), 1):
+        if sum(bool(field.strip()) for field in fields) > 2:
+            named = re.search("(?i)time|date", fields[2]) or re.search("(?i)title", "".join(fields[3:4]))
+            return count if named and not re.search(r"\d", fields[0]) else 0
+    return 0
+
+
+def read_news(file: InputFile) -> pl.DataFrame:
+    parts = [_rows(file, line, block, NEWS_FIELDS) for line, block in file.blocks()]
+    if not sum(map(len, parts)):
+        raise InputError(f"{file} is empty.")
+    rows = pl.concat(parts)
+    if rows["in_title"].str.starts_with('"[').any() or rows["in_abstract"].str.starts_with('"[').any():
+        # Only a spreadsheet quotes the JSON columns, and then it has quoted the others in the same way.
+        inner = pl.col(NEWS_FIELDS).str.replace(r'^"(.*)"$', "$1")
+        rows = rows.with_columns(inner.str.replace_all('""', '"', literal=True))
+    rows = rows.with_columns(pl.col("news_id", "category", "subcategory").str.strip_chars())
+    nameless = rows.filter(pl.col("news_id") == "")["line"]
+    if len(nameless):
+        raise at_line(file, nameless[0], "the article has no id.")
+    entities = pl.concat_list(_entities(file, rows, "in_title"), _entities(file, rows, "in_abstract"))
+    return as_news(rows.with_columns(entities=entities))
+
+
+def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
+    text = rows[column].str.strip_chars().replace("", "[]")
+    try:
+        found = text.str.json_decode(_ENTITIES)
+    except pl.exceptions.ComputeError:
+        if rows.height == 1:
+            raise at_line(file, rows["line"][0], "the entities are not MIND's JSON list.") from None
+        half = rows.height // 2
+        return pl.concat([_entities(file, rows[:half], column), _entities(file, rows[half:], column)])
+    field = pl.element().struct.field
+    mentions = field("SurfaceForms").list.head(100 if column == "in_title" else 0)
+    return found.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=mentions))
+
+
+def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
+    def parse(first_line: int, block: bytes) -> tuple[int, Logs, pl.Series]:
+        return len(block), *_logs(file, source, _rows(file, first_line, block, BEHAVIOR_FIELDS))
+
+    with progress.task(f"Reading {source}", file.size) as advance:
+        for size, logs, ids in in_threads(parse, file.blocks(), workers=2):
+            if logs.heads.height:
+                numbers = catalogue.numbers(ids)
+                history = replace(logs.history, articles=numbers.take(logs.history.articles))
+                yield replace(
+                    logs, history=history, candidates=logs.candidates.like(numbers.take(logs.candidates.values))
+                )
+            advance(size)
+
+
+def _logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl.Series]:
+    """Logs whose articles are places in a list of ids, and that list."""
+    refuse = partial(_refuse, file, rows["line"])
+    rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
+    for name in ("source_id", "user_id", "time", "candidates"):
+        refuse((rows[name] == "").to_numpy(), f"the field {name.replace('source', 'impression')} is empty.")
+    (history, read), (candidates, marked) = _split(rows["history"]), _split(rows["candidates"])
+    refuse(candidates.lengths > limits.CANDIDATES, f"it has more candidates than the limit of {limits.CANDIDATES:,}.")
+    has_label, clicked = (marked.str.contains(ending).to_numpy() for ending in (".-[01]$", ".-1$"))
+    counts = candidates.lengths if has_label.all() else candidates.like(has_label[candidates.values]).sums()
+    refuse(
+        (counts > 0) & (counts < candidates.lengths),
+        "some candidates end in -0 or -1 and others do not. Is the line cut off?",
+    )
+    shown = marked.str.head(-2).zip_with(pl.Series(has_label), marked)
+    time = parse_times(rows["time"], lambda row, cause: at_line(file, rows["line"][row], cause), month_first=True)
+    heads = rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=counts > 0)
+    logs = Logs(
+        heads, Histories.of(history), candidates.like(candidates.values + len(read)), clicked.take(candidates.values)
+    )
+    return logs, pl.concat([read, shown])
+
+
+def _refuse(file: InputFile, lines: pl.Series, wrong: np.ndarray, cause: str) -> None:
+    if wrong.any():
+        raise at_line(file, lines[int(wrong.argmax())], cause)
+
+
+def _split(text: pl.Series) -> tuple[Ragged, pl.Series]:
+    """Each row's words as places among the distinct words, and those. All further work is once a distinct word."""
+    lists = pc.ascii_split_whitespace(text.replace("", None).to_arrow())
+    words = lists.flatten().dictionary_encode()
+    return Ragged.from_lengths(words.indices.to_numpy(), np.diff(lists.offsets)), pl.Series(words.dictionary)
+
+
+def read_entity_vectors(file: InputFile) -> pl.DataFrame:
+    rows = [line.split() for line in decode(file, file.read()).splitlines() if line.strip()]
+    try:
+        vectors = np.array([row[1:] for row in rows], np.float32).reshape(len(rows), -1)
+    except ValueError:
+        raise InputError(f"{file} is empty or cut off: each line needs an id and as many numbers.") from None
+    return pl.DataFrame({"id": [row[0] for row in rows], "vector": vectors})

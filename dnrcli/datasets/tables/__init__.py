@@ -1,0 +1,1 @@
+"""Reading any table, however it was saved."""

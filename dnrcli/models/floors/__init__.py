@@ -1,1 +1,0 @@
-"""Models that learn next to nothing. Any other has to beat them."""

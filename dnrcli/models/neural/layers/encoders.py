@@ -1,0 +1,116 @@
+"""News encoders: an article's own fields in, one vector out. Any of them works under any scorer of article vectors."""
+
+import torch
+from torch import Tensor, nn
+
+from dnrcli.models.neural.bags import tensor
+from dnrcli.models.neural.batches import Articles
+from dnrcli.models.neural.layers import AdditiveAttention, Convolution, Dropout, Linear, SelfAttention, centred
+from dnrcli.models.neural.layers.tables import Identities, PhraseTable, Words
+from dnrcli.models.neural.lists import bags_of, distinct_values, positions, rows_of, stacked
+
+
+class NewsEncoder(nn.Module):
+    width: int
+
+    def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        """[articles, width] in float32. A scorer that has vectors for `articles.topics` shares them as `topics`."""
+        raise NotImplementedError
+
+    def start(self, topics: Tensor, entities: Tensor | None) -> None:
+        """Begin from the first vectors of categories and entities, if the encoder has such tables."""
+
+
+class TopicAttentiveCnn(NewsEncoder):
+    """DNR's equations 1 to 4: a CNN over the title, pooled by a query from the article's category."""
+
+    def __init__(self, word_width: int, filters: int, window: int, query: int) -> None:
+        super().__init__()
+        self.width, self.convolution = filters, Convolution(word_width, filters, centred(window))
+        self.w_q, self.w_t = nn.Linear(word_width, query), nn.Linear(query, filters)
+
+    def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        contexts = self.convolution(*words(articles.title)).relu_()  # (1) [positions, filters]
+        if topics is None:
+            topics = self.w_q.weight.new_zeros(len(articles.topics.rows), self.w_q.in_features)
+        queries = self.w_t(self.w_q(topics).relu()).tanh()  # (2) [topics, filters]
+        titles = bags_of(positions(articles.title), contexts.device)
+        return titles.attend(rows_of(queries, articles.topic), contexts).float()  # (3), (4)
+
+
+class AttentiveCnn(NewsEncoder):
+    """LSTUR's: a CNN and additive attention over the title, joined with vectors of the category and subcategory."""
+
+    def __init__(
+        self, word_width: int, filters: int, query: int, topics: int, topic_width: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.width, self.convolution = filters + 2 * topic_width, Convolution(word_width, filters)
+        self.dropout, self.attention = Dropout(dropout), AdditiveAttention(filters, query)
+        self.topics = Identities(topics, topic_width, spread=0.1)
+
+    def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        contexts = self.dropout(self.convolution(*words(articles.title)).relu_())
+        own = (self.topics.of(articles.topics.rows[places]) for places in (articles.category, articles.topic))
+        return torch.cat([self.attention(contexts, positions(articles.title)), *own], 1)
+
+
+class SelfAttentive(NewsEncoder):
+    """NRMS's: multi-head self-attention and additive attention over the title."""
+
+    def __init__(self, word_width: int, heads: int, head_width: int, query: int, dropout: float) -> None:
+        super().__init__()
+        self.width, self.over_words = heads * head_width, SelfAttention(word_width, heads, head_width, query, dropout)
+
+    def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        vectors, titles = words(articles.title)
+        return self.over_words(self.over_words.keys(vectors), titles)
+
+
+class KnowledgeCnn(NewsEncoder):
+    """DKN's: CNNs of several widths over words and their linked entities, max-pooled."""
+
+    def __init__(self, word_width: int, filters: int, window: int, entities: int, entity_width: int) -> None:
+        super().__init__()
+        self.width, self.entities = filters * window, Identities(entities, entity_width, spread=0.1)
+        self.align = Linear(entity_width, word_width, bias=False)
+        self.over_words, self.over_entities = (
+            nn.ModuleList(Convolution(word_width, filters, range(taps + 1)) for taps in range(window)) for _ in range(2)
+        )
+
+    def start(self, topics: Tensor, entities: Tensor | None) -> None:
+        if entities is not None:
+            self.entities.weight.data[1:] = entities
+
+    def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        text = words(articles.title)
+        distinct, linked = distinct_values(articles.entities, self.entities.num_embeddings)
+        entities = self.align(self.entities.of(distinct)).tanh(), linked
+        titles = bags_of(positions(articles.title), self.align.weight.device)
+        pooled = [  # a convolution over two channels is the sum of one over each
+            titles.max(first(*text) + second(*entities))
+            for first, second in zip(self.over_words, self.over_entities, strict=True)
+        ]
+        return torch.cat(pooled, 1).relu().float()
+
+
+class MultiField(NewsEncoder):
+    """MVL's content view: attention over the words of the title and of the abstract, then over
+    those and the category.
+    """
+
+    def __init__(self, word_width: int, filters: int, query: int, topics: int) -> None:
+        super().__init__()
+        self.width, self.topics = filters, PhraseTable(topics, word_width)
+        self.topic_field, self.convolution = nn.Linear(word_width, filters), Convolution(word_width, filters)
+        self.over_words, self.over_fields = AdditiveAttention(filters, query), AdditiveAttention(filters, query)
+
+    def start(self, topics: Tensor, entities: Tensor | None) -> None:
+        self.topics.weight.data.copy_(topics)
+
+    def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        texts = stacked(articles.title, articles.abstract)
+        title, abstract = self.over_words(self.convolution(*words(texts)).relu_(), positions(texts)).chunk(2)
+        topic = rows_of(self.topic_field(self.topics(articles.topics)).relu(), articles.topic)
+        has_abstract = tensor(articles.abstract.lengths, title.device) > 0
+        return self.over_fields.across([title, abstract, topic], [None, has_abstract, None])

@@ -1,0 +1,1 @@
+"""Named groups of features, each with its state."""

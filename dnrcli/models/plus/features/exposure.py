@@ -1,0 +1,72 @@
+"""How much an article has been shown lately, and how often that led to a click."""
+
+import math
+
+import numpy as np
+
+from dnrcli.core import clock
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.events import Events
+from dnrcli.core.requests import Impressions
+from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts
+from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity, trend
+
+_RATE_HALF_LIVES = HALF_LIVES[:4]
+_SHOWN, _EXPECTED = len(HALF_LIVES), len(_RATE_HALF_LIVES)
+
+
+def fair_shares(shown: Impressions) -> np.ndarray:
+    """For each candidate, the clicks that an average article would get in its place. A list counts for at least one."""
+    sizes = shown.candidates.lengths
+    return (np.maximum(shown.labels.sums(), 1) / np.maximum(sizes, 1)).repeat(sizes)
+
+
+class Exposure(FeatureGroup):
+    features = (
+        *decayed_counts("showing", HALF_LIVES, 1),
+        *decayed_counts("expected click", _RATE_HALF_LIVES, 0.03),
+        Feature("showing trend", lambda value: trend(value, math.log(1 / 6), "its showings")),
+        Feature("list length of its showings", lambda value: f"shown in lists of about {math.exp(value):.0f}"),
+    )
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__(catalogue)
+        self.shown, self.expected = Decayed(catalogue, HALF_LIVES), Decayed(catalogue, _RATE_HALF_LIVES)
+        self.include(shown=self.shown, expected=self.expected)
+
+    def observe(self, events: Events) -> None:
+        if len(events.shown):
+            lists = events.shown.candidates
+            times = events.shown.time.repeat(lists.lengths)
+            self.shown.add(lists.values, times)
+            self.expected.add(lists.values, times, fair_shares(events.shown))
+
+    def compute(self, query: Query, out: np.ndarray) -> None:
+        self.shown.logs(query.articles, query.now, 1.0, out[:_SHOWN])
+        self.expected.logs(query.articles, query.now, 0.03, out[_SHOWN : _SHOWN + _EXPECTED])
+        np.subtract(out[0], out[1], out=out[-2])
+        np.subtract(out[1], out[_SHOWN + 1], out=out[-1])
+
+
+class ClickRate(FeatureGroup):
+    """Clicks over expected clicks, with one of each added so that a rarely shown article counts as average."""
+
+    features = tuple(
+        Feature(
+            f"click rate {clock.written_age(half_life)}",
+            lambda value: f"clicked {math.exp(value):.1f} times as often as its showings would suggest",
+            relative=True,
+        )
+        for half_life in _RATE_HALF_LIVES
+    )
+
+    def __init__(self, catalogue: Catalogue, popularity: Popularity, exposure: Exposure) -> None:
+        super().__init__(catalogue)
+        self.clicks, self.expected = popularity.clicks, exposure.expected
+
+    def compute(self, query: Query, out: np.ndarray) -> None:
+        expected = np.empty_like(out)
+        self.clicks.logs(query.articles, query.now, 1.0, out)
+        self.expected.logs(query.articles, query.now, 1.0, expected)
+        out -= expected

@@ -1,0 +1,1 @@
+"""A publisher's commands: hourly lists, and the service."""

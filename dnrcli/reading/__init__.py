@@ -1,1 +1,0 @@
-"""The reading list: feeds, profiles, and ranking articles that no model has seen."""

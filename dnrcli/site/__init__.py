@@ -1,0 +1,1 @@
+"""A site: its events, its candidates and its rules."""

@@ -1,1 +1,0 @@
-"""What dnr serves over HTTP."""
