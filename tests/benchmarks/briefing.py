@@ -15,8 +15,8 @@ import polars as pl
 
 from dnrcli.briefing.feeds.parsing import read_feeds
 from tests.benchmarks.commands import dnr
-from tests.feeds import entry, rss
-from tests.test_briefing import Feeds, running
+from tests.support.feed_server import Feeds, running
+from tests.support.feeds import entry, rss
 
 WORDS = '--interest "ransomware, data breach, ECB, interest rates"'
 

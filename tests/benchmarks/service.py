@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 import polars as pl
 
-from tests.servers import serving
+from tests.support.servers import serving
 
 RATE, SECONDS, CONNECTIONS = 200, 10, 4
 READERS = """

@@ -18,7 +18,7 @@ from dnrcli.core.dataset import Dataset
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 from tests.benchmarks.service import resident_megabytes
-from tests.servers import serving
+from tests.support.servers import serving
 
 ARTICLES, READERS, REQUESTS = 95_960, 7425, 200
 CLICKS, CLICKED = 75_000, 2000

@@ -5,8 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -19,7 +18,8 @@ from dnrcli.briefing.feedback import feedback
 from dnrcli.briefing.page import ReadingPage
 from dnrcli.briefing.recommend import ListOptions, recommend
 from tests.conftest import ENCODER
-from tests.feeds import PLAIN, all_titles, entry, rss, titles
+from tests.support.feed_server import Feeds, running
+from tests.support.feeds import PLAIN, all_titles, entry, rss, titles
 
 TELKO = [
     "Cyberattack cripples Telko, Ruritania's largest mobile operator",
@@ -141,34 +141,6 @@ def test_a_briefing_without_an_encoder_imports_no_torch(dnr):
     output = subprocess.check_output([sys.executable, "-c", code + "print('torch' in sys.modules)"], text=True)
     assert OTHERS[1] in output
     assert output.endswith("False\n")
-
-
-@contextmanager
-def running(server):
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    with server:
-        yield server
-        server.shutdown()
-
-
-class Feeds(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.path = self.path.partition("?")[0]
-        if self.path == "/slow":
-            self.server.done.wait(20)
-            return
-        body = b" " * (limits.FETCH_BYTES + 1) if self.path == "/huge" else rss(*self.server.items)
-        version = str(len(self.server.items))
-        status = {"/dead": 404, "/file": 302}.get(self.path, 304 if self.headers["If-None-Match"] == version else 200)
-        self.server.answers.append((self.path, status))
-        self.send_response(status)
-        self.send_header("ETag", version)
-        self.send_header("Location", "file:///feed")
-        self.end_headers()
-        self.wfile.write(body if status == 200 else b"")
-
-    def log_message(self, *_):
-        pass
 
 
 def test_subscriptions(dnr, monkeypatch):

@@ -10,7 +10,7 @@ from dnrcli import progress
 from dnrcli.core.dataset import Dataset
 from dnrcli.models import registry
 from tests.conftest import trainer_of
-from tests.test_contract import quick
+from tests.support.settings import quick
 
 
 def gradients(dataset):

@@ -1,4 +1,4 @@
-"""Writes the fixtures of the current format version, once: python -m tests.make_fixtures"""
+"""Writes the fixtures of the current format version, once: python -m tests.support.make_fixtures"""
 
 import json
 import shutil
@@ -58,5 +58,9 @@ def make(folder, scratch):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, chdir(Path(__file__).parent / "fixtures"):  # so paths are relative
+    # It works inside the fixtures' folder, so that the stored paths are relative.
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        chdir(Path(__file__).parents[1] / "fixtures"),
+    ):
         make(Path(f"format-{artifacts.FORMAT}"), Path(scratch))

@@ -16,7 +16,7 @@ from dnrcli.briefing.terms import split_keywords
 from dnrcli.reports.table import Table, to_latex
 from dnrcli.sources.synthetic import stories
 from tests.conftest import DNR, ENCODER
-from tests.feeds import PLAIN, all_titles, entry, rss, titles
+from tests.support.feeds import PLAIN, all_titles, entry, rss, titles
 
 STORIES = stories(240, np.random.default_rng(0))
 THEME = {story.title: story.theme for story in STORIES}

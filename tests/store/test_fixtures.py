@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tests.feeds import all_titles
+from tests.support.feeds import all_titles
 
-FOLDERS = {path.name: path for path in sorted((Path(__file__).parent / "fixtures").iterdir())}
+FOLDERS = {path.name: path for path in sorted((Path(__file__).parents[1] / "fixtures").iterdir())}
 
 
 @pytest.fixture(autouse=True, params=FOLDERS)

@@ -17,6 +17,7 @@ from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
 from dnrcli.workflows.build import build_dataset
 from tests.reference.loops import parse_mind
+from tests.support.damage import EDITS, damaged
 
 NEWS = (
     "N1\tnews\tnewscrime\tThieves take a van\tMore.\thttp://a\t[]\t[]\n"
@@ -243,17 +244,6 @@ def test_limits(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(InputFile.blocks, "__defaults__", (10,))
     with pytest.raises(InputError, match="limit"):
         build(tmp_path)
-
-
-JUNK = st.sampled_from([b"", b"\t", b"\n", b"\r", b" ", b'"', b"-1", b"\xff", b"\0", b"[", b"N1", b"/", b"99999999999"])
-EDITS = st.lists(st.tuples(st.integers(0, 200), st.integers(0, 12), JUNK), max_size=3)
-
-
-def damaged(text, edits):
-    data = text.encode()
-    for place, cut, junk in edits:
-        data = data[: place % (len(data) + 1)] + junk + data[place % (len(data) + 1) + cut :]
-    return data
 
 
 @given(EDITS, EDITS)

@@ -146,9 +146,9 @@ def test_two_processes_print_once_and_end_as_one_does(dnr, dataset):
 
 
 def test_two_processes_have_the_gradient_of_one_for_every_neural_model(dataset, tmp_path):
-    from tests.gradients import gradients
+    from tests.support.gradients import gradients
 
-    torchrun("-m", "tests.gradients", dataset.path, tmp_path / "two")
+    torchrun("-m", "tests.support.gradients", dataset.path, tmp_path / "two")
     torch.testing.assert_close(safetensors.torch.load_file(tmp_path / "two"), gradients(dataset), atol=1e-5, rtol=1e-4)
 
 

@@ -13,37 +13,12 @@ from dnrcli.core.clock import HOUR
 from dnrcli.core.pool import Stays
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import EXPOSURES, FROZEN, HOURLY, REPLAY, replay
-from dnrcli.core.session import Session
-from dnrcli.evaluation import scoring
 from dnrcli.models.neural.model import _earlier_clicks
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.evaluate import evaluate
 from dnrcli.workflows.train import train
 from tests.conftest import SMALL, trainer_of
-
-
-class Spy(Session):
-    """Notes, at each call, what it was asked and all that it had been told."""
-
-    def __init__(self, catalogue, adapts=True, rowwise=False):
-        super().__init__(catalogue)
-        self.adapts, self.rowwise = adapts, rowwise
-        self.calls, self.clicks, self.lists, self.labels = [], 0, 0, 0
-
-    def observe(self, events):
-        self.clicks += len(events.clicks)
-        self.lists += len(events.shown)
-        self.labels += int(events.shown.labels.values.sum())
-
-    def score(self, requests):
-        self.calls.append((requests, self.clicks, self.lists, self.labels))
-        return np.zeros(len(requests.candidates.values))
-
-
-def spied(past, protocol, trained_until=None, **kind):
-    spy = Spy(past.catalogue, **kind)
-    scoring.score(past, spy, protocol, trained_until)
-    return spy.calls
+from tests.support.spy import Spy, spied
 
 
 @pytest.mark.parametrize("protocol", [FROZEN, EXPOSURES, REPLAY, HOURLY], ids=lambda protocol: protocol.kind)

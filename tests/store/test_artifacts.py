@@ -12,16 +12,7 @@ import pytest
 from dnrcli.errors import InputError
 from dnrcli.store import artifacts
 from tests.conftest import shell
-
-
-def put(target, text):
-    with artifacts.write(target, "tags") as draft:
-        for name in "ab":
-            (draft.folder / name).write_text(text)
-
-
-def contents(target):
-    return {(artifacts.read(target).path / name).read_text() for name in "ab"}
+from tests.support.artifacts import contents, put
 
 
 @pytest.mark.parametrize("foreign", ["notes.txt", "manifest.json"])
@@ -57,7 +48,7 @@ def test_a_kill_at_any_line_leaves_one_whole_version(tmp_path, exchange):
 import os, sys
 from pathlib import Path
 from dnrcli.store import artifacts
-from tests.test_artifacts import contents, put
+from tests.support.artifacts import contents, put
 if not {exchange}:
     artifacts._exchange = lambda *_: False
 target, seen = Path(sys.argv[1]), []

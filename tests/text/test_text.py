@@ -16,7 +16,7 @@ from dnrcli.text import pretrained, vectors, word2vec
 from dnrcli.text.sentences import choose_encoder
 from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vector_files import read_vectors
-from tests.test_mind_files import EDITS, damaged
+from tests.support.damage import EDITS, damaged
 
 ENGLISH = Tokenizer("en")
 GLOVE = "Flood 9 9 9\nflood 1 2 3\nflood gate 7 7 7\n. . . 0 0 1\nPolice -1 0.5 2e-1\nunused 4 5 6\n"

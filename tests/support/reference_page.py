@@ -1,4 +1,4 @@
-"""Generates docs/commands.md: python -m tests.reference_page"""
+"""Generates docs/commands.md: python -m tests.support.reference_page"""
 
 from dataclasses import fields
 from pathlib import Path
@@ -11,11 +11,11 @@ from dnrcli.models.neural.network import NetworkSettings
 from dnrcli.tags.graph import GraphSettings
 from dnrcli.tags.tagger import TagSettings
 
-PAGE = Path(__file__).parent.parent / "docs/commands.md"
+PAGE = Path(__file__).parents[2] / "docs/commands.md"
 INTRODUCTION = """\
 # Commands and settings
 
-Generated from `--help` and the settings' definitions by `python -m tests.reference_page`.
+Generated from `--help` and the settings' definitions by `python -m tests.support.reference_page`.
 
 A step that writes an artifact prints its path, and nothing else, on stdout. A step whose input is left out reads that
 path from stdin. Progress and errors go to stderr. The exit status is 0, 1 for bad input, 2 for bad usage and 130 for

@@ -15,8 +15,8 @@ from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import as_news
 from dnrcli.errors import InputError
 from dnrcli.text.tokens import Tokenizer
-from tests.feeds import PLAIN, entry, rss, titles
-from tests.test_mind_files import damaged
+from tests.support.damage import damaged
+from tests.support.feeds import PLAIN, entry, rss, titles
 
 RUSSIAN = ["Наводнение закрыло старый мост", "Театр открыл новый сезон", "Цены на яблоки выросли"]
 

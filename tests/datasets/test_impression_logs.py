@@ -13,9 +13,9 @@ from dnrcli.core.dataset import Dataset
 from dnrcli.core.replay import EXPOSURES, FROZEN, REPLAY
 from dnrcli.errors import InputError
 from dnrcli.workflows.build import build_dataset
-from tests.test_mind_files import EDITS, damaged
-from tests.test_replay import spied
-from tests.test_tables import DAY, NEWS, build
+from tests.support.damage import EDITS, damaged
+from tests.support.spy import spied
+from tests.support.tables import DAY, NEWS, build
 
 LISTS = [("a", 0, ["007", "8"], "8"), ("b", 60, ["9", "8", "007"], "9"), ("a", 86_400, ["9", "007"], "007")]
 SHOWN = [

@@ -1,6 +1,6 @@
 """Every registered model keeps the contract."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,19 +11,9 @@ from dnrcli.evaluation import scoring
 from dnrcli.models import registry
 from dnrcli.sources.synthetic import write_click_sample
 from dnrcli.workflows.build import build_dataset
-from tests.conftest import SMALL
+from tests.support.settings import quick
 
-QUICK = SMALL | {"epochs": 4, "heads": 4, "topic_width": 8, "encoder": "words", "title_length": 10, "retrieved": 200}
-OWN = {
-    "fim": {"history": 8, "title_length": 5, "epochs": 3, "batch_size": 32, "dropout": 0},
-    "dnr-plus": {"trees": 5, "hidden": 4},
-}
 IMPERSONAL = ("random", "trending", "most-read")
-
-
-def quick(name, **changes):
-    known = asdict(registry.create(name).settings)
-    return {key: value for key, value in (QUICK | OWN.get(name, {}) | changes).items() if key in known}
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from dnrcli.publishing.service import open_service
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 from tests.conftest import SMALL
-from tests.servers import eventually
+from tests.support.servers import eventually
 
 CUT = 1_709_251_200 + 4 * clock.DAY  # the models know the clicks before this
 KINDS = {

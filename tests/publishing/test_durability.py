@@ -14,7 +14,7 @@ import pytest
 
 from dnrcli.core.dataset import Dataset
 from dnrcli.workflows.train import train
-from tests.servers import RedisServer, eventually, serving
+from tests.support.servers import RedisServer, eventually, serving
 
 KILLS = int(os.environ.get("DNR_TEST_KILLS", 6))
 

@@ -20,7 +20,7 @@ from dnrcli.models.neural.training.updates import Updater
 from dnrcli.workflows.train import train
 from tests.benchmarks import card_batches
 from tests.conftest import ENCODER, ROOT, SMALL, trainer_of
-from tests.test_contract import quick
+from tests.support.settings import quick
 
 NETWORKS = [name for name in registry.MODELS if registry.create(name).distributed]
 CASES = [*((name, {}) for name in NETWORKS), ("lstur", {"sparse_users": True}), ("nrms", {"encoder": ENCODER})]

@@ -12,8 +12,8 @@ import pytest
 from dnrcli.models import registry
 from dnrcli.sources.synthetic import write_click_sample, write_sample
 from dnrcli.workflows.experiment import read_experiment
-from tests import reference_page
 from tests.conftest import ROOT, shell
+from tests.support import reference_page
 
 
 def example(command, folder):
