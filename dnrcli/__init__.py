@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dnrcli.api import build_dataset, compare, evaluate, predict, train
 
-__version__ = "0.3.0.dev0.dev0"
+__version__ = "0.3.0.dev0"
 __all__ = ["build_dataset", "compare", "evaluate", "predict", "train"]
 
 
