@@ -12,6 +12,10 @@ GRAPH_EDGES = 50_000_000
 
 # Of the service
 BODY_BYTES = 8 * 2**20
+ALL_BODIES_BYTES = 128 * 2**20  # of the requests under way
+SMALL_BODY_BYTES = 2**16  # such a body is taken whatever others hold
+HEADER_BYTES = 2**20
+REQUEST_SECONDS = 20.0  # for the headers, and again for the body
 POSTED_ROWS = 10_000
 RANKED = 1000  # articles in one request to /rank
 TOP = 100

@@ -6,7 +6,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -122,6 +122,13 @@ def release_memory() -> None:
     """Give back what glibc keeps of freed blocks, before work whose blocks have other sizes."""
     if trim := _glibc("malloc_trim"):
         trim(0)
+
+
+def yield_the_processor(task: int) -> None:
+    """Let a process or a thread, and the threads that it starts, run only when no other needs the processor."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(task, os.SCHED_IDLE, os.sched_param(0))
 
 
 def peak_megabytes() -> float:

@@ -14,15 +14,16 @@ from dnrcli.briefing.phrases import quoted
 from dnrcli.briefing.profile import Profile, as_table
 from dnrcli.briefing.rendering import Briefing, Section, as_item
 from dnrcli.core import clock
-from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.dataset import SPLITS, Dataset
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import NEWS
-from dnrcli.core.replay import REPLAY
 from dnrcli.errors import InputError
-from dnrcli.publishing.lists import open_site
-from dnrcli.site.readers import ReadingRecord
+from dnrcli.site import lists
+from dnrcli.site.site import Site, SiteConfig
+from dnrcli.workflows.site_at import site_at
 from dnrcli.workflows.train import TrainedModel, load_model
+
+_ALL_DAYS = 10**6
 
 
 @dataclass
@@ -39,10 +40,10 @@ class DatasetReader:
     def dataset(self) -> Dataset:
         return self.model.dataset(self.dataset_folder) if self.model else Dataset.open(self.dataset_folder or Path())
 
-    def _number(self, catalogue: Catalogue) -> np.ndarray:
-        number = catalogue.readers.number(self.user or "")
+    def _number(self, site: Site) -> np.ndarray:
+        number = site.reader(self.user)
         if number < 0:
-            examples = ", ".join(catalogue.readers.names.head(3)) or "it has none"
+            examples = ", ".join(site.catalogue.readers.names.head(3)) or "it has none"
             raise InputError(f"{self.dataset.path} has no user {self.user!r}. Its users have ids such as: {examples}.")
         return np.array([number], np.int32)
 
@@ -51,10 +52,10 @@ class DatasetReader:
         """All that the user has read, oldest first, and their interest."""
         if not self.user:
             return NEWS.to_frame(), []
-        past = self.dataset.everything()
-        read = ReadingRecord.of(past).histories(self._number(past.catalogue))
-        interest = past.catalogue.interests(Histories.of(read))
-        return past.catalogue.news[read.values], past.catalogue.topics.names_of(interest.values).to_list()
+        site, _ = site_at(self.dataset, SiteConfig(None, keep_days=_ALL_DAYS), None)
+        read = site.record.lists(self._number(site))
+        interest = site.catalogue.interests(Histories.of(read))
+        return site.catalogue.news[read.values], site.catalogue.topics.names_of(interest.values).to_list()
 
     def opinion(self, articles: pl.DataFrame, profile: Profile) -> ModelOpinion | None:
         if not self.model:
@@ -80,13 +81,15 @@ class DatasetReader:
         A score is the share of the pool that it leads.
         """
         assert self.model
-        site, time = open_site(self.model, self.dataset, REPLAY)
-        requests, pool = site.requests(self._number(site.catalogue), time), site.candidates(time)
-        listing, news = site.recommend(requests, pool, top, reasons=True), site.catalogue.news
+        site, time = site_at(self.dataset, SiteConfig(self.model.recommender), None)
+        requests = lists.requests_of(site, self._number(site), time)
+        pool = lists.candidates(site, time)
+        listing = lists.recommend(site, requests, pool, top, reasons=True)
+        news = site.catalogue.news
         chosen, reasons = listing.articles.values, listing.reasons or []
         if not all(reasons):
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
-            reasons = strongest_causes(self.model.name, site.session, requests, chosen, causes)
+            reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
         items = []
         for place, (row, reason) in enumerate(zip(news[chosen].iter_rows(named=True), reasons, strict=True)):
             article = row | {"id": short_id(row["news_id"], row["url"], row["title"]), "feed": ""}

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -31,8 +31,12 @@ def build_dataset(
     test_until: Annotated[str | None, Option(metavar="TIME", help="The test ends before this.")] = None,
     valid_days: Annotated[int, Option(min=0, metavar="N", help="Days before those that are validation.")] = 1,
     pool_hours: Annotated[
-        float, Option(metavar="H", help="For a clicks table: candidates were clicked within this many hours.")
+        float, Option(metavar="H", help="Candidates were clicked, shown or published within this many hours.")
     ] = 48,
+    train_on: Annotated[
+        Literal["clicks", "lists"] | None,
+        Option(help="For tables with both: the examples. By default lists, if most of the exports' clicks answer one."),
+    ] = None,
     columns: Columns = None,
     click_when: ClickWhen = None,
 ) -> None:
@@ -52,6 +56,7 @@ def build_dataset(
         test_from=test_from,
         test_until=test_until,
         domain_share=domain_share,
+        train_on=train_on,
     )
     for table in dataset_tables(output.name, dataset.artifact.manifest):
         draw(table, stderr=True)

@@ -4,8 +4,21 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dnrcli.cli.console import show
-from dnrcli.cli.options import Device, Format, Metrics, OtherDataset, Protocol, Refresh, Sample, Split, names, piped
-from dnrcli.reports.metrics import metric_tables
+from dnrcli.cli.options import (
+    Device,
+    Format,
+    KeepDays,
+    Metrics,
+    OtherDataset,
+    Protocol,
+    Refresh,
+    Sample,
+    Split,
+    WholePool,
+    names,
+    piped,
+)
+from dnrcli.reports.metrics import metric_tables, reader_tables
 
 
 def evaluate(
@@ -20,6 +33,8 @@ def evaluate(
     protocol: Protocol = None,
     refresh: Refresh = None,
     sample: Sample = None,
+    pool: WholePool = False,
+    keep_days: KeepDays = 60,
     device: Device = "auto",
     metrics: Metrics = "",
     style: Format = "table",
@@ -29,6 +44,16 @@ def evaluate(
     from dnrcli.workflows import evaluate as workflow
 
     rows = workflow.evaluate(
-        runs, dataset, split, protocol, names(metrics), refresh=refresh, sample=sample, device=device
+        runs,
+        dataset,
+        split,
+        protocol,
+        names(metrics),
+        refresh=refresh,
+        sample=sample,
+        device=device,
+        pool=pool,
+        keep_days=keep_days,
     )
-    show(style, rows, metric_tables(rows), "Evaluation")
+    flat = [{key: value for key, value in row.items() if key != "groups"} for row in rows]
+    show(style, rows, metric_tables(rows) + reader_tables(rows), "Evaluation", flat)

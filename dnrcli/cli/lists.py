@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import ClickWhen, Columns, Device, LastingFor, given_or_piped
+from dnrcli.cli.options import ClickWhen, Columns, Device, KeepDays, LastingFor, given_or_piped
 
 Files = list[Path] | None
 
@@ -13,7 +13,8 @@ def lists(
     model: Annotated[Path | None, Argument(metavar="MODEL", help="Read from stdin if left out.")] = None,
     top: Annotated[int, Option(min=1, max=1000, metavar="K", help="Articles in a list.")] = 10,
     clicks: Annotated[
-        Files, Option(metavar="FILE", help="Clicks since the dataset: a table or a folder. Repeat it for more.")
+        Files,
+        Option(metavar="FILE", help="Events since the dataset: a table, folder or service's log. Repeat it for more."),
     ] = None,
     news: Annotated[Files, Option(metavar="FILE", help="New or changed articles. Repeat it for more.")] = None,
     eligible: Annotated[
@@ -29,6 +30,7 @@ def lists(
     ] = False,
     columns: Columns = None,
     click_when: ClickWhen = None,
+    keep_days: KeepDays = 60,
     device: Device = "auto",
 ) -> None:
     """Write the top articles for every reader, and one list for unknown readers."""
@@ -38,6 +40,12 @@ def lists(
     given = (model, output, top, clicks or (), news or (), eligible, at, related)
     print(
         workflow.lists(
-            *given, refresh=refresh, reasons=reasons, columns=columns or (), click_when=click_when or (), device=device
+            *given,
+            refresh=refresh,
+            reasons=reasons,
+            columns=columns or (),
+            click_when=click_when or (),
+            device=device,
+            keep_days=keep_days,
         )
     )

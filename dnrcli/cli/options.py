@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import os
+import stat
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -50,6 +52,14 @@ LastingFor = Annotated[
     str | None,
     Option("--refresh", metavar="AGE", help="Rank for lists that must last this long, as evaluate --refresh does."),
 ]
+WholePool = Annotated[
+    bool,
+    Option("--pool", help="On an impression log too, score each click by the list that its reader would have had."),
+]
+KeepDays = Annotated[
+    int,
+    Option(min=1, metavar="N", help="Readers and articles with no event for this many days leave the site's memory."),
+]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Read their column as ours. Repeat it for more.")
 ]
@@ -83,6 +93,15 @@ def given_or_piped(path: Path | None, name: str) -> Path:
     if others:
         raise InputError(f"Standard input must carry one path for {name}, but it has several lines.")
     return first
+
+
+def piped_if_any(name: str) -> Path | None:
+    """None unless standard input is a pipe or a file. An empty pipe is an error: the step before has failed."""
+    try:
+        mode = os.fstat(sys.stdin.fileno()).st_mode
+    except (AttributeError, OSError):
+        return None
+    return given_or_piped(None, name) if stat.S_ISFIFO(mode) or stat.S_ISREG(mode) else None
 
 
 def pairs(settings: list[str] | None) -> dict[str, object]:

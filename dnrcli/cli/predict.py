@@ -3,7 +3,17 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import Device, OtherDataset, Protocol, Refresh, Sample, Split, given_or_piped
+from dnrcli.cli.options import (
+    Device,
+    KeepDays,
+    OtherDataset,
+    Protocol,
+    Refresh,
+    Sample,
+    Split,
+    WholePool,
+    given_or_piped,
+)
 
 
 def predict(
@@ -14,7 +24,9 @@ def predict(
     protocol: Protocol = None,
     refresh: Refresh = None,
     sample: Sample = None,
-    top: Annotated[int, Option(min=1, metavar="K", help="For a click log: articles written from each pool.")] = 100,
+    top: Annotated[int, Option(min=1, metavar="K", help="On a pool: articles written for each click.")] = 100,
+    pool: WholePool = False,
+    keep_days: KeepDays = 60,
     device: Device = "auto",
     style: Annotated[
         Literal["parquet", "mind", "ebnerd"] | None,
@@ -34,6 +46,17 @@ def predict(
         submission = False if style == "parquet" else style
     print(
         score.predict(
-            model, output, dataset, split, protocol, submission, refresh=refresh, sample=sample, device=device, top=top
+            model,
+            output,
+            dataset,
+            split,
+            protocol,
+            submission,
+            refresh=refresh,
+            sample=sample,
+            device=device,
+            top=top,
+            pool=pool,
+            keep_days=keep_days,
         )
     )

@@ -4,31 +4,31 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import Device, LastingFor, given_or_piped
+from dnrcli.cli.options import Device, KeepDays, LastingFor, piped_if_any
 from dnrcli.errors import InputError
 
 
 def serve(
-    state: Annotated[Path, Option(metavar="DIR", help="Keeps the log and the snapshots.")],
-    model: Annotated[Path | None, Argument(metavar="MODEL", help="Read from stdin if left out.")] = None,
+    state: Annotated[Path, Option(metavar="DIR", help="Keeps the log, the model and all else that a restart needs.")],
+    model: Annotated[
+        Path | None, Argument(metavar="MODEL", help="If left out: read from stdin, or else the one that --state has.")
+    ] = None,
     host: Annotated[str, Option(metavar="H", help="Any but loopback needs a token in DNR_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     log: Annotated[
         str | None, Option(metavar="URL", help="A Redis or Valkey server, as in redis://host:6379/0.")
     ] = None,
-    keep_days: Annotated[
-        int, Option(min=1, metavar="N", help="Readers and articles with no event for this long leave memory.")
-    ] = 60,
+    keep_days: KeepDays = 60,
     refresh: LastingFor = None,
     device: Device = "auto",
 ) -> None:
     """Answer over HTTP with lists that follow each click."""
-    model = given_or_piped(model, "MODEL")
+    model = model or piped_if_any("MODEL")
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
-    from dnrcli.publishing import routes
+    from dnrcli.publishing import routes, server
     from dnrcli.publishing.service import open_service
 
-    token = routes.required_token(host)
-    with open_service(model, state, log, keep_days, refresh, device) as service, routes.listen(host, port) as listener:
-        routes.run(routes.create_app(service, token), listener)
+    token = server.required_token(host)
+    with open_service(model, state, log, keep_days, refresh, device) as service, server.listen(host, port) as listener:
+        server.run(routes.create_app(service, token), listener)

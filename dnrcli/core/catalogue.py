@@ -1,5 +1,6 @@
 """The articles and readers that events and requests refer to by number."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -17,6 +18,8 @@ from dnrcli.core.ragged import Ragged
 FAVOURITES = 3  # categories in the interest of a reader without a domain
 NO_TOPIC = 0
 _CHUNKS = 50  # of the news table, before they are joined
+_HASH_BITS = 30
+_LATEST_TIME = 2**33 - 1  # with the hash, it fits in 63 bits
 Table = TypeVar("Table")
 
 
@@ -40,11 +43,12 @@ class Catalogue:
         readers: Ids | None = None,
         domain: Domain | None = None,
         entity_vectors: pl.DataFrame | None = None,
+        topics: Ids | None = None,
     ) -> None:
         self.news = NEWS.to_frame() if news is None else news.select(NEWS.names())
         self.articles, self.readers = Ids(self.news["news_id"]), Ids() if readers is None else readers
         self.domain, self.entity_vectors = domain or Domain(), entity_vectors
-        self.topics = Ids([""])  # the names of categories and subcategories
+        self.topics = topics or Ids([""])  # the names of categories and subcategories
         self.revised: list[int] = []  # articles whose row has changed, in that order
         self.category, self.topic = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self.inside = np.zeros(0, bool)  # whether it is in the domain
@@ -53,10 +57,25 @@ class Catalogue:
             np.zeros(0, np.int64),
         )  # a serial is the number in an id, or 0
         self._alphabetical = np.zeros(0, np.int64)
+        self._id_hashes = np.zeros(0, np.int64)
+        self._precedence: np.ndarray | None = None
         self._index(np.arange(self.news.height), self.news)
 
     def __len__(self) -> int:
         return len(self.topic)
+
+    @property
+    def precedence(self) -> np.ndarray:
+        """Breaks ties between scores: the later published article wins, and then a hash of the id decides.
+
+        It does not depend on the articles' numbers, which differ from one command to another.
+        """
+        if self._precedence is None:
+            new_ids = self.news["news_id"][len(self._id_hashes) :].to_list()
+            hashes = np.array([zlib.crc32(name.encode()) % 2**_HASH_BITS for name in new_ids], np.int64)
+            self._id_hashes = np.append(self._id_hashes, hashes)
+            self._precedence = self.published.clip(0, _LATEST_TIME) << _HASH_BITS | self._id_hashes
+        return self._precedence
 
     def add(self, news: pl.DataFrame) -> np.ndarray:
         """Take in articles, and give their numbers. A row for a known id replaces the earlier row."""
@@ -103,6 +122,7 @@ class Catalogue:
             array = np.pad(getattr(self, name), (0, self.news.height - len(getattr(self, name))))
             array[numbers] = values
             setattr(self, name, array)
+        self._precedence = None
         if len(self._alphabetical) < len(self.topics):
             self._alphabetical = self.topics.names.rank("ordinal").to_numpy().astype(np.int64)
 

@@ -17,13 +17,16 @@ from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN, Ids, numbers_of
 from dnrcli.core.news import NEWS
 from dnrcli.core.past import Past
+from dnrcli.core.pool import DEFAULT_SECONDS
 from dnrcli.core.ragged import Ragged, offsets_of, ranges
+from dnrcli.core.reading import ReadingRecord
 from dnrcli.core.requests import DEVICES, Impressions
 from dnrcli.errors import InputError, UsageError
 from dnrcli.store import artifacts
 
 SPLITS = ("train", "valid", "test", "unlabelled")
 LATER = "later"  # in place of a split, for impressions after the test days
+DOMAIN_SHARE = 0.5  # of a history, above which its reader follows the domain
 _SECOND = pl.col("time").dt.epoch("s")
 
 
@@ -33,16 +36,19 @@ class Dataset:
         manifest, settings = artifact.manifest, artifact.manifest["settings"]
         self.domain = Domain(settings["domain"], tuple(settings["categories"]))
         self.pooled: bool = not manifest["exposed"]
-        self.pool_seconds = round(settings["pool_hours"] * clock.HOUR) if self.pooled else None
+        self.pool_seconds = round(settings["pool_hours"] * clock.HOUR) if "pool_hours" in settings else DEFAULT_SECONDS
+        self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)
+        self.news_rows: int = manifest["counts"]["articles"]  # the later rows of `news` stand for ids without one
+        self.has_news_table: bool = manifest.get("news_table", self.news_rows > 0)
         # Where histories come from: `lists` has one for each impression, `histories` one for each reader and source,
         # and with `clicks` they are the reader's earlier clicks.
-        self._histories: str = manifest.get("histories", "clicks" if self.pooled else "lists")
+        self.histories: str = manifest.get("histories", "clicks" if self.pooled else "lists")
 
     @classmethod
     def open(cls, path: Path) -> "Dataset":
         return cls(artifacts.read(path, "dataset"))
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return f"{name}.parquet" in self.artifact.manifest["files"]
 
     def scan(self, name: str) -> pl.LazyFrame:
@@ -54,14 +60,14 @@ class Dataset:
 
     @cached_property
     def _readers(self) -> pl.Series:
-        if self._has("readers"):
+        if self.has("readers"):
             return self.scan("readers").collect().to_series()
         both = pl.concat(self.scan(name).select("user_id") for name in ("clicks", "impressions"))
         return both.unique(maintain_order=True).collect().to_series()
 
     def catalogue(self) -> Catalogue:
         """A new one, to which its user may add."""
-        entities = self.scan("entities").collect() if self._has("entities") else None
+        entities = self.scan("entities").collect() if self.has("entities") else None
         return Catalogue(self.news, Ids(self._readers), self.domain, entities)
 
     def _numbered(self, name: str) -> pl.LazyFrame:
@@ -95,6 +101,18 @@ class Dataset:
         bounds = self.scan("impressions").group_by("split").agg(first=_SECOND.min(), last=_SECOND.max()).collect()
         return {split: (first, last) for split, first, last in bounds.iter_rows()}
 
+    def bounds(self, split: str) -> tuple[int, int]:
+        """The split's first second, and the one after its last. Format 2 recorded only those of its impressions."""
+        if "bounds" not in self.artifact.manifest:
+            first, last = self.spans[split]
+            return first, last + 1
+        edges = [clock.NEVER, *self.artifact.manifest["bounds"]]
+        return edges[SPLITS.index(split)], edges[SPLITS.index(split) + 1]
+
+    @cached_property
+    def last_impression_id(self) -> int:
+        return self.scan("impressions").select(pl.max("impression_id")).collect().item() or 0
+
     def heads(self, split: str) -> pl.DataFrame:
         """The split's rows of `impressions.parquet`, in their sources' order."""
         return self.scan("impressions").filter(pl.col("split") == split).collect()
@@ -112,14 +130,19 @@ class Dataset:
         return self._past(splits, until, events, unlabelled_events)
 
     def everything(self) -> Past:
-        """All labelled events, also those after the test days, and no impression to score."""
+        """All labelled events as they were logged, also those after the test days, and no impression to score."""
+        if self.pooled:
+            clicks, _ = self.clicks(clock.FOREVER)
+            return Past(self.catalogue(), Events(NOTHING_SHOWN, clicks, self.pool_seconds), NOTHING_SHOWN)
         return self._past((), clock.FOREVER, events=True, unlabelled_events=False)
 
     def _past(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> Past:
         catalogue = self.catalogue()
-        clicks, click_ids = self._clicks(until if events or self._histories == "clicks" else clock.NEVER)
+        clicks, click_ids = self.clicks(until if events or self.histories == "clicks" else clock.NEVER)
+        if self.pooled:
+            clicks, click_ids = _without_reloads(clicks, click_ids, len(catalogue.readers))
         readers = None
-        if self._histories == "clicks":
+        if self.histories == "clicks":
             readers = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
         if self.pooled:
             assert readers is not None
@@ -129,7 +152,7 @@ class Dataset:
         heads = self._numbered("impressions").with_row_index("row").filter(until > _SECOND)
         heads = heads.with_columns(wanted=wanted, event=(labelled | unlabelled_events) & events)
         table = heads.filter(pl.col("wanted") | pl.col("event")).drop("source", "source_id", "user_id").collect()
-        if events and self._has("others"):
+        if events and self.has("others"):
             others = self.scan("others").with_row_index("other_row").filter(until > _SECOND)
             others = others.with_columns(impression_id=pl.lit(0, pl.Int64), wanted=False, event=True)
             table = pl.concat([table, others.collect()], how="diagonal")
@@ -140,9 +163,9 @@ class Dataset:
             own = replace(own, history=readers.take(own.user).before(own.time))
         if self.artifact.manifest.get("delayed_clicks"):  # a label was not yet known when its list was shown
             shown = shown.unlabelled()
-        return Past(catalogue, Events(shown, clicks), own)
+        return Past(catalogue, Events(shown, clicks, delayed=clicks.answers is not None), own)
 
-    def _clicks(self, until: int) -> tuple[Clicks, np.ndarray]:
+    def clicks(self, until: int) -> tuple[Clicks, np.ndarray]:
         """The clicks that were known before `until`, and the impression of each: 0 for none."""
         table = self._numbered("clicks")
         columns = table.collect_schema().names()
@@ -158,6 +181,8 @@ class Dataset:
         time = column(_SECOND)
         numbers = (column(pl.col("user_num")), column(pl.col("news_num")))
         clicks = Clicks(*numbers, time, column(known) if "known" in columns else time, column(origin.cast(pl.Int8)))
+        if "answers" in columns:
+            clicks = replace(clicks, answers=column(pl.col("answers").fill_null(0)))
         return clicks, column(pl.col("impression_id").fill_null(0))
 
     def _clicks_as_impressions(
@@ -182,9 +207,9 @@ class Dataset:
             known[(labels.lengths > 0).repeat(candidates.lengths)] = labels.values
             labels = candidates.like(known)
         history = Histories.empty(table.height)
-        if self._histories == "lists":
+        if self.histories == "lists":
             history = Histories.of(self._lists("history", {"lists": table["row"]}, ids))
-        elif self._histories == "histories":
+        elif self.histories == "histories":
             used, places = np.unique(table["history_row"].fill_null(UNKNOWN).to_numpy(), return_inverse=True)
             stored = self._lists("history", {"histories": pl.Series(used).replace(UNKNOWN, None)}, ids)
             history = Histories.of(stored).take(places)
@@ -222,6 +247,14 @@ class Dataset:
             values[ranges(offsets[places], part.lengths)] = part.values
         pa.default_memory_pool().release_unused()
         return Ragged(values, offsets)
+
+
+def _without_reloads(clicks: Clicks, ids: np.ndarray, readers: int) -> tuple[Clicks, np.ndarray]:
+    """A model learns from the clicks that will count on its site."""
+    record = ReadingRecord()
+    record.make_room(readers)
+    counts = record.add(clicks.user, clicks.news, clicks.time)
+    return (clicks, ids) if counts.all() else (clicks.take(counts), ids[counts])
 
 
 def _as_numbers(lists: pa.Array, known: pa.Array | None) -> Ragged:

@@ -16,6 +16,7 @@ class Origin(IntEnum):
     LABEL = 0  # a label of one of the dataset's impressions
     LOOSE = 1  # any other click by the dataset's readers
     BACKGROUND = 2  # from an impression outside the domain, or from a history that the source gave with times
+    GIVEN = 3  # an entry of a history that the source gave without times. Sessions never observe these.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Clicks:
     time: np.ndarray  # int64: when it happened
     known: np.ndarray  # int64: when it became known; ascending
     origin: np.ndarray  # int8 values of Origin
+    answers: np.ndarray | None = None  # int64: the id of the list that a click answers later, or 0
 
     @classmethod
     def of(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray) -> "Clicks":
@@ -35,7 +37,8 @@ class Clicks:
         return len(self.time)
 
     def take(self, rows: np.ndarray | slice) -> "Clicks":
-        return Clicks(self.user[rows], self.news[rows], self.time[rows], self.known[rows], self.origin[rows])
+        answers = None if self.answers is None else self.answers[rows]
+        return Clicks(self.user[rows], self.news[rows], self.time[rows], self.known[rows], self.origin[rows], answers)
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,14 @@ class Events:
     shown: Impressions  # empty for a click log
     clicks: Clicks
     pool_seconds: int | None = None  # for a click log: an article is a candidate for this long after a click
+    delayed: bool = False  # whether a list without a label may yet be answered by a click
 
     def __len__(self) -> int:
         return len(self.shown) + len(self.clicks)
 
     def take(self, shown: slice, clicks: slice) -> "Events":
         lists = self.shown.take(shown) if shown.stop > shown.start else NOTHING_SHOWN
-        return Events(lists, self.clicks.take(clicks), self.pool_seconds)
+        return Events(lists, self.clicks.take(clicks), self.pool_seconds, self.delayed)
 
     def between(self, start: int, stop: int) -> "Events":
         """The events that became known at `start <= time < stop`."""

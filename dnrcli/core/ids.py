@@ -58,11 +58,9 @@ class Ids:
                 self._count += 1
         return self.numbers(names)
 
-    def erase(self, number: int) -> None:
-        """Keep the number taken, under a name that no id can have."""
-        known, blank = self._known(), f"\0{number}"
-        del known[self.names[number]]
-        known[blank], self._names = number, self.names.clone().scatter(number, blank)
+    def name(self, number: int) -> str:
+        joined = len(self._names)
+        return self._names[number] if number < joined else self._newest[number - joined]
 
     def names_of(self, numbers: np.ndarray) -> pl.Series:
         """Null for UNKNOWN."""

@@ -48,5 +48,7 @@ class Past:
         shown.history.mark(named, newest)
         named[shown.candidates.values] = named[shown.reading[shown.reading >= 0]] = True
         if self.events.pool_seconds is not None and len(shown):
-            named[self.events.between(shown.time[0] - self.events.pool_seconds, FOREVER).clicks.news] = True
+            start = shown.time[0] - self.events.pool_seconds
+            named[self.events.between(start, FOREVER).clicks.news] = True
+            named[(self.catalogue.published >= start) & (self.catalogue.published <= shown.time[-1])] = True
         return np.flatnonzero(named).astype(np.int32)

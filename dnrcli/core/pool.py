@@ -1,190 +1,113 @@
-"""A click log shows no lists, so its candidates are the pool: the articles that anyone clicked shortly before."""
+"""The pool: the articles that were clicked, shown or published lately. Lists are chosen from it."""
 
 import numpy as np
 
-from dnrcli.core.clock import NEVER
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.clock import DAY, FOREVER, NEVER
 from dnrcli.core.compiled import compiled
-from dnrcli.core.events import Clicks
-from dnrcli.core.histories import group
-from dnrcli.core.ragged import Ragged
+from dnrcli.core.ragged import grown
+from dnrcli.core.session import Snapshot
 
-_TRIES = 2000  # for each negative, before concluding that the reader has read the whole pool
+DEFAULT_SECONDS = 2 * DAY
+_SILENCES_IN_A_POOL = 4
 
 
 class Pool:
-    """The pool as it moves with the clicks."""
+    """A silence counts as at most a quarter of the pool's length, so that a pause does not empty the pool.
 
-    def __init__(self, seconds: int) -> None:
-        self.seconds = seconds
-        self.latest = np.zeros(0, np.int64)  # each article's newest click
-
-    def touch(self, articles: np.ndarray, times: np.ndarray, catalogue_size: int) -> None:
-        if len(self.latest) < catalogue_size:
-            self.latest = np.pad(self.latest, (0, catalogue_size - len(self.latest)), constant_values=NEVER)
-        _note_clicks(self.latest, articles, times)
-
-    def at(self, time: int) -> np.ndarray:
-        """Article numbers, ascending."""
-        return _clicked_since(self.latest, time - self.seconds)
-
-
-class LivePool(Pool):
-    """A site must list something after a silence that outlasts the pool, so such a silence does not count as time."""
-
-    def touch(self, articles: np.ndarray, times: np.ndarray, catalogue_size: int) -> None:
-        newest = np.maximum.accumulate(np.append(self.latest.max(initial=NEVER), times))
-        start = 0
-        for row in np.flatnonzero(np.diff(newest) > self.seconds).tolist():
-            super().touch(articles[start:row], times[start:row], catalogue_size)
-            self.latest[self.latest > NEVER] += newest[row + 1] - newest[row]
-            start = row
-        super().touch(articles[start:], times[start:], catalogue_size)
-
-    def at(self, time: int) -> np.ndarray:
-        pool = super().at(time)
-        return pool if len(pool) else super().at(int(self.latest.max(initial=0)) + 1)
-
-
-@compiled
-def _note_clicks(latest: np.ndarray, news: np.ndarray, time: np.ndarray) -> None:
-    for row in range(len(news)):
-        latest[news[row]] = max(latest[news[row]], time[row])
-
-
-@compiled
-def _clicked_since(latest: np.ndarray, time: int) -> np.ndarray:
-    found, count = np.empty(len(latest) + 1, np.int32), 0
-    for article in range(len(latest)):
-        found[count] = article
-        count += latest[article] >= time
-    return found[:count]
-
-
-class Stays:
-    """Each unbroken stay of an article in the pool, so that training can draw from the pool of any moment."""
-
-    def __init__(self, clicks: Clicks, seconds: int, articles: int) -> None:
-        order, _ = group(clicks.news, articles)
-        news, time = clicks.news[order], clicks.time[order]
-        begins = np.ones(len(news), bool)
-        begins[1:] = (news[1:] != news[:-1]) | (time[1:] - time[:-1] > seconds)
-        by_start = np.argsort(time[begins], kind="stable")
-        self.article, self.first_click = news[begins][by_start], time[begins][by_start]
-        self.last_moment = time[np.roll(begins, -1)][by_start] + seconds
-
-    def draw(self, time: np.ndarray, barred: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[times, count] articles, drawn evenly from each moment's pool without its `barred`; -1 if it has none."""
-        begun = self.first_click.searchsorted(time)
-        return _draw(self.article, self.last_moment, begun, time, barred.values, barred.offsets, count, rng)
-
-
-@compiled
-def _draw(
-    article: np.ndarray,
-    last_moment: np.ndarray,
-    begun: np.ndarray,
-    time: np.ndarray,
-    barred: np.ndarray,
-    offsets: np.ndarray,
-    count: int,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    drawn = np.full((len(time), count), -1, np.int32)
-    for row in range(len(time)):
-        found = 0
-        for _ in range(_TRIES * count if begun[row] else 0):
-            stay = int(rng.random() * begun[row])
-            if last_moment[stay] >= time[row] and not (barred[offsets[row] : offsets[row + 1]] == article[stay]).any():
-                drawn[row, found] = article[stay]
-                found += 1
-                if found == count:
-                    break
-    return drawn
-
-
-def best_of(scores: np.ndarray, pool: np.ndarray, read: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
-    """For each row of [requests, pool] scores, its best unread articles and their scores. The newer wins a tie."""
-    articles, offsets, best = _best_of(
-        np.require(scores, requirements=["C", "W"]), pool, read.values, read.offsets, count
-    )
-    return Ragged(articles, offsets), best
-
-
-@compiled
-def _best_of(
-    scores: np.ndarray, pool: np.ndarray, read: np.ndarray, read_offsets: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count = min(count, len(pool))
-    articles, best = np.empty(len(scores) * count, np.int32), np.empty(len(scores) * count, scores.dtype)
-    offsets = np.zeros(len(scores) + 1, np.int64)
-    for row in range(len(scores)):
-        unread = _unread(pool, read[read_offsets[row] : read_offsets[row + 1]])
-        start = end = offsets[row]
-        for place in range(len(pool) - 1, -1, -1):
-            full = end - start == count
-            if (full and scores[row, place] <= best[end - 1]) or not unread[place]:
-                continue
-            end += not full
-            slot = end - 1
-            while slot > start and best[slot - 1] < scores[row, place]:
-                articles[slot], best[slot] = articles[slot - 1], best[slot - 1]
-                slot -= 1
-            articles[slot], best[slot] = pool[place], scores[row, place]
-        offsets[row + 1] = end
-    return articles[: offsets[-1]], offsets, best[: offsets[-1]]
-
-
-@compiled
-def _unread(pool: np.ndarray, read: np.ndarray) -> np.ndarray:
-    unread = np.ones(len(pool), np.bool_)
-    for article in read:
-        place = np.searchsorted(pool, article)
-        if place < len(pool) and pool[place] == article:
-            unread[place] = False
-    return unread
-
-
-def distinct_rows(scores: np.ndarray) -> np.ndarray:
-    """A model that ignores the reader may broadcast one row to all requests, and then only that one is read."""
-    return np.ascontiguousarray(scores[:1] if scores.strides[0] == 0 else scores)
-
-
-def rank_clicks(scores: np.ndarray, pool: np.ndarray, clicked: np.ndarray, read: Ragged, at_once: Ragged) -> np.ndarray:
-    """[requests, 3]: how many rivals score above each click, how many the same, and how many there are.
-
-    Its rivals are the pool without what the reader had read or clicked `at_once`, in the same second. A click that is
-    not in the pool has -1 above it.
+    Take a pool of 48 hours. After three days without any event, it still has the last 36 hours before them.
     """
-    return _rank_clicks(
-        distinct_rows(scores), pool, clicked, read.values, read.offsets, at_once.values, at_once.offsets
-    )
+
+    def __init__(self, catalogue: Catalogue, seconds: int) -> None:
+        self.catalogue = catalogue
+        self.seconds = seconds
+        self.longest_silence = max(1, seconds // _SILENCES_IN_A_POOL)
+        self.clock = NEVER  # when the newest event became known
+        self._skipped: list[tuple[int, int]] = []  # the start and end of each stretch of time that does not count
+        self._first = np.zeros(0, np.int64)  # each article's earliest event
+        self._latest = np.zeros(0, np.int64)  # and its newest
+
+    def advance(self, known: np.ndarray) -> None:
+        """Move the clock over the ascending times at which events became known."""
+        if not len(known):
+            return
+        if known[-1] - self.clock > self.longest_silence:
+            times = np.append(known[0] if self.clock == NEVER else self.clock, known)
+            for row in np.flatnonzero(np.diff(times) > self.longest_silence):
+                self._skipped.append((int(times[row]) + self.longest_silence, int(times[row + 1])))
+        self.clock = max(self.clock, int(known[-1]))
+
+    def touch(self, articles: np.ndarray, times: np.ndarray) -> None:
+        self._make_room()
+        _touch(self._first, self._latest, articles, times)
+
+    def keep_from(self, article: int, time: int) -> None:
+        """Let an article without a time of its own be in the pool as if it were published then.
+
+        One that has had an event is not new, and stays as it is.
+        """
+        if self.first_events()[article] == FOREVER:
+            self._latest[article] = max(self._latest[article], time)
+
+    def moment(self, now: int) -> int:
+        """The time for which a model is asked: not before the newest event, and at most one silence after it."""
+        if self.clock == NEVER:
+            return now
+        return min(max(now, self.clock), self.clock + self.longest_silence)
+
+    def horizon(self, now: int) -> int:
+        """An article is in the pool if its last event, or its publication, is not older than this."""
+        horizon = self.moment(now) - self.seconds
+        for start, end in reversed(self._skipped):
+            if end <= horizon:
+                break
+            horizon -= end - start
+        return horizon
+
+    def at(self, now: int, allowed: np.ndarray | None = None, not_before: int = NEVER) -> np.ndarray:
+        """Article numbers, ascending. An article whose time is still to come is not among them."""
+        self._make_room()
+        allowed = np.ones(len(self.catalogue), bool) if allowed is None else allowed
+        horizon = max(self.horizon(now), not_before, NEVER + 1)
+        return _members(self._latest, self.catalogue.published, allowed, horizon, max(now, self.clock))
+
+    def first_events(self) -> np.ndarray:
+        """For each article; FOREVER if it has had none."""
+        self._make_room()
+        return self._first
+
+    def _make_room(self) -> None:
+        if len(self._latest) < len(self.catalogue):
+            self._first = grown(self._first, len(self.catalogue), FOREVER)
+            self._latest = grown(self._latest, len(self.catalogue), NEVER)
+
+    def snapshot(self) -> Snapshot:
+        skipped = np.array(self._skipped, np.int64).reshape(-1, 2)
+        return {"clock": np.array([self.clock]), "skipped": skipped, "first": self._first, "latest": self._latest}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.clock = int(snapshot["clock"][0])
+        self._skipped = [(start, end) for start, end in snapshot["skipped"].tolist()]
+        self._first = snapshot["first"]
+        self._latest = snapshot["latest"]
 
 
 @compiled
-def _rank_clicks(
-    scores: np.ndarray,
-    pool: np.ndarray,
-    clicked: np.ndarray,
-    read: np.ndarray,
-    read_offsets: np.ndarray,
-    at_once: np.ndarray,
-    at_once_offsets: np.ndarray,
-) -> np.ndarray:
-    ranks = np.zeros((len(clicked), 3), np.int64)
-    for row in range(len(clicked)):
-        line, place = scores[min(row, len(scores) - 1)], np.searchsorted(pool, clicked[row])
-        offered = place < len(pool) and pool[place] == clicked[row]
-        score, above, tied, size = line[place] if offered else np.inf, 0, 0, len(pool)
-        for other in range(len(pool)):
-            above += line[other] > score
-            tied += line[other] == score
-        own = (
-            read[read_offsets[row] : read_offsets[row + 1]],
-            at_once[at_once_offsets[row] : at_once_offsets[row + 1]],
-        )
-        for article in np.unique(np.concatenate(own)):
-            place = np.searchsorted(pool, article)
-            if place < len(pool) and pool[place] == article:
-                above, tied, size = above - (line[place] > score), tied - (line[place] == score), size - 1
-        ranks[row, 0], ranks[row, 1], ranks[row, 2] = above if offered else -1, tied, size
-    return ranks
+def _touch(first: np.ndarray, latest: np.ndarray, articles: np.ndarray, times: np.ndarray) -> None:
+    for row, article in enumerate(articles):
+        first[article] = min(first[article], times[row])
+        latest[article] = max(latest[article], times[row])
+
+
+@compiled
+def _members(latest: np.ndarray, published: np.ndarray, allowed: np.ndarray, horizon: int, now: int) -> np.ndarray:
+    inside = np.empty(len(published), np.bool_)
+    for article in range(len(published)):  # no branch, so that the loop is vectorised
+        recent = max(latest[article], published[article]) >= horizon
+        inside[article] = recent & (published[article] <= now) & allowed[article]
+    members = np.empty(len(published) + 1, np.int32)
+    count = 0
+    for article in range(len(published)):
+        members[count] = article
+        count += inside[article]
+    return members[:count]

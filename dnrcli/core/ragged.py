@@ -44,6 +44,15 @@ def appended(table: np.ndarray, used: int, rows: np.ndarray, room: int = 0) -> n
     return table
 
 
+def grown(array: np.ndarray, rows: int, fill: int = 0) -> np.ndarray:
+    """`array` if it has this many rows, or else a longer copy with some to spare."""
+    if len(array) >= rows:
+        return array
+    longer = np.full((rows * 5 // 4, *array.shape[1:]), fill, array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
 def spans(costs: np.ndarray, budget: int) -> Iterator[slice]:
     """Consecutive slices that each cost about `budget`, and hold at least one item."""
     totals, start = offsets_of(costs), 0
@@ -124,6 +133,13 @@ class Ragged:
     def where(self, keep: np.ndarray) -> "Ragged":
         """The same rows with only the values that `keep` marks."""
         return Ragged.from_lengths(self.values[keep], self.like(keep).sums())
+
+    def followed_by(self, other: "Ragged") -> "Ragged":
+        """Each row, with the same row of `other` after it."""
+        if not len(other.values):
+            return self
+        ends = self.offsets[1:].repeat(other.lengths)
+        return Ragged(np.insert(self.values, ends, other.values), self.offsets + other.offsets)
 
     def sums(self) -> np.ndarray:
         sums = np.zeros(len(self), np.result_type(self.values.dtype, np.int64))

@@ -1,4 +1,4 @@
-"""The one place where requests and events are put in order. Scoring, validation and feature logging all use it."""
+"""Puts a dataset's impressions and events in order: for scoring shown lists, for validation and for feature logging."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -73,7 +73,7 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     hidden_from = min(int(past.impressions.time[0]), clock.FOREVER if trained_until is None else trained_until + 1)
     asked, events = _as_asked(past, protocol, hidden_from), _as_known(past.events, protocol, hidden_from)
     observing = session.adapts and protocol.name != "frozen"
-    pool = None if past.events.pool_seconds is None else Pool(past.events.pool_seconds)
+    pool = None if past.events.pool_seconds is None else Pool(past.catalogue, past.events.pool_seconds)
     if session.rowwise and not observing and not past.revealing:
         firsts = np.zeros(1, np.int64)
     else:
@@ -100,9 +100,8 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
                     session.observe(part)
             articles = None
             if pool:
-                pool.touch(
-                    past.events.clicks.news[pool_clicks], past.events.clicks.time[pool_clicks], len(past.catalogue)
-                )
+                pool.advance(past.events.clicks.known[pool_clicks])
+                pool.touch(past.events.clicks.news[pool_clicks], past.events.clicks.time[pool_clicks])
                 articles = pool.at(moment)
             for rows in _calls(asked, first, last, 0 if articles is None else len(articles)):
                 yield Question(rows, asked.requests(rows), articles)
@@ -128,7 +127,7 @@ def _as_known(events: Events, protocol: Protocol, hidden_from: int) -> Events:
     labels = events.shown.labels.values.copy()
     labels[events.shown.labels.offsets[events.shown.time.searchsorted(hidden_from)] :] = False
     shown = replace(events.shown, labels=events.shown.labels.like(labels))
-    return Events(shown, events.between(clock.NEVER, hidden_from).clicks, events.pool_seconds)
+    return replace(events, shown=shown, clicks=events.between(clock.NEVER, hidden_from).clicks)
 
 
 def _calls(asked: Impressions, first: int, last: int, pool_size: int) -> Iterator[slice]:

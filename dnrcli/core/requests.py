@@ -70,6 +70,9 @@ class Impressions:
     history: Histories
     candidates: Ragged
     labels: Ragged  # whether each candidate was clicked; all False where that is not known
+    # Only a live site gives these two. A list may be reported in parts, which have one id.
+    known: np.ndarray | None = None  # when it became known, which may be after its time
+    earlier: Ragged | None = None  # the articles of the earlier parts of the same list
 
     @classmethod
     def of(
@@ -91,8 +94,18 @@ class Impressions:
         return len(self.ids)
 
     def take(self, rows: np.ndarray | slice) -> "Impressions":
-        columns = (self.ids[rows], self.user[rows], self.time[rows], self.device[rows], self.reading[rows])
-        return Impressions(*columns, self.history.take(rows), self.candidates.take(rows), self.labels.take(rows))
+        return Impressions(
+            self.ids[rows],
+            self.user[rows],
+            self.time[rows],
+            self.device[rows],
+            self.reading[rows],
+            self.history.take(rows),
+            self.candidates.take(rows),
+            self.labels.take(rows),
+            None if self.known is None else self.known[rows],
+            None if self.earlier is None else self.earlier.take(rows),
+        )
 
     def between(self, start: int, stop: int) -> "Impressions":
         """Those with `start <= time < stop`."""

@@ -9,8 +9,8 @@ import polars as pl
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
-from dnrcli.core.pool import best_of
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.ranking import best_of
 from dnrcli.core.requests import Requests
 
 Snapshot = dict[str, np.ndarray]
@@ -47,13 +47,13 @@ class Session(ABC):
 
     def top(self, requests: Requests, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
         """For each request, the best articles of the pool that the reader has not read, and their scores."""
-        return best_of(self.score_pool(requests, pool), pool, requests.history, count)
+        return best_of(self.score_pool(requests, pool), pool, requests.history, count, self.catalogue.precedence)
 
-    def related(self, articles: np.ndarray, time: int, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
-        """For each article, the top for a new reader who is reading it."""
+    def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
+        """[articles, pool]: the scores for a new reader who is reading each article."""
         history = Ragged(articles, np.arange(len(articles) + 1))
         requests = replace(Requests.of(np.full(len(articles), UNKNOWN), time, history, None), reading=articles)
-        return self.top(requests, pool, count)
+        return self.score_pool(requests, pool)
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         """A short, true phrase for each article chosen from the candidates or the pool; empty if the model has none."""
@@ -61,6 +61,9 @@ class Session(ABC):
 
     def forget(self, reader: int) -> None:  # noqa: B027
         """Erase all that it holds about one reader. What they added to everyone's counts may stay."""
+
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:  # noqa: B027
+        """After a merge, this is the reader's whole history. Everyone's counts already hold these clicks."""
 
     def snapshot(self) -> Snapshot:
         """A copy of all that `observe` has taught it."""

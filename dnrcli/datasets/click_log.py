@@ -108,7 +108,7 @@ def write_click_log(
         {f"clicks without an impression: {why}": kinds[kind] for kind, why in _WITHOUT.items() if kinds[kind]}
     )
     counts.update(clicks=len(clicks), news=int(np.count_nonzero(np.bincount(clicks.news))))
-    return Written({SOURCE: len(source_times)}, counts, histories="clicks")
+    return Written({SOURCE: len(source_times)}, counts, histories="clicks", bounds=rule.bounds(source_times))
 
 
 def _write_in_parts(path: Path, count: int, part: Callable[[slice], pl.DataFrame]) -> None:

@@ -1,8 +1,9 @@
 """The user's own showings and clicks, gathered into lists."""
 
+import heapq
 from collections import Counter
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,15 +11,18 @@ import polars as pl
 from dnrcli import limits
 from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.events import Clicks, Origin
 from dnrcli.core.histories import Histories
-from dnrcli.core.ids import flattened
+from dnrcli.core.ids import flattened, numbers_of
+from dnrcli.core.open_lists import OpenList, OpenLists
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.requests import DEVICES, Impressions
 from dnrcli.datasets.log_tables import LIST_COLUMNS
 from dnrcli.datasets.logs import Logs
 from dnrcli.errors import InputError
 
 SOURCE = "impressions"
-CLICK_WITHIN = timedelta(minutes=30)  # a click this soon after a showing of its article answers that showing
+_MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,38 @@ class Lists:
         """Whether some label was not yet known when its list was shown."""
         labels = self.clicks.drop_nulls("list")
         return bool((labels["time"] > self.heads["time"].gather(labels["list"])).any())
+
+    @property
+    def come_in_lists(self) -> bool:
+        """Whether most showings have others beside them, so that there is something to rank."""
+        return bool(self.heads.height) and (self.heads["size"] > 1).sum() >= _MOSTLY * self.heads.height
+
+    @property
+    def loose_clicks(self) -> int:
+        """How many clicks answer no list."""
+        return self.clicks["list"].null_count()
+
+    @property
+    def hold_most_clicks(self) -> bool:
+        return self.loose_clicks <= _MOSTLY * self.clicks.height
+
+    def as_events(self, catalogue: Catalogue) -> tuple[Clicks, Impressions]:
+        """As a dataset of these lists would give them. A list's id is its row, from 1."""
+        logs = self.logs(catalogue)
+        users = catalogue.readers.add(logs.heads["user_id"])
+        ids = np.arange(1, len(users) + 1)
+        labels = logs.candidates.like(logs.labels)
+        shown = Impressions.of(ids, users, clock.seconds(logs.heads["time"]), logs.history, logs.candidates, labels)
+        if "device" in logs.heads.columns:
+            shown = replace(shown, device=numbers_of(logs.heads["device"], pl.Series(DEVICES), 0).astype(np.int8))
+        if "reading" in logs.heads.columns:
+            shown = replace(shown, reading=catalogue.numbers(logs.heads["reading"]))
+        numbers = (catalogue.readers.add(self.clicks["user_id"]), catalogue.numbers(self.clicks["news_id"]))
+        clicks = Clicks.of(*numbers, clock.seconds(self.clicks["time"]))
+        answers = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
+        if self.delayed:
+            return replace(clicks, answers=answers), shown.unlabelled()
+        return replace(clicks, origin=np.where(answers > 0, Origin.LABEL, Origin.LOOSE).astype(np.int8)), shown
 
     def logs(self, catalogue: Catalogue) -> Logs:
         heads = self.heads
@@ -55,18 +91,29 @@ class Lists:
         return Logs(heads, history, candidates, self.shown["clicked"].to_numpy(writable=True))
 
 
-def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists | None:
+def has_showings(logs: Sequence[pl.DataFrame]) -> bool:
+    return any("clicked" in log.columns and not log["clicked"].all() for log in logs)
+
+
+def only_clicks(logs: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    return [log.filter("clicked") if "clicked" in log.columns else log for log in logs]
+
+
+def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     """A list is the rows of one `impression_id`, or else those of one reader and second.
 
-    None if the showings do not come in lists, so that only the clicks can be used.
+    Anonymous readers cannot be told apart. There, an article's second showing in one second is in a second list.
     """
     events = events.with_columns(pl.col("time").dt.truncate("1s"), pl.col("clicked").fill_null(True))
     named = pl.col("impression_id") if "impression_id" in events.columns else pl.lit(None, pl.String)
     second = pl.when(named.is_null()).then(pl.col("time").dt.epoch("s"))
     events = events.sort("time", "user_id", maintain_order=True).with_row_index("order")
-    events = events.with_columns(
-        list=pl.col("order").min().over("user_id", named.alias("named"), second.alias("second"))
-    )
+    keys = ["user_id", named.alias("named"), second.alias("second")]
+    if events["user_id"].has_nulls():
+        repeat = pl.col("order").rank("ordinal").over("user_id", "time", "news_id", "clicked", named.is_null())
+        events = events.with_columns(repeat=pl.when(pl.col("user_id").is_null() & named.is_null()).then(repeat))
+        keys.append("repeat")
+    events = events.with_columns(list=pl.col("order").min().over(keys))
     in_list = ~pl.col("clicked").all().over("list")
     rows, loose = events.filter(in_list), events.filter(~in_list)
     rows = rows.with_columns(pl.col("list").rank("dense") - 1)
@@ -74,9 +121,7 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists | None:
     context = [name for name in LIST_COLUMNS if name in rows.columns]
     heads = rows.unique("list", keep="first").sort("list").select("user_id", "time", *context)
     heads = heads.with_columns(size=shown["list"].rle().struct.field("len"))
-    if not heads.height or (heads["size"] > 1).mean() < 0.5:  # type: ignore[operator]
-        return None
-    if np.max(heads["size"].to_numpy()) > limits.CANDIDATES:
+    if heads["size"].to_numpy().max(initial=0) > limits.CANDIDATES:
         raise InputError(f"One list has more candidates than the limit of {limits.CANDIDATES:,}. Check impression_id.")
     clicks = pl.concat(
         [rows.filter("clicked").select("user_id", "news_id", "time", "list"), _answers(loose, shown, heads)]
@@ -92,8 +137,24 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists | None:
 
 
 def _answers(clicks: pl.DataFrame, shown: pl.DataFrame, heads: pl.DataFrame) -> pl.DataFrame:
-    """Clicks that stand alone, each with the reader's latest list that showed its article shortly before."""
-    showings = shown.select("list", "news_id").hstack(heads.select("user_id", "time")[shown["list"]])
-    return clicks.select("user_id", "news_id", "time").join_asof(
-        showings, on="time", by=["user_id", "news_id"], tolerance=CLICK_WITHIN, check_sortedness=False
+    """Clicks that stand alone, each with the list that it answers. One that names its list is in it already."""
+    named = pl.col("impression_id").is_not_null() if "impression_id" in clicks.columns else pl.lit(False)
+    unnamed = clicks.with_row_index("row").filter(~named)
+    lists = heads.with_row_index("list").join(unnamed, "user_id", "semi", maintain_order="left")
+    articles = shown.join(lists, "list", "semi").group_by("list").agg("news_id")
+    lists = lists.join(articles, "list", maintain_order="left")
+    unnamed = unnamed.join(lists, "user_id", "semi", maintain_order="left")
+    answers: list[int | None] = [None] * clicks.height
+    seconds = pl.col("time").dt.epoch("s")
+    timeline = heapq.merge(  # within one second, lists come first
+        lists.select(seconds, pl.lit(False), "list", "user_id", "news_id").iter_rows(),
+        unnamed.select(seconds, pl.lit(True), "row", "user_id", "news_id").iter_rows(),
     )
+    open_lists = OpenLists()
+    for time, is_click, row, reader, news in timeline:
+        open_lists.close_old(time)
+        if not is_click:
+            open_lists.add(OpenList(row, reader, None, time, time, news))
+        elif answered := open_lists.answered_by(reader, None, news, time):
+            answers[row] = answered.number
+    return clicks.select("user_id", "news_id", "time", list=pl.Series(answers, dtype=shown["list"].dtype))

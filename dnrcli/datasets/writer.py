@@ -44,6 +44,7 @@ class Written:
     source_sizes: dict[str, int]  # impressions of each source, before any domain's filter
     counts: Counter[str]
     histories: str  # where the dataset finds them
+    bounds: list[int]  # where validation starts, where the test starts, and where it ends
 
 
 def list_file(stack: ExitStack, path: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -187,7 +188,7 @@ class ListWriter:
                 table = table.with_columns(news_num=self.catalogue.numbers(table["news_id"]))
             table.rechunk().write_parquet(self.folder / f"{name}.parquet", compression="lz4")
         self.counts.update(clicks=clicks.height, news=int(self._used.sum()))
-        return Written(self.source_sizes, self.counts, self.histories)
+        return Written(self.source_sizes, self.counts, self.histories, rule.bounds(source_times))
 
 
 @compiled

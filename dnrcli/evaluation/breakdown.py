@@ -9,12 +9,34 @@ import numpy as np
 from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.ranking import ABOVE, NOT_OFFERED
 from dnrcli.evaluation import beyond
 from dnrcli.evaluation.scoring import Scored
 
 TOP = 5
 _CATEGORIES = 5  # that stand for domains in a dataset without one
 _LENGTHS = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-50": (21, 50), "51+": (51, np.inf)}
+
+
+def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """For clicks in a pool. Each is in one group, by what the site knew of its reader at that moment."""
+    assert scored.ranks is not None and scored.returning is not None
+    anonymous = scored.impressions.user < 0
+    groups = {"returning": scored.returning, "first-time": ~scored.returning & ~anonymous, "anonymous": anonymous}
+    offered = scored.ranks[:, ABOVE] != NOT_OFFERED
+    rows = _group_means(groups, values, metrics)
+    return [row | {"on_candidates": int(offered[groups[row["group"]]].sum())} for row in rows]
+
+
+def _group_means(groups: dict[str, np.ndarray], values: np.ndarray, metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """The metrics of accuracy in each group that has impressions."""
+    found = []
+    for name, members in groups.items():
+        if len(rows := values[members & ~np.isnan(values[:, 0])]):
+            means = zip(metrics, rows.mean(axis=0).tolist(), strict=True)
+            own = {metric: mean for metric, mean in means if not metric.startswith(beyond.NAMES)}
+            found.append({"group": name, "impressions": len(rows), **own})
+    return found
 
 
 class Breakdown:
@@ -53,14 +75,7 @@ class Breakdown:
         self.tops[model].append(scored.top(TOP))
 
     def by_group(self, model: str, metrics: Sequence[str]) -> list[dict[str, Any]]:
-        """The model's metrics of accuracy in each group that has impressions."""
-        values, found = np.mean(self.values[model], axis=0), []
-        for name, members in self.groups.items():
-            if len(rows := values[members & ~np.isnan(values[:, 0])]):
-                means = zip(metrics, rows.mean(axis=0).tolist(), strict=True)
-                own = {metric: mean for metric, mean in means if not metric.startswith(beyond.NAMES)}
-                found.append({"group": name, "impressions": len(rows), **own})
-        return found
+        return _group_means(self.groups, np.mean(self.values[model], axis=0), metrics)
 
     def beyond_accuracy(self, model: str) -> dict[str, float]:
         """Of the model's top five: the metrics that this dataset allows, and the share that is in its domain."""

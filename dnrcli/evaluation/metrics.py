@@ -50,11 +50,11 @@ def per_impression(labels: Ragged, scores: np.ndarray, metrics: Sequence[str] = 
 
 
 def per_click(ranks: np.ndarray, metrics: Sequence[str] = DEFAULT) -> np.ndarray:
-    """The same for clicks in a pool, from `rank_clicks`. One that was not offered scores 0; one with no rival, NaN."""
+    """The same for clicks in a pool, from `rank_clicks`. One that was not offered scores 0."""
     above, tied, rivals = ranks.T
     rows = np.arange(len(ranks))
     values = _Ranks(rows, np.maximum(above, 0), tied + 1, np.zeros_like(rows), rivals + 1).measure(metrics)
-    values[rivals == 0] = np.nan
+    values[rivals == 0] = np.nan_to_num(values[rivals == 0], nan=1.0)
     values[above < 0] = 0
     return values
 

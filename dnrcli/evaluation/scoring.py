@@ -1,24 +1,21 @@
-"""Collects a session's answers to a replay. Pools are ranked as they stream by, and only their tops are kept."""
+"""Collects a session's answers to a replay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from dnrcli.core.clock import FOREVER
 from dnrcli.core.past import Past
-from dnrcli.core.pool import best_of, distinct_rows, rank_clicks
-from dnrcli.core.ragged import Ragged, ranges
-from dnrcli.core.replay import Protocol, Question, replay
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.ranking import distinct_rows, rank_clicks
+from dnrcli.core.replay import Protocol, replay
 from dnrcli.core.requests import Impressions, fixed_sample
 from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.evaluation import beyond, metrics
 
 _FEWEST_CLICKS = 100
-Answer = Callable[[Question], np.ndarray]
-"""Gives a score for each candidate or, for a pool, [requests, pool]."""
 
 
 class NotFinite(InputError):
@@ -32,6 +29,7 @@ class Scored:
     articles: Ragged  # each impression's candidates, or the top of its pool
     scores: np.ndarray  # one for each of those
     ranks: np.ndarray | None = None  # of each click in its whole pool, as `rank_clicks` gives them
+    returning: np.ndarray | None = None  # whether the site knew a history of each click's reader
 
     def measure(self, names: Sequence[str] = metrics.DEFAULT, past: Past | None = None) -> np.ndarray:
         """[impressions, metrics]; NaN where an impression cannot be measured. Those beyond accuracy need `past`."""
@@ -54,6 +52,8 @@ class Scored:
 
     def top(self, count: int) -> Ragged:
         """Each impression's best articles. Ties fall in a fixed random order."""
+        if self.ranks is not None:  # a site's list is in its own order already
+            return self.articles.where(self.articles.places() < count)
         ties = np.random.default_rng(0).random(len(self.scores), np.float32)
         table = pl.DataFrame({"row": self.articles.rows(), "score": -self.scores, "tie": ties})
         order = table.select(pl.arg_sort_by("row", "score", "tie")).to_series().to_numpy()
@@ -61,50 +61,30 @@ class Scored:
         return ranked.where(ranked.places() < count)
 
 
-def score(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None, top: int = 0) -> Scored:
-    """`top` is how many of each pool's articles are kept."""
-
-    def answer(question: Question) -> np.ndarray:
-        if question.pool is None:
-            return session.score(question.requests)
-        return session.score_pool(question.requests, question.pool)
-
-    return collect(past, session, protocol, answer, trained_until, top)
+def require_finite(scores: np.ndarray) -> np.ndarray:
+    if not np.isfinite(scores if scores.ndim == 1 else distinct_rows(scores)).all():
+        raise NotFinite
+    return scores
 
 
-def collect(
-    past: Past, session: Session, protocol: Protocol, answer: Answer, trained_until: int | None = None, top: int = 0
-) -> Scored:
-    asked, listed, found = past.impressions, [], [np.zeros(0, np.float32)]
-    ranks, at_once = np.zeros((len(asked), 3), np.int64), _clicked_at_once(past)
-    for question in replay(past, session, protocol, trained_until):
-        scores, rows, pool = answer(question), question.rows, question.pool
-        if not np.isfinite(scores if pool is None else distinct_rows(scores)).all():
-            raise NotFinite
-        if pool is None:
-            found.append(scores)
-            continue
-        history = question.requests.history
-        ranks[rows] = rank_clicks(scores, pool, asked.candidates.values[rows], history, at_once.take(rows))
-        if top:
-            articles, best = best_of(scores, pool, history, top)
-            listed.append(articles)
-            found.append(best)
-    if not past.pooled:
-        return Scored(asked, asked.candidates, np.concatenate(found))
-    return Scored(asked, Ragged.concatenate(listed) if top else Ragged.empty(len(asked)), np.concatenate(found), ranks)
-
-
-def _clicked_at_once(past: Past) -> Ragged:
-    """On a click log: all that each impression's reader clicked in its second. None of it is a negative example."""
+def score(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None) -> Scored:
+    """Score the impressions' candidates or, while a model is validated on a click log, rank its clicks."""
     asked = past.impressions
-    if not past.pooled or not len(asked):
-        return Ragged.empty(len(asked))
-    clicks, width = past.events.between(asked.time[0], FOREVER).clicks, len(past.catalogue.readers) + 1
-    keys, wanted = clicks.time * width + clicks.user, asked.time * width + asked.user
-    order = keys.argsort()
-    first, last = keys[order].searchsorted(wanted), keys[order].searchsorted(wanted, "right")
-    return Ragged.from_lengths(clicks.news[order[ranges(first, last - first)]], last - first)
+    questions = replay(past, session, protocol, trained_until)
+    no_scores = np.zeros(0, np.float32)
+    if not past.pooled:
+        found = [require_finite(session.score(question.requests)) for question in questions]
+        return Scored(asked, asked.candidates, np.concatenate([no_scores, *found]))
+    ranks = np.zeros((len(asked), 3), np.int64)
+    for question in questions:
+        requests = question.requests
+        assert question.pool is not None
+        scores = require_finite(session.score_pool(requests, question.pool))
+        clicked = asked.candidates.values[question.rows]
+        ranks[question.rows] = rank_clicks(
+            scores, question.pool, requests.history, np.arange(len(requests)), clicked, past.catalogue.precedence
+        )
+    return Scored(asked, Ragged.empty(len(asked)), no_scores, ranks)
 
 
 def measurable(past: Past, most: int | None) -> Past | None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER
@@ -12,6 +12,9 @@ from dnrcli.core.replay import FROZEN, Protocol
 from dnrcli.core.session import Session
 from dnrcli.models.corpus import Corpus
 from dnrcli.store.artifacts import Checkpoint
+
+if TYPE_CHECKING:
+    from dnrcli.text.sentences import SentenceEncoder
 
 Facts = dict[str, Any]
 
@@ -44,6 +47,10 @@ class Recommender(ABC):
     def __init__(self, settings: Any, options: Options | None = None) -> None:
         self.settings, self.options = settings, options or Options()
         self._corpus: Corpus | None = None
+
+    def sentence_encoder(self) -> "SentenceEncoder | None":
+        """The slow part of describing an article, if it has one. The service runs it ahead, in another thread."""
+        return None
 
     def corpus(self, past: Past) -> Corpus:
         if self._corpus is None or self._corpus.news is not past.catalogue.news:

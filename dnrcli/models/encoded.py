@@ -5,6 +5,7 @@ from dataclasses import replace
 from dnrcli.core.past import Past
 from dnrcli.models.base import Recommender
 from dnrcli.text.articles import ArticleEncoder
+from dnrcli.text.sentences import SentenceEncoder
 
 
 class EncodedRecommender(Recommender):
@@ -17,6 +18,9 @@ class EncodedRecommender(Recommender):
         return ArticleEncoder.choose(
             self.settings.encoder, corpus.news, lambda: corpus.word_vectors, self.options.device
         )
+
+    def sentence_encoder(self) -> SentenceEncoder | None:
+        return self.encoder.sentences
 
     def prepare(self, past: Past) -> None:
         self._encoder_for(past)(past.catalogue.news[past.named_articles(self.settings.history)])

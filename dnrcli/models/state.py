@@ -43,6 +43,11 @@ class State:
         for part in self._parts.values():
             part.clear(rows, row)
 
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        """As `Session.recall`. A state that keeps a reader's clicks overrides this."""
+        for part in self._parts.values():
+            part.recall(reader, articles, times)
+
     def snapshot(self) -> Snapshot:
         self.grow()
         found = {name: getattr(self, name)[: len(rows)].copy() for name, (rows, _) in self._tables.items()}

@@ -1,5 +1,7 @@
 """A session whose memory is a `State`."""
 
+import numpy as np
+
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.session import Session, Snapshot
 from dnrcli.models.state import State
@@ -22,6 +24,10 @@ class StatefulSession(Session):
 
     def forget(self, reader: int) -> None:
         self.state.clear(self.catalogue.readers, reader)
+
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        self.keep_up()
+        self.state.recall(reader, articles, times)
 
     def snapshot(self) -> Snapshot:
         return self.state.snapshot()

@@ -1,6 +1,7 @@
-"""The service's state: a log, a site that follows it, and snapshots that make a restart quick."""
+"""The service behind the routes: a log, a site that follows it, and the housekeeping."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,161 +10,308 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from dnrcli import progress
 from dnrcli.core.replay import Protocol
-from dnrcli.datasets.event_log import SQLITE_FILE, Entry, EventLog, LogError, RedisLog, SqliteLog, digest, open_log
 from dnrcli.errors import InputError
-from dnrcli.publishing.follower import Blueprint, Follower
+from dnrcli.machine import release_memory
+from dnrcli.publishing import losses
+from dnrcli.publishing.encoding import EncodingAhead
+from dnrcli.publishing.follower import Follower, Setup
+from dnrcli.publishing.health import Health, Problem
+from dnrcli.publishing.snapshotter import write_snapshot, write_snapshot_apart
+from dnrcli.publishing.state import Progress, StateFolder
+from dnrcli.site import lists
+from dnrcli.site.events import Article, Erase, Event, digest
+from dnrcli.site.logs.base import Entry, EventLog, LogError
+from dnrcli.site.records import Logged, events_in
 from dnrcli.site.site import Site
 from dnrcli.site.window import KEEP_DAYS
-from dnrcli.store.cache import key_of
-from dnrcli.workflows.provenance import code_digest
 from dnrcli.workflows.train import load_model
 
 Result = TypeVar("Result")
 SNAPSHOT_SECONDS = 600
-_TICK_SECONDS = 1.0
+TICK_SECONDS = 0.5
+RETRY_SECONDS = 15  # after housekeeping has failed
+SMALL_SITE = 10_000  # events. Up to this, a rebuild is over sooner than a process would start.
+_TAKEN_AT_ONCE = 100  # entries; answers go on between two batches
+_READ_WAIT_SECONDS = 0.008  # that an answer waits for what other replicas have written
+_WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the site to take it in
 
 
 class Service:
-    """One thread, that of the event loop, touches the site. Others write the log and snapshots, and rebuild."""
+    """Only the event loop's thread touches the site, and it does nothing slow.
 
-    def __init__(self, name: str, blueprint: Blueprint, log: EventLog, folder: Path) -> None:
-        self.name, self.log, self._snapshot = name, log, folder / "snapshot"
-        self._writer, self._chores = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._identity, self._retry_at = log.identity(), 0.0
-        self.follower = self._from_snapshot(blueprint) or Follower.build(blueprint, log)
-        self.follower.catch_up(log)
-        if self.follower.outdated:
-            self.follower = Follower.build(blueprint, log)
+    Threads read the log, write it, encode articles and load snapshots. Another process rebuilds and writes snapshots.
+    """
+
+    def __init__(self, setup: Setup, log: EventLog, log_address: str | None) -> None:
+        self.setup = setup
+        self.log = log
+        self.health = Health()
+        self.entries_taken = 0
+        self._log_address = log_address
+        self._writer = ThreadPoolExecutor(1)
+        self._reader = ThreadPoolExecutor(1)
+        self._chores = ThreadPoolExecutor(1)
+        self._following = asyncio.Lock()
+        self._housekeeping = asyncio.Lock()
+        self._catching_up: asyncio.Task[None] | None = None  # the next catch-up, which has not begun to read
+        self._behind_since: float | None = None  # when the catch-up under way began
+        self._noted: Progress | None = None
         self._saved_position: str | None = None
         self._saved_at = time.monotonic()
-        self.entries_taken = 0
-        _warm_up(self.site)
-
-    def _from_snapshot(self, blueprint: Blueprint) -> Follower | None:
-        if not self._snapshot.exists():
-            return None
-        try:
-            return Follower.load(self._snapshot, blueprint, self.log)
-        except InputError:
-            progress.note(f"{self._snapshot} is damaged, so the state is rebuilt from the log.")
-            return None
+        assert setup.config.model
+        self.encoding = EncodingAhead(setup.config.model.sentence_encoder())
+        losses.check_at_start(setup.state, log)
+        self.follower = Follower.up_to_date(setup, log)
+        if self.follower.reader.erasures:  # the last snapshot may be from before one
+            self._saved_at -= SNAPSHOT_SECONDS
+        self._warm_up(self.follower)
+        self._note_progress(self._progress())
 
     @property
     def site(self) -> Site:
         return self.follower.site
 
-    @property
-    def log_reachable(self) -> bool:
-        return not self._retry_at
+    def _warm_up(self, follower: Follower) -> None:
+        """Encode what lists need, and load the compiled code, before a reader waits for either."""
+        site = follower.site
+        now = site.clock + 1
+        readers = site.record.readers()
+        encoded = lists.encode_ahead(site, now, readers)
+        self.encoding.done.update(site.catalogue.articles.names_of(encoded).to_list())
+        pool = lists.candidates(site, now)
+        for users in (readers[:1], np.array([site.reader("")], np.int32)):
+            if len(users):
+                lists.recommend(site, lists.requests_of(site, users, now), pool, 1, reasons=True)
+        site.catalogue.readers.number("")
+        site.is_article("")
 
-    def catch_up(self) -> None:
-        """While the log cannot be reached, answers come from the state as it is."""
-        try:
-            self.entries_taken += self.follower.catch_up(self.log)
-            self._retry_at = 0.0
-        except LogError:
-            self._retry_at = time.monotonic() + _TICK_SECONDS
+    # Following the log
 
-    def current(self) -> Site:
-        """The site, with what other replicas have written."""
-        if self.log.shared and time.monotonic() >= self._retry_at:
-            self.catch_up()
+    async def current(self) -> Site:
+        """The site, with what other replicas have written if the log says so at once."""
+        is_slow = self._behind_since is not None and time.monotonic() > self._behind_since + _READ_WAIT_SECONDS
+        if self.log.shared and not is_slow and Problem.READING not in self.health.problems:
+            await asyncio.wait([self.catch_up()], timeout=_READ_WAIT_SECONDS)
         return self.site
 
+    def catch_up(self) -> "asyncio.Task[None]":
+        """A task that takes in all that the log has now. Callers that come while another one runs share the next."""
+        if self._catching_up is None:
+            self._catching_up = asyncio.create_task(self._catch_up())
+        return self._catching_up
+
+    async def _catch_up(self) -> None:
+        async with self._following:
+            self._catching_up = None
+            self._behind_since = time.monotonic()
+            try:
+                self.entries_taken += await self._follow(self.follower)
+            except LogError as error:
+                self.health.fail(Problem.READING, error)
+            except Exception as error:
+                self.health.fail(Problem.FOLLOWING, error)
+            else:
+                self.health.recover(Problem.READING)
+                self.health.recover(Problem.FOLLOWING)
+            finally:
+                self._behind_since = None
+
+    async def _follow(self, follower: Follower) -> int:
+        """Gives how many entries it took in."""
+        count = 0
+        while True:
+            intact, batch = await _in(self._reader, self.log.follow, follower.position, _TAKEN_AT_ONCE)
+            if not intact and not follower.stale:
+                await self._check_for_loss(follower)
+            if batch:
+                events = events_in([stored.text for stored in batch])
+                await self.encoding.for_events(follower.site, [logged.event for logged in events])
+                follower.take(events, batch[-1].position)
+                _expect_articles(follower.site, events)
+                count += len(batch)
+            if len(batch) < _TAKEN_AT_ONCE:
+                return count
+
+    async def _check_for_loss(self, follower: Follower) -> None:
+        done = Progress(self.log.name, follower.identity, follower.position)
+        if await _in(self._reader, losses.has_lost_entries, self.log, done):
+            self.health.problems.add(Problem.LOSS)
+            lasting = (set(follower.site.withdrawn), list(follower.reader.erasures))
+            await _in(self._reader, losses.recover, self.setup.state, self.log, *lasting)
+        follower.stale = True
+
+    # Writing
+
+    async def append(self, events: Sequence[Event], keys: Sequence[str]) -> list[bool]:
+        """When it returns, the events are durable, and the next answer knows them. Gives whether each was new."""
+        if not events:
+            return []
+        await self.encoding.for_events(self.site, events)  # before the log, so that no later event waits for it
+        arrival = self.site.clock
+
+        def write() -> list[bool]:
+            return self.log.append(
+                [Entry.of(Logged(event, arrival), key) for event, key in zip(events, keys, strict=True)]
+            )
+
+        new = await self._write(write)
+        await asyncio.wait([self.catch_up()], timeout=_WRITE_WAIT_SECONDS)
+        return new
+
     async def _write(self, change: Callable[[], Result]) -> Result:
-        result = await asyncio.get_running_loop().run_in_executor(self._writer, change)
-        self.catch_up()
+        deadline = time.monotonic() + _WRITE_WAIT_SECONDS
+
+        def in_time() -> Result:
+            if time.monotonic() > deadline:
+                raise LogError(f"The log {self.log.name} cannot be used: it does not keep up.")
+            return change()
+
+        try:
+            result = await _in(self._writer, in_time)
+        except LogError as error:
+            self.health.fail(Problem.WRITING, error)
+            raise
+        self.health.recover(Problem.WRITING)
         return result
 
-    async def append(self, entries: Sequence[Entry]) -> list[bool]:
-        """When it returns, the entries are durable, and the next answer knows them."""
-        return await self._write(lambda: self.log.append(entries)) if entries else []
+    async def erase(self, user_id: str) -> bool:
+        """When it returns, the reader is in none of this service's files or answers. Gives whether they were known."""
+        await asyncio.shield(self.catch_up())
+        was_known = self.site.reader(user_id) >= 0
+        readers = [digest(name) for name in self.site.same_reader(user_id)]
+        notices = [Entry.of(Logged(Erase(reader, int(time.time())), self.site.clock)) for reader in readers]
+        await self._write(lambda: self.log.erase(readers, notices))
+        self.follower.stale = True
+        if not await asyncio.shield(self.maintain()):
+            raise LogError("The erasure is logged, but not finished: see the service's output.")
+        return was_known
 
-    async def forget(self, user_id: str) -> None:
-        notice = Entry({"type": "forget", "reader": digest(user_id), "time": int(time.time())}, "")
-        await self._write(lambda: self.log.erase(user_id, notice))
+    # Housekeeping
 
-    async def keep_house(self) -> None:
-        """Until it is cancelled: follow the log, move the window on, and take snapshots."""
-        loop = asyncio.get_running_loop()
+    async def keep_following(self) -> None:
+        """Until it is cancelled: take in other replicas' events, and see whether a broken log works again."""
         while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            self.catch_up()
+            await asyncio.sleep(TICK_SECONDS)
+            await asyncio.shield(self.catch_up())
+            if Problem.WRITING in self.health.problems:
+                await asyncio.gather(self._write(self.log.check_writable), return_exceptions=True)
+
+    async def keep_maintaining(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            if Problem.READING not in self.health.problems and not await self.maintain():
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def maintain(self) -> bool:
+        """Move the window, finish erasures, and write a snapshot if one is due. Gives whether that worked."""
+        async with self._housekeeping:
             try:
-                if self.follower.outdated and self.log_reachable:
-                    rebuilt = await loop.run_in_executor(self._chores, self._rebuild)
-                    rebuilt.catch_up(self.log)
-                    self.follower = rebuilt
-                if time.monotonic() > self._saved_at + SNAPSHOT_SECONDS:
-                    await loop.run_in_executor(self._chores, self._begin_snapshot())
-            except (InputError, OSError) as error:
-                progress.note(f"Housekeeping failed, and will be tried again: {error}")
-                await asyncio.sleep(60 * _TICK_SECONDS)
+                await self._maintain()
+            except Exception as error:  # of any kind: polars, for one, has its own for a full disk
+                self.health.fail(Problem.HOUSEKEEPING, error)
+                return False
+            self.health.recover(Problem.HOUSEKEEPING)
+            return True
 
-    def _rebuild(self) -> Follower:
-        follower = Follower.build(self.follower.blueprint, self.log)
-        _warm_up(follower.site)
-        return follower
+    async def _maintain(self) -> None:
+        await asyncio.shield(self.catch_up())
+        if self.follower.needs_rebuild:
+            await self._write_snapshot()
+            await self._switch_to_snapshot()
+        elif time.monotonic() > self._saved_at + SNAPSHOT_SECONDS and self._saved_position != self.follower.position:
+            await self._write_snapshot()
+        await _in(self._chores if self.log.shared else self._writer, self.log.purge)
+        await _in(self._chores, self._note_progress, self._progress())
 
-    def _begin_snapshot(self) -> Callable[[], None]:
-        """Copies the state now, and gives the function that writes the copy."""
+    async def _write_snapshot(self) -> None:
+        position = self.follower.position
+        if self.follower.size <= SMALL_SITE:
+            await _in(self._chores, write_snapshot, self.setup, self.log)
+        else:
+            await write_snapshot_apart(self.setup, self._log_address)
+        self._saved_position = position
         self._saved_at = time.monotonic()
-        if self._saved_position == self.follower.position:
-            return lambda: None
-        capture, position = self.follower.capture(self._identity), self.follower.position
 
-        def write() -> None:
-            capture.write(self._snapshot)
-            self._saved_position = position
+    async def _switch_to_snapshot(self) -> None:
+        def load() -> Follower:
+            follower = Follower.load(self.setup, self.log)
+            if follower is None:
+                raise InputError("The snapshot that was just written cannot be used.")
+            self._warm_up(follower)
+            return follower
 
-        return write
+        follower = await _in(self._chores, load)
+        await self._follow(follower)  # most of the tail, while the old site still takes in events
+        async with self._following:
+            await self._follow(follower)
+            old = [self.follower]
+            self.follower = follower
+        await _in(self._chores, _free, old)
+
+    def _progress(self) -> Progress:
+        return Progress(self.log.name, self.follower.identity, self.follower.position)
+
+    def _note_progress(self, done: Progress) -> None:
+        if self.setup.state.loss_report.exists():
+            self.health.problems |= {Problem.LOSS}
+        else:
+            self.health.recover(Problem.LOSS)
+        if done != self._noted:
+            self.setup.state.note_progress(done)
+            self._noted = done
 
     def stop(self) -> None:
-        self._writer.shutdown()
-        self._chores.shutdown()
+        """Call this when the event loop answers no more."""
+        self.encoding.close()
+        for threads in (self._writer, self._reader, self._chores):
+            threads.shutdown(cancel_futures=True)
         try:
-            self._begin_snapshot()()
-        except (InputError, OSError) as error:
+            if self.follower.stale:
+                write_snapshot(self.setup, self.log)
+            elif self._saved_position != self.follower.position:
+                self.follower.save()
+                self._note_progress(self._progress())
+        except Exception as error:
             progress.note(f"No snapshot was written, so the next start reads more of the log: {error}")
 
 
-def _warm_up(site: Site) -> None:
-    """Encode the pool, and load the compiled code, before the first reader waits for either."""
-    pool = site.candidates(site.newest + 1)
-    site.session.expect(pool)
-    site.catalogue.readers.number("")
-    site.catalogue.articles.number("")
-    site.recommend(site.requests(np.zeros(1, np.int32), site.newest + 1), pool, 1, reasons=True)
+async def _in(threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: object) -> Result:
+    return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
+
+
+def _expect_articles(site: Site, events: Sequence[Logged]) -> None:
+    """A batch's new articles are described now, so that no single answer has to describe thousands."""
+    if ids := [logged.event.news_id for logged in events if isinstance(logged.event, Article)]:
+        numbers = site.catalogue.articles.numbers(ids)
+        site.sessions["model"].expect(numbers[numbers >= 0])
+
+
+def _free(holder: list[Follower]) -> None:
+    """A large site takes a while to free, and its sessions have reference cycles."""
+    holder.clear()
+    gc.collect()
+    release_memory()
 
 
 @contextmanager
 def open_service(
-    model: Path,
+    model: Path | None,
     state: Path,
     log: str | None = None,
     keep_days: int = KEEP_DAYS,
     refresh: str | None = None,
     device: str = "auto",
 ) -> Iterator[Service]:
-    trained, protocol = load_model(model, device), Protocol.parse("replay", refresh, pooled=True)
-    dataset = trained.dataset()
-    key = key_of(trained.artifact.manifest, dataset.artifact.fingerprint, protocol, keep_days, code_digest())
-    state.mkdir(mode=0o700, parents=True, exist_ok=True)  # what people read is private
-    try:
-        lock = FileLock(state / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"Another service is using {state}. Stop it, or give each replica a --state of its own."
-        ) from None
-    with lock, closing(open_log(log) if log else SqliteLog(state / SQLITE_FILE)) as opened:
-        if isinstance(opened, RedisLog):
-            opened.note_if_not_durable()
+    """Without a model, it serves the one that `state` has served last."""
+    protocol = Protocol.parse("replay", refresh, pooled=True)
+    folder = StateFolder(state)
+    if model and model.exists():
+        load_model(model, "cpu")  # one that cannot run must not replace the folder's own
+    with folder.locked(), closing(folder.open_log(log, writable=True)) as opened:
         with progress.task("Taking in the events so far"):
-            service = Service(
-                trained.name, Blueprint(trained.recommender, protocol, dataset, keep_days, key), opened, state
-            )
+            folder.adopt(model)
+            service = Service(Setup.of(folder, protocol, keep_days, device), opened, log)
         yield service

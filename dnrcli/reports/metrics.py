@@ -30,6 +30,19 @@ def metric_tables(rows: Sequence[Row], costs: bool = False) -> list[Table]:
     ]
 
 
+def reader_tables(rows: Sequence[Row]) -> list[Table]:
+    """On a pool: each run's metrics for returning, first-time and anonymous readers."""
+    if "on_candidates" not in rows[0]:
+        return []
+    metrics = [metric for metric in _metrics(rows[0]) if metric in rows[0]["groups"][0]]
+    body = [
+        [group["group"], row["name"], f"{group['impressions']:,}", *(f"{group[metric]:.4f}" for metric in metrics)]
+        for groups in zip(*(row["groups"] for row in rows), strict=True)
+        for row, group in zip(rows, groups, strict=True)
+    ]
+    return [Table(["Readers", "Model", "Clicks", *map(label, metrics)], body, text_columns=2)]
+
+
 def paper_table(rows: Sequence[Row], costs: bool = False) -> Table:
     """A group of columns for each dataset."""
     groups, names = _by_dataset(rows), list(dict.fromkeys(row["name"] for row in rows))
@@ -85,7 +98,8 @@ def _cells(row: Row, rivals: list[Row], keys: list[str]) -> list[str]:
 
 
 def _title(row: Row) -> str:
-    title = f"{row.get('dataset') or row['split']}: {row['impressions']:,} impressions, {row['protocol']} protocol"
+    unit = "clicks" if row.get("clicks") == "all" else "impressions"
+    title = f"{row.get('dataset') or row['split']}: {row['impressions']:,} {unit}, {row['protocol']} protocol"
     if "refresh" in row:
         title += f", refreshed every {row['refresh']}"
     if "refit" in row:
@@ -110,6 +124,12 @@ def _caveats(rows: Sequence[Row]) -> list[str]:
         return ", ".join(dict.fromkeys(row["name"] for row in rows if row.get(key)))
 
     caveats = []
+    missed = rows[0]["impressions"] - rows[0]["on_candidates"] if "on_candidates" in rows[0] else 0
+    if missed and len(_by_dataset(rows)) == 1:
+        caveats.append(
+            f"{missed:,} clicks score 0: no list could hold their article, because it was read "
+            "before, a copy, or no candidate."
+        )
     if single := named("single_checkpoint"):
         caveats.append(f"Single checkpoints, so the spread between seeds is not counted: {single}.")
     if fitted := named("fitted_on_split"):

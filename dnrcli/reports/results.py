@@ -22,8 +22,8 @@ def dataset_tables(name: str, manifest: Mapping[str, Any]) -> list[Table]:
     caption = []
     if not manifest["exposed"]:
         caption.append(
-            "This is a click log: each click of a returning reader is an impression, ranked among the articles that "
-            f"anyone clicked in the {settings['pool_hours']:g} hours before."
+            "This is a click log. Models train on its impressions: a returning reader's clicks on an article that "
+            f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."
         )
     if settings["categories"]:
         caption.append(f"The domain is: {', '.join(settings['categories'])}.")

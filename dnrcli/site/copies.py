@@ -1,48 +1,96 @@
-"""Articles that are copies of one story: those whose titles have the same words in the same order."""
+"""Copies of one story: articles with the same words in their titles, and at most 12 hours apart."""
 
 import numpy as np
 
-from dnrcli.core.catalogue import Catalogue, Encodings
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.clock import FOREVER, HOUR, NEVER
 from dnrcli.core.compiled import compiled
-from dnrcli.core.ids import Ids
-from dnrcli.core.ragged import Ragged, appended
+from dnrcli.core.ids import UNKNOWN, Ids
+from dnrcli.core.pool import Pool
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.ranking import distinct_rows
+
+COPY_WITHIN = 12 * HOUR  # so that a daily column is no copy of yesterday's
 
 
 class Copies:
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue, self.titles = catalogue, Ids()
-        self.encodings, self.story = Encodings(catalogue, self._append), np.zeros(0, np.int32)
-        self.count = 0  # articles that repeat an earlier one's title
+    def __init__(self, catalogue: Catalogue, pool: Pool) -> None:
+        self._catalogue = catalogue
+        self._pool = pool
+        self._titles = Ids()
+        self._title = np.zeros(0, np.int32)  # each article's number in `_titles`
+        self._shared = np.zeros(0, bool)  # whether another article has that title too
+        self._any = False
 
-    def _append(self, articles: np.ndarray) -> None:
-        titles = self.catalogue.news["title"].gather(articles).str.normalize("NFKC").str.to_lowercase()
+    def update(self, articles: np.ndarray) -> None:
+        """Call this with the articles that are new in the catalogue, or have changed."""
+        titles = self._catalogue.news["title"].gather(articles).str.normalize("NFKC").str.to_lowercase()
         titles = titles.str.replace_all(r"[^\w]+", " ").str.strip_chars().replace("", None)
-        before = len(self.titles)
-        self.story = appended(self.story, self.encodings.count, self.titles.add(titles))
-        self.count += len(titles) - titles.null_count() - (len(self.titles) - before)
+        self._title = np.pad(self._title, (0, len(self._catalogue) - len(self._title)), constant_values=UNKNOWN)
+        self._title[articles] = self._titles.add(titles.to_list())
+        counts = np.bincount(self._title + 1)
+        self._shared = (self._title != UNKNOWN) & (counts[self._title + 1] > 1)
+        self._any = bool(self._shared.any())
 
-    def firsts(self, listed: Ragged, read: Ragged, most: int) -> np.ndarray:
-        """Marks up to `most` of each list: the first of each story that the reader has not read."""
-        stories = [self.encodings.lists(lists) for lists in (listed, read)]
-        return _firsts(self.story, stories[0].values, stories[0].offsets, stories[1].values, stories[1].offsets, most)
-
-    def any(self) -> bool:
-        """Whether the catalogue has copies at all."""
-        if self.encodings.count < len(self.catalogue) + len(self.catalogue.revised):
-            self.encodings.rows(np.arange(len(self.catalogue)))
-        return self.count > 0
+    def hidden(self, scores: np.ndarray, pool: np.ndarray, read: Ragged) -> Ragged:
+        """For each request, the pool's copies of an article that was read, or of a better one that is listed."""
+        if not self._any:
+            return Ragged.empty(len(read))
+        places = np.flatnonzero(self._shared[pool])
+        if not len(places):
+            return Ragged.empty(len(read))
+        places = places[np.argsort(-self._catalogue.precedence[pool[places]])]
+        values, offsets = _hidden(
+            np.ascontiguousarray(distinct_rows(scores)[:, places]),
+            pool[places],
+            read.values,
+            read.offsets,
+            self._title,
+            self._catalogue.published,
+            self._pool.first_events(),
+        )
+        return Ragged(values, offsets)
 
 
 @compiled
-def _firsts(
-    story: np.ndarray, listed: np.ndarray, offsets: np.ndarray, read: np.ndarray, read_offsets: np.ndarray, most: int
-) -> np.ndarray:
-    keep = np.zeros(len(listed), np.bool_)
-    for row in range(len(offsets) - 1):
-        told, kept = set(story[read[read_offsets[row] : read_offsets[row + 1]]]), 0
-        for place in range(offsets[row], offsets[row + 1]):
-            own = story[listed[place]]
-            if kept < most and (own < 0 or own not in told):
-                keep[place], kept = True, kept + 1
-                told.add(own)
-    return keep
+def _hidden(
+    scores: np.ndarray,
+    articles: np.ndarray,
+    read: np.ndarray,
+    read_offsets: np.ndarray,
+    title: np.ndarray,
+    published: np.ndarray,
+    first_events: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`articles` are in the order of precedence, and `scores` has a column for each."""
+
+    def time_of(article: int) -> int:
+        return published[article] if published[article] != NEVER else first_events[article]
+
+    def are_close(one: int, other: int) -> bool:
+        return FOREVER in (time_of(one), time_of(other)) or abs(time_of(one) - time_of(other)) <= COPY_WITHIN
+
+    requests = len(read_offsets) - 1
+    hidden = np.empty(requests * len(articles), np.int32)
+    offsets = np.zeros(requests + 1, np.int64)
+    for row in range(requests):
+        own = read[read_offsets[row] : read_offsets[row + 1]]
+        ranked = articles[np.argsort(-scores[min(row, len(scores) - 1)], kind="mergesort")]
+        told = np.concatenate((own, ranked))  # what was read is told first
+        order = np.argsort(title[told], kind="mergesort")
+        stays = np.ones(len(told), np.bool_)
+        count = offsets[row]
+        start = 0  # of the run of `order` that has one title
+        for place, entry in enumerate(order):
+            if title[told[entry]] != title[told[order[start]]]:
+                start = place
+            if entry < len(own):
+                continue
+            for earlier in order[start:place]:
+                if stays[earlier] and are_close(told[entry], told[earlier]):
+                    stays[entry] = False
+                    hidden[count] = told[entry]
+                    count += 1
+                    break
+        offsets[row + 1] = count
+    return hidden[: offsets[-1]], offsets

@@ -1,185 +1,223 @@
-"""A model's session, with the histories and the pool that replay would give it. `lists` and `serve` both ask this."""
+"""The state of a site, and what each event does to it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from dnrcli.core import clock
-from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.events import Clicks, Events
-from dnrcli.core.past import Past
-from dnrcli.core.pool import LivePool
-from dnrcli.core.ragged import Ragged
-from dnrcli.core.replay import Protocol
-from dnrcli.core.requests import Requests
-from dnrcli.core.session import Session, Snapshot
+from dnrcli.core.catalogue import Catalogue, Domain
+from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
+from dnrcli.core.histories import Histories
+from dnrcli.core.ids import UNKNOWN
+from dnrcli.core.pool import Pool
+from dnrcli.core.ragged import grown
+from dnrcli.core.reading import ReadingRecord
+from dnrcli.core.replay import REPLAY, Protocol
+from dnrcli.core.requests import Impressions
+from dnrcli.core.session import Session
 from dnrcli.models.base import Recommender
-from dnrcli.models.baselines.random import mix
 from dnrcli.models.baselines.trending import TrendingSession
 from dnrcli.site.copies import Copies
-from dnrcli.site.readers import ReadingRecord
+from dnrcli.site.events import Article, Eligibility, Fields, Merge, last_merged, note_merge
+from dnrcli.site.journal import Lists
+from dnrcli.site.rows import Rows
+from dnrcli.site.waiting import WaitingClicks
+from dnrcli.site.window import KEEP_DAYS, window_start
 
-DEFAULT_POOL_SECONDS = 2 * clock.DAY  # where the dataset is no click log, and so has none of its own
-_STRANGERS_HALF_LIFE = 1.0  # hours
-_SPARE = 3  # times as many articles are asked for where some may be copies
+_NEW_READERS_HALF_LIFE = 1.0  # hours
 
 
 @dataclass(frozen=True)
-class Listing:
-    articles: Ragged  # a list a request, the best first
-    scores: np.ndarray
-    reasons: list[str] | None = None
+class SiteKind:
+    """What a dataset says about its site."""
+
+    pool_seconds: int
+    has_news_table: bool  # if so, only ids with a row are articles
+    click_log: bool  # if so, its models know no lists
+    given_histories: bool  # whether its histories hold more than the clicks that a model follows
+    domain: Domain
+
+
+@dataclass(frozen=True)
+class SiteConfig:
+    model: Recommender | None  # None where the scores come from a file
+    protocol: Protocol = REPLAY
+    keep_days: int = KEEP_DAYS
 
 
 class Site:
-    def __init__(self, model: Recommender, protocol: Protocol, catalogue: Catalogue, pool_seconds: int | None) -> None:
-        self.catalogue, self.pool_seconds = catalogue, pool_seconds
-        self.session = model.session(catalogue, protocol)
-        # A model that goes by the history's text has nothing for a reader without one, who gets what is trending.
-        self.for_strangers = TrendingSession(catalogue, _STRANGERS_HALF_LIFE, adapts=True) if model.needs_text else None
-        self.pool, self.record, self.copies = (
-            LivePool(pool_seconds or DEFAULT_POOL_SECONDS),
-            ReadingRecord(Ragged.empty(0)),
-            Copies(catalogue),
-        )
-        self.barred = np.zeros(0, np.int32)  # articles that are not eligible
-        self.newest = clock.NEVER  # the time of the newest event
+    """Its state depends on the events and on when each became known, and not on how they were batched.
 
-    @classmethod
-    def after(cls, model: Recommender, protocol: Protocol, past: Past) -> "Site":
-        site = cls(model, protocol, past.catalogue, past.events.pool_seconds)
-        site.record = ReadingRecord.of(past)
-        for part in past.events.parts():
-            site._observe(part)
-        return site
+    The catalogue holds the readers and articles of the window. Eligibility, rows and merges outlive it.
+    """
 
-    def _sessions(self) -> dict[str, Session]:
-        return {"model": self.session} | ({"strangers": self.for_strangers} if self.for_strangers else {})
+    def __init__(
+        self, config: SiteConfig, kind: SiteKind, catalogue: Catalogue, rows: Rows, start: int, withdrawn: set[str]
+    ) -> None:
+        self.config = config
+        self.kind = kind
+        self.catalogue = catalogue
+        self.rows = rows
+        self.start = start  # of the window. Earlier clicks and lists are passed over.
+        self.days: list[int] = []  # that have had events
+        self.withdrawn = withdrawn
+        self.merged: dict[str, str] = {}  # each merged id, with the id that it went into
+        self.waiting = WaitingClicks()
+        self.record = ReadingRecord()
+        self.pool = Pool(catalogue, kind.pool_seconds)
+        self.copies = Copies(catalogue, self.pool)
+        self.exists = np.zeros(0, bool)  # for each article: the catalogue may know its text before its row comes
+        self.listable = np.zeros(0, bool)  # it exists and is eligible
+        self.met = np.zeros(1, bool)  # for each reader: they have had an event. The number -1 finds a spare False.
+        self.learning = True  # whether the sessions observe events
+        self._corrected: set[str] = set()  # ids whose row in the catalogue is out of date
+        self._index_articles(np.arange(len(catalogue)))
+        self._make_room_for_readers()
+        self.sessions: dict[str, Session] = {}
+        if config.model:
+            self.sessions["model"] = config.model.session(catalogue, config.protocol)
+        if config.model and config.model.needs_text:  # it has nothing for a reader without a history
+            self.sessions["new readers"] = TrendingSession(catalogue, _NEW_READERS_HALF_LIFE, adapts=True)
 
-    def observe(self, events: Events) -> None:
-        self.record.add(events.clicks)
-        self._observe(events)
+    @property
+    def clock(self) -> int:
+        return self.pool.clock
 
-    def _observe(self, events: Events) -> None:
-        for session in self._sessions().values():
-            if session.adapts:
-                session.observe(events)
-        for articles, times in (
-            (events.clicks.news, events.clicks.time),
-            (events.shown.candidates.values, events.shown.time.repeat(events.shown.candidates.lengths)),
-        ):
-            if len(articles):
-                self.pool.touch(articles, times, len(self.catalogue))
-                self.newest = max(self.newest, int(times.max()))
+    @property
+    def outdated(self) -> bool:
+        """Whether the window has moved since this was built."""
+        return window_start(self.days, self.config.keep_days) > self.start
 
-    def add_articles(self, news: pl.DataFrame, times: np.ndarray) -> np.ndarray:
-        """They are in the pool from their own time or else from `times`, as if they had been clicked then."""
-        numbers = self.session.add_articles(news)
-        published = self.catalogue.published[numbers]
-        self.pool.touch(
-            numbers, np.where(published == clock.NEVER, times, np.minimum(published, times)), len(self.catalogue)
-        )
+    # Ids and numbers
+
+    def is_article(self, news_id: str) -> bool:
+        if news_id in self.rows:
+            return True
+        return not self.kind.has_news_table and self.catalogue.articles.number(news_id) >= 0
+
+    def admit_articles(self, ids: Iterable[str], coming: Mapping[str, Fields] | None = None) -> None:
+        """Give the catalogue those that it lacks. `coming` has the first rows of articles that do not exist yet."""
+        new = [name for name in dict.fromkeys(ids) if self.catalogue.articles.number(name) < 0]
+        if new:
+            self._index_articles(self.catalogue.add(self.rows.news(new, coming)))
+
+    def _index_articles(self, articles: np.ndarray) -> None:
+        ids = self.catalogue.news["news_id"].gather(articles).to_list()
+        self.exists = grown(self.exists, len(self.catalogue) + 1)  # the number -1 finds a spare False
+        self.listable = grown(self.listable, len(self.catalogue) + 1)
+        self.exists[articles] = [not self.kind.has_news_table or name in self.rows for name in ids]
+        self.listable[articles] = self.exists[articles] & np.array([name not in self.withdrawn for name in ids], bool)
+        self.copies.update(articles)
+
+    def admit_readers(self, ids: Sequence[str | None]) -> np.ndarray:
+        numbers = self.catalogue.readers.add([name and last_merged(self.merged, name) for name in ids])
+        self._make_room_for_readers()
         return numbers
 
-    def set_eligible(self, articles: np.ndarray, eligible: np.ndarray) -> None:
-        """Where an article is named twice, the later word stands."""
-        barred = np.zeros(len(self.catalogue), bool)
-        barred[self.barred], barred[articles] = True, ~eligible
-        self.barred = np.flatnonzero(barred).astype(np.int32)
+    def _make_room_for_readers(self) -> None:
+        self.record.make_room(len(self.catalogue.readers))
+        self.met = grown(self.met, len(self.catalogue.readers) + 1)
 
-    def forget(self, reader: int) -> None:
-        for session in self._sessions().values():
-            session.forget(reader)
-        self.record.forget(reader)
-        self.catalogue.readers.erase(reader)
+    def reader(self, user_id: str | None) -> int:
+        """UNKNOWN for an anonymous reader, and for one without an event."""
+        number = self.catalogue.readers.number(user_id and last_merged(self.merged, user_id))
+        return number if self.met[number] else UNKNOWN
 
-    def candidates(self, time: int, category: str | None = None) -> np.ndarray:
-        """The eligible articles of the pool."""
-        pool = self.pool.at(time)
-        if len(self.barred):
-            pool = pool[~np.isin(pool, self.barred, kind="table")]
-        if category is not None:
-            number = self.catalogue.topics.number(category.strip().lower())
-            pool = pool[(self.catalogue.category[pool] == number) | (self.catalogue.topic[pool] == number)]
-        return pool
+    def same_reader(self, user_id: str) -> list[str]:
+        """All ids of this reader."""
+        last = last_merged(self.merged, user_id)
+        return [last, *(name for name in self.merged if last_merged(self.merged, name) == last)]
 
-    def requests(self, users: np.ndarray, time: int, candidates: Ragged | None = None) -> Requests:
-        return Requests.of(users, time, self.record.histories(users), candidates)
+    # Events
 
-    def session_for(self, requests: Requests) -> Session:
-        """Either all of the requests have a history, or none has."""
-        return self.for_strangers if self.for_strangers and not len(requests.history.values) else self.session
+    def set_eligibility(self, event: Eligibility) -> None:
+        if event.eligible:
+            self.withdrawn.discard(event.news_id)
+        else:
+            self.withdrawn.add(event.news_id)
+        if (number := self.catalogue.articles.number(event.news_id)) >= 0:
+            self.listable[number] = event.eligible and self.exists[number]
 
-    def recommend(self, requests: Requests, pool: np.ndarray, count: int, reasons: bool = False) -> Listing:
-        session = self.session_for(requests)
-        articles, scores = self._one_of_each_story(
-            lambda most: session.top(requests, pool, most), requests.history, pool, count
-        )
-        return Listing(articles, scores, session.reasons(requests, articles, pool) if reasons else None)
+    def update_article(self, event: Article, in_catalogue: bool) -> None:
+        """`in_catalogue` says that the catalogue was given this very row ahead."""
+        is_new = event.news_id not in self.rows
+        self.rows.update(event)
+        number = self.catalogue.articles.number(event.news_id)
+        if number < 0:
+            return
+        if not in_catalogue:
+            self._corrected.add(event.news_id)
+        self.exists[number] = True
+        self.listable[number] = event.news_id not in self.withdrawn
+        if is_new and "time" not in event.fields and event.arrived >= self.start:
+            self.pool.keep_from(number, event.arrived)
 
-    def related(self, articles: np.ndarray, time: int, pool: np.ndarray, count: int) -> Listing:
-        read = Ragged(articles, np.arange(len(articles) + 1))
-        return Listing(
-            *self._one_of_each_story(lambda most: self.session.related(articles, time, pool, most), read, pool, count)
-        )
+    def apply_corrections(self) -> None:
+        """Corrections are gathered, because changing the catalogue takes milliseconds."""
+        if self._corrected:
+            self.copies.update(self.catalogue.add(self.rows.news(sorted(self._corrected))))
+            self._corrected.clear()
 
-    def rank(self, user: int, time: int, articles: np.ndarray) -> Listing:
-        """All of these articles, the best first."""
-        requests = self.requests(np.array([user]), time, Ragged(articles, np.array([0, len(articles)])))
-        session = self.session_for(requests)
-        scores = session.score(requests)
-        order = np.argsort(-scores, kind="stable")
-        ranked = requests.candidates.like(articles[order])
-        return Listing(ranked, scores[order], session.reasons(requests, ranked))
+    def merge(self, event: Merge) -> tuple[int, int] | None:
+        """Gives the number that ends and the number that replaces it, if any does."""
+        ids = note_merge(self.merged, event)
+        if ids is None or (source := self.catalogue.readers.number(ids[0])) < 0:
+            return None
+        target = int(self.admit_readers([ids[1]])[0])
+        if self.met[source]:
+            self.met[source] = False
+            self.met[target] = True
+            self.record.move(source, target)
+            self.apply_corrections()
+            for session in self._learners():
+                session.forget(source)
+                session.recall(target, *self.record.clicks_of(target))
+        return source, target
 
-    def _one_of_each_story(
-        self, top: Callable[[int], tuple[Ragged, np.ndarray]], read: Ragged, pool: np.ndarray, count: int
-    ) -> tuple[Ragged, np.ndarray]:
-        if not len(pool):
-            return Ragged.empty(len(read)), np.zeros(0)
-        if not self.copies.any():
-            return top(count)
-        most = _SPARE * count
-        while True:
-            listed, scores = top(most)
-            keep = self.copies.firsts(listed, read, count)
-            kept = listed.where(keep)
-            if ((kept.lengths == count) | (listed.lengths < most)).all():
-                return kept, scores[keep]
-            most *= _SPARE
+    def pass_time(self, known: np.ndarray) -> None:
+        """`known` ascends, and has an entry for every click and list: also for those that do not count."""
+        self.pool.advance(known)
+        if not self.days or known[-1] // clock.DAY > self.days[-1]:
+            self.days = sorted({*self.days, *np.unique(known // clock.DAY).tolist()})
 
-    def snapshot(self) -> Snapshot:
-        read = self.record.everyone()
-        own = {
-            "read": read.values,
-            "read offsets": read.offsets,
-            "pool": self.pool.latest.copy(),
-            "barred": self.barred,
-        }
-        own["newest"] = np.array([self.newest])
-        for name, session in self._sessions().items():
-            own |= {f"{name}/{key}": array for key, array in session.snapshot().items()}
-        return own
+    def observe(self, clicks: Clicks, lists: Lists) -> None:
+        """Take in clicks and lists of the window, on articles that exist."""
+        self.apply_corrections()
+        self._meet(clicks.user)
+        counts = self.record.add(clicks.user, clicks.news, clicks.time)
+        if self.kind.given_histories:
+            counts &= clicks.origin != Origin.GIVEN
+        if not counts.all():
+            clicks = clicks.take(counts)
+        self.pool.touch(clicks.news, clicks.time)
+        shown = NOTHING_SHOWN
+        if len(lists):
+            self._meet(lists.user)
+            self.pool.touch(lists.candidates.values, lists.time.repeat(lists.candidates.lengths))
+            shown = shown if self.kind.click_log else self._with_histories(lists)
+        events = Events(shown, clicks, self.kind.pool_seconds if self.kind.click_log else None, delayed=True)
+        if len(events):
+            for session in self._learners():
+                session.observe(events)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.record = ReadingRecord(Ragged(snapshot["read"], snapshot["read offsets"]))
-        self.pool.latest, self.barred, self.newest = (
-            snapshot["pool"].copy(),
-            snapshot["barred"],
-            int(snapshot["newest"][0]),
-        )
-        for name, session in self._sessions().items():
-            prefix = f"{name}/"
-            session.restore(
-                {key.removeprefix(prefix): array for key, array in snapshot.items() if key.startswith(prefix)}
-            )
+    def _meet(self, users: np.ndarray) -> None:
+        self.met[users] = True
+        self.met[UNKNOWN] = False
+
+    def _with_histories(self, lists: Lists) -> Impressions:
+        if not self.kind.given_histories:  # then a session has observed all that these readers have read
+            return lists.as_impressions(Histories.empty(len(lists)))
+        return lists.as_impressions(replace(self.record.histories(lists.user).before(lists.time), times=None))
+
+    def _learners(self) -> list[Session]:
+        return [session for session in self.sessions.values() if session.adapts and self.learning]
 
 
-def click_keys(clicks: Clicks) -> np.ndarray:
-    """A 64-bit hash of each click's reader, article and second, to tell whether it is known already."""
-    keys = np.zeros(len(clicks), np.uint64)
-    for column in (clicks.user, clicks.news, clicks.time):
-        keys = mix(keys + column.astype(np.uint64))
-    return keys
+def new_site(config: SiteConfig, kind: SiteKind, news: pl.DataFrame, days: Sequence[int]) -> Site:
+    """A site with the rows of `news` and no event, whose window will be that of these days."""
+    start = window_start(days, config.keep_days)
+    recent = news if start == clock.NEVER else news.filter(clock.seconds(news["time"]) >= start)
+    withdrawn = set(news.filter(~pl.col("eligible"))["news_id"]) if "eligible" in news.columns else set()
+    return Site(config, kind, Catalogue(recent, domain=kind.domain), Rows(news), start, withdrawn)

@@ -19,7 +19,7 @@ from dnrcli.errors import InputError
 from dnrcli.store.cache import key_of
 from dnrcli.store.files import beside, file_digest, relative_path, write_json
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 _FIELDS = {"kind": str, "format": int, "files": dict, "fingerprint": str}
 _FIELDS_BY_KIND: dict[str, dict[str, type]] = {

@@ -313,7 +313,7 @@ def _note_read(readers: Readers, user: int, articles: np.ndarray) -> None:
 
 
 @compiled
-def _all_read(readers: Readers, user: int) -> np.ndarray:
+def all_read(readers: Readers, user: int) -> np.ndarray:
     read, link = [np.int32(0) for _ in range(0)], readers.status[user, LAST_ENTRY]
     while link:
         read.append(readers.log[link - 1, 0])
@@ -356,7 +356,7 @@ def feedback(
         status[HELD] = kept
     status[HELD] = _take_in(index, readers.work, interests, status[HELD], clicked)
     _note_read(readers, user, clicked)
-    _tally(index, readers.work, interests[: status[HELD]], readers.sums[user], _all_read(readers, user))
+    _tally(index, readers.work, interests[: status[HELD]], readers.sums[user], all_read(readers, user))
     for place in range(status[HELD] if verdict > 0 else 0):
         if interests[place, TAG] == best:
             interests[place, AGE] = interests[place, FUTURE_AGE] = 0
@@ -448,7 +448,7 @@ def follow_pool(
     """Learn from a click log. A returning reader's click answers an offer from the pool; `latest` moves the pool."""
     for row, user in enumerate(users):
         if user >= 0:
-            read = _all_read(readers, user)
+            read = all_read(readers, user)
             pooled = latest >= times[row] - pool_seconds
             pooled[read] = False
             if len(read) and pooled[news[row]]:

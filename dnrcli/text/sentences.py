@@ -55,6 +55,10 @@ class SentenceEncoder:
         model.dtype = torch.bfloat16 if has_bfloat16(model.device) else torch.float32
         return model
 
+    def load(self) -> None:
+        """Load the model now, and not when a new text first needs it."""
+        _ = self._model
+
     def encode(self, texts: Sequence[str], queries: bool = False) -> np.ndarray:
         """A vector of length 1 for each text. Some encoders read queries, such as keywords, with another prompt."""
         prompt = self.spec.query_prompt if queries else self.spec.document_prompt

@@ -1,5 +1,6 @@
 """From MIND's files, EB-NeRD's, or the user's own tables, to a dataset."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +10,25 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.core import clock
-from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.dataset import LATER, SPLITS, Dataset
+from dnrcli.core.catalogue import Catalogue, Domain
+from dnrcli.core.dataset import DOMAIN_SHARE, LATER, SPLITS, Dataset
 from dnrcli.core.news import NEWS, has_text
 from dnrcli.datasets import ebnerd, mind
 from dnrcli.datasets.click_log import numbered_clicks, write_click_log
 from dnrcli.datasets.domains import PAPER_TEST_DAYS, find_domain, is_the_papers
 from dnrcli.datasets.gather import Sources, gather
-from dnrcli.datasets.impression_tables import Lists, gather_lists
+from dnrcli.datasets.impression_tables import Lists, gather_lists, has_showings, only_clicks
 from dnrcli.datasets.splits import SplitRule
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.times import parse_time
 from dnrcli.datasets.writer import IN_HISTORY, ListWriter, Written
 from dnrcli.errors import InputError, UsageError
+from dnrcli.site import logs as service_logs
+from dnrcli.site import sources as site_sources
+from dnrcli.site.exports import journal_of_tables, without_future
+from dnrcli.site.site import SiteKind
 from dnrcli.store import artifacts
+from dnrcli.workflows.logged import training_tables, with_logs
 
 _SUSPICIOUS_REREADING = 0.25  # of the clicks
 
@@ -39,8 +45,12 @@ def build_dataset(
     click_when: Sequence[str] = (),
     test_from: str | None = None,
     test_until: str | None = None,
-    domain_share: float = 0.5,
+    domain_share: float = DOMAIN_SHARE,
+    train_on: str | None = None,
 ) -> Dataset:
+    """`train_on` is clicks or lists, for tables that have both. By default it goes by what the exports hold."""
+    if train_on not in (None, "clicks", "lists"):
+        raise UsageError(f"--train-on takes clicks or lists, not {train_on!r}.")
     if not 0 < pool_hours < 1e6:
         raise UsageError("--pool-hours must be above 0 and below 1,000,000.")
     if not 0 <= domain_share < 1:
@@ -49,31 +59,50 @@ def build_dataset(
         raise UsageError("Give either --test-from or --test-days.")
     start = None if test_from is None else parse_time(test_from, "--test-from")
     end = None if test_until is None else parse_time(test_until, "--test-until")
+    pool_seconds = round(pool_hours * clock.HOUR)
     rules = ColumnRules.parse(columns, click_when)
     with artifacts.write(output, "dataset") as draft:
-        found = gather(sources, output, rules)
+        logs = [path for path in sources if service_logs.is_log(path)]
+        found = gather([path for path in sources if path not in logs], output, rules, may_be_empty=bool(logs))
+        found.logs, found.counts["events in the future"] = without_future(found.logs)
         news = found.articles()
+        has_news_table = bool(news.height) and not found.titles_from_logs
+        exports = found.logs
+        site = None
+        if logs:
+            site, news = _add_service_logs(draft.folder, found, news, logs)
         catalogue = Catalogue(news, domain=find_domain(domain, news, found.aliases))
         default_days = PAPER_TEST_DAYS if is_the_papers(catalogue.domain) else 1
         rule = SplitRule(default_days if test_days is None else test_days, valid_days, start, end)
-        lists, pooled = _own_lists(found), False
+        lists = _lists_to_train_on(found, exports if site else None, train_on)
+        if has_showings(found.logs) and lists is None:  # the clicks are the examples, and the site keeps the lists
+            site = site or _site_of(news, exports)
+            for log in found.logs:
+                catalogue.numbers(log["news_id"].unique(maintain_order=True))
+        del exports
+        pooled = False
         if found.folders:
             written = _write_ebnerd(draft.folder, found, catalogue, domain_share, rule, test_days is not None)
         elif lists:
             written = _write_own_lists(draft.folder, lists, catalogue, domain_share, rule)
         elif sum(map(len, found.logs)):
-            pooled, clicks = True, numbered_clicks(found.logs, catalogue)
-            written = write_click_log(
-                draft.folder, clicks, catalogue, round(pool_hours * clock.HOUR), domain_share, rule
-            )
+            pooled = True
+            found.logs = only_clicks(found.logs)
+            clicks = numbered_clicks(found.logs, catalogue)
+            written = write_click_log(draft.folder, clicks, catalogue, pool_seconds, domain_share, rule)
         else:
             written = _write_mind(draft.folder, found, catalogue, domain_share, rule)
         _write_catalogue(draft.folder, found, catalogue, news)
+        if site:
+            kind = SiteKind(pool_seconds, has_news_table, pooled, written.histories != "clicks", catalogue.domain)
+            replace(site, kind=kind).save(draft.folder)
         draft.manifest = {
             "settings": {"domain": catalogue.domain.name, "categories": list(catalogue.domain.categories)}
             | ({"domain_share": domain_share} if domain else {})
             | {"test_days": rule.test_days, "valid_days": valid_days, "test_from": test_from, "test_until": test_until}
-            | ({"pool_hours": pool_hours} if pooled else {}),
+            | {"pool_hours": pool_hours},
+            "news_table": has_news_table,
+            "bounds": [int(bound) for bound in written.bounds],
             "exposed": not pooled,
             "histories": written.histories,
             "delayed_clicks": bool(lists and lists.delayed),
@@ -89,15 +118,60 @@ def build_dataset(
     return Dataset.open(output)
 
 
-def _own_lists(found: Sources) -> Lists | None:
-    """The lists that the user's logs show. Without any, `found.logs` is left with only its clicks."""
-    if not any("clicked" in log.columns for log in found.logs):
+def _site_of(news: pl.DataFrame, exports: Sequence[pl.DataFrame]) -> site_sources.Sources:
+    """Its kind is for the caller to set, once that is known."""
+    kind = SiteKind(0, has_news_table=False, click_log=False, given_histories=False, domain=Domain())
+    return site_sources.Sources(kind, news, journal_of_tables(exports), site_sources.LOG_COPY.to_frame())
+
+
+def _add_service_logs(
+    folder: Path, found: Sources, news: pl.DataFrame, logs: Sequence[Path]
+) -> tuple[site_sources.Sources, pl.DataFrame]:
+    """Adds the logs' events to `found`. Gives the site's sources, and the news as it stands after the logs."""
+    if found.behaviors or found.folders:
+        raise InputError("A service's log cannot be added to MIND's or EB-NeRD's files. Build one dataset from each.")
+    site = with_logs(_site_of(news, found.logs), logs)
+    tables = training_tables(site, found.logs)
+    if not tables.news.height and not tables.logs:
+        raise InputError(f"No articles and no clicks in {', '.join(path.name for path in logs)}.")
+    found.logs = tables.logs
+    if tables.merged_clicks is not None:
+        tables.merged_clicks.write_parquet(folder / "merged-clicks.parquet")
+    return site, tables.news
+
+
+def _lists_to_train_on(found: Sources, exports: Sequence[pl.DataFrame] | None, train_on: str | None) -> Lists | None:
+    """None if the clicks are the examples. `exports` are given where `found` has a service's events too.
+
+    What a service logs never changes the kind of dataset that the exports give.
+    """
+    if train_on == "clicks" and (found.behaviors or found.folders):
+        raise UsageError("--train-on clicks is for your own tables. To rank this log's pool, use evaluate --pool.")
+    if not has_showings(found.logs) or train_on == "clicks":
+        if train_on == "lists" and found.logs:
+            raise InputError("--train-on lists needs shown lists, and these tables have only clicks.")
         return None
-    lists = gather_lists(pl.concat(found.logs, how="diagonal"), found.counts)
-    if lists is None:
-        given = sum(map(len, found.logs))
-        found.logs = [log.filter("clicked") if "clicked" in log.columns else log for log in found.logs]
-        found.counts["rows that are no click and in no list"] = given - sum(map(len, found.logs))
+    counts = Counter[str]()
+    lists = gather_lists(pl.concat(found.logs, how="diagonal"), counts)
+    if train_on == "lists" and not lists.come_in_lists:
+        raise InputError("--train-on lists needs lists, and most showings here stand alone. Check impression_id.")
+    if train_on is None:
+        deciding: Lists | None = lists
+        if exports and sum(map(len, exports)):
+            deciding = gather_lists(pl.concat(exports, how="diagonal"), Counter()) if has_showings(exports) else None
+        if not (deciding and deciding.come_in_lists and deciding.hold_most_clicks):
+            found.counts["shown lists, kept beside the clicks"] = lists.heads.height
+            if lists.come_in_lists:
+                progress.note(
+                    "The clicks are the training examples. To train on the shown lists, add --train-on lists."
+                )
+            return None
+        if lists.loose_clicks:
+            progress.note(
+                f"The shown lists are the training examples, and {lists.loose_clicks:,} clicks answer none of them. "
+                "To train on every click, add --train-on clicks."
+            )
+    found.counts += counts
     return lists
 
 
@@ -128,8 +202,10 @@ def _write_own_lists(folder: Path, lists: Lists, catalogue: Catalogue, share: fl
     writer.write([replace(logs, heads=logs.heads.with_row_index("list"))])
     made = writer.own.heads().select("list", "impression_id") if writer.own.count else None
     clicks = lists.clicks.with_columns(impression_id=pl.lit(None, pl.Int64))
-    if made is not None and not lists.delayed:
+    if made is not None:
         clicks = lists.clicks.join(made, "list", "left", maintain_order="left")
+    if lists.delayed:  # a click is no label of its list, but answers it later
+        clicks = clicks.with_columns(answers="impression_id", impression_id=pl.lit(None, pl.Int64))
     return writer.finish(clicks.drop("list"), rule)
 
 

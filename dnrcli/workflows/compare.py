@@ -27,7 +27,7 @@ from dnrcli.reports.comparison import Section, comparison_page
 from dnrcli.store import artifacts
 from dnrcli.store.cache import key_of
 from dnrcli.store.files import replacing, write_json
-from dnrcli.workflows.evaluate import note_chance, read_foreign_run
+from dnrcli.workflows.evaluate import fit_to_files, note_chance, pool_facts, read_foreign_run
 from dnrcli.workflows.experiment import RESOLVED, Experiment, read_experiment, variants_of, write_experiment
 from dnrcli.workflows.provenance import provenance, vectors_identity
 from dnrcli.workflows.score import POOL_TOP, Task
@@ -98,6 +98,7 @@ def _run(experiment: Experiment, output: Path, device: str, resolved: Path | Non
         sections = []
         final = {row: replace(own, settings={}, on={}, grid={}, search={}) for row, own in variants.items()}
         for name, task in tasks.items():
+            fit_to_files(task, [path for files in experiment.scores.values() for path in files[name]])
             rows = _runnable(name, task, experiment, device)
             foreign = {
                 row: [read_foreign_run(path, task) for path in files[name]] for row, files in experiment.scores.items()
@@ -204,6 +205,8 @@ def _section(
             **dates,
             "groups": breakdown.by_group(row, metrics),
         }
+        on_the_pool = pool_facts(scored, np.mean(values, axis=0), metrics)
+        facts |= on_the_pool | {"groups": on_the_pool.get("groups", []) + facts["groups"]}
         if results := [trial.result for trial in own]:
             facts["refit"] = experiment.refit
             facts |= {key: float(np.mean([result["costs"][key] for result in results])) for key in results[0]["costs"]}

@@ -9,18 +9,20 @@ import numpy as np
 from dnrcli import progress
 from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
-from dnrcli.core.replay import Protocol, Question
+from dnrcli.core.ranking import ABOVE, NOT_OFFERED, OTHERS, UNLISTED
+from dnrcli.core.replay import Protocol
 from dnrcli.core.requests import Requests
-from dnrcli.core.session import Session
 from dnrcli.datasets import score_files, submissions
 from dnrcli.datasets.score_tables import is_score_table, read_score_table
 from dnrcli.errors import InputError
 from dnrcli.evaluation import metrics as measures
-from dnrcli.evaluation import scoring
+from dnrcli.evaluation.breakdown import by_kind_of_reader
 from dnrcli.evaluation.results import Run, summarise
 from dnrcli.evaluation.scoring import Scored
+from dnrcli.site.site import Site
+from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
-from dnrcli.workflows.score import Task
+from dnrcli.workflows.score import EVERY_CLICK, Task
 from dnrcli.workflows.train import TrainedModel, load_model
 
 Origins = dict[Path, dict[str, Any]]
@@ -36,6 +38,8 @@ def evaluate(
     refresh: str | None = None,
     sample: int | None = None,
     device: str = "auto",
+    pool: bool = False,
+    keep_days: int = KEEP_DAYS,
 ) -> list[dict[str, Any]]:
     """One row a run. The split, protocol and sample are those of the score files, if there are any."""
     names, runs = measures.parse(metrics), list(dict.fromkeys(runs))
@@ -48,8 +52,10 @@ def evaluate(
     )
     require_labels(data, split)
     refresh = _agreed("refresh", refresh and clock.written_age(clock.parse_age(refresh, "--refresh")), origins, "")
-    how = Protocol.parse(_agreed("protocol", protocol, origins), refresh, data.pooled)
-    task = Task(data, split, how, _agreed("sample", sample, origins, 0))
+    pool = pool or any("clicks" in origin for origin in origins.values())
+    how = Protocol.parse(_agreed("protocol", protocol, origins), refresh, data.pooled or pool)
+    task = Task(data, split, how, _agreed("sample", sample, origins, 0), pool, keep_days=keep_days)
+    fit_to_files(task, [run for run in runs if run.is_file()])
     models = {run: load_model(run, device) for run in runs if not run.is_file()}
     about = {run: _describe(task, run, models.get(run), origins[run]) for run in runs}
     _note_different_days(about)
@@ -59,10 +65,30 @@ def evaluate(
         scored = task.score(models[run], measures.depth(names)) if run in models else read_run(run, task)
         name = run.name if [other.name for other in runs].count(run.name) == 1 and run.name else str(run)
         seeded = models[run].recommender.seeded if run in models else origins[run].get("seeded", True)
-        measured.append(Run(name, scored.measure(names, task.past)[None], seeded, about[run]))
+        values = scored.measure(names, task.past)
+        measured.append(Run(name, values[None], seeded, about[run] | pool_facts(scored, values, names)))
     rows = summarise(measured, task.past.impressions.user, names, task.facts())
     note_chance([row for row, run in zip(rows, runs, strict=True) if run not in models or models[run].name != "random"])
     return rows
+
+
+def fit_to_files(task: Task, files: Sequence[Path]) -> None:
+    """Keep a task to the clicks that all these score files can have: only `predict` writes the others."""
+    partial = [path for path in files if score_files.origin_of(path).get("clicks") != EVERY_CLICK]
+    if not partial or not task.pooled:
+        return
+    if not task.dataset.pooled:
+        raise InputError(f"{partial[0]} has no scores for a pool. Write them with `dnr predict --pool`.")
+    task.every_click = False
+    progress.note(f"{partial[0]} covers only the dataset's impressions, so no other click is scored.")
+
+
+def pool_facts(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> dict[str, Any]:
+    """How many clicks any list could have held, and the metrics for each kind of reader."""
+    if scored.ranks is None:
+        return {}
+    on_candidates = int((scored.ranks[:, ABOVE] != NOT_OFFERED).sum())
+    return {"on_candidates": on_candidates, "groups": by_kind_of_reader(scored, values, metrics)}
 
 
 def _require_dataset(run: Path, origin: dict[str, Any], data: Dataset) -> None:
@@ -90,10 +116,12 @@ def require_labels(dataset: Dataset, split: str) -> None:
 
 
 def note_chance(rows: Sequence[dict[str, Any]]) -> None:
-    if rows and all(row["auc_low"] is not None and row["auc_low"] <= 0.5 for row in rows):
-        progress.note(
-            "No AUC here is clearly above chance, 0.5. The labels may hold no signal, or the split is too small."
-        )
+    def is_chance(row: dict[str, Any]) -> bool:
+        share = row.get("on_candidates", row["impressions"]) / row["impressions"]  # the other clicks have an AUC of 0
+        return row["auc_low"] is not None and row["auc_low"] <= 0.5 * share
+
+    if rows and all(map(is_chance, rows)):
+        progress.note("No AUC here is clearly above chance. The labels may hold no signal, or the split is too small.")
 
 
 def _describe(task: Task, run: Path, model: TrainedModel | None, origin: dict[str, Any]) -> dict[str, Any]:
@@ -116,11 +144,6 @@ def _note_different_days(about: dict[Path, dict[str, Any]]) -> None:
         progress.note(f"These runs learnt from different days, so this is not like for like: {listed}. See --refit.")
 
 
-class _NoModel(Session):
-    def score(self, requests: Requests) -> np.ndarray:
-        raise AssertionError("a file's scores are read, not computed")
-
-
 def read_run(path: Path, task: Task) -> Scored:
     """The scores of a file. Of a pool, the articles that it does not list are tied for last."""
     past, shown = task.past, task.past.impressions
@@ -134,17 +157,25 @@ def read_run(path: Path, task: Task) -> Scored:
         return Scored(shown, shown.candidates, score_files.list_scores(table, path, shown, str(task)))
     listed, scores = score_files.pool_scores(table, path, shown, str(task))
 
-    def answer(question: Question) -> np.ndarray:
-        assert question.pool is not None
-        part, pool = listed.take(question.rows), np.append(question.pool, -1)
-        places = question.pool.searchsorted(part.values)
-        found, dense = pool[places] == part.values, np.full((len(part), len(question.pool)), np.finfo(np.float64).min)
-        dense[part.rows()[found], places[found]] = listed.like(scores).take(question.rows).values[found]
+    names = past.catalogue.articles.names
+    listed_scores = listed.like(scores)
+    numbers_by_site: dict[Site, np.ndarray] = {}
+
+    def from_the_file(site: Site, _: Requests, pool: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if site not in numbers_by_site:
+            numbers_by_site.clear()
+            numbers_by_site[site] = site.catalogue.articles.numbers(names)
+        part = listed.take(rows)
+        articles = numbers_by_site[site][part.values]
+        places = pool.searchsorted(articles).clip(max=len(pool) - 1)
+        found = pool[places] == articles
+        dense = np.full((len(part), len(pool)), UNLISTED)
+        dense[part.rows()[found], places[found]] = listed_scores.take(rows).values[found]
         return dense
 
-    scored = scoring.collect(past, _NoModel(past.catalogue), task.protocol, answer, top=int(listed.lengths.max()))
+    scored = task.backtest(None, int(listed.lengths.max()), from_the_file).run()
     assert scored.ranks is not None
-    if (scored.ranks[:, 2] > listed.lengths).any():
+    if (scored.ranks[:, OTHERS] > listed.lengths).any():
         progress.note(
             f"{path} lists only the top of each pool, so only metrics at a K up to {listed.lengths.max():,} are exact."
         )

@@ -15,7 +15,7 @@ from dnrcli.store.cache import key_of
 from dnrcli.store.files import file_digest
 
 _LIBRARIES = ("torch", "numpy", "polars", "numba", "lightgbm", "gensim", "transformers")
-_MODEL_CODE = ("core", "models", "tags", "text")  # the packages that decide a model's scores
+_MODEL_CODE = ("core", "models", "site", "tags", "text")  # the packages that decide a model's scores
 
 
 def provenance() -> dict[str, Any]:

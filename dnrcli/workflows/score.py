@@ -1,10 +1,12 @@
 """Scoring a split under a protocol, and writing the scores."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dnrcli import progress
 from dnrcli.core import clock
@@ -16,10 +18,14 @@ from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.evaluation.scoring import Scored
 from dnrcli.models.base import Recommender
+from dnrcli.site.backtest import Backtest, Scorer, by_model, clicks_of
+from dnrcli.site.site import SiteConfig
+from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, replacing_own
 from dnrcli.workflows.train import TrainedModel, load_model, require_text
 
+EVERY_CLICK = "all"
 POOL_TOP = 100  # articles of each pool that `predict` writes
 _SCORING_SECONDS = 180  # roughly, for the slowest model, before a click log is sampled
 
@@ -32,35 +38,60 @@ class Task:
     split: str
     protocol: Protocol
     sample: int | None = None  # of the split's impressions; 0 is all, and None leaves it to `settle_sample`
+    pool: bool = False  # whether to rank the whole pool also on an impression log
+    every_click: bool = True  # False keeps to a click log's impressions, which is all that other tools' files have
+    keep_days: int = KEEP_DAYS
+
+    def __post_init__(self) -> None:
+        if self.pool and self.protocol.name == "exposures" and not self.dataset.pooled:
+            raise UsageError("--pool takes the protocol replay or frozen: a pool has no exposures.")
+
+    @property
+    def pooled(self) -> bool:
+        """Whether clicks are ranked in the site's lists. Otherwise each impression's own candidates are."""
+        return self.pool or self.dataset.pooled
 
     @cached_property
     def _whole(self) -> Past:
         self.dataset.require(self.split)
-        name = self.protocol.name
-        return self.dataset.past(self.split, events=name != "frozen", unlabelled_events=name == "exposures")
+        if not self.pooled:
+            name = self.protocol.name
+            return self.dataset.past(self.split, events=name != "frozen", unlabelled_events=name == "exposures")
+        if self.split == "unlabelled":
+            raise InputError("--pool ranks clicks, and the split unlabelled has none.")
+        past = clicks_of(self.dataset, self.split)
+        if not len(past.impressions):
+            raise InputError(f"There is no click in {self}.")
+        if self.every_click or not self.dataset.pooled:
+            return past
+        rows = np.flatnonzero(past.impressions.ids <= self.dataset.last_impression_id)
+        return replace(past, impressions=past.impressions.take(rows))
 
     @cached_property
     def past(self) -> Past:
         return self._whole.sample(self.sample or None)
 
+    @property
+    def size(self) -> int:
+        return len(self._whole.impressions) if self.pooled else self.dataset.size(self.split)
+
     def settle_sample(self, models: Iterable[Recommender]) -> None:
-        """Unless a size was given, sample a click log if the slowest of these models needs that to
-        finish in minutes.
-        """
-        size = self.dataset.size(self.split)
-        if self.sample is None and self.dataset.pooled:
+        """Unless a size was given, sample the clicks if the slowest of these models needs that to finish in minutes."""
+        if self.sample is None and self.pooled:
             slowest = max((model.seconds_per_candidate for model in models), default=1e-12)
             self.sample = scoring.affordable(self._whole, slowest, _SCORING_SECONDS)
-            if self.sample < size:
+            if self.sample < self.size:
                 progress.note(
-                    f"Scoring a fixed sample of {self.sample:,} of the {size:,} clicks; --sample 0 scores them all."
+                    f"Scoring a fixed sample of {self.sample:,} of the {self.size:,} clicks; "
+                    "--sample 0 scores them all."
                 )
-        if not self.sample or self.sample >= size:
+        if not self.sample or self.sample >= self.size:
             self.sample = 0
 
     def facts(self) -> dict[str, Any]:
-        sampled = {"sample": self.sample, "sampled_from": self.dataset.size(self.split)} if self.sample else {}
-        return {**self.protocol.facts(), "split": self.split, **sampled}
+        sampled = {"sample": self.sample, "sampled_from": self.size} if self.sample else {}
+        clicks = {"clicks": EVERY_CLICK if self.every_click else "impressions"} if self.pooled else {}
+        return {**self.protocol.facts(), "split": self.split, **clicks, **sampled}
 
     def __str__(self) -> str:
         return f"the split {self.split} of {self.dataset.path}"
@@ -88,8 +119,15 @@ class Task:
 
     def score(self, model: TrainedModel, top: int = 0) -> Scored:
         require_text(model.name, model.recommender, self.dataset)
-        span, session = model.trained_span(), model.recommender.session(self.past.catalogue, self.protocol)
-        return scoring.score(self.past, session, self.protocol, span and span[1], top)
+        span = model.trained_span()
+        trained_until = span[1] if span else None
+        if self.pooled:
+            return self.backtest(model.recommender, top).run(trained_until)
+        session = model.recommender.session(self.past.catalogue, self.protocol)
+        return scoring.score(self.past, session, self.protocol, trained_until)
+
+    def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:
+        return Backtest(self.dataset, self.past, SiteConfig(model, self.protocol, self.keep_days), top, scorer)
 
     def save(self, path: Path, draft: Path, model: TrainedModel, scored: Scored) -> None:
         """Write to `draft` the score file that will be `path`."""
@@ -115,6 +153,8 @@ def predict(
     sample: int | None = None,
     device: str = "auto",
     top: int = POOL_TOP,
+    pool: bool = False,
+    keep_days: int = KEEP_DAYS,
 ) -> Path:
     """Write Parquet scores or, as a `submission`, the ranks for a leaderboard: mind, ebnerd, or
     True for the dataset's.
@@ -122,7 +162,7 @@ def predict(
     trained = load_model(model, device)
     data = trained.dataset(dataset)
     split = split or ("unlabelled" if data.size("unlabelled") and (submission or not data.size("test")) else "test")
-    task = Task(data, split, Protocol.parse(protocol, refresh, data.pooled), sample)
+    task = Task(data, split, Protocol.parse(protocol, refresh, data.pooled or pool), sample, pool, keep_days=keep_days)
     task.check_days(model, trained.trained_span())
     if not submission:
         score_files.check_target(output)
@@ -130,8 +170,8 @@ def predict(
             task.settle_sample([trained.recommender])
             task.save(output, draft, trained, task.score(trained, top))
         return output
-    if sample:
-        raise UsageError("A file of ranks covers every impression, so it cannot have --sample.")
+    if sample or pool:
+        raise UsageError("A file of ranks covers every impression's own list, so it cannot have --sample or --pool.")
     if submission is True:
         submission = "ebnerd" if data.artifact.manifest.get("histories") == "histories" else "mind"
     submissions.source_heads(data, split)

@@ -63,6 +63,7 @@ class Trial:
             facts.get("refresh"),
             facts.get("sample"),
             self.task.split != "test" and self.task.split,
+            not self.task.every_click and "impressions",
         ]
         return self.folder / ("-".join(str(part) for part in parts if part) + ending)
 
@@ -77,8 +78,9 @@ class Trial:
         shown, table = past.impressions, score_files.read_scores(path, past.catalogue)
         if not past.pooled:
             return Scored(shown, shown.candidates, score_files.list_scores(table, path, shown, where))
-        ranks = pl.read_parquet(self._file("-ranks.parquet"), glob=False).select(_RANKS).to_numpy()
-        return Scored(shown, *score_files.pool_scores(table, path, shown, where), ranks)
+        ranks = pl.read_parquet(self._file("-ranks.parquet"), glob=False)
+        listed, scores = score_files.pool_scores(table, path, shown, where)
+        return Scored(shown, listed, scores, ranks.select(_RANKS).to_numpy(), ranks["returning"].to_numpy())
 
     def run_apart(self, device: str) -> None:
         task = self.task
@@ -89,6 +91,7 @@ class Trial:
             task.split,
             asdict(task.protocol),
             task.sample,
+            task.every_click,
             device,
         ]
         command = [sys.executable, "-P", "-m", "dnrcli.workflows.trial", json.dumps(job)]
@@ -126,7 +129,7 @@ class Trial:
         if scored.ranks is not None:
             with replacing(self._file("-ranks.parquet")) as draft:
                 pl.DataFrame(scored.ranks, _RANKS, orient="row").with_columns(
-                    impression_id=scored.impressions.ids
+                    impression_id=scored.impressions.ids, returning=scored.returning
                 ).write_parquet(draft)
         costs = {
             "train_seconds": training["seconds"],
@@ -153,10 +156,18 @@ def _is_whole(model: Path) -> bool:
 
 
 def _main(
-    folder: str, recipe: dict[str, Any], path: str, split: str, protocol: dict[str, Any], sample: int, device: str
+    folder: str,
+    recipe: dict[str, Any],
+    path: str,
+    split: str,
+    protocol: dict[str, Any],
+    sample: int,
+    every_click: bool,
+    device: str,
 ) -> None:
     reuse_memory()
-    task, made = Task(Dataset.open(Path(path)), split, Protocol(**protocol), sample), Recipe(**recipe)
+    task = Task(Dataset.open(Path(path)), split, Protocol(**protocol), sample, every_click=every_click)
+    made = Recipe(**recipe)
     Trial(Path(folder), made, made.key(task.dataset), task).run(device)
 
 

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from dnrcli.core.clock import HOUR
-from dnrcli.core.pool import Stays
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import EXPOSURES, FROZEN, HOURLY, REPLAY, replay
 from dnrcli.models.neural.model import _earlier_clicks
+from dnrcli.models.neural.training.stays import Stays
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.evaluate import evaluate
 from dnrcli.workflows.train import train

@@ -166,6 +166,9 @@ class NetworkModel(Recommender):
     def inputs(self, catalogue: Catalogue) -> NetworkInputs:
         return NetworkInputs(catalogue, self.vocabulary, self.settings, self.network, self.sentences)
 
+    def sentence_encoder(self) -> SentenceEncoder | None:
+        return None if getattr(self.settings, "fine_tune", 0) else self.sentences
+
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> NetworkSession:
         return NetworkSession(self.network, self.inputs(catalogue))
 

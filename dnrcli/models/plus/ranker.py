@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from dnrcli.core.events import Events
-from dnrcli.core.pool import best_of
 from dnrcli.core.ragged import Ragged, appended, spans
+from dnrcli.core.ranking import best_of
 from dnrcli.core.requests import Requests
 from dnrcli.models.plus.blend import Blend
 from dnrcli.models.plus.features.group import Feature
@@ -120,7 +120,7 @@ class FeatureSession(StatefulSession):
         popularity, trails = self.stack.groups["popularity"], self.stack.groups.get("trails")
         assert isinstance(popularity, Popularity) and isinstance(trails, Trails | None)
         cheap = retrieval_scores(requests, pool, popularity, trails)
-        return best_of(cheap, pool, requests.history, self.inputs.retrieved)[0], cheap
+        return best_of(cheap, pool, requests.history, self.inputs.retrieved, self.catalogue.precedence)[0], cheap
 
 
 class PlusSession(FeatureSession):
@@ -165,18 +165,18 @@ class PlusSession(FeatureSession):
         scores[lists.rows(), pool.searchsorted(lists.values)] = retrieved
         return scores
 
-    def related(self, articles: np.ndarray, time: int, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
+    def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
         """What was read with it and resembles it. The ranker is for readers, and would give all articles the same."""
         trails = self.stack.groups.get("trails")
         if not isinstance(trails, Trails):
-            return super().related(articles, time, pool, count)
+            return super().score_related(articles, time, pool)
         self.keep_up()
         known = self.descriptions
         own, others = known.encodings.rows(articles), known.encodings.rows(pool)
         scores = trails.clicks.blended_shares(pool, _RELATED_TRENDING, len(articles))
         scores += _RELATED_TEXT * (known.described[own] @ known.described[others].T)
         trails.together.add_shares(articles.reshape(-1, 1), np.full(len(articles), time), pool, 1.0, scores)
-        return best_of(scores, pool, Ragged(articles, np.arange(len(articles) + 1)), count)
+        return scores
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         if pool is not None and self._latest and self._latest[0] is requests:

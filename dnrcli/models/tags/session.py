@@ -13,6 +13,7 @@ from dnrcli.core.ragged import Ragged, offsets_of
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session, Snapshot
 from dnrcli.models.state import State
+from dnrcli.models.tags.outcomes import Outcome, WaitingLists
 from dnrcli.tags import adaptive
 from dnrcli.tags.adaptive import ENTRIES, NONE, AdaptiveSettings, Readers, TagIndex
 from dnrcli.tags.tagger import Tagger
@@ -96,6 +97,7 @@ class AdaptiveSession(Session):
         tagged.index()
         self.tagged, self.settings, self.rules, self.adapts = tagged, settings, settings.compiled(), adapts
         self.readers = ReaderStates(tagged, settings.size)
+        self.waiting = WaitingLists()
 
     def _offer(self, requests: Requests) -> tuple[np.ndarray, np.ndarray]:
         history, shown = requests.history, requests.candidates
@@ -129,6 +131,9 @@ class AdaptiveSession(Session):
             readers, pool = self.readers.arrays(len(clicks)), (self.readers.latest, events.pool_seconds)
             adaptive.follow_pool(index, readers, self.rules, *pool, clicks.user, clicks.news, clicks.time)
             return
+        if events.delayed:
+            self._learn(self.waiting.take(events))
+            return
         own = (shown.ids > 0) & (shown.user >= 0)
         shown = shown if own.all() else shown.take(np.flatnonzero(own))
         loose = clicks.take(np.flatnonzero((clicks.origin == Origin.LOOSE) & (clicks.user >= 0)))
@@ -145,17 +150,48 @@ class AdaptiveSession(Session):
         readers = self.readers.arrays(len(history.values) + len(offered.values) + len(loose))
         adaptive.follow_lists(index, readers, self.rules, lists, (loose.user, loose.news, loose.known))
 
+    def _learn(self, outcomes: list[Outcome]) -> None:
+        """`follow_lists` goes by times, so each outcome's place stands for its time."""
+        places = np.arange(len(outcomes))
+        users = np.array([outcome.user for outcome in outcomes], np.int32)
+        is_list = np.array([bool(outcome.candidates) for outcome in outcomes], bool)
+        offers = [outcome for outcome in outcomes if outcome.candidates]
+        history = Ragged.from_lists([offer.history for offer in offers])
+        offered = Ragged.from_lists([offer.candidates for offer in offers])
+        labels = np.array([article in offer.clicked for offer in offers for article in offer.candidates], bool)
+        loose = np.array([outcome.clicked[0] for outcome in outcomes if not outcome.candidates], np.int32)
+        lists = (
+            users[is_list],
+            places[is_list],
+            history.values,
+            history.offsets,
+            offered.values,
+            offered.offsets,
+            labels,
+        )
+        readers = self.readers.arrays(len(history.values) + len(offered.values) + len(loose))
+        adaptive.follow_lists(
+            self.tagged.index(), readers, self.rules, lists, (users[~is_list], loose, places[~is_list])
+        )
+
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        read = set(adaptive.all_read(self.readers.arrays(), reader).tolist())
+        self._learn([Outcome(reader, [article]) for article in articles.tolist() if article not in read])
+
     def forget(self, reader: int) -> None:
+        self.waiting.forget(reader)
         adaptive.forget(self.readers.arrays(), self.rules, reader)
         self.readers.clear(self.catalogue.readers, reader)
 
     def snapshot(self) -> Snapshot:
         self.tagged.index()
         names = np.frombuffer(json.dumps(self.tagged.tags.names.to_list()).encode(), np.uint8)
-        return self.readers.snapshot() | {"log": self.readers.log[: self.readers.crowd[ENTRIES]].copy(), "tags": names}
+        log = self.readers.log[: self.readers.crowd[ENTRIES]].copy()
+        return self.readers.snapshot() | {"log": log, "tags": names, "waiting": self.waiting.snapshot()}
 
     def restore(self, snapshot: Snapshot) -> None:
         self.tagged.restart(pl.Series(json.loads(snapshot["tags"].tobytes()), dtype=pl.String))
         self.readers = ReaderStates(self.tagged, self.settings.size)
         self.readers.restore(snapshot)
         self.readers.log = snapshot["log"].copy()
+        self.waiting.restore(snapshot["waiting"])

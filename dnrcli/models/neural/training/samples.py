@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from dnrcli.core.past import Past
-from dnrcli.core.pool import Stays
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.neural.batches import Batch
+from dnrcli.models.neural.training.stays import Stays
 
 
 class ListNegatives:

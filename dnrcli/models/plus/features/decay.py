@@ -108,4 +108,4 @@ def _logs(
         for row in range(len(items)):
             if row == 0 or times[row] != times[row - 1]:
                 scale = math.exp(min((landmarks[column] - times[row]) * rates[column], _HEADROOM))
-            out[column, row] = math.log(sums[items[row], column] * scale + offset)
+            out[column, row] = math.log(max(sums[items[row], column], 0.0) * scale + offset)

@@ -16,10 +16,21 @@ _RATE_HALF_LIVES = HALF_LIVES[:4]
 _SHOWN, _EXPECTED = len(HALF_LIVES), len(_RATE_HALF_LIVES)
 
 
-def fair_shares(shown: Impressions) -> np.ndarray:
-    """For each candidate, the clicks that an average article would get in its place. A list counts for at least one."""
-    sizes = shown.candidates.lengths
-    return (np.maximum(shown.labels.sums(), 1) / np.maximum(sizes, 1)).repeat(sizes)
+def fair_shares(shown: Impressions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Articles, times and amounts: the clicks that an average article would get in each place.
+
+    A list counts for at least one click. Where a list grows by a later part, its earlier places give some back.
+    """
+    lists = shown.candidates
+    clicks = np.maximum(shown.labels.sums(), 1)
+    if shown.earlier is None or not len(shown.earlier.values):
+        shares = clicks / np.maximum(lists.lengths, 1)
+        return lists.values, shown.time.repeat(lists.lengths), shares.repeat(lists.lengths)
+    earlier = shown.earlier
+    shares = clicks / np.maximum(earlier.lengths + lists.lengths, 1)
+    changes = shares - 1 / np.maximum(earlier.lengths, 1)
+    amounts = earlier.like(changes.repeat(earlier.lengths)).followed_by(lists.like(shares.repeat(lists.lengths)))
+    return earlier.followed_by(lists).values, shown.time.repeat(amounts.lengths), amounts.values
 
 
 class Exposure(FeatureGroup):
@@ -40,7 +51,7 @@ class Exposure(FeatureGroup):
             lists = events.shown.candidates
             times = events.shown.time.repeat(lists.lengths)
             self.shown.add(lists.values, times)
-            self.expected.add(lists.values, times, fair_shares(events.shown))
+            self.expected.add(*fair_shares(events.shown))
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         self.shown.logs(query.articles, query.now, 1.0, out[:_SHOWN])

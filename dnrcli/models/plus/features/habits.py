@@ -45,6 +45,10 @@ class Habits(FeatureGroup):
         if len(clicks := events.clicks):
             _observe(self.ring, self.added, clicks.user, clicks.news, clicks.time)
 
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        self.added[reader] = 0
+        _observe(self.ring, self.added, np.full(len(articles), reader, np.int32), articles, times)
+
     def history(self, requests: Requests) -> Ragged:
         """Each history, followed by the reader's observed clicks that it lacks."""
         return Ragged(
@@ -62,10 +66,19 @@ class Habits(FeatureGroup):
 @compiled
 def _observe(ring: np.ndarray, added: np.ndarray, users: np.ndarray, news: np.ndarray, times: np.ndarray) -> None:
     for row, user in enumerate(users):
-        if user >= 0:
-            click = ring[user, added[user] % KEPT]
-            click[_TIME], click[_ARTICLE] = times[row], news[row]
-            added[user] += 1
+        if user < 0:
+            continue
+        own = ring[user]
+        place = added[user]
+        oldest = max(0, place - KEPT + 1)  # of the clicks that stay
+        if place >= KEPT and own[place % KEPT, _TIME] > times[row]:
+            continue  # it is older than all that are kept
+        while place > oldest and own[(place - 1) % KEPT, _TIME] > times[row]:  # a late click goes by its own time
+            own[place % KEPT] = own[(place - 1) % KEPT]
+            place -= 1
+        own[place % KEPT, _TIME] = times[row]
+        own[place % KEPT, _ARTICLE] = news[row]
+        added[user] += 1
 
 
 @compiled

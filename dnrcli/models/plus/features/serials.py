@@ -8,6 +8,8 @@ from dnrcli.core.compiled import compiled
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
 
 RECENT = 20  # clicks
+_LONG_LIST = 10  # in a shorter one, no id can be told to be wild
+_FENCE = 3  # an id is wild if it is this many times the usual ids' range above them
 
 
 class Serials(FeatureGroup):
@@ -37,6 +39,18 @@ class Serials(FeatureGroup):
 
 
 @compiled
+def _tamed(serials: np.ndarray) -> np.ndarray:
+    """A wild id would pass for the newest, and make all others look old. It counts as the oldest usual one."""
+    if len(serials) < _LONG_LIST:
+        return serials
+    ordered = np.sort(serials)
+    tenth = len(serials) // _LONG_LIST
+    low = ordered[tenth]
+    high = ordered[-1 - tenth]
+    return np.where(serials > high + _FENCE * (high - low), low, serials)
+
+
+@compiled
 def _compute(
     serials: np.ndarray,
     history: np.ndarray,
@@ -47,11 +61,9 @@ def _compute(
 ) -> None:
     for row in range(len(offsets) - 1):
         read = serials[history[max(history_offsets[row], history_offsets[row + 1] - RECENT) : history_offsets[row + 1]]]
-        highest = 0
-        for place in range(offsets[row], offsets[row + 1]):
-            highest = max(highest, serials[articles[place]])
-        for place in range(offsets[row], offsets[row + 1]):
-            own = serials[articles[place]]
+        listed = _tamed(serials[articles[offsets[row] : offsets[row + 1]]])
+        highest = listed.max() if len(listed) else 0
+        for place, own in enumerate(listed, offsets[row]):
             out[0, place] = math.log1p(highest - own)
             if len(read):
                 nearest = abs(own - read[-1])

@@ -43,6 +43,9 @@ class Visits(FeatureGroup):
             for kind, counts in enumerate(self.counts):
                 counts.add(by_kind[kind], clicks.time)
 
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        self.latest[reader] = times.max(initial=NEVER)
+
     def compute(self, query: Query, out: np.ndarray) -> None:
         for kind, counts in enumerate(self.counts):
             counts.logs(query.articles, query.now, 0.1, out[kind * _WIDTH : (kind + 1) * _WIDTH])

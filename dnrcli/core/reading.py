@@ -1,0 +1,126 @@
+"""What each reader has read. This also decides which clicks count: a reader counts once for an article."""
+
+import numpy as np
+
+from dnrcli.core.compiled import compiled
+from dnrcli.core.histories import LONGEST, Histories
+from dnrcli.core.ragged import Ragged, grown
+from dnrcli.core.session import Snapshot
+
+_START, _LENGTH, _ROOM = 0, 1, 2  # of a reader's stretch in the shared arrays
+_LEAST_ROOM = 2
+_LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
+_NO_COUNTS = np.zeros(0, np.int64)
+
+
+class ReadingRecord:
+    """Each history is in the order of the clicks' own times. Within one second, it is in the order of arrival."""
+
+    def __init__(self) -> None:
+        self._stretches = np.zeros((1, 3), np.int64)  # the last row stays empty, and the number -1 finds it
+        self._articles = np.zeros(0, np.int32)
+        self._times = np.zeros(0, np.uint32)
+        self._used = 0
+
+    def make_room(self, readers: int) -> None:
+        """Call this before a new reader's number is used."""
+        self._stretches = grown(self._stretches, readers + 1)
+
+    def add(self, users: np.ndarray, articles: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Take in clicks. Gives whether each counts: it is anonymous, or its reader's first on that article."""
+        expected = np.bincount(users[users >= 0]) if len(users) >= _LARGE_BATCH else _NO_COUNTS
+        counts, self._articles, self._times, self._used = _add(
+            self._stretches, self._articles, self._times, self._used, users, articles, times, expected
+        )
+        return counts
+
+    def move(self, source: int, target: int) -> None:
+        """Give one reader's clicks to another."""
+        articles, times = self.clicks_of(source)
+        self._stretches[source] = 0
+        self.add(np.full(len(articles), target, np.int32), articles, times)
+
+    def clicks_of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
+        """The articles and the times."""
+        start, length, _ = self._stretches[user]
+        rows = slice(start, start + length)
+        return self._articles[rows].copy(), self._times[rows].astype(np.int64)
+
+    def histories(self, users: np.ndarray) -> Histories:
+        """A view, which holds until the next change."""
+        starts = self._stretches[users, _START]
+        return Histories(self._articles, starts, starts + self._stretches[users, _LENGTH], self._times)
+
+    def lists(self, users: np.ndarray) -> Ragged:
+        return self.histories(users).lists()
+
+    def readers(self) -> np.ndarray:
+        """Those who have read anything."""
+        return np.flatnonzero(self._stretches[:, _LENGTH]).astype(np.int32)
+
+    def snapshot(self) -> Snapshot:
+        used = slice(self._used)
+        return {"stretches": self._stretches, "articles": self._articles[used], "times": self._times[used]}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._stretches = snapshot["stretches"]
+        self._articles = snapshot["articles"]
+        self._times = snapshot["times"]
+        self._used = len(self._articles)
+
+
+@compiled
+def _add(
+    stretches: np.ndarray,
+    articles: np.ndarray,
+    times: np.ndarray,
+    used: int,
+    users: np.ndarray,
+    clicked: np.ndarray,
+    click_times: np.ndarray,
+    expected: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    counts = np.ones(len(users), np.bool_)
+    for row, user in enumerate(users):
+        if user < 0:
+            continue
+        start = stretches[user, _START]
+        length = stretches[user, _LENGTH]
+        if _holds(articles[start + max(0, length - LONGEST) : start + length], clicked[row]):
+            counts[row] = False
+            continue
+        if length == stretches[user, _ROOM]:  # the stretch moves to the end of the arrays, with more room
+            room = max(2 * length, length + expected[user] if len(expected) else _LEAST_ROOM)
+            if used + room > len(articles):
+                articles = _enlarged(articles, used + room)
+                times = _enlarged(times, used + room)
+            articles[used : used + length] = articles[start : start + length]
+            times[used : used + length] = times[start : start + length]
+            start = used
+            used += room
+            stretches[user, _START] = start
+            stretches[user, _ROOM] = room
+        place = start + length
+        while place > start and times[place - 1] > click_times[row]:
+            articles[place] = articles[place - 1]
+            times[place] = times[place - 1]
+            place -= 1
+        articles[place] = clicked[row]
+        times[place] = click_times[row]
+        stretches[user, _LENGTH] = length + 1
+    return counts, articles, times, used
+
+
+@compiled
+def _holds(articles: np.ndarray, wanted: np.int32) -> bool:
+    matches = 0
+    for place in range(len(articles)):  # no early exit, so that the loop is vectorised
+        matches += articles[place] == wanted
+    return matches > 0
+
+
+@compiled
+def _enlarged(array: np.ndarray, needed: int) -> np.ndarray:
+    larger = np.zeros(needed * 3 // 2, array.dtype)
+    larger[: len(array)] = array
+    return larger
