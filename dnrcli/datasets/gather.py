@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.core.news import NEWS, as_news
-from dnrcli.datasets import ebnerd, event_log, mind
+from dnrcli.datasets import ebnerd, mind
 from dnrcli.datasets.files import InputFile, files_in
 from dnrcli.datasets.log_tables import LIST_COLUMNS, as_events
 from dnrcli.datasets.tables.columns import ColumnRules, listed
@@ -64,13 +63,7 @@ class Sources:
 def gather(paths: Sequence[Path], target: Path, rules: ColumnRules, may_be_empty: bool = False) -> Sources:
     """Read all but the behaviors, which stream. Picture paths become relative to `target`."""
     sources = Sources()
-    for path in filter(event_log.is_log, paths):
-        with closing(event_log.open_log(path)) as log:
-            news, events = event_log.read_tables(log)
-        sources.news += [news] if news.height else []
-        sources.logs += [events] if events.height else []
-    places = [path for path in paths if not event_log.is_log(path)]
-    files = list({file.path.resolve(): file for path in places for file in _wanted_files(path, sources)}.values())
+    files = list({file.path.resolve(): file for path in paths for file in _wanted_files(path, sources)}.values())
     mind_folders, own = {file.path.parent for file in files if _is_behaviors(file)}, []
     histories = {file.path.parent: file for file in files if file.name == ebnerd.HISTORY}
     for file in files:
@@ -97,7 +90,7 @@ def gather(paths: Sequence[Path], target: Path, rules: ColumnRules, may_be_empty
             "The sources hold logs of several kinds: MIND's, EB-NeRD's or your own. Build one dataset from each."
         )
     if not (sum(map(len, [*sources.news, *sources.logs])) or sources.behaviors or sources.folders or may_be_empty):
-        raise InputError(f"No articles and no clicks in {', '.join(map(str, places)) or 'the log'}.")
+        raise InputError(f"No articles and no clicks in {', '.join(map(str, paths))}.")
     return sources
 
 
