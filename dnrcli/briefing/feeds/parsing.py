@@ -10,10 +10,10 @@ import polars as pl
 from lxml import etree
 
 from dnrcli import progress
-from dnrcli.briefing.feeds import markup
 from dnrcli.briefing.feeds.dates import DateReader
-from dnrcli.briefing.feeds.markup import Element, text_of_html
 from dnrcli.core.news import as_news
+from dnrcli.datasets import markup
+from dnrcli.datasets.markup import Element, text_of_html
 from dnrcli.errors import InputError
 
 Row = dict[str, Any]
