@@ -9,13 +9,15 @@ import polars as pl
 
 from dnrcli import limits
 from dnrcli.briefing.feeds.parsing import is_feed, read_feeds
+from dnrcli.core.addresses import address
 from dnrcli.core.news import NEWS
 from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.tables.site_exports import is_site_export
 from dnrcli.errors import InputError
 from dnrcli.text.tokens import normalise
 
 _GZIP = b"\x1f\x8b"
-_TRACKING = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)=[^&#]*&?|\b(?:mod|ref|source)=rss\w*&?"
+_STORED_TRACKING = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)=[^&#]*&?|\b(?:mod|ref|source)=rss\w*&?"
 _ROW_NUMBER = r"^\d{0,4}$"  # tomorrow's export will use it again
 
 
@@ -26,7 +28,8 @@ def read_articles(
 
     That none can be read is an error, unless `tolerant`.
     """
-    parts, errors = [], []
+    parts = []
+    errors = []
     for file, name in zip(files, names, strict=True):
         try:
             if isinstance(file, InputError):
@@ -44,20 +47,23 @@ def read_articles(
 
 
 def _read(file: InputFile) -> pl.DataFrame:
-    data, name = file.read(limits.FEED_BYTES), str(file).removesuffix(".gz").replace(":/", "://", 1)
+    data = file.read(limits.FEED_BYTES)
+    name = str(file).removesuffix(".gz").replace(":/", "://", 1)
     if data.startswith(_GZIP):
         data = InputFile.in_memory(f"{name}.gz", data).read(limits.FEED_BYTES)
     if not data.strip():
         raise InputError(f"{name} is empty. Did the download fail?")
-    if is_feed(data):
-        return read_feeds(name, data)
-    if re.match("https?://", name):
-        raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
+    if not is_site_export(data):
+        if is_feed(data):
+            return read_feeds(name, data)
+        if re.match("https?://", name):
+            raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
     from dnrcli.datasets import mind
+    from dnrcli.datasets.tables.columns import ColumnRules
     from dnrcli.datasets.tables.reading import as_articles, read_table
 
     held = InputFile.in_memory(name, data)
-    news = mind.read_news(held) if mind.looks_like_news(held) else as_articles(read_table(held), False)
+    news = mind.read_news(held) if mind.is_news(held, ColumnRules()) else as_articles(read_table(held), False)
     return news.with_columns(feed=pl.lit(""), outlet=pl.lit(""))
 
 
@@ -81,7 +87,10 @@ def item_keys(news: pl.DataFrame) -> pl.Series:
     Those are its link and its feed's id for it, unless the feed gives several items the same. An item with neither is
     known by all its text and its time.
     """
-    news = news.with_columns(link=pl.Series([address(url) for url in news["url"]], dtype=pl.String))
+    news = news.with_columns(
+        link=pl.Series([address(url) for url in news["url"]], dtype=pl.String),
+        stored=pl.Series([_stored_address(url) for url in news["url"]], dtype=pl.String),
+    )
     text = normalise(news["title"] + "\n" + news["abstract"]) + news["time"].dt.to_string("\n%F %T").fill_null("")
 
     def own(column: str) -> pl.Expr:
@@ -90,7 +99,8 @@ def item_keys(news: pl.DataFrame) -> pl.Series:
     numbered = (pl.col("feed") == "") & pl.col("news_id").str.contains(_ROW_NUMBER)
     link = pl.when(own("link") & pl.col("link").str.contains("[/?]")).then("link")
     guid = pl.when(own("news_id") & ~numbered).then(pl.col("feed") + "\n" + pl.col("news_id"))
-    names = news.select(link, guid.alias("guid"), pl.when(link.is_null()).then(text).alias("text"))
+    stored = pl.when(link.is_not_null()).then("stored")
+    names = news.select(link, guid.alias("guid"), pl.when(link.is_null()).then(text).alias("text"), stored)
     return pl.Series([[_digest(name) for name in row if name] for row in names.iter_rows()], dtype=pl.List(pl.String))
 
 
@@ -105,7 +115,8 @@ def short_id(news_id: str, url: str, title: str) -> str:
     return chr(ord("g") + digest[0] % 20) + base64.b32encode(digest[1:6]).decode().lower()[:6]
 
 
-def address(url: str) -> str:
-    """A link without its scheme and tracking parameters."""
+def _stored_address(url: str) -> str | None:
+    """The link as the profiles of dnr 0.2 spell it, if that is another spelling of the same address."""
     page, _, query = re.sub(r"^https?://(www\.)?", "", url.strip()).partition("?")
-    return f"{page.rstrip('/')}?{re.sub(_TRACKING, '', query)}".rstrip("?&")
+    stored = f"{page.rstrip('/')}?{re.sub(_STORED_TRACKING, '', query)}".rstrip("?&")
+    return stored if stored != address(url) == address(stored) else None

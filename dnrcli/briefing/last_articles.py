@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from dnrcli.briefing.articles import address
 from dnrcli.briefing.profile import private_folder
+from dnrcli.core.addresses import address
 from dnrcli.store.files import replacing
 
 _FILE = "articles.parquet"

@@ -25,7 +25,7 @@ from dnrcli.datasets.log_tables import device_names
 from dnrcli.datasets.logs import Logs
 from dnrcli.datasets.splits import SplitRule
 from dnrcli.datasets.tables.columns import listed
-from dnrcli.datasets.tables.reading import read_parquet
+from dnrcli.datasets.tables.parquet import read_parquet
 from dnrcli.datasets.writer import IDS, list_file, named
 from dnrcli.errors import InputError
 

@@ -23,18 +23,23 @@ class InputFile:
     path: Path  # for a file in a zip, the zip's path followed by the file's
     size: int | None  # unpacked, where that is known
     opener: Callable[[], IO[bytes]]
+    packed: int | None = None  # its size in a zip or gzip
 
     def __str__(self) -> str:
         return str(self.path)
 
     @classmethod
     def on_disk(cls, path: Path) -> "InputFile":
-        known = path.is_file() and path.suffix.lower() != ".gz"
-        return cls(path, path.stat().st_size if known else None, lambda: path.open("rb"))
+        if not path.is_file():  # a pipe
+            return cls(path, None, lambda: path.open("rb"))
+        size = path.stat().st_size
+        if path.suffix.lower() == ".gz":
+            return cls(path, None, lambda: path.open("rb"), packed=size)
+        return cls(path, size, lambda: path.open("rb"))
 
     @classmethod
     def in_memory(cls, name: str, data: bytes) -> "InputFile":
-        return cls(Path(name), len(data), partial(io.BytesIO, data))
+        return cls(Path(name), len(data), partial(io.BytesIO, data), packed=len(data))
 
     @property
     def name(self) -> str:
@@ -49,31 +54,45 @@ class InputFile:
         except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise InputError(f"{self} is damaged or cut off ({error}). Download or copy it again.") from None
 
+    def start(self, size: int = 2**16) -> bytes:
+        """The first bytes. Of a pipe none, because they could not be read again."""
+        if self.size is None and self.packed is None:
+            return b""
+        with self.open() as stream:
+            return stream.read(size)
+
     def read(self, limit: int = limits.TABLE_BYTES) -> bytes:
         data = io.BytesIO()
         with self.open() as stream:
             while max(self.size or 0, data.tell()) <= limit:
+                check_packing(self.path, max(self.size or 0, data.tell()), self.packed)
                 if not data.write(stream.read(2**24)):
                     return data.getvalue()
         raise InputError(f"{self} is larger than the limit of {limit // 2**20:,} MB. Split it.")
 
     def blocks(self, size: int = limits.LINE_BYTES) -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines, each with the number of its first line. In a file without LF, CR becomes LF."""
-        line, total, begun, only_cr = 1, 0, b"", False
+        line = 1
+        total = 0
+        begun = b""
+        only_cr = False
         with self.open() as stream:
             while chunk := stream.read(size):
                 last = len(chunk) < size
                 if not total:
-                    chunk, only_cr = chunk.removeprefix(BOM), b"\n" not in chunk
+                    chunk = chunk.removeprefix(BOM)
+                    only_cr = b"\n" not in chunk
                 if only_cr:
                     chunk = chunk.replace(b"\r", b"\n")
                 if len(begun) + (chunk.find(b"\n") + 1 or len(chunk)) > limits.LINE_BYTES:
                     raise at_line(self, line, f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MB.")
                 total += len(chunk)
                 _check_unpacked(self.path, total)
+                check_packing(self.path, total, self.packed)
                 if end := len(chunk) if last else chunk.rfind(b"\n") + 1:
                     yield line, begun + memoryview(chunk)[:end]
-                    line, begun = line + chunk.count(b"\n"), b""
+                    line += chunk.count(b"\n")
+                    begun = b""
                 begun += chunk[end:]
         if begun:
             yield line, begun
@@ -113,10 +132,16 @@ def files_in(source: Path) -> list[InputFile]:
         if member.flag_bits & 1:
             raise InputError(f"{source} needs a password. Unpack it first.")
         _check_unpacked(source / inner, member.file_size)
-        files.append(InputFile(source / inner, member.file_size, partial(archive.open, member)))
+        files.append(InputFile(source / inner, member.file_size, partial(archive.open, member), member.compress_size))
     return files
 
 
 def _check_unpacked(path: Path, size: int) -> None:
     if size > limits.UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GB. Split it.")
+
+
+def check_packing(path: Path, size: int, packed: int | None, advice: str = "If it is real, unpack it first.") -> None:
+    """Refuse a small file that would fill the memory. Real logs unpack to 5 to 50 times their size."""
+    if packed is not None and size > max(limits.PACKED_BYTES, limits.PACKING_RATIO * packed):
+        raise InputError(f"{path} unpacks to more than the limit of {limits.PACKING_RATIO} times its size. {advice}")

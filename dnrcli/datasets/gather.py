@@ -3,33 +3,34 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.core.news import NEWS, as_news
+from dnrcli.core.news import NEWS
 from dnrcli.datasets import ebnerd, mind
-from dnrcli.datasets.files import InputFile, files_in
-from dnrcli.datasets.log_tables import LIST_COLUMNS, as_events
-from dnrcli.datasets.tables.columns import ColumnRules, listed
-from dnrcli.datasets.tables.reading import NEWS_FILE, UserTable, as_articles, read_table
+from dnrcli.datasets.article_ids import check_some_match, match_addresses, one_row_each
+from dnrcli.datasets.eligibility import eligible_column
+from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.folders import select_files
+from dnrcli.datasets.log_tables import LIST_COLUMNS, as_events, numbers_its_lists
+from dnrcli.datasets.reader_ids import match_readers
+from dnrcli.datasets.tables.columns import DESCRIBING, ColumnRules, NoSuchColumn, listed
+from dnrcli.datasets.tables.reading import as_articles, read_tables
+from dnrcli.datasets.tables.table import UserTable, is_named_as_news
+from dnrcli.datasets.tables.words import LOG_FILE, NO_VALUE, holds_word
 from dnrcli.datasets.threads import in_threads
 from dnrcli.errors import InputError
-from dnrcli.store.artifacts import MANIFEST
 from dnrcli.store.files import relative_path
 
-_LOG_FILE = r"(clicks?|impressions?|events?|interactions?|page_?views?)"
-_TABLE_TYPES = r"\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls)"
-_TABLE = re.compile(rf"({NEWS_FILE}|{_LOG_FILE})([-_ .(\d].*)?{_TABLE_TYPES}|.*\.(inter|item)")
-_ENTITY_VECTORS = "entity_embedding.vec"
-_DEPTH = 3  # of folders inside a source
+_ABOUT_ARTICLES = ("title", *DESCRIBING)  # columns of a log
 
 
 @dataclass
 class Sources:
-    news: list[pl.DataFrame] = field(default_factory=list)
+    news: list[pl.DataFrame] = field(default_factory=list)  # the user's own first
     logs: list[pl.DataFrame] = field(default_factory=list)  # the user's own, as `as_events` gives them
     behaviors: dict[str, InputFile] = field(default_factory=dict)  # MIND's, by the name that `source` shows
     folders: list[ebnerd.Folder] = field(default_factory=list)
@@ -41,12 +42,15 @@ class Sources:
     unused_columns: dict[str, list[str]] = field(default_factory=dict)  # by file
 
     def articles(self) -> pl.DataFrame:
-        """One row an id: the first."""
+        """One row an id. It has a column `eligible` if some table has."""
         rows = pl.concat([NEWS.to_frame(), *self.news], how="diagonal_relaxed")
-        news = rows.unique("news_id", keep="first", maintain_order=True)
-        if clashes := rows.select("news_id", "title").n_unique() - news.height:
-            progress.note(f"{clashes:,} rows repeat a news_id with another title; the first title is kept.")
-        return news
+        titles = rows.select("news_id", "title").filter(pl.col("title") != "")
+        if clashes := titles.n_unique() - titles["news_id"].n_unique():
+            progress.note(
+                f"{clashes:,} rows repeat a news_id with another title. The first is kept, and your own tables come "
+                "before MIND's and EB-NeRD's."
+            )
+        return one_row_each(rows)
 
     def ignored(self) -> list[str]:
         """What was not read, in words. Files with the same unread columns are named once."""
@@ -60,14 +64,62 @@ class Sources:
         return lines
 
 
-def gather(paths: Sequence[Path], target: Path, rules: ColumnRules, may_be_empty: bool = False) -> Sources:
-    """Read all but the behaviors, which stream. Picture paths become relative to `target`."""
+@dataclass(frozen=True)
+class _Part:
+    """What one of the user's tables gave."""
+
+    file: InputFile
+    rows: pl.DataFrame  # events or articles
+    counts: Counter[str]
+    unused_columns: list[str]
+    is_log: bool = False
+    numbered: bool = False  # whether its lists' ids are only their rows' numbers
+    articles: pl.DataFrame | None = None  # what a log says of its articles
+    article_columns: Sequence[str] = ()  # the headers under which it says so
+
+
+def gather(
+    paths: Sequence[Path],
+    target: Path,
+    rules: ColumnRules,
+    may_be_empty: bool = False,
+    known: pl.DataFrame | None = None,
+) -> Sources:
+    """Read all but the behaviors, which stream. Picture paths become relative to `target`.
+
+    `known` is the news table of an existing dataset. Links and paths in the files are matched to its articles too.
+    """
     sources = Sources()
-    files = list({file.path.resolve(): file for path in paths for file in _wanted_files(path, sources)}.values())
-    mind_folders, own = {file.path.parent for file in files if _is_behaviors(file)}, []
+    files: dict[Path, InputFile] = {}
+    optional: set[Path] = set()
+    named: set[Path] = set()
+    for selection in map(select_files, paths):
+        files |= {file.path.resolve(): file for file in selection.files}
+        optional |= selection.optional
+        named |= {file.path for file in selection.files} - selection.optional
+        sources.unused_files += selection.unread
+    own = _take_public_files(list(files.values()), rules, sources)
+    parts = _read_parts(own, optional - named, rules, target, sources)
+    rules.check_used()
+    _take_parts(parts, known, sources)
+    if sum(map(bool, (sources.behaviors, sources.folders, sources.logs))) > 1:
+        raise InputError(
+            "The sources hold logs of several kinds: MIND's, EB-NeRD's or your own. Build one dataset from each."
+        )
+    if not (sum(map(len, [*sources.news, *sources.logs])) or sources.behaviors or sources.folders or may_be_empty):
+        left_out = "".join(f" Left out: {count:,} {what}." for what, count in sources.counts.items() if count)
+        raise InputError(f"No articles and no clicks in {', '.join(map(str, paths))}.{left_out}")
+    return sources
+
+
+def _take_public_files(files: Sequence[InputFile], rules: ColumnRules, sources: Sources) -> list[InputFile]:
+    """Put MIND's and EB-NeRD's files into `sources`, and return the others."""
+    behaviors = [file for file in files if mind.is_behaviors(file, rules)]
+    mind_folders = {file.path.parent for file in behaviors}
     histories = {file.path.parent: file for file in files if file.name == ebnerd.HISTORY}
+    own = []
     for file in files:
-        if _is_behaviors(file):
+        if file in behaviors:
             sources.behaviors[_source_name(file, list(sources.behaviors))] = file
         elif file.name == ebnerd.BEHAVIORS and file.path.parent in histories:
             name = _source_name(file, [folder.name for folder in sources.folders])
@@ -76,114 +128,131 @@ def gather(paths: Sequence[Path], target: Path, rules: ColumnRules, may_be_empty
             news, aliases = ebnerd.read_articles(file, sources.unused_columns)
             sources.news.append(news)
             sources.aliases |= aliases
-        elif file.name == _ENTITY_VECTORS:
+        elif file.name == mind.ENTITY_VECTORS:
             sources.entity_vectors.append(mind.read_entity_vectors(file))
-        elif file.name.endswith(".tsv") and (
-            (file.name == "news.tsv" and file.path.parent in mind_folders) or mind.looks_like_news(file)
-        ):
+        elif file.name.endswith(".tsv") and mind.is_news(file, rules, file.path.parent in mind_folders):
             sources.news.append(mind.read_news(file))
         elif file.name != ebnerd.HISTORY:
             own.append(file)
-    _read_tables(own, rules, target, sources)
-    if sum(map(bool, (sources.behaviors, sources.folders, sources.logs))) > 1:
-        raise InputError(
-            "The sources hold logs of several kinds: MIND's, EB-NeRD's or your own. Build one dataset from each."
-        )
-    if not (sum(map(len, [*sources.news, *sources.logs])) or sources.behaviors or sources.folders or may_be_empty):
-        raise InputError(f"No articles and no clicks in {', '.join(map(str, paths))}.")
-    return sources
+    return own
 
 
-def _read_tables(files: Sequence[InputFile], rules: ColumnRules, target: Path, sources: Sources) -> None:
-    def read(file: InputFile) -> tuple[UserTable, pl.DataFrame, Counter[str]]:
-        table, counts = read_table(file, rules), Counter[str]()
-        return table, as_events(table, rules, counts) if table.is_log else as_articles(table), counts
+def _read_parts(
+    files: Sequence[InputFile], optional: set[Path], rules: ColumnRules, target: Path, sources: Sources
+) -> list[_Part]:
+    def read(file: InputFile) -> list[_Part] | NoSuchColumn:
+        try:
+            tables = read_tables(file, rules)
+            if len(tables) == 1:
+                _check_is_news(tables[0], strictly=file.path in optional)
+            return [_log_part(table) if table.is_log else _news_part(table, target) for table in tables]
+        except NoSuchColumn as error:
+            return error
 
-    headers: list[str] = []
-    titles, titled = [], []
+    parts: list[_Part] = []
+    errors = []
     with progress.task("Reading tables", len(files)) as advance:
-        for table, rows, counts in in_threads(read, ((file,) for file in files), workers=2):
-            headers += table.header
-            sources.counts += counts
-            unread = ["date"] if table.has("time") and not table.splits_time else []
-            if table.is_log:
-                sources.logs.append(rows)
-                unread += [name for name in LIST_COLUMNS if name not in rows.columns]
-                if table.has("title") and table.has("news_id"):
-                    named = pl.DataFrame({"news_id": table.ids("news_id", filled=False), "title": table.text("title")})
-                    titles.append(
-                        named.filter(pl.all_horizontal(pl.all() != "")).unique(
-                            "news_id", keep="first", maintain_order=True
-                        )
-                    )
-                    titled.append((table.file.path.name, table.source["title"]))
+        for file, result in zip(files, in_threads(read, ((file,) for file in files), workers=2), strict=True):
+            if not isinstance(result, NoSuchColumn):
+                parts += result
+            elif file.path in optional:
+                sources.unused_files.append(file.path.name)
+                errors.append(result)
             else:
-                _check_is_news(table)
-                sources.news.append(_with_picture_paths(rows, table.file.path.parent, target))
-                unread.append("eligible")
-            sources.unused_columns[table.file.path.name] = table.unused(*unread)
+                raise result
             advance(1)
-    rules.check_used(headers)
-    if titles and not sources.news:
-        sources.news.append(as_news(pl.concat(titles).unique("news_id", keep="first", maintain_order=True)))
-        sources.titles_from_logs = True
-        return
-    for file, column in titled:
-        sources.unused_columns[file].append(column)
+    if errors and not (parts or sources.news or sources.behaviors or sources.folders):
+        raise errors[0]
+    return parts
 
 
-def _check_is_news(table: UserTable) -> None:
+def _check_is_news(table: UserTable, strictly: bool) -> None:
     """A log whose column of readers has an unknown name must not pass for a table of articles."""
-    untitled = (
-        not table.has("title") and (table.has("time") or table.has("date")) and not re.match(NEWS_FILE, table.file.name)
-    )
-    if untitled or re.match(_LOG_FILE, table.file.name):
+    if table.is_log:
+        return
+    name = table.file.name
+    untitled = not table.has("title") and not is_named_as_news(table.file)
+    timed = table.has("time") or table.has("date")
+    named_as_log = holds_word(name, LOG_FILE) if strictly else re.match(LOG_FILE, name)
+    if named_as_log or (untitled and (timed or strictly)):
         table.require("user_id", "news_id", "time")
 
 
-def _is_behaviors(file: InputFile) -> bool:
-    return bool(re.search(r"behaviou?rs.*\.(tsv|csv|txt)$", file.name))
+def _unused_columns(table: UserTable, *also: str) -> list[str]:
+    if table.has("time") and not table.splits_time:
+        return table.unused("date", *also)
+    return table.unused(*also)
 
 
-def _is_wanted(file: InputFile) -> bool:
-    return (
-        _is_behaviors(file)
-        or file.name in (_ENTITY_VECTORS, ebnerd.BEHAVIORS, ebnerd.HISTORY)
-        or bool(_TABLE.fullmatch(file.name))
+def _news_part(table: UserTable, target: Path) -> _Part:
+    counts = table.left_out.copy()
+    news = _with_picture_paths(as_articles(table, counts=counts), table.file.path.parent, target)
+    if table.has("eligible"):
+        news = news.with_columns(eligible_column(table))
+    return _Part(table.file, news, counts, _unused_columns(table))
+
+
+def _log_part(table: UserTable) -> _Part:
+    counts = table.left_out.copy()
+    events = as_events(table, table.rules, counts)
+    about = [name for name in _ABOUT_ARTICLES if table.has(name)]
+    return _Part(
+        table.file,
+        events,
+        counts,
+        _unused_columns(table, *(name for name in LIST_COLUMNS if name not in events.columns)),
+        is_log=True,
+        numbered=numbers_its_lists(table),
+        articles=_articles_of_log(table, about),
+        article_columns=[table.source[name] for name in about],
     )
 
 
-def _wanted_files(path: Path, sources: Sources) -> list[InputFile]:
-    if not path.is_dir() and path.suffix.lower() != ".zip":
-        return files_in(path)
-    if (path / MANIFEST).is_file() and (path / "impressions.parquet").is_file():
-        raise InputError(f"{path} is a dataset already. Give it to `dnr train`.")
-    found = _files_below(path, _DEPTH)
-    sources.unused_files += [file.path.name for file in found if not _is_wanted(file)]
-    files = {file.path.parent / file.name: file for file in reversed(found) if _is_wanted(file)}  # x.tsv over x.tsv.gz
-    if not files:
-        raise InputError(
-            f"{path} holds no news.tsv, behaviors.tsv, or table named news, clicks or impressions. Name the files.\n"
-            f"It holds: {listed([file.path.name for file in found], 8)}."
-        )
-    return list(reversed(files.values()))
+def _articles_of_log(table: UserTable, about: Sequence[str]) -> pl.DataFrame | None:
+    """A log repeats each article many times, so only the rows that could add a field are read."""
+    if not about or not table.has("news_id") or table.rows["news_id"].dtype.is_nested():
+        return None
+    ids = table.text("news_id")
+    filled = pl.DataFrame(
+        {name: table.rows[name].is_not_null() if name == "tags" else table.text(name) != "" for name in about}
+    )
+    telling = filled.with_columns(ids).select(pl.any_horizontal(about) & pl.struct(pl.all()).is_first_distinct())
+    table = table.where(telling.to_series() & ~ids.str.contains(rf"{NO_VALUE}|^\["))
+    rows = table.rows.drop("time", "date", strict=False).rename({"published": "time"}, strict=False)
+    return as_articles(replace(table, rows=rows, source=table.source | {"time": table.source.get("published", "")}))
 
 
-def _files_below(path: Path, depth: int) -> list[InputFile]:
-    """A folder's own files. Its folders count if it has no wanted file, or if they are where a log keeps its parts."""
-    files = files_in(path)
-    if not path.is_dir() or not depth:
-        return files
-    any_wanted = any(map(_is_wanted, files))
-    for inner in sorted(path.iterdir()):
-        if inner.name.startswith(".") or (inner / MANIFEST).exists():
-            continue
-        holds_parts = re.fullmatch(rf"{_LOG_FILE}(\.zip)?", inner.name.lower()) or (inner / ebnerd.BEHAVIORS).exists()
-        if inner.is_dir() and (holds_parts or not any_wanted):
-            files += _files_below(inner, depth - 1)
-        elif holds_parts and inner.suffix.lower() == ".zip" and not inner.with_suffix("").exists():
-            files = [file for file in files if file.path != inner] + files_in(inner)
-    return files
+def _take_parts(parts: Sequence[_Part], known: pl.DataFrame | None, sources: Sources) -> None:
+    """Put the user's tables into `sources`, with one id for each article and each reader."""
+    news = [part.rows for part in parts if not part.is_log] + sources.news
+    logs = _with_distinct_lists([part for part in parts if part.is_log])
+    described = [] if news else [part.articles for part in parts if part.articles is not None]
+    news, matched = match_addresses(news, [*logs, *described], known)
+    sources.logs = match_readers(matched[: len(logs)], sources.counts)
+    sources.news = [one_row_each(pl.concat(matched[len(logs) :]))] if described else news
+    sources.titles_from_logs = bool(described)
+    if known is None:
+        check_some_match(news, sources.logs)
+    for part in parts:
+        sources.counts += part.counts
+        unused = sources.unused_columns.setdefault(part.file.path.name, [])
+        unused += [name for name in part.unused_columns if name not in unused]
+        if not described:
+            unused += [name for name in part.article_columns if name not in unused]
+
+
+def _with_distinct_lists(parts: Sequence[_Part]) -> list[pl.DataFrame]:
+    """Lists without ids are numbered on from file to file."""
+    logs = []
+    last = 0
+    for part in parts:
+        rows = part.rows
+        if part.numbered and rows.height:
+            numbers = rows["impression_id"].cast(pl.Int64) + last
+            rows = rows.with_columns(numbers.cast(pl.String))
+            last = numbers[-1]
+        logs.append(rows)
+    return logs
 
 
 def _source_name(file: InputFile, taken: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,25 +10,52 @@ import polars as pl
 import pyarrow.compute as pc
 
 from dnrcli import limits, progress
+from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import as_news
 from dnrcli.core.ragged import Ragged
 from dnrcli.datasets.files import MIND_HOME, InputFile, decode, is_web_page
 from dnrcli.datasets.logs import Logs
+from dnrcli.datasets.tables.columns import ColumnRules
+from dnrcli.datasets.tables.delimited import header_of
 from dnrcli.datasets.tables.times import parse_times
+from dnrcli.datasets.tables.words import holds_word
 from dnrcli.datasets.threads import in_threads
 from dnrcli.errors import InputError, at_line
 
 NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "in_title", "in_abstract")
 BEHAVIOR_FIELDS = ("source_id", "user_id", "time", "history", "candidates")
+ENTITY_VECTORS = "entity_embedding.vec"
+_UNTIMED_FIELDS = tuple(name for name in BEHAVIOR_FIELDS if name != "time")
+_TITLE_PLACE = NEWS_FIELDS.index("title")
+_TIME_LIKE = r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
+_MADE_UP_START = 946_684_800  # 2000-01-01
+_MADE_UP_DAYS = range(10)  # so that validation and test get a tenth each
+_DAYS_OF_SPLITS = {"train": range(9), "(dev|val|valid|validation)": range(9, 10), "test": range(10, 11)}
 _ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Label": pl.String, "SurfaceForms": pl.List(pl.String)}))
 
 
-def looks_like_news(file: InputFile) -> bool:
-    """Whether a file has MIND's eight columns, which end in two JSON lists, or lacks any header."""
-    with file.open() as stream:
-        start = stream.read(2**16).lower()
+def is_named_as_behaviors(file: InputFile) -> bool:
+    return bool(re.search(r"behaviou?rs.*\.(tsv|csv|txt)$", file.name))
+
+
+def is_behaviors(file: InputFile, rules: ColumnRules) -> bool:
+    """A file of that name is the user's own log if its header has a column for one article a row."""
+    return is_named_as_behaviors(file) and not rules.has("news_id", header_of(file, rules))
+
+
+def is_news(file: InputFile, rules: ColumnRules, beside_behaviors: bool = False) -> bool:
+    """Whether to read a file by MIND's order of columns, and not by a header of its own."""
+    header = header_of(file, rules)
+    if header and (len(header) < len(NEWS_FIELDS) or not rules.has("title", [header[_TITLE_PLACE]])):
+        return False
+    return _has_entity_lists(file) or (beside_behaviors and file.name == "news.tsv" and not header)
+
+
+def _has_entity_lists(file: InputFile) -> bool:
+    """Whether a file has MIND's eight columns, which end in two JSON lists."""
+    start = file.start().lower()
     rows = [row.rstrip().split(b"\t") for row in start.splitlines()[:20]]
     return any(len(row) >= 8 and row[6].lstrip(b'"')[:1] == b"[" for row in rows) and b"\ttags" not in start[:200]
 
@@ -37,7 +64,7 @@ def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) 
     """The fields of each line that is not blank, with its number in `line`. Quotes are ordinary text."""
     if first_line == 1 and is_web_page(block[:512]):
         raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
-    if names == BEHAVIOR_FIELDS and b"\t" not in block:  # saved as CSV; no field of this file holds a comma
+    if names != NEWS_FIELDS and b"\t" not in block:  # saved as CSV; no field of this file holds a comma
         block = block.replace(b";" if b";" in block else b",", b"\t")
     try:
         lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
@@ -52,9 +79,12 @@ def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) 
     wrong = odd.filter((pl.col("fields").list.len() < len(names)) | (spare != ""))
     if wrong.height:
         line, found = wrong.row(0)
-        cause = f"it has {len(found)} tab-separated fields where MIND has {len(names)}."
+        others = "the lines above have" if names == _UNTIMED_FIELDS else "MIND has"
+        cause = f"it has {len(found)} tab-separated fields where {others} {len(names)}."
         if names == BEHAVIOR_FIELDS and len(found) == 4 and found[0].startswith("U"):
             cause += f" This looks like the early format without impression ids; the current {MIND_HOME}"
+        elif names == BEHAVIOR_FIELDS and len(found) == 4:
+            cause += " They are the impression, user, time, history and candidates. Is the time missing?"
         raise at_line(file, line, cause)
     return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)))
 
@@ -63,7 +93,7 @@ def _heading(rows: pl.Series) -> int:
     """How many rows a spreadsheet put above the data: a header, and any titles above that."""
     for count, fields in enumerate(rows.head(30).to_list(), 1):
         if sum(bool(field.strip()) for field in fields) > 2:
-            named = re.search("(?i)time|date", fields[2]) or re.search("(?i)title", "".join(fields[3:4]))
+            named = re.search("(?i)time|date|history", fields[2]) or re.search("(?i)title", "".join(fields[3:4]))
             return count if named and not re.search(r"\d", fields[0]) else 0
     return 0
 
@@ -99,9 +129,61 @@ def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
     return found.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=mentions))
 
 
+@dataclass(frozen=True)
+class _MadeUpTimes:
+    """For a file without times: its lines are spread evenly over some days, in their order."""
+
+    fields: Sequence[str]
+    days: range
+    lines: int
+
+    def of(self, lines: pl.Series) -> pl.Series:
+        seconds = (lines.cast(pl.Int64) - 1) * (len(self.days) * clock.DAY) // self.lines
+        return (seconds + _MADE_UP_START + self.days.start * clock.DAY).cast(pl.String)
+
+
+def _made_up_times(file: InputFile) -> _MadeUpTimes | None:
+    """None unless the first lines all lack the time, or leave it empty."""
+    start = file.start().decode(errors="ignore")
+    lines = [line for line in start.splitlines()[:20] if re.search(r"-[01]\b", line)]
+    if len(lines) > 1 and not start.endswith("\n"):
+        lines.pop()  # it may be cut off
+    rows = [re.split("\t" if "\t" in line else "[,;]", line.rstrip()) for line in lines]
+    if not rows or any(re.search(_TIME_LIKE, field) for row in rows for field in row[1:3]):
+        return None
+    fields: Sequence[str]
+    if all(len(row) == len(_UNTIMED_FIELDS) for row in rows):
+        fields = _UNTIMED_FIELDS
+    elif all(len(row) == len(BEHAVIOR_FIELDS) and not row[2].strip() for row in rows):
+        fields = BEHAVIOR_FIELDS
+    else:
+        return None
+    progress.note(
+        f"{file} has no times, so it is split in the order of its lines. Its dates are made up: "
+        "do not trust models or figures that depend on time."
+    )
+    count = max(line + block.rstrip().count(b"\n") for line, block in file.blocks())
+    return _MadeUpTimes(fields, _made_up_days(file), count)
+
+
+def _made_up_days(file: InputFile) -> range:
+    """A file of one split, such as `MINDsmall_dev/behaviors.tsv`, gets that split's days."""
+    folder_ending = re.split(r"[\W_]", file.path.absolute().parent.name.removesuffix(".zip"))[-1]
+    for name in (file.name, folder_ending):
+        for split, days in _DAYS_OF_SPLITS.items():
+            if holds_word(name, split):
+                return days
+    return _MADE_UP_DAYS
+
+
 def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
+    made_up = _made_up_times(file)
+
     def parse(first_line: int, block: bytes) -> tuple[int, Logs, pl.Series]:
-        return len(block), *_logs(file, source, _rows(file, first_line, block, BEHAVIOR_FIELDS))
+        rows = _rows(file, first_line, block, made_up.fields if made_up else BEHAVIOR_FIELDS)
+        if made_up:
+            rows = rows.with_columns(time=made_up.of(rows["line"]))
+        return len(block), *_logs(file, source, rows)
 
     with progress.task(f"Reading {source}", file.size) as advance:
         for size, logs, ids in in_threads(parse, file.blocks(), workers=2):
@@ -120,7 +202,8 @@ def _logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl.Se
     rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
     for name in ("source_id", "user_id", "time", "candidates"):
         refuse((rows[name] == "").to_numpy(), f"the field {name.replace('source', 'impression')} is empty.")
-    (history, read), (candidates, marked) = _split(rows["history"]), _split(rows["candidates"])
+    history, read = _split(rows["history"])
+    candidates, marked = _split(rows["candidates"])
     refuse(candidates.lengths > limits.CANDIDATES, f"it has more candidates than the limit of {limits.CANDIDATES:,}.")
     has_label, clicked = (marked.str.contains(ending).to_numpy() for ending in (".-[01]$", ".-1$"))
     counts = candidates.lengths if has_label.all() else candidates.like(has_label[candidates.values]).sums()

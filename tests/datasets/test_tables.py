@@ -246,7 +246,7 @@ def test_what_is_not_read_is_named(dnr, tmp_path):
 
 
 def test_a_log_whose_readers_are_all_blank_is_refused(dnr):
-    Path("clicks.csv").write_text("user_id,user_pseudo_id,news_id,time\n,7,a,1709251200\n,7,b,1709251300\n")
+    Path("clicks.csv").write_text("user_id,visit,news_id,time\n,7,a,1709251200\n,7,b,1709251300\n")
     assert "--column user_id=" in dnr.error("build-dataset", "clicks.csv", "-o", "data")
 
 

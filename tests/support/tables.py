@@ -1,5 +1,7 @@
 """A tiny site as two tables."""
 
+from dnrcli.datasets.gather import gather
+from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.workflows.build import build_dataset
 
 NEWS = 'news_id,title,tags\n007,"Flood, then ""calm""",river;storm\n8,NA,\n9,Fire,blaze\n'
@@ -13,3 +15,11 @@ def build(folder, files=None, **options):
     for name, text in (files or {"news.csv": NEWS, "clicks.csv": CLICKS}).items():
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return build_dataset([folder], folder / "out", valid_days=0, **options)
+
+
+def gathered(folder, files, columns=(), click_when=(), known=None):
+    """What is read from a folder with these files."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return gather([folder], folder, ColumnRules.parse(columns, click_when), known=known)

@@ -3,18 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
 from dnrcli import limits
 from dnrcli.datasets.files import InputFile
-from dnrcli.datasets.tables.columns import ColumnRules, listed
-from dnrcli.errors import InputError, at_line
-
-Choose = Callable[[list[str]], dict[str, int]]
-"""Gives the place of each of our columns in a header."""
+from dnrcli.datasets.tables.columns import ColumnRules, NoSuchColumn, listed
+from dnrcli.datasets.tables.table import UserTable, is_named_as_news
+from dnrcli.errors import at_line
 
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN = 30  # lines
@@ -35,16 +32,19 @@ class _Layout:
             raise at_line(self.file, line, cause)
 
 
-def read_delimited(file: InputFile, data: bytes, rules: ColumnRules, choose: Choose) -> tuple[list[str], pl.DataFrame]:
-    """The header, and our columns as text, with the `line` on which each row starts. `data` is UTF-8."""
+def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
+    """`data` is UTF-8."""
     header_line, header, separator = _find_header(file, data, rules)
-    layout = _Layout(file, header, choose(header), separator)
+    layout = _Layout(file, header, rules.places(file, header, is_named_as_news(file)), separator)
     quoted = b'"' in data and (separator != "\t" or _quotes_fields(data))
-    parts, unfinished, unfinished_line = [_frame(layout, [], [])], b"", 0
+    parts = [_frame(layout, [], [])]
+    unfinished = b""
+    unfinished_line = 0
     for line, block in InputFile.in_memory(str(file).removesuffix(".gz"), data).blocks():
         if line <= header_line:
-            *above, block = [*block.split(b"\n", header_line - line + 1), b""][: header_line - line + 2]
-            line += len(above)
+            count = min(header_line - line + 1, block.count(b"\n") + 1)
+            block = _drop_lines(block, count)
+            line += count
         if unfinished or (quoted and b'"' in block):
             part, unfinished, unfinished_line = _parse_quoted(layout, unfinished_line or line, unfinished + block)
             parts.append(part)
@@ -54,7 +54,22 @@ def read_delimited(file: InputFile, data: bytes, rules: ColumnRules, choose: Cho
         raise at_line(
             file, unfinished_line, 'a quote is never closed. Put quotes round the field, and write " in it as "".'
         )
-    return header, pl.concat(parts)
+    source = {name: header[place] for name, place in layout.columns.items()}
+    return UserTable(file, header, source, pl.concat(parts), rules)
+
+
+def header_of(file: InputFile, rules: ColumnRules) -> list[str]:
+    """The cells of the file's header. Empty if it has none with two known names."""
+    try:
+        _, header, _ = _find_header(file, file.start(), rules)
+    except (NoSuchColumn, csv.Error):
+        return []
+    return header if rules.recognised(header) >= 2 else []
+
+
+def _drop_lines(block: bytes, count: int) -> bytes:
+    parts = block.split(b"\n", count)
+    return parts[count] if len(parts) > count else b""
 
 
 def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> tuple[int, list[str], str]:
@@ -75,7 +90,7 @@ def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> tuple[int,
         if rules.is_header(row[1]) and (not lone or one_column):
             return row
     found = listed(max((cells for _, cells, _ in filled[:5]), key=len, default=[]))
-    raise InputError(
+    raise NoSuchColumn(
         f"{file} has no header row with news_id and title, or with user_id, news_id and time. Found: {found}.\n"
         "Add a header, or map its names with --column OURS=THEIRS."
     )
@@ -97,7 +112,9 @@ def _parse_quoted(layout: _Layout, first_line: int, block: bytes) -> tuple[pl.Da
     csv.field_size_limit(limits.LINE_BYTES)
     text = io.StringIO(block.decode(), newline=None).readlines()
     reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    rows, lines, done = [], [], 0
+    rows = []
+    lines = []
+    done = 0
     try:
         for row in reader:
             if "".join(row).strip() and row != layout.header:
@@ -115,7 +132,9 @@ def _parse_quoted(layout: _Layout, first_line: int, block: bytes) -> tuple[pl.Da
 
 
 def _split(layout: _Layout, first_line: int, block: bytes) -> pl.DataFrame:
-    text, separator, fields = pl.col("text").str.strip_chars_end("\r"), layout.separator, pl.col("fields")
+    text = pl.col("text").str.strip_chars_end("\r")
+    fields = pl.col("fields")
+    separator = layout.separator
     lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
     filled = text.str.contains(rf"[^\s{separator}]") & (text != separator.join(layout.header))
     rows = lines.filter(filled).select("line", fields=text.str.split(separator)).collect()

@@ -1,56 +1,113 @@
-"""JSON and JSON Lines: objects one after another, in a list, or in a list inside an envelope."""
+"""JSON and JSON Lines: objects one after another, in a list, or in lists inside an envelope."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from dnrcli import progress
 from dnrcli.datasets.files import InputFile
-from dnrcli.datasets.tables.columns import ColumnRules
-from dnrcli.datasets.tables.delimited import Choose
+from dnrcli.datasets.tables import metarank, wordpress
+from dnrcli.datasets.tables.columns import ColumnRules, listed
+from dnrcli.datasets.tables.envelopes import contents
+from dnrcli.datasets.tables.nested import Row, flat_row
+from dnrcli.datasets.tables.table import UserTable, is_named_as_news
 from dnrcli.errors import at_line
 
 _ROWS_AT_ONCE = 100_000
 _SPACE = re.compile(r"\s*")
-_DEPTH = 3  # of envelopes, and of objects inside a row
+_NESTED = {dict, list}
 
 
-def read_json(file: InputFile, text: str, rules: ColumnRules, choose: Choose) -> tuple[list[str], pl.DataFrame]:
-    """All keys, and our columns as text, with the `line` of each row. A key inside an object is `outer.inner`."""
-    parts: list[pl.DataFrame] = []
-    rows: list[dict[str, Any]] = []
-    lines: list[int] = []
-    keys: dict[str, None] = {}
-    columns: dict[str, str] = {}
+class RowCollector:
+    """Makes a table of objects, whose keys are its header."""
 
-    def flush() -> None:
+    def __init__(self, file: InputFile, rules: ColumnRules, is_news: bool) -> None:
+        self.count = 0
+        self._file = file
+        self._rules = rules
+        self._is_news = is_news
+        self._keys: dict[str, None] = {}
+        self._source: dict[str, str] = {}
+        self._parts: list[pl.DataFrame] = []
+        self._rows: list[Row] = []
+        self._lines: list[int] = []
+
+    def add(self, line: int, row: Row) -> None:
+        if not _NESTED.isdisjoint(map(type, row.values())):
+            row = flat_row(wordpress.with_term_names(row), self._rules)
+        self._rows.append(row)
+        self._lines.append(line)
+        self.count += 1
+        if len(self._rows) == _ROWS_AT_ONCE:
+            self._flush()
+
+    def table(self) -> UserTable:
+        self._flush()
+        rows = pl.concat(self._parts, how="diagonal")
+        if rows.height > 1 and rows["line"].n_unique() == 1:  # one JSON value, so errors name the row
+            rows = rows.drop("line").with_row_index("row")
+        return UserTable(self._file, list(self._keys), self._source, rows, self._rules)
+
+    def _flush(self) -> None:
         """Keys are matched to columns over all rows so far, because a row may lack some."""
-        keys.update({key: None for layout in dict.fromkeys(map(tuple, rows)) for key in layout})
-        header = list(keys)
-        columns.update({name: header[place] for name, place in choose(header).items()})
+        self._keys.update({key: None for layout in dict.fromkeys(map(tuple, self._rows)) for key in layout})
+        header = list(self._keys)
+        places = self._rules.places(self._file, header, self._is_news)
+        self._source.update({name: header[place] for name, place in places.items()})
         cells = {
-            name: pl.Series([_cell(row.get(key)) for row in rows], dtype=pl.String) for name, key in columns.items()
+            name: pl.Series([_cell(row.get(key)) for row in self._rows], dtype=pl.String)
+            for name, key in self._source.items()
         }
-        parts.append(pl.DataFrame({"line": pl.Series(lines, dtype=pl.UInt32), **cells}))
-        rows.clear()
-        lines.clear()
+        self._parts.append(pl.DataFrame({"line": pl.Series(self._lines, dtype=pl.UInt32), **cells}))
+        self._rows.clear()
+        self._lines.clear()
+
+
+def read_json(file: InputFile, text: str, rules: ColumnRules) -> list[UserTable]:
+    """The file's table; and then its articles, if it has some beside a log."""
+    main = RowCollector(file, rules, is_named_as_news(file))
+    articles = RowCollector(file, rules, is_news=True)
+    unread: dict[str, None] = {}
+    left_out = Counter[str]()
+
+    def add(line: int, row: Any) -> None:
+        if not isinstance(row, dict):
+            raise at_line(file, line, "each article or click must be a JSON object.")
+        match metarank.kind_of(row):
+            case None:
+                main.add(line, row)
+            case "item":
+                articles.add(line, metarank.as_article(row, rules))
+            case "user":
+                left_out["rows of other events"] += 1
+            case _:
+                main.add(line, metarank.as_event(row, rules))
 
     for line, value in _values(file, text):
-        for row in _rows_in(value, rules):
-            if not isinstance(row, dict):
-                raise at_line(file, line, "each article or click must be a JSON object.")
-            rows.append(_flat(row) if dict in map(type, row.values()) else row)
-            lines.append(line)
-            if len(rows) == _ROWS_AT_ONCE:
-                flush()
-    flush()
-    return list(keys), pl.concat(parts, how="diagonal")
+        if isinstance(value, dict) and _NESTED.isdisjoint(map(type, value.values())):
+            add(line, value)
+            continue
+        found = contents(value, rules)
+        unread.update(dict.fromkeys(found.unread))
+        for row in found.rows:
+            add(line, row)
+        for row in found.articles:
+            articles.add(line, row)
+    if unread:
+        progress.note(f"Not read: lists {listed(list(unread))} of {file}.")
+    first, *others = [rows.table() for rows in (main, articles) if rows.count] or [main.table()]
+    return [replace(first, left_out=left_out), *others]
 
 
 def _values(file: InputFile, text: str) -> Iterator[tuple[int, Any]]:
-    decoder, place, line = json.JSONDecoder(), 0, 1
+    decoder = json.JSONDecoder()
+    place = 0
+    line = 1
     while (start := _SPACE.match(text, place).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", place, start)
         try:
@@ -61,35 +118,8 @@ def _values(file: InputFile, text: str) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", start, place)
 
 
-def _rows_in(value: Any, rules: ColumnRules) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    if not isinstance(value, dict):
-        return [value]
-    return max(_lists_of_rows(value, rules, _DEPTH), key=len, default=[value])
-
-
-def _lists_of_rows(envelope: dict[str, Any], rules: ColumnRules, depth: int) -> Iterator[list[Any]]:
-    """Lists whose objects have more known keys than the envelope has."""
-    for inner in envelope.values():
-        if isinstance(inner, dict) and depth:
-            yield from _lists_of_rows(inner, rules, depth - 1)
-        elif isinstance(inner, list) and inner and isinstance(inner[0], dict) and rules.is_header(list(inner[0])):
-            own = [key for key, value in envelope.items() if not isinstance(value, list | dict)]
-            if rules.recognised(list(inner[0])) > rules.recognised(own):
-                yield inner
-
-
-def _flat(row: dict[str, Any], prefix: str = "", depth: int = _DEPTH) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in row.items():
-        if isinstance(value, dict) and depth:
-            flat |= _flat(value, f"{prefix}{key}.", depth - 1)
-        else:
-            flat[prefix + key] = value
-    return flat
-
-
 def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

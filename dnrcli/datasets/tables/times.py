@@ -1,22 +1,59 @@
 """Times as people and programs write them."""
 
 from collections.abc import Callable
+from datetime import date
 
 import polars as pl
 
+from dnrcli.datasets.tables.words import NO_VALUE
 from dnrcli.errors import InputError, UsageError
 
 MIND_FORMAT = "%m/%d/%Y %I:%M:%S %p"
 _CLOCKS = (" %H:%M:%S%.f", " %I:%M:%S %p", " %H:%M", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z", "")
 _PLAIN_DATES = ("%Y-%m-%d", "%d %B %Y", "%B %d %Y", "%d-%B-%Y")
-_MONTH_FIRST, _DAY_FIRST = ("%m-%d-%Y",), ("%d-%m-%Y",)
+_MONTH_FIRST = ("%m-%d-%Y",)
+_DAY_FIRST = ("%d-%m-%Y",)
+_SHORT_DATE = r"^\d\d[-/.]\d\d?[-/.]\d\d?(\D|$)"
 _EMPTY = pl.Datetime("us")
 _DIGITS_ONLY = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M", 10: "%Y%m%d%H%M"}  # by length; the last gets 00 for its minutes
 _UNIX_SECONDS = (10**8, 10**10)  # 1973 to 2286. Milli-, micro- and nanoseconds are told apart by their size.
-_SHEET_DAYS, _SHEET_DAY_OF_1970 = (30_000, 60_000), 25_569  # a spreadsheet's numbers for 1982 to 2064
+_SHEET_DAYS = (30_000, 60_000)  # a spreadsheet's numbers for 1982 to 2064
+_SHEET_DAY_OF_1970 = 25_569
+_NO_DATE = (
+    rf"{NO_VALUE}|^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1|-62135596800(?:000)?)$"
+    r"|^(?:000[01][-/.]0[01][-/.]0[01]|0?0[-/.]0?0[-/.]00|0?1[-/.]0?1[-/.]0001|9999-12-31)|\s-0001\s"
+)
+_ZERO_DAYS = [  # where the clocks of SQL Server, spreadsheets and Unix begin, in any zone
+    date(1753, 1, 1),
+    date(1899, 12, 30),
+    date(1899, 12, 31),
+    date(1900, 1, 1),
+    date(1969, 12, 31),
+    date(1970, 1, 1),
+]
+_USUAL_YEARS = (1971, 9998)
 
 Complaint = Callable[[int, str], InputError]
 """Makes the error for a row, given the cause."""
+
+
+def parse_cells(values: pl.Series, complain: Complaint) -> pl.Series:
+    """A table's times. Null also for what tools write for no date, such as NULL, 0000-00-00 or 1970-01-01 00:00."""
+    if not values.dtype.is_temporal():
+        if values.dtype.is_nested() or values.dtype == pl.Binary:
+            raise complain(0, f"the time is stored as {values.dtype}. Export it as text or as a timestamp.")
+        values = values.cast(pl.String).str.strip_chars()
+        placeholders = values.str.contains(_NO_DATE)
+        if placeholders.any():
+            values = values.set(placeholders.fill_null(False), None)
+    times = parse_times(values, complain)
+    first, last = _USUAL_YEARS
+    ends = pl.select(pl.concat([pl.lit(times).min(), pl.lit(times).max()])).to_series()
+    if ends.dt.year().is_between(first, last).all():
+        return times
+    on_the_hour = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)
+    zero = (times.dt.date().is_in(_ZERO_DAYS) & on_the_hour) | ~times.dt.year().is_between(2, last)
+    return times.set(zero.fill_null(False), None)
 
 
 def parse_times(values: pl.Series, complain: Complaint, month_first: bool = False) -> pl.Series:
@@ -34,6 +71,8 @@ def parse_times(values: pl.Series, complain: Complaint, month_first: bool = Fals
         times = _fill(_from_numbers(text) if month_first else times, tidy, _PLAIN_DATES)
         by_month, by_day = (_fill(times, tidy, order) for order in (_MONTH_FIRST, _DAY_FIRST))
         dotted = text.str.contains(r"^\d\d?\.\d\d?\.").any()
+        if not month_first:
+            _refuse_year_first(text, min(by_day, by_month, key=pl.Series.null_count), dotted, complain)
         if by_month.null_count() != by_day.null_count():
             times = min(by_month, by_day, key=pl.Series.null_count)
         elif dotted or month_first:
@@ -56,6 +95,29 @@ def parse_time(text: str, option: str) -> int:
     """The Unix seconds of a time that was typed as an option."""
     times = parse_times(pl.Series([text.strip() or "nothing"]), lambda _, cause: UsageError(f"{option}: {cause}"))
     return times.dt.epoch("s").item()
+
+
+def _refuse_year_first(text: pl.Series, year_last: pl.Series, dotted: bool, complain: Complaint) -> None:
+    """24-03-01 may begin with its year. It does not if the dates would then lie further apart, or be impossible."""
+    short = text.str.contains(_SHORT_DATE).arg_true()
+    if short.is_empty():
+        return
+    dates = text.gather(short)
+    year_first = _fill(pl.repeat(None, len(dates), dtype=_EMPTY, eager=True), _tidy("20" + dates), _PLAIN_DATES[:1])
+    year_last = year_last.gather(short)
+    if year_first.has_nulls() or year_first.equals(year_last):
+        return
+    if not year_last.has_nulls():
+        spread = _days_spanned(year_first) - _days_spanned(year_last)
+        if spread > 0 or (dotted and spread == 0):
+            return
+    cause = f"{dates[0]!r} could begin or end with its year. Write the year in full, as in 2024-01-31 09:30."
+    raise complain(short[0], cause)
+
+
+def _days_spanned(times: pl.Series) -> int:
+    days = times.dt.epoch("d").to_numpy()
+    return int(days.max() - days.min())
 
 
 def _missing(times: pl.Series, text: pl.Series) -> pl.Series:
@@ -125,7 +187,7 @@ def _tidy(text: pl.Series) -> pl.Series:
 
 def _fill(times: pl.Series, text: pl.Series, dates: tuple[str, ...]) -> pl.Series:
     times = times.clone()
-    for pattern in (date + clock for date in dates for clock in _CLOCKS):
+    for pattern in (day + clock for day in dates for clock in _CLOCKS):
         rows = _missing(times, text).arg_true()
         if rows.is_empty():
             break

@@ -1,0 +1,63 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from dnrcli import limits
+from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.tables.columns import ColumnRules
+from dnrcli.datasets.tables.nested import flat_columns
+from dnrcli.datasets.tables.table import UserTable, is_named_as_news
+from dnrcli.errors import InputError
+
+SIGNATURE = b"PAR1"
+_IDS = ("user_id", "cookie_id", "news_id", "impression_id", "reading", "candidates", "history", "label")
+_CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"
+
+
+def read_parquet(
+    file: InputFile, data: bytes, columns: list[str] | None = None, rows: int | None = None
+) -> pl.DataFrame:
+    with _refusing_damage(file):
+        return pl.read_parquet(data, columns=columns, n_rows=rows)
+
+
+def read_parquet_table(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
+    with _refusing_damage(file):
+        table = pl.scan_parquet(data)
+        count = table.select(pl.len()).collect().item()
+        if count > max(limits.PACKING_RATIO * len(data), limits.PACKED_ROWS):
+            raise InputError(f"{file} has {count:,} rows in only {len(data):,} bytes. Check how it was exported.")
+        columns = flat_columns(table, rules)
+        header = list(columns)
+        places = rules.places(file, header, is_named_as_news(file))
+        source = {name: header[place] for name, place in places.items()}
+        rows = table.select(columns[theirs].alias(name) for name, theirs in source.items()).collect()
+    rows = rows.with_columns(_readable_ids(rows[name]) for name in _IDS if name in source)
+    return UserTable(file, header, source, rows, rules)
+
+
+@contextmanager
+def _refusing_damage(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(f"{file} is a damaged or cut-off Parquet file. Write it again.") from None
+
+
+def _readable_ids(ids: pl.Series) -> pl.Series:
+    """Binary ids as hex, unless all are text, which some writers store as binary."""
+    if ids.dtype == pl.Binary:
+        return ids.cast(pl.String) if _is_text(ids) else ids.bin.encode("hex")
+    if ids.dtype == pl.List(pl.Binary) and not _is_text(ids.explode()):
+        return ids.list.eval(pl.element().bin.encode("hex"))
+    return ids
+
+
+def _is_text(values: pl.Series) -> bool:
+    try:
+        return not values.cast(pl.String).str.contains(_CONTROL_CHARACTER).any()
+    except pl.exceptions.PolarsError:
+        return False

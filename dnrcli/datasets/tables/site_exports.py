@@ -1,0 +1,110 @@
+"""A site's articles as XML: WordPress's export file (WXR), and news sitemaps."""
+
+import re
+from collections.abc import Iterator
+
+from dnrcli import progress
+from dnrcli.datasets import markup
+from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.markup import Element
+from dnrcli.datasets.tables.columns import ColumnRules, NoSuchColumn
+from dnrcli.datasets.tables.json_rows import RowCollector
+from dnrcli.datasets.tables.nested import Row
+from dnrcli.datasets.tables.table import UserTable
+from dnrcli.errors import InputError
+
+_ROOT_WITHIN = 2**14  # bytes; WordPress puts a long comment first
+_ROOT = re.compile(rb"<(?:[\w.-]+:)?([A-Za-z]\w*)([^>]*)")
+_COMMENT = re.compile(rb"(?s)<!--.*?-->")
+_WORDPRESS = re.compile(rb"""=\s*["']https?://wordpress\.org/export/""")
+_END = re.compile(r"</(?:[\w.-]+:)?(?:rss|urlset)\s*>")
+_ZERO_DATE = "0000"
+
+
+def kind_of(data: bytes) -> str | None:
+    """`wxr`, or else the name of the root element. None if this is no markup."""
+    start = data[:_ROOT_WITHIN].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if not start.startswith(b"<"):
+        return None
+    root = _ROOT.search(_COMMENT.sub(b"", start))
+    if root is None:
+        return "html"
+    return "wxr" if _WORDPRESS.search(root[2]) else root[1].decode().lower()
+
+
+def is_site_export(data: bytes) -> bool:
+    return kind_of(data) in ("wxr", "urlset", "sitemapindex")
+
+
+def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
+    kind = kind_of(data)
+    if kind == "sitemapindex":
+        raise NoSuchColumn(f"{file} is an index of sitemaps, without articles. Give the news sitemap that it names.")
+    if kind in ("rss", "feed", "rdf"):
+        raise NoSuchColumn(f"{file} is a feed, not a table. Read it with `dnr recommend --news`, or export a table.")
+    if not is_site_export(data):
+        raise InputError(f"{file} is a web or error page, not a table.")
+    rows = RowCollector(file, rules, is_news=True)
+    for text in markup.documents(str(file), data):
+        root = markup.parse(text)
+        if root is None:
+            continue
+        if not _END.search(text):
+            raise InputError(f"{file} is cut off. Export or download it again.")
+        articles = _posts(root) if kind == "wxr" else _news_entries(file, root)
+        for element, row in articles:
+            rows.add(element.sourceline or 1, row)
+    if not rows.count and kind == "wxr":
+        raise NoSuchColumn(f"{file} is a WordPress export without posts. Export it again, and choose Posts.")
+    if not rows.count:
+        raise NoSuchColumn(f"{file} is a sitemap without titles. Give the site's news sitemap, or a table.")
+    return rows.table()
+
+
+def _text(element: Element, path: str) -> str:
+    found = element.find(path)
+    return "" if found is None else "".join(found.itertext()).strip()
+
+
+def _posts(root: Element) -> Iterator[tuple[Element, Row]]:
+    for item in root.iter("item"):
+        # content:encoded and excerpt:encoded differ only in their namespace.
+        encoded = {"excerpt" in child.tag: child.text or "" for child in item.iterfind("{*}encoded")}
+        time = _text(item, "{*}post_date_gmt")
+        if not time or time.startswith(_ZERO_DATE):
+            time = _text(item, "pubDate") or _text(item, "{*}post_date")
+        post = {
+            "post_id": _text(item, "{*}post_id") or _text(item, "guid"),
+            "title": _text(item, "title"),
+            "link": _text(item, "link"),
+            "excerpt": encoded.get(True, ""),
+            "content": encoded.get(False, ""),
+            "post_date_gmt": time,
+            "category": next(iter(_terms(item, "category")), ""),
+            "tags": _terms(item, "post_tag"),
+            "post_status": _text(item, "{*}status"),
+            "post_type": _text(item, "{*}post_type"),
+            "post_password": _text(item, "{*}post_password"),
+        }
+        yield item, post
+
+
+def _terms(item: Element, taxonomy: str) -> list[str]:
+    terms = (term for term in item.iterfind("category") if term.get("domain", "category") == taxonomy)
+    return [markup.unescaped(term.text or "") for term in terms]
+
+
+def _news_entries(file: InputFile, root: Element) -> Iterator[tuple[Element, Row]]:
+    entries = root.findall("{*}url")
+    titled = [entry for entry in entries if _text(entry, "{*}news/{*}title")]
+    if 0 < len(titled) < len(entries):
+        progress.note(f"{len(entries) - len(titled):,} addresses in {file} have no news title, and were left out.")
+    for entry in titled:
+        article = {
+            "news_id": _text(entry, "{*}loc"),
+            "url": _text(entry, "{*}loc"),
+            "title": " ".join(markup.unescaped(_text(entry, "{*}news/{*}title")).split()),
+            "time": _text(entry, "{*}news/{*}publication_date"),
+            "keywords": _text(entry, "{*}news/{*}keywords"),
+        }
+        yield entry, article
