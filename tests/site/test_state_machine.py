@@ -1,0 +1,346 @@
+"""After any events and accidents, the service, `lists`, the evaluation and the literal site agree.
+
+DNR_TEST_RUNS sets the number of runs for each kind of log, and DNR_TEST_SEED their seed.
+"""
+
+import os
+import random
+import shutil
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import redis
+from hypothesis import Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from dnrcli.core import clock
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.events import Events
+from dnrcli.core.histories import Histories
+from dnrcli.core.past import Past
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.requests import Impressions
+from dnrcli.errors import InputError
+from dnrcli.publishing.lists import lists
+from dnrcli.site.backtest import Backtest, clicks_of
+from dnrcli.site.journal import NO_CLICKS
+from dnrcli.site.site import SiteConfig
+from dnrcli.site.sources import Sources
+from dnrcli.workflows.build import build_dataset
+from dnrcli.workflows.logged import with_logs
+from dnrcli.workflows.score import predict
+from dnrcli.workflows.train import load_model, train
+from tests.reference.site import DAY, HOUR, LiteralSite
+from tests.support.in_process import RunningService
+from tests.support.servers import RedisServer
+
+RUNS = int(os.environ.get("DNR_TEST_RUNS", 6))
+STEPS = 50
+START = 1_709_251_200
+KEEP_DAYS = 4
+TOP = 100
+READERS = ["ann", "bob", "eve", "cookie"]  # the exports lack the last
+OLD = [f"a{number}" for number in range(12)]
+ARTICLES = [*OLD[:2], *OLD[-4:], "new1", "new2", "new3", "/login"]
+TITLES = ["Flood warning", "FLOOD warning!", "Morning briefing", "Rowers win the cup"]
+MODELS = {
+    "most-read": {},
+    "next-click": {"half_life": 1, "trending": 1},
+    "dnr-plus": {"encoder": "words", "trees": 0, "hidden": 0, "retrieved": 6},
+    "adaptive-tags": {},
+}
+WORLDS = ("clicks", "lists", "clicks without a news table")
+
+
+@dataclass
+class World:
+    """A publisher's exports of three days, with a dataset and models made from them."""
+
+    folder: Path
+    files: list[Path]
+    news: dict | None
+    exports: list[dict]
+    models: list[str]
+
+
+def make_world(kind, folder):
+    rng = random.Random(0)
+    words = ["harbour", "council", "storm", "derby", "school", "bridge"]
+    news = {
+        name: {"title": " ".join([*rng.sample(words, 3), name]), "category": "city", "time": START + number * 5 * HOUR}
+        for number, name in enumerate(OLD)
+    }
+    del news["a0"]["time"]
+    news["a9"]["eligible"] = False
+    rows = []
+    for time in range(START + DAY // 2, START + 3 * DAY, HOUR // 2):
+        out = [name for name in OLD if news[name].get("time", 0) < time][-6:]
+        reader = rng.choice([*READERS[:-1], None, *(f"other{number}" for number in range(12))])
+        shown = rng.sample(out, 3 if kind == "lists" else 1)
+        rows += [{"user_id": reader, "news_id": name, "time": time, "label": int(name == shown[0])} for name in shown]
+    table = pl.DataFrame(rows)
+    (table if kind == "lists" else table.drop("label")).write_csv(folder / "events.csv")
+    exports = [row | {"type": "impression"} for row in rows if kind == "lists"]
+    exports += [row | {"type": "click"} for row in rows if row["label"]]
+    files = [folder / "events.csv"]
+    if kind == "clicks without a news table":
+        news = None
+    else:
+        files.append(folder / "news.csv")
+        pl.DataFrame([{"news_id": name, "eligible": True} | row for name, row in news.items()]).write_csv(files[-1])
+    build_dataset(files, folder / "data", test_days=0, valid_days=0)
+    models = [name for name in MODELS if news or name != "adaptive-tags"]
+    for name in models:
+        train(folder / "data", folder / name, name, settings=MODELS[name])
+    return World(folder, files, news, sorted(exports, key=lambda event: event["time"]), models)
+
+
+@pytest.fixture(scope="module")
+def worlds(tmp_path_factory):
+    return {kind: make_world(kind, tmp_path_factory.mktemp("world")) for kind in WORLDS}
+
+
+readers = st.sampled_from(READERS)
+anyone = st.sampled_from([*READERS, None])
+articles = st.sampled_from(ARTICLES)
+usual_gaps = st.sampled_from([0, 1, 1, 20, 20 * 60, 3 * HOUR, 13 * HOUR, DAY, 2 * DAY, -5, -HOUR, -2 * DAY, -9 * DAY])
+gaps = usual_gaps | st.sampled_from([1, 2 * DAY + 1, 30 * DAY])
+
+
+class SiteMachine(RuleBasedStateMachine):
+    def __init__(self, worlds, folder, redis_url, steps):
+        super().__init__()
+        self.worlds = worlds
+        self.folder = folder
+        self.redis_url = redis_url
+        self.log = Path(redis_url) if redis_url else folder / "state"
+        self.steps = steps
+        self.running = None
+        self.sent = []
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        if redis_url:
+            with redis.Redis.from_url(redis_url) as server:
+                server.flushall()
+
+    @initialize(kind=st.sampled_from(WORLDS), choice=st.integers(0, 5))
+    def start(self, kind, choice):
+        self.world = self.worlds[kind]
+        self.literal = LiteralSite(self.world.news, self.world.exports, KEEP_DAYS)
+        self.use(self.world.folder / [*self.world.models, "most-read", "most-read", "most-read"][choice])
+
+    def use(self, model):
+        """The service gets a copy of the training folders, which may then be deleted."""
+        self.model = model
+        self.trained = load_model(model)
+        self.sources = Sources.of(self.trained.dataset())
+        shutil.rmtree(self.folder / "training", ignore_errors=True)
+        for name in ("data", model.name):
+            shutil.copytree(model.parent / name, self.folder / "training" / name)
+        self.restart(killed=False)
+
+    def teardown(self):
+        if self.running:
+            self.running.kill()
+
+    def time(self, gap):
+        return self.literal.state().clock + gap
+
+    def post(self, events):
+        assert self.running.post("/events", events)["new"] == self.literal.post(events)
+        self.sent += events
+
+    @rule(clicks=st.lists(st.tuples(anyone, articles, gaps, st.booleans()), min_size=1, max_size=4))
+    def click(self, clicks):
+        events = []
+        for reader, article, gap, has_id in clicks:
+            event = {"type": "click", "user_id": reader, "news_id": article, "time": self.time(gap)}
+            events.append(event | {"id": f"click {len(self.sent) + len(events)}"} if has_id else event)
+        self.post(events)
+
+    @rule(
+        reader=anyone,
+        shown=st.lists(articles, min_size=1, max_size=4, unique=True),
+        gap=usual_gaps,
+        named=st.booleans(),
+        cut=st.integers(0, 4),
+        answer=st.sampled_from([None, 0, 30]),
+    )
+    def show(self, reader, shown, gap, named, cut, answer):
+        """The list may come in two requests, and a click may follow."""
+        common = {"user_id": reader, "time": self.time(gap)} | ({"list_id": f"list {len(self.sent)}"} if named else {})
+        events = [common | {"type": "impression", "news_id": article} for article in shown]
+        self.post(events[:cut])
+        self.post(events[cut:])
+        if answer is not None:
+            self.post([common | {"type": "click", "news_id": shown[-1], "time": common["time"] + answer}])
+
+    @rule(places=st.lists(st.integers(0, 12), min_size=1, max_size=4))
+    def send_again_in_another_grouping(self, places):
+        events = [self.sent[-1 - place % len(self.sent)] for place in places] if self.sent else []
+        self.post([event for event in events if event["time"] <= self.time(2 * DAY)])
+
+    @rule(place=st.integers(1, 30))
+    def send_what_the_exports_have(self, place):
+        self.post([{name: value for name, value in self.world.exports[-place].items() if name != "label"}])
+
+    @rule(
+        article=articles.filter(lambda name: name != "/login"),
+        fields=st.fixed_dictionaries(
+            {},
+            optional={
+                "title": st.sampled_from(TITLES),
+                "category": st.just("sport"),
+                "time": st.sampled_from([0, HOUR, -HOUR, -DAY, 3 * DAY, -400 * DAY]),
+                "eligible": st.booleans(),
+            },
+        ).filter(bool),
+    )
+    def post_article(self, article, fields):
+        row = {"news_id": article} | fields | ({"time": self.time(fields["time"])} if "time" in fields else {})
+        self.running.post("/articles", [row])
+        self.literal.post([row | {"type": "article"}])
+
+    @rule(reader=readers, into=readers)
+    def merge(self, reader, into):
+        self.running.post(f"/users/{reader}/merge", {"into": into})
+        self.literal.post([{"type": "merge", "user_id": reader, "into": into}])
+
+    @rule(reader=readers)
+    def erase(self, reader):
+        assert self.running.request("DELETE", f"/users/{reader}").status_code == 200
+        self.literal.erase(reader)
+
+    @rule(killed=st.booleans(), loses=st.sampled_from([None, None, "state/snapshot", "training/data", "training"]))
+    def restart(self, killed, loses=None):
+        if self.running:
+            self.running.kill() if killed else self.running.stop()
+        self.running = None
+        if loses:
+            shutil.rmtree(self.folder / loses, ignore_errors=True)
+        model = self.folder / "training" / self.model.name
+        self.running = RunningService(model, self.folder / "state", log=self.redis_url, keep_days=KEEP_DAYS)
+
+    @rule(choice=st.integers(0, 5))
+    def change_the_model(self, choice):
+        """One of the first models, or one that is trained on a dataset built with the log."""
+        if choice < len(self.world.models):
+            self.use(self.world.folder / self.world.models[choice])
+            return
+        folder = self.folder / "retrained"
+        dataset = build_dataset([*self.world.files, self.log], folder / "data", test_days=0, valid_days=0)
+        train(dataset.path, folder / "most-read", "most-read")
+        self.use(folder / "most-read")
+        self.check_the_evaluation_of_every_click(dataset)
+
+    def check_the_evaluation_of_every_click(self, dataset):
+        """`predict` gives each logged click the list that the literal site had at its time."""
+        path = predict(self.model, self.folder / "scores.parquet", split="train", pool=True, keep_days=KEEP_DAYS)
+        scores = pl.read_parquet(path).partition_by("impression_id", as_dict=True)
+        past = clicks_of(dataset, "train")
+        asked = past.impressions
+        user_ids = past.catalogue.readers.names_of(asked.user).to_list()
+        merged = {event["into"] for event in self.literal.log if event["type"] == "merge"}
+        for list_id, user_id, time in list(zip(asked.ids.tolist(), user_ids, asked.time.tolist(), strict=True))[-8:]:
+            state = self.literal.state(before=time)
+            if user_id not in merged and time <= state.clock + 2 * DAY:
+                rows = scores[list_id,].select("news_id", "score").rows() if (list_id,) in scores else []
+                assert rows == state.most_read(user_id, time)
+
+    def from_lists(self, now):
+        path = self.folder / "lists.parquet"
+        try:
+            lists(self.model, path, TOP, [self.log], at=str(now), keep_days=KEEP_DAYS)
+        except InputError as error:
+            assert "No eligible article" in str(error)
+            return {}
+        found = {}
+        for user_id, _, news_id, score in pl.read_parquet(path).iter_rows():
+            found.setdefault(user_id, []).append((news_id, score))
+        return found
+
+    def from_the_evaluation(self, user_ids, now):
+        """As if each reader clicked now, in a dataset built with the log."""
+        catalogue = Catalogue()
+        count = len(user_ids)
+        clicked = Ragged(catalogue.numbers(["unheard of"] * count), np.arange(count + 1))
+        asked = Impressions.of(
+            np.arange(count), catalogue.readers.add(user_ids), np.full(count, now), Histories.empty(count), clicked, clicked
+        )
+        past = Past(catalogue, Events(Impressions.none(), NO_CLICKS), asked)
+        config = SiteConfig(self.trained.recommender, keep_days=KEEP_DAYS)
+        scored = Backtest(with_logs(self.sources, [self.log]), past, user_ids, config, TOP).run()
+        names = catalogue.articles.names.to_list()
+        scores = scored.articles.like(scored.scores)
+        return [
+            [(names[article], score) for article, score in zip(scored.articles[row], scores[row], strict=True)]
+            for row in range(count)
+        ]
+
+    @invariant()
+    def all_four_agree(self):
+        self.steps["steps"] += 1
+        assert self.running.maintain()
+        assert self.running.get("/health").json() == {"status": "ok"}
+        state = self.literal.state()
+        now = state.clock + (1, 1, HOUR, 3 * DAY)[len(self.literal.log) % 4]
+        user_ids = [*READERS, None]
+        written = self.from_lists(now)
+        evaluated = self.from_the_evaluation(user_ids, now)
+        site = self.running.service.site
+        for user_id, backtested in zip(user_ids, evaluated, strict=True):
+            items = self.running.items(user_id=user_id, top=TOP, at=now)
+            served = [(item["news_id"], item["score"]) for item in items]
+            history = site.record.lists(np.array([site.reader(user_id)])).values.tolist()
+            assert [site.catalogue.articles.name(article) for article in history] == state.history(user_id)
+            assert_same(served, backtested)
+            assert_same(served, written.get(user_id if site.reader(user_id) >= 0 else None, []))
+            if self.trained.name == "most-read":
+                assert served == state.most_read(user_id, now)
+            else:
+                assert_obeys_the_rules([name for name, _ in served], state, user_id, now)
+        for item in items:
+            row = state.rows.get(item["news_id"], {})
+            assert (item["title"], item["category"]) == (row.get("title"), row.get("category"))
+            assert item["time"] == (clock.written(row["time"]).replace(" ", "T") + "Z" if "time" in row else None)
+        ranked = self.running.post("/rank", {"news_ids": ARTICLES, "at": now})["items"]
+        scored = {item["news_id"] for item in ranked if item["score"] is not None}
+        assert scored >= {name for name in ARTICLES if name in state.rows and state.may_be_shown(name, now)}
+        assert all(state.exists(name) and state.may_be_shown(name, now) for name in scored)
+
+
+def assert_same(one, other):
+    assert [name for name, _ in one] == [name for name, _ in other]
+    assert [score for _, score in one] == pytest.approx([score for _, score in other], rel=1e-5, abs=1e-4)
+
+
+def assert_obeys_the_rules(listed, state, user_id, now):
+    """For a model whose scores the literal site cannot give: all but the order."""
+    read = state.history(user_id)
+    unread = state.candidates(now) - set(read)
+    assert set(listed) <= unread
+    for article in unread:
+        others = read + (listed[: listed.index(article)] if article in listed else listed)
+        assert (article not in listed) == any(state.are_copies(article, other) for other in others)
+
+
+@pytest.mark.parametrize("log", ["sqlite", "redis"])
+def test_the_service_lists_the_evaluation_and_the_literal_site_agree(worlds, tmp_path, log):
+    steps = Counter()
+    with RedisServer(tmp_path, durable=False) if log == "redis" else nullcontext() as server:
+
+        @seed(f"{log} {os.environ.get('DNR_TEST_SEED', 0)}")
+        def machine():
+            return SiteMachine(worlds, tmp_path / "run", server and server.url, steps)
+
+        phases = [Phase.generate, Phase.shrink] if os.environ.get("DNR_TEST_SHRINK") else [Phase.generate]
+        options = settings(max_examples=RUNS, stateful_step_count=STEPS, phases=phases, derandomize=False)
+        run_state_machine_as_test(machine, settings=options)
+    print(f"{steps['steps']:,} steps on {log}")
+    assert steps["steps"] >= RUNS * STEPS // 2
