@@ -15,6 +15,8 @@ from dnrcli.errors import at_line
 
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN = 30  # lines
+_HEADER_BYTES = 2**20
+_HEADER_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,27 +75,37 @@ def _drop_lines(block: bytes, count: int) -> bytes:
 
 
 def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> tuple[int, list[str], str]:
-    """The line with the most known names among those that could be a header: its number, cells and separator."""
-    lines = re.split(r"\r?\n" if b"\n" in data[: 2**20] else "\r", data[: 2**20].decode(errors="ignore"))[
-        :_HEADER_WITHIN
-    ]
-    rows = []
+    """The first line that could be a header: its number, cells and separator."""
+    start = data[:_HEADER_BYTES].decode(errors="ignore")
+    lines = start.split("\n" if "\n" in start else "\r", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    filled = []
     for number, line in enumerate(lines, 1):
-        line = line[:10_000].replace("\r", " ")
-        separator = max(_SEPARATORS, key=lambda mark: (rules.recognised(line.split(mark)), line.count(mark)))
-        rows.append((number, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), separator))
-    filled = [row for row in rows if "".join(row[1]).strip()]
-    for place, row in enumerate(filled):
-        lone = sum(bool(cell.strip()) for cell in row[1]) == 1
+        cells, separator = _cells(line, rules)
+        words = sum(bool(cell.strip()) for cell in cells)
+        if not words:
+            continue
         # A lone word is a header only at the top of a file of one column. Otherwise it is the title of the table.
-        one_column = not place and not all(len(cells) > 1 for _, cells, _ in filled[1:] or [(0, [], "")])
-        if rules.is_header(row[1]) and (not lone or one_column):
-            return row
-    found = listed(max((cells for _, cells, _ in filled[:5]), key=len, default=[]))
+        if rules.is_header(cells) and (words > 1 or (not filled and _has_one_column(lines[number:], rules))):
+            return number, cells, separator
+        filled.append(cells)
+    found = listed(max(filled[:5], key=len, default=[]))
     raise NoSuchColumn(
         f"{file} has no header row with news_id and title, or with user_id, news_id and time. Found: {found}.\n"
         "Add a header, or map its names with --column OURS=THEIRS."
     )
+
+
+def _cells(line: str, rules: ColumnRules) -> tuple[list[str], str]:
+    """Split at the separator that gives the most known names, and that separator."""
+    line = line[:_HEADER_CHARACTERS].removesuffix("\r").replace("\r", " ")
+    separator = max(_SEPARATORS, key=lambda mark: (rules.recognised(line.split(mark)), line.count(mark)))
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), separator
+
+
+def _has_one_column(lines: list[str], rules: ColumnRules) -> bool:
+    rows = [_cells(line, rules)[0] for line in lines]
+    widths = [len(cells) for cells in rows if "".join(cells).strip()]
+    return min(widths, default=1) == 1
 
 
 def _quotes_fields(tsv: bytes) -> bool:
