@@ -99,6 +99,7 @@ VARIANTS = {
     "bom and crlf": {"news.csv": "\ufeff" + NEWS.replace("\n", "\r\n")},
     "python lists": {"news.csv": NEWS.replace("river;storm", "\"['river', 'storm']\"")},
     "spaces": {"news.csv": NEWS, "clicks.csv": CLICKS.replace(",", ", ")},
+    "padded with nuls": {"news.csv": NEWS, "clicks.csv": CLICKS.replace("\nb,8", "\nb\0\0,8")},
     "floats": {"news.csv": NEWS, "clicks.csv": CLICKS.replace(",8,", ",8.0,")},
     "milliseconds": {"news.csv": NEWS, "clicks.csv": CLICKS.replace("0\n", "0000\n")},
     "json lines": {"news.jsonl": frames()[0].write_ndjson(), "clicks.jsonl": frames()[1].write_ndjson()},

@@ -18,6 +18,7 @@ from dnrcli.datasets.tables.wordpress import published_posts
 from dnrcli.errors import InputError
 
 _SQLITE = b"SQLite format 3\0"
+_UTF16_WITHIN = 16  # bytes, in which a header in UTF-16 has several NULs
 _CATEGORY_PATH = "category1"  # Adressa's column, which holds `category|subcategory`
 # What Excel saves, the commonest first: of two readings that are equally clean, that one is taken.
 _ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
@@ -56,8 +57,9 @@ def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
 
 
 def _as_utf8(file: InputFile, data: bytes) -> bytes:
-    if b"\0" not in data[:100] and (data.isascii() or data.decode(errors="ignore").encode() == data):
-        return data.removeprefix(BOM)
+    is_utf16 = data[:_UTF16_WITHIN].count(b"\0") > 1
+    if not is_utf16 and (data.isascii() or data.decode(errors="ignore").encode() == data):
+        return data.removeprefix(BOM).replace(b"\0", b"")  # fixed-width exports pad their text with NULs
     import charset_normalizer
 
     readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
