@@ -213,11 +213,12 @@ def _articles_of_log(table: UserTable, about: Sequence[str]) -> pl.DataFrame | N
     if not about or not table.has("news_id") or table.rows["news_id"].dtype.is_nested():
         return None
     ids = table.text("news_id")
+    is_list = ids.str.starts_with("[") & ids.str.ends_with("]")
     filled = pl.DataFrame(
         {name: table.rows[name].is_not_null() if name == "tags" else table.text(name) != "" for name in about}
     )
     telling = filled.with_columns(ids).select(pl.any_horizontal(about) & pl.struct(pl.all()).is_first_distinct())
-    table = table.where(telling.to_series() & ~ids.str.contains(rf"{NO_VALUE}|^\["))
+    table = table.where(telling.to_series() & ~ids.str.contains(NO_VALUE) & ~is_list)
     rows = table.rows.drop("time", "date", strict=False).rename({"published": "time"}, strict=False)
     return as_articles(replace(table, rows=rows, source=table.source | {"time": table.source.get("published", "")}))
 

@@ -20,6 +20,7 @@ _NOT_CLICKED = ("0", "-1", *_NO)  # in a column of events
 _LOOSE_HEADERS = ("type", "kind", "activity")  # which may say what an article is, and not what happened
 _SHOWN = "impression"
 _MARKED_ID = ".-[01]$"  # as MIND writes a candidate and its label
+_JSON_LIST_OR_BLANK = r'^(\[\s*((["\d-]|true|false|null).*)?\])?$'
 _DEVICE_NAMES = {
     "1": "desktop",
     "2": "mobile",
@@ -118,7 +119,9 @@ def _one_article_a_row(table: UserTable, rules: ColumnRules) -> UserTable:
 
 def _holds_lists(table: UserTable, name: str) -> bool:
     column = table.rows[name]
-    return column.dtype == pl.List or (column.dtype == pl.String and column.str.starts_with("[").any())
+    if column.dtype != pl.String:
+        return column.dtype == pl.List
+    return column.str.starts_with("[").any() and column.str.contains(_JSON_LIST_OR_BLANK).all()
 
 
 def _exploded(table: UserTable, ids: pl.Series) -> UserTable:

@@ -260,6 +260,11 @@ def test_a_field_of_a_list_can_be_the_article(tmp_path, write):
     assert sources.counts["rows without an article"] == 1
 
 
+def test_an_id_in_brackets_is_no_list(tmp_path):
+    text = log("user_id,news_id", "u,[video] flood", "u,old bridge")
+    assert events(gathered(tmp_path, {"clicks.csv": text}), "news_id") == ["[video] flood", "old bridge"]
+
+
 def test_a_readers_own_list_of_clicks(tmp_path):
     text = lines(*({"user_id": user, "clicks": [{"news_id": "a", "time": DAY}]} for user in "uv"))
     assert events(gathered(tmp_path, {"clicks.jsonl": text}), "user_id", "news_id") == [("u", "a"), ("v", "a")]
