@@ -78,7 +78,7 @@ def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> tuple[int,
     """The first line that could be a header: its number, cells and separator."""
     start = data[:_HEADER_BYTES].decode(errors="ignore")
     lines = start.split("\n" if "\n" in start else "\r", _HEADER_WITHIN)[:_HEADER_WITHIN]
-    filled = []
+    filled: list[list[str]] = []
     for number, line in enumerate(lines, 1):
         cells, separator = _cells(line, rules)
         words = sum(bool(cell.strip()) for cell in cells)

@@ -42,7 +42,10 @@ def parse_cells(values: pl.Series, complain: Complaint) -> pl.Series:
     if not values.dtype.is_temporal():
         if values.dtype.is_nested() or values.dtype == pl.Binary:
             raise complain(0, f"the time is stored as {values.dtype}. Export it as text or as a timestamp.")
-        values = values.cast(pl.String).str.strip_chars()
+        values = values.cast(pl.String)
+        if _are_unix_times(values):  # as in most large logs
+            return parse_times(values, complain)
+        values = values.str.strip_chars()
         placeholders = values.str.contains(_NO_DATE)
         if placeholders.any():
             values = values.set(placeholders.fill_null(False), None)
@@ -54,6 +57,11 @@ def parse_cells(values: pl.Series, complain: Complaint) -> pl.Series:
     on_the_hour = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)
     zero = (times.dt.date().is_in(_ZERO_DAYS) & on_the_hour) | ~times.dt.year().is_between(2, last)
     return times.set(zero.fill_null(False), None)
+
+
+def _are_unix_times(text: pl.Series) -> bool:
+    numbers = text.cast(pl.Int64, strict=False)
+    return not numbers.has_nulls() and (numbers >= _UNIX_SECONDS[0]).all()
 
 
 def parse_times(values: pl.Series, complain: Complaint, month_first: bool = False) -> pl.Series:
