@@ -1,8 +1,11 @@
 """The articles and readers that events and requests refer to by number."""
 
+import inspect
+import weakref
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -173,12 +176,21 @@ def _interests(
     return np.array(chosen, np.int32), offsets
 
 
+def _without_owner(method: Callable[[np.ndarray], Table]) -> Callable[[np.ndarray], Table]:
+    """A session's method that does not keep the session alive. A replaced site is then freed at once."""
+    if not inspect.ismethod(method):
+        return method
+    owner = weakref.proxy(method.__self__)
+    return partial(method.__func__, owner)
+
+
 class Encodings:
     """Which row of a session's own tables holds each article. An article is encoded when it is first needed."""
 
     def __init__(self, catalogue: Catalogue, append: Callable[[np.ndarray], None]) -> None:
         """`append` encodes the given articles, and puts them at the end of the tables."""
-        self.catalogue, self.append = catalogue, append
+        self.catalogue = catalogue
+        self._append = _without_owner(append)
         self.count = 0  # rows in the tables
         self._row = np.zeros(0, np.int32)
         self._revisions = len(catalogue.revised)
@@ -192,7 +204,7 @@ class Encodings:
         rows = self._row.take(articles)
         if len(rows) and rows.min() < 0:
             new = np.unique(articles[rows < 0])
-            self.append(new)
+            self._append(new)
             self._row[new] = self.count + np.arange(len(new))
             self.count += len(new)
             rows = self._row.take(articles)
@@ -209,7 +221,8 @@ class PoolRows(Generic[Table]):
     """
 
     def __init__(self, gather: Callable[[np.ndarray], Table]) -> None:
-        self._gather, self._place = gather, np.zeros(0, np.int64)
+        self._gather = _without_owner(gather)
+        self._place = np.zeros(0, np.int64)
         self._table: Table | None = None
 
     def of(self, rows: np.ndarray) -> tuple[Table, np.ndarray]:

@@ -23,8 +23,8 @@ class OpenList:
 class OpenLists:
     """The lists that became known in the last 30 minutes.
 
-    A click answers the list that it names. A click that names none answers its reader's latest list that showed
-    the article, at most 30 minutes before.
+    A click answers the list that it names. If it names none of these, it answers its reader's latest list that
+    showed the article, at most 30 minutes before.
     """
 
     def __init__(self) -> None:
@@ -42,9 +42,8 @@ class OpenLists:
         return self._latest.get(_key(reader, name, time))
 
     def answered_by(self, reader: str | None, name: str | None, article: str, time: int) -> OpenList | None:
-        if name is not None:
-            named = self.find(reader, name, time)
-            return named if named and article in named.articles else None
+        if name is not None and (named := self.find(reader, name, time)):
+            return named if article in named.articles else None
         if reader is None:
             return None
         latest = None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dnrcli.core.compiled import compiled
+from dnrcli.core.events import Clicks
 from dnrcli.core.histories import LONGEST, Histories
 from dnrcli.core.ragged import Ragged, grown
 from dnrcli.core.session import Snapshot
@@ -21,6 +22,13 @@ class ReadingRecord:
         self._articles = np.zeros(0, np.int32)
         self._times = np.zeros(0, np.uint32)
         self._used = 0
+
+    @classmethod
+    def of(cls, clicks: Clicks, readers: int) -> "ReadingRecord":
+        record = cls()
+        record.make_room(readers)
+        record.add(clicks.user, clicks.news, clicks.time)
+        return record
 
     def make_room(self, readers: int) -> None:
         """Call this before a new reader's number is used."""

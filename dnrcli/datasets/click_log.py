@@ -16,8 +16,9 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.dataset import LATER
 from dnrcli.core.events import Clicks
-from dnrcli.core.histories import Histories, group
+from dnrcli.core.histories import group
 from dnrcli.core.ids import Ids, numbers_of
+from dnrcli.core.reading import ReadingRecord
 from dnrcli.datasets.domains import followers
 from dnrcli.datasets.splits import SPLIT, SplitRule
 from dnrcli.datasets.threads import in_threads
@@ -68,8 +69,8 @@ def write_click_log(
     rows = np.flatnonzero(status == _IMPRESSION)
     source_times = clicks.time[rows]
     if catalogue.domain.name:
-        readers = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
-        follows = followers(readers.take(clicks.user[rows]).before(source_times), catalogue.inside, share)
+        histories = ReadingRecord.of(clicks, len(catalogue.readers)).histories(clicks.user[rows])
+        follows = followers(histories.before(source_times), catalogue.inside, share)
         status[rows[~follows]], rows = _OUTSIDE_DOMAIN, rows[follows]
     split = rule.split(clicks.time[rows], np.ones(len(rows), bool), source_times) if len(rows) else None
     if split is not None:

@@ -138,17 +138,15 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
 
 def _answers(clicks: pl.DataFrame, shown: pl.DataFrame, heads: pl.DataFrame) -> pl.DataFrame:
     """Clicks that stand alone, each with the list that it answers. One that names its list is in it already."""
-    named = pl.col("impression_id").is_not_null() if "impression_id" in clicks.columns else pl.lit(False)
-    unnamed = clicks.with_row_index("row").filter(~named)
-    lists = heads.with_row_index("list").join(unnamed, "user_id", "semi", maintain_order="left")
+    lists = heads.with_row_index("list").join(clicks, "user_id", "semi", maintain_order="left")
     articles = shown.join(lists, "list", "semi").group_by("list").agg("news_id")
     lists = lists.join(articles, "list", maintain_order="left")
-    unnamed = unnamed.join(lists, "user_id", "semi", maintain_order="left")
+    shown_to = clicks.with_row_index("row").join(lists, "user_id", "semi", maintain_order="left")
     answers: list[int | None] = [None] * clicks.height
     seconds = pl.col("time").dt.epoch("s")
     timeline = heapq.merge(  # within one second, lists come first
         lists.select(seconds, pl.lit(False), "list", "user_id", "news_id").iter_rows(),
-        unnamed.select(seconds, pl.lit(True), "row", "user_id", "news_id").iter_rows(),
+        shown_to.select(seconds, pl.lit(True), "row", "user_id", "news_id").iter_rows(),
     )
     open_lists = OpenLists()
     for time, is_click, row, reader, news in timeline:

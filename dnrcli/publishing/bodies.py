@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, cast
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, model_validator
 
 from dnrcli import limits
-from dnrcli.core.addresses import Addresses
+from dnrcli.core.addresses import Addresses, is_address, without_tracking
 from dnrcli.core.requests import DEVICES
 from dnrcli.datasets.eligibility import eligibility
 from dnrcli.datasets.log_tables import ANONYMOUS, device_name, event_kind
@@ -22,6 +22,7 @@ from dnrcli.site.events import Article, Click, Context, Eligibility, Event, Show
 _EARLIEST = 10**8  # 1973
 _LATEST = 2**32  # 2106
 _MISSPELT = 0.8  # an article's key that is this like a known one is no attribute
+_NOT_PUBLIC = ("draft", "pending", "private", "future", "trash", "unpublished", "deleted")
 _IS_ANONYMOUS = re.compile(ANONYMOUS)
 
 
@@ -192,13 +193,17 @@ class PostedArticle(Body):
         """The site's own keys are attributes. A misspelt `eligible` must not pass for one."""
         if key(name) not in cls.spellings and (near := get_close_matches(key(name), cls.spellings, 1, _MISSPELT)):
             raise _unknown(name, [cls.spellings[near[0]]])
+        if key(name) in ("status", "poststatus") and str(value).lower() in _NOT_PUBLIC and "eligible" not in found:
+            raise ValueError(f"{name} is {value}, but only eligible keeps an article out; add that key")
         attributes = found.get("attributes", {})
         if isinstance(attributes, dict):
             found["attributes"] = attributes | {name: value}
 
     def events(self, addresses: Addresses, now: int) -> list[Event]:
         """The eligibility comes first, so that a withdrawn article is never listed in between."""
-        news_id = addresses.resolve(self.news_id)
+        news_id = self.news_id
+        if is_address(news_id):  # its fragment stays: a live blog's entries differ in it
+            news_id = addresses.find(news_id) or without_tracking(news_id)
         fields = self.model_dump(exclude={"news_id", "eligible", "attributes"}, exclude_none=True, warnings=False)
         events: list[Event] = [] if self.eligible is None else [Eligibility(news_id, self.eligible)]
         if fields or self.attributes or not events:

@@ -31,9 +31,9 @@ def recover(state: StateFolder, log: EventLog, withdrawn: Collection[str], erasu
     """Say so, and log again what must never be undone: these withdrawals and erasures."""
     lost_erasures = set(erasures) - set(_erasures_after(log, START))
     if lost_erasures:
-        notices = [Entry.of(Logged(erasure, clock.NEVER)) for erasure in lost_erasures]
+        notices = [Entry.of(Logged(erasure)) for erasure in lost_erasures]
         log.erase([erasure.reader for erasure in lost_erasures], notices)
-    log.append([Entry.of(Logged(Eligibility(name, eligible=False), clock.NEVER)) for name in sorted(withdrawn)])
+    log.append([Entry.of(Logged(Eligibility(name, eligible=False))) for name in sorted(withdrawn)])
     message = (
         f"{clock.written(int(time.time()))} UTC: the log {log.name} has lost events that it had acknowledged. "
         "Lists now follow what is left, and withdrawals and erasures were logged again. "

@@ -1,6 +1,7 @@
 """The server around the routes. A slow or large request holds its memory only for a short time."""
 
 import asyncio
+import gc
 import os
 import socket
 import sys
@@ -105,6 +106,7 @@ def listen(host: str, port: int) -> socket.socket:
 def run(app: FastAPI, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     progress.note(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}")
+    gc.freeze()  # a collection that looks at all of it would stop every answer for a third of a second
     sys.setswitchinterval(_SWITCH_SECONDS)
     config = uvicorn.Config(app, http=_Connection, log_level="warning", access_log=False, timeout_graceful_shutdown=10)
     uvicorn.Server(config).run([listener])

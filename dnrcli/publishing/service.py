@@ -1,7 +1,6 @@
 """The service behind the routes: a log, a site that follows it, and the housekeeping."""
 
 import asyncio
-import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -182,7 +181,7 @@ class Service:
         await asyncio.shield(self.catch_up())
         was_known = self.site.reader(user_id) >= 0
         readers = [digest(name) for name in self.site.same_reader(user_id)]
-        notices = [Entry.of(Logged(Erase(reader, int(time.time())), self.site.clock)) for reader in readers]
+        notices = [Entry.of(Logged(Erase(reader, int(time.time())))) for reader in readers]
         await self._write(lambda: self.log.erase(readers, notices))
         self.follower.stale = True
         if not await asyncio.shield(self.maintain()):
@@ -263,11 +262,14 @@ class Service:
             self.setup.state.note_progress(done)
             self._noted = done
 
-    def stop(self) -> None:
-        """Call this when the event loop answers no more."""
+    def stop_threads(self) -> None:
         self.encoding.close()
         for threads in (self._writer, self._reader, self._chores):
             threads.shutdown(cancel_futures=True)
+
+    def stop(self) -> None:
+        """Call this when the event loop answers no more."""
+        self.stop_threads()
         try:
             if self.follower.stale:
                 write_snapshot(self.setup, self.log)
@@ -290,9 +292,8 @@ def _expect_articles(site: Site, events: Sequence[Logged]) -> None:
 
 
 def _free(holder: list[Follower]) -> None:
-    """A large site takes a while to free, and its sessions have reference cycles."""
+    """A large site takes a while to free."""
     holder.clear()
-    gc.collect()
     release_memory()
 
 

@@ -12,10 +12,10 @@ from dnrcli import progress
 from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.events import Events, Origin
-from dnrcli.core.histories import Histories
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.ranking import best_of, rank_clicks
+from dnrcli.core.reading import ReadingRecord
 from dnrcli.core.requests import Impressions, Requests
 from dnrcli.datasets.domains import followers
 from dnrcli.evaluation.scoring import Scored, require_finite
@@ -43,30 +43,29 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
         ids = np.zeros_like(ids)  # there, an impression is a list
     ids = np.where(ids > 0, ids, dataset.last_impression_id + np.arange(1, len(ids) + 1))
     rows = np.flatnonzero((clicks.time >= start) & (clicks.time < stop) & (clicks.origin != Origin.BACKGROUND))
-    by_time = clicks.take(clicks.time.argsort(kind="stable")) if not dataset.pooled else clicks
-    readers = Histories.by_reader(by_time.user, by_time.news, by_time.time, len(catalogue.readers))
+    record = ReadingRecord.of(clicks, len(catalogue.readers))
     if dataset.pooled and catalogue.domain.name:
-        histories = readers.take(clicks.user[rows]).before(clicks.time[rows])
+        histories = record.histories(clicks.user[rows]).before(clicks.time[rows])
         rows = rows[followers(histories, catalogue.inside, dataset.domain_share)]
     asked = clicks.take(rows)
     clicked = Ragged(asked.news, np.arange(len(rows) + 1))
     labels = clicked.like(np.ones(len(rows), bool))
-    history = readers.take(asked.user).before(asked.time)
+    history = record.histories(asked.user).before(asked.time)
     impressions = Impressions.of(ids[rows], asked.user, asked.time, history, clicked, labels)
     events = Events(Impressions.none(), clicks.take(slice(clicks.known.searchsorted(stop))), dataset.pool_seconds)
     return Past(catalogue, events, impressions)
 
 
-def _ids_as_given(dataset: Dataset, past: Past) -> pl.Series:
+def ids_as_given(dataset: Dataset, past: Past) -> list[str | None]:
     """A dataset gives a merged reader one id from the start. Before the merge, the site knew them by another."""
     asked = past.impressions
     user_ids = past.catalogue.readers.names_of(asked.user)
     if not dataset.has("merged-clicks"):
-        return user_ids
+        return user_ids.to_list()
     news_ids = past.catalogue.articles.names_of(asked.candidates.values)
     clicks = pl.DataFrame({"user_id": user_ids, "news_id": news_ids, "time": clock.datetimes(asked.time)})
     clicks = clicks.join(dataset.scan("merged-clicks").collect(), clicks.columns, "left", maintain_order="left")
-    return clicks["given_user_id"].fill_null(user_ids)
+    return clicks["given_user_id"].fill_null(user_ids).to_list()
 
 
 def by_model(site: Site, requests: Requests, pool: np.ndarray, _: np.ndarray) -> np.ndarray:
@@ -83,16 +82,24 @@ class _Moment:
 
 
 class Backtest:
-    """`past` has the clicks to score, and `top` is how many articles of each list are kept."""
+    """`past` has the clicks to score, and `user_ids` the id of each one's reader. `top` articles of a list are kept."""
 
-    def __init__(self, dataset: Dataset, past: Past, config: SiteConfig, top: int, scorer: Scorer = by_model) -> None:
-        self._sources = Sources.of(dataset)
+    def __init__(
+        self,
+        sources: Sources,
+        past: Past,
+        user_ids: list[str | None],
+        config: SiteConfig,
+        top: int,
+        scorer: Scorer = by_model,
+    ) -> None:
+        self._sources = sources
         self._past = past
         self._config = config
         self._top = top
         self._scorer = scorer
         asked = past.impressions
-        self._user_ids = _ids_as_given(dataset, past).to_list()
+        self._user_ids = user_ids
         self._ranks = np.zeros((len(asked), 3), np.int64)
         self._returning = np.zeros(len(asked), bool)
         self._tops: list[tuple[np.ndarray, Ragged, np.ndarray]] = []  # rows of the clicks, their lists, and scores

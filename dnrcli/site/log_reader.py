@@ -109,6 +109,8 @@ class LogReader:
             # Anonymous showings of one second are one list, until an article comes again.
             if shown is None or repeated or shown.answered or len(shown.articles) >= _LONGEST_LIST:
                 shown = self._new_list(event)
+            else:
+                self._clock.tick(min(event.time, self._clock.now), event.user_id)  # one list cannot leap by itself
             self._part_of(shown, event, draft).candidates.append(draft.article(article))
             shown.articles.append(article)
 

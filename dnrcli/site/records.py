@@ -17,7 +17,7 @@ _NO_CONTEXT = Context()
 @dataclass(frozen=True, slots=True)
 class Logged:
     event: Event
-    arrival: int  # the site's clock when the event came. Format 2 did not record it, and has NEVER.
+    arrival: int = NEVER  # the site's clock when the event came. Format 2 did not record it.
 
 
 def to_record(logged: Logged) -> Record:

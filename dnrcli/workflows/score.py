@@ -18,8 +18,9 @@ from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.evaluation.scoring import Scored
 from dnrcli.models.base import Recommender
-from dnrcli.site.backtest import Backtest, Scorer, by_model, clicks_of
+from dnrcli.site.backtest import Backtest, Scorer, by_model, clicks_of, ids_as_given
 from dnrcli.site.site import SiteConfig
+from dnrcli.site.sources import Sources
 from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, replacing_own
@@ -70,6 +71,10 @@ class Task:
     @cached_property
     def past(self) -> Past:
         return self._whole.sample(self.sample or None)
+
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources.of(self.dataset)
 
     @property
     def size(self) -> int:
@@ -127,7 +132,8 @@ class Task:
         return scoring.score(self.past, session, self.protocol, trained_until)
 
     def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:
-        return Backtest(self.dataset, self.past, SiteConfig(model, self.protocol, self.keep_days), top, scorer)
+        config = SiteConfig(model, self.protocol, self.keep_days)
+        return Backtest(self._sources, self.past, ids_as_given(self.dataset, self.past), config, top, scorer)
 
     def save(self, path: Path, draft: Path, model: TrainedModel, scored: Scored) -> None:
         """Write to `draft` the score file that will be `path`."""

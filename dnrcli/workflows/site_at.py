@@ -40,7 +40,8 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     """The site after the events before `at`; and `at` itself, which by default is just after the last one."""
     updates = updates or Updates()
     sources = Sources.of(dataset)
-    known = sources.news if sources.kind.has_news_table else dataset.news
+    known = dataset.news.head(dataset.news_rows) if sources.kind.has_news_table else dataset.news
+    allowed = read_eligible(updates.eligible, updates.rules, known) if updates.eligible else None
     logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
     news, exports = _read_tables([path for path in updates.paths if path not in logs], updates.rules, known)
     for journal in exports:
@@ -56,9 +57,8 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     _finish_new_rows(site, news.filter(is_new), now)
     for news_id in news.filter(~pl.col("eligible"))["news_id"]:  # a table's no stands, whatever a log says
         site.set_eligibility(Eligibility(news_id, eligible=False))
-    if updates.eligible:
-        allowed = set(read_eligible(updates.eligible, updates.rules, site.catalogue.news))
-        for news_id in set(site.catalogue.articles.names) - allowed:
+    if allowed is not None:
+        for news_id in set(site.catalogue.articles.names) - set(allowed):
             site.set_eligibility(Eligibility(news_id, eligible=False))
     return site, now
 
@@ -69,8 +69,6 @@ def _read_tables(paths: Sequence[Path], rules: ColumnRules, known: pl.DataFrame)
     Tables of clicks alone are one journal each, so that an anonymous click that two of them have counts once.
     """
     no_news = NEWS.to_frame().with_columns(eligible=pl.lit(None, pl.Boolean))
-    if not paths:
-        return no_news, []
     found = gather(paths, Path(), rules, may_be_empty=True, known=known)
     if found.behaviors or found.folders:
         raise InputError("New clicks must be a table with user_id, news_id and time.")

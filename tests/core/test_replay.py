@@ -140,14 +140,15 @@ def test_a_click_log_is_replayed_by_default_and_can_be_sampled_and_refreshed(dnr
     assert pl.read_parquet("top.parquet")["impression_id"].value_counts()["count"].to_list() == [5] * 50
     stored, direct = dnr.json("evaluate", "top.parquet", "model", "--metrics", "hit@5")
     assert stored["impressions"] == 50
-    assert stored["hit@5"] == pytest.approx(direct["hit@5"], abs=0.02)
+    assert stored["hit@5"] == direct["hit@5"]
 
 
 def test_a_slow_model_gets_a_sample_and_the_result_says_so(dnr, click_log, monkeypatch):
     monkeypatch.setattr("dnrcli.models.baselines.random.Random.seconds_per_candidate", 1.0)
     dnr("train", click_log.path, "--model", "random", "-o", "model")
     assert dnr.json("evaluate", "model")[0]["sample"] == 100
-    assert dnr.json("evaluate", "model", "--sample", 0)[0]["impressions"] == click_log.size("test")
+    clicks = click_log.scan("clicks").filter(pl.col("time").dt.date() == pl.col("time").max().dt.date()).collect()
+    assert dnr.json("evaluate", "model", "--sample", 0)[0]["impressions"] == clicks.height
 
 
 def test_trendings_half_life_is_chosen_on_validation(dnr, tmp_path):

@@ -17,6 +17,7 @@ from dnrcli.datasets.tables.times import parse_times
 from dnrcli.errors import InputError
 from dnrcli.models.baselines.random import RandomSession
 from dnrcli.workflows.build import build_dataset
+from tests.reference.site import State
 from tests.support.damage import EDITS, damaged
 from tests.support.tables import CLICKS, DAY, EVENTS, NEWS, build
 
@@ -42,7 +43,7 @@ def test_clicks_become_impressions(tmp_path):
     assert not (dataset.path / "lists.parquet").exists()
     counts = {key: count for key, count in dataset.artifact.manifest["counts"].items() if "without" in key}
     assert sorted(counts.values()) == [1, 1, 2]
-    assert dataset.past("test").events.clicks.origin.tolist() == [1, 1, 1, 0, 1, 0]
+    assert dataset.past("test").events.clicks.origin.tolist() == [1, 1, 1, 0, 0]  # without the reload
     assert dataset.pooled
 
 
@@ -55,9 +56,13 @@ def test_pools_follow_their_definition(tmp_path, events):
     dataset = build(tmp_path, {"news.csv": NEWS, "clicks.csv": clicks}, test_days=0)
     expected = []
     for time, user, news in events:
-        history = [n for t, u, n in events if u == user and t < time]
-        pool = {n for t, _, n in events if time - 48 * 3600 <= t < time} - set(history)
-        if history and news in pool:
+        earlier = [event for event in events if event[0] < time]
+        site = State(
+            None, [{"type": "click", "user_id": u, "news_id": n, "time": t, "known": t} for t, u, n in earlier], 60
+        )
+        history = site.history(user)
+        pool = site.candidates(time) - set(history)
+        if history and news not in history and any(n == news and t >= time - 48 * 3600 for t, _, n in earlier):
             expected.append((history, news, pool))
     assert asked(dataset) == expected
 
@@ -126,7 +131,6 @@ VARIANTS = {
     "date after the time": with_column("date", "2023-11-15"),
     "every row a click": with_column("event", "page_view"),
     "a kind of article": with_column("type", "video"),
-    "label 0": with_column("label", "1", f"a,9,{DAY + 7},0\n"),
     "other events": with_column("event_type", "Click", f"a,9,{DAY + 7},share\n"),
     "rows without an article": with_column("page", "article", f"a,,{DAY + 7},front\n"),
     "microseconds": {"news.csv": NEWS, "clicks.csv": CLICKS.replace("0\n", "0000000\n")},
@@ -151,6 +155,12 @@ VARIANTS = {
     "american": stamps("%m/%d/%y %I:%M %p"),
     "email": stamps("%a, %d %b %Y %H:%M:%S GMT"),
 }
+
+
+def test_a_lone_showing_leaves_the_clicks_as_they_are(tmp_path):
+    with_showing = build(tmp_path / "a", with_column("label", "1", f"a,9,{DAY + 7},0\n"))
+    assert asked(with_showing) == asked(build(tmp_path / "b"))
+    assert with_showing.artifact.manifest["counts"]["shown lists, kept beside the clicks"] == 1
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -95,6 +95,7 @@ class State:
         self.waiting = []
         self.known = [event["known"] for event in events if is_activity(event)]
         self.clock = max(self.known, default=-inf)
+        self.last_known = max(event["known"] for event in events) if events else -inf
         days = sorted({known // DAY for known in self.known})
         step = max(keep_days // 4, 1)
         self.start = days[(len(days) - keep_days) // step * step] * DAY if len(days) >= keep_days + step else -inf
@@ -162,10 +163,10 @@ class State:
         return article not in self.withdrawn and self.published(article) <= max(now, self.clock)
 
     def candidates(self, now):
+        skipped = [(one + LONGEST_SILENCE, two) for one, two in pairwise(self.known) if two - one > LONGEST_SILENCE]
+
         def age(time):
-            """Without the part of each silence that does not count."""
-            silences = [(start + LONGEST_SILENCE, end) for start, end in pairwise(self.known)]
-            return self.moment(now) - time - sum(max(0, end - max(start, time)) for start, end in silences)
+            return self.moment(now) - time - sum(max(0, end - max(start, time)) for start, end in skipped)
 
         def is_recent(article):
             latest = max([self.published(article), *self.activity[article]])

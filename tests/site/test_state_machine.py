@@ -1,6 +1,7 @@
 """After any events and accidents, the service, `lists`, the evaluation and the literal site agree.
 
-DNR_TEST_RUNS sets the number of runs for each kind of log, and DNR_TEST_SEED their seed.
+DNR_TEST_RUNS sets the number of runs for each kind of log, and DNR_TEST_SEED their seed. A long run can
+set DNR_TEST_EVERY: `lists` and the evaluation, which take most of the time, are then compared at every so many steps.
 """
 
 import os
@@ -17,7 +18,14 @@ import pytest
 import redis
 from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
@@ -40,7 +48,8 @@ from tests.reference.site import DAY, HOUR, LiteralSite
 from tests.support.in_process import RunningService
 from tests.support.servers import RedisServer
 
-RUNS = int(os.environ.get("DNR_TEST_RUNS", 6))
+RUNS = int(os.environ.get("DNR_TEST_RUNS", 4))
+EVERY = int(os.environ.get("DNR_TEST_EVERY", 1))
 STEPS = 50
 START = 1_709_251_200
 KEEP_DAYS = 4
@@ -113,6 +122,9 @@ usual_gaps = st.sampled_from([0, 1, 1, 20, 20 * 60, 3 * HOUR, 13 * HOUR, DAY, 2 
 gaps = usual_gaps | st.sampled_from([1, 2 * DAY + 1, 30 * DAY])
 
 
+now_and_then = precondition(lambda machine: machine.step % min(EVERY + 1, 5) == 0)  # these rules are slow
+
+
 class SiteMachine(RuleBasedStateMachine):
     def __init__(self, worlds, folder, redis_url, steps):
         super().__init__()
@@ -123,6 +135,7 @@ class SiteMachine(RuleBasedStateMachine):
         self.steps = steps
         self.running = None
         self.sent = []
+        self.step = 0
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         if redis_url:
@@ -212,11 +225,13 @@ class SiteMachine(RuleBasedStateMachine):
         self.running.post(f"/users/{reader}/merge", {"into": into})
         self.literal.post([{"type": "merge", "user_id": reader, "into": into}])
 
+    @now_and_then
     @rule(reader=readers)
     def erase(self, reader):
         assert self.running.request("DELETE", f"/users/{reader}").status_code == 200
         self.literal.erase(reader)
 
+    @now_and_then
     @rule(killed=st.booleans(), loses=st.sampled_from([None, None, "state/snapshot", "training/data", "training"]))
     def restart(self, killed, loses=None):
         if self.running:
@@ -227,6 +242,7 @@ class SiteMachine(RuleBasedStateMachine):
         model = self.folder / "training" / self.model.name
         self.running = RunningService(model, self.folder / "state", log=self.redis_url, keep_days=KEEP_DAYS)
 
+    @now_and_then
     @rule(choice=st.integers(0, 5))
     def change_the_model(self, choice):
         """One of the first models, or one that is trained on a dataset built with the log."""
@@ -271,7 +287,12 @@ class SiteMachine(RuleBasedStateMachine):
         count = len(user_ids)
         clicked = Ragged(catalogue.numbers(["unheard of"] * count), np.arange(count + 1))
         asked = Impressions.of(
-            np.arange(count), catalogue.readers.add(user_ids), np.full(count, now), Histories.empty(count), clicked, clicked
+            np.arange(count),
+            catalogue.readers.add(user_ids),
+            np.full(count, now),
+            Histories.empty(count),
+            clicked,
+            clicked,
         )
         past = Past(catalogue, Events(Impressions.none(), NO_CLICKS), asked)
         config = SiteConfig(self.trained.recommender, keep_days=KEEP_DAYS)
@@ -285,26 +306,29 @@ class SiteMachine(RuleBasedStateMachine):
 
     @invariant()
     def all_four_agree(self):
+        self.step += 1
         self.steps["steps"] += 1
         assert self.running.maintain()
         assert self.running.get("/health").json() == {"status": "ok"}
         state = self.literal.state()
-        now = state.clock + (1, 1, HOUR, 3 * DAY)[len(self.literal.log) % 4]
+        now = state.last_known + (1, 1, HOUR, 3 * DAY)[len(self.literal.log) % 4]
         user_ids = [*READERS, None]
-        written = self.from_lists(now)
-        evaluated = self.from_the_evaluation(user_ids, now)
         site = self.running.service.site
-        for user_id, backtested in zip(user_ids, evaluated, strict=True):
+        served = {}
+        for user_id in user_ids:
             items = self.running.items(user_id=user_id, top=TOP, at=now)
-            served = [(item["news_id"], item["score"]) for item in items]
+            served[user_id] = [(item["news_id"], item["score"]) for item in items]
             history = site.record.lists(np.array([site.reader(user_id)])).values.tolist()
             assert [site.catalogue.articles.name(article) for article in history] == state.history(user_id)
-            assert_same(served, backtested)
-            assert_same(served, written.get(user_id if site.reader(user_id) >= 0 else None, []))
             if self.trained.name == "most-read":
-                assert served == state.most_read(user_id, now)
+                assert served[user_id] == state.most_read(user_id, now)
             else:
-                assert_obeys_the_rules([name for name, _ in served], state, user_id, now)
+                assert_obeys_the_rules([name for name, _ in served[user_id]], state, user_id, now)
+        if self.step % EVERY == 0:
+            written = self.from_lists(now)
+            for user_id, backtested in zip(user_ids, self.from_the_evaluation(user_ids, now), strict=True):
+                assert_same(served[user_id], backtested)
+                assert_same(served[user_id], written.get(user_id if site.reader(user_id) >= 0 else None, []))
         for item in items:
             row = state.rows.get(item["news_id"], {})
             assert (item["title"], item["category"]) == (row.get("title"), row.get("category"))

@@ -157,5 +157,5 @@ def test_data_on_another_drive_is_linked_by_its_whole_path(dnr, dataset, monkeyp
 
 
 def test_running_out_of_memory_is_one_line(dnr, mind, monkeypatch):
-    monkeypatch.setattr("dnrcli.workflows.build.gather", lambda *_: bytes(2**60))
+    monkeypatch.setattr("dnrcli.workflows.build.gather", lambda *_, **__: bytes(2**60))
     assert "ran out of memory" in dnr.error("build-dataset", mind, "-o", "data")

@@ -4,11 +4,14 @@ import re
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
+import redis
 
 from tests.conftest import DNR
+
+DURABLE = "--appendonly yes --appendfsync always"
 
 
 @contextmanager
@@ -29,17 +32,30 @@ def serving(*arguments, **options):
 
 
 class RedisServer:
-    def __init__(self, folder):
+    def __init__(self, folder, durable=True, options=""):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        self.folder, self.url = folder, f"redis://127.0.0.1:{self.port}/0"
+        self.folder = folder
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.options = f"{DURABLE if durable else ''} {options}"
 
     def start(self):
-        options = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always"
+        options = f"--bind 127.0.0.1 --port {self.port} {self.options}"
         self.process = subprocess.Popen(
-            ["redis-server", *options.split()], cwd=self.folder, stdout=subprocess.PIPE, text=True
+            ["redis-server", "--save", "", "--logfile", "redis.log", *options.split()], cwd=self.folder
         )
-        next(line for line in self.process.stdout if "Ready to accept" in line)
+        eventually(self._answers)
+
+    def _answers(self):
+        with suppress(redis.RedisError), redis.Redis(port=self.port, host="127.0.0.1", retry=None) as client:
+            return client.ping()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
 
     def kill(self):
         self.process.kill()

@@ -32,10 +32,13 @@ class CosineSession(Session):
         super().__init__(catalogue)
         self.encode, self.history = encode, history
         self.encodings, self.vectors = Encodings(catalogue, self._append), np.zeros((0, 1), np.float32)
-        self.offered = PoolRows(lambda rows: self.vectors[rows])
+        self.offered = PoolRows(self._gather)
 
     def _append(self, articles: np.ndarray) -> None:
         self.vectors = appended(self.vectors, self.encodings.count, self.encode(self.catalogue.news[articles]))
+
+    def _gather(self, rows: np.ndarray) -> np.ndarray:
+        return self.vectors[rows]
 
     def expect(self, articles: np.ndarray) -> None:
         self.encodings.rows(articles)
