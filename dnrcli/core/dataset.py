@@ -253,8 +253,8 @@ def _without_reloads(clicks: Clicks, ids: np.ndarray, readers: int) -> tuple[Cli
     """A model learns from the clicks that will count on its site."""
     record = ReadingRecord()
     record.make_room(readers)
-    counts = record.add(clicks.user, clicks.news, clicks.time)
-    return (clicks, ids) if counts.all() else (clicks.take(counts), ids[counts])
+    is_counted = record.add(clicks.user, clicks.news, clicks.time)
+    return (clicks, ids) if is_counted.all() else (clicks.take(is_counted), ids[is_counted])
 
 
 def _as_numbers(lists: pa.Array, known: pa.Array | None) -> Ragged:

@@ -9,11 +9,11 @@ from dnrcli.core.ragged import grown
 from dnrcli.core.session import Snapshot
 
 DEFAULT_SECONDS = 2 * DAY
-_SILENCES_IN_A_POOL = 4
+_SILENCE_SHARE = 0.25
 
 
 class Pool:
-    """A silence counts as at most a quarter of the pool's length, so that a pause does not empty the pool.
+    """A time without events, a silence, ages the pool by at most a quarter of its length. So it never empties the pool.
 
     Take a pool of 48 hours. After three days without any event, it still has the last 36 hours before them.
     """
@@ -21,8 +21,8 @@ class Pool:
     def __init__(self, catalogue: Catalogue, seconds: int) -> None:
         self.catalogue = catalogue
         self.seconds = seconds
-        self.longest_silence = max(1, seconds // _SILENCES_IN_A_POOL)
-        self.clock = NEVER  # when the newest event became known
+        self.longest_silence = max(1, int(seconds * _SILENCE_SHARE))
+        self.clock = NEVER  # when the newest event became known. This is the site's clock.
         self._skipped: list[tuple[int, int]] = []  # the start and end of each stretch of time that does not count
         self._first = np.zeros(0, np.int64)  # each article's earliest event
         self._latest = np.zeros(0, np.int64)  # and its newest

@@ -35,7 +35,7 @@ def rank_clicks(
     clicked: np.ndarray,
     precedence: np.ndarray,
 ) -> np.ndarray:
-    """[clicks, 3]: how many articles of its list are above each click, tied with it, and beside it in all.
+    """[clicks, 3]: how many other articles of a click's list are above it, are tied with it, and are there in all.
 
     `requests` gives each click's row of `scores`, and ascends. Only UNLISTED articles are ever tied.
     """
@@ -70,7 +70,9 @@ def _best_of(
     def beats(score: float, article: int, slot: int) -> bool:
         return score > best[slot] or (score == best[slot] and precedence[article] > precedence[articles[slot]])
 
-    for row in range(requests if count else 0):
+    if not count:
+        return articles, offsets, best
+    for row in range(requests):
         line = scores[min(row, len(scores) - 1)]
         offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
         start = end = offsets[row]
@@ -78,7 +80,8 @@ def _best_of(
             full = end - start == count
             if (full and not beats(line[place], pool[place], end - 1)) or not offered[place]:
                 continue
-            end += not full
+            if not full:
+                end += 1
             slot = end - 1
             while slot > start and beats(line[place], pool[place], slot - 1):
                 articles[slot] = articles[slot - 1]

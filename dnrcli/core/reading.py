@@ -8,17 +8,17 @@ from dnrcli.core.histories import LONGEST, Histories
 from dnrcli.core.ragged import Ragged, grown
 from dnrcli.core.session import Snapshot
 
-_START, _LENGTH, _ROOM = 0, 1, 2  # of a reader's stretch in the shared arrays
-_LEAST_ROOM = 2
+_START, _LENGTH, _CAPACITY = 0, 1, 2  # of a reader's segment in the shared arrays
+_LEAST_CAPACITY = 2
 _LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
-_NO_COUNTS = np.zeros(0, np.int64)
+_NONE_EXPECTED = np.zeros(0, np.int64)
 
 
 class ReadingRecord:
     """Each history is in the order of the clicks' own times. Within one second, it is in the order of arrival."""
 
     def __init__(self) -> None:
-        self._stretches = np.zeros((1, 3), np.int64)  # the last row stays empty, and the number -1 finds it
+        self._segments = np.zeros((1, 3), np.int64)  # the last row stays empty, for the index UNKNOWN (-1)
         self._articles = np.zeros(0, np.int32)
         self._times = np.zeros(0, np.uint32)
         self._used = 0
@@ -32,46 +32,46 @@ class ReadingRecord:
 
     def make_room(self, readers: int) -> None:
         """Call this before a new reader's number is used."""
-        self._stretches = grown(self._stretches, readers + 1)
+        self._segments = grown(self._segments, readers + 1)
 
     def add(self, users: np.ndarray, articles: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Take in clicks. Gives whether each counts: it is anonymous, or its reader's first on that article."""
-        expected = np.bincount(users[users >= 0]) if len(users) >= _LARGE_BATCH else _NO_COUNTS
-        counts, self._articles, self._times, self._used = _add(
-            self._stretches, self._articles, self._times, self._used, users, articles, times, expected
+        expected = np.bincount(users[users >= 0]) if len(users) >= _LARGE_BATCH else _NONE_EXPECTED
+        is_counted, self._articles, self._times, self._used = _add(
+            self._segments, self._articles, self._times, self._used, users, articles, times, expected
         )
-        return counts
+        return is_counted
 
     def move(self, source: int, target: int) -> None:
         """Give one reader's clicks to another."""
         articles, times = self.clicks_of(source)
-        self._stretches[source] = 0
+        self._segments[source] = 0
         self.add(np.full(len(articles), target, np.int32), articles, times)
 
     def clicks_of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
         """The articles and the times."""
-        start, length, _ = self._stretches[user]
+        start, length, _ = self._segments[user]
         rows = slice(start, start + length)
         return self._articles[rows].copy(), self._times[rows].astype(np.int64)
 
     def histories(self, users: np.ndarray) -> Histories:
         """A view, which holds until the next change."""
-        starts = self._stretches[users, _START]
-        return Histories(self._articles, starts, starts + self._stretches[users, _LENGTH], self._times)
+        starts = self._segments[users, _START]
+        return Histories(self._articles, starts, starts + self._segments[users, _LENGTH], self._times)
 
     def lists(self, users: np.ndarray) -> Ragged:
         return self.histories(users).lists()
 
     def readers(self) -> np.ndarray:
         """Those who have read anything."""
-        return np.flatnonzero(self._stretches[:, _LENGTH]).astype(np.int32)
+        return np.flatnonzero(self._segments[:, _LENGTH]).astype(np.int32)
 
     def snapshot(self) -> Snapshot:
         used = slice(self._used)
-        return {"stretches": self._stretches, "articles": self._articles[used], "times": self._times[used]}
+        return {"segments": self._segments, "articles": self._articles[used], "times": self._times[used]}
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._stretches = snapshot["stretches"]
+        self._segments = snapshot["segments"]
         self._articles = snapshot["articles"]
         self._times = snapshot["times"]
         self._used = len(self._articles)
@@ -79,7 +79,7 @@ class ReadingRecord:
 
 @compiled
 def _add(
-    stretches: np.ndarray,
+    segments: np.ndarray,
     articles: np.ndarray,
     times: np.ndarray,
     used: int,
@@ -88,26 +88,27 @@ def _add(
     click_times: np.ndarray,
     expected: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    counts = np.ones(len(users), np.bool_)
+    is_counted = np.ones(len(users), np.bool_)
     for row, user in enumerate(users):
         if user < 0:
             continue
-        start = stretches[user, _START]
-        length = stretches[user, _LENGTH]
+        start = segments[user, _START]
+        length = segments[user, _LENGTH]
         if _holds(articles[start + max(0, length - LONGEST) : start + length], clicked[row]):
-            counts[row] = False
+            is_counted[row] = False
             continue
-        if length == stretches[user, _ROOM]:  # the stretch moves to the end of the arrays, with more room
-            room = max(2 * length, length + expected[user] if len(expected) else _LEAST_ROOM)
-            if used + room > len(articles):
-                articles = _enlarged(articles, used + room)
-                times = _enlarged(times, used + room)
+        if length == segments[user, _CAPACITY]:  # the segment moves to the end of the arrays, with more room
+            wanted = length + expected[user] if len(expected) else _LEAST_CAPACITY
+            capacity = max(2 * length, wanted)
+            if used + capacity > len(articles):
+                articles = _enlarged(articles, used + capacity)
+                times = _enlarged(times, used + capacity)
             articles[used : used + length] = articles[start : start + length]
             times[used : used + length] = times[start : start + length]
             start = used
-            used += room
-            stretches[user, _START] = start
-            stretches[user, _ROOM] = room
+            used += capacity
+            segments[user, _START] = start
+            segments[user, _CAPACITY] = capacity
         place = start + length
         while place > start and times[place - 1] > click_times[row]:
             articles[place] = articles[place - 1]
@@ -115,8 +116,8 @@ def _add(
             place -= 1
         articles[place] = clicked[row]
         times[place] = click_times[row]
-        stretches[user, _LENGTH] = length + 1
-    return counts, articles, times, used
+        segments[user, _LENGTH] = length + 1
+    return is_counted, articles, times, used
 
 
 @compiled

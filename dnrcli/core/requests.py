@@ -72,7 +72,7 @@ class Impressions:
     labels: Ragged  # whether each candidate was clicked; all False where that is not known
     # Only a live site gives these two. A list may be reported in parts, which have one id.
     known: np.ndarray | None = None  # when it became known, which may be after its time
-    earlier: Ragged | None = None  # the articles of the earlier parts of the same list
+    already_shown: Ragged | None = None  # the articles of the earlier parts of the same list
 
     @classmethod
     def of(
@@ -104,7 +104,7 @@ class Impressions:
             self.candidates.take(rows),
             self.labels.take(rows),
             None if self.known is None else self.known[rows],
-            None if self.earlier is None else self.earlier.take(rows),
+            None if self.already_shown is None else self.already_shown.take(rows),
         )
 
     def between(self, start: int, stop: int) -> "Impressions":

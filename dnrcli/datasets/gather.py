@@ -29,7 +29,7 @@ _ABOUT_ARTICLES = ("title", *DESCRIBING)  # columns of a log
 
 
 @dataclass
-class Sources:
+class InputTables:
     news: list[pl.DataFrame] = field(default_factory=list)  # the user's own first
     logs: list[pl.DataFrame] = field(default_factory=list)  # the user's own, as `as_events` gives them
     behaviors: dict[str, InputFile] = field(default_factory=dict)  # MIND's, by the name that `source` shows
@@ -84,12 +84,12 @@ def gather(
     rules: ColumnRules,
     may_be_empty: bool = False,
     known: pl.DataFrame | None = None,
-) -> Sources:
+) -> InputTables:
     """Read all but the behaviors, which stream. Picture paths become relative to `target`.
 
     `known` is the news table of an existing dataset. Links and paths in the files are matched to its articles too.
     """
-    sources = Sources()
+    sources = InputTables()
     files: dict[Path, InputFile] = {}
     optional: set[Path] = set()
     named: set[Path] = set()
@@ -112,7 +112,7 @@ def gather(
     return sources
 
 
-def _take_public_files(files: Sequence[InputFile], rules: ColumnRules, sources: Sources) -> list[InputFile]:
+def _take_public_files(files: Sequence[InputFile], rules: ColumnRules, sources: InputTables) -> list[InputFile]:
     """Put MIND's and EB-NeRD's files into `sources`, and return the others."""
     behaviors = [file for file in files if mind.is_behaviors(file, rules)]
     mind_folders = {file.path.parent for file in behaviors}
@@ -138,7 +138,7 @@ def _take_public_files(files: Sequence[InputFile], rules: ColumnRules, sources: 
 
 
 def _read_parts(
-    files: Sequence[InputFile], optional: set[Path], rules: ColumnRules, target: Path, sources: Sources
+    files: Sequence[InputFile], optional: set[Path], rules: ColumnRules, target: Path, sources: InputTables
 ) -> list[_Part]:
     def read(file: InputFile) -> list[_Part] | NoSuchColumn:
         try:
@@ -223,7 +223,7 @@ def _articles_of_log(table: UserTable, about: Sequence[str]) -> pl.DataFrame | N
     return as_articles(replace(table, rows=rows, source=table.source | {"time": table.source.get("published", "")}))
 
 
-def _take_parts(parts: Sequence[_Part], known: pl.DataFrame | None, sources: Sources) -> None:
+def _take_parts(parts: Sequence[_Part], known: pl.DataFrame | None, sources: InputTables) -> None:
     """Put the user's tables into `sources`, with one id for each article and each reader."""
     news = [part.rows for part in parts if not part.is_log] + sources.news
     logs = _with_distinct_lists([part for part in parts if part.is_log])

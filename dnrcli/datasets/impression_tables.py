@@ -105,17 +105,10 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     Anonymous readers cannot be told apart. There, an article's second showing in one second is in a second list.
     """
     events = events.with_columns(pl.col("time").dt.truncate("1s"), pl.col("clicked").fill_null(True))
-    named = pl.col("impression_id") if "impression_id" in events.columns else pl.lit(None, pl.String)
-    second = pl.when(named.is_null()).then(pl.col("time").dt.epoch("s"))
-    events = events.sort("time", "user_id", maintain_order=True).with_row_index("order")
-    keys = ["user_id", named.alias("named"), second.alias("second")]
-    if events["user_id"].has_nulls():
-        repeat = pl.col("order").rank("ordinal").over("user_id", "time", "news_id", "clicked", named.is_null())
-        events = events.with_columns(repeat=pl.when(pl.col("user_id").is_null() & named.is_null()).then(repeat))
-        keys.append("repeat")
-    events = events.with_columns(list=pl.col("order").min().over(keys))
+    events = _with_lists(events.sort("time", "user_id", maintain_order=True).with_row_index("order"))
     in_list = ~pl.col("clicked").all().over("list")
-    rows, loose = events.filter(in_list), events.filter(~in_list)
+    loose = events.filter(~in_list)
+    rows = events.filter(in_list)
     rows = rows.with_columns(pl.col("list").rank("dense") - 1)
     shown = rows.group_by("list", "news_id").agg(pl.col("clicked").any(), pl.min("order")).sort("list", "order")
     context = [name for name in LIST_COLUMNS if name in rows.columns]
@@ -126,14 +119,31 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     clicks = pl.concat(
         [rows.filter("clicked").select("user_id", "news_id", "time", "list"), _answers(loose, shown, heads)]
     )
-    clicks, given = clicks.sort("time", "user_id", "news_id", "list"), clicks.height
-    once = pl.when(pl.col("list").is_null()).then("time")  # a list's label counts once, any other click once a second
-    first = pl.struct("user_id", "news_id", "list", once.alias("once")).is_first_distinct()
-    clicks = clicks.filter(first | (pl.col("user_id").is_null() & pl.col("list").is_null()))
+    given = clicks.height
+    clicks = _without_repeats(clicks.sort("time", "user_id", "news_id", "list"))
     counts["repeated click rows"] += given - clicks.height
     labels = clicks.select("list", "news_id", answered=True).drop_nulls()
     shown = shown.join(labels, ["list", "news_id"], "left", maintain_order="left")
     return Lists(heads, shown.select("list", "news_id", clicked=pl.col("answered").fill_null(False)), clicks)
+
+
+def _with_lists(events: pl.DataFrame) -> pl.DataFrame:
+    """Adds `list`: the `order` of the first row of each row's list."""
+    name = pl.col("impression_id") if "impression_id" in events.columns else pl.lit(None, pl.String)
+    events = events.with_columns(list_name=name, unnamed_time=pl.when(name.is_null()).then("time"))
+    keys = ["user_id", "list_name", "unnamed_time"]
+    if events["user_id"].has_nulls():
+        occurrence = pl.col("order").rank("ordinal").over(*keys, "news_id", "clicked")
+        events = events.with_columns(occurrence=pl.when(pl.col("user_id").is_null() & name.is_null()).then(occurrence))
+        keys.append("occurrence")
+    return events.with_columns(list=pl.col("order").min().over(keys))
+
+
+def _without_repeats(clicks: pl.DataFrame) -> pl.DataFrame:
+    """A list's label counts once, and any other click once a second. Anonymous clicks outside lists all count."""
+    is_loose = pl.col("list").is_null()
+    is_first = pl.struct("user_id", "news_id", "list", pl.when(is_loose).then("time")).is_first_distinct()
+    return clicks.filter(is_first | (is_loose & pl.col("user_id").is_null()))
 
 
 def _answers(clicks: pl.DataFrame, shown: pl.DataFrame, heads: pl.DataFrame) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from dnrcli.site.overlap import Overlap
 from dnrcli.site.records import Logged, events_in
 from dnrcli.site.site import Site, SiteConfig
 from dnrcli.site.snapshot import load_arrays, load_site, save_arrays, save_site
-from dnrcli.site.sources import Sources, erasures_among, events_of, load_kind
+from dnrcli.site.sources import SiteSources, erasures_among, events_of, load_kind
 from dnrcli.store import artifacts
 from dnrcli.store.cache import key_of
 from dnrcli.workflows.provenance import code_digest
@@ -48,19 +48,28 @@ class Setup:
 
 
 class Follower:
-    def __init__(self, setup: Setup, site: Site, reader: LogReader, identity: str, position: str, size: int) -> None:
+    def __init__(
+        self, setup: Setup, site: Site, log_reader: LogReader, identity: str, position: str, size: int
+    ) -> None:
         self.setup = setup
         self.site = site
-        self.reader = reader
+        self.log_reader = log_reader
         self.identity = identity  # of the log
         self.position = position
         self.size = size  # how many events a rebuild reads
-        self.stale = False  # whether a rebuild would give another state, as after an erasure
-        self.addresses = Addresses(site.rows.table)
-        if not site.kind.has_news_table:
-            self.addresses = Addresses(pl.concat([site.rows.table, site.catalogue.news]))
-        for news_id, fields in site.rows.changed.items():
-            self.addresses.add(news_id, fields.get("url"))
+        self.differs_from_log = False  # whether a rebuild would give another state, as after an erasure
+        self.checked_position: str | None = None  # the last one that was gone from the log, and was looked into
+        rows = site.rows
+        self.addresses = Addresses(
+            rows.table if site.kind.has_news_table else pl.concat([rows.table, site.catalogue.news])
+        )
+        self._add_addresses(rows.changed)
+
+    def _add_addresses(self, news_ids: Iterable[str]) -> None:
+        for news_id in news_ids:
+            self.addresses.add(news_id, None)
+            for link in self.site.rows.links.get(news_id, ()):
+                self.addresses.add(news_id, link)
 
     @classmethod
     def up_to_date(cls, setup: Setup, log: EventLog) -> "Follower":
@@ -85,41 +94,41 @@ class Follower:
             records.append(pl.Series([stored.text for stored in batch]))
             position = batch[-1].position
         start = artifacts.read(state.start).manifest
-        sources = Sources.load(state.start)
+        sources = SiteSources.load(state.start)
         erasures = erasures_among(records)
         if erasures and start["erasures"] != key_of(erasures):
             sources = sources.without(erasures)
             state.write_start(sources, start["dataset"], key_of(erasures))
-        journal, reader = sources.except_log(identity).journal_with(events_of(records))
-        return cls(setup, sources.site(setup.config, journal), reader, identity, position, sum(journal.end))
+        journal, log_reader = sources.except_log(identity).journal_with(events_of(records))
+        return cls(setup, sources.site(setup.config, journal), log_reader, identity, position, sum(journal.end))
 
     @property
     def needs_rebuild(self) -> bool:
-        return self.stale or self.site.outdated
+        return self.differs_from_log or self.site.window_has_moved
 
     def take(self, events: Sequence[Logged], position: str) -> None:
-        erasures = len(self.reader.erasures)
-        was_stale = self.stale
-        self.stale = True  # and it stays so, if anything below fails halfway
-        journal = self.reader.read(events)
+        erasures = len(self.log_reader.erasures)
+        clock = self.site.clock
+        try:
+            journal = self.log_reader.read(events)
+            take_in(self.site, journal)
+        except BaseException:
+            self.differs_from_log = True  # some of the events may have been taken in
+            raise
         # Another replica may have an older dataset, and so give an event a place among this one's starting events.
-        out_of_order = journal.first_known < self.site.clock
-        take_in(self.site, journal)
-        for placed in journal.changes:
-            if isinstance(placed.change, Article):
-                self.addresses.add(placed.change.news_id, placed.change.fields.get("url"))
+        if journal.first_known < clock or len(self.log_reader.erasures) > erasures:
+            self.differs_from_log = True
+        self._add_addresses(placed.change.news_id for placed in journal.changes if isinstance(placed.change, Article))
         if not self.site.kind.has_news_table:
-            for news_id in journal.articles:
-                self.addresses.add(news_id, None)
+            self._add_addresses(journal.articles)
         self.position = position
         self.size += len(events)
-        self.stale = was_stale or out_of_order or len(self.reader.erasures) > erasures
 
     def save(self) -> None:
         with artifacts.write(self.setup.state.snapshot, "snapshot") as draft:
             save_site(self.site, draft.folder)
-            save_arrays(self.reader.overlap.snapshot(), draft.folder, "overlap")
-            (draft.folder / READER_FILE).write_text(json.dumps(self.reader.facts()), encoding="utf-8")
+            save_arrays(self.log_reader.overlap.snapshot(), draft.folder, "overlap")
+            (draft.folder / READER_FILE).write_text(json.dumps(self.log_reader.facts()), encoding="utf-8")
             facts = {"key": self.setup.key, "log": self.identity, "position": self.position, "size": self.size}
             draft.manifest = {"snapshot": facts}
 
@@ -139,5 +148,5 @@ class Follower:
             return None
         site = load_site(folder, setup.config, load_kind(setup.state.start))
         overlap = Overlap(**load_arrays(folder, "overlap"))
-        reader = LogReader.restored(overlap, json.loads((folder / READER_FILE).read_bytes()))
-        return cls(setup, site, reader, facts["log"], facts["position"], facts["size"])
+        log_reader = LogReader.restored(overlap, json.loads((folder / READER_FILE).read_bytes()))
+        return cls(setup, site, log_reader, facts["log"], facts["position"], facts["size"])

@@ -95,7 +95,7 @@ def _personal(site: Site, now: int, pool: np.ndarray, top: int, reasons: bool) -
     def rows(users: np.ndarray, ids: pl.Series) -> pl.DataFrame:
         return _rows(site, "user_id", ids, recommend(site, requests_of(site, users, now), pool, top, reasons=reasons))
 
-    readers = np.flatnonzero(site.met).astype(np.int32)
+    readers = np.flatnonzero(site.has_events).astype(np.int32)
     encode_ahead(site, now, readers)
     yield rows(np.array([UNKNOWN], np.int32), pl.Series([None], dtype=pl.String))
     with progress.task(f"Lists for {len(readers):,} readers", len(readers)) as advance:

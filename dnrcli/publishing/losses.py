@@ -1,6 +1,7 @@
 """A log can lose acknowledged events, as when Redis is wiped or goes back to a backup. The service must notice."""
 
 import json
+import shutil
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -34,6 +35,7 @@ def recover(state: StateFolder, log: EventLog, withdrawn: Collection[str], erasu
         notices = [Entry.of(Logged(erasure)) for erasure in lost_erasures]
         log.erase([erasure.reader for erasure in lost_erasures], notices)
     log.append([Entry.of(Logged(Eligibility(name, eligible=False))) for name in sorted(withdrawn)])
+    shutil.rmtree(state.snapshot, ignore_errors=True)  # new entries may take the positions that it has read
     message = (
         f"{clock.written(int(time.time()))} UTC: the log {log.name} has lost events that it had acknowledged. "
         "Lists now follow what is left, and withdrawals and erasures were logged again. "

@@ -178,7 +178,7 @@ class Routes:
         problems = self.service.health.problems
         gauges = {
             "articles": len(site.catalogue),
-            "readers": int(site.met.sum()),
+            "readers": int(site.has_events.sum()),
             "pool_articles": len(lists.candidates(site, _now(None))),
             "waiting_clicks": len(site.waiting),
             "newest_event_timestamp_seconds": max(site.clock, 0),

@@ -103,10 +103,14 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def server_of(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(app, http=_Connection, log_level="warning", access_log=False, timeout_graceful_shutdown=10)
+    return uvicorn.Server(config)
+
+
 def run(app: FastAPI, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     progress.note(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}")
     gc.freeze()  # a collection that looks at all of it would stop every answer for a third of a second
     sys.setswitchinterval(_SWITCH_SECONDS)
-    config = uvicorn.Config(app, http=_Connection, log_level="warning", access_log=False, timeout_graceful_shutdown=10)
-    uvicorn.Server(config).run([listener])
+    server_of(app).run([listener])

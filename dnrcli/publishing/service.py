@@ -34,7 +34,7 @@ TICK_SECONDS = 0.5
 RETRY_SECONDS = 15  # after housekeeping has failed
 SMALL_SITE = 10_000  # events. Up to this, a rebuild is over sooner than a process would start.
 _TAKEN_AT_ONCE = 100  # entries; answers go on between two batches
-_READ_WAIT_SECONDS = 0.008  # that an answer waits for what other replicas have written
+_READ_WAIT_SECONDS = 0.05  # that an answer waits for what other replicas have written
 _WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the site to take it in
 
 
@@ -50,22 +50,22 @@ class Service:
         self.health = Health()
         self.entries_taken = 0
         self._log_address = log_address
-        self._writer = ThreadPoolExecutor(1)
-        self._reader = ThreadPoolExecutor(1)
-        self._chores = ThreadPoolExecutor(1)
+        self._write_thread = ThreadPoolExecutor(1)
+        self._read_thread = ThreadPoolExecutor(1)
+        self._chore_thread = ThreadPoolExecutor(1)
         self._following = asyncio.Lock()
         self._housekeeping = asyncio.Lock()
         self._catching_up: asyncio.Task[None] | None = None  # the next catch-up, which has not begun to read
         self._behind_since: float | None = None  # when the catch-up under way began
         self._noted: Progress | None = None
         self._saved_position: str | None = None
-        self._saved_at = time.monotonic()
+        self._snapshot_due = time.monotonic() + SNAPSHOT_SECONDS
         assert setup.config.model
         self.encoding = EncodingAhead(setup.config.model.sentence_encoder())
         losses.check_at_start(setup.state, log)
         self.follower = Follower.up_to_date(setup, log)
-        if self.follower.reader.erasures:  # the last snapshot may be from before one
-            self._saved_at -= SNAPSHOT_SECONDS
+        if self.follower.log_reader.erasures:  # the last snapshot may still hold an erased reader
+            self._snapshot_due = time.monotonic()
         self._warm_up(self.follower)
         self._note_progress(self._progress())
 
@@ -84,8 +84,7 @@ class Service:
         for users in (readers[:1], np.array([site.reader("")], np.int32)):
             if len(users):
                 lists.recommend(site, lists.requests_of(site, users, now), pool, 1, reasons=True)
-        site.catalogue.readers.number("")
-        site.is_article("")
+        site.build_indexes()
 
     # Following the log
 
@@ -122,8 +121,8 @@ class Service:
         """Gives how many entries it took in."""
         count = 0
         while True:
-            intact, batch = await _in(self._reader, self.log.follow, follower.position, _TAKEN_AT_ONCE)
-            if not intact and not follower.stale:
+            intact, batch = await _in(self._read_thread, self.log.follow, follower.position, _TAKEN_AT_ONCE)
+            if not intact and follower.checked_position != follower.position:
                 await self._check_for_loss(follower)
             if batch:
                 events = events_in([stored.text for stored in batch])
@@ -136,16 +135,20 @@ class Service:
 
     async def _check_for_loss(self, follower: Follower) -> None:
         done = Progress(self.log.name, follower.identity, follower.position)
-        if await _in(self._reader, losses.has_lost_entries, self.log, done):
+        if await _in(self._read_thread, losses.has_lost_entries, self.log, done):
             self.health.problems.add(Problem.LOSS)
-            lasting = (set(follower.site.withdrawn), list(follower.reader.erasures))
-            await _in(self._reader, losses.recover, self.setup.state, self.log, *lasting)
-        follower.stale = True
+            lasting = (set(follower.site.withdrawn), list(follower.log_reader.erasures))
+            await _in(self._read_thread, losses.recover, self.setup.state, self.log, *lasting)
+        follower.checked_position = follower.position
+        follower.differs_from_log = True
 
     # Writing
 
     async def append(self, events: Sequence[Event], keys: Sequence[str]) -> list[bool]:
-        """When it returns, the events are durable, and the next answer knows them. Gives whether each was new."""
+        """Gives whether each event was new. They are durable by then.
+
+        The next answer knows them too, unless the log has become unreadable. `health` then says so.
+        """
         if not events:
             return []
         await self.encoding.for_events(self.site, events)  # before the log, so that no later event waits for it
@@ -169,7 +172,7 @@ class Service:
             return change()
 
         try:
-            result = await _in(self._writer, in_time)
+            result = await _in(self._write_thread, in_time)
         except LogError as error:
             self.health.fail(Problem.WRITING, error)
             raise
@@ -183,7 +186,7 @@ class Service:
         readers = [digest(name) for name in self.site.same_reader(user_id)]
         notices = [Entry.of(Logged(Erase(reader, int(time.time())))) for reader in readers]
         await self._write(lambda: self.log.erase(readers, notices))
-        self.follower.stale = True
+        self.follower.differs_from_log = True
         if not await asyncio.shield(self.maintain()):
             raise LogError("The erasure is logged, but not finished: see the service's output.")
         return was_known
@@ -220,19 +223,20 @@ class Service:
         if self.follower.needs_rebuild:
             await self._write_snapshot()
             await self._switch_to_snapshot()
-        elif time.monotonic() > self._saved_at + SNAPSHOT_SECONDS and self._saved_position != self.follower.position:
+        elif time.monotonic() >= self._snapshot_due and self._saved_position != self.follower.position:
             await self._write_snapshot()
-        await _in(self._chores if self.log.shared else self._writer, self.log.purge)
-        await _in(self._chores, self._note_progress, self._progress())
+        # SQLite purges on the connection that writes. Redis takes long, and must not hold up the writes.
+        await _in(self._chore_thread if self.log.shared else self._write_thread, self.log.purge)
+        await _in(self._chore_thread, self._note_progress, self._progress())
 
     async def _write_snapshot(self) -> None:
         position = self.follower.position
         if self.follower.size <= SMALL_SITE:
-            await _in(self._chores, write_snapshot, self.setup, self.log)
+            await _in(self._chore_thread, write_snapshot, self.setup, self.log)
         else:
             await write_snapshot_apart(self.setup, self._log_address)
         self._saved_position = position
-        self._saved_at = time.monotonic()
+        self._snapshot_due = time.monotonic() + SNAPSHOT_SECONDS
 
     async def _switch_to_snapshot(self) -> None:
         def load() -> Follower:
@@ -242,13 +246,13 @@ class Service:
             self._warm_up(follower)
             return follower
 
-        follower = await _in(self._chores, load)
+        follower = await _in(self._chore_thread, load)
         await self._follow(follower)  # most of the tail, while the old site still takes in events
         async with self._following:
             await self._follow(follower)
-            old = [self.follower]
+            old = [self.follower]  # a list, so that another thread can drop the last reference
             self.follower = follower
-        await _in(self._chores, _free, old)
+        await _in(self._chore_thread, _free, old)
 
     def _progress(self) -> Progress:
         return Progress(self.log.name, self.follower.identity, self.follower.position)
@@ -264,14 +268,14 @@ class Service:
 
     def stop_threads(self) -> None:
         self.encoding.close()
-        for threads in (self._writer, self._reader, self._chores):
+        for threads in (self._write_thread, self._read_thread, self._chore_thread):
             threads.shutdown(cancel_futures=True)
 
     def stop(self) -> None:
         """Call this when the event loop answers no more."""
         self.stop_threads()
         try:
-            if self.follower.stale:
+            if self.follower.differs_from_log:
                 write_snapshot(self.setup, self.log)
             elif self._saved_position != self.follower.position:
                 self.follower.save()

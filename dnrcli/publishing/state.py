@@ -15,7 +15,7 @@ from dnrcli.errors import InputError, UsageError
 from dnrcli.site.logs import open_redis
 from dnrcli.site.logs.base import EventLog
 from dnrcli.site.logs.sqlite import SQLITE_FILE, SqliteLog
-from dnrcli.site.sources import Sources
+from dnrcli.site.sources import SiteSources
 from dnrcli.store import artifacts
 from dnrcli.store.files import write_json
 
@@ -109,9 +109,9 @@ class StateFolder:
             if self._starts_from(model):
                 return
             raise
-        self.write_start(Sources.of(dataset), dataset.artifact.fingerprint, erasures="")
+        self.write_start(SiteSources.of(dataset), dataset.artifact.fingerprint, erasures="")
 
-    def write_start(self, sources: Sources, dataset: str, erasures: str) -> None:
+    def write_start(self, sources: SiteSources, dataset: str, erasures: str) -> None:
         """`dataset` is a fingerprint, and `erasures` stands for those that `sources` is without."""
         with artifacts.write(self.start, "events") as draft:
             sources.save(draft.folder)

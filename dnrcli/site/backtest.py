@@ -24,7 +24,7 @@ from dnrcli.site.clock import LEAP
 from dnrcli.site.intake import Intake
 from dnrcli.site.journal import Cursor, Journal
 from dnrcli.site.site import Site, SiteConfig, new_site
-from dnrcli.site.sources import Sources
+from dnrcli.site.sources import SiteSources
 from dnrcli.site.window import window_start
 
 Scorer = Callable[[Site, Requests, np.ndarray, np.ndarray], np.ndarray]
@@ -34,7 +34,7 @@ Scorer = Callable[[Site, Requests, np.ndarray, np.ndarray], np.ndarray]
 def clicks_of(dataset: Dataset, split: str) -> Past:
     """Every click of the split's days, as an impression. With a domain, those of the readers who follow it.
 
-    A click that is no impression of the dataset has as its id the dataset's last impression id plus its row's number.
+    Clicks that are no impression get ids after the last one. With 80 impressions, the third row of the clicks is 83.
     """
     start, stop = dataset.bounds(split)
     catalogue = dataset.catalogue()
@@ -86,7 +86,7 @@ class Backtest:
 
     def __init__(
         self,
-        sources: Sources,
+        sources: SiteSources,
         past: Past,
         user_ids: list[str | None],
         config: SiteConfig,

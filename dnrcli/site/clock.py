@@ -21,7 +21,10 @@ def latest_possible() -> int:
 class Clock:
     """The newest time of any event. It leaps by over two days only when two readers in a row are that far ahead.
 
-    Until then, such an event counts as happening at the clock's time.
+    Until then, such an event counts as happening at the clock's time. Say that it is 1 May. Ann's click of 9 May
+    leaves it at 1 May, and so does her next one. Bob's click of 9 May then moves it there.
+
+    Each source has one of these. The site's own clock is the newest time that any of them has given.
     """
 
     now: int = NEVER
@@ -30,9 +33,10 @@ class Clock:
 
     def tick(self, time: int, reader: str | int | None) -> int:
         """Gives when the event became known."""
-        if self._too_far(time) and self.stray_time is not None and (reader is None or reader != self.stray_reader):
+        is_another_reader = reader is None or reader != self.stray_reader
+        if self.stray_time is not None and is_another_reader and self.is_too_far(time):  # which confirms the leap
             self.now = max(self.now, min(time, self.stray_time))
-        if self._too_far(time):
+        if self.is_too_far(time):
             self.stray_time = time
             self.stray_reader = reader
         else:
@@ -41,7 +45,7 @@ class Clock:
             self.now = max(self.now, time)
         return self.now
 
-    def _too_far(self, time: int) -> bool:
+    def is_too_far(self, time: int) -> bool:
         return self.now != NEVER and time > self.now + LEAP
 
 

@@ -76,20 +76,20 @@ def _hidden(
     for row in range(requests):
         own = read[read_offsets[row] : read_offsets[row + 1]]
         ranked = articles[np.argsort(-scores[min(row, len(scores) - 1)], kind="mergesort")]
-        told = np.concatenate((own, ranked))  # what was read is told first
-        order = np.argsort(title[told], kind="mergesort")
-        stays = np.ones(len(told), np.bool_)
+        entries = np.concatenate((own, ranked))  # read articles come first, so they hide their copies
+        order = np.argsort(title[entries], kind="mergesort")
+        is_kept = np.ones(len(entries), np.bool_)
         count = offsets[row]
         start = 0  # of the run of `order` that has one title
         for place, entry in enumerate(order):
-            if title[told[entry]] != title[told[order[start]]]:
+            if title[entries[entry]] != title[entries[order[start]]]:
                 start = place
             if entry < len(own):
                 continue
             for earlier in order[start:place]:
-                if stays[earlier] and are_close(told[entry], told[earlier]):
-                    stays[entry] = False
-                    hidden[count] = told[entry]
+                if is_kept[earlier] and are_close(entries[entry], entries[earlier]):
+                    is_kept[entry] = False
+                    hidden[count] = entries[entry]
                     count += 1
                     break
         offsets[row + 1] = count

@@ -16,7 +16,7 @@ from dnrcli.core.requests import Impressions
 from dnrcli.datasets.click_log import numbered_clicks
 from dnrcli.datasets.impression_tables import gather_lists, has_showings
 from dnrcli.site.clock import latest_possible
-from dnrcli.site.journal import NO_LISTS, Journal, Lists
+from dnrcli.site.journal import NO_LISTS, Journal, ShownLists
 
 
 def journal_of_dataset(dataset: Dataset) -> Journal:
@@ -58,7 +58,7 @@ def _note_future(count: int) -> None:
 def _journal(catalogue: Catalogue, clicks: Clicks, shown: Impressions, given_histories: bool) -> Journal:
     articles = catalogue.articles.names.to_list()
     readers = catalogue.readers.names.to_list()
-    journal = Journal(articles, readers, clicks, Lists.of(shown))
+    journal = Journal(articles, readers, clicks, ShownLists.of(shown))
     if not given_histories:
         return journal
     return Journal(articles, readers, _given_histories(shown)).joined(journal)

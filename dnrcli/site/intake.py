@@ -1,15 +1,18 @@
 """Gives a journal's events to a site, in order."""
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from dnrcli.core.clock import NEVER
+from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.events import Clicks
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.site.events import Article, Eligibility, Merge
-from dnrcli.site.journal import NO_CLICKS, NO_LISTS, Cursor, Journal, Lists
+from dnrcli.site.journal import NO_CLICKS, NO_LISTS, Cursor, Journal, PlacedChange, ShownLists
 from dnrcli.site.site import Site
+from dnrcli.site.waiting import WaitingClick
 
 _PART = 2**16  # clicks or lists that a session takes in at a time
 
@@ -21,10 +24,26 @@ class Intake:
         self.site = site
         self.journal = journal
         self._done = Cursor()
-        self._rows_ahead: dict[str, Article] = {}  # first rows, which the catalogue has before their event
-        self._new_rows: set[str] = set()  # ids that have just got their row, and whose clicks may be waiting
+        self._new_rows: dict[str, int] = {}  # ids that have just got their row, each with its place in that order
+        self._rows_ahead = self._first_rows()  # the catalogue gets these before their events
         self._articles = self._admit_articles()  # for each of the journal's numbers, the site's; then UNKNOWN
         self._readers = self._admit_readers()
+
+    def _first_rows(self) -> dict[str, Article]:
+        """The first row of each article that nothing can see before that row comes."""
+        site = self.site
+        first: dict[str, PlacedChange] = {}
+        for placed in self.journal.changes:
+            if isinstance(placed.change, Article) and placed.change.news_id not in site.rows:
+                first.setdefault(placed.change.news_id, placed)
+        seen_from = {} if site.kind.has_news_table or not first else self.journal.first_mentions()
+        return {
+            name: placed.change
+            for name, placed in first.items()
+            if isinstance(placed.change, Article)
+            and site.catalogue.articles.number(name) < 0
+            and seen_from.get(name, FOREVER) > placed.known
+        }
 
     def _admit_articles(self) -> np.ndarray:
         site = self.site
@@ -37,17 +56,13 @@ class Intake:
             named[recent.candidates.values] = True
             named[recent.reading] = True
         wanted = [self.journal.articles[number] for number in np.flatnonzero(named[:-1]).tolist()]
-        first_rows: dict[str, Article] = {}
         for placed in self.journal.changes:
-            if isinstance(article := placed.change, Article):
-                if article.news_id not in site.rows and site.catalogue.articles.number(article.news_id) < 0:
-                    first_rows.setdefault(article.news_id, article)
-                if article.fields.get("time", article.arrived) >= site.start:
-                    wanted.append(article.news_id)
+            article = placed.change
+            if isinstance(article, Article) and article.fields.get("time", article.arrived) >= site.start:
+                wanted.append(article.news_id)
         if site.kind.has_news_table:
-            wanted = [name for name in wanted if name in first_rows or name in site.rows]
-        site.admit_articles(wanted, {name: article.fields for name, article in first_rows.items()})
-        self._rows_ahead = first_rows
+            wanted = [name for name in wanted if name in self._rows_ahead or name in site.rows]
+        site.admit_articles(wanted, {name: article.fields for name, article in self._rows_ahead.items()})
         return np.append(site.catalogue.articles.numbers(self.journal.articles), np.int32(UNKNOWN))
 
     def _admit_readers(self) -> np.ndarray:
@@ -67,19 +82,37 @@ class Intake:
             self._activity_until(placed.clicks, placed.lists)
             match change := placed.change:
                 case Article():
-                    if change.news_id not in self.site.rows:
-                        self._new_rows.add(change.news_id)
-                    self.site.update_article(change, in_catalogue=self._rows_ahead.get(change.news_id) is change)
+                    self._update_article(change)
                 case Eligibility():
                     self.site.set_eligibility(change)
                 case Merge():
-                    self._release_waiting()
-                    if numbers := self.site.merge(change):
-                        self._readers[self._readers == numbers[0]] = numbers[1]
+                    self._merge(change)
         self._activity_until(cursor.clicks, cursor.lists)
         self._release_waiting()
         self.site.apply_corrections()
         self._done = cursor
+
+    def _update_article(self, article: Article) -> None:
+        if article.news_id not in self.site.rows:
+            self._new_rows[article.news_id] = len(self._new_rows)
+        is_the_first_row = self._rows_ahead.get(article.news_id) is article
+        self.site.update_article(article, already_in_catalogue=is_the_first_row)
+
+    def _merge(self, merge: Merge) -> None:
+        self._release_waiting()
+        if numbers := self.site.merge(merge):
+            source, target = numbers
+            moved = self._journal_numbers.pop(source, [])
+            self._readers[moved] = target
+            self._journal_numbers[target] += moved
+
+    @cached_property
+    def _journal_numbers(self) -> defaultdict[int, list[int]]:
+        """The reverse of `_readers`."""
+        found = defaultdict[int, list[int]](list)
+        for journal_number, site_number in enumerate(self._readers.tolist()):
+            found[site_number].append(journal_number)
+        return found
 
     def _activity_until(self, clicks_end: int, lists_end: int) -> None:
         while self._done.clicks < clicks_end or self._done.lists < lists_end:
@@ -123,13 +156,15 @@ class Intake:
         columns = (early.user, early.news, early.time, early.origin)
         self.site.waiting.add(
             [
-                (None if user == UNKNOWN else self.journal.readers[user], self.journal.articles[news], time, origin)
+                WaitingClick(
+                    None if user == UNKNOWN else self.journal.readers[user], self.journal.articles[news], time, origin
+                )
                 for user, news, time, origin in zip(*(column.tolist() for column in columns), strict=True)
             ]
         )
         return clicks.take(ready)
 
-    def _lists(self, rows: slice) -> Lists:
+    def _lists(self, rows: slice) -> ShownLists:
         """Those of the window, with only the articles that exist."""
         lists = self.journal.lists_as(self._readers, self._articles, rows)
         exists = self.site.exists
@@ -138,7 +173,7 @@ class Intake:
             reading=np.where(exists[lists.reading], lists.reading, np.int32(UNKNOWN)),
             candidates=lists.candidates.where(exists[lists.candidates.values]),
             labels=lists.labels.where(exists[lists.candidates.values]),
-            earlier=lists.earlier.where(exists[lists.earlier.values]),
+            already_shown=lists.already_shown.where(exists[lists.already_shown.values]),
         )
         return lists.take(np.flatnonzero((lists.time >= self.site.start) & (lists.candidates.lengths > 0)))
 
@@ -148,7 +183,8 @@ class Intake:
             return
         site = self.site
         released = site.waiting.release(self._new_rows)
-        self._new_rows = set()
+        released.sort(key=lambda click: self._new_rows[click.news_id])  # as if each row had come by itself
+        self._new_rows = {}
         if not released:
             return
         user_ids, news_ids, times, origins = zip(*released, strict=True)

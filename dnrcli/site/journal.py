@@ -32,8 +32,11 @@ class PlacedChange(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lists:
-    """Shown lists, as the columns of `Impressions` that a log can know."""
+class ShownLists:
+    """A row is a list, or the part of one that was reported at one time.
+
+    The fields have the names of those of `Impressions`, and of the columns that a dataset stores. Do not rename them.
+    """
 
     ids: np.ndarray
     user: np.ndarray
@@ -43,10 +46,10 @@ class Lists:
     reading: np.ndarray
     candidates: Ragged
     labels: Ragged
-    earlier: Ragged
+    already_shown: Ragged  # the articles of the earlier rows with the same id
 
     @classmethod
-    def of(cls, shown: Impressions) -> "Lists":
+    def of(cls, shown: Impressions) -> "ShownLists":
         return cls(
             ids=shown.ids,
             user=shown.user,
@@ -56,21 +59,21 @@ class Lists:
             reading=shown.reading,
             candidates=shown.candidates,
             labels=shown.labels,
-            earlier=Ragged.empty(len(shown)),
+            already_shown=Ragged.empty(len(shown)),
         )
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: np.ndarray | slice) -> "Lists":
-        return Lists(*(_rows(column, rows) for column in vars(self).values()))
+    def take(self, rows: np.ndarray | slice) -> "ShownLists":
+        return ShownLists(*(_rows(column, rows) for column in vars(self).values()))
 
     def as_impressions(self, history: Histories) -> Impressions:
         return Impressions(history=history, **vars(self))
 
 
-Table = TypeVar("Table", Clicks, Lists)
-NO_LISTS = Lists.of(Impressions.none())
+Table = TypeVar("Table", Clicks, ShownLists)
+NO_LISTS = ShownLists.of(Impressions.none())
 _NO_NUMBERS = np.zeros(0, np.int32)
 _NO_TIMES = np.zeros(0, np.int64)
 NO_CLICKS = Clicks(_NO_NUMBERS, _NO_NUMBERS, _NO_TIMES, _NO_TIMES, np.zeros(0, np.int8))
@@ -83,7 +86,7 @@ class Journal:
     articles: Sequence[str] = ()
     readers: Sequence[str] = ()
     clicks: Clicks = NO_CLICKS
-    lists: Lists = NO_LISTS
+    lists: ShownLists = NO_LISTS
     changes: Sequence[PlacedChange] = ()
 
     @property
@@ -127,6 +130,13 @@ class Journal:
             changes=self.changes[: cursor.changes],
         )
 
+    def first_mentions(self) -> dict[str, int]:
+        """For each id, when the first click or list that names it became known."""
+        first = np.full(len(self.articles) + 1, FOREVER)
+        np.minimum.at(first, self.clicks.news, self.clicks.known)
+        np.minimum.at(first, self.lists.candidates.values, self.lists.known.repeat(self.lists.candidates.lengths))
+        return dict(zip(self.articles, first[:-1].tolist(), strict=True))
+
     def days(self) -> list[int]:
         """Those on which a click or a list became known, ascending."""
         return np.union1d(_distinct(self.clicks.known // DAY), _distinct(self.lists.known // DAY)).tolist()
@@ -150,22 +160,26 @@ class Journal:
         if not erasures:
             return self
         until = erased_until(erasures)
-        erased = np.array([*(until.get(digest(name), NEVER) for name in self.readers), NEVER], np.int64)
+        erased_until_by_reader = np.full(len(self.readers) + 1, NEVER)  # the last is for the index UNKNOWN (-1)
+        erased_until_by_reader[:-1] = [until.get(digest(name), NEVER) for name in self.readers]
 
         def is_erased(placed: PlacedChange) -> bool:
-            merge = placed.change
-            return isinstance(merge, Merge) and any(
-                placed.known <= until.get(digest(name), NEVER - 1) for name in (merge.user_id, merge.into)
-            )
+            if not isinstance(merge := placed.change, Merge):
+                return False
+            digests = {digest(merge.user_id), digest(merge.into)} & until.keys()
+            return any(placed.known <= until[own] for own in digests)
 
-        kept = self.where(self.clicks.time > erased[self.clicks.user], self.lists.time > erased[self.lists.user])
-        is_blank = erased > NEVER
+        kept = self.where(
+            self.clicks.time > erased_until_by_reader[self.clicks.user],
+            self.lists.time > erased_until_by_reader[self.lists.user],
+        )
+        is_blank = erased_until_by_reader > NEVER
         is_blank[kept.clicks.user] = False
         is_blank[kept.lists.user] = False
-        readers = ["" if blank else name for name, blank in zip(self.readers, is_blank.tolist(), strict=False)]
+        readers = ["" if blank else name for name, blank in zip(self.readers, is_blank[:-1].tolist(), strict=True)]
         return replace(kept, readers=readers, changes=[placed for placed in kept.changes if not is_erased(placed)])
 
-    def on_the_clock(self) -> "Journal":
+    def with_strays_clamped(self) -> "Journal":
         """For exports, whose events are known at their own times. A stray time becomes the clock's."""
         times = np.concatenate([self.lists.known, self.clicks.known])
         order = times.argsort(kind="stable")
@@ -207,7 +221,7 @@ class Journal:
             readers[clicks.user], articles[clicks.news], clicks.time, clicks.known, clicks.origin, clicks.answers
         )
 
-    def lists_as(self, readers: np.ndarray, articles: np.ndarray, rows: slice = slice(None)) -> Lists:
+    def lists_as(self, readers: np.ndarray, articles: np.ndarray, rows: slice = slice(None)) -> ShownLists:
         """As `clicks_as`."""
         lists = self.lists.take(rows)
         return replace(
@@ -215,7 +229,7 @@ class Journal:
             user=readers[lists.user],
             reading=articles[lists.reading],
             candidates=lists.candidates.like(articles[lists.candidates.values]),
-            earlier=lists.earlier.like(articles[lists.earlier.values]),
+            already_shown=lists.already_shown.like(articles[lists.already_shown.values]),
         )
 
 

@@ -14,7 +14,7 @@ from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import DEVICES
 from dnrcli.site.clock import Clock
 from dnrcli.site.events import Click, Erase, Shown
-from dnrcli.site.journal import NO_LISTS, Journal, Lists, PlacedChange
+from dnrcli.site.journal import NO_LISTS, Journal, PlacedChange, ShownLists
 from dnrcli.site.overlap import Overlap
 from dnrcli.site.records import Logged
 
@@ -30,7 +30,7 @@ class _ListPart:
     known: int
     device: int
     reading: int
-    earlier: list[int]
+    already_shown: list[int]
     candidates: list[int] = field(default_factory=list)
 
 
@@ -75,7 +75,7 @@ class LogReader:
     def read(self, events: Iterable[Logged]) -> Journal:
         draft = _Draft()
         for logged in events:
-            self._clock.now = max(self._clock.now, logged.arrival)
+            self._clock.now = max(self._clock.now, logged.clock_at_arrival)
             match event := self.overlap.new_part(logged.event):
                 case None:
                     continue
@@ -109,8 +109,8 @@ class LogReader:
             # Anonymous showings of one second are one list, until an article comes again.
             if shown is None or repeated or shown.answered or len(shown.articles) >= _LONGEST_LIST:
                 shown = self._new_list(event)
-            else:
-                self._clock.tick(min(event.time, self._clock.now), event.user_id)  # one list cannot leap by itself
+            elif not self._clock.is_too_far(event.time):  # a list's own later rows do not confirm its leap
+                self._clock.tick(event.time, event.user_id)
             self._part_of(shown, event, draft).candidates.append(draft.article(article))
             shown.articles.append(article)
 
@@ -134,7 +134,7 @@ class LogReader:
             known=known,
             device=DEVICES.index(event.context.device or DEVICES[0]),
             reading=UNKNOWN if shown.articles else draft.article(event.context.reading),  # one page view a list
-            earlier=[draft.article(article) for article in shown.articles],
+            already_shown=[draft.article(article) for article in shown.articles],
         )
         draft.lists.append(part)
         return part
@@ -159,9 +159,9 @@ class LogReader:
         return reader
 
 
-def _as_columns(parts: list[_ListPart]) -> Lists:
+def _as_columns(parts: list[_ListPart]) -> ShownLists:
     candidates = Ragged.from_lists([part.candidates for part in parts])
-    return Lists(
+    return ShownLists(
         ids=np.array([part.list_id for part in parts], np.int64),
         user=np.array([part.user for part in parts], np.int32),
         time=np.array([part.time for part in parts], np.int64),
@@ -170,5 +170,5 @@ def _as_columns(parts: list[_ListPart]) -> Lists:
         reading=np.array([part.reading for part in parts], np.int32),
         candidates=candidates,
         labels=candidates.like(np.zeros(len(candidates.values), bool)),
-        earlier=Ragged.from_lists([part.earlier for part in parts]),
+        already_shown=Ragged.from_lists([part.already_shown for part in parts]),
     )

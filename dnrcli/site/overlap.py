@@ -29,6 +29,7 @@ class Overlap:
     def __init__(self, keys: np.ndarray, unused: np.ndarray) -> None:
         self._keys = keys  # distinct and ascending
         self._unused = unused  # how many more times each key is recognised
+        self._repeated_lists: set[tuple[str | None, str | None]] = set()  # by name: their rows may have later times
         self._newest = int((keys[-1] >> (_HASH_BITS + _KIND_BITS)) if len(keys) else NEVER)
 
     @classmethod
@@ -37,13 +38,18 @@ class Overlap:
 
     def new_part(self, event: Event) -> Event | None:
         """The event without what the earlier sources have; None if they have all of it."""
+        if isinstance(event, Shown) and (event.user_id, event.context.list_id) in self._repeated_lists:
+            return None
         if not isinstance(event, Click | Shown) or event.time > self._newest:
             return event
         if isinstance(event, Click):
             is_repeat = event.user_id is None and self._recognises(_key(_CLICK, _hash(event.news_id), event.time))
             return None if is_repeat else event
         if event.user_id is not None:
-            return None if self._recognises(_key(_LIST, _hash(event.user_id), event.time), use=False) else event
+            is_repeat = self._recognises(_key(_LIST, _hash(event.user_id), event.time), use=False)
+            if is_repeat and event.context.list_id:
+                self._repeated_lists.add((event.user_id, event.context.list_id))
+            return None if is_repeat else event
         new = tuple(name for name in event.news_ids if not self._recognises(_key(_SHOWING, _hash(name), event.time)))
         return replace(event, news_ids=new) if new else None
 

@@ -12,16 +12,19 @@ Record = dict[str, Any]
 _TEXT_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images")
 _CONTEXT = ("list_id", "device", "reading")
 _NO_CONTEXT = Context()
+ERASURE_START = '{"type": "forget"'  # of the JSON of an `Erase`, by which it is found without parsing every record
 
 
 @dataclass(frozen=True, slots=True)
 class Logged:
+    """An event becomes known at its own time or at `clock_at_arrival`, whichever is later."""
+
     event: Event
-    arrival: int = NEVER  # the site's clock when the event came. Format 2 did not record it.
+    clock_at_arrival: int = NEVER  # the site's clock, not the wall's. Format 2 did not record it.
 
 
 def to_record(logged: Logged) -> Record:
-    return _fields(logged.event) | {"known": logged.arrival}
+    return _fields(logged.event) | {"clock": logged.clock_at_arrival}
 
 
 def _fields(event: Event) -> Record:
@@ -47,7 +50,7 @@ def _given(context: Context) -> Record:
 
 
 def from_record(record: Record) -> list[Logged]:
-    arrival = record.get("known", NEVER)
+    arrival = record.get("clock", NEVER)
     return [Logged(event, arrival) for event in _events(record)]
 
 

@@ -12,9 +12,10 @@ _IN_SECONDS = pl.Schema({**NEWS, "time": pl.Int64()})
 
 
 class Rows:
-    def __init__(self, table: pl.DataFrame, changed: dict[str, Fields] | None = None) -> None:
+    def __init__(self, table: pl.DataFrame) -> None:
         self.table = table.select(NEWS.names())  # the rows that the site started with
-        self.changed = changed or {}  # by id, the fields that events have given since
+        self.changed: dict[str, Fields] = {}  # by id, the fields that events have given since
+        self.links: dict[str, list[str]] = {}  # by id, every url that an event has given
         self._ids = Ids(table["news_id"])
 
     def __contains__(self, news_id: str) -> bool:
@@ -22,6 +23,8 @@ class Rows:
 
     def update(self, article: Article) -> None:
         self.changed[article.news_id] = self.changed.get(article.news_id, {}) | article.fields
+        if (url := article.fields.get("url")) and url not in self.links.get(article.news_id, ()):
+            self.links.setdefault(article.news_id, []).append(url)
 
     def news(self, ids: Sequence[str], coming: Mapping[str, Fields] | None = None) -> pl.DataFrame:
         """The rows of these ids, as they will be after the `coming` changes. An id without a row gets a blank one."""

@@ -21,7 +21,7 @@ from dnrcli.models.base import Recommender
 from dnrcli.models.baselines.trending import TrendingSession
 from dnrcli.site.copies import Copies
 from dnrcli.site.events import Article, Eligibility, Fields, Merge, last_merged, note_merge
-from dnrcli.site.journal import Lists
+from dnrcli.site.journal import ShownLists
 from dnrcli.site.rows import Rows
 from dnrcli.site.waiting import WaitingClicks
 from dnrcli.site.window import KEEP_DAYS, window_start
@@ -68,9 +68,10 @@ class Site:
         self.record = ReadingRecord()
         self.pool = Pool(catalogue, kind.pool_seconds)
         self.copies = Copies(catalogue, self.pool)
+        # These three end with a spare False, so that the index UNKNOWN (-1) gives False.
         self.exists = np.zeros(0, bool)  # for each article: the catalogue may know its text before its row comes
         self.listable = np.zeros(0, bool)  # it exists and is eligible
-        self.met = np.zeros(1, bool)  # for each reader: they have had an event. The number -1 finds a spare False.
+        self.has_events = np.zeros(1, bool)  # for each reader
         self.learning = True  # whether the sessions observe events
         self._corrected: set[str] = set()  # ids whose row in the catalogue is out of date
         self._index_articles(np.arange(len(catalogue)))
@@ -86,11 +87,17 @@ class Site:
         return self.pool.clock
 
     @property
-    def outdated(self) -> bool:
+    def window_has_moved(self) -> bool:
         """Whether the window has moved since this was built."""
         return window_start(self.days, self.config.keep_days) > self.start
 
     # Ids and numbers
+
+    def build_indexes(self) -> None:
+        """Build now the dictionaries of ids that the first request would have to build."""
+        self.reader("any id")
+        self.is_article("any id")
+        self.catalogue.articles.number("any id")
 
     def is_article(self, news_id: str) -> bool:
         if news_id in self.rows:
@@ -101,11 +108,15 @@ class Site:
         """Give the catalogue those that it lacks. `coming` has the first rows of articles that do not exist yet."""
         new = [name for name in dict.fromkeys(ids) if self.catalogue.articles.number(name) < 0]
         if new:
-            self._index_articles(self.catalogue.add(self.rows.news(new, coming)))
+            articles = self.catalogue.add(self.rows.news(new, coming))
+            self._index_articles(articles)
+            not_yet = articles[[name in (coming or ()) for name in new]]
+            self.exists[not_yet] = False
+            self.listable[not_yet] = False
 
     def _index_articles(self, articles: np.ndarray) -> None:
         ids = self.catalogue.news["news_id"].gather(articles).to_list()
-        self.exists = grown(self.exists, len(self.catalogue) + 1)  # the number -1 finds a spare False
+        self.exists = grown(self.exists, len(self.catalogue) + 1)
         self.listable = grown(self.listable, len(self.catalogue) + 1)
         self.exists[articles] = [not self.kind.has_news_table or name in self.rows for name in ids]
         self.listable[articles] = self.exists[articles] & np.array([name not in self.withdrawn for name in ids], bool)
@@ -118,12 +129,12 @@ class Site:
 
     def _make_room_for_readers(self) -> None:
         self.record.make_room(len(self.catalogue.readers))
-        self.met = grown(self.met, len(self.catalogue.readers) + 1)
+        self.has_events = grown(self.has_events, len(self.catalogue.readers) + 1)
 
     def reader(self, user_id: str | None) -> int:
         """UNKNOWN for an anonymous reader, and for one without an event."""
         number = self.catalogue.readers.number(user_id and last_merged(self.merged, user_id))
-        return number if self.met[number] else UNKNOWN
+        return number if self.has_events[number] else UNKNOWN
 
     def same_reader(self, user_id: str) -> list[str]:
         """All ids of this reader."""
@@ -140,14 +151,14 @@ class Site:
         if (number := self.catalogue.articles.number(event.news_id)) >= 0:
             self.listable[number] = event.eligible and self.exists[number]
 
-    def update_article(self, event: Article, in_catalogue: bool) -> None:
-        """`in_catalogue` says that the catalogue was given this very row ahead."""
+    def update_article(self, event: Article, already_in_catalogue: bool) -> None:
+        """`already_in_catalogue` says that the catalogue was given this very row ahead."""
         is_new = event.news_id not in self.rows
         self.rows.update(event)
         number = self.catalogue.articles.number(event.news_id)
         if number < 0:
             return
-        if not in_catalogue:
+        if not already_in_catalogue:
             self._corrected.add(event.news_id)
         self.exists[number] = True
         self.listable[number] = event.news_id not in self.withdrawn
@@ -166,9 +177,9 @@ class Site:
         if ids is None or (source := self.catalogue.readers.number(ids[0])) < 0:
             return None
         target = int(self.admit_readers([ids[1]])[0])
-        if self.met[source]:
-            self.met[source] = False
-            self.met[target] = True
+        if self.has_events[source]:
+            self.has_events[source] = False
+            self.has_events[target] = True
             self.record.move(source, target)
             self.apply_corrections()
             for session in self._learners():
@@ -182,19 +193,19 @@ class Site:
         if not self.days or known[-1] // clock.DAY > self.days[-1]:
             self.days = sorted({*self.days, *np.unique(known // clock.DAY).tolist()})
 
-    def observe(self, clicks: Clicks, lists: Lists) -> None:
+    def observe(self, clicks: Clicks, lists: ShownLists) -> None:
         """Take in clicks and lists of the window, on articles that exist."""
         self.apply_corrections()
-        self._meet(clicks.user)
-        counts = self.record.add(clicks.user, clicks.news, clicks.time)
+        self._note_events(clicks.user)
+        is_counted = self.record.add(clicks.user, clicks.news, clicks.time)
         if self.kind.given_histories:
-            counts &= clicks.origin != Origin.GIVEN
-        if not counts.all():
-            clicks = clicks.take(counts)
+            is_counted &= clicks.origin != Origin.GIVEN
+        if not is_counted.all():
+            clicks = clicks.take(is_counted)
         self.pool.touch(clicks.news, clicks.time)
         shown = NOTHING_SHOWN
         if len(lists):
-            self._meet(lists.user)
+            self._note_events(lists.user)
             self.pool.touch(lists.candidates.values, lists.time.repeat(lists.candidates.lengths))
             shown = shown if self.kind.click_log else self._with_histories(lists)
         events = Events(shown, clicks, self.kind.pool_seconds if self.kind.click_log else None, delayed=True)
@@ -202,11 +213,11 @@ class Site:
             for session in self._learners():
                 session.observe(events)
 
-    def _meet(self, users: np.ndarray) -> None:
-        self.met[users] = True
-        self.met[UNKNOWN] = False
+    def _note_events(self, users: np.ndarray) -> None:
+        self.has_events[users] = True
+        self.has_events[UNKNOWN] = False
 
-    def _with_histories(self, lists: Lists) -> Impressions:
+    def _with_histories(self, lists: ShownLists) -> Impressions:
         if not self.kind.given_histories:  # then a session has observed all that these readers have read
             return lists.as_impressions(Histories.empty(len(lists)))
         return lists.as_impressions(replace(self.record.histories(lists.user).before(lists.time), times=None))

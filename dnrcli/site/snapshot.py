@@ -27,10 +27,13 @@ def save_site(site: Site, folder: Path) -> None:
         with (folder / f"{name}.parquet").open("wb") as file:
             table.write_parquet(file, compression="lz4")
     facts = {"start": site.start, "days": site.days, "withdrawn": sorted(site.withdrawn), "merged": site.merged}
-    (folder / "site.json").write_text(json.dumps(facts), encoding="utf-8")
+    (folder / "facts.json").write_text(json.dumps(facts), encoding="utf-8")
     with (folder / "changed-rows.jsonl").open("w", encoding="utf-8") as lines:
-        lines.writelines(json.dumps(pair) + "\n" for pair in site.rows.changed.items())
-    parts = {"record": site.record.snapshot(), "pool": site.pool.snapshot(), "readers": {"met": site.met}}
+        lines.writelines(
+            json.dumps([name, fields, site.rows.links.get(name, [])]) + "\n"
+            for name, fields in site.rows.changed.items()
+        )
+    parts = {"record": site.record.snapshot(), "pool": site.pool.snapshot(), "readers": {"has_events": site.has_events}}
     for part, arrays in (parts | {name: session.snapshot() for name, session in site.sessions.items()}).items():
         save_arrays(arrays, folder, part)
 
@@ -42,13 +45,16 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
     facts = site_facts(folder)
     readers = Ids(table("readers").to_series())
     catalogue = Catalogue(table("news"), readers, kind.domain, topics=Ids(table("topics").to_series()))
+    rows = Rows(table("rows"))
     with (folder / "changed-rows.jsonl").open(encoding="utf-8") as lines:
-        rows = Rows(table("rows"), dict(json.loads(line) for line in lines))
+        for news_id, fields, links in map(json.loads, lines):
+            rows.changed[news_id] = fields
+            rows.links[news_id] = links
     site = Site(config, kind, catalogue, rows, facts["start"], set(facts["withdrawn"]))
     site.days = facts["days"]
     site.merged = facts["merged"]
     site.waiting = WaitingClicks(table("waiting"))
-    site.met = load_arrays(folder, "readers")["met"]
+    site.has_events = load_arrays(folder, "readers")["has_events"]
     site.record.restore(load_arrays(folder, "record"))
     site.pool.restore(load_arrays(folder, "pool"))
     for name, session in site.sessions.items():
@@ -57,7 +63,7 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
 
 
 def site_facts(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / "site.json").read_bytes())
+    return json.loads((folder / "facts.json").read_bytes())
 
 
 def save_arrays(arrays: Snapshot, folder: Path, part: str) -> None:

@@ -1,12 +1,19 @@
 """Clicks on ids that have no row yet. They are kept as plain columns, and no model knows of them."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import polars as pl
 
 _SCHEMA = pl.Schema({"user_id": pl.String(), "news_id": pl.String(), "time": pl.Int64(), "origin": pl.Int8()})
 _LOOSE_ROWS = 5000  # that are kept as tuples before they join the table
-WaitingClick = tuple[str | None, str, int, int]
+
+
+class WaitingClick(NamedTuple):
+    user_id: str | None
+    news_id: str
+    time: int
+    origin: int
 
 
 class WaitingClicks:
@@ -32,8 +39,8 @@ class WaitingClicks:
         """Give up the clicks on these ids, in the order of their arrival."""
         released: list[WaitingClick] = []
         if self._table.height and (wanted := self._table["news_id"].is_in(list(news_ids))).any():
-            released = self._table.filter(wanted).rows()
+            released = [WaitingClick(*row) for row in self._table.filter(wanted).iter_rows()]
             self._table = self._table.filter(~wanted)
-        released += [click for click in self._newest if click[1] in news_ids]
-        self._newest = [click for click in self._newest if click[1] not in news_ids]
+        released += [click for click in self._newest if click.news_id in news_ids]
+        self._newest = [click for click in self._newest if click.news_id not in news_ids]
         return released

@@ -65,6 +65,7 @@ class TagIndex(NamedTuple):
     log_weight: np.ndarray  # log(count / the article's number of tags)
     correlation: np.ndarray  # for each tag: equation 4
     neighbours: np.ndarray  # [tags, neighbours], the strongest first, then NONE
+    order: np.ndarray  # for each tag: breaks ties, the lowest first
 
 
 class Readers(NamedTuple):
@@ -149,13 +150,15 @@ def _reader(
 
 
 @compiled
-def _hottest(hot: np.ndarray, offered: np.ndarray, count: int) -> np.ndarray:
-    """Heat is negative. Of two tags that are as hot, the lower number comes first."""
+def _hottest(hot: np.ndarray, order: np.ndarray, offered: np.ndarray, count: int) -> np.ndarray:
+    """Heat is negative. Of two tags that are as hot, the one with the lower `order` comes first."""
     tags, heats = np.full(count + 1, NONE, np.int32), np.zeros(count + 1)
     for tag in offered if count else offered[:0]:
         if hot[tag] < 0:
             heat, place = np.round(hot[tag], _DIGITS), count
-            while place and (heat < heats[place - 1] or (heat == heats[place - 1] and tag < tags[place - 1])):
+            while place and (
+                heat < heats[place - 1] or (heat == heats[place - 1] and order[tag] < order[tags[place - 1]])
+            ):
                 tags[place], heats[place] = tags[place - 1], heats[place - 1]
                 place -= 1
             tags[place], heats[place] = tag, heat
@@ -174,7 +177,7 @@ def _scored_tags(
             if other != NONE and count < rules.size and other not in tags[:count]:
                 tags[count] = other
                 count += 1
-    for tag in _hottest(readers.hot, offered, rules.hottest):
+    for tag in _hottest(readers.hot, index.order, offered, rules.hottest):
         if tag != NONE and tag not in tags[:count]:
             tags[count] = tag
             count += 1

@@ -16,21 +16,22 @@ from dnrcli.core.news import NEWS, has_text
 from dnrcli.datasets import ebnerd, mind
 from dnrcli.datasets.click_log import numbered_clicks, write_click_log
 from dnrcli.datasets.domains import PAPER_TEST_DAYS, find_domain, is_the_papers
-from dnrcli.datasets.gather import Sources, gather
+from dnrcli.datasets.gather import InputTables, gather
 from dnrcli.datasets.impression_tables import Lists, gather_lists, has_showings, only_clicks
 from dnrcli.datasets.splits import SplitRule
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.times import parse_time
 from dnrcli.datasets.writer import IN_HISTORY, ListWriter, Written
 from dnrcli.errors import InputError, UsageError
-from dnrcli.site import logs as service_logs
-from dnrcli.site import sources as site_sources
 from dnrcli.site.exports import journal_of_tables, without_future
+from dnrcli.site.logs import is_log
 from dnrcli.site.site import SiteKind
+from dnrcli.site.sources import LOG_COPY, SiteSources
 from dnrcli.store import artifacts
-from dnrcli.workflows.logged import training_tables, with_logs
+from dnrcli.workflows.logged import TrainingTables, training_tables, with_logs
 
 _SUSPICIOUS_REREADING = 0.25  # of the clicks
+_KIND_NOT_YET_KNOWN = SiteKind(0, has_news_table=False, click_log=False, given_histories=False, domain=Domain())
 
 
 def build_dataset(
@@ -62,24 +63,27 @@ def build_dataset(
     pool_seconds = round(pool_hours * clock.HOUR)
     rules = ColumnRules.parse(columns, click_when)
     with artifacts.write(output, "dataset") as draft:
-        logs = [path for path in sources if service_logs.is_log(path)]
-        found = gather([path for path in sources if path not in logs], output, rules, may_be_empty=bool(logs))
+        log_paths = [path for path in sources if is_log(path)]
+        found = gather([path for path in sources if path not in log_paths], output, rules, may_be_empty=bool(log_paths))
         found.logs, found.counts["events in the future"] = without_future(found.logs)
         news = found.articles()
         has_news_table = bool(news.height) and not found.titles_from_logs
-        exports = found.logs
-        site = None
-        if logs:
-            site, news = _add_service_logs(draft.folder, found, news, logs)
+        site_sources = None  # stored only where the dataset's other tables do not hold all events
+        if log_paths:
+            site_sources, tables = _read_service_logs(draft.folder, found, news, log_paths)
+            lists = _lists_to_train_on(found, tables.logs, train_on)
+            news = tables.news
+            found.logs = tables.logs
+            del tables  # so that the events can be freed once they are numbered
+        else:
+            lists = _lists_to_train_on(found, found.logs, train_on)
         catalogue = Catalogue(news, domain=find_domain(domain, news, found.aliases))
         default_days = PAPER_TEST_DAYS if is_the_papers(catalogue.domain) else 1
         rule = SplitRule(default_days if test_days is None else test_days, valid_days, start, end)
-        lists = _lists_to_train_on(found, exports if site else None, train_on)
         if has_showings(found.logs) and lists is None:  # the clicks are the examples, and the site keeps the lists
-            site = site or _site_of(news, exports)
+            site_sources = site_sources or _sources_of(news, found.logs)
             for log in found.logs:
                 catalogue.numbers(log["news_id"].unique(maintain_order=True))
-        del exports
         pooled = False
         if found.folders:
             written = _write_ebnerd(draft.folder, found, catalogue, domain_share, rule, test_days is not None)
@@ -93,9 +97,9 @@ def build_dataset(
         else:
             written = _write_mind(draft.folder, found, catalogue, domain_share, rule)
         _write_catalogue(draft.folder, found, catalogue, news)
-        if site:
+        if site_sources:
             kind = SiteKind(pool_seconds, has_news_table, pooled, written.histories != "clicks", catalogue.domain)
-            replace(site, kind=kind).save(draft.folder)
+            replace(site_sources, kind=kind).save(draft.folder)
         draft.manifest = {
             "settings": {"domain": catalogue.domain.name, "categories": list(catalogue.domain.categories)}
             | ({"domain_share": domain_share} if domain else {})
@@ -118,46 +122,44 @@ def build_dataset(
     return Dataset.open(output)
 
 
-def _site_of(news: pl.DataFrame, exports: Sequence[pl.DataFrame]) -> site_sources.Sources:
-    """Its kind is for the caller to set, once that is known."""
-    kind = SiteKind(0, has_news_table=False, click_log=False, given_histories=False, domain=Domain())
-    return site_sources.Sources(kind, news, journal_of_tables(exports), site_sources.LOG_COPY.to_frame())
+def _sources_of(news: pl.DataFrame, exports: Sequence[pl.DataFrame]) -> SiteSources:
+    return SiteSources(_KIND_NOT_YET_KNOWN, news, journal_of_tables(exports), LOG_COPY.to_frame())
 
 
-def _add_service_logs(
-    folder: Path, found: Sources, news: pl.DataFrame, logs: Sequence[Path]
-) -> tuple[site_sources.Sources, pl.DataFrame]:
-    """Adds the logs' events to `found`. Gives the site's sources, and the news as it stands after the logs."""
+def _read_service_logs(
+    folder: Path, found: InputTables, news: pl.DataFrame, paths: Sequence[Path]
+) -> tuple[SiteSources, TrainingTables]:
+    """Gives the site's sources, and the exports and logs together. It writes the table of merged clicks."""
     if found.behaviors or found.folders:
         raise InputError("A service's log cannot be added to MIND's or EB-NeRD's files. Build one dataset from each.")
-    site = with_logs(_site_of(news, found.logs), logs)
-    tables = training_tables(site, found.logs)
+    sources = with_logs(_sources_of(news, found.logs), paths)
+    tables = training_tables(sources, found.logs)
     if not tables.news.height and not tables.logs:
-        raise InputError(f"No articles and no clicks in {', '.join(path.name for path in logs)}.")
-    found.logs = tables.logs
+        raise InputError(f"No articles and no clicks in {', '.join(path.name for path in paths)}.")
     if tables.merged_clicks is not None:
         tables.merged_clicks.write_parquet(folder / "merged-clicks.parquet")
-    return site, tables.news
+    return sources, tables
 
 
-def _lists_to_train_on(found: Sources, exports: Sequence[pl.DataFrame] | None, train_on: str | None) -> Lists | None:
-    """None if the clicks are the examples. `exports` are given where `found` has a service's events too.
+def _lists_to_train_on(found: InputTables, events: Sequence[pl.DataFrame], train_on: str | None) -> Lists | None:
+    """None if the clicks are the examples. `events` are the exports of `found`, and perhaps a service's events too.
 
     What a service logs never changes the kind of dataset that the exports give.
     """
     if train_on == "clicks" and (found.behaviors or found.folders):
         raise UsageError("--train-on clicks is for your own tables. To rank this log's pool, use evaluate --pool.")
-    if not has_showings(found.logs) or train_on == "clicks":
-        if train_on == "lists" and found.logs:
+    if not has_showings(events) or train_on == "clicks":
+        if train_on == "lists" and events:
             raise InputError("--train-on lists needs shown lists, and these tables have only clicks.")
         return None
     counts = Counter[str]()
-    lists = gather_lists(pl.concat(found.logs, how="diagonal"), counts)
+    lists = gather_lists(pl.concat(events, how="diagonal"), counts)
     if train_on == "lists" and not lists.come_in_lists:
         raise InputError("--train-on lists needs lists, and most showings here stand alone. Check impression_id.")
     if train_on is None:
         deciding: Lists | None = lists
-        if exports and sum(map(len, exports)):
+        exports = found.logs
+        if events is not exports and any(log.height for log in exports):
             deciding = gather_lists(pl.concat(exports, how="diagonal"), Counter()) if has_showings(exports) else None
         if not (deciding and deciding.come_in_lists and deciding.hold_most_clicks):
             found.counts["shown lists, kept beside the clicks"] = lists.heads.height
@@ -175,8 +177,9 @@ def _lists_to_train_on(found: Sources, exports: Sequence[pl.DataFrame] | None, t
     return lists
 
 
-def _write_mind(folder: Path, found: Sources, catalogue: Catalogue, share: float, rule: SplitRule) -> Written:
-    writer, files = ListWriter(folder, catalogue, share, "lists"), found.behaviors.items()
+def _write_mind(folder: Path, found: InputTables, catalogue: Catalogue, share: float, rule: SplitRule) -> Written:
+    writer = ListWriter(folder, catalogue, share, "lists")
+    files = found.behaviors.items()
     writer.write(logs for name, file in files for logs in mind.read_behaviors(file, name, catalogue))
     for name, file in files:
         if not writer.source_sizes[name]:
@@ -185,7 +188,7 @@ def _write_mind(folder: Path, found: Sources, catalogue: Catalogue, share: float
 
 
 def _write_ebnerd(
-    folder: Path, found: Sources, catalogue: Catalogue, share: float, rule: SplitRule, days_given: bool
+    folder: Path, found: InputTables, catalogue: Catalogue, share: float, rule: SplitRule, days_given: bool
 ) -> Written:
     writer, bundle = (
         ListWriter(folder, catalogue, share, "histories"),
@@ -209,7 +212,7 @@ def _write_own_lists(folder: Path, lists: Lists, catalogue: Catalogue, share: fl
     return writer.finish(clicks.drop("list"), rule)
 
 
-def _write_catalogue(folder: Path, found: Sources, catalogue: Catalogue, given: pl.DataFrame) -> None:
+def _write_catalogue(folder: Path, found: InputTables, catalogue: Catalogue, given: pl.DataFrame) -> None:
     extras = given.drop(NEWS.names())
     news = (
         catalogue.news.hstack(pl.concat([extras, extras.clear(len(catalogue) - given.height)]))
@@ -230,7 +233,7 @@ def _write_catalogue(folder: Path, found: Sources, catalogue: Catalogue, given: 
         )
 
 
-def _summary(folder: Path, found: Sources, written: Written, described: int, missing: int) -> dict[str, Any]:
+def _summary(folder: Path, found: InputTables, written: Written, described: int, missing: int) -> dict[str, Any]:
     heads = pl.scan_parquet(folder / "impressions.parquet", glob=False)
     second = pl.col("time").dt.epoch("s")
     by_split = heads.group_by("split").agg(pl.len(), first=second.min(), last=second.max()).sort("split").collect()

@@ -14,7 +14,7 @@ from dnrcli.site.logs import open_source
 from dnrcli.site.overlap import Overlap
 from dnrcli.site.records import Logged
 from dnrcli.site.rows import Rows
-from dnrcli.site.sources import Sources, erasures_in
+from dnrcli.site.sources import SiteSources, erasures_in
 
 _EVENT_ROWS = pl.Schema(
     {
@@ -47,14 +47,14 @@ class _Replayed:
     events: list[pl.DataFrame] = field(default_factory=list)
 
 
-def with_logs(sources: Sources, paths: Sequence[Path]) -> Sources:
+def with_logs(sources: SiteSources, paths: Sequence[Path]) -> SiteSources:
     for path in paths:
         with closing(open_source(path)) as log:
             sources = sources.with_log(log)
     return sources
 
 
-def training_tables(sources: Sources, exports: Sequence[pl.DataFrame]) -> TrainingTables:
+def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> TrainingTables:
     """Each article is as it last stood. Erased readers are gone, and a merged reader has one id from the start."""
     replayed = _Replayed(Rows(sources.news))
     for events in sources.each_log():

@@ -20,7 +20,7 @@ from dnrcli.evaluation.scoring import Scored
 from dnrcli.models.base import Recommender
 from dnrcli.site.backtest import Backtest, Scorer, by_model, clicks_of, ids_as_given
 from dnrcli.site.site import SiteConfig
-from dnrcli.site.sources import Sources
+from dnrcli.site.sources import SiteSources
 from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, replacing_own
@@ -73,8 +73,8 @@ class Task:
         return self._whole.sample(self.sample or None)
 
     @cached_property
-    def _sources(self) -> Sources:
-        return Sources.of(self.dataset)
+    def _sources(self) -> SiteSources:
+        return SiteSources.of(self.dataset)
 
     @property
     def size(self) -> int:

@@ -23,7 +23,7 @@ from dnrcli.site.journal import Journal, PlacedChange
 from dnrcli.site.logs import is_log
 from dnrcli.site.rows import articles_of
 from dnrcli.site.site import Site, SiteConfig
-from dnrcli.site.sources import Sources, erasures_in
+from dnrcli.site.sources import SiteSources, erasures_in
 from dnrcli.workflows.logged import with_logs
 
 
@@ -39,7 +39,7 @@ class Updates:
 def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updates | None = None) -> tuple[Site, int]:
     """The site after the events before `at`; and `at` itself, which by default is just after the last one."""
     updates = updates or Updates()
-    sources = Sources.of(dataset)
+    sources = SiteSources.of(dataset)
     known = dataset.news.head(dataset.news_rows) if sources.kind.has_news_table else dataset.news
     allowed = read_eligible(updates.eligible, updates.rules, known) if updates.eligible else None
     logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
@@ -64,10 +64,7 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
 
 
 def _read_tables(paths: Sequence[Path], rules: ColumnRules, known: pl.DataFrame) -> tuple[pl.DataFrame, list[Journal]]:
-    """The articles, with a column `eligible`; and the events.
-
-    Tables of clicks alone are one journal each, so that an anonymous click that two of them have counts once.
-    """
+    """The articles, with a column `eligible`; and the events."""
     no_news = NEWS.to_frame().with_columns(eligible=pl.lit(None, pl.Boolean))
     found = gather(paths, Path(), rules, may_be_empty=True, known=known)
     if found.behaviors or found.folders:
@@ -80,15 +77,20 @@ def _read_tables(paths: Sequence[Path], rules: ColumnRules, known: pl.DataFrame)
 
 
 def _distinct_exports(logs: Sequence[pl.DataFrame]) -> list[list[pl.DataFrame]]:
-    """One group, as in a dataset, unless some tables have anonymous clicks in the same seconds."""
-    groups: list[list[pl.DataFrame]] = []
+    """Tables are read together, as for a dataset. One that repeats an anonymous event begins another group.
+
+    `Overlap` then counts that event once.
+    """
+    groups: list[list[pl.DataFrame]] = [[]]
+    seen: set[tuple[object, ...]] = set()
     for log in logs:
-        anonymous = log.filter(pl.col("user_id").is_null())
-        repeats = groups and any(anonymous.join(other, ["news_id", "time"], "semi").height for other in groups[-1])
-        if repeats or not groups:
+        anonymous = set(log.filter(pl.col("user_id").is_null()).select("news_id", "time").iter_rows())
+        if not seen.isdisjoint(anonymous):
             groups.append([])
+            seen = set()
+        seen |= anonymous
         groups[-1].append(log)
-    return groups
+    return [group for group in groups if group]
 
 
 def _with_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:

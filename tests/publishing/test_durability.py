@@ -26,11 +26,11 @@ def counter(click_log):
 
 
 def click(number, now):
-    return {"user_id": f"R{number % 50}", "news_id": "probe", "time": now, "id": f"event {number}"}
+    return {"user_id": f"R{number}", "news_id": "N0", "time": now, "id": f"event {number}"}
 
 
 def clicks_on_probe(client, now):
-    return client.post("/rank", json={"news_ids": ["probe"], "at": now}).json()["items"][0]["score"] or 0
+    return client.post("/rank", json={"news_ids": ["N0"], "at": now}).json()["items"][0]["score"]
 
 
 def test_kills_under_load_lose_nothing_and_count_nothing_twice(counter, click_log, tmp_path):
@@ -70,7 +70,7 @@ def test_kills_under_load_lose_nothing_and_count_nothing_twice(counter, click_lo
 def test_a_full_disk_gives_an_error_and_no_acknowledgement(counter, click_log, tmp_path):
     now, acknowledged = click_log.spans["test"][1], 0
     with serving(counter, "--state", tmp_path / "state") as (process, client):
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (300_000, resource.RLIM_INFINITY))
         for start in range(0, 10_000, 50):
             answer = client.post("/events", json=[click(start + n, now) for n in range(50)])
             if answer.status_code != 200:
@@ -78,6 +78,10 @@ def test_a_full_disk_gives_an_error_and_no_acknowledgement(counter, click_log, t
             acknowledged += 50
         assert (answer.status_code, "cannot be used" in answer.json()["error"]) == (503, True)
         assert clicks_on_probe(client, now) == acknowledged > 0
+        health = client.get("/health")
+        assert (health.status_code, health.json()) == (503, {"status": "the log cannot be written"})
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        eventually(lambda: client.get("/health").json() == {"status": "ok"})
     with serving(counter, "--state", tmp_path / "state") as (_, client):
         assert clicks_on_probe(client, now) == acknowledged
 
@@ -106,13 +110,15 @@ def test_two_replicas_follow_one_stream_through_its_restart(dnr, click_log, tmp_
             start = lists(one)
             assert [post(client).json()["new"] for client in (one, two)] == [20, 20]
             assert two.post("/events", json=[{"user_id": "U0", "news_id": "N1", "id": 0}]).json()["new"] == 0
-            assert start != (before := lists(one)) == lists(two)
+            before = lists(one)
+            assert start != before == lists(two)
             redis.kill()
             assert post(one).status_code == 503
             assert lists(two) == before
+            eventually(lambda: two.get("/health").status_code == 503)
             redis.start()
             assert [post(client).json()["new"] for client in (two, one)] == [20, 20]
-            assert before != lists(one) == lists(two)
+            eventually(lambda: before != lists(one) == lists(two))
             one.delete("/users/U3")
             eventually(lambda: lists(two)[3] == two.get("/recommend", params={"at": now + 1}).json()["items"])
         dnr("build-dataset", redis.url, "--test-days", 0, "--valid-days", 0, "-o", "next")

@@ -18,7 +18,7 @@ from dnrcli.publishing.service import open_service
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 from tests.conftest import SMALL
-from tests.support.servers import eventually
+from tests.support.servers import eventually, files_with
 
 CUT = 1_709_251_200 + 4 * clock.DAY  # the models know the clicks before this
 KINDS = {
@@ -130,7 +130,9 @@ def test_lists_leave_out_what_is_read_ineligible_or_a_copy(dnr, site):
     assert set(lists["user_id"]) == {None, *read["user_id"]}
 
     first, second, third, *others = lists.filter(pl.col("user_id").is_null())["news_id"]
-    Path("new.csv").write_text(f"news_id,title\n{first},Same story\n{second},SAME story!\n=1+1,Brand new\n")
+    Path("new.csv").write_text(
+        f"news_id,title,time\n{first},Same story,{CUT}\n{second},SAME story!,{CUT}\n=1+1,Brand new,\n"
+    )
     Path("free.csv").write_text("\n".join(["news_id", first, second, "=1+1", *others[:2]]))
     dnr("lists", model, "--clicks", late, "--news", "new.csv", "--eligible", "free.csv", "--reasons", "-o", "once.csv")
     lists = pl.read_csv("once.csv")
@@ -152,7 +154,7 @@ def test_related_articles_share_a_theme(dnr, site, name):
         sum(themes[a] == themes[b] for a, b in lists.select("related_to", "news_id").iter_rows()) > 0.2 * lists.height
     )
     with client_of(trained(site, name)) as client:
-        at = clock.written(client.service.site.newest + 1)
+        at = clock.written(client.service.site.clock + 1)
         related = ids(client.get("/related", params={"news_id": "N130", "top": 3, "at": at}))
         assert related == lists.filter(pl.col("related_to") == "N130")["news_id"].to_list()
         assert client.get("/related?news_id=nothing").status_code == 404
@@ -176,8 +178,9 @@ def test_events_and_articles_change_the_next_answer(site):
         items = client.post("/rank", json={"user_id": "U3", "news_ids": ["nothing", "N1", "fresh", "N2"]}).json()[
             "items"
         ]
-        assert [item["news_id"] for item in items][-1] == "nothing"
-        assert items[0]["score"] >= items[1]["score"] >= items[2]["score"]
+        assert {item["news_id"] for item in items[:2]} == {"N1", "N2"}
+        assert [item["news_id"] for item in items[2:]] == ["nothing"]
+        assert items[0]["score"] >= items[1]["score"]
 
 
 def test_a_long_silence_costs_neither_the_pool_nor_the_readers(site):
@@ -187,7 +190,7 @@ def test_a_long_silence_costs_neither_the_pool_nor_the_readers(site):
         after = set(ids(client.get("/recommend", params={"user_id": "U3", "top": 100})))
         assert first not in after
         assert set(others) <= after
-        assert not client.service.follower.outdated
+        assert not client.service.site.window_has_moved
 
 
 GOOD = {"user_id": "U1", "news_id": "N1"}
@@ -196,6 +199,9 @@ GOOD = {"user_id": "U1", "news_id": "N1"}
 @pytest.mark.parametrize(
     ("body", "status", "message"),
     [
+        ([GOOD | {"tiem": 1}], 422, "'tiem' is not known; the nearest name is time"),
+        ([GOOD | {"item_id": "N2"}], 422, "means news_id, which is given too"),
+        ([GOOD | {"event": "view"}], 422, "'click' or 'impression'"),
         ([GOOD, {"user_id": "U1"}], 422, "row 2, news_id"),
         ([GOOD, GOOD | {"time": "2099-01-01T00:00:00"}], 422, "in the future"),
         ([GOOD | {"time": 5}], 422, "no time between"),
@@ -218,7 +224,7 @@ def test_a_bad_request_is_refused_whole(site, body, status, message):
 
 def test_a_moment_before_the_newest_event_counts_as_that_events(site):
     with client_of(trained(site, "next-click")) as client:
-        moments = ("2001-01-01", client.service.current().newest)
+        moments = ("2001-01-01", client.service.site.clock)
         early, newest = (client.get("/recommend", params={"at": at}).json()["items"] for at in moments)
         assert early == newest != []
 
@@ -240,19 +246,24 @@ def test_who_may_ask(dnr, site, monkeypatch):
     assert "DNR_TOKEN" in dnr.error("serve", model, "--state", "state", "--host", "0.0.0.0", status=2)
 
 
+def id_columns(folder):
+    tables = [pl.read_parquet(path) for path in Path(folder).rglob("*.parquet")]
+    return [set(table["user_id"]) for table in tables if "user_id" in table.columns]
+
+
 @pytest.mark.parametrize("name", ["dnr-plus", "adaptive-tags"])
-def test_a_deleted_reader_leaves_the_state_the_log_and_snapshots(dnr, site, name):
+def test_a_deleted_reader_leaves_the_state_the_log_snapshots_and_the_next_dataset(dnr, site, name):
     model, gone = trained(site, name), "private/person"
     with client_of(model) as client:
         client.post("/events", json=[{"user_id": gone, "news_id": f"N{n}", "time": CUT} for n in (130, 131)])
         for user in (gone, "U3"):  # one from the log, and one from the dataset
-            number = client.service.site.catalogue.readers.number(user)
             assert client.delete(f"/users/{user}").json() == {"count": 1}
             assert ids(client.get("/recommend", params={"user_id": user})) == ids(client.get("/recommend"))
-            state = client.service.site.session.snapshot()
-            assert not state["status" if name == "adaptive-tags" else "habits.ring"][number].any()
-    assert not any(gone.encode() in path.read_bytes() for path in Path("state").glob("log*"))
-    assert not {gone, "U3"} & set(pl.read_parquet("state/snapshot/readers.parquet")["user_id"])
+        assert not files_with(gone, "state")
+        assert not any("U3" in column for column in id_columns("state"))
+    dnr("build-dataset", site / "news.csv", site / "early.csv", "state", "-o", "next")
+    assert any("U4" in column for column in id_columns("next"))
+    assert not any({gone, "U3"} & column for column in id_columns("next"))
     with client_of(trained(site, "next-click")) as client:
         assert client.service.site.catalogue.readers.number("U3") < 0
 
@@ -275,7 +286,7 @@ def test_the_log_makes_the_next_dataset_and_its_model_takes_over(dnr, site):
         assert sorted(item["score"] for item in counts(client)["items"]) == sorted(
             item["score"] for item in before["items"]
         )
-    Path("state/snapshot/state.safetensors").write_bytes(b"junk")
+    Path("state/snapshot/record-0.npy").write_bytes(b"junk")
     with client_of(Path("retrained")) as client:
         assert counts(client)["items"][0]["score"] == before["items"][0]["score"]
 
@@ -285,12 +296,12 @@ def test_shown_lists_reach_a_model_of_lists_and_the_next_dataset(dnr, dataset):
     start, shown = dataset.spans["test"][1] + 10, ["N200", "N201", "N202"]
     with client_of(Path("model")) as client:
         asked = {"user_id": "U1", "news_ids": shown, "at": start + 3 * clock.DAY}
-        before = client.post("/rank", json=asked).json()
+        before = client.post("/rank", json=asked).json()["items"]
         for day in range(3):
             time = start + day * clock.DAY
             events = [{"user_id": "U1", "news_id": news, "time": time, "type": "impression"} for news in shown]
             assert client.post("/events", json=events).json()["new"] == 3
-            assert client.post("/rank", json=asked).json() != before
+            assert client.post("/rank", json=asked).json()["items"] != before
             client.post("/events", json=[{"user_id": "U1", "news_id": shown[day], "time": time + 5}])
     dnr("build-dataset", "state", "-o", "next")
     assert pl.read_parquet("next/lists.parquet")["labels"].to_list() == [
@@ -299,15 +310,16 @@ def test_shown_lists_reach_a_model_of_lists_and_the_next_dataset(dnr, dataset):
 
 
 def test_old_articles_and_long_gone_readers_leave(site, monkeypatch):
-    monkeypatch.setattr("dnrcli.publishing.service._TICK_SECONDS", 0.02)
+    monkeypatch.setattr("dnrcli.publishing.service.TICK_SECONDS", 0.02)
     with client_of(trained(site, "next-click"), keep_days=8) as client:
         client.post("/events", json=[{"user_id": "early", "news_id": "N1", "time": CUT}])
         assert len(client.service.site.catalogue.readers) > 100
         later = [{"user_id": f"R{n % 3}", "news_id": f"A{n}", "time": CUT + (n + 1) * clock.DAY} for n in range(11)]
+        client.post("/articles", json=[{"news_id": event["news_id"], "time": event["time"]} for event in later])
         client.post("/events", json=later)
         eventually(lambda: len(client.service.site.catalogue.readers) == 3)
         assert len(client.service.site.catalogue) == 8
-        assert ids(client.get("/recommend", params={"user_id": "R0"})) == ["A10"]  # R0 has read A9, and A8 is too old
+        assert ids(client.get("/recommend", params={"user_id": "R0"})) == ["A10", "A8", "A7"]  # R0 has read A9
     monkeypatch.delattr(Follower, "build")
     with client_of(trained(site, "next-click"), keep_days=8) as client:
         assert len(client.service.site.catalogue) == 8

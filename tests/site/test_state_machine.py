@@ -39,7 +39,7 @@ from dnrcli.publishing.lists import lists
 from dnrcli.site.backtest import Backtest, clicks_of
 from dnrcli.site.journal import NO_CLICKS
 from dnrcli.site.site import SiteConfig
-from dnrcli.site.sources import Sources
+from dnrcli.site.sources import SiteSources
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.logged import with_logs
 from dnrcli.workflows.score import predict
@@ -152,7 +152,7 @@ class SiteMachine(RuleBasedStateMachine):
         """The service gets a copy of the training folders, which may then be deleted."""
         self.model = model
         self.trained = load_model(model)
-        self.sources = Sources.of(self.trained.dataset())
+        self.sources = SiteSources.of(self.trained.dataset())
         shutil.rmtree(self.folder / "training", ignore_errors=True)
         for name in ("data", model.name):
             shutil.copytree(model.parent / name, self.folder / "training" / name)
@@ -180,13 +180,14 @@ class SiteMachine(RuleBasedStateMachine):
     @rule(
         reader=anyone,
         shown=st.lists(articles, min_size=1, max_size=4, unique=True),
-        gap=usual_gaps,
+        gap=gaps,
         named=st.booleans(),
         cut=st.integers(0, 4),
         answer=st.sampled_from([None, 0, 30]),
     )
     def show(self, reader, shown, gap, named, cut, answer):
         """The list may come in two requests, and a click may follow."""
+        gap = gap if reader else min(gap, DAY)  # the literal site cannot tell whose anonymous rows confirm a leap
         common = {"user_id": reader, "time": self.time(gap)} | ({"list_id": f"list {len(self.sent)}"} if named else {})
         events = [common | {"type": "impression", "news_id": article} for article in shown]
         self.post(events[:cut])

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import redis
@@ -60,6 +61,10 @@ class RedisServer:
     def kill(self):
         self.process.kill()
         self.process.communicate()
+
+
+def files_with(text, folder):
+    return [path for path in Path(folder).rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
 def eventually(condition, seconds=15):

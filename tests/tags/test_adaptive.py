@@ -28,7 +28,15 @@ def both(articles, edges, settings):
         neighbours[tag, : len(kept)] = [other for other, _ in kept]
     correlation = np.array([sum(cosine for _, cosine in near) for near in edges], float)
     spans = np.column_stack([offsets[:-1], offsets[1:]])
-    index = TagIndex(spans, tags.astype(np.int32), sources.astype(np.int8), np.log(weights), correlation, neighbours)
+    index = TagIndex(
+        spans,
+        tags.astype(np.int32),
+        sources.astype(np.int8),
+        np.log(weights),
+        correlation,
+        neighbours,
+        np.arange(len(correlation)),
+    )
     readers = Readers(
         np.zeros((USERS, settings.size, 5), np.int32),
         np.zeros((USERS, settings.size)),

@@ -1,6 +1,7 @@
 """Adaptive tags at work: a catalogue's articles as numbered tags, and the arrays that hold the readers' states."""
 
 import json
+import zlib
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,11 @@ class TaggedArticles:
         neighbours[near.rows(), near.places()] = near.values
         entries = (np.zeros(0, np.int32), np.zeros(0, np.int8), np.zeros(0))
         self._index = TagIndex(
-            np.zeros((0, 2), np.int64), *entries, self.nodes["correlation"].to_numpy(writable=True), neighbours
+            np.zeros((0, 2), np.int64),
+            *entries,
+            self.nodes["correlation"].to_numpy(writable=True),
+            neighbours,
+            np.arange(self.nodes.height),
         )
 
     def index(self) -> TagIndex:
@@ -57,8 +62,13 @@ class TaggedArticles:
             np.concatenate([old.log_weight, found["weight"].log().to_numpy()]),
             np.pad(old.correlation, (0, new)),
             np.pad(old.neighbours, ((0, new), (0, 0)), constant_values=NONE),
+            np.append(old.order, self._order_of(self.tags.names[len(old.order) :])),
         )
         return self._index
+
+    def _order_of(self, new_tags: pl.Series) -> np.ndarray:
+        """After the graph's tags, by a hash. Their numbers depend on when each article was tagged."""
+        return self.nodes.height + np.array([zlib.crc32(tag.encode()) for tag in new_tags], np.int64)
 
 
 class ReaderStates(State):

@@ -23,10 +23,10 @@ def fair_shares(shown: Impressions) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     """
     lists = shown.candidates
     clicks = np.maximum(shown.labels.sums(), 1)
-    if shown.earlier is None or not len(shown.earlier.values):
+    if shown.already_shown is None or not len(shown.already_shown.values):
         shares = clicks / np.maximum(lists.lengths, 1)
         return lists.values, shown.time.repeat(lists.lengths), shares.repeat(lists.lengths)
-    earlier = shown.earlier
+    earlier = shown.already_shown
     shares = clicks / np.maximum(earlier.lengths + lists.lengths, 1)
     changes = shares - 1 / np.maximum(earlier.lengths, 1)
     amounts = earlier.like(changes.repeat(earlier.lengths)).followed_by(lists.like(shares.repeat(lists.lengths)))
