@@ -1,5 +1,7 @@
 """The pool: the articles that were clicked, shown or published lately. Lists are chosen from it."""
 
+from time import time as wall_clock
+
 import numpy as np
 
 from dnrcli.core.catalogue import Catalogue
@@ -64,12 +66,16 @@ class Pool:
             horizon -= end - start
         return horizon
 
+    def published_by(self, now: int) -> int:
+        """Articles up to this time are out. A client's fast clock can move ours, but never ends an embargo."""
+        return max(now, min(self.clock, int(wall_clock())))
+
     def at(self, now: int, allowed: np.ndarray | None = None, not_before: int = NEVER) -> np.ndarray:
         """Article numbers, ascending. An article whose time is still to come is not among them."""
         self._make_room()
         allowed = np.ones(len(self.catalogue), bool) if allowed is None else allowed
         horizon = max(self.horizon(now), not_before, NEVER + 1)
-        return _members(self._latest, self.catalogue.published, allowed, horizon, max(now, self.clock))
+        return _members(self._latest, self.catalogue.published, allowed, horizon, self.published_by(now))
 
     def first_events(self) -> np.ndarray:
         """For each article; FOREVER if it has had none."""

@@ -6,14 +6,14 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar, NamedTuple, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, model_validator
 
 from dnrcli import limits
 from dnrcli.core.addresses import Addresses, is_address, without_tracking
 from dnrcli.core.requests import DEVICES
-from dnrcli.datasets.eligibility import eligibility
+from dnrcli.datasets.eligibility import eligibility, may_mean_eligibility
 from dnrcli.datasets.log_tables import ANONYMOUS, device_name, event_kind
 from dnrcli.datasets.tables.columns import LOG_HEADERS, NEWS_HEADERS, key
 from dnrcli.site.clock import latest_possible
@@ -193,8 +193,11 @@ class PostedArticle(Body):
         """The site's own keys are attributes. A misspelt `eligible` must not pass for one."""
         if key(name) not in cls.spellings and (near := get_close_matches(key(name), cls.spellings, 1, _MISSPELT)):
             raise _unknown(name, [cls.spellings[near[0]]])
-        if key(name) in ("status", "poststatus") and str(value).lower() in _NOT_PUBLIC and "eligible" not in found:
-            raise ValueError(f"{name} is {value}, but only eligible keeps an article out; add that key")
+        is_not_public = key(name) in ("status", "poststatus") and str(value).lower() in _NOT_PUBLIC
+        if (is_not_public or (may_mean_eligibility(name) and value)) and "eligible" not in found:
+            raise ValueError(
+                f"{name!r} is not read; only eligible, or a time to come, keeps an article out. Add eligible"
+            )
         attributes = found.get("attributes", {})
         if isinstance(attributes, dict):
             found["attributes"] = attributes | {name: value}
@@ -240,11 +243,15 @@ ARTICLES = TypeAdapter(Annotated[list[PostedArticle], Field(max_length=limits.PO
 READER = TypeAdapter(NamedReader)
 
 
-def posted_events(body: bytes, addresses: Addresses) -> tuple[list[Event], list[str]]:
-    """An event and a key for each row."""
-    rows = EVENTS.validate_json(body)
+class Posted(NamedTuple):
+    event: Click | Shown
+    key: str
+    has_own_time: bool
+
+
+def posted_events(body: bytes, addresses: Addresses) -> list[Posted]:
     now = int(time.time())
-    return [row.event(addresses, now) for row in rows], [row.key() for row in rows]
+    return [Posted(row.event(addresses, now), row.key(), row.time is not None) for row in EVENTS.validate_json(body)]
 
 
 def posted_articles(body: bytes, addresses: Addresses) -> tuple[Sequence[Event], int]:

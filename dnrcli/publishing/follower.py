@@ -10,10 +10,11 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.core.addresses import Addresses
+from dnrcli.core.clock import NEVER
 from dnrcli.core.replay import Protocol
 from dnrcli.errors import InputError
 from dnrcli.publishing.state import StateFolder
-from dnrcli.site.events import Article
+from dnrcli.site.events import Article, Erase, digest
 from dnrcli.site.intake import take_in
 from dnrcli.site.log_reader import LogReader
 from dnrcli.site.logs.base import START, EventLog
@@ -59,6 +60,8 @@ class Follower:
         self.size = size  # how many events a rebuild reads
         self.differs_from_log = False  # whether a rebuild would give another state, as after an erasure
         self.checked_position: str | None = None  # the last one that was gone from the log, and was looked into
+        self._erased_until: dict[str, int] = {}  # by the digest of an id
+        self._note_erasures(log_reader.erasures)
         rows = site.rows
         self.addresses = Addresses(
             rows.table if site.kind.has_news_table else pl.concat([rows.table, site.catalogue.news])
@@ -102,6 +105,14 @@ class Follower:
         journal, log_reader = sources.except_log(identity).journal_with(events_of(records))
         return cls(setup, sources.site(setup.config, journal), log_reader, identity, position, sum(journal.end))
 
+    def was_erased(self, user_id: str | None, time: int) -> bool:
+        """Whether an event is from before its reader's erasure, as one that a client sends again may be."""
+        return bool(self._erased_until) and time <= self._erased_until.get(digest(user_id), NEVER)
+
+    def _note_erasures(self, erasures: Sequence[Erase]) -> None:
+        for erasure in erasures:
+            self._erased_until[erasure.reader] = max(erasure.clock, self._erased_until.get(erasure.reader, NEVER))
+
     @property
     def needs_rebuild(self) -> bool:
         return self.differs_from_log or self.site.window_has_moved
@@ -118,6 +129,7 @@ class Follower:
         # Another replica may have an older dataset, and so give an event a place among this one's starting events.
         if journal.first_known < clock or len(self.log_reader.erasures) > erasures:
             self.differs_from_log = True
+        self._note_erasures(self.log_reader.erasures[erasures:])
         self._add_addresses(placed.change.news_id for placed in journal.changes if isinstance(placed.change, Article))
         if not self.site.kind.has_news_table:
             self._add_addresses(journal.articles)

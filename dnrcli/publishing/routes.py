@@ -22,7 +22,7 @@ from dnrcli.publishing.health import Problem
 from dnrcli.publishing.server import Bodies
 from dnrcli.publishing.service import Service
 from dnrcli.site import lists
-from dnrcli.site.events import Merge
+from dnrcli.site.events import Merge, last_merged
 from dnrcli.site.logs.base import LogError
 from dnrcli.site.site import Site
 
@@ -156,8 +156,11 @@ class Routes:
         return self._answer(_items(site, listing, f"ranked by {self._model} for a reader of that article"))
 
     async def events(self, request: Request) -> JSONResponse:
-        events, keys = await self._parse(request, bodies.posted_events)
-        return JSONResponse({"count": len(events), "new": sum(await self.service.append(events, keys))})
+        posted = await self._parse(request, bodies.posted_events)
+        was_erased = self.service.follower.was_erased
+        kept = [row for row in posted if not (row.has_own_time and was_erased(row.event.user_id, row.event.time))]
+        new = await self.service.append([row.event for row in kept], [row.key for row in kept])
+        return JSONResponse({"count": len(posted), "new": sum(new)})
 
     async def articles(self, request: Request) -> JSONResponse:
         events, count = await self._parse(request, bodies.posted_articles)
@@ -166,7 +169,13 @@ class Routes:
 
     async def merge(self, request: Request, user_id: str) -> JSONResponse:
         into = bodies.Merging.model_validate_json(await self._body(request)).into
-        await self.service.append([Merge(bodies.READER.validate_python(user_id), into)], [""])
+        merge = Merge(bodies.READER.validate_python(user_id), into)
+        merged = (await self.service.current()).merged
+        if merge.user_id in merged and last_merged(merged, merge.user_id) != last_merged(merged, into):
+            raise HTTPException(
+                409, "This id was merged into another reader before, as on a shared computer. Give it a new id."
+            )
+        await self.service.append([merge], [""])
         return JSONResponse({"count": 1})
 
     async def erase(self, request: Request, user_id: str) -> JSONResponse:

@@ -19,7 +19,7 @@ from dnrcli.publishing.encoding import EncodingAhead
 from dnrcli.publishing.follower import Follower, Setup
 from dnrcli.publishing.health import Health, Problem
 from dnrcli.publishing.snapshotter import write_snapshot, write_snapshot_apart
-from dnrcli.publishing.state import Progress, StateFolder
+from dnrcli.publishing.state import Progress, StateFolder, place_of
 from dnrcli.site import lists
 from dnrcli.site.events import Article, Erase, Event, digest
 from dnrcli.site.logs.base import Entry, EventLog, LogError
@@ -50,6 +50,7 @@ class Service:
         self.health = Health()
         self.entries_taken = 0
         self._log_address = log_address
+        self._place = place_of(log)
         self._write_thread = ThreadPoolExecutor(1)
         self._read_thread = ThreadPoolExecutor(1)
         self._chore_thread = ThreadPoolExecutor(1)
@@ -134,11 +135,12 @@ class Service:
                 return count
 
     async def _check_for_loss(self, follower: Follower) -> None:
-        done = Progress(self.log.name, follower.identity, follower.position)
+        done = Progress(self._place, follower.identity, follower.position)
         if await _in(self._read_thread, losses.has_lost_entries, self.log, done):
             self.health.problems.add(Problem.LOSS)
-            lasting = (set(follower.site.withdrawn), list(follower.log_reader.erasures))
-            await _in(self._read_thread, losses.recover, self.setup.state, self.log, *lasting)
+            site = follower.site
+            lasting = losses.Lasting(set(site.withdrawn), dict(site.rows.changed), list(follower.log_reader.erasures))
+            await _in(self._read_thread, losses.recover, self.setup.state, self.log, lasting)
         follower.checked_position = follower.position
         follower.differs_from_log = True
 
@@ -184,7 +186,7 @@ class Service:
         await asyncio.shield(self.catch_up())
         was_known = self.site.reader(user_id) >= 0
         readers = [digest(name) for name in self.site.same_reader(user_id)]
-        notices = [Entry.of(Logged(Erase(reader, int(time.time())))) for reader in readers]
+        notices = [Entry.of(Logged(Erase(reader, int(time.time()), self.site.clock))) for reader in readers]
         await self._write(lambda: self.log.erase(readers, notices))
         self.follower.differs_from_log = True
         if not await asyncio.shield(self.maintain()):
@@ -255,7 +257,7 @@ class Service:
         await _in(self._chore_thread, _free, old)
 
     def _progress(self) -> Progress:
-        return Progress(self.log.name, self.follower.identity, self.follower.position)
+        return Progress(self._place, self.follower.identity, self.follower.position)
 
     def _note_progress(self, done: Progress) -> None:
         if self.setup.state.loss_report.exists():
@@ -315,7 +317,7 @@ def open_service(
     folder = StateFolder(state)
     if model and model.exists():
         load_model(model, "cpu")  # one that cannot run must not replace the folder's own
-    with folder.locked(), closing(folder.open_log(log, writable=True)) as opened:
+    with folder.locked(), closing(folder.continue_log(log)) as opened:
         with progress.task("Taking in the events so far"):
             folder.adopt(model)
             service = Service(Setup.of(folder, protocol, keep_days, device), opened, log)

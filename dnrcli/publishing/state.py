@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from dnrcli import progress
 from dnrcli.core.dataset import Dataset
 from dnrcli.errors import InputError, UsageError
-from dnrcli.site.logs import open_redis
-from dnrcli.site.logs.base import EventLog
+from dnrcli.site.logs import PROGRESS_FILE, open_redis
+from dnrcli.site.logs.base import START, EventLog
+from dnrcli.site.logs.redis import RedisLog
 from dnrcli.site.logs.sqlite import SQLITE_FILE, SqliteLog
 from dnrcli.site.sources import SiteSources
 from dnrcli.store import artifacts
@@ -24,9 +25,13 @@ from dnrcli.store.files import write_json
 class Progress:
     """How far a log had been read."""
 
-    name: str
+    place: str  # the address of a Redis log, or empty for the folder's own file
     identity: str
     position: str
+
+
+def place_of(log: EventLog) -> str:
+    return log.name if log.shared else ""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,39 @@ class StateFolder:
         if writable:
             log.check_server()
         return log
+
+    def continue_log(self, address: str | None) -> EventLog:
+        """Open the log for writing. Another one than before would undo withdrawals and erasures, so that is refused.
+
+        The folder's own log can move into an empty Redis database.
+        """
+        done = self.last_progress()
+        followed_redis = done is not None and done.place != "" and done.position != START
+        if done and followed_redis and address is None:
+            raise InputError(f"{self.path} follows the log {done.place}. Give it with --log, or use a new --state.")
+        log = self.open_log(address, writable=True)
+        if done and followed_redis and done.place != log.name and done.identity != log.identity():
+            raise InputError(f"{self.path} follows the log {done.place}, not {log.name}. Give that, or a new --state.")
+        if isinstance(log, RedisLog) and (self.path / SQLITE_FILE).exists():
+            self._move_own_log(log)
+        return log
+
+    def _move_own_log(self, target: RedisLog) -> None:
+        path = self.path / SQLITE_FILE
+        with closing(SqliteLog(path, writable=True)) as own:
+            if own.head() != START and target.head() != START:
+                raise InputError(
+                    f"Both {path} and {target.name} hold events. To move the first, name an empty Redis database. "
+                    "To follow the second alone, use a new --state."
+                )
+            for entries in own.entries():
+                target.append(entries)
+            if own.head() != START:
+                target.take_identity(own.identity())
+                progress.note(f"The events of {path} have moved to {target.name}.")
+        (self.path / PROGRESS_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self.snapshot, ignore_errors=True)
+        path.unlink()
 
     def adopt(self, model_folder: Path | None) -> None:
         """Copy in a model and its dataset's events, unless they are here already."""
@@ -125,11 +163,11 @@ class StateFolder:
 
     def last_progress(self) -> Progress | None:
         with suppress(OSError, ValueError, TypeError):
-            return Progress(**json.loads((self.path / "position.json").read_bytes()))
+            return Progress(**json.loads((self.path / PROGRESS_FILE).read_bytes()))
         return None
 
     def note_progress(self, done: Progress) -> None:
-        write_json(self.path / "position.json", vars(done))
+        write_json(self.path / PROGRESS_FILE, vars(done))
 
 
 def _without_links(model: artifacts.Artifact) -> dict[str, object]:

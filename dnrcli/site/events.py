@@ -66,6 +66,7 @@ class Erase:
 
     reader: str  # the `digest` of the id, which is itself kept nowhere
     time: int
+    clock: int  # the site's, at that moment. The service no longer takes the id's events from until then.
 
 
 Change = Article | Eligibility | Merge

@@ -34,7 +34,7 @@ def candidates(site: Site, now: int, category: str | None = None) -> np.ndarray:
 
 def may_be_shown(site: Site, articles: np.ndarray, now: int) -> np.ndarray:
     """Whether each is eligible and its time has come. It need not be in the pool."""
-    return site.listable[articles] & (site.catalogue.published[articles] <= max(now, site.clock))
+    return site.listable[articles] & (site.catalogue.published[articles] <= site.pool.published_by(now))
 
 
 def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None = None) -> Requests:

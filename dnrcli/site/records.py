@@ -41,8 +41,8 @@ def _fields(event: Event) -> Record:
             return {"type": "article", "news_id": news_id, "eligible": eligible}
         case Merge(user_id, into):
             return {"type": "merge", "user_id": user_id, "into": into}
-        case Erase(reader, time):
-            return {"type": "forget", "reader": reader, "time": time}
+        case Erase(reader, time, clock):
+            return {"type": "forget", "reader": reader, "time": time, "until": clock}
 
 
 def _given(context: Context) -> Record:
@@ -65,7 +65,7 @@ def _events(record: Record) -> list[Event]:
         case "merge":
             return [Merge(record["user_id"], record["into"])]
         case "forget":
-            return [Erase(record["reader"], record["time"])]
+            return [Erase(record["reader"], record["time"], record.get("until", NEVER))]
     raise InputError(f"The log has an entry of the type {record['type']!r}, which a newer dnr wrote. Upgrade dnr.")
 
 

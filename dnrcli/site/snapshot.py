@@ -1,6 +1,7 @@
 """A site's state as files. Only the same code and model read them back, so their form may change freely."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.ids import Ids
 from dnrcli.core.session import Snapshot
+from dnrcli.site.events import Fields
 from dnrcli.site.rows import Rows
 from dnrcli.site.site import Site, SiteConfig, SiteKind
 from dnrcli.site.waiting import WaitingClicks
@@ -46,10 +48,9 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
     readers = Ids(table("readers").to_series())
     catalogue = Catalogue(table("news"), readers, kind.domain, topics=Ids(table("topics").to_series()))
     rows = Rows(table("rows"))
-    with (folder / "changed-rows.jsonl").open(encoding="utf-8") as lines:
-        for news_id, fields, links in map(json.loads, lines):
-            rows.changed[news_id] = fields
-            rows.links[news_id] = links
+    for news_id, fields, links in changed_rows(folder):
+        rows.changed[news_id] = fields
+        rows.links[news_id] = links
     site = Site(config, kind, catalogue, rows, facts["start"], set(facts["withdrawn"]))
     site.days = facts["days"]
     site.merged = facts["merged"]
@@ -60,6 +61,12 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
     for name, session in site.sessions.items():
         session.restore(load_arrays(folder, name))
     return site
+
+
+def changed_rows(folder: Path) -> Iterator[tuple[str, Fields, list[str]]]:
+    """Each id, its fields, and its links. They are parsed one by one, so that other threads can run in between."""
+    with (folder / "changed-rows.jsonl").open(encoding="utf-8") as lines:
+        yield from map(json.loads, lines)
 
 
 def site_facts(folder: Path) -> dict[str, Any]:

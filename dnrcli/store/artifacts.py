@@ -48,6 +48,8 @@ class Artifact:
         return {"path": relative_path(self.path, folder), "fingerprint": self.fingerprint}
 
     def source(self, kind: str) -> "Artifact":
+        if kind not in self.manifest["sources"]:
+            raise InputError(f"{self.path} is a service's own copy, without its {kind}. Give the trained folder.")
         return follow(self.manifest["sources"][kind], self.path, kind, self.path)
 
 

@@ -154,8 +154,9 @@ def _hottest(hot: np.ndarray, order: np.ndarray, offered: np.ndarray, count: int
     """Heat is negative. Of two tags that are as hot, the one with the lower `order` comes first."""
     tags, heats = np.full(count + 1, NONE, np.int32), np.zeros(count + 1)
     for tag in offered if count else offered[:0]:
-        if hot[tag] < 0:
-            heat, place = np.round(hot[tag], _DIGITS), count
+        heat = np.round(hot[tag], _DIGITS)
+        if heat < 0:
+            place = count
             while place and (
                 heat < heats[place - 1] or (heat == heats[place - 1] and order[tag] < order[tags[place - 1]])
             ):

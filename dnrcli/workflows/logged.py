@@ -7,8 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
+from dnrcli import progress
 from dnrcli.core.news import NEWS
-from dnrcli.site.events import Article, Click, Merge, Shown, digest, last_merged, note_merge
+from dnrcli.site.events import Article, Click, Eligibility, Merge, Shown, digest, last_merged, note_merge
 from dnrcli.site.journal import erased_until
 from dnrcli.site.logs import open_source
 from dnrcli.site.overlap import Overlap
@@ -43,6 +44,7 @@ class TrainingTables:
 @dataclass
 class _Replayed:
     rows: Rows
+    eligible: dict[str, bool] = field(default_factory=dict)
     merged: dict[str, str] = field(default_factory=dict)
     events: list[pl.DataFrame] = field(default_factory=list)
 
@@ -63,6 +65,7 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
     logs = [_without_erased(log, until) for log in exports] + [log for log in replayed.events if log.height]
     extras = sources.news.drop(set(NEWS.names()) - {"news_id"})
     news = replayed.rows.everything().join(extras, "news_id", "left", maintain_order="left")
+    news = _with_eligibility(news, replayed.eligible)
     if not replayed.merged or not logs:
         return TrainingTables(news, logs)
     last_ids = {name: last_merged(replayed.merged, name) for name in replayed.merged}
@@ -74,12 +77,29 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
     return TrainingTables(news, [log.with_columns(last_id) for log in logs], merged_clicks)
 
 
+def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFrame:
+    if not logged:
+        return news
+    from_the_log = pl.col("news_id").replace_strict(logged, default=None, return_dtype=pl.Boolean)
+    if "eligible" not in news.columns:
+        return news.with_columns(eligible=from_the_log)
+    overruled = news.filter(from_the_log & ~pl.col("eligible"))["news_id"]
+    if len(overruled):
+        progress.note(
+            f"The news table withdraws {len(overruled):,} articles that the service's log has made eligible, such as "
+            f"{overruled[0]}. The log's word stands: to withdraw them, post that to /articles."
+        )
+    return news.with_columns(eligible=from_the_log.fill_null(pl.col("eligible")))
+
+
 def _replay(events: Iterable[Logged], overlap: Overlap, replayed: _Replayed) -> None:
     rows: list[tuple[object, ...]] = []
     for logged in events:
         match event := overlap.new_part(logged.event):
             case Article():
                 replayed.rows.update(event)
+            case Eligibility(news_id, eligible):
+                replayed.eligible[news_id] = eligible
             case Merge():
                 note_merge(replayed.merged, event)
             case Click(user_id, news_id, time, context):

@@ -12,11 +12,11 @@ from dnrcli import progress
 from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.news import NEWS
-from dnrcli.datasets.eligibility import read_eligible
+from dnrcli.datasets.eligibility import may_mean_eligibility, read_eligible
 from dnrcli.datasets.gather import gather
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.errors import InputError
-from dnrcli.site.events import Change, Eligibility
+from dnrcli.site.events import Eligibility
 from dnrcli.site.exports import journal_of_tables, without_future
 from dnrcli.site.intake import take_in
 from dnrcli.site.journal import Journal, PlacedChange
@@ -52,7 +52,7 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     sources = with_logs(replace(sources, news=_with_rows(sources.news, news)), logs)
     journal = sources.journal()
     site = sources.site(config, journal if at is None else journal.before(at))
-    take_in(site, _corrections(news.filter(~is_new), site.clock))
+    take_in(site, _corrections(site, news.filter(~is_new)))
     now = _just_after(site, news.filter(is_new)) if at is None else at
     _finish_new_rows(site, news.filter(is_new), now)
     for news_id in news.filter(~pl.col("eligible"))["news_id"]:  # a table's no stands, whatever a log says
@@ -69,6 +69,13 @@ def _read_tables(paths: Sequence[Path], rules: ColumnRules, known: pl.DataFrame)
     found = gather(paths, Path(), rules, may_be_empty=True, known=known)
     if found.behaviors or found.folders:
         raise InputError("New clicks must be a table with user_id, news_id and time.")
+    for file, columns in found.unused_columns.items():
+        hiding = next(filter(may_mean_eligibility, columns), None)
+        if hiding and not any("eligible" in table.columns for table in found.news):
+            raise InputError(
+                f"{file} has a column {hiding}, but only `eligible` keeps an article out.\n"
+                "Add that column, or map one of yes and no with --column eligible=THEIRS."
+            )
     for line in found.ignored():
         progress.note(f"Not read: {line}.")
     news = no_news if found.titles_from_logs else pl.concat([no_news, found.articles()], how="diagonal_relaxed")
@@ -102,16 +109,22 @@ def _with_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
     return both.unique("news_id", keep="first", maintain_order=True)
 
 
-def _corrections(news: pl.DataFrame, now: int) -> Journal:
-    changes: list[Change] = [*articles_of(news, now)]
-    return Journal(changes=[PlacedChange(change, now, 0, 0) for change in changes])
+def _corrections(site: Site, news: pl.DataFrame) -> Journal:
+    """As in a dataset, a field that a service's log has given comes after the table's."""
+    changes = []
+    for article in articles_of(news, site.clock):
+        logged = site.rows.changed.get(article.news_id, {})
+        fields = {name: value for name, value in article.fields.items() if name not in logged}
+        changes.append(PlacedChange(replace(article, fields=fields), site.clock, 0, 0))
+    return Journal(changes=changes)
 
 
 def _just_after(site: Site, new_rows: pl.DataFrame) -> int:
     """An article that came after the last event is out by now, unless its time is still to come."""
     posted = [fields["time"] for fields in site.rows.changed.values() if "time" in fields]
     published = np.array([*clock.seconds(new_rows["time"]).tolist(), *posted], np.int64)
-    return 1 + int(published[published <= wall_clock()].max(initial=site.clock))
+    newest = int(published[published <= wall_clock()].max(initial=site.clock))
+    return 1 + min(newest, int(wall_clock()))
 
 
 def _finish_new_rows(site: Site, new_rows: pl.DataFrame, now: int) -> None:

@@ -2,8 +2,8 @@
 
     python -m tests.benchmarks.agreement caixin|ebnerd FOLDER [MODEL...]
 
-The log's last full day is posted over HTTP, with each article just before its first event. EB-NeRD is taken twice: as an
-export of clicks, and as one of shown lists. Then every reader of that day is asked about, through all three commands.
+The log's last full day is posted over HTTP, with each article just before its first event. EB-NeRD is taken twice: as
+an export of clicks, and as one of shown lists. Then all three commands are asked about every reader of that day.
 """
 
 import subprocess
@@ -111,9 +111,7 @@ def compare(model, day, now):
     )
     from_lists = sum(served[reader] == written[reader] for reader in readers)
     from_evaluation = sum(served[reader] == evaluated[reader] for reader in readers)
-    print(
-        f"  {model}: of {len(readers):,} readers, lists agrees on {from_lists:,} and the evaluation on {from_evaluation:,}"
-    )
+    print(f"  {model}: of {len(readers):,} readers, lists agrees on {from_lists:,}, evaluation on {from_evaluation:,}")
 
 
 def main(name, folder, *models):

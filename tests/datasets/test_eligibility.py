@@ -21,11 +21,11 @@ def table(*cells):
     [
         (["x", "", "X"], [True, False, True]),
         (["✔️", "", "x", "1.0"], [True, False, True, True]),
-        (["no", "", "FALSE"], [False, True, False]),
+        (["no", "", "FALSE"], [False, None, False]),
         (["Yes", "0"], [True, False]),
     ],
 )
-def test_a_blank_is_the_opposite_of_the_other_cells(tmp_path, cells, expected):
+def test_a_blank_is_no_among_yes_words_and_never_yes(tmp_path, cells, expected):
     news = gathered(tmp_path, {"news.csv": table(*cells), "stories.csv": "news_id,title\nb,Other\n"}).articles()
     assert news["eligible"].to_list() == [*expected, None]
 

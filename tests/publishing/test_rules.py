@@ -2,6 +2,7 @@
 
 import gc
 import sqlite3
+import time
 import weakref
 from pathlib import Path
 
@@ -109,7 +110,8 @@ def test_a_correction_changes_only_its_own_fields():
         ("POST", "/articles", [{"news_id": "a1", "eligable": False}], "the nearest name is eligible"),
         ("POST", "/articles", [{"news_id": "a1", "eligible": "vielleicht"}], "row 1, eligible"),
         ("POST", "/articles", [{"news_id": "a1", "eligible": ""}], "row 1, eligible"),
-        ("POST", "/articles", [{"news_id": "n", "status": "draft"}], "only eligible keeps an article out"),
+        ("POST", "/articles", [{"news_id": "n", "status": "draft"}], "only eligible, or a time to come"),
+        ("POST", "/articles", [{"news_id": "a1", "deleted": True}], "'deleted' is not read"),
         ("POST", "/users/u1/merge", {"into": "anonymous"}, "stands for no reader"),
     ],
 )
@@ -247,3 +249,40 @@ def test_an_erasure_in_one_log_holds_for_the_others(dnr, logs):
     dnr("build-dataset", "news.csv", "clicks.csv", *logs, "--test-days", 0, "--valid-days", 0, "-o", "next")
     assert {"private", "stays"} & set(pl.read_parquet("next/readers.parquet")["user_id"]) == {"stays"}
     assert not pl.read_parquet("next/site-logs.parquet")["record"].str.contains("private").any()
+
+
+def test_no_file_of_changes_undoes_a_withdrawal_or_an_embargo(dnr):
+    model = small_model(more_news=[{"news_id": "out", "title": "Retracted", "time": END - 9, "eligible": False}])
+    with RunningService(model) as site:
+        site.post("/articles", [{"news_id": "a11", "time": IN_2037}])
+    Path("changed.csv").write_text(f"news_id,title,time,eligible\nout,Mended,,\na11,,{END - 9},\na10,,,no\n")
+    assert anonymous_list(dnr, model, "--clicks", "state", "--news", "changed.csv") == [
+        f"a{n}" for n in range(9, -1, -1)
+    ]
+    Path("typo.csv").write_text("news_id,title,is_eligible\na9,Story 9,no\n")
+    assert "--column eligible=" in dnr.error("lists", model, "--news", "typo.csv", "-o", "lists.csv")
+
+
+def test_a_fast_clock_ends_no_embargo():
+    now = int(time.time())
+    with RunningService(small_model()) as site:
+        site.post("/articles", [{"news_id": "embargoed", "title": "Budget", "time": now + 200}])
+        site.post("/events", [click(reader, "a1", now + 280) for reader in ("fast", "faster")])
+        assert site.service.site.clock == now + 280
+        assert "embargoed" not in site.ids(top=100)
+        assert "embargoed" in site.ids(top=100, at=now + 200)
+
+
+def test_a_shared_computer_does_not_join_two_accounts():
+    with RunningService(small_model()) as site:
+        answers = [site.request("POST", "/users/cookie/merge", json={"into": name}) for name in ("u1", "u1", "u11")]
+        assert [answer.status_code for answer in answers] == [200, 200, 409]
+        assert len(site.ids(user_id="u11", top=100)) == 11
+
+
+def test_an_event_that_is_sent_again_does_not_bring_an_erased_reader_back():
+    with RunningService(small_model()) as site:
+        site.post("/events", [click("private", "a0")])
+        site.request("DELETE", "/users/private")
+        assert site.post("/events", [click("private", "a0")])["new"] == 0
+        assert site.post("/events", [click("private", "a1", END + 1)])["new"] == 1

@@ -138,6 +138,7 @@ def test_a_stream_that_loses_events_is_noticed(stream, tmp_path, loss, while_run
     site.post("/events", [click("kept", "a0")])
     shutil.copytree(stream.folder, "backup")
     site.post("/articles", [{"news_id": "a11", "eligible": False}])
+    site.post("/articles", [{"news_id": "a9", "time": 2_127_000_000}])
     site.request("DELETE", "/users/u10")
     site.post("/events", [click(f"lost{n}", "a0") for n in range(50)])
     if not while_running:
@@ -152,6 +153,7 @@ def test_a_stream_that_loses_events_is_noticed(stream, tmp_path, loss, while_run
             assert site.items(top=100) == other.items(top=100)
         scores = {item["news_id"]: item["score"] for item in site.items(top=100)}
         assert (scores["a0"], scores["a10"], scores.get("a11")) == (1 + (loss == "rollback"), 10, None)
+        assert "a9" not in scores
         Path("state/lost-events.txt").unlink()
         assert site.maintain()
         assert status(site) == "ok"
@@ -219,3 +221,25 @@ def test_a_log_file_from_a_backup_is_noticed_and_its_snapshot_is_not_trusted():
         assert status(site) == "the log has lost events"
         scores = {item["news_id"]: item["score"] for item in site.items(top=100)}
         assert (scores["a0"], scores["a1"], scores.get("a10")) == (2, 4, None)
+
+
+def test_a_folder_keeps_to_its_log_and_can_move_it_to_redis(dnr, stream):
+    with RunningService(small_model()) as site:
+        site.post("/articles", [{"news_id": "a11", "eligible": False}])
+        site.post("/events", [click(None, "a0", id="once")])
+        site.request("DELETE", "/users/u10")
+        before = site.items(top=100)
+    shutil.copytree("state", "second")
+    Path("state").rename("moved")
+    with RunningService(None, "moved", log=stream.url) as site:
+        assert (site.items(top=100), status(site)) == (before, "ok")
+        assert site.post("/events", [click(None, "a0", id="once")])["new"] == 0
+    assert "Give it with --log" in dnr.error("serve", "--state", "moved")
+    assert "follows the log" in dnr.error("serve", "--state", "moved", "--log", stream.url[:-1] + "1")
+    assert "hold events" in dnr.error("serve", "--state", "second", "--log", stream.url)
+    assert "redis:// address" in dnr.error("lists", "most-read", "--clicks", "moved", "-o", "lists.csv")
+    Path("second/log.sqlite").unlink()
+    with RunningService(None, "second") as site:
+        assert site.maintain()
+        assert status(site) == "the log has lost events"
+        assert [item["score"] for item in site.items(top=2)] == [10, 10]

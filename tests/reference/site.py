@@ -36,12 +36,15 @@ class LiteralSite:
         self.exports = exports
         self.keep_days = keep_days
         self.log = []
+        self.erased_until = {}
 
     def post(self, events):
         """Gives how many were new."""
         arrival = self.state().clock
         before = len(self.log)
         for event in events:
+            if is_activity(event) and event["time"] <= self.erased_until.get(event["user_id"], -inf):
+                continue
             if not key_of(event) or key_of(event) not in map(key_of, self.log):
                 self.log.append(event | {"arrival": arrival})
         return len(self.log) - before
@@ -49,6 +52,7 @@ class LiteralSite:
     def erase(self, user_id):
         state = self.state()
         ids = {name for name in [user_id, *state.merged, *state.merged.values()] if state.same(name, user_id)}
+        self.erased_until |= {name: max(state.clock, self.erased_until.get(name, -inf)) for name in ids}
         self.exports = [event for event in self.exports if event["user_id"] not in ids]
         self.log = [event for event in self.log if event.get("user_id") not in ids]
 

@@ -223,8 +223,12 @@ class SiteMachine(RuleBasedStateMachine):
 
     @rule(reader=readers, into=readers)
     def merge(self, reader, into):
-        self.running.post(f"/users/{reader}/merge", {"into": into})
-        self.literal.post([{"type": "merge", "user_id": reader, "into": into}])
+        state = self.literal.state()
+        is_taken = reader in state.merged and not state.same(reader, into)
+        answer = self.running.request("POST", f"/users/{reader}/merge", json={"into": into})
+        assert answer.status_code == (409 if is_taken else 200)
+        if not is_taken:
+            self.literal.post([{"type": "merge", "user_id": reader, "into": into}])
 
     @now_and_then
     @rule(reader=readers)

@@ -179,10 +179,9 @@ class AdaptiveSession(Session):
             offered.offsets,
             labels,
         )
+        index = self.tagged.index()  # first, because it may add tags that the readers' arrays need room for
         readers = self.readers.arrays(len(history.values) + len(offered.values) + len(loose))
-        adaptive.follow_lists(
-            self.tagged.index(), readers, self.rules, lists, (users[~is_list], loose, places[~is_list])
-        )
+        adaptive.follow_lists(index, readers, self.rules, lists, (users[~is_list], loose, places[~is_list]))
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
         read = set(adaptive.all_read(self.readers.arrays(), reader).tolist())

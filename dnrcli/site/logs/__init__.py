@@ -8,11 +8,14 @@ from dnrcli.site.logs.base import EventLog
 from dnrcli.site.logs.redis import RedisLog
 from dnrcli.site.logs.sqlite import SQLITE_FILE, SqliteLog, holds_a_log
 
+PROGRESS_FILE = "position.json"  # in a service's folder
 _URL = r"(rediss?|valkeys?):/+"
 
 
 def is_log(source: Path) -> bool:
     """A Redis address, which a Path has mangled; a service's SQLite file; or a folder with one."""
+    if (source / PROGRESS_FILE).is_file() and not _file(source).exists():
+        raise InputError(f"{source} is the folder of a service whose log is in Redis. Give that redis:// address.")
     return bool(re.match(_URL, source.as_posix())) or holds_a_log(_file(source))
 
 

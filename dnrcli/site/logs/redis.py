@@ -134,6 +134,10 @@ class RedisLog(EventLog):
             self._call("SET", "dnr:identity", uuid.uuid4().hex, "NX")
         return self._call("GET", "dnr:identity") or ""
 
+    def take_identity(self, identity: str) -> None:
+        """Of the log that has moved here, so that a dataset's copy of that one is not counted twice."""
+        self._call("SET", "dnr:identity", identity)
+
     def append(self, entries: Sequence[Entry]) -> list[bool]:
         fields = (field for entry in entries for field in (entry.key, entry.reader, entry.text))
         return [mark == "1" for mark in self._call("EVAL", _APPEND, 0, uuid.uuid4().hex, *fields)]

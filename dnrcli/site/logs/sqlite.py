@@ -15,6 +15,7 @@ SQLITE_FILE = "log.sqlite"
 _MAGIC = b"SQLite format 3\0"
 _WAIT_SECONDS = 30
 _CHECKPOINT_MILLISECONDS = 1000  # events wait while a checkpoint does
+_MOVED_AT_ONCE = 2000
 _PROBE_BYTES = 2**17
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -86,6 +87,14 @@ class SqliteLog(EventLog):
     def read(self, after: str, count: int = READ_AT_ONCE) -> list[Stored]:
         query = "SELECT position, record FROM entries WHERE position > ? ORDER BY position LIMIT ?"
         return [Stored(str(position), text) for position, text in self._query(query, int(after), count)]
+
+    def entries(self) -> Iterator[list[Entry]]:
+        """All of them with their keys, in batches, for moving to another log."""
+        query = "SELECT position, record, key, reader FROM entries WHERE position > ? ORDER BY position LIMIT ?"
+        after = 0
+        while rows := self._query(query, after, _MOVED_AT_ONCE):
+            yield [Entry(text, key or "", reader or "") for _, text, key, reader in rows]
+            after = rows[-1][0]
 
     def head(self) -> str:
         return str(self._query("SELECT max(position) FROM entries")[0][0] or START)

@@ -51,7 +51,8 @@ class Exposure(FeatureGroup):
             lists = events.shown.candidates
             times = events.shown.time.repeat(lists.lengths)
             self.shown.add(lists.values, times)
-            self.expected.add(*fair_shares(events.shown))
+            # Where clicks may come later, a list's labels would make its shares depend on how it was logged.
+            self.expected.add(*fair_shares(events.shown.unlabelled() if events.delayed else events.shown))
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         self.shown.logs(query.articles, query.now, 1.0, out[:_SHOWN])
