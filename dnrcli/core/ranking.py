@@ -16,7 +16,7 @@ NOT_OFFERED = -1
 def distinct_rows(scores: np.ndarray) -> np.ndarray:
     """A model that ignores the reader may broadcast one row to all requests, and then only that one is read."""
     rows = scores[:1] if scores.strides[0] == 0 else scores
-    return np.require(rows, requirements=["C", "W"])
+    return rows if rows.flags.carray else rows.copy()  # the compiled loops take one kind of array
 
 
 def best_of(

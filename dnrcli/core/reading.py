@@ -103,8 +103,9 @@ def _add(
             if used + capacity > len(articles):
                 articles = _enlarged(articles, used + capacity)
                 times = _enlarged(times, used + capacity)
-            articles[used : used + length] = articles[start : start + length]
-            times[used : used + length] = times[start : start + length]
+            for place in range(length):
+                articles[used + place] = articles[start + place]
+                times[used + place] = times[start + place]
             start = used
             used += capacity
             segments[user, _START] = start

@@ -14,7 +14,7 @@ from dnrcli.core.dataset import Dataset
 from dnrcli.core.events import Events, Origin
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.ranking import best_of, rank_clicks
+from dnrcli.core.ranking import best_of, distinct_rows, rank_clicks
 from dnrcli.core.reading import ReadingRecord
 from dnrcli.core.requests import Impressions, Requests
 from dnrcli.datasets.domains import followers
@@ -191,7 +191,7 @@ class Backtest:
         """`rows` has the rows of each request's clicks."""
         scores = np.zeros((len(requests), 0), np.float32)
         if len(pool):
-            scores = require_finite(self._scorer(site, requests, pool, rows.values[rows.offsets[:-1]]))
+            scores = require_finite(distinct_rows(self._scorer(site, requests, pool, rows.values[rows.offsets[:-1]])))
         skipped = lists.skipped(site, scores, pool, requests.history)
         precedence = site.catalogue.precedence
         request = rows.rows()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dnrcli.core.histories import LONGEST
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged, spans
 from dnrcli.core.ranking import best_of
@@ -56,7 +57,8 @@ def session_for(site: Site, requests: Requests) -> Session:
 
 def in_batches(site: Site, users: np.ndarray, pool: np.ndarray) -> Iterator[np.ndarray]:
     """These readers, in groups that one session can score at once."""
-    if len(users) == 1:
+    is_small = len(users) * (len(pool) + LONGEST) <= SCORES_AT_ONCE
+    if len(users) == 1 or (is_small and "new readers" not in site.sessions):
         yield users
         return
     lengths = site.record.histories(users).lengths

@@ -1,30 +1,48 @@
-"""The service on loopback, with Globo's state. Linux only; the load comes from wrk.
+"""The service on loopback. Linux only; the load comes from wrk.
 
-    python -m tests.benchmarks.service GLOBO_FOLDER MODEL
+    python -m tests.benchmarks.service rate GLOBO_FOLDER MODEL
+    python -m tests.benchmarks.service troubles GLOBO_FOLDER MODEL
+    python -m tests.benchmarks.service encoding MODEL NEWS_TSV
+    python -m tests.benchmarks.service unknown MODEL
 
-The model's dataset must end before 16 October (`--test-until` leaves later clicks in it, so leave their files out).
-That day is then posted over HTTP, and its last minutes at 200 events a second while each route is loaded.
+For Globo, the model's dataset must end before 16 October. `--test-until` leaves later clicks in it, so leave
+those out of its files.
+
+rate      posts that day over HTTP, and its last minutes at 200 events a second while each route is loaded.
+troubles  loads /recommend while a snapshot is written, the window moves, and Redis is frozen.
+encoding  loads it while 1,000 articles with new titles are posted. The model needs a sentence encoder.
+unknown   posts a million clicks, each on an id of its own.
 """
 
 import re
+import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+import uuid
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 import httpx
 import polars as pl
 
-from tests.support.servers import serving
+from tests.support.servers import RedisServer, eventually, serving
 
-RATE, SECONDS, CONNECTIONS = 200, 10, 4
+RATE = 200  # events a second
+SECONDS = 10
+CONNECTIONS = 4
+LONGEST_LOAD = 240  # seconds
+DAY = 86_400
 READERS = """
 local users = {{{users}}}
 request = function() return wrk.format("GET", "{route}?at={at}&user_id=" .. users[math.random(#users)]) end
 """
+# `dnr serve`, but its first snapshot is due soon after the start.
+EARLY_SNAPSHOT = (
+    "import dnrcli.publishing.service as s; s.SNAPSHOT_SECONDS = 5; from dnrcli.cli.app import main; main()"
+)
 
 
 def the_day(folder):
@@ -35,8 +53,33 @@ def the_day(folder):
     return clicks.filter(pl.from_epoch("time").dt.date() == datetime(2017, 10, 16).date()).sort("time").to_dicts()
 
 
-def resident_megabytes(process):
-    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+def resident_megabytes(process, field="VmRSS"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
+def gauge(client, name):
+    return float(re.search(rf"(?m)^dnr_{name} (\S+)", client.get("/metrics").text)[1])
+
+
+@contextmanager
+def load(title, client, users, at, route="/recommend"):
+    """wrk runs while the block does."""
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        script.write(READERS.format(users=",".join(f'"{user}"' for user in users), route=route, at=at))
+        script.flush()
+        options = f"-t1 -c{CONNECTIONS} -d{LONGEST_LOAD}s --timeout 30s --latency -s {script.name} {client.base_url}"
+        started = time.perf_counter()
+        with subprocess.Popen(["wrk", *options.split()], stdout=subprocess.PIPE, text=True) as wrk:
+            try:
+                yield
+            finally:
+                wrk.send_signal(signal.SIGINT)
+            lines = [
+                " ".join(line.split())
+                for line in wrk.stdout
+                if re.search(r"Latency +\d|50%|99%|Requests/sec|Non-2xx|errors", line)
+            ]
+    print(f"{title}, {time.perf_counter() - started:.0f} s:", "; ".join(lines), flush=True)
 
 
 def trickle(address, events):
@@ -49,44 +92,95 @@ def trickle(address, events):
         print(f"  meanwhile {len(events) / (time.perf_counter() - started):.0f} events a second")
 
 
-def main(source, model):
-    events, held = the_day(source), 2 * RATE * SECONDS
+def rate(source, model):
+    events = the_day(source)
+    held = RATE * SECONDS
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         with serving(model, "--state", folder) as (process, client):
             print(f"Started in {time.perf_counter() - started:.1f} s, {resident_megabytes(process):,.0f} MB")
             started = time.perf_counter()
-            for start in range(0, len(events) - held, 100):
-                batch = events[start : min(start + 100, len(events) - held)]
+            early = events[: -2 * held]
+            for start in range(0, len(early), 100):
+                batch = early[start : start + 100]
                 client.post("/events", json=batch).raise_for_status()
-                client.get(
-                    "/recommend", params={"user_id": batch[-1]["user_id"], "at": batch[-1]["time"]}
-                ).raise_for_status()
-            print(
-                f"{len(events) - held:,} events in {time.perf_counter() - started:.0f} s, "
-                f"{resident_megabytes(process):,.0f} MB"
-            )
-            users = ",".join(f'"{event["user_id"]}"' for event in events[::40])
-            for route, live in (("/health", events[-held : -held // 2]), ("/recommend", events[-held // 2 :])):
-                Path(folder, "load.lua").write_text(READERS.format(users=users, route=route, at=events[-1]["time"]))
-                posting = threading.Thread(target=trickle, args=(client.base_url, live))
-                posting.start()
-                options = f"-t1 -c{CONNECTIONS} -d{SECONDS}s --latency -s {folder}/load.lua {client.base_url}"
-                report = subprocess.check_output(["wrk", *options.split()], text=True)
-                posting.join()
-                print(
-                    route,
-                    *(
-                        " ".join(line.split()) + ";"
-                        for line in report.splitlines()
-                        if re.search("50%|99%|Requests/sec|Non-2xx", line)
-                    ),
-                )
+                asked = {"user_id": batch[-1]["user_id"], "at": batch[-1]["time"]}
+                client.get("/recommend", params=asked).raise_for_status()
+            print(f"{len(early):,} events in {time.perf_counter() - started:.0f} s")
+            users = [event["user_id"] for event in events[::40]]
+            for route, live in (("/health", events[-2 * held : -held]), ("/recommend", events[-held:])):
+                with load(route, client, users, events[-1]["time"], route):
+                    trickle(client.base_url, live)
+            with load("/recommend without events", client, users, events[-1]["time"]):
+                time.sleep(SECONDS)
             print(f"At the end: {resident_megabytes(process):,.0f} MB")
         started = time.perf_counter()
-        with serving(model, "--state", folder):
+        with serving(model, "--state", folder) as (_, client):
             print(f"Restarted in {time.perf_counter() - started:.1f} s")
+            started = time.perf_counter()
+            client.delete(f"/users/{users[0]}").raise_for_status()
+            print(f"Deleted a reader in {time.perf_counter() - started:.1f} s")
+
+
+def troubles(source, model):
+    events = the_day(source)[:2000]
+    users = [event["user_id"] for event in events]
+    at = events[-1]["time"]
+    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis:
+        state = Path(folder, "one")
+        # The dataset has 15 days. The 16th, which is posted below, moves a window of 13 days by its step of 3.
+        early = [sys.executable, "-c", EARLY_SNAPSHOT]
+        with (
+            serving(model, "--state", state, "--keep-days", 13, program=early) as (_, client),
+            load("A snapshot", client, users, at),
+        ):
+            eventually((state / "snapshot").exists, LONGEST_LOAD)
+        with serving(model, "--state", state, "--keep-days", 13) as (process, client):
+            readers = gauge(client, "readers")
+            with load("The window moves", client, users, at):
+                client.post("/events", json=events[:50]).raise_for_status()
+                eventually(lambda: time.sleep(0.5) or gauge(client, "readers") < readers, LONGEST_LOAD)
+                time.sleep(1)
+            print(f"  peak {resident_megabytes(process, 'VmHWM'):,.0f} MB")
+        with serving(model, "--state", Path(folder, "two"), "--log", redis.url) as (_, client):
+            with load("With Redis", client, users, at):
+                time.sleep(SECONDS)
+            with load("Redis is frozen", client, users, at):
+                time.sleep(1)
+                redis.process.send_signal(signal.SIGSTOP)
+                answer = client.post("/events", json=events[:1])
+                time.sleep(SECONDS)
+                print(f"  /events gave {answer.status_code}, and /health {client.get('/health').json()}")
+                redis.process.send_signal(signal.SIGCONT)
+
+
+def encoding(model, news):
+    titles = pl.read_csv(news, separator="\t", quote_char=None, has_header=False, infer_schema=False)[-1000:, 3]
+    rows = [{"news_id": f"new {n}", "title": f"{title} {uuid.uuid4().hex[:4]}"} for n, title in enumerate(titles)]
+    with tempfile.TemporaryDirectory() as folder, serving(model, "--state", folder) as (_, client):
+        client.timeout = LONGEST_LOAD
+        users = pl.read_parquet(Path(folder, "starting-events/site-readers.parquet"))["user_id"][:2000]
+        at = int(gauge(client, "newest_event_timestamp_seconds"))
+        with load("At rest", client, users, at):
+            time.sleep(SECONDS)
+        with load("1,000 articles", client, users, at):
+            client.post("/articles", json=rows).raise_for_status()
+
+
+def unknown(model):
+    with tempfile.TemporaryDirectory() as folder, serving(model, "--state", folder) as (process, client):
+        at = int(gauge(client, "newest_event_timestamp_seconds"))
+        before = resident_megabytes(process)
+        started = time.perf_counter()
+        for start in range(0, 1_000_000, 10_000):
+            rows = [
+                {"user_id": f"r{n // 10}", "news_id": f"/page/{n}", "time": at} for n in range(start, start + 10_000)
+            ]
+            client.post("/events", json=rows).raise_for_status()
+        eventually(lambda: gauge(client, "log_entries_total") == 1_000_000, LONGEST_LOAD)
+        peak = resident_megabytes(process, "VmHWM")
+        print(f"{before:,.0f} MB before, and a peak of {peak:,.0f} MB, in {time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    {"rate": rate, "troubles": troubles, "encoding": encoding, "unknown": unknown}[sys.argv[1]](*sys.argv[2:])

@@ -16,9 +16,9 @@ DURABLE = "--appendonly yes --appendfsync always"
 
 
 @contextmanager
-def serving(*arguments, **options):
+def serving(*arguments, program=DNR, **options):
     """Gives the process and a client of it."""
-    command = [*DNR, "serve", "--port", "0", *map(str, arguments)]
+    command = [*program, "serve", "--port", "0", *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             said = ""
