@@ -74,8 +74,8 @@ class Catalogue:
         It does not depend on the articles' numbers, which differ from one command to another.
         """
         if self._precedence is None:
-            new_ids = self.news["news_id"][len(self._id_hashes) :].to_list()
-            hashes = np.array([zlib.crc32(name.encode()) % 2**_HASH_BITS for name in new_ids], np.int64)
+            new_ids = self.news["news_id"][len(self._id_hashes) :].cast(pl.Binary).to_list()
+            hashes = np.fromiter(map(zlib.crc32, new_ids), np.int64) % 2**_HASH_BITS
             self._id_hashes = np.append(self._id_hashes, hashes)
             self._precedence = self.published.clip(0, _LATEST_TIME) << _HASH_BITS | self._id_hashes
         return self._precedence

@@ -1,5 +1,6 @@
 """Outside, articles and readers have ids. Inside, they have numbers."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -66,10 +67,20 @@ class Ids:
         """Null for UNKNOWN."""
         return self.names.gather(pl.Series(numbers).replace(UNKNOWN, None))
 
+    def build_index(self, pause: float = 0) -> dict[str, int]:
+        """Build the dictionary that `number` needs. With a `pause` in seconds, other threads run between its parts."""
+        names = self.names
+        dictionary: dict[str, int] = {}
+        for start in range(0, len(names), _FEW):
+            part = names[start : start + _FEW].to_list()
+            dictionary.update(zip(part, range(start, start + len(part)), strict=True))
+            if pause:
+                time.sleep(pause)
+        self._dictionary = dictionary
+        return dictionary
+
     def _known(self) -> dict[str, int]:
-        if self._dictionary is None:
-            self._dictionary = {name: number for number, name in enumerate(self.names.to_list())}
-        return self._dictionary
+        return self.build_index() if self._dictionary is None else self._dictionary
 
 
 def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:

@@ -69,7 +69,8 @@ class Guard:
     """
 
     def __init__(self, app: ASGIApp, token: str | None, timings: Timings) -> None:
-        self.app, self.timings = app, timings
+        self.app = app
+        self.timings = timings
         self.authorization = f"Bearer {token}".encode() if token else None
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
@@ -90,7 +91,8 @@ class Guard:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        started, status = time.perf_counter(), 500
+        started = time.perf_counter()
+        status = 500
 
         async def watch(message: Message) -> None:
             nonlocal status

@@ -128,7 +128,8 @@ def _joined(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         rows += part.height
         if rows >= _ROWS_AT_ONCE:
             yield pl.concat(waiting, rechunk=True)
-            waiting, rows = [], 0
+            waiting = []
+            rows = 0
     if waiting:
         yield pl.concat(waiting, rechunk=True)
 

@@ -107,7 +107,7 @@ class Routes:
         return parse(body, self._addresses)
 
     def _answer(self, items: list[Item]) -> JSONResponse:
-        return JSONResponse({"list_id": secrets.token_hex(12), "model": self._model, "arm": "model", "items": items})
+        return JSONResponse({"items": items, "list_id": secrets.token_hex(12), "model": self._model, "arm": "model"})
 
     async def _site_with(self, ids: list[str]) -> Site:
         """The site, with those of these articles that had left its window."""

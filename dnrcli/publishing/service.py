@@ -22,7 +22,7 @@ from dnrcli.publishing.snapshotter import write_snapshot, write_snapshot_apart
 from dnrcli.publishing.state import Progress, StateFolder, place_of
 from dnrcli.site import lists
 from dnrcli.site.events import Article, Erase, Event, digest
-from dnrcli.site.logs.base import Entry, EventLog, LogError
+from dnrcli.site.logs.base import Entry, EventLog, LogError, Stored
 from dnrcli.site.records import Logged, events_in
 from dnrcli.site.site import Site
 from dnrcli.site.window import KEEP_DAYS
@@ -34,6 +34,7 @@ TICK_SECONDS = 0.5
 RETRY_SECONDS = 15  # after housekeeping has failed
 SMALL_SITE = 10_000  # events. Up to this, a rebuild is over sooner than a process would start.
 _TAKEN_AT_ONCE = 100  # entries; answers go on between two batches
+_PAUSE_SECONDS = 0.01  # between the steps of a thread's work in Python, which answers would have to wait for
 _READ_WAIT_SECONDS = 0.05  # that an answer waits for what other replicas have written
 _WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the site to take it in
 
@@ -41,7 +42,7 @@ _WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the s
 class Service:
     """Only the event loop's thread touches the site, and it does nothing slow.
 
-    Threads read the log, write it, encode articles and load snapshots. Another process rebuilds and writes snapshots.
+    Threads write the log, read Redis, encode articles and load snapshots. Another process rebuilds and writes snapshots.
     """
 
     def __init__(self, setup: Setup, log: EventLog, log_address: str | None) -> None:
@@ -74,9 +75,10 @@ class Service:
     def site(self) -> Site:
         return self.follower.site
 
-    def _warm_up(self, follower: Follower) -> None:
+    def _warm_up(self, follower: Follower, pause: float = 0) -> None:
         """Encode what lists need, and load the compiled code, before a reader waits for either."""
         site = follower.site
+        site.build_indexes(pause)
         now = site.clock + 1
         readers = site.record.readers()
         encoded = lists.encode_ahead(site, now, readers)
@@ -85,7 +87,6 @@ class Service:
         for users in (readers[:1], np.array([site.reader("")], np.int32)):
             if len(users):
                 lists.recommend(site, lists.requests_of(site, users, now), pool, 1, reasons=True)
-        site.build_indexes()
 
     # Following the log
 
@@ -122,7 +123,7 @@ class Service:
         """Gives how many entries it took in."""
         count = 0
         while True:
-            intact, batch = await _in(self._read_thread, self.log.follow, follower.position, _TAKEN_AT_ONCE)
+            intact, batch = await self._next_entries(follower.position)
             if not intact and follower.checked_position != follower.position:
                 await self._check_for_loss(follower)
             if batch:
@@ -133,6 +134,13 @@ class Service:
                 count += len(batch)
             if len(batch) < _TAKEN_AT_ONCE:
                 return count
+            await asyncio.sleep(0)
+
+    async def _next_entries(self, position: str) -> tuple[bool, list[Stored]]:
+        """Reading the folder's own file takes microseconds, which is less than handing it to a thread."""
+        if self.log.shared:
+            return await _in(self._read_thread, self.log.follow, position, _TAKEN_AT_ONCE)
+        return self.log.follow(position, _TAKEN_AT_ONCE)
 
     async def _check_for_loss(self, follower: Follower) -> None:
         done = Progress(self._place, follower.identity, follower.position)
@@ -162,7 +170,10 @@ class Service:
             )
 
         new = await self._write(write)
-        await asyncio.wait([self.catch_up()], timeout=_WRITE_WAIT_SECONDS)
+        if self.log.shared or self._following.locked():
+            await asyncio.wait([self.catch_up()], timeout=_WRITE_WAIT_SECONDS)
+        else:
+            await self._catch_up()
         return new
 
     async def _write(self, change: Callable[[], Result]) -> Result:
@@ -245,7 +256,7 @@ class Service:
             follower = Follower.load(self.setup, self.log)
             if follower is None:
                 raise InputError("The snapshot that was just written cannot be used.")
-            self._warm_up(follower)
+            self._warm_up(follower, _PAUSE_SECONDS)
             return follower
 
         follower = await _in(self._chore_thread, load)

@@ -27,7 +27,7 @@ class Copies:
         titles = self._catalogue.news["title"].gather(articles).str.normalize("NFKC").str.to_lowercase()
         titles = titles.str.replace_all(r"[^\w]+", " ").str.strip_chars().replace("", None)
         self._title = np.pad(self._title, (0, len(self._catalogue) - len(self._title)), constant_values=UNKNOWN)
-        self._title[articles] = self._titles.add(titles.to_list())
+        self._title[articles] = self._titles.add(titles)
         counts = np.bincount(self._title + 1)
         self._shared = (self._title != UNKNOWN) & (counts[self._title + 1] > 1)
         self._any = bool(self._shared.any())

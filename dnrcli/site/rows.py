@@ -16,10 +16,10 @@ class Rows:
         self.table = table.select(NEWS.names())  # the rows that the site started with
         self.changed: dict[str, Fields] = {}  # by id, the fields that events have given since
         self.links: dict[str, list[str]] = {}  # by id, every url that an event has given
-        self._ids = Ids(table["news_id"])
+        self.ids = Ids(table["news_id"])
 
     def __contains__(self, news_id: str) -> bool:
-        return news_id in self.changed or self._ids.number(news_id) >= 0
+        return news_id in self.changed or self.ids.number(news_id) >= 0
 
     def update(self, article: Article) -> None:
         self.changed[article.news_id] = self.changed.get(article.news_id, {}) | article.fields
@@ -29,7 +29,7 @@ class Rows:
     def news(self, ids: Sequence[str], coming: Mapping[str, Fields] | None = None) -> pl.DataFrame:
         """The rows of these ids, as they will be after the `coming` changes. An id without a row gets a blank one."""
         coming = coming or {}
-        numbers = pl.Series(self._ids.numbers(ids)).replace(-1, None)
+        numbers = pl.Series(self.ids.numbers(ids)).replace(-1, None)
         old = self.table.select(pl.all().gather(numbers)).with_columns(news_id=pl.Series(ids, dtype=pl.String))
         fields = [self.changed.get(name, {}) | coming.get(name, {}) for name in ids]
         given = {column for own in fields for column in own}

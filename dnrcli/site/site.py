@@ -93,11 +93,10 @@ class Site:
 
     # Ids and numbers
 
-    def build_indexes(self) -> None:
+    def build_indexes(self, pause: float) -> None:
         """Build now the dictionaries of ids that the first request would have to build."""
-        self.reader("any id")
-        self.is_article("any id")
-        self.catalogue.articles.number("any id")
+        for ids in (self.catalogue.readers, self.catalogue.articles, self.rows.ids):
+            ids.build_index(pause)
 
     def is_article(self, news_id: str) -> bool:
         if news_id in self.rows:

@@ -87,6 +87,9 @@ def trickle(address, events):
     with httpx.Client(base_url=address, trust_env=False) as client:
         started = time.perf_counter()
         for number, event in enumerate(events):
+            if time.perf_counter() > started + 2 * SECONDS:
+                events = events[:number]
+                break
             time.sleep(max(0, started + number / RATE - time.perf_counter()))
             client.post("/events", json=[event]).raise_for_status()
         print(f"  meanwhile {len(events) / (time.perf_counter() - started):.0f} events a second")
