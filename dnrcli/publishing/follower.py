@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from time import time as wall_clock
 from typing import Any
 
 import polars as pl
@@ -11,16 +12,18 @@ import polars as pl
 from dnrcli import progress
 from dnrcli.core.addresses import Addresses
 from dnrcli.core.clock import NEVER
+from dnrcli.core.news import NEWS
 from dnrcli.core.replay import Protocol
 from dnrcli.errors import InputError
 from dnrcli.publishing.state import StateFolder
-from dnrcli.site.events import Article, Erase, digest
+from dnrcli.site.events import Article, Click, Erase, Event, Shown, digest
 from dnrcli.site.intake import take_in
+from dnrcli.site.journal import Journal
 from dnrcli.site.log_reader import LogReader
 from dnrcli.site.logs.base import START, EventLog
 from dnrcli.site.overlap import Overlap
 from dnrcli.site.records import Logged, events_in
-from dnrcli.site.site import Site, SiteConfig
+from dnrcli.site.site import Site, SiteConfig, new_site
 from dnrcli.site.snapshot import load_arrays, load_site, save_arrays, save_site
 from dnrcli.site.sources import SiteSources, erasures_among, events_of, load_kind
 from dnrcli.store import artifacts
@@ -135,6 +138,13 @@ class Follower:
             self._add_addresses(journal.articles)
         self.position = position
         self.size += len(events)
+
+    def rehearse(self) -> None:
+        """Give a few events to a scratch site. That loads the compiled code, for which a real event would wait."""
+        site = new_site(self.setup.config, self.site.kind, NEWS.to_frame(), [])
+        time = self.site.pool.moment(int(wall_clock()))
+        events: list[Event] = [Article("a", {}, time), Shown("reader", ("a",), time), Click("reader", "a", time)]
+        take_in(site, LogReader(Overlap.of(Journal()), 0).read(map(Logged, events)))
 
     def save(self) -> None:
         with artifacts.write(self.setup.state.snapshot, "snapshot") as draft:

@@ -34,7 +34,7 @@ TICK_SECONDS = 0.5
 RETRY_SECONDS = 15  # after housekeeping has failed
 SMALL_SITE = 10_000  # events. Up to this, a rebuild is over sooner than a process would start.
 _TAKEN_AT_ONCE = 100  # entries; answers go on between two batches
-_PAUSE_SECONDS = 0.01  # between the steps of a thread's work in Python, which answers would have to wait for
+_PAUSE_SECONDS = 0.01  # between the steps of a thread's work in Python, so that answers do not wait for it
 _READ_WAIT_SECONDS = 0.05  # that an answer waits for what other replicas have written
 _WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the site to take it in
 
@@ -69,6 +69,7 @@ class Service:
         if self.follower.log_reader.erasures:  # the last snapshot may still hold an erased reader
             self._snapshot_due = time.monotonic()
         self._warm_up(self.follower)
+        self.follower.rehearse()
         self._note_progress(self._progress())
 
     @property
