@@ -44,11 +44,15 @@ def appended(table: np.ndarray, used: int, rows: np.ndarray, room: int = 0) -> n
     return table
 
 
-def grown(array: np.ndarray, rows: int, fill: int = 0) -> np.ndarray:
+def grown(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
     """`array` if it has this many rows, or else a longer copy with some to spare."""
-    if len(array) >= rows:
-        return array
-    longer = np.full((rows * 5 // 4, *array.shape[1:]), fill, array.dtype)
+    return array if len(array) >= rows else with_spare_rows(array, rows, fill)
+
+
+def with_spare_rows(array: np.ndarray, rows: int = 0, fill: float = 0) -> np.ndarray:
+    """A copy with a quarter more rows than it has, or than `rows`. Zeros take no memory until they are written."""
+    shape = (max(rows, len(array)) * 5 // 4 + 1, *array.shape[1:])
+    longer = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     longer[: len(array)] = array
     return longer
 

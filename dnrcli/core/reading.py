@@ -5,7 +5,7 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Clicks
 from dnrcli.core.histories import LONGEST, Histories
-from dnrcli.core.ragged import Ragged, grown
+from dnrcli.core.ragged import Ragged, grown, with_spare_rows
 from dnrcli.core.session import Snapshot
 
 _START, _LENGTH, _CAPACITY = 0, 1, 2  # of a reader's segment in the shared arrays
@@ -72,9 +72,9 @@ class ReadingRecord:
 
     def restore(self, snapshot: Snapshot) -> None:
         self._segments = snapshot["segments"]
-        self._articles = snapshot["articles"]
-        self._times = snapshot["times"]
-        self._used = len(self._articles)
+        self._articles = with_spare_rows(snapshot["articles"])
+        self._times = with_spare_rows(snapshot["times"])
+        self._used = len(snapshot["articles"])
 
 
 @compiled

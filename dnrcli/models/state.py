@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.ids import Ids
+from dnrcli.core.ragged import grown, with_spare_rows
 from dnrcli.core.session import Snapshot
-
-_SPARE = 1.25  # room that is added when a table has to grow
 
 
 class State:
@@ -26,11 +27,7 @@ class State:
 
     def grow(self) -> None:
         for name, (rows, fill) in self._tables.items():
-            old = getattr(self, name)
-            if len(old) < len(rows):
-                new = _filled((int(_SPARE * len(rows)) + 1, *old.shape[1:]), old.dtype, fill)
-                new[: len(old)] = old
-                setattr(self, name, new)
+            setattr(self, name, grown(getattr(self, name), len(rows), fill))
         for part in self._parts.values():
             part.grow()
 
@@ -56,8 +53,11 @@ class State:
         return found
 
     def restore(self, snapshot: Mapping[str, np.ndarray], prefix: str = "") -> None:
-        for name in self._tables:
-            setattr(self, name, snapshot[prefix + name].copy())
+        """Tables that can grow get spare rows, so that the next new reader or article costs no copy."""
+        for name, (rows, fill) in self._tables.items():
+            array = snapshot[prefix + name]
+            can_grow = isinstance(rows, Catalogue | Ids)
+            setattr(self, name, with_spare_rows(array, fill=fill) if can_grow else array.copy())
         for name, part in self._parts.items():
             part.restore(snapshot, f"{prefix}{name}.")
         self.grow()

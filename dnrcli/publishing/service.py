@@ -34,7 +34,7 @@ TICK_SECONDS = 0.5
 RETRY_SECONDS = 15  # after housekeeping has failed
 SMALL_SITE = 10_000  # events. Up to this, a rebuild is over sooner than a process would start.
 _TAKEN_AT_ONCE = 100  # entries; answers go on between two batches
-_PAUSE_SECONDS = 0.01  # between the steps of a thread's work in Python, so that answers do not wait for it
+_PAUSE_SECONDS = 0.01  # between the steps of a thread's work in Python, so that answers go on
 _READ_WAIT_SECONDS = 0.05  # that an answer waits for what other replicas have written
 _WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the site to take it in
 
@@ -42,7 +42,7 @@ _WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and then for the s
 class Service:
     """Only the event loop's thread touches the site, and it does nothing slow.
 
-    Threads write the log, read Redis, encode articles and load snapshots. Another process rebuilds and writes snapshots.
+    Threads write the log, read Redis, encode articles and load snapshots. Another process writes the snapshots.
     """
 
     def __init__(self, setup: Setup, log: EventLog, log_address: str | None) -> None:

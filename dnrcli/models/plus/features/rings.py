@@ -10,7 +10,7 @@ from dnrcli.core.clock import MINUTE
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Clicks
 from dnrcli.core.ids import UNKNOWN
-from dnrcli.core.ragged import Ragged, grown
+from dnrcli.core.ragged import Ragged, grown, with_spare_rows
 from dnrcli.core.session import Snapshot
 from dnrcli.models.state import State
 
@@ -117,8 +117,8 @@ class Partners(State):
 
     def restore(self, snapshot: Mapping[str, np.ndarray], prefix: str = "") -> None:
         super().restore(snapshot, prefix)
-        self.entries = snapshot[prefix + "entries"].copy()
-        self.used = len(self.entries)
+        self.entries = with_spare_rows(snapshot[prefix + "entries"])
+        self.used = len(snapshot[prefix + "entries"])
 
     def count(self, sources: np.ndarray, times: np.ndarray, articles: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """[candidates, 2]: how often each is a partner of its row's sources.
