@@ -61,7 +61,7 @@ class Pool:
         """An article is in the pool if its last event, or its publication, is not older than this."""
         horizon = self.moment(now) - self.seconds
         for start, end in reversed(self._skipped):
-            if end <= horizon:
+            if end < horizon:
                 break
             horizon -= end - start
         return horizon
