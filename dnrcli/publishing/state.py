@@ -89,7 +89,9 @@ class StateFolder:
         log = self.open_log(address, writable=True)
         if done and followed_redis and done.place != log.name and done.identity != log.identity():
             raise InputError(f"{self.path} follows the log {done.place}, not {log.name}. Give that, or a new --state.")
-        if isinstance(log, RedisLog) and (self.path / SQLITE_FILE).exists():
+        # Format 2 did not record its log, and its folder may hold a file from before a change to Redis.
+        was_on_redis = followed_redis or (done is None and log.head() != START)
+        if isinstance(log, RedisLog) and (self.path / SQLITE_FILE).exists() and not was_on_redis:
             self._move_own_log(log)
         return log
 

@@ -57,8 +57,9 @@ def test_pools_follow_their_definition(tmp_path, events):
     expected = []
     for time, user, news in events:
         earlier = [event for event in events if event[0] < time]
+        first_reads = [(t, u, n) for t, u, n in earlier if t == min(e[0] for e in earlier if e[1:] == (u, n))]
         site = State(
-            None, [{"type": "click", "user_id": u, "news_id": n, "time": t, "known": t} for t, u, n in earlier], 60
+            None, [{"type": "click", "user_id": u, "news_id": n, "time": t, "known": t} for t, u, n in first_reads], 60
         )
         history = site.history(user)
         pool = site.candidates(time) - set(history)

@@ -70,10 +70,10 @@ class Blend:
         return weights, (np.append(np.float32(0), self.bias) - weights @ self.mean)[:, None]
 
     def score(self, features: np.ndarray) -> np.ndarray:
-        """Without the prior."""
+        """Without the prior. In float32, a product would depend on the batch enough to swap two close articles."""
         weights, bias = self._folded
-        units = weights @ features + bias
-        return units[0] + self.outer @ np.maximum(units[1:], 0)
+        units = np.matmul(weights, features, dtype=np.float64) + bias
+        return (units[0] + self.outer @ np.maximum(units[1:], 0)).astype(np.float32)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """[features, candidates]: each feature's distance from its usual value, times the score's slope in it."""

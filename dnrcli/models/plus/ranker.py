@@ -134,7 +134,8 @@ class PlusSession(FeatureSession):
         known = self.descriptions
         rows = known.encodings.rows(articles)
         if self._priors_known < known.encodings.count:
-            new = known.described[self._priors_known : known.encodings.count] @ self.ranker.blend.prior
+            described = known.described[self._priors_known : known.encodings.count]
+            new = np.einsum("ij,j->i", described, self.ranker.blend.prior, dtype=np.float64).astype(np.float32)
             self._priors, self._priors_known = appended(self._priors, self._priors_known, new), known.encodings.count
         return self._priors.take(rows)
 

@@ -91,6 +91,7 @@ class Descriptions:
         for start in range(0, len(articles), _AT_ONCE):
             news, total = self.catalogue.news[articles[start : start + _AT_ONCE]], count + len(articles)
             described = self.space.describe(news, self.encode(news))
-            projected = unit((described - self.space.origin) @ self.space.projection)
+            exact = np.matmul(described - self.space.origin, self.space.projection, dtype=np.float64)  # in any batch
+            projected = unit(exact.astype(np.float32))
             self.described = appended(self.described, count + start, described, total)
             self.projected = appended(self.projected, count + start, projected, total)
