@@ -12,6 +12,8 @@ SHEET_EMPTY_CELLS = 10_000_000
 FEED_BYTES = 256 * 2**20
 FETCH_BYTES = 32 * 2**20  # of one downloaded feed, unpacked
 FETCH_SECONDS = 10.0
+FEED_ITEMS = 20_000  # of one subscribed feed
+FEED_MARKS = 2_000_000  # its tags, attributes and references
 PICTURE_PIXELS = 80_000_000
 GRAPH_EDGES = 50_000_000
 

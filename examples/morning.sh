@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Two mornings of an analyst, on invented feeds, in the current folder. From cron, the second is one line:
-#   0 7 * * * dnr recommend --profile ~/me > /dev/null && dnr recommend --profile ~/me --last --format html > ~/today.html
+# Two mornings of an analyst, on invented feeds, in the current folder. docs/reading-lists.md has the lines for cron.
 set -euo pipefail
 here=$(dirname "$0")
 
@@ -14,4 +13,6 @@ skipped=$(sed -n 6p monday.csv | cut -d, -f1)
 dnr feedback me --liked "$liked" --skipped "$skipped" | dnr info
 
 python "$here/make_feeds.py" feeds 2
+dnr fetch me
 dnr recommend --profile me --since 1d --format html > briefing.html
+dnr search me --liked

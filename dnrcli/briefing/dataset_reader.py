@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.briefing.articles import short_id, with_ids
+from dnrcli.briefing.article import Article, short_id
+from dnrcli.briefing.briefing import Briefing, Section, as_item
 from dnrcli.briefing.by_model import ModelOpinion, strongest_causes
+from dnrcli.briefing.frames import articles_of, as_frame
 from dnrcli.briefing.phrases import quoted
-from dnrcli.briefing.profile import Profile, as_table
-from dnrcli.briefing.rendering import Briefing, Section, as_item
-from dnrcli.core import clock
+from dnrcli.briefing.story import Story
+from dnrcli.core import ages, clock
 from dnrcli.core.dataset import SPLITS, Dataset
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import NEWS
@@ -57,23 +58,23 @@ class DatasetReader:
         interest = site.catalogue.interests(Histories.of(read))
         return site.catalogue.news[read.values], site.catalogue.topics.names_of(interest.values).to_list()
 
-    def opinion(self, articles: pl.DataFrame, profile: Profile) -> ModelOpinion | None:
+    def opinion(self, articles: pl.DataFrame, keywords: list[str], liked: list[Article]) -> ModelOpinion | None:
         if not self.model:
             return None
-        (read, categories), keywords = self.history, [word for words in profile.topics.values() for word in words]
-        history = pl.concat([read, as_table(profile.rated(True))])
+        read, categories = self.history
+        history = pl.concat([read, as_frame(liked).drop("feed")])
         return ModelOpinion(
             self.model.name, self.model.recommender, articles, history, keywords, self.user or "", categories
         )
 
-    def last_day(self) -> pl.DataFrame:
+    def last_day(self) -> list[Article]:
         news = self.dataset.news
         if splits := [split for split in SPLITS if self.dataset.size(split)]:
             past = self.dataset.past(splits[-1], events=False)
-            day = int(past.impressions.time[-1]) // clock.DAY * clock.DAY
+            day = int(past.impressions.time[-1]) // ages.DAY * ages.DAY
             news = news[past.since(day).named_articles(newest=0)]
             progress.note(f"Ranking the articles that were shown on {clock.written(day)[:10]}.")
-        return with_ids(news.with_columns(feed=pl.lit(""), outlet=pl.lit(""), source=pl.lit("")))
+        return articles_of(news.filter(pl.col("title") != ""))
 
     def live_list(self, top: int, min_score: float) -> Briefing:
         """The list that `dnr lists` and the service give this reader.
@@ -91,9 +92,9 @@ class DatasetReader:
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
             reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
         items = []
-        for place, (row, reason) in enumerate(zip(news[chosen].iter_rows(named=True), reasons, strict=True)):
-            article = row | {"id": short_id(row["news_id"], row["url"], row["title"]), "feed": ""}
+        for place, (article, reason) in enumerate(zip(articles_of(news[chosen]), reasons, strict=True)):
+            article.id = short_id(article.news_id, article.url, article.title)
             if (score := 1 - place / len(pool)) >= min_score:
-                items.append(as_item([article], score, reason))
+                items.append(as_item(Story([article], [score], score, reason=reason)))
         summary = f"{len(items):,} of {len(pool):,} articles, as of {clock.written(time)} UTC"
         return Briefing(clock.written(time)[:10], summary, [Section("", items)])

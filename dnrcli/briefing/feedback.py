@@ -1,13 +1,15 @@
-"""Telling a profile what was worth reading."""
+"""Telling a profile what was worth reading, and what it has learnt from that."""
 
 from collections.abc import Sequence
-from datetime import date
 from pathlib import Path
+from typing import Any
 
-from dnrcli.briefing.last_articles import find_article, last_articles
-from dnrcli.briefing.profile import Profile, editing
-from dnrcli.errors import InputError, UsageError
-from dnrcli.text.tokens import Tokenizer
+from dnrcli.briefing.archive import Archive, open_archive
+from dnrcli.briefing.article import Article, Verdict
+from dnrcli.briefing.learnt import TEXT_SOURCE, Learnt
+from dnrcli.errors import UsageError
+
+_LAST_LIKED = 3  # titles in a description
 
 
 def feedback(
@@ -17,46 +19,49 @@ def feedback(
     forget: Sequence[str] = (),
     knew: Sequence[str] = (),
     undo: Sequence[str] = (),
-) -> Profile:
+) -> None:
     """Either all of it is saved or, after an error, none."""
     if not (liked or skipped or forget or knew or undo):
         raise UsageError("Say what to learn: --liked ID, --skipped ID, --knew ID, --undo ID or --forget WORDS.")
-    with editing(path) as profile:
-        verdicts: dict[str, str | None] = {}
-        for verdict, names in ((None, undo), ("knew", knew), ("skipped", skipped), ("liked", liked)):
+    named: dict[Verdict | None, Sequence[str]] = {None: undo, "knew": knew, "skipped": skipped, "liked": liked}
+    with open_archive(path) as archive, archive.editing() as profile:
+        given: dict[str, Verdict | None] = {}
+        for verdict, names in named.items():
             for name in names:
-                key = profile.find(name) or _adopt(profile, path, name)
-                if verdicts.setdefault(key, verdict) != verdict:
-                    raise UsageError(f"{key} is both {verdict} and {verdicts[key] or 'undone'}.")
-                profile.rate(key, verdict)
+                article = rate(archive, name, verdict)
+                if given.setdefault(article.id, verdict) != verdict:
+                    raise UsageError(f"{article.id} is both {verdict} and {given[article.id] or 'undone'}.")
         for word in forget:
-            _forget(profile, word)
-    return profile
+            profile.forget(word)
 
 
-def _adopt(profile: Profile, path: Path, name: str) -> str:
-    """An article that the last list read, but had no place for."""
-    articles = last_articles(path)
-    row = find_article(articles, name)
-    if articles is None or row is None:
-        raise InputError(f"{name!r} was never shown, and is not among the last list's articles. Use an id or a link.")
-    article = articles.row(row, named=True)
-    tags = Tokenizer.of(articles[row]).content_words(articles[row]["title"])[0].unique(maintain_order=True)
-    profile.remember(article, tags.to_list(), date.today().isoformat())
-    return article["id"]
+def rate(archive: Archive, name: str, verdict: Verdict | None) -> Article:
+    """`name` is a short id, a link or a `news_id`. None takes the verdict back."""
+    with archive.transaction():
+        article = archive.articles.find(name)
+        archive.articles.rate(article.num, verdict, archive.editions.topic_of(article.num))
+    return article
 
 
-def _forget(profile: Profile, word: str) -> None:
-    """A topic by its name, or else a keyword or an exclusion."""
-
-    def kept(words: Sequence[str]) -> list[str]:
-        return [other for other in words if other.strip('"').lower() != word.strip('"').lower()]
-
-    topics = {name: profile.topics[name] for name in kept(list(profile.topics))}
-    if topics == profile.topics:
-        topics = {name: kept(keywords) for name, keywords in topics.items() if kept(keywords)}
-    if topics == profile.topics and kept(profile.exclusions) == profile.exclusions:
-        named = ", ".join([*profile.named_topics, *profile.interests, *profile.exclusions]) or "there are none"
-        raise InputError(f"{word!r} is not one of the interests, topics or exclusions: {named}.")
-    profile.follow(topics)
-    profile.exclusions = kept(profile.exclusions)
+def describe_profile(path: Path) -> dict[str, Any]:
+    with open_archive(path) as archive:
+        profile = archive.profile()
+        learnt = Learnt.of(archive.articles.rated())
+        shown = archive.articles.count_shown()
+        subscriptions = [feed.address for feed in archive.feeds.all()]
+    chosen = {
+        "topics": profile.named_topics,
+        "exclusions": profile.exclusions,
+        "options": profile.options,
+        "subscriptions": subscriptions,
+    }
+    return {
+        "kind": "profile",
+        "interests": profile.interests,
+        **{name: value for name, value in chosen.items() if value},
+        "counts": {"shown": shown, "liked": len(learnt.liked), "skipped": len(learnt.skipped)},
+        "learnt_tags": learnt.tags,
+        "lambda": learnt.reader.weight,
+        "beta": learnt.reader.betas[TEXT_SOURCE],
+        "last_liked": [article.title for article in learnt.liked[-_LAST_LIKED:]],
+    }

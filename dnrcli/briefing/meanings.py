@@ -5,12 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from dnrcli import progress
-from dnrcli.errors import InputError
-from dnrcli.text import pretrained
-from dnrcli.text.encoder_spec import MULTILINGUAL, SMALL_ENGLISH, EncoderSpec
-from dnrcli.text.languages import ENGLISH, main_language
-from dnrcli.text.sentences import SentenceEncoder, article_texts, encoder_name
+from dnrcli.text.encoder_spec import EncoderSpec
+from dnrcli.text.sentences import SentenceEncoder, article_texts
 
 # Invented headlines that are about their keyword without using it, and about none of the others.
 _PROBES = {
@@ -25,7 +21,6 @@ _PROBES = {
     "cinema": "Director's new film tops the weekend box office",
     "strike": "Rail workers walk out in a dispute over pay",
 }
-_FOREIGN = 0.02  # the share of articles in other languages from which the multilingual encoder is used
 _BACKGROUND = 30  # articles from which their median cosine with a keyword is that of an unrelated one
 
 
@@ -38,23 +33,12 @@ class Meanings:
     strangers: float  # the cosine of two unrelated headlines
 
     @classmethod
-    def of(cls, encoder: str, news: pl.DataFrame, languages: np.ndarray, keywords: list[str]) -> "Meanings | None":
-        """`encoder` is a name, `none`, or `auto` for the default one if it can be had."""
-        automatic = encoder.lower() == "auto"
-        if encoder.lower() == "none" or (automatic and not pretrained.installed()):
-            return None
-        name = _default_encoder(languages, keywords) if automatic else encoder_name(encoder)
+    def of(cls, name: str, news: pl.DataFrame, keywords: list[str]) -> "Meanings":
         documents = [*article_texts(news), *_PROBES.values()]
         queries = [*(keyword.strip('"') for keyword in keywords), *_PROBES]
-        try:
-            sentences = SentenceEncoder(EncoderSpec.find(name))
-            articles, headlines = np.split(sentences.encode(documents), [news.height])
-            typed, words = np.split(sentences.encode(queries, queries=True), [len(keywords)])
-        except InputError:
-            if not automatic:
-                raise
-            progress.note(f"{name} could not be loaded, so this list goes by words alone.")
-            return None
+        sentences = SentenceEncoder(EncoderSpec.find(name))
+        articles, headlines = np.split(sentences.encode(documents), [news.height])
+        typed, words = np.split(sentences.encode(queries, queries=True), [len(keywords)])
         cosines, others = words @ headlines.T, ~np.eye(len(_PROBES), dtype=bool)
         scale = (cosines[others].mean(), cosines.diagonal().mean(), (headlines @ headlines.T)[others].mean())
         return cls(articles, dict(zip(keywords, typed, strict=True)), *map(float, scale))
@@ -68,9 +52,3 @@ class Meanings:
     def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Between two sets of vectors: about 0 for unrelated articles, and 1 for the same text."""
         return (first @ second.T - self.strangers) / max(1 - self.strangers, 1e-3)
-
-
-def _default_encoder(languages: np.ndarray, keywords: list[str]) -> str:
-    typed = pl.Series([" ".join(keywords)])
-    foreign_keywords = not typed.item().isascii() and main_language(typed) != ENGLISH
-    return MULTILINGUAL if foreign_keywords or (languages != ENGLISH).mean() > _FOREIGN else SMALL_ENGLISH

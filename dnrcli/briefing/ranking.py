@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from dnrcli.briefing.meanings import Meanings
-from dnrcli.briefing.profile import UNNAMED, Profile, as_table
+from dnrcli.briefing.encoder_choice import EncoderChoice
+from dnrcli.briefing.frames import as_frame
+from dnrcli.briefing.keywords import UNNAMED
+from dnrcli.briefing.learnt import Learnt
+from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.relevance import Relevance
 from dnrcli.briefing.taste import Taste
 from dnrcli.briefing.terms import Terms
@@ -28,31 +31,38 @@ def lowered(degree: Any, kept: Any) -> Any:
 
 
 class Ranking:
-    """Its rows are the `articles`, then the liked and skipped ones, and last the `earlier` ones."""
+    """Its rows are the `articles`, then the liked and skipped ones, and last the `earlier` ones.
+
+    `read` are articles of a dataset that count as liked.
+    """
 
     def __init__(
         self,
         articles: pl.DataFrame,
         profile: Profile,
+        learnt: Learnt,
         read: pl.DataFrame,
         earlier: pl.DataFrame,
-        encoder: str,
+        encoder: EncoderChoice,
         opinion: "ModelOpinion | None" = None,
     ) -> None:
-        liked = pl.concat([read, as_table(profile.rated(True)[-_REMEMBERED:])]).tail(_REMEMBERED)
-        skipped, count = as_table(profile.rated(False)[-_REMEMBERED:]), articles.height
-        news = pl.concat([articles.select(NEWS.names()), liked, skipped, earlier])
-        rows = np.split(np.arange(news.height), np.cumsum([count, liked.height, skipped.height]))
-        self.keywords = list(dict.fromkeys(keyword for keywords in profile.topics.values() for keyword in keywords))
-        self.terms = Terms(news, articles["feed"].extend_constant("", news.height - count))
-        self.meanings = Meanings.of(encoder, news, self.terms.languages[:count], self.keywords)
-        self.taste = Taste(news, self.terms, rows[1], rows[2], profile.reader(), self.meanings)
-        self.opinion, self.earlier, self.count = opinion, rows[3], count
+        liked = pl.concat([read, as_frame(learnt.liked[-_REMEMBERED:]).drop("feed")]).tail(_REMEMBERED)
+        skipped = as_frame(learnt.skipped[-_REMEMBERED:])
+        news = pl.concat(part.select(NEWS.names()) for part in (articles, liked, skipped, earlier))
+        self.count = articles.height
+        ends = np.cumsum([self.count, liked.height, skipped.height])
+        _, liked_rows, skipped_rows, self.earlier = np.split(np.arange(news.height), ends)
+        self.opinion = opinion
+        self.keywords = profile.keywords
+        self.terms = Terms(news, articles["feed"].extend_constant("", news.height - self.count))
+        self.meanings = encoder.meanings(news, self.terms.languages[: self.count], articles["feed"], self.keywords)
+        self.taste = Taste(news, self.terms, liked_rows, skipped_rows, learnt.reader, self.meanings)
         self.relevance = [Relevance(self.terms, keywords, self.meanings) for keywords in profile.topics.values()]
         self.topics = list(profile.topics) or [UNNAMED]
         columns = [self._in_topic(relevance) for relevance in self.relevance] or [self._by_taste(liked.height > 0)]
         scores = np.stack(columns, axis=1)
-        self.topic, self.scores = scores.argmax(axis=1), scores.max(axis=1)
+        self.topic = scores.argmax(axis=1)
+        self.scores = scores.max(axis=1)
 
     def _in_topic(self, relevance: Relevance) -> np.ndarray:
         """Feedback and a model reorder. Neither takes an article that has a keyword off the topic."""
@@ -74,11 +84,10 @@ class Ranking:
 
     def reasons(self, rows: np.ndarray) -> list[str]:
         """One phrase each: the topic's for an article that is on it, else the model's, a like's or a weaker tie."""
-        by_model = self.opinion.reasons(rows) if self.opinion and len(rows) else [""] * len(rows)
-        found = []
-        for row, model in zip(rows.tolist(), by_model, strict=True):
-            topical = self.relevance[self.topic[row]].reason(row) if self.relevance else ""
-            if not topical or self.scores[row] < ON_TOPIC:
-                topical = model or self.taste.reason(row) or topical
-            found.append(topical or "matches nothing in particular")
+        found = [self.relevance[self.topic[row]].reason(row) if self.relevance else "" for row in rows.tolist()]
+        weak = [place for place, row in enumerate(rows) if not found[place] or self.scores[row] < ON_TOPIC]
+        by_model = self.opinion.reasons(rows[weak]) if self.opinion and weak else [""] * len(weak)
+        for place, model_reason in zip(weak, by_model, strict=True):
+            reason = model_reason or self.taste.reason(int(rows[place])) or found[place]
+            found[place] = reason or "matches nothing in particular"
         return found

@@ -1,27 +1,25 @@
-"""Today's reading list."""
+"""`dnr recommend`: a list of what is new since the last one, or a digest of the last days."""
 
-import math
 import re
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import polars as pl
-
 from dnrcli import limits, progress
-from dnrcli.briefing.articles import read_articles
-from dnrcli.briefing.edition import Choices, Edition
-from dnrcli.briefing.last_articles import find_article, keep_articles, last_articles
-from dnrcli.briefing.profile import UNNAMED, Profile, editing
-from dnrcli.briefing.rendering import Briefing, Section
-from dnrcli.briefing.subscribe import subscribed_files
-from dnrcli.briefing.terms import split_keywords
-from dnrcli.core import clock
-from dnrcli.core.news import NEWS
+from dnrcli.briefing import edition, local_time, pools
+from dnrcli.briefing.archive import Archive, exists, open_archive
+from dnrcli.briefing.archive.intake import take_in
+from dnrcli.briefing.article import Article
+from dnrcli.briefing.briefing import Briefing, counted, sections_of, summary_of
+from dnrcli.briefing.feeds.reading import read_file
+from dnrcli.briefing.gather import gather
+from dnrcli.briefing.keywords import phrase_notes, split_keywords
+from dnrcli.briefing.list_options import ListOptions
+from dnrcli.briefing.profile import DEFAULT_TOP, Profile
+from dnrcli.briefing.selection import Pool
+from dnrcli.core.ages import written_age
 from dnrcli.datasets.files import InputFile, files_in
 from dnrcli.errors import InputError, UsageError
 from dnrcli.store import artifacts
@@ -30,51 +28,18 @@ from dnrcli.text.languages import detector
 if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
-ANY_AGE = math.inf
+Deliver = Callable[[Briefing], None]
+
+_NO_ARTICLES = "Name the articles with --news (- is stdin), or follow feeds with `dnr subscribe`."
 
 
 @dataclass(frozen=True)
-class ListOptions:
-    """What is None or empty comes from the profile. All but `again` is saved there."""
+class _Arrivals:
+    """What a list has read."""
 
-    interest: str = ""
-    topics: Sequence[str] = ()  # each as NAME: WORDS
-    exclude: str = ""
-    top: int | None = None
-    since: float | None = None  # seconds
-    min_score: float | None = None
-    encoder: str | None = None
-    again: bool = False
-
-    def apply(self, profile: Profile) -> None:
-        topics = dict(profile.topics)
-        for name, keywords in parse_topics(self.topics).items():
-            topics[next((old for old in topics if old.lower() == name.lower()), name)] = keywords
-        if interests := _joined(profile.interests, self.interest):
-            topics[UNNAMED] = interests
-        profile.follow(topics)
-        profile.exclusions = _joined(profile.exclusions, self.exclude)
-        given = {"top": self.top, "since": self.since, "min_score": self.min_score, "encoder": self.encoder}
-        profile.options |= {name: value for name, value in given.items() if value is not None}
-        if self.since == ANY_AGE:
-            del profile.options["since"]
-
-
-def _joined(keywords: list[str], typed: str) -> list[str]:
-    known = {keyword.lower() for keyword in keywords}
-    return keywords + [keyword for keyword in split_keywords(typed) if keyword.lower() not in known]
-
-
-def parse_topics(lines: Sequence[str]) -> dict[str, list[str]]:
-    """A topic without a name is called by its first keyword."""
-    topics = {}
-    for line in lines:
-        parts = re.match(r'(?s)(?:([^:："]*)[:：])?(.*)', line)
-        assert parts
-        if not (keywords := split_keywords(parts[2])):
-            raise UsageError(f'The topic {line!r} has no keywords. Write it as "Cyber: ransomware, data breach".')
-        topics[(parts[1] or "").strip() or keywords[0].strip('"')] = keywords
-    return topics
+    nums: list[int]
+    problems: list[str]
+    subscribed: bool = False  # whether they are what the subscriptions have brought
 
 
 def recommend(
@@ -85,42 +50,107 @@ def recommend(
     user: str | None = None,
     dataset: Path | None = None,
     preview: bool = False,
-    deliver: Callable[[Briefing], None] = lambda briefing: None,
+    deliver: Deliver = lambda briefing: None,
 ) -> Briefing:
     """Without `news`, the articles come from the subscriptions, or else from the last day of the dataset.
 
-    Nothing is marked as shown until `deliver` has returned. A `preview` leaves the profile as it is.
+    Nothing is marked as shown until `deliver` has returned. A `preview` keeps the articles, and nothing else.
     """
     reader = _dataset_reader(options, profile, model, user, dataset)
-    if (
-        reader
-        and model
-        and user
-        and not (news or profile or options.interest or options.topics or options.exclude or options.since)
-    ):
-        briefing = reader.live_list(options.top or Choices.top, options.min_score or 0)
+    narrowed = news or profile or options.has_keywords or options.exclude or options.since
+    if reader and model and user and not narrowed:
+        briefing = reader.live_list(options.top or DEFAULT_TOP, options.min_score or 0)
         deliver(briefing)
         return briefing
     detector()  # starts to load while the feeds are read
-    chosen = _chosen(options, profile)
-    articles, problems = _gather(news, chosen, profile, reader)
-    saving = profile if not preview else None
-    if saving:
-        with editing(saving, create=True) as stored:
-            options.apply(stored)
-    with editing(saving) if saving else nullcontext(chosen) as stored:
-        edition = _edition(articles, stored, options.again, reader)
-        briefing = _briefing(edition, stored, problems)
+    given = _read_given(news)
+    is_new = not (profile and exists(profile))
+    if is_new and not (news or reader):
+        raise UsageError(_NO_ARTICLES)
+    with open_archive(None if preview and is_new else profile, create=True) as archive, archive.turn():
+        chosen = _chosen(archive, options)
+        arrivals = _arrivals(archive, given, reader, options, chosen)
+        if options.digest is not None:
+            return _digest(archive, options, chosen, arrivals, reader, preview, deliver)
+        return _list(archive, options, chosen, arrivals, reader, preview, deliver)
+
+
+def _list(
+    archive: Archive,
+    options: ListOptions,
+    chosen: Profile,
+    arrivals: _Arrivals,
+    reader: "DatasetReader | None",
+    preview: bool,
+    deliver: Deliver,
+) -> Briefing:
+    day = local_time.today()
+    pool = _list_pool(archive, arrivals, options, reader)
+    ranked = pools.rank(archive, pool, chosen, reader)
+    new = counted(len(pool.articles) - len(pool.out), "new article")
+    notes = dict.fromkeys([*archive.editions.unlisted_notes(), *ranked.encoder.notes])
+    sections = sections_of(ranked.stories, chosen.topics)
+    briefing = Briefing(day, summary_of(ranked.stories, new, chosen), sections, arrivals.problems, list(notes))
+    _note_undated(pool, chosen)
+    if preview or not archive.path:
         deliver(briefing)
-        if saving:
-            _record(stored, briefing, edition)
-            if not news:
-                keys = articles.group_by("source").agg(pl.col("keys").list.first())
-                stored.covered |= {
-                    source: found for source, found in keys.iter_rows() if source in stored.subscriptions
-                }
-    if profile and profile.exists() and edition and edition.fresh.any():
-        keep_articles(profile, articles.filter(edition.fresh))
+        return briefing
+    _save_options(archive, options)
+    deliver(briefing)
+    edition.follow_edits(archive, day)
+    with archive.transaction():
+        _record(archive, day, chosen, arrivals, ranked)
+    return briefing
+
+
+def _record(archive: Archive, day: str, chosen: Profile, arrivals: _Arrivals, ranked: pools.Ranked) -> None:
+    """The list was delivered. Its stories join the day's edition."""
+    editions = archive.editions
+    shown = [article.num for story in ranked.stories if story.placed for article in story.articles]
+    editions.begin(day, chosen)
+    if arrivals.subscribed:  # the list has ranked all that fetches had prepared
+        editions.remove_unseen(day)
+        archive.articles.stop_waiting(arrivals.nums)
+    editions.give_places(day, shown)
+    editions.add(day, ranked.stories)
+    editions.look(day)
+    editions.set_problems(day, arrivals.problems)
+    archive.articles.set_day(arrivals.nums, day)
+    archive.articles.mark_shown(shown, day)
+    ranked.save_lessons(archive)
+    editions.mark_notes_listed()
+
+
+def _digest(
+    archive: Archive,
+    options: ListOptions,
+    chosen: Profile,
+    arrivals: _Arrivals,
+    reader: "DatasetReader | None",
+    preview: bool,
+    deliver: Deliver,
+) -> Briefing:
+    """The best of all that was fetched in the last days, shown or not. It marks nothing, and its `top` is not saved."""
+    assert options.digest is not None
+    nums = archive.articles.fetched_since(local_time.now() - options.digest)
+    articles = archive.articles.get(pools.bounded(archive, nums))
+    out = {article.num: "you marked it" for article in articles if article.verdict in ("skipped", "knew")}
+    pool = replace(pools.pool_of(archive, articles, out), earlier=[])
+    ranked = pools.rank(archive, pool, chosen, reader)
+    age = written_age(options.digest)
+    briefing = Briefing(
+        day=local_time.today(),
+        summary=summary_of(ranked.stories, f"{counted(len(nums), 'article')} fetched within {age}", chosen),
+        sections=[replace(section, period=f"within {age}") for section in sections_of(ranked.stories, chosen.topics)],
+        problems=arrivals.problems,
+        notes=ranked.encoder.notes,
+        title="Digest",
+    )
+    if not preview:
+        _save_options(archive, replace(options, top=None, since=None, min_score=None))
+        with archive.transaction():
+            ranked.save_lessons(archive)
+    deliver(briefing)
     return briefing
 
 
@@ -133,45 +163,40 @@ def why(
     user: str | None = None,
     dataset: Path | None = None,
 ) -> str:
-    """Why the article with this link or id would be in the next list, or out of it. Nothing is changed."""
-    reader, chosen = _dataset_reader(options, profile, model, user, dataset), _chosen(options, profile)
-    if profile and not (news or chosen.subscriptions or reader):
-        articles = last_articles(profile)
-    else:
-        articles = _gather(news, chosen, profile, reader)[0]
-    row, count = find_article(articles, name), 0 if articles is None else articles.height
-    if row is not None and articles is not None and (edition := _edition(articles, chosen, options.again, reader)):
-        return f"{articles['title'][row]}\n{edition.why(row)}"
-    if key := chosen.find(name):
-        return f"{chosen.shown[key]['title']}\nOut: it was shown on {chosen.shown[key]['day']}."
-    return f"Out: none of the {count:,} articles that were read has this link or id."
+    """Why the article with this link or id would be in the next list, or out of it. It is a preview."""
+    reader = _dataset_reader(options, profile, model, user, dataset)
+    given = _read_given(news)
+    with open_archive(profile if profile and exists(profile) else None) as archive, archive.turn():
+        chosen = _chosen(archive, options)
+        if archive.path and not (news or reader or archive.feeds.count()):
+            arrivals = _Arrivals(archive.current_articles(), [])
+        else:
+            arrivals = _arrivals(archive, given, reader, options, chosen)
+        found = archive.articles.named(name)
+        if not found:
+            return "Out: none of the articles that were read has this link or id."
+        article = found[0]
+        pool = _list_pool(archive, arrivals, options, reader)
+        if article.num not in arrivals.nums or article.num not in {each.num for each in pool.articles}:
+            cause = _met_before(article, again=False) or _not_new(archive, article)
+            others = [each for each in pool.articles if each.num != article.num]
+            pool = replace(pool, articles=[*others, article], out=pool.out | {article.num: cause})
+        selection, _ = pools.selection_of(archive, pool, chosen, reader)
+        return f"{article.title}\n{selection.why(article)}"
 
 
-def last_list(profile: Path) -> Briefing:
-    if (last := Profile.load(profile).last) is None:
-        raise InputError(f"{profile} has no list yet. `dnr recommend --profile {profile}` makes one.")
-    return Briefing.from_json(last)
-
-
-def retopic(profile: Path, topics: dict[str, list[str]], exclusions: list[str]) -> None:
-    """Replace the topics and exclusions, and make the last list anew from its articles."""
-    articles = last_articles(profile)
-    with editing(profile) as stored:
-        stored.follow(topics)
-        stored.exclusions = exclusions
-        if articles is not None and stored.last:
-            edition, problems = _edition(articles, stored, True, None), stored.last["problems"]
-            stored.last = None
-            _record(stored, _briefing(edition, stored, problems), edition)
+def _not_new(archive: Archive, article: Article) -> str:
+    if archive.articles.is_covered(article.num):
+        return "an earlier list covered it, without a place for it"
+    return "it is in the archive, but not among the articles that were read now"
 
 
 def _dataset_reader(
     options: ListOptions, profile: Path | None, model: Path | None, user: str | None, dataset: Path | None
 ) -> "DatasetReader | None":
-    if not (split_keywords(options.interest) or options.topics or profile or user):
+    if not (options.has_keywords or profile or user):
         raise UsageError("Say who is reading: --topic, --interest, --profile or --user.")
-    if options.min_score is not None and not 0 <= options.min_score <= 1:
-        raise UsageError(f"--min-score cannot be {options.min_score:g}. Scores run from 0 to 1.")
+    options.check()
     if not (model or dataset):
         if user:
             raise UsageError("--user needs a MODEL or --dataset.")
@@ -181,31 +206,39 @@ def _dataset_reader(
     return DatasetReader(model, dataset, user)
 
 
-def _chosen(options: ListOptions, profile: Path | None) -> Profile:
+def _chosen(archive: Archive, options: ListOptions) -> Profile:
     """The profile as the options would leave it."""
-    exists = profile and profile.exists() and profile.stat().st_size
-    chosen = Profile.load(profile) if profile and exists else Profile()
-    options.apply(chosen)
-    return chosen
+    profile = archive.profile()
+    known = set(profile.exclusions)
+    options.apply(profile)
+    for note in phrase_notes(word for word in split_keywords(options.exclude) if word not in known):
+        progress.note(note)
+    return profile
 
 
-def _gather(
-    news: Sequence[Path], chosen: Profile, profile: Path | None, reader: "DatasetReader | None"
-) -> tuple[pl.DataFrame, list[str]]:
-    if news:
-        files = [file for path in news for file in _files(path)]
-        articles, errors = read_articles(files, [""] * len(files))
-    elif profile and chosen.subscriptions:
-        articles, errors = read_articles(*subscribed_files(chosen.subscriptions, profile), tolerant=True)
-    elif reader:
-        articles, errors = reader.last_day(), []
-    else:
-        raise UsageError("Name the articles with --news (- is stdin), or follow feeds with `dnr subscribe`.")
-    for error in errors:
-        progress.note(f"Skipped: {error}")
-    if "since" in chosen.options and (undated := articles["time"].null_count()):
-        progress.note(f"{undated:,} articles have no date, so --since leaves them in.")
-    return articles, [str(error) for error in errors]
+def _save_options(archive: Archive, options: ListOptions) -> None:
+    with archive.editing() as profile:
+        options.apply(profile)
+        if options.encoder is not None and options.encoder != archive.profile().options.get("encoder", "auto"):
+            archive.set_setting("encoder", None)
+
+
+def _read_given(news: Sequence[Path]) -> tuple[list[list[Article]], list[str]] | None:
+    """The items of each document of `--news`, and what is wrong with the files that cannot be read."""
+    if not news:
+        return None
+    documents = []
+    errors = []
+    for file in (file for path in news for file in _files(path)):
+        try:
+            documents += [document.articles for document in read_file(file)]
+        except InputError as error:
+            errors.append(error)
+    if not documents:
+        raise errors[0] if errors else InputError("--news names no file with articles.")
+    for skipped in errors:
+        progress.note(f"Skipped: {skipped}")
+    return documents, [str(error) for error in errors]
 
 
 def _files(path: Path) -> list[InputFile]:
@@ -218,30 +251,48 @@ def _files(path: Path) -> list[InputFile]:
     return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
 
 
-def _edition(articles: pl.DataFrame, profile: Profile, again: bool, reader: "DatasetReader | None") -> Edition | None:
-    if articles.is_empty():
-        return None
-    choices, now = replace(Choices(**profile.options), again=again), datetime.now(UTC).replace(tzinfo=None)
-    if reader is None:
-        return Edition(articles, profile, choices, now, NEWS.to_frame())
-    return Edition(articles, profile, choices, now, reader.history[0], reader.opinion(articles, profile))
+def _arrivals(
+    archive: Archive,
+    given: tuple[list[list[Article]], list[str]] | None,
+    reader: "DatasetReader | None",
+    options: ListOptions,
+    chosen: Profile,
+) -> _Arrivals:
+    """Read the articles into the archive."""
+    if given is None and archive.feeds.count():
+        problems = gather(archive).problems
+        nums = set(archive.articles.waiting())
+        if options.again or not chosen.selects_like(archive.profile()):
+            nums.update(archive.current_articles())
+        return _Arrivals(sorted(nums), problems, subscribed=True)
+    if given is None and reader is None:
+        if options.digest is None:
+            raise UsageError(_NO_ARTICLES)
+        return _Arrivals([], [])
+    documents, problems = given or ([reader.last_day()] if reader else [], [])
+    with archive.transaction():
+        nums_read = [num for items in documents for num in take_in(archive.articles, items).nums]
+    return _Arrivals(list(dict.fromkeys(nums_read)), problems)
 
 
-def _briefing(edition: Edition | None, profile: Profile, problems: list[str]) -> Briefing:
-    sections = edition.sections() if edition else [Section(name, []) for name in profile.topics or [UNNAMED]]
-    stories, fresh = sum(len(section.items) for section in sections), int(edition.fresh.sum()) if edition else 0
-    about = f" for {', '.join(profile.interests)}" if profile.interests and not profile.named_topics else ""
-    summary = f"{stories:,} {'story' if stories == 1 else 'stories'} from {fresh:,} new articles{about}"
-    if since := profile.options.get("since"):
-        summary += f", of the last {clock.written_age(round(since))}"
-    if profile.exclusions:
-        summary += f", without {', '.join(profile.exclusions)}"
-    return Briefing(date.today().isoformat(), summary, sections, problems)
+def _list_pool(archive: Archive, arrivals: _Arrivals, options: ListOptions, reader: "DatasetReader | None") -> Pool:
+    articles = archive.articles.get(pools.bounded(archive, arrivals.nums) if arrivals.subscribed else arrivals.nums)
+    out = {article.num: cause for article in articles if (cause := _met_before(article, options.again))}
+    if reader:
+        read = set(reader.history[0].select("news_id", "title").iter_rows())
+        out |= {
+            article.num: "the reader has read it" for article in articles if (article.news_id, article.title) in read
+        }
+    return pools.pool_of(archive, articles, out, background=arrivals.subscribed)
 
 
-def _record(profile: Profile, briefing: Briefing, edition: Edition | None) -> None:
-    """An empty list does not replace one of the same day."""
-    if edition:
-        edition.mark_shown()
-    if briefing.items or not profile.last or profile.last["day"] != briefing.day:
-        profile.last = asdict(briefing)
+def _met_before(article: Article, again: bool) -> str | None:
+    if article.verdict:
+        return f"you marked it as {article.verdict}"
+    return f"it was shown on {article.shown}" if article.shown and not again else None
+
+
+def _note_undated(pool: Pool, chosen: Profile) -> None:
+    undated = sum(article.time is None and article.num not in pool.out for article in pool.articles)
+    if undated and "since" in chosen.options:
+        progress.note(f"{undated:,} articles have no date, so --since leaves them in.")

@@ -1,82 +1,34 @@
-"""A briefing as plain data, and its renderings."""
+"""A briefing as CSV, Markdown, plain text, HTML and Atom. Whatever a feed says stays text in each of them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
 
-from dnrcli.reports.table import markdown_text, to_csv, web_link
-
-Item = dict[str, Any]
-"""One story: its lead article, with the others in `also`."""
+from dnrcli.briefing import local_time
+from dnrcli.briefing.briefing import Briefing, Item
+from dnrcli.reports.table import markdown_text, plain, to_csv, web_link
 
 _COLUMNS = "id news_id title url score reason feed other_sources time abstract topic update also"
+_ALSO_IN_A_MESSAGE = 2  # other articles of a story
 
 
-@dataclass(frozen=True)
-class Section:
-    topic: str
-    items: list[Item]
-    more: int = 0  # articles on the topic that got no place
-    next_items: list[Item] = field(default_factory=list)  # the first of their stories
-    elsewhere: bool = False  # whether its only articles stand under other topics
-
-    @property
-    def footer(self) -> str:
-        if self.more:
-            return f"{self.more:,} more"
-        return (
-            "" if self.items else "nothing today but what is under other topics" if self.elsewhere else "nothing today"
-        )
+def local_text(iso_time: str) -> str:
+    return local_time.local_text(local_time.seconds_of(datetime.fromisoformat(iso_time)))
 
 
-@dataclass(frozen=True)
-class Briefing:
-    day: str
-    summary: str
-    sections: list[Section]
-    problems: list[str] = field(default_factory=list)  # feeds that could not be read
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Briefing":
-        return cls(**{**stored, "sections": [Section(**section) for section in stored["sections"]]})
-
-    @property
-    def items(self) -> list[Item]:
-        return [item for section in self.sections for item in section.items]
-
-    def heading(self, section: Section) -> str:
-        return section.topic or ("Other interests" if len(self.sections) > 1 else "")
-
-
-def as_item(
-    articles: Sequence[Mapping[str, Any]],
-    score: float,
-    reason: str,
-    topic: str = "",
-    others: int = 0,
-    update: bool = False,
-) -> Item:
-    def brief(article: Mapping[str, Any]) -> Item:
-        time = article["time"] and f"{article['time']:%Y-%m-%dT%H:%M:%SZ}"
-        own = {"score": round(article.get("score", score), 4)}
-        return {key: article[key] for key in ("id", "news_id", "title", "url", "feed")} | {"time": time, **own}
-
-    lead, *also = map(brief, articles)
-    item = lead | {"score": round(score, 4), "reason": reason, "other_sources": others, "topic": topic}
-    item |= {"abstract": articles[0]["abstract"], "update": update, "also": also}
-    return {key: item[key] for key in _COLUMNS.split()}
+def sources(item: Item) -> str:
+    others = item.get("other_sources")
+    also = f"{others} other source{'s' if others > 1 else ''}" if others else ""
+    return " · ".join(filter(None, (item["feed"], also)))
 
 
 def origin(item: Item) -> str:
-    others = item.get("other_sources")
-    also = f"{others} other source{'s' if others > 1 else ''}" if others else ""
-    time = f"{item['time'][:16].replace('T', ' ')} UTC" if item["time"] else ""
-    return " · ".join(filter(None, (item["feed"], also, time)))
+    """Its sources, and its local time."""
+    return " · ".join(filter(None, (sources(item), item["time"] and local_text(item["time"]))))
 
 
 def csv(briefing: Briefing) -> str:
     def flat(item: Item) -> Item:
-        return item | {"also": [f"{other['title']} {other['url']}".strip() for other in item["also"]]}
+        also = [f"{other['title']} {other['url']}".strip() for other in item["also"]]
+        return {column: item[column] for column in _COLUMNS.split()} | {"also": also}
 
     return to_csv([flat(item) for item in briefing.items], _COLUMNS.split())
 
@@ -86,21 +38,47 @@ def markdown(briefing: Briefing) -> str:
         title, link = markdown_text(item["title"]), web_link(item["url"])
         return f"[{title}]({link})" if link else title
 
-    lines = ["# Reading list", "", markdown_text(briefing.summary), ""]
+    lines = [f"# {markdown_text(briefing.title)}", "", markdown_text(briefing.summary), ""]
     for section in briefing.sections:
         if heading := briefing.heading(section):
             lines += [f"## {markdown_text(heading)}", ""]
         for number, item in enumerate(section.items, 1):
-            facts = " · ".join(filter(None, (item["reason"], origin(item), f"score {item['score']:.2f}")))
+            facts = " · ".join(
+                filter(None, (item["reason"], origin(item), item["score"] and f"score {item['score']:.2f}"))
+            )
             lines.append(f"{number}. {'Update: ' if item['update'] else ''}**{linked(item)}** `{item['id']}`  ")
             lines.append(f"    {markdown_text(facts)}")
             lines += [f"    - {linked(other)} {markdown_text(other['feed'])}".rstrip() for other in item["also"]]
         lines += ["", f"*{section.footer}*", ""] if section.footer else [""]
-    lines += [f"- Not read: {markdown_text(problem)}" for problem in briefing.problems]
+    lines += [f"- {markdown_text(remark)}" for remark in briefing.remarks]
     return "\n".join(lines).rstrip() + "\n"
+
+
+def text(briefing: Briefing) -> str:
+    """For services that show no markup."""
+    lines = [briefing.summary, ""]
+    for section in briefing.sections:
+        lines.append(briefing.heading(section).upper())
+        for item in section.items:
+            lines.append(f"• {'Update: ' if item['update'] else ''}{item['title']}")
+            lines += filter(None, (origin(item), web_link(item["url"])))
+            lines += [f"+ {other['title']} {web_link(other['url'])}" for other in item["also"][:_ALSO_IN_A_MESSAGE]]
+            lines.append("")
+        if section.footer:
+            lines += [f"({section.footer})", ""]
+    return "\n".join(map(plain, [*lines, *briefing.remarks])).strip() + "\n"
 
 
 def page(briefing: Briefing) -> str:
     from dnrcli.reports.pages import render
 
     return render("briefing.html", "dnrcli.briefing", briefing=briefing, origin=origin)
+
+
+def atom(briefing: Briefing) -> str:
+    """One entry a story. Its id is the same in every list, so a feed reader shows it once."""
+    from dnrcli.datasets.markup import xml_text
+    from dnrcli.reports.pages import render
+
+    now = local_time.iso_text(local_time.now())
+    return xml_text(render("atom.xml", "dnrcli.briefing", briefing=briefing, now=now))

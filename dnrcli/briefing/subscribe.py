@@ -3,69 +3,102 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dnrcli import limits, progress
-from dnrcli.briefing.feeds.parsing import read_opml
-from dnrcli.briefing.profile import Profile, editing, private_folder
-from dnrcli.datasets.files import InputFile, files_in
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive import Archive, open_archive
+from dnrcli.briefing.archive.feeds import WEB_ADDRESS, Feed
+from dnrcli.briefing.feeds.names import without_secrets
+from dnrcli.briefing.feeds.opml import Subscription, read_feed_list, write_opml
+from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
 
-_WEB = re.compile(r"(?i)https?://[^\s/]")
+
+def subscribe(path: Path, sources: Sequence[str]) -> int:
+    """A source is a URL, a file or folder, or a list of URLs. Nothing is fetched yet. Gives the number of feeds."""
+    subscriptions = [subscription for source in sources for subscription in _expanded(source)]
+    with open_archive(path, create=True) as archive, archive.transaction():
+        for subscription in subscriptions:
+            archive.feeds.follow(subscription.source, subscription.title)
+        return archive.feeds.count()
 
 
-def subscribe(path: Path, sources: Sequence[str], remove: bool = False) -> Profile:
-    """A source is a URL, a file or folder, or an OPML file of URLs. Nothing is fetched yet."""
-    named = list(dict.fromkeys(each for source in sources for each in _expanded(source, remove)))
-    with editing(path, create=not remove) as profile:
-        if not remove:
-            profile.subscriptions = list(dict.fromkeys([*profile.subscriptions, *named]))
-        elif not set(named) & set(profile.subscriptions):
-            raise InputError(f"{path} does not follow {sources[0]}. `dnr info {path}` lists what it follows.")
-        else:
-            from dnrcli.briefing.feeds.fetch import copy_of
+def unsubscribe(path: Path, sources: Sequence[str]) -> int:
+    """A source may also be a feed's number or name in `--list`. Gives the number of feeds that are left."""
+    with open_archive(path) as archive, archive.transaction():
+        feeds = archive.feeds.all()
+        for source in sources:
+            named = [feed for feed in feeds if source in (feed.source, feed.address, feed.name, str(feed.num))]
+            if not named:
+                listed = {subscription.source for subscription in _expanded(source, must_exist=False)}
+                named = [feed for feed in feeds if feed.source in listed or feed.address in listed]
+            if not named:
+                advice = f"`dnr subscribe {path} --list` shows what it follows."
+                raise InputError(f"{path} does not follow {without_secrets(source)}. {advice}")
+            for feed in named:
+                remove(archive, feed)
+        return archive.feeds.count()
 
-            profile.subscriptions = [source for source in profile.subscriptions if source not in named]
-            for source in named:
-                profile.covered.pop(source, None)
-                copy_of(source, private_folder(path)).unlink(missing_ok=True)
-    return profile
+
+def remove(archive: Archive, feed: Feed) -> None:
+    """Its articles stay, but today's edition no longer names it as a problem."""
+    archive.feeds.remove(feed)
+    if edition := archive.editions.get(local_time.today()):
+        archive.editions.set_problems(edition.day, [problem for problem in edition.problems if problem != feed.error])
 
 
-def _expanded(source: str, remove: bool) -> list[str]:
-    if _WEB.match(source):
-        return [source[:5].lower() + source[5:]]
+def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
     if "://" in source:
-        raise InputError(f"{source} cannot be fetched. Only http and https addresses can.")
+        return [Subscription(web_address(source))]
     file = Path(source).expanduser()
-    if not file.exists() and not remove:
+    if must_exist and not file.exists():
         raise InputError(f"{source} does not exist. An address starts with https://.")
-    listed = read_opml(str(file), InputFile.on_disk(file).read(limits.FEED_BYTES)) if file.is_file() else None
+    listed = feeds_listed_in(source, InputFile.on_disk(file).read(limits.FEED_BYTES)) if file.is_file() else None
+    return [Subscription(str(file.absolute()))] if listed is None else listed
+
+
+def web_address(typed: str) -> str:
+    """With its scheme in lower case."""
+    typed = typed.strip()
+    if not WEB_ADDRESS.match(typed):
+        raise InputError(f"{without_secrets(typed)} cannot be fetched. Only http and https addresses can.")
+    return re.sub(r"^\w+", lambda scheme: scheme[0].lower(), typed)
+
+
+def feeds_listed_in(name: str, data: bytes) -> list[Subscription] | None:
+    """None if this is no list of feeds. Someone else's list must not name files here, so only web addresses count."""
+    if not data.strip():
+        raise InputError(f"{name} is empty.")
+    listed = read_feed_list(name, data)
     if listed is None:
-        return [str(file.absolute())]
-    urls = [url for url in listed if _WEB.match(url)]  # someone else's list must not name files here
-    if not urls:
-        raise InputError(f"{source} lists no feed with an http or https address.")
-    if len(urls) < len(listed):
-        progress.note(
-            f"{len(listed) - len(urls):,} entries of {source} have no http or https address, and were left out."
-        )
-    return [url[:5].lower() + url[5:] for url in urls]
+        return None
+    on_the_web = [entry for entry in listed if WEB_ADDRESS.match(entry.source)]
+    if not on_the_web:
+        raise InputError(f"{name} lists no feed with an http or https address.")
+    if left_out := len(listed) - len(on_the_web):
+        progress.note(f"{left_out:,} entries of {name} have no http or https address, and were left out.")
+    return [Subscription(web_address(entry.source), entry.title) for entry in on_the_web]
 
 
-def subscribed_files(subscriptions: Sequence[str], profile: Path) -> tuple[list[InputFile | InputError], list[str]]:
-    """Each file, or why it could not be had; and the subscription that it belongs to."""
-    found: dict[str, Sequence[InputFile | InputError]] = {}
-    if urls := [source for source in subscriptions if _WEB.match(source)]:
-        from dnrcli.briefing.feeds.fetch import fetch_all, without_secrets
+def exported(archive: Archive) -> str:
+    """OPML with the whole addresses, so with the keys of private feeds."""
+    feeds = archive.feeds.all()
+    if on_disk := sum(not feed.on_the_web for feed in feeds):
+        progress.note(f"{on_disk:,} subscriptions are files or folders, which OPML cannot hold.")
+    return write_opml(Subscription(feed.address, feed.title or feed.name) for feed in feeds if feed.on_the_web)
 
-        with progress.task(f"Fetching {len(urls):,} feeds", None):
-            for url, body in zip(urls, fetch_all(urls, private_folder(profile)), strict=True):
-                name = without_secrets(url).removesuffix(".gz")
-                found[url] = [body if isinstance(body, InputError) else InputFile.in_memory(name, body)]
-    for source in subscriptions:
-        try:
-            found[source] = found.get(source) or files_in(Path(source))
-        except InputError as error:
-            found[source] = [error]
-    pairs = [(file, source) for source in subscriptions for file in found[source]]
-    return [file for file, _ in pairs], [source for _, source in pairs]
+
+def health_of(feed: Feed) -> dict[str, Any]:
+    """A row of `subscribe --list`."""
+    times = {"last_tried": feed.tried, "last_read": feed.succeeded, "last_new_article": feed.grew}
+    return {
+        "number": feed.num,
+        "title": feed.title,
+        "feed": feed.name,
+        "health": feed.health,
+        "articles": len(feed.held),
+        **{name: time and local_time.iso_text(time) for name, time in times.items()},
+        "failures": feed.failures,
+        "error": feed.error,
+    }

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing.learnt import tag_weights
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.phrases import quoted
-from dnrcli.briefing.profile import tag_weights
 from dnrcli.briefing.relevance import widen
 from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import TOPIC

@@ -1,13 +1,12 @@
 """The articles at hand as stemmed terms, each in its own language, and the search for keywords in them."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing.keywords import ACCENTS, INVISIBLE, PLAIN_LETTERS, is_literal, literal_pattern
 from dnrcli.text.languages import ENGLISH, languages_of, stem
 from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import UNSPACED, Tokenizer
@@ -15,24 +14,21 @@ from dnrcli.text.tokens import UNSPACED, Tokenizer
 STRENGTHS = np.array([1.0, 0.8, 0.6, 0.0])  # of a match in the title, the abstract, the body or tags, and nowhere
 _FIELD_END, _CLAUSE_END = "ǁ", "ǀ"  # letters, so that they stay among the words and no phrase runs across them
 _PUNCTUATION = r"[\n,;:!?]|(\w{3})\.\s"
-_ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
-_PLAIN_LETTERS = {"ł": "l", "ı": "i", "ß": "ss", "ς": "σ", "đ": "d"}
 _RUN_TOGETHER = rf"{UNSPACED}|\p{{Han}}|\p{{Hangul}}"  # scripts in which a word can stand inside a longer run
 _SHORTEST_PART = 4  # of a compound that may also be written apart, as cyberattack is
 _AS_WRITTEN = ""  # in place of a language: no stemming
 
 
-def split_keywords(text: str) -> list[str]:
-    """Keywords are separated by commas. One in double quotes is a phrase, and keeps its quotes."""
-    parts = re.findall(r'"[^"]+"|[^,，、;；"\n]+', re.sub("[“”„]", '"', text))
-    return list(dict.fromkeys(" ".join(part.split()) for part in parts if re.search(r"\w", part)))
+def _visible(texts: pl.Series) -> pl.Series:
+    """One spelling for all texts that look the same."""
+    return texts.str.replace_all(INVISIBLE, "").str.normalize("NFKC").str.replace_all("’", "'", literal=True)
 
 
 def _stems(words: pl.Series, language: str) -> pl.Series:
     """Stems without accents, for a column of lists of words."""
     distinct = words.explode().drop_nulls().unique()
     stems = pl.Series(stem(distinct.to_list(), language), dtype=pl.String).str.normalize("NFD")
-    stems = stems.str.replace_all(_ACCENTS, "").str.replace_many(_PLAIN_LETTERS).str.normalize("NFC")
+    stems = stems.str.replace_all(ACCENTS, "").str.replace_many(PLAIN_LETTERS).str.normalize("NFC")
     return words.list.eval(pl.element().replace(distinct, stems))
 
 
@@ -81,7 +77,7 @@ class Terms:
     def __init__(self, news: pl.DataFrame, groups: pl.Series) -> None:
         rest = pl.concat_str("body", pl.col("tags").list.join("\n"), separator="\n")
         self._text = news.select(pl.concat_str("title", "abstract", rest, separator=f" {_FIELD_END} ")).to_series()
-        self._text = self._text.str.normalize("NFKC").str.replace_all("’", "'", literal=True)
+        self._text = _visible(self._text)
         self.languages = np.array(languages_of(news["title"] + " " + news["abstract"], groups))
         self._parts = [
             _Language(language, rows := np.flatnonzero(self.languages == language), self._text.gather(rows))
@@ -122,11 +118,11 @@ class Terms:
 
         A quoted phrase, or an acronym in capitals, must occur as written; only its small letters match capitals too.
         """
-        bare = unicodedata.normalize("NFKC", keyword.strip('"')).replace("’", "'")
+        bare = _visible(pl.Series([keyword.strip('"')])).item()
         if pl.Series([bare]).str.contains(_RUN_TOGETHER).item():
             return _strengths(self._text, f"(?i){pl.escape_regex(bare)}")
-        if keyword.startswith('"') or re.fullmatch("[A-Z]{2,3}", bare):
-            return _strengths(self._text, _as_written(bare))
+        if is_literal(keyword):
+            return _strengths(self._text, rf"\b{{start-half}}{literal_pattern(bare)}\b{{end-half}}")
         return np.concatenate([part.match(bare) for part in self._parts])[self._order]
 
     def weights(self, by_word: Mapping[str, float]) -> np.ndarray:
@@ -144,12 +140,3 @@ class Terms:
         words = self._spelt(row)
         best = sorted(words, key=lambda term: -weights[term])[:2]
         return ", ".join(words[term] for term in best if weights[term] > 0)
-
-
-def _as_written(phrase: str) -> str:
-    def spelt(letter: str) -> str:
-        if letter.isspace():
-            return r"[\s-]+"
-        return f"(?i:{letter})" if letter.islower() else pl.escape_regex(letter)
-
-    return r"\b{start-half}" + "".join(map(spelt, phrase)) + r"\b{end-half}"

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from dnrcli.tags.phrases import Lexicon
+from dnrcli.text.languages import languages_of
 from dnrcli.text.tokens import Tokenizer
 
 _MOST = 5
@@ -22,4 +23,16 @@ def title_tags(articles: pl.DataFrame, languages: np.ndarray, rows: Sequence[int
         lexicon = Lexicon.fit(titles[np.union1d(alike[:: len(alike) // _LEARNT_FROM + 1], own)], Tokenizer(language))
         tags = lexicon.heaviest(titles[own], _MOST).group_by("article").agg("tag")
         found |= {own[place]: listed for place, listed in tags.iter_rows()}
+    return found
+
+
+def title_words(titles: Sequence[str]) -> dict[str, list[str]]:
+    """The distinct content words of each title, in its own language."""
+    texts = pl.Series(titles, dtype=pl.String)
+    languages = np.array(languages_of(texts, pl.repeat("", len(texts), eager=True)))
+    found: dict[str, list[str]] = {}
+    for language in set(languages.tolist()):
+        own = texts.filter(languages == language)
+        words = Tokenizer(language).content_words(own).list.unique(maintain_order=True)
+        found |= zip(own, words.to_list(), strict=True)
     return found

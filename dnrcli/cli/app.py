@@ -17,12 +17,14 @@ from dnrcli.cli.console import Terminal, complain
 from dnrcli.cli.demo import demo
 from dnrcli.cli.evaluate import evaluate
 from dnrcli.cli.feedback import feedback
+from dnrcli.cli.fetch import fetch
 from dnrcli.cli.info import info
 from dnrcli.cli.lists import lists
 from dnrcli.cli.predict import predict
 from dnrcli.cli.read import read
 from dnrcli.cli.recommend import recommend
 from dnrcli.cli.refactor_tags import refactor_tags
+from dnrcli.cli.search import search
 from dnrcli.cli.serve import serve
 from dnrcli.cli.subscribe import subscribe
 from dnrcli.cli.tag_graph import tag_graph
@@ -82,8 +84,10 @@ for each in (
     lists,
     serve,
     subscribe,
+    fetch,
     recommend,
     read,
+    search,
     feedback,
     info,
     demo,

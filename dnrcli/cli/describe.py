@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.feedback import describe_profile
 from dnrcli.datasets import score_files
 from dnrcli.store import artifacts
 
@@ -14,4 +14,4 @@ def describe(path: Path) -> dict[str, Any]:
         return artifacts.read(path).manifest
     if origin := score_files.origin_of(path):
         return {"kind": "scores", **origin}
-    return Profile.load(path).describe()
+    return describe_profile(path)

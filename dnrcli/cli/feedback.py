@@ -19,7 +19,8 @@ def feedback(
     profile = given_or_piped(profile, "PROFILE")
     from dnrcli.briefing import feedback as workflow
 
-    learnt = workflow.feedback(profile, *map(_each, (liked, skipped, forget, knew, undo))).describe()["learnt_tags"]
+    workflow.feedback(profile, *map(_each, (liked, skipped, forget, knew, undo)))
+    learnt = workflow.describe_profile(profile)["learnt_tags"]
     progress.note(f"Learnt tags: {', '.join(learnt[:10]) or 'none yet'}")
     print(profile)
 

@@ -9,13 +9,15 @@ from dnrcli.cli.options import given_or_piped
 
 
 def read(
-    profile: Annotated[Path | None, Argument(metavar="PROFILE", help="Read from stdin if left out.")] = None,
+    profile: Annotated[
+        Path | None, Argument(metavar="PROFILE", help="Made if it does not exist. Read from stdin if left out.")
+    ] = None,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
-    """Read the briefing as a private local page, with feedback at a click."""
+    """Read the briefing on a private local page."""
     profile = given_or_piped(profile, "PROFILE")
-    from dnrcli.briefing.page import ReadingPage
+    from dnrcli.briefing.page.server import ReadingPage
 
     with ReadingPage(profile, port) as page:
         print(page.url, flush=True)

@@ -1,9 +1,13 @@
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.briefing import print_briefing
+from dnrcli.briefing.briefing import Briefing
+from dnrcli.briefing.local_time import parse_day
+from dnrcli.cli.briefing import Style, print_briefing
+from dnrcli.core.ages import parse_age
 from dnrcli.errors import UsageError
 from dnrcli.reports.table import plain
 
@@ -30,8 +34,16 @@ def recommend(
     min_score: Annotated[
         float | None, Option(metavar="S", help="Leave out lower scores. From 0.5, the default, to 1 is on topic.")
     ] = None,
-    preview: Annotated[bool, Option("--preview", help="Mark nothing as shown, and save nothing.")] = False,
-    last: Annotated[bool, Option("--last", help="Print the profile's last list again.")] = False,
+    preview: Annotated[bool, Option("--preview", help="Mark nothing as shown, and save no option.")] = False,
+    last: Annotated[bool, Option("--last", help="Print the whole of the latest day's edition.")] = False,
+    day: Annotated[str | None, Option(metavar="DATE", help="Print that day's edition.")] = None,
+    digest: Annotated[
+        str | None, Option(metavar="AGE", help="The best of this long, as in 7d, whether shown before or not.")
+    ] = None,
+    send: Annotated[
+        Words,
+        Option(metavar="URL", help="Send it there: an Apprise URL, env:NAME, or a file of URLs. Repeat it for more."),
+    ] = None,
     why: Annotated[str | None, Option(metavar="LINK", help="Say why this article is in or out.")] = None,
     again: Annotated[bool, Option("--again", help="Allow items that the profile has shown before.")] = False,
     dataset: Annotated[Path | None, Option(metavar="DIR", help="The dataset of --user, if not the model's.")] = None,
@@ -40,24 +52,57 @@ def recommend(
         Option(metavar="NAME", help="A sentence encoder, none, or auto (at first): the default one if installed."),
     ] = None,
     style: Annotated[
-        Literal["table", "json", "csv", "markdown", "html"],
-        Option("--format", case_sensitive=False, help="How to print it."),
-    ] = "table",
+        Style | None,
+        Option("--format", case_sensitive=False, help="How to print it. By default a table, unless it is sent."),
+    ] = None,
 ) -> None:
     """Make a reading list, with a reason for each item."""
-    from dnrcli.briefing import recommend as workflow
-    from dnrcli.core.clock import parse_age
+    modes = {"--last": last, "--day": day, "--digest": digest, "--why": why}
+    given = [name for name, value in modes.items() if value not in (None, False)]
+    if len(given) > 1 and given != ["--last", "--day"]:
+        raise UsageError(f"{' and '.join(given)} do not go together.")
+    if given and given != ["--why"] and not profile:
+        raise UsageError(f"{given[0]} needs --profile.")
+    if send and why is not None:
+        raise UsageError("--send and --why do not go together.")
+    deliver = _delivery(send or [], style)
+    if profile and (last or day is not None):
+        from dnrcli.briefing.edition import stored_edition
 
-    if last:
-        if not profile:
-            raise UsageError("--last needs --profile.")
-        print_briefing(workflow.last_list(profile), style)
+        deliver(stored_edition(profile, None if day is None else parse_day(day)))
         return
-    age = None if since is None else workflow.ANY_AGE if since.lower() == "any" else parse_age(since, "--since")
-    interests, exclusions = ",".join(interest or ()), ",".join(exclude or ())
-    options = workflow.ListOptions(interests, topic or (), exclusions, top, age, min_score, encoder, again)
-    sources = (news or (), profile, model, user, dataset)
+    from dnrcli.briefing import recommend as workflow
+    from dnrcli.briefing.list_options import ANY_AGE, ListOptions
+
+    options = ListOptions(
+        interest=",".join(interest or ()),
+        topics=topic or (),
+        exclude=",".join(exclude or ()),
+        top=top,
+        since=None if since is None else ANY_AGE if since.lower() == "any" else parse_age(since, "--since"),
+        min_score=min_score,
+        encoder=encoder,
+        again=again,
+        digest=None if digest is None else parse_age(digest, "--digest"),
+    )
     if why is not None:
-        print("\n".join(map(plain, workflow.why(why, options, *sources).rsplit("\n", 1))))
+        answer = workflow.why(why, options, news or (), profile, model, user, dataset)
+        print("\n".join(map(plain, answer.rsplit("\n", 1))))
     else:
-        workflow.recommend(options, *sources, preview, lambda briefing: print_briefing(briefing, style))
+        workflow.recommend(options, news or (), profile, model, user, dataset, preview, deliver)
+
+
+def _delivery(targets: list[str], style: Style | None) -> Callable[[Briefing], None]:
+    """The addresses are checked at once, before anything is fetched."""
+    if not targets:
+        return lambda briefing: print_briefing(briefing, style or "table")
+    from dnrcli.briefing.delivery import Recipients
+
+    recipients = Recipients(targets)
+
+    def deliver(briefing: Briefing) -> None:
+        recipients.send(briefing)
+        if style:
+            print_briefing(briefing, style)
+
+    return deliver

@@ -4,15 +4,56 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dnrcli import progress
+from dnrcli.cli.console import show
+from dnrcli.cli.options import Format
+from dnrcli.errors import UsageError
+from dnrcli.reports.table import Table
 
 
 def subscribe(
     profile: Annotated[Path, Argument(metavar="PROFILE", help="Made if it does not exist.")],
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Feed URLs, files, folders or OPML.")],
-    remove: Annotated[bool, Option("--remove", help="Stop following them.")] = False,
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="[SOURCE...]", help="Feeds or their sites; files and folders; OPML, or a file of addresses."),
+    ] = None,
+    remove: Annotated[bool, Option("--remove", help="Stop following them. A number of --list will do.")] = False,
+    listing: Annotated[bool, Option("--list", help="Print the feeds, with the health of each.")] = False,
+    export: Annotated[bool, Option("--export", help="Print the feeds as OPML.")] = False,
+    style: Format = "table",
 ) -> None:
-    """Follow feeds, so that `recommend` fetches them."""
+    """Follow feeds, list them, or export them."""
+    if bool(sources) + listing + export != 1 or (remove and not sources):
+        raise UsageError("Give either feeds to follow or --remove, or --list, or --export, which prints to stdout.")
     from dnrcli.briefing import subscribe as workflow
+    from dnrcli.briefing.archive import open_archive
 
-    progress.note(f"Subscriptions: {len(workflow.subscribe(profile, sources, remove).subscriptions):,}")
-    print(profile)
+    if sources:
+        count = workflow.unsubscribe(profile, sources) if remove else workflow.subscribe(profile, sources)
+        progress.note(f"Subscriptions: {count:,}")
+        print(profile)
+    elif export:
+        with open_archive(profile) as archive:
+            print(workflow.exported(archive), end="")
+    else:
+        _list(profile, style)
+
+
+def _list(profile: Path, style: str) -> None:
+    from dnrcli.briefing.archive import open_archive
+    from dnrcli.briefing.local_time import local_text
+    from dnrcli.briefing.subscribe import health_of
+
+    with open_archive(profile) as archive:
+        feeds = archive.feeds.all()
+    rows = [
+        [
+            str(feed.num),
+            f"{feed.title}\n{feed.name}".strip(),
+            f"{feed.health}\n{feed.cause}".strip(),
+            local_text(feed.succeeded) if feed.succeeded else "never",
+            f"{len(feed.held):,}",
+        ]
+        for feed in feeds
+    ]
+    table = Table(["number", "feed", "health", "last read", "articles"], rows, text_columns=4)
+    show(style, [health_of(feed) for feed in feeds], [table], "Feeds")

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue, Domain
 from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
 from dnrcli.core.histories import Histories
@@ -36,7 +36,7 @@ class Dataset:
         manifest, settings = artifact.manifest, artifact.manifest["settings"]
         self.domain = Domain(settings["domain"], tuple(settings["categories"]))
         self.pooled: bool = not manifest["exposed"]
-        self.pool_seconds = round(settings["pool_hours"] * clock.HOUR) if "pool_hours" in settings else DEFAULT_SECONDS
+        self.pool_seconds = round(settings["pool_hours"] * ages.HOUR) if "pool_hours" in settings else DEFAULT_SECONDS
         self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)
         self.news_rows: int = manifest["counts"]["articles"]  # the later rows of `news` stand for ids without one
         self.has_news_table: bool = manifest.get("news_table", self.news_rows > 0)

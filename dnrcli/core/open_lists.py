@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from dnrcli.core import clock
+from dnrcli.core import ages
 
-CLICK_WITHIN = 30 * clock.MINUTE  # after a showing
+CLICK_WITHIN = 30 * ages.MINUTE  # after a showing
 
 
 @dataclass(slots=True)

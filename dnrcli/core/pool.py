@@ -4,8 +4,9 @@ from time import time as wall_clock
 
 import numpy as np
 
+from dnrcli.core.ages import DAY
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import DAY, FOREVER, NEVER
+from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.ragged import grown
 from dnrcli.core.session import Snapshot

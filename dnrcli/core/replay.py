@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from dnrcli import progress
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.past import Past
@@ -36,7 +36,7 @@ class Protocol:
             raise UsageError(f"There is no protocol {name!r}. Use one of: {', '.join(PROTOCOLS)}.")
         if refresh and name != "replay":
             raise UsageError(f"--refresh needs the protocol replay, not {name}.")
-        return cls(name, clock.parse_age(refresh, "--refresh") if refresh else 0)
+        return cls(name, ages.parse_age(refresh, "--refresh") if refresh else 0)
 
     @property
     def kind(self) -> str:
@@ -44,11 +44,11 @@ class Protocol:
         return "refresh" if self.refresh else self.name
 
     def facts(self) -> dict[str, str]:
-        return {"protocol": self.name} | ({"refresh": clock.written_age(self.refresh)} if self.refresh else {})
+        return {"protocol": self.name} | ({"refresh": ages.written_age(self.refresh)} if self.refresh else {})
 
 
 FROZEN, EXPOSURES, REPLAY = map(Protocol, PROTOCOLS)
-HOURLY = Protocol("replay", clock.HOUR)
+HOURLY = Protocol("replay", ages.HOUR)
 
 
 @dataclass(frozen=True)

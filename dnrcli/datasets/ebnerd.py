@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from dnrcli import limits, progress
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import flattened
@@ -30,10 +30,10 @@ from dnrcli.datasets.writer import IDS, list_file, named
 from dnrcli.errors import InputError
 
 ARTICLES, BEHAVIORS, HISTORY = "articles.parquet", "behaviors.parquet", "history.parquet"
-DAY_START = 7 * clock.HOUR
+DAY_START = 7 * ages.HOUR
 _TEST_FOLDER = "validation"
 _ALL_DAYS = 10_000  # of a validation folder that is given alone
-_EVENT_SECONDS = 2 * clock.DAY  # the end of a history is also events, which warm up counts and trails
+_EVENT_SECONDS = 2 * ages.DAY  # the end of a history is also events, which warm up counts and trails
 _ITEMS_AT_ONCE = 4_000_000
 _ARTICLE_TEXT = {"title": "title", "abstract": "subtitle", "body": "body", "url": "url"}
 _ARTICLE_EXTRAS = ("premium", "article_type", "sentiment_score", "sentiment_label", "image_ids", "entity_groups")
@@ -225,5 +225,5 @@ class Bundle:
         if min(starts) == min(self._starts.values()):
             return replace(rule, test_days=_ALL_DAYS)
         return replace(
-            rule, test_from=min(starts) // clock.HOUR * clock.HOUR, test_until=given.test_until or clock.FOREVER
+            rule, test_from=min(starts) // ages.HOUR * ages.HOUR, test_until=given.test_until or clock.FOREVER
         )

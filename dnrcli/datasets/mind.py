@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow.compute as pc
 
 from dnrcli import limits, progress
-from dnrcli.core import clock
+from dnrcli.core import ages
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import as_news
@@ -138,8 +138,8 @@ class _MadeUpTimes:
     lines: int
 
     def of(self, lines: pl.Series) -> pl.Series:
-        seconds = (lines.cast(pl.Int64) - 1) * (len(self.days) * clock.DAY) // self.lines
-        return (seconds + _MADE_UP_START + self.days.start * clock.DAY).cast(pl.String)
+        seconds = (lines.cast(pl.Int64) - 1) * (len(self.days) * ages.DAY) // self.lines
+        return (seconds + _MADE_UP_START + self.days.start * ages.DAY).cast(pl.String)
 
 
 def _made_up_times(file: InputFile) -> _MadeUpTimes | None:

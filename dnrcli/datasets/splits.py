@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.dataset import LATER, SPLITS
 from dnrcli.errors import InputError
 
@@ -24,8 +24,8 @@ class SplitRule:
 
     def _days(self, times: np.ndarray) -> Counter[int]:
         """How many of these times fall on each day, by the day's first second."""
-        days, counts = np.unique((times - self.day_start) // clock.DAY, return_counts=True)
-        return Counter(dict(zip((days * clock.DAY + self.day_start).tolist(), counts.tolist(), strict=True)))
+        days, counts = np.unique((times - self.day_start) // ages.DAY, return_counts=True)
+        return Counter(dict(zip((days * ages.DAY + self.day_start).tolist(), counts.tolist(), strict=True)))
 
     def bounds(self, times: np.ndarray) -> list[int]:
         """Where validation starts, where the test starts, and where it ends."""
@@ -34,11 +34,11 @@ class SplitRule:
         usual = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)] if days else 0  # the day of the median impression
         while days and counts[days[-1]] < _STRAY * usual:
             days.pop()
-        until = days[-1] + clock.DAY if days else clock.FOREVER
+        until = days[-1] + ages.DAY if days else clock.FOREVER
         if self.test_from is not None:
             if self.test_until is not None or until <= self.test_from:
                 until = clock.FOREVER if self.test_until is None else self.test_until
-            return [self.test_from - self.valid_days * clock.DAY, self.test_from, until]
+            return [self.test_from - self.valid_days * ages.DAY, self.test_from, until]
         until = min(until, self.test_until or clock.FOREVER)
         starts = [*days, until]
         return [starts[max(0, len(days) - count)] for count in (self.test_days + self.valid_days, self.test_days)] + [

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from dnrcli import progress
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.replay import Protocol
 from dnrcli.datasets.tables.columns import ColumnRules
@@ -66,7 +66,7 @@ def lists(
         pool = candidates(site, now)
         if not len(pool):
             raise InputError(
-                f"No eligible article was clicked or added in the {clock.written_age(site.pool.seconds)} before "
+                f"No eligible article was clicked or added in the {ages.written_age(site.pool.seconds)} before "
                 f"{clock.written(now)}."
             )
         progress.note(f"Lists as of {clock.written(now)} UTC, from {len(pool):,} articles.")

@@ -1,5 +1,7 @@
 """Self-contained HTML pages."""
 
+from functools import cache
+
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -8,6 +10,11 @@ from dnrcli.reports.table import Strong, plain, web_link
 
 def render(template: str, package: str = "dnrcli.reports", /, **values: object) -> str:
     """`template` is in the folder `templates` of `package`, and may extend those of the reports."""
+    return _environment(package).get_template(template).render(**values) + "\n"
+
+
+@cache
+def _environment(package: str) -> Environment:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("dnrcli.reports")]),
         autoescape=True,
@@ -18,4 +25,4 @@ def render(template: str, package: str = "dnrcli.reports", /, **values: object) 
     )
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
     environment.filters["web_link"] = web_link
-    return environment.get_template(template).render(**values) + "\n"
+    return environment

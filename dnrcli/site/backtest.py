@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.events import Events, Origin
 from dnrcli.core.past import Past
@@ -145,7 +145,7 @@ class Backtest:
         days = journal.days()
 
         def days_until(moment: _Moment) -> list[int]:
-            return days[: bisect_right(days, journal.clock_at(moment.cursor) // clock.DAY)]
+            return days[: bisect_right(days, journal.clock_at(moment.cursor) // ages.DAY)]
 
         for _, group in groupby(moments, lambda moment: window_start(days_until(moment), self._config.keep_days)):
             own = list(group)

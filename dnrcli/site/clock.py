@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnrcli.core.clock import DAY, MINUTE, NEVER
+from dnrcli.core.ages import DAY, MINUTE
+from dnrcli.core.clock import NEVER
 from dnrcli.core.ids import UNKNOWN
 
 LEAP = 2 * DAY

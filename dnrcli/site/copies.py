@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from dnrcli.core.ages import HOUR
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import FOREVER, HOUR, NEVER
+from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.ids import UNKNOWN, Ids
 from dnrcli.core.pool import Pool

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dnrcli.core.clock import DAY, FOREVER, NEVER
+from dnrcli.core.ages import DAY
+from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.events import Clicks
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue, Domain
 from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
 from dnrcli.core.histories import Histories
@@ -189,8 +189,8 @@ class Site:
     def pass_time(self, known: np.ndarray) -> None:
         """`known` ascends, and has an entry for every click and list: also for those that do not count."""
         self.pool.advance(known)
-        if not self.days or known[-1] // clock.DAY > self.days[-1]:
-            self.days = sorted({*self.days, *np.unique(known // clock.DAY).tolist()})
+        if not self.days or known[-1] // ages.DAY > self.days[-1]:
+            self.days = sorted({*self.days, *np.unique(known // ages.DAY).tolist()})
 
     def observe(self, clicks: Clicks, lists: ShownLists) -> None:
         """Take in clicks and lists of the window, on articles that exist."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 
 KEEP_DAYS = 60
 _STEPS = 4  # in which the window moves by its own length
@@ -12,4 +12,4 @@ def window_start(days: Sequence[int], keep: int) -> int:
     """`days` are those with events, ascending. Only they count, so a pause costs a site nothing."""
     step = max(keep // _STEPS, 1)
     dropped = (len(days) - keep) // step * step
-    return days[dropped] * clock.DAY if dropped > 0 else clock.NEVER
+    return days[dropped] * ages.DAY if dropped > 0 else clock.NEVER

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue, Domain
 from dnrcli.core.dataset import DOMAIN_SHARE, LATER, SPLITS, Dataset
 from dnrcli.core.news import NEWS, has_text
@@ -60,7 +60,7 @@ def build_dataset(
         raise UsageError("Give either --test-from or --test-days.")
     start = None if test_from is None else parse_time(test_from, "--test-from")
     end = None if test_until is None else parse_time(test_until, "--test-until")
-    pool_seconds = round(pool_hours * clock.HOUR)
+    pool_seconds = round(pool_hours * ages.HOUR)
     rules = ColumnRules.parse(columns, click_when)
     with artifacts.write(output, "dataset") as draft:
         log_paths = [path for path in sources if is_log(path)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dnrcli import progress
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.ranking import ABOVE, NOT_OFFERED, OTHERS, UNLISTED
 from dnrcli.core.replay import Protocol
@@ -51,7 +51,7 @@ def evaluate(
         "test" if data.size("test") or not data.size("unlabelled") else "unlabelled"
     )
     require_labels(data, split)
-    refresh = _agreed("refresh", refresh and clock.written_age(clock.parse_age(refresh, "--refresh")), origins, "")
+    refresh = _agreed("refresh", refresh and ages.written_age(ages.parse_age(refresh, "--refresh")), origins, "")
     pool = pool or any("clicks" in origin for origin in origins.values())
     how = Protocol.parse(_agreed("protocol", protocol, origins), refresh, data.pooled or pool)
     task = Task(data, split, how, _agreed("sample", sample, origins, 0), pool, keep_days=keep_days)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import torch
 
-from dnrcli.core.clock import HOUR
+from dnrcli.core.ages import HOUR
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import EXPOSURES, FROZEN, HOURLY, REPLAY, replay
 from dnrcli.models.neural.model import _earlier_clicks

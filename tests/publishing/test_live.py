@@ -10,7 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from dnrcli import limits
-from dnrcli.core import clock
+from dnrcli.core import ages, clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.publishing.follower import Follower
 from dnrcli.publishing.routes import create_app
@@ -20,7 +20,7 @@ from dnrcli.workflows.train import train
 from tests.conftest import SMALL
 from tests.support.servers import eventually, files_with
 
-CUT = 1_709_251_200 + 4 * clock.DAY  # the models know the clicks before this
+CUT = 1_709_251_200 + 4 * ages.DAY  # the models know the clicks before this
 KINDS = {
     "dnr-plus": {"encoder": "words", "trees": 5, "retrieved": 30},
     "dnr": SMALL | {"epochs": 1},
@@ -270,7 +270,7 @@ def test_a_deleted_reader_leaves_the_state_the_log_snapshots_and_the_next_datase
 
 def test_the_log_makes_the_next_dataset_and_its_model_takes_over(dnr, site):
     def counts(client):
-        return client.get("/recommend", params={"at": CUT + clock.DAY, "top": 30}).json()
+        return client.get("/recommend", params={"at": CUT + ages.DAY, "top": 30}).json()
 
     with client_of(trained(site, "most-read")) as client:
         client.post("/events", json=late_clicks(site))
@@ -295,10 +295,10 @@ def test_shown_lists_reach_a_model_of_lists_and_the_next_dataset(dnr, dataset):
     dnr("train", dataset.path, "--model", "dnr-plus", "--set", "encoder=words", "-o", "model")
     start, shown = dataset.spans["test"][1] + 10, ["N200", "N201", "N202"]
     with client_of(Path("model")) as client:
-        asked = {"user_id": "U1", "news_ids": shown, "at": start + 3 * clock.DAY}
+        asked = {"user_id": "U1", "news_ids": shown, "at": start + 3 * ages.DAY}
         before = client.post("/rank", json=asked).json()["items"]
         for day in range(3):
-            time = start + day * clock.DAY
+            time = start + day * ages.DAY
             events = [{"user_id": "U1", "news_id": news, "time": time, "type": "impression"} for news in shown]
             assert client.post("/events", json=events).json()["new"] == 3
             assert client.post("/rank", json=asked).json()["items"] != before
@@ -314,7 +314,7 @@ def test_old_articles_and_long_gone_readers_leave(site, monkeypatch):
     with client_of(trained(site, "next-click"), keep_days=8) as client:
         client.post("/events", json=[{"user_id": "early", "news_id": "N1", "time": CUT}])
         assert len(client.service.site.catalogue.readers) > 100
-        later = [{"user_id": f"R{n % 3}", "news_id": f"A{n}", "time": CUT + (n + 1) * clock.DAY} for n in range(11)]
+        later = [{"user_id": f"R{n % 3}", "news_id": f"A{n}", "time": CUT + (n + 1) * ages.DAY} for n in range(11)]
         client.post("/articles", json=[{"news_id": event["news_id"], "time": event["time"]} for event in later])
         client.post("/events", json=later)
         eventually(lambda: len(client.service.site.catalogue.readers) == 3)

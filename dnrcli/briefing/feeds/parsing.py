@@ -1,110 +1,168 @@
-"""RSS, Atom, JSON Feed and OPML, from bytes."""
+"""RSS, Atom and JSON Feed, from bytes."""
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
 
-import polars as pl
+import webencodings
 from lxml import etree
 
 from dnrcli import progress
+from dnrcli.briefing import local_time
+from dnrcli.briefing.article import Article
 from dnrcli.briefing.feeds.dates import DateReader
-from dnrcli.core.news import as_news
 from dnrcli.datasets import markup
 from dnrcli.datasets.markup import Element, text_of_html
 from dnrcli.errors import InputError
 
-Row = dict[str, Any]
-
-_FORMATTING = re.compile(r"(?i)</?(a|b|i|u|em|strong|span|font|cite|sub|sup|small|p|div|br)(\s[^<>]*)?/?>")
-_XML = re.compile(rb"<(\?xml|rss|feed|rdf:RDF|opml)[\s>]")
+_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe \t\r\n"  # marks of byte order, and blanks
 _JSON_FEED = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
 _ROOTS = ("rss", "feed", "RDF")
+_ROOT_END = re.compile(r"</(?:[\w.-]+:)?(?:rss|feed|RDF)\s*>")
+_ITEM_TAG = re.compile(r"<(/?)(?:[\w.-]+:)?(?:item|entry)(?:\s[^<>]*)?(?<!/)>")
 _SIDE_NAMESPACES = re.compile("search.yahoo.com/mrss|itunes.com|^(media|itunes):")  # about a picture or a recording
-_ABSTRACT_CHARACTERS, _TITLE_CHARACTERS = 2000, 120
-_COLUMNS = dict.fromkeys(("news_id", "title", "abstract", "body", "url", "feed", "outlet"), pl.String())
+_DUBLIN_CORE_SOURCE = re.compile(r"(?:purl\.org/dc/[^}]*}|^dc(?:terms)?:)source$")  # what it derives from; no outlet
+_OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # as aggregators put them after each headline
+_WORDPRESS_FOOTER = re.compile(r"\s*The post .{1,300} (?:appeared first|first appeared) on .{1,100}$")
+_DEEPEST_ITEM = 10  # items inside items; a forgotten end tag makes one
+_TITLE_FROM_TEXT = 120  # characters, for an item without a title
+_TITLE_CHARACTERS = 1000
+_ABSTRACT_CHARACTERS = 2000
+_MARKUP_CHARACTERS = 500_000  # that are read of one field
+
+
+@dataclass
+class Document:
+    """What one feed or table holds."""
+
+    title: str = ""
+    articles: list[Article] = field(default_factory=list)
+
+
+class WebPage(InputError):
+    """A page of HTML where a feed was expected."""
 
 
 def is_feed(data: bytes) -> bool:
     """Whether this is markup or a JSON Feed, and so no table."""
-    start = data[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    start = _start(data)
     return start.startswith(b"<") or bool(re.search(rb"(?m)^<\?xml\s", start)) or _is_json_feed(data)
 
 
+def _start(data: bytes) -> bytes:
+    return data[:4096].replace(b"\0", b"").lstrip(_BEFORE_TEXT)
+
+
 def _is_json_feed(data: bytes) -> bool:
-    return not _XML.search(data[:512]) and bool(_JSON_FEED.search(data))
+    return _start(data).startswith(b"{") and bool(_JSON_FEED.search(data))
 
 
-def read_feeds(name: str, data: bytes) -> pl.DataFrame:
-    """The articles of one feed, or of several in a row. `feed` is its title; `outlet` is an item's own source."""
-    rows: list[Row] = []
-    errors, feeds = [], 0
-    for text in markup.documents(name, data):
+def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None) -> list[Document]:
+    """One feed, or several in a row. `url` and `charset` are those of the answer, if it was downloaded."""
+    if _is_json_feed(data):
+        return [_json_feed(name, data, url, charset)]
+    documents = []
+    errors = []
+    for text in markup.documents(name, data, charset):
         try:
             if re.sub(r"(?s)<!--.*?-->", "", text[:10_000]).strip():
-                rows += _read_document(name, text, _is_json_feed(data))
-                feeds += 1
+                documents.append(_xml_feed(name, text, url))
         except InputError as error:
             errors.append(error)
-    if not feeds:
+    if not documents:
         raise errors[0] if errors else InputError(f"{name} is empty. Did the download fail?")
     for skipped in errors:
         progress.note(f"Skipped: part of {skipped}")
-    table = pl.DataFrame(rows, schema=_COLUMNS | {"time": pl.Datetime("us"), "tags": pl.List(pl.String)})
-    return as_news(table).with_columns(table["feed"], table["outlet"])
+    return documents
 
 
-def _read_document(name: str, text: str, is_json: bool) -> list[Row]:
+def _document(name: str, title: str, items: list[tuple[Article, str]]) -> Document:
+    """Each item comes with the text of its date."""
     dates = DateReader()
-    rows = list(_json_items(name, text) if is_json else _xml_items(name, text))
-    for row in rows:
-        row["time"] = dates(row["time"])
-        row["abstract"] = row["abstract"] or row["body"]
-        if len(row["abstract"]) > _ABSTRACT_CHARACTERS:
-            row["abstract"], row["body"] = (
-                row["abstract"][:_ABSTRACT_CHARACTERS],
-                max(row["abstract"], row["body"], key=len),
-            )
-        row["title"] = row["title"] or row["abstract"][:_TITLE_CHARACTERS]
+    document = Document(title)
+    for article, date in items:
+        time = dates(date)
+        article.time = None if time is None else local_time.seconds_of(time)
+        article.feed = article.outlet or title or name
+        _tidy(article)
+        if article.title:
+            document.articles.append(article)
     if dates.unread:
-        progress.note(f"{rows[0]['feed']}: {dates.unread:,} of its dates could not be read, or are ambiguous.")
-    return rows
+        progress.note(f"{title or name}: {dates.unread:,} of its dates could not be read, or are ambiguous.")
+    return document
 
 
-def _xml_items(name: str, text: str) -> Iterator[Row]:
+def _tidy(article: Article) -> None:
+    """Give it a title and a short abstract. An outlet's name is none of the article's words, so it leaves both."""
+    abstract = article.abstract or article.body
+    abstract = abstract[:-500] + _WORDPRESS_FOOTER.sub("", abstract[-500:])
+    if article.outlet:
+        outlet = re.escape(article.outlet)
+        article.title = re.sub(rf" [-–—|] {outlet}$", "", article.title)
+        abstract = re.sub(rf"(?: [-–—|])? {outlet}$", "", abstract)
+        if abstract == article.title:
+            abstract = ""
+    if len(abstract) > _ABSTRACT_CHARACTERS:
+        article.body = max(abstract, article.body, key=len)
+    elif not article.abstract:
+        article.body = ""  # all of it is in the abstract now
+    article.abstract = abstract[:_ABSTRACT_CHARACTERS]
+    article.title = article.title[:_TITLE_CHARACTERS] or abstract[:_TITLE_FROM_TEXT]
+
+
+def _xml_feed(name: str, text: str, url: str) -> Document:
     root = markup.parse(text)
     if root is not None and _name(root) == "opml":
-        raise InputError(f"{name} is a list of feeds, not a feed. Follow them with: dnr subscribe PROFILE {name}")
+        raise InputError(f"{name} is a list of feeds, not a feed. Save it, and run: dnr subscribe PROFILE FILE")
     if root is None or _name(root) not in _ROOTS:
         heading = re.search(r"(?is)<title>(.{1,100}?)</title>", text[:20_000])
         says = f" It says: {heading[1].strip()}" if heading else ""
-        raise InputError(f"{name} is a web or error page, not an RSS or Atom feed.{says}")
-    items = list(root.iter("{*}item", "{*}entry"))
-    if not re.search(r"</(rss|feed|rdf:RDF)\s*>$", text[-100:]):
-        items = items[: len(re.findall(r"</(?:item|entry)\s*>", text))]
-        if not items:
-            raise InputError(f"{name} is cut off before its first article. Fetch it again.")
-        progress.note(f"{name} is cut off after {len(items):,} articles.")
-    channel = _Fields(next(root.iter("{*}channel"), root))
-    feed = channel.headline() or name
-    base = next((link for link in (channel.link(), channel.link("self")) if "://" in link), "")
-    for item in items:
-        fields = _Fields(item)
-        guid, source = fields.text("guid", "id").strip(), fields.first("source")
-        yield {
-            "news_id": guid,
-            "title": fields.headline(),
-            "abstract": fields.prose("description", "summary") or fields.prose("side description"),
-            "body": fields.prose("encoded", "content"),
-            "url": _absolute(base, fields.link() or (guid if re.match("https?://", guid) else "")),
-            "feed": (outlet := "" if source is None else _Fields(source).headline() or (source.text or "").strip())
-            or feed,
-            "outlet": outlet,
-            "time": fields.text("pubdate", "published", "date", "issued", "updated", "modified"),
-            "tags": fields.tags(),
-        }
+        raise WebPage(f"{name} is a web or error page, not an RSS or Atom feed.{says}")
+    elements = _whole_items(name, text, root)
+    channel = _Fields(next(root.iter("{*}channel"), root), url)
+    if not (url and _name(root) == "feed"):  # Atom says that links are relative to the feed. RSS leaves it open.
+        url = next((link for link in (channel.link(), channel.link("self")) if "://" in link), url)
+    items = []
+    for element in reversed(elements):  # each leaves the tree once read, so an item around it does not read it again
+        items.append(_xml_item(_Fields(element, url)))
+        element.getparent().remove(element)
+    return _document(name, channel.headline(), items[::-1])
+
+
+def _whole_items(name: str, text: str, root: Element) -> list[Element]:
+    depth = 0
+    ended = 0
+    for tag in _ITEM_TAG.finditer(text):
+        is_end = bool(tag[1])
+        depth += -1 if is_end else 1
+        ended += is_end
+        if depth > _DEEPEST_ITEM:
+            raise InputError(f"{name} is damaged: its items stand inside each other.")
+    elements = list(root.iter("{*}item", "{*}entry"))
+    if _ROOT_END.search(text[-1000:]):
+        return elements
+    if not ended:
+        raise InputError(f"{name} is cut off before its first article. Fetch it again.")
+    progress.note(f"{name} is cut off after {ended:,} articles.")
+    return elements[:ended]
+
+
+def _xml_item(fields: "_Fields") -> tuple[Article, str]:
+    source = fields.first("source")
+    outlet = "" if source is None else _Fields(source, "").headline() or " ".join((source.text or "").split())
+    article = Article(
+        title=fields.headline(),
+        url=fields.link() or fields.permalink(),
+        news_id=fields.text("guid", "id").strip(),
+        abstract=fields.prose("description", "summary", aggregated=bool(outlet)) or fields.prose("side description"),
+        body=fields.prose("encoded", "content"),
+        outlet=outlet,
+        tags=fields.tags(),
+    )
+    return article, fields.text("pubdate", "published", "date", "issued", "updated", "modified")
 
 
 def _name(element: Element) -> str:
@@ -114,13 +172,14 @@ def _name(element: Element) -> str:
 class _Fields:
     """An element's children, by their lower-case names. Those about media are `side NAME`."""
 
-    def __init__(self, element: Element) -> None:
+    def __init__(self, element: Element, base: str) -> None:
+        self.base = base
         self.children: dict[str, list[Element]] = {}
         for child in element.iterchildren(etree.Element):
             if _SIDE_NAMESPACES.search(child.tag):
                 for part in child.iter(etree.Element):
                     self.children.setdefault(f"side {_name(part).lower()}", []).append(part)
-            else:
+            elif not _DUBLIN_CORE_SOURCE.search(child.tag):
                 self.children.setdefault(_name(child).lower(), []).append(child)
 
     def first(self, *names: str) -> Element | None:
@@ -129,74 +188,93 @@ class _Fields:
 
     def text(self, *names: str) -> str:
         element = self.first(*names)
-        return "" if element is None else "".join(element.itertext())
+        return "" if element is None else "".join(element.itertext())[:_MARKUP_CHARACTERS]
 
     def _is_plain(self, element: Element) -> bool:
         return element.get("type", "text" if "/Atom}" in element.tag else "html") in ("text", "text/plain")
 
-    def prose(self, *names: str) -> str:
+    def prose(self, *names: str, aggregated: bool = False) -> str:
         element = self.first(*names)
         if element is None:
             return ""
         if len(element):  # XHTML, or HTML that nobody escaped
-            return text_of_html(etree.tostring(element, encoding="unicode", with_tail=False))
-        return " ".join(element.text.split()) if self._is_plain(element) else text_of_html(element.text)
+            html = etree.tostring(element, encoding="unicode", with_tail=False)
+        elif self._is_plain(element):
+            return " ".join(element.text[:_MARKUP_CHARACTERS].split())
+        else:
+            html = element.text
+        html = html[:_MARKUP_CHARACTERS]
+        return text_of_html(_OUTLET_NAMES.sub(" ", html) if aggregated else html)
 
     def headline(self) -> str:
         """A headline may be about <script>, so only formatting goes."""
-        element, title = self.first("title"), self.text("title")
+        element = self.first("title")
+        title = self.text("title")
         if element is not None and not self._is_plain(element):
-            title = _FORMATTING.sub("", title)
+            title = markup.without_formatting(title)
         return " ".join(markup.unescaped(title).split())
 
     def link(self, relation: str = "alternate") -> str:
         for link in self.children.get("link", ()):
             address = (link.get("href") or link.text or "").strip()
             if address and link.get("rel", "alternate") == relation:
-                return _absolute(link.base or "", re.sub("&(amp|#0*38);", "&", address))
+                base = absolute(self.base, link.base or "") or self.base
+                return absolute(base, re.sub("&(amp|#0*38);", "&", address))
         return ""
+
+    def permalink(self) -> str:
+        """An RSS guid is a link unless it says that it is none."""
+        guid = self.first("guid")
+        if guid is None or any(
+            key.lower() == "ispermalink" and value.lower() == "false" for key, value in guid.items()
+        ):
+            return ""
+        address = self.text("guid").strip()
+        return address if re.match("https?://", address) else ""
 
     def tags(self) -> list[str]:
         elements = self.children.get("category", []) + self.children.get("subject", [])
-        return [tag for element in elements if (tag := (element.get("term") or element.text or "").strip())]
+        tags = (" ".join((element.get("term") or element.text or "").split()) for element in elements)
+        return [tag for tag in tags if tag]
 
 
-def _json_items(name: str, text: str) -> Iterator[Row]:
-    def field(item: dict[str, Any], *keys: str) -> str:
-        value = next((item[key] for key in keys if item.get(key) not in (None, "")), "")
-        return " ".join(str(value).encode(errors="ignore").decode().split())
-
+def _json_feed(name: str, data: bytes, url: str, charset: str | None) -> Document:
     try:
-        feed = json.loads(text)
-        for item in feed["items"]:
-            yield {
-                "news_id": field(item, "id"),
-                "title": field(item, "title"),
-                "abstract": field(item, "summary"),
-                "body": field(item, "content_text") or text_of_html(field(item, "content_html")),
-                "url": _absolute(field(feed, "home_page_url"), field(item, "url", "external_url")),
-                "feed": field(feed, "title") or name,
-                "outlet": "",
-                "time": field(item, "date_published", "date_modified"),
-                "tags": [field({"tag": tag}, "tag") for tag in item.get("tags") or ()],
-            }
+        feed = json.loads(webencodings.decode(data, webencodings.lookup(charset or "") or "utf-8")[0])
+        base = absolute(url, _json_text(feed, "home_page_url")) or url
+        return _document(name, _json_text(feed, "title"), list(_json_items(feed["items"], base)))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(f"{name} is a JSON Feed that is cut off or damaged. Fetch it again.") from None
 
 
-def _absolute(base: str, link: str) -> str:
+def _json_items(items: list[dict[str, Any]], base: str) -> Iterator[tuple[Article, str]]:
+    for item in items:
+        article = Article(
+            title=_json_text(item, "title"),
+            url=absolute(base, _json_text(item, "url", "external_url")),
+            news_id=_json_text(item, "id"),
+            abstract=_json_text(item, "summary"),
+            body=_json_text(item, "content_text") or text_of_html(_json_text(item, "content_html")),
+            tags=[_one_line(tag) for tag in item.get("tags") or ()],
+        )
+        yield article, _json_text(item, "date_published", "date_modified")
+
+
+def _json_text(item: dict[str, Any], *keys: str) -> str:
+    """The value of the first of these keys that has one."""
+    return _one_line(next((item[key] for key in keys if item.get(key) not in (None, "")), ""))
+
+
+def _one_line(value: object) -> str:
+    """Halves of an emoji, which JSON can hold and UTF-8 cannot, are dropped."""
+    return " ".join(str(value)[:_MARKUP_CHARACTERS].encode(errors="ignore").decode().split())
+
+
+def absolute(base: str, link: str) -> str:
+    """Empty if the link is. The password of a private feed's address is not passed on to its links."""
     if not link or link.startswith(("https://", "http://")):
         return link
     try:
-        return urljoin(base, link)
+        return urljoin(re.sub(r"(?<=://)[^/]*@", "", base).partition("?")[0], link)
     except ValueError:
         return ""
-
-
-def read_opml(name: str, data: bytes) -> list[str] | None:
-    """The addresses of the feeds in it, at any depth; None if this is no OPML."""
-    root = markup.parse(next(markup.documents(name, data), ""))
-    if root is None or _name(root) != "opml":
-        return None
-    attributes = (pair for outline in root.iter("{*}outline") for pair in outline.items())
-    return [value.strip() for key, value in attributes if key.lower() == "xmlurl" and value.strip()]

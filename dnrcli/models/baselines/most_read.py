@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dnrcli.core.ages import HOUR
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import HOUR
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past

@@ -9,8 +9,9 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from dnrcli.core.ages import DAY, HOUR
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import DAY, FOREVER, HOUR
+from dnrcli.core.clock import FOREVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past

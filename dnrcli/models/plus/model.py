@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
-from dnrcli.core import clock
+from dnrcli.core import ages
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.past import Past
 from dnrcli.core.replay import EXPOSURES, FROZEN, REPLAY, Protocol
@@ -90,7 +90,7 @@ class PlusSettings:
     final_fit: bool = setting(True, "what train does without --refit or --no-refit")
 
     def __post_init__(self) -> None:
-        clock.parse_age(self.refresh, "refresh")
+        ages.parse_age(self.refresh, "refresh")
         if unknown := sorted(self.left_out() - GROUPS.keys()):
             raise UsageError(f"There is no feature group {unknown[0]!r}. The groups are: {', '.join(GROUPS)}.")
 
@@ -124,7 +124,7 @@ class DnrPlus(EncodedRecommender):
 
     def protocols(self, past: Past) -> list[Protocol]:
         """Those that get a ranker. A click log has no exposures."""
-        refreshed = Protocol("replay", clock.parse_age(self.settings.refresh, "refresh"))
+        refreshed = Protocol("replay", ages.parse_age(self.settings.refresh, "refresh"))
         return [FROZEN, REPLAY, refreshed] if past.pooled else [FROZEN, EXPOSURES, REPLAY, refreshed]
 
     def _learn_space(self, train: Past, start: int) -> Space:

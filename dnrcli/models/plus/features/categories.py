@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dnrcli.core import clock
+from dnrcli.core import ages
 from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.compiled import compiled
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
@@ -62,6 +62,6 @@ def _shares(
 
 def _rate(half_life: int) -> Feature:
     return Feature(
-        f"subcategory click rate {clock.written_age(half_life)}",
+        f"subcategory click rate {ages.written_age(half_life)}",
         lambda value: f"its subcategory is clicked {math.exp(value):.1f} times as often as it is offered",
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dnrcli.core.ages import HOUR, MINUTE
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import HOUR, MINUTE
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.decay import Decayed

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dnrcli.core import clock
+from dnrcli.core import ages
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
 from dnrcli.core.requests import Impressions
@@ -66,7 +66,7 @@ class ClickRate(FeatureGroup):
 
     features = tuple(
         Feature(
-            f"click rate {clock.written_age(half_life)}",
+            f"click rate {ages.written_age(half_life)}",
             lambda value: f"clicked {math.exp(value):.1f} times as often as its showings would suggest",
             relative=True,
         )

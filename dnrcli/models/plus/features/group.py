@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dnrcli.core import clock
+from dnrcli.core import ages
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
 from dnrcli.core.ragged import Ragged
@@ -49,7 +49,7 @@ class FeatureGroup(State):
 
 
 def duration(seconds: float) -> str:
-    for unit, name in ((clock.DAY, "day"), (clock.HOUR, "hour"), (clock.MINUTE, "minute"), (1, "second")):
+    for unit, name in ((ages.DAY, "day"), (ages.HOUR, "hour"), (ages.MINUTE, "minute"), (1, "second")):
         if seconds >= 2 * unit or unit == 1:
             return counted(seconds / unit, name)
     raise AssertionError
@@ -72,6 +72,6 @@ def decayed_counts(noun: str, half_lives: tuple[int, ...], offset: float, relati
         def phrase(value: float) -> str:
             return f"about {counted(math.exp(value) - offset, noun)} in the last {duration(half_life / math.log(2))}"
 
-        return Feature(f"{noun}s {clock.written_age(half_life)}", phrase, relative)
+        return Feature(f"{noun}s {ages.written_age(half_life)}", phrase, relative)
 
     return tuple(map(feature, half_lives))

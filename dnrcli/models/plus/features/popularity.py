@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from dnrcli.core.ages import DAY, HOUR, MINUTE
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import DAY, HOUR, MINUTE, NEVER
+from dnrcli.core.clock import NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age

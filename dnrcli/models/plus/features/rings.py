@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dnrcli.core.ages import MINUTE
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import MINUTE
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Clicks
 from dnrcli.core.ids import UNKNOWN

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from dnrcli.core.ages import MINUTE
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import MINUTE
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from dnrcli.core.ages import HOUR, MINUTE
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import HOUR, MINUTE, NEVER
+from dnrcli.core.clock import NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.decay import Decayed

@@ -130,12 +130,12 @@ def _without_keywords(meanings: Meanings) -> np.ndarray:
     return meanings.articles - _DISCOUNT * meanings.articles @ basis @ basis.T
 
 
-def story_numbers(articles: pl.DataFrame, rows: np.ndarray, likeness: Likeness, scores: np.ndarray) -> np.ndarray:
+def story_numbers(titles: pl.Series, rows: np.ndarray, likeness: Likeness, scores: np.ndarray) -> np.ndarray:
     """A number for each of `rows`, equal within a story: average linkage, in blocks of neighbouring rows.
 
     Its cut is low, for the sake of large stories, so a cluster is split again where no close pair ties it together.
 
-    Order the rows so that one story's articles are near each other. The same title or link joins rows at any distance.
+    Order the rows so that one story's articles are near each other. The same title joins rows at any distance.
     """
     if not len(rows):
         return rows
@@ -148,8 +148,7 @@ def story_numbers(articles: pl.DataFrame, rows: np.ndarray, likeness: Likeness, 
         loose = fcluster(tree, 1 - likeness.cut, "distance")
         ties = sparse.csr_array(likeness.tied(block, block, alike) & (loose[:, None] == loose))
         clusters[start : start + BLOCK] = start + connected_components(ties, directed=False)[1]
-    chosen = articles[rows]
-    names = pl.DataFrame({"cluster": clusters, "title": normalise(chosen["title"]), "key": chosen["keys"].list.first()})
+    names = pl.DataFrame({"cluster": clusters, "title": normalise(titles.gather(rows))})
     firsts = names.with_row_index().select(pl.col("index").first().over(name).alias(name) for name in names.columns)
     own, other = np.tile(np.arange(len(rows)), names.width), firsts.to_numpy().T.ravel()
     return connected_components(sparse.coo_array((np.ones(len(own)), (own, other)), shape=(len(rows),) * 2), False)[1]

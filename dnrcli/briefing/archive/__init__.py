@@ -1,0 +1,140 @@
+"""A profile on disk: one SQLite file with the reader's choices, feeds, articles, editions and verdicts."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from dnrcli.briefing.archive import database
+from dnrcli.briefing.archive.articles import Articles
+from dnrcli.briefing.archive.editions import Editions
+from dnrcli.briefing.archive.feeds import Feeds
+from dnrcli.briefing.archive.index import Index
+from dnrcli.briefing.profile import Profile
+from dnrcli.errors import InputError
+from dnrcli.store import artifacts
+from dnrcli.store.files import beside, replacing
+
+_OWNER_ONLY = 0o600  # what someone reads is private
+
+
+class Archive:
+    """Without a path it lives in memory, for a list that is made without a profile."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.database = database.connect(path)
+        self.index = Index(self.database, exists=path is not None)
+        self.articles = Articles(self.database, self.index)
+        self.editions = Editions(self.database, self.articles)
+        self.feeds = Feeds(self.database)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Keep it short: other writers wait for it."""
+        return self.database.transaction()
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Commands that fetch or rank take turns. Reading, and giving a verdict, need no turn."""
+        return _lock(self.path) if self.path else nullcontext()
+
+    def setting(self, name: str) -> Any:
+        """None if it was never set."""
+        return json.loads(self.database.value("SELECT value FROM settings WHERE name = ?", name) or "null")
+
+    def set_setting(self, name: str, value: object) -> None:
+        if json.dumps(value) != json.dumps(self.setting(name)):
+            self.database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+
+    def profile(self) -> Profile:
+        return Profile(**self.setting("profile") or {})
+
+    @contextmanager
+    def editing(self) -> Iterator[Profile]:
+        """The profile, which is saved when the block ends without error."""
+        with self.transaction():
+            profile = self.profile()
+            yield profile
+            if not profile.selects_like(self.profile()):
+                self.articles.wait_again(self.current_articles())
+            self.set_setting("profile", asdict(profile))
+
+    def current_articles(self) -> list[int]:
+        """Those that the feeds hold, and those of the latest edition's day."""
+        return sorted({*self.articles.held(), *self.articles.of_day(self.editions.latest_day() or "")})
+
+
+def open_archive(path: Path | None, create: bool = False) -> AbstractContextManager[Archive]:
+    """A profile of an earlier format is migrated first."""
+    if path:
+        with _errors_as_messages(path):
+            _make_current(path, create)
+    return reopen_archive(path)
+
+
+@contextmanager
+def reopen_archive(path: Path | None) -> Iterator[Archive]:
+    """For a profile that was opened before. Unlike `open_archive`, this is safe while other threads use it."""
+    with _errors_as_messages(path), closing(Archive(path)) as archive:
+        if path is None:
+            database.create_tables(archive.database)
+        yield archive
+
+
+@contextmanager
+def _errors_as_messages(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+        raise
+    except sqlite3.DatabaseError as error:
+        cause = "is damaged" if type(error) is sqlite3.DatabaseError else "cannot be used"
+        raise InputError(f"The profile {path} {cause}: {error}. The last step was not saved.") from None
+
+
+def exists(path: Path) -> bool:
+    """An empty file, such as `mktemp` makes, is no profile yet."""
+    return path.exists() and path.stat().st_size > 0
+
+
+def _lock(path: Path) -> FileLock:
+    return FileLock(beside(path.resolve(), "lock"))
+
+
+def _make_current(path: Path, create: bool) -> None:
+    if not exists(path) and not create:
+        raise InputError(f"There is no profile {path}. `dnr read {path}` or `dnr subscribe {path} URL` makes it.")
+    if _is_current(path):
+        return
+    from dnrcli.briefing.archive.migration import migrate, read_json_profile
+
+    if exists(path):
+        read_json_profile(path)  # refuse something that is no profile before a lock file appears beside it
+    path.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with _lock(path):
+        if _is_current(path):  # another command was quicker
+            return
+        with replacing(path) as draft:
+            draft.chmod(_OWNER_ONLY)
+            with closing(Archive(draft)) as archive:
+                archive.database.execute("PRAGMA synchronous = OFF")  # `replacing` does it once, at the end
+                database.create_tables(archive.database)
+                archive.index.create()
+                database.stamp(archive.database, artifacts.FORMAT)
+                if exists(path):
+                    migrate(path, archive)
+        path.chmod(_OWNER_ONLY)
+
+
+def _is_current(path: Path) -> bool:
+    version = database.stamped_version(path) if path.is_file() else None
+    if version is not None:
+        artifacts.check_format(path, version)
+    return version is not None

@@ -1,0 +1,202 @@
+"""Every article that a profile has read, and the verdicts on them."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive.database import IN_LIST, Database, listed
+from dnrcli.briefing.archive.index import Index, folded_copy
+from dnrcli.briefing.article import Article, Verdict, short_id
+from dnrcli.core.ages import DAY
+from dnrcli.errors import InputError
+
+KEPT_DAYS = 400
+
+_PLAIN_FIELDS = ("title", "url", "news_id", "abstract", "body", "time", "feed", "outlet", "category", "subcategory")
+_SELECT = "SELECT articles.*, verdict FROM articles LEFT JOIN verdicts ON article = articles.num"
+_HELD = "SELECT value FROM feeds, json_each(held)"
+_NAMED_IDS = 5  # in a message
+
+
+class Articles:
+    def __init__(self, database: Database, index: Index) -> None:
+        self.database = database
+        self.index = index
+
+    def get(self, nums: Sequence[int]) -> list[Article]:
+        """In the order of `nums`."""
+        rows = self.database.execute(f"{_SELECT} WHERE articles.num IN {IN_LIST}", [listed(nums)])
+        found = {row["num"]: _article(row) for row in rows}
+        return [found[num] for num in nums if num in found]
+
+    def insert(self, article: Article, fetched: int) -> int:
+        """Store an article that is known to be new. The caller adds its keys, and puts it into the index."""
+        own_id = article.id or short_id(article.news_id, article.url, article.title)
+        while self.database.value("SELECT 1 FROM articles WHERE id = ?", own_id):
+            own_id = short_id(own_id, "", article.title)
+        title_tags = None if article.title_tags is None else json.dumps(article.title_tags)
+        state = {"id": own_id, "fetched": fetched, "shown": article.shown, "title_tags": title_tags}
+        return self.database.insert("articles", self._text_columns(article, "") | state)
+
+    def rewrite(self, article: Article, other_title: str) -> None:
+        """Store its text anew. `other_title` is that of another version, by which a search still finds it."""
+        other_titles = self.database.value("SELECT other_titles FROM articles WHERE num = ?", article.num)
+        if other_title != article.title:
+            other_titles = f"{other_titles}\n{other_title}".strip()
+        self.database.update("articles", article.num, self._text_columns(article, other_titles))
+
+    def _text_columns(self, article: Article, other_titles: str) -> dict[str, object]:
+        tags = "\n".join(article.tags)
+        columns = {name: getattr(article, name) for name in _PLAIN_FIELDS}
+        columns["tags"] = tags
+        columns["entities"] = json.dumps(article.entities) if article.entities else ""
+        columns["other_titles"] = other_titles
+        if self.index.exists:
+            columns["folded"] = folded_copy(article.title, article.abstract, article.body, tags, other_titles)
+        return columns
+
+    def add_keys(self, num: int, keys: Iterable[int]) -> None:
+        self.database.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, num) for key in keys])
+
+    def with_key(self, key: int, most: int = -1) -> list[int]:
+        """The newest first."""
+        return self.database.column("SELECT article FROM keys WHERE key = ? ORDER BY article DESC LIMIT ?", key, most)
+
+    def named(self, name: str) -> list[Article]:
+        """All that have this short id, link or `news_id`, the newest first."""
+        if found := self.with_id(name):
+            return found
+        from dnrcli.briefing.identity import keys_of_name
+
+        return self.get(sorted({num for key in keys_of_name(name) for num in self.with_key(key)}, reverse=True))
+
+    def with_id(self, short_id: str) -> list[Article]:
+        return self.get(self.database.column("SELECT num FROM articles WHERE id = ?", short_id.lower()))
+
+    def find(self, name: str) -> Article:
+        """The one article that has this short id, link or `news_id`."""
+        found = self.named(name)
+        if not found:
+            raise InputError(f"{name!r} was never shown or fetched. Give an article's id or its link.")
+        if len(found) > 1:
+            ids = ", ".join(article.id for article in found[:_NAMED_IDS])
+            raise InputError(f"{len(found):,} articles have {name!r}. Give the id of one; the newest are {ids}.")
+        return found[0]
+
+    # What lists have considered
+
+    def start_waiting(self, nums: Collection[int]) -> None:
+        """These came from a subscription. Those that none has brought before wait for the next list."""
+        changes = "waiting = shown IS NULL, day = iif(shown IS NULL, NULL, day)"
+        update = f"UPDATE articles SET {changes} WHERE waiting IS NULL AND num IN {IN_LIST}"
+        self.database.execute(update, [listed(nums)])
+
+    def wait_again(self, nums: Collection[int]) -> None:
+        """The next list will consider these once more, unless they were shown."""
+        update = f"UPDATE articles SET waiting = 1 WHERE waiting = 0 AND shown IS NULL AND num IN {IN_LIST}"
+        self.database.execute(update, [listed(nums)])
+
+    def stop_waiting(self, nums: Collection[int]) -> None:
+        self.database.execute(f"UPDATE articles SET waiting = 0 WHERE waiting = 1 AND num IN {IN_LIST}", [listed(nums)])
+
+    def waiting(self) -> list[int]:
+        return self.database.column("SELECT num FROM articles WHERE waiting = 1 ORDER BY num")
+
+    def is_covered(self, num: int) -> bool:
+        return self.database.value("SELECT waiting FROM articles WHERE num = ?", num) == 0
+
+    def mark_shown(self, nums: Collection[int], day: str) -> None:
+        self.database.execute(f"UPDATE articles SET shown = ? WHERE num IN {IN_LIST}", (day, listed(nums)))
+        self.stop_waiting(nums)
+
+    def set_title_tags(self, tags: dict[int, list[str]]) -> None:
+        """An article that has a verdict keeps the tags that it was given for."""
+        update = "UPDATE articles SET title_tags = ? WHERE num = ? AND num NOT IN (SELECT article FROM verdicts)"
+        self.database.executemany(update, [(json.dumps(own), num) for num, own in tags.items()])
+
+    # What editions have considered
+
+    def of_day(self, day: str) -> list[int]:
+        return self.database.column("SELECT num FROM articles WHERE day = ? ORDER BY num", day)
+
+    def without_day(self) -> list[int]:
+        """Those that subscriptions brought, and that no edition has considered."""
+        return self.database.column(
+            "SELECT num FROM articles INDEXED BY articles_by_day WHERE day IS NULL AND waiting IS NOT NULL ORDER BY num"
+        )
+
+    def set_day(self, nums: Collection[int], day: str) -> None:
+        """Those that have a day keep it."""
+        self.database.execute(
+            f"UPDATE articles SET day = ? WHERE day IS NULL AND num IN {IN_LIST}", (day, listed(nums))
+        )
+
+    def clear_day(self, nums: Collection[int]) -> None:
+        self.database.execute(
+            f"UPDATE articles SET day = NULL WHERE shown IS NULL AND num IN {IN_LIST}", [listed(nums)]
+        )
+
+    # Other groups
+
+    def held(self) -> list[int]:
+        """Those that the feeds held when they were last read."""
+        return sorted(set(self.database.column(_HELD)))
+
+    def fetched_since(self, time: int) -> list[int]:
+        return sorted(self.database.column("SELECT num FROM articles WHERE fetched >= ?", time))
+
+    def first_fetched_since(self, time: int) -> int | None:
+        return self.database.value(
+            "SELECT min(num) FROM articles INDEXED BY articles_by_fetched WHERE fetched >= ?", time
+        )
+
+    def newest(self, first_num: int = 0) -> Iterator[int]:
+        """All from `first_num` on, the last fetched first."""
+        rows = self.database.execute("SELECT num FROM articles WHERE num >= ? ORDER BY num DESC", [first_num])
+        return (row[0] for row in rows)
+
+    def count_shown(self) -> int:
+        shown = "SELECT num FROM articles WHERE shown IS NOT NULL UNION SELECT article FROM verdicts"
+        return self.database.value(f"SELECT count(*) FROM ({shown})")
+
+    # Verdicts
+
+    def rated(self) -> list[Article]:
+        """All that have a verdict, in the order of the verdicts."""
+        return self.get(self.database.column("SELECT article FROM verdicts ORDER BY num"))
+
+    def liked(self) -> list[int]:
+        return self.database.column("SELECT article FROM verdicts WHERE verdict = 'liked'")
+
+    def rate(self, num: int, verdict: Verdict | None, topic: str | None) -> None:
+        """None takes the verdict back."""
+        if verdict == self.database.value("SELECT verdict FROM verdicts WHERE article = ?", num):
+            return
+        self.database.execute("DELETE FROM verdicts WHERE article = ?", [num])
+        if verdict:
+            self.database.insert("verdicts", {"article": num, "verdict": verdict, "topic": topic})
+
+    def prune(self) -> None:
+        """Delete what was fetched over KEPT_DAYS ago, unless it had a place or a verdict, or is still in its feed."""
+        expired = self.database.column(
+            f"""SELECT num FROM articles WHERE fetched < ? AND shown IS NULL
+            AND num NOT IN (SELECT article FROM verdicts) AND num NOT IN ({_HELD})
+            AND NOT EXISTS (SELECT 1 FROM entries JOIN stories ON story = stories.num
+                WHERE article = articles.num AND placed)""",
+            local_time.now() - KEPT_DAYS * DAY,
+        )
+        if expired:
+            self.index.remove(expired)
+            self.database.execute(f"DELETE FROM keys WHERE article IN {IN_LIST}", [listed(expired)])
+            self.database.execute(f"DELETE FROM articles WHERE num IN {IN_LIST}", [listed(expired)])
+            self.database.execute("DELETE FROM stories WHERE num NOT IN (SELECT story FROM entries)")
+
+
+def _article(row: sqlite3.Row) -> Article:
+    return Article(
+        **{name: row[name] for name in (*_PLAIN_FIELDS, "num", "id", "fetched", "shown", "verdict")},
+        tags=row["tags"].splitlines(),
+        entities=json.loads(row["entities"]) if row["entities"] else [],
+        title_tags=None if row["title_tags"] is None else json.loads(row["title_tags"]),
+    )

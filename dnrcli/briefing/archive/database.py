@@ -1,0 +1,83 @@
+"""The SQLite file of a profile."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+APPLICATION_ID = b"dnrP"  # in the file's header
+_APPLICATION_ID_AT = 68
+_VERSION_AT = 60
+_MAGIC = b"SQLite format 3\0"
+_BUSY_SECONDS = 60
+
+IN_LIST = "(SELECT value FROM json_each(?))"
+"""For `WHERE num IN ...`, with `listed(values)` as its parameter. There is no limit to the number of values."""
+
+
+def listed(values: Iterable[object]) -> str:
+    return json.dumps(list(values))
+
+
+class Database(sqlite3.Connection):
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the block is stored, or none. Inside another transaction, it becomes part of that one."""
+        if self.in_transaction:
+            yield
+            return
+        self.execute("BEGIN IMMEDIATE")
+        with self:
+            yield
+
+    def column(self, query: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self.execute(query, parameters)]
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first value of the first row; None if there is no row."""
+        row = self.execute(query, parameters).fetchone()
+        return None if row is None else row[0]
+
+    def insert(self, table: str, row: Mapping[str, object]) -> int:
+        """Gives the new row's number."""
+        marks = ", ".join("?" * len(row))
+        cursor = self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
+        assert cursor.lastrowid is not None
+        return cursor.lastrowid
+
+    def update(self, table: str, num: int, changes: Mapping[str, object]) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in changes)
+        self.execute(f"UPDATE {table} SET {assignments} WHERE num = ?", (*changes.values(), num))
+
+
+def connect(path: Path | None) -> Database:
+    """None is a database in memory."""
+    uri = f"{path.resolve().as_uri()}?mode=rw" if path else ":memory:"
+    database = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, factory=Database, uri=True)
+    database.row_factory = sqlite3.Row
+    database.execute("PRAGMA foreign_keys = ON")
+    return database
+
+
+def create_tables(database: Database) -> None:
+    schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+    database.executescript(f"BEGIN; {schema} COMMIT;")
+
+
+def stamp(database: Database, version: int) -> None:
+    database.execute(f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}")
+    database.execute(f"PRAGMA user_version = {version}")
+
+
+def stamped_version(path: Path) -> int | None:
+    """None if the file is no profile of SQLite. The header is read as bytes, so another database is not touched.
+
+    Never call it while this process has the database open: closing a file drops all the process's locks on it.
+    """
+    with path.open("rb") as file:
+        header = file.read(_APPLICATION_ID_AT + len(APPLICATION_ID))
+    if not (header.startswith(_MAGIC) and header.endswith(APPLICATION_ID)):
+        return None
+    return int.from_bytes(header[_VERSION_AT : _VERSION_AT + 4])

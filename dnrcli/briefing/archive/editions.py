@@ -1,0 +1,216 @@
+"""One edition a day, with its stories.
+
+A story is *unseen* from the fetch that made it until the reader next looks at the edition. Until then each fetch may
+replace it, so that the places go to the best of all that came since the last look. A *seen* story stays as it is.
+Only an edit of the topics or the exclusions can remove it.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive.articles import Articles
+from dnrcli.briefing.archive.database import IN_LIST, Database, listed
+from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.story import Story
+
+_ENTRIES = "entries JOIN stories ON story = stories.num"
+_NAMED_GAPS = 5  # feeds in one note
+
+
+@dataclass(frozen=True)
+class Edition:
+    day: str
+    profile: Profile  # that it was ranked for
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class DaySummary:
+    day: str
+    placed: int
+    stories: int
+    opened: bool
+
+
+class Editions:
+    def __init__(self, database: Database, articles: Articles) -> None:
+        self.database = database
+        self.articles = articles
+
+    def get(self, day: str) -> Edition | None:
+        row = self.database.execute("SELECT * FROM editions WHERE day = ?", [day]).fetchone()
+        if row is None:
+            return None
+        return Edition(day, Profile(**json.loads(row["profile"])), json.loads(row["problems"]))
+
+    def latest_day(self) -> str | None:
+        """Today's, if there is one. A clock that was once ahead does not keep a later day on top."""
+        return self.database.value("SELECT day FROM editions ORDER BY day > ?, day DESC", local_time.today())
+
+    def neighbours(self, day: str) -> tuple[str | None, str | None]:
+        """The days of the editions before and after this one."""
+        before = self.database.value("SELECT max(day) FROM editions WHERE day < ?", day)
+        after = self.database.value("SELECT min(day) FROM editions WHERE day > ?", day)
+        return before, after
+
+    def days(self) -> list[DaySummary]:
+        """The latest first."""
+        counts = "SELECT day, total(placed), count(num), count(look) FROM editions LEFT JOIN stories USING (day)"
+        rows = self.database.execute(f"{counts} GROUP BY day ORDER BY day DESC")
+        return [DaySummary(day, int(placed), stories, seen > 0) for day, placed, stories, seen in rows]
+
+    def begin(self, day: str, profile: Profile) -> None:
+        """Make the day's edition if there is none, and note what it is ranked for."""
+        if self.get(day) is None:
+            self._close_earlier_days(day, profile.top)
+            self.articles.prune()
+        self.database.execute(
+            "INSERT INTO editions (day, profile) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET profile = ?2",
+            (day, json.dumps(asdict(profile))),
+        )
+
+    def _close_earlier_days(self, day: str, top: int) -> None:
+        """Unseen stories that the last edition only carried over go back to their own days, and free their places."""
+        last_day, _ = self.neighbours(day)
+        own_articles = "SELECT 1 FROM entries JOIN articles ON article = articles.num WHERE story = stories.num"
+        carried = f"NOT EXISTS ({own_articles} AND coalesce(articles.day, ?1) >= ?1)"
+        unseen = "stories WHERE day = ?1 AND look IS NULL"
+        if self.database.execute(f"DELETE FROM {unseen} AND {carried}", [last_day]).rowcount:
+            best = f"SELECT num FROM {unseen} ORDER BY turn LIMIT ?2"
+            self.database.execute(f"UPDATE stories SET placed = 1 WHERE num IN ({best})", (last_day, top))
+
+    def set_problems(self, day: str, problems: Sequence[str]) -> None:
+        self.database.execute("UPDATE editions SET problems = ? WHERE day = ?", (json.dumps(problems), day))
+
+    # Stories
+
+    def stories(self, day: str) -> list[Story]:
+        """Those that the latest look found come first, and among them the best."""
+        entries = self.database.execute(
+            f"""SELECT stories.*, article, entries.score AS own_score FROM {_ENTRIES} WHERE day = ?
+            ORDER BY look DESC NULLS FIRST, num, place""",
+            [day],
+        ).fetchall()
+        articles = {article.num: article for article in self.articles.get([row["article"] for row in entries])}
+        stories: dict[int, Story] = {}
+        for row in entries:
+            if row["num"] not in stories:
+                stories[row["num"]] = Story(
+                    articles=[],
+                    scores=[],
+                    other_topics=json.loads(row["other_topics"]),
+                    update=bool(row["is_update"]),
+                    placed=bool(row["placed"]),
+                    **{name: row[name] for name in ("score", "topic", "reason", "turn", "look", "seen")},
+                )
+            stories[row["num"]].articles.append(articles[row["article"]])
+            stories[row["num"]].scores.append(row["own_score"])
+        return list(stories.values())
+
+    def add(self, day: str, stories: Iterable[Story]) -> None:
+        """An edition holds an article once, so a story loses the articles that are there already."""
+        present = set(self.database.column(f"SELECT article FROM {_ENTRIES} WHERE day = ?", day))
+        for story in stories:
+            entries = zip(story.articles, story.scores, strict=True)
+            new = [(article.num, score) for article, score in entries if article.num not in present]
+            if new:
+                self._insert(day, story, new)
+
+    def _insert(self, day: str, story: Story, entries: list[tuple[int, float]]) -> None:
+        columns = {
+            name: getattr(story, name) for name in ("topic", "score", "reason", "placed", "turn", "look", "seen")
+        }
+        columns |= {"day": day, "other_topics": json.dumps(story.other_topics), "is_update": story.update}
+        num = self.database.insert("stories", columns)
+        rows = [(num, place, article, score) for place, (article, score) in enumerate(entries)]
+        self.database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
+
+    def give_places(self, day: str, nums: Collection[int]) -> None:
+        """The day's stories that hold these articles have a place from now on."""
+        holding = f"SELECT story FROM entries WHERE article IN {IN_LIST}"
+        self.database.execute(
+            f"UPDATE stories SET placed = 1 WHERE day = ? AND num IN ({holding})", (day, listed(nums))
+        )
+
+    def remove_unseen(self, day: str) -> None:
+        self.database.execute("DELETE FROM stories WHERE day = ? AND look IS NULL", [day])
+
+    def remove_all(self, day: str) -> None:
+        self.database.execute("DELETE FROM stories WHERE day = ?", [day])
+
+    def look(self, day: str) -> None:
+        """The reader has the edition before their eyes: its unseen stories are seen from now on."""
+        if self.database.value("SELECT 1 FROM stories WHERE day = ? AND look IS NULL", day):
+            this_look = "SELECT coalesce(max(look), 0) + 1 FROM stories WHERE day = ?1"
+            update = f"UPDATE stories SET look = ({this_look}), seen = ?2 WHERE day = ?1 AND look IS NULL"
+            self.database.execute(update, (day, local_time.now()))
+
+    def count_placed(self, day: str, only_unseen: bool = False) -> int:
+        condition = "placed AND look IS NULL" if only_unseen else "placed"
+        return self.database.value(f"SELECT count(*) FROM stories WHERE day = ? AND {condition}", day)
+
+    # The articles of stories
+
+    def seen_among(self, nums: Collection[int]) -> set[int]:
+        """Those of these articles that are in a seen story of any day."""
+        found = f"SELECT article FROM {_ENTRIES} WHERE look IS NOT NULL AND article IN {IN_LIST}"
+        return set(self.database.column(found, listed(nums)))
+
+    def placed_among(self, nums: Collection[int]) -> set[int]:
+        found = f"SELECT article FROM {_ENTRIES} WHERE placed AND article IN {IN_LIST}"
+        return set(self.database.column(found, listed(nums)))
+
+    def unseen_articles(self, first_day: str, last_day: str) -> list[int]:
+        found = f"SELECT article FROM {_ENTRIES} WHERE day BETWEEN ? AND ? AND look IS NULL"
+        return self.database.column(found, first_day, last_day)
+
+    def seen_in_places(self, first_day: str) -> list[int]:
+        """The articles of the seen stories that had a place since that day, the oldest first."""
+        found = f"SELECT article FROM {_ENTRIES} WHERE day >= ? AND look IS NOT NULL AND placed ORDER BY num, place"
+        return list(dict.fromkeys(self.database.column(found, first_day)))
+
+    def topic_of(self, num: int) -> str | None:
+        """Under which the article last stood."""
+        return self.database.value(f"SELECT topic FROM {_ENTRIES} WHERE article = ? ORDER BY story DESC", num)
+
+    def articles_of_topic(self, topic: str) -> list[int]:
+        """All that have stood under it."""
+        return self.database.column(f"SELECT article FROM {_ENTRIES} WHERE topic = ?", topic)
+
+    def topics(self) -> list[str]:
+        return self.database.column("SELECT DISTINCT topic FROM stories")
+
+    # Notes for the reader, such as a gap in a feed
+
+    def add_note(self, text: str, kind: Literal["gap", "other"] = "other") -> None:
+        note = (local_time.today(), kind, text)
+        self.database.execute("INSERT OR IGNORE INTO notes (day, kind, text) VALUES (?, ?, ?)", note)
+
+    def notes_of(self, day: str) -> list[str]:
+        return self._notes("day = ?", day)
+
+    def unlisted_notes(self) -> list[str]:
+        return self._notes("NOT listed")
+
+    def mark_notes_listed(self) -> None:
+        self.database.execute("UPDATE notes SET listed = 1 WHERE NOT listed")
+
+    def _notes(self, condition: str, *parameters: object) -> list[str]:
+        query = f"SELECT DISTINCT text FROM notes WHERE kind = ? AND {condition} ORDER BY rowid"
+        notes = self.database.column(query, "other", *parameters)
+        if gaps := self.database.column(query, "gap", *parameters):
+            notes.append(gap_note(gaps))
+        return notes
+
+
+def gap_note(feeds: Sequence[str]) -> str:
+    names = ", ".join(feeds[:_NAMED_GAPS])
+    if len(feeds) > _NAMED_GAPS:
+        names += f" and {len(feeds) - _NAMED_GAPS:,} more feeds"
+    return (
+        f"There may be a gap in {names}: every article was replaced between two fetches, so some may have been missed. "
+        "Run `dnr fetch` more often."
+    )

@@ -1,0 +1,103 @@
+"""The feeds that a profile follows, and the health of each."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive.database import Database
+from dnrcli.briefing.feeds.names import distinct_names
+from dnrcli.core.ages import DAY
+
+WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")
+
+_LISTS = ("held", "covered")
+_QUIET_DAYS = 30
+
+
+@dataclass
+class Feed:
+    """schema.sql explains the fields."""
+
+    num: int
+    source: str
+    address: str
+    title: str = ""
+    etag: str = ""
+    last_modified: str = ""
+    tried: int | None = None
+    succeeded: int | None = None
+    grew: int | None = None
+    failures: int = 0
+    error: str = ""
+    not_before: int = 0
+    gone: bool = False
+    held: list[int] = field(default_factory=list)
+    covered: list[str] = field(default_factory=list)
+    name: str = ""  # its address without secrets, and unlike any other feed's; it is not stored
+
+    @property
+    def on_the_web(self) -> bool:
+        return WEB_ADDRESS.match(self.address) is not None
+
+    @property
+    def cause(self) -> str:
+        """The error, for a place that has named the feed already."""
+        return self.error.removeprefix(f"{self.name}: ").replace(f"{self.name} ", "it ", 1)
+
+    @property
+    def health(self) -> str:
+        if self.gone:
+            return "gone"
+        if self.error:
+            return "failing"
+        if self.succeeded is None:
+            return "not fetched yet"
+        if (self.grew or 0) < local_time.now() - _QUIET_DAYS * DAY:
+            return "quiet"
+        return "ok"
+
+
+class Feeds:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def all(self) -> list[Feed]:
+        rows = self.database.execute("SELECT * FROM feeds ORDER BY num")
+        feeds = [Feed(**dict(row) | {name: json.loads(row[name]) for name in _LISTS}) for row in rows]
+        names = distinct_names({feed.num: feed.address for feed in feeds})
+        for feed in feeds:
+            feed.name = names[feed.num]
+        return feeds
+
+    def label(self, feed: Feed) -> str:
+        """Its title, unless it has none or shares it."""
+        namesakes = self.database.value("SELECT count(*) FROM feeds WHERE title = ? AND num != ?", feed.title, feed.num)
+        return feed.title if feed.title and not namesakes else feed.name
+
+    def errors(self) -> list[str]:
+        return self.database.column("SELECT error FROM feeds WHERE error != '' ORDER BY num")
+
+    def count(self) -> int:
+        return self.database.value("SELECT count(*) FROM feeds")
+
+    def last_tried(self) -> int:
+        """When the feeds were last fetched; 0 if one never was."""
+        return self.database.value("SELECT iif(count(tried) = count(*), max(tried), 0) FROM feeds") or 0
+
+    def follow(self, source: str, title: str = "") -> int:
+        """Gives the feed's number. A feed that is followed already, and is gone, is tried again."""
+        num = self.database.value("SELECT num FROM feeds WHERE ? IN (source, address)", source)
+        if num is None:
+            return self.database.insert("feeds", {"source": source, "address": source, "title": title})
+        self.database.execute("UPDATE feeds SET gone = 0 WHERE num = ? AND gone", [num])
+        return num
+
+    def remove(self, feed: Feed) -> None:
+        """Its articles stay."""
+        self.database.execute("DELETE FROM feeds WHERE num = ?", [feed.num])
+
+    def save(self, feed: Feed) -> None:
+        columns = vars(feed) | {name: json.dumps(getattr(feed, name)) for name in _LISTS}
+        del columns["name"]
+        self.database.update("feeds", feed.num, columns)

@@ -1,0 +1,71 @@
+"""The full-text index of the articles."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+
+from dnrcli.briefing.archive.database import IN_LIST, Database, listed
+from dnrcli.briefing.keywords import ACCENTS, INVISIBLE, PLAIN_LETTERS
+
+_COLUMNS = "title, abstract, body, tags, other_titles, folded"
+_TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+
+RUN_TOGETHER = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+"""A character of a script in which a word can stand inside a longer run. Each is indexed as a word of its own."""
+
+# Anything but ASCII, the accented letters of western Europe, and common punctuation.
+_NEEDS_FOLDING = re.compile(r"[^\x00-\xac\xae-\xde\xe0-\xff\u2010-\u2027\u20ac]")
+_PLAIN_LETTERS = str.maketrans(PLAIN_LETTERS)
+
+
+def fold(text: str) -> str:
+    """Text as the index reads it. Queries are folded in the same way."""
+    decomposed = unicodedata.normalize("NFKD", text.lower())
+    plain = re.sub(f"{ACCENTS}|{INVISIBLE}", "", decomposed).translate(_PLAIN_LETTERS)
+    return RUN_TOGETHER.sub(r" \g<0> ", unicodedata.normalize("NFC", plain))
+
+
+def folded_copy(*texts: str) -> str:
+    """Empty if SQLite's own tokenizer reads these texts well."""
+    text = "\n".join(texts)
+    return fold(text) if _NEEDS_FOLDING.search(text) else ""
+
+
+class Index:
+    """It holds no text of its own. So a row must leave it before the row is changed or deleted.
+
+    A profile in memory is never searched, and has no index.
+    """
+
+    def __init__(self, database: Database, exists: bool) -> None:
+        self.database = database
+        self.exists = exists
+
+    def create(self) -> None:
+        options = f'content=articles, content_rowid=num, columnsize=0, tokenize="{_TOKENIZER}"'
+        self.database.execute(f"CREATE VIRTUAL TABLE search USING fts5({_COLUMNS}, {options})")
+
+    def add(self, nums: Collection[int]) -> None:
+        if self.exists and nums:
+            rows = f"SELECT num, {_COLUMNS} FROM articles WHERE num IN {IN_LIST}"
+            self.database.execute(f"INSERT INTO search (rowid, {_COLUMNS}) {rows}", [listed(nums)])
+
+    def remove(self, nums: Collection[int]) -> None:
+        if self.exists and nums:
+            rows = f"SELECT 'delete', num, {_COLUMNS} FROM articles WHERE num IN {IN_LIST}"
+            self.database.execute(f"INSERT INTO search (search, rowid, {_COLUMNS}) {rows}", [listed(nums)])
+
+    def matches(self, phrases: Collection[str], first_num: int) -> Iterator[int]:
+        """The articles from `first_num` on that have all the phrases, the last fetched first.
+
+        A phrase that ends with * matches any ending.
+        """
+        query = " ".join(_quoted(phrase) for phrase in phrases)
+        found = "SELECT rowid FROM search WHERE search MATCH ? AND rowid >= ? ORDER BY rowid DESC"
+        return (row[0] for row in self.database.execute(found, (query, first_num)))
+
+
+def _quoted(phrase: str) -> str:
+    """Inside quotes, nothing is an operator of FTS5."""
+    words = re.sub(r"""['’]s\b|["\0]""", " ", fold(phrase))
+    return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'

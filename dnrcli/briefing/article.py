@@ -1,0 +1,53 @@
+"""One article of a feed or a table."""
+
+import base64
+import hashlib
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal["liked", "skipped", "knew"]
+
+_SITE = re.compile(r"(?i)https?://(?:www\.)?([^/:?#]+)")
+
+
+@dataclass(slots=True)
+class Article:
+    title: str
+    url: str = ""
+    news_id: str = ""  # the feed's guid, or the table's id
+    abstract: str = ""
+    body: str = ""
+    time: int | None = None  # of publication
+    feed: str = ""  # the feed's title, or the outlet that an aggregator names
+    outlet: str = ""  # only if the item names one
+    category: str = ""
+    subcategory: str = ""
+    tags: list[str] = field(default_factory=list)
+    entities: list[dict[str, Any]] = field(default_factory=list)
+
+    # The archive fills in the rest.
+    num: int = 0  # its row there
+    id: str = ""  # the short id that users type
+    fetched: int = 0  # when it first came
+    shown: str | None = None  # the day of the last list that showed it
+    title_tags: list[str] | None = None  # what a verdict on it teaches
+    verdict: Verdict | None = None
+
+    @property
+    def site(self) -> str:
+        """The host of its link."""
+        found = _SITE.match(self.url)
+        return found[1].lower() if found else ""
+
+    @property
+    def publisher(self) -> str:
+        """Several feeds of one paper have the same publisher."""
+        return self.outlet or self.site or self.feed
+
+
+def short_id(news_id: str, url: str, title: str) -> str:
+    """Seven characters that stay the same from day to day. The first is a letter, so no spreadsheet sees a number."""
+    link = re.sub(r"^https?://(www\.)?|[?&](utm_\w+|fbclid|gclid)=[^&#]*", "", url.strip()).rstrip("/")
+    digest = hashlib.sha256(f"{link or news_id}\n{title}".encode()).digest()
+    return chr(ord("g") + digest[0] % 20) + base64.b32encode(digest[1:6]).decode().lower()[:6]

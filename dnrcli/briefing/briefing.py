@@ -1,0 +1,116 @@
+"""A briefing as plain data: what a list, an edition, a digest or a search has found."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.article import Article
+from dnrcli.briefing.keywords import UNNAMED
+from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.story import Story
+from dnrcli.core.ages import written_age
+
+Item = dict[str, Any]
+"""One story as `--format json` prints it: its lead article, with the others in `also`."""
+
+
+@dataclass(frozen=True)
+class Section:
+    topic: str
+    items: list[Item]
+    folded: list[Item] = field(default_factory=list)  # the stories that got no place
+    elsewhere: bool = False  # whether its only articles stand under other topics
+    period: str = "today"
+
+    @property
+    def more(self) -> int:
+        """How many articles got no place."""
+        return sum(1 + len(item["also"]) for item in self.folded)
+
+    @property
+    def footer(self) -> str:
+        if self.more > len(self.folded):
+            return f"{counted(len(self.folded), 'more story', 'more stories')}, from {self.more:,} articles"
+        if self.folded:
+            return counted(len(self.folded), "more story", "more stories")
+        if self.items:
+            return ""
+        return f"nothing {self.period}{' but what is under other topics' if self.elsewhere else ''}"
+
+
+@dataclass(frozen=True)
+class Briefing:
+    day: str
+    summary: str
+    sections: list[Section]
+    problems: list[str] = field(default_factory=list)  # feeds that could not be read
+    notes: list[str] = field(default_factory=list)  # such as a gap in a feed
+    title: str = "Reading list"
+
+    @property
+    def items(self) -> list[Item]:
+        return [item for section in self.sections for item in section.items]
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*(f"Not read: {problem}" for problem in self.problems), *self.notes]
+
+    def heading(self, section: Section) -> str:
+        return section.topic or ("Other interests" if len(self.sections) > 1 else "")
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section]:
+    """One for each topic, and for any other that a story has."""
+    names = dict.fromkeys([*topics, *(story.topic for story in stories)]) or [UNNAMED]
+    sections = []
+    for name in names:
+        own = [story for story in stories if story.topic == name]
+        section = Section(
+            topic=name,
+            items=[as_item(story) for story in own if story.placed],
+            folded=[as_item(story) for story in own if not story.placed],
+            elsewhere=any(name in story.other_topics for story in stories),
+        )
+        sections.append(section)
+    return sections
+
+
+def summary_of(stories: Sequence[Story], source: str, profile: Profile) -> str:
+    """`source` is what they were chosen from, as in `120 new articles`."""
+    summary = f"{counted(sum(story.placed for story in stories), 'story', 'stories')} from {source}"
+    if profile.interests and not profile.named_topics:
+        summary += f" for {', '.join(profile.interests)}"
+    if since := profile.options.get("since"):
+        summary += f", of the last {written_age(round(since))}"
+    if profile.exclusions:
+        summary += f", without {', '.join(profile.exclusions)}"
+    return summary
+
+
+def as_item(story: Story) -> Item:
+    return _brief(story.lead, story.score) | {
+        "reason": story.reason,
+        "other_sources": story.publishers - 1,
+        "abstract": story.lead.abstract,
+        "topic": story.topic,
+        "update": story.update,
+        "also": [_brief(*entry) for entry in zip(story.articles[1:], story.scores[1:], strict=True)],
+    }
+
+
+def _brief(article: Article, score: float) -> Item:
+    return {
+        "id": article.id,
+        "news_id": article.news_id or article.id,
+        "title": article.title,
+        "url": article.url,
+        "score": round(score, 4),
+        "feed": article.feed,
+        "time": None if article.time is None else local_time.iso_text(article.time),
+        "verdict": article.verdict,
+    }

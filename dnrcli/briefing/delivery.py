@@ -1,0 +1,100 @@
+"""Sending a briefing by e-mail, to a chat or to a webhook, through Apprise.
+
+An address holds a password or a token. So no message repeats one, nor what Apprise or a server says of it.
+"""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from dnrcli import progress
+from dnrcli.briefing import rendering
+from dnrcli.briefing.briefing import Briefing, counted
+from dnrcli.errors import InputError, UsageError
+
+_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|[!&]?\d{15})")  # in a chat these would alert people
+_STATUS = re.compile(r"\berror[= ](\d{3})\b")
+_WORD_JOINER = "\u2060"
+
+
+class Recipients:
+    """Each target is an Apprise URL, `env:NAME` for a variable that holds some, or a file with one a line."""
+
+    def __init__(self, targets: Sequence[str]) -> None:
+        if find_spec("apprise") is None:
+            raise InputError("--send needs the `send` extra. In dnr's folder, run: pip install '.[send]'")
+        logging.getLogger("apprise").propagate = False
+        self.services = [_service(url, source) for target in targets for url, source in _urls(target)]
+
+    def send(self, briefing: Briefing) -> None:
+        """To all of them. It is an error if any did not take it."""
+        if not (briefing.items or briefing.problems):
+            progress.note("There is nothing new, so nothing was sent.")
+            return
+        failures = [failure for service in self.services if (failure := _send(service, briefing))]
+        if failures:
+            others = len(self.services) - len(failures)
+            reached = f" It did reach {counted(others, 'other address', 'other addresses')}." if others else ""
+            raise InputError(f"Not sent by {'; '.join(failures)}.{reached}\nNothing is marked as shown, so try again.")
+        names = ", ".join(str(service.service_name) for service in self.services)
+        progress.note(f"Sent {counted(len(briefing.items), 'story', 'stories')} by {names}.")
+
+
+def _urls(target: str) -> list[tuple[str, str]]:
+    """Each with the words that a message may call it by."""
+    if "://" in target:
+        return [(target.strip(), "given to --send")]
+    if target.startswith("env:"):
+        name = target.removeprefix("env:")
+        text = os.environ.get(name, "")
+        source = f"in the variable {name}"
+    elif Path(target).expanduser().is_file():
+        text = Path(target).expanduser().read_text(encoding="utf-8-sig", errors="replace")
+        source = f"in {target}"
+    else:
+        raise UsageError(
+            "--send takes an address such as mailto://..., or env:NAME, or a file of addresses that exists."
+        )
+    lines = [line.strip() for line in text.splitlines() if not line.strip().startswith("#")]
+    urls = [url for line in lines for url in re.split(r"[\s,]+(?=\w+://)", line) if url]
+    if not urls:
+        raise InputError(f"There is no address {source}.")
+    return [(url, source) for url in urls]
+
+
+def _service(url: str, source: str) -> Any:
+    import apprise
+
+    service = apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(app_id="dnr", app_desc="dnr"))
+    if service is None:
+        raise UsageError(
+            f"An address {source} is not one that Apprise knows, or lacks a part. See docs/reading-lists.md."
+        )
+    if "overflow=" not in url:
+        service.overflow_mode = apprise.OverflowMode.SPLIT  # or a service with short messages would lose the rest
+    return service
+
+
+def _send(service: Any, briefing: Briefing) -> str | None:
+    """What went wrong, if anything did. Each service gets the format that it shows best."""
+    import apprise
+
+    style = service.resolve_format().value
+    if style == "html" and service.body_maxlen >= apprise.NotifyBase.body_maxlen:
+        body = rendering.page(briefing)
+        service.overflow_mode = apprise.OverflowMode.UPSTREAM  # a page cannot be split
+    else:
+        style = "markdown" if style == "markdown" else "text"
+        body = rendering.markdown(briefing) if style == "markdown" else rendering.text(briefing)
+        body = _MENTION.sub(f"@{_WORD_JOINER}", body)
+    subject = f"{briefing.title}, {briefing.day}: {counted(len(briefing.items), 'story', 'stories')}"
+    result = apprise.Apprise([service]).notify(body, subject, body_format=style, log_level=logging.WARNING)
+    if result:
+        return None
+    status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
+    cause = f"the server answered {status[1]}" if status else "the server could not be reached, or refused it"
+    return f"{service.service_name}: {cause}"

@@ -1,0 +1,33 @@
+"""The feed that a web page names."""
+
+from html.parser import HTMLParser
+
+from dnrcli.briefing.archive.feeds import WEB_ADDRESS
+from dnrcli.briefing.feeds.parsing import absolute
+
+_FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json", "application/rdf+xml")
+_HEAD_BYTES = 2**20
+
+
+class _Head(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.base = ""
+        self.feeds: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = {name: (value or "").strip() for name, value in attrs}
+        if tag == "base":
+            self.base = self.base or values.get("href", "")
+        is_alternative = tag == "link" and "alternate" in values.get("rel", "").lower().split()
+        if is_alternative and values.get("type", "").lower().startswith(_FEED_TYPES) and values.get("href"):
+            self.feeds.append(values["href"])
+
+
+def linked_feed(page: bytes, url: str) -> str | None:
+    """The first `<link rel="alternate">` to a feed. Feeds of comments come last."""
+    head = _Head()
+    head.feed(page[:_HEAD_BYTES].decode(errors="replace").replace("<![", ""))  # Python refuses unknown sections
+    base = absolute(url, head.base) or url
+    addresses = [absolute(base, link) for link in sorted(head.feeds, key=lambda link: "comments" in link)]
+    return next(filter(WEB_ADDRESS.match, addresses), None)

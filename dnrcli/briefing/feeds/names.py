@@ -1,0 +1,37 @@
+"""The names of feeds in messages and on the page. A private feed keeps its key in its address, and that stays out."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+_SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
+_PLAIN_VALUE = re.compile(r"(?:[a-z]{1,15}|[A-Z][a-z]{1,15})(?:(?:[+_-]|%20)[A-Za-z]{1,15}){0,4}|\d{1,4}")
+
+
+def without_secrets(source: str) -> str:
+    """No password, and no query."""
+    return re.sub(r"(?<=://)[^/]*@", "", source).partition("?")[0] if "://" in source else source
+
+
+def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
+    """For feeds by number. Those that differ only in their query get its plain words, and their number.
+
+    >>> distinct_names({1: "https://a.example/rss?q=tram&key=k3y", 2: "https://a.example/rss?q=ferry&key=k3y"})[2]
+    'https://a.example/rss?q=ferry (feed 2)'
+    """
+    names = {num: without_secrets(address) for num, address in addresses.items()}
+    parameters = {num: address.partition("?")[2].split("&") for num, address in addresses.items()}
+    feeds_named = Counter(names.values())
+    feeds_with = Counter((names[num], parameter) for num, own in parameters.items() for parameter in set(own))
+    distinct = {}
+    for num, name in names.items():
+        differing = [parameter for parameter in parameters[num] if feeds_with[name, parameter] < feeds_named[name]]
+        query = "&".join(filter(_is_plain, differing))
+        with_query = f"{name}?{query}" if query else name
+        distinct[num] = name if feeds_named[name] == 1 else f"{with_query} (feed {num})"
+    return distinct
+
+
+def _is_plain(parameter: str) -> bool:
+    name, _, value = parameter.partition("=")
+    return not _SECRET_NAME.search(name) and _PLAIN_VALUE.fullmatch(value) is not None

@@ -1,0 +1,76 @@
+"""The articles of a file or a download, whatever its format."""
+
+from dnrcli import limits
+from dnrcli.briefing.feeds.parsing import Document, is_feed, read_feeds
+from dnrcli.datasets.files import InputFile
+from dnrcli.errors import InputError
+
+_GZIP = b"\x1f\x8b"
+_MARKS = (b"<", b"=", b"&", b"{", b"[", b'"')  # each may become an object in memory, of some hundred bytes
+
+
+def read_file(file: InputFile, subscribed: bool = False) -> list[Document]:
+    """A feed, several feeds in a row, or a news table. A subscribed feed has the limits of a downloaded one."""
+    name = str(file).removesuffix(".gz")
+    try:
+        data = _unpacked(name, file.read(limits.FEED_BYTES), limits.FEED_BYTES)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None
+    if not _is_table(data):
+        return _within_limits(name, data) if subscribed else read_feeds(name, data)
+    return [_read_table(name, data)]
+
+
+def read_download(name: str, data: bytes, url: str, charset: str | None) -> list[Document]:
+    data = _unpacked(name, data, limits.FETCH_BYTES)
+    if not is_feed(data):
+        raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
+    if _is_table(data):  # a news sitemap
+        _check_marks(name, data)
+        return [_read_table(name, data)]
+    return _within_limits(name, data, url, charset)
+
+
+def _unpacked(name: str, data: bytes, limit: int) -> bytes:
+    if data.startswith(_GZIP):
+        try:
+            data = InputFile.in_memory("packed.gz", data).read(limit)
+        except InputError as error:
+            raise InputError(str(error).replace("packed.gz", name, 1)) from None
+    if not data.strip():
+        raise InputError(f"{name} is empty. Did the download fail?")
+    return data
+
+
+def _is_table(data: bytes) -> bool:
+    if not is_feed(data):
+        return True
+    if b"<urlset" not in data and b"<sitemapindex" not in data and b"wordpress.org/export/" not in data:
+        return False  # without loading the readers of tables
+    from dnrcli.datasets.tables.site_exports import is_site_export
+
+    return is_site_export(data)
+
+
+def _read_table(name: str, data: bytes) -> Document:
+    from dnrcli.briefing.frames import articles_of
+    from dnrcli.datasets import mind
+    from dnrcli.datasets.tables.columns import ColumnRules
+    from dnrcli.datasets.tables.reading import as_articles, read_table
+
+    file = InputFile.in_memory(name, data)
+    news = mind.read_news(file) if mind.is_news(file, ColumnRules()) else as_articles(read_table(file), False)
+    return Document(articles=[article for article in articles_of(news) if article.title])
+
+
+def _check_marks(name: str, data: bytes) -> None:
+    if sum(map(data.count, _MARKS)) > limits.FEED_MARKS:
+        raise InputError(f"{name} has more than the limit of {limits.FEED_MARKS:,} tags and attributes.")
+
+
+def _within_limits(name: str, data: bytes, url: str = "", charset: str | None = None) -> list[Document]:
+    _check_marks(name, data)
+    documents = read_feeds(name, data, url, charset)
+    if sum(len(document.articles) for document in documents) > limits.FEED_ITEMS:
+        raise InputError(f"{name} has more than the limit of {limits.FEED_ITEMS:,} items.")
+    return documents

@@ -1,0 +1,32 @@
+"""`dnr fetch`: gather the feeds and prepare today's edition, without making a list."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from dnrcli.briefing import edition, local_time
+from dnrcli.briefing.archive import Archive, open_archive
+from dnrcli.briefing.gather import Gathered, gather
+from dnrcli.errors import InputError
+
+
+def fetch(path: Path) -> Gathered:
+    """It is an error if no feed could be read, so that cron reports it."""
+    with open_archive(path) as archive:
+        if not archive.feeds.count():
+            raise InputError(
+                f"{path} follows no feeds. Add some with `dnr subscribe {path} URL`, or `dnr read {path}`."
+            )
+        gathered = refresh(archive)
+    if gathered.problems and not gathered.feeds:
+        raise InputError(f"No feed could be read. `dnr subscribe {path} --list` shows the health of each.")
+    return gathered
+
+
+def refresh(archive: Archive, only: Collection[int] | None = None) -> Gathered:
+    """`only` are numbers of feeds."""
+    with archive.turn():
+        gathered = gather(archive, only)
+        day = local_time.today()
+        edition.prepare(archive, day)
+        archive.editions.set_problems(day, gathered.problems if only is None else archive.feeds.errors())
+    return gathered

@@ -1,0 +1,154 @@
+"""Reading the subscriptions into the archive, and keeping each one's health on record."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dnrcli import progress
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.archive.feeds import Feed
+from dnrcli.briefing.archive.intake import take_in
+from dnrcli.briefing.briefing import counted
+from dnrcli.briefing.feeds.discovery import linked_feed
+from dnrcli.briefing.feeds.names import without_secrets
+from dnrcli.briefing.feeds.parsing import Document, WebPage
+from dnrcli.briefing.feeds.reading import read_download, read_file
+from dnrcli.datasets.files import files_in
+from dnrcli.errors import InputError
+
+if TYPE_CHECKING:
+    from dnrcli.briefing.feeds.download import Download, Failure
+
+
+@dataclass
+class Gathered:
+    feeds: int = 0  # that could be read
+    new: int = 0  # articles
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        summary = f"{counted(self.new, 'new article')} from {counted(self.feeds, 'feed')}."
+        return f"{summary} {len(self.problems):,} could not be read." if self.problems else summary
+
+
+@dataclass
+class _Reading:
+    """What one attempt at a feed gave. With neither documents nor errors, the feed has not changed."""
+
+    feed: Feed
+    documents: list[Document] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def gather(archive: Archive, only: Collection[int] | None = None) -> Gathered:
+    """`only` are numbers of feeds. Each feed is stored as soon as it is read. Call it in the archive's `turn`."""
+    feeds = [feed for feed in archive.feeds.all() if only is None or feed.num in only]
+    gathered = Gathered()
+    readings = [_from_disk(feed for feed in feeds if not feed.on_the_web), _from_the_web(feeds)]
+    for reading in (reading for source in readings for reading in source):
+        with archive.transaction():
+            gathered.new += _store(archive, reading)
+        gathered.feeds += bool(reading.documents or not reading.errors)
+        gathered.problems += reading.errors
+    for problem in gathered.problems:
+        progress.note(f"Skipped: {problem}")
+    return gathered
+
+
+def _from_disk(feeds: Iterator[Feed]) -> Iterator[_Reading]:
+    for feed in feeds:
+        feed.tried = local_time.now()
+        reading = _Reading(feed)
+        files = []
+        try:
+            files = files_in(Path(feed.address))
+        except InputError as error:
+            reading.errors.append(str(error))
+        except OSError as error:
+            reading.errors.append(f"{feed.address}: {error.strerror}.")
+        for file in files:
+            try:
+                reading.documents += read_file(file, subscribed=True)
+            except InputError as error:
+                reading.errors.append(str(error))
+        yield reading
+
+
+def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
+    due = []
+    for feed in filter(lambda feed: feed.on_the_web, feeds):
+        if feed.gone or feed.not_before > local_time.now():
+            yield _Reading(feed, errors=[feed.error])
+        else:
+            due.append(feed)
+    if not due:
+        return
+    from dnrcli.briefing.feeds.download import Request, download_all
+
+    due.sort(key=lambda feed: feed.succeeded or 0)  # so that a slow host's last feeds come first next time
+    with progress.task(f"Fetching {counted(len(due), 'feed')}", None):
+        answers = download_all([Request(feed.address, feed.etag, feed.last_modified) for feed in due])
+    pages = []
+    for feed, answer in zip(due, answers, strict=True):
+        reading, linked = _read_answer(feed, answer)
+        if linked and feed.succeeded is None:  # a working feed that turns into a page is broken, not moved
+            pages.append((feed, linked))
+        else:
+            yield reading
+    answers = download_all([Request(linked) for _, linked in pages]) if pages else []
+    for (feed, linked), answer in zip(pages, answers, strict=True):
+        progress.note(f"{feed.name} is a page, and names the feed {without_secrets(linked)}.")
+        yield _read_answer(feed, answer)[0]
+
+
+def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, str | None]:
+    """If the answer is a web page, also the feed that it links to."""
+    from dnrcli.briefing.feeds.download import Failure
+
+    feed.tried = local_time.now()
+    if isinstance(answer, Failure):
+        feed.gone = answer.gone
+        feed.not_before = feed.tried + int(answer.pause) if answer.is_long_pause else 0
+        return _Reading(feed, errors=[f"{feed.name}: {answer.cause.rstrip('.')}."]), None
+    reading = _Reading(feed)
+    if answer.body:
+        data = b""
+        try:
+            data = answer.read(feed.name)
+            reading.documents = read_download(feed.name, data, answer.url, answer.charset)
+        except InputError as error:
+            linked = linked_feed(data, answer.url) if isinstance(error, WebPage) else None
+            return _Reading(feed, errors=[str(error)]), linked
+        feed.etag = answer.etag
+        feed.last_modified = answer.last_modified
+    feed.address = answer.permanent_url  # only now: a redirect to an error page is not remembered
+    return reading, None
+
+
+def _store(archive: Archive, reading: _Reading) -> int:
+    """Gives the number of new articles."""
+    feed = reading.feed
+    feed.error = reading.errors[0] if reading.errors else ""
+    feed.failures = feed.failures + 1 if reading.errors else 0
+    if reading.documents or not reading.errors:
+        feed.succeeded = feed.tried
+    if len(reading.documents) == 1:
+        feed.title = reading.documents[0].title or feed.title
+    intakes = [take_in(archive.articles, document.articles) for document in reading.documents]
+    held = {num for intake in intakes for num in intake.nums}
+    archive.articles.start_waiting(held)
+    if held - set(feed.held):
+        feed.grew = feed.tried
+    if held and feed.held and held.isdisjoint(feed.held):
+        archive.editions.add_note(archive.feeds.label(feed), "gap")
+    if held and feed.covered:
+        from dnrcli.briefing.archive.migration import apply_covered
+
+        apply_covered(archive, feed, held)
+    if held:
+        feed.held = sorted(held | set(feed.held) if reading.errors else held)
+    archive.feeds.save(feed)
+    return sum(len(intake.new) for intake in intakes)

@@ -1,0 +1,150 @@
+"""When two items are the same article. This is the only place that decides it.
+
+They are the same only if that is near certain. A repeat costs the reader a glance, but a hidden article is never seen.
+Feeds reuse links and guids, so one of those alone is not enough: the headline, the text or the time must agree too.
+
+>>> notice = Item(Article("Water is safe to drink", "https://works.example/notices"))
+>>> is_same(notice, Item(Article("Water is safe to drink (updated)", "http://works.example/notices?utm_source=x")))
+True
+>>> is_same(notice, Item(Article("Boil your water", "https://works.example/notices")))
+False
+"""
+
+import hashlib
+import re
+import unicodedata
+from difflib import SequenceMatcher
+
+from dnrcli.briefing.article import Article
+from dnrcli.core.addresses import address
+from dnrcli.core.ages import DAY, HOUR
+
+_REISSUE_GAP = 6 * HOUR  # a correction is dated sooner than this; a new issue of a bulletin is dated later
+_UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
+_ROW_NUMBER = re.compile(r"\d{1,4}")  # tomorrow's export will use it again
+_RELATED = 0.4  # the share of words that two versions of a headline or a summary have in common
+_RETYPED = 0.9  # the share of characters that a headline keeps when a typing error is mended
+
+
+class Item:
+    """An article's fields in the form in which they are compared."""
+
+    __slots__ = ("article", "guid", "headline", "link", "text")
+
+    def __init__(self, article: Article) -> None:
+        self.article = article
+        self.headline = _folded(article.title)
+        self.text = _folded(article.abstract)
+        self.link = address(article.url)
+        self.guid = article.news_id
+
+    def keys(self) -> list[int]:
+        """Two items that are the same share at least one of these."""
+        keys = [_key("words", self.headline, self.text)]
+        if self.link:
+            keys.append(_key("link", self.link))
+        if self.guid:
+            keys.append(_key("guid", self.guid))
+        return keys
+
+    def fingerprint(self) -> int:
+        """Equal for two items only if nothing in them differs."""
+        article = self.article
+        return _key("item", article.feed, self.link, self.guid, self.headline, self.text, str(article.time))
+
+
+def keys_of_name(name: str) -> list[int]:
+    """The keys of the articles that a typed link or `news_id` may mean."""
+    return [_key("link", address(name)), _key("guid", name)]
+
+
+def same_feed(first: Article, second: Article) -> bool:
+    """Only then can their guids be compared. Many feeds are called "News", so the site counts too."""
+    return first.feed == second.feed and first.site == second.site
+
+
+def is_same(old: Item, new: Item) -> bool:
+    """Whether `new` is `old` again, perhaps edited, or under another link."""
+    link = _agree(old.link, new.link)
+    guid = _agree(old.guid, new.guid) if same_feed(old.article, new.article) else None
+    if link and not re.search("[/?#]", new.link):  # a front page names no article
+        link = None
+    if old.headline != new.headline:
+        return _is_edit(old, new, link, guid)
+    if link or guid:
+        signs_of_a_new_issue = (link is False, guid is False, _long_apart(old, new), not _related(old.text, new.text))
+        return sum(signs_of_a_new_issue) < 2
+    if old.text != new.text:
+        return False
+    if link is None:
+        return _agree(old.article.time, new.article.time) is not False
+    return _same_moment(old, new) and old.article.publisher == new.article.publisher  # an aggregator's new redirect
+
+
+def is_duplicate(first: Item, second: Item) -> bool:
+    """The stricter rule for two items of one document, which seldom holds two versions of an article."""
+    same_name = first.link == second.link and bool(first.link or first.guid == second.guid)
+    return same_name and first.headline == second.headline and first.text == second.text
+
+
+def _is_edit(old: Item, new: Item, link: bool | None, guid: bool | None) -> bool:
+    """For items whose headlines differ."""
+    same_text = bool(new.text) and old.text == new.text
+    related = _related(old.headline, new.headline)
+    if link and guid:
+        return related or same_text
+    if guid is False or _long_apart(old, new):
+        return False
+    if link is False:
+        return bool(guid) and len(new.guid) >= _UNIQUE_GUID and (related or same_text)
+    if not link and (not guid or _ROW_NUMBER.fullmatch(new.guid)):
+        return False
+    return _retyped(old.headline, new.headline) or (related and (same_text or _same_moment(old, new)))
+
+
+def _agree(first: str | int | None, second: str | int | None) -> bool | None:
+    """None if either is missing."""
+    return first == second if first and second else None
+
+
+def _same_moment(old: Item, new: Item) -> bool:
+    """Midnight does not count: it stands for a date without a time."""
+    time = new.article.time
+    return time is not None and time == old.article.time and time % DAY != 0
+
+
+def _long_apart(old: Item, new: Item) -> bool:
+    if old.article.time is None or new.article.time is None:
+        return False
+    return abs(new.article.time - old.article.time) >= _REISSUE_GAP
+
+
+def _related(first: str, second: str) -> bool:
+    """Whether two texts may be versions of one. A missing text says nothing against that."""
+    if first == second or not first or not second:
+        return True
+    first_words = _words(first)
+    second_words = _words(second)
+    return len(first_words & second_words) >= _RELATED * max(1, min(len(first_words), len(second_words)))
+
+
+def _words(text: str) -> set[str]:
+    """Each character is a word in Chinese and Japanese."""
+    return set(re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text))
+
+
+def _retyped(first: str, second: str) -> bool:
+    """Whether a headline only gained or lost an ending or a label, or had a typing error mended."""
+    if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+        return False
+    return first in second or second in first or SequenceMatcher(None, first, second).ratio() >= _RETYPED
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+
+
+def _key(*parts: str) -> int:
+    """It fits an integer of SQLite."""
+    digest = hashlib.blake2b("\n".join(parts).encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)

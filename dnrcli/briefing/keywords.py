@@ -1,0 +1,84 @@
+"""Keywords and topics as readers type them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dnrcli.errors import UsageError
+
+Topics = dict[str, list[str]]
+"""The keywords of each topic, by its name."""
+
+UNNAMED = ""  # the topic of `--interest`
+
+# Both Python and polars read these patterns.
+INVISIBLE = r"[\u00ad\u034f\u061c\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]"  # soft hyphens, joiners and the like
+ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
+PLAIN_LETTERS = {"ł": "l", "ı": "i", "ß": "ss", "ς": "σ", "đ": "d"}
+
+_ACRONYM = re.compile("[A-Z]{2,3}")
+_NAMED_LINE = re.compile(r'(?s)([^:："]*)[:：](.*)')
+
+
+def straight_quotes(text: str) -> str:
+    return re.sub("[“”„]", '"', text)
+
+
+def split_keywords(text: str) -> list[str]:
+    """Keywords are separated by commas. One in double quotes is a phrase, and keeps its quotes."""
+    parts = re.findall(r'"[^"]+"|[^,，、;；"\n]+', straight_quotes(text))
+    return list(dict.fromkeys(" ".join(part.split()) for part in parts if re.search(r"\w", part)))
+
+
+def joined(keywords: Sequence[str], more: Iterable[str]) -> list[str]:
+    """`keywords`, and then those of `more` that are new in any letter case."""
+    known = {keyword.lower() for keyword in keywords}
+    return [*keywords, *(keyword for keyword in more if keyword.lower() not in known)]
+
+
+def known_name(name: str, topics: Iterable[str]) -> str:
+    """The spelling of a topic that has this name in any letter case; otherwise `name`."""
+    return next((known for known in topics if known.lower() == name.lower()), name)
+
+
+def parse_topics(lines: Iterable[str], default_name: str | None = None) -> Topics:
+    """Each line is `NAME: KEYWORDS`. Lines of one name add up.
+
+    A line without a name belongs to `default_name`, or else is called by its first keyword.
+    """
+    topics: Topics = {}
+    for line in lines:
+        named = _NAMED_LINE.fullmatch(line)
+        keywords = split_keywords(named[2] if named else line)
+        if not keywords:
+            raise UsageError(f'The topic {line!r} has no keywords. Write it as "Cyber: ransomware, data breach".')
+        name = " ".join(named[1].split()) if named else ""
+        if not name:
+            name = keywords[0].strip('"') if default_name is None else default_name
+        name = known_name(name, topics)
+        topics[name] = joined(topics.get(name, []), keywords)
+    return topics
+
+
+def phrase_notes(exclusions: Iterable[str]) -> list[str]:
+    """A note for each exclusion that may be several words with the commas forgotten."""
+    return [
+        f"“{exclusion}” leaves out only articles with these words in a row. To leave out each word, add commas."
+        for exclusion in exclusions
+        if " " in exclusion and not exclusion.startswith('"')
+    ]
+
+
+def is_literal(keyword: str) -> bool:
+    """A quoted phrase, or an acronym in capitals, must occur as written."""
+    return keyword.startswith('"') or _ACRONYM.fullmatch(keyword) is not None
+
+
+def literal_pattern(phrase: str) -> str:
+    """The phrase as written. Its small letters match capitals too, and its spaces match hyphens."""
+
+    def pattern_of(letter: str) -> str:
+        if letter.isspace():
+            return r"[\s-]+"
+        return f"(?i:{letter})" if letter.islower() else re.escape(letter)
+
+    return "".join(map(pattern_of, phrase))

@@ -1,0 +1,53 @@
+"""The options of `dnr recommend` that say what the reader wants."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dnrcli.briefing.keywords import UNNAMED, joined, known_name, parse_topics, split_keywords
+from dnrcli.briefing.profile import Profile
+from dnrcli.errors import UsageError
+
+ANY_AGE = math.inf
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    """What is None or empty comes from the profile. All but `again` and `digest` is saved there."""
+
+    interest: str = ""
+    topics: Sequence[str] = ()  # each as NAME: WORDS
+    exclude: str = ""
+    top: int | None = None
+    since: float | None = None  # seconds
+    min_score: float | None = None
+    encoder: str | None = None
+    again: bool = False
+    digest: int | None = None  # seconds
+
+    def check(self) -> None:
+        parse_topics(self.topics)
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UsageError(f"--min-score cannot be {self.min_score:g}. Scores run from 0 to 1.")
+
+    @property
+    def has_keywords(self) -> bool:
+        return bool(self.topics or split_keywords(self.interest))
+
+    def apply(self, profile: Profile) -> None:
+        topics = dict(profile.topics)
+        for name, keywords in parse_topics(self.topics).items():
+            topics[known_name(name, topics)] = keywords
+        topics[UNNAMED] = joined(profile.interests, split_keywords(self.interest))
+        profile.follow(topics)
+        profile.exclusions = joined(profile.exclusions, split_keywords(self.exclude))
+        if self.top is not None:
+            profile.options["top"] = self.top
+        if self.min_score is not None:
+            profile.options["min_score"] = self.min_score
+        if self.encoder is not None:
+            profile.options["encoder"] = self.encoder
+        if self.since == ANY_AGE:
+            profile.options.pop("since", None)
+        elif self.since is not None:
+            profile.options["since"] = self.since

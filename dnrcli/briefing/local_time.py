@@ -1,0 +1,53 @@
+"""The reader's clock. Times are whole Unix seconds, and a day runs from local midnight to local midnight."""
+
+import time
+from datetime import UTC, date, datetime, timedelta
+
+from dnrcli.errors import UsageError
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def now() -> int:
+    return int(time.time())
+
+
+def today() -> str:
+    return date.fromtimestamp(now()).isoformat()
+
+
+def days_before(day: str, count: int) -> str:
+    return (date.fromisoformat(day) - timedelta(days=count)).isoformat()
+
+
+def parse_day(text: str) -> str:
+    """A date such as 2027-01-04, or `today` or `yesterday`."""
+    relative = {"today": 0, "yesterday": 1}
+    text = text.strip().lower()
+    if text in relative:
+        return days_before(today(), relative[text])
+    try:
+        return datetime.strptime(text.replace("/", "-").replace(".", "-"), "%Y-%m-%d").date().isoformat()
+    except ValueError:
+        raise UsageError(f"{text!r} is not a day. Write the year first, as in {today()}, or yesterday.") from None
+
+
+def in_utc(seconds: int) -> datetime:
+    return _EPOCH + timedelta(seconds=seconds)
+
+
+def seconds_of(utc: datetime) -> int:
+    """`utc` may have no zone."""
+    return int((utc.replace(tzinfo=utc.tzinfo or UTC) - _EPOCH).total_seconds())
+
+
+def iso_text(seconds: int) -> str:
+    return in_utc(seconds).isoformat().replace("+00:00", "Z")
+
+
+def local_text(seconds: int) -> str:
+    """As in `2027-01-04 08:30 CET`."""
+    moment = in_utc(seconds)
+    if moment.year > _EPOCH.year:  # Windows knows no local time before that
+        moment = moment.astimezone()
+    return f"{moment:%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,173 @@
+"""What the page's buttons do. Each action says what it did, or raises an error that says why it failed."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dnrcli.briefing import edition, local_time
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.briefing import counted
+from dnrcli.briefing.feedback import rate
+from dnrcli.briefing.keywords import UNNAMED, parse_topics, phrase_notes, split_keywords
+from dnrcli.briefing.page.screens import Visit
+from dnrcli.briefing.profile import Profile
+from dnrcli.errors import InputError
+
+if TYPE_CHECKING:
+    from dnrcli.briefing.feeds.opml import Subscription
+
+T = TypeVar("T")
+
+_VERDICT_MESSAGES = {
+    "liked": "Liked. Later lists will favour stories like it.",
+    "skipped": "Marked as off topic. Stories like it will rank lower.",
+    "knew": "Marked as known. Its updates will rank lower.",
+    None: "The mark is taken back.",
+}
+_NAMED_PROBLEMS = 3  # in one message
+
+
+class BadRequest(Exception):
+    """The page's own script would not send this."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    message: str
+    trouble: bool = False  # whether a part of it failed
+
+
+class Fields:
+    """The JSON object of a request."""
+
+    def __init__(self, body: bytes) -> None:
+        try:
+            self.values: dict[str, Any] = dict(json.loads(body).items())
+        except (ValueError, AttributeError, RecursionError):
+            raise BadRequest from None
+
+    def get(self, name: str, kind: type[T]) -> T:
+        value = self.values.get(name)
+        if not isinstance(value, kind):
+            raise BadRequest
+        return value
+
+
+def verdict(visit: Visit, fields: Fields) -> Outcome:
+    chosen = fields.values.get("verdict")
+    if chosen not in list(_VERDICT_MESSAGES):
+        raise BadRequest
+    rate(visit.archive, fields.get("id", str), chosen)
+    return Outcome(_VERDICT_MESSAGES[chosen])
+
+
+def save_topics(visit: Visit, fields: Fields) -> Outcome:
+    """Only the editor's own changes are made, so a tab that was opened long ago undoes nothing."""
+    archive = visit.archive
+    try:
+        base = Profile(**fields.get("base", dict))
+    except TypeError:
+        raise BadRequest from None
+    lines = [line for line in fields.get("topics", str).splitlines() if line.strip()]
+    typed = Profile(parse_topics(lines, default_name=UNNAMED), split_keywords(fields.get("exclude", str)))
+    top = fields.get("top", int)
+    if top < 1:
+        raise InputError("There must be at least one place.")
+    with archive.editing() as profile:
+        changed_elsewhere = not profile.selects_like(base)
+        profile.merge(base, typed)
+        if top != base.top:
+            profile.options["top"] = top
+    notes = [f"Saved {counted(len(profile.topics), 'topic')} and {counted(len(profile.exclusions), 'exclusion')}."]
+    if changed_elsewhere:
+        notes.append("Changes that were made elsewhere meanwhile are kept too.")
+    if day := archive.editions.latest_day():
+        with archive.turn():
+            edition.follow_edits(archive, day)
+        notes.append(f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}.")
+    warnings = phrase_notes(word for word in typed.exclusions if word not in base.exclusions)
+    return Outcome(" ".join([*notes, *warnings]), trouble=bool(warnings))
+
+
+def fetch(visit: Visit, fields: Fields) -> Outcome:
+    from dnrcli.briefing.fetch import refresh
+
+    archive = visit.archive
+    if not archive.feeds.count():
+        raise InputError("There are no feeds to fetch. Add some under Feeds.")
+    gathered = refresh(archive)
+    visit.fetcher.error = ""
+    new_stories = archive.editions.count_placed(local_time.today(), only_unseen=True)
+    counts = f"{counted(new_stories, 'new story', 'new stories')}. {gathered.summary}"
+    return _with_problems(counts, gathered.problems)
+
+
+def add_feeds(visit: Visit, fields: Fields) -> Outcome:
+    """Addresses as they are typed, with or without https://."""
+    from dnrcli.briefing.feeds.opml import Subscription
+    from dnrcli.briefing.subscribe import web_address
+
+    typed = [address.rstrip(",;") for address in fields.get("addresses", str).split()]
+    if not typed:
+        raise InputError("Type the address of a feed, or of a site.")
+    for address in typed:
+        if "://" not in address and not re.match(r"[^/.~]+\.[^/]+", address):
+            raise InputError(f"{address} is no web address. Files and folders are followed with `dnr subscribe`.")
+    addresses = [web_address(address if "://" in address else f"https://{address}") for address in typed]
+    return _follow(visit.archive, [Subscription(address) for address in addresses])
+
+
+def import_feeds(visit: Visit, fields: Fields) -> Outcome:
+    from dnrcli.briefing.subscribe import feeds_listed_in
+
+    name = fields.get("name", str)
+    try:
+        data = base64.b64decode(fields.get("base64", str))
+    except ValueError:
+        raise BadRequest from None
+    listed = feeds_listed_in(name, data)
+    if listed is None:
+        raise InputError(f"{name} is neither OPML nor a list of addresses.")
+    return _follow(visit.archive, listed)
+
+
+def _follow(archive: Archive, subscriptions: Sequence["Subscription"]) -> Outcome:
+    """They are fetched at once, so that a wrong address shows."""
+    from dnrcli.briefing.fetch import refresh
+
+    with archive.transaction():
+        before = archive.feeds.count()
+        nums = {archive.feeds.follow(subscription.source, subscription.title) for subscription in subscriptions}
+        added = archive.feeds.count() - before
+    gathered = refresh(archive, only=nums)
+    known = f" {len(nums) - added:,} had been added before." if len(nums) > added else ""
+    return _with_problems(f"Added {counted(added, 'feed')}.{known} {gathered.summary}", gathered.problems)
+
+
+def remove_feed(visit: Visit, fields: Fields) -> Outcome:
+    from dnrcli.briefing.subscribe import remove
+
+    archive = visit.archive
+    with archive.transaction():
+        feed = next((feed for feed in archive.feeds.all() if feed.num == fields.get("feed", int)), None)
+        if feed is None:
+            raise InputError("This feed was removed already.")
+        remove(archive, feed)
+    return Outcome(f"Removed {feed.title or feed.name}. Its articles stay in the archive.")
+
+
+def _with_problems(message: str, problems: Sequence[str]) -> Outcome:
+    return Outcome(" ".join([message, *problems[:_NAMED_PROBLEMS]]), trouble=bool(problems))
+
+
+ACTIONS: dict[str, Callable[[Visit, Fields], Outcome]] = {
+    "verdict": verdict,
+    "topics": save_topics,
+    "fetch": fetch,
+    "feeds/add": add_feeds,
+    "feeds/import": import_feeds,
+    "feeds/remove": remove_feed,
+}

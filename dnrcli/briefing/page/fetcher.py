@@ -1,0 +1,58 @@
+"""Fetching by itself, while the page is open."""
+
+import threading
+from pathlib import Path
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive import Archive, reopen_archive
+from dnrcli.core.ages import MINUTE
+from dnrcli.errors import InputError
+
+FETCH_EVERY = 30 * MINUTE
+_RETRY_AFTER = MINUTE  # if a fetch has left today without an edition
+
+
+class Fetcher:
+    def __init__(self, profile: Path) -> None:
+        self.profile = profile
+        self.error = ""  # of the last fetch as a whole; each feed's own is in the archive
+        self._started = 0
+        self._thread: threading.Thread | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def lacks_today(self, archive: Archive) -> bool:
+        return archive.feeds.count() > 0 and archive.editions.get(local_time.today()) is None
+
+    def start_if_due(self, archive: Archive) -> None:
+        """In the background. The page calls it on every visit, and once a minute."""
+        now = local_time.now()
+        if self.lacks_today(archive):
+            due = not self.error or now - self._started >= _RETRY_AFTER
+        else:
+            due = archive.feeds.count() > 0 and now - max(archive.feeds.last_tried(), self._started) >= FETCH_EVERY
+        with self._lock:
+            if due and not self.busy:
+                self._thread = threading.Thread(target=self.run, daemon=True)
+                self._thread.start()
+
+    def wait(self, seconds: float) -> None:
+        if self._thread:
+            self._thread.join(seconds)
+
+    def run(self) -> None:
+        from dnrcli.briefing.fetch import refresh
+
+        self._started = local_time.now()
+        try:
+            with reopen_archive(self.profile) as archive:
+                refresh(archive)
+            self.error = ""
+        except (InputError, OSError) as error:
+            self.error = str(error)
+        except Exception as error:
+            self.error = f"dnr failed: {error!r}. Its terminal has more."
+            raise

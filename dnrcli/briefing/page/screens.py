@@ -1,0 +1,197 @@
+"""What the page shows. Each screen is a function of the visit and the address's parameters."""
+
+import json
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from datetime import date
+from http import HTTPStatus
+from typing import Any
+
+from dnrcli.briefing import edition, local_time, rendering
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.briefing import counted
+from dnrcli.briefing.page.fetcher import Fetcher
+from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.search import DEFAULT_FOUND, Query, search
+from dnrcli.core.ages import parse_age
+from dnrcli.errors import InputError
+from dnrcli.reports.pages import render
+
+Parameters = Mapping[str, str]
+
+_MORNING_WAIT = 15  # seconds that the day's first visit waits for the fetch, before it says that it is under way
+_MOST_FOUND = 5000  # on one screen
+
+
+@dataclass(frozen=True)
+class Visit:
+    archive: Archive
+    fetcher: Fetcher
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    kind: str = "text/html"
+    status: HTTPStatus = HTTPStatus.OK
+
+    @classmethod
+    def json(cls, value: object) -> "Answer":
+        return cls(json.dumps(value), "application/json")
+
+
+def today(visit: Visit, parameters: Parameters) -> Answer:
+    """The latest edition, or that of `day`."""
+    archive = visit.archive
+    if "day" in parameters:
+        return _edition(visit, parameters["day"])
+    visit.fetcher.start_if_due(archive)
+    if visit.fetcher.lacks_today(archive):
+        visit.fetcher.wait(_MORNING_WAIT)
+    day = archive.editions.latest_day()
+    if visit.fetcher.lacks_today(archive) and visit.fetcher.busy:
+        return _render(visit, "waiting", latest=day)
+    if day is None or (archive.feeds.count() and not archive.profile().topics and not archive.articles.liked()):
+        return _render(visit, "welcome", subscriptions=archive.feeds.all(), latest=day, **_editor(archive.profile()))
+    return _edition(visit, day)
+
+
+def _edition(visit: Visit, typed_day: str) -> Answer:
+    editions = visit.archive.editions
+    try:
+        day = local_time.parse_day(typed_day)
+        briefing, stories = edition.look_at(visit.archive, day)
+    except InputError as error:
+        return _render(visit, "days", days=editions.days(), error=str(error))
+    earlier, later = editions.neighbours(day)
+    added = {story.lead.id: local_time.iso_text(story.seen) for story in stories if story.seen and story.look != 1}
+    return _render(
+        visit,
+        "edition",
+        briefing=briefing,
+        added=added,
+        new=sum(item["id"] in added for item in briefing.items),
+        earlier=earlier,
+        later=later,
+        is_latest=day == editions.latest_day(),
+    )
+
+
+def days(visit: Visit, parameters: Parameters) -> Answer:
+    return _render(visit, "days", days=visit.archive.editions.days())
+
+
+def found(visit: Visit, parameters: Parameters) -> Answer:
+    top = parameters.get("top", "")
+    top_count = min(int(top), _MOST_FOUND) if top.isdecimal() else DEFAULT_FOUND
+    form = {name: parameters.get(name, "").strip() for name in ("q", "liked", "topic", "since")}
+    results = None
+    error = ""
+    try:
+        since = parse_age(form["since"], "The age") if form["since"] else None
+        query = Query(form["q"], bool(form["liked"]), form["topic"] or None, since, top_count)
+        results = search(visit.archive, query)
+    except InputError as refusal:
+        error = str(refusal)
+    has_more = results is not None and len(results.items) == top_count < _MOST_FOUND
+    return _render(
+        visit,
+        "search",
+        results=results,
+        error=error,
+        form=form,
+        more=form | {"top": 4 * top_count} if has_more else None,
+        topic_names=list(visit.archive.profile().named_topics),
+    )
+
+
+def liked(visit: Visit, parameters: Parameters) -> Answer:
+    return found(visit, {**parameters, "liked": "1"})
+
+
+def topics(visit: Visit, parameters: Parameters) -> Answer:
+    return _render(visit, "topics", **_editor(visit.archive.profile()))
+
+
+def _editor(profile: Profile) -> dict[str, Any]:
+    """The editor sends `base` back, so that only its own changes are saved."""
+    lines = [f"{name}: {', '.join(keywords)}" for name, keywords in profile.named_topics.items()]
+    if profile.interests:
+        unnamed = ", ".join(profile.interests)
+        lines.append(f": {unnamed}" if ":" in unnamed else unnamed)
+    return {
+        "topic_lines": lines,
+        "exclusions": ", ".join(profile.exclusions),
+        "top": profile.top,
+        "base": asdict(profile),
+    }
+
+
+def feeds(visit: Visit, parameters: Parameters) -> Answer:
+    subscriptions = sorted(
+        visit.archive.feeds.all(), key=lambda feed: (not feed.error, (feed.title or feed.name).lower())
+    )
+    return _render(visit, "feeds", subscriptions=subscriptions)
+
+
+def opml(visit: Visit, parameters: Parameters) -> Answer:
+    from dnrcli.briefing.subscribe import exported
+
+    return Answer(exported(visit.archive), "text/x-opml")
+
+
+def state(visit: Visit, parameters: Parameters) -> Answer:
+    """An open page asks for it once a minute. That keeps the fetching going, and tells it of new stories."""
+    visit.fetcher.start_if_due(visit.archive)
+    return Answer.json(_state(visit))
+
+
+def _state(visit: Visit) -> dict[str, Any]:
+    day = visit.archive.editions.latest_day()
+    fetched = visit.archive.feeds.last_tried()
+    return {
+        "day": day,
+        "placed": visit.archive.editions.count_placed(day) if day else 0,
+        "busy": visit.fetcher.busy,
+        "error": visit.fetcher.error,
+        "fetched": local_time.iso_text(fetched) if fetched else None,
+    }
+
+
+def _render(visit: Visit, screen: str, error: str = "", **values: object) -> Answer:
+    page = render(
+        f"{screen}.html",
+        "dnrcli.briefing.page",
+        screen=screen,
+        error=error,
+        nonce=secrets.token_urlsafe(16),
+        state=_state(visit),
+        today=local_time.today(),
+        subscribed=visit.archive.feeds.count(),
+        failing=len(visit.archive.feeds.errors()),
+        sources=rendering.sources,
+        local_text=rendering.local_text,
+        iso_text=local_time.iso_text,
+        long_date=_long_date,
+        counted=counted,
+        **values,
+    )
+    return Answer(page)
+
+
+def _long_date(day: str) -> str:
+    parsed = date.fromisoformat(day)
+    return f"{parsed:%A} {parsed.day} {parsed:%B %Y}"
+
+
+SCREENS: dict[str, Callable[[Visit, Parameters], Answer]] = {
+    "": today,
+    "days": days,
+    "search": found,
+    "liked": liked,
+    "topics": topics,
+    "feeds": feeds,
+    "feeds.opml": opml,
+    "state": state,
+}

@@ -1,0 +1,121 @@
+"""The page's HTTP server.
+
+Its address holds a secret, which keeps out other sites and other users of the machine. A cookie would not: browsers
+send it to every port of 127.0.0.1.
+"""
+
+import hmac
+import secrets
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from dnrcli.briefing.archive import open_archive, reopen_archive
+from dnrcli.briefing.page.actions import ACTIONS, BadRequest, Fields
+from dnrcli.briefing.page.fetcher import Fetcher
+from dnrcli.briefing.page.screens import SCREENS, Answer, Visit
+from dnrcli.errors import InputError
+from dnrcli.store.files import beside
+
+_BODY_BYTES = 8 * 2**20
+
+
+class ReadingPage(ThreadingHTTPServer):
+    """A profile that does not exist is made. If today has no edition yet, the feeds are fetched first."""
+
+    def __init__(self, profile: Path, port: int) -> None:
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise InputError(f"Cannot listen on port {port}: {error.strerror}. Name another --port.") from None
+        self.profile = profile
+        self.secret = secrets.token_urlsafe(24)
+        self.url = f"http://127.0.0.1:{self.server_port}/{self.secret}/"
+        self.fetcher = Fetcher(profile)
+        with open_archive(profile, create=True) as archive:
+            if self.fetcher.lacks_today(archive):
+                self.fetcher.run()
+
+    def open_in_browser(self) -> None:
+        """Through a private file, because anyone can read a browser's command line."""
+        folder = beside(self.profile.resolve(), "cache")
+        folder.mkdir(0o700, exist_ok=True)
+        door = folder / "open.html"
+        door.write_text(f'<meta http-equiv="refresh" content="0; url={self.url}">')
+        threading.Thread(target=webbrowser.open, args=(door.as_uri(),), daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ReadingPage
+    timeout = 30
+
+    def _route(self) -> str | None:
+        """What follows the secret; None if the request is not from the page's owner."""
+        secret, slash, route = urlsplit(self.path).path.removeprefix("/").partition("/")
+        host = self.headers.get("Host", "")
+        own_host = host.partition(":")[0] in ("127.0.0.1", "localhost")
+        own_page = self.headers.get("Origin", f"http://{host}") == f"http://{host}"
+        knows_secret = bool(slash) and hmac.compare_digest(secret.encode(), self.server.secret.encode())
+        return route if own_host and own_page and knows_secret else None
+
+    def do_GET(self) -> None:
+        route = self._route()
+        if route not in SCREENS:
+            self._refuse(route)
+            return
+        parameters = dict(parse_qsl(urlsplit(self.path).query))
+        self._answer(lambda visit: SCREENS[route](visit, parameters))
+
+    def do_POST(self) -> None:
+        route = self._route() if self.headers.get_content_type() == "application/json" else None
+        length = self.headers.get("Content-Length", "")
+        if route not in ACTIONS:
+            self._refuse(route)
+        elif not length.isdecimal() or int(length) > _BODY_BYTES:
+            self._send(_message(f"It is larger than the limit of {_BODY_BYTES // 2**20} MB.", HTTPStatus.BAD_REQUEST))
+        else:
+            body = self.rfile.read(int(length))
+            self._answer(lambda visit: Answer.json(vars(ACTIONS[route](visit, Fields(body)))))
+
+    def _refuse(self, route: str | None) -> None:
+        if route is None:
+            self._send(_message("Open the address that `dnr read` printed.", HTTPStatus.FORBIDDEN))
+        else:
+            self._send(_message("There is no such page.", HTTPStatus.NOT_FOUND))
+
+    def _answer(self, work: Callable[[Visit], Answer]) -> None:
+        try:
+            with reopen_archive(self.server.profile) as archive:
+                answer = work(Visit(archive, self.server.fetcher))
+        except BadRequest:
+            answer = _message("The request was not understood.", HTTPStatus.BAD_REQUEST)
+        except (InputError, OSError) as error:
+            answer = _message(str(error), HTTPStatus.UNPROCESSABLE_ENTITY)
+        except Exception as error:
+            self._send(_message(f"dnr failed: {error!r}. Its terminal has more.", HTTPStatus.INTERNAL_SERVER_ERROR))
+            raise
+        self._send(answer)
+
+    def _send(self, answer: Answer) -> None:
+        body = answer.text.encode(errors="replace")
+        self.send_response(answer.status)
+        self.send_header("Content-Type", f"{answer.kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("X-Frame-Options", "DENY")
+        with suppress(ConnectionError):  # the reader has gone on to another screen
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        """Silent, because each line would hold the secret."""
+
+
+def _message(text: str, status: HTTPStatus) -> Answer:
+    return Answer(text, "text/plain", status)

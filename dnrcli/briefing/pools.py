@@ -1,0 +1,75 @@
+"""Ranking articles of the archive. Lists, digests and editions all do it here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.article import Article
+from dnrcli.briefing.encoder_choice import EncoderChoice
+from dnrcli.briefing.learnt import Learnt
+from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.selection import Pool, Selection
+from dnrcli.briefing.story import Story
+
+if TYPE_CHECKING:
+    from dnrcli.briefing.dataset_reader import DatasetReader
+
+_MOST_RANKED = 20_000  # of a backlog, the newest so many articles; of the older ones, only those that had a place
+_BACKGROUND = 400  # among fewer articles every word looks rare, so the newest of the archive make up this number
+_FOLLOWED_DAYS = 7  # a story that was seen since then can have updates
+_FOLLOWED_ARTICLES = 500
+
+
+@dataclass(frozen=True)
+class Ranked:
+    stories: list[Story] = field(default_factory=list)
+    title_tags: dict[int, list[str]] = field(default_factory=dict)
+    encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
+
+    def save_lessons(self, archive: Archive) -> None:
+        """What the ranking found out beside its stories."""
+        archive.articles.set_title_tags(self.title_tags)
+        if self.encoder.kept:
+            archive.set_setting("encoder", self.encoder.kept)
+        for note in self.encoder.notes:
+            archive.editions.add_note(note)
+
+
+def bounded(archive: Archive, nums: Sequence[int]) -> list[int]:
+    """What is ranked of a backlog, which is given oldest first."""
+    return [*sorted(archive.editions.placed_among(nums[:-_MOST_RANKED])), *nums[-_MOST_RANKED:]]
+
+
+def pool_of(archive: Archive, articles: Sequence[Article], out: Mapping[int, str], background: bool = True) -> Pool:
+    """`out` says which of the `articles` are no candidates, and why."""
+    given = {article.num for article in articles}
+    candidates = given - out.keys()
+    others = []
+    if background and len(given) < _BACKGROUND:
+        others = list(islice((num for num in archive.articles.newest() if num not in given), _BACKGROUND - len(given)))
+    seen = archive.editions.seen_in_places(local_time.days_before(local_time.today(), _FOLLOWED_DAYS))
+    followed = [num for num in seen if num not in candidates][-_FOLLOWED_ARTICLES:]
+    return Pool(
+        articles=[*articles, *archive.articles.get(others)],
+        out=dict.fromkeys(others, "it is not new") | dict(out),
+        earlier=archive.articles.get(followed),
+    )
+
+
+def selection_of(
+    archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None
+) -> tuple[Selection, EncoderChoice]:
+    encoder = EncoderChoice(profile.options.get("encoder", "auto"), archive.setting("encoder"))
+    return Selection(pool, profile, Learnt.of(archive.articles.rated()), encoder, reader), encoder
+
+
+def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None) -> Ranked:
+    """It only reads the archive."""
+    if all(article.num in pool.out for article in pool.articles):
+        return Ranked()
+    selection, encoder = selection_of(archive, pool, profile, reader)
+    stories = selection.stories()
+    return Ranked(stories, selection.title_tags(stories) if archive.path else {}, encoder)

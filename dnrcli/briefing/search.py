@@ -1,0 +1,130 @@
+"""Searching all that a profile has fetched."""
+
+import heapq
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.archive.feeds import WEB_ADDRESS
+from dnrcli.briefing.archive.index import RUN_TOGETHER
+from dnrcli.briefing.article import Article
+from dnrcli.briefing.briefing import Briefing, Section, as_item, counted
+from dnrcli.briefing.keywords import INVISIBLE, is_literal, known_name, literal_pattern, straight_quotes
+from dnrcli.briefing.story import Story
+from dnrcli.core.ages import written_age
+from dnrcli.errors import InputError
+
+DEFAULT_FOUND = 50
+_READ_AT_ONCE = 100  # articles
+_TERM = re.compile(r'"[^"]+"|[^\s",]+')
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""  # words that must all occur, or an article's link or id
+    liked: bool = False
+    topic: str | None = None
+    since: int | None = None  # seconds
+    top: int | None = DEFAULT_FOUND  # None is all
+
+
+def search(archive: Archive, query: Query) -> Briefing:
+    """The last fetched articles that match, in the order of their dates."""
+    found = list(islice(_matches(archive, query), query.top and query.top + 1))
+    articles = sorted(found[: query.top], key=lambda article: article.time or article.fetched, reverse=True)
+    stories = [Story([article], [0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles]
+    summary = counted(len(articles), "liked article" if query.liked else "article")
+    if len(found) > len(articles):
+        summary = f"The last {summary}"
+    if query.text:
+        summary += f" with {query.text}"
+    if query.topic is not None:
+        summary += f" on {query.topic}"
+    if query.since:
+        summary += f", of the last {written_age(query.since)}"
+    if len(found) > len(articles):
+        summary += "; there are more"
+    sections = [Section("", [as_item(story) for story in stories])] if stories else []
+    return Briefing(local_time.today(), summary, sections, title="Liked" if query.liked else "Search")
+
+
+def _matches(archive: Archive, query: Query) -> Iterator[Article]:
+    """The last fetched first."""
+    oldest = local_time.now() - query.since if query.since else 0
+    first_num = archive.articles.first_fetched_since(oldest) if query.since else 0
+    topic = None if query.topic is None else _topic_name(archive, query.topic)
+    if first_num is None:
+        return iter(())
+    terms = [term for term in _TERM.findall(straight_quotes(query.text)) if re.search(r"\w", term)]
+    if query.text.strip() and not terms:
+        raise InputError(f"{query.text!r} has no word to search for.")
+    among = set(archive.articles.liked()) if query.liked else None
+    if named := _named(archive, query.text.strip()):
+        found: Iterable[Article] = [article for article in named if among is None or article.num in among]
+    elif topic is not None:
+        found = _on_topic(archive, topic, terms, first_num, among)
+    elif terms:
+        found = _with_terms(archive, terms, first_num, among)
+    else:
+        found = _read(archive, archive.articles.newest(first_num=first_num) if among is None else sorted(among)[::-1])
+    return (
+        article
+        for article in found
+        if not query.since or min(article.time or article.fetched, article.fetched) >= oldest
+    )
+
+
+def _named(archive: Archive, text: str) -> list[Article]:
+    if WEB_ADDRESS.match(text):
+        return archive.articles.named(text)
+    return archive.articles.with_id(text)
+
+
+def _topic_name(archive: Archive, typed: str) -> str:
+    """A topic of today, or of an earlier edition."""
+    names = dict.fromkeys([*archive.profile().topics, *archive.editions.topics()])
+    name = known_name(typed.strip(), names)
+    if name not in names:
+        raise InputError(f"There is no topic {typed!r}. The topics are: {', '.join(filter(None, names)) or 'none'}.")
+    return name
+
+
+def _on_topic(
+    archive: Archive, topic: str, terms: Sequence[str], first_num: int, among: set[int] | None
+) -> Iterator[Article]:
+    """Those that have stood under the topic, and those that have one of its keywords, which may be newer than they."""
+    listed = set(archive.editions.articles_of_topic(topic))
+    if among is not None:
+        listed &= among
+    sources = [_with_terms(archive, terms, first_num, listed) if terms else _read(archive, sorted(listed)[::-1])]
+    for keyword in archive.profile().topics.get(topic, ()):
+        sources.append(_with_terms(archive, [keyword, *terms], first_num, among))
+    merged = heapq.merge(*sources, key=lambda article: article.num, reverse=True)
+    return (next(repeats) for _, repeats in groupby(merged, key=lambda article: article.num))
+
+
+def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, among: set[int] | None) -> Iterator[Article]:
+    """The index knows neither capitals nor endings, so terms that must occur as written are checked in the text."""
+    literals = [term.strip('"') for term in terms if is_literal(term) and not RUN_TOGETHER.search(term)]
+    patterns = [re.compile(rf"(?<!\w){literal_pattern(_comparable(literal))}(?!\w)") for literal in literals]
+    nums = (num for num in archive.index.matches(terms, first_num) if among is None or num in among)
+    for article in _read(archive, nums):
+        text = (
+            _comparable("\n".join([article.title, article.abstract, article.body, *article.tags])) if patterns else ""
+        )
+        if all(pattern.search(text) for pattern in patterns):
+            yield article
+
+
+def _comparable(text: str) -> str:
+    return re.sub(INVISIBLE, "", text).replace("’", "'")
+
+
+def _read(archive: Archive, nums: Iterable[int]) -> Iterator[Article]:
+    """Only as many as are asked for."""
+    nums = iter(nums)
+    while batch := list(islice(nums, _READ_AT_ONCE)):
+        yield from archive.articles.get(batch)

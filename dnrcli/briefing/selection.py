@@ -1,0 +1,219 @@
+"""From articles to stories: what stays out, how the rest is grouped, and which stories get the places."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dnrcli.briefing import local_time
+from dnrcli.briefing.article import Article
+from dnrcli.briefing.encoder_choice import EncoderChoice
+from dnrcli.briefing.frames import as_frame
+from dnrcli.briefing.grouping import BLOCK, Likeness, story_numbers
+from dnrcli.briefing.learnt import Learnt
+from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.ranking import ON_TOPIC, Ranking, lowered
+from dnrcli.briefing.story import Story
+from dnrcli.briefing.title_tags import title_tags
+from dnrcli.core.news import NEWS
+
+if TYPE_CHECKING:
+    from dnrcli.briefing.dataset_reader import DatasetReader
+
+_COVERAGE = 0.3  # the most that many outlets lift a story towards a score of 1
+_UPDATED = 0.8  # the share of its evidence that counts for an update
+_KNOWN = 0.3  # and for an update of a story that the reader knew
+_COMPARED = 100  # a topic's best stories, among which echoes are sought
+_COMPARED_ARTICLES = 10  # of each of them
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What a selection is made from."""
+
+    articles: list[Article]  # the candidates, and others that show which words are common
+    out: dict[int, str]  # by `Article.num`: why one of them is no candidate
+    earlier: list[Article] = field(default_factory=list)  # of the last days' stories, which new ones may continue
+    kept: list[Story] = field(default_factory=list)  # stories that keep their articles together, and their place
+    kept_topics: frozenset[str] = frozenset()  # on these, a kept story stays whatever it scores now
+
+
+@dataclass
+class _Group:
+    """A story in the making."""
+
+    rows: np.ndarray  # of the pool's articles, the lead first
+    topic: int
+    score: float
+    update: bool = False
+    kept: Story | None = None
+
+
+class Selection:
+    def __init__(
+        self,
+        pool: Pool,
+        profile: Profile,
+        learnt: Learnt,
+        encoder: EncoderChoice,
+        reader: "DatasetReader | None" = None,
+    ) -> None:
+        self.pool = pool
+        self.profile = profile
+        self.news = as_frame(pool.articles)
+        self.row_of = {article.num: row for row, article in enumerate(pool.articles)}
+        self.least = profile.options.get("min_score", ON_TOPIC if profile.topics else 0.0)
+        opinion = reader.opinion(self.news, profile.keywords, learnt.liked) if reader else None
+        read = reader.history[0] if reader and not opinion else NEWS.to_frame()  # a model has read the history itself
+        self.ranking = Ranking(self.news, profile, learnt, read, as_frame(pool.earlier), encoder, opinion)
+        self.likeness = Likeness(self.ranking.terms, self.ranking.meanings, self.ranking.keywords)
+        self.excluded = self._excluded()
+        self.out = self._too_old() | self.excluded | pool.out
+
+    def _excluded(self) -> dict[int, str]:
+        causes: dict[int, str] = {}
+        for word in self.profile.exclusions:
+            for row in np.flatnonzero(self.ranking.terms.match(word)[: self.news.height]):
+                causes.setdefault(self.pool.articles[row].num, f"it has the excluded {word}")
+        return causes
+
+    def _too_old(self) -> dict[int, str]:
+        oldest = local_time.now() - self.profile.options.get("since", np.inf)
+        too_old = [article for article in self.pool.articles if article.time is not None and article.time < oldest]
+        return {article.num: "it is older than --since" for article in too_old}
+
+    def stories(self) -> list[Story]:
+        """The best first. Those without a place are among them if they are on a topic."""
+        kept = [group for story in self.pool.kept if (group := self._kept_group(story))]
+        groups = kept + self._new_groups(taken={row for group in kept for row in group.rows.tolist()})
+        self._weigh_coverage_and_updates(groups)
+        groups.sort(key=self._order)
+        turns = {place: turn for turn, place in enumerate(self._claims(groups))}
+
+        def is_listed(place: int, group: _Group) -> bool:
+            on_topic = bool(self.profile.topics) and group.score >= ON_TOPIC
+            return turns[place] < self.profile.top or on_topic or group.kept is not None
+
+        listed = {turns[place]: group for place, group in enumerate(groups) if is_listed(place, group)}
+        reasons = self.ranking.reasons(np.array([group.rows[0] for group in listed.values()], int))
+        return [self._story(group, turn, reason) for (turn, group), reason in zip(listed.items(), reasons, strict=True)]
+
+    def _kept_group(self, story: Story) -> _Group | None:
+        """None if nothing of the story is wanted any more."""
+        rows = np.array([self.row_of[each.num] for each in story.articles if each.num not in self.excluded], int)
+        if not len(rows):
+            return None
+        scores = self.ranking.scores
+        if story.topic in self.pool.kept_topics:
+            return _Group(rows, self.ranking.topics.index(story.topic), scores[rows[0]], kept=story)
+        rows = rows[scores[rows] >= self.least]
+        return _Group(rows, self.ranking.topic[rows[0]], scores[rows[0]], kept=story) if len(rows) else None
+
+    def _new_groups(self, taken: set[int]) -> list[_Group]:
+        """Those whose lead reaches the least score. Articles a little below it can still stand under a lead."""
+        scores = self.ranking.scores
+        times = self.news["time"].dt.epoch("s").fill_null(0).to_numpy()
+        rows = np.array([row for num, row in self.row_of.items() if num not in self.out and row not in taken], int)
+        rows = rows[np.lexsort((-times[rows], -scores[rows]))]
+        blocks = -(np.count_nonzero(scores[rows] >= self.least) // -BLOCK)
+        rows = rows[: blocks * BLOCK]
+        if not len(rows):
+            return []
+        numbers = story_numbers(self.news["title"], rows, self.likeness, scores)
+        stories = np.split(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers).cumsum()[:-1])
+        return [
+            _Group(own, self.ranking.topic[own[0]], scores[own[0]]) for own in stories if scores[own[0]] >= self.least
+        ]
+
+    def _publishers(self, rows: np.ndarray) -> int:
+        return len({self.pool.articles[row].publisher for row in rows})
+
+    def _weigh_coverage_and_updates(self, groups: list[_Group]) -> None:
+        """Many outlets lift a story. Continuing an earlier one lowers it, but not off its topic."""
+        leads = np.array([group.rows[0] for group in groups], int)
+        lowest = max(ON_TOPIC, self.least)
+        for group, earlier_row in zip(groups, self.likeness.follows(leads, self.ranking.earlier), strict=True):
+            group.update = bool(earlier_row >= 0)
+            if not (self.profile.topics and lowest <= group.score < 1):
+                continue
+            covering = self._publishers(group.rows[self.ranking.scores[group.rows] >= lowest])
+            group.score += (1 - group.score) * _COVERAGE * (1 - 1 / covering)
+            if group.update:
+                knew = self.pool.earlier[earlier_row - self.ranking.earlier[0]].verdict == "knew"
+                degree = lowered((group.score - lowest) / (1 - lowest), _KNOWN if knew else _UPDATED)
+                group.score = lowest + (1 - lowest) * degree
+
+    def _order(self, group: _Group) -> tuple[float, int, int]:
+        return -group.score, -self._publishers(group.rows), -(self.pool.articles[group.rows[0]].time or 0)
+
+    def _claims(self, groups: list[_Group]) -> list[int]:
+        """Positions in `groups`, in the order in which they get places. Topics take turns; what is on none is last."""
+        queues: list[list[int]] = [[] for _ in self.ranking.topics]
+        off_topic: list[int] = []
+        for place, group in enumerate(groups):
+            (queues[group.topic] if group.score >= ON_TOPIC else off_topic).append(place)
+        for topic, relevance in enumerate(self.ranking.relevance):
+            order = self._varied([groups[place] for place in queues[topic]], relevance.about)
+            queues[topic] = [queues[topic][position] for position in order]
+        return [*_in_turn(queues), *off_topic]
+
+    def _varied(self, groups: list[_Group], about: np.ndarray) -> np.ndarray:
+        """Their order. Each keyword that has news gets a story first, and stories that echo a better one come last."""
+        first, last = -1, 1
+        rounds = np.zeros(len(groups), int)
+        if groups:
+            rounds[:_COMPARED] = self.likeness.echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED]])
+            rounds[_COMPARED:] = last
+        served = np.zeros(about.shape[1], bool)
+        for position in np.argsort(rounds, kind="stable"):
+            keywords = about[groups[position].rows[0]]
+            if (keywords & ~served).any():
+                rounds[position] = first
+                served |= keywords
+        return np.argsort(rounds, kind="stable")
+
+    def _story(self, group: _Group, turn: int, reason: str) -> Story:
+        on_topic = zip(self.ranking.topics, self.ranking.relevance, strict=False)
+        topics = [name for name, relevance in on_topic if relevance.on_topic[group.rows].any()]
+        topic = self.ranking.topics[group.topic]
+        return Story(
+            articles=[self.pool.articles[row] for row in group.rows],
+            scores=self.ranking.scores[group.rows].tolist(),
+            score=float(group.score),
+            topic=topic,
+            reason=reason,
+            other_topics=[name for name in topics if name != topic],
+            update=group.kept.update if group.kept else group.update,
+            placed=turn < self.profile.top or bool(group.kept and group.kept.placed),
+            turn=turn,
+        )
+
+    def title_tags(self, stories: Sequence[Story]) -> dict[int, list[str]]:
+        """By `Article.num`, for the articles of the stories that have a place."""
+        nums = [article.num for story in stories if story.placed for article in story.articles]
+        tags = title_tags(self.news, self.ranking.terms.languages, [self.row_of[num] for num in nums])
+        return {num: tags.get(self.row_of[num], []) for num in nums}
+
+    def why(self, article: Article) -> str:
+        """Why an article of the pool is in the list, or out of it."""
+        row = self.row_of[article.num]
+        (reason,) = self.ranking.reasons(np.array([row]))
+        own = f"It scores {self.ranking.scores[row]:.2f}: {reason}."
+        if article.num in self.out:
+            return f"Out: {self.out[article.num]}. {own}"
+        no_place = f"other stories took the {self.profile.top:,} places"
+        for story in self.stories():
+            if any(each.num == article.num for each in story.articles):
+                where = f", in {story.topic}" if story.topic else ""
+                if story.lead.num != article.num:
+                    where += f", under “{story.lead.title}”"
+                return f"In{where}. {own}" if story.placed else f"Out{where}: {no_place}. {own}"
+        if self.ranking.scores[row] >= self.least:
+            return f"Out: {no_place}. {own}"
+        return f"Out: a place takes a score of {self.least:g}. {own}"
+
+
+def _in_turn(queues: Sequence[Sequence[int]]) -> Iterator[int]:
+    return (entry for entry in chain.from_iterable(zip_longest(*queues)) if entry is not None)

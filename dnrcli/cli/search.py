@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dnrcli.cli.briefing import Style, print_briefing
+from dnrcli.core.ages import parse_age
+
+
+def search(
+    profile: Annotated[Path, Argument(metavar="PROFILE")],
+    query: Annotated[
+        list[str] | None,
+        Argument(metavar="[QUERY]", help='Words and "phrases" that must all occur; word* for any ending.'),
+    ] = None,
+    liked: Annotated[bool, Option("--liked", help="Only what you liked.")] = False,
+    topic: Annotated[str | None, Option(metavar="NAME", help="Only what is on this topic.")] = None,
+    since: Annotated[str | None, Option(metavar="AGE", help="Leave out what is older, as in 12h, 2d or 1w.")] = None,
+    top: Annotated[int | None, Option(min=1, metavar="K", help="The most articles: 50, or all that you liked.")] = None,
+    style: Annotated[Style, Option("--format", case_sensitive=False, help="How to print it.")] = "table",
+) -> None:
+    """Search all that a profile has fetched."""
+    from dnrcli.briefing import search as workflow
+    from dnrcli.briefing.archive import open_archive
+
+    wanted = workflow.Query(
+        text=" ".join(query or ()),
+        liked=liked,
+        topic=topic,
+        since=None if since is None or since.lower() == "any" else parse_age(since, "--since"),
+        top=top or (None if liked else workflow.DEFAULT_FOUND),
+    )
+    with open_archive(profile) as archive:
+        found = workflow.search(archive, wanted)
+    print_briefing(found, style)
