@@ -4,11 +4,16 @@ import base64
 import hashlib
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Verdict = Literal["liked", "skipped", "knew"]
 
 _SITE = re.compile(r"(?i)https?://(?:www\.)?([^/:?#]+)")
+
+
+class Version(NamedTuple):
+    title: str
+    abstract: str
 
 
 @dataclass(slots=True)
@@ -30,9 +35,26 @@ class Article:
     num: int = 0  # its row there
     id: str = ""  # the short id that users type
     fetched: int = 0  # when it first came
+    versions: list[Version] = field(default_factory=list)  # before its feed edited it, the oldest first
     shown: str | None = None  # the day of the last list that showed it
     title_tags: list[str] | None = None  # what a verdict on it teaches
     verdict: Verdict | None = None
+
+    @property
+    def earlier_title(self) -> str | None:
+        """Its first headline, if that was another."""
+        return next((version.title for version in self.versions if version.title != self.title), None)
+
+    @property
+    def texts(self) -> list[str]:
+        """All that a search reads."""
+        return [
+            self.title,
+            self.abstract,
+            self.body,
+            *self.tags,
+            *(text for version in self.versions for text in version),
+        ]
 
     @property
     def site(self) -> str:

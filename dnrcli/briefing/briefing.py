@@ -113,4 +113,5 @@ def _brief(article: Article, score: float) -> Item:
         "feed": article.feed,
         "time": None if article.time is None else local_time.iso_text(article.time),
         "verdict": article.verdict,
+        "earlier_title": article.earlier_title,
     }

@@ -35,11 +35,15 @@ class Recipients:
         if not (briefing.items or briefing.problems):
             progress.note("There is nothing new, so nothing was sent.")
             return
-        failures = [failure for service in self.services if (failure := _send(service, briefing))]
+        failures = [
+            f"address {number} ({service.service_name}): {cause}"
+            for number, service in enumerate(self.services, 1)
+            if (cause := _send(service, briefing))
+        ]
         if failures:
             others = len(self.services) - len(failures)
             reached = f" It did reach {counted(others, 'other address', 'other addresses')}." if others else ""
-            raise InputError(f"Not sent by {'; '.join(failures)}.{reached}\nNothing is marked as shown, so try again.")
+            raise InputError(f"Not sent to {'; '.join(failures)}.{reached}\nNothing is marked as shown, so try again.")
         names = ", ".join(str(service.service_name) for service in self.services)
         progress.note(f"Sent {counted(len(briefing.items), 'story', 'stories')} by {names}.")
 
@@ -96,5 +100,4 @@ def _send(service: Any, briefing: Briefing) -> str | None:
     if result:
         return None
     status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
-    cause = f"the server answered {status[1]}" if status else "the server could not be reached, or refused it"
-    return f"{service.service_name}: {cause}"
+    return f"the server answered {status[1]}" if status else "the server could not be reached, or refused it"

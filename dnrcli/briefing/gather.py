@@ -9,7 +9,7 @@ from dnrcli import progress
 from dnrcli.briefing import local_time
 from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.archive.feeds import Feed
-from dnrcli.briefing.archive.intake import take_in
+from dnrcli.briefing.archive.intake import Intake
 from dnrcli.briefing.briefing import counted
 from dnrcli.briefing.feeds.discovery import linked_feed
 from dnrcli.briefing.feeds.names import without_secrets
@@ -47,12 +47,14 @@ def gather(archive: Archive, only: Collection[int] | None = None) -> Gathered:
     """`only` are numbers of feeds. Each feed is stored as soon as it is read. Call it in the archive's `turn`."""
     feeds = [feed for feed in archive.feeds.all() if only is None or feed.num in only]
     gathered = Gathered()
+    intake = Intake(archive)
     readings = [_from_disk(feed for feed in feeds if not feed.on_the_web), _from_the_web(feeds)]
     for reading in (reading for source in readings for reading in source):
         with archive.transaction():
-            gathered.new += _store(archive, reading)
+            _store(archive, reading, intake)
         gathered.feeds += bool(reading.documents or not reading.errors)
         gathered.problems += reading.errors
+    gathered.new = intake.new
     for problem in gathered.problems:
         progress.note(f"Skipped: {problem}")
     return gathered
@@ -128,17 +130,15 @@ def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, st
     return reading, None
 
 
-def _store(archive: Archive, reading: _Reading) -> int:
-    """Gives the number of new articles."""
+def _store(archive: Archive, reading: _Reading, intake: Intake) -> None:
     feed = reading.feed
     feed.error = reading.errors[0] if reading.errors else ""
     feed.failures = feed.failures + 1 if reading.errors else 0
     if reading.documents or not reading.errors:
         feed.succeeded = feed.tried
     if len(reading.documents) == 1:
-        feed.title = reading.documents[0].title or feed.title
-    intakes = [take_in(archive.articles, document.articles) for document in reading.documents]
-    held = {num for intake in intakes for num in intake.nums}
+        feed.given_title = reading.documents[0].title or feed.given_title
+    held = {num for document in reading.documents for num in intake.take(document.articles)}
     archive.articles.start_waiting(held)
     if held - set(feed.held):
         feed.grew = feed.tried
@@ -151,4 +151,3 @@ def _store(archive: Archive, reading: _Reading) -> int:
     if held:
         feed.held = sorted(held | set(feed.held) if reading.errors else held)
     archive.feeds.save(feed)
-    return sum(len(intake.new) for intake in intakes)

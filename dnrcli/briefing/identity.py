@@ -14,6 +14,7 @@ import hashlib
 import re
 import unicodedata
 from difflib import SequenceMatcher
+from functools import cached_property
 
 from dnrcli.briefing.article import Article
 from dnrcli.core.addresses import address
@@ -29,8 +30,6 @@ _RETYPED = 0.9  # the share of characters that a headline keeps when a typing er
 class Item:
     """An article's fields in the form in which they are compared."""
 
-    __slots__ = ("article", "guid", "headline", "link", "text")
-
     def __init__(self, article: Article) -> None:
         self.article = article
         self.headline = _folded(article.title)
@@ -38,6 +37,7 @@ class Item:
         self.link = address(article.url)
         self.guid = article.news_id
 
+    @cached_property
     def keys(self) -> list[int]:
         """Two items that are the same share at least one of these."""
         keys = [_key("words", self.headline, self.text)]

@@ -17,6 +17,12 @@ PLAIN_LETTERS = {"ł": "l", "ı": "i", "ß": "ss", "ς": "σ", "đ": "d"}
 
 _ACRONYM = re.compile("[A-Z]{2,3}")
 _NAMED_LINE = re.compile(r'(?s)([^:："]*)[:：](.*)')
+_MISUNDERSTANDINGS = {
+    r" (?:AND|OR|NOT) ": "is taken as words in a row. Put commas between keywords: any one of them is enough.",
+    r"^-[^\W\d]": "looks for this word. To leave it out, make it an exclusion.",
+    r"\*$": "matches only the forms of this word, such as its plural. Add longer words as keywords of their own.",
+    r" [-–=] ": "is taken as words in a row. A topic's name ends with a colon.",
+}
 
 
 def straight_quotes(text: str) -> str:
@@ -59,9 +65,15 @@ def parse_topics(lines: Iterable[str], default_name: str | None = None) -> Topic
     return topics
 
 
-def phrase_notes(exclusions: Iterable[str]) -> list[str]:
-    """A note for each exclusion that may be several words with the commas forgotten."""
-    return [
+def typing_notes(keywords: Iterable[str], exclusions: Iterable[str]) -> list[str]:
+    """For newly typed keywords and exclusions that probably do not mean what the reader thinks."""
+    notes = [
+        f"“{keyword}” {explanation}"
+        for keyword in keywords
+        for pattern, explanation in _MISUNDERSTANDINGS.items()
+        if re.search(pattern, keyword) and not keyword.startswith('"')
+    ]
+    return notes + [
         f"“{exclusion}” leaves out only articles with these words in a row. To leave out each word, add commas."
         for exclusion in exclusions
         if " " in exclusion and not exclusion.startswith('"')

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dnrcli.briefing.keywords import UNNAMED, joined, known_name, parse_topics, split_keywords
 from dnrcli.briefing.profile import Profile
+from dnrcli.core.ages import HOUR
 from dnrcli.errors import UsageError
 
 ANY_AGE = math.inf
@@ -27,6 +28,8 @@ class ListOptions:
 
     def check(self) -> None:
         parse_topics(self.topics)
+        if self.digest is not None and self.digest < HOUR:
+            raise UsageError("--digest takes an hour or more. m means minutes; a month is 30d.")
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise UsageError(f"--min-score cannot be {self.min_score:g}. Scores run from 0 to 1.")
 

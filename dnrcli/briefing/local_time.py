@@ -1,8 +1,10 @@
 """The reader's clock. Times are whole Unix seconds, and a day runs from local midnight to local midnight."""
 
+import re
 import time
 from datetime import UTC, date, datetime, timedelta
 
+from dnrcli.core.ages import parse_age
 from dnrcli.errors import UsageError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -30,6 +32,13 @@ def parse_day(text: str) -> str:
         return datetime.strptime(text.replace("/", "-").replace(".", "-"), "%Y-%m-%d").date().isoformat()
     except ValueError:
         raise UsageError(f"{text!r} is not a day. Write the year first, as in {today()}, or yesterday.") from None
+
+
+def parse_since(text: str) -> int:
+    """The time that an age such as 7d leads back to, or at which a day began."""
+    if re.fullmatch(r"(?i)\d{4}\D\d+\D\d+|today|yesterday", text.strip()):
+        return int(datetime.fromisoformat(parse_day(text)).timestamp())
+    return now() - parse_age(text, "--since")
 
 
 def in_utc(seconds: int) -> datetime:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from dnrcli.briefing.keywords import UNNAMED, Topics, joined
+from dnrcli.briefing.keywords import UNNAMED, Topics, joined, typing_notes
 from dnrcli.errors import InputError
 
 DEFAULT_TOP = 10
@@ -44,6 +44,11 @@ class Profile:
     def selects_like(self, other: "Profile") -> bool:
         """Whether the topics and the exclusions are the same."""
         return self.topics == other.topics and self.exclusions == other.exclusions
+
+    def typing_notes(self, before: "Profile") -> list[str]:
+        """On what this profile has, and `before` had not."""
+        keywords = [keyword for keyword in self.keywords if keyword not in before.keywords]
+        return typing_notes(keywords, [word for word in self.exclusions if word not in before.exclusions])
 
     def follow(self, topics: Topics) -> None:
         """Replace the topics. One without keywords goes, and the unnamed one comes last."""

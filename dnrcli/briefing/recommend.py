@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 from dnrcli import limits, progress
 from dnrcli.briefing import edition, local_time, pools
 from dnrcli.briefing.archive import Archive, exists, open_archive
-from dnrcli.briefing.archive.intake import take_in
+from dnrcli.briefing.archive.intake import Intake
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.briefing import Briefing, counted, sections_of, summary_of
 from dnrcli.briefing.feeds.reading import read_file
 from dnrcli.briefing.gather import gather
-from dnrcli.briefing.keywords import phrase_notes, split_keywords
 from dnrcli.briefing.list_options import ListOptions
 from dnrcli.briefing.profile import DEFAULT_TOP, Profile
 from dnrcli.briefing.selection import Pool
@@ -209,9 +208,8 @@ def _dataset_reader(
 def _chosen(archive: Archive, options: ListOptions) -> Profile:
     """The profile as the options would leave it."""
     profile = archive.profile()
-    known = set(profile.exclusions)
     options.apply(profile)
-    for note in phrase_notes(word for word in split_keywords(options.exclude) if word not in known):
+    for note in profile.typing_notes(archive.profile()):
         progress.note(note)
     return profile
 
@@ -270,8 +268,9 @@ def _arrivals(
             raise UsageError(_NO_ARTICLES)
         return _Arrivals([], [])
     documents, problems = given or ([reader.last_day()] if reader else [], [])
+    intake = Intake(archive)
     with archive.transaction():
-        nums_read = [num for items in documents for num in take_in(archive.articles, items).nums]
+        nums_read = [num for items in documents for num in intake.take(items)]
     return _Arrivals(list(dict.fromkeys(nums_read)), problems)
 
 

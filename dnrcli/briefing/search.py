@@ -14,7 +14,6 @@ from dnrcli.briefing.article import Article
 from dnrcli.briefing.briefing import Briefing, Section, as_item, counted
 from dnrcli.briefing.keywords import INVISIBLE, is_literal, known_name, literal_pattern, straight_quotes
 from dnrcli.briefing.story import Story
-from dnrcli.core.ages import written_age
 from dnrcli.errors import InputError
 
 DEFAULT_FOUND = 50
@@ -27,14 +26,15 @@ class Query:
     text: str = ""  # words that must all occur, or an article's link or id
     liked: bool = False
     topic: str | None = None
-    since: int | None = None  # seconds
+    feed: int | None = None  # the number of one, for what it holds now
+    since: int | None = None  # a time
     top: int | None = DEFAULT_FOUND  # None is all
 
 
 def search(archive: Archive, query: Query) -> Briefing:
     """The last fetched articles that match, in the order of their dates."""
     found = list(islice(_matches(archive, query), query.top and query.top + 1))
-    articles = sorted(found[: query.top], key=lambda article: article.time or article.fetched, reverse=True)
+    articles = sorted(found[: query.top], key=_time_of, reverse=True)
     stories = [Story([article], [0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles]
     summary = counted(len(articles), "liked article" if query.liked else "article")
     if len(found) > len(articles):
@@ -44,7 +44,7 @@ def search(archive: Archive, query: Query) -> Briefing:
     if query.topic is not None:
         summary += f" on {query.topic}"
     if query.since:
-        summary += f", of the last {written_age(query.since)}"
+        summary += f", since {local_time.local_text(query.since)}"
     if len(found) > len(articles):
         summary += "; there are more"
     sections = [Section("", [as_item(story) for story in stories])] if stories else []
@@ -53,28 +53,46 @@ def search(archive: Archive, query: Query) -> Briefing:
 
 def _matches(archive: Archive, query: Query) -> Iterator[Article]:
     """The last fetched first."""
-    oldest = local_time.now() - query.since if query.since else 0
-    first_num = archive.articles.first_fetched_since(oldest) if query.since else 0
+    terms = _terms(query.text)
     topic = None if query.topic is None else _topic_name(archive, query.topic)
+    among = _among(archive, query)
+    first_num = archive.articles.first_fetched_since(query.since) if query.since else 0
     if first_num is None:
         return iter(())
-    terms = [term for term in _TERM.findall(straight_quotes(query.text)) if re.search(r"\w", term)]
-    if query.text.strip() and not terms:
-        raise InputError(f"{query.text!r} has no word to search for.")
-    among = set(archive.articles.liked()) if query.liked else None
+    found: Iterable[Article]
     if named := _named(archive, query.text.strip()):
-        found: Iterable[Article] = [article for article in named if among is None or article.num in among]
+        found = [article for article in named if among is None or article.num in among]
     elif topic is not None:
         found = _on_topic(archive, topic, terms, first_num, among)
     elif terms:
         found = _with_terms(archive, terms, first_num, among)
     else:
-        found = _read(archive, archive.articles.newest(first_num=first_num) if among is None else sorted(among)[::-1])
-    return (
-        article
-        for article in found
-        if not query.since or min(article.time or article.fetched, article.fetched) >= oldest
-    )
+        found = _read(archive, archive.articles.newest(first_num) if among is None else sorted(among, reverse=True))
+    return (article for article in found if not query.since or _time_of(article) >= query.since)
+
+
+def _time_of(article: Article) -> int:
+    """Of publication. For one without a date, or dated ahead, when it was fetched."""
+    return min(article.time or article.fetched, article.fetched)
+
+
+def _terms(text: str) -> list[str]:
+    terms = [term for term in _TERM.findall(straight_quotes(text)) if re.search(r"\w", term) and term != "AND"]
+    if text.strip() and not terms:
+        raise InputError(f"{text!r} has no word to search for.")
+    for term in terms:
+        if term in ("OR", "NOT") or re.match(r"-[^\W\d]", term):
+            raise InputError(f"A search cannot use {term}: all its words must occur. To find it as text, quote it.")
+    return terms
+
+
+def _among(archive: Archive, query: Query) -> set[int] | None:
+    """The only articles that can be found; None is all."""
+    among = set(archive.articles.liked()) if query.liked else None
+    if query.feed is not None:
+        held = {num for feed in archive.feeds.all() if feed.num == query.feed for num in feed.held}
+        among = held if among is None else among & held
+    return among
 
 
 def _named(archive: Archive, text: str) -> list[Article]:
@@ -112,9 +130,7 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, among: s
     patterns = [re.compile(rf"(?<!\w){literal_pattern(_comparable(literal))}(?!\w)") for literal in literals]
     nums = (num for num in archive.index.matches(terms, first_num) if among is None or num in among)
     for article in _read(archive, nums):
-        text = (
-            _comparable("\n".join([article.title, article.abstract, article.body, *article.tags])) if patterns else ""
-        )
+        text = _comparable("\n".join(article.texts)) if patterns else ""
         if all(pattern.search(text) for pattern in patterns):
             yield article
 

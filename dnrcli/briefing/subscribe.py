@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dnrcli import limits, progress
 from dnrcli.briefing import local_time
 from dnrcli.briefing.archive import Archive, open_archive
-from dnrcli.briefing.archive.feeds import WEB_ADDRESS, Feed
+from dnrcli.briefing.archive.feeds import WEB_ADDRESS, Feed, Subscription
 from dnrcli.briefing.feeds.names import without_secrets
-from dnrcli.briefing.feeds.opml import Subscription, read_feed_list, write_opml
+from dnrcli.briefing.feeds.opml import read_feed_list, write_opml
 from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
+
+_FEED_SCHEME = re.compile(r"(?i)^feed:(?://|(https?://))")  # as some sites and readers write it
 
 
 def subscribe(path: Path, sources: Sequence[str]) -> int:
@@ -20,7 +23,7 @@ def subscribe(path: Path, sources: Sequence[str]) -> int:
     subscriptions = [subscription for source in sources for subscription in _expanded(source)]
     with open_archive(path, create=True) as archive, archive.transaction():
         for subscription in subscriptions:
-            archive.feeds.follow(subscription.source, subscription.title)
+            archive.feeds.follow(subscription)
         return archive.feeds.count()
 
 
@@ -59,8 +62,8 @@ def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
 
 
 def web_address(typed: str) -> str:
-    """With its scheme in lower case."""
-    typed = typed.strip()
+    """With its scheme in lower case, and without the comma that followed it in a list."""
+    typed = _FEED_SCHEME.sub(lambda scheme: scheme[1] or "https://", typed.strip().rstrip(",;"))
     if not WEB_ADDRESS.match(typed):
         raise InputError(f"{without_secrets(typed)} cannot be fetched. Only http and https addresses can.")
     return re.sub(r"^\w+", lambda scheme: scheme[0].lower(), typed)
@@ -73,12 +76,12 @@ def feeds_listed_in(name: str, data: bytes) -> list[Subscription] | None:
     listed = read_feed_list(name, data)
     if listed is None:
         return None
-    on_the_web = [entry for entry in listed if WEB_ADDRESS.match(entry.source)]
+    on_the_web = [entry for entry in listed if WEB_ADDRESS.match(entry.source) or _FEED_SCHEME.match(entry.source)]
     if not on_the_web:
         raise InputError(f"{name} lists no feed with an http or https address.")
     if left_out := len(listed) - len(on_the_web):
         progress.note(f"{left_out:,} entries of {name} have no http or https address, and were left out.")
-    return [Subscription(web_address(entry.source), entry.title) for entry in on_the_web]
+    return [replace(entry, source=web_address(entry.source)) for entry in on_the_web]
 
 
 def exported(archive: Archive) -> str:
@@ -86,7 +89,7 @@ def exported(archive: Archive) -> str:
     feeds = archive.feeds.all()
     if on_disk := sum(not feed.on_the_web for feed in feeds):
         progress.note(f"{on_disk:,} subscriptions are files or folders, which OPML cannot hold.")
-    return write_opml(Subscription(feed.address, feed.title or feed.name) for feed in feeds if feed.on_the_web)
+    return write_opml(Subscription(feed.address, feed.title, feed.folder) for feed in feeds if feed.on_the_web)
 
 
 def health_of(feed: Feed) -> dict[str, Any]:
@@ -95,6 +98,7 @@ def health_of(feed: Feed) -> dict[str, Any]:
     return {
         "number": feed.num,
         "title": feed.title,
+        "folder": feed.folder,
         "feed": feed.name,
         "health": feed.health,
         "articles": len(feed.held),

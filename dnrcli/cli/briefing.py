@@ -53,6 +53,8 @@ def _draw(briefing: Briefing) -> None:
             for wrapped in rest:
                 console.print(Padding.indent(wrapped, _INDENT))
             line(plain(" · ".join(filter(None, (item["reason"], rendering.origin(item), item["verdict"])))))
+            if item["earlier_title"]:
+                line(plain(f"edited; it was: {item['earlier_title']}"))
             if link := web_link(item["url"]):  # never broken, so that any terminal can open it
                 console.print(" " * _INDENT + plain(link), style="dim", soft_wrap=True)
             for other in item["also"][:_ALSO]:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dnrcli import progress
 from dnrcli.briefing.briefing import Briefing
 from dnrcli.briefing.local_time import parse_day
 from dnrcli.cli.briefing import Style, print_briefing
@@ -69,6 +70,8 @@ def recommend(
     if profile and (last or day is not None):
         from dnrcli.briefing.edition import stored_edition
 
+        if any((model, news, user, interest, topic, top, since, exclude, min_score, again, encoder)):
+            progress.note(f"{given[-1]} prints an edition as it is. Options that choose or rank stories are not used.")
         deliver(stored_edition(profile, None if day is None else parse_day(day)))
         return
     from dnrcli.briefing import recommend as workflow

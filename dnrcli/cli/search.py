@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dnrcli.briefing.local_time import parse_since
 from dnrcli.cli.briefing import Style, print_briefing
-from dnrcli.core.ages import parse_age
 
 
 def search(
@@ -15,7 +15,9 @@ def search(
     ] = None,
     liked: Annotated[bool, Option("--liked", help="Only what you liked.")] = False,
     topic: Annotated[str | None, Option(metavar="NAME", help="Only what is on this topic.")] = None,
-    since: Annotated[str | None, Option(metavar="AGE", help="Leave out what is older, as in 12h, 2d or 1w.")] = None,
+    since: Annotated[
+        str | None, Option(metavar="AGE", help="Leave out what is older, as in 2d, 1w or 2027-01-04.")
+    ] = None,
     top: Annotated[int | None, Option(min=1, metavar="K", help="The most articles: 50, or all that you liked.")] = None,
     style: Annotated[Style, Option("--format", case_sensitive=False, help="How to print it.")] = "table",
 ) -> None:
@@ -27,7 +29,7 @@ def search(
         text=" ".join(query or ()),
         liked=liked,
         topic=topic,
-        since=None if since is None or since.lower() == "any" else parse_age(since, "--since"),
+        since=None if since is None or since.lower() == "any" else parse_since(since),
         top=top or (None if liked else workflow.DEFAULT_FOUND),
     )
     with open_archive(profile) as archive:

@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 
 from dnrcli.briefing.feedback import feedback
-from dnrcli.briefing.recommend import ListOptions, recommend
+from dnrcli.briefing.list_options import ListOptions
+from dnrcli.briefing.recommend import recommend
 from dnrcli.core.dataset import Dataset
 from dnrcli.evaluation import metrics
 from dnrcli.evaluation.statistics import Uncertainty

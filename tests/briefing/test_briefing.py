@@ -1,24 +1,17 @@
-"""Stories, topics, subscriptions and the local page."""
+"""Stories, topics and lists."""
 
-import json
-import shutil
 import subprocess
 import sys
-import threading
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 
-import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dnrcli import limits
 from dnrcli.briefing.feedback import feedback
-from dnrcli.briefing.page import ReadingPage
-from dnrcli.briefing.recommend import ListOptions, recommend
+from dnrcli.briefing.list_options import ListOptions
+from dnrcli.briefing.recommend import recommend
 from tests.conftest import ENCODER
-from tests.support.feed_server import Feeds, running
 from tests.support.feeds import PLAIN, all_titles, entry, rss, titles
 
 TELKO = [
@@ -64,21 +57,6 @@ def test_a_new_article_on_an_old_story_is_an_update(morning, monday, tuesday):
     assert (first["update"], second["update"], second["url"]) == (False, True, "https://example.org/2")
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "hidden"),
-    [
-        ([entry("Flood near", "/a?utm_source=x")], entry("Flood here", "http://www.example.org/a/"), True),
-        ([entry("Flood near", "/a", guid="7")], entry("Flood here", "/b", guid="7"), True),
-        ([entry("Flood at Café")], entry("Flood at Cafe\u0301"), True),
-        ([entry("Flood report", description="Monday's")], entry("Flood report", description="Tuesday's"), False),
-        ([entry("Flood near", "/live"), entry("Flood far", "/live")], entry("Flood here", "/live"), False),
-    ],
-)
-def test_only_the_very_same_item_stays_away(morning, before, after, hidden):
-    assert morning("--interest", "flood", items=before)
-    assert bool(morning(items=[after])) != hidden
-
-
 WORDS = ["flood", "floods", "vaccine", "bridge", "harbour", "mayor", "denies", "lifted", "Fennick", "school", "opens"]
 DAYS = st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=5).map(" ".join), min_size=1, max_size=12)
 
@@ -92,7 +70,7 @@ def test_every_new_match_is_listed_under_a_story_or_counted(tmp_path_factory, mo
         links = {f"https://example.org/{day}/{n}": title for n, title in enumerate(headlines)}
         (folder / "feed").write_bytes(rss(*(entry(title, link) for link, title in links.items())))
         briefing = recommend(options, [folder / "feed"], folder / "me")
-        unfolded = [item for section in briefing.sections for item in section.next_items]
+        unfolded = [item for section in briefing.sections for item in section.folded]
         reached = [article["url"] for item in briefing.items + unfolded for article in (item, *item["also"])]
         assert {link for link, title in links.items() if "flood" in title or "vaccine" in title} <= set(reached)
         assert len(reached) == len(set(reached))
@@ -141,81 +119,3 @@ def test_a_briefing_without_an_encoder_imports_no_torch(dnr):
     output = subprocess.check_output([sys.executable, "-c", code + "print('torch' in sys.modules)"], text=True)
     assert OTHERS[1] in output
     assert output.endswith("False\n")
-
-
-def test_subscriptions(dnr, monkeypatch):
-    monkeypatch.setattr(limits, "FETCH_SECONDS", 1.5)
-    monkeypatch.setattr(limits, "FETCH_BYTES", 2**20)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    with running(ThreadingHTTPServer(("127.0.0.1", 0), Feeds)) as site:
-        site.items, site.answers, site.done = list(MORNING), [], threading.Event()
-        urls = [f"http://127.0.0.1:{site.server_port}/{name}" for name in ("good", "slow", "dead", "huge", "file")]
-        outlines = "".join(f'<outline xmlUrl="{url}"/>' for url in [*urls, "file:///feed", "feeds.opml"])
-        Path("feeds.opml").write_text(f"<opml><body><outline>{outlines}</outline></body></opml>")
-        dnr("subscribe", "me", "feeds.opml")
-        assert dnr.json("info", "me")["subscriptions"] == urls
-        page = dnr("recommend", "--profile", "me", *TOPICS, *PLAIN, "--top", 1, "--format", "html").stdout
-        assert all(cause in page for cause in ("Telko", "no answer within", "404", "larger than", "/file: "))
-        dnr("subscribe", "me", *urls[1:], "--remove")
-        assert dnr.json("recommend", "--profile", "me") == []
-        assert site.answers[-1] == ("/good", 304)
-        assert "Telko" in dnr("recommend", "--profile", "me", "--last").stdout
-        site.items.append(entry("Ferry sinks", "/new"))
-        assert titles(dnr.json("recommend", "--profile", "me", "--top", 9)) == ["Ferry sinks"]
-        site.done.set()
-    assert "could not connect" in dnr("recommend", "--profile", "me").stdout
-    assert "Only http" in dnr.error("subscribe", "me", "ftp://127.0.0.1/feed")
-    assert Path(".me.cache").stat().st_mode & 0o077 == 0
-
-
-@pytest.fixture
-def page(morning):
-    morning(*TOPICS, items=[*MORNING, entry("Ferry <script>document.title='x'</script>", "javascript:x")])
-    with running(ReadingPage(Path("me").resolve(), 0)) as server:
-        yield server
-
-
-def test_only_the_owner_reaches_the_page(dnr, page):
-    body = {"id": json.loads(Path("me").read_bytes())["shown"].popitem()[0], "verdict": "liked"}
-    with httpx.Client(trust_env=False) as client:
-        refused = [
-            client.get(page.url.replace(page.secret + "/", "")),
-            client.get(page.url.replace(page.secret, "guess")),
-            client.get(page.url, headers={"Host": "other.example"}),
-            client.post(page.url + "verdict", json=body, headers={"Origin": "http://127.0.0.1:1"}),
-            client.post(page.url + "verdict", content=json.dumps(body), headers={"Content-Type": "text/plain"}),
-        ]
-        assert [answer.status_code for answer in refused] == [403] * 5
-        assert dnr.json("info", "me")["counts"]["liked"] == 0
-        assert client.post(page.url + "verdict", json=[]).status_code == 400
-        assert client.post(page.url + "verdict", json=body).status_code == 200
-    assert dnr.json("info", "me")["counts"]["liked"] == 1
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_the_page_in_a_browser(dnr, page):
-    from playwright.sync_api import expect, sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 375, "height": 700})
-        tab.goto(page.url)
-        assert tab.title().startswith("Reading list")
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 375
-        first, second = tab.locator(".story").nth(0), tab.locator(".story").nth(1)
-        first.get_by_text("More like this").click()
-        tab.keyboard.press("j")
-        tab.keyboard.press("x")
-        expect(second).to_have_attribute("data-verdict", "skipped")
-        tab.keyboard.press("u")
-        expect(second).to_have_attribute("data-verdict", "")
-        assert dnr.json("info", "me")["counts"] | {"shown": 0} == {"shown": 0, "liked": 1, "skipped": 0}
-        tab.get_by_text("Topics, exclusions").click()
-        tab.fill("#topics", "Books: library")
-        tab.click("#save")
-        expect(tab.locator("h2")).to_have_text(["Books"], timeout=30_000)
-        expect(tab.locator(".headline")).to_have_text([OTHERS[2]])
-        tab.fill("[name=q]", "NORWAY")
-        tab.keyboard.press("Enter")
-        expect(tab.locator(".headline")).to_have_text([RATES[0]])
-        browser.close()

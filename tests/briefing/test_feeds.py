@@ -13,12 +13,22 @@ from dnrcli.briefing.feeds.dates import DateReader
 from dnrcli.briefing.feeds.parsing import read_feeds
 from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import as_news
+from dnrcli.datasets.markup import text_of_html
 from dnrcli.errors import InputError
 from dnrcli.text.tokens import Tokenizer
 from tests.support.damage import damaged
 from tests.support.feeds import PLAIN, entry, rss, titles
 
 RUSSIAN = ["Наводнение закрыло старый мост", "Театр открыл новый сезон", "Цены на яблоки выросли"]
+ATOM = '<a:feed xmlns:a="http://www.w3.org/2005/Atom"><a:entry><a:title>One</a:title>{}</a:entry></a:feed>'
+
+
+def articles_in(data, url=""):
+    return [article for document in read_feeds("feed", data, url) for article in document.articles]
+
+
+def titles_in(data):
+    return [article.title for article in articles_in(data)]
 
 
 @pytest.mark.parametrize(
@@ -32,16 +42,20 @@ RUSSIAN = ["Наводнение закрыло старый мост", "Теа�
         (rss("<title>R&D at AT&T: 5 < 6&nbsp;caf&eacute; it&amp;#8217;s</title>"), ["R&D at AT&T: 5 < 6 café it’s"]),
         (rss("<title><![CDATA[Tom &amp; Jerry & <b>co</b>]]></title>"), ["Tom & Jerry & co"]),
         (rss("One", "Two")[:-40], ["One"]),
+        (rss("One", "Two").replace(b"</item>", b"", 1), ["One", "Two"]),
+        (rss("<title><![CDATA[Up<br>down: a<b and c>d]]></title>"), ["Up down: a<b and c>d"]),
+        (ATOM.format("").encode(), ["One"]),
+        (b'{"version": "https://jsonfeed.org/version/1", "items": [{"title": "<?xml <rss >"}]}', ["<?xml <rss >"]),
     ],
 )
 def test_headlines_read_as_in_a_browser(data, expected):
-    assert read_feeds("feed", data)["title"].to_list() == expected
+    assert titles_in(data) == expected
 
 
 def test_entities_are_not_expanded(tmp_path):
     (tmp_path / "secret").write_text("hidden")
     declared = f'<!DOCTYPE rss [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]><rss'.encode()
-    assert read_feeds("feed", rss("<title>A &e;</title>").replace(b"<rss", declared))["title"].to_list() == ["A &e;"]
+    assert titles_in(rss("<title>A &e;</title>").replace(b"<rss", declared)) == ["A &e;"]
 
 
 def test_fields():
@@ -49,8 +63,45 @@ def test_fields():
     fields += '<media:content xmlns:media="http://search.yahoo.com/mrss/"><media:description>A photo'
     fields += "</media:description></media:content><description>Summary</description>"
     fields += "<content:encoded><![CDATA[<p>Whole</p></html><p>text</p>]]></content:encoded><source>Post</source>"
-    row = read_feeds("feed", rss(fields)).select("url", "abstract", "body", "feed").row(0)
+    (article,) = articles_in(rss(fields))
+    row = (article.url, article.abstract, article.body, article.feed)
     assert row == ("https://example.org/?a=1&copy=2&b=3", "Summary", "Whole text", "Post")
+
+
+@pytest.mark.parametrize(
+    ("fields", "name", "value"),
+    [
+        ('<guid isPermaLink="false">https://example.org/?p=1</guid>', "url", ""),
+        ("<guid>https://example.org/?p=1</guid>", "url", "https://example.org/?p=1"),
+        ('<dc:source xmlns:dc="http://purl.org/dc/elements/1.1/">doi:10.1</dc:source>', "feed", "Wire"),
+        ("<source>Oil Herald</source>", "title", "Choir sings"),
+        ("<source>Oil Herald</source>" + entry("", description="Choir sings <font>Oil Herald</font>"), "abstract", ""),
+        (entry("", description="Loud. The post Choir sings appeared first on Oil Herald."), "abstract", "Loud."),
+    ],
+)
+def test_links_and_outlets_as_the_specifications_say(fields, name, value):
+    (article,) = articles_in(rss(entry("Choir sings - Oil Herald") + fields))
+    assert getattr(article, name) == value
+
+
+def test_links_are_relative_to_the_feeds_own_address_without_its_secrets():
+    (article,) = articles_in(ATOM.format('<a:link href="#1"/>').encode(), "https://me:pw@example.org/a/feed?key=k")
+    assert article.url == "https://example.org/a/feed#1"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("For $k<n$ we colour graphs if $d>2$", None),
+        ("If a<b and c>d, use List<String>", None),
+        ("Set the <style> first, then the rest", None),
+        ("<table><tr><th>one</th><th>two</th></tr></table>three<hr>four<img src=x>five", "one two three four five"),
+        ('un<b>break</b>able <a title="a > b" href=x>link</a><o:p></o:p>', "unbreakable link"),
+        ("<video controls>clip</video><custom>own</custom><!-- note --><style>p {}</style>", "clip own"),
+    ],
+)
+def test_removing_markup_neither_loses_nor_joins_words(html, text):
+    assert text_of_html(html) == (text or html)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +160,7 @@ def test_json_feed(dnr):
 def test_damaged_feeds_give_articles_or_a_message(edits):
     feed = rss(entry("One", "//[", description="<p>Text", pubDate="2026-01-01"), "Two").decode()
     try:
-        assert read_feeds("feed", damaged(feed, edits)).height < 5
+        assert len(articles_in(damaged(feed, edits))) < 5
     except InputError as error:
         assert "feed" in str(error)
 
@@ -122,6 +173,8 @@ def test_damaged_feeds_give_articles_or_a_message(edits):
         ("cyberattack", "Port hit by cyber-attacks", "Cyber week: attack on prices"),
         ('"interest rates"', "Interest rates rise", "An interesting rating"),
         ('"WHO"', "WHO warns of measles", "The baker who won"),
+        ("Hochwasser", "Hoch\u00adwasser sperrt alte Brücke", "Hoch steht das Wasser"),
+        ("स्वास्थ्य", "गाँव में स्\u200dवास्\u200dथ्\u200dय शिविर शुरू", "गाँव में शिविर शुरू"),
         ("US", "US raises a tariff", "Library tells us its plans"),
         ("istanbul", "İstanbul limanı yeniden açıldı", "Ankara limanı yeniden açıldı"),
         ("αθηνα", "Βροχή σήμερα στην Αθήνα", "Βροχή σήμερα στην Πάτρα"),

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dnrcli.briefing.terms import split_keywords
+from dnrcli.briefing.keywords import split_keywords
 from dnrcli.reports.table import Table, to_latex
 from dnrcli.sources.synthetic import stories
 from tests.conftest import DNR, ENCODER
@@ -119,19 +119,6 @@ def test_commands_at_once_lose_nothing(dnr, listing):
     assert dnr.json("info", "me")["counts"]["liked"] == 6
 
 
-def test_a_write_that_fails_midway_leaves_the_profile_whole(dnr, listing, monkeypatch):
-    item = listing("--profile", "me", "--interest", "flood")[0]
-    stored = Path("me").read_bytes()
-
-    def half(path, text, **_):
-        path.write_bytes(text[:99].encode())
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(Path, "write_text", half)
-    dnr("feedback", "me", "--liked", item["id"], status=130)
-    assert Path("me").read_bytes() == stored
-
-
 def test_one_outlet_is_no_other_source(listing):
     links = ("/1", "https://www.example.org/2", "https://other.example/3")
     feeds = b"\n".join(rss(entry("Levee bursts in Corvale", link), name=f"Feed {n}") for n, link in enumerate(links))
@@ -169,7 +156,7 @@ def test_the_habits_of_real_feeds(dnr, listing):
 HOSTILE = "=SUM(A1) <script>alert(1)</script> [bold]x[/update] 5% \x1b[31mred\x9b0m | [a](javascript:b)"
 
 
-@pytest.mark.parametrize("style", ["table", "json", "csv", "markdown", "html"])
+@pytest.mark.parametrize("style", ["table", "json", "csv", "markdown", "html", "atom"])
 def test_a_hostile_headline_stays_text(dnr, style):
     row = {"news_id": "@1", "title": HOSTILE, "url": " JavaScript:alert(1)", "abstract": "<img src=x>"}
     text = dnr(
@@ -183,7 +170,7 @@ def test_a_hostile_headline_stays_text(dnr, style):
         assert (item["title"][:5], item["news_id"]) == ("'=SUM", "'@1")
     elif style == "table":
         assert "<script>alert(1)</script> [bold]x[/update] 5%" in text
-    elif style == "html":
+    elif style in ("html", "atom"):
         assert not any(live in text for live in ("<script", "<img", "<i>", "href"))
     else:
         assert r"\<script\>" in text

@@ -7,10 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnrcli.briefing import articles
 from dnrcli.core import addresses
 from dnrcli.core.addresses import Addresses, address, clean_id
-from dnrcli.core.news import as_news
 
 
 def test_the_example_runs():
@@ -93,13 +91,3 @@ def test_a_path_or_link_means_the_only_article_that_has_it():
         "7": "7",
     }
     assert {text: known.resolve(text) for text in expected} == expected
-
-
-def keys(url):
-    news = as_news(pl.DataFrame({"title": ["Flood"], "url": [url]})).with_columns(feed=pl.lit("Paper"))
-    return set(articles.item_keys(news)[0])
-
-
-def test_feeds_keep_the_keys_that_profiles_hold_but_not_the_false_ones():
-    assert articles._digest("paper.example/caf%C3%A9?cmp=rss") in keys("https://paper.example/caf%C3%A9?cmp=rss")
-    assert not keys("https://paper.example/read?docid=101") & keys("https://paper.example/read?docid=102")

@@ -47,8 +47,9 @@ def test_a_stored_comparison_keeps_its_runs_when_newer_code_runs_it_again(dnr):
 
 
 def test_a_stored_profile_keeps_what_it_learnt(dnr):
-    assert dnr.json("info", "profile.json") == json.loads(Path("learnt.json").read_text())
+    (profile,) = Path().glob("profile*")
+    assert dnr.json("info", profile) == json.loads(Path("learnt.json").read_text())
     items = dnr.json(
-        "recommend", "--news", "data", "--profile", "profile.json", "--encoder", "none", "--top", 99, "--min-score", 0
+        "recommend", "--news", "data", "--profile", profile, "--encoder", "none", "--top", 99, "--min-score", 0
     )
     assert len(all_titles(items)) == 34

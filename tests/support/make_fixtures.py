@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dnrcli.briefing.feedback import feedback
-from dnrcli.briefing.recommend import ListOptions, recommend
+from dnrcli.briefing.list_options import ListOptions
+from dnrcli.briefing.recommend import recommend
 from dnrcli.cli.describe import describe
 from dnrcli.sources.synthetic import write_sample
 from dnrcli.store import artifacts
@@ -50,11 +51,11 @@ def make(folder, scratch):
     for path in ("report.html", ".lock"):
         (folder / "comparison" / path).unlink(missing_ok=True)
     first, second = recommend(
-        ListOptions("flood", ["Markets: shares"], top=2, encoder="none"), [data.path], scratch / "profile.json"
+        ListOptions("flood", ["Markets: shares"], top=2, encoder="none"), [data.path], scratch / "profile"
     ).items
-    feedback(scratch / "profile.json", [first["id"]], [second["id"]])
-    shutil.copyfile(scratch / "profile.json", folder / "profile.json")
-    (folder / "learnt.json").write_text(json.dumps(describe(folder / "profile.json"), indent=1) + "\n")
+    feedback(scratch / "profile", [first["id"]], [second["id"]])
+    shutil.copyfile(scratch / "profile", folder / "profile")
+    (folder / "learnt.json").write_text(json.dumps(describe(folder / "profile"), indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dnrcli.briefing import local_time
 from dnrcli.briefing.archive.database import IN_LIST, Database, listed
 from dnrcli.briefing.archive.index import Index, folded_copy
-from dnrcli.briefing.article import Article, Verdict, short_id
+from dnrcli.briefing.article import Article, Verdict, Version, short_id
 from dnrcli.core.ages import DAY
 from dnrcli.errors import InputError
 
@@ -37,27 +37,28 @@ class Articles:
             own_id = short_id(own_id, "", article.title)
         title_tags = None if article.title_tags is None else json.dumps(article.title_tags)
         state = {"id": own_id, "fetched": fetched, "shown": article.shown, "title_tags": title_tags}
-        return self.database.insert("articles", self._text_columns(article, "") | state)
+        return self.database.insert("articles", self._text_columns(article) | state)
 
-    def rewrite(self, article: Article, other_title: str) -> None:
-        """Store its text anew. `other_title` is that of another version, by which a search still finds it."""
-        other_titles = self.database.value("SELECT other_titles FROM articles WHERE num = ?", article.num)
-        if other_title != article.title:
-            other_titles = f"{other_titles}\n{other_title}".strip()
-        self.database.update("articles", article.num, self._text_columns(article, other_titles))
+    def rewrite(self, article: Article) -> None:
+        """Store its text anew."""
+        self.index.remove([article.num])
+        self.database.update("articles", article.num, self._text_columns(article))
+        self.index.add([article.num])
 
-    def _text_columns(self, article: Article, other_titles: str) -> dict[str, object]:
-        tags = "\n".join(article.tags)
+    def _text_columns(self, article: Article) -> dict[str, object]:
         columns = {name: getattr(article, name) for name in _PLAIN_FIELDS}
-        columns["tags"] = tags
+        columns["tags"] = "\n".join(article.tags)
         columns["entities"] = json.dumps(article.entities) if article.entities else ""
-        columns["other_titles"] = other_titles
+        columns["versions"] = "\n".join("\t".join(" ".join(text.split()) for text in each) for each in article.versions)
         if self.index.exists:
-            columns["folded"] = folded_copy(article.title, article.abstract, article.body, tags, other_titles)
+            columns["folded"] = folded_copy("\n".join(article.texts))
         return columns
 
     def add_keys(self, num: int, keys: Iterable[int]) -> None:
         self.database.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, num) for key in keys])
+
+    def remove_key(self, num: int, key: int) -> None:
+        self.database.execute("DELETE FROM keys WHERE key = ? AND article = ?", (key, num))
 
     def with_key(self, key: int, most: int = -1) -> list[int]:
         """The newest first."""
@@ -197,6 +198,7 @@ def _article(row: sqlite3.Row) -> Article:
     return Article(
         **{name: row[name] for name in (*_PLAIN_FIELDS, "num", "id", "fetched", "shown", "verdict")},
         tags=row["tags"].splitlines(),
+        versions=[Version(*line.split("\t")) for line in row["versions"].splitlines()],
         entities=json.loads(row["entities"]) if row["entities"] else [],
         title_tags=None if row["title_tags"] is None else json.loads(row["title_tags"]),
     )

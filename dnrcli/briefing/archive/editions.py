@@ -62,11 +62,21 @@ class Editions:
         rows = self.database.execute(f"{counts} GROUP BY day ORDER BY day DESC")
         return [DaySummary(day, int(placed), stories, seen > 0) for day, placed, stories, seen in rows]
 
+    def count_unopened_before(self, day: str) -> int:
+        """The days with stories, between the last edition that the reader opened and this one."""
+        last_opened = "SELECT coalesce(max(day), '') FROM stories WHERE day < ?1 AND look IS NOT NULL"
+        return self.database.value(
+            f"SELECT count(DISTINCT day) FROM stories WHERE day < ?1 AND day > ({last_opened})", day
+        )
+
     def begin(self, day: str, profile: Profile) -> None:
-        """Make the day's edition if there is none, and note what it is ranked for."""
+        """Note what the day's edition is ranked for. A new day also tidies up the earlier ones."""
         if self.get(day) is None:
             self._close_earlier_days(day, profile.top)
             self.articles.prune()
+        self.save(day, profile)
+
+    def save(self, day: str, profile: Profile) -> None:
         self.database.execute(
             "INSERT INTO editions (day, profile) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET profile = ?2",
             (day, json.dumps(asdict(profile))),
@@ -118,6 +128,7 @@ class Editions:
             new = [(article.num, score) for article, score in entries if article.num not in present]
             if new:
                 self._insert(day, story, new)
+                present.update(num for num, _ in new)
 
     def _insert(self, day: str, story: Story, entries: list[tuple[int, float]]) -> None:
         columns = {
@@ -185,12 +196,13 @@ class Editions:
 
     # Notes for the reader, such as a gap in a feed
 
-    def add_note(self, text: str, kind: Literal["gap", "other"] = "other") -> None:
+    def add_note(self, text: str, kind: Literal["gap", "edit", "other"] = "other") -> None:
         note = (local_time.today(), kind, text)
         self.database.execute("INSERT OR IGNORE INTO notes (day, kind, text) VALUES (?, ?, ?)", note)
 
     def notes_of(self, day: str) -> list[str]:
-        return self._notes("day = ?", day)
+        """Without those on edits, which an edition shows beside the story."""
+        return self._notes("day = ? AND kind != 'edit'", day)
 
     def unlisted_notes(self) -> list[str]:
         return self._notes("NOT listed")
@@ -199,18 +211,17 @@ class Editions:
         self.database.execute("UPDATE notes SET listed = 1 WHERE NOT listed")
 
     def _notes(self, condition: str, *parameters: object) -> list[str]:
-        query = f"SELECT DISTINCT text FROM notes WHERE kind = ? AND {condition} ORDER BY rowid"
-        notes = self.database.column(query, "other", *parameters)
-        if gaps := self.database.column(query, "gap", *parameters):
-            notes.append(gap_note(gaps))
-        return notes
+        rows = self.database.execute(f"SELECT DISTINCT kind, text FROM notes WHERE {condition}", parameters).fetchall()
+        notes = [text for kind, text in rows if kind != "gap"]
+        gaps = [text for kind, text in rows if kind == "gap"]
+        return [*notes, _gap_note(gaps)] if gaps else notes
 
 
-def gap_note(feeds: Sequence[str]) -> str:
+def _gap_note(feeds: Sequence[str]) -> str:
     names = ", ".join(feeds[:_NAMED_GAPS])
     if len(feeds) > _NAMED_GAPS:
         names += f" and {len(feeds) - _NAMED_GAPS:,} more feeds"
     return (
         f"There may be a gap in {names}: every article was replaced between two fetches, so some may have been missed. "
-        "Run `dnr fetch` more often."
+        "Fetching more often prevents that."
     )

@@ -12,7 +12,15 @@ from dnrcli.core.ages import DAY
 WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")
 
 _LISTS = ("held", "covered")
+_TITLE = "iif(own_title != '', own_title, given_title)"
 _QUIET_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Subscription:
+    source: str
+    title: str = ""
+    folder: str = ""
 
 
 @dataclass
@@ -22,7 +30,9 @@ class Feed:
     num: int
     source: str
     address: str
-    title: str = ""
+    own_title: str = ""
+    folder: str = ""
+    given_title: str = ""
     etag: str = ""
     last_modified: str = ""
     tried: int | None = None
@@ -35,6 +45,10 @@ class Feed:
     held: list[int] = field(default_factory=list)
     covered: list[str] = field(default_factory=list)
     name: str = ""  # its address without secrets, and unlike any other feed's; it is not stored
+
+    @property
+    def title(self) -> str:
+        return self.own_title or self.given_title
 
     @property
     def on_the_web(self) -> bool:
@@ -72,7 +86,9 @@ class Feeds:
 
     def label(self, feed: Feed) -> str:
         """Its title, unless it has none or shares it."""
-        namesakes = self.database.value("SELECT count(*) FROM feeds WHERE title = ? AND num != ?", feed.title, feed.num)
+        namesakes = self.database.value(
+            f"SELECT count(*) FROM feeds WHERE {_TITLE} = ? AND num != ?", feed.title, feed.num
+        )
         return feed.title if feed.title and not namesakes else feed.name
 
     def errors(self) -> list[str]:
@@ -85,11 +101,13 @@ class Feeds:
         """When the feeds were last fetched; 0 if one never was."""
         return self.database.value("SELECT iif(count(tried) = count(*), max(tried), 0) FROM feeds") or 0
 
-    def follow(self, source: str, title: str = "") -> int:
+    def follow(self, subscription: Subscription) -> int:
         """Gives the feed's number. A feed that is followed already, and is gone, is tried again."""
+        source = subscription.source
         num = self.database.value("SELECT num FROM feeds WHERE ? IN (source, address)", source)
         if num is None:
-            return self.database.insert("feeds", {"source": source, "address": source, "title": title})
+            row = {"source": source, "address": source, "own_title": subscription.title, "folder": subscription.folder}
+            return self.database.insert("feeds", row)
         self.database.execute("UPDATE feeds SET gone = 0 WHERE num = ? AND gone", [num])
         return num
 

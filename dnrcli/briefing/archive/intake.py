@@ -1,79 +1,96 @@
-"""Taking the items of a feed into the archive: each is a known article, a new version of one, or a new article."""
+"""Taking the items of feeds into the archive: each is a known article, a new version of one, or a new article."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from dnrcli.briefing import local_time
-from dnrcli.briefing.archive.articles import Articles
-from dnrcli.briefing.article import Article
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.article import Article, Version
 from dnrcli.briefing.identity import Item, is_duplicate, is_same, same_feed
 
 _COMPARED = 20  # of the articles that share a link or a guid, the newest so many are compared with an item
+_LATEST_VERSIONS = 10  # that are kept, beside the first
+_LONGEST_JOINED_BODY = 100_000  # characters; a live blog in two feeds would grow without end
 
 
-@dataclass
 class Intake:
-    nums: list[int]  # the article of each item
-    new: list[int] = field(default_factory=list)
-    edited: list[int] = field(default_factory=list)
+    """One fetch, or one reading of `--news`."""
+
+    def __init__(self, archive: Archive) -> None:
+        self.articles = archive.articles
+        self.editions = archive.editions
+        self.new = 0  # articles
+        self._met: set[int] = set()  # in the documents so far
+
+    def take(self, articles: Sequence[Article]) -> list[int]:
+        """Store the items of one document, and give the number of each one's article. Call it in a transaction."""
+        items = [Item(article) for article in articles]
+        nums = [next(iter(self.articles.with_key(item.fingerprint(), most=1)), None) for item in items]
+        in_document = {num: item for num, item in zip(nums, items, strict=True) if num}
+        new = []
+        for place, item in enumerate(items):
+            if nums[place]:
+                continue
+            stored = self._stored_version(item, in_document)
+            if stored is None:
+                num = self.articles.insert(item.article, local_time.now())
+                self.articles.add_keys(num, [*item.keys, item.fingerprint()])
+                new.append(num)
+            else:
+                num = stored.num
+                if num not in in_document:
+                    self._update(stored, item)
+            nums[place] = num
+            in_document.setdefault(num, item)
+        self.articles.index.add(new)
+        self.new += len(new)
+        self._met.update(in_document)
+        return [num for num in nums if num]
+
+    def _stored_version(self, item: Item, in_document: dict[int, Item]) -> Article | None:
+        """`in_document` are the articles that other items of the same document have been found to be."""
+        nums = sorted({num for key in item.keys for num in self.articles.with_key(key, _COMPARED)}, reverse=True)
+        nums = [num for num in nums if num not in in_document or is_duplicate(in_document[num], item)]
+        for stored in self.articles.get(nums) if nums else ():
+            if stored.num in in_document or is_same(Item(stored), item):
+                return stored
+        return None
+
+    def _update(self, stored: Article, item: Item) -> None:
+        """Only the feed that brought an article can replace its text. Otherwise two feeds would take turns at it."""
+        new = item.article
+        is_own_feed = same_feed(stored, new) and stored.num not in self._met
+        version = _own_version(stored, new) if is_own_feed else _with_other_version(stored, new)
+        if is_own_feed and version == stored:
+            return  # only its date is new, and some feeds set that at each request
+        if is_own_feed:
+            self.articles.remove_key(stored.num, Item(stored).fingerprint())  # the feed may go back to that version
+        self.articles.add_keys(stored.num, [*item.keys, item.fingerprint()])
+        if version != stored:
+            self.articles.rewrite(version)
+        if version.texts != stored.texts:
+            self.articles.wait_again([stored.num])  # the edit may have put it on a topic
+            self.articles.clear_day([stored.num])
+        if version.title != stored.title and stored.shown:
+            self.editions.add_note(
+                f"“{stored.title}”, from the list of {stored.shown}, now reads “{version.title}”.", "edit"
+            )
 
 
-def take_in(archive: Articles, articles: Sequence[Article]) -> Intake:
-    """`articles` are the items of one document. Call it inside a transaction."""
-    items = [Item(article) for article in articles]
-    unchanged = [archive.with_key(item.fingerprint(), most=1) for item in items]
-    intake = Intake([nums[0] if nums else 0 for nums in unchanged])
-    in_document = {num: item for num, item in zip(intake.nums, items, strict=True) if num}
-    fetched = local_time.now()
-    for place, item in enumerate(items):
-        if intake.nums[place]:
-            continue
-        stored = _stored_version(archive, item, in_document)
-        if stored is None:
-            num = archive.insert(item.article, fetched)
-            archive.add_keys(num, [*item.keys(), item.fingerprint()])
-            intake.new.append(num)
-        else:
-            num = stored.num
-            if num not in in_document and _update(archive, stored, item):
-                intake.edited.append(num)
-        intake.nums[place] = num
-        in_document.setdefault(num, item)
-    archive.index.add(intake.new)
-    archive.wait_again(intake.edited)  # an edit may have put them on a topic
-    archive.clear_day(intake.edited)
-    return intake
+def _own_version(stored: Article, new: Article) -> Article:
+    version = replace(stored, url=new.url, news_id=new.news_id)
+    if new.title == stored.title and new.abstract == stored.abstract:
+        return version
+    versions = list(dict.fromkeys([*stored.versions, Version(stored.title, stored.abstract)]))
+    del versions[1:-_LATEST_VERSIONS]
+    text = {name: getattr(new, name) for name in ("title", "abstract", "body", "tags", "time")}
+    return replace(version, versions=versions, **text)
 
 
-def _stored_version(archive: Articles, item: Item, in_document: dict[int, Item]) -> Article | None:
-    """`in_document` are the articles that other items of the same document have been found to be."""
-    nums = sorted({num for key in item.keys() for num in archive.with_key(key, _COMPARED)}, reverse=True)  # noqa: SIM118
-    nums = [num for num in nums if num not in in_document or is_duplicate(in_document[num], item)]
-    for stored in archive.get(nums) if nums else ():
-        if stored.num in in_document or is_same(Item(stored), item):
-            return stored
-    return None
-
-
-def _update(archive: Articles, stored: Article, item: Item) -> bool:
-    """Note a new version of an article. True if its words have changed."""
-    new = item.article
-    own_feed = same_feed(stored, new)
-    reworded = new.title != stored.title or new.abstract != stored.abstract
-    if not reworded and own_feed and new.url == stored.url and new.news_id == stored.news_id:
-        return False  # only its date is new, and some feeds set that at each request
-    archive.add_keys(stored.num, [*item.keys(), item.fingerprint()])
-    if not reworded:
-        return False
-    if stored.verdict:  # it keeps the text that the verdict was given for
-        version = stored
-    elif own_feed:
-        version = replace(new, num=stored.num, time=stored.time or new.time)
-    else:  # another feed's words may match a topic that the first one's do not
-        known = f"{stored.title}\n{stored.abstract}\n{stored.body}"
-        more = [text for text in (new.title, new.abstract, new.body) if text not in known]
-        version = replace(stored, body="\n".join([stored.body, *more]).strip())
-    archive.index.remove([stored.num])
-    archive.rewrite(version, stored.title if version.title == new.title else new.title)
-    archive.index.add([stored.num])
-    return True
+def _with_other_version(stored: Article, other: Article) -> Article:
+    """Another feed's words may match a topic that the first one's do not, so they join the body."""
+    known = "\n".join([stored.title, stored.abstract, stored.body])
+    more = [text for text in (other.title, other.abstract, other.body) if text not in known]
+    if not more or len(stored.body) > _LONGEST_JOINED_BODY:
+        return stored
+    return replace(stored, body="\n".join([stored.body, *more]).strip())

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dnrcli import progress
 from dnrcli.briefing import local_time
+from dnrcli.briefing.archive.feeds import Feed, Subscription
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.keywords import UNNAMED, Topics
 from dnrcli.briefing.profile import Options, Profile
@@ -23,7 +24,6 @@ from dnrcli.store.files import beside, replacing
 
 if TYPE_CHECKING:
     from dnrcli.briefing.archive import Archive
-    from dnrcli.briefing.archive.feeds import Feed
 
 _SHOWN_FIELDS = ("news_id", "title", "url", "abstract", "category", "subcategory")
 _OPTION_TYPES = {"top": int, "since": int | float, "min_score": int | float, "encoder": str}
@@ -118,7 +118,7 @@ def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[st
         if article.news_id == short_id:  # it had none of its own
             article.news_id = ""
         article.num = archive.articles.insert(article, fetched=int(datetime.fromisoformat(day).timestamp()))
-        archive.articles.add_keys(article.num, Item(article).keys())
+        archive.articles.add_keys(article.num, Item(article).keys)
         archive.articles.set_day([article.num], day)
     archive.index.add([article.num for article in articles.values()])
     return articles
@@ -161,7 +161,8 @@ def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, arti
     for short_id, item in old.shown.items():
         days.setdefault(item["day"], []).append(Story([articles[short_id]], [0.0]))
     for day, stories in sorted(days.items()):
-        archive.editions.begin(day, profile)
+        has_topics = day in (local_time.today(), old.last and old.last["day"])
+        archive.editions.save(day, profile if has_topics else Profile())
         archive.editions.add(day, stories)
         archive.editions.look(day)
     if old.last:
@@ -170,7 +171,7 @@ def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, arti
 
 def _store_feeds(archive: "Archive", old: JsonProfile) -> None:
     for source in old.subscriptions:
-        archive.feeds.follow(source)
+        archive.feeds.follow(Subscription(source))
     shown_keys = {key for item in old.shown.values() for key in item.get("keys", ())}
     for feed in archive.feeds.all():
         feed.covered = [key for key in old.covered.get(feed.source, ()) if key not in shown_keys]
@@ -189,7 +190,7 @@ def _keep_copy(path: Path, version: int) -> Path:
     return copy
 
 
-def apply_covered(archive: "Archive", feed: "Feed", held: Collection[int]) -> None:
+def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None:
     """At a feed's first reading after the migration: what the last old list had considered is not new."""
     keys = set(feed.covered)
     covered = [article.num for article in archive.articles.get(list(held)) if _old_key(article) in keys]

@@ -9,7 +9,9 @@ CREATE TABLE feeds (
     num INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL UNIQUE, -- as subscribed: an address, a file or a folder
     address TEXT NOT NULL, -- where it is now, after discovery and permanent redirects
-    title TEXT NOT NULL DEFAULT '',
+    own_title TEXT NOT NULL DEFAULT '', -- the reader's, from OPML
+    folder TEXT NOT NULL DEFAULT '', -- from OPML; the names of nested folders have / between them
+    given_title TEXT NOT NULL DEFAULT '', -- the feed's
     etag TEXT NOT NULL DEFAULT '',
     last_modified TEXT NOT NULL DEFAULT '',
     tried INTEGER, -- the last attempt
@@ -43,7 +45,7 @@ CREATE TABLE articles (
     entities TEXT NOT NULL, -- JSON, or empty
     abstract TEXT NOT NULL,
     body TEXT NOT NULL,
-    other_titles TEXT NOT NULL DEFAULT '', -- of its other versions, one a line
+    versions TEXT NOT NULL, -- the earlier ones, one a line: its title, a tab, and its abstract
     folded TEXT NOT NULL DEFAULT '' -- all its text once more, if the index cannot read it as it is
 );
 CREATE INDEX articles_by_fetched ON articles (fetched);
@@ -98,7 +100,7 @@ CREATE INDEX entries_by_article ON entries (article);
 
 CREATE TABLE notes (
     day TEXT,
-    kind TEXT CHECK (kind IN ('gap', 'other')),
+    kind TEXT CHECK (kind IN ('gap', 'edit', 'other')),
     text TEXT, -- of a gap, the feed's name
     listed INTEGER NOT NULL DEFAULT 0, -- whether a list has carried it
     PRIMARY KEY (day, kind, text)

@@ -1,5 +1,6 @@
 """The feed that a web page names."""
 
+import re
 from html.parser import HTMLParser
 
 from dnrcli.briefing.archive.feeds import WEB_ADDRESS
@@ -14,6 +15,7 @@ class _Head(HTMLParser):
         super().__init__()
         self.base = ""
         self.feeds: list[str] = []
+        self.comment_feeds: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: (value or "").strip() for name, value in attrs}
@@ -21,7 +23,8 @@ class _Head(HTMLParser):
             self.base = self.base or values.get("href", "")
         is_alternative = tag == "link" and "alternate" in values.get("rel", "").lower().split()
         if is_alternative and values.get("type", "").lower().startswith(_FEED_TYPES) and values.get("href"):
-            self.feeds.append(values["href"])
+            of_comments = re.search(r"(?i)[ck]omm?ent", values["href"] + values.get("title", ""))
+            (self.comment_feeds if of_comments else self.feeds).append(values["href"])
 
 
 def linked_feed(page: bytes, url: str) -> str | None:
@@ -29,5 +32,5 @@ def linked_feed(page: bytes, url: str) -> str | None:
     head = _Head()
     head.feed(page[:_HEAD_BYTES].decode(errors="replace").replace("<![", ""))  # Python refuses unknown sections
     base = absolute(url, head.base) or url
-    addresses = [absolute(base, link) for link in sorted(head.feeds, key=lambda link: "comments" in link)]
+    addresses = [absolute(base, link) for link in head.feeds + head.comment_feeds]
     return next(filter(WEB_ADDRESS.match, addresses), None)

@@ -24,9 +24,9 @@ from dnrcli.errors import InputError
 
 _AT_ONCE = 100
 _AT_ONCE_A_HOST = 2
-_HOST_SECONDS = 120  # for all the feeds of one host
+_ALL_SECONDS = 120  # after which no more requests are begun
 _REDIRECTS = 10
-_ATTEMPTS = 4  # for a feed whose host asks for short pauses
+_ATTEMPTS = 3  # for a feed whose host asks for short pauses
 _SHORT_PAUSE = 10  # seconds; a longer one is left to a later fetch
 _DEFAULT_PAUSE = 1  # after a 429 that names none
 _LONGEST_PAUSE = 7 * DAY
@@ -110,7 +110,7 @@ class _Downloader:
         self.clients: dict[str | None, httpx.AsyncClient] = {}  # by proxy
         self.places = asyncio.Semaphore(_AT_ONCE)
         self.hosts: dict[tuple[str, int | None], _Host] = defaultdict(_Host)
-        self.deadline = time.monotonic() + _HOST_SECONDS
+        self.deadline = time.monotonic() + _ALL_SECONDS
 
     async def download(self, request: Request) -> Download | Failure:
         try:
@@ -122,21 +122,29 @@ class _Downloader:
             return Failure(_cause(error))
 
     async def _patiently(self, request: Request, host: _Host) -> Download | Failure:
-        for _ in range(_ATTEMPTS):
-            async with AsyncExitStack() as held:
-                if host.busy:
-                    await held.enter_async_context(host.one_at_a_time)
-                    if host.pause_left() > _SHORT_PAUSE:
-                        return host.busy
-                    await asyncio.sleep(host.pause_left())
-                if time.monotonic() > self.deadline:
-                    return Failure(f"its host's other feeds took all of {_HOST_SECONDS} s. It comes first next time")
-                async with self.places, asyncio.timeout(limits.FETCH_SECONDS):
-                    result = await self._following_redirects(request)
-                if not isinstance(result, Failure) or not result.pause:
-                    return result
-                host.busy = result
-                host.resume_at = time.monotonic() + result.pause
+        """Once the host has asked for a pause, its feeds go one by one. A feed that is refused keeps its turn."""
+        if not host.busy:
+            result = await self._attempt(request, host)
+            if not _asks_for_a_pause(result):
+                return result
+        async with host.one_at_a_time:
+            for _ in range(_ATTEMPTS):
+                if host.busy and host.pause_left() > _SHORT_PAUSE:
+                    return host.busy
+                await asyncio.sleep(host.pause_left())
+                result = await self._attempt(request, host)
+                if not _asks_for_a_pause(result):
+                    break
+        return result
+
+    async def _attempt(self, request: Request, host: _Host) -> Download | Failure:
+        if time.monotonic() > self.deadline:
+            return Failure(f"other feeds took all of {_ALL_SECONDS} s. It comes first next time")
+        async with self.places, asyncio.timeout(limits.FETCH_SECONDS):
+            result = await self._following_redirects(request)
+        if isinstance(result, Failure) and result.pause:
+            host.busy = result
+            host.resume_at = max(host.resume_at, time.monotonic() + result.pause)
         return result
 
     async def _following_redirects(self, wanted: Request) -> Download | Failure:
@@ -182,6 +190,10 @@ class _Downloader:
     def _tls(self) -> ssl.SSLContext:
         """It honours SSL_CERT_FILE and SSL_CERT_DIR."""
         return httpx.create_ssl_context()
+
+
+def _asks_for_a_pause(result: Download | Failure) -> bool:
+    return isinstance(result, Failure) and result.pause > 0
 
 
 def _with_password(target: httpx.URL, origin: httpx.URL) -> str:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from xml.sax.saxutils import quoteattr
 
+from lxml import etree
+
+from dnrcli.briefing.archive.feeds import Subscription
 from dnrcli.datasets import markup
 from dnrcli.reports.table import plain
 
@@ -12,12 +13,7 @@ _OPML = re.compile(r"(?is)(?:<\?xml[^>]*>|<!DOCTYPE[^>]*>|\s)*<opml[\s>/]")
 _COMMENT = re.compile(r"(?s)<!--(?:(?!<!--).)*?-->")
 _ADDRESS_LINE = re.compile(r"(?i)[a-z]+://\S+")
 _OUTLINE = re.compile(r"(?i)<outline\b")
-
-
-@dataclass(frozen=True)
-class Subscription:
-    source: str
-    title: str = ""
+_DEEPEST_FOLDER = 10
 
 
 def read_feed_list(name: str, data: bytes) -> list[Subscription] | None:
@@ -43,9 +39,16 @@ def _address_lines(lines: list[str]) -> list[Subscription] | None:
 def _outlines(text: str) -> list[Subscription]:
     """By pattern and not by an XML parser, which drops an outline that has an unescaped quote in its title."""
     found = []
+    folders: list[str] = []  # of the open outlines
     for outline in _OUTLINE.split(text)[1:]:
-        if address := _attribute(outline, "xmlUrl"):
-            found.append(Subscription(address, _attribute(outline, "title") or _attribute(outline, "text")))
+        title = _attribute(outline, "text") or _attribute(outline, "title")
+        address = _attribute(outline, "xmlUrl")
+        if address:
+            found.append(Subscription(address, title, folder="/".join(filter(None, folders[:_DEEPEST_FOLDER]))))
+        start_tag, *ends = re.split(r"(?i)</outline\s*>", outline)
+        if not re.search(r"/>\s*(?:</body|$)", start_tag):
+            folders.append("" if address else title.replace("/", "⁄"))
+        del folders[max(0, len(folders) - len(ends)) :]
     return found
 
 
@@ -56,14 +59,17 @@ def _attribute(outline: str, name: str) -> str:
 
 
 def write_opml(subscriptions: Iterable[Subscription]) -> str:
-    lines = [
-        '<?xml version="1.0" encoding="UTF-8"?>',
-        '<opml version="2.0">',
-        "<head><title>Feeds</title></head>",
-        "<body>",
-    ]
+    root = etree.Element("opml", version="2.0")
+    etree.SubElement(etree.SubElement(root, "head"), "title").text = "Feeds"
+    folders = {"": etree.SubElement(root, "body")}
+
+    def outline(parent: str, title: str, **attributes: str) -> markup.Element:
+        if parent not in folders:
+            grandparent, _, name = parent.rpartition("/")
+            folders[parent] = outline(grandparent, name)
+        title = markup.xml_text(plain(title))
+        return etree.SubElement(folders[parent], "outline", text=title, title=title, **attributes)
+
     for subscription in subscriptions:
-        title = quoteattr(markup.xml_text(plain(subscription.title)))
-        address = quoteattr(markup.xml_text(subscription.source))
-        lines.append(f'<outline type="rss" text={title} title={title} xmlUrl={address}/>')
-    return "\n".join([*lines, "</body>", "</opml>", ""])
+        outline(subscription.folder, subscription.title, type="rss", xmlUrl=markup.xml_text(subscription.source))
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True).decode()

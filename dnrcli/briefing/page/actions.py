@@ -5,19 +5,17 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from dnrcli.briefing import edition, local_time
 from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.archive.feeds import Subscription
 from dnrcli.briefing.briefing import counted
 from dnrcli.briefing.feedback import rate
-from dnrcli.briefing.keywords import UNNAMED, parse_topics, phrase_notes, split_keywords
+from dnrcli.briefing.keywords import UNNAMED, parse_topics, split_keywords
 from dnrcli.briefing.page.screens import Visit
 from dnrcli.briefing.profile import Profile
 from dnrcli.errors import InputError
-
-if TYPE_CHECKING:
-    from dnrcli.briefing.feeds.opml import Subscription
 
 T = TypeVar("T")
 
@@ -88,7 +86,7 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
         with archive.turn():
             edition.follow_edits(archive, day)
         notes.append(f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}.")
-    warnings = phrase_notes(word for word in typed.exclusions if word not in base.exclusions)
+    warnings = typed.typing_notes(base)
     return Outcome(" ".join([*notes, *warnings]), trouble=bool(warnings))
 
 
@@ -107,10 +105,9 @@ def fetch(visit: Visit, fields: Fields) -> Outcome:
 
 def add_feeds(visit: Visit, fields: Fields) -> Outcome:
     """Addresses as they are typed, with or without https://."""
-    from dnrcli.briefing.feeds.opml import Subscription
     from dnrcli.briefing.subscribe import web_address
 
-    typed = [address.rstrip(",;") for address in fields.get("addresses", str).split()]
+    typed = fields.get("addresses", str).split()
     if not typed:
         raise InputError("Type the address of a feed, or of a site.")
     for address in typed:
@@ -134,13 +131,13 @@ def import_feeds(visit: Visit, fields: Fields) -> Outcome:
     return _follow(visit.archive, listed)
 
 
-def _follow(archive: Archive, subscriptions: Sequence["Subscription"]) -> Outcome:
+def _follow(archive: Archive, subscriptions: Sequence[Subscription]) -> Outcome:
     """They are fetched at once, so that a wrong address shows."""
     from dnrcli.briefing.fetch import refresh
 
     with archive.transaction():
         before = archive.feeds.count()
-        nums = {archive.feeds.follow(subscription.source, subscription.title) for subscription in subscriptions}
+        nums = {archive.feeds.follow(subscription) for subscription in subscriptions}
         added = archive.feeds.count() - before
     gathered = refresh(archive, only=nums)
     known = f" {len(nums) - added:,} had been added before." if len(nums) > added else ""

@@ -14,7 +14,6 @@ from dnrcli.briefing.briefing import counted
 from dnrcli.briefing.page.fetcher import Fetcher
 from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.search import DEFAULT_FOUND, Query, search
-from dnrcli.core.ages import parse_age
 from dnrcli.errors import InputError
 from dnrcli.reports.pages import render
 
@@ -72,6 +71,7 @@ def _edition(visit: Visit, typed_day: str) -> Answer:
         briefing=briefing,
         added=added,
         new=sum(item["id"] in added for item in briefing.items),
+        unopened=editions.count_unopened_before(day) if day == local_time.today() else 0,
         earlier=earlier,
         later=later,
         is_latest=day == editions.latest_day(),
@@ -85,12 +85,19 @@ def days(visit: Visit, parameters: Parameters) -> Answer:
 def found(visit: Visit, parameters: Parameters) -> Answer:
     top = parameters.get("top", "")
     top_count = min(int(top), _MOST_FOUND) if top.isdecimal() else DEFAULT_FOUND
-    form = {name: parameters.get(name, "").strip() for name in ("q", "liked", "topic", "since")}
+    form = {name: parameters.get(name, "").strip() for name in ("q", "liked", "topic", "since", "feed")}
     results = None
     error = ""
     try:
-        since = parse_age(form["since"], "The age") if form["since"] else None
-        query = Query(form["q"], bool(form["liked"]), form["topic"] or None, since, top_count)
+        since = local_time.parse_since(form["since"]) if form["since"] else None
+        query = Query(
+            text=form["q"],
+            liked=bool(form["liked"]),
+            topic=form["topic"] or None,
+            feed=int(form["feed"]) if form["feed"].isdecimal() else None,
+            since=since,
+            top=top_count,
+        )
         results = search(visit.archive, query)
     except InputError as refusal:
         error = str(refusal)
