@@ -1,21 +1,29 @@
 """Articles as rows of a news table, and back."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
 from dnrcli.briefing.article import Article
 from dnrcli.core.news import NEWS
 
-_SAME_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "entities")
+_TEXT_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url")
+_LIST_FIELDS = ("tags", "entities")
 
 
 def as_frame(articles: Sequence[Article]) -> pl.DataFrame:
     """The columns of NEWS, and `feed`. The short id stands in for a missing `news_id`."""
-    columns = {name: [getattr(article, name) for article in articles] for name in (*_SAME_FIELDS, "feed", "time")}
+    columns: dict[str, list[Any]] = {
+        name: [getattr(each, name) for each in articles] for name in (*_TEXT_FIELDS, "feed")
+    }
     columns["news_id"] = [article.news_id or article.id for article in articles]
-    schema = {name: NEWS.get(name, pl.String) for name in columns} | {"time": pl.Int64}
-    frame = pl.DataFrame(columns, schema).with_columns(
+    columns["time"] = [article.time for article in articles]
+    for name in _LIST_FIELDS:  # polars reads lists far quicker from JSON than from Python
+        columns[name] = [json.dumps(getattr(article, name)) for article in articles]
+    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String) | {"time": pl.Int64}).with_columns(
+        *(pl.col(name).str.json_decode(NEWS[name]) for name in _LIST_FIELDS),
         time=pl.from_epoch("time").cast(NEWS["time"]),
         images=pl.lit([], NEWS["images"]),
     )
@@ -23,5 +31,5 @@ def as_frame(articles: Sequence[Article]) -> pl.DataFrame:
 
 
 def articles_of(news: pl.DataFrame) -> list[Article]:
-    rows = news.select("news_id", *_SAME_FIELDS, pl.col("time").dt.epoch("s"))
+    rows = news.select("news_id", *_TEXT_FIELDS, *_LIST_FIELDS, pl.col("time").dt.epoch("s"))
     return [Article(**row) for row in rows.iter_rows(named=True)]

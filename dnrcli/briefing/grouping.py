@@ -110,10 +110,8 @@ def _blended(by_words: np.ndarray, by_meaning: np.ndarray) -> np.ndarray:
 def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
     """[terms, pieces]: each term, and its runs of a few letters, which survive other spellings and endings."""
     padded = [f" {term} " for term in vocabulary]
-    pieces = pl.Series(
-        [[term, *(term[start : start + _PIECE] for start in range(len(term) - _PIECE + 1))] for term in padded],
-        dtype=pl.List(pl.String),
-    )
+    runs = ([term, *(term[start : start + _PIECE] for start in range(len(term) - _PIECE + 1))] for term in padded)
+    pieces = pl.Series(["\n".join(own) for own in runs], dtype=pl.String).str.split("\n")
     known = pieces.explode().drop_nulls().unique().sort()
     rows = numbered(pieces, known)
     return as_matrix(rows, len(known), (rows.lengths.astype(np.float32) ** -0.5).repeat(rows.lengths))

@@ -22,7 +22,6 @@ from dnrcli.core.ages import written_age
 from dnrcli.datasets.files import InputFile, files_in
 from dnrcli.errors import InputError, UsageError
 from dnrcli.store import artifacts
-from dnrcli.text.languages import detector
 
 if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
@@ -61,7 +60,6 @@ def recommend(
         briefing = reader.live_list(options.top or DEFAULT_TOP, options.min_score or 0)
         deliver(briefing)
         return briefing
-    detector()  # starts to load while the feeds are read
     given = _read_given(news)
     is_new = not (profile and exists(profile))
     if is_new and not (news or reader):

@@ -1,5 +1,7 @@
 """The `dnr` command: its subcommands, and how it ends."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -31,6 +33,8 @@ from dnrcli.cli.tag_graph import tag_graph
 from dnrcli.cli.train import train
 from dnrcli.errors import InputError, UsageError
 from dnrcli.machine import THREAD_SETTINGS
+
+_OBJECTS_A_COLLECTION = 10_000  # Python's 700 makes a tenth of a short command's time go to collecting garbage
 
 app = Typer(
     help="News recommendation. A step prints the path of what it wrote, so steps join with pipes:\n\n"
@@ -116,4 +120,6 @@ def main() -> None:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)  # or Python would search all that was imported for garbage, only to end
     app(prog_name="dnr")

@@ -74,6 +74,9 @@ def recommend(
             progress.note(f"{given[-1]} prints an edition as it is. Options that choose or rank stories are not used.")
         deliver(stored_edition(profile, None if day is None else parse_day(day)))
         return
+    from dnrcli.text.languages import detector
+
+    detector()  # it starts to load, beside the imports and the feeds
     from dnrcli.briefing import recommend as workflow
     from dnrcli.briefing.list_options import ANY_AGE, ListOptions
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 ENGLISH = "en"
 # Our own list for English and Chinese. Published ones hold words that matter in news, such as fire, bill and system.
@@ -30,14 +31,14 @@ def detector() -> Future[Any]:
     return ThreadPoolExecutor(1).submit(load)
 
 
-def main_language(titles: pl.Series) -> str:
+def main_language(titles: "pl.Series") -> str:
     """The ISO 639-1 code of the language that most of these are in."""
     titles = titles.filter(titles != "")
     sample = titles.gather_every(len(titles) // _SAMPLE + 1).str.to_lowercase().str.join("\n").item()
     return detector().result().classify(sample)[0] if sample else ENGLISH
 
 
-def languages_of(texts: pl.Series, groups: pl.Series) -> list[str]:
+def languages_of(texts: "pl.Series", groups: "pl.Series") -> list[str]:
     """Each text's language. One headline says little, so it leans towards the commonest in its group."""
     identifier = detector().result()
     lowered = texts.str.head(_CHARACTERS).str.to_lowercase().to_list()

@@ -1,55 +1,148 @@
-"""A briefing as a whole process: a real morning, many articles, a year's profile, and forty feeds on loopback.
+"""A briefing as whole processes: a real morning, many articles, forty troubled feeds, and a year's archive.
 
-python -m tests.benchmarks.briefing FOLDER_OF_FEEDS
+    python -m tests.benchmarks.briefing FEEDS [morning|large|troubled|year...] [--against OTHER_CHECKOUT]
+
+FEEDS has a folder for each day, and in it `en/` with that day's feeds. The year repeats those days with new links and
+dates, and one new word in each headline. It goes through the functions behind `fetch`, `recommend` and `feedback`.
 """
 
-import json
+import argparse
 import os
+import shlex
+import statistics
+import subprocess
 import sys
 import tempfile
 import threading
-from http.server import ThreadingHTTPServer
+import time
+from contextlib import ExitStack
+from email.utils import formatdate
 from pathlib import Path
+from unittest.mock import patch
 
-import polars as pl
+import httpx
 
+from dnrcli import limits
+from dnrcli.briefing import local_time
+from dnrcli.briefing.feedback import feedback
 from dnrcli.briefing.feeds.parsing import read_feeds
-from tests.benchmarks.commands import dnr
-from tests.support.feed_server import Feeds, running
+from dnrcli.briefing.list_options import ListOptions
+from dnrcli.briefing.recommend import recommend
+from dnrcli.briefing.subscribe import subscribe
+from dnrcli.core.ages import DAY
+from tests.benchmarks.commands import dnr, measure
+from tests.support.feed_server import Answer, FeedSite, running
 from tests.support.feeds import entry, rss
 
-WORDS = '--interest "ransomware, data breach, ECB, interest rates"'
+TOPICS = ["Cyber: ransomware, data breach", "Banks: ECB, interest rates", "Climate: COP28, emissions"]
+WORDS = shlex.join(option for topic in TOPICS for option in ("--topic", topic))
+COMMAND = [sys.executable, "-P", "-m", "dnrcli"]
+SEARCHES = ["q=ransomware", "q=the", "q=ukraine+aid", "q=US", "q=sec*", "q=nosuchword", "topic=Cyber", "liked=1"]
+REPEATS = 5
 
 
-def main(source):
-    source = Path(source).resolve()
-    news = pl.concat(read_feeds(path.name, path.read_bytes()) for path in source.iterdir())
+def documents_of(day):
+    return [document for path in sorted(day.iterdir()) for document in read_feeds(path.name, path.read_bytes())]
+
+
+def morning(days, folder, against):
+    """The feeds are on one loopback host. Each run has a new profile, and the versions take turns."""
+    versions = {"this": {}} | ({"other": {"PYTHONPATH": against}} if against else {})
+    seconds = {name: [] for name in versions}
+    with running(FeedSite()) as site:
+        urls = [site.serve(f"/{path.name}", path.read_bytes()) for path in sorted(days[1].iterdir())]
+        for run in range(REPEATS):
+            for name, variables in versions.items():
+                options = {"cwd": folder, "env": os.environ | variables}
+                measure([*COMMAND, "subscribe", f"{name}{run}", *urls], **options)
+                listing = shlex.split(f"recommend --profile {name}{run} {WORDS} --encoder none")
+                seconds[name].append(measure([*COMMAND, *listing], **options)[0])
+        for name, times in seconds.items():
+            print(
+                f"{statistics.median(times):8.2f} s ({min(times):.2f} to {max(times):.2f})  a morning, {name} version"
+            )
+        dnr(f"subscribe encoder {shlex.join(urls)}", folder)
+        dnr(f"recommend --profile encoder {WORDS}", folder)
+
+
+def large(days, folder, against):
+    articles = [article for document in documents_of(days[1]) for article in document.articles]
+    for count in (5000, 50_000):
+        chosen = (articles[number % len(articles)] for number in range(count))
+        items = (entry(f"{each.title} {n}", f"/{n}", description=each.abstract) for n, each in enumerate(chosen))
+        Path(folder, f"{count}.xml").write_bytes(rss(*items))
+        dnr(f"recommend --news {count}.xml {WORDS} --encoder none", folder)
+
+
+def troubled(days, folder, against):
+    """Forty feeds on five hosts, each of which has a slow, a dead and a huge one."""
+    done = threading.Event()
+    answers = [path.read_bytes() for path in sorted(days[1].iterdir())[:5]]
+    answers += [lambda request: done.wait(20) and None, Answer(404), Answer(200, b" " * (limits.FETCH_BYTES + 1))]
+    with ExitStack() as stack:
+        sites = [stack.enter_context(running(FeedSite())) for _ in range(5)]
+        urls = [site.serve(f"/{number}", answer) for site in sites for number, answer in enumerate(answers)]
+        dnr(f"subscribe forty {shlex.join(urls)}", folder)
+        dnr(f"recommend --profile forty {WORDS} --encoder none", folder)
+        done.set()
+
+
+def write_day(documents, number, now, feeds):
+    for place, document in enumerate(documents):
+        items = [
+            entry(f"{each.title} w{number}", f"{each.url}/{number}", description=each.abstract, pubDate=formatdate(now))
+            for each in document.articles
+        ]
+        (feeds / f"{place}.xml").write_bytes(rss(*items, name=f"Feed {place}"))
+
+
+def year(days, folder, against):
+    profile = Path(folder, "year")
+    feeds = Path(folder, "feeds")
+    feeds.mkdir()
+    subscribe(profile, [str(feeds)])
+    busy_days = [documents_of(day) for day in days[:-1]]
+    for number in range(365):
+        now = int(time.time()) - (365 - number) * DAY
+        write_day(busy_days[number % len(busy_days)], number, now, feeds)
+        with patch.object(local_time, "now", lambda now=now: now):
+            ids = [item["id"] for item in recommend(ListOptions(topics=TOPICS, encoder="none"), profile=profile).items]
+            feedback(profile, liked=ids[:3], skipped=ids[-2:])
+    print(f"{profile.stat().st_size / 2**20:8,.0f} MB  the archive")
+    for number, encoder in enumerate(("none", "auto"), 365):
+        dnr(f"recommend --profile year --encoder {encoder}", folder)
+        write_day(busy_days[number % len(busy_days)], number, int(time.time()), feeds)
+        dnr("fetch year", folder)
+        time_the_page(folder)
+    dnr("search year ransomware", folder)
+    dnr("recommend --profile year --digest 7d --encoder none", folder)
+
+
+def time_the_page(folder):
+    with httpx.Client(trust_env=False, timeout=60) as client:
+        started = time.perf_counter()
+        with subprocess.Popen([*COMMAND, "read", "year"], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+            url = process.stdout.readline().strip()
+            stories = client.get(url).text.count('class="story')
+            print(f"{time.perf_counter() - started:8.2f} s  from starting dnr read to a page of {stories} stories")
+            for route in ("", "days", *(f"search?{search}" for search in SEARCHES)):
+                print(f"{client.get(url + route).raise_for_status().elapsed.total_seconds():8.3f} s  /{route}")
+            process.terminate()
+
+
+def main():
+    trials = {trial.__name__: trial for trial in (morning, large, troubled, year)}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("feeds", type=Path)
+    parser.add_argument("trials", nargs="*", default=list(trials))
+    parser.add_argument("--against")
+    arguments = parser.parse_args()
+    days = sorted(arguments.feeds.resolve().glob("*/en"))
     with tempfile.TemporaryDirectory() as folder:
-        os.environ |= {"DNR_CACHE": f"{folder}/cache", "NO_PROXY": "127.0.0.1"}
-        for encoder in ("none", "auto"):
-            dnr(f"recommend --news {source} {WORDS} --profile {encoder} --encoder {encoder}", folder)
-        for count in (5000, 50_000):
-            rows = news.sample(count, with_replacement=True, seed=0).select("title", "abstract").iter_rows()
-            items = (entry(f"{title} {n}", f"/{n}", description=text) for n, (title, text) in enumerate(rows))
-            Path(folder, f"{count}.xml").write_bytes(rss(*items))
-            dnr(f"recommend --news {count}.xml {WORDS} --encoder none", folder)
-
-        profile = json.loads(Path(folder, "none").read_bytes())
-        items = list(profile["shown"].values())
-        profile["shown"] = {f"old{n}": items[n % len(items)] | {"keys": [str(n)]} for n in range(365 * 40)}
-        profile["verdicts"] = {f"old{n}": n % 3 > 0 for n in range(0, 365 * 40, 8)}
-        Path(folder, "year").write_text(json.dumps(profile))
-        dnr(f"recommend --news {source} --profile year", folder)
-
-        ThreadingHTTPServer.request_queue_size = 64
-        with running(ThreadingHTTPServer(("127.0.0.1", 0), Feeds)) as site:
-            site.items, site.answers, site.done = [entry(title) for title in news["title"][:30]], [], threading.Event()
-            names = ["good"] * 25 + ["slow", "dead", "huge"] * 5
-            urls = " ".join(f"http://127.0.0.1:{site.server_port}/{name}?{n}" for n, name in enumerate(names))
-            dnr(f"subscribe forty {urls}", folder)
-            dnr(f"recommend --profile forty {WORDS} --encoder none", folder)
-            site.done.set()
+        os.environ |= {"DNR_CACHE": f"{folder}/cache", "no_proxy": "127.0.0.1"}
+        for name in arguments.trials:
+            trials[name](days, folder, arguments.against)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
