@@ -34,9 +34,10 @@ class Article:
     # The archive fills in the rest.
     num: int = 0  # its row there
     id: str = ""  # the short id that users type
+    other_text: str = ""  # what other feeds say of it in other words
     fetched: int = 0  # when it first came
     versions: list[Version] = field(default_factory=list)  # before its feed edited it, the oldest first
-    shown: str | None = None  # the day of the last list that showed it
+    shown_on: str | None = None  # the day of the last list that showed it
     title_tags: list[str] | None = None  # what a verdict on it teaches
     verdict: Verdict | None = None
 
@@ -52,6 +53,7 @@ class Article:
             self.title,
             self.abstract,
             self.body,
+            self.other_text,
             *self.tags,
             *(text for version in self.versions for text in version),
         ]

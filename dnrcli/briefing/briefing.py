@@ -7,6 +7,7 @@ from typing import Any
 from dnrcli.briefing import local_time
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.keywords import UNNAMED
+from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.story import Story
 from dnrcli.core.ages import written_age
@@ -58,10 +59,6 @@ class Briefing:
 
     def heading(self, section: Section) -> str:
         return section.topic or ("Other interests" if len(self.sections) > 1 else "")
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section]:

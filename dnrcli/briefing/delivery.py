@@ -13,10 +13,13 @@ from typing import Any
 
 from dnrcli import progress
 from dnrcli.briefing import rendering
-from dnrcli.briefing.briefing import Briefing, counted
+from dnrcli.briefing.briefing import Briefing
+from dnrcli.briefing.phrases import counted
 from dnrcli.errors import InputError, UsageError
 
-_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|[!&]?\d{15})")  # in a chat these would alert people
+# Chats act on these even in plain text: a mention alerts people, and [text](address) hides where a link leads.
+_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|[!&]?\d{15})")
+_MASKED_LINK = re.compile(r"\](?=\()")
 _STATUS = re.compile(r"\berror[= ](\d{3})\b")
 _WORD_JOINER = "\u2060"
 
@@ -32,7 +35,7 @@ class Recipients:
 
     def send(self, briefing: Briefing) -> None:
         """To all of them. It is an error if any did not take it."""
-        if not (briefing.items or briefing.problems):
+        if not (briefing.items or briefing.remarks):
             progress.note("There is nothing new, so nothing was sent.")
             return
         failures = [
@@ -83,6 +86,11 @@ def _service(url: str, source: str) -> Any:
     return service
 
 
+def _defused(live: re.Pattern[str], text: str) -> str:
+    """It looks the same."""
+    return live.sub(lambda found: found[0] + _WORD_JOINER, text)
+
+
 def _send(service: Any, briefing: Briefing) -> str | None:
     """What went wrong, if anything did. Each service gets the format that it shows best."""
     import apprise
@@ -91,10 +99,11 @@ def _send(service: Any, briefing: Briefing) -> str | None:
     if style == "html" and service.body_maxlen >= apprise.NotifyBase.body_maxlen:
         body = rendering.page(briefing)
         service.overflow_mode = apprise.OverflowMode.UPSTREAM  # a page cannot be split
+    elif style == "markdown":
+        body = _defused(_MENTION, rendering.markdown(briefing))
     else:
-        style = "markdown" if style == "markdown" else "text"
-        body = rendering.markdown(briefing) if style == "markdown" else rendering.text(briefing)
-        body = _MENTION.sub(f"@{_WORD_JOINER}", body)
+        style = "text"
+        body = _defused(_MASKED_LINK, _defused(_MENTION, rendering.text(briefing)))
     subject = f"{briefing.title}, {briefing.day}: {counted(len(briefing.items), 'story', 'stories')}"
     result = apprise.Apprise([service]).notify(body, subject, body_format=style, log_level=logging.WARNING)
     if result:

@@ -6,7 +6,8 @@ from pathlib import Path
 from dnrcli.briefing import local_time
 from dnrcli.briefing.archive import Archive, open_archive
 from dnrcli.briefing.archive.editions import Edition
-from dnrcli.briefing.briefing import Briefing, counted, sections_of, summary_of
+from dnrcli.briefing.briefing import Briefing, sections_of, summary_of
+from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.story import Story
 from dnrcli.errors import InputError
@@ -15,25 +16,27 @@ _CARRIED_DAYS = 7  # an earlier day's story that the reader has not seen compete
 
 
 def prepare(archive: Archive, day: str) -> None:
-    """Rank what has come since the reader last looked at an edition. Call it in the archive's `turn`."""
+    """Rank what has come since the reader last looked at an edition. Call it while the archive is `locked`."""
     follow_edits(archive, day)
     profile = archive.profile()
     arrived = archive.articles.without_day()
     edition = archive.editions.get(day)
-    if edition and not arrived:
+    if edition and edition.prepared and not arrived:
         return
     from dnrcli.briefing import pools
 
-    carried = archive.editions.unseen_articles(local_time.days_before(day, _CARRIED_DAYS), day)
-    nums = pools.bounded(archive, sorted({*arrived, *carried, *archive.articles.of_day(day)}))
+    carried = archive.editions.unseen_articles(local_time.days_before(day, _CARRIED_DAYS))
+    waiting = [article.num for story in archive.editions.stories(day) if not story.look for article in story.articles]
+    nums = pools.bounded(archive, sorted({*arrived, *carried, *waiting, *archive.articles.of_day(day)}))
     seen = dict.fromkeys(archive.editions.seen_among(nums), "it is in an edition already")
     ranked = pools.rank(archive, pools.pool_of(archive, archive.articles.get(nums), seen), profile)
     with archive.transaction():
         archive.editions.begin(day, profile)
+        archive.editions.mark_prepared(day)
         archive.editions.remove_unseen(day)
         archive.editions.add(day, ranked.stories)
         archive.articles.set_day(arrived, day)
-        ranked.save_lessons(archive)
+        ranked.save_tags_and_encoder(archive)
 
 
 def needs_edits(archive: Archive, day: str) -> bool:
@@ -43,17 +46,18 @@ def needs_edits(archive: Archive, day: str) -> bool:
 
 
 def follow_edits(archive: Archive, day: str) -> None:
-    """Rank the day's articles again, if that is needed. Call it in the archive's `turn`.
+    """Rank the day's articles again, if that is needed. Call it while the archive is `locked`.
 
     A story that had a place or a verdict keeps them, unless it is now excluded or on no topic. Articles that the feeds
     still hold take part too, so that a new topic finds something at once.
     """
-    edition = archive.editions.get(day)
-    profile = archive.profile()
-    if edition is None or edition.profile.selects_like(profile):
+    if not needs_edits(archive, day):
         return
     from dnrcli.briefing import pools
 
+    edition = archive.editions.get(day)
+    assert edition
+    profile = archive.profile()
     before = archive.editions.stories(day)
     others = {*archive.articles.of_day(day), *archive.articles.held()}
     nums = {article.num for story in before for article in story.articles}
@@ -68,7 +72,7 @@ def follow_edits(archive: Archive, day: str) -> None:
         archive.editions.begin(day, profile)
         archive.editions.remove_all(day)
         archive.editions.add(day, _with_earlier_looks(ranked.stories, before))
-        ranked.save_lessons(archive)
+        ranked.save_tags_and_encoder(archive)
 
 
 def _is_kept(story: Story) -> bool:
@@ -86,14 +90,14 @@ def _with_earlier_looks(stories: list[Story], before: list[Story]) -> list[Story
     for story in stories:
         if earlier := story_of.get(story.lead.num):
             story.look = earlier.look
-            story.seen = earlier.seen
+            story.seen_at = earlier.seen_at
     return stories
 
 
 def look_at(archive: Archive, day: str) -> tuple[Briefing, list[Story]]:
     """The day's edition, for the reader's eyes: from now on its stories stay."""
     if day == local_time.today() and needs_edits(archive, day):
-        with archive.turn():
+        with archive.locked():
             follow_edits(archive, day)
     edition = archive.editions.get(day)
     if edition is None:

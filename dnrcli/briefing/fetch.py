@@ -24,7 +24,7 @@ def fetch(path: Path) -> Gathered:
 
 def refresh(archive: Archive, only: Collection[int] | None = None) -> Gathered:
     """`only` are numbers of feeds."""
-    with archive.turn():
+    with archive.locked():
         gathered = gather(archive, only)
         day = local_time.today()
         edition.prepare(archive, day)

@@ -19,6 +19,7 @@ def as_frame(articles: Sequence[Article]) -> pl.DataFrame:
         name: [getattr(each, name) for each in articles] for name in (*_TEXT_FIELDS, "feed")
     }
     columns["news_id"] = [article.news_id or article.id for article in articles]
+    columns["body"] = [f"{article.body}\n{article.other_text}".strip() for article in articles]
     columns["time"] = [article.time for article in articles]
     for name in _LIST_FIELDS:  # polars reads lists far quicker from JSON than from Python
         columns[name] = [json.dumps(getattr(article, name)) for article in articles]

@@ -10,11 +10,11 @@ from dnrcli.briefing import local_time
 from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.archive.feeds import Feed
 from dnrcli.briefing.archive.intake import Intake
-from dnrcli.briefing.briefing import counted
 from dnrcli.briefing.feeds.discovery import linked_feed
 from dnrcli.briefing.feeds.names import without_secrets
 from dnrcli.briefing.feeds.parsing import Document, WebPage
 from dnrcli.briefing.feeds.reading import read_download, read_file
+from dnrcli.briefing.phrases import counted
 from dnrcli.datasets.files import files_in
 from dnrcli.errors import InputError
 
@@ -41,17 +41,19 @@ class _Reading:
     feed: Feed
     documents: list[Document] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    asked: bool = True  # False if no request was made, so that there is nothing to store
 
 
 def gather(archive: Archive, only: Collection[int] | None = None) -> Gathered:
-    """`only` are numbers of feeds. Each feed is stored as soon as it is read. Call it in the archive's `turn`."""
+    """`only` are numbers of feeds. Each is stored in its own transaction. Call it while the archive is `locked`."""
     feeds = [feed for feed in archive.feeds.all() if only is None or feed.num in only]
     gathered = Gathered()
     intake = Intake(archive)
     readings = [_from_disk(feed for feed in feeds if not feed.on_the_web), _from_the_web(feeds)]
     for reading in (reading for source in readings for reading in source):
-        with archive.transaction():
-            _store(archive, reading, intake)
+        if reading.asked:
+            with archive.transaction():
+                _store(archive, reading, intake)
         gathered.feeds += bool(reading.documents or not reading.errors)
         gathered.problems += reading.errors
     gathered.new = intake.new
@@ -83,14 +85,14 @@ def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
     due = []
     for feed in filter(lambda feed: feed.on_the_web, feeds):
         if feed.gone or feed.not_before > local_time.now():
-            yield _Reading(feed, errors=[feed.error])
+            yield _Reading(feed, errors=[feed.error], asked=False)
         else:
             due.append(feed)
     if not due:
         return
     from dnrcli.briefing.feeds.download import Request, download_all
 
-    due.sort(key=lambda feed: feed.succeeded or 0)  # so that a slow host's last feeds come first next time
+    due.sort(key=lambda feed: feed.tried or 0)  # those for which the last fetch had no time come first
     with progress.task(f"Fetching {counted(len(due), 'feed')}", None):
         answers = download_all([Request(feed.address, feed.etag, feed.last_modified) for feed in due])
     pages = []
@@ -114,7 +116,7 @@ def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, st
     if isinstance(answer, Failure):
         feed.gone = answer.gone
         feed.not_before = feed.tried + int(answer.pause) if answer.is_long_pause else 0
-        return _Reading(feed, errors=[f"{feed.name}: {answer.cause.rstrip('.')}."]), None
+        return _Reading(feed, errors=[f"{feed.name}: {answer.cause.rstrip('.')}."], asked=answer.asked), None
     reading = _Reading(feed)
     if answer.body:
         data = b""

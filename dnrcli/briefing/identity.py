@@ -14,6 +14,7 @@ import hashlib
 import re
 import unicodedata
 from difflib import SequenceMatcher
+from enum import Enum
 from functools import cached_property
 
 from dnrcli.briefing.article import Article
@@ -25,6 +26,12 @@ _UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
 _ROW_NUMBER = re.compile(r"\d{1,4}")  # tomorrow's export will use it again
 _RELATED = 0.4  # the share of words that two versions of a headline or a summary have in common
 _RETYPED = 0.9  # the share of characters that a headline keeps when a typing error is mended
+
+
+class _Match(Enum):
+    EQUAL = "equal"
+    DIFFERENT = "different"
+    UNKNOWN = "one of the two is missing, or tells nothing"
 
 
 class Item:
@@ -50,7 +57,8 @@ class Item:
     def fingerprint(self) -> int:
         """Equal for two items only if nothing in them differs."""
         article = self.article
-        return _key("item", article.feed, self.link, self.guid, self.headline, self.text, str(article.time))
+        words = (self.headline, self.text, article.body, *article.tags)
+        return _key("item", article.feed, self.link, self.guid, str(article.time), *words)
 
 
 def keys_of_name(name: str) -> list[int]:
@@ -64,47 +72,65 @@ def same_feed(first: Article, second: Article) -> bool:
 
 
 def is_same(old: Item, new: Item) -> bool:
-    """Whether `new` is `old` again, perhaps edited, or under another link."""
-    link = _agree(old.link, new.link)
-    guid = _agree(old.guid, new.guid) if same_feed(old.article, new.article) else None
-    if link and not re.search("[/?#]", new.link):  # a front page names no article
-        link = None
+    """Whether `new` is `old` again, perhaps edited, or under another link. The manual has these rules as a table."""
+    link = _match(old.link, new.link)
+    if link is _Match.EQUAL and not re.search("[/?#]", new.link):  # a front page names no article
+        link = _Match.UNKNOWN
+    guid = _match(old.guid, new.guid) if same_feed(old.article, new.article) else _Match.UNKNOWN
+    shares_a_name = _Match.EQUAL in (link, guid)
     if old.headline != new.headline:
-        return _is_edit(old, new, link, guid)
-    if link or guid:
-        signs_of_a_new_issue = (link is False, guid is False, _long_apart(old, new), not _related(old.text, new.text))
-        return sum(signs_of_a_new_issue) < 2
-    if old.text != new.text:
-        return False
-    if link is None:
-        return _agree(old.article.time, new.article.time) is not False
-    return _same_moment(old, new) and old.article.publisher == new.article.publisher  # an aggregator's new redirect
+        return shares_a_name and _is_edit(old, new, link, guid)
+    if shares_a_name:
+        return not _is_new_issue(old, new, link, guid)
+    return _is_renamed(old, new, link)
 
 
 def is_duplicate(first: Item, second: Item) -> bool:
     """The stricter rule for two items of one document, which seldom holds two versions of an article."""
     same_name = first.link == second.link and bool(first.link or first.guid == second.guid)
-    return same_name and first.headline == second.headline and first.text == second.text
+    same_words = first.headline == second.headline and first.text == second.text
+    return same_name and same_words and first.article.body == second.article.body
 
 
-def _is_edit(old: Item, new: Item, link: bool | None, guid: bool | None) -> bool:
-    """For items whose headlines differ."""
+def _is_new_issue(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
+    """For one headline under one link or guid, such as "Morning briefing". A single difference is an edit."""
+    differences = (
+        link is _Match.DIFFERENT,
+        guid is _Match.DIFFERENT,
+        _long_apart(old, new),
+        not _related(old.text, new.text),
+    )
+    return sum(differences) >= 2
+
+
+def _is_renamed(old: Item, new: Item, link: _Match) -> bool:
+    """For one headline with no link or guid in common: an aggregator's new redirect, or a table's renumbered row."""
+    if old.text != new.text:
+        return False
+    if link is _Match.UNKNOWN:
+        return _match(old.article.time, new.article.time) is not _Match.DIFFERENT
+    return _same_moment(old, new) and old.article.publisher == new.article.publisher
+
+
+def _is_edit(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
+    """For two headlines under one link or guid."""
     same_text = bool(new.text) and old.text == new.text
     related = _related(old.headline, new.headline)
-    if link and guid:
+    if link is _Match.EQUAL and guid is _Match.EQUAL:
         return related or same_text
-    if guid is False or _long_apart(old, new):
+    if guid is _Match.DIFFERENT or _long_apart(old, new):
         return False
-    if link is False:
-        return bool(guid) and len(new.guid) >= _UNIQUE_GUID and (related or same_text)
-    if not link and (not guid or _ROW_NUMBER.fullmatch(new.guid)):
+    if link is _Match.DIFFERENT:  # the link was made from the headline, and has changed with it
+        return len(new.guid) >= _UNIQUE_GUID and (related or same_text)
+    if link is _Match.UNKNOWN and _ROW_NUMBER.fullmatch(new.guid):
         return False
     return _retyped(old.headline, new.headline) or (related and (same_text or _same_moment(old, new)))
 
 
-def _agree(first: str | int | None, second: str | int | None) -> bool | None:
-    """None if either is missing."""
-    return first == second if first and second else None
+def _match(first: str | int | None, second: str | int | None) -> _Match:
+    if not (first and second):
+        return _Match.UNKNOWN
+    return _Match.EQUAL if first == second else _Match.DIFFERENT
 
 
 def _same_moment(old: Item, new: Item) -> bool:

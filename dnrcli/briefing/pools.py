@@ -29,8 +29,7 @@ class Ranked:
     title_tags: dict[int, list[str]] = field(default_factory=dict)
     encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
 
-    def save_lessons(self, archive: Archive) -> None:
-        """What the ranking found out beside its stories."""
+    def save_tags_and_encoder(self, archive: Archive) -> None:
         archive.articles.set_title_tags(self.title_tags)
         if self.encoder.kept:
             archive.set_setting("encoder", self.encoder.kept)

@@ -11,8 +11,9 @@ from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.archive.feeds import WEB_ADDRESS
 from dnrcli.briefing.archive.index import RUN_TOGETHER
 from dnrcli.briefing.article import Article
-from dnrcli.briefing.briefing import Briefing, Section, as_item, counted
+from dnrcli.briefing.briefing import Briefing, Section, as_item
 from dnrcli.briefing.keywords import INVISIBLE, is_literal, known_name, literal_pattern, straight_quotes
+from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.story import Story
 from dnrcli.errors import InputError
 

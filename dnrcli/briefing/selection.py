@@ -1,5 +1,6 @@
 """From articles to stories: what stays out, how the rest is grouped, and which stories get the places."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
@@ -90,15 +91,16 @@ class Selection:
         groups = kept + self._new_groups(taken={row for group in kept for row in group.rows.tolist()})
         self._weigh_coverage_and_updates(groups)
         groups.sort(key=self._order)
-        turns = {place: turn for turn, place in enumerate(self._claims(groups))}
-
-        def is_listed(place: int, group: _Group) -> bool:
+        claims = {position: claim for claim, position in enumerate(self._claims(groups))}
+        listed = {}  # by claim
+        for position, group in enumerate(groups):
             on_topic = bool(self.profile.topics) and group.score >= ON_TOPIC
-            return turns[place] < self.profile.top or on_topic or group.kept is not None
-
-        listed = {turns[place]: group for place, group in enumerate(groups) if is_listed(place, group)}
+            if claims[position] < self.profile.top or on_topic or group.kept:
+                listed[claims[position]] = group
         reasons = self.ranking.reasons(np.array([group.rows[0] for group in listed.values()], int))
-        return [self._story(group, turn, reason) for (turn, group), reason in zip(listed.items(), reasons, strict=True)]
+        return [
+            self._story(group, claim, reason) for (claim, group), reason in zip(listed.items(), reasons, strict=True)
+        ]
 
     def _kept_group(self, story: Story) -> _Group | None:
         """None if nothing of the story is wanted any more."""
@@ -108,7 +110,7 @@ class Selection:
         scores = self.ranking.scores
         if story.topic in self.pool.kept_topics:
             return _Group(rows, self.ranking.topics.index(story.topic), scores[rows[0]], kept=story)
-        rows = rows[scores[rows] >= self.least]
+        rows = rows[scores[rows] >= min(self.least, ON_TOPIC)]
         return _Group(rows, self.ranking.topic[rows[0]], scores[rows[0]], kept=story) if len(rows) else None
 
     def _new_groups(self, taken: set[int]) -> list[_Group]:
@@ -117,7 +119,7 @@ class Selection:
         times = self.news["time"].dt.epoch("s").fill_null(0).to_numpy()
         rows = np.array([row for num, row in self.row_of.items() if num not in self.out and row not in taken], int)
         rows = rows[np.lexsort((-times[rows], -scores[rows]))]
-        blocks = -(np.count_nonzero(scores[rows] >= self.least) // -BLOCK)
+        blocks = math.ceil(np.count_nonzero(scores[rows] >= self.least) / BLOCK)
         rows = rows[: blocks * BLOCK]
         if not len(rows):
             return []
@@ -152,16 +154,18 @@ class Selection:
         """Positions in `groups`, in the order in which they get places. Topics take turns; what is on none is last."""
         queues: list[list[int]] = [[] for _ in self.ranking.topics]
         off_topic: list[int] = []
-        for place, group in enumerate(groups):
-            (queues[group.topic] if group.score >= ON_TOPIC else off_topic).append(place)
+        for position, group in enumerate(groups):
+            queue = queues[group.topic] if group.score >= ON_TOPIC else off_topic
+            queue.append(position)
         for topic, relevance in enumerate(self.ranking.relevance):
-            order = self._varied([groups[place] for place in queues[topic]], relevance.about)
-            queues[topic] = [queues[topic][position] for position in order]
+            order = self._varied([groups[position] for position in queues[topic]], relevance.about)
+            queues[topic] = [queues[topic][index] for index in order]
         return [*_in_turn(queues), *off_topic]
 
     def _varied(self, groups: list[_Group], about: np.ndarray) -> np.ndarray:
         """Their order. Each keyword that has news gets a story first, and stories that echo a better one come last."""
-        first, last = -1, 1
+        first = -1
+        last = 1
         rounds = np.zeros(len(groups), int)
         if groups:
             rounds[:_COMPARED] = self.likeness.echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED]])
@@ -174,7 +178,7 @@ class Selection:
                 served |= keywords
         return np.argsort(rounds, kind="stable")
 
-    def _story(self, group: _Group, turn: int, reason: str) -> Story:
+    def _story(self, group: _Group, claim: int, reason: str) -> Story:
         on_topic = zip(self.ranking.topics, self.ranking.relevance, strict=False)
         topics = [name for name, relevance in on_topic if relevance.on_topic[group.rows].any()]
         topic = self.ranking.topics[group.topic]
@@ -186,8 +190,8 @@ class Selection:
             reason=reason,
             other_topics=[name for name in topics if name != topic],
             update=group.kept.update if group.kept else group.update,
-            placed=turn < self.profile.top or bool(group.kept and group.kept.placed),
-            turn=turn,
+            placed=claim < self.profile.top or bool(group.kept and group.kept.placed),
+            claim=claim,
         )
 
     def title_tags(self, stories: Sequence[Story]) -> dict[int, list[str]]:

@@ -17,9 +17,9 @@ class Story:
     other_topics: list[str] = field(default_factory=list)  # that some of its articles are on
     update: bool = False  # whether it continues a story of the last days
     placed: bool = True  # False if it got none of the places, and must be unfolded
-    turn: int = 0  # 0 for the story with the best claim to a place, 1 for the next
+    claim: int = 0  # 0 for the story with the best claim to a place, 1 for the next
     look: int | None = None  # 1 if the day's first look at the edition found it, 2 for the second; None if none did
-    seen: int | None = None  # the time of that look
+    seen_at: int | None = None  # the time of that look
 
     @property
     def lead(self) -> Article:

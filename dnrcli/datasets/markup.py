@@ -47,6 +47,8 @@ def documents(name: str, data: bytes, charset: str | None = None) -> Iterator[st
     cuts, has_root, declared = [0], False, False
     for found in _LANDMARK.finditer(data):
         declaration, root, end = found.groups()
+        if has_root and root and root.endswith(b">"):  # a word in a text; a real root has a version or a namespace
+            continue
         if declaration or (root and (has_root or not declared)):
             cuts.append(found.start())
         if end:
@@ -96,6 +98,10 @@ def _mended(flaw: re.Match[str]) -> str:
     if reference.startswith("#"):
         return html.escape(html.unescape(flaw[0]).replace("\ufffd", ""))  # halves of an emoji go
     return html.escape(html5.get(reference, flaw[0]))
+
+
+def without_cdata(text: str) -> str:
+    return re.sub(_CDATA, "", text, flags=re.S)
 
 
 def xml_text(text: str) -> str:

@@ -112,6 +112,39 @@ def test_a_correction_is_told_and_both_wordings_are_kept(dnr, publish):
     assert found(dnr, '"shuts 3 schools"', "tomorrow") == found(dnr, "correction") == ["Flood shuts 30 schools"]
 
 
+def test_words_of_another_feed_of_the_full_text_and_of_tags_count_through_edits(dnr, publish):
+    Path("other").write_bytes(rss(entry("Bridge is shut", "/1", description="Because of a flood"), name="Other"))
+    publish(entry("Bridge is shut", "/1"), entry("Road is shut", "/2"))
+    dnr("subscribe", "me", "other")
+    dnr("fetch", "me")
+    publish(entry("Bridge is shut", "/1", description="Until Monday"), entry("Road is shut", "/2", category="flood"))
+    assert (
+        found(dnr, "flood")
+        == sorted(all_titles(dnr.json("recommend", "--profile", "me")))
+        == ["Bridge is shut", "Road is shut"]
+    )
+
+
+def test_unseen_stories_are_carried_for_a_week_also_past_a_list_of_other_news(dnr, publish, clock):
+    publish(FLOODS[0])
+    for day in range(2, 10):
+        clock.wait(days=1)
+        dnr("recommend", "--profile", "me", "--news", "-", stdin=rss("Library opens"))
+        publish(FLOODS[0])
+        if day == 8:
+            shutil.copy("me", "copy")
+            assert titles(dnr.json("recommend", "--profile", "copy", "--last")) == FLOODS[:1]
+    assert edition(dnr) == []
+
+
+def test_a_higher_least_score_takes_no_story_away(dnr, publish):
+    dnr("recommend", "--profile", "me", "--topic", "Water: flood, levee")
+    publish(FLOODS[0])
+    assert edition(dnr) == FLOODS[:1]
+    dnr("recommend", "--profile", "me", "--topic", "Water: flood", "--min-score", 0.99)
+    assert edition(dnr) == FLOODS[:1]
+
+
 def test_syntax_of_other_tools_is_explained(dnr, publish):
     said = dnr("recommend", "--profile", "me", "--topic", "X - flood, cyber*, -Kraft, levee OR dam").stderr
     assert all(advice in said for advice in ("colon", "longer words", "exclusion", "commas"))

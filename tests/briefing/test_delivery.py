@@ -89,8 +89,11 @@ def test_a_list_that_was_not_sent_is_not_marked_and_no_secret_shows(recommend, h
     assert len(json.loads(sent.stdout)) == 2
     assert hook.received[0] == hook.received[1]
     assert AS_TEXT in hook.received[1]["message"].replace("\u2060", "")
-    assert not any(live in hook.received[1]["message"] for live in ("\x1b", "\nBcc", "@everyone"))
+    assert not any(live in hook.received[1]["message"] for live in ("\x1b", "\nBcc", "@everyone", "]("))
     assert "nothing was sent" in recommend("--send", hook.address).stderr
+    Path("news.json").write_text(json.dumps([ROWS[0] | {"title": HOSTILE + " again"}]))
+    recommend("--send", hook.address)
+    assert "now reads" in hook.received[2]["message"]
     refused = recommend("--send", "nosuch://s3cret", status=2)
     assert "s3cret" not in failed.stderr + sent.stderr + refused.stderr
     assert b"s3cret" not in Path("me").read_bytes()

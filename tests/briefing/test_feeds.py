@@ -44,6 +44,8 @@ def titles_in(data):
         (rss("One", "Two")[:-40], ["One"]),
         (rss("One", "Two").replace(b"</item>", b"", 1), ["One", "Two"]),
         (rss("<title><![CDATA[Up<br>down: a<b and c>d]]></title>"), ["Up down: a<b and c>d"]),
+        (rss(f"<title>One</title><description><![CDATA[{'<item>' * 20}]]></description>"), ["One"]),
+        (rss("<title>One</title><description>A <feed> tag</description>", "Two"), ["One", "Two"]),
         (ATOM.format("").encode(), ["One"]),
         (b'{"version": "https://jsonfeed.org/version/1", "items": [{"title": "<?xml <rss >"}]}', ["<?xml <rss >"]),
     ],

@@ -12,7 +12,7 @@ import pytest
 
 from dnrcli import limits
 from dnrcli.briefing.feeds import download
-from dnrcli.briefing.feeds.names import distinct_names
+from dnrcli.briefing.feeds.names import distinct_names, without_secrets
 from tests.support.feed_server import Answer, redirect
 from tests.support.feeds import PLAIN, all_titles, entry, rss
 
@@ -124,7 +124,7 @@ def test_a_feed_that_is_gone_is_left_in_peace(dnr, follow, site):
     url = site.serve("/rss", Answer(410))
     follow(url)
     assert "410 Gone" in dnr("recommend", "--profile", "me").stdout
-    assert (len(site.log), feeds_of(dnr)[0]["health"]) == (1, "gone")
+    assert (len(site.log), feeds_of(dnr)[0]["health"], feeds_of(dnr)[0]["failures"]) == (1, "gone", 1)
     site.serve("/rss", FLOOD)
     assert follow(url)
 
@@ -161,6 +161,15 @@ def test_a_host_gets_few_requests_at_once_and_the_pauses_that_it_asks_for(follow
     assert max(most) <= download._AT_ONCE_A_HOST
 
 
+def test_feeds_for_which_there_was_no_time_come_first_next_time(dnr, site, monkeypatch):
+    monkeypatch.setattr(limits, "FETCH_SECONDS", 0.5)
+    monkeypatch.setattr(download, "_ALL_SECONDS", 0.4)
+    hanging = [site.serve(f"/{number}", lambda request: time.sleep(1)) for number in range(2)]
+    dnr("subscribe", "me", *hanging, site.serve("/good", FLOOD))
+    assert "comes first next time" in dnr("fetch", "me", status=1).stderr
+    assert "1 new article" in dnr("fetch", "me").stderr
+
+
 def test_a_page_leads_to_its_feed_but_a_broken_feed_does_not(dnr, follow, site):
     links = '<link rel="alternate" type="application/rss+xml" title="Comments" href="talk">'
     links += "<LINK REL=Alternate TYPE='application/atom+xml' HREF='rss?a=1&amp;b=2'>"
@@ -189,6 +198,9 @@ def test_names_tell_feeds_apart_and_keep_their_secrets(dnr, site):
     assert "hunter" not in said
     assert all(name in said for name in ("/rss?desk=tram (feed 1)", "/rss (feed 2)"))
     assert distinct_names({1: "https://a.example/rss?q=tram"}) == {1: "https://a.example/rss"}
+    for secret in ("https://a.example?to=me@b.example&key=hunter", "https://me:hunter/2@a.example"):
+        assert without_secrets(secret) == "https://a.example"
+    assert without_secrets("https://a.example:8/@me/hunter1234567890/rss") == "https://a.example:8/@me/…/rss"
 
 
 URLS = ["https://a.example/rss?x=1&y=2", "https://b.example/rss"]

@@ -25,7 +25,7 @@ from tests.reference.profile import LiteralProfile
 from tests.support.feed_server import Answer, reading, redirect
 from tests.support.feeds import PLAIN, entry, rss
 
-RUNS = int(os.environ.get("DNR_TEST_RUNS", 4))
+RUNS = int(os.environ.get("DNR_TEST_RUNS", 6))
 STEPS = 40
 FEEDS = ("/rss?desk=a", "/rss?desk=b")
 SUBJECTS = ("flood", "vaccine", "tennis")
@@ -33,6 +33,9 @@ VERBS = ("hits", "reaches")
 FAILURES = (Answer(500), Answer(200, b"<html><title>Sorry</title></html>"), redirect(302, "http://127.0.0.1:99999/"))
 WAYS = st.sampled_from(["command", "page"])
 PICK = st.integers(0, 99)
+REUSED = st.sampled_from(["nothing", "link", "guid"])
+NEW_ITEMS = st.lists(st.tuples(st.sampled_from(SUBJECTS), st.sampled_from(VERBS), REUSED), min_size=1, max_size=4)
+MOSTLY = st.sampled_from([True, True, False])
 
 
 @dataclass
@@ -69,7 +72,6 @@ class ProfileMachine(RuleBasedStateMachine):
         self.published = []
         self.failing = {}
         self.ids = {}
-        self.tabs = []
         self.model = LiteralProfile({"Water": ["flood"]})
         Path("me").unlink(missing_ok=True)
         self.open = ExitStack()
@@ -79,6 +81,8 @@ class ProfileMachine(RuleBasedStateMachine):
         self.fetched_today = True
         for feed in FEEDS:
             self.publish(feed, [("flood", "hits", "nothing"), ("vaccine", "hits", "nothing")], 0)
+        self.fetch_news("command", FEEDS[0], [("flood", "reaches", "nothing")], 0, look=True)
+        self.open_a_tab()
 
     def teardown(self):
         self.open.close()
@@ -90,15 +94,7 @@ class ProfileMachine(RuleBasedStateMachine):
 
     # The feeds
 
-    @rule(
-        feed=st.sampled_from(FEEDS),
-        new=st.lists(
-            st.tuples(st.sampled_from(SUBJECTS), st.sampled_from(VERBS), st.sampled_from(["nothing", "link", "guid"])),
-            min_size=1,
-            max_size=4,
-        ),
-        pick=PICK,
-    )
+    @rule(feed=st.sampled_from(FEEDS), new=NEW_ITEMS, pick=PICK)
     def publish(self, feed, new, pick):
         for subject, verb, reused in new:
             number = len(self.published)
@@ -148,6 +144,13 @@ class ProfileMachine(RuleBasedStateMachine):
                 self.model.read(feed, {item.name: item.title for item in self.items[feed]})
                 for item in self.items[feed]:
                     item.changed = False
+
+    @rule(way=WAYS, feed=st.sampled_from(FEEDS), new=NEW_ITEMS, pick=PICK, look=MOSTLY)
+    def fetch_news(self, way, feed, new, pick, look):
+        self.publish(feed, new, pick)
+        self.fetch(way)
+        if look:
+            self.look()
 
     @rule(way=WAYS)
     def fetch(self, way):
@@ -251,18 +254,22 @@ class ProfileMachine(RuleBasedStateMachine):
 
     @rule()
     def open_a_tab(self):
+        self.old_tab = self.editor()
+
+    def editor(self):
         page = lxml.html.fromstring(self.page.get("topics").text)
         fields = {"topics": page.get_element_by_id("topics").value, "exclude": page.get_element_by_id("exclude").value}
-        self.tabs.append(
-            fields | {"top": 2, "base": json.loads(page.get_element_by_id("topic-editor").get("data-base"))}
-        )
+        base = json.loads(page.get_element_by_id("topic-editor").get("data-base"))
+        return fields | {"top": 2, "base": base}
 
-    @rule(stale=st.booleans(), change=st.sampled_from(["nothing", "Health", "tennis", "reaches"]))
-    def save_a_tab(self, stale, change):
+    @rule(
+        stale=st.sampled_from([False, True]),
+        change=st.sampled_from(["nothing", "Health", "tennis", "reaches"]),
+        look=MOSTLY,
+    )
+    def save_a_tab(self, stale, change, look):
         """The change adds what the tab lacks, and removes what it has."""
-        if not (stale and self.tabs):
-            self.open_a_tab()
-        tab = self.tabs.pop(0 if stale else -1)
+        tab = dict(self.old_tab) if stale else self.editor()
         topics = {name: list(keywords) for name, keywords in self.model.topics.items()}
         exclusions = self.model.exclusions
         if change == "Health" and "Health" in tab["topics"]:
@@ -279,6 +286,8 @@ class ProfileMachine(RuleBasedStateMachine):
             exclusions = tab["exclude"].split()
         self.post("topics", tab)
         self.model.edit(topics, exclusions)
+        if look:
+            self.look()
 
     @precondition(lambda self: "Health" in self.model.topics)
     @rule()
@@ -302,7 +311,7 @@ class ProfileMachine(RuleBasedStateMachine):
             assert item["title"] == self.model.articles[name].title
             assert self.ids.get(name, [item["id"]])[0] == item["id"]
             self.ids[name] = (item["id"], item["url"])
-        saved = json.loads(lxml.html.fromstring(self.page.get("topics").text).forms[1].get("data-base"))
+        saved = self.editor()["base"]
         assert {name: set(words) for name, words in saved["topics"].items()} == {
             name: set(words) for name, words in self.model.topics.items()
         }

@@ -20,8 +20,6 @@ from dnrcli.errors import InputError
 from dnrcli.store import artifacts
 from dnrcli.store.files import beside, replacing
 
-_OWNER_ONLY = 0o600  # what someone reads is private
-
 
 class Archive:
     """Without a path it lives in memory, for a list that is made without a profile."""
@@ -41,8 +39,8 @@ class Archive:
         """Keep it short: other writers wait for it."""
         return self.database.transaction()
 
-    def turn(self) -> AbstractContextManager[object]:
-        """Commands that fetch or rank take turns. Reading, and giving a verdict, need no turn."""
+    def locked(self) -> AbstractContextManager[object]:
+        """Commands that fetch or rank take turns. Reading, and giving a verdict, need no lock."""
         return _lock(self.path) if self.path else nullcontext()
 
     def setting(self, name: str) -> Any:
@@ -122,7 +120,7 @@ def _make_current(path: Path, create: bool) -> None:
         if _is_current(path):  # another command was quicker
             return
         with replacing(path) as draft:
-            draft.chmod(_OWNER_ONLY)
+            draft.chmod(database.OWNER_ONLY)
             with closing(Archive(draft)) as archive:
                 archive.database.execute("PRAGMA synchronous = OFF")  # `replacing` does it once, at the end
                 database.create_tables(archive.database)
@@ -130,7 +128,7 @@ def _make_current(path: Path, create: bool) -> None:
                 database.stamp(archive.database, artifacts.FORMAT)
                 if exists(path):
                     migrate(path, archive)
-        path.chmod(_OWNER_ONLY)
+        path.chmod(database.OWNER_ONLY)
 
 
 def _is_current(path: Path) -> bool:

@@ -13,7 +13,19 @@ from dnrcli.errors import InputError
 
 KEPT_DAYS = 400
 
-_PLAIN_FIELDS = ("title", "url", "news_id", "abstract", "body", "time", "feed", "outlet", "category", "subcategory")
+_PLAIN_FIELDS = (
+    "title",
+    "url",
+    "news_id",
+    "abstract",
+    "body",
+    "other_text",
+    "time",
+    "feed",
+    "outlet",
+    "category",
+    "subcategory",
+)
 _SELECT = "SELECT articles.*, verdict FROM articles LEFT JOIN verdicts ON article = articles.num"
 _HELD = "SELECT value FROM feeds, json_each(held)"
 _NAMED_IDS = 5  # in a message
@@ -34,9 +46,10 @@ class Articles:
         """Store an article that is known to be new. The caller adds its keys, and puts it into the index."""
         own_id = article.id or short_id(article.news_id, article.url, article.title)
         while self.database.value("SELECT 1 FROM articles WHERE id = ?", own_id):
-            own_id = short_id(own_id, "", article.title)
+            last_num = self.database.value("SELECT max(num) FROM articles")
+            own_id = short_id(f"{own_id} {last_num}", "", article.title)
         title_tags = None if article.title_tags is None else json.dumps(article.title_tags)
-        state = {"id": own_id, "fetched": fetched, "shown": article.shown, "title_tags": title_tags}
+        state = {"id": own_id, "fetched": fetched, "shown_on": article.shown_on, "title_tags": title_tags}
         return self.database.insert("articles", self._text_columns(article) | state)
 
     def rewrite(self, article: Article) -> None:
@@ -89,13 +102,15 @@ class Articles:
 
     def start_waiting(self, nums: Collection[int]) -> None:
         """These came from a subscription. Those that none has brought before wait for the next list."""
-        changes = "waiting = shown IS NULL, day = iif(shown IS NULL, NULL, day)"
-        update = f"UPDATE articles SET {changes} WHERE waiting IS NULL AND num IN {IN_LIST}"
-        self.database.execute(update, [listed(nums)])
+        first_time = f"waiting IS NULL AND num IN {IN_LIST}"
+        self.database.execute(
+            f"UPDATE articles SET waiting = 0 WHERE shown_on IS NOT NULL AND {first_time}", [listed(nums)]
+        )
+        self.database.execute(f"UPDATE articles SET waiting = 1, day = NULL WHERE {first_time}", [listed(nums)])
 
     def wait_again(self, nums: Collection[int]) -> None:
         """The next list will consider these once more, unless they were shown."""
-        update = f"UPDATE articles SET waiting = 1 WHERE waiting = 0 AND shown IS NULL AND num IN {IN_LIST}"
+        update = f"UPDATE articles SET waiting = 1 WHERE waiting = 0 AND shown_on IS NULL AND num IN {IN_LIST}"
         self.database.execute(update, [listed(nums)])
 
     def stop_waiting(self, nums: Collection[int]) -> None:
@@ -108,7 +123,7 @@ class Articles:
         return self.database.value("SELECT waiting FROM articles WHERE num = ?", num) == 0
 
     def mark_shown(self, nums: Collection[int], day: str) -> None:
-        self.database.execute(f"UPDATE articles SET shown = ? WHERE num IN {IN_LIST}", (day, listed(nums)))
+        self.database.execute(f"UPDATE articles SET shown_on = ? WHERE num IN {IN_LIST}", (day, listed(nums)))
         self.stop_waiting(nums)
 
     def set_title_tags(self, tags: dict[int, list[str]]) -> None:
@@ -135,7 +150,7 @@ class Articles:
 
     def clear_day(self, nums: Collection[int]) -> None:
         self.database.execute(
-            f"UPDATE articles SET day = NULL WHERE shown IS NULL AND num IN {IN_LIST}", [listed(nums)]
+            f"UPDATE articles SET day = NULL WHERE shown_on IS NULL AND num IN {IN_LIST}", [listed(nums)]
         )
 
     # Other groups
@@ -158,7 +173,7 @@ class Articles:
         return (row[0] for row in rows)
 
     def count_shown(self) -> int:
-        shown = "SELECT num FROM articles WHERE shown IS NOT NULL UNION SELECT article FROM verdicts"
+        shown = "SELECT num FROM articles WHERE shown_on IS NOT NULL UNION SELECT article FROM verdicts"
         return self.database.value(f"SELECT count(*) FROM ({shown})")
 
     # Verdicts
@@ -181,7 +196,7 @@ class Articles:
     def prune(self) -> None:
         """Delete what was fetched over KEPT_DAYS ago, unless it had a place or a verdict, or is still in its feed."""
         expired = self.database.column(
-            f"""SELECT num FROM articles WHERE fetched < ? AND shown IS NULL
+            f"""SELECT num FROM articles WHERE fetched < ? AND shown_on IS NULL
             AND num NOT IN (SELECT article FROM verdicts) AND num NOT IN ({_HELD})
             AND NOT EXISTS (SELECT 1 FROM entries JOIN stories ON story = stories.num
                 WHERE article = articles.num AND placed)""",
@@ -196,7 +211,7 @@ class Articles:
 
 def _article(row: sqlite3.Row) -> Article:
     return Article(
-        **{name: row[name] for name in (*_PLAIN_FIELDS, "num", "id", "fetched", "shown", "verdict")},
+        **{name: row[name] for name in (*_PLAIN_FIELDS, "num", "id", "fetched", "shown_on", "verdict")},
         tags=row["tags"].splitlines(),
         versions=[Version(*line.split("\t")) for line in row["versions"].splitlines()],
         entities=json.loads(row["entities"]) if row["entities"] else [],

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 APPLICATION_ID = b"dnrP"  # in the file's header
+OWNER_ONLY = 0o600  # what someone reads is private
 _APPLICATION_ID_AT = 68
 _VERSION_AT = 60
 _MAGIC = b"SQLite format 3\0"

@@ -25,6 +25,7 @@ class Edition:
     day: str
     profile: Profile  # that it was ranked for
     problems: list[str]
+    prepared: bool  # False if it holds only lists of --news so far
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Editions:
         row = self.database.execute("SELECT * FROM editions WHERE day = ?", [day]).fetchone()
         if row is None:
             return None
-        return Edition(day, Profile(**json.loads(row["profile"])), json.loads(row["problems"]))
+        return Edition(day, Profile(**json.loads(row["profile"])), json.loads(row["problems"]), bool(row["prepared"]))
 
     def latest_day(self) -> str | None:
         """Today's, if there is one. A clock that was once ahead does not keep a later day on top."""
@@ -70,9 +71,11 @@ class Editions:
         )
 
     def begin(self, day: str, profile: Profile) -> None:
-        """Note what the day's edition is ranked for. A new day also tidies up the earlier ones."""
+        """Note what the day's edition is ranked for. A new day also tidies up the last one, and the archive."""
         if self.get(day) is None:
-            self._close_earlier_days(day, profile.top)
+            last_day, _ = self.neighbours(day)
+            if last_day and self._remove_carried(last_day):
+                self._refill_places(last_day, profile.top)
             self.articles.prune()
         self.save(day, profile)
 
@@ -82,15 +85,22 @@ class Editions:
             (day, json.dumps(asdict(profile))),
         )
 
-    def _close_earlier_days(self, day: str, top: int) -> None:
-        """Unseen stories that the last edition only carried over go back to their own days, and free their places."""
-        last_day, _ = self.neighbours(day)
-        own_articles = "SELECT 1 FROM entries JOIN articles ON article = articles.num WHERE story = stories.num"
-        carried = f"NOT EXISTS ({own_articles} AND coalesce(articles.day, ?1) >= ?1)"
-        unseen = "stories WHERE day = ?1 AND look IS NULL"
-        if self.database.execute(f"DELETE FROM {unseen} AND {carried}", [last_day]).rowcount:
-            best = f"SELECT num FROM {unseen} ORDER BY turn LIMIT ?2"
-            self.database.execute(f"UPDATE stories SET placed = 1 WHERE num IN ({best})", (last_day, top))
+    def _remove_carried(self, day: str) -> bool:
+        """Remove the day's unseen stories that have no article of that day. They are in their own days' editions."""
+        removed = self.database.execute(
+            """DELETE FROM stories WHERE day = :day AND look IS NULL AND NOT EXISTS (
+                SELECT 1 FROM entries JOIN articles ON article = articles.num
+                WHERE story = stories.num AND coalesce(articles.day, :day) >= :day)""",
+            {"day": day},
+        )
+        return removed.rowcount > 0
+
+    def _refill_places(self, day: str, top: int) -> None:
+        best = "SELECT num FROM stories WHERE day = ? AND look IS NULL ORDER BY claim LIMIT ?"
+        self.database.execute(f"UPDATE stories SET placed = 1 WHERE num IN ({best})", (day, top))
+
+    def mark_prepared(self, day: str) -> None:
+        self.database.execute("UPDATE editions SET prepared = 1 WHERE day = ?", [day])
 
     def set_problems(self, day: str, problems: Sequence[str]) -> None:
         self.database.execute("UPDATE editions SET problems = ? WHERE day = ?", (json.dumps(problems), day))
@@ -114,7 +124,7 @@ class Editions:
                     other_topics=json.loads(row["other_topics"]),
                     update=bool(row["is_update"]),
                     placed=bool(row["placed"]),
-                    **{name: row[name] for name in ("score", "topic", "reason", "turn", "look", "seen")},
+                    **{name: row[name] for name in ("score", "topic", "reason", "claim", "look", "seen_at")},
                 )
             stories[row["num"]].articles.append(articles[row["article"]])
             stories[row["num"]].scores.append(row["own_score"])
@@ -132,18 +142,22 @@ class Editions:
 
     def _insert(self, day: str, story: Story, entries: list[tuple[int, float]]) -> None:
         columns = {
-            name: getattr(story, name) for name in ("topic", "score", "reason", "placed", "turn", "look", "seen")
+            name: getattr(story, name) for name in ("topic", "score", "reason", "placed", "claim", "look", "seen_at")
         }
         columns |= {"day": day, "other_topics": json.dumps(story.other_topics), "is_update": story.update}
         num = self.database.insert("stories", columns)
         rows = [(num, place, article, score) for place, (article, score) in enumerate(entries)]
         self.database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
 
-    def give_places(self, day: str, nums: Collection[int]) -> None:
-        """The day's stories that hold these articles have a place from now on."""
-        holding = f"SELECT story FROM entries WHERE article IN {IN_LIST}"
-        self.database.execute(
-            f"UPDATE stories SET placed = 1 WHERE day = ? AND num IN ({holding})", (day, listed(nums))
+    def add_listed(self, day: str, stories: Sequence[Story]) -> None:
+        """A list has shown these. The edition's stories that hold their articles are seen, and get their places."""
+        self.add(day, stories)
+        holding = f"day = ? AND num IN (SELECT story FROM entries WHERE article IN {IN_LIST})"
+        placed = [article.num for story in stories if story.placed for article in story.articles]
+        self.database.execute(f"UPDATE stories SET placed = 1 WHERE {holding}", (day, listed(placed)))
+        nums = [article.num for story in stories for article in story.articles]
+        self._mark_seen(
+            day, self.database.column(f"SELECT num FROM stories WHERE look IS NULL AND {holding}", day, listed(nums))
         )
 
     def remove_unseen(self, day: str) -> None:
@@ -154,10 +168,16 @@ class Editions:
 
     def look(self, day: str) -> None:
         """The reader has the edition before their eyes: its unseen stories are seen from now on."""
-        if self.database.value("SELECT 1 FROM stories WHERE day = ? AND look IS NULL", day):
-            this_look = "SELECT coalesce(max(look), 0) + 1 FROM stories WHERE day = ?1"
-            update = f"UPDATE stories SET look = ({this_look}), seen = ?2 WHERE day = ?1 AND look IS NULL"
-            self.database.execute(update, (day, local_time.now()))
+        unseen = "SELECT num FROM stories WHERE day = ? AND look IS NULL"
+        if self.database.value(unseen, day):  # otherwise it need not wait for a writer
+            with self.database.transaction():
+                self._mark_seen(day, self.database.column(unseen, day))
+
+    def _mark_seen(self, day: str, stories: Collection[int]) -> None:
+        if stories:
+            look = 1 + self.database.value("SELECT coalesce(max(look), 0) FROM stories WHERE day = ?", day)
+            update = f"UPDATE stories SET look = ?, seen_at = ? WHERE num IN {IN_LIST}"
+            self.database.execute(update, (look, local_time.now(), listed(stories)))
 
     def count_placed(self, day: str, only_unseen: bool = False) -> int:
         condition = "placed AND look IS NULL" if only_unseen else "placed"
@@ -174,9 +194,11 @@ class Editions:
         found = f"SELECT article FROM {_ENTRIES} WHERE placed AND article IN {IN_LIST}"
         return set(self.database.column(found, listed(nums)))
 
-    def unseen_articles(self, first_day: str, last_day: str) -> list[int]:
-        found = f"SELECT article FROM {_ENTRIES} WHERE day BETWEEN ? AND ? AND look IS NULL"
-        return self.database.column(found, first_day, last_day)
+    def unseen_articles(self, first_day: str) -> list[int]:
+        """Those of unseen stories that came on that day or later."""
+        found = f"""SELECT article FROM {_ENTRIES} JOIN articles ON article = articles.num
+            WHERE stories.day >= ?1 AND look IS NULL AND articles.day >= ?1"""
+        return self.database.column(found, first_day)
 
     def seen_in_places(self, first_day: str) -> list[int]:
         """The articles of the seen stories that had a place since that day, the oldest first."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dnrcli.briefing.archive.database import IN_LIST, Database, listed
 from dnrcli.briefing.keywords import ACCENTS, INVISIBLE, PLAIN_LETTERS
 
-_COLUMNS = "title, abstract, body, tags, versions, folded"
+_COLUMNS = "title, abstract, body, other_text, tags, versions, folded"
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 
 RUN_TOGETHER = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")

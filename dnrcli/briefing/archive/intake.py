@@ -10,7 +10,9 @@ from dnrcli.briefing.identity import Item, is_duplicate, is_same, same_feed
 
 _COMPARED = 20  # of the articles that share a link or a guid, the newest so many are compared with an item
 _LATEST_VERSIONS = 10  # that are kept, beside the first
-_LONGEST_JOINED_BODY = 100_000  # characters; a live blog in two feeds would grow without end
+_OTHER_CHARACTERS = (
+    100_000  # the latest so many are kept of other feeds' words; a live blog in two feeds would grow without end
+)
 
 
 class Intake:
@@ -71,26 +73,25 @@ class Intake:
         if version.texts != stored.texts:
             self.articles.wait_again([stored.num])  # the edit may have put it on a topic
             self.articles.clear_day([stored.num])
-        if version.title != stored.title and stored.shown:
+        if version.title != stored.title and stored.shown_on:
             self.editions.add_note(
-                f"“{stored.title}”, from the list of {stored.shown}, now reads “{version.title}”.", "edit"
+                f"“{stored.title}”, from the list of {stored.shown_on}, now reads “{version.title}”.", "edit"
             )
 
 
 def _own_version(stored: Article, new: Article) -> Article:
-    version = replace(stored, url=new.url, news_id=new.news_id)
-    if new.title == stored.title and new.abstract == stored.abstract:
-        return version
-    versions = list(dict.fromkeys([*stored.versions, Version(stored.title, stored.abstract)]))
-    del versions[1:-_LATEST_VERSIONS]
-    text = {name: getattr(new, name) for name in ("title", "abstract", "body", "tags", "time")}
-    return replace(version, versions=versions, **text)
+    version = replace(
+        stored, **{name: getattr(new, name) for name in ("url", "news_id", "title", "abstract", "body", "tags")}
+    )
+    if new.title != stored.title or new.abstract != stored.abstract:
+        version.time = new.time
+        version.versions = list(dict.fromkeys([*stored.versions, Version(stored.title, stored.abstract)]))
+        del version.versions[1:-_LATEST_VERSIONS]
+    return version
 
 
 def _with_other_version(stored: Article, other: Article) -> Article:
-    """Another feed's words may match a topic that the first one's do not, so they join the body."""
-    known = "\n".join([stored.title, stored.abstract, stored.body])
-    more = [text for text in (other.title, other.abstract, other.body) if text not in known]
-    if not more or len(stored.body) > _LONGEST_JOINED_BODY:
-        return stored
-    return replace(stored, body="\n".join([stored.body, *more]).strip())
+    """Another feed's words may match a topic that the first one's do not, so they are kept too."""
+    known = "\n".join([stored.title, stored.abstract, stored.body, stored.other_text, *stored.tags])
+    more = [text for text in (other.title, other.abstract, other.body, *other.tags) if text not in known]
+    return replace(stored, other_text="\n".join([stored.other_text, *more]).strip()[-_OTHER_CHARACTERS:])

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dnrcli import progress
 from dnrcli.briefing import local_time
+from dnrcli.briefing.archive.database import OWNER_ONLY
 from dnrcli.briefing.archive.feeds import Feed, Subscription
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.keywords import UNNAMED, Topics
@@ -109,11 +110,11 @@ def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[st
         article = articles.setdefault(short_id, Article(""))
         for name in _SHOWN_FIELDS:
             setattr(article, name, item[name])
-        article.shown = item["day"]
+        article.shown_on = item["day"]
         article.title_tags = item["tags"]
     last_day = old.last["day"] if old.last else local_time.today()
-    for short_id, article in sorted(articles.items(), key=lambda pair: pair[1].shown or last_day):
-        day = article.shown or last_day
+    for short_id, article in sorted(articles.items(), key=lambda pair: pair[1].shown_on or last_day):
+        day = article.shown_on or last_day
         article.id = short_id
         if article.news_id == short_id:  # it had none of its own
             article.news_id = ""
@@ -185,7 +186,7 @@ def _keep_copy(path: Path, version: int) -> Path:
     copies = (path.with_name(f"{path.name}.{suffix}.json") for suffix in suffixes)
     copy = next(copy for copy in copies if not copy.exists() or copy.read_bytes() == data)
     with replacing(copy) as draft:
-        draft.chmod(0o600)
+        draft.chmod(OWNER_ONLY)
         draft.write_bytes(data)
     return copy
 

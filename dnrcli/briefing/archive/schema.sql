@@ -31,7 +31,7 @@ CREATE TABLE articles (
     fetched INTEGER NOT NULL,
     waiting INTEGER, -- 1 until a list has considered it, then 0; NULL if it came from no subscription
     day TEXT, -- of the edition that considered it
-    shown TEXT, -- the day of the last list that showed it
+    shown_on TEXT, -- the day of the last list that showed it
     title_tags TEXT, -- JSON
     time INTEGER,
     title TEXT NOT NULL,
@@ -45,13 +45,14 @@ CREATE TABLE articles (
     entities TEXT NOT NULL, -- JSON, or empty
     abstract TEXT NOT NULL,
     body TEXT NOT NULL,
+    other_text TEXT NOT NULL, -- what other feeds say of it in other words
     versions TEXT NOT NULL, -- the earlier ones, one a line: its title, a tab, and its abstract
     folded TEXT NOT NULL DEFAULT '' -- all its text once more, if the index cannot read it as it is
 );
 CREATE INDEX articles_by_fetched ON articles (fetched);
 CREATE INDEX articles_by_day ON articles (day, waiting);
 CREATE INDEX waiting_articles ON articles (num) WHERE waiting = 1;
-CREATE INDEX shown_articles ON articles (shown) WHERE shown IS NOT NULL;
+CREATE INDEX shown_articles ON articles (shown_on) WHERE shown_on IS NOT NULL;
 
 -- Digests of each article's links, guids and texts. See identity.py.
 CREATE TABLE keys (
@@ -70,6 +71,7 @@ CREATE TABLE verdicts (
 CREATE TABLE editions (
     day TEXT PRIMARY KEY,
     profile TEXT NOT NULL, -- JSON: the topics, exclusions and options that it was ranked for
+    prepared INTEGER NOT NULL DEFAULT 0, -- 0 if it holds only lists of --news so far
     problems TEXT NOT NULL DEFAULT '[]' -- JSON: what the day's last fetch could not read
 );
 
@@ -81,10 +83,10 @@ CREATE TABLE stories (
     score REAL NOT NULL,
     reason TEXT NOT NULL,
     is_update INTEGER NOT NULL,
-    placed INTEGER NOT NULL,
-    turn INTEGER NOT NULL,
-    look INTEGER, -- NULL until the reader has seen it
-    seen INTEGER
+    placed INTEGER NOT NULL, -- 0 if it must be unfolded
+    claim INTEGER NOT NULL, -- 0 for the story with the best claim to a place, 1 for the next
+    look INTEGER, -- 1 if the day's first look at the edition found it, 2 for the second; NULL while it is unseen
+    seen_at INTEGER -- the time of that look
 );
 CREATE INDEX stories_by_day ON stories (day, look, placed);
 CREATE INDEX stories_by_topic ON stories (topic);

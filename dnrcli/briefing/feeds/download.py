@@ -76,6 +76,7 @@ class Failure:
     cause: str
     gone: bool = False  # for good, by its own word
     pause: float = 0  # seconds that the host asked for
+    asked: bool = True  # False if there was no time left for the request
 
     @property
     def is_long_pause(self) -> bool:
@@ -139,7 +140,7 @@ class _Downloader:
 
     async def _attempt(self, request: Request, host: _Host) -> Download | Failure:
         if time.monotonic() > self.deadline:
-            return Failure(f"other feeds took all of {_ALL_SECONDS} s. It comes first next time")
+            return Failure(f"other feeds took all of {_ALL_SECONDS} s. It comes first next time", asked=False)
         async with self.places, asyncio.timeout(limits.FETCH_SECONDS):
             result = await self._following_redirects(request)
         if isinstance(result, Failure) and result.pause:
@@ -267,4 +268,6 @@ def _cause(error: Exception) -> str:
         return f"no answer within {limits.FETCH_SECONDS:g} s"
     if isinstance(error, httpx.ConnectError | OverflowError):
         return f"could not connect ({error})"
+    if isinstance(error, httpx.InvalidURL):  # its message may repeat a part of the password
+        return "the address is not valid. In a password, write / as %2F, ? as %3F and # as %23"
     return str(error) or "the connection broke"

@@ -4,13 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+_LOGIN = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:(?!\d+/).*)@")  # a password may hold a slash
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")
+_DIGITS_OF_A_KEY = 2
 _SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
 _PLAIN_VALUE = re.compile(r"(?:[a-z]{1,15}|[A-Z][a-z]{1,15})(?:(?:[+_-]|%20)[A-Za-z]{1,15}){0,4}|\d{1,4}")
 
 
+def without_login_and_query(url: str) -> str:
+    return _LOGIN.sub("", url.partition("?")[0])
+
+
 def without_secrets(source: str) -> str:
-    """No password, and no query."""
-    return re.sub(r"(?<=://)[^/]*@", "", source).partition("?")[0] if "://" in source else source
+    """No password, no query, and no part of the path that looks like a key. A file's path stays as it is.
+
+    >>> without_secrets("https://me:pa/ss@a.example/private/9f8e7d6c5b4a3210/rss?email=me@b.example")
+    'https://a.example/private/…/rss'
+    """
+    if "://" not in source:
+        return source
+    return _LONG_RUN.sub(_unless_a_key, without_login_and_query(source))
+
+
+def _unless_a_key(run: re.Match[str]) -> str:
+    return "…" if sum(map(str.isdigit, run[0])) >= _DIGITS_OF_A_KEY else run[0]
 
 
 def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:

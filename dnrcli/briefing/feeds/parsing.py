@@ -14,6 +14,7 @@ from dnrcli import progress
 from dnrcli.briefing import local_time
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.feeds.dates import DateReader
+from dnrcli.briefing.feeds.names import without_login_and_query
 from dnrcli.datasets import markup
 from dnrcli.datasets.markup import Element, text_of_html
 from dnrcli.errors import InputError
@@ -28,6 +29,8 @@ _DUBLIN_CORE_SOURCE = re.compile(r"(?:purl\.org/dc/[^}]*}|^dc(?:terms)?:)source$
 _OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # as aggregators put them after each headline
 _WORDPRESS_FOOTER = re.compile(r"\s*The post .{1,300} (?:appeared first|first appeared) on .{1,100}$")
 _DEEPEST_ITEM = 10  # items inside items; a forgotten end tag makes one
+_HEAD_CHARACTERS = 20_000  # that tell what a document is
+_TAIL_CHARACTERS = 1000  # in which an end tag, or a footer, is sought
 _TITLE_FROM_TEXT = 120  # characters, for an item without a title
 _TITLE_CHARACTERS = 1000
 _ABSTRACT_CHARACTERS = 2000
@@ -53,7 +56,7 @@ def is_feed(data: bytes) -> bool:
 
 
 def _start(data: bytes) -> bytes:
-    return data[:4096].replace(b"\0", b"").lstrip(_BEFORE_TEXT)
+    return data[:_HEAD_CHARACTERS].replace(b"\0", b"").lstrip(_BEFORE_TEXT)
 
 
 def _is_json_feed(data: bytes) -> bool:
@@ -68,7 +71,7 @@ def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None
     errors = []
     for text in markup.documents(name, data, charset):
         try:
-            if re.sub(r"(?s)<!--.*?-->", "", text[:10_000]).strip():
+            if re.sub(r"(?s)<!--.*?-->", "", text[:_HEAD_CHARACTERS]).strip():
                 documents.append(_xml_feed(name, text, url))
         except InputError as error:
             errors.append(error)
@@ -98,7 +101,7 @@ def _document(name: str, title: str, items: list[tuple[Article, str]]) -> Docume
 def _tidy(article: Article) -> None:
     """Give it a title and a short abstract. An outlet's name is none of the article's words, so it leaves both."""
     abstract = article.abstract or article.body
-    abstract = abstract[:-500] + _WORDPRESS_FOOTER.sub("", abstract[-500:])
+    abstract = abstract[:-_TAIL_CHARACTERS] + _WORDPRESS_FOOTER.sub("", abstract[-_TAIL_CHARACTERS:])
     if article.outlet:
         outlet = re.escape(article.outlet)
         article.title = re.sub(rf" [-–—|] {outlet}$", "", article.title)
@@ -118,7 +121,7 @@ def _xml_feed(name: str, text: str, url: str) -> Document:
     if root is not None and _name(root) == "opml":
         raise InputError(f"{name} is a list of feeds, not a feed. Save it, and run: dnr subscribe PROFILE FILE")
     if root is None or _name(root) not in _ROOTS:
-        heading = re.search(r"(?is)<title>(.{1,100}?)</title>", text[:20_000])
+        heading = re.search(r"(?is)<title>(.{1,100}?)</title>", text[:_HEAD_CHARACTERS])
         says = f" It says: {heading[1].strip()}" if heading else ""
         raise WebPage(f"{name} is a web or error page, not an RSS or Atom feed.{says}")
     elements = _whole_items(name, text, root)
@@ -135,14 +138,14 @@ def _xml_feed(name: str, text: str, url: str) -> Document:
 def _whole_items(name: str, text: str, root: Element) -> list[Element]:
     depth = 0
     ended = 0
-    for tag in _ITEM_TAG.finditer(text):
+    for tag in _ITEM_TAG.finditer(markup.without_cdata(text)):
         is_end = bool(tag[1])
         depth += -1 if is_end else 1
         ended += is_end
         if depth > _DEEPEST_ITEM:
             raise InputError(f"{name} is damaged: its items stand inside each other.")
     elements = list(root.iter("{*}item", "{*}entry"))
-    if _ROOT_END.search(text[-1000:]):
+    if _ROOT_END.search(text[-_TAIL_CHARACTERS:]):
         return elements
     if not ended:
         raise InputError(f"{name} is cut off before its first article. Fetch it again.")
@@ -275,6 +278,6 @@ def absolute(base: str, link: str) -> str:
     if not link or link.startswith(("https://", "http://")):
         return link
     try:
-        return urljoin(re.sub(r"(?<=://)[^/]*@", "", base).partition("?")[0], link)
+        return urljoin(without_login_and_query(base), link)
     except ValueError:
         return ""

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from dnrcli.briefing import edition, local_time
 from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.archive.feeds import Subscription
-from dnrcli.briefing.briefing import counted
 from dnrcli.briefing.feedback import rate
 from dnrcli.briefing.keywords import UNNAMED, parse_topics, split_keywords
 from dnrcli.briefing.page.screens import Visit
+from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.profile import Profile
 from dnrcli.errors import InputError
 
@@ -83,7 +83,7 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
     if changed_elsewhere:
         notes.append("Changes that were made elsewhere meanwhile are kept too.")
     if day := archive.editions.latest_day():
-        with archive.turn():
+        with archive.locked():
             edition.follow_edits(archive, day)
         notes.append(f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}.")
     warnings = typed.typing_notes(base)

@@ -10,8 +10,8 @@ from typing import Any
 
 from dnrcli.briefing import edition, local_time, rendering
 from dnrcli.briefing.archive import Archive
-from dnrcli.briefing.briefing import counted
 from dnrcli.briefing.page.fetcher import Fetcher
+from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.search import DEFAULT_FOUND, Query, search
 from dnrcli.errors import InputError
@@ -64,7 +64,9 @@ def _edition(visit: Visit, typed_day: str) -> Answer:
     except InputError as error:
         return _render(visit, "days", days=editions.days(), error=str(error))
     earlier, later = editions.neighbours(day)
-    added = {story.lead.id: local_time.iso_text(story.seen) for story in stories if story.seen and story.look != 1}
+    added = {
+        story.lead.id: local_time.iso_text(story.seen_at) for story in stories if story.seen_at and story.look != 1
+    }
     return _render(
         visit,
         "edition",
@@ -101,7 +103,8 @@ def found(visit: Visit, parameters: Parameters) -> Answer:
         results = search(visit.archive, query)
     except InputError as refusal:
         error = str(refusal)
-    has_more = results is not None and len(results.items) == top_count < _MOST_FOUND
+    is_full = results is not None and len(results.items) == top_count
+    has_more = is_full and top_count < _MOST_FOUND
     return _render(
         visit,
         "search",

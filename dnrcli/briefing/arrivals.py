@@ -1,0 +1,72 @@
+"""The articles that a list is made from: those of `--news`, of the subscriptions, or of a dataset's last day."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dnrcli import limits, progress
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.archive.intake import Intake
+from dnrcli.briefing.feeds.parsing import Document
+from dnrcli.briefing.feeds.reading import read_file
+from dnrcli.briefing.gather import gather
+from dnrcli.datasets.files import InputFile, files_in
+from dnrcli.errors import InputError
+from dnrcli.store import artifacts
+
+
+@dataclass(frozen=True)
+class GivenNews:
+    documents: list[Document]
+    problems: list[str] = field(default_factory=list)  # of the files that could not be read
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    nums: list[int]  # in the archive
+    problems: list[str] = field(default_factory=list)
+    subscribed: bool = False  # whether they are what the subscriptions have brought
+
+
+def read_news(paths: Sequence[Path]) -> GivenNews:
+    """It is an error if no file can be read."""
+    documents = []
+    errors = []
+    for file in (file for path in paths for file in _files(path)):
+        try:
+            documents += read_file(file)
+        except InputError as error:
+            errors.append(error)
+    if not documents:
+        raise errors[0] if errors else InputError("--news names no file with articles.")
+    for skipped in errors:
+        progress.note(f"Skipped: {skipped}")
+    return GivenNews(documents, [str(error) for error in errors])
+
+
+def _files(path: Path) -> list[InputFile]:
+    if str(path) == "-":
+        return [InputFile.in_memory("standard input", sys.stdin.buffer.read(limits.FEED_BYTES + 1))]
+    if re.match(r"https?:/", str(path)):
+        raise InputError("--news takes files. Follow a feed with `dnr subscribe PROFILE URL`, or pipe it in.")
+    if (path / artifacts.MANIFEST).is_file():
+        return [InputFile.on_disk(artifacts.read(path, "dataset").path / "news.parquet")]
+    return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
+
+
+def from_news(archive: Archive, news: GivenNews) -> Arrivals:
+    intake = Intake(archive)
+    with archive.transaction():
+        nums = [num for document in news.documents for num in intake.take(document.articles)]
+    return Arrivals(list(dict.fromkeys(nums)), news.problems)
+
+
+def from_subscriptions(archive: Archive, all_current: bool) -> Arrivals:
+    """Fetch, and give what no list has considered. With `all_current`, also the archive's `current_articles`."""
+    problems = gather(archive).problems
+    nums = set(archive.articles.waiting())
+    if all_current:
+        nums.update(archive.current_articles())
+    return Arrivals(sorted(nums), problems, subscribed=True)

@@ -1,0 +1,143 @@
+"""Making a list, or a digest, from an open archive."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from dnrcli import progress
+from dnrcli.briefing import edition, local_time, pools
+from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.arrivals import Arrivals
+from dnrcli.briefing.article import Article
+from dnrcli.briefing.briefing import Briefing, sections_of, summary_of
+from dnrcli.briefing.list_options import ListOptions
+from dnrcli.briefing.phrases import counted
+from dnrcli.briefing.profile import Profile
+from dnrcli.briefing.selection import Pool
+from dnrcli.core.ages import written_age
+
+if TYPE_CHECKING:
+    from dnrcli.briefing.dataset_reader import DatasetReader
+
+Deliver = Callable[[Briefing], None]
+
+
+@dataclass(frozen=True)
+class Listing:
+    archive: Archive
+    options: ListOptions
+    profile: Profile  # as the options leave it
+    arrivals: Arrivals
+    reader: "DatasetReader | None"
+
+    def make_list(self, deliver: Deliver, save: bool) -> Briefing:
+        """Nothing is marked as shown until `deliver` has returned."""
+        day = local_time.today()
+        pool = self._pool()
+        self._note_undated(pool)
+        ranked = pools.rank(self.archive, pool, self.profile, self.reader)
+        briefing = Briefing(
+            day=day,
+            summary=summary_of(
+                ranked.stories, counted(len(pool.articles) - len(pool.out), "new article"), self.profile
+            ),
+            sections=sections_of(ranked.stories, self.profile.topics),
+            problems=self.arrivals.problems,
+            notes=list(dict.fromkeys([*self.archive.editions.unlisted_notes(), *ranked.encoder.notes])),
+        )
+        if save:
+            self._save(self.options)
+        deliver(briefing)
+        if save:
+            edition.follow_edits(self.archive, day)
+            with self.archive.transaction():
+                self._record(day, ranked)
+        return briefing
+
+    def make_digest(self, seconds: int, deliver: Deliver, save: bool) -> Briefing:
+        """The best of all that was fetched in that time, shown or not. It marks nothing."""
+        nums = self.archive.articles.fetched_since(local_time.now() - seconds)
+        articles = self.archive.articles.get(pools.bounded(self.archive, nums))
+        out = {article.num: "you marked it" for article in articles if article.verdict in ("skipped", "knew")}
+        pool = replace(pools.pool_of(self.archive, articles, out), earlier=[])
+        ranked = pools.rank(self.archive, pool, self.profile, self.reader)
+        period = f"within {written_age(seconds)}"
+        briefing = Briefing(
+            day=local_time.today(),
+            summary=summary_of(ranked.stories, f"{counted(len(nums), 'article')} fetched {period}", self.profile),
+            sections=[replace(section, period=period) for section in sections_of(ranked.stories, self.profile.topics)],
+            problems=self.arrivals.problems,
+            notes=ranked.encoder.notes,
+            title="Digest",
+        )
+        if save:
+            self._save(replace(self.options, top=None, since=None, min_score=None))  # those suit the digest alone
+            with self.archive.transaction():
+                ranked.save_tags_and_encoder(self.archive)
+        deliver(briefing)
+        return briefing
+
+    def why(self, name: str) -> str:
+        """The headline of the article with this link or id, and why it is in the list or out of it."""
+        found = self.archive.articles.named(name)
+        if not found:
+            return "Out: none of the articles that were read has this link or id."
+        article = found[0]
+        pool = self._pool()
+        others = [each for each in pool.articles if each.num != article.num]
+        is_ranked = article.num in self.arrivals.nums and len(others) < len(pool.articles)
+        if not is_ranked:
+            cause = _met_before(article, again=False) or self._not_new(article)
+            pool = replace(pool, articles=[*others, article], out=pool.out | {article.num: cause})
+        selection, _ = pools.selection_of(self.archive, pool, self.profile, self.reader)
+        return f"{article.title}\n{selection.why(article)}"
+
+    def _not_new(self, article: Article) -> str:
+        if self.archive.articles.is_covered(article.num):
+            return "an earlier list covered it, without a place for it"
+        return "it is in the archive, but not among the articles that were read now"
+
+    def _pool(self) -> Pool:
+        nums = pools.bounded(self.archive, self.arrivals.nums) if self.arrivals.subscribed else self.arrivals.nums
+        articles = self.archive.articles.get(nums)
+        out = {article.num: cause for article in articles if (cause := _met_before(article, self.options.again))}
+        if self.reader:
+            history = set(self.reader.history[0].select("news_id", "title").iter_rows())
+            read = [article for article in articles if (article.news_id, article.title) in history]
+            out |= {article.num: "the reader has read it" for article in read}
+        return pools.pool_of(self.archive, articles, out, background=self.arrivals.subscribed)
+
+    def _note_undated(self, pool: Pool) -> None:
+        undated = sum(article.time is None and article.num not in pool.out for article in pool.articles)
+        if undated and "since" in self.profile.options:
+            progress.note(f"{undated:,} articles have no date, so --since leaves them in.")
+
+    def _save(self, options: ListOptions) -> None:
+        with self.archive.editing() as profile:
+            if options.encoder not in (None, profile.options.get("encoder", "auto")):
+                self.archive.set_setting("encoder", None)  # so that `auto` chooses anew
+            options.apply(profile)
+
+    def _record(self, day: str, ranked: pools.Ranked) -> None:
+        """The list was delivered. Its stories join the day's edition."""
+        editions = self.archive.editions
+        articles = self.archive.articles
+        editions.begin(day, self.profile)
+        if self.arrivals.subscribed:  # the list has ranked all that a fetch would have
+            editions.remove_unseen(day)
+            editions.mark_prepared(day)
+            articles.stop_waiting(self.arrivals.nums)
+        editions.add_listed(day, ranked.stories)
+        editions.set_problems(day, list(dict.fromkeys([*self.arrivals.problems, *self.archive.feeds.errors()])))
+        articles.set_day(self.arrivals.nums, day)
+        articles.mark_shown(
+            [article.num for story in ranked.stories if story.placed for article in story.articles], day
+        )
+        ranked.save_tags_and_encoder(self.archive)
+        editions.mark_notes_listed()
+
+
+def _met_before(article: Article, again: bool) -> str | None:
+    if article.verdict:
+        return f"you marked it as {article.verdict}"
+    return f"it was shown on {article.shown_on}" if article.shown_on and not again else None
