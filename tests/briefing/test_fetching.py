@@ -58,6 +58,7 @@ def test_no_feed_ends_the_briefing(dnr, secure_site, monkeypatch):
     monkeypatch.setattr(limits, "FETCH_BYTES", 2**20)
     monkeypatch.setattr(limits, "FEED_ITEMS", 100)
     monkeypatch.setattr(limits, "FEED_MARKS", 5000)
+    monkeypatch.setattr(limits, "FEED_CHARACTERS", 9000)
     done = threading.Event()
 
     def break_the_encryption(request):
@@ -77,6 +78,8 @@ def test_no_feed_ends_the_briefing(dnr, secure_site, monkeypatch):
         "is larger than the limit": bomb,
         "inside each other": b"<rss>" + b"<item><description>" * 50 + b"</description></item>" * 50 + b"</rss>",
         "100 items": rss(*["Headline"] * 101),
+        "9,000 characters": rss(entry("Long", description="word " * 2000)),
+        "parts are no feeds": b"<rss a></rss>" * 1001,
         "5,000 tags": rss("<a/>" * 5000),
         "It says: Sorry": b"<html><title>Sorry</title></html>",
     }

@@ -16,19 +16,21 @@ def read_file(file: InputFile, subscribed: bool = False) -> list[Document]:
         data = _unpacked(name, file.read(limits.FEED_BYTES), limits.FEED_BYTES)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from None
-    if not _is_table(data):
-        return _within_limits(name, data) if subscribed else read_feeds(name, data)
-    return [_read_table(name, data)]
+    if _is_table(data):
+        return [_read_table(name, data)]
+    if not subscribed:
+        return read_feeds(name, data)
+    _check_marks(name, data)
+    return _within_limits(name, read_feeds(name, data))
 
 
 def read_download(name: str, data: bytes, url: str, charset: str | None) -> list[Document]:
+    """A feed, or a news sitemap."""
     data = _unpacked(name, data, limits.FETCH_BYTES)
     if not is_feed(data):
         raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
-    if _is_table(data):  # a news sitemap
-        _check_marks(name, data)
-        return [_read_table(name, data)]
-    return _within_limits(name, data, url, charset)
+    _check_marks(name, data)
+    return _within_limits(name, [_read_table(name, data)] if _is_table(data) else read_feeds(name, data, url, charset))
 
 
 def _unpacked(name: str, data: bytes, limit: int) -> bytes:
@@ -68,9 +70,10 @@ def _check_marks(name: str, data: bytes) -> None:
         raise InputError(f"{name} has more than the limit of {limits.FEED_MARKS:,} tags and attributes.")
 
 
-def _within_limits(name: str, data: bytes, url: str = "", charset: str | None = None) -> list[Document]:
-    _check_marks(name, data)
-    documents = read_feeds(name, data, url, charset)
-    if sum(len(document.articles) for document in documents) > limits.FEED_ITEMS:
+def _within_limits(name: str, documents: list[Document]) -> list[Document]:
+    articles = [article for document in documents for article in document.articles]
+    if len(articles) > limits.FEED_ITEMS:
         raise InputError(f"{name} has more than the limit of {limits.FEED_ITEMS:,} items.")
+    if sum(len(text) for article in articles for text in article.texts) > limits.FEED_CHARACTERS:
+        raise InputError(f"{name} has more than the limit of {limits.FEED_CHARACTERS:,} characters of text.")
     return documents
