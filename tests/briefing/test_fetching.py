@@ -11,7 +11,7 @@ import feedparser
 import pytest
 
 from dnrcli import limits
-from dnrcli.briefing.feeds import download
+from dnrcli.briefing.feeds import download, parsing
 from dnrcli.briefing.feeds.names import distinct_names, without_secrets
 from tests.support.feed_server import Answer, redirect
 from tests.support.feeds import PLAIN, all_titles, entry, rss
@@ -59,6 +59,7 @@ def test_no_feed_ends_the_briefing(dnr, secure_site, monkeypatch):
     monkeypatch.setattr(limits, "FEED_ITEMS", 100)
     monkeypatch.setattr(limits, "FEED_MARKS", 5000)
     monkeypatch.setattr(limits, "FEED_CHARACTERS", 9000)
+    monkeypatch.setattr(parsing, "_MOST_PARTS", 5)
     done = threading.Event()
 
     def break_the_encryption(request):
@@ -79,7 +80,7 @@ def test_no_feed_ends_the_briefing(dnr, secure_site, monkeypatch):
         "inside each other": b"<rss>" + b"<item><description>" * 50 + b"</description></item>" * 50 + b"</rss>",
         "100 items": rss(*["Headline"] * 101),
         "9,000 characters": rss(entry("Long", description="word " * 2000)),
-        "parts are no feeds": b"<rss a></rss>" * 1001,
+        "feeds in a row": b"<rss a></rss>" * 6,
         "5,000 tags": rss("<a/>" * 5000),
         "It says: Sorry": b"<html><title>Sorry</title></html>",
     }

@@ -28,7 +28,7 @@ _SIDE_NAMESPACES = re.compile("search.yahoo.com/mrss|itunes.com|^(media|itunes):
 _DUBLIN_CORE_SOURCE = re.compile(r"(?:purl\.org/dc/[^}]*}|^dc(?:terms)?:)source$")  # what it derives from; no outlet
 _OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # as aggregators put them after each headline
 _WORDPRESS_FOOTER = re.compile(r"\s*The post .{1,300} (?:appeared first|first appeared) on .{1,100}$")
-_MOST_BROKEN_PARTS = 1000  # among feeds in a row
+_MOST_PARTS = 5000  # feeds in a row, and what stands between them
 _DEEPEST_ITEM = 10  # items inside items; a forgotten end tag makes one
 _HEAD_CHARACTERS = 20_000  # that tell what a document is
 _TAIL_CHARACTERS = 1000  # in which an end tag, or a footer, is sought
@@ -70,14 +70,14 @@ def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None
         return [_json_feed(name, data, url, charset)]
     documents = []
     errors = []
-    for text in markup.documents(name, data, charset):
+    for part, text in enumerate(markup.documents(name, data, charset)):
+        if part == _MOST_PARTS:
+            raise InputError(f"{name} has more than the limit of {_MOST_PARTS:,} feeds in a row.")
         try:
             if re.sub(r"(?s)<!--.*?-->", "", text[:_HEAD_CHARACTERS]).strip():
                 documents.append(_xml_feed(name, text, url))
         except InputError as error:
             errors.append(error)
-            if len(errors) > _MOST_BROKEN_PARTS:
-                raise InputError(f"{name} is damaged: over {_MOST_BROKEN_PARTS:,} of its parts are no feeds.") from None
     if not documents:
         raise errors[0] if errors else InputError(f"{name} is empty. Did the download fail?")
     for skipped in errors:
