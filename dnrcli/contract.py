@@ -82,7 +82,8 @@ class Subject:
     def fit(
         self, dataset: Dataset, settings: Mapping[str, object], seed: int = 0, validate: bool = False
     ) -> Recommender:
-        model, known = registry.create(self.name, settings, Options(seed)), dataset.past("train", "valid")
+        model = registry.create(self.name, settings, Options(seed))
+        known = dataset.past("train", "valid")
         valid_from = dataset.spans["valid"][0]
         model.fit(known.before(valid_from), known.since(valid_from if validate else FOREVER))
         return model
@@ -116,7 +117,8 @@ def _same(first: np.ndarray, second: np.ndarray) -> None:
 
 def history_gain(subject: Subject) -> tuple[float, float]:
     """The AUC on planted data, and what is left of it when readers get each other's histories."""
-    test, shown = subject.test, subject.test.impressions
+    test = subject.test
+    shown = subject.test.impressions
     swapped = replace(shown, history=shown.history.take(np.random.default_rng(0).permutation(len(shown))))
     own, others = (
         scoring.score(past, subject.model.session(test.catalogue), FROZEN).mean()
@@ -184,7 +186,8 @@ def scores_strangers(subject: Subject) -> None:
 
 
 def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
-    requests, shown = subject.requests, subject.requests.candidates
+    requests = subject.requests
+    shown = subject.requests.candidates
     together = shown.like(subject.score(requests))
     for row in (int(requests.history.lengths.argmin()), int(requests.history.lengths.argmax()), 7):
         _same(subject.score(requests.take(np.array([row]))), together[row])
@@ -195,7 +198,8 @@ def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
 
 
 def scores_alike_in_another_catalogue(subject: Subject) -> None:
-    old, requests = subject.test.catalogue, subject.requests
+    old = subject.test.catalogue
+    requests = subject.requests
     extra = as_news(pl.DataFrame({"news_id": ["z"], "title": ["Police hunt new words"], "category": ["aaa"]}))
     other = Catalogue(pl.concat([extra, old.news.reverse()]), Ids(old.readers.names.reverse()))
     history, candidates = (rows.like(len(old) - rows.values) for rows in (requests.history, requests.candidates))
@@ -232,8 +236,10 @@ def state_depends_on_the_events_alone(subject: Subject) -> None:
     """In bulk or one at a time, and across a snapshot."""
     for model, past in subject.cases():
         middle = int(past.impressions.time[len(past.impressions) // 2])
-        bulk, first = _warm(model, past, until=FOREVER), _warm(model, past, until=middle)
-        snapshot, second = first.snapshot(), model.session(past.catalogue, REPLAY)
+        bulk = _warm(model, past, until=FOREVER)
+        first = _warm(model, past, until=middle)
+        snapshot = first.snapshot()
+        second = model.session(past.catalogue, REPLAY)
         for event in _one_at_a_time(past.events.between(middle, FOREVER)) if first.adapts else ():
             first.observe(event)
         second.restore(snapshot)
@@ -246,7 +252,8 @@ def state_depends_on_the_events_alone(subject: Subject) -> None:
 def takes_articles_later(subject: Subject) -> None:
     """An article that is added just before its first event, or described after an id stood for it, scores the same."""
     for model, past in subject.cases():
-        whole, known = past.catalogue, len(past.catalogue) // 2
+        whole = past.catalogue
+        known = len(past.catalogue) // 2
         blanked = whole.news.head(known).with_columns(
             title=pl.when(pl.row_index() % 2 == 0).then("title").otherwise(pl.lit(""))
         )
@@ -263,7 +270,8 @@ def takes_articles_later(subject: Subject) -> None:
 def replay_does_not_leak(subject: Subject) -> None:
     """Other labels from some moment on change no score until after that moment."""
     past = subject.test
-    shown, row = past.impressions, len(past.impressions) // 2
+    shown = past.impressions
+    row = len(past.impressions) // 2
     before = scoring.score(past, subject.model.session(past.catalogue, REPLAY), REPLAY).scores
     events = past.events
     later = (events.shown.time >= shown.time[row]).repeat(events.shown.labels.lengths)
@@ -271,7 +279,8 @@ def replay_does_not_leak(subject: Subject) -> None:
     news = np.where(events.clicks.time >= shown.time[row], events.clicks.news[::-1], events.clicks.news)
     changed = replace(past, events=replace(events, shown=lists, clicks=replace(events.clicks, news=news)))
     session = subject.model.session(past.catalogue, REPLAY)
-    after, known = scoring.score(changed, session, REPLAY).scores, shown.labels.offsets[row + 1]
+    after = scoring.score(changed, session, REPLAY).scores
+    known = shown.labels.offsets[row + 1]
     np.testing.assert_array_equal(before[:known], after[:known])
     assert np.array_equal(before[known:], after[known:]) != session.adapts, "`adapts` does not say what events do"
 
@@ -279,7 +288,8 @@ def replay_does_not_leak(subject: Subject) -> None:
 def ranks_a_pool_as_it_ranks_a_list(subject: Subject) -> None:
     """`top` gives unread articles, the best first. A model that scores a whole pool scores it as it would that list."""
     model, past = subject.cases()[1]
-    session, pool = _warm(model, past), np.unique(past.impressions.candidates.values)
+    session = _warm(model, past)
+    pool = np.unique(past.impressions.candidates.values)
     requests = past.impressions.requests(slice(1)).about(Ragged.empty(1))
     unread = np.setdiff1d(pool, requests.history.values)
     top, scores = session.top(requests, pool, 5)

@@ -50,7 +50,8 @@ def _convert(key: str, text: str, hint: Any, limits: Mapping[str, Any]) -> objec
         if text.lower() not in choices:
             raise UsageError(f"{key} cannot be {text!r}. Use one of: {', '.join(choices)}.")
         return choices[text.lower()]
-    low, high = limits.get("low", -math.inf), limits.get("high", math.inf)
+    low = limits.get("low", -math.inf)
+    high = limits.get("high", math.inf)
     try:
         number = hint(text)
     except ValueError:

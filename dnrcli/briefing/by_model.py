@@ -39,10 +39,8 @@ class ModelOpinion:
         words = [keyword.strip('"') for keyword in keywords]
         typed = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
         history = pl.concat([read.select(NEWS.names()), typed])
-        self.name, self.causes = (
-            name,
-            [quoted(title) for title in read["title"]] + [f"your interest {w}" for w in words],
-        )
+        self.name = name
+        self.causes = [quoted(title) for title in read["title"]] + [f"your interest {w}" for w in words]
         articles = pl.concat([news.select(NEWS.names()), history])
         # An id may stand both among the candidates and in the history, and typed keywords have none.
         repeated = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")

@@ -87,7 +87,8 @@ class DatasetReader:
         pool = lists.candidates(site, time)
         listing = lists.recommend(site, requests, pool, top, reasons=True)
         news = site.catalogue.news
-        chosen, reasons = listing.articles.values, listing.reasons or []
+        chosen = listing.articles.values
+        reasons = listing.reasons or []
         if not all(reasons):
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
             reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)

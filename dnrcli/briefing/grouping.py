@@ -9,19 +9,22 @@ from scipy.spatial.distance import squareform
 
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
+from dnrcli.core.folding import fold_column
 from dnrcli.core.ids import numbered
-from dnrcli.text.tfidf import as_matrix, unit_rows
-from dnrcli.text.tokens import normalise
+from dnrcli.text.tfidf import as_matrix, inverse_document_frequency, unit_rows
 from dnrcli.text.vectors import unit
 
 BLOCK = 2000  # articles that are compared with each other, so that time grows linearly
-_ABSTRACT_WEIGHT, _ABSTRACT_TERMS = 0.6, 20
+_ABSTRACT_WEIGHT = 0.6
+_ABSTRACT_TERMS = 20
 _MEANING_WEIGHT = 0.85
 # Three thresholds of likeness: the mean between two groups that tell one story; and what ties two articles together,
 # if they share two terms and if they do not. They were chosen on a sample of the UCI News Aggregator's stories.
-_BY_WORDS, _WITH_MEANING = np.array([0.065, 0.2, 0.33]), np.array([0.31, 0.33, 0.42])
+_BY_WORDS = np.array([0.065, 0.2, 0.33])
+_WITH_MEANING = np.array([0.31, 0.33, 0.42])
 # Abstracts make all reports of one field alike, so they raise the thresholds. Chosen on three days of real feeds.
-_ABSTRACTS_BY_WORDS, _ABSTRACTS_WITH_MEANING = 0.06, 0.1
+_ABSTRACTS_BY_WORDS = 0.06
+_ABSTRACTS_WITH_MEANING = 0.1
 _FEW, _MOST_RAISED = 400, 0.3  # among fewer articles every word looks rare, which raises them by up to this
 _UPDATE = 0.05  # more than a tie, with an earlier article, makes a story an update
 _DISCOUNT = 0.4  # of the keywords' weight. Not all of it, because a keyword may be the event itself.
@@ -46,9 +49,10 @@ class Likeness:
         )
         kept = sparse.diags_array(1 - _DISCOUNT * vocabulary.is_in(typed).to_numpy())
         counts = (title_counts + _ABSTRACT_WEIGHT * abstract_counts.sign()) @ kept @ _pieces(vocabulary)
-        idf = np.log((1 + len(titles)) / (1 + counts.sign().sum(axis=0))) + 1
+        idf = inverse_document_frequency(counts.sign().sum(axis=0), len(titles))
         self.words = unit_rows(counts @ sparse.diags_array(idf)).astype(np.float32)
-        self.meanings, self.vectors = meanings, None if meanings is None else _without_keywords(meanings)
+        self.meanings = meanings
+        self.vectors = None if meanings is None else _without_keywords(meanings)
         few = np.clip(_BY_WORDS[0] * (np.sqrt(_FEW / len(titles)) - 1), 0, _MOST_RAISED)
         summarised = np.mean(abstracts.list.len().to_numpy() > 0)
         if meanings is None:
@@ -85,9 +89,11 @@ class Likeness:
 
     def echoes(self, stories: list[np.ndarray]) -> np.ndarray:
         """Marks each story that nearly belongs to an earlier one which is no echo itself. Each is a few rows."""
-        rows, starts = np.concatenate(stories), np.cumsum([0, *map(len, stories[:-1])])
+        rows = np.concatenate(stories)
+        starts = np.cumsum([0, *map(len, stories[:-1])])
         near = self.between(rows, rows[starts]) >= self.ties[0] + self.echo
-        near, marks = np.logical_or.reduceat(near, starts), np.zeros(len(stories), bool)
+        near = np.logical_or.reduceat(near, starts)
+        marks = np.zeros(len(stories), bool)
         for place in range(len(stories)):
             marks[place] = near[:place, place][~marks[:place]].any()
         return marks
@@ -146,7 +152,8 @@ def story_numbers(titles: pl.Series, rows: np.ndarray, likeness: Likeness, score
         loose = fcluster(tree, 1 - likeness.cut, "distance")
         ties = sparse.csr_array(likeness.tied(block, block, alike) & (loose[:, None] == loose))
         clusters[start : start + BLOCK] = start + connected_components(ties, directed=False)[1]
-    names = pl.DataFrame({"cluster": clusters, "title": normalise(titles.gather(rows))})
+    names = pl.DataFrame({"cluster": clusters, "title": fold_column(titles.gather(rows))})
     firsts = names.with_row_index().select(pl.col("index").first().over(name).alias(name) for name in names.columns)
-    own, other = np.tile(np.arange(len(rows)), names.width), firsts.to_numpy().T.ravel()
+    own = np.tile(np.arange(len(rows)), names.width)
+    other = firsts.to_numpy().T.ravel()
     return connected_components(sparse.coo_array((np.ones(len(own)), (own, other)), shape=(len(rows),) * 2), False)[1]

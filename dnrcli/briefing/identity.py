@@ -12,7 +12,6 @@ False
 
 import hashlib
 import re
-import unicodedata
 from difflib import SequenceMatcher
 from enum import Enum
 from functools import cached_property
@@ -20,6 +19,7 @@ from functools import cached_property
 from dnrcli.briefing.article import Article
 from dnrcli.core.addresses import address
 from dnrcli.core.ages import DAY, HOUR
+from dnrcli.core.folding import fold
 
 _REISSUE_GAP = 6 * HOUR  # a correction is dated sooner than this; a new issue of a bulletin is dated later
 _UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
@@ -167,7 +167,7 @@ def _retyped(first: str, second: str) -> bool:
 
 
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+    return " ".join(fold(text).split())
 
 
 def _key(*parts: str) -> int:

@@ -10,11 +10,6 @@ Topics = dict[str, list[str]]
 
 UNNAMED = ""  # the topic of `--interest`
 
-# Both Python and polars read these patterns.
-INVISIBLE = r"[\u00ad\u034f\u061c\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]"  # soft hyphens, joiners and the like
-ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
-PLAIN_LETTERS = {"ł": "l", "ı": "i", "ß": "ss", "ς": "σ", "đ": "d"}
-
 _ACRONYM = re.compile("[A-Z]{2,3}")
 _NAMED_LINE = re.compile(r'(?s)([^:："]*)[:：](.*)')
 _MISUNDERSTANDINGS = {

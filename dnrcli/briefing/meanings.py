@@ -39,7 +39,8 @@ class Meanings:
         sentences = SentenceEncoder(EncoderSpec.find(name))
         articles, headlines = np.split(sentences.encode(documents), [news.height])
         typed, words = np.split(sentences.encode(queries, queries=True), [len(keywords)])
-        cosines, others = words @ headlines.T, ~np.eye(len(_PROBES), dtype=bool)
+        cosines = words @ headlines.T
+        others = ~np.eye(len(_PROBES), dtype=bool)
         scale = (cosines[others].mean(), cosines.diagonal().mean(), (headlines @ headlines.T)[others].mean())
         return cls(articles, dict(zip(keywords, typed, strict=True)), *map(float, scale))
 

@@ -11,7 +11,10 @@ _RARE = 5  # articles added to each term's count, so that one chance meeting mea
 _CLOSE, _NEAR = 0.9, 0.4  # closeness in meaning that puts an article on topic, and that is worth naming
 # Weights of the evidence, chosen on the development keywords of tests/benchmarks/reading.py.
 _SHARPNESS = 4  # a mention outside the title is often in passing
-_MATCH, _COMPANY, _CLOSENESS, _MEANING = 0.6, 0.6, 0.4, 0.08
+_MATCH = 0.6
+_COMPANY = 0.6
+_CLOSENESS = 0.4
+_MEANING = 0.08
 
 
 def widen(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +26,8 @@ def widen(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     present = terms.present
     if not seeds.any():
         return np.zeros(len(seeds)), np.zeros(present.shape[1])
-    counts, lengths = present.sum(axis=0), np.maximum(present.sum(axis=1), 1)
+    counts = present.sum(axis=0)
+    lengths = np.maximum(present.sum(axis=1), 1)
     weights = seeds
     for _ in range(_HOPS):
         by_term = present.T @ (weights - weights.mean()) / (counts + _RARE) * (counts > 1)
@@ -44,7 +48,8 @@ class Relevance:
     """
 
     def __init__(self, terms: Terms, keywords: list[str], meanings: Meanings | None) -> None:
-        self.terms, self.keywords = terms, keywords
+        self.terms = terms
+        self.keywords = keywords
         self.matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
         seeds = (self.matches / np.sqrt(np.maximum(self.matches.sum(axis=0), 1))).sum(axis=1)
         self.company, self.term_weights = widen(terms, seeds)
@@ -67,7 +72,8 @@ class Relevance:
         """Nearness to the keywords, and to the mean of the articles that are nearest to them, in
         standard deviations.
         """
-        centred, nearest = vectors - vectors.mean(axis=0), max(1, min(len(vectors) // 10, 10), len(vectors) // 50)
+        centred = vectors - vectors.mean(axis=0)
+        nearest = max(1, min(len(vectors) // 10, 10), len(vectors) // 50)
         direct = _standard(_standard(self.closeness).max(axis=1) + self.closeness.max(axis=1) / 2)
         company = _standard(self.company)
         evidence = direct + 0.25 * company

@@ -35,7 +35,8 @@ def csv(briefing: Briefing) -> str:
 
 def markdown(briefing: Briefing) -> str:
     def linked(item: Item) -> str:
-        title, link = markdown_text(item["title"]), web_link(item["url"])
+        title = markdown_text(item["title"])
+        link = web_link(item["url"])
         return f"[{title}]({link})" if link else title
 
     lines = [f"# {markdown_text(briefing.title)}", "", markdown_text(briefing.summary), ""]

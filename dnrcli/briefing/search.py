@@ -12,7 +12,7 @@ from dnrcli.briefing.archive.feeds import WEB_ADDRESS
 from dnrcli.briefing.archive.index import RUN_TOGETHER
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.briefing import Briefing, Section, as_item
-from dnrcli.briefing.keywords import INVISIBLE, is_literal, known_name, literal_pattern, straight_quotes
+from dnrcli.briefing.keywords import is_literal, known_name, literal_pattern, straight_quotes
 from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.story import Story
 from dnrcli.errors import InputError
@@ -137,7 +137,7 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, among: s
 
 
 def _comparable(text: str) -> str:
-    return re.sub(INVISIBLE, "", text).replace("’", "'")
+    return re.sub("", text).replace("’", "'")
 
 
 def _read(archive: Archive, nums: Iterable[int]) -> Iterator[Article]:

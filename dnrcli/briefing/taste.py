@@ -26,7 +26,11 @@ class Taste:
         reader: Reader[str],
         meanings: Meanings | None,
     ) -> None:
-        self.news, self.terms, self.liked, self.skipped, self.meanings = news, terms, liked, skipped, meanings
+        self.news = news
+        self.terms = terms
+        self.liked = liked
+        self.skipped = skipped
+        self.meanings = meanings
         self.tags = terms.weights(tag_weights(reader))
         self.topics = news.select(TOPIC).to_series()
         self.liking, self.distaste, self.topic_share = np.zeros((3, news.height))
@@ -34,7 +38,8 @@ class Taste:
             self.distaste = self._likeness(skipped).max(axis=1)
         if not len(liked):
             return
-        likeness, seeds = self._likeness(liked), np.bincount(liked, minlength=news.height).astype(float)
+        likeness = self._likeness(liked)
+        seeds = np.bincount(liked, minlength=news.height).astype(float)
         # Equation 5: lambda weighs the reader's own tags against their neighbours.
         tagged = terms.matrix @ self.tags / max(float(np.linalg.norm(self.tags)), 1e-12)
         linked = np.maximum(widen(terms, seeds)[0], 0)

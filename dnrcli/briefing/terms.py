@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dnrcli.briefing.keywords import ACCENTS, INVISIBLE, PLAIN_LETTERS, is_literal, literal_pattern
+from dnrcli.briefing.keywords import is_literal, literal_pattern
+from dnrcli.core.folding import normalise, normalise_column, visible, visible_column, without_accents_column
 from dnrcli.text.languages import ENGLISH, languages_of, stem
 from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import UNSPACED, Tokenizer
@@ -19,16 +20,10 @@ _SHORTEST_PART = 4  # of a compound that may also be written apart, as cyberatta
 _AS_WRITTEN = ""  # in place of a language: no stemming
 
 
-def _visible(texts: pl.Series) -> pl.Series:
-    """One spelling for all texts that look the same."""
-    return texts.str.replace_all(INVISIBLE, "").str.normalize("NFKC").str.replace_all("’", "'", literal=True)
-
-
 def _stems(words: pl.Series, language: str) -> pl.Series:
     """Stems without accents, for a column of lists of words."""
     distinct = words.explode().drop_nulls().unique()
-    stems = pl.Series(stem(distinct.to_list(), language), dtype=pl.String).str.normalize("NFD")
-    stems = stems.str.replace_all(ACCENTS, "").str.replace_many(PLAIN_LETTERS).str.normalize("NFC")
+    stems = without_accents_column(pl.Series(stem(distinct.to_list(), language), dtype=pl.String))
     return words.list.eval(pl.element().replace(distinct, stems))
 
 
@@ -39,7 +34,8 @@ def _words(texts: pl.Series, language: str) -> pl.Series:
 
 def _strengths(lines: pl.Series, pattern: str) -> np.ndarray:
     """By the field in which each line first has the pattern."""
-    strengths, found = np.zeros(len(lines)), lines.str.contains(pattern)
+    strengths = np.zeros(len(lines))
+    found = lines.str.contains(pattern)
     before = lines.filter(found).str.replace(f"(?s)(?:{pattern}).*", "")
     strengths[found.to_numpy()] = STRENGTHS[np.minimum(before.str.count_matches(_FIELD_END).to_numpy(), 2)]
     return strengths
@@ -49,7 +45,9 @@ class _Language:
     """The articles of one language."""
 
     def __init__(self, language: str, rows: np.ndarray, texts: pl.Series) -> None:
-        self.language, self.rows, self.words = language, rows, _words(texts, language)
+        self.language = language
+        self.rows = rows
+        self.words = _words(texts, language)
         self.content = self.words.list.filter(Tokenizer(language).is_content(pl.element()))
         self.terms = _stems(self.content, language)
 
@@ -60,7 +58,8 @@ class _Language:
         return {form: " " + _stems(self.words, form).list.join(" ") + " " for form in forms}
 
     def match(self, keyword: str) -> np.ndarray:
-        strengths, words = np.zeros(len(self.rows)), _words(pl.Series([keyword]), self.language)
+        strengths = np.zeros(len(self.rows))
+        words = _words(pl.Series([keyword]), self.language)
         for form, lines in self._lines.items():
             if stems := _stems(words, form)[0].to_list():
                 whole = "".join(stems)
@@ -77,7 +76,7 @@ class Terms:
     def __init__(self, news: pl.DataFrame, groups: pl.Series) -> None:
         rest = pl.concat_str("body", pl.col("tags").list.join("\n"), separator="\n")
         self._text = news.select(pl.concat_str("title", "abstract", rest, separator=f" {_FIELD_END} ")).to_series()
-        self._text = _visible(self._text)
+        self._text = normalise_column(visible_column(self._text))
         self.languages = np.array(languages_of(news["title"] + " " + news["abstract"], groups))
         self._parts = [
             _Language(language, rows := np.flatnonzero(self.languages == language), self._text.gather(rows))
@@ -118,7 +117,7 @@ class Terms:
 
         A quoted phrase, or an acronym in capitals, must occur as written; only its small letters match capitals too.
         """
-        bare = _visible(pl.Series([keyword.strip('"')])).item()
+        bare = normalise(visible(keyword.strip('"')))
         if pl.Series([bare]).str.contains(_RUN_TOGETHER).item():
             return _strengths(self._text, f"(?i){pl.escape_regex(bare)}")
         if is_literal(keyword):

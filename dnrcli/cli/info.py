@@ -8,7 +8,8 @@ from dnrcli.cli.options import Format, given_or_piped
 from dnrcli.errors import UsageError
 from dnrcli.reports.results import dataset_tables, facts_table, flatten
 
-_NEIGHBOURS, _TOP = 10, 20
+_NEIGHBOURS = 10
+_TOP = 20
 
 
 def info(

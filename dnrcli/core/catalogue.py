@@ -49,11 +49,14 @@ class Catalogue:
         topics: Ids | None = None,
     ) -> None:
         self.news = NEWS.to_frame() if news is None else news.select(NEWS.names())
-        self.articles, self.readers = Ids(self.news["news_id"]), Ids() if readers is None else readers
-        self.domain, self.entity_vectors = domain or Domain(), entity_vectors
+        self.articles = Ids(self.news["news_id"])
+        self.readers = Ids() if readers is None else readers
+        self.domain = domain or Domain()
+        self.entity_vectors = entity_vectors
         self.topics = topics or Ids([""])  # the names of categories and subcategories
         self.revised: list[int] = []  # articles whose row has changed, in that order
-        self.category, self.topic = np.zeros(0, np.int32), np.zeros(0, np.int32)
+        self.category = np.zeros(0, np.int32)
+        self.topic = np.zeros(0, np.int32)
         self.inside = np.zeros(0, bool)  # whether it is in the domain
         self.published, self.serials = (
             np.zeros(0, np.int64),
@@ -82,9 +85,11 @@ class Catalogue:
 
     def add(self, news: pl.DataFrame) -> np.ndarray:
         """Take in articles, and give their numbers. A row for a known id replaces the earlier row."""
-        known, numbers = len(self), self.articles.add(news["news_id"])
+        known = len(self)
+        numbers = self.articles.add(news["news_id"])
         distinct, from_end = np.unique(numbers[::-1], return_index=True)
-        rows, old = news.select(NEWS.names())[len(numbers) - 1 - from_end], int(distinct.searchsorted(known))
+        rows = news.select(NEWS.names())[len(numbers) - 1 - from_end]
+        old = int(distinct.searchsorted(known))
         changed = [place for place in range(old) if rows.row(place) != self.news.row(int(distinct[place]))]
         if changed:
             source = np.arange(known)
@@ -148,8 +153,10 @@ def _interests(
     most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `most` commonest topics of each history, in alphabetical order. If `counted` is empty, all articles count."""
-    counts, seen = np.zeros(len(alphabetical), np.int64), np.empty(len(alphabetical), np.int32)
-    offsets, chosen = np.zeros(len(starts) + 1, np.int64), [np.int32(0) for _ in range(0)]
+    counts = np.zeros(len(alphabetical), np.int64)
+    seen = np.empty(len(alphabetical), np.int32)
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    chosen = [np.int32(0) for _ in range(0)]
     for row in range(len(starts)):
         found = 0
         for article in articles[starts[row] : stops[row]]:
@@ -168,7 +175,8 @@ def _interests(
             place = len(chosen)
             chosen.append(best)
             while place > offsets[row] and alphabetical[chosen[place - 1]] > alphabetical[best]:
-                chosen[place], chosen[place - 1] = chosen[place - 1], best
+                chosen[place] = chosen[place - 1]
+                chosen[place - 1] = best
                 place -= 1
         for other in seen[:found]:
             counts[other] = 0
@@ -229,6 +237,7 @@ class PoolRows(Generic[Table]):
         """A table that holds these rows, and their places in it."""
         last = int(rows.max(initial=-1))
         if self._table is None or last >= len(self._place) or self._place.take(rows).min(initial=0) < 0:
-            self._table, self._place = self._gather(rows), np.full(last + 1, -1)
+            self._table = self._gather(rows)
+            self._place = np.full(last + 1, -1)
             self._place[rows] = np.arange(len(rows))
         return self._table, self._place.take(rows)

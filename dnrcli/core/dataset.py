@@ -32,8 +32,10 @@ _SECOND = pl.col("time").dt.epoch("s")
 
 class Dataset:
     def __init__(self, artifact: artifacts.Artifact) -> None:
-        self.artifact, self.path = artifact, artifact.path
-        manifest, settings = artifact.manifest, artifact.manifest["settings"]
+        self.artifact = artifact
+        self.path = artifact.path
+        manifest = artifact.manifest
+        settings = artifact.manifest["settings"]
         self.domain = Domain(settings["domain"], tuple(settings["categories"]))
         self.pooled: bool = not manifest["exposed"]
         self.pool_seconds = round(settings["pool_hours"] * ages.HOUR) if "pool_hours" in settings else DEFAULT_SECONDS
@@ -148,7 +150,8 @@ class Dataset:
             assert readers is not None
             own = self._clicks_as_impressions(splits, clicks, click_ids, readers)
             return Past(catalogue, Events(NOTHING_SHOWN, clicks, self.pool_seconds), own)
-        wanted, labelled = pl.col("split").is_in(splits), pl.col("split") != "unlabelled"
+        wanted = pl.col("split").is_in(splits)
+        labelled = pl.col("split") != "unlabelled"
         heads = self._numbered("impressions").with_row_index("row").filter(until > _SECOND)
         heads = heads.with_columns(wanted=wanted, event=(labelled | unlabelled_events) & events)
         table = heads.filter(pl.col("wanted") | pl.col("event")).drop("source", "source_id", "user_id").collect()
@@ -192,7 +195,8 @@ class Dataset:
         for first, last in (self.spans[split] for split in splits if split in self.spans):
             wanted[slice(*clicks.time.searchsorted([first, last + 1]))] = True
         rows = np.flatnonzero(wanted & (ids > 0))
-        user, time = clicks.user[rows], clicks.time[rows]
+        user = clicks.user[rows]
+        time = clicks.time[rows]
         clicked = Ragged(clicks.news[rows], np.arange(len(rows) + 1))
         labels = clicked.like(np.ones(len(rows), bool))
         return Impressions.of(ids[rows], user, time, readers.take(user).before(time), clicked, labels)
@@ -201,7 +205,8 @@ class Dataset:
         """The rows that `table` names: by `row` in `lists.parquet`, or by `other_row` in `other-lists.parquet`."""
         ids = catalogue.articles.names
         rows = {"lists": table["row"]} | ({"other-lists": table["other_row"]} if "other_row" in table.columns else {})
-        candidates, labels = self._lists("candidates", rows, ids), self._lists("labels", rows)
+        candidates = self._lists("candidates", rows, ids)
+        labels = self._lists("labels", rows)
         if len(labels.values) != len(candidates.values):  # the split `unlabelled` stores none
             known = np.zeros(len(candidates.values), bool)
             known[(labels.lengths > 0).repeat(candidates.lengths)] = labels.values
@@ -228,7 +233,8 @@ class Dataset:
         for name, in_file in rows.items():
             places = in_file.is_not_null().arg_true().to_numpy()
             places = places[np.argsort(in_file.drop_nulls().to_numpy(), kind="stable")]
-            ascending, start = in_file.gather(places).to_numpy(), 0
+            ascending = in_file.gather(places).to_numpy()
+            start = 0
             with (self.path / f"{name}.parquet").open("rb") as stream, pq.ParquetFile(stream) as file:
                 for group in range(file.num_row_groups):
                     stop = start + file.metadata.row_group(group).num_rows

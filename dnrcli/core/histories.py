@@ -73,7 +73,8 @@ def group(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         if key >= 0:
             offsets[key + 1] += 1
     offsets = np.cumsum(offsets)
-    order, free = np.empty(offsets[-1], np.int64), offsets[:-1].copy()
+    order = np.empty(offsets[-1], np.int64)
+    free = offsets[:-1].copy()
     for row, key in enumerate(keys):
         if key >= 0:
             order[free[key]] = row

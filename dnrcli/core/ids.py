@@ -48,7 +48,8 @@ class Ids:
             return numbers
         if isinstance(names, pl.Series) and len(names) > _FEW:
             new = names.filter(numbers < 0).cast(pl.String).drop_nulls().unique(maintain_order=True)
-            self._names, self._dictionary = pl.concat([self.names, new], rechunk=True), None
+            self._names = pl.concat([self.names, new], rechunk=True)
+            self._dictionary = None
             self._count = len(self._names)
             return self.numbers(names)
         known = self._known()

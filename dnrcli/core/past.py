@@ -44,7 +44,8 @@ class Past:
 
     def named_articles(self, newest: int = LONGEST) -> np.ndarray:
         """The articles that the impressions name as candidates or as context, or among their newest clicks."""
-        shown, named = self.impressions, np.zeros(len(self.catalogue), bool)
+        shown = self.impressions
+        named = np.zeros(len(self.catalogue), bool)
         shown.history.mark(named, newest)
         named[shown.candidates.values] = named[shown.reading[shown.reading >= 0]] = True
         if self.events.pool_seconds is not None and len(shown):

@@ -59,7 +59,8 @@ def with_spare_rows(array: np.ndarray, rows: int = 0, fill: float = 0) -> np.nda
 
 def spans(costs: np.ndarray, budget: int) -> Iterator[slice]:
     """Consecutive slices that each cost about `budget`, and hold at least one item."""
-    totals, start = offsets_of(costs), 0
+    totals = offsets_of(costs)
+    start = 0
     while start < len(costs):
         stop = max(start + 1, int(np.searchsorted(totals, totals[start] + budget, "right")) - 1)
         yield slice(start, stop)

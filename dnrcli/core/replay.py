@@ -71,7 +71,8 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     if not len(past.impressions):
         return
     hidden_from = min(int(past.impressions.time[0]), clock.FOREVER if trained_until is None else trained_until + 1)
-    asked, events = _as_asked(past, protocol, hidden_from), _as_known(past.events, protocol, hidden_from)
+    asked = _as_asked(past, protocol, hidden_from)
+    events = _as_known(past.events, protocol, hidden_from)
     observing = session.adapts and protocol.name != "frozen"
     pool = None if past.events.pool_seconds is None else Pool(past.catalogue, past.events.pool_seconds)
     if session.rowwise and not observing and not past.revealing:
@@ -116,7 +117,8 @@ def _as_asked(past: Past, protocol: Protocol, hidden_from: int) -> Impressions:
         asked = replace(asked, history=asked.history.before(np.minimum(asked.time, hidden_from)))
     if protocol.refresh:
         time = asked.time // protocol.refresh * protocol.refresh
-        device, reading = np.zeros_like(asked.device), np.full_like(asked.reading, UNKNOWN)
+        device = np.zeros_like(asked.device)
+        reading = np.full_like(asked.reading, UNKNOWN)
         asked = replace(asked, time=time, history=asked.history.before(time), device=device, reading=reading)
     return asked
 

@@ -86,7 +86,8 @@ class Impressions:
 
     @classmethod
     def none(cls) -> "Impressions":
-        numbers, nothing = np.zeros(0, np.int64), Ragged.empty(0)
+        numbers = np.zeros(0, np.int64)
+        nothing = Ragged.empty(0)
         labels = nothing.like(np.zeros(0, bool))
         return cls.of(numbers, np.zeros(0, np.int32), numbers, Histories.empty(0), nothing, labels)
 

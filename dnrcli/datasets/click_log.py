@@ -46,7 +46,8 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
     table = table.with_columns(pl.Series(name, numbers_of(table[name], known)) for name, known in names.items())
     table = table.sort("time", "user_id", "news_id")
     catalogue.readers = Ids(names["user_id"])
-    by_first_click, numbers = table["news_id"].unique(maintain_order=True), np.zeros(len(names["news_id"]), np.int32)
+    by_first_click = table["news_id"].unique(maintain_order=True)
+    numbers = np.zeros(len(names["news_id"]), np.int32)
     numbers[by_first_click] = catalogue.numbers(names["news_id"].gather(by_first_click))
     time = clock.seconds(table["time"])
     news = numbers[table["news_id"].to_numpy()]
@@ -65,7 +66,8 @@ def write_click_log(
     del order
     counts = Counter({"repeated click rows": int((status == _REPEATED).sum())})
     if counts["repeated click rows"]:
-        clicks, status = clicks.take(status != _REPEATED), status[status != _REPEATED]
+        clicks = clicks.take(status != _REPEATED)
+        status = status[status != _REPEATED]
     rows = np.flatnonzero(status == _IMPRESSION)
     source_times = clicks.time[rows]
     if catalogue.domain.name:
@@ -80,7 +82,8 @@ def write_click_log(
     ids[rows] = np.arange(1, len(rows) + 1)
 
     def click_rows(part: slice) -> pl.DataFrame:
-        user, news = clicks.user[part], clicks.news[part]
+        user = clicks.user[part]
+        news = clicks.news[part]
         names = {"user_id": catalogue.readers.names_of(user), "news_id": catalogue.articles.names_of(news)}
         made = pl.Series(ids[part]).replace(0, None)
         return pl.DataFrame(
@@ -134,7 +137,8 @@ def _classify(
 ) -> np.ndarray:
     """What becomes of each click. `order` and `offsets` group the clicks by reader."""
     status = np.empty(len(user), np.int8)
-    latest, before_latest = np.full(articles, clock.NEVER), np.full(articles, clock.NEVER)
+    latest = np.full(articles, clock.NEVER)
+    before_latest = np.full(articles, clock.NEVER)
     for row, article in enumerate(news):
         if time[row] > latest[article]:
             before_latest[article], latest[article] = latest[article], time[row]

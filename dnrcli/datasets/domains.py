@@ -34,7 +34,8 @@ def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]
     def matches(wanted: str) -> set[str]:
         return {category for spelling, category in known.items() if _key(spelling) == _key(wanted)}
 
-    parts, categories = [part.strip() for part in name.split(",") if part.strip()] or [name], set()
+    parts = [part.strip() for part in name.split(",") if part.strip()] or [name]
+    categories = set()
     for part in parts:
         paper = next((key for key in PAPER_DOMAINS if _key(key) == _key(part).removesuffix("s") or key == part), "")
         found = {category for wanted in PAPER_DOMAINS.get(paper, ()) for category in matches(wanted)}

@@ -29,7 +29,9 @@ from dnrcli.datasets.tables.parquet import read_parquet
 from dnrcli.datasets.writer import IDS, list_file, named
 from dnrcli.errors import InputError
 
-ARTICLES, BEHAVIORS, HISTORY = "articles.parquet", "behaviors.parquet", "history.parquet"
+ARTICLES = "articles.parquet"
+BEHAVIORS = "behaviors.parquet"
+HISTORY = "history.parquet"
 DAY_START = 7 * ages.HOUR
 _TEST_FOLDER = "validation"
 _ALL_DAYS = 10_000  # of a validation folder that is given alone
@@ -122,7 +124,9 @@ class Bundle:
     """Reads the folders in turn. A folder's histories are written once, not with each impression."""
 
     def __init__(self, folders: Sequence[Folder], catalogue: Catalogue, ignored: dict[str, list[str]]) -> None:
-        self.folders, self.catalogue, self.ignored = folders, catalogue, ignored
+        self.folders = folders
+        self.catalogue = catalogue
+        self.ignored = ignored
         self._starts: dict[str, int] = {}
         self._events: list[pl.DataFrame] = []
         self._histories = 0  # rows written
@@ -141,7 +145,8 @@ class Bundle:
                     start = self._starts[folder.name] = int(clock.seconds(behaviors["impression_time"]).min())
                     users, read, times = self._read_histories(folder.history, start)
                     for span in spans(read.lengths, _ITEMS_AT_ONCE):
-                        part, when = read.take(span), read.like(times).take(span)
+                        part = read.take(span)
+                        when = read.like(times).take(span)
                         stamps = pa.LargeListArray.from_arrays(when.offsets, clock.datetimes(when.values).to_arrow())
                         source = pa.repeat(pa.scalar(folder.name, pa.large_string()), len(part))
                         columns = [source, users[span].to_arrow(), named(part, self.catalogue.articles.names), stamps]
@@ -162,7 +167,8 @@ class Bundle:
         table = _read(file, _HISTORY_NEEDS, _HISTORY_NEEDS, self.ignored).unique(
             "user_id", keep="first", maintain_order=True
         )
-        users, read = table["user_id"].cast(pl.String), self._numbers(table["article_id_fixed"])
+        users = table["user_id"].cast(pl.String)
+        read = self._numbers(table["article_id_fixed"])
         stamps, lengths = flattened(table["impression_time_fixed"])
         if not np.array_equal(lengths, read.lengths):
             raise InputError(

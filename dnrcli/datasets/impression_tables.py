@@ -78,7 +78,8 @@ class Lists:
             ids, lengths = flattened(heads["history"])
             history = Histories.of(Ragged.from_lengths(catalogue.numbers(ids), lengths))
         else:
-            users, clicks = catalogue.readers.add(heads["user_id"]), self.clicks
+            users = catalogue.readers.add(heads["user_id"])
+            clicks = self.clicks
             numbers = (catalogue.readers.add(clicks["user_id"]), catalogue.numbers(clicks["news_id"]))
             readers = Histories.by_reader(*numbers, clock.seconds(clicks["time"]), len(catalogue.readers))
             history = readers.take(users).before(clock.seconds(heads["time"]))

@@ -44,7 +44,9 @@ def documents(name: str, data: bytes, charset: str | None = None) -> Iterator[st
     """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()
-    cuts, has_root, declared = [0], False, False
+    cuts = [0]
+    has_root = False
+    declared = False
     for found in _LANDMARK.finditer(data):
         declaration, root, end = found.groups()
         if has_root and root and root.endswith(b">"):  # a word in a text; a real root has a version or a namespace
@@ -54,7 +56,8 @@ def documents(name: str, data: bytes, charset: str | None = None) -> Iterator[st
         if end:
             cuts.append(found.end())
         if declaration or root or end:
-            has_root, declared = bool(root), bool(declaration)
+            has_root = bool(root)
+            declared = bool(declaration)
     for start, stop in zip(cuts, [*cuts[1:], len(data)], strict=True):
         if text := _decoded(name, data[start:stop], charset).strip("\ufeff\0 \t\r\n"):
             yield text

@@ -61,7 +61,8 @@ def write_scores(
 ) -> None:
     """In the order of the impressions' ids."""
     types = [pa.int64(), pa.large_string(), pa.from_numpy_dtype(scores.dtype)]
-    schema, order = pa.schema(zip(_COLUMNS, types, strict=True), {"dnr": json.dumps(origin)}), ids.argsort()
+    schema = pa.schema(zip(_COLUMNS, types, strict=True), {"dnr": json.dumps(origin)})
+    order = ids.argsort()
     with (
         path.open("wb") as stream,
         pq.ParquetWriter(stream, schema, use_dictionary=_COLUMNS[:2], write_page_checksum=True) as file,
@@ -99,14 +100,16 @@ def read_scores(path: Path, catalogue: Catalogue) -> ScoreRows:
 def _by_impression(ids: np.ndarray, wanted: np.ndarray) -> Ragged:
     """For each wanted id, the rows of the file that have it."""
     order = np.arange(len(ids)) if (ids[1:] >= ids[:-1]).all() else ids.argsort(kind="stable")
-    first, last = ids.searchsorted(wanted, sorter=order), ids.searchsorted(wanted, "right", sorter=order)
+    first = ids.searchsorted(wanted, sorter=order)
+    last = ids.searchsorted(wanted, "right", sorter=order)
     return Ragged.from_lengths(order[ranges(first, last - first)], last - first)
 
 
 def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) -> np.ndarray:
     """The file's score for each candidate of `shown`, whatever its rows' order. `where` names the split."""
     ids, articles, scores = table
-    rows, candidates = _by_impression(ids, shown.ids), shown.candidates
+    rows = _by_impression(ids, shown.ids)
+    candidates = shown.candidates
     if len(rows.values) == len(ids) and np.array_equal(rows.offsets, candidates.offsets):
         if np.array_equal(articles[rows.values], candidates.values):
             return scores[rows.values]
@@ -114,7 +117,8 @@ def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
         if places.min() >= 0:
             return scores[rows.values[places]]
     given = rows.like(articles[rows.values])
-    lacking, matched = np.count_nonzero(given.find(candidates) < 0), np.count_nonzero(candidates.find(given) >= 0)
+    lacking = np.count_nonzero(given.find(candidates) < 0)
+    matched = np.count_nonzero(candidates.find(given) >= 0)
     raise InputError(
         f"{path} does not match {where}: it has {len(ids):,} rows for {len(candidates.values):,} candidates; "
         f"{lacking:,} candidates have no score and {len(ids) - matched:,} rows are for others."

@@ -40,7 +40,8 @@ def is_score_table(path: Path) -> bool:
 
 def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalogue, wanted: np.ndarray) -> ScoreRows:
     """Of the impressions whose ids are `wanted`. Rows for the source's others are passed over."""
-    table, heads = read_table(InputFile.on_disk(path), _ScoreColumns()), dataset.heads(split)
+    table = read_table(InputFile.on_disk(path), _ScoreColumns())
+    heads = dataset.heads(split)
     known = heads["impression_id"].cast(pl.String) if dataset.pooled else heads["source_id"]
     if known.is_duplicated().any():
         raise InputError(

@@ -30,7 +30,8 @@ class SplitRule:
     def bounds(self, times: np.ndarray) -> list[int]:
         """Where validation starts, where the test starts, and where it ends."""
         counts = self._days(times if self.test_until is None else times[times < self.test_until])
-        days, sizes = sorted(counts), np.sort(list(counts.values()))
+        days = sorted(counts)
+        sizes = np.sort(list(counts.values()))
         usual = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)] if days else 0  # the day of the median impression
         while days and counts[days[-1]] < _STRAY * usual:
             days.pop()

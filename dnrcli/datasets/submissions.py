@@ -38,7 +38,8 @@ def source_heads(dataset: Dataset, split: str) -> pl.DataFrame:
 def write_ranks(
     path: Path, dataset: Dataset, split: str, ids: np.ndarray, scores: Ragged, zipped_as: str | None
 ) -> None:
-    heads, order = source_heads(dataset, split), ids.argsort()
+    heads = source_heads(dataset, split)
+    order = ids.argsort()
     size = dataset.artifact.manifest["source_sizes"][heads["source"][0]]
     if heads.height < size:
         progress.note(f"These ranks cover only {heads.height:,} of the {size:,} impressions of {heads['source'][0]}.")
@@ -55,7 +56,8 @@ def write_ranks(
 
 def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> np.ndarray:
     """Scores from a file of ranks, plain or zipped. Lines for the source's other impressions are passed over."""
-    heads, files = source_heads(dataset, split), files_in(path)
+    heads = source_heads(dataset, split)
+    files = files_in(path)
     if len(files) != 1:
         raise InputError(f"{path} must hold exactly one file, such as prediction.txt.")
     rows = pl.DataFrame({"text": decode(path, files[0].read()).split("\n")}).with_row_index("line", 1)
@@ -69,7 +71,8 @@ def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> 
         if wrong.any():
             raise at_line(path, rows["line"][wrong.arg_true()[0]], cause)
     source_ids = heads["source_id"].gather(heads["impression_id"].to_numpy().searchsorted(shown.ids))
-    places, sizes = numbers_of(source_ids, rows["id"]), shown.candidates.lengths
+    places = numbers_of(source_ids, rows["id"])
+    sizes = shown.candidates.lengths
     if (places < 0).any():
         raise InputError(
             f"{path} has no line for {(places < 0).sum():,} of the {len(shown):,} impressions of the split {split}, "

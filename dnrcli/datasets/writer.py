@@ -62,7 +62,8 @@ class _Table:
     """Impressions whose lists go to a file at once, while their small columns and clicks stay in memory."""
 
     def __init__(self, file: pq.ParquetWriter) -> None:
-        self.file, self.count = file, 0
+        self.file = file
+        self.count = 0
         self._heads = [_HEADS.to_frame()]
         self._clicked = [(np.zeros(0, np.int64), np.zeros(0, np.int32))]
 
@@ -72,7 +73,8 @@ class _Table:
             (self.count + logs.candidates.offsets.searchsorted(places, "right") - 1, logs.candidates.values[places])
         )
         self._heads.append(logs.heads)
-        labels, labelled = logs.candidates.like(logs.labels), logs.heads["labelled"].to_numpy()
+        labels = logs.candidates.like(logs.labels)
+        labelled = logs.heads["labelled"].to_numpy()
         labels = labels if labelled.all() else labels.where(labelled.repeat(labels.lengths))
         columns = {
             "impression_id": np.arange(logs.heads.height) + self.count + 1,
@@ -98,10 +100,14 @@ class ListWriter:
     """Impressions outside the domain go to tables of their own: they are events, but nothing is scored on them."""
 
     def __init__(self, folder: Path, catalogue: Catalogue, share: float, histories: str) -> None:
-        self.folder, self.catalogue, self.share, self.histories = folder, catalogue, share, histories
+        self.folder = folder
+        self.catalogue = catalogue
+        self.share = share
+        self.histories = histories
         self.source_sizes: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
-        self._described, self._used = len(catalogue), np.zeros(0, bool)
+        self._described = len(catalogue)
+        self._used = np.zeros(0, bool)
         self._labelled_times = [np.zeros(0, np.int64)]
 
     def write(self, runs: Iterable[Logs]) -> None:
@@ -138,7 +144,9 @@ class ListWriter:
     def _count(self, logs: Logs, articles: int) -> None:
         self._used = np.pad(self._used, (0, articles - len(self._used)))
         self._used[logs.candidates.values] = True
-        history, shown, labelled = logs.history, logs.candidates, logs.heads["labelled"].to_numpy()
+        history = logs.history
+        shown = logs.candidates
+        labelled = logs.heads["labelled"].to_numpy()
         history.mark(self._used)
         if articles > self._described:
             missing = np.arange(articles) >= self._described
@@ -172,7 +180,8 @@ class ListWriter:
 
     def finish(self, clicks: pl.DataFrame, rule: SplitRule) -> Written:
         """Write the small tables. `clicks` has the columns of `labels_as_clicks`, and `known` if some came late."""
-        heads, readers = self.own.heads(), self.catalogue.readers
+        heads = self.own.heads()
+        readers = self.catalogue.readers
         source_times = np.concatenate(self._labelled_times) if heads.height else np.zeros(0, np.int64)
         split = rule.split(clock.seconds(heads["time"]), heads["labelled"].to_numpy(), source_times)
         first = ["impression_id", "source", "source_id", "user_id", "time"]

@@ -60,7 +60,8 @@ def coverage(top: Ragged, past: Past) -> np.ndarray:
 
 def calibration(top: Ragged, past: Past) -> np.ndarray:
     """One less the Jensen-Shannon divergence, in bits, between the categories of the list and of the history."""
-    history, values = past.impressions.history, []
+    history = past.impressions.history
+    values = []
     for span in spans(history.lengths + 1, _CLICKS_AT_ONCE):
         counts = [_categories(lists, past) for lists in (top.take(span), history.take(span).lists())]
         sizes = [part.sum(axis=1) for part in counts]

@@ -41,7 +41,9 @@ def _group_means(groups: dict[str, np.ndarray], values: np.ndarray, metrics: Seq
 
 class Breakdown:
     def __init__(self, train: Past, test: Past) -> None:
-        self.test, self.shown, self.catalogue = test, test.impressions, test.catalogue
+        self.test = test
+        self.shown = test.impressions
+        self.catalogue = test.catalogue
         shown = self.shown
         known = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)
         unmet = ~np.isin(shown.candidates.values, train.named_articles())
@@ -57,7 +59,8 @@ class Breakdown:
 
     def _domains(self) -> dict[str, np.ndarray]:
         """Impressions by whether a click is in the dataset's domain or, without one, in each most clicked category."""
-        clicked, catalogue = self.shown.candidates.where(self.shown.labels.values), self.catalogue
+        clicked = self.shown.candidates.where(self.shown.labels.values)
+        catalogue = self.catalogue
         if catalogue.domain.name:
             inside = clicked.like(catalogue.inside[clicked.values]).sums() > 0
             return {"Click in the domain": inside, "Click outside the domain": ~inside}
@@ -89,10 +92,12 @@ class Breakdown:
 
     def case(self, models: list[str]) -> dict[str, Any]:
         """One reader, drawn without regard to any result, and these models' top five for them."""
-        shown, catalogue = self.shown, self.catalogue
+        shown = self.shown
+        catalogue = self.catalogue
         fits = (shown.history.lengths >= 4).astype(int) + (shown.candidates.lengths >= 3 * TOP)
         row = int(np.random.default_rng(0).choice(np.flatnonzero(fits == fits.max())))
-        clicked, history = shown.candidates[row][shown.labels[row]], shown.history.take(slice(row, row + 1))
+        clicked = shown.candidates[row][shown.labels[row]]
+        history = shown.history.take(slice(row, row + 1))
 
         def listed(articles: np.ndarray) -> list[dict[str, Any]]:
             return [

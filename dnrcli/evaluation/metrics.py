@@ -86,11 +86,10 @@ class _Ranks:
         keys = (labels.rows() << 32) | _descending_keys(scores)  # one sort then orders by impression and by score
         clicks = np.sort(keys[labels.values.astype(bool, copy=False)])
         keys.sort()
-        row, first = clicks >> 32, keys.searchsorted(clicks)
-        tied, tied_before = (
-            keys.searchsorted(clicks, "right") - first,
-            np.arange(len(clicks)) - clicks.searchsorted(clicks),
-        )
+        row = clicks >> 32
+        first = keys.searchsorted(clicks)
+        tied = keys.searchsorted(clicks, "right") - first
+        tied_before = np.arange(len(clicks)) - clicks.searchsorted(clicks)
         return cls(row, first - labels.offsets[row], tied, tied_before, labels.lengths)
 
     def measure(self, metrics: Sequence[str]) -> np.ndarray:
@@ -105,7 +104,8 @@ class _Ranks:
 
     def _measure(self, metric: str) -> np.ndarray:
         name, _, cutoff = metric.partition("@")
-        rank, clicks = np.arange(1, self.size.max() + 1), np.bincount(self.row, minlength=len(self.size))
+        rank = np.arange(1, self.size.max() + 1)
+        clicks = np.bincount(self.row, minlength=len(self.size))
         k = int(cutoff or len(rank))
         top = rank <= k
         if name == "auc":

@@ -40,7 +40,8 @@ def summarise(
         if not known.any():
             raise InputError(f"No impression of this split has a value of {metric}.")
         uncertainty = usual if (known == kept).all() else Uncertainty(users[known])
-        values, tested = {run.name: run.values[:, known, place] for run in runs}, not metric.startswith(OF_ALL_LISTS)
+        values = {run.name: run.values[:, known, place] for run in runs}
+        tested = not metric.startswith(OF_ALL_LISTS)
         best = max(values, key=lambda name: values[name].mean())
         p_values = uncertainty.against_reference(reference, values) if reference else uncertainty.against(best, values)
         for row, (name, seeds) in zip(rows, values.items(), strict=True):

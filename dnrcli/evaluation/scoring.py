@@ -41,7 +41,8 @@ class Scored:
         if not (depth := metrics.depth(names)):
             return values
         assert past is not None
-        columns, best = dict(zip(of_clicks, values.T, strict=True)), self.top(depth)
+        columns = dict(zip(of_clicks, values.T, strict=True))
+        best = self.top(depth)
         for name in set(names) - columns.keys():
             kind, _, cutoff = name.partition("@")
             columns[name] = beyond.measure(kind, best.where(best.places() < int(cutoff)), past)

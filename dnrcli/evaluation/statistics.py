@@ -46,7 +46,8 @@ class Uncertainty:
 
     def _by_seeds(self, runs: Sequence[np.ndarray]) -> Variance:
         """Part of the spread between seeds is noise that the readers' variance has already; it is taken out."""
-        spreads, noise = [], 0.0
+        spreads = []
+        noise = 0.0
         for values in runs:
             if (seeds := len(values)) > 1:
                 spreads.append(Variance(values.mean(axis=1).var(ddof=1) / seeds, seeds - 1))
@@ -85,7 +86,8 @@ class Uncertainty:
         # parts.
         t = difference / np.sqrt(sum(part.value for part in parts))
         bounds = np.log([max(2 * stdtr(part.freedom, -t), 1e-300) for part in parts])
-        low, high = bounds.min(), bounds.max()
+        low = bounds.min()
+        high = bounds.max()
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
             low, high = (low, middle) if _reach(parts, np.exp(middle)) < difference else (middle, high)

@@ -45,7 +45,8 @@ class Recommender(ABC):
     seconds_per_candidate = 1e-6  # roughly, in a large pool. It decides whether evaluation samples the clicks.
 
     def __init__(self, settings: Any, options: Options | None = None) -> None:
-        self.settings, self.options = settings, options or Options()
+        self.settings = settings
+        self.options = options or Options()
         self._corpus: Corpus | None = None
 
     def sentence_encoder(self) -> "SentenceEncoder | None":

@@ -12,7 +12,8 @@ class StatefulSession(Session):
 
     def __init__(self, catalogue: Catalogue, state: State, adapts: bool) -> None:
         super().__init__(catalogue)
-        self.state, self.adapts = state, adapts
+        self.state = state
+        self.adapts = adapts
         self._sizes = (0, 0, 0)
 
     def keep_up(self) -> None:

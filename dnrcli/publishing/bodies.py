@@ -2,7 +2,6 @@
 
 import re
 import time
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -12,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdap
 
 from dnrcli import limits
 from dnrcli.core.addresses import Addresses, is_address, without_tracking
+from dnrcli.core.folding import fold_category
 from dnrcli.core.requests import DEVICES
 from dnrcli.datasets.eligibility import eligibility, may_mean_eligibility
 from dnrcli.datasets.log_tables import ANONYMOUS, device_name, event_kind
@@ -86,9 +86,7 @@ OptionalId = Annotated[Id | None, BeforeValidator(_as_optional_id)]
 Reader = Annotated[Id | None, BeforeValidator(_as_reader)]
 NamedReader = Annotated[Id, AfterValidator(_someone)]
 Time = Annotated[datetime, AfterValidator(_seconds)]
-Category = Annotated[
-    str, AfterValidator(lambda name: unicodedata.normalize("NFKC", name).strip().lower()), BeforeValidator(_as_id)
-]
+Category = Annotated[str, AfterValidator(lambda name: fold_category(name).strip()), BeforeValidator(_as_id)]
 Words = Annotated[list[str], BeforeValidator(_as_list)]
 Device = Annotated[str | None, BeforeValidator(_as_device)]
 Top = Annotated[int, Field(ge=1, le=limits.TOP)]

@@ -45,7 +45,8 @@ def reader_tables(rows: Sequence[Row]) -> list[Table]:
 
 def paper_table(rows: Sequence[Row], costs: bool = False) -> Table:
     """A group of columns for each dataset."""
-    groups, names = _by_dataset(rows), list(dict.fromkeys(row["name"] for row in rows))
+    groups = _by_dataset(rows)
+    names = list(dict.fromkeys(row["name"] for row in rows))
     if len(groups) == 1:
         return metric_tables(rows, costs)[0]
     keys = [*_metrics(rows[0]), *(_COSTS if costs else ())]
@@ -58,7 +59,8 @@ def paper_table(rows: Sequence[Row], costs: bool = False) -> Table:
 
 def _one_run(row: Row) -> Table:
     def interval(metric: str) -> str:
-        low, high = row[f"{metric}_low"], row[f"{metric}_high"]
+        low = row[f"{metric}_low"]
+        high = row[f"{metric}_high"]
         if low is None:
             return "-" if metric.startswith("coverage") else "too little data"
         return f"{low:.4f} to {high:.4f}"
@@ -73,7 +75,8 @@ def _runs(rows: list[Row], costs: bool) -> Table:
             return "reference" if "reference" in row else "best"
         return "<0.001" if p < 0.001 else f"{p:.3f}"
 
-    metrics, prices = _metrics(rows[0]), list(_COSTS if costs else ())
+    metrics = _metrics(rows[0])
+    prices = list(_COSTS if costs else ())
     body = [[row["name"], *_cells(row, rows, metrics), test(row), *_cells(row, rows, prices)] for row in rows]
     return Table(["Model", *_headings(metrics), "p (AUC)", *_headings(prices)], body, _title(rows[0]), _caption(rows))
 
@@ -88,7 +91,8 @@ def _cells(row: Row, rivals: list[Row], keys: list[str]) -> list[str]:
     def cell(key: str) -> str:
         if key in _COSTS:
             return format(row[key], _COSTS[key][1]) if key in row else "-"
-        spread, p = row.get(f"{key}_sd"), row.get(f"{key}_p")
+        spread = row.get(f"{key}_sd")
+        p = row.get(f"{key}_p")
         text = f"{row[key]:.4f}" + ("" if spread is None else f" ±{spread:.3f}")
         if p is not None and p < LEVEL:
             text += "*" if reference and row[key] > reference[key] else "†"

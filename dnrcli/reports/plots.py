@@ -79,9 +79,11 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
         for place, (name, _, weight) in enumerate(part.iter_rows()):
             if relation == "similar":
                 column = (0, -1, 1, -2, 2)[place // 2 % 5]
-                x, y = 0.3 * column, (-1) ** place * (1.12 - 0.17 * abs(column))
+                x = 0.3 * column
+                y = (-1) ** place * (1.12 - 0.17 * abs(column))
             else:
-                x, y = 1.1 if relation == "follows" else -1.1, 0.135 * ((part.height - 1) / 2 - place)
+                x = 1.1 if relation == "follows" else -1.1
+                y = 0.135 * ((part.height - 1) / 2 - place)
             line = {"arrowstyle": arrow, "color": colour, "linewidth": 0.5 + 1.5 * weight / part["weight"].max()}
             text = f"{plain(name)[:24]}  {weight:{'.2f' if relation == 'similar' else '.0f'}}"
             shrink = {"shrinkB": 45 if relation != "similar" else 18, "alpha": 0.55}

@@ -12,7 +12,9 @@ _COUNTED = {"articles": "rows of the news table", "missing articles": "articles 
 
 def dataset_tables(name: str, manifest: Mapping[str, Any]) -> list[Table]:
     """The splits with their dates, as in Table I of DNR's paper; then what else was counted, and what was not read."""
-    counts, dates, settings = manifest["counts"], manifest.get("splits", {}), manifest["settings"]
+    counts = manifest["counts"]
+    dates = manifest.get("splits", {})
+    settings = manifest["settings"]
     splits = [
         [split, *(dates.get(split, {}).get(end, "")[:16] for end in ("first", "last")), f"{counts[split]:,}"]
         for split in _SPLITS

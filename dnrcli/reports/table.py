@@ -81,7 +81,9 @@ def to_latex(table: Table) -> str:
         return written
 
     head, *body = (" & ".join(map(cell, row)) + r" \\" for row in (table.columns, *table.rows))
-    over, rules, end = [], [], 0
+    over = []
+    rules = []
+    end = 0
     for name, count in table.groups:
         over.append(rf"\multicolumn{{{count}}}{{c}}{{{escaped(name)}}}")
         rules += [rf"\cmidrule(lr){{{end + 1}-{end + count}}}"] if name else []

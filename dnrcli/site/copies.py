@@ -6,6 +6,7 @@ from dnrcli.core.ages import HOUR
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.compiled import compiled
+from dnrcli.core.folding import fold_column
 from dnrcli.core.ids import UNKNOWN, Ids
 from dnrcli.core.pool import Pool
 from dnrcli.core.ragged import Ragged
@@ -25,7 +26,7 @@ class Copies:
 
     def update(self, articles: np.ndarray) -> None:
         """Call this with the articles that are new in the catalogue, or have changed."""
-        titles = self._catalogue.news["title"].gather(articles).str.normalize("NFKC").str.to_lowercase()
+        titles = fold_column(self._catalogue.news["title"].gather(articles))
         titles = titles.str.replace_all(r"[^\w]+", " ").str.strip_chars().replace("", None)
         self._title = np.pad(self._title, (0, len(self._catalogue) - len(self._title)), constant_values=UNKNOWN)
         self._title[articles] = self._titles.add(titles)

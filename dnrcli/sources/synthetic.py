@@ -45,7 +45,8 @@ def write_sample(
     """Write `news.tsv` and `behaviors.tsv`. The logs begin on 9 November 2019, as MIND's do."""
     rng = np.random.default_rng(seed)
     news = stories(articles, rng)
-    theme, appeal = np.array([story.theme for story in news]), rng.normal(0, appeal_spread, articles)
+    theme = np.array([story.theme for story in news])
+    appeal = rng.normal(0, appeal_spread, articles)
     old, fresh = np.split(np.arange(articles), [articles * 2 // 3])
     readers = []
     for _ in range(max(1, impressions // 4)):
@@ -85,9 +86,11 @@ def write_click_sample(folder: Path, clicks: int = 4000, articles: int = 240, da
 
     Articles come out steadily, and fade within a day or two.
     """
-    rng, start = np.random.default_rng(seed), 1_709_251_200
+    rng = np.random.default_rng(seed)
+    start = 1_709_251_200
     news = stories(articles, rng)
-    themes, readers = 1 + max(story.theme for story in news), max(2, clicks // 12)
+    themes = 1 + max(story.theme for story in news)
+    readers = max(2, clicks // 12)
     time = np.sort(rng.integers(days * 86_400, size=clicks))
     user = (readers * rng.random(clicks) ** 1.5).astype(np.int64)  # some read far more than others
     theme = np.where(rng.random(clicks) < _OWN_THEME, user % themes, rng.integers(themes, size=clicks))

@@ -175,7 +175,8 @@ class Reservation:
     @contextmanager
     def write(self, *sources: Artifact) -> Iterator[Draft]:
         """Until the block ends without error, whatever was at the target stays whole."""
-        final, draft = self.target.resolve(), Draft(self.scratch / "new")
+        final = self.target.resolve()
+        draft = Draft(self.scratch / "new")
         shutil.rmtree(draft.folder, ignore_errors=True)
         draft.folder.mkdir()
         yield draft
@@ -247,7 +248,8 @@ def _swap(new: Path, final: Path) -> None:
 def _exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step, where the system can."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    at_cwd, exchange = -100, 2
+    at_cwd = -100
+    exchange = 2
     return rename is not None and rename(at_cwd, os.fsencode(first), at_cwd, os.fsencode(second), exchange) == 0
 
 

@@ -95,7 +95,9 @@ _SMALLEST_SCALE = 1e-3
 @compiled
 def _take_in(index: TagIndex, work: np.ndarray, interests: np.ndarray, held: int, articles: np.ndarray) -> int:
     """Put the tags of newly read articles at the front of A. Gives how many A then holds."""
-    size, old, added = len(interests), interests[:held].copy(), 0
+    size = len(interests)
+    old = interests[:held].copy()
+    added = 0
     for article in articles[::-1]:
         for entry in range(index.spans[article, 1] - 1, index.spans[article, 0] - 1, -1):
             if added < size and not work[index.tags[entry], _MARK]:
@@ -108,7 +110,8 @@ def _take_in(index: TagIndex, work: np.ndarray, interests: np.ndarray, held: int
             interests[held] = interest
             held += 1
     for place in range(added):
-        interests[place, AGE], interests[place, FUTURE_AGE] = place, held - place
+        interests[place, AGE] = place
+        interests[place, FUTURE_AGE] = held - place
         work[interests[place, TAG], _MARK] = 0
     return held
 
@@ -117,7 +120,9 @@ def _take_in(index: TagIndex, work: np.ndarray, interests: np.ndarray, held: int
 def _tally(index: TagIndex, work: np.ndarray, interests: np.ndarray, sums: np.ndarray, read: np.ndarray) -> None:
     """For each tag of A, count the articles read with it and sum its log weights there."""
     for place in range(len(interests)):
-        work[interests[place, TAG], _MARK], interests[place, READ], sums[place] = place + 1, 0, 0.0
+        work[interests[place, TAG], _MARK] = place + 1
+        interests[place, READ] = 0
+        sums[place] = 0.0
     for article in read:
         for entry in range(index.spans[article, 0], index.spans[article, 1]):
             place = int(work[index.tags[entry], _MARK]) - 1
@@ -142,7 +147,9 @@ def _reader(
     if user >= 0 and readers.status[user, KNOWN]:
         held = readers.status[user, HELD]
         return readers.interests[user, :held], readers.sums[user, :held], readers.weights[user]
-    interests, sums, weights = np.zeros((rules.size, 5), np.int32), np.zeros(rules.size), np.full(4, rules.start_beta)
+    interests = np.zeros((rules.size, 5), np.int32)
+    sums = np.zeros(rules.size)
+    weights = np.full(4, rules.start_beta)
     weights[LAMBDA] = rules.start_lambda
     held = _take_in(index, readers.work, interests, 0, history)
     _tally(index, readers.work, interests[:held], sums, history)
@@ -152,7 +159,8 @@ def _reader(
 @compiled
 def _hottest(hot: np.ndarray, order: np.ndarray, offered: np.ndarray, count: int) -> np.ndarray:
     """Heat is negative. Of two tags that are as hot, the one with the lower `order` comes first."""
-    tags, heats = np.full(count + 1, NONE, np.int32), np.zeros(count + 1)
+    tags = np.full(count + 1, NONE, np.int32)
+    heats = np.zeros(count + 1)
     for tag in offered if count else offered[:0]:
         heat = np.round(hot[tag], _DIGITS)
         if heat < 0:
@@ -162,7 +170,8 @@ def _hottest(hot: np.ndarray, order: np.ndarray, offered: np.ndarray, count: int
             ):
                 tags[place], heats[place] = tags[place - 1], heats[place - 1]
                 place -= 1
-            tags[place], heats[place] = tag, heat
+            tags[place] = tag
+            heats[place] = heat
     return tags[:count]
 
 
@@ -171,7 +180,8 @@ def _scored_tags(
     index: TagIndex, readers: Readers, rules: Constants, known: bool, own: np.ndarray, offered: np.ndarray
 ) -> np.ndarray:
     """A's tags, then those lent to it: neighbours in its free places until feedback comes, and the hottest."""
-    tags, count = np.empty(rules.size + rules.hottest, np.int32), len(own)
+    tags = np.empty(rules.size + rules.hottest, np.int32)
+    count = len(own)
     tags[:count] = own
     for tag in own[:0] if known else own:
         for other in index.neighbours[tag]:
@@ -191,7 +201,8 @@ def _count_offered(index: TagIndex, work: np.ndarray, candidates: np.ndarray) ->
     entries = 0
     for article in candidates:
         entries += index.spans[article, 1] - index.spans[article, 0]
-    offered, count = np.empty(entries, np.int32), 0
+    offered = np.empty(entries, np.int32)
+    count = 0
     for article in candidates:
         for entry in range(index.spans[article, 0], index.spans[article, 1]):
             tag = index.tags[entry]
@@ -208,11 +219,14 @@ def _rank_tags(
 ) -> tuple[np.ndarray, int, int]:
     """The tags by equation 5, the best first; then the best one that a candidate has, and its source."""
     interests, sums, weights = _reader(index, readers, rules, user, history)
-    known, work = user >= 0 and readers.status[user, KNOWN] != 0, readers.work
-    in_crowd, missed = known and readers.status[user, IN_CROWD] != 0, known and readers.status[user, MISSED] != 0
+    known = user >= 0 and readers.status[user, KNOWN] != 0
+    work = readers.work
+    in_crowd = known and readers.status[user, IN_CROWD] != 0
+    missed = known and readers.status[user, MISSED] != 0
     offered = _count_offered(index, work, candidates)
     tags = _scored_tags(index, readers, rules, known, interests[:, TAG].copy(), offered)
-    terms, sources = np.zeros((4, len(tags))), np.zeros(len(tags), np.int32)
+    terms = np.zeros((4, len(tags)))
+    sources = np.zeros(len(tags), np.int32)
     for place, tag in enumerate(tags):
         future_age = rules.size
         terms[1, place] = readers.hot[tag]  # (2)
@@ -231,10 +245,12 @@ def _rank_tags(
             term /= max(np.abs(term).max(), _SMALLEST_SCALE)
     scores = (1 - weights[LAMBDA]) * terms[3] - weights[LAMBDA] * (terms[0] + terms[1] + terms[2])  # (5)
     order = np.argsort(-np.round(scores, _DIGITS), kind="mergesort")  # the newest wins a tie
-    best, source = NONE, NONE
+    best = NONE
+    source = NONE
     for place in order[::-1]:
         if work[tags[place], _OFFERED]:
-            best, source = tags[place], sources[place]
+            best = tags[place]
+            source = sources[place]
     for tag in offered:
         work[tag, _OFFERED] = work[tag, _OFFERED_SUM] = 0
     return tags[order], best, source
@@ -251,10 +267,12 @@ def offer(
     """
     ranked, best, source = _rank_tags(index, readers, rules, user, history, candidates)
     around = index.neighbours[ranked].ravel()
-    listed, work = np.concatenate((ranked, around[around != NONE])), readers.work
+    listed = np.concatenate((ranked, around[around != NONE]))
+    work = readers.work
     for place in range(len(listed) - 1, -1, -1):
         work[listed[place], _MARK] = len(listed) - place
-    scores, reached = np.zeros(len(candidates)), np.full(len(candidates), NONE, np.int32)
+    scores = np.zeros(len(candidates))
+    reached = np.full(len(candidates), NONE, np.int32)
     for place, article in enumerate(candidates):
         for entry in range(index.spans[article, 0], index.spans[article, 1]):
             whole = work[index.tags[entry], _MARK]
@@ -280,9 +298,11 @@ def _add_heat(readers: Readers, rules: Constants, user: int, sign: float) -> Non
 
 @compiled
 def _leave_crowd(readers: Readers, rules: Constants, user: int) -> None:
-    status, crowd = readers.status, readers.crowd
+    status = readers.status
+    crowd = readers.crowd
     _add_heat(readers, rules, user, -1.0)
-    older, newer = status[user, OLDER], status[user, NEWER]
+    older = status[user, OLDER]
+    newer = status[user, NEWER]
     if older:
         status[older - 1, NEWER] = newer
     else:
@@ -296,7 +316,8 @@ def _leave_crowd(readers: Readers, rules: Constants, user: int) -> None:
 
 @compiled
 def _join_crowd(readers: Readers, rules: Constants, user: int) -> None:
-    status, crowd = readers.status, readers.crowd
+    status = readers.status
+    crowd = readers.crowd
     _add_heat(readers, rules, user, 1.0)
     status[user, IN_CROWD], status[user, OLDER], status[user, NEWER] = 1, crowd[NEWEST], 0
     if crowd[NEWEST]:
@@ -318,7 +339,8 @@ def _note_read(readers: Readers, user: int, articles: np.ndarray) -> None:
 
 @compiled
 def all_read(readers: Readers, user: int) -> np.ndarray:
-    read, link = [np.int32(0) for _ in range(0)], readers.status[user, LAST_ENTRY]
+    read = [np.int32(0) for _ in range(0)]
+    link = readers.status[user, LAST_ENTRY]
     while link:
         read.append(readers.log[link - 1, 0])
         link = readers.log[link - 1, 1]
@@ -338,15 +360,21 @@ def feedback(
     source: int,
 ) -> None:
     """The rules of the paper's Table 1. `verdict` is 1 for a hit, -1 for a miss and 0 for a click without an offer."""
-    status, interests, weights = readers.status[user], readers.interests[user], readers.weights[user]
+    status = readers.status[user]
+    interests = readers.interests[user]
+    weights = readers.weights[user]
     if not status[KNOWN]:
         first, _, start = _reader(index, readers, rules, user, history)
-        interests[: len(first)], weights[:], status[KNOWN], status[HELD] = first, start, 1, len(first)
+        interests[: len(first)] = first
+        weights[:] = start
+        status[KNOWN] = 1
+        status[HELD] = len(first)
         _note_read(readers, user, history)
     if status[IN_CROWD]:
         _leave_crowd(readers, rules, user)
     if verdict:
-        weights[LAMBDA], status[MISSED] = min(1.0, max(0.0, weights[LAMBDA] + verdict * rules.delta)), verdict < 0
+        weights[LAMBDA] = min(1.0, max(0.0, weights[LAMBDA] + verdict * rules.delta))
+        status[MISSED] = verdict < 0
         if source != NONE:
             weights[source] = math.sqrt(weights[source]) if verdict > 0 else max(BETA_FLOOR, weights[source] ** 2)
     if verdict < 0:
@@ -407,9 +435,12 @@ def offer_lists(
     candidates: np.ndarray,
     offsets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    scores, reached = np.empty(len(candidates)), np.empty(len(candidates), np.int32)
+    scores = np.empty(len(candidates))
+    reached = np.empty(len(candidates), np.int32)
     for row, user in enumerate(users):
-        read, start, stop = history[history_offsets[row] : history_offsets[row + 1]], offsets[row], offsets[row + 1]
+        read = history[history_offsets[row] : history_offsets[row + 1]]
+        start = offsets[row]
+        stop = offsets[row + 1]
         scores[start:stop], reached[start:stop], _, _ = offer(index, readers, rules, user, read, candidates[start:stop])
     return scores, reached
 
@@ -428,7 +459,9 @@ def follow_lists(
     row = click = 0
     while row < len(users) or click < len(click_users):
         if row < len(users) and (click == len(click_users) or times[row] <= click_times[click]):
-            read, start, stop = history[history_offsets[row] : history_offsets[row + 1]], offsets[row], offsets[row + 1]
+            read = history[history_offsets[row] : history_offsets[row + 1]]
+            start = offsets[row]
+            stop = offsets[row + 1]
             _respond(index, readers, rules, users[row], read, candidates[start:stop], labels[start:stop])
             row += 1
         else:

@@ -25,7 +25,8 @@ def communities(tags: pl.DataFrame, count: int, most: int) -> np.ndarray:
     )
     graph = networkx.Graph()
     graph.add_weighted_edges_from(pairs.filter(pl.int_range(pl.len()).over("number") < _EDGES).iter_rows())
-    sizes, found = np.bincount(tags["number"], minlength=count), np.full(count, NONE)
+    sizes = np.bincount(tags["number"], minlength=count)
+    found = np.full(count, NONE)
     groups = [list(group) for group in networkx.community.louvain_communities(graph, seed=0)]
     for place, group in enumerate(sorted(groups, key=lambda group: -sizes[group].sum())[:most]):
         found[group] = place

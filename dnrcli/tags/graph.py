@@ -40,7 +40,8 @@ class TagGraph:
 
     def ranked(self) -> pl.DataFrame:
         """The edges with their `association`, which says how far an edge is from chance within its kind."""
-        weight, directed = pl.col("weight"), pl.col("kind") == "directed"
+        weight = pl.col("weight")
+        directed = pl.col("kind") == "directed"
         count = pl.when(directed).then(weight).otherwise(0)
         expected = count.sum().over("source") * count.sum().over("target") / count.sum()
         rarer = pl.min_horizontal(
@@ -55,7 +56,8 @@ class TagGraph:
         """`centre`, `tag`, `relation` and `weight`: the most associated neighbours of each
         relation, of all tags or one.
         """
-        edges, undirected = self.ranked(), pl.col("kind") == "undirected"
+        edges = self.ranked()
+        undirected = pl.col("kind") == "undirected"
         near = pl.concat(
             edges.select(
                 centre=own,
@@ -142,7 +144,8 @@ def nearest_pairs(
 
     Rare tags that share an article have the highest cosines, so a threshold alone leaves common tags without edges.
     """
-    count, found = min(count, len(known) - 1), [np.zeros((0, 2), np.int64)]
+    count = min(count, len(known) - 1)
+    found = [np.zeros((0, 2), np.int64)]
     among = vectors[known].T
     for start in range(0, len(known) if count > 0 else 0, _BLOCK // 4):
         rows = known[start : start + _BLOCK // 4]
@@ -166,7 +169,8 @@ def correlated_pairs(vectors: np.ndarray, threshold: float) -> tuple[np.ndarray,
             cosines = known[top : top + _BLOCK] @ known[left : left + _BLOCK].T
             first, second = np.divmod(np.flatnonzero(cosines > threshold), cosines.shape[1])
             upper = top + first < left + second
-            first, second = first[upper], second[upper]
+            first = first[upper]
+            second = second[upper]
             found.append((rows[top + first], rows[left + second], cosines[first, second]))
             advance(1)
     first, second, cosine = (np.concatenate(column) for column in zip(*found, strict=True))

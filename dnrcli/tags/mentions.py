@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from dnrcli.core.folding import normalise_column
 from dnrcli.text.tokens import UNSPACED, Tokenizer
 
 FIELDS = ("title", "abstract", "body")
@@ -26,7 +27,8 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
         pl.col, ("token", "text", "word", "is_word", "upper", "cased", "opening")
     )
     tokens = _tokens(news, tokenizer).with_columns(is_word=token.str.contains(r"^[\p{L}\p{N}]"))
-    inside, unspaced = text == text.shift(), token.str.contains(_RUN_TOGETHER)
+    inside = text == text.shift()
+    unspaced = token.str.contains(_RUN_TOGETHER)
     words = tokens.with_columns(
         word=token.str.to_lowercase(),
         glue=pl.when(inside & is_word.shift())
@@ -38,7 +40,8 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
         cased=token.str.contains(r"^[\p{Lu}\p{Ll}]"),
         quoted=pl.when(~inside | token.is_in(["《", "》"])).then(token == "《").forward_fill().fill_null(False),
     ).filter(is_word)
-    longer, content = cased & ~opening & (word.str.len_chars() > 3), tokenizer.is_content(word)
+    longer = cased & ~opening & (word.str.len_chars() > 3)
+    content = tokenizer.is_content(word)
     title_case = upper.filter(longer).mean().over("text").fill_null(1) >= _TITLE_CASE
     shouting = ~token.str.contains(r"\p{Ll}|\p{Han}").any().over("text")
     return words.select(
@@ -54,10 +57,11 @@ def _tokens(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     """Words and punctuation marks as they are spelt. `text` numbers the fields of all articles."""
     texts = news.select(FIELDS).with_row_index("article").unpivot(index="article", variable_name="field")
     texts = texts.filter(pl.col("value") != "").sort("article", maintain_order=True)
-    plain = texts["value"].str.normalize("NFKC").str.replace_all("’", "'", literal=True)
+    plain = normalise_column(texts["value"])
     plain = plain.str.replace_all(_ABBREVIATION, "$1 ").str.replace_all(_RANK, ", ").str.replace_all(r"(?i)'s\b", ",")
     plain = plain.str.replace_all(rf"({_RUN_TOGETHER})\s+", "$1,")
-    field, tokens = pl.col("field").cast(pl.Enum(FIELDS)), tokenizer.spaced(plain).str.extract_all(_TOKEN)
+    field = pl.col("field").cast(pl.Enum(FIELDS))
+    tokens = tokenizer.spaced(plain).str.extract_all(_TOKEN)
     return texts.select("article", field, token=tokens).with_row_index("text").explode("token").drop_nulls("token")
 
 

@@ -32,7 +32,8 @@ _COMPOUND_SHARE = 0.6  # of its rarer word's mentions, that a Chinese compound n
 _PLAIN_WORD = 0.25  # added to its naming
 _LONG_TAG = 1.8  # of several words, or of three Chinese characters
 _SURE = 0.8  # below this naming, a tag that makes up _GENERAL of all mentions, and over _FEW, counts half
-_GENERAL, _FEW = 0.003, 50
+_GENERAL = 0.003
+_FEW = 50
 _FADING = 0.03  # with each word before it, up to _FADED
 _FADED = 15
 _FIELD_WEIGHTS = {"title": 1.0, "abstract": 0.4, "body": 0.2}
@@ -69,7 +70,8 @@ class Lexicon:
     def units(self, news: pl.DataFrame) -> pl.DataFrame:
         """The text as tags and the words between them: `article`, `tag`, `content`, `named` and `salience`."""
         part = full_text(news).str.len_chars().cast(pl.Int64).cum_sum() // _CHARACTERS_AT_ONCE
-        start, found = 0, []
+        start = 0
+        found = []
         for length in part.rle().struct.field("len").to_list() or [0]:
             units = self._weighted(self._units(mentions(news.slice(start, length), self.tokenizer)))
             found.append(units.with_columns(pl.col("article") + start))
@@ -155,7 +157,8 @@ def _bound(found: pl.DataFrame) -> pl.DataFrame:
 
     # Names side by side are one if they are just two capitalised words, or if one of them is rare.
     name = (naming > _NAMED) & speech.is_null() & (content | (word.str.len_chars() == 1))
-    side_by_side, triple = flag((glue != "") & name & name.shift()), flag(pl.col("named triple"))
+    side_by_side = flag((glue != "") & name & name.shift())
+    triple = flag(pl.col("named triple"))
     found = found.with_columns(side_by_side=side_by_side)
     side_by_side = pl.col("side_by_side")
     only_two = (
@@ -169,7 +172,8 @@ def _bound(found: pl.DataFrame) -> pl.DataFrame:
     ).with_columns(run=(~pl.col("guessed") & ~pl.col("known")).cum_sum())
     found = found.with_columns(in_name=pl.col("known") | (pl.col("guessed") & (pl.len().over("run") <= _LONGEST)))
     # jieba often leaves one character of a Chinese name or noun on its own.
-    noun, single = speech.str.starts_with("n"), word.str.len_chars() == 1
+    noun = speech.str.starts_with("n")
+    single = word.str.len_chars() == 1
     stray = flag(noun & noun.shift() & (single | (single & speech.str.starts_with("nr")).shift()))
     in_name = pl.col("in_name")
     # Of two phrases that share a word, only the stronger binds, and none takes a word from a name.
@@ -199,7 +203,8 @@ def _links(found: pl.DataFrame) -> pl.DataFrame:
     """Words that belong together: as a name, or as a phrase whose strength is its normalised mutual information."""
     found = found.with_columns(_link_columns())
     times, first, second = map(pl.col, ("times", "first", "second"))
-    together, share = times / pl.min_horizontal(first, second), times / max(found.height, 1)
+    together = times / pl.min_horizontal(first, second)
+    share = times / max(found.height, 1)
     strength = (times * found.height / first / second).log() / -share.log()
     capitalised = (pl.col("capitals") + pl.col("least")) / (pl.col("told") + 1) > _NEW_WORDS_NAMING
     capitalised &= pl.col("spaced") & pl.col("some_content")

@@ -31,7 +31,8 @@ class PictureLabeller:
 
     def __init__(self, name: str = MODEL, device: str = "cpu") -> None:
         pretrained.require_extra("--images")
-        self.name, self.device = name, device
+        self.name = name
+        self.device = device
         self.skipped = 0
 
     @cached_property

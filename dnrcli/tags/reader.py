@@ -36,7 +36,9 @@ class Reader(Generic[Tag]):
 
     def add(self, tags: Iterable[tuple[Tag, int, float]], size: int) -> None:
         """Take in the tags of articles that were read: tag, source, and the log of its weight there."""
-        interests, read, added = self.interests, self.read, set()
+        interests = self.interests
+        read = self.read
+        added = set()
         for tag, source, log_weight in tags:
             count, total = read.get(tag, (0, 0.0))
             read[tag] = (count + 1, total + log_weight)
@@ -50,19 +52,22 @@ class Reader(Generic[Tag]):
 
     def hit(self, tag: Tag | None, source: int | None, delta: float) -> None:
         """The reader clicked what `tag`, from `source`, had offered."""
-        self.weight, self.missed = min(1.0, self.weight + delta), False
+        self.weight = min(1.0, self.weight + delta)
+        self.missed = False
         if source is not None:
             self.betas[source] = math.sqrt(self.betas[source])
         if tag in self.interests:
             self.interests[tag] = (self.interests[tag][0], 0, 0)
 
     def miss(self, tag: Tag | None, source: int | None, delta: float) -> None:
-        self.weight, self.missed = max(0.0, self.weight - delta), True
+        self.weight = max(0.0, self.weight - delta)
+        self.missed = True
         if source is not None:
             self.betas[source] = max(BETA_FLOOR, self.betas[source] ** 2)
         self.interests = {a: (j, r + 1, future + 1) for a, (j, r, future) in self.interests.items() if a != tag}
 
     def log_shares(self, alpha: float) -> list[float]:
         """For each tag of A: alpha^r times its sum of log shares over the articles read. Equations 1 and 2."""
-        logs, read = [math.log(beta) for beta in self.betas], self.read
+        logs = [math.log(beta) for beta in self.betas]
+        read = self.read
         return [alpha**r * (read[a][1] + read[a][0] * logs[j]) for a, (j, r, _) in self.interests.items()]

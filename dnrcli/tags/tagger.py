@@ -8,11 +8,12 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from dnrcli.core.folding import fold_column
 from dnrcli.core.ids import numbers_of
 from dnrcli.settings import setting
 from dnrcli.tags.phrases import Lexicon
 from dnrcli.text.tfidf import Tfidf
-from dnrcli.text.tokens import Tokenizer, full_text, normalise
+from dnrcli.text.tokens import Tokenizer, full_text
 from dnrcli.text.vectors import WordVectors, unit, vectors_for
 
 SOURCES = ("text", "picture", "original")
@@ -94,7 +95,8 @@ class Tagger:
         found = pl.concat(
             [self._text_tags(news if self.settings.text else news.clear()), pictures], how="diagonal"
         ).with_row_index("order")
-        text, named = pl.col("source") == "text", pl.col("named").fill_null(False)
+        text = pl.col("source") == "text"
+        named = pl.col("named").fill_null(False)
         anchors = pl.concat([part.select("article", "tag") for part in (original, found.filter(named))])
         found = found.with_columns(self._agreement(found, anchors))
         threshold = pl.when(text).then(self.settings.alpha).otherwise(self.settings.beta)
@@ -188,7 +190,8 @@ def original_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> pl
     """An article's own tags. Where it has none, its category's words and its entities stand in."""
     topic = vectors.tokenizer.category_words(news["category"] + " " + news["subcategory"], vectors.counts)
     telling = vectors.tokenizer.is_content(pl.element()) & ~pl.element().is_in(_FORMS if phrases else [])
-    topic, has_own = topic.list.filter(telling).list.unique(maintain_order=True), pl.col("tags").list.len() > 0
+    topic = topic.list.filter(telling).list.unique(maintain_order=True)
+    has_own = pl.col("tags").list.len() > 0
     lists = news.select(
         tags=pl.when(has_own).then("tags").otherwise(pl.concat_list(topic, _ENTITY_LABELS)),
         topic=pl.when(~has_own).then(topic),
@@ -203,7 +206,7 @@ def original_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> pl
 def _listed(lists: pl.Series, source: str, phrases: bool) -> pl.DataFrame:
     """One row for each distinct tag of each list, in order, with its count and its salience."""
     rows = lists.to_frame("tag").with_row_index("article").explode("tag").drop_nulls()
-    rows = rows.with_columns(normalise(rows["tag"]).str.replace_all(r"\s+", " ").str.strip_chars())
+    rows = rows.with_columns(fold_column(rows["tag"]).str.replace_all(r"\s+", " ").str.strip_chars())
     counted = rows.filter(pl.col("tag") != "").group_by("article", "tag", maintain_order=True).len("count")
     salience = pl.col("count") * (_SALIENCE[source] if phrases else 1.0)
     return counted.select("article", "tag", pl.lit(source, SOURCE).alias("source"), "count", salience=salience)

@@ -16,7 +16,8 @@ from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vectors import WordVectors, unit
 
-WORDS, NO_TEXT = "words", "no-text"
+WORDS = "words"
+NO_TEXT = "no-text"
 ENCODER_HELP = "a sentence encoder's name or folder, or `words` for word vectors; auto goes by the titles' language"
 
 

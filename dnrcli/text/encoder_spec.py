@@ -58,9 +58,11 @@ class EncoderSpec:
         return json.loads(found.read_bytes()) if found else {}
 
     def _as_published(self) -> "EncoderSpec":
-        pooling, dense = {}, []
+        pooling = {}
+        dense = []
         for module in self.json("modules.json"):
-            library, kind = module["type"].partition(".")[0], module["type"].rpartition(".")[2]
+            library = module["type"].partition(".")[0]
+            kind = module["type"].rpartition(".")[2]
             if library != "sentence_transformers" or kind not in ("Transformer", "Pooling", "Dense", "Normalize"):
                 raise InputError(f"{self.name} needs the module {module['type']}, which dnr does not run.")
             if not re.fullmatch(r"[\w-]*", module["path"]):
@@ -70,7 +72,8 @@ class EncoderSpec:
             elif kind == "Dense":
                 dense.append(module["path"])
         modes = pooling.get("pooling_mode") or [mode for key, mode in _POOLINGS.items() if pooling.get(key)] or "mean"
-        model, text = self.json("config_sentence_transformers.json"), self.json("sentence_bert_config.json")
+        model = self.json("config_sentence_transformers.json")
+        text = self.json("sentence_bert_config.json")
         prompts = {key: prompt for key, prompt in (model.get("prompts") or {}).items() if prompt}
         default = prompts.get(model.get("default_prompt_name"), "")
         return replace(

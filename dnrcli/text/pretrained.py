@@ -146,7 +146,8 @@ class _VectorStore:
                 )
         except sqlite3.Error:
             self.close()
-            self.connection, rows = self._begin_again(self.path), []
+            self.connection = self._begin_again(self.path)
+            rows = []
         size = statistics.mode(len(blob) for _, blob in rows) if rows else 0
         vectors = {key: np.frombuffer(blob, np.float32) for key, blob in rows if len(blob) == size and size % 4 == 0}
         with np.errstate(all="ignore"):

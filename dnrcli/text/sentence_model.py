@@ -24,7 +24,9 @@ class SentenceModel:
 
     def __init__(self, spec: EncoderSpec, device: torch.device) -> None:
         model, self.tokenizer = pretrained.load(spec.name, "AutoModel", "AutoTokenizer", revision=spec.revision)
-        self.spec, self.device, self.dtype = spec, device, torch.float32
+        self.spec = spec
+        self.device = device
+        self.dtype = torch.float32
         self.model = (
             (model.get_encoder() if model.config.is_encoder_decoder else model).to(device).requires_grad_(False)
         )
@@ -45,7 +47,8 @@ class SentenceModel:
         return self._frozen[layer, self.dtype](x.to(self.dtype))
 
     def _dense(self, folder: str) -> nn.Module:
-        config, weights = self.spec.json(f"{folder}/config.json"), self.spec.file(f"{folder}/model.safetensors")
+        config = self.spec.json(f"{folder}/config.json")
+        weights = self.spec.file(f"{folder}/model.safetensors")
         activation = _ACTIVATIONS.get(config.get("activation_function", "Tanh").rpartition(".")[2])
         if not (weights and activation) or config.get("use_residual"):
             raise InputError(f"{self.spec.name}: {folder} is not a plain dense layer with safetensors weights.")

@@ -43,7 +43,8 @@ class SentenceEncoder:
     """The model is loaded only when some text is not in the cache."""
 
     def __init__(self, spec: EncoderSpec, device: str = "auto") -> None:
-        self.spec, self.device = spec, device
+        self.spec = spec
+        self.device = device
 
     @cached_property
     def _model(self) -> "SentenceModel":

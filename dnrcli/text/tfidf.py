@@ -10,6 +10,11 @@ from dnrcli.core.ids import numbered
 from dnrcli.core.ragged import Ragged
 
 
+def inverse_document_frequency(containing: np.ndarray, documents: int) -> np.ndarray:
+    """For each term, from the number of documents that contain it. It is smoothed, as scikit-learn's is."""
+    return np.log((1 + documents) / (1 + containing)) + 1
+
+
 def as_matrix(rows: Ragged, width: int, weights: np.ndarray | None = None) -> sparse.csr_array:
     """A sparse matrix with 1, or the weight, at each listed column. Repeats add up."""
     weights = np.ones(len(rows.values), np.float32) if weights is None else weights
@@ -30,8 +35,8 @@ class Tfidf:
     @classmethod
     def fit(cls, documents: pl.Series) -> "Tfidf":
         counts = documents.list.unique().explode().drop_nulls().alias("term").value_counts().sort("term")
-        idf = ((1 + len(documents)) / (1 + pl.col("count"))).log() + 1
-        return cls(counts.select("term", idf=idf.cast(pl.Float32)))
+        idf = inverse_document_frequency(counts["count"].to_numpy(), len(documents))
+        return cls(counts.select("term", idf=pl.Series(idf, dtype=pl.Float32)))
 
     @property
     def terms(self) -> pl.Series:

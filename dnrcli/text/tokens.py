@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from dnrcli.core.folding import fold_column
 from dnrcli.text.languages import ENGLISH, main_language, stopwords
 
 _WORD = r"(?:[a-z]\.){2,}|\p{Han}+|[\p{L}\p{M}\p{N}--\p{Han}]+(?:'[a-z]+)?"
@@ -17,10 +18,6 @@ UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # I
 _ELIDING = ("fr", "it", "ca")
 _ELIDED = r"(?i)\b([cdjlmnst]|qu|un|[a-z]{1,3}ll)'"  # l'Ukraine, dell'Italia
 _FILE = "tokenizer.json"
-
-
-def normalise(texts: pl.Series) -> pl.Series:
-    return texts.str.normalize("NFKC").str.to_lowercase().str.replace_all("’", "'", literal=True)
 
 
 def is_chinese(texts: pl.Series) -> pl.Series:
@@ -39,8 +36,9 @@ class Tokenizer:
 
     def words(self, texts: pl.Series) -> pl.Series:
         """Each text's lower-case words, without punctuation and possessives."""
-        texts = normalise(texts).str.replace_all(r"'s\b", "")
-        unspaced, texts = self._is_unspaced(texts), self.spaced(texts)
+        texts = fold_column(texts).str.replace_all(r"'s\b", "")
+        unspaced = self._is_unspaced(texts)
+        texts = self.spaced(texts)
         words = texts.str.extract_all(_WORD)
         return words.zip_with(~unspaced, texts.str.extract_all(_JAPANESE_WORD)) if unspaced.any() else words
 
@@ -70,7 +68,8 @@ class Tokenizer:
 
     def category_words(self, names: pl.Series, counts: Mapping[str, int]) -> pl.Series:
         """The words of each category name. MIND runs them together: `newspolitics` is `news politics`."""
-        distinct, lists = names.unique(), pl.List(pl.String)
+        distinct = names.unique()
+        lists = pl.List(pl.String)
         words = [[part for word in name for part in _split(word, counts)] for name in self.words(distinct).to_list()]
         return names.replace_strict(distinct, pl.Series(words, dtype=lists), return_dtype=lists)
 

@@ -62,7 +62,8 @@ def _text(file: InputFile, wanted: set[str]) -> Iterator[tuple[str, np.ndarray]]
                     width = next((n for n, field in enumerate(fields[:0:-1]) if not _is_number(field)), len(fields) - 1)
                     if width < 2:
                         raise at_line(file, number, "this is not a word followed by its vector.")
-                seen, last = seen + 1, (number, line)
+                seen = seen + 1
+                last = (number, line)
                 if head[0].decode(errors="replace").lower() in wanted:
                     word, vector = _parse(file, number, line, width)
                     if word.lower() in wanted:  # it is not, if the token goes on after a space

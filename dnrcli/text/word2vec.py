@@ -15,10 +15,13 @@ from dnrcli.core.compiled import compiled, match_threads, on_all_cores, vectoris
 from dnrcli.core.ragged import Ragged, spans
 
 _WORDS_SEEN = 9_000_000  # over all epochs: many passes over little text, few over much
-_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 30
-_WINDOW, _NEGATIVES = 5, 5
+_FEWEST_EPOCHS = 3
+_MOST_EPOCHS = 30
+_WINDOW = 5
+_NEGATIVES = 5
 _COMMON = 1e-4  # words that make up more of the text than this are skipped at random
-_FIRST_RATE, _LAST_RATE = 0.05, 1e-4
+_FIRST_RATE = 0.05
+_LAST_RATE = 1e-4
 _NOISE_POWER = 0.75
 _GROUPS = 8  # and so the most threads
 _NOISE_PLACES = 2**16  # in each group's table of negatives
@@ -30,7 +33,9 @@ def train_word2vec(sentences: Ragged, counts: np.ndarray, width: int) -> np.ndar
 
     `sentences` holds places in `counts`, which has the commonest word first.
     """
-    rng, words, total = np.random.default_rng(0), len(counts), int(counts.sum())
+    rng = np.random.default_rng(0)
+    words = len(counts)
+    total = int(counts.sum())
     epochs = int(np.clip(round(_WORDS_SEEN / total), _FEWEST_EPOCHS, _MOST_EPOCHS))
     rarity = _COMMON * total / counts
     kept = np.sqrt(rarity) + rarity
@@ -38,7 +43,8 @@ def train_word2vec(sentences: Ragged, counts: np.ndarray, width: int) -> np.ndar
     row = (np.arange(words) % _GROUPS * size + np.arange(words) // _GROUPS).astype(np.int32)
     noise = np.stack([_noise(row[group::_GROUPS], counts[group::_GROUPS]) for group in range(min(_GROUPS, words))])
     centres = (2 * rng.random((size * _GROUPS, width), np.float32) - 1) / width
-    contexts, done = np.zeros_like(centres), 0
+    contexts = np.zeros_like(centres)
+    done = 0
     match_threads()
     with progress.task("Training word vectors", epochs * len(sentences.values)) as advance:
         for _ in range(epochs):
@@ -67,10 +73,12 @@ def _noise(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
 @compiled
 def _blocks(words: np.ndarray, starts: np.ndarray, reach: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Every (centre, context) pair, block after block, and where each block begins. It counts, and then it fills."""
-    offsets, pairs = np.zeros(_GROUPS * _GROUPS + 2, np.int64), np.empty((2 * _WINDOW * len(words), 2), np.int32)
+    offsets = np.zeros(_GROUPS * _GROUPS + 2, np.int64)
+    pairs = np.empty((2 * _WINDOW * len(words), 2), np.int32)
     for filling in (False, True):
         for sentence in range(len(starts) - 1):
-            start, stop = starts[sentence], starts[sentence + 1]
+            start = starts[sentence]
+            stop = starts[sentence + 1]
             for place in range(start, stop):
                 for other in range(max(start, place - reach[place]), min(stop, place + reach[place] + 1)):
                     if other == place:
@@ -98,7 +106,8 @@ def _learn_diagonal(
 ) -> None:
     for group in prange(len(noise)):
         block = (np.int64(group) + shift) % _GROUPS * _GROUPS + np.int64(group)
-        start, stop = offsets[block], offsets[block + 1]
+        start = offsets[block]
+        stop = offsets[block + 1]
         _learn(centres, contexts, pairs[start:stop], draws[start:stop], noise[group], rate)
 
 
@@ -106,9 +115,11 @@ def _learn_diagonal(
 def _learn(
     centres: np.ndarray, contexts: np.ndarray, pairs: np.ndarray, draws: np.ndarray, noise: np.ndarray, rate: np.float32
 ) -> None:
-    width, one = centres.shape[1], np.float32(1)
+    width = centres.shape[1]
+    one = np.float32(1)
     change = np.empty(width, np.float32)
-    rows, steps = np.empty(1 + _NEGATIVES, np.int64), np.empty(1 + _NEGATIVES, np.float32)
+    rows = np.empty(1 + _NEGATIVES, np.int64)
+    steps = np.empty(1 + _NEGATIVES, np.float32)
     for pair in range(len(pairs)):
         centre = pairs[pair, 0]
         for choice in range(1 + _NEGATIVES):  # all products first, so that their waits for memory overlap
@@ -124,7 +135,8 @@ def _learn(
         for column in range(width):
             change[column] = 0
         for choice in range(1 + _NEGATIVES):
-            row, step = rows[choice], steps[choice]
+            row = rows[choice]
+            step = steps[choice]
             for column in range(width):
                 change[column] += step * contexts[row, column]
                 contexts[row, column] += step * centres[centre, column]

@@ -190,10 +190,8 @@ def _write_mind(folder: Path, found: InputTables, catalogue: Catalogue, share: f
 def _write_ebnerd(
     folder: Path, found: InputTables, catalogue: Catalogue, share: float, rule: SplitRule, days_given: bool
 ) -> Written:
-    writer, bundle = (
-        ListWriter(folder, catalogue, share, "histories"),
-        ebnerd.Bundle(found.folders, catalogue, found.unused_columns),
-    )
+    writer = ListWriter(folder, catalogue, share, "histories")
+    bundle = ebnerd.Bundle(found.folders, catalogue, found.unused_columns)
     writer.write(bundle.logs(folder / "histories.parquet"))
     return writer.finish(bundle.with_histories(writer.labels_as_clicks()), bundle.split_rule(rule, days_given))
 
@@ -237,7 +235,8 @@ def _summary(folder: Path, found: InputTables, written: Written, described: int,
     heads = pl.scan_parquet(folder / "impressions.parquet", glob=False)
     second = pl.col("time").dt.epoch("s")
     by_split = heads.group_by("split").agg(pl.len(), first=second.min(), last=second.max()).sort("split").collect()
-    sizes, counts = dict(by_split.select("split", "len").iter_rows()), written.counts
+    sizes = dict(by_split.select("split", "len").iter_rows())
+    counts = written.counts
     users = (
         heads.filter(pl.col("split") != LATER, pl.col("user_num") >= 0)
         .select(pl.col("user_num").n_unique())

@@ -66,8 +66,10 @@ def compare(
 
 
 def _run(experiment: Experiment, output: Path, device: str, resolved: Path | None) -> list[dict[str, Any]]:
-    metrics, device = measures.parse([*experiment.metrics, experiment.tune_by]), check_device(device)
-    tasks, variants = _tasks(experiment), experiment.models
+    metrics = measures.parse([*experiment.metrics, experiment.tune_by])
+    device = check_device(device)
+    tasks = _tasks(experiment)
+    variants = experiment.models
     if experiment.reference not in (None, *variants, *experiment.scores):
         raise InputError(f"The reference {experiment.reference!r} is none of: {', '.join(variants)}.")
     if measures.depth(metrics) > POOL_TOP and any(task.dataset.pooled for task in tasks.values()):
@@ -165,11 +167,14 @@ def _run_all(
     trials: dict[str, list[Trial]] = {}
     everything = cache(lambda: task.dataset.past("train", "valid", "test", events=False))
     for row, seeded in rows.items():
-        variant, folder, chosen = experiment.models[row], re.sub(r"[^\w-]+", "-", row).strip("-") or "row", None
+        variant = experiment.models[row]
+        folder = re.sub(r"[^\w-]+", "-", row).strip("-") or "row"
+        chosen = None
         if variant.grid or variant.search:
             valid = Task(task.dataset, "valid", task.protocol, task.sample)
             chosen = tune(output / "tuning" / name / folder, name, variant, valid, experiment, device)
-        settings, trials[row] = variant.all_settings(name, chosen), []
+        settings = variant.all_settings(name, chosen)
+        trials[row] = []
         for seed in range((variant.seeds or experiment.seeds) if seeded else 1):
             recipe = Recipe(variant.model, seed, settings, experiment.vectors, experiment.refit)
             trials[row].append(trial := Trial.place(output / "runs" / name, f"{folder}-{seed}", recipe, task))
@@ -192,10 +197,13 @@ def _section(
     experiment: Experiment,
     metrics: Sequence[str],
 ) -> Section:
-    breakdown, runs, curves = Breakdown(task.dataset.past("train", events=False), task.past), [], {}
+    breakdown = Breakdown(task.dataset.past("train", events=False), task.past)
+    runs = []
+    curves = {}
     dates = dict(zip(("test_from", "test_until"), map(clock.written, task.dataset.spans["test"]), strict=True))
     for row in (*trials, *foreign):
-        values, own = [], trials.get(row, [])
+        values = []
+        own = trials.get(row, [])
         for scored in foreign.get(row) or (trial.scored() for trial in own):
             values.append(scored.measure(metrics, task.past))
             breakdown.add(row, scored, values[-1])

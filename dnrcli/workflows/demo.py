@@ -24,7 +24,9 @@ def demo(folder: Path) -> list[dict[str, Any]]:
             ) from None
     with artifacts.write(folder, "demo") as draft:
         write_sample(draft.folder)
-    data, tags, graph = folder / "data", folder / "tags", folder / "graph"
+    data = folder / "data"
+    tags = folder / "tags"
+    graph = folder / "graph"
 
     def step(command: str) -> None:
         progress.note(f"$ dnr {command}")

@@ -42,7 +42,8 @@ def evaluate(
     keep_days: int = KEEP_DAYS,
 ) -> list[dict[str, Any]]:
     """One row a run. The split, protocol and sample are those of the score files, if there are any."""
-    names, runs = measures.parse(metrics), list(dict.fromkeys(runs))
+    names = measures.parse(metrics)
+    runs = list(dict.fromkeys(runs))
     origins = {run: score_files.origin_of(run) for run in runs}
     data = Dataset.open(dataset) if dataset else _common_dataset(origins)
     for run, origin in origins.items():
@@ -126,9 +127,11 @@ def note_chance(rows: Sequence[dict[str, Any]]) -> None:
 
 def _describe(task: Task, run: Path, model: TrainedModel | None, origin: dict[str, Any]) -> dict[str, Any]:
     """What a reader of the table must know about a run. It is refused if it learnt from the test days."""
-    span, stopped = None, origin.get("stopped")
+    span = None
+    stopped = origin.get("stopped")
     if model:
-        span, stopped = model.trained_span(), model.artifact.manifest["training"].get("stopped")
+        span = model.trained_span()
+        stopped = model.artifact.manifest["training"].get("stopped")
     elif "trained_until" in origin:
         span = clock.read(origin["trained_from"]), clock.read(origin["trained_until"])
     if stopped:
@@ -146,7 +149,8 @@ def _note_different_days(about: dict[Path, dict[str, Any]]) -> None:
 
 def read_run(path: Path, task: Task) -> Scored:
     """The scores of a file. Of a pool, the articles that it does not list are tied for last."""
-    past, shown = task.past, task.past.impressions
+    past = task.past
+    shown = task.past.impressions
     if score_files.is_parquet(path):
         table = score_files.read_scores(path, past.catalogue)
     elif is_score_table(path):

@@ -59,7 +59,8 @@ _KINDS: dict[str, type] = {
 
 def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[str, Variant]:
     """A setting is KEY, for every model that has it, or MODEL.KEY. MODEL.seeds gives one model fewer seeds."""
-    variants, used = {}, set()
+    variants = {}
+    used = set()
     for model in registry.MODELS if [name.lower() for name in models] == ["all"] else map(registry.canonical, models):
         default = registry.create(model).settings
         known = {*asdict(default), *(["preset"] if hasattr(default, "PRESETS") else [])}

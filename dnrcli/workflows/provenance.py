@@ -38,7 +38,8 @@ def versions() -> dict[str, str]:
 
 @cache
 def code_digest() -> str:
-    root, digest = Path(dnrcli.__file__).parent, hashlib.sha256()
+    root = Path(dnrcli.__file__).parent
+    digest = hashlib.sha256()
     for path in sorted(
         path for package in _MODEL_CODE for path in (root / package).rglob("*") if path.suffix in (".py", ".txt")
     ):

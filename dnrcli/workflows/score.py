@@ -137,7 +137,8 @@ class Task:
 
     def save(self, path: Path, draft: Path, model: TrainedModel, scored: Scored) -> None:
         """Write to `draft` the score file that will be `path`."""
-        manifest, span = model.artifact.manifest, model.trained_span()
+        manifest = model.artifact.manifest
+        span = model.trained_span()
         origin = {"format": artifacts.FORMAT, "model": model.name, "seed": manifest["seed"], **self.facts()}
         origin |= {"seeded": model.recommender.seeded, "stopped": manifest["training"].get("stopped")}
         origin |= {"trained_from": clock.written(span[0]), "trained_until": clock.written(span[1])} if span else {}
@@ -182,9 +183,7 @@ def predict(
         submission = "ebnerd" if data.artifact.manifest.get("histories") == "histories" else "mind"
     submissions.source_heads(data, split)
     with replacing_own(output) as draft:
-        scored, inner = (
-            task.score(trained),
-            submissions.FILE_NAMES[submission] if output.suffix.lower() == ".zip" else None,
-        )
+        scored = task.score(trained)
+        inner = submissions.FILE_NAMES[submission] if output.suffix.lower() == ".zip" else None
         submissions.write_ranks(draft, data, split, scored.impressions.ids, scored.articles.like(scored.scores), inner)
     return output

@@ -7,26 +7,31 @@ from typing import Any
 import polars as pl
 
 from dnrcli.core.dataset import Dataset
+from dnrcli.core.folding import fold
 from dnrcli.core.ids import numbers_of
 from dnrcli.errors import InputError, nearest
 from dnrcli.store import artifacts
 from dnrcli.tags.graph import TagGraph, surprise
 from dnrcli.tags.tagger import Tagger
-from dnrcli.text.tokens import normalise
 
 _RECENT = 0.1  # the newest share of the articles, in which a tag may be rising
 _RISING = 3.0  # the least surprise that counts
-_PAGE_TAGS, _PAGE_NEIGHBOURS, _PAGE_ARTICLES, _PAGE_COMMUNITIES, _PAGE_RISING = 100_000, 8, 8, 24, 15
+_PAGE_TAGS = 100_000
+_PAGE_NEIGHBOURS = 8
+_PAGE_ARTICLES = 8
+_PAGE_COMMUNITIES = 24
+_PAGE_RISING = 15
 _TITLE_CHARACTERS = 140
 
 
 def _as_stored(text: str) -> str:
-    return " ".join(normalise(pl.Series([text])).item().split())
+    return " ".join(fold(text).split())
 
 
 class TagViews:
     def __init__(self, path: Path) -> None:
-        self.path, self.artifact = path, artifacts.read(path)
+        self.path = path
+        self.artifact = artifacts.read(path)
         if self.artifact.kind not in ("tags", "graph"):
             raise InputError(f"{path} holds no tags. Make them with `dnr refactor-tags` or `dnr tag-graph`.")
 
@@ -83,7 +88,8 @@ class TagViews:
         """
         news = self.dataset.news.with_row_index("article").with_columns(time=self.times)
         if category is not None:
-            wanted, names = _as_stored(category), pl.concat([news["category"], news["subcategory"]]).unique()
+            wanted = _as_stored(category)
+            names = pl.concat([news["category"], news["subcategory"]]).unique()
             news = news.filter((pl.col("category") == wanted) | (pl.col("subcategory") == wanted))
             if news.is_empty():
                 raise InputError(

@@ -30,8 +30,11 @@ def refactor_tags(
     settings: Mapping[str, object] | None = None,
 ) -> Artifact:
     """With an `image_model`, the articles' pictures are labelled too."""
-    chosen, dataset = configure(TagSettings, settings or {}), Dataset.open(source)
-    news, counts, labels = dataset.news, {}, None
+    chosen = configure(TagSettings, settings or {})
+    dataset = Dataset.open(source)
+    news = dataset.news
+    counts = {}
+    labels = None
     labeller = pictures.PictureLabeller(image_model) if image_model else None
     if labeller and not news["images"].list.len().sum():
         raise InputError(f"No article in {source} has a picture. Add the column `images`, or leave out --images.")
@@ -66,7 +69,8 @@ def _as_table(tags: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
 def tag_graph(
     source: Path, output: Path, settings: Mapping[str, object] | None = None, graphml: Path | None = None
 ) -> Artifact:
-    chosen, given = configure(GraphSettings, settings or {}), artifacts.read(source, "tags", "dataset")
+    chosen = configure(GraphSettings, settings or {})
+    given = artifacts.read(source, "tags", "dataset")
     dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
     if graphml and graphml.resolve().parent == output.resolve() and graphml.suffix.lower() in (".parquet", ".json"):
         raise InputError(f"{graphml} could be one of the graph's own files. Name a .graphml file.")

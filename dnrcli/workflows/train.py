@@ -82,7 +82,8 @@ def train(
 ) -> Artifact | None:
     """Train on a dataset, or on a tag graph and its dataset. Only torchrun's first process gets a result."""
     model = registry.canonical(model)
-    recommender, outside = registry.create(model, settings), registry.outside(model)
+    recommender = registry.create(model, settings)
+    outside = registry.outside(model)
     code, identity = outside.source() if outside else b"", source_identity(model)  # it may be edited meanwhile
     if epochs and hasattr(recommender.settings, "epochs"):
         recommender.settings = replace(recommender.settings, epochs=epochs)
@@ -158,7 +159,9 @@ def _store(
     reservation: Reservation, recommender: Recommender, manifest: Facts, sources: list[Artifact], code: bytes
 ) -> None:
     """Write the model, and raise if its training did not finish. Half a model never replaces a whole one."""
-    facts, output, previous = manifest["training"], reservation.target, reservation.previous
+    facts = manifest["training"]
+    output = reservation.target
+    previous = reservation.previous
     stopped = facts.get("stopped")
     diverged = (
         f"The loss or the scores stopped being finite at step {facts.get('steps')}. Lower learning_rate with --set."

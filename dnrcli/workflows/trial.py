@@ -74,8 +74,11 @@ class Trial:
         return result if result.get("key") == self.key and self._file(".parquet").exists() else {}
 
     def scored(self) -> Scored:
-        path, past, where = self._file(".parquet"), self.task.past, str(self.task)
-        shown, table = past.impressions, score_files.read_scores(path, past.catalogue)
+        path = self._file(".parquet")
+        past = self.task.past
+        where = str(self.task)
+        shown = past.impressions
+        table = score_files.read_scores(path, past.catalogue)
         if not past.pooled:
             return Scored(shown, shown.candidates, score_files.list_scores(table, path, shown, where))
         ranks = pl.read_parquet(self._file("-ranks.parquet"), glob=False)
@@ -111,7 +114,9 @@ class Trial:
 
     def run(self, device: str) -> None:
         """Train into `model` unless that is done, then write the scores and what they cost."""
-        done, place, task = self.folder / "trained.json", self.folder / "model", self.task
+        done = self.folder / "trained.json"
+        place = self.folder / "model"
+        task = self.task
         trained = _read(done)
         if trained.get("key") != self.key or not _is_whole(place):
             write_json(done, {"begun": self.key})
@@ -120,10 +125,12 @@ class Trial:
             )
             trained = {"key": self.key, "peak_mb": peak_megabytes()}
             write_json(done, trained)
-        model, count = load_model(place, device), len(task.past.impressions)
+        model = load_model(place, device)
+        count = len(task.past.impressions)
         started = time.perf_counter()
         scored = task.score(model, POOL_TOP)
-        seconds, training = time.perf_counter() - started, model.artifact.manifest["training"]
+        seconds = time.perf_counter() - started
+        training = model.artifact.manifest["training"]
         with replacing(self._file(".parquet")) as draft:
             task.save(self._file(".parquet"), draft, model, scored)
         if scored.ranks is not None:

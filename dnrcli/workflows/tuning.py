@@ -49,7 +49,9 @@ def _search(spaces: dict[str, Any], measure: Callable[[Settings], float], trials
     def suggest(trial: optuna.Trial, key: str, space: Any) -> Any:
         if isinstance(space, list):
             return trial.suggest_categorical(key, space)
-        low, high, log = space["low"], space["high"], space.get("log", False)
+        low = space["low"]
+        high = space["high"]
+        log = space.get("log", False)
         if isinstance(low, int) and isinstance(high, int):
             return trial.suggest_int(key, low, high, log=log)
         return float(f"{trial.suggest_float(key, low, high, log=log):.3g}")

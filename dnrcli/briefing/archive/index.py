@@ -1,11 +1,10 @@
 """The full-text index of the articles."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 
 from dnrcli.briefing.archive.database import IN_LIST, Database, listed
-from dnrcli.briefing.keywords import ACCENTS, INVISIBLE, PLAIN_LETTERS
+from dnrcli.core.folding import fold, visible, without_accents
 
 _COLUMNS = "title, abstract, body, other_text, tags, versions, folded"
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
@@ -15,19 +14,16 @@ RUN_TOGETHER = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30f
 
 # Anything but ASCII, the accented letters of western Europe, and common punctuation.
 _NEEDS_FOLDING = re.compile(r"[^\x00-\xac\xae-\xde\xe0-\xff\u2010-\u2027\u20ac]")
-_PLAIN_LETTERS = str.maketrans(PLAIN_LETTERS)
 
 
-def fold(text: str) -> str:
-    """Text as the index reads it. Queries are folded in the same way."""
-    decomposed = unicodedata.normalize("NFKD", text.lower())
-    plain = re.sub(f"{ACCENTS}|{INVISIBLE}", "", decomposed).translate(_PLAIN_LETTERS)
-    return RUN_TOGETHER.sub(r" \g<0> ", unicodedata.normalize("NFC", plain))
+def _as_indexed(text: str) -> str:
+    """Queries are treated in the same way."""
+    return RUN_TOGETHER.sub(r" \g<0> ", without_accents(fold(visible(text))))
 
 
 def folded_copy(text: str) -> str:
     """Empty if SQLite's own tokenizer reads the text well."""
-    return fold(text) if _NEEDS_FOLDING.search(text) else ""
+    return _as_indexed(text) if _NEEDS_FOLDING.search(text) else ""
 
 
 class Index:
@@ -66,5 +62,5 @@ class Index:
 
 def _quoted(phrase: str) -> str:
     """Inside quotes, nothing is an operator of FTS5."""
-    words = re.sub(r"""['’]s\b|["\0]""", " ", fold(phrase))
+    words = re.sub(r"""'s\b|["\0]""", " ", _as_indexed(phrase))
     return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'

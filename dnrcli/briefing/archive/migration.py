@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -19,6 +18,7 @@ from dnrcli.briefing.article import Article
 from dnrcli.briefing.keywords import UNNAMED, Topics
 from dnrcli.briefing.profile import Options, Profile
 from dnrcli.briefing.story import Story
+from dnrcli.core.folding import fold
 from dnrcli.errors import InputError
 from dnrcli.store import artifacts
 from dnrcli.store.files import beside, replacing
@@ -210,5 +210,5 @@ def _old_key(article: Article) -> str:
 
 
 def _old_text(article: Article) -> str:
-    text = unicodedata.normalize("NFKC", f"{article.title}\n{article.abstract}").lower().replace("’", "'")
+    text = fold(f"{article.title}\n{article.abstract}")
     return text if article.time is None else f"{text}\n{local_time.in_utc(article.time):%Y-%m-%d %H:%M:%S}"

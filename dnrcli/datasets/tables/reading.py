@@ -6,6 +6,7 @@ from collections import Counter
 import polars as pl
 
 from dnrcli import progress
+from dnrcli.core.folding import fold_category_column
 from dnrcli.core.news import as_news
 from dnrcli.datasets.files import BOM, InputFile, is_web_page
 from dnrcli.datasets.tables import parquet, workbook
@@ -77,7 +78,7 @@ def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | 
     columns |= {name: table.text(name) for name in ("title", "abstract", "body", "url") if table.has(name)}
     columns |= {name: table.lists(name) for name in ("tags", "images") if table.has(name)}
     for name in filter(table.has, ("category", "subcategory")):
-        columns[name] = table.ids(name, filled=False).str.normalize("NFKC").str.to_lowercase()
+        columns[name] = fold_category_column(table.ids(name, filled=False))
     if key(table.source.get("category", "")) == _CATEGORY_PATH:
         path = columns["category"].str.split("|")
         columns["category"] = path.list.first()

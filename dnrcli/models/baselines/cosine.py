@@ -30,8 +30,10 @@ class CosineSession(Session):
 
     def __init__(self, catalogue: Catalogue, encode: ArticleEncoder, history: int) -> None:
         super().__init__(catalogue)
-        self.encode, self.history = encode, history
-        self.encodings, self.vectors = Encodings(catalogue, self._append), np.zeros((0, 1), np.float32)
+        self.encode = encode
+        self.history = history
+        self.encodings = Encodings(catalogue, self._append)
+        self.vectors = np.zeros((0, 1), np.float32)
         self.offered = PoolRows(self._gather)
 
     def _append(self, articles: np.ndarray) -> None:
@@ -47,13 +49,15 @@ class CosineSession(Session):
         return self.encodings.lists(requests.history.take(slice(None), self.history))
 
     def score(self, requests: Requests) -> np.ndarray:
-        read, shown = self._read(requests), self.encodings.lists(requests.candidates)
+        read = self._read(requests)
+        shown = self.encodings.lists(requests.candidates)
         out = np.zeros((3, len(shown.values)), np.float32)
         nearness(self.vectors, self.vectors.shape[1], 1.0, read.values, read.offsets, shown.values, shown.offsets, out)
         return out[0]
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        read, (offered, places) = self._read(requests), self.offered.of(self.encodings.rows(pool))
+        read = self._read(requests)
+        (offered, places) = self.offered.of(self.encodings.rows(pool))
         readers = unit(np.stack([self.vectors[read[row]].sum(axis=0) for row in range(len(read))]))
         return (readers @ offered.T).take(places, axis=1)
 

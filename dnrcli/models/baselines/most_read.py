@@ -70,7 +70,8 @@ def _add(counts: np.ndarray, hours: np.ndarray, news: np.ndarray, click_hours: n
     for article, hour in zip(news, click_hours):  # noqa: B905
         slot = hour % len(hours)
         if hour > hours[slot]:
-            counts[:, slot], hours[slot] = 0, hour
+            counts[:, slot] = 0
+            hours[slot] = hour
         counts[article, slot] += hour == hours[slot]
 
 
@@ -82,7 +83,8 @@ def _sums(
     for row in range(len(now)):
         counting = (hours > now[row] - len(hours)).astype(np.int32)
         for place in range(offsets[row], offsets[row + 1]):
-            total, own = 0, counts[articles[place]]
+            total = 0
+            own = counts[articles[place]]
             for slot in range(len(hours)):
                 total += own[slot] * counting[slot]
             sums[place] = total

@@ -34,7 +34,9 @@ class NextClickSession(TrendingSession):
 
     def __init__(self, catalogue: Catalogue, hours: float, weight: float, adapts: bool) -> None:
         super().__init__(catalogue, hours, adapts)
-        self.weight, self.recent, self.next = weight, RecentClicks(catalogue), Partners(catalogue, NEXT_KEPT)
+        self.weight = weight
+        self.recent = RecentClicks(catalogue)
+        self.next = Partners(catalogue, NEXT_KEPT)
         self.state.include(recent=self.recent, next=self.next)
 
     def observe(self, events: Events) -> None:
@@ -44,7 +46,8 @@ class NextClickSession(TrendingSession):
     def _last(self, requests: Requests) -> np.ndarray:
         """[requests, 1]: the article being read, or else the last observed click, or else the history's last."""
         self.keep_up()
-        last, history = np.full(len(requests), UNKNOWN, np.int32), requests.history
+        last = np.full(len(requests), UNKNOWN, np.int32)
+        history = requests.history
         last[history.lengths > 0] = history.values[history.offsets[1:][history.lengths > 0] - 1]
         if self.adapts:
             observed = self.recent.of(requests.user)[:, -1]
@@ -90,7 +93,8 @@ class NextClick(Trending):
         return facts
 
     def refit(self, past: Past) -> Facts:
-        session, names = NextClickSession(past.catalogue, 1.0, 1.0, adapts=False), past.catalogue.articles
+        session = NextClickSession(past.catalogue, 1.0, 1.0, adapts=False)
+        names = past.catalogue.articles
         for part in past.events.parts():
             session.observe(part)
         source, following, time = session.next.pairs()

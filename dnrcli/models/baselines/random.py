@@ -22,7 +22,9 @@ class RandomSession(Session):
 
     def __init__(self, catalogue: Catalogue, seed: int) -> None:
         super().__init__(catalogue)
-        self.seed, self.encodings, self.hashes = seed, Encodings(catalogue, self._append), np.zeros(0, np.uint64)
+        self.seed = seed
+        self.encodings = Encodings(catalogue, self._append)
+        self.hashes = np.zeros(0, np.uint64)
 
     def _append(self, articles: np.ndarray) -> None:
         self.hashes = appended(
@@ -35,14 +37,16 @@ class RandomSession(Session):
     def score(self, requests: Requests) -> np.ndarray:
         names = self.catalogue.readers.names
         users = self._hash(names[user] if user >= 0 else None for user in requests.user.tolist())
-        readers, rows = mix(users + requests.time.astype(np.uint64)), self.encodings.rows(requests.candidates.values)
+        readers = mix(users + requests.time.astype(np.uint64))
+        rows = self.encodings.rows(requests.candidates.values)
         mixed = mix(readers.repeat(requests.candidates.lengths) ^ self.hashes[rows])
         return (mixed >> 40).astype(np.float32) / 2**24
 
 
 class Random(Recommender):
     refusal = "it knows nothing about readers or articles"
-    seeded, needs_text = True, False
+    seeded = True
+    needs_text = False
     seconds_per_candidate = 2e-8
     seed = 0
 

@@ -33,13 +33,16 @@ class TfidfSession(Session):
 
     def __init__(self, catalogue: Catalogue, model: "TfidfModel") -> None:
         super().__init__(catalogue)
-        self.model, self.history, self.encodings = model, model.settings.history, Encodings(catalogue, self._append)
+        self.model = model
+        self.history = model.settings.history
+        self.encodings = Encodings(catalogue, self._append)
         self.shown = self.read = (np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
         self.profile = np.zeros(len(model.tfidf.terms))
 
     def _append(self, articles: np.ndarray) -> None:
         rows = self.model.tfidf.transform(self.model.documents(self.catalogue.news[articles]))
-        self.shown, self.read = _extended(self.shown, rows), _extended(self.read, self.model.spread(rows))
+        self.shown = _extended(self.shown, rows)
+        self.read = _extended(self.read, self.model.spread(rows))
 
     def expect(self, articles: np.ndarray) -> None:
         self.encodings.rows(articles)
@@ -71,10 +74,12 @@ def _cosines(
     profile: np.ndarray,
 ) -> np.ndarray:
     """Each candidate's row of `shown`, times the unit sum of its history's rows of `read`. `profile` stays zero."""
-    (read_starts, read_terms, read_weights), (starts, terms, weights) = read, shown
+    (read_starts, read_terms, read_weights) = read
+    (starts, terms, weights) = shown
     scores = np.zeros(len(candidates), np.float32)
     for row in range(len(offsets) - 1):
-        articles, squares = history[history_offsets[row] : history_offsets[row + 1]], 0.0
+        articles = history[history_offsets[row] : history_offsets[row + 1]]
+        squares = 0.0
         for article in articles:
             for entry in range(read_starts[article], read_starts[article + 1]):
                 squares += read_weights[entry] * (2 * profile[read_terms[entry]] + read_weights[entry])

@@ -67,7 +67,8 @@ class TrendingSession(StatefulSession):
         return _remembered_logs(self.clicks.sums, self._known, articles, exponent)
 
     def _log_counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
-        logs, exponents = self._logs(articles.values), self.clicks.exponent(requests.time).repeat(articles.lengths)
+        logs = self._logs(articles.values)
+        exponents = self.clicks.exponent(requests.time).repeat(articles.lengths)
         return np.where(logs > _NEVER_CLICKED, logs + exponents, _NEVER_CLICKED)
 
     def score(self, requests: Requests) -> np.ndarray:
@@ -100,7 +101,8 @@ class Trending(Recommender):
     """Each kind of protocol gets its own half-life: a list that must last an hour needs a longer one."""
 
     Settings: ClassVar[type] = TrendingSettings
-    chooses, needs_text = True, False
+    chooses = True
+    needs_text = False
     refusal = "it ranks by clicks, and new articles have none"
     seconds_per_candidate = 1e-8
     half_lives: dict[str, float]
@@ -118,7 +120,8 @@ class Trending(Recommender):
         return self.refit(train)
 
     def refit(self, past: Past) -> Facts:
-        session, clicks = TrendingSession(past.catalogue, self.half_lives["frozen"], adapts=False), past.events.clicks
+        session = TrendingSession(past.catalogue, self.half_lives["frozen"], adapts=False)
+        clicks = past.events.clicks
         session.observe(past.events)
         end = int(clicks.time.max()) if len(clicks) else 0
         counts = session.clicks.sums[: len(past.catalogue), 0] * np.exp(session.clicks.exponent(end))
@@ -132,7 +135,8 @@ class Trending(Recommender):
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> TrendingSession:
         if protocol.name == "replay":
             return self._new_session(catalogue, protocol.kind)
-        session, table = self._new_session(catalogue, "frozen"), self.table.sort("time")
+        session = self._new_session(catalogue, "frozen")
+        table = self.table.sort("time")
         counts, times = (table[name].to_numpy(writable=True) for name in ("clicks", "time"))
         session.clicks.add(catalogue.articles.numbers(table["news_id"]), times, counts)
         return session

@@ -13,7 +13,8 @@ from dnrcli.core.ragged import Ragged, renumber, spans
 _EVALUATIONS = 120
 _ROWS_IN_CACHE = 2048
 # Each penalty is divided by the number of impressions, so more data frees the prior and the hidden layer.
-_LINEAR_PENALTY, _HIDDEN_PENALTY = 300.0, 60.0
+_LINEAR_PENALTY = 300.0
+_HIDDEN_PENALTY = 60.0
 _RANGE_SHARE = 0.1  # a spread is at least this share of the range, or a rare value would count many times over
 _CONSTANT = 1e-4  # a feature with less spread than this is ignored
 
@@ -89,11 +90,14 @@ class Blend:
         from scipy.optimize import minimize
         from threadpoolctl import threadpool_limits
 
-        lists, mean, spread = logged.candidates, logged.features.mean(axis=1), logged.features.std(axis=1)
+        lists = logged.candidates
+        mean = logged.features.mean(axis=1)
+        spread = logged.features.std(axis=1)
         spread = np.maximum(spread, _RANGE_SHARE * np.ptp(logged.features, axis=1))
         spread = np.where(spread > _CONSTANT, spread, np.float32(np.inf))
         distinct, places = renumber(lists.values, len(described))
-        table, width = described[distinct], len(mean) + 1
+        table = described[distinct]
+        width = len(mean) + 1
         shares = (logged.weights / logged.weights.sum()).repeat(lists.lengths).astype(np.float32)
         targets = shares * logged.labels / lists.like(logged.labels).sums().repeat(lists.lengths).astype(np.float32)
         chunks = []
@@ -108,20 +112,23 @@ class Blend:
             return [units.reshape(1 + hidden, width), outer, prior]
 
         start, penalties = (np.zeros((1 + hidden) * width + hidden + table.shape[1]) for _ in range(2))
-        (units, outer, _), (on_units, on_outer, on_prior) = unpack(start), unpack(penalties)
-        units[1:, :-1], outer[:] = rng.normal(0, width**-0.5, units[1:, :-1].shape), rng.normal(0, 0.2, hidden)
-        on_units[0], on_units[1:, :-1], on_outer[:], on_prior[:] = (
-            _LINEAR_PENALTY,
-            _HIDDEN_PENALTY,
-            _HIDDEN_PENALTY,
-            prior_penalty,
-        )
+        (units, outer, _) = unpack(start)
+        (on_units, on_outer, on_prior) = unpack(penalties)
+        units[1:, :-1] = rng.normal(0, width**-0.5, units[1:, :-1].shape)
+        outer[:] = rng.normal(0, 0.2, hidden)
+        on_units[0] = _LINEAR_PENALTY
+        on_units[1:, :-1] = _HIDDEN_PENALTY
+        on_outer[:] = _HIDDEN_PENALTY
+        on_prior[:] = prior_penalty
         penalties /= len(lists)
 
         def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
             units, outer, prior = unpack(vector.astype(np.float32))
-            priors, slopes = (table @ prior)[places], np.empty(len(places), np.float32)
-            loss, by_units, by_outer = penalties @ vector**2, np.zeros(units.shape), np.zeros(hidden)
+            priors = (table @ prior)[places]
+            slopes = np.empty(len(places), np.float32)
+            loss = penalties @ vector**2
+            by_units = np.zeros(units.shape)
+            by_outer = np.zeros(hidden)
             for rows, x, offsets in chunks:
                 inputs = x @ units.T
                 loss += _backward(
@@ -154,7 +161,8 @@ def _backward(
 
     It replaces those by the loss's slopes in them, writes its `slopes` in the scores, and adds to those in `outer`.
     """
-    loss, zero = 0.0, np.float32(0)
+    loss = 0.0
+    zero = np.float32(0)
     for place in range(len(inputs)):
         score = inputs[place, 0] + priors[place]
         for unit in range(len(outer)):

@@ -19,9 +19,15 @@ def log_features(
     """The lists that have a click and a negative, each with at most `negatives`; and the share that
     held their click.
     """
-    asked, features, lists, labels, times, held = past.impressions, [], [], [], [], 0
+    asked = past.impressions
+    features = []
+    lists = []
+    labels = []
+    times = []
+    held = 0
     for question in replay(past, session, protocol):
-        requests, truth = question.requests, asked.candidates.take(question.rows)
+        requests = question.requests
+        truth = asked.candidates.take(question.rows)
         if question.pool is None:
             clicked = asked.labels.take(question.rows)
         else:

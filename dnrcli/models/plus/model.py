@@ -29,7 +29,8 @@ from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
 
 _ROWS = 800_000  # candidates that a ranker is fitted on, about
 _BLEND_ROWS = 200_000  # of those, where trees follow
-_FEWEST_NEGATIVES, _MOST_NEGATIVES = 8, 100
+_FEWEST_NEGATIVES = 8
+_MOST_NEGATIVES = 100
 _LISTS_FOR_TREES = 8000  # with fewer, trees only overfit
 _TREES = 200
 _PRIOR_PENALTY, _LARGE_LOGS_PRIOR_PENALTY = (
@@ -100,7 +101,8 @@ class PlusSettings:
 
 class DnrPlus(EncodedRecommender):
     Settings = PlusSettings
-    seeded, needs_text = True, False
+    seeded = True
+    needs_text = False
     seconds_per_candidate = 3e-8
     space: Space
     rankers: dict[str, Ranker]
@@ -114,7 +116,8 @@ class DnrPlus(EncodedRecommender):
         self.space = self._learn_space(train, start)
         descriptions = Descriptions(train.catalogue, self.encoder, self.space)
         sample = scoring.measurable(train.since(int(shown.time[start])), self.settings.impressions)
-        self.rankers, facts = {}, {}
+        self.rankers = {}
+        facts = {}
         for protocol in self.protocols(train):
             if sample and (fitted := self._fit_ranker(sample, protocol, descriptions)):
                 self.rankers[protocol.kind], facts[protocol.kind] = fitted
@@ -138,10 +141,8 @@ class DnrPlus(EncodedRecommender):
         return Space.fit(news, self.encoder(news), read.like(articles.searchsorted(read.values)), self.settings.width)
 
     def _inputs(self, past: Past, protocol: Protocol) -> Inputs:
-        groups, sees = (
-            [*_OF_THE_REQUEST],
-            {"frozen": "nothing", "exposures": "lists", "replay": "events"}[protocol.name],
-        )
+        groups = [*_OF_THE_REQUEST]
+        sees = {"frozen": "nothing", "exposures": "lists", "replay": "events"}[protocol.name]
         if sees != "nothing" and not past.pooled:
             groups += _OF_LISTS
         if sees == "events":
@@ -155,7 +156,8 @@ class DnrPlus(EncodedRecommender):
         return Inputs([group for group in groups if group not in left_out], retrieved, sees)
 
     def _fit_ranker(self, past: Past, protocol: Protocol, descriptions: Descriptions) -> tuple[Ranker, Facts] | None:
-        inputs, rng = self._inputs(past, protocol), np.random.default_rng(self.options.seed)
+        inputs = self._inputs(past, protocol)
+        rng = np.random.default_rng(self.options.seed)
         if past.pooled and not inputs.retrieved:  # a click log's frozen ranker has little to learn
             past = past.sample(_LISTS_FOR_TREES - 1)
         negatives = int(np.clip(_ROWS // len(past.impressions), _FEWEST_NEGATIVES, _MOST_NEGATIVES))
@@ -178,7 +180,8 @@ class DnrPlus(EncodedRecommender):
         self, inputs: Inputs, logged: Logged, descriptions: Descriptions, rng: np.random.Generator
     ) -> tuple[Ranker, np.ndarray]:
         """The ranker, and its prior of each logged candidate."""
-        lists, trees = logged.candidates, self.settings.trees
+        lists = logged.candidates
+        trees = self.settings.trees
         if trees is None:
             trees = _TREES if len(lists) >= _LISTS_FOR_TREES else 0
         logged = replace(logged, candidates=descriptions.encodings.lists(lists))
@@ -221,7 +224,8 @@ class DnrPlus(EncodedRecommender):
         listing = folder / "rankers.json"
         self.rankers = {}
         for kind, listed in (json.loads(listing.read_bytes()) if listing.exists() else _FORMAT_1_RANKERS).items():
-            inputs, text = Inputs(listed["groups"], listed["retrieved"], listed["sees"]), folder / f"trees-{kind}.txt"
+            inputs = Inputs(listed["groups"], listed["retrieved"], listed["sees"])
+            text = folder / f"trees-{kind}.txt"
             rows = [inputs.names.index(name) for name in listed["features"]]
             trees = Trees(text.read_text(encoding="utf-8"), rows) if text.exists() else None
             self.rankers[kind] = Ranker(inputs, Blend.from_arrays(arrays, kind).widened(rows, len(inputs.names)), trees)

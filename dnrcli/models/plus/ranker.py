@@ -22,7 +22,8 @@ from dnrcli.models.stateful import StatefulSession
 PRIOR = "click prior"
 _NOT_RETRIEVED = -1000.0  # is added to the cheap score of the rest of a pool, which follows in that order
 # Beside its share of the clicks near an article, a related one gets these times its cosine and its trending shares.
-_RELATED_TEXT, _RELATED_TRENDING = np.float32(0.1), np.array([0, 0.01, 0, 0, 0])
+_RELATED_TEXT = np.float32(0.1)
+_RELATED_TRENDING = np.array([0, 0.01, 0, 0, 0])
 _AT_ONCE = 2**15  # candidates
 
 
@@ -61,14 +62,16 @@ class Ranker:
     @cached_property
     def _merging(self) -> np.ndarray:
         """Adds each gap to its feature, and drops what is the same for a whole list and so ranks nothing."""
-        names, merging = self.inputs.names, np.zeros((len(self.inputs.names),) * 2, np.float32)
+        names = self.inputs.names
+        merging = np.zeros((len(self.inputs.names),) * 2, np.float32)
         for row, feature in enumerate(self.inputs.features):
             merging[names.index(source_of(feature.name)), row] = feature.phrase is not None
         return merging
 
     def reasons(self, features: np.ndarray, prior: np.ndarray) -> list[str]:
         """For each candidate, the value of the feature that raised its score most."""
-        contributions, found = self.contributions(features, prior), []
+        contributions = self.contributions(features, prior)
+        found = []
         for place, row in enumerate(contributions.argmax(axis=0).tolist()):
             if contributions[row, place] <= 0:
                 found.append("nothing speaks for it")
@@ -94,7 +97,9 @@ class FeatureSession(StatefulSession):
     def __init__(self, descriptions: Descriptions, inputs: Inputs, history: int) -> None:
         self.stack = FeatureStack(descriptions.catalogue, inputs.groups, descriptions, history)
         super().__init__(descriptions.catalogue, self.stack, adapts=inputs.sees != "nothing")
-        self.descriptions, self.inputs, self.history = descriptions, inputs, history
+        self.descriptions = descriptions
+        self.inputs = inputs
+        self.history = history
         if inputs.retrieved:
             self.stack.group("popularity")
 
@@ -117,7 +122,8 @@ class FeatureSession(StatefulSession):
     def retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[Ragged, np.ndarray]:
         """Each request's candidates, and the cheap score of the whole pool."""
         self.keep_up()
-        popularity, trails = self.stack.groups["popularity"], self.stack.groups.get("trails")
+        popularity = self.stack.groups["popularity"]
+        trails = self.stack.groups.get("trails")
         assert isinstance(popularity, Popularity) and isinstance(trails, Trails | None)
         cheap = retrieval_scores(requests, pool, popularity, trails)
         return best_of(cheap, pool, requests.history, self.inputs.retrieved, self.catalogue.precedence)[0], cheap
@@ -127,7 +133,8 @@ class PlusSession(FeatureSession):
     def __init__(self, descriptions: Descriptions, ranker: Ranker, history: int) -> None:
         super().__init__(descriptions, ranker.inputs, history)
         self.ranker = ranker
-        self._priors, self._priors_known = np.zeros(0, np.float32), 0
+        self._priors = np.zeros(0, np.float32)
+        self._priors_known = 0
         self._latest: tuple[Requests, Ragged, np.ndarray] | None = None  # so that reasons need not compute it again
 
     def prior(self, articles: np.ndarray) -> np.ndarray:
@@ -136,7 +143,8 @@ class PlusSession(FeatureSession):
         if self._priors_known < known.encodings.count:
             described = known.described[self._priors_known : known.encodings.count]
             new = np.einsum("ij,j->i", described, self.ranker.blend.prior, dtype=np.float64).astype(np.float32)
-            self._priors, self._priors_known = appended(self._priors, self._priors_known, new), known.encodings.count
+            self._priors = appended(self._priors, self._priors_known, new)
+            self._priors_known = known.encodings.count
         return self._priors.take(rows)
 
     def observe(self, events: Events) -> None:
@@ -173,7 +181,8 @@ class PlusSession(FeatureSession):
             return super().score_related(articles, time, pool)
         self.keep_up()
         known = self.descriptions
-        own, others = known.encodings.rows(articles), known.encodings.rows(pool)
+        own = known.encodings.rows(articles)
+        others = known.encodings.rows(pool)
         scores = trails.clicks.blended_shares(pool, _RELATED_TRENDING, len(articles))
         scores += _RELATED_TEXT * (known.described[own] @ known.described[others].T)
         trails.together.add_shares(articles.reshape(-1, 1), np.full(len(articles), time), pool, 1.0, scores)

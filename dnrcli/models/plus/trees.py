@@ -37,7 +37,8 @@ class Trees:
         self.text = text
         blocks = re.findall(r"(?ms)^Tree=\d+\n(.*?)\n\n", text)
         shape = (len(blocks), LEAVES)  # one more than the nodes, so that they can be tested four at a time
-        self.feature, self.threshold = np.zeros(shape, np.uint32), np.full(shape, np.inf, np.float32)
+        self.feature = np.zeros(shape, np.uint32)
+        self.threshold = np.full(shape, np.inf, np.float32)
         self.children = np.full((*shape, 2), -1, np.int32)  # a leaf is the complement of its number
         self.values = np.zeros((len(blocks), 2 * LEAVES), np.float32)  # by node, so leaves count from the end
         self.survivors = np.full(shape, _ALL, np.uint32)  # the leaves that remain if a candidate goes right
@@ -51,15 +52,14 @@ class Trees:
         def numbers(key: str) -> np.ndarray:
             return np.array(lines[key].split(), np.float64)
 
-        nodes, exact = int(lines["num_leaves"]) - 1, numbers("threshold")
+        nodes = int(lines["num_leaves"]) - 1
+        exact = numbers("threshold")
         rounded = exact.astype(np.float32)
         self.threshold[tree, :nodes] = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
         self.feature[tree, :nodes] = numbers("split_feature")
         self.children[tree, :nodes] = np.column_stack([numbers("left_child"), numbers("right_child")])
-        self.values[tree, :nodes], self.values[tree, ~np.arange(nodes + 1)] = (
-            numbers("internal_value"),
-            numbers("leaf_value"),
-        )
+        self.values[tree, :nodes] = numbers("internal_value")
+        self.values[tree, ~np.arange(nodes + 1)] = numbers("leaf_value")
         children = self.children[tree].tolist()
 
         def number_leaves(node: int, first: int) -> int:
@@ -102,8 +102,10 @@ def _score(
     feature: np.ndarray, threshold: np.ndarray, survivors: np.ndarray, by_bit: np.ndarray, features: np.ndarray
 ) -> np.ndarray:
     count = features.shape[1]
-    scores, block = np.zeros(count, np.float32), np.zeros((len(features), _BLOCK), np.float32)
-    alive, every = np.empty(_BLOCK, np.uint32), np.uint32(_ALL)
+    scores = np.zeros(count, np.float32)
+    block = np.zeros((len(features), _BLOCK), np.float32)
+    alive = np.empty(_BLOCK, np.uint32)
+    every = np.uint32(_ALL)
     for start in range(0, count, _BLOCK):
         size = min(_BLOCK, count - start)
         for row in range(len(features)):
@@ -114,24 +116,18 @@ def _score(
             for place in range(_BLOCK):
                 alive[place] = every
             for node in range(0, LEAVES, 4):
-                f0, f1, f2, f3 = (
-                    feature[tree, node],
-                    feature[tree, node + 1],
-                    feature[tree, node + 2],
-                    feature[tree, node + 3],
-                )
-                t0, t1, t2, t3 = (
-                    threshold[tree, node],
-                    threshold[tree, node + 1],
-                    threshold[tree, node + 2],
-                    threshold[tree, node + 3],
-                )
-                s0, s1, s2, s3 = (
-                    survivors[tree, node],
-                    survivors[tree, node + 1],
-                    survivors[tree, node + 2],
-                    survivors[tree, node + 3],
-                )
+                f0 = feature[tree, node]
+                f1 = feature[tree, node + 1]
+                f2 = feature[tree, node + 2]
+                f3 = feature[tree, node + 3]
+                t0 = threshold[tree, node]
+                t1 = threshold[tree, node + 1]
+                t2 = threshold[tree, node + 2]
+                t3 = threshold[tree, node + 3]
+                s0 = survivors[tree, node]
+                s1 = survivors[tree, node + 1]
+                s2 = survivors[tree, node + 2]
+                s3 = survivors[tree, node + 3]
                 for place in range(_BLOCK):
                     alive[place] &= (
                         (s0 if block[f0, place] > t0 else every)

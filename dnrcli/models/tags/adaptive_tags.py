@@ -94,7 +94,8 @@ class AdaptiveTagsModel(Recommender):
         stretches = [_stretch(train, slice(len(train.impressions) - lacking, None)), _stretch(valid, slice(_CHOSEN_ON))]
         pasts = [past for past in stretches if past is not None]
         changes = [{}, *({key: option} for key, options in unset.items() for option in options[1:])] if pasts else []
-        trials, best = [], -1.0
+        trials = []
+        best = -1.0
         with progress.task("Choosing settings on validation", len(changes)) as advance:
             for change in changes:
                 settings = replace(self.settings, **change)
@@ -105,7 +106,8 @@ class AdaptiveTagsModel(Recommender):
                 ndcg = float(np.nanmean(values)) if np.isfinite(values).any() else 0.0
                 trials.append({key: getattr(settings, key) for key in _OPEN} | {"ndcg@5": ndcg})
                 if ndcg > best:
-                    self.settings, best = settings, ndcg
+                    self.settings = settings
+                    best = ndcg
                 advance(1)
         return trials
 
@@ -121,7 +123,8 @@ class AdaptiveTagsModel(Recommender):
         self.nodes.write_parquet(folder / "nodes.parquet")
 
     def load(self, folder: Path) -> None:
-        self.tagger, self.nodes = Tagger.load(folder), pl.read_parquet(folder / "nodes.parquet", glob=False)
+        self.tagger = Tagger.load(folder)
+        self.nodes = pl.read_parquet(folder / "nodes.parquet", glob=False)
 
 
 def _stretch(past: Past, rows: slice) -> Past | None:

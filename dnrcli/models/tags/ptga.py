@@ -57,4 +57,5 @@ class Ptga(TfidfModel):
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        self.tagger, self.edges = Tagger.load(folder), pl.read_parquet(folder / "edges.parquet", glob=False)
+        self.tagger = Tagger.load(folder)
+        self.edges = pl.read_parquet(folder / "edges.parquet", glob=False)

@@ -24,12 +24,15 @@ class TaggedArticles:
     """Tags that the graph lacks are numbered after its own, as they come."""
 
     def __init__(self, catalogue: Catalogue, tagger: Tagger, nodes: pl.DataFrame) -> None:
-        self.catalogue, self.tagger, self.nodes = catalogue, tagger, nodes
+        self.catalogue = catalogue
+        self.tagger = tagger
+        self.nodes = nodes
         self.restart(nodes["tag"])
 
     def restart(self, tags: pl.Series) -> None:
         """Tag everything anew, with these tags first. They begin with the graph's."""
-        self.tags, self._revisions = Ids(tags), len(self.catalogue.revised)
+        self.tags = Ids(tags)
+        self._revisions = len(self.catalogue.revised)
         near = numbered(self.nodes["neighbours"], tags)
         neighbours = np.full((self.nodes.height, near.lengths.max(initial=0)), NONE, np.int32)
         neighbours[near.rows(), near.places()] = near.values
@@ -43,13 +46,15 @@ class TaggedArticles:
         )
 
     def index(self) -> TagIndex:
-        old, catalogue = self._index, self.catalogue
+        old = self._index
+        catalogue = self.catalogue
         if len(old.spans) == len(catalogue) and self._revisions == len(catalogue.revised):
             return old
         articles = np.union1d(
             np.array(catalogue.revised[self._revisions :], int), np.arange(len(old.spans), len(catalogue))
         )
-        found, self._revisions = self.tagger.tag(catalogue.news[articles]), len(catalogue.revised)
+        found = self.tagger.tag(catalogue.news[articles])
+        self._revisions = len(catalogue.revised)
         offsets = len(old.tags) + offsets_of(np.bincount(found["article"], minlength=len(articles)))
         spans = np.pad(old.spans, ((0, len(catalogue) - len(old.spans)), (0, 0)))
         spans[articles, 0], spans[articles, 1] = offsets[:-1], offsets[1:]
@@ -84,7 +89,8 @@ class ReaderStates(State):
         self.hot = self.table("hot", tagged.tags, np.float64)
         self.crowd = self.table("crowd", range(4), np.int64)
         self.latest = self.table("latest", tagged.catalogue, np.int64, fill=NEVER)
-        self.log, self.work = np.zeros((0, 2), np.int32), np.zeros((0, 3))
+        self.log = np.zeros((0, 2), np.int32)
+        self.work = np.zeros((0, 3))
 
     def arrays(self, entries: int = 0) -> Readers:
         """With room for this many more entries in the log."""
@@ -105,12 +111,16 @@ class AdaptiveSession(Session):
     def __init__(self, tagged: TaggedArticles, settings: AdaptiveSettings, adapts: bool) -> None:
         super().__init__(tagged.catalogue)
         tagged.index()
-        self.tagged, self.settings, self.rules, self.adapts = tagged, settings, settings.compiled(), adapts
+        self.tagged = tagged
+        self.settings = settings
+        self.rules = settings.compiled()
+        self.adapts = adapts
         self.readers = ReaderStates(tagged, settings.size)
         self.waiting = WaitingLists()
 
     def _offer(self, requests: Requests) -> tuple[np.ndarray, np.ndarray]:
-        history, shown = requests.history, requests.candidates
+        history = requests.history
+        shown = requests.candidates
         asked = (requests.user, history.values, history.offsets, shown.values, shown.offsets)
         return adaptive.offer_lists(self.tagged.index(), self.readers.arrays(), self.rules, *asked)
 
@@ -121,7 +131,8 @@ class AdaptiveSession(Session):
         """[requests, pool] scores and tags. Read articles are no candidates, so equation 3 does not count them."""
         unread = np.stack([~np.isin(pool, requests.history[row], kind="table") for row in range(len(requests))])
         candidates = Ragged.from_lengths(np.broadcast_to(pool, unread.shape)[unread], unread.sum(axis=1))
-        scores, tags = np.zeros(unread.shape), np.full(unread.shape, NONE)
+        scores = np.zeros(unread.shape)
+        tags = np.full(unread.shape, NONE)
         scores[unread], tags[unread] = self._offer(requests.about(candidates))
         return scores, tags
 
@@ -136,9 +147,12 @@ class AdaptiveSession(Session):
         return ["no tag reached it" if tag is None else f"tagged “{tag}”" for tag in self.tagged.tags.names_of(tags)]
 
     def observe(self, events: Events) -> None:
-        index, shown, clicks = self.tagged.index(), events.shown, events.clicks
+        index = self.tagged.index()
+        shown = events.shown
+        clicks = events.clicks
         if events.pool_seconds is not None:
-            readers, pool = self.readers.arrays(len(clicks)), (self.readers.latest, events.pool_seconds)
+            readers = self.readers.arrays(len(clicks))
+            pool = (self.readers.latest, events.pool_seconds)
             adaptive.follow_pool(index, readers, self.rules, *pool, clicks.user, clicks.news, clicks.time)
             return
         if events.delayed:
@@ -147,7 +161,8 @@ class AdaptiveSession(Session):
         own = (shown.ids > 0) & (shown.user >= 0)
         shown = shown if own.all() else shown.take(np.flatnonzero(own))
         loose = clicks.take(np.flatnonzero((clicks.origin == Origin.LOOSE) & (clicks.user >= 0)))
-        history, offered = shown.history.lists(), shown.candidates
+        history = shown.history.lists()
+        offered = shown.candidates
         lists = (
             shown.user,
             shown.time,

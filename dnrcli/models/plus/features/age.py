@@ -25,7 +25,8 @@ class Age(FeatureGroup):
         self.first = self.table("first", catalogue, np.int64, fill=FOREVER)  # when it was first shown or clicked
 
     def observe(self, events: Events) -> None:
-        shown, clicks = events.shown, events.clicks
+        shown = events.shown
+        clicks = events.clicks
         _observe(self.first, shown.candidates.values, shown.candidates.offsets, shown.time, clicks.news, clicks.time)
 
     def compute(self, query: Query, out: np.ndarray) -> None:

@@ -28,10 +28,12 @@ class Content(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, descriptions: Descriptions, history: int) -> None:
         super().__init__(catalogue)
-        self.descriptions, self.history = descriptions, history
+        self.descriptions = descriptions
+        self.history = history
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        known, history = self.descriptions, query.history
+        known = self.descriptions
+        history = query.history
         if len(history.values) > self.history:
             history = history.take(slice(None), self.history)
         out[-1] = np.log1p(history.lengths).repeat(query.requests.candidates.lengths)
@@ -68,11 +70,14 @@ def nearness(
             vector = table[article]
             for column in range(width):
                 total[column] += vector[column]
-        norm, cosines = max(math.sqrt((total * total).sum()), 1e-6), np.empty((_BLOCK, len(read)), np.float32)
+        norm = max(math.sqrt((total * total).sum()), 1e-6)
+        cosines = np.empty((_BLOCK, len(read)), np.float32)
         last = offsets[row + 1] - 1
         for start in range(offsets[row], offsets[row + 1], _BLOCK):
-            a, b = table[articles[start]], table[articles[min(start + 1, last)]]
-            c, d = table[articles[min(start + 2, last)]], table[articles[min(start + 3, last)]]
+            a = table[articles[start]]
+            b = table[articles[min(start + 1, last)]]
+            c = table[articles[min(start + 2, last)]]
+            d = table[articles[min(start + 3, last)]]
             for entry, article in enumerate(read):
                 vector = table[article]
                 with_a = with_b = with_c = with_d = np.float32(0)
@@ -81,14 +86,13 @@ def nearness(
                     with_b += vector[column] * b[column]
                     with_c += vector[column] * c[column]
                     with_d += vector[column] * d[column]
-                cosines[0, entry], cosines[1, entry], cosines[2, entry], cosines[3, entry] = (
-                    with_a,
-                    with_b,
-                    with_c,
-                    with_d,
-                )
+                cosines[0, entry] = with_a
+                cosines[1, entry] = with_b
+                cosines[2, entry] = with_c
+                cosines[3, entry] = with_d
             for place in range(start, min(start + _BLOCK, last + 1)):
-                line, soft = cosines[place - start], np.float32(0)
+                line = cosines[place - start]
+                soft = np.float32(0)
                 for cosine in line:
                     soft += math.exp(np.float32(sharpness) * cosine)
                 out[0, place], out[1, place], out[2, place] = (

@@ -53,7 +53,8 @@ class Decayed(State):
 def _blended_shares(
     sums: np.ndarray, totals: np.ndarray, items: np.ndarray, weights: np.ndarray, copies: int
 ) -> np.ndarray:
-    shares, scales = np.empty((copies, len(items)), np.float32), weights / np.where(totals > 0, totals, 1.0)
+    shares = np.empty((copies, len(items)), np.float32)
+    scales = weights / np.where(totals > 0, totals, 1.0)
     for place, item in enumerate(items):
         share = 0.0
         for column in range(len(scales)):
@@ -84,7 +85,8 @@ def _add(
                     if totals[column] > 0:
                         sums[:, column] *= math.exp(-exponent)
                         totals[column] *= math.exp(-exponent)
-                    landmarks[column], exponent = times[row], 0.0
+                    landmarks[column] = times[row]
+                    exponent = 0.0
                 weights[column] = math.exp(exponent)
         if items[row] >= 0:
             amount = amounts[row] if len(amounts) else 1.0

@@ -13,7 +13,8 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, deca
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity, trend
 
 _RATE_HALF_LIVES = HALF_LIVES[:4]
-_SHOWN, _EXPECTED = len(HALF_LIVES), len(_RATE_HALF_LIVES)
+_SHOWN = len(HALF_LIVES)
+_EXPECTED = len(_RATE_HALF_LIVES)
 
 
 def fair_shares(shown: Impressions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -43,7 +44,8 @@ class Exposure(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.shown, self.expected = Decayed(catalogue, HALF_LIVES), Decayed(catalogue, _RATE_HALF_LIVES)
+        self.shown = Decayed(catalogue, HALF_LIVES)
+        self.expected = Decayed(catalogue, _RATE_HALF_LIVES)
         self.include(shown=self.shown, expected=self.expected)
 
     def observe(self, events: Events) -> None:
@@ -75,7 +77,8 @@ class ClickRate(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity, exposure: Exposure) -> None:
         super().__init__(catalogue)
-        self.clicks, self.expected = popularity.clicks, exposure.expected
+        self.clicks = popularity.clicks
+        self.expected = exposure.expected
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         expected = np.empty_like(out)

@@ -15,7 +15,8 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, elap
 from dnrcli.models.plus.features.seen import LONG_AGO, VISIT
 
 KEPT = 50  # a reader's latest clicks
-_TIME, _ARTICLE = 0, 1
+_TIME = 0
+_ARTICLE = 1
 
 
 class Habits(FeatureGroup):
@@ -56,7 +57,8 @@ class Habits(FeatureGroup):
         )
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        requests, history = query.requests, query.history
+        requests = query.requests
+        history = query.history
         state = (self.ring, self.added, self.age.first)
         _compute(
             *state, requests.user, requests.time, history.values, history.offsets, query.articles, query.offsets, out
@@ -93,7 +95,8 @@ def _holds(articles: np.ndarray, wanted: np.int32) -> bool:
 def _complete(
     ring: np.ndarray, added: np.ndarray, users: np.ndarray, given: np.ndarray, given_offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    values, offsets = np.empty(len(given) + KEPT * len(users), np.int32), np.zeros(len(users) + 1, np.int64)
+    values = np.empty(len(given) + KEPT * len(users), np.int32)
+    offsets = np.zeros(len(users) + 1, np.int64)
     for row, user in enumerate(users):
         start = offsets[row]
         end = start + given_offsets[row + 1] - given_offsets[row]
@@ -122,8 +125,13 @@ def _compute(
     out: np.ndarray,
 ) -> None:
     for row, user in enumerate(users):
-        now, total = times[row], 0 if user < 0 else added[user]
-        last_time, last_born, last_age, in_visit, usual_age = 0, 0, 0.0, 0, 0.0
+        now = times[row]
+        total = 0 if user < 0 else added[user]
+        last_time = 0
+        last_born = 0
+        last_age = 0.0
+        in_visit = 0
+        usual_age = 0.0
         for click in range(max(0, total - KEPT), total):
             last_time = int(np.int64(ring[user, click % KEPT, _TIME]))
             last_born = first[ring[user, click % KEPT, _ARTICLE]]
@@ -137,6 +145,9 @@ def _compute(
             out[1, place] = math.log1p(min(abs(born - last_born), LONG_AGO) / AGE_UNIT)
             out[2, place] = _holds(history[history_offsets[row] : history_offsets[row + 1]], articles[place])
             if total:
-                out[3, place], out[4, place] = math.log1p(in_visit), math.asinh((last_time - born) / AGE_UNIT)
-                out[5, place], out[6, place] = usual_age, math.log1p((now - born) / AGE_UNIT) - usual_age
-                out[7, place], out[8, place] = last_age, math.asinh((born - last_born) / MINUTE)
+                out[3, place] = math.log1p(in_visit)
+                out[4, place] = math.asinh((last_time - born) / AGE_UNIT)
+                out[5, place] = usual_age
+                out[6, place] = math.log1p((now - born) / AGE_UNIT) - usual_age
+                out[7, place] = last_age
+                out[8, place] = math.asinh((born - last_born) / MINUTE)

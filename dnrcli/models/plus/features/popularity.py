@@ -32,7 +32,8 @@ class Popularity(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
-        self.age, self.clicks = age, Decayed(catalogue, HALF_LIVES)
+        self.age = age
+        self.clicks = Decayed(catalogue, HALF_LIVES)
         self.latest = self.table("latest", catalogue, np.int64, fill=NEVER)
         self.include(clicks=self.clicks)
 

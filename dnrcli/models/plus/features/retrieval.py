@@ -10,7 +10,8 @@ from dnrcli.models.plus.features.trails import Trails
 # reader's last article; and of the clicks near each of their recent articles. Of six sets tried on validation
 # days, this had the best recall on both caixin and Globo.
 _TRENDING = np.array([1.0, 1.0, 0.5, 1.0, 0.5])
-_NEXT, _TOGETHER = 1.0, 0.4
+_NEXT = 1.0
+_TOGETHER = 0.4
 
 
 def retrieval_scores(requests: Requests, pool: np.ndarray, popularity: Popularity, trails: Trails | None) -> np.ndarray:

@@ -16,7 +16,8 @@ from dnrcli.models.state import State
 
 NEAR = 5  # a reader's clicks that are this close count as read together
 FADING = 30 * MINUTE  # a pair of this age counts half, where age counts
-_TIME, _ARTICLE = 0, 1
+_TIME = 0
+_ARTICLE = 1
 _PRIOR_PAIRS = 3.0  # added to the pairs that a share is taken of, so that one pair is not everything
 
 

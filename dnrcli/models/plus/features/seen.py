@@ -46,7 +46,8 @@ class Seen(FeatureGroup):
             _observe(self.ring, self.added, shown.user, shown.time, shown.reading, lists.values, lists.offsets)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        user, time = query.requests.user, query.requests.time
+        user = query.requests.user
+        time = query.requests.time
         _compute(self.ring, self.added, self.age.first, user, time, query.articles, query.offsets, out)
 
 
@@ -83,23 +84,33 @@ def _compute(
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    seen_articles, seen_ages = np.empty(KEPT, np.int32), np.empty(KEPT, np.int32)
+    seen_articles = np.empty(KEPT, np.int32)
+    seen_ages = np.empty(KEPT, np.int32)
     for row, user in enumerate(users):
-        count, last_list, seen = 0 if user < 0 else min(added[user], KEPT), LONG_AGO, 0
+        count = 0 if user < 0 else min(added[user], KEPT)
+        last_list = LONG_AGO
+        seen = 0
         for entry in range(count):
             seen_articles[entry] = ring[user, entry, _ARTICLE]
             seen_ages[entry] = min(max(times[row] - np.int64(ring[user, entry, _TIME]), 0), LONG_AGO)
             last_list = min(last_list, seen_ages[entry])
         for place in range(offsets[row], offsets[row + 1]):
-            article, shown, in_visit, opened, since = articles[place], 0, 0, 0, LONG_AGO
+            article = articles[place]
+            shown = 0
+            in_visit = 0
+            opened = 0
+            since = LONG_AGO
             for entry in range(count):
                 same = seen_articles[entry] == article
                 shown += same
                 in_visit += same & (seen_ages[entry] <= VISIT)
                 opened += seen_articles[entry] == ~article
                 since = min(since, seen_ages[entry] if same else LONG_AGO)
-            out[0, place], out[1, place], out[2, place] = math.log1p(shown), in_visit, math.log1p(since / MINUTE)
-            out[3, place], out[4, place] = shown > 0 and since == last_list, opened > 0
+            out[0, place] = math.log1p(shown)
+            out[1, place] = in_visit
+            out[2, place] = math.log1p(since / MINUTE)
+            out[3, place] = shown > 0 and since == last_list
+            out[4, place] = opened > 0
             out[5, place] = count == 0 or first[article] > times[row] - last_list
             seen += shown > 0
         out[6, offsets[row] : offsets[row + 1]] = math.log1p(last_list / MINUTE)

@@ -67,7 +67,8 @@ def _compute(
             out[0, place] = math.log1p(highest - own)
             if len(read):
                 nearest = abs(own - read[-1])
-                out[1, place], out[2, place] = math.asinh(own - read[-1]), math.log1p(nearest)
+                out[1, place] = math.asinh(own - read[-1])
+                out[2, place] = math.log1p(nearest)
                 for other in read:
                     nearest = min(nearest, abs(own - other))
                 out[3, place] = math.log1p(nearest)

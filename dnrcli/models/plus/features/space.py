@@ -35,7 +35,8 @@ class Space:
         """`histories` hold rows of `news`."""
         names = pl.concat([news["category"], news["subcategory"]]).alias("name")
         common = names.filter(names != "").value_counts().sort("count", "name", descending=[True, False])
-        centre, topics = vectors.mean(axis=0), common["name"].head(_TOPICS)
+        centre = vectors.mean(axis=0)
+        topics = common["name"].head(_TOPICS)
         return cls(centre, topics, *learn_projection(_describe(news, vectors, centre, topics), histories, width))
 
     def describe(self, news: pl.DataFrame, vectors: np.ndarray) -> np.ndarray:
@@ -56,10 +57,12 @@ def learn_projection(described: np.ndarray, histories: Ragged, width: int) -> tu
     takes one pass. A history of n clicks weighs the square root of n.
     """
     histories = histories.take(np.flatnonzero(histories.lengths > 1))
-    size, lengths = described.shape[1], histories.lengths
+    size = described.shape[1]
+    lengths = histories.lengths
     if not len(histories) or not size:
         return np.zeros(size, np.float32), np.zeros((size, min(width, size)), np.float32)
-    each, pair = lengths**-0.5 / np.sqrt(lengths).sum(), lengths**-0.5 / np.sqrt(lengths).sum() / (lengths - 1)
+    each = lengths**-0.5 / np.sqrt(lengths).sum()
+    pair = lengths**-0.5 / np.sqrt(lengths).sum() / (lengths - 1)
     alone, paired = (np.bincount(histories.values, w.repeat(lengths), len(described)) for w in (each, pair))
     origin = (alone @ described).astype(np.float32)
     centred = described - origin
@@ -68,7 +71,8 @@ def learn_projection(described: np.ndarray, histories: Ragged, width: int) -> tu
         scaled = rows * np.sqrt(weights, dtype=np.float32)[:, None]
         return (scaled.T @ scaled).astype(np.float64)
 
-    total, shared = moment(centred, alone), -moment(centred, paired)
+    total = moment(centred, alone)
+    shared = -moment(centred, paired)
     for span in spans(lengths, 500_000):
         shared += moment(as_matrix(histories.take(span), len(described)) @ centred, pair[span])
     values, axes = np.linalg.eigh(total)
@@ -81,7 +85,9 @@ class Descriptions:
     """The descriptions of one catalogue's articles, and their projections."""
 
     def __init__(self, catalogue: Catalogue, encode: Encode, space: Space) -> None:
-        self.catalogue, self.encode, self.space = catalogue, encode, space
+        self.catalogue = catalogue
+        self.encode = encode
+        self.space = space
         self.encodings = Encodings(catalogue, self._append)
         self.described = np.zeros((0, len(space.origin)), np.float32)
         self.projected = np.zeros((0, space.projection.shape[1]), np.float32)
@@ -89,7 +95,8 @@ class Descriptions:
     def _append(self, articles: np.ndarray) -> None:
         count = self.encodings.count
         for start in range(0, len(articles), _AT_ONCE):
-            news, total = self.catalogue.news[articles[start : start + _AT_ONCE]], count + len(articles)
+            news = self.catalogue.news[articles[start : start + _AT_ONCE]]
+            total = count + len(articles)
             described = self.space.describe(news, self.encode(news))
             exact = np.matmul(described - self.space.origin, self.space.projection, dtype=np.float64)  # in any batch
             projected = unit(exact.astype(np.float32))

@@ -57,7 +57,8 @@ class FeatureStack(State):
     def __init__(self, catalogue: Catalogue, groups: Sequence[str], descriptions: Descriptions, history: int) -> None:
         super().__init__()
         self.groups: dict[str, FeatureGroup] = {}
-        self._catalogue, self._content = catalogue, (descriptions, history)
+        self._catalogue = catalogue
+        self._content = (descriptions, history)
         self.features = [feature for group in groups for feature in features_of(group)]
         self.names = [feature.name for feature in self.features]
         self._rows = [(self.group(name), self.names.index(GROUPS[name][0].features[0].name)) for name in groups]
@@ -79,7 +80,8 @@ class FeatureStack(State):
 
     def compute(self, requests: Requests) -> np.ndarray:
         """float32 [features, candidates]"""
-        habits, lists = self.groups.get("habits"), requests.candidates
+        habits = self.groups.get("habits")
+        lists = requests.candidates
         history = habits.history(requests) if isinstance(habits, Habits) else requests.history
         query = Query(requests, history, lists.values, lists.offsets, requests.time.repeat(lists.lengths))
         out = np.zeros((len(self.names), len(lists.values)), np.float32)

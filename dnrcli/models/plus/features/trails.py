@@ -12,8 +12,10 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
 from dnrcli.models.plus.features.popularity import Popularity
 from dnrcli.models.plus.features.rings import Partners, RecentClicks
 
-NEXT_KEPT, TOGETHER_KEPT = 128, 512
-_COUNT_FLOOR, _SHARE_FLOOR = 0.03, 0.001
+NEXT_KEPT = 128
+TOGETHER_KEPT = 512
+_COUNT_FLOOR = 0.03
+_SHARE_FLOOR = 0.001
 
 
 def _either(floor: float, some: str, none: str) -> Callable[[float], str]:
@@ -47,8 +49,10 @@ class Trails(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity) -> None:
         super().__init__(catalogue)
-        self.clicks, self.recent = popularity.clicks, RecentClicks(catalogue)
-        self.next, self.together = Partners(catalogue, NEXT_KEPT), Partners(catalogue, TOGETHER_KEPT)
+        self.clicks = popularity.clicks
+        self.recent = RecentClicks(catalogue)
+        self.next = Partners(catalogue, NEXT_KEPT)
+        self.together = Partners(catalogue, TOGETHER_KEPT)
         self.include(recent=self.recent, next=self.next, together=self.together)
 
     def observe(self, events: Events) -> None:
@@ -59,7 +63,8 @@ class Trails(FeatureGroup):
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         near = self.recent.of(query.requests.user)
-        last, asked = near[:, -1:].copy(), (query.requests.time, query.articles, query.offsets)
+        last = near[:, -1:].copy()
+        asked = (query.requests.time, query.articles, query.offsets)
         counts = (
             self.next.count(last, *asked),
             self.together.count(near, *asked),
