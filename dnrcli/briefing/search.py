@@ -15,6 +15,7 @@ from dnrcli.briefing.briefing import Briefing, Section, as_item
 from dnrcli.briefing.keywords import is_literal, known_name, literal_pattern, straight_quotes
 from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.story import Story
+from dnrcli.core.folding import normalise, visible
 from dnrcli.errors import InputError
 
 DEFAULT_FOUND = 50
@@ -137,7 +138,7 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, among: s
 
 
 def _comparable(text: str) -> str:
-    return re.sub("", text).replace("’", "'")
+    return normalise(visible(text))
 
 
 def _read(archive: Archive, nums: Iterable[int]) -> Iterator[Article]:

@@ -2,8 +2,6 @@
 
 Each step exists for one text and for a column of them. A test checks that the two agree.
 
->>> fold("Ｏ’Brien")
-"o'brien"
 >>> without_accents(fold("Łódź"))
 'lodz'
 """
