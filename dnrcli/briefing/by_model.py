@@ -1,12 +1,12 @@
 """A trained model's view of today's articles."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing import local_time
 from dnrcli.briefing.phrases import quoted
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.news import NEWS, as_news
@@ -14,68 +14,87 @@ from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.errors import InputError
-from dnrcli.models.base import Recommender
+from dnrcli.workflows.train import TrainedModel
 
-_HISTORY = 50
+_TRIED_CAUSES = 50  # the newest so many articles of a history are tried as the cause of a score
+_ROUNDING = 1e-6  # a score that falls by less has not changed
 
 
+@dataclass(frozen=True)
+class History:
+    articles: pl.DataFrame  # that the reader has read, the oldest first
+    categories: list[str]  # their interest
+
+
+@dataclass(frozen=True)
 class ModelOpinion:
-    """Keywords reach the model as its interest and as one-line articles at the end of the history."""
+    name: str  # of the model
+    session: Session
+    request: Requests  # one, with all of today's articles as its candidates
+    causes: list[str]  # for each article of its history, how a reason names it
+    scores: np.ndarray  # of today's articles, from 0 to 1
 
-    def __init__(
-        self,
-        name: str,
-        model: Recommender,
-        news: pl.DataFrame,
-        read: pl.DataFrame,
-        keywords: Sequence[str],
-        user: str,
-        categories: Sequence[str],
-    ) -> None:
-        if model.refusal:
+    @classmethod
+    def of(
+        cls, model: TrainedModel, news: pl.DataFrame, history: History, keywords: Sequence[str], user: str | None
+    ) -> "ModelOpinion":
+        """Keywords reach the model twice: as its interest, and as one-line articles at the end of the history."""
+        if refusal := model.recommender.refusal:
             raise InputError(
-                f"The model {name} cannot make a reading list: {model.refusal}. Leave it out, or use another."
+                f"The model {model.name} cannot make a reading list: {refusal}. Leave it out, or use another."
             )
         words = [keyword.strip('"') for keyword in keywords]
         typed = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
-        history = pl.concat([read.select(NEWS.names()), typed])
-        self.name = name
-        self.causes = [quoted(title) for title in read["title"]] + [f"your interest {w}" for w in words]
-        articles = pl.concat([news.select(NEWS.names()), history])
-        # An id may stand both among the candidates and in the history, and typed keywords have none.
-        repeated = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
-        articles = articles.with_columns(
-            pl.when(repeated).then(pl.format("#{}", pl.row_index())).otherwise("news_id").alias("news_id")
-        )
-        catalogue = Catalogue(articles)
-        self.session = model.session(catalogue)
-        lists = (Ragged.from_lists([range(news.height, articles.height)]), Ragged.from_lists([range(news.height)]))
-        request = Requests.of(catalogue.readers.add([user or None]), int(time.time()), *lists)
-        self.request = replace(request, keywords=(*categories, *words))
-        raw = self.session.score(self.request).astype(np.float64)
-        self.scores = 0.5 + np.arctan((raw - raw.mean()) / (raw.std() or 1)) / np.pi
+        articles = pl.concat(part.select(NEWS.names()) for part in (news, history.articles, typed))
+        catalogue = Catalogue(_with_distinct_ids(articles))
+        session = model.recommender.session(catalogue)
+        read = Ragged.from_lists([range(news.height, articles.height)])
+        candidates = Ragged.from_lists([range(news.height)])
+        request = Requests.of(catalogue.readers.add([user or None]), local_time.now(), read, candidates)
+        request = replace(request, keywords=(*history.categories, *words))
+        causes = [*map(quoted, history.articles["title"]), *(f"your interest {word}" for word in words)]
+        return cls(model.name, session, request, causes, _between_0_and_1(session.score(request)))
 
     def reasons(self, rows: np.ndarray) -> list[str]:
-        chosen = Ragged.from_lists([rows.tolist()])
-        own = self.session.reasons(self.request, chosen)
-        return own if all(own) else strongest_causes(self.name, self.session, self.request, rows, self.causes)
+        """The model's own, if it has one for each row."""
+        reasons = self.session.reasons(self.request, Ragged.from_lists([rows.tolist()]))
+        return reasons if all(reasons) else strongest_causes(self.name, self.session, self.request, rows, self.causes)
+
+
+def _with_distinct_ids(articles: pl.DataFrame) -> pl.DataFrame:
+    """An id may stand both among the candidates and in the history, and typed keywords have none."""
+    needs_one = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
+    return articles.with_columns(news_id=pl.when(needs_one).then(pl.format("#{}", pl.row_index())).otherwise("news_id"))
+
+
+def _between_0_and_1(scores: np.ndarray) -> np.ndarray:
+    """In the same order. The mean becomes 0.5, and one standard deviation above it 0.75."""
+    scores = scores.astype(np.float64)
+    standardised = (scores - scores.mean()) / (scores.std() or 1)
+    return 0.5 + np.arctan(standardised) / np.pi
 
 
 def strongest_causes(
     name: str, session: Session, request: Requests, articles: np.ndarray, causes: Sequence[str]
 ) -> list[str]:
-    """For each article, the part of the history without which it would score lowest. `causes` name those parts."""
+    """For each article, a reason that names the part of the history without which it would score lowest.
+
+    `name` is the model's. `causes` has a name for each part of the request's history.
+    """
     history = request.history.values
-    places = range(max(0, len(history) - _HISTORY), len(history))
+    tried = range(len(history))[-_TRIED_CAUSES:]
+    histories = [history, *(np.delete(history, position) for position in tried)]
     trials = replace(
-        request.take(np.zeros(len(places) + 1, np.int64)),
-        history=Ragged.from_lists([history.tolist(), *(np.delete(history, place).tolist() for place in places)]),
-        candidates=Ragged.from_lists([articles.tolist()] * (len(places) + 1)),
+        request.take(np.zeros(len(histories), np.int64)),  # a copy of the request for each history
+        history=Ragged.from_lists([each.tolist() for each in histories]),
+        candidates=Ragged.from_lists([articles.tolist()] * len(histories)),
     )
-    scores = session.score(trials).reshape(-1, len(articles))
-    return [
-        f"{name}: because of {causes[places[cause - 1]]}"
-        if column[cause] < column[0] - 1e-6
-        else f"{name}: through no single earlier article"
-        for column, cause in zip(scores.T, scores.argmin(axis=0), strict=True)
-    ]
+    reasons = []
+    for scores in session.score(trials).reshape(len(histories), len(articles)).T:
+        with_all = scores[0]
+        without_one = scores[1:]
+        if len(tried) and without_one.min() < with_all - _ROUNDING:
+            reasons.append(f"{name}: because of {causes[tried[without_one.argmin()]]}")
+        else:
+            reasons.append(f"{name}: through no single earlier article")
+    return reasons

@@ -1,6 +1,6 @@
 """Reading lists that draw on a trained model, or on a dataset's readers and articles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from dnrcli import progress
+from dnrcli.briefing import local_time
 from dnrcli.briefing.article import Article, short_id
 from dnrcli.briefing.briefing import Briefing, Section, as_item
-from dnrcli.briefing.by_model import ModelOpinion, strongest_causes
+from dnrcli.briefing.by_model import History, ModelOpinion, strongest_causes
 from dnrcli.briefing.frames import articles_of, as_frame
 from dnrcli.briefing.phrases import quoted
 from dnrcli.briefing.story import Story
@@ -24,11 +25,13 @@ from dnrcli.site.site import Site, SiteConfig
 from dnrcli.workflows.site_at import site_at
 from dnrcli.workflows.train import TrainedModel, load_model
 
-_ALL_DAYS = 10**6
+_ALL_DAYS = 10**6  # a site's window that holds a whole dataset
 
 
 @dataclass
 class DatasetReader:
+    """The MODEL, `--dataset` and `--user` of `dnr recommend`. Each is opened when it is first needed."""
+
     model_folder: Path | None
     dataset_folder: Path | None
     user: str | None
@@ -41,7 +44,8 @@ class DatasetReader:
     def dataset(self) -> Dataset:
         return self.model.dataset(self.dataset_folder) if self.model else Dataset.open(self.dataset_folder or Path())
 
-    def _number(self, site: Site) -> np.ndarray:
+    def _user_numbers(self, site: Site) -> np.ndarray:
+        """Our one user's number at the site, in the array that the site's functions take."""
         number = site.reader(self.user)
         if number < 0:
             examples = ", ".join(site.catalogue.readers.names.head(3)) or "it has none"
@@ -49,41 +53,38 @@ class DatasetReader:
         return np.array([number], np.int32)
 
     @cached_property
-    def history(self) -> tuple[pl.DataFrame, list[str]]:
-        """All that the user has read, oldest first, and their interest."""
+    def history(self) -> History:
         if not self.user:
-            return NEWS.to_frame(), []
+            return History(NEWS.to_frame(), [])
         site, _ = site_at(self.dataset, SiteConfig(None, keep_days=_ALL_DAYS), None)
-        read = site.record.lists(self._number(site))
+        read = site.record.lists(self._user_numbers(site))
         interest = site.catalogue.interests(Histories.of(read))
-        return site.catalogue.news[read.values], site.catalogue.topics.names_of(interest.values).to_list()
+        return History(site.catalogue.news[read.values], site.catalogue.topics.names_of(interest.values).to_list())
 
     def opinion(self, articles: pl.DataFrame, keywords: list[str], liked: list[Article]) -> ModelOpinion | None:
         if not self.model:
             return None
-        read, categories = self.history
-        history = pl.concat([read, as_frame(liked).drop("feed")])
-        return ModelOpinion(
-            self.model.name, self.model.recommender, articles, history, keywords, self.user or "", categories
-        )
+        read_or_liked = pl.concat([self.history.articles, as_frame(liked).select(NEWS.names())])
+        return ModelOpinion.of(self.model, articles, replace(self.history, articles=read_or_liked), keywords, self.user)
 
     def last_day(self) -> list[Article]:
+        """The articles that were shown on the dataset's last day; all of them if it has no impressions."""
         news = self.dataset.news
         if splits := [split for split in SPLITS if self.dataset.size(split)]:
             past = self.dataset.past(splits[-1], events=False)
             day = int(past.impressions.time[-1]) // ages.DAY * ages.DAY
             news = news[past.since(day).named_articles(newest=0)]
-            progress.note(f"Ranking the articles that were shown on {clock.written(day)[:10]}.")
+            progress.note(f"Ranking the articles that were shown on {_date(day)}.")
         return articles_of(news.filter(pl.col("title") != ""))
 
     def live_list(self, top: int, min_score: float) -> Briefing:
         """The list that `dnr lists` and the service give this reader.
 
-        A score is the share of the pool that it leads.
+        A score of 0.9 means that the article ranks above 90% of the candidates.
         """
         assert self.model
         site, time = site_at(self.dataset, SiteConfig(self.model.recommender), None)
-        requests = lists.requests_of(site, self._number(site), time)
+        requests = lists.requests_of(site, self._user_numbers(site), time)
         pool = lists.candidates(site, time)
         listing = lists.recommend(site, requests, pool, top, reasons=True)
         news = site.catalogue.news
@@ -93,9 +94,15 @@ class DatasetReader:
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
             reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
         items = []
-        for place, (article, reason) in enumerate(zip(articles_of(news[chosen]), reasons, strict=True)):
+        for rank, (article, reason) in enumerate(zip(articles_of(news[chosen]), reasons, strict=True)):
             article.id = short_id(article.news_id, article.url, article.title)
-            if (score := 1 - place / len(pool)) >= min_score:
-                items.append(as_item(Story([article], [score], score, reason=reason)))
+            score = 1 - rank / len(pool)
+            if score >= min_score:
+                items.append(as_item(Story([article], scores=[score], score=score, reason=reason)))
         summary = f"{len(items):,} of {len(pool):,} articles, as of {clock.written(time)} UTC"
-        return Briefing(clock.written(time)[:10], summary, [Section("", items)])
+        return Briefing(_date(time), summary, [Section("", items)])
+
+
+def _date(time: int) -> str:
+    """In UTC, as a dataset's days are."""
+    return local_time.in_utc(time).date().isoformat()

@@ -102,7 +102,7 @@ class Listing:
         articles = self.archive.articles.get(nums)
         out = {article.num: cause for article in articles if (cause := _met_before(article, self.options.again))}
         if self.reader:
-            history = set(self.reader.history[0].select("news_id", "title").iter_rows())
+            history = set(self.reader.history.articles.select("news_id", "title").iter_rows())
             read = [article for article in articles if (article.news_id, article.title) in history]
             out |= {article.num: "the reader has read it" for article in read}
         return pools.pool_of(self.archive, articles, out, background=self.arrivals.subscribed)

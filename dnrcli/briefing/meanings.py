@@ -21,35 +21,46 @@ _PROBES = {
     "cinema": "Director's new film tops the weekend box office",
     "strike": "Rail workers walk out in a dispute over pay",
 }
-_BACKGROUND = 30  # articles from which their median cosine with a keyword is that of an unrelated one
+_ENOUGH_ARTICLES = 30  # among so many, the median article is taken to be unrelated to a keyword
+_NARROWEST_SCALE = 1e-3  # so that an encoder that tells nothing apart causes no division by 0
 
 
 @dataclass(frozen=True)
 class Meanings:
-    articles: np.ndarray  # of length 1, as are the keywords
+    """The three cosines are the encoder's means on the probes above."""
+
+    articles: np.ndarray  # [articles, width]; all vectors have length 1
     keywords: dict[str, np.ndarray]
-    unrelated: float  # the cosine of a keyword with a headline about something else
-    related: float  # and with one about it
-    strangers: float  # the cosine of two unrelated headlines
+    related_cosine: float  # of a keyword with a headline about it
+    unrelated_cosine: float  # of a keyword with a headline about something else
+    headlines_cosine: float  # of two unrelated headlines
 
     @classmethod
     def of(cls, name: str, news: pl.DataFrame, keywords: list[str]) -> "Meanings":
-        documents = [*article_texts(news), *_PROBES.values()]
-        queries = [*(keyword.strip('"') for keyword in keywords), *_PROBES]
-        sentences = SentenceEncoder(EncoderSpec.find(name))
-        articles, headlines = np.split(sentences.encode(documents), [news.height])
-        typed, words = np.split(sentences.encode(queries, queries=True), [len(keywords)])
-        cosines = words @ headlines.T
-        others = ~np.eye(len(_PROBES), dtype=bool)
-        scale = (cosines[others].mean(), cosines.diagonal().mean(), (headlines @ headlines.T)[others].mean())
-        return cls(articles, dict(zip(keywords, typed, strict=True)), *map(float, scale))
+        """`name` is the encoder's."""
+        encoder = SentenceEncoder(EncoderSpec.find(name))
+        documents = encoder.encode([*article_texts(news), *_PROBES.values()])
+        queries = encoder.encode([*(keyword.strip('"') for keyword in keywords), *_PROBES], queries=True)
+        articles, probe_headlines = np.split(documents, [news.height])
+        keyword_vectors, probe_keywords = np.split(queries, [len(keywords)])
+        probe_cosines = probe_keywords @ probe_headlines.T
+        off_diagonal = ~np.eye(len(_PROBES), dtype=bool)
+        return cls(
+            articles=articles,
+            keywords=dict(zip(keywords, keyword_vectors, strict=True)),
+            related_cosine=float(probe_cosines.diagonal().mean()),
+            unrelated_cosine=float(probe_cosines[off_diagonal].mean()),
+            headlines_cosine=float((probe_headlines @ probe_headlines.T)[off_diagonal].mean()),
+        )
 
     def closeness(self, keywords: list[str]) -> np.ndarray:
         """[articles, keywords]: about 0 for an unrelated article, and 1 for a typical one about the keyword."""
         cosines = self.articles @ np.stack([self.keywords[keyword] for keyword in keywords]).T
-        floor = np.maximum(self.unrelated, np.median(cosines, axis=0) if len(cosines) >= _BACKGROUND else -1)
-        return (cosines - floor) / max(self.related - self.unrelated, 1e-3)
+        baseline = np.full(len(keywords), self.unrelated_cosine)
+        if len(cosines) >= _ENOUGH_ARTICLES:
+            baseline = np.maximum(baseline, np.median(cosines, axis=0))
+        return (cosines - baseline) / max(self.related_cosine - self.unrelated_cosine, _NARROWEST_SCALE)
 
     def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Between two sets of vectors: about 0 for unrelated articles, and 1 for the same text."""
-        return (first @ second.T - self.strangers) / max(1 - self.strangers, 1e-3)
+        """[first, second], for two sets of vectors: about 0 for unrelated articles, and 1 for the same text."""
+        return (first @ second.T - self.headlines_cosine) / max(1 - self.headlines_cosine, _NARROWEST_SCALE)

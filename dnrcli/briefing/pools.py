@@ -62,7 +62,7 @@ def selection_of(
     archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None
 ) -> tuple[Selection, EncoderChoice]:
     encoder = EncoderChoice(profile.options.get("encoder", "auto"), archive.setting("encoder"))
-    return Selection(pool, profile, Learnt.of(archive.articles.rated()), encoder, reader), encoder
+    return Selection.of(pool, profile, Learnt.of(archive.articles.rated()), encoder, reader), encoder
 
 
 def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None) -> Ranked:

@@ -1,6 +1,11 @@
-"""A score for each article and topic, and its reason, from a reader's keywords, feedback and model."""
+"""A score for each article, its topic and its reason, from a reader's keywords, feedback and model.
 
-from typing import TYPE_CHECKING, Any
+A *degree* runs from 0 to 1. It becomes a score of 0.5 to 1 for an article on a topic, and of 0 to 0.45 for any other.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,6 +14,7 @@ from dnrcli.briefing.encoder_choice import EncoderChoice
 from dnrcli.briefing.frames import as_frame
 from dnrcli.briefing.keywords import UNNAMED
 from dnrcli.briefing.learnt import Learnt
+from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.relevance import Relevance
 from dnrcli.briefing.taste import Taste
@@ -17,77 +23,116 @@ from dnrcli.core.news import NEWS
 
 if TYPE_CHECKING:
     from dnrcli.briefing.by_model import ModelOpinion
+    from dnrcli.briefing.dataset_reader import DatasetReader
 
-ON_TOPIC = 0.5  # the lowest score of an article that is on topic; no other reaches it
-_OFF_TOPIC = 0.45  # the highest of one that is not
-_REMEMBERED = 200  # newest liked articles, and as many skipped ones
-_LIKING, _DISTASTE = 0.7, 0.4  # the most that likes lift a degree towards 1, and that skips take of its evidence
-_REJECTED = 0.5  # likeness with a skipped article that takes off the topic what only resembles it
+Degree = TypeVar("Degree", float, np.ndarray)
+
+ON_TOPIC = 0.5  # the lowest score of an article that is on a topic
+_OFF_TOPIC = 0.45  # the highest score of one that is not
+_REMEMBERED = 200  # the newest so many liked articles count, and as many skipped ones
+_LIKING_LIFT = 0.7  # likes move a degree at most this share of the way to 1
+_DISTASTE_LOSS = 0.4  # skips take at most this share of a degree's evidence
+_DISTASTE_LOSS_WITHOUT_TOPICS = 0.8
+_LEAST_WITH_SKIPS = 0.05  # without topics every score starts here, so that a skip has something to lower
+_REJECTED = 0.5  # this likeness with a skipped article takes an article off the topic, unless it has a keyword
 
 
-def lowered(degree: Any, kept: Any) -> Any:
-    """The degree that the share `kept` of its evidence gives, so that strong evidence stays strong."""
-    return 1 - (1 - degree) ** kept
+def lowered(degree: Degree, kept_share: Degree) -> Degree:
+    """The degree that is left with that share of its evidence. A degree near 1 stays near 1."""
+    return 1 - (1 - degree) ** kept_share
 
 
+@dataclass(frozen=True)
 class Ranking:
-    """Its rows are the `articles`, then the liked and skipped ones, and last the `earlier` ones.
+    """Its first `count` rows are the articles to rank. Then come the liked, the skipped and the earlier articles."""
 
-    `read` are articles of a dataset that count as liked.
-    """
+    count: int
+    earlier: np.ndarray  # their rows
+    topics: list[str]
+    terms: Terms
+    meanings: Meanings | None
+    taste: Taste
+    relevance: list[Relevance]  # to each topic; empty if the reader has none
+    opinion: "ModelOpinion | None"
 
-    def __init__(
-        self,
+    @classmethod
+    def of(
+        cls,
         articles: pl.DataFrame,
+        earlier: pl.DataFrame,
         profile: Profile,
         learnt: Learnt,
-        read: pl.DataFrame,
-        earlier: pl.DataFrame,
         encoder: EncoderChoice,
-        opinion: "ModelOpinion | None" = None,
-    ) -> None:
-        liked = pl.concat([read, as_frame(learnt.liked[-_REMEMBERED:]).drop("feed")]).tail(_REMEMBERED)
+        reader: "DatasetReader | None",
+    ) -> "Ranking":
+        """`earlier` are articles of the last days' stories. They are not ranked, but new stories may continue them."""
+        opinion = reader.opinion(articles, profile.keywords, learnt.liked) if reader else None
+        liked = as_frame(learnt.liked[-_REMEMBERED:]).select(NEWS.names())
+        if reader and not opinion:  # a model reads the history itself; without one, the history counts as liked
+            liked = pl.concat([reader.history.articles, liked]).tail(_REMEMBERED)
         skipped = as_frame(learnt.skipped[-_REMEMBERED:])
         news = pl.concat(part.select(NEWS.names()) for part in (articles, liked, skipped, earlier))
-        self.count = articles.height
-        ends = np.cumsum([self.count, liked.height, skipped.height])
-        _, liked_rows, skipped_rows, self.earlier = np.split(np.arange(news.height), ends)
-        self.opinion = opinion
-        self.keywords = profile.keywords
-        self.terms = Terms(news, articles["feed"].extend_constant("", news.height - self.count))
-        self.meanings = encoder.meanings(news, self.terms.languages[: self.count], articles["feed"], self.keywords)
-        self.taste = Taste(news, self.terms, liked_rows, skipped_rows, learnt.reader, self.meanings)
-        self.relevance = [Relevance(self.terms, keywords, self.meanings) for keywords in profile.topics.values()]
-        self.topics = list(profile.topics) or [UNNAMED]
-        columns = [self._in_topic(relevance) for relevance in self.relevance] or [self._by_taste(liked.height > 0)]
-        scores = np.stack(columns, axis=1)
-        self.topic = scores.argmax(axis=1)
-        self.scores = scores.max(axis=1)
+        count = articles.height
+        ends = np.cumsum([count, liked.height, skipped.height])
+        _, liked_rows, skipped_rows, earlier_rows = np.split(np.arange(news.height), ends)
+        terms = Terms.of(news, feeds=articles["feed"].extend_constant("", news.height - count))
+        meanings = encoder.meanings(news, terms.languages[:count], articles["feed"], profile.keywords)
+        return cls(
+            count=count,
+            earlier=earlier_rows,
+            topics=list(profile.topics) or [UNNAMED],
+            terms=terms,
+            meanings=meanings,
+            taste=Taste(news, terms, meanings, liked=liked_rows, skipped=skipped_rows, reader=learnt.reader),
+            relevance=[Relevance.of(terms, keywords, meanings) for keywords in profile.topics.values()],
+            opinion=opinion,
+        )
 
-    def _in_topic(self, relevance: Relevance) -> np.ndarray:
-        """Feedback and a model reorder. Neither takes an article that has a keyword off the topic."""
-        own = slice(self.count)
-        degree = 1 - (1 - relevance.degree[own]) * (1 - _LIKING * self.taste.liking[own])
+    @cached_property
+    def _scores_by_topic(self) -> np.ndarray:
+        """[articles, topics]"""
+        if not self.relevance:
+            return self._scores_without_topics()[:, None]
+        return np.stack([self._scores_in(relevance) for relevance in self.relevance], axis=1)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """[articles]: in its best topic."""
+        return self._scores_by_topic.max(axis=1)
+
+    @cached_property
+    def best_topic(self) -> np.ndarray:
+        """[articles]: a position in `topics`."""
+        return self._scores_by_topic.argmax(axis=1)
+
+    def _scores_in(self, relevance: Relevance) -> np.ndarray:
+        """Feedback and a model change the order. Neither takes an article that has a keyword off the topic."""
+        ranked = slice(self.count)
+        distaste = self.taste.distaste[ranked]
+        degree = 1 - (1 - relevance.degree[ranked]) * (1 - _LIKING_LIFT * self.taste.liking[ranked])
         if self.opinion:
             degree = (degree + self.opinion.scores) / 2
-        degree = lowered(degree, 1 - _DISTASTE * self.taste.distaste[own])
-        on_topic = relevance.matched[own] | (relevance.on_topic[own] & (self.taste.distaste[own] < _REJECTED))
+        degree = lowered(degree, kept_share=1 - _DISTASTE_LOSS * distaste)
+        on_topic = relevance.matched[ranked] | (relevance.on_topic[ranked] & (distaste < _REJECTED))
         return np.where(on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _OFF_TOPIC * degree)
 
-    def _by_taste(self, any_liked: bool) -> np.ndarray:
+    def _scores_without_topics(self) -> np.ndarray:
         scores = self.taste.liking[: self.count]
         if self.opinion:
-            scores = (scores + self.opinion.scores) / 2 if any_liked else self.opinion.scores
+            scores = (scores + self.opinion.scores) / 2 if len(self.taste.liked) else self.opinion.scores
         elif len(self.taste.skipped):
-            scores = 0.05 + 0.95 * scores  # so that a skip has something to lower
-        return scores * (1 - 2 * _DISTASTE * self.taste.distaste[: self.count])
+            scores = _LEAST_WITH_SKIPS + (1 - _LEAST_WITH_SKIPS) * scores
+        return scores * (1 - _DISTASTE_LOSS_WITHOUT_TOPICS * self.taste.distaste[: self.count])
 
-    def reasons(self, rows: np.ndarray) -> list[str]:
-        """One phrase each: the topic's for an article that is on it, else the model's, a like's or a weaker tie."""
-        found = [self.relevance[self.topic[row]].reason(row) if self.relevance else "" for row in rows.tolist()]
-        weak = [place for place, row in enumerate(rows) if not found[place] or self.scores[row] < ON_TOPIC]
-        by_model = self.opinion.reasons(rows[weak]) if self.opinion and weak else [""] * len(weak)
-        for place, model_reason in zip(weak, by_model, strict=True):
-            reason = model_reason or self.taste.reason(int(rows[place])) or found[place]
-            found[place] = reason or "matches nothing in particular"
-        return found
+    def reasons(self, rows: list[int]) -> list[str]:
+        """On a topic, that is the reason. Otherwise it is the model's, a like, or a weak tie to a topic."""
+        reasons = {row: self.relevance[self.best_topic[row]].reason(row) if self.relevance else "" for row in rows}
+        off_topic = [row for row in rows if not reasons[row] or self.scores[row] < ON_TOPIC]
+        by_model = {}
+        if self.opinion and off_topic:
+            by_model = dict(zip(off_topic, self.opinion.reasons(np.array(off_topic)), strict=True))
+        for row in off_topic:
+            reasons[row] = (
+                by_model.get(row) or self.taste.reason(row) or reasons[row] or "matches nothing in particular"
+            )
+        return [reasons[row] for row in rows]

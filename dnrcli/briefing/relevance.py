@@ -1,94 +1,142 @@
-"""How near each article is to one topic's keywords."""
+"""How near each article is to one topic's keywords. The weights were chosen with tests/benchmarks/reading.py."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
 
+# Spreading weight between articles and terms
 _HOPS = 6
-_KEPT = 0.1  # of the seeds' weight, in each hop
-_RARE = 5  # articles added to each term's count, so that one chance meeting means little
-_CLOSE, _NEAR = 0.9, 0.4  # closeness in meaning that puts an article on topic, and that is worth naming
-# Weights of the evidence, chosen on the development keywords of tests/benchmarks/reading.py.
-_SHARPNESS = 4  # a mention outside the title is often in passing
-_MATCH = 0.6
-_COMPANY = 0.6
-_CLOSENESS = 0.4
-_MEANING = 0.08
+_RESTART = 0.1  # the share of the weight that goes back to the seeds in each hop
+_SMOOTHING = 5  # articles added to each term's count, so that one chance meeting means little
+_DAMPING = 0.75  # an exponent; it keeps long articles, and strong ones, from taking all the weight
+
+# Closeness in meaning, on the scale of `Meanings.closeness`
+_CLOSE = 0.9  # puts an article on the topic
+_NEAR = 0.4  # is worth naming as a reason
+
+# The evidence that an article is on the topic is a weighted sum
+_MATCH_WEIGHT = 0.6
+_MATCH_EXPONENT = 4  # it weakens a match outside the title, which is often a passing mention
+_ASSOCIATION_WEIGHT = 0.6  # without an encoder
+_CLOSENESS_WEIGHT = 0.4  # with one
+_FEEDBACK_WEIGHT = 0.08  # with one
+
+# Pseudo-relevance feedback: the best articles so far say what the topic is about today
+_FEEDBACK_ROUNDS = 2
+_FEEDBACK_KEYWORD_WEIGHT = 0.4
+_FEEDBACK_ASSOCIATION_WEIGHT = 0.25
+
+_KEYWORDS_IN_A_REASON = 2
+_TINY = 1e-12  # in place of a divisor of 0
 
 
-def widen(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Spread weight from the seed articles to their terms, and from those to other articles.
+def spread(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Spread weight from the seed articles to their terms, from those to other articles, and so on.
 
-    Gives a weight for each article, at most 1, and one for each term. Only what occurs with the seeds more often than
-    chance would have it is above 0.
+    Gives a weight for each article, at most 1, and one for each term. A weight is above 0 only for what occurs with the
+    seeds more often than by chance.
     """
     present = terms.present
     if not seeds.any():
         return np.zeros(len(seeds)), np.zeros(present.shape[1])
-    counts = present.sum(axis=0)
-    lengths = np.maximum(present.sum(axis=1), 1)
+    articles_with_term = present.sum(axis=0)
+    is_shared = articles_with_term > 1
+    terms_in_article = np.maximum(present.sum(axis=1), 1)
     weights = seeds
     for _ in range(_HOPS):
-        by_term = present.T @ (weights - weights.mean()) / (counts + _RARE) * (counts > 1)
-        by_article = present @ by_term / lengths**0.75
-        reached = np.maximum(by_article, 0) ** 0.75
-        weights = _KEPT * seeds + (1 - _KEPT) * reached * seeds.sum() / max(reached.sum(), 1e-12)
-    return by_article / max(np.abs(by_article).max(), 1e-12), by_term
+        by_term = present.T @ (weights - weights.mean()) / (articles_with_term + _SMOOTHING) * is_shared
+        by_article = present @ by_term / terms_in_article**_DAMPING
+        reached = np.maximum(by_article, 0) ** _DAMPING
+        weights = _RESTART * seeds + (1 - _RESTART) * reached * seeds.sum() / max(reached.sum(), _TINY)
+    return by_article / max(np.abs(by_article).max(), _TINY), by_term
 
 
-def _standard(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)
-
-
+@dataclass(frozen=True)
 class Relevance:
-    """An article is `on_topic` if it has a keyword, or is close to one in meaning.
+    terms: Terms
+    keywords: list[str]
+    matches: np.ndarray  # [articles, keywords]: as `Terms.match` gives them
+    closeness: np.ndarray  # [articles, keywords]: in meaning; 0 without an encoder
+    about: np.ndarray  # [articles, keywords]: True if it has the keyword, or is close to it in meaning
+    association: np.ndarray  # [articles]: how much its words occur with the matches
+    term_weights: np.ndarray  # [terms]: the same for each term
+    degree: np.ndarray  # [articles]: 0 to 1. It orders those on the topic, and separately those that are not.
 
-    `degree` runs from 0 to 1, both among those that are and among those that are not.
-    """
-
-    def __init__(self, terms: Terms, keywords: list[str], meanings: Meanings | None) -> None:
-        self.terms = terms
-        self.keywords = keywords
-        self.matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
-        seeds = (self.matches / np.sqrt(np.maximum(self.matches.sum(axis=0), 1))).sum(axis=1)
-        self.company, self.term_weights = widen(terms, seeds)
-        self.matched: np.ndarray = self.matches.max(axis=1) > 0
-        self.closeness = np.zeros(self.matches.shape) if meanings is None else meanings.closeness(keywords)
-        literal = np.array([keyword.startswith('"') for keyword in keywords])
-        self.about = (self.matches > 0) | ((self.closeness >= _CLOSE) & ~literal)  # [articles, keywords]
-        self.on_topic: np.ndarray = self.about.max(axis=1)
-        evidence = _MATCH * (self.matches**_SHARPNESS).sum(axis=1)
+    @classmethod
+    def of(cls, terms: Terms, keywords: list[str], meanings: Meanings | None) -> "Relevance":
+        matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
+        commonness = np.sqrt(np.maximum(matches.sum(axis=0), 1))  # a common keyword's matches each weigh less
+        association, term_weights = spread(terms, seeds=(matches / commonness).sum(axis=1))
+        evidence = _MATCH_WEIGHT * (matches**_MATCH_EXPONENT).sum(axis=1)
         if meanings is None:
-            wider = self.company
-            evidence += _COMPANY * np.maximum(wider, 0)
+            closeness = np.zeros(matches.shape)
+            indirect = association
+            evidence += _ASSOCIATION_WEIGHT * np.maximum(association, 0)
         else:
-            wider = self._by_meaning(meanings.articles)
-            evidence += _CLOSENESS * self.closeness.max(axis=1) + _MEANING * wider
-        wider = (wider - wider.min()) / max(np.ptp(wider), 1.0)
-        self.degree = np.where(self.on_topic, 1 - np.exp(-np.maximum(evidence, 0)), wider)
+            closeness = meanings.closeness(keywords)
+            indirect = _with_feedback(meanings.articles, closeness, association)
+            evidence += _CLOSENESS_WEIGHT * closeness.max(axis=1) + _FEEDBACK_WEIGHT * indirect
+        is_quoted = np.array([keyword.startswith('"') for keyword in keywords])
+        about = (matches > 0) | ((closeness >= _CLOSE) & ~is_quoted)
+        degree_on_topic = 1 - np.exp(-np.maximum(evidence, 0))
+        degree_off_topic = (indirect - indirect.min()) / max(np.ptp(indirect), 1.0)
+        return cls(
+            terms=terms,
+            keywords=keywords,
+            matches=matches,
+            closeness=closeness,
+            about=about,
+            association=association,
+            term_weights=term_weights,
+            degree=np.where(about.any(axis=1), degree_on_topic, degree_off_topic),
+        )
 
-    def _by_meaning(self, vectors: np.ndarray) -> np.ndarray:
-        """Nearness to the keywords, and to the mean of the articles that are nearest to them, in
-        standard deviations.
-        """
-        centred = vectors - vectors.mean(axis=0)
-        nearest = max(1, min(len(vectors) // 10, 10), len(vectors) // 50)
-        direct = _standard(_standard(self.closeness).max(axis=1) + self.closeness.max(axis=1) / 2)
-        company = _standard(self.company)
-        evidence = direct + 0.25 * company
-        for _ in range(2):
-            centre = centred[np.argsort(-evidence, kind="stable")[:nearest]].mean(axis=0)
-            evidence = 0.4 * direct + 0.25 * company + _standard(centred @ centre)
-        return evidence
+    @cached_property
+    def matched(self) -> np.ndarray:
+        """[articles]: True if it has a keyword."""
+        return self.matches.max(axis=1) > 0
+
+    @cached_property
+    def on_topic(self) -> np.ndarray:
+        """[articles]: True if it is about any keyword."""
+        return np.asarray(self.about.any(axis=1))
 
     def reason(self, row: int) -> str:
         """Empty if nothing ties the article to the topic."""
         if self.matched[row]:
-            strongest = np.argsort(-self.matches[row], kind="stable")[:2]
-            return "matches " + ", ".join(self.keywords[place] for place in strongest if self.matches[row, place])
+            strongest = np.argsort(-self.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
+            return "matches " + ", ".join(self.keywords[column] for column in strongest if self.matches[row, column])
         if self.closeness[row].max() >= _NEAR:
             nearest = self.keywords[self.closeness[row].argmax()]
             return f"{'close' if self.on_topic[row] else 'somewhat near'} in meaning to {nearest}"
-        words = self.company[row] > 0 and self.terms.strongest(row, self.term_weights)
-        return f"mentions {words}, as today's matches do" if words else ""
+        if self.association[row] > 0 and (words := self.terms.strongest(row, self.term_weights)):
+            return f"mentions {words}, as today's matches do"
+        return ""
+
+
+def _with_feedback(vectors: np.ndarray, closeness: np.ndarray, association: np.ndarray) -> np.ndarray:
+    """[articles]: nearness to the keywords, and to the mean vector of the best articles, in standard deviations."""
+    centred = vectors - vectors.mean(axis=0)
+    best_count = _best_count(len(vectors))
+    by_keywords = _standardised(_standardised(closeness).max(axis=1) + closeness.max(axis=1) / 2)
+    by_association = _FEEDBACK_ASSOCIATION_WEIGHT * _standardised(association)
+    evidence = by_keywords + by_association
+    for _ in range(_FEEDBACK_ROUNDS):
+        best = np.argsort(-evidence, kind="stable")[:best_count]
+        by_best = _standardised(centred @ centred[best].mean(axis=0))
+        evidence = _FEEDBACK_KEYWORD_WEIGHT * by_keywords + by_association + by_best
+    return evidence
+
+
+def _best_count(articles: int) -> int:
+    """A tenth of up to 100 articles, ten of up to 500, and a fiftieth of more."""
+    return max(1, min(articles // 10, 10), articles // 50)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """Each column gets the mean 0 and the standard deviation 1."""
+    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)

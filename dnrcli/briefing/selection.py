@@ -3,22 +3,24 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from dnrcli.briefing import local_time
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.encoder_choice import EncoderChoice
 from dnrcli.briefing.frames import as_frame
-from dnrcli.briefing.grouping import BLOCK, Likeness, story_numbers
+from dnrcli.briefing.grouping import BLOCK, NO_ROW, continued_rows, echoes, story_numbers
 from dnrcli.briefing.learnt import Learnt
+from dnrcli.briefing.likeness import Likeness
 from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.ranking import ON_TOPIC, Ranking, lowered
 from dnrcli.briefing.story import Story
 from dnrcli.briefing.title_tags import title_tags
-from dnrcli.core.news import NEWS
 
 if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
@@ -28,6 +30,7 @@ _UPDATED = 0.8  # the share of its evidence that counts for an update
 _KNOWN = 0.3  # and for an update of a story that the reader knew
 _COMPARED = 100  # a topic's best stories, among which echoes are sought
 _COMPARED_ARTICLES = 10  # of each of them
+_FIRST_ROUND, _MAIN_ROUND, _LAST_ROUND = range(3)  # in which a topic's stories get their places
 
 
 @dataclass(frozen=True)
@@ -46,44 +49,58 @@ class _Group:
     """A story in the making."""
 
     rows: np.ndarray  # of the pool's articles, the lead first
-    topic: int
+    topic: int  # a position in the ranking's topics
     score: float
     update: bool = False
-    kept: Story | None = None
+    kept: Story | None = None  # the story of the edition that it goes on with
+
+    @property
+    def lead(self) -> int:
+        return int(self.rows[0])
 
 
+@dataclass(frozen=True)
 class Selection:
-    def __init__(
-        self,
-        pool: Pool,
-        profile: Profile,
-        learnt: Learnt,
-        encoder: EncoderChoice,
-        reader: "DatasetReader | None" = None,
-    ) -> None:
-        self.pool = pool
-        self.profile = profile
-        self.news = as_frame(pool.articles)
-        self.row_of = {article.num: row for row, article in enumerate(pool.articles)}
-        self.least = profile.options.get("min_score", ON_TOPIC if profile.topics else 0.0)
-        opinion = reader.opinion(self.news, profile.keywords, learnt.liked) if reader else None
-        read = reader.history[0] if reader and not opinion else NEWS.to_frame()  # a model has read the history itself
-        self.ranking = Ranking(self.news, profile, learnt, read, as_frame(pool.earlier), encoder, opinion)
-        self.likeness = Likeness(self.ranking.terms, self.ranking.meanings, self.ranking.keywords)
-        self.excluded = self._excluded()
-        self.out = self._too_old() | self.excluded | pool.out
+    """The rows of `news` and of `ranking` are the pool's articles."""
 
-    def _excluded(self) -> dict[int, str]:
+    pool: Pool
+    profile: Profile
+    news: pl.DataFrame
+    ranking: Ranking
+    likeness: Likeness
+
+    @classmethod
+    def of(
+        cls, pool: Pool, profile: Profile, learnt: Learnt, encoder: EncoderChoice, reader: "DatasetReader | None"
+    ) -> "Selection":
+        news = as_frame(pool.articles)
+        ranking = Ranking.of(news, as_frame(pool.earlier), profile, learnt, encoder, reader)
+        return cls(pool, profile, news, ranking, Likeness.of(ranking.terms, ranking.meanings, profile.keywords))
+
+    @cached_property
+    def row_of(self) -> dict[int, int]:
+        """By `Article.num`."""
+        return {article.num: row for row, article in enumerate(self.pool.articles)}
+
+    @property
+    def min_score(self) -> float:
+        return self.profile.options.get("min_score", ON_TOPIC if self.profile.topics else 0.0)
+
+    @cached_property
+    def out(self) -> dict[int, str]:
+        """By `Article.num`: why an article is no candidate."""
+        oldest = local_time.now() - self.profile.options.get("since", math.inf)
+        too_old = [article.num for article in self.pool.articles if article.time is not None and article.time < oldest]
+        return dict.fromkeys(too_old, "it is older than --since") | self.excluded | self.pool.out
+
+    @cached_property
+    def excluded(self) -> dict[int, str]:
+        """The part of `out` that the reader's exclusions cause."""
         causes: dict[int, str] = {}
         for word in self.profile.exclusions:
             for row in np.flatnonzero(self.ranking.terms.match(word)[: self.news.height]):
                 causes.setdefault(self.pool.articles[row].num, f"it has the excluded {word}")
         return causes
-
-    def _too_old(self) -> dict[int, str]:
-        oldest = local_time.now() - self.profile.options.get("since", np.inf)
-        too_old = [article for article in self.pool.articles if article.time is not None and article.time < oldest]
-        return {article.num: "it is older than --since" for article in too_old}
 
     def stories(self) -> list[Story]:
         """The best first. Those without a place are among them if they are on a topic."""
@@ -97,7 +114,7 @@ class Selection:
             on_topic = bool(self.profile.topics) and group.score >= ON_TOPIC
             if claims[position] < self.profile.top or on_topic or group.kept:
                 listed[claims[position]] = group
-        reasons = self.ranking.reasons(np.array([group.rows[0] for group in listed.values()], int))
+        reasons = self.ranking.reasons([group.lead for group in listed.values()])
         return [
             self._story(group, claim, reason) for (claim, group), reason in zip(listed.items(), reasons, strict=True)
         ]
@@ -110,34 +127,34 @@ class Selection:
         scores = self.ranking.scores
         if story.topic in self.pool.kept_topics:
             return _Group(rows, self.ranking.topics.index(story.topic), scores[rows[0]], kept=story)
-        rows = rows[scores[rows] >= min(self.least, ON_TOPIC)]
-        return _Group(rows, self.ranking.topic[rows[0]], scores[rows[0]], kept=story) if len(rows) else None
+        rows = rows[scores[rows] >= min(self.min_score, ON_TOPIC)]
+        return _Group(rows, self.ranking.best_topic[rows[0]], scores[rows[0]], kept=story) if len(rows) else None
 
     def _new_groups(self, taken: set[int]) -> list[_Group]:
         """Those whose lead reaches the least score. Articles a little below it can still stand under a lead."""
         scores = self.ranking.scores
         times = self.news["time"].dt.epoch("s").fill_null(0).to_numpy()
         rows = np.array([row for num, row in self.row_of.items() if num not in self.out and row not in taken], int)
-        rows = rows[np.lexsort((-times[rows], -scores[rows]))]
-        blocks = math.ceil(np.count_nonzero(scores[rows] >= self.least) / BLOCK)
+        rows = rows[np.lexsort((-times[rows], -scores[rows]))]  # the best first, and among equals the newest
+        blocks = math.ceil(np.count_nonzero(scores[rows] >= self.min_score) / BLOCK)
         rows = rows[: blocks * BLOCK]
         if not len(rows):
             return []
         numbers = story_numbers(self.news["title"], rows, self.likeness, scores)
-        stories = np.split(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers).cumsum()[:-1])
-        return [
-            _Group(own, self.ranking.topic[own[0]], scores[own[0]]) for own in stories if scores[own[0]] >= self.least
-        ]
+        story_ends = np.bincount(numbers).cumsum()[:-1]
+        stories = np.split(rows[np.argsort(numbers, kind="stable")], story_ends)  # in each, the best is still first
+        groups = [_Group(story, self.ranking.best_topic[story[0]], scores[story[0]]) for story in stories]
+        return [group for group in groups if group.score >= self.min_score]
 
     def _publishers(self, rows: np.ndarray) -> int:
         return len({self.pool.articles[row].publisher for row in rows})
 
     def _weigh_coverage_and_updates(self, groups: list[_Group]) -> None:
         """Many outlets lift a story. Continuing an earlier one lowers it, but not off its topic."""
-        leads = np.array([group.rows[0] for group in groups], int)
-        lowest = max(ON_TOPIC, self.least)
-        for group, earlier_row in zip(groups, self.likeness.follows(leads, self.ranking.earlier), strict=True):
-            group.update = bool(earlier_row >= 0)
+        leads = np.array([group.lead for group in groups], int)
+        lowest = max(ON_TOPIC, self.min_score)
+        for group, earlier_row in zip(groups, continued_rows(leads, self.ranking.earlier, self.likeness), strict=True):
+            group.update = bool(earlier_row != NO_ROW)
             if not (self.profile.topics and lowest <= group.score < 1):
                 continue
             covering = self._publishers(group.rows[self.ranking.scores[group.rows] >= lowest])
@@ -148,7 +165,7 @@ class Selection:
                 group.score = lowest + (1 - lowest) * degree
 
     def _order(self, group: _Group) -> tuple[float, int, int]:
-        return -group.score, -self._publishers(group.rows), -(self.pool.articles[group.rows[0]].time or 0)
+        return -group.score, -self._publishers(group.rows), -(self.pool.articles[group.lead].time or 0)
 
     def _claims(self, groups: list[_Group]) -> list[int]:
         """Positions in `groups`, in the order in which they get places. Topics take turns; what is on none is last."""
@@ -163,18 +180,19 @@ class Selection:
         return [*_in_turn(queues), *off_topic]
 
     def _varied(self, groups: list[_Group], about: np.ndarray) -> np.ndarray:
-        """Their order. Each keyword that has news gets a story first, and stories that echo a better one come last."""
-        first = -1
-        last = 1
-        rounds = np.zeros(len(groups), int)
+        """Their order. Each keyword that has news gets a story first, and stories that echo a better one come last.
+
+        `about` is [articles, keywords], as in `Relevance`.
+        """
+        rounds = np.full(len(groups), _LAST_ROUND)
         if groups:
-            rounds[:_COMPARED] = self.likeness.echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED]])
-            rounds[_COMPARED:] = last
-        served = np.zeros(about.shape[1], bool)
+            is_echo = echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED]], self.likeness)
+            rounds[:_COMPARED] = np.where(is_echo, _LAST_ROUND, _MAIN_ROUND)
+        served = np.zeros(about.shape[1], bool)  # the keywords that have a story in the first round
         for position in np.argsort(rounds, kind="stable"):
-            keywords = about[groups[position].rows[0]]
+            keywords = about[groups[position].lead]
             if (keywords & ~served).any():
-                rounds[position] = first
+                rounds[position] = _FIRST_ROUND
                 served |= keywords
         return np.argsort(rounds, kind="stable")
 
@@ -203,20 +221,20 @@ class Selection:
     def why(self, article: Article) -> str:
         """Why an article of the pool is in the list, or out of it."""
         row = self.row_of[article.num]
-        (reason,) = self.ranking.reasons(np.array([row]))
-        own = f"It scores {self.ranking.scores[row]:.2f}: {reason}."
+        (reason,) = self.ranking.reasons([row])
+        its_score = f"It scores {self.ranking.scores[row]:.2f}: {reason}."
         if article.num in self.out:
-            return f"Out: {self.out[article.num]}. {own}"
+            return f"Out: {self.out[article.num]}. {its_score}"
         no_place = f"other stories took the {self.profile.top:,} places"
         for story in self.stories():
             if any(each.num == article.num for each in story.articles):
                 where = f", in {story.topic}" if story.topic else ""
                 if story.lead.num != article.num:
                     where += f", under “{story.lead.title}”"
-                return f"In{where}. {own}" if story.placed else f"Out{where}: {no_place}. {own}"
-        if self.ranking.scores[row] >= self.least:
-            return f"Out: {no_place}. {own}"
-        return f"Out: a place takes a score of {self.least:g}. {own}"
+                return f"In{where}. {its_score}" if story.placed else f"Out{where}: {no_place}. {its_score}"
+        if self.ranking.scores[row] >= self.min_score:
+            return f"Out: {no_place}. {its_score}"
+        return f"Out: a place takes a score of {self.min_score:g}. {its_score}"
 
 
 def _in_turn(queues: Sequence[Sequence[int]]) -> Iterator[int]:

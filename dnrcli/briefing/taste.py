@@ -1,73 +1,107 @@
 """How much each article resembles what a reader has liked and skipped."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 
 from dnrcli.briefing.learnt import tag_weights
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.phrases import quoted
-from dnrcli.briefing.relevance import widen
+from dnrcli.briefing.relevance import spread
 from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import TOPIC
 from dnrcli.tags.reader import Reader
 
-_ALIKE = 0.15
+# The evidence that the reader will like an article is a weighted sum
+_MEAN_LIKENESS_WEIGHT = 3
+_BEST_LIKENESS_WEIGHT = 0.5
+_TAGS_WEIGHT = 0.5
+_CATEGORY_WEIGHT = 0.3
+
+_BOTH_TAG_WEIGHTS = 1.1  # in equation 5 of the Adaptive Tags paper, the graph's weight is this less lambda
+_MEANING_SHARE = 0.75  # of the likeness of two articles, if there is an encoder; the rest is by their words
+
+# The likeness from which a reason names the liked article
+_RESEMBLES_BY_WORDS = 0.15
+_RESEMBLES_WITH_MEANING = 0.3
 
 
+@dataclass(frozen=True)
 class Taste:
-    """`liking` and `distaste` run from 0 to 1. `liked` and `skipped` are rows of `news`, oldest first."""
+    news: pl.DataFrame
+    terms: Terms
+    meanings: Meanings | None
+    liked: np.ndarray  # rows of `news`, the oldest verdict first
+    skipped: np.ndarray
+    reader: Reader[str]  # with the adaptive tags that the verdicts have taught
 
-    def __init__(
-        self,
-        news: pl.DataFrame,
-        terms: Terms,
-        liked: np.ndarray,
-        skipped: np.ndarray,
-        reader: Reader[str],
-        meanings: Meanings | None,
-    ) -> None:
-        self.news = news
-        self.terms = terms
-        self.liked = liked
-        self.skipped = skipped
-        self.meanings = meanings
-        self.tags = terms.weights(tag_weights(reader))
-        self.topics = news.select(TOPIC).to_series()
-        self.liking, self.distaste, self.topic_share = np.zeros((3, news.height))
-        if len(skipped):
-            self.distaste = self._likeness(skipped).max(axis=1)
-        if not len(liked):
-            return
-        likeness = self._likeness(liked)
-        seeds = np.bincount(liked, minlength=news.height).astype(float)
-        # Equation 5: lambda weighs the reader's own tags against their neighbours.
-        tagged = terms.matrix @ self.tags / max(float(np.linalg.norm(self.tags)), 1e-12)
-        linked = np.maximum(widen(terms, seeds)[0], 0)
-        adaptive = reader.weight * tagged + (1.1 - reader.weight) * linked
-        for column in (self.topics, news["category"]):
-            number = column.rank("dense").to_numpy()
-            shares = np.bincount(number[liked], minlength=number.max() + 1) / len(liked)
-            self.topic_share += shares[number] * (column != "").to_numpy() / 2
-        evidence = 3 * likeness.mean(axis=1) + 0.5 * likeness.max(axis=1) + 0.5 * adaptive + 0.3 * self.topic_share
-        self.liking = 1 - np.exp(-np.maximum(evidence, 0))
+    @cached_property
+    def liking(self) -> np.ndarray:
+        """[articles]: from 0 to 1."""
+        if not len(self.liked):
+            return np.zeros(self.news.height)
+        likeness = self._likeness(self.liked)
+        evidence = (
+            _MEAN_LIKENESS_WEIGHT * likeness.mean(axis=1)
+            + _BEST_LIKENESS_WEIGHT * likeness.max(axis=1)
+            + _TAGS_WEIGHT * self._by_tags()
+            + _CATEGORY_WEIGHT * self._category_share
+        )
+        return 1 - np.exp(-np.maximum(evidence, 0))
+
+    @cached_property
+    def distaste(self) -> np.ndarray:
+        """[articles]: the likeness with the nearest skipped article, from 0 to 1."""
+        if not len(self.skipped):
+            return np.zeros(self.news.height)
+        return self._likeness(self.skipped).max(axis=1)
+
+    @cached_property
+    def _tag_weights(self) -> np.ndarray:
+        """[terms]"""
+        return self.terms.weights(tag_weights(self.reader))
+
+    def _by_tags(self) -> np.ndarray:
+        """Equation 5: lambda weighs the reader's own tags against the terms that occur with their likes."""
+        own_tags = self.terms.matrix @ self._tag_weights / max(float(np.linalg.norm(self._tag_weights)), 1e-12)
+        association, _ = spread(self.terms, seeds=np.bincount(self.liked, minlength=self.news.height).astype(float))
+        return self.reader.weight * own_tags + (_BOTH_TAG_WEIGHTS - self.reader.weight) * np.maximum(association, 0)
+
+    @cached_property
+    def _subcategories(self) -> pl.Series:
+        """The category stands in for a missing one."""
+        return self.news.select(TOPIC).to_series()
+
+    @cached_property
+    def _category_share(self) -> np.ndarray:
+        """[articles]: the share of the likes that are in its category, averaged with that in its subcategory."""
+        return (self._share_of_likes(self._subcategories) + self._share_of_likes(self.news["category"])) / 2
+
+    def _share_of_likes(self, names: pl.Series) -> np.ndarray:
+        numbers = names.rank("dense").to_numpy()
+        shares = np.bincount(numbers[self.liked], minlength=numbers.max() + 1) / len(self.liked)
+        return np.where((names != "").to_numpy(), shares[numbers], 0)
 
     def _likeness(self, others: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        """[rows, others]: the cosine of their words, blended with that of their meanings."""
-        words = (self.terms.matrix[rows] @ self.terms.matrix[others].T).toarray()
+        """[rows, others]: the cosine of their words, blended with the likeness of their meanings."""
+        by_words = (self.terms.matrix[rows] @ self.terms.matrix[others].T).toarray()
         if self.meanings is None:
-            return words
-        vectors = self.meanings.articles
-        return np.clip(0.25 * words + 0.75 * self.meanings.likeness(vectors[rows], vectors[others]), 0, 1)
+            return by_words
+        by_meaning = self.meanings.likeness(self.meanings.articles[rows], self.meanings.articles[others])
+        return np.clip((1 - _MEANING_SHARE) * by_words + _MEANING_SHARE * by_meaning, 0, 1)
 
     def reason(self, row: int) -> str:
         """Empty if no like bears on the article."""
         if not len(self.liked):
             return ""
-        likeness = self._likeness(self.liked, slice(row, row + 1))[0]
-        if likeness.max() > _ALIKE * (1 if self.meanings is None else 2):
-            return f"resembles {quoted(self.news['title'][int(self.liked[likeness.argmax()])])}"
-        if words := self.terms.strongest(row, self.tags):
+        (likeness,) = self._likeness(self.liked, rows=slice(row, row + 1))
+        if likeness.max() > (_RESEMBLES_BY_WORDS if self.meanings is None else _RESEMBLES_WITH_MEANING):
+            nearest = int(self.liked[likeness.argmax()])
+            return f"resembles {quoted(self.news['title'][nearest])}"
+        if words := self.terms.strongest(row, self._tag_weights):
             return f"has your tags {words}"
-        if self.topic_share[row] > 0:
-            return f"is in {self.news['category'][row] or self.topics[row]}, which you have read before"
+        if self._category_share[row] > 0:
+            return f"is in {self.news['category'][row] or self._subcategories[row]}, which you have read before"
         return "is loosely related to what you have read" if self.liking[row] > 0 else ""

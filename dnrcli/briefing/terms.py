@@ -1,10 +1,13 @@
-"""The articles at hand as stemmed terms, each in its own language, and the search for keywords in them."""
+"""Articles as terms, and the search for keywords in them. A term is a word's stem, in the article's own language."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from dnrcli.briefing.keywords import is_literal, literal_pattern
 from dnrcli.core.folding import normalise, normalise_column, visible, visible_column, without_accents_column
@@ -12,130 +15,185 @@ from dnrcli.text.languages import ENGLISH, languages_of, stem
 from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import UNSPACED, Tokenizer
 
-STRENGTHS = np.array([1.0, 0.8, 0.6, 0.0])  # of a match in the title, the abstract, the body or tags, and nowhere
-_FIELD_END, _CLAUSE_END = "ǁ", "ǀ"  # letters, so that they stay among the words and no phrase runs across them
-_PUNCTUATION = r"[\n,;:!?]|(\w{3})\.\s"
+
+class Field(IntEnum):
+    """An article is searched as one text, with its fields in this order."""
+
+    TITLE = 0
+    ABSTRACT = 1
+    BODY_AND_TAGS = 2
+
+
+_STRENGTHS = np.array([1.0, 0.8, 0.6])  # of a match in each field
+
+# These two marks are letters in Unicode. So the tokenizer keeps them as words, and no phrase matches across them.
+_FIELD_END = "ǁ"
+_CLAUSE_END = "ǀ"
+_PUNCTUATION = r"[\n,;:!?]|(\w{3})\.\s"  # a full stop counts only after a word that is too long for an abbreviation
+
 _RUN_TOGETHER = rf"{UNSPACED}|\p{{Han}}|\p{{Hangul}}"  # scripts in which a word can stand inside a longer run
-_SHORTEST_PART = 4  # of a compound that may also be written apart, as cyberattack is
-_AS_WRITTEN = ""  # in place of a language: no stemming
+_SHORTEST_PART = 4  # letters, in each half of a compound that may be written apart
+_NO_STEMMING = ""  # in place of a language
+_WORDS_IN_A_REASON = 2
+
+
+def _words(texts: pl.Series, language: str) -> pl.Series:
+    """A list of words for each text, with a mark at the end of each clause."""
+    marked = texts.str.replace_all(_PUNCTUATION, f"$1 {_CLAUSE_END} ")
+    marked = marked.str.replace_all("İ", "I", literal=True)  # in lower case, this Turkish letter would gain a dot
+    return Tokenizer(language).words(marked)
 
 
 def _stems(words: pl.Series, language: str) -> pl.Series:
-    """Stems without accents, for a column of lists of words."""
+    """The same lists, with each word replaced by its stem without accents."""
     distinct = words.explode().drop_nulls().unique()
     stems = without_accents_column(pl.Series(stem(distinct.to_list(), language), dtype=pl.String))
     return words.list.eval(pl.element().replace(distinct, stems))
 
 
-def _words(texts: pl.Series, language: str) -> pl.Series:
-    marked = texts.str.replace_all(_PUNCTUATION, f"$1 {_CLAUSE_END} ").str.replace_all("İ", "I", literal=True)
-    return Tokenizer(language).words(marked)
+def _spellings(stems: list[str]) -> list[str]:
+    """The ways to write a keyword, together or apart: `cyberattack` is also `cyber attack`, and the reverse."""
+    together = "".join(stems)
+    if len(stems) > 1:
+        return [" ".join(stems), together]
+    cuts = range(_SHORTEST_PART, len(together) - _SHORTEST_PART + 1)
+    return [together, *(f"{together[:cut]} {together[cut:]}" for cut in cuts)]
 
 
-def _strengths(lines: pl.Series, pattern: str) -> np.ndarray:
-    """By the field in which each line first has the pattern."""
-    strengths = np.zeros(len(lines))
-    found = lines.str.contains(pattern)
-    before = lines.filter(found).str.replace(f"(?s)(?:{pattern}).*", "")
-    strengths[found.to_numpy()] = STRENGTHS[np.minimum(before.str.count_matches(_FIELD_END).to_numpy(), 2)]
+def _strengths(texts: pl.Series, pattern: str) -> np.ndarray:
+    """For each text, the strength of the field in which it first has the pattern; 0 if it has none."""
+    has_pattern = texts.str.contains(pattern)
+    before_the_match = texts.filter(has_pattern).str.replace(f"(?s)(?:{pattern}).*", "")
+    fields = before_the_match.str.count_matches(_FIELD_END).to_numpy()
+    strengths = np.zeros(len(texts))
+    strengths[has_pattern.to_numpy()] = _STRENGTHS[np.minimum(fields, Field.BODY_AND_TAGS)]
     return strengths
 
 
-class _Language:
-    """The articles of one language."""
+@dataclass
+class _OneLanguage:
+    """The articles that are in one language."""
 
-    def __init__(self, language: str, rows: np.ndarray, texts: pl.Series) -> None:
-        self.language = language
-        self.rows = rows
-        self.words = _words(texts, language)
-        self.content = self.words.list.filter(Tokenizer(language).is_content(pl.element()))
-        self.terms = _stems(self.content, language)
+    language: str
+    rows: np.ndarray  # among all the articles
+    words: pl.Series  # a list for each article
 
     @cached_property
-    def _lines(self) -> dict[str, pl.Series]:
-        """English stems are tried too, in case the language was mistaken."""
-        forms = {self.language, ENGLISH} | ({_AS_WRITTEN} if self.language != ENGLISH else set())
-        return {form: " " + _stems(self.words, form).list.join(" ") + " " for form in forms}
+    def content_words(self) -> pl.Series:
+        """Without stop words and numbers."""
+        return self.words.list.filter(Tokenizer(self.language).is_content(pl.element()))
+
+    @cached_property
+    def _stemmed_texts(self) -> dict[str, pl.Series]:
+        """By the stemmer's language. Others than the article's own are tried too, in case that was mistaken."""
+        stemmers = {ENGLISH} if self.language == ENGLISH else {self.language, ENGLISH, _NO_STEMMING}
+        return {stemmer: " " + _stems(self.words, stemmer).list.join(" ") + " " for stemmer in stemmers}
 
     def match(self, keyword: str) -> np.ndarray:
         strengths = np.zeros(len(self.rows))
-        words = _words(pl.Series([keyword]), self.language)
-        for form, lines in self._lines.items():
-            if stems := _stems(words, form)[0].to_list():
-                whole = "".join(stems)
-                cuts = range(_SHORTEST_PART, len(whole) - _SHORTEST_PART + 1) if len(stems) == 1 else ()
-                spellings = [" ".join(stems), whole, *(f"{whole[:cut]} {whole[cut:]}" for cut in cuts)]
-                pattern = "|".join(f" {pl.escape_regex(spelling)} " for spelling in spellings)
-                strengths = np.maximum(strengths, _strengths(lines, pattern))
+        keyword_words = _words(pl.Series([keyword]), self.language)
+        for stemmer, texts in self._stemmed_texts.items():
+            if stems := _stems(keyword_words, stemmer)[0].to_list():
+                pattern = "|".join(f" {pl.escape_regex(spelling)} " for spelling in _spellings(stems))
+                strengths = np.maximum(strengths, _strengths(texts, pattern))
         return strengths
 
+    def first_terms(self, field: Field, count: int) -> pl.Series:
+        field_text = self.words.list.join(" ").str.split(_FIELD_END).list.get(field)
+        is_number = pl.element().str.contains(r"^\d\d")
+        is_content = Tokenizer(self.language).is_content(pl.element())
+        words = field_text.str.extract_all(r"\S+").list.filter(is_content | is_number)
+        return _stems(words.list.head(count), self.language)
 
+
+@dataclass
 class Terms:
-    """`groups` names each article's feed, which hints at its language."""
+    texts: pl.Series  # of each article, with its fields joined
+    languages: np.ndarray  # of each article
+    parts: list[_OneLanguage]
 
-    def __init__(self, news: pl.DataFrame, groups: pl.Series) -> None:
-        rest = pl.concat_str("body", pl.col("tags").list.join("\n"), separator="\n")
-        self._text = news.select(pl.concat_str("title", "abstract", rest, separator=f" {_FIELD_END} ")).to_series()
-        self._text = normalise_column(visible_column(self._text))
-        self.languages = np.array(languages_of(news["title"] + " " + news["abstract"], groups))
-        self._parts = [
-            _Language(language, rows := np.flatnonzero(self.languages == language), self._text.gather(rows))
-            for language in np.unique(self.languages).tolist()
-        ]
-        self._order = np.argsort(np.concatenate([part.rows for part in self._parts]))
-        self._words = self._in_order(part.content for part in self._parts)
-        self._stems = self._in_order(part.terms for part in self._parts)
-        self.tfidf = Tfidf.fit(self._stems)
-        self.matrix = self.tfidf.transform(self._stems)  # [articles, terms], rows of length 1
-        self.present = self.matrix.sign()
+    @classmethod
+    def of(cls, news: pl.DataFrame, feeds: pl.Series) -> "Terms":
+        """`feeds` names each article's feed, which hints at its language."""
+        body_and_tags = pl.concat_str("body", pl.col("tags").list.join("\n"), separator="\n")
+        joined = pl.concat_str("title", "abstract", body_and_tags, separator=f" {_FIELD_END} ")
+        texts = normalise_column(visible_column(news.select(joined).to_series()))
+        languages = np.array(languages_of(news["title"] + " " + news["abstract"], feeds))
+        parts = []
+        for language in np.unique(languages).tolist():
+            rows = np.flatnonzero(languages == language)
+            parts.append(_OneLanguage(language, rows, _words(texts.gather(rows), language)))
+        return cls(texts, languages, parts)
 
-    def _in_order(self, parts: Iterable[pl.Series]) -> pl.Series:
-        return pl.concat(parts).gather(self._order)
+    def _in_order(self, by_part: Iterable[pl.Series]) -> pl.Series:
+        """Join one column of each part into a column with a row for each article."""
+        rows = np.concatenate([part.rows for part in self.parts])
+        return pl.concat(by_part).gather(np.argsort(rows))
 
     @cached_property
-    def numbers(self) -> dict[str, int]:
-        return {term: number for number, term in enumerate(self.tfidf.terms)}
+    def _content_words(self) -> pl.Series:
+        return self._in_order(part.content_words for part in self.parts)
 
-    def leading(self, field: int, most: int) -> pl.Series:
-        """The first terms of each title (field 0) or abstract (1). Numbers count, because they tell events apart."""
+    @cached_property
+    def _content_terms(self) -> pl.Series:
+        """The term of each of those words."""
+        return self._in_order(_stems(part.content_words, part.language) for part in self.parts)
 
-        def of(part: _Language) -> pl.Series:
-            words = part.words.list.join(" ").str.split(_FIELD_END).list.get(field).str.extract_all(r"\S+")
-            kept = Tokenizer(part.language).is_content(pl.element()) | pl.element().str.contains(r"^\d\d")
-            return _stems(words.list.filter(kept).list.head(most), part.language)
+    @cached_property
+    def _tfidf(self) -> Tfidf:
+        return Tfidf.fit(self._content_terms)
 
-        return self._in_order(map(of, self._parts))
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        """Of each term, in the matrices."""
+        return {term: column for column, term in enumerate(self._tfidf.terms)}
 
-    def terms_of(self, words: Iterable[str]) -> list[list[str]]:
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """[articles, terms]: TF-IDF, in rows of length 1."""
+        return self._tfidf.transform(self._content_terms)
+
+    @cached_property
+    def present(self) -> sparse.csr_array:
+        """[articles, terms]: 1 where the article has the term."""
+        return self.matrix.sign()
+
+    def first_terms(self, field: Field, count: int) -> pl.Series:
+        """Of each article's title or abstract. Numbers count here, because they tell events apart."""
+        return self._in_order(part.first_terms(field, count) for part in self.parts)
+
+    def terms_of(self, phrases: Iterable[str]) -> list[list[str]]:
         """For each word or phrase, its terms in any of the articles' languages."""
-        texts = pl.Series(list(words), dtype=pl.String)
-        found = [_stems(_words(texts, part.language), part.language).to_list() for part in self._parts]
-        return [sorted({term for terms in forms for term in terms}) for forms in zip(*found, strict=True)]
+        texts = pl.Series(list(phrases), dtype=pl.String)
+        terms: list[set[str]] = [set() for _ in texts]
+        for part in self.parts:
+            stems = _stems(_words(texts, part.language), part.language).to_list()
+            for so_far, in_this_language in zip(terms, stems, strict=True):
+                so_far.update(in_this_language)
+        return [sorted(of_phrase) for of_phrase in terms]
 
     def match(self, keyword: str) -> np.ndarray:
-        """For each article, one of STRENGTHS. A keyword's words must follow each other.
+        """For each article: 1 if its title has the keyword, less if a later field has it, and 0 if none has.
 
-        A quoted phrase, or an acronym in capitals, must occur as written; only its small letters match capitals too.
+        A keyword's words must follow each other. A quoted phrase, or an acronym in capitals, must occur as written.
         """
         bare = normalise(visible(keyword.strip('"')))
         if pl.Series([bare]).str.contains(_RUN_TOGETHER).item():
-            return _strengths(self._text, f"(?i){pl.escape_regex(bare)}")
+            return _strengths(self.texts, f"(?i){pl.escape_regex(bare)}")
         if is_literal(keyword):
-            return _strengths(self._text, rf"\b{{start-half}}{literal_pattern(bare)}\b{{end-half}}")
-        return np.concatenate([part.match(bare) for part in self._parts])[self._order]
+            return _strengths(self.texts, rf"\b{{start-half}}{literal_pattern(bare)}\b{{end-half}}")  # as whole words
+        return self._in_order(pl.Series(part.match(bare)) for part in self.parts).to_numpy()
 
     def weights(self, by_word: Mapping[str, float]) -> np.ndarray:
-        """A weight for each term, from those of words."""
-        weights = np.zeros(len(self.numbers))
+        """[terms]: each word's weight is added to its terms."""
+        weights = np.zeros(len(self._columns))
         for terms, weight in zip(self.terms_of(by_word), by_word.values(), strict=True):
-            weights[[self.numbers[term] for term in terms if term in self.numbers]] += weight
+            weights[[self._columns[term] for term in terms if term in self._columns]] += weight
         return weights
 
-    def _spelt(self, row: int) -> dict[int, str]:
-        return {self.numbers[term]: word for term, word in zip(self._stems[row], self._words[row], strict=True)}
-
     def strongest(self, row: int, weights: np.ndarray) -> str:
-        """The two words of an article that have the highest weights above 0."""
-        words = self._spelt(row)
-        best = sorted(words, key=lambda term: -weights[term])[:2]
-        return ", ".join(words[term] for term in best if weights[term] > 0)
+        """The two words of an article whose terms have the highest weights, if those are above 0."""
+        pairs = zip(self._content_terms[row], self._content_words[row], strict=True)
+        word_of_column = {self._columns[term]: word for term, word in pairs}
+        best = sorted(word_of_column, key=lambda column: -weights[column])[:_WORDS_IN_A_REASON]
+        return ", ".join(word_of_column[column] for column in best if weights[column] > 0)

@@ -9,30 +9,31 @@ from dnrcli.tags.phrases import Lexicon
 from dnrcli.text.languages import languages_of
 from dnrcli.text.tokens import Tokenizer
 
-_MOST = 5
-_LEARNT_FROM = 1500  # articles of a language, about
+_TAGS_AN_ARTICLE = 5
+_LEARNT_FROM = 1500  # about so many articles of a language show how its names are spelt
 
 
 def title_tags(articles: pl.DataFrame, languages: np.ndarray, rows: Sequence[int]) -> dict[int, list[str]]:
-    """For each of these rows that has any. The other articles show how names are spelt."""
+    """The tags of each of these rows that has any. `languages` has one for each article, and may go on beyond them."""
     titles = articles.with_columns(abstract=pl.lit(""), body=pl.lit(""))
-    found: dict[int, list[str]] = {}
+    tags_by_row: dict[int, list[str]] = {}
     for language in sorted(set(languages[rows].tolist())):
-        alike = np.flatnonzero(languages[: articles.height] == language)
-        own = [row for row in rows if languages[row] == language]
-        lexicon = Lexicon.fit(titles[np.union1d(alike[:: len(alike) // _LEARNT_FROM + 1], own)], Tokenizer(language))
-        tags = lexicon.heaviest(titles[own], _MOST).group_by("article").agg("tag")
-        found |= {own[place]: listed for place, listed in tags.iter_rows()}
-    return found
+        wanted = [row for row in rows if languages[row] == language]
+        in_language = np.flatnonzero(languages[: articles.height] == language)
+        step = len(in_language) // _LEARNT_FROM + 1
+        lexicon = Lexicon.fit(titles[np.union1d(in_language[::step], wanted)], Tokenizer(language))
+        tags = lexicon.heaviest(titles[wanted], _TAGS_AN_ARTICLE).group_by("article").agg("tag")
+        tags_by_row |= {wanted[position]: its_tags for position, its_tags in tags.iter_rows()}
+    return tags_by_row
 
 
 def title_words(titles: Sequence[str]) -> dict[str, list[str]]:
-    """The distinct content words of each title, in its own language."""
+    """The distinct content words of each title, in its in_language language."""
     texts = pl.Series(titles, dtype=pl.String)
     languages = np.array(languages_of(texts, pl.repeat("", len(texts), eager=True)))
-    found: dict[str, list[str]] = {}
+    words_by_title: dict[str, list[str]] = {}
     for language in set(languages.tolist()):
-        own = texts.filter(languages == language)
-        words = Tokenizer(language).content_words(own).list.unique(maintain_order=True)
-        found |= zip(own, words.to_list(), strict=True)
-    return found
+        in_language = texts.filter(languages == language)
+        words = Tokenizer(language).content_words(in_language).list.unique(maintain_order=True)
+        words_by_title |= zip(in_language, words.to_list(), strict=True)
+    return words_by_title

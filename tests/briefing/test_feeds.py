@@ -192,7 +192,7 @@ def test_damaged_feeds_give_articles_or_a_message(edits):
 def test_keywords(keyword, found, missed):
     long = "Filler words. " * 1000 + found
     news = as_news(pl.DataFrame({"title": [found, missed, missed], "body": ["", "", long]}))
-    assert Terms(news, pl.Series([""] * 3)).match(keyword).tolist() == [1, 0, 0.6]
+    assert Terms.of(news, pl.Series([""] * 3)).match(keyword).tolist() == [1, 0, 0.6]
 
 
 def test_datasets_get_their_languages_words_and_stored_models_keep_theirs(tmp_path):

@@ -19,13 +19,12 @@ MORNING = [
     entry("Library opens on Sundays", "/4"),
     entry("Norway lifts interest rates", "/5"),
 ]
-needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
         yield browser
         browser.close()
 
@@ -85,7 +84,6 @@ def test_only_the_owner_reaches_the_page(dnr):
     assert dnr.json("info", "me")["counts"]["liked"] == 1
 
 
-@needs_chromium
 @pytest.mark.parametrize(("width", "theme"), [(1100, "light"), (360, "dark")])
 def test_a_newcomers_first_days(dnr, secure_site, clock, open_tab, width, theme):
     feed = secure_site.serve("/rss", rss(*MORNING))
@@ -152,7 +150,6 @@ def test_a_newcomers_first_days(dnr, secure_site, clock, open_tab, width, theme)
     expect(tab.locator("#status")).to_contain_text("no longer running")
 
 
-@needs_chromium
 def test_with_the_default_encoder_and_fetching_by_itself(dnr, secure_site, clock, open_tab):
     feed = secure_site.serve("/rss", rss("Team wins the cup", "Homes under water after the river bursts its banks"))
     with reading("me") as client:

@@ -111,7 +111,8 @@ def _make_current(path: Path, create: bool) -> None:
         raise InputError(f"There is no profile {path}. `dnr read {path}` or `dnr subscribe {path} URL` makes it.")
     if _is_current(path):
         return
-    from dnrcli.briefing.archive.migration import migrate, read_json_profile
+    from dnrcli.briefing.archive.migration import migrate
+    from dnrcli.old_formats.profile import read_json_profile
 
     if exists(path):
         read_json_profile(path)  # refuse something that is no profile before a lock file appears beside it

@@ -1,91 +1,39 @@
-"""Profiles of formats 1 and 2, which were one JSON file. All that knows those formats is here."""
+"""Filling an archive from a profile of an earlier release, which old_formats/profile.py reads."""
 
-import hashlib
-import json
-import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from dnrcli import progress
 from dnrcli.briefing import local_time
 from dnrcli.briefing.archive.database import OWNER_ONLY
 from dnrcli.briefing.archive.feeds import Feed, Subscription
 from dnrcli.briefing.article import Article
-from dnrcli.briefing.keywords import UNNAMED, Topics
+from dnrcli.briefing.keywords import UNNAMED
 from dnrcli.briefing.profile import Options, Profile
 from dnrcli.briefing.story import Story
-from dnrcli.core.folding import fold
-from dnrcli.errors import InputError
+from dnrcli.old_formats.profile import (
+    SHOWN_FIELDS,
+    JsonProfile,
+    ListedItem,
+    cached_articles_file,
+    item_key,
+    read_json_profile,
+)
 from dnrcli.store import artifacts
-from dnrcli.store.files import beside, replacing
+from dnrcli.store.files import replacing
 
 if TYPE_CHECKING:
     from dnrcli.briefing.archive import Archive
-
-_SHOWN_FIELDS = ("news_id", "title", "url", "abstract", "category", "subcategory")
-_OPTION_TYPES = {"top": int, "since": int | float, "min_score": int | float, "encoder": str}
-_TRACKING = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)=[^&#]*&?|\b(?:mod|ref|source)=rss\w*&?"
-
-
-@dataclass
-class JsonProfile:
-    kind: str
-    format: int
-    interests: list[str]
-    shown: dict[str, dict[str, Any]]  # by short id
-    verdicts: dict[str, bool]  # liked or skipped, oldest first
-    known: list[str] = field(default_factory=list)
-    named_topics: Topics = field(default_factory=dict)
-    exclusions: list[str] = field(default_factory=list)
-    options: Options = field(default_factory=Options)
-    subscriptions: list[str] = field(default_factory=list)
-    covered: dict[str, list[str]] = field(default_factory=dict)  # each subscription's items at the last list
-    last: dict[str, Any] | None = None  # that list
-
-    def is_whole(self) -> bool:
-        lists = [self.interests, self.known, self.exclusions, self.subscriptions, *self.named_topics.values()]
-        lists += self.covered.values()
-        for item in self.shown.values():
-            lists += [item["tags"], [item[name] for name in _SHOWN_FIELDS], [local_time.days_before(item["day"], 0)]]
-        lists += [[_listed_article(item).title] for item in self.listed_items()]
-        return (
-            all(isinstance(texts, list) and all(isinstance(text, str) for text in texts) for texts in lists)
-            and all(isinstance(value, _OPTION_TYPES[name]) for name, value in self.options.items())
-            and {*self.verdicts, *self.known} <= self.shown.keys()
-        )
-
-    def listed_stories(self) -> Iterator[tuple[dict[str, Any], bool]]:
-        """Each story of the last list, and whether it had a place."""
-        for section in self.last["sections"] if self.last else ():
-            yield from ((item, True) for item in section["items"])
-            yield from ((item, False) for item in section["next_items"])
-
-    def listed_items(self) -> list[dict[str, Any]]:
-        return [item for story, _ in self.listed_stories() for item in (story, *story["also"])]
-
-
-def read_json_profile(path: Path) -> JsonProfile:
-    try:
-        with path.open("rb") as file:
-            stored = json.load(file) if b"{" in file.peek(1)[:100] else {}
-        if stored["kind"] == "profile":
-            artifacts.check_format(path, stored["format"])
-            profile = JsonProfile(**stored)
-            if profile.is_whole():
-                return profile
-    except (ValueError, KeyError, TypeError, AttributeError, IsADirectoryError):
-        pass
-    raise InputError(f"{path} is not a dnr profile, or is damaged. It was left alone.")
 
 
 def migrate(path: Path, archive: "Archive") -> None:
     """Fill an empty archive from the JSON profile at `path`, and put a copy of that file beside it."""
     old = read_json_profile(path)
-    profile = Profile(exclusions=old.exclusions, options=old.options)
+    profile = Profile(exclusions=old.exclusions, options=cast(Options, old.options))
     profile.follow(old.named_topics | {UNNAMED: old.interests})
     with archive.transaction():
         archive.set_setting("profile", asdict(profile))
@@ -108,7 +56,7 @@ def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[st
     articles = {item["id"]: _listed_article(item) for item in old.listed_items()} | _cached_articles(path)
     for short_id, item in old.shown.items():
         article = articles.setdefault(short_id, Article(""))
-        for name in _SHOWN_FIELDS:
+        for name in SHOWN_FIELDS:
             setattr(article, name, item[name])
         article.shown_on = item["day"]
         article.title_tags = item["tags"]
@@ -125,8 +73,8 @@ def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[st
     return articles
 
 
-def _listed_article(item: Mapping[str, Any]) -> Article:
-    time = item["time"] and local_time.seconds_of(datetime.fromisoformat(item["time"]))
+def _listed_article(item: ListedItem) -> Article:
+    time = local_time.seconds_of(datetime.fromisoformat(item["time"])) if item["time"] else None
     return Article(item["title"], item["url"], item["news_id"], item.get("abstract", ""), time=time, feed=item["feed"])
 
 
@@ -137,7 +85,7 @@ def _cached_articles(path: Path) -> dict[str, Article]:
     from dnrcli.briefing.frames import articles_of
 
     try:
-        table = pl.read_parquet(beside(path.resolve(), "cache") / "articles.parquet", glob=False)
+        table = pl.read_parquet(cached_articles_file(path), glob=False)
     except (OSError, pl.exceptions.PolarsError):
         return {}
     articles = articles_of(table)
@@ -201,14 +149,11 @@ def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None
 
 
 def _old_key(article: Article) -> str:
-    """The key by which format 2 noted in `covered` that a list had considered this item."""
-    page, _, query = re.sub(r"^https?://(www\.)?", "", article.url.strip()).partition("?")
-    name = f"{page.rstrip('/')}?{re.sub(_TRACKING, '', query)}".rstrip("?&")
-    if not re.search("[/?]", name):
-        name = f"{article.feed}\n{article.news_id}" if article.news_id else _old_text(article)
-    return hashlib.sha256(name.encode()).hexdigest()[:16]
-
-
-def _old_text(article: Article) -> str:
-    text = fold(f"{article.title}\n{article.abstract}")
-    return text if article.time is None else f"{text}\n{local_time.in_utc(article.time):%Y-%m-%d %H:%M:%S}"
+    return item_key(
+        url=article.url,
+        feed=article.feed,
+        guid=article.news_id,
+        title=article.title,
+        abstract=article.abstract,
+        time=None if article.time is None else local_time.in_utc(article.time),
+    )

@@ -1,0 +1,146 @@
+"""How alike two articles are as reports of one event: about 0 if they are unrelated, and 1 for the same text."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from dnrcli.briefing.meanings import Meanings
+from dnrcli.briefing.terms import Field, Terms
+from dnrcli.core.ids import numbered
+from dnrcli.text.tfidf import as_matrix, inverse_document_frequency, unit_rows
+from dnrcli.text.vectors import unit
+
+_FIRST_TERMS = 20  # that are compared, of a title and of an abstract
+_ABSTRACT_WEIGHT = 0.6  # of a term, against one in the title
+_PIECE_LETTERS = 4
+_MEANING_SHARE = 0.85  # of the likeness, if there is an encoder; the rest is by words
+# Two articles that share a typed keyword need not report one event. The keyword loses this share of its weight.
+# It keeps the rest, because a keyword may name the event itself.
+_KEYWORD_DISCOUNT = 0.4
+_NEIGHBOUR = 0.5  # the likeness in meaning from which a headline is drawn towards another
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Of likeness. They were chosen on a sample of the UCI News Aggregator's stories."""
+
+    story: float  # the mean likeness between two groups of articles that tell one story
+    link: float  # links two articles that share at least two terms
+    link_without_terms: float  # links two that do not; one shared word is too often chance
+    echo_margin: float  # a story that is at most this far below a link with a better story is an echo of it
+    abstracts_rise: float  # abstracts make all reports of one field alike, so they raise the first three by this
+
+    def raised(self, amount: float) -> "Thresholds":
+        return replace(
+            self,
+            story=self.story + amount,
+            link=self.link + amount,
+            link_without_terms=self.link_without_terms + amount,
+        )
+
+
+_BY_WORDS = Thresholds(story=0.065, link=0.2, link_without_terms=0.33, echo_margin=0.1, abstracts_rise=0.06)
+_WITH_MEANING = Thresholds(story=0.31, link=0.33, link_without_terms=0.42, echo_margin=0.03, abstracts_rise=0.1)
+_ENOUGH_ARTICLES = 400  # among fewer, every word looks rare, so the thresholds rise
+_GREATEST_RISE = 0.3
+
+
+@dataclass(frozen=True)
+class Likeness:
+    pieces: sparse.csr_array  # [articles, pieces of words]: TF-IDF, in rows of length 1
+    present: sparse.csr_array  # [articles, terms]: 1 where the article has the term
+    meanings: Meanings | None
+    vectors: np.ndarray | None  # [articles, width]: their meanings, with the keywords discounted
+    thresholds: Thresholds
+
+    @classmethod
+    def of(cls, terms: Terms, meanings: Meanings | None, keywords: list[str]) -> "Likeness":
+        titles = terms.first_terms(Field.TITLE, _FIRST_TERMS)
+        abstracts = terms.first_terms(Field.ABSTRACT, _FIRST_TERMS)
+        vocabulary = pl.concat([titles, abstracts]).explode().drop_nulls().unique().sort()
+        in_title = as_matrix(numbered(titles, vocabulary), len(vocabulary))
+        in_abstract = as_matrix(numbered(abstracts, vocabulary), len(vocabulary))
+        is_typed = vocabulary.is_in([term for of_keyword in terms.terms_of(keywords) for term in of_keyword]).to_numpy()
+        discounts = sparse.diags_array(1 - _KEYWORD_DISCOUNT * is_typed)
+        counts = (in_title + _ABSTRACT_WEIGHT * in_abstract.sign()) @ discounts @ _pieces(vocabulary)
+        idf = inverse_document_frequency(counts.sign().sum(axis=0), len(titles))
+        abstract_share = float(np.mean(abstracts.list.len().to_numpy() > 0))
+        return cls(
+            pieces=unit_rows(counts @ sparse.diags_array(idf)).astype(np.float32),
+            present=(in_title + in_abstract).sign(),
+            meanings=meanings,
+            vectors=None if meanings is None else _with_keywords_discounted(meanings),
+            thresholds=_thresholds(len(titles), abstract_share, with_meaning=meanings is not None),
+        )
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """[first, second], for two lists of rows."""
+        if self.meanings is None or self.vectors is None:
+            return self._by_words(first, second)
+        by_meaning = self.meanings.likeness(self.vectors[first], self.vectors[second])
+        return _blended(self._by_words(first, second), by_meaning)
+
+    def within(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, rows]. A short headline says little, so each vector is first drawn towards its neighbours."""
+        if self.meanings is None or self.vectors is None:
+            return self._by_words(rows, rows)
+        vectors = self.vectors[rows]
+        pull = self.meanings.likeness(vectors, vectors)
+        rise = self.thresholds.story - _WITH_MEANING.story
+        pull[pull < _NEIGHBOUR + rise] = 0
+        np.fill_diagonal(pull, 0)
+        drawn = vectors + pull @ vectors / np.maximum(pull.sum(axis=1, keepdims=True), 1)
+        drawn = unit(drawn) * np.linalg.norm(vectors, axis=1, keepdims=True)  # each keeps its length
+        return _blended(self._by_words(rows, rows), self.meanings.likeness(drawn, drawn))
+
+    def _by_words(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (self.pieces[first] @ self.pieces[second].T).toarray()
+
+    def linked(self, first: np.ndarray, second: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+        """[first, second]: True where their `likeness` is high enough to link two articles."""
+        shared_terms = (self.present[first] @ self.present[second].T).toarray()
+        return likeness >= np.where(shared_terms >= 2, self.thresholds.link, self.thresholds.link_without_terms)
+
+
+def _thresholds(articles: int, abstract_share: float, with_meaning: bool) -> Thresholds:
+    thresholds = _WITH_MEANING if with_meaning else _BY_WORDS
+    rise_for_few = np.clip(_BY_WORDS.story * (np.sqrt(_ENOUGH_ARTICLES / articles) - 1), 0, _GREATEST_RISE)
+    if with_meaning:  # which depends less on how rare the words look
+        rise_for_few /= 2
+    return thresholds.raised(max(rise_for_few, abstract_share * thresholds.abstracts_rise))
+
+
+def _blended(by_words: np.ndarray, by_meaning: np.ndarray) -> np.ndarray:
+    return (1 - _MEANING_SHARE) * by_words + _MEANING_SHARE * by_meaning
+
+
+def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
+    """[terms, pieces], in rows of length 1. Pieces survive other spellings and endings.
+
+    The pieces of `flood` are ` flood `, ` flo`, `floo`, `lood` and `ood `.
+    """
+
+    def pieces_of(term: str) -> str:
+        whole = f" {term} "
+        starts = range(len(whole) - _PIECE_LETTERS + 1)
+        return "\n".join([whole, *(whole[start : start + _PIECE_LETTERS] for start in starts)])
+
+    pieces = pl.Series(list(map(pieces_of, vocabulary)), dtype=pl.String).str.split("\n")  # quicker than from lists
+    distinct = pieces.explode().drop_nulls().unique().sort()
+    rows = numbered(pieces, distinct)
+    weights = rows.lengths.astype(np.float32) ** -0.5
+    return as_matrix(rows, len(distinct), weights.repeat(rows.lengths))
+
+
+def _with_keywords_discounted(meanings: Meanings) -> np.ndarray:
+    """The articles' vectors, shrunk in the directions in which the keywords differ from the mean article."""
+    if not meanings.keywords:
+        return meanings.articles
+    mean = meanings.articles.mean(axis=0)
+    mean /= np.linalg.norm(mean)
+    keywords = np.stack(list(meanings.keywords.values()))
+    differences = keywords - np.outer(keywords @ mean, mean)
+    directions = np.linalg.qr(differences.T).Q  # [width, keywords], at right angles to each other
+    return meanings.articles - _KEYWORD_DISCOUNT * meanings.articles @ directions @ directions.T

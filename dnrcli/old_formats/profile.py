@@ -1,0 +1,104 @@
+"""A reader's profile in formats 1 and 2: one JSON file. briefing/archive/migration.py fills an archive from it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+from dnrcli.core.folding import fold
+from dnrcli.errors import InputError
+from dnrcli.store import artifacts
+from dnrcli.store.files import beside
+
+ListedItem = dict[str, Any]
+"""An article of the last list, as `dnr recommend --format json` printed it."""
+
+SHOWN_FIELDS = ("news_id", "title", "url", "abstract", "category", "subcategory")
+
+_OPTION_TYPES = {"top": int, "since": int | float, "min_score": int | float, "encoder": str}
+_TRACKING = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)=[^&#]*&?|\b(?:mod|ref|source)=rss\w*&?"
+_KEY_CHARACTERS = 16
+_FIRST_BYTES = 100  # a file with no brace among them is not read further
+
+
+@dataclass
+class JsonProfile:
+    """Format 1 had only the fields that have no default."""
+
+    kind: str
+    format: int
+    interests: list[str]
+    shown: dict[str, dict[str, Any]]  # by short id: SHOWN_FIELDS, `tags`, `day`, and in format 2 `keys`
+    verdicts: dict[str, bool]  # by short id: True if liked and False if skipped, the oldest first
+    known: list[str] = field(default_factory=list)  # the short ids that were marked "knew this"
+    named_topics: dict[str, list[str]] = field(default_factory=dict)
+    exclusions: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    subscriptions: list[str] = field(default_factory=list)
+    covered: dict[str, list[str]] = field(default_factory=dict)  # the `item_key`s of each feed at the last list
+    last: dict[str, Any] | None = None  # that list
+
+    def is_whole(self) -> bool:
+        """A field that is missing or malformed may also raise an error."""
+        lists_of_text = [self.interests, self.known, self.exclusions, self.subscriptions]
+        lists_of_text += [*self.named_topics.values(), *self.covered.values()]
+        for item in self.shown.values():
+            date.fromisoformat(item["day"])
+            lists_of_text += [item["tags"], [item[name] for name in SHOWN_FIELDS]]
+        for item in self.listed_items():
+            lists_of_text.append([item[name] for name in ("id", "news_id", "title", "url", "feed")])
+        return (
+            all(isinstance(texts, list) and all(isinstance(text, str) for text in texts) for texts in lists_of_text)
+            and all(isinstance(value, _OPTION_TYPES[name]) for name, value in self.options.items())
+            and {*self.verdicts, *self.known} <= self.shown.keys()
+        )
+
+    def listed_stories(self) -> Iterator[tuple[ListedItem, bool]]:
+        """Each story of the last list, and whether it had a place."""
+        if self.last is None:
+            return
+        for section in self.last["sections"]:
+            yield from ((story, True) for story in section["items"])
+            yield from ((story, False) for story in section["next_items"])
+
+    def listed_items(self) -> list[ListedItem]:
+        """The leads of those stories, and the articles under them."""
+        return [item for story, _ in self.listed_stories() for item in (story, *story["also"])]
+
+
+def read_json_profile(path: Path) -> JsonProfile:
+    try:
+        with path.open("rb") as file:
+            stored = json.load(file) if b"{" in file.peek(1)[:_FIRST_BYTES] else {}
+        if stored["kind"] == "profile":
+            artifacts.check_format(path, stored["format"])
+            profile = JsonProfile(**stored)
+            if profile.is_whole():
+                return profile
+    except (ValueError, KeyError, TypeError, AttributeError, IsADirectoryError):
+        pass
+    raise InputError(f"{path} is not a dnr profile, or is damaged. It was left alone.")
+
+
+def cached_articles_file(profile: Path) -> Path:
+    """A news table, with `id` and `feed`, of what the last list read. Users were free to delete it."""
+    return beside(profile.resolve(), "cache") / "articles.parquet"
+
+
+def item_key(*, url: str, feed: str, guid: str, title: str, abstract: str, time: datetime | None) -> str:
+    """How format 2 knew an item: by its link, or else by its guid, or else by its text and time in UTC."""
+    page, _, query = re.sub(r"^https?://(www\.)?", "", url.strip()).partition("?")
+    link = f"{page.rstrip('/')}?{re.sub(_TRACKING, '', query)}".rstrip("?&")
+    if re.search("[/?]", link):  # it is more than a site's name
+        name = link
+    elif guid:
+        name = f"{feed}\n{guid}"
+    else:
+        name = fold(f"{title}\n{abstract}")
+        if time is not None:
+            name += f"\n{time:%Y-%m-%d %H:%M:%S}"
+    return hashlib.sha256(name.encode()).hexdigest()[:_KEY_CHARACTERS]
