@@ -53,7 +53,7 @@ class Bags:
         return self.sum(table) / self.offsets.diff().clamp(min=1)[:, None]
 
     def max(self, table: Tensor) -> Tensor:
-        return F.embedding_bag(self.index, table, self.offsets[:-1], mode="max")
+        return F.embedding_bag(self.index, _supported(table), self.offsets[:-1], mode="max").to(table.dtype)
 
     def dot(self, queries: Tensor, table: Tensor) -> Tensor:
         """[items]: each item's row times its bag's query."""
@@ -97,7 +97,7 @@ class Bags:
         if not len(self.index):
             return table.new_zeros(0, dtype=torch.float32)
         kernel = torch.ops.aten._embedding_bag_per_sample_weights_backward
-        return kernel(queries, table, self.index, self.offsets[:-1], self.bag, 0, -1).float()
+        return kernel(_supported(queries), _supported(table), self.index, self.offsets[:-1], self.bag, 0, -1).float()
 
     def scatter(self, rows: int, values: list[Tensor], weights: list[Tensor] | None) -> Tensor:
         """The transpose of `sum`, added up over several [bags, width] tensors: [rows, width]."""
@@ -112,6 +112,11 @@ class Bags:
         scales = None if weights is None else torch.stack(weights, 1)[order].flatten()
         table = values[0].contiguous() if len(values) == 1 else torch.cat(values)
         return _gather(table, index.flatten(), offsets * len(values), scales)
+
+
+def _supported(table: Tensor) -> Tensor:
+    """CUDA has no bfloat16 kernels for the gradients of a bag's maximum and of its weights."""
+    return table if table.is_cpu else table.float()
 
 
 def _gather(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:

@@ -40,7 +40,7 @@ class Articles:
     def __len__(self) -> int:
         return len(self.title)
 
-    def take(self, rows: np.ndarray | slice) -> "Articles":
+    def take(self, rows: Numbers | slice) -> "Articles":
         taken = {name: getattr(self, name).take(rows) for name in LISTS}
         return replace(self, **taken, **{name: getattr(self, name)[rows] for name in NUMBERS})
 

@@ -40,13 +40,13 @@ def rows_of(table: Tensor, index: Numbers) -> Tensor:
 
 
 def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
-    """The values, all below `size`, and the lists as places among them. Padded lists may repeat a value."""
+    """The values, all below `size`, and the lists as places among them. For padded lists, a few more."""
     if not isinstance(lists, Padded):
         distinct, numbers = renumber(lists.values, size)
         return distinct, lists.like(numbers)
-    if lists.distinct is None:
-        return lists.values, positions(lists)
-    return lists.distinct, Padded(lists.table, lists.mask)
+    if size < lists.mask.numel():
+        return torch.arange(size, device=lists.mask.device), lists
+    return lists.values, positions(lists)
 
 
 def rounded_up(rows: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def joined(first: Numbers, second: Numbers) -> Numbers:
 
 
 def stacked(first: Lists, second: Lists) -> Lists:
-    """The rows of `first`, then those of `second`. Padded ones must share their distinct values."""
+    """The rows of `first`, then those of `second`."""
     if not isinstance(first, Padded):
         return Ragged.concatenate([first, second])
     longest = max(first.mask.shape[1], second.mask.shape[1])
@@ -67,7 +67,7 @@ def stacked(first: Lists, second: Lists) -> Lists:
         torch.cat([F.pad(part, (0, longest - part.shape[1])) for part in pair])
         for pair in ((first.table, second.table), (first.mask, second.mask))
     )
-    return Padded(table, mask, first.distinct)
+    return Padded(table, mask)
 
 
 def windows(texts: Lists, shifts: list[int]) -> Lists:
@@ -76,8 +76,7 @@ def windows(texts: Lists, shifts: list[int]) -> Lists:
     if isinstance(texts, Padded):
         longest, spaced = texts.mask.shape[1], F.pad(texts.table.masked_fill(~texts.mask, -1), (reach, reach), value=-1)
         shifted = [spaced.narrow(1, reach + shift, longest) * taps + tap for tap, shift in enumerate(shifts)]
-        table = torch.stack(shifted, 2).flatten(0, 1)
-        return Padded(table.clamp(min=0), table >= 0)
+        return Padded.with_holes(torch.stack(shifted, 2).flatten(0, 1))
     places = np.arange(len(texts.values)) + reach * (texts.rows() + 1)
     line = np.full(len(texts.values) + reach * (len(texts) + 1), -taps)
     line[places] = texts.values * taps

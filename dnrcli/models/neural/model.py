@@ -150,10 +150,8 @@ class NetworkModel(Recommender):
         self.network.start(Start(torch.from_numpy(words), torch.from_numpy(topics), entities, clicks))
         samples = Batcher(train, self.settings.negatives, inputs.batch)
         trainer, device = Trainer(self.network, samples, self.settings, self.options.seed), self.network.device
-        ours = self.architecture.__module__.startswith(f"{__package__}.")  # another's may treat its lists as arrays
-        if (ours and device.type == "cuda") if self.settings.padded is None else self.settings.padded:
-            lengths = (self.settings.history, self.settings.title_length)
-            trainer.pad_batches(Collator(trainer.batch(0), inputs.articles, *lengths, device))
+        if self.settings.padded or (self.settings.padded is None and self.network.built_in and device.type == "cuda"):
+            trainer.pad_batches(Collator(trainer.draw(0), self.settings.history, self.settings.title_length, device))
         return trainer
 
     def _entity_vectors(self, table: pl.DataFrame | None) -> torch.Tensor | None:

@@ -101,6 +101,11 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.words.weight.device
 
+    @property
+    def built_in(self) -> bool:
+        """An outside network may treat its lists as arrays, or read values back during a step."""
+        return type(self).__module__.startswith(f"{__package__}.")
+
     def bags(self, rows: Lists) -> Bags | PaddedBags:
         return bags_of(rows, self.device)
 

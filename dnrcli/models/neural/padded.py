@@ -11,16 +11,18 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dnrcli.core.ragged import Ragged
+from dnrcli.models.neural.bags import tensor
 
+_HOLE = -1
 _HIDDEN = -1e9  # the logit of a hole; with minus infinity, an empty list's softmax would be NaN
 
 
-def pad(lists: Ragged, rows: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
-    """[rows, longest] values with zeros in the holes, and where the real ones are."""
-    mask = np.arange(longest) < np.pad(lists.lengths, (0, rows - len(lists)))[:, None]
-    table = np.zeros((rows, longest), np.float32 if lists.values.dtype.kind == "f" else np.int64)
-    table[mask] = lists.values
-    return table, mask
+def pad(lists: Ragged, longest: int | None = None) -> np.ndarray:
+    """[rows, longest] values, with -1 in the holes."""
+    filled = np.arange(longest or lists.lengths.max(initial=1)) < lists.lengths[:, None]
+    table = np.full(filled.shape, _HOLE, lists.values.dtype)
+    table[filled] = lists.values
+    return table
 
 
 @dataclass(frozen=True)
@@ -29,22 +31,25 @@ class Padded:
 
     table: Tensor  # [rows, longest]
     mask: Tensor  # False in the holes
-    distinct: Tensor | None = None  # if given, `table` holds places in it
     consecutive: bool = False  # whether the values are 0, 1, 2...
 
     @classmethod
-    def of(cls, lists: "Ragged | Padded", device: torch.device) -> "Padded":
+    def of(cls, lists: "Ragged | Padded", device: torch.device, longest: int | None = None) -> "Padded":
         if isinstance(lists, Padded):
             return lists
-        table, mask = pad(lists, len(lists), int(lists.lengths.max(initial=1)))
-        return cls(torch.from_numpy(table).to(device), torch.from_numpy(mask).to(device))
+        return cls.with_holes(tensor(pad(lists, longest), device))
+
+    @classmethod
+    def with_holes(cls, table: Tensor) -> "Padded":
+        """Of a table whose negative values are holes."""
+        return cls(table.clamp(min=0), table >= 0)
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
     def values(self) -> Tensor:
-        return (self.table if self.distinct is None else self.distinct[self.table]).flatten()
+        return self.table.flatten()
 
     @property
     def lengths(self) -> Tensor:
@@ -57,7 +62,7 @@ class Padded:
         return Padded(values.view(self.mask.shape), self.mask)
 
     def take(self, rows: Tensor) -> "Padded":
-        return Padded(self.table[rows], self.mask[rows], self.distinct)
+        return Padded(self.table[rows], self.mask[rows])
 
 
 def masked_softmax(logits: Tensor, mask: Tensor, dim: int) -> Tensor:
@@ -72,17 +77,23 @@ class PaddedBags:
         self.lists, self.mask = lists, lists.mask
         self.index = lists.values
 
+    def _rows(self, count: int) -> Tensor:
+        """`index`, with the holes dealt over `count` rows. A row that got them all would have a slow gradient."""
+        return self.index.where(self.mask.flatten(), torch.arange(len(self.index), device=self.index.device) % count)
+
     def each(self, table: Tensor) -> Tensor:
         if self.lists.consecutive:
             return table
-        return F.embedding(self.index, table.view(len(table), -1)).view(-1, *table.shape[1:])
+        return F.embedding(self._rows(len(table)), table.view(len(table), -1)).view(-1, *table.shape[1:])
 
     def _grid(self, items: Tensor) -> Tensor:
         return items.unflatten(0, self.mask.shape)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        scales = self.mask if weights is None else self._grid(weights) * self.mask
-        return (self._grid(self.each(table)) * scales.to(table.dtype)[..., None]).sum(1)
+        scales = (self.mask if weights is None else self._grid(weights) * self.mask).to(table.dtype)
+        if self.lists.consecutive or scales.requires_grad:
+            return (scales[:, None] @ self._grid(self.each(table))).squeeze(1)
+        return F.embedding_bag(self._grid(self._rows(len(table))), table, mode="sum", per_sample_weights=scales)
 
     def mean(self, table: Tensor) -> Tensor:
         return self.sum(table) / self.lists.lengths.clamp(min=1)[:, None]
@@ -107,5 +118,5 @@ class PaddedBags:
         return values[:, None].expand(*self.mask.shape, *values.shape[1:]).flatten(0, 1)
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
-        places = self.lists.rows() * matrix.shape[1] + columns[self.index]
-        return F.embedding(places, matrix.reshape(-1, 1)).flatten()
+        chosen = self._grid(columns[self.index])[..., None] == torch.arange(matrix.shape[1], device=matrix.device)
+        return (matrix[:, None] * chosen).sum(2).flatten()

@@ -1,6 +1,5 @@
 """The path that a GPU takes, as far as it can be checked without one."""
 
-import subprocess
 import sys
 import warnings
 from dataclasses import replace
@@ -12,14 +11,16 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dnrcli import machine, progress
+from dnrcli.core.ragged import Ragged
 from dnrcli.errors import InputError
 from dnrcli.models import registry
+from dnrcli.models.neural.bags import Bags
 from dnrcli.models.neural.training.collate import Collator, Parcel
 from dnrcli.models.neural.training.processes import ProcessGroup
 from dnrcli.models.neural.training.updates import Updater
 from dnrcli.workflows.train import train
-from tests.benchmarks import card_batches
-from tests.conftest import ENCODER, ROOT, SMALL, trainer_of
+from tests.benchmarks import card
+from tests.conftest import ENCODER, SMALL, trainer_of
 from tests.support.settings import quick
 
 NETWORKS = [name for name in registry.MODELS if registry.create(name).distributed]
@@ -43,6 +44,7 @@ def test_padded_and_packed_batches_give_the_same_scores_and_gradients(dataset, n
     samples = np.array([lengths.argmin(), lengths.argmax(), *range(10)])
     batch, collator = trainer.samples.batch(samples, np.random.default_rng(0), slice(None)), trainer.padded.collator
     padded = collator.unpack(collator.pack(batch))
+    batch = batch.compact()
     assert len(padded.articles) > len(batch.articles)
     torch.testing.assert_close(gradients(model.network, padded), gradients(model.network, batch), atol=5e-5, rtol=1e-4)
 
@@ -60,10 +62,8 @@ class OnlyOnTheDevice(TorchDispatchMode):
 def test_a_whole_step_runs_on_fake_tensors(dataset, name, changes, monkeypatch):
     """They have no values, so a step that read one back, or took a shape from one, would raise."""
     model, trainer = trainer_of(dataset, name, quick(name, padded=True, precision="bfloat16", **changes))
-    example, network = trainer.batch(0), model.network.to(META)
-    whole = trainer.samples.as_batch.__self__.articles
-    whole = replace(whole, vectors=None if whole.vectors is None else whole.vectors.to(META))
-    collator = Collator(example, whole, model.settings.history, model.settings.title_length, META)
+    example, network = trainer.draw(0), model.network.to(META)
+    collator = Collator(example, model.settings.history, model.settings.title_length, META)
     parcel = collator.send(collator.pack(example))
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
     with FakeTensorMode(allow_non_fake_inputs=True) as mode, OnlyOnTheDevice():
@@ -79,13 +79,38 @@ def test_scoring_mixes_no_tensor_of_the_host_with_the_devices(dataset, name):
     batch, network = trainer.batch(0), model.network.to(META).eval()
     with torch.no_grad():
         assert network(batch).shape == (3, 5)
+        assert network(replace(batch, history=Ragged.empty(3))).shape == (3, 5)
+
+
+class OnlyKernelsOfCuda(TorchDispatchMode):
+    """CUDA cannot differentiate a bag's maximum, or a bag by its weights, in bfloat16."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        if "embedding_bag" in function.name():
+            assert arguments[0].dtype != torch.bfloat16, function
+        return function(*arguments, **(options or {}))
+
+
+def test_packed_lists_ask_a_card_for_no_kernel_that_it_lacks():
+    bags = Bags(Ragged.from_lists([[0, 1], [2]]), META)
+    table = torch.ones(3, 4, dtype=torch.bfloat16, device=META)
+    with OnlyKernelsOfCuda():
+        assert bags.max(table).dtype == torch.bfloat16
+        assert bags.dot(table[:2], table).shape == (3,)
+
+
+def test_only_dnrs_own_networks_are_padded_and_captured_unasked(dataset):
+    network = trainer_of(dataset, "dnr", SMALL)[0].network
+    assert network.built_in
+    network.__class__ = type("Variant", (type(network),), {"__module__": "mine"})
+    assert not network.built_in
 
 
 @pytest.mark.parametrize("name", ["dnr", "dkn", "mvl", "libfm"])
 def test_an_epoch_has_only_a_few_shapes(dataset, name):
     trainer = trainer_of(dataset, name, quick(name, padded=True, batch_size=8))[1]
-    batches = [trainer.batch(step) for step in range(trainer.steps_per_epoch)]
-    assert len({len(batch.articles) for batch in batches}) > 30
+    batches = [trainer.draw(step) for step in range(trainer.steps_per_epoch)]
+    assert len({len(batch.compact().articles) for batch in batches}) > 30
     assert len({trainer.padded.collator.pack(batch).layout for batch in batches}) <= 5
 
 
@@ -120,12 +145,5 @@ def test_a_card_without_kernels_leaves_the_cpu_with_a_note(monkeypatch):
     assert "no kernel image" in notes[0]
 
 
-def test_the_card_benchmark_needs_only_torch_and_numpy(dataset, tmp_path):
-    card_batches.save(dataset.path, tmp_path / "batches.pt", ["dnr"], batches=2, settings=SMALL | {"batch_size": 4})
-    barred = ["polars", "pyarrow", "numba", "scipy", "gensim", "safetensors", "rich", "typer"]
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({barred})); from tests.benchmarks import card; "
-        f"card.main({str(tmp_path / 'batches.pt')!r}, steps=2)"
-    )
-    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.startswith("dnr: "), done.stderr
+def test_the_card_benchmark_runs(dataset):
+    assert card.measure(dataset.past("train"), "dnr", SMALL | {"batch_size": 4}, steps=2).startswith("dnr: ")

@@ -30,7 +30,7 @@ def prepared(dataset, name, settings):
     model, trainer = trainer_of(dataset, name, {"dropout": 0, "precision": "float32", **settings})
     lengths = trainer.samples.shown.history.lengths[trainer.samples.clicks.rows]
     samples = np.array([lengths.argmin(), lengths.argmax(), *range(6)])
-    return model, trainer, trainer.samples.batch(samples, np.random.default_rng(0), slice(None))
+    return model, trainer, trainer.samples.batch(samples, np.random.default_rng(0), slice(None)).compact()
 
 
 @pytest.mark.parametrize(("name", "settings"), CASES)

@@ -136,6 +136,8 @@ def self_attend(keys: Tensor, sequences: Lists, heads: int) -> Tensor:
         from dnrcli.models.neural.kernels.attention import PackedAttention
 
         return PackedAttention.apply(keys.contiguous(), sequences, heads)
+    if not len(sequences.values):
+        return keys.new_zeros(0, keys.shape[1] // 3)
     padded = Padded.of(sequences, keys.device)
     rows = bags_of(padded, keys.device).each(keys).view(*padded.mask.shape, 3, -1, heads)
     query, key, value = rows.permute(2, 0, 4, 1, 3).contiguous()  # each [sequences, heads, length, head width]

@@ -8,6 +8,7 @@ from dnrcli.models.neural.bags import tensor
 from dnrcli.models.neural.batches import Phrases
 from dnrcli.models.neural.layers import Dropout
 from dnrcli.models.neural.lists import Lists, Numbers, distinct_values, rounded_up
+from dnrcli.models.neural.padded import Padded
 
 
 class Words(nn.Module):
@@ -34,12 +35,12 @@ class Words(nn.Module):
         self.fixed[:-1, : vectors.shape[1]] = vectors[len(self.weight) :]
 
     def forward(self, texts: Lists) -> tuple[Tensor, Lists]:
-        """The vector of each distinct word, and the texts as rows of those."""
+        """The vector of each distinct word (for padded texts, each trained word), and the texts as rows of those."""
         trained = len(self.weight)
+        if isinstance(texts, Padded):  # only training pads, and it meets no fixed word but the unknown one
+            vectors = torch.cat([self.weight, self.fixed[-1:]])
+            return self.dropout(vectors), texts.like(texts.values.clamp(max=trained))
         distinct, texts = distinct_values(texts, trained + len(self.fixed))
-        if isinstance(distinct, Tensor):
-            own, fixed = F.embedding(distinct.clamp(max=trained - 1), self.weight), (distinct - trained).clamp(min=0)
-            return self.dropout(own.where(distinct[:, None] < trained, self.fixed[fixed])), texts
         if self.training:
             distinct = rounded_up(distinct)
         index, split = tensor(distinct, self.weight.device), int(distinct.searchsorted(trained))

@@ -24,7 +24,7 @@ class ListNegatives:
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[samples, 1 + negatives]: the click, then negatives, which repeat only where there are too few."""
         rivals = self.candidates.take(self.rows[samples]).where(~self.labels.take(self.rows[samples]).values)
-        shuffled = rivals.values[np.lexsort((rng.random(len(rivals.values)), rivals.rows()))]
+        shuffled = rivals.values[np.argsort(rivals.rows() + rng.random(len(rivals.values)))]
         places = rivals.offsets[:-1, None] + np.arange(self.negatives) % rivals.lengths[:, None]
         return np.column_stack([self.clicked[samples], shuffled[places]])
 
@@ -61,7 +61,7 @@ class Batcher:
         return len(self.clicks.rows)
 
     def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
-        """This process's share of the batch. Negatives are drawn for all of it, so that shares agree."""
+        """This process's share, over all articles. Negatives are drawn for the whole batch, so that shares agree."""
         drawn = self.clicks.draw(samples, rng)[share]
         candidates = Ragged(drawn.ravel(), np.arange(len(drawn) + 1) * drawn.shape[1])
-        return self.as_batch(self.shown.requests(self.clicks.rows[samples[share]]).about(candidates)).compact()
+        return self.as_batch(self.shown.requests(self.clicks.rows[samples[share]]).about(candidates))

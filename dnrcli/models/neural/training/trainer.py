@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Protocol
@@ -20,7 +19,7 @@ from dnrcli.machine import reseed
 from dnrcli.models.neural.batches import Batch
 from dnrcli.models.neural.network import Network
 from dnrcli.models.neural.training.checkpoints import read_state, save_state
-from dnrcli.models.neural.training.collate import WORKERS, Collator, Parcel
+from dnrcli.models.neural.training.collate import Collator
 from dnrcli.models.neural.training.processes import ProcessGroup
 from dnrcli.models.neural.training.schedule import Schedule
 from dnrcli.models.neural.training.updates import PaddedUpdater, Updater
@@ -29,7 +28,6 @@ from dnrcli.store.artifacts import Checkpoint
 _EPOCHS_WITHOUT_VALIDATION = 3
 _SAVE_SECONDS = 120
 _NEGATIVES_STREAM, _DROPOUT_STREAM = 1, 2  # of random numbers
-_STEPS_AHEAD = 2 * WORKERS  # for which batches are padded
 _STEPS_A_READING = 50  # of the losses, when batches are padded: on a GPU each reading is a wait
 
 
@@ -71,7 +69,6 @@ class Trainer:
         self.record = Record()
         self.best_weights: dict[str, Tensor] = {}
         self._order = (-1, np.zeros(0, int))
-        self._workers, self._parcels = ThreadPoolExecutor(WORKERS), dict[int, Future[Parcel]]()
 
     def pad_batches(self, collator: Collator) -> None:
         self.padded = PaddedUpdater(self.updater, collator)
@@ -82,23 +79,16 @@ class Trainer:
             self._order = (epoch, np.random.default_rng([self.seed, epoch]).permutation(len(self.samples)))
         return self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size]
 
-    def _batch(self, step: int, samples: np.ndarray) -> Batch:
+    def draw(self, step: int) -> Batch:
         """This process's share. One that has none takes a sample without weight, to join the exchange of gradients."""
+        samples = self._samples_of(step)
         rank = self.processes.rank
         share = slice(0, 1) if rank >= len(samples) else slice(rank, None, self.processes.size)
         return self.samples.batch(samples, np.random.default_rng([self.seed, _NEGATIVES_STREAM, step + 1]), share)
 
     def batch(self, step: int) -> Batch:
-        return self._batch(step, self._samples_of(step))
-
-    def _parcel(self, collator: Collator, step: int) -> Parcel:
-        def pack(later: int, samples: np.ndarray) -> Parcel:
-            return collator.pack(self._batch(later, samples))
-
-        for later in range(step, step + _STEPS_AHEAD):
-            if later not in self._parcels:
-                self._parcels[later] = self._workers.submit(pack, later, self._samples_of(later))
-        return self._parcels.pop(step).result()
+        """The same, over only its own articles."""
+        return self.draw(step).compact()
 
     def step(self) -> Tensor:
         """One update. Gives this process's part of the batch's mean loss."""
@@ -110,7 +100,7 @@ class Trainer:
         if not self.module.training:
             self.module.train()
         if self.padded:
-            loss = self.padded.update(self._parcel(self.padded.collator, step), weight, step)
+            loss = self.padded.update(self.draw(step), weight, step)
         else:
             loss = self.updater.update(self.batch(step), weight, step)
         self.record.step += 1
@@ -129,7 +119,7 @@ class Trainer:
         schedule, record, next_save = self.schedule, self.record, time.monotonic()
         epochs = epochs or schedule.epochs or (schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION)
         last = min(math.ceil(epochs * self.steps_per_epoch), schedule.max_steps or 2**62)
-        with _deferred_interrupt() as interrupt, self._workers:
+        with _deferred_interrupt() as interrupt:
             while record.step < last and not record.stopped and not self._out_of_patience():
                 self._stretch(last, math.ceil(epochs), interrupt, validate)
                 due = not record.stopped and record.step < last and time.monotonic() > next_save

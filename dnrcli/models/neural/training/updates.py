@@ -1,5 +1,6 @@
 """One update of a network's weights: forward, backward and the optimisers. Nothing in it reads a value back."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -62,7 +63,8 @@ class Updater:
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
         own = [weight for weight in self.weights if not any(weight is other for other in self.tuned)]
         groups = [{"params": weights} for weights in (own, self.tuned) if weights]
-        self.capturable = settings.capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
+        capture = network.built_in if settings.capture is None else settings.capture
+        self.capturable = capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
         self.adam = torch.optim.Adam(groups, settings.learning_rate, fused=True, capturable=self.capturable)
         processes.share_first([*network.parameters(), *network.buffers()])
 
@@ -82,35 +84,44 @@ class Updater:
         return loss.detach()
 
 
+@dataclass(frozen=True)
+class _CapturedUpdate:
+    graph: torch.cuda.CUDAGraph
+    buffer: Tensor  # from which it reads its parcel
+    loss: Tensor
+
+    def replay(self, parcel: Parcel) -> Tensor:
+        self.buffer.copy_(parcel.buffer, non_blocking=True)
+        self.graph.replay()
+        return self.loss.clone()
+
+
 class PaddedUpdater:
-    """Updates from parcels. If the updater allows it, each shape's update is captured as a CUDA graph and replayed."""
+    """Updates from padded batches. If the updater allows it, each shape's update is captured once and then replayed."""
 
     def __init__(self, updater: Updater, collator: Collator) -> None:
-        self.updater, self.collator = updater, collator
-        self._warm: set[Layout] = set()
-        self._graphs: dict[Layout, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}  # with its buffer and its loss
-        self._pool = torch.cuda.graph_pool_handle() if updater.capturable else None
+        self.updater = updater
+        self.collator = collator
+        self.captured: dict[tuple[Layout, float], _CapturedUpdate] = {}  # a graph holds the loss's weight too
+        if updater.capturable:
+            self._pool = torch.cuda.graph_pool_handle()
+            self._side_stream = torch.cuda.Stream()
 
-    def update(self, parcel: Parcel, weight: float, step: int) -> Tensor:
-        def run(sent: Parcel) -> Tensor:
+    def update(self, batch: Batch, weight: float, step: int) -> Tensor:
+        parcel = self.collator.pack(batch)
+        if captured := self.captured.get((parcel.layout, weight)):
+            return captured.replay(parcel)
+        sent = self.collator.send(parcel)
+
+        def run() -> Tensor:
             return self.updater.update(self.collator.unpack(sent), weight, step)
 
         if not self.updater.capturable:
-            return run(self.collator.send(parcel))
-        if parcel.layout not in self._warm:  # the first run makes Adam's state, and must be on a side stream
-            self._warm.add(parcel.layout)
-            main, side = torch.cuda.current_stream(), torch.cuda.Stream()
-            side.wait_stream(main)
-            with torch.cuda.stream(side):
-                loss = run(self.collator.send(parcel))
-            main.wait_stream(side)
-            return loss
-        if parcel.layout not in self._graphs:
-            graph, sent = torch.cuda.CUDAGraph(), self.collator.send(parcel)
-            with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):  # workers pin memory meanwhile
-                loss = run(sent)
-            self._graphs[parcel.layout] = graph, sent.buffer, loss
-        graph, buffer, loss = self._graphs[parcel.layout]
-        buffer.copy_(parcel.buffer, non_blocking=True)
-        graph.replay()
-        return loss.clone()
+            return run()
+        self._side_stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._side_stream):  # this run makes Adam's state and the libraries' work space
+            loss = run()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, self._side_stream):  # waits for that run, and itself runs nothing
+            self.captured[parcel.layout, weight] = _CapturedUpdate(graph, sent.buffer, run())
+        return loss
