@@ -35,11 +35,10 @@ class Words(nn.Module):
         self.fixed[:-1, : vectors.shape[1]] = vectors[len(self.weight) :]
 
     def forward(self, texts: Lists) -> tuple[Tensor, Lists]:
-        """The vector of each distinct word (for padded texts, each trained word), and the texts as rows of those."""
+        """The vector of each distinct word (for padded texts, of every word), and the texts as rows of those."""
+        if isinstance(texts, Padded):
+            return self.dropout(torch.cat([self.weight, self.fixed])), texts
         trained = len(self.weight)
-        if isinstance(texts, Padded):  # only training pads, and it meets no fixed word but the unknown one
-            vectors = torch.cat([self.weight, self.fixed[-1:]])
-            return self.dropout(vectors), texts.like(texts.values.clamp(max=trained))
         distinct, texts = distinct_values(texts, trained + len(self.fixed))
         if self.training:
             distinct = rounded_up(distinct)
