@@ -103,7 +103,7 @@ class Network(nn.Module):
 
     @property
     def built_in(self) -> bool:
-        """An outside network may treat its lists as arrays, or read values back during a step."""
+        """An outside network may treat its lists as arrays, so it is not padded unasked."""
         return type(self).__module__.startswith(f"{__package__}.")
 
     def bags(self, rows: Lists) -> Bags | PaddedBags:

@@ -23,7 +23,7 @@ def trained(dataset, name, **changes):
 
 @pytest.mark.parametrize(("name", "changes"), [*((name, {}) for name in NETWORKS), ("lstur", {"sparse_users": True})])
 def test_captured_steps_give_the_weights_of_eager_ones(dataset, name, changes):
-    captured = trained(dataset, name, **changes)
+    captured = trained(dataset, name, capture=True, **changes)
     eager = trained(dataset, name, capture=False, **changes)
     assert len({weight for _, weight in captured.padded.captured}) == 2  # of a full batch, and of the last
     assert not eager.padded.captured

@@ -99,7 +99,7 @@ def test_packed_lists_ask_a_card_for_no_kernel_that_it_lacks():
         assert bags.dot(table[:2], table).shape == (3,)
 
 
-def test_only_dnrs_own_networks_are_padded_and_captured_unasked(dataset):
+def test_only_dnrs_own_networks_are_padded_unasked(dataset):
     network = trainer_of(dataset, "dnr", SMALL)[0].network
     assert network.built_in
     network.__class__ = type("Variant", (type(network),), {"__module__": "mine"})

@@ -23,4 +23,4 @@ class Schedule:
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "of the large products in training")
     sparse_users: bool | None = setting(None, "update only the batch's users, by Adagrad; auto does for large tables")
     padded: bool | None = setting(None, "train on batches of a few fixed shapes; auto does on a GPU, for dnr's models")
-    capture: bool | None = setting(None, "replay each padded step on a GPU as a CUDA graph; auto does for dnr's models")
+    capture: bool = setting(False, "replay each padded step on a GPU as one CUDA graph")

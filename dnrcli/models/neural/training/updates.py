@@ -63,8 +63,7 @@ class Updater:
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
         own = [weight for weight in self.weights if not any(weight is other for other in self.tuned)]
         groups = [{"params": weights} for weights in (own, self.tuned) if weights]
-        capture = network.built_in if settings.capture is None else settings.capture
-        self.capturable = capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
+        self.capturable = settings.capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
         self.adam = torch.optim.Adam(groups, settings.learning_rate, fused=True, capturable=self.capturable)
         processes.share_first([*network.parameters(), *network.buffers()])
 
