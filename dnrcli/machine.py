@@ -113,7 +113,8 @@ def reuse_memory() -> None:
     This holds for the whole process and cannot be undone, so only dnr's own programs call it.
     """
     if mallopt := _glibc("mallopt"):
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         mallopt(mmap_threshold, 2**27)
         mallopt(trim_threshold, 2**29)
 

@@ -33,8 +33,10 @@ class Bags:
     """
 
     def __init__(self, ragged: Ragged, device: torch.device) -> None:
-        self.ragged, self.device = ragged, device
-        self.index, self.offsets = tensor(ragged.values, device), tensor(ragged.offsets, device)
+        self.ragged = ragged
+        self.device = device
+        self.index = tensor(ragged.values, device)
+        self.offsets = tensor(ragged.offsets, device)
 
     @cached_property
     def bag(self) -> Tensor:
@@ -103,7 +105,8 @@ class Bags:
         """The transpose of `sum`, added up over several [bags, width] tensors: [rows, width]."""
         order: Tensor | slice
         if isinstance(self.ragged, Consecutive):
-            order, offsets = slice(None), torch.arange(rows + 1, device=self.device).clamp_(max=len(self.index))
+            order = slice(None)
+            offsets = torch.arange(rows + 1, device=self.device).clamp_(max=len(self.index))
         else:
             order = self.index.int().argsort(stable=True)
             offsets = F.pad(torch.bincount(self.index, minlength=rows).cumsum(0), (1, 0))
@@ -130,7 +133,8 @@ def _gather(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | Non
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, weights: Tensor | None, bags: Bags) -> Tensor:
-        ctx.bags, ctx.rows = bags, len(table)
+        ctx.bags = bags
+        ctx.rows = len(table)
         ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, weights)
         return bags._gather(table, weights)
 

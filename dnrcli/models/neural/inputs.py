@@ -34,9 +34,15 @@ class NetworkInputs:
         network: Network,
         sentences: SentenceEncoder | None,
     ) -> None:
-        self.catalogue, self.vocabulary, self.settings, self.needs = catalogue, vocabulary, settings, network.needs
-        self.network, self.sentences, self.encodings = network, sentences, Encodings(catalogue, self._append)
-        self._known_users, self._users = Ids(vocabulary.users), np.zeros(1, np.int32)
+        self.catalogue = catalogue
+        self.vocabulary = vocabulary
+        self.settings = settings
+        self.needs = network.needs
+        self.network = network
+        self.sentences = sentences
+        self.encodings = Encodings(catalogue, self._append)
+        self._known_users = Ids(vocabulary.users)
+        self._users = np.zeros(1, np.int32)
         self._keywords: dict[tuple[str, ...], Phrases] = {}
         self._topics = self._phrases(catalogue.topics.names)
         self.articles = self._describe(np.zeros(0, np.int32), 0)
@@ -45,7 +51,8 @@ class NetworkInputs:
         history = requests.history
         if len(history.values) > self.settings.history:
             history = history.take(slice(None), self.settings.history)
-        read, shown = self.encodings.lists(history), self.encodings.lists(requests.candidates)
+        read = self.encodings.lists(history)
+        shown = self.encodings.lists(requests.candidates)
         if requests.keywords:
             count = len(requests.keywords)
             interest = Ragged(np.tile(np.arange(count), len(requests)), count * np.arange(len(requests) + 1))
@@ -53,7 +60,8 @@ class NetworkInputs:
                 self._keywords = {requests.keywords: self._phrases(pl.Series(requests.keywords, dtype=pl.String))}
             keywords = self._keywords[requests.keywords]
         else:
-            interest, keywords = self.catalogue.interests(Histories.of(requests.history)), self._current_topics()
+            interest = self.catalogue.interests(Histories.of(requests.history))
+            keywords = self._current_topics()
         return Batch(self.articles, self.users(requests.user), read, shown, interest, keywords)
 
     def users(self, readers: np.ndarray) -> np.ndarray:
@@ -86,14 +94,16 @@ class NetworkInputs:
         """Of categories or keywords: by the pretrained encoder, or the mean of the network's own word vectors."""
         if self.sentences:
             return self.sentences.encode(names.to_list(), queries=True)
-        words, width = self.network.words, self.vocabulary.word_width
+        words = self.network.words
+        width = self.vocabulary.word_width
         own = torch.cat([words.weight.detach(), words.fixed[:-1]]).cpu().numpy()
         return self.vocabulary.phrase_vectors(
             names, np.pad(own, ((0, 0), (0, max(0, width - own.shape[1]))))[:, :width]
         )
 
     def _describe(self, articles: np.ndarray, first_row: int) -> Articles:
-        news, nothing = self.catalogue.news[articles], Ragged.empty(len(articles))
+        news = self.catalogue.news[articles]
+        nothing = Ragged.empty(len(articles))
         described = Articles(
             title=nothing,
             abstract=nothing,
@@ -129,7 +139,8 @@ class NetworkInputs:
     def _with_sentences(self, described: Articles, sentences: SentenceEncoder, texts: list[str]) -> Articles:
         if isinstance(encoder := self.network.encoder, FineTuned):
             return replace(described, tokens=encoder.tokens(texts))
-        new, old = torch.from_numpy(sentences.encode(texts)).to(self.network.device), self.articles.vectors
+        new = torch.from_numpy(sentences.encode(texts)).to(self.network.device)
+        old = self.articles.vectors
         return replace(described, vectors=new if old is None else torch.cat([old, new]))
 
     def _numbers(self, words: pl.Series) -> Ragged:
@@ -139,7 +150,8 @@ class NetworkInputs:
         """The entity at each word of each title."""
         mentions = news.select("entities").with_row_index().explode("entities").unnest("entities")
         mentions = mentions.explode("title_mentions").drop_nulls("title_mentions")
-        linked, titles = np.zeros(len(title.values), np.int32), words.to_list()
+        linked = np.zeros(len(title.values), np.int32)
+        titles = words.to_list()
         numbers = numbers_of(mentions["id"], self.vocabulary.entities) + 1
         for row, entity, mention in zip(
             mentions["index"],
@@ -154,7 +166,8 @@ class NetworkInputs:
 
     def _tags(self, news: pl.DataFrame) -> tuple[Ragged, Ragged]:
         """The words of each article's tags. A tag's TF-IDF is shared among its words."""
-        tagger, tfidf = self.vocabulary.tagger, self.vocabulary.tag_tfidf
+        tagger = self.vocabulary.tagger
+        tfidf = self.vocabulary.tag_tfidf
         assert tagger and tfidf
         words = self._numbers(self.vocabulary.tokenizer.words(tfidf.terms))
         shares = as_matrix(

@@ -72,9 +72,11 @@ def stacked(first: Lists, second: Lists) -> Lists:
 
 def windows(texts: Lists, shifts: list[int]) -> Lists:
     """For each position, `value * len(shifts) + tap` of the value at each shift that stays inside the text."""
-    reach, taps = max(map(abs, shifts)), len(shifts)
+    reach = max(map(abs, shifts))
+    taps = len(shifts)
     if isinstance(texts, Padded):
-        longest, spaced = texts.mask.shape[1], F.pad(texts.table.masked_fill(~texts.mask, -1), (reach, reach), value=-1)
+        longest = texts.mask.shape[1]
+        spaced = F.pad(texts.table.masked_fill(~texts.mask, -1), (reach, reach), value=-1)
         shifted = [spaced.narrow(1, reach + shift, longest) * taps + tap for tap, shift in enumerate(shifts)]
         return Padded.with_holes(torch.stack(shifted, 2).flatten(0, 1))
     places = np.arange(len(texts.values)) + reach * (texts.rows() + 1)

@@ -35,7 +35,8 @@ from dnrcli.text.sentence_model import SentenceModel
 from dnrcli.text.sentences import SentenceEncoder, article_texts, encoder_name
 from dnrcli.text.vectors import WordVectors
 
-_VALIDATION_LISTS, _VALIDATION_CLICKS = 20_000, 2000
+_VALIDATION_LISTS = 20_000
+_VALIDATION_CLICKS = 2000
 _VALIDATION_SECONDS = 20  # that ranking pools may take, roughly
 _ENTITY_WIDTH = 100  # where no file gives their vectors
 
@@ -54,7 +55,8 @@ class NetworkModel(Recommender):
 
     def __init__(self, architecture: type[Network], settings: NetworkSettings, options: Options | None = None) -> None:
         super().__init__(settings, options)
-        self.architecture, self.seconds_per_candidate = architecture, architecture.seconds_per_candidate
+        self.architecture = architecture
+        self.seconds_per_candidate = architecture.seconds_per_candidate
         self._best_epoch: float | None = None
         if not pretrained_encoder(settings) and getattr(settings, "fine_tune", False):
             raise UsageError("Fine-tuning needs a pretrained encoder. Name one with --encoder.")
@@ -77,10 +79,12 @@ class NetworkModel(Recommender):
         return self.sentences
 
     def _build(self) -> Network:
-        settings, device = self.settings, choose_device(self.options.device)
+        settings = self.settings
+        device = choose_device(self.options.device)
         if not self.sentences:
             return self.architecture(settings, self.sizes).to(device)
-        width, encoder = self.sizes.word_width, Frozen(self.sizes.word_width, settings.dropout)
+        width = self.sizes.word_width
+        encoder = Frozen(self.sizes.word_width, settings.dropout)
         if settings.fine_tune:
             model = SentenceModel(self.sentences.spec, device)
             encoder = FineTuned(width, settings.dropout, model, settings.fine_tune, settings.tokens)
@@ -107,7 +111,8 @@ class NetworkModel(Recommender):
         sample = scoring.measurable(valid, most)
         if sample is None:
             return None
-        inputs, large = self.inputs(valid.catalogue), len(valid.impressions) > most
+        inputs = self.inputs(valid.catalogue)
+        large = len(valid.impressions) > most
 
         def validate() -> float:
             if large:
@@ -124,8 +129,10 @@ class NetworkModel(Recommender):
 
     def trainer(self, train: Past) -> Trainer:
         """Build the network, and a trainer that is ready for its first step. Call it inside `reproducible`."""
-        needs, corpus = self.architecture.needs, self.corpus(train)
-        sentences, tagger = self._find_encoder(), corpus.tagger if "tags" in needs else None
+        needs = self.architecture.needs
+        corpus = self.corpus(train)
+        sentences = self._find_encoder()
+        tagger = corpus.tagger if "tags" in needs else None
         vectors = WordVectors.none(sentences.encode([""]).shape[1]) if sentences else corpus.word_vectors
         self.vocabulary = known = Vocabulary.fit(train, self.settings.history, vectors, needs, tagger)
         words = _rows_or_zeros(vectors.matrix, numbers_of(known.words["word"], vectors.words))
@@ -149,7 +156,8 @@ class NetworkModel(Recommender):
         clicks = partial(_earlier_clicks, train, inputs)
         self.network.start(Start(torch.from_numpy(words), torch.from_numpy(topics), entities, clicks))
         samples = Batcher(train, self.settings.negatives, inputs.batch)
-        trainer, device = Trainer(self.network, samples, self.settings, self.options.seed), self.network.device
+        trainer = Trainer(self.network, samples, self.settings, self.options.seed)
+        device = self.network.device
         if self.settings.padded or (self.settings.padded is None and self.network.built_in and device.type == "cuda"):
             trainer.pad_batches(Collator(trainer.draw(0), self.settings.history, self.settings.title_length, device))
         return trainer
@@ -184,7 +192,8 @@ class NetworkModel(Recommender):
             self.sentences = SentenceEncoder(EncoderSpec.load(name, folder), self.options.device)
         with torch.random.fork_rng([]):
             self.network = self._build()
-        stored, names = safetensors.torch.load_file(folder / "weights.safetensors"), self.network.state_dict().keys()
+        stored = safetensors.torch.load_file(folder / "weights.safetensors")
+        names = self.network.state_dict().keys()
         # Format 1 kept the encoder's weights among the scorer's.
         self.network.load_state_dict(
             {name if name in names else f"encoder.{name}": value for name, value in stored.items()}
@@ -201,7 +210,8 @@ def _earlier_clicks(train: Past, inputs: NetworkInputs) -> tuple[np.ndarray, np.
     firsts = np.unique(shown.user, return_index=True)[1]
     firsts = firsts[shown.user[firsts] >= 0]
     read = shown.history.take(firsts).lists(inputs.settings.history)
-    users, width = shown.user[firsts].repeat(read.lengths), np.int64(len(train.catalogue))
+    users = shown.user[firsts].repeat(read.lengths)
+    width = np.int64(len(train.catalogue))
     labels = shown.user.repeat(shown.labels.sums()) * width + shown.candidates.values[shown.labels.values]
     kept = ~np.isin(users * width + read.values, labels)
     rows = inputs.encodings.rows(read.values[kept])

@@ -74,7 +74,8 @@ class PaddedBags:
     """`Bags` for padded lists. Every gather is an embedding, whose gradient a GPU sums in a fixed order."""
 
     def __init__(self, lists: Padded) -> None:
-        self.lists, self.mask = lists, lists.mask
+        self.lists = lists
+        self.mask = lists.mask
         self.index = lists.values
 
     def _rows(self, count: int) -> Tensor:
@@ -107,7 +108,8 @@ class PaddedBags:
 
     def attend(self, queries: Tensor, table: Tensor) -> Tensor:
         own = Padded(self.lists.table, self.mask, consecutive=True)
-        bags, rows = PaddedBags(own), self.each(table)
+        bags = PaddedBags(own)
+        rows = self.each(table)
         return bags.sum(rows, bags.softmax(bags.dot(queries, rows)))
 
     def softmax(self, logits: Tensor) -> Tensor:

@@ -25,7 +25,9 @@ class NetworkSession(Session):
 
     def __init__(self, network: Network, inputs: NetworkInputs) -> None:
         super().__init__(inputs.catalogue)
-        self.network, self.inputs, self.history = network.eval(), inputs, inputs.settings.history
+        self.network = network.eval()
+        self.inputs = inputs
+        self.history = inputs.settings.history
         self._tables: list[Tensor] = []  # with spare rows at the end
         self._news: Encoded = ()  # their rows in use
         self._encoded = 0  # articles
@@ -48,7 +50,8 @@ class NetworkSession(Session):
     def _append(self, new: Encoded, later: float) -> None:
         """`later` is about how many such parts will follow at once, for which a table that must grow makes room."""
         if not self._tables:
-            self._tables, self._news = [rows[:0] for rows in new], tuple(rows[:0] for rows in new)
+            self._tables = [rows[:0] for rows in new]
+            self._news = tuple(rows[:0] for rows in new)
         used = []
         for place, (old, rows) in enumerate(zip(self._news, new, strict=True)):
             total = len(old) + len(rows)
@@ -63,7 +66,8 @@ class NetworkSession(Session):
     def score(self, requests: Requests) -> np.ndarray:
         """Scores in float32. Each distinct reader is pooled once."""
         whole = self.inputs.batch(requests)
-        news, shown = self._encode_new(), whole.candidates
+        news = self._encode_new()
+        shown = whole.candidates
         if not len(shown.values):
             return np.zeros(0, np.float32)
         if self.network.pair_cost:
@@ -87,7 +91,8 @@ class NetworkSession(Session):
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         if not isinstance(self.network, TwoTower) or not len(pool):
             return super().score_pool(requests, pool)
-        rows, batch = self.inputs.encodings.rows(pool), self.inputs.batch(requests)
+        rows = self.inputs.encodings.rows(pool)
+        batch = self.inputs.batch(requests)
         news = self._encode_new()
         offered, places = self._offered.of(rows)
         return self.network.score_offered(news, batch, offered).cpu().numpy().take(places, axis=1)

@@ -33,7 +33,8 @@ class Vocabulary:
     ) -> "Vocabulary":
         """Training can change the words of the articles that its requests name; those come first."""
         news = train.catalogue.news
-        met, users = news[train.named_articles(history)], np.unique(train.impressions.user)
+        met = news[train.named_articles(history)]
+        users = np.unique(train.impressions.user)
         documents = tagger.documents(news) if tagger else None
         if tagger:
             texts = tagger.documents(met).list.join(" ; ")

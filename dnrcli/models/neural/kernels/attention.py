@@ -74,10 +74,12 @@ def _products(first: np.ndarray, second: np.ndarray, length: int, width: int, la
 @compiled
 def _weights(queries: np.ndarray, keys: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
     heads = len(lanes)
-    weights, scale = _products(queries, keys, length, width, lanes), repeated((heads / width) ** 0.5, lanes)
+    weights = _products(queries, keys, length, width, lanes)
+    scale = repeated((heads / width) ** 0.5, lanes)
     for row in range(length):
         places = range(row * length * heads, (row + 1) * length * heads, heads)
-        peak, total = repeated(-np.inf, lanes), repeated(0, lanes)
+        peak = repeated(-np.inf, lanes)
+        total = repeated(0, lanes)
         for place in places:
             peak = maximum(load(weights, place, lanes), peak)
         for place in places:
@@ -101,7 +103,8 @@ def _mix(
     lanes: Lanes,
 ) -> None:
     """Weighted sums of `values`, written `stride` apart. `steps` lead to the next sum's weight and the next value's."""
-    heads, length = len(lanes), len(values) // width
+    heads = len(lanes)
+    length = len(values) // width
     for row in range(length):
         for column in range(0, width, 2 * heads):
             following = min(column + heads, width - heads)
@@ -146,7 +149,8 @@ def _backward(
     lanes: Lanes,
 ) -> None:
     for sequence in prange(len(offsets) - 1):
-        start, stop = offsets[sequence], offsets[sequence + 1]
+        start = offsets[sequence]
+        stop = offsets[sequence + 1]
         _differentiate(table, index[start:stop], grad[start * width :], out[3 * start * width :], width, lanes)
 
 
@@ -154,15 +158,18 @@ def _backward(
 def _differentiate(
     table: np.ndarray, rows: np.ndarray, grad: np.ndarray, out: np.ndarray, width: int, lanes: Lanes
 ) -> None:
-    heads, length = len(lanes), len(rows)
+    heads = len(lanes)
+    length = len(rows)
     queries, keys, values = _parts(table, rows, width, lanes)
     by_mixed = np.empty(length * width, np.float32)
     for place in range(0, length * width, heads):
         store(by_mixed, place, load(grad, place, lanes))
-    weights, scale = _weights(queries, keys, length, width, lanes), repeated((heads / width) ** 0.5, lanes)
+    weights = _weights(queries, keys, length, width, lanes)
+    scale = repeated((heads / width) ** 0.5, lanes)
     by_logits = _products(by_mixed, values, length, width, lanes)  # by the weights, until the loop has run
     for row in range(length):
-        places, mean = range(row * length * heads, (row + 1) * length * heads, heads), repeated(0, lanes)
+        places = range(row * length * heads, (row + 1) * length * heads, heads)
+        mean = repeated(0, lanes)
         for place in places:
             mean = mean + load(weights, place, lanes) * load(by_logits, place, lanes)
         for place in places:

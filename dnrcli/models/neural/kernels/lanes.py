@@ -17,7 +17,9 @@ from numba.extending import models, overload, register_model
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers leave out its first argument
 
-_FLOAT, _INT, _SHORT = ir.FloatType(), ir.IntType(32), ir.IntType(16)
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+_SHORT = ir.IntType(16)
 _FUSED = ("contract",)
 _LARGEST_EXPONENT = 80.0
 _TAYLOR = [1 / math.factorial(power) for power in range(7, -1, -1)]
@@ -107,14 +109,16 @@ def exp(typing: Any, vector: Vector) -> Any:
         def number(value: float) -> ir.Constant:
             return _constant(_FLOAT, count, value)
 
-        x, kind = arguments[0], ir.VectorType(_FLOAT, count)
+        x = arguments[0]
+        kind = ir.VectorType(_FLOAT, count)
         for beyond, limit in (("<", number(-_LARGEST_EXPONENT)), (">", number(_LARGEST_EXPONENT))):
             x = builder.select(builder.fcmp_ordered(beyond, x, limit), limit, x)
         nearest = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(kind, [kind]), f"llvm.rint.v{count}f32"
         )
         power = builder.call(nearest, [builder.fmul(x, number(1 / math.log(2)))])
-        rest, series = builder.fsub(x, builder.fmul(power, number(math.log(2)), flags=_FUSED), flags=_FUSED), number(0)
+        rest = builder.fsub(x, builder.fmul(power, number(math.log(2)), flags=_FUSED), flags=_FUSED)
+        series = number(0)
         for coefficient in _TAYLOR:
             series = builder.fadd(builder.fmul(series, rest, flags=_FUSED), number(coefficient), flags=_FUSED)
         exponent = builder.add(builder.fptosi(power, ir.VectorType(_INT, count)), _constant(_INT, count, 127))

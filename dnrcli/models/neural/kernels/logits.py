@@ -28,7 +28,8 @@ class TanhLogits(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         hidden, query = ctx.saved_tensors
-        by_hidden, by_query = torch.empty_like(hidden), query.new_zeros(math.ceil(len(hidden) / _BLOCK), len(query))
+        by_hidden = torch.empty_like(hidden)
+        by_query = query.new_zeros(math.ceil(len(hidden) / _BLOCK), len(query))
         given = as_array(hidden), as_array(query), as_array(grad.contiguous())
         _backward(*given, as_array(by_hidden), as_array(by_query), ctx.lanes)
         return by_hidden, by_query.sum(0)
@@ -43,7 +44,8 @@ def _tanh(x: Any, lanes: tuple[int, ...]) -> Any:
 @on_all_cores
 def _forward(hidden: np.ndarray, query: np.ndarray, parts: np.ndarray, lanes: tuple[int, ...]) -> None:
     for row in prange(len(hidden) // len(query)):
-        start, total = np.int64(row) * len(query), repeated(0, lanes)
+        start = np.int64(row) * len(query)
+        total = repeated(0, lanes)
         for column in range(0, len(query), len(lanes)):
             total = total + _tanh(load(hidden, start + column, lanes), lanes) * load(query, column, lanes)
         store(parts, np.int64(row) * len(lanes), total)
@@ -62,8 +64,10 @@ def _backward(
     for turn in prange(len(by_query) // width):
         block: Any = np.int64(turn)
         for row in range(block * _BLOCK, min(len(grad), (block + 1) * _BLOCK)):
-            scale, one = repeated(grad[row], lanes), repeated(1, lanes)
+            scale = repeated(grad[row], lanes)
+            one = repeated(1, lanes)
             for column in range(0, width, len(lanes)):
-                value, own = _tanh(load(hidden, row * width + column, lanes), lanes), block * width + column
+                value = _tanh(load(hidden, row * width + column, lanes), lanes)
+                own = block * width + column
                 store(by_hidden, row * width + column, scale * load(query, column, lanes) * (one - value * value))
                 store(by_query, own, load(by_query, own, lanes) + scale * value)

@@ -27,8 +27,10 @@ class PooledConvolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         cubes, weight, winners = ctx.saved_tensors
-        bordered, taps = F.pad(cubes, (0, 0, 1, 1, 1, 1, 1, 1)), weight.permute(0, 2, 3, 4, 1).contiguous()
-        by_cubes, by_taps = torch.zeros(bordered.shape), torch.zeros(len(cubes), *taps.shape)
+        bordered = F.pad(cubes, (0, 0, 1, 1, 1, 1, 1, 1))
+        taps = weight.permute(0, 2, 3, 4, 1).contiguous()
+        by_cubes = torch.zeros(bordered.shape)
+        by_taps = torch.zeros(len(cubes), *taps.shape)
         place = torch.arange(bordered[0, ..., 0].numel()).view(bordered.shape[1:4])
         corners, lines = (as_array(part.contiguous()) for part in (place[:-2, :-2, :-2], place[:SIDE, :SIDE, 0]))
         cells = grad.float().contiguous().flatten(1, 3).numpy(), winners.flatten(1, 3).numpy()
@@ -52,13 +54,15 @@ def _backward(
 ) -> None:
     """A voxel's window begins at `corners[voxel]`, and is nine runs of three voxels that lie `lines` from there."""
     count, cells, filters = grad.shape
-    run, size = len(lanes), len(cubes) // count
+    run = len(lanes)
+    size = len(cubes) // count
     for cube in prange(count):
         for cell in range(cells):
             for own in range(filters):
                 if grad[cube, cell, own] == 0:
                     continue
-                scale, corner = repeated(grad[cube, cell, own], lanes), corners[winners[cube, cell, own]]
+                scale = repeated(grad[cube, cell, own], lanes)
+                corner = corners[winners[cube, cell, own]]
                 for line in range(len(lines)):
                     voxel = np.int64(cube) * size + (corner + lines[line]) * (run // SIDE)
                     tap = (own * len(lines) + line) * run

@@ -98,7 +98,8 @@ def interleaved(columns: Tensor, heads: int) -> Tensor:
 class AdditiveAttention(nn.Module):
     def __init__(self, width: int, query: int) -> None:
         super().__init__()
-        self.project, self.query = Linear(width, query), nn.Linear(query, 1, bias=False)
+        self.project = Linear(width, query)
+        self.query = nn.Linear(query, 1, bias=False)
 
     def logits(self, table: Tensor, heads: int = 1) -> Tensor:
         """[rows]. The columns of `table` are those of `heads` interleaved heads."""
@@ -153,7 +154,9 @@ class SelfAttention(nn.Module):
 
     def __init__(self, width: int, heads: int, head_width: int, query: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.heads, self.head_width, self.dropout = heads, head_width, Dropout(dropout)
+        self.heads = heads
+        self.head_width = head_width
+        self.dropout = Dropout(dropout)
         self.project = Linear(width, 3 * heads * head_width)
         self.pool = AdditiveAttention(heads * head_width, query)
 

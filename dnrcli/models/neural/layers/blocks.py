@@ -25,10 +25,13 @@ def word_blocks(
     """
     if isinstance(batch.history, Padded):
         return [_whole(levels, batch)], None
-    titles, shown = batch.articles.title, batch.candidates
+    titles = batch.articles.title
+    shown = batch.candidates
     order = np.lexsort((titles.lengths[shown.values], shown.rows()))
     ordered = shown.like(shown.values[order])
-    lists, rows, is_history = [], [], []
+    lists = []
+    rows = []
+    is_history = []
     for request in np.flatnonzero(shown.lengths):
         read = batch.history[request][::-1]
         groups = np.split(ordered[request], range(_TOGETHER, shown.lengths[request], _TOGETHER))

@@ -26,8 +26,10 @@ class TopicAttentiveCnn(NewsEncoder):
 
     def __init__(self, word_width: int, filters: int, window: int, query: int) -> None:
         super().__init__()
-        self.width, self.convolution = filters, Convolution(word_width, filters, centred(window))
-        self.w_q, self.w_t = nn.Linear(word_width, query), nn.Linear(query, filters)
+        self.width = filters
+        self.convolution = Convolution(word_width, filters, centred(window))
+        self.w_q = nn.Linear(word_width, query)
+        self.w_t = nn.Linear(query, filters)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         contexts = self.convolution(*words(articles.title)).relu_()  # (1) [positions, filters]
@@ -45,8 +47,10 @@ class AttentiveCnn(NewsEncoder):
         self, word_width: int, filters: int, query: int, topics: int, topic_width: int, dropout: float
     ) -> None:
         super().__init__()
-        self.width, self.convolution = filters + 2 * topic_width, Convolution(word_width, filters)
-        self.dropout, self.attention = Dropout(dropout), AdditiveAttention(filters, query)
+        self.width = filters + 2 * topic_width
+        self.convolution = Convolution(word_width, filters)
+        self.dropout = Dropout(dropout)
+        self.attention = AdditiveAttention(filters, query)
         self.topics = Identities(topics, topic_width, spread=0.1)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
@@ -60,7 +64,8 @@ class SelfAttentive(NewsEncoder):
 
     def __init__(self, word_width: int, heads: int, head_width: int, query: int, dropout: float) -> None:
         super().__init__()
-        self.width, self.over_words = heads * head_width, SelfAttention(word_width, heads, head_width, query, dropout)
+        self.width = heads * head_width
+        self.over_words = SelfAttention(word_width, heads, head_width, query, dropout)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         vectors, titles = words(articles.title)
@@ -72,7 +77,8 @@ class KnowledgeCnn(NewsEncoder):
 
     def __init__(self, word_width: int, filters: int, window: int, entities: int, entity_width: int) -> None:
         super().__init__()
-        self.width, self.entities = filters * window, Identities(entities, entity_width, spread=0.1)
+        self.width = filters * window
+        self.entities = Identities(entities, entity_width, spread=0.1)
         self.align = Linear(entity_width, word_width, bias=False)
         self.over_words, self.over_entities = (
             nn.ModuleList(Convolution(word_width, filters, range(taps + 1)) for taps in range(window)) for _ in range(2)
@@ -101,9 +107,12 @@ class MultiField(NewsEncoder):
 
     def __init__(self, word_width: int, filters: int, query: int, topics: int) -> None:
         super().__init__()
-        self.width, self.topics = filters, PhraseTable(topics, word_width)
-        self.topic_field, self.convolution = nn.Linear(word_width, filters), Convolution(word_width, filters)
-        self.over_words, self.over_fields = AdditiveAttention(filters, query), AdditiveAttention(filters, query)
+        self.width = filters
+        self.topics = PhraseTable(topics, word_width)
+        self.topic_field = nn.Linear(word_width, filters)
+        self.convolution = Convolution(word_width, filters)
+        self.over_words = AdditiveAttention(filters, query)
+        self.over_fields = AdditiveAttention(filters, query)
 
     def start(self, topics: Tensor, entities: Tensor | None) -> None:
         self.topics.weight.data.copy_(topics)

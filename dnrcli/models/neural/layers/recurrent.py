@@ -19,7 +19,8 @@ _SHUT = 1e4  # added to the update gate in a hole, so that the state passes thro
 
 def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear) -> Tensor:
     """As `nn.GRU`'s. `inputs` is [articles, 3 * hidden]: the reset, update and new parts."""
-    hidden, weights = first.shape[1], (recurrence.weight, recurrence.bias, recurrence.dtype)
+    hidden = first.shape[1]
+    weights = (recurrence.weight, recurrence.bias, recurrence.dtype)
     if isinstance(history, Padded):
         holes = (_SHUT * ~history.mask.T).reshape(-1, 1).expand(-1, hidden)
         steps = rows_of(inputs, history.table.T.flatten()) + F.pad(holes, (hidden, hidden))
@@ -43,9 +44,13 @@ class _Gru(torch.autograd.Function):
     def forward(
         ctx: Any, steps: Tensor, first: Tensor, counts: list[int], weight: Tensor, bias: Tensor, dtype: torch.dtype
     ) -> Tensor:
-        hidden, state, weight = first.shape[1], first.clone(), weight.to(dtype)
-        recur, ends = fixed_linear(weight, bias.to(dtype)), offsets_of(np.array(counts, int)).tolist()
-        ctx.spans, earlier = [slice(*pair) for pair in pairwise(ends)], first.new_empty(len(steps), hidden)
+        hidden = first.shape[1]
+        state = first.clone()
+        weight = weight.to(dtype)
+        recur = fixed_linear(weight, bias.to(dtype))
+        ends = offsets_of(np.array(counts, int)).tolist()
+        ctx.spans = [slice(*pair) for pair in pairwise(ends)]
+        earlier = first.new_empty(len(steps), hidden)
         gates, new = (
             part.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
             for part in steps.split(2 * hidden, 1)
@@ -64,18 +69,21 @@ class _Gru(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, Tensor, Tensor, None]:
         gates, new, earlier, recalled, weight = ctx.saved_tensors
-        (reset, update), slope = gates.chunk(2, 1), torch.ops.aten.sigmoid_backward
+        (reset, update) = gates.chunk(2, 1)
+        slope = torch.ops.aten.sigmoid_backward
         to_new = torch.ops.aten.tanh_backward(1 - update, new)
         to_old = (slope(to_new * recalled, reset), slope(earlier - new, update), to_new * reset)
         by_old = torch.stack(
             [factor.to(weight.dtype) for factor in to_old], 1
         )  # once multiplied by the state's gradient
-        by_state, recur = grad.clone(), fixed_linear(weight.T)
+        by_state = grad.clone()
+        recur = fixed_linear(weight.T)
         for span in reversed(ctx.spans):
             now = by_state[: span.stop - span.start]
             to_new[span].mul_(now)
             by_earlier = recur(by_old[span].mul_(now.to(weight.dtype)[:, None]).flatten(1))
             torch.addcmul(by_earlier.float(), now, update[span], out=now)
-        by_weight, by_bias = by_old.flatten(1).T @ earlier.to(weight.dtype), by_old.sum(0).flatten()
+        by_weight = by_old.flatten(1).T @ earlier.to(weight.dtype)
+        by_bias = by_old.sum(0).flatten()
         by_old[:, 2] = to_new  # which makes it the inputs' gradient
         return by_old.flatten(1), by_state, None, by_weight, by_bias, None

@@ -42,7 +42,8 @@ class Words(nn.Module):
         distinct, texts = distinct_values(texts, trained + len(self.fixed))
         if self.training:
             distinct = rounded_up(distinct)
-        index, split = tensor(distinct, self.weight.device), int(distinct.searchsorted(trained))
+        index = tensor(distinct, self.weight.device)
+        split = int(distinct.searchsorted(trained))
         vectors = self.weight.index_select(0, index[:split])
         if split < len(index):
             vectors = torch.cat([vectors, self.fixed[index[split:] - trained]])

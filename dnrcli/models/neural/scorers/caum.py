@@ -29,10 +29,15 @@ class Caum(Network):
     def __init__(self, settings: CaumSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
         self.encoder = encoder or settings.title_encoder(sizes)
-        width, hidden, self.heads = self.encoder.width, settings.heads * settings.head_width, settings.heads
-        self.click_keys, self.candidate_keys = Linear(width, 3 * hidden), Linear(width, 3 * hidden, bias=False)
-        self.click_cnn, self.candidate_cnn = Convolution(width, hidden), Linear(width, hidden, bias=False)
-        self.dropout, self.merge = Dropout(settings.dropout), Linear(2 * hidden, width)
+        width = self.encoder.width
+        hidden = settings.heads * settings.head_width
+        self.heads = settings.heads
+        self.click_keys = Linear(width, 3 * hidden)
+        self.candidate_keys = Linear(width, 3 * hidden, bias=False)
+        self.click_cnn = Convolution(width, hidden)
+        self.candidate_cnn = Linear(width, hidden, bias=False)
+        self.dropout = Dropout(settings.dropout)
+        self.merge = Linear(2 * hidden, width)
         self.click_query = Linear(width, 2 * settings.query)
         self.candidate_query = Linear(width, 2 * settings.query, bias=False)
         self.attention = AdditiveAttention(2 * settings.query, settings.query)
@@ -43,7 +48,8 @@ class Caum(Network):
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         vectors, keys, taps = news
-        candidates, history = rows_of(vectors, batch.candidates.values), batch.history.take(batch.candidates.rows())
+        candidates = rows_of(vectors, batch.candidates.values)
+        history = batch.history.take(batch.candidates.rows())
         pairs = positions(history)  # of a candidate and one click
         bags = self.bags(pairs)
         keys = rows_of(keys, history.values) + bags.spread(self.candidate_keys(candidates))

@@ -31,9 +31,11 @@ class Dnr(TwoTower):
     def __init__(self, settings: DnrSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
         width = sizes.word_width
-        self.topics, self.keywords = PhraseTable(sizes.topics, width), PhraseTable(sizes.topics, width)
+        self.topics = PhraseTable(sizes.topics, width)
+        self.keywords = PhraseTable(sizes.topics, width)
         self.encoder = encoder or TopicAttentiveCnn(width, settings.filters, settings.window, settings.query)
-        self.w_sp, self.w_v = nn.Linear(width, width), nn.Linear(width, width)
+        self.w_sp = nn.Linear(width, width)
+        self.w_v = nn.Linear(width, width)
         general, specific = GAMMAS.get(sizes.domain or "", (1.0, 1.0))
         self.gamma_ge = general if settings.gamma_ge is None else settings.gamma_ge
         self.gamma_sp = specific if settings.gamma_sp is None else settings.gamma_sp
@@ -56,7 +58,8 @@ class Dnr(TwoTower):
         return self.gamma_ge * history.sum(vectors, attention), self.gamma_sp * specific  # (7)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        (vectors, topic), (general, specific) = news, self.preferences(news, batch)
+        (vectors, topic) = news
+        (general, specific) = self.preferences(news, batch)
         candidates = self.bags(batch.candidates)
         return candidates.dot(general, vectors) + candidates.pick(specific, topic)  # (8)
 
@@ -64,5 +67,6 @@ class Dnr(TwoTower):
         return tuple(table[rows] for table in news)
 
     def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:
-        (vectors, topic), (general, specific) = offered, self.preferences(news, batch)
+        (vectors, topic) = offered
+        (general, specific) = self.preferences(news, batch)
         return general @ vectors.T + specific.index_select(1, topic)

@@ -25,15 +25,22 @@ class Block(nn.Module):
 
     def __init__(self, width: int, heads: int, head_width: int, query: int, dropout: float = 0.0) -> None:
         super().__init__()
-        hidden, self.heads, self.scale = heads * head_width, heads, head_width**-0.5
-        self.query, self.key, self.transform = Linear(width, hidden), Linear(width, hidden), Linear(hidden, hidden)
-        self.query_logits, self.key_logits = Linear(hidden, heads, bias=False), Linear(hidden, heads, bias=False)
-        self.dropout, self.pool = Dropout(dropout), AdditiveAttention(hidden, query)
+        hidden = heads * head_width
+        self.heads = heads
+        self.scale = head_width**-0.5
+        self.query = Linear(width, hidden)
+        self.key = Linear(width, hidden)
+        self.transform = Linear(hidden, hidden)
+        self.query_logits = Linear(hidden, heads, bias=False)
+        self.key_logits = Linear(hidden, heads, bias=False)
+        self.dropout = Dropout(dropout)
+        self.pool = AdditiveAttention(hidden, query)
 
     def forward(self, queries: Tensor, keys: Tensor, sequences: Lists) -> Tensor:
         """`queries` and `keys` are `query` and `key` of each distinct row. Their heads are interleaved."""
         items = positions(sequences)
-        bags, queries = bags_of(items, queries.device), rows_of(queries, sequences.values)
+        bags = bags_of(items, queries.device)
+        queries = rows_of(queries, sequences.values)
 
         def summary(values: Tensor, logits: Linear) -> Tensor:
             """For each item, its sequence's one vector."""

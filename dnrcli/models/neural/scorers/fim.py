@@ -38,7 +38,8 @@ class Fim(Network):
         widths = (sizes.word_width, settings.filters, settings.filters)
         self.dilated = nn.ModuleList(Convolution(w, settings.filters, centred(3, n + 1)) for n, w in enumerate(widths))
         self.norms = nn.ModuleList(nn.LayerNorm(settings.filters) for _ in widths)
-        self.first, self.second = nn.Conv3d(4, 32, 3, padding=1), nn.Conv3d(32, 16, 3, padding=1)
+        self.first = nn.Conv3d(4, 32, 3, padding=1)
+        self.second = nn.Conv3d(32, 16, 3, padding=1)
         self.cube = (settings.history, settings.title_length, settings.title_length)
         self.output = nn.Linear(16 * math.prod(math.ceil(side / _POOL**2) for side in self.cube), 1)
 
@@ -47,7 +48,8 @@ class Fim(Network):
         dtype = self.dilated[0].dtype
         levels = [rows_of(vectors.to(dtype), titles.values)]
         for convolution, norm in zip(self.dilated, self.norms, strict=True):
-            vectors, titles = norm(convolution(vectors, titles).float()).relu().to(dtype), positions(titles)
+            vectors = norm(convolution(vectors, titles).float()).relu().to(dtype)
+            titles = positions(titles)
             levels.append(vectors)
         return tuple(levels)
 

@@ -31,13 +31,17 @@ class LibFm(Network):
     def __init__(self, settings: FmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes, settings.factors)
         self.read_words = Words(sizes.trained_words, sizes.words, settings.factors, settings.dropout)
-        self.users, self.news = Users(sizes.users, settings.factors), Identities(sizes.articles, settings.factors)
-        self.word_bias, self.news_bias = Identities(sizes.words, 1, spread=0), Identities(sizes.articles, 1, spread=0)
+        self.users = Users(sizes.users, settings.factors)
+        self.news = Identities(sizes.articles, settings.factors)
+        self.word_bias = Identities(sizes.words, 1, spread=0)
+        self.news_bias = Identities(sizes.articles, 1, spread=0)
 
     def encode_news(self, articles: Articles) -> Encoded:
         weights = self.tensor(articles.tag_weights.values)
-        (factors, tags), (read_factors, _) = self.words(articles.tags), self.read_words(articles.tags)
-        bags, identity = self.bags(tags), self.news.of(articles.identity)
+        (factors, tags) = self.words(articles.tags)
+        (read_factors, _) = self.read_words(articles.tags)
+        bags = self.bags(tags)
+        identity = self.news.of(articles.identity)
         shown = bags.sum(factors, weights)
         squares = bags.sum(factors.square().sum(1, keepdim=True), weights.square())
         within = (shown.square().sum(1, keepdim=True) - squares) / 2 + (shown * identity).sum(1, keepdim=True)

@@ -37,10 +37,12 @@ class Lstur(TwoTower):
         self.encoder = encoder or AttentiveCnn(
             sizes.word_width, settings.filters, settings.query, sizes.topics, settings.topic_width, settings.dropout
         )
-        width, self.joined = self.encoder.width, settings.mode == "con"
+        width = self.encoder.width
+        self.joined = settings.mode == "con"
         hidden = width // 2 if self.joined else width
         self.users = Users(sizes.users, width - hidden if self.joined else width, dropout=settings.mask)
-        self.gru_input, self.gru_state = Linear(width, 3 * hidden), Linear(hidden, 3 * hidden)
+        self.gru_input = Linear(width, 3 * hidden)
+        self.gru_state = Linear(hidden, 3 * hidden)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         user = self.users.of(batch.user)

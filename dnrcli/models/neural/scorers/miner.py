@@ -35,11 +35,13 @@ class Miner(Network):
     def __init__(self, settings: MinerSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
         self.encoder = encoder or settings.title_encoder(sizes)
-        width, self.topics = self.encoder.width, PhraseTable(sizes.topics, sizes.word_width)
+        width = self.encoder.width
+        self.topics = PhraseTable(sizes.topics, sizes.word_width)
         self.project = Linear(width, settings.query, bias=False)
         self.codes = nn.Linear(settings.query, settings.interests, bias=False)
         self.target = Linear(width, width, bias=False)
-        self.topic_weight, self.disagreement = settings.topic_weight, settings.disagreement
+        self.topic_weight = settings.topic_weight
+        self.disagreement = settings.disagreement
 
     def start(self, start: Start) -> None:
         super().start(start)
@@ -53,7 +55,8 @@ class Miner(Network):
         """[candidates, interests, width]. The categories make them depend on the candidate."""
         vectors, logits, topic = news
         history = batch.history.take(batch.candidates.rows())
-        read, topics = Padded.of(history, self.device), F.normalize(self.topics(batch.articles.topics), eps=1e-6)
+        read = Padded.of(history, self.device)
+        topics = F.normalize(self.topics(batch.articles.topics), eps=1e-6)
         likeness = rows_of(topics, topic[self.tensor(batch.candidates.values)]) @ topics.T
         bias = self.topic_weight * self.bags(read).pick(likeness, topic).view(*read.mask.shape, 1)
         weights = masked_softmax(rows_of(logits, read.table) + bias, read.mask[..., None], 1)

@@ -46,7 +46,8 @@ class Mvl(Network):
         super().start(start)
         users, identities = start.earlier_clicks()
         articles = self._node(identities)
-        ends, others = np.concatenate([users, articles]), np.concatenate([articles, users])
+        ends = np.concatenate([users, articles])
+        others = np.concatenate([articles, users])
         degree = np.bincount(ends, minlength=len(self.neighbours))
         picks = (degree.cumsum() - degree)[:, None] + (torch.rand(self.neighbours.shape).numpy() * degree[:, None])
         listed = np.append(others[np.argsort(ends, kind="stable")], 0)
@@ -58,7 +59,8 @@ class Mvl(Network):
     def _graph_view(self, nodes: Tensor, hops: int = 2) -> Tensor:
         if not hops:
             return self.nodes(nodes)
-        own, around = self.nodes(nodes), self._graph_view(self.neighbours[nodes], hops - 1)
+        own = self.nodes(nodes)
+        around = self._graph_view(self.neighbours[nodes], hops - 1)
         weights = (around * own[..., None, :]).sum(-1, keepdim=True).softmax(-2)
         return self.hops[hops - 1](torch.cat([own, (weights * around).sum(-2)], -1)).tanh()
 

@@ -28,7 +28,8 @@ class MultiView(NewsEncoder):
 
     def __init__(self, settings: NamlSettings, sizes: Sizes) -> None:
         super().__init__()
-        self.width, self.dropout = settings.filters, Dropout(settings.dropout)
+        self.width = settings.filters
+        self.dropout = Dropout(settings.dropout)
         self.convolutions = nn.ModuleList(Convolution(sizes.word_width, self.width) for _ in range(2))
         self.over_words = nn.ModuleList(AdditiveAttention(self.width, settings.query) for _ in range(2))
         self.topics = Identities(sizes.topics, settings.topic_width, spread=0.1)

@@ -28,7 +28,8 @@ class Npa(Network):
     def __init__(self, settings: NpaSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.users = Users(sizes.users, settings.user_width)
-        self.convolution, self.dropout = Convolution(sizes.word_width, settings.filters), Dropout(settings.dropout)
+        self.convolution = Convolution(sizes.word_width, settings.filters)
+        self.dropout = Dropout(settings.dropout)
         self.word_query, self.news_query = (
             nn.Sequential(
                 nn.Linear(settings.user_width, settings.query),
@@ -44,7 +45,8 @@ class Npa(Network):
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (contexts,) = news
-        user, titles = self.users.of(batch.user), batch.articles.title
+        user = self.users.of(batch.user)
+        titles = batch.articles.title
         named = joined(batch.history.values, batch.candidates.values)
         queries = rows_of(self.word_query(user), joined(batch.history.rows(), batch.candidates.rows()))
         vectors = self.bags(positions(titles, named)).attend(queries, contexts).float()

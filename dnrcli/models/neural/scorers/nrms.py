@@ -29,7 +29,8 @@ class Nrms(TwoTower):
 
     def __init__(self, settings: NrmsSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
-        heads, head_width = settings.heads, settings.head_width
+        heads = settings.heads
+        head_width = settings.head_width
         self.encoder = encoder or settings.title_encoder(sizes)
         if encoder:
             head_width = math.ceil(encoder.width / heads)

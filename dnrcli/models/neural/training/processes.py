@@ -11,7 +11,8 @@ class ProcessGroup:
     """The processes that torchrun started, or this one alone."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.size = device, int(os.environ.get("WORLD_SIZE", 1))
+        self.device = device
+        self.size = int(os.environ.get("WORLD_SIZE", 1))
         if self.size > 1 and not distributed.is_initialized():
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         self.rank = distributed.get_rank() if self.size > 1 else 0

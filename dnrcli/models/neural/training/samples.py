@@ -15,11 +15,14 @@ class ListNegatives:
     """Each click that has an unclicked candidate beside it, against those."""
 
     def __init__(self, candidates: Ragged, labels: np.ndarray, negatives: int) -> None:
-        self.candidates, self.labels, self.negatives = candidates, candidates.like(labels), negatives
+        self.candidates = candidates
+        self.labels = candidates.like(labels)
+        self.negatives = negatives
         places = np.flatnonzero(labels)
         rows = candidates.offsets.searchsorted(places, "right") - 1
         usable = (np.bincount(rows, minlength=len(candidates)) < candidates.lengths)[rows]
-        self.rows, self.clicked = rows[usable], candidates.values[places[usable]]
+        self.rows = rows[usable]
+        self.clicked = candidates.values[places[usable]]
 
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[samples, 1 + negatives]: the click, then negatives, which repeat only where there are too few."""
@@ -34,13 +37,16 @@ class PoolNegatives:
 
     def __init__(self, past: Past, negatives: int) -> None:
         assert past.events.pool_seconds is not None
-        self.shown, self.negatives = past.impressions, negatives
+        self.shown = past.impressions
+        self.negatives = negatives
         self.stays = Stays(past.events.clicks, past.events.pool_seconds, len(past.catalogue))
-        self.rows, self.clicked = np.arange(len(self.shown)), self.shown.candidates.values
+        self.rows = np.arange(len(self.shown))
+        self.clicked = self.shown.candidates.values
 
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[samples, 1 + negatives]. Where the pool has no negative the click stands in, which teaches nothing."""
-        time, clicked = self.shown.time[samples], self.clicked[samples, None]
+        time = self.shown.time[samples]
+        clicked = self.clicked[samples, None]
         read = self.shown.history.take(samples).lists()
         barred = Ragged.from_lengths(np.insert(read.values, read.offsets[1:], clicked[:, 0]), read.lengths + 1)
         drawn = self.stays.draw(time, barred, self.negatives, rng)

@@ -15,11 +15,13 @@ class Stays:
 
     def __init__(self, clicks: Clicks, seconds: int, articles: int) -> None:
         order, _ = group(clicks.news, articles)
-        news, time = clicks.news[order], clicks.time[order]
+        news = clicks.news[order]
+        time = clicks.time[order]
         begins = np.ones(len(news), bool)
         begins[1:] = (news[1:] != news[:-1]) | (time[1:] - time[:-1] > seconds)
         by_start = np.argsort(time[begins], kind="stable")
-        self.article, self.first_click = news[begins][by_start], time[begins][by_start]
+        self.article = news[begins][by_start]
+        self.first_click = time[begins][by_start]
         self.last_moment = time[np.roll(begins, -1)][by_start] + seconds
 
     def draw(self, time: np.ndarray, barred: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:

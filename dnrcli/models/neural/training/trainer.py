@@ -61,7 +61,10 @@ class Trainer:
     def __init__(self, module: Network, samples: Samples, schedule: Schedule, seed: int) -> None:
         if not len(samples):
             raise InputError("No training impression has both a click and an unclicked candidate.")
-        self.module, self.samples, self.schedule, self.seed = module, samples, schedule, seed
+        self.module = module
+        self.samples = samples
+        self.schedule = schedule
+        self.seed = seed
         self.processes = ProcessGroup(module.device)
         self.updater = Updater(module, schedule, self.processes)
         self.padded: PaddedUpdater | None = None
@@ -92,7 +95,8 @@ class Trainer:
 
     def step(self) -> Tensor:
         """One update. Gives this process's part of the batch's mean loss."""
-        step, size = self.record.step, self.schedule.batch_size
+        step = self.record.step
+        size = self.schedule.batch_size
         count = min(size, len(self.samples) - step % self.steps_per_epoch * size)
         weight = 0.0 if self.processes.rank >= count else 1 / count
         seed = int(np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1]).integers(2**62))
@@ -116,7 +120,9 @@ class Trainer:
         """
         if checkpoint and checkpoint.resume:
             self._restore(checkpoint)
-        schedule, record, next_save = self.schedule, self.record, time.monotonic()
+        schedule = self.schedule
+        record = self.record
+        next_save = time.monotonic()
         epochs = epochs or schedule.epochs or (schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION)
         last = min(math.ceil(epochs * self.steps_per_epoch), schedule.max_steps or 2**62)
         with _deferred_interrupt() as interrupt:
@@ -134,7 +140,8 @@ class Trainer:
         self, last: int, epochs: int, interrupt: threading.Event, validate: Callable[[], float] | None
     ) -> None:
         """The steps up to the next validation, and that validation."""
-        record, every = self.record, self.schedule.validate_every
+        record = self.record
+        every = self.schedule.validate_every
         epoch, place = divmod(record.step, self.steps_per_epoch)
         stop = min(last, epoch * self.steps_per_epoch + min(self.steps_per_epoch, (place // every + 1) * every))
         title = f"Epoch {epoch + 1} of {'at most ' if validate and not self.schedule.epochs else ''}{epochs}"

@@ -26,15 +26,19 @@ class RowAdagrad:
     """
 
     def __init__(self, table: Users, rate: float, processes: ProcessGroup) -> None:
-        self.table, self.rate, self.processes = table, rate, processes
+        self.table = table
+        self.rate = rate
+        self.processes = processes
         self.squares = table.weight.new_zeros(len(table.weight))
         if table.weight.numel() > _LARGE_TABLE:
             table.bfloat16()
-        table.looked_up, table.weight.requires_grad = [], False
+        table.looked_up = []
+        table.weight.requires_grad = False
 
     @torch.no_grad()
     def step(self) -> None:
-        noted, self.table.looked_up = self.table.looked_up or [], []
+        noted = self.table.looked_up or []
+        self.table.looked_up = []
         used = [(index.flatten(), rows.grad.flatten(0, -2)) for index, rows in noted if rows.grad is not None]
         if not used:
             return
@@ -47,7 +51,9 @@ class RowAdagrad:
 
 class Updater:
     def __init__(self, network: Network, settings: Any, processes: ProcessGroup) -> None:
-        self.network, self.settings, self.processes = network, settings, processes
+        self.network = network
+        self.settings = settings
+        self.processes = processes
         native = settings.precision == "auto" and has_bfloat16(network.device)
         self.by_rows: dict[str, RowAdagrad] = {}
         self.tuned: list[Tensor] = []  # a pretrained encoder's weights
