@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 THREAD_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
 """For the environment. OpenMP's idle threads spin far longer, which slows training fivefold beside any other work."""
 
+_M_TRIM_THRESHOLD = -1  # glibc's numbers for these two options
+_M_MMAP_THRESHOLD = -3
+_LARGEST_KEPT_BLOCK = 128 * 2**20
+_MOST_KEPT_BYTES = 512 * 2**20
+
 
 def check_device(name: str) -> str:
     name = name.strip().lower()
@@ -76,7 +81,8 @@ def reproducible(device: "torch.device", seed: int) -> Iterator[None]:
                 warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
             )
             torch.use_deterministic_algorithms(True, warn_only=True)
-            filling = torch.utils.deterministic  # of each new tensor with NaN, which costs a launch apiece
+            # In this mode torch would fill each new tensor with NaN, which costs one launch of a kernel each.
+            filling = torch.utils.deterministic
             stack.callback(setattr, filling, "fill_uninitialized_memory", filling.fill_uninitialized_memory)  # type: ignore[attr-defined]
             filling.fill_uninitialized_memory = False  # type: ignore[attr-defined]
             stack.enter_context(warnings.catch_warnings())
@@ -104,6 +110,7 @@ def has_bfloat16(device: "torch.device") -> bool:
 
 
 def _glibc(function: str) -> Callable[..., int] | None:
+    """None on other systems, and on a Linux with another C library."""
     return getattr(ctypes.CDLL(None), function, None) if sys.platform == "linux" else None
 
 
@@ -113,10 +120,8 @@ def reuse_memory() -> None:
     This holds for the whole process and cannot be undone, so only dnr's own programs call it.
     """
     if mallopt := _glibc("mallopt"):
-        trim_threshold = -1
-        mmap_threshold = -3
-        mallopt(mmap_threshold, 2**27)
-        mallopt(trim_threshold, 2**29)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
+        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
 
 
 def release_memory() -> None:
@@ -139,7 +144,8 @@ def peak_megabytes() -> float:
 
         return psutil.Process().memory_info().peak_wset / 2**20
     if status.exists():  # Linux's getrusage would count the parent's memory too
-        return next(int(line.split()[1]) for line in status.read_text().splitlines() if line.startswith("VmHWM")) / 1024
+        (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status.read_text())
+        return int(kilobytes) / 1024
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # macOS counts bytes

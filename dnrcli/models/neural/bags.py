@@ -1,35 +1,43 @@
-"""Differentiable sums, products and attention over lists of table rows, without padding.
+"""Sums, dot products and attention over lists of a table's rows, with their gradients and without padding.
 
-All of it rests on two kernels, a weighted gather-and-sum and a gathered dot product. Each is the
-other's derivative, and neither makes a [items, width] temporary.
+A *bag* is one list, such as one reader's history. An *item* is one entry of a bag, and names a row of the table.
+
+Everything rests on two operations: the weighted sum of each bag's rows, and the dot product of each item's row with its
+bag's query. Each is the other's derivative. Neither needs a temporary tensor of [items, width].
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dnrcli.core.products import TESTED_TORCH_VERSIONS
 from dnrcli.core.ragged import Ragged
+from dnrcli.models.neural import kernels
+from dnrcli.models.neural.kernels import Context
+
+# torch has the dot products only as a private operator, which any release may change.
+HAS_PRIVATE_DOT_PRODUCTS = torch.__version__.partition("+")[0] in TESTED_TORCH_VERSIONS
 
 
 def tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """An array becomes float32 or int64. A tensor is on its device already."""
     if isinstance(array, Tensor):
         return array
-    own = np.require(array, np.float32 if array.dtype.kind == "f" else np.int64, ["C", "W"])
-    return torch.from_numpy(own).to(device)
+    dtype = np.float32 if array.dtype.kind == "f" else np.int64
+    return torch.from_numpy(np.require(array, dtype, ["C_CONTIGUOUS", "WRITEABLE"])).to(device)
 
 
 class Consecutive(Ragged):
-    """Lists whose values are 0, 1, 2..., so that their items need no gather and no sort."""
+    """Lists whose values are 0, 1, 2 and so on. Item `i` names row `i`, so nothing needs gathering or sorting."""
 
 
 class Bags:
     """Bag `i` holds the table rows `index[offsets[i]:offsets[i + 1]]`.
 
-    A table may be in bfloat16, and so are its sums then. Logits and weights are in float32.
+    A table may be in bfloat16, and then its sums are too. Logits and weights are in float32.
     """
 
     def __init__(self, ragged: Ragged, device: torch.device) -> None:
@@ -40,7 +48,7 @@ class Bags:
 
     @cached_property
     def bag(self) -> Tensor:
-        """The bag of each item."""
+        """[items]: the bag that each belongs to."""
         return tensor(self.ragged.rows(), self.device)
 
     def each(self, table: Tensor) -> Tensor:
@@ -48,83 +56,90 @@ class Bags:
         return table if isinstance(self.ragged, Consecutive) else table.index_select(0, self.index)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        """[bags, width]; zero for an empty bag."""
+        """[bags, width]; zero for an empty bag. `weights` has one for each item."""
         return _Sum.apply(table.contiguous(), weights, self)
 
     def mean(self, table: Tensor) -> Tensor:
         return self.sum(table) / self.offsets.diff().clamp(min=1)[:, None]
 
     def max(self, table: Tensor) -> Tensor:
-        return F.embedding_bag(self.index, _supported(table), self.offsets[:-1], mode="max").to(table.dtype)
+        supported = table if kernels.run_on(table) else table.float()  # CUDA cannot differentiate this in bfloat16
+        return F.embedding_bag(self.index, supported, self.offsets[:-1], mode="max").to(table.dtype)
 
     def dot(self, queries: Tensor, table: Tensor) -> Tensor:
-        """[items]: each item's row times its bag's query."""
+        """[items]: each item's row times its bag's query. `queries` is [bags, width]."""
         return _Dot.apply(queries.to(table.dtype).contiguous(), table.contiguous(), self)
 
     def attend(self, queries: Tensor, table: Tensor) -> Tensor:
-        """[bags, width]: `sum(table, softmax(dot(queries, table)))`, with one gradient buffer for the table."""
+        """[bags, width]: `sum(table, softmax(dot(queries, table)))`. It makes the table's gradient once, not twice."""
         return _Attend.apply(queries.to(table.dtype).contiguous(), table.contiguous(), self)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        """Over each bag's items, of [items] or of each column of [items, columns]."""
+        """Over each bag's items. `logits` is [items], or [items, columns] for one softmax in each column."""
         logits = logits.float()
-        peaks = torch.segment_reduce(logits.detach(), "max", offsets=self.offsets, unsafe=True)
-        weights = (logits - self.spread(peaks)).exp()
+        largest = torch.segment_reduce(logits.detach(), "max", offsets=self.offsets, unsafe=True)
+        weights = (logits - self.spread(largest)).exp()
         return weights / self.totals(weights)
 
     def spread(self, values: Tensor) -> Tensor:
-        """[items, ...]: each item's bag's row."""
+        """From [bags, ...] to [items, ...]: each item gets its bag's row."""
         if values.dim() == 1:
             return values.index_select(0, self.bag)
         return _Spread.apply(values, self)
 
     def totals(self, values: Tensor) -> Tensor:
-        """For each item, the sum of the values in its bag."""
+        """From [items, ...] to [items, ...]: each item gets the sum over its bag."""
         if values.dim() == 1:
             return self.spread(values.new_zeros(len(self.ragged)).index_add(0, self.bag, values))
-        return self.spread(self._in_order.sum(values))
+        return self.spread(self.over_items.sum(values))
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
-        """[items]: `matrix[bag, columns[row]]` for each item."""
+        """[items]: `matrix[bag, columns[row]]`, for each item's bag and row."""
         return matrix.flatten().index_select(0, self.bag * matrix.shape[1] + columns[self.index])
 
     @cached_property
-    def _in_order(self) -> "Bags":
+    def over_items(self) -> "Bags":
+        """The same bags, for a table that has one row for each item."""
         return Bags(Consecutive(np.arange(len(self.index)), self.ragged.offsets), self.device)
 
-    def _gather(self, table: Tensor, weights: Tensor | None) -> Tensor:
-        return _gather(table, self.index, self.offsets, weights)
+    # The next three have no gradient of their own. The autograd functions below are made of them.
 
-    def _products(self, queries: Tensor, table: Tensor) -> Tensor:
-        if not len(self.index):
-            return table.new_zeros(0, dtype=torch.float32)
-        kernel = torch.ops.aten._embedding_bag_per_sample_weights_backward
-        return kernel(_supported(queries), _supported(table), self.index, self.offsets[:-1], self.bag, 0, -1).float()
+    def weighted_sums(self, table: Tensor, weights: Tensor | None) -> Tensor:
+        return _weighted_sums(table, self.index, self.offsets, weights)
+
+    def dot_products(self, queries: Tensor, table: Tensor) -> Tensor:
+        """[items], in float32."""
+        if not (len(self.index) and HAS_PRIVATE_DOT_PRODUCTS and kernels.run_on(table)):
+            return (queries[self.bag].float() * table[self.index].float()).sum(1)
+        operator = torch.ops.aten._embedding_bag_per_sample_weights_backward
+        sum_mode = 0
+        no_padding_row = -1
+        return operator(queries, table, self.index, self.offsets[:-1], self.bag, sum_mode, no_padding_row).float()
 
     def scatter(self, rows: int, values: list[Tensor], weights: list[Tensor] | None) -> Tensor:
-        """The transpose of `sum`, added up over several [bags, width] tensors: [rows, width]."""
-        order: Tensor | slice
+        """[rows, width], the transpose of `sum`: each item adds its bag's value, times its weight, to its own row.
+
+        That is done for several terms at once. Each term has [bags, width] in `values`, and [items] in `weights`.
+        """
+        by_row: Tensor | slice  # the order that puts the items of each row together
         if isinstance(self.ragged, Consecutive):
-            order = slice(None)
-            offsets = torch.arange(rows + 1, device=self.device).clamp_(max=len(self.index))
+            by_row = slice(None)
+            row_offsets = torch.arange(rows + 1, device=self.device).clamp_(max=len(self.index))
         else:
-            order = self.index.int().argsort(stable=True)
-            offsets = F.pad(torch.bincount(self.index, minlength=rows).cumsum(0), (1, 0))
-        bags = self.bag[order]
-        index = torch.stack([bags + part * len(self.ragged) for part in range(len(values))], 1)
-        scales = None if weights is None else torch.stack(weights, 1)[order].flatten()
-        table = values[0].contiguous() if len(values) == 1 else torch.cat(values)
-        return _gather(table, index.flatten(), offsets * len(values), scales)
+            by_row = self.index.int().argsort(stable=True)
+            row_offsets = F.pad(torch.bincount(self.index, minlength=rows).cumsum(0), (1, 0))
+        # Now each row is a bag. Its items name rows of the terms' values, which lie below each other in one table.
+        terms = len(values)
+        table = values[0].contiguous() if terms == 1 else torch.cat(values)
+        bags = self.bag[by_row]
+        index = torch.stack([bags + term * len(self.ragged) for term in range(terms)], 1).flatten()
+        scales = None if weights is None else torch.stack(weights, 1)[by_row].flatten()
+        return _weighted_sums(table, index, row_offsets * terms, scales)
 
 
-def _supported(table: Tensor) -> Tensor:
-    """CUDA has no bfloat16 kernels for the gradients of a bag's maximum and of its weights."""
-    return table if table.is_cpu else table.float()
-
-
-def _gather(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+def _weighted_sums(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+    """With detached inputs, torch takes a quicker way that keeps nothing for a backward pass."""
     scales = None if weights is None else weights.detach().to(table.dtype)
-    # Detached inputs take the kernel that keeps no index.
     return F.embedding_bag(
         index, table.detach(), offsets, mode="sum", per_sample_weights=scales, include_last_offset=True
     )
@@ -132,55 +147,61 @@ def _gather(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | Non
 
 class _Sum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, weights: Tensor | None, bags: Bags) -> Tensor:
+    def forward(ctx: Context, table: Tensor, weights: Tensor | None, bags: Bags) -> Tensor:
+        _, weights_need_grad, _ = ctx.needs_input_grad
         ctx.bags = bags
         ctx.rows = len(table)
-        ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, weights)
-        return bags._gather(table, weights)
+        ctx.save_for_backward(table if weights_need_grad else None, weights)
+        return bags.weighted_sums(table, weights)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         table, weights = ctx.saved_tensors
-        by_weights = None if table is None else ctx.bags._products(grad.contiguous(), table)
-        return ctx.bags.scatter(ctx.rows, [grad], None if weights is None else [weights]), by_weights, None
+        table_grad = ctx.bags.scatter(ctx.rows, [grad], None if weights is None else [weights])
+        weights_grad = None if table is None else ctx.bags.dot_products(grad.contiguous(), table)
+        return table_grad, weights_grad, None
 
 
 class _Dot(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, table: Tensor, bags: Bags) -> Tensor:
+    def forward(ctx: Context, queries: Tensor, table: Tensor, bags: Bags) -> Tensor:
         ctx.bags = bags
         ctx.save_for_backward(queries, table)
-        return bags._products(queries, table)
+        return bags.dot_products(queries, table)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         queries, table = ctx.saved_tensors
-        return ctx.bags._gather(table, grad.contiguous()), ctx.bags.scatter(len(table), [queries], [grad]), None
+        queries_grad = ctx.bags.weighted_sums(table, grad.contiguous())
+        table_grad = ctx.bags.scatter(len(table), [queries], [grad])
+        return queries_grad, table_grad, None
 
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, table: Tensor, bags: Bags) -> Tensor:
-        weights = bags.softmax(bags._products(queries, table))
+    def forward(ctx: Context, queries: Tensor, table: Tensor, bags: Bags) -> Tensor:
+        weights = bags.softmax(bags.dot_products(queries, table))
         ctx.bags = bags
         ctx.save_for_backward(queries, table, weights)
-        return bags._gather(table, weights)
+        return bags.weighted_sums(table, weights)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         queries, table, weights = ctx.saved_tensors
         bags = ctx.bags
-        by_weights = bags._products(grad.contiguous(), table)
-        by_logits = weights * (by_weights - bags.totals(weights * by_weights))
-        return bags._gather(table, by_logits), bags.scatter(len(table), [grad, queries], [weights, by_logits]), None
+        weights_grad = bags.dot_products(grad.contiguous(), table)
+        logits_grad = weights * (weights_grad - bags.totals(weights * weights_grad))  # through the softmax
+        queries_grad = bags.weighted_sums(table, logits_grad)
+        table_grad = bags.scatter(len(table), [grad, queries], [weights, logits_grad])  # by the sum, and by the logits
+        return queries_grad, table_grad, None
 
 
 class _Spread(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, bags: Bags) -> Tensor:
+    def forward(ctx: Context, values: Tensor, bags: Bags) -> Tensor:
         ctx.bags = bags
         return values.index_select(0, bags.bag)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return ctx.bags._in_order.sum(grad), None
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.bags.over_items.sum(grad), None

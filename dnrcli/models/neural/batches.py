@@ -30,10 +30,10 @@ class Articles:
     tags: Lists  # the words of the article's tags
     tag_weights: Lists  # their TF-IDF
     tokens: Lists  # for a pretrained encoder that is fine-tuned
-    topic: Numbers  # the subcategory or else the category, as a place in `topics`
-    category: Numbers  # a place in `topics`
+    topic: Numbers  # the subcategory or else the category, as a position in `topics`
+    category: Numbers  # a position in `topics`
     identity: Numbers  # 0 for an article that training did not meet
-    row: Numbers  # a place in `vectors`
+    row: Numbers  # a position in `vectors`
     topics: Phrases
     vectors: Tensor | None = None  # of a frozen encoder, on the network's device
 
@@ -41,11 +41,12 @@ class Articles:
         return len(self.title)
 
     def take(self, rows: Numbers | slice) -> "Articles":
-        taken = {name: getattr(self, name).take(rows) for name in LISTS}
-        return replace(self, **taken, **{name: getattr(self, name)[rows] for name in NUMBERS})
+        lists = {name: getattr(self, name).take(rows) for name in LISTS}
+        numbers = {name: getattr(self, name)[rows] for name in NUMBERS}
+        return replace(self, **lists, **numbers)
 
     def extended(self, more: "Articles") -> "Articles":
-        """These rows and then those of `more`, whose topics and vectors begin with these."""
+        """These rows and then those of `more`, whose `topics` and `vectors` must include these rows' too."""
         lists: dict[str, Lists] = {
             name: Ragged.concatenate([getattr(self, name), getattr(more, name)]) for name in LISTS
         }
@@ -63,17 +64,22 @@ class Batch:
     user: Numbers  # 0 for a user that training did not meet
     history: Lists  # rows of `articles`, oldest first
     candidates: Lists  # rows of `articles`
-    interest: Lists  # places in `keywords`
+    interest: Lists  # positions in `keywords`
     keywords: Phrases
 
     def __len__(self) -> int:
         return len(self.user)
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
-        lists = (self.history.take(rows), self.candidates.take(rows), self.interest.take(rows))
-        return Batch(self.articles, self.user[rows], *lists, self.keywords)
+        return replace(
+            self,
+            user=self.user[rows],
+            history=self.history.take(rows),
+            candidates=self.candidates.take(rows),
+            interest=self.interest.take(rows),
+        )
 
     def compact(self) -> "Batch":
-        """The same requests over only the articles that they name, each once, and a few spare."""
+        """The same requests with a table of only the articles that they name. It is padded by `rounded_up`."""
         distinct, history, candidates = compact(self.history, self.candidates, len(self.articles))
         return replace(self, articles=self.articles.take(rounded_up(distinct)), history=history, candidates=candidates)

@@ -42,33 +42,42 @@ class NetworkInputs:
         self.sentences = sentences
         self.encodings = Encodings(catalogue, self._append)
         self._known_users = Ids(vocabulary.users)
-        self._users = np.zeros(1, np.int32)
-        self._keywords: dict[tuple[str, ...], Phrases] = {}
+        self._users = np.zeros(1, np.int32)  # by reader number; the last is for anonymous readers, whose number is -1
+        self._last_keywords: dict[tuple[str, ...], Phrases] = {}  # a cache of one entry
         self._topics = self._phrases(catalogue.topics.names)
-        self.articles = self._describe(np.zeros(0, np.int32), 0)
+        self.articles = self._describe(np.zeros(0, np.int32), first_row=0)
 
     def batch(self, requests: Requests) -> Batch:
-        history = requests.history
-        if len(history.values) > self.settings.history:
-            history = history.take(slice(None), self.settings.history)
-        read = self.encodings.lists(history)
-        shown = self.encodings.lists(requests.candidates)
-        if requests.keywords:
-            count = len(requests.keywords)
-            interest = Ragged(np.tile(np.arange(count), len(requests)), count * np.arange(len(requests) + 1))
-            if requests.keywords not in self._keywords:
-                self._keywords = {requests.keywords: self._phrases(pl.Series(requests.keywords, dtype=pl.String))}
-            keywords = self._keywords[requests.keywords]
-        else:
-            interest = self.catalogue.interests(Histories.of(requests.history))
-            keywords = self._current_topics()
-        return Batch(self.articles, self.users(requests.user), read, shown, interest, keywords)
+        newest = requests.history
+        if len(newest.values) > self.settings.history:  # otherwise no history can be too long
+            newest = newest.take(slice(None), self.settings.history)
+        history = self.encodings.lists(newest)  # this adds any new articles to `self.articles`
+        candidates = self.encodings.lists(requests.candidates)
+        interest, keywords = self._interests(requests)
+        return Batch(
+            articles=self.articles,
+            user=self.users(requests.user),
+            history=history,
+            candidates=candidates,
+            interest=interest,
+            keywords=keywords,
+        )
+
+    def _interests(self, requests: Requests) -> tuple[Ragged, Phrases]:
+        """Each reader's interest, as positions among the phrases. Those are typed keywords, or else categories."""
+        if not requests.keywords:
+            return self.catalogue.interests(Histories.of(requests.history)), self._current_topics()
+        if requests.keywords not in self._last_keywords:
+            self._last_keywords = {requests.keywords: self._phrases(pl.Series(requests.keywords, dtype=pl.String))}
+        count = len(requests.keywords)
+        all_for_each = Ragged(np.tile(np.arange(count), len(requests)), count * np.arange(len(requests) + 1))
+        return all_for_each, self._last_keywords[requests.keywords]
 
     def users(self, readers: np.ndarray) -> np.ndarray:
         """0 for a reader that training did not meet."""
         if not len(self._known_users):
             return np.zeros(len(readers), np.int32)
-        mapped = len(self._users) - 1  # the last entry, which -1 finds, is for anonymous readers
+        mapped = len(self._users) - 1
         if mapped < len(self.catalogue.readers):
             new = self._known_users.numbers(self.catalogue.readers.names[mapped:]) + 1
             self._users = np.insert(self._users, mapped, new)
@@ -83,7 +92,7 @@ class NetworkInputs:
         self.articles = self.articles.extended(self._describe(articles, len(self.articles)))
 
     def _phrases(self, names: pl.Series) -> Phrases:
-        rows = numbers_of(names, self.vocabulary.topics) + 1
+        rows = numbers_of(names, self.vocabulary.topics) + 1  # 0 for an unknown one
         extra = np.zeros((len(names), self.vocabulary.word_width), np.float32)
         new = (rows == 0) & (names != "").to_numpy()
         if new.any():
@@ -96,10 +105,9 @@ class NetworkInputs:
             return self.sentences.encode(names.to_list(), queries=True)
         words = self.network.words
         width = self.vocabulary.word_width
-        own = torch.cat([words.weight.detach(), words.fixed[:-1]]).cpu().numpy()
-        return self.vocabulary.phrase_vectors(
-            names, np.pad(own, ((0, 0), (0, max(0, width - own.shape[1]))))[:, :width]
-        )
+        vectors = torch.cat([words.weight.detach(), words.fixed[:-1]]).cpu().numpy()[:, :width]
+        missing_columns = width - vectors.shape[1]  # LibFM's word vectors are narrower
+        return self.vocabulary.phrase_vectors(names, np.pad(vectors, ((0, 0), (0, missing_columns))))
 
     def _describe(self, articles: np.ndarray, first_row: int) -> Articles:
         news = self.catalogue.news[articles]
@@ -122,15 +130,16 @@ class NetworkInputs:
         if self.sentences:
             return self._with_sentences(described, self.sentences, article_texts(news))
         words = self.vocabulary.tokenizer.words(news["title"]).list.head(self.settings.title_length)
-        words = pl.select(pl.when(pl.lit(words).list.len() > 0).then(words).otherwise([""])).to_series()
+        one_unknown_word = [""]  # for a title without words
+        words = pl.select(pl.when(pl.lit(words).list.len() > 0).then(words).otherwise(one_unknown_word)).to_series()
         described = replace(described, title=self._numbers(words))
         if "abstract" in self.needs:
-            described = replace(
-                described,
-                abstract=self._numbers(self.vocabulary.tokenizer.words(news["abstract"]).list.head(_ABSTRACT_WORDS)),
-            )
+            abstract = self.vocabulary.tokenizer.words(news["abstract"]).list.head(_ABSTRACT_WORDS)
+            described = replace(described, abstract=self._numbers(abstract))
         if "entities" in self.needs:
-            described = replace(described, entities=described.title.like(self._link(news, words, described.title)))
+            described = replace(
+                described, entities=described.title.like(self._linked_entities(news, words, described.title))
+            )
         if "tags" in self.needs:
             tags, weights = self._tags(news)
             described = replace(described, tags=tags, tag_weights=weights)
@@ -146,33 +155,30 @@ class NetworkInputs:
     def _numbers(self, words: pl.Series) -> Ragged:
         return numbered(words, self.vocabulary.words["word"], unknown=self.vocabulary.words.height)
 
-    def _link(self, news: pl.DataFrame, words: pl.Series, title: Ragged) -> np.ndarray:
-        """The entity at each word of each title."""
+    def _linked_entities(self, news: pl.DataFrame, words: pl.Series, title: Ragged) -> np.ndarray:
+        """The entity at each word of each title; 0 where none is mentioned."""
         mentions = news.select("entities").with_row_index().explode("entities").unnest("entities")
         mentions = mentions.explode("title_mentions").drop_nulls("title_mentions")
         linked = np.zeros(len(title.values), np.int32)
         titles = words.to_list()
         numbers = numbers_of(mentions["id"], self.vocabulary.entities) + 1
-        for row, entity, mention in zip(
-            mentions["index"],
-            numbers,
-            self.vocabulary.tokenizer.words(mentions["title_mentions"]).to_list(),
-            strict=True,
-        ):
-            for place in range(len(titles[row])):
-                if titles[row][place : place + len(mention)] == mention:
-                    linked[title.offsets[row] + place :][: len(mention)] = entity
+        mention_words = self.vocabulary.tokenizer.words(mentions["title_mentions"]).to_list()
+        for row, entity, mention in zip(mentions["index"], numbers, mention_words, strict=True):
+            for position in range(len(titles[row])):
+                if titles[row][position : position + len(mention)] == mention:
+                    start = title.offsets[row] + position
+                    linked[start : start + len(mention)] = entity
         return linked
 
     def _tags(self, news: pl.DataFrame) -> tuple[Ragged, Ragged]:
-        """The words of each article's tags. A tag's TF-IDF is shared among its words."""
+        """The words of each article's tags, and their weights. A tag's TF-IDF is shared among its words."""
         tagger = self.vocabulary.tagger
         tfidf = self.vocabulary.tag_tfidf
         assert tagger and tfidf
         words = self._numbers(self.vocabulary.tokenizer.words(tfidf.terms))
-        shares = as_matrix(
-            words, self.vocabulary.words.height + 1, (1 / np.maximum(words.lengths, 1)).repeat(words.lengths)
-        )
+        share_of_each_word = 1 / np.maximum(words.lengths, 1)
+        columns = self.vocabulary.words.height + 1  # with one for unknown words
+        shares = as_matrix(words, columns, share_of_each_word.repeat(words.lengths))  # [tags, words]
         matrix = tfidf.transform(tagger.documents(news)) @ shares
         matrix.sort_indices()
         return Ragged(matrix.indices, matrix.indptr), Ragged(matrix.data, matrix.indptr)

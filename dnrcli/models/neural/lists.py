@@ -22,11 +22,15 @@ def bags_of(lists: Lists, device: torch.device) -> Bags | PaddedBags:
 
 
 def positions(lists: Lists, rows: Numbers | None = None) -> Lists:
-    """For each row, or for the given ones, the places of its values: bags over a [values, width] tensor."""
+    """The same lists, with each value replaced by its position among all values. With `rows`, only those lists.
+
+    [[7, 3], [9]] gives [[0, 1], [2]]. They index a tensor that has a row for each value, such as a convolution's
+    output.
+    """
     if isinstance(lists, Padded):
-        places = torch.arange(lists.mask.numel(), device=lists.mask.device).view(lists.mask.shape)
-        whole = Padded(places, lists.mask, consecutive=True)
-        return whole if rows is None else whole.take(rows)
+        numbers = torch.arange(lists.mask.numel(), device=lists.mask.device).view(lists.mask.shape)
+        all_lists = Padded(numbers, lists.mask, consecutive=True)
+        return all_lists if rows is None else all_lists.take(rows)
     if rows is None:
         return Consecutive(np.arange(len(lists.values)), lists.offsets)
     return Ragged.from_lengths(ranges(lists.offsets[rows], lists.lengths[rows]), lists.lengths[rows])
@@ -40,7 +44,11 @@ def rows_of(table: Tensor, index: Numbers) -> Tensor:
 
 
 def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
-    """The values, all below `size`, and the lists as places among them. For padded lists, a few more."""
+    """The distinct values, and the lists as positions among those. All values are below `size`.
+
+    The shapes of padded lists must not depend on their values. So they get all numbers below `size`, or all their
+    values with the repeats, whichever are fewer.
+    """
     if not isinstance(lists, Padded):
         distinct, numbers = renumber(lists.values, size)
         return distinct, lists.like(numbers)
@@ -50,7 +58,7 @@ def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
 
 
 def rounded_up(rows: np.ndarray) -> np.ndarray:
-    """With the last repeated, so that a product over them needs no padded copy."""
+    """With the last row repeated up to a count that `core.products` need not pad."""
     return np.pad(rows, (0, spare_rows(len(rows))), "edge")
 
 
@@ -63,25 +71,32 @@ def stacked(first: Lists, second: Lists) -> Lists:
     if not isinstance(first, Padded):
         return Ragged.concatenate([first, second])
     longest = max(first.mask.shape[1], second.mask.shape[1])
-    table, mask = (
-        torch.cat([F.pad(part, (0, longest - part.shape[1])) for part in pair])
-        for pair in ((first.table, second.table), (first.mask, second.mask))
-    )
+
+    def widened(table: Tensor) -> Tensor:
+        return F.pad(table, (0, longest - table.shape[1]))
+
+    table = torch.cat([widened(first.table), widened(second.table)])
+    mask = torch.cat([widened(first.mask), widened(second.mask)])
     return Padded(table, mask)
 
 
 def windows(texts: Lists, shifts: list[int]) -> Lists:
-    """For each position, `value * len(shifts) + tap` of the value at each shift that stays inside the text."""
+    """One list for each position of each text: the rows that a convolution adds up there.
+
+    Those are rows of a table [words * taps, filters]. A tap that looks beyond the end of the text adds none.
+    """
     reach = max(map(abs, shifts))
     taps = len(shifts)
+    outside = -1  # in place of a word; `outside * taps + tap` is negative for every tap
     if isinstance(texts, Padded):
-        longest = texts.mask.shape[1]
-        spaced = F.pad(texts.table.masked_fill(~texts.mask, -1), (reach, reach), value=-1)
-        shifted = [spaced.narrow(1, reach + shift, longest) * taps + tap for tap, shift in enumerate(shifts)]
-        return Padded.with_holes(torch.stack(shifted, 2).flatten(0, 1))
-    places = np.arange(len(texts.values)) + reach * (texts.rows() + 1)
-    line = np.full(len(texts.values) + reach * (len(texts) + 1), -taps)
-    line[places] = texts.values * taps
-    columns = [line[places + shift] + tap for tap, shift in enumerate(shifts)]
+        _, longest = texts.mask.shape
+        words = F.pad(texts.table.masked_fill(~texts.mask, outside), (reach, reach), value=outside)
+        by_tap = [words.narrow(1, reach + shift, longest) * taps + tap for tap, shift in enumerate(shifts)]
+        return Padded.with_holes(torch.stack(by_tap, 2).flatten(0, 1))
+    # All texts in one line, with `reach` empty cells before, between and after them
+    cells = np.arange(len(texts.values)) + reach * (texts.rows() + 1)
+    line = np.full(len(texts.values) + reach * (len(texts) + 1), outside * taps)
+    line[cells] = texts.values * taps
+    columns = [line[cells + shift] + tap for tap, shift in enumerate(shifts)]
     rows = np.stack(columns, axis=1).ravel()
     return Ragged.from_lengths(rows[rows >= 0], np.sum([column >= 0 for column in columns], axis=0))

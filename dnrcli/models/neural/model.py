@@ -29,14 +29,15 @@ from dnrcli.models.neural.training.collate import Collator
 from dnrcli.models.neural.training.samples import Batcher
 from dnrcli.models.neural.training.trainer import Trainer
 from dnrcli.models.neural.vocabulary import Vocabulary
+from dnrcli.old_formats.networks import with_current_names
 from dnrcli.text.articles import WORDS
 from dnrcli.text.encoder_spec import EncoderSpec
 from dnrcli.text.sentence_model import SentenceModel
 from dnrcli.text.sentences import SentenceEncoder, article_texts, encoder_name
 from dnrcli.text.vectors import WordVectors
 
-_VALIDATION_LISTS = 20_000
-_VALIDATION_CLICKS = 2000
+_VALIDATION_LISTS = 20_000  # the most that one validation scores, of an impression log
+_VALIDATION_CLICKS = 2000  # and of a click log
 _VALIDATION_SECONDS = 20  # that ranking pools may take, roughly
 _ENTITY_WIDTH = 100  # where no file gives their vectors
 
@@ -47,7 +48,9 @@ def pretrained_encoder(settings: NetworkSettings) -> str | None:
 
 
 class NetworkModel(Recommender):
-    seeded = distributed = chooses = True
+    seeded = True
+    distributed = True
+    chooses = True
     network: Network
     vocabulary: Vocabulary
     sizes: Sizes
@@ -66,7 +69,9 @@ class NetworkModel(Recommender):
             )
 
     def prepare(self, past: Past) -> None:
-        if not (sentences := self._find_encoder()):
+        """Fill the caches of vectors, so that training finds them there."""
+        sentences = self._find_encoder()
+        if not sentences:
             self.corpus(past).cache_vectors()
             if "tags" in self.architecture.needs:
                 self.corpus(past).cache_vectors(of_tags=True)
@@ -84,7 +89,7 @@ class NetworkModel(Recommender):
         if not self.sentences:
             return self.architecture(settings, self.sizes).to(device)
         width = self.sizes.word_width
-        encoder = Frozen(self.sizes.word_width, settings.dropout)
+        encoder = Frozen(width, settings.dropout)
         if settings.fine_tune:
             model = SentenceModel(self.sentences.spec, device)
             encoder = FineTuned(width, settings.dropout, model, settings.fine_tune, settings.tokens)
@@ -112,7 +117,9 @@ class NetworkModel(Recommender):
         if sample is None:
             return None
         inputs = self.inputs(valid.catalogue)
-        large = len(valid.impressions) > most
+        large = (
+            len(valid.impressions) > most
+        )  # then training and scoring each hold much memory, in blocks of other sizes
 
         def validate() -> float:
             if large:
@@ -133,8 +140,13 @@ class NetworkModel(Recommender):
         corpus = self.corpus(train)
         sentences = self._find_encoder()
         tagger = corpus.tagger if "tags" in needs else None
-        vectors = WordVectors.none(sentences.encode([""]).shape[1]) if sentences else corpus.word_vectors
-        self.vocabulary = known = Vocabulary.fit(train, self.settings.history, vectors, needs, tagger)
+        if sentences:
+            _, sentence_width = sentences.encode([""]).shape
+            vectors = WordVectors.none(sentence_width)
+        else:
+            vectors = corpus.word_vectors
+        self.vocabulary = Vocabulary.fit(train, self.settings.history, vectors, needs, tagger)
+        known = self.vocabulary
         words = _rows_or_zeros(vectors.matrix, numbers_of(known.words["word"], vectors.words))
         entities = None if sentences else self._entity_vectors(train.catalogue.entity_vectors)
         self.sizes = Sizes(
@@ -151,14 +163,17 @@ class NetworkModel(Recommender):
         release_memory()
         self.network = self._build()
         inputs = self.inputs(train.catalogue)
-        inputs.encodings.rows(train.named_articles(self.settings.history))
+        inputs.encodings.rows(train.named_articles(self.settings.history))  # describe them all at once
         topics = inputs.phrase_vectors(known.topics) if sentences else known.phrase_vectors(known.topics, words)
         clicks = partial(_earlier_clicks, train, inputs)
         self.network.start(Start(torch.from_numpy(words), torch.from_numpy(topics), entities, clicks))
         samples = Batcher(train, self.settings.negatives, inputs.batch)
         trainer = Trainer(self.network, samples, self.settings, self.options.seed)
         device = self.network.device
-        if self.settings.padded or (self.settings.padded is None and self.network.built_in and device.type == "cuda"):
+        padded = self.settings.padded
+        if padded is None:
+            padded = self.network.built_in and device.type == "cuda"
+        if padded:
             trainer.pad_batches(Collator(trainer.draw(0), self.settings.history, self.settings.title_length, device))
         return trainer
 
@@ -190,29 +205,34 @@ class NetworkModel(Recommender):
         self.vocabulary = Vocabulary.load(folder, self.architecture.needs, self.sizes.word_width)
         if name := pretrained_encoder(self.settings):
             self.sentences = SentenceEncoder(EncoderSpec.load(name, folder), self.options.device)
-        with torch.random.fork_rng([]):
+        with torch.random.fork_rng([]):  # the first weights are random, and must not disturb the caller's generator
             self.network = self._build()
         stored = safetensors.torch.load_file(folder / "weights.safetensors")
-        names = self.network.state_dict().keys()
-        # Format 1 kept the encoder's weights among the scorer's.
-        self.network.load_state_dict(
-            {name if name in names else f"encoder.{name}": value for name, value in stored.items()}
-        )
+        self.network.load_state_dict(with_current_names(stored, self.network.state_dict().keys()))
 
 
 def _rows_or_zeros(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A negative row gives zeros."""
     return np.where(rows[:, None] >= 0, matrix[rows], np.float32(0))
 
 
 def _earlier_clicks(train: Past, inputs: NetworkInputs) -> tuple[np.ndarray, np.ndarray]:
-    """The clicks in each reader's first history, without any that is also one of that reader's training labels."""
-    shown = train.impressions
-    firsts = np.unique(shown.user, return_index=True)[1]
-    firsts = firsts[shown.user[firsts] >= 0]
-    read = shown.history.take(firsts).lists(inputs.settings.history)
-    users = shown.user[firsts].repeat(read.lengths)
-    width = np.int64(len(train.catalogue))
-    labels = shown.user.repeat(shown.labels.sums()) * width + shown.candidates.values[shown.labels.values]
-    kept = ~np.isin(users * width + read.values, labels)
-    rows = inputs.encodings.rows(read.values[kept])
-    return inputs.users(users[kept]), inputs.articles.identity[rows]
+    """The users and article identities of the clicks in each reader's first history.
+
+    A click that is also one of that reader's training labels is left out, because it would give the label away.
+    """
+    impressions = train.impressions
+    _, first_impressions = np.unique(impressions.user, return_index=True)
+    first_impressions = first_impressions[impressions.user[first_impressions] >= 0]
+    histories = impressions.history.take(first_impressions).lists(inputs.settings.history)
+    readers = impressions.user[first_impressions].repeat(histories.lengths)
+
+    def pairs(readers: np.ndarray, articles: np.ndarray) -> np.ndarray:
+        """One number for each reader and article."""
+        return readers * np.int64(len(train.catalogue)) + articles
+
+    clicked = impressions.candidates.values[impressions.labels.values]
+    labels = pairs(impressions.user.repeat(impressions.labels.sums()), clicked)
+    is_no_label = ~np.isin(pairs(readers, histories.values), labels)
+    rows = inputs.encodings.rows(histories.values[is_no_label])
+    return inputs.users(readers[is_no_label]), inputs.articles.identity[rows]

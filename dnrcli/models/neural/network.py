@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,12 +12,15 @@ from dnrcli.models.neural.bags import Bags, tensor
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers.encoders import NewsEncoder
 from dnrcli.models.neural.layers.tables import Words
-from dnrcli.models.neural.lists import Lists, Numbers, bags_of
+from dnrcli.models.neural.lists import Lists, Numbers, bags_of, rows_of
 from dnrcli.models.neural.padded import PaddedBags
 from dnrcli.models.neural.training.schedule import Schedule
 from dnrcli.settings import setting
 
 Encoded = tuple[Tensor, ...]
+"""What a network makes of articles, before it knows the reader. Each network decides what the tensors are."""
+
+CLICK = 0  # in training, the position of the click among a sample's candidates
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,10 @@ class EncoderSettings(NetworkSettings):
 class Sizes:
     """What the training data fixes about a network."""
 
-    trained_words: int
+    trained_words: int  # those that occur in training
     words: int
     word_width: int
-    topics: int
+    topics: int  # categories and subcategories
     users: int
     articles: int
     entities: int
@@ -66,7 +69,7 @@ class Start:
     words: Tensor
     topics: Tensor
     entities: Tensor | None
-    earlier_clicks: Callable[[], tuple[np.ndarray, np.ndarray]]  # users and article identities; none is a label
+    earlier_clicks: Callable[[], tuple[np.ndarray, np.ndarray]]  # users and article identities, from before training
 
 
 class Network(nn.Module):
@@ -74,11 +77,12 @@ class Network(nn.Module):
 
     Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
     needs: ClassVar[frozenset[str]] = frozenset()  # of: abstract, entities, tags, identities
-    pair_cost: ClassVar[float] = 0  # article vectors' worth that `score` holds for each candidate and history item
-    seconds_per_candidate: ClassVar[float] = 5e-6  # roughly, in a large pool
+    # The memory that `score` takes for each pair of a candidate and a click of the history, counted in article vectors
+    pair_cost: ClassVar[float] = 0
+    seconds_per_candidate: ClassVar[float] = 5e-6  # roughly; it decides how much of a large pool is sampled
     encoder: NewsEncoder
 
-    def __init__(self, settings: Any, sizes: Sizes, word_width: int | None = None) -> None:
+    def __init__(self, settings: NetworkSettings, sizes: Sizes, word_width: int | None = None) -> None:
         super().__init__()
         self.words = Words(sizes.trained_words, sizes.words, word_width or sizes.word_width, settings.dropout)
 
@@ -103,7 +107,7 @@ class Network(nn.Module):
 
     @property
     def built_in(self) -> bool:
-        """An outside network may treat its lists as arrays, so it is not padded unasked."""
+        """Whether it is one of dnr's own. An outside network is not padded unasked, and its lists are not merged."""
         return type(self).__module__.startswith(f"{__package__}.")
 
     def bags(self, rows: Lists) -> Bags | PaddedBags:
@@ -111,6 +115,12 @@ class Network(nn.Module):
 
     def tensor(self, array: Numbers) -> Tensor:
         return tensor(array, self.device)
+
+    def attended_match(self, vectors: Tensor, batch: Batch) -> Tensor:
+        """[candidates]: each candidate's vector times the history's mean, which is weighted by attention from it."""
+        candidates = rows_of(vectors, batch.candidates.values)
+        history_of_each = batch.history.take(batch.candidates.rows())
+        return (self.bags(history_of_each).attend(candidates, vectors) * candidates).sum(1)
 
     def forward(self, batch: Batch) -> Tensor:
         """[samples, 1 + negatives]"""
@@ -122,12 +132,15 @@ class Network(nn.Module):
 
 
 def click_losses(scores: Tensor) -> Tensor:
-    """DNR's equation 9. The first score of each sample is its click's."""
-    return -scores.float().log_softmax(1)[:, 0]
+    """DNR's equation 9, from [samples, 1 + negatives] to [samples]."""
+    return -scores.float().log_softmax(1)[:, CLICK]
 
 
 class TwoTower(Network):
-    """A score is a reader's vector times an article's, the first of `Encoded`. A pool takes one matrix product."""
+    """A score is a reader's vector times an article's, so a whole pool takes one matrix product.
+
+    The article vectors are the first tensor that `encode_news` gives.
+    """
 
     seconds_per_candidate = 1e-7
 
@@ -136,12 +149,15 @@ class TwoTower(Network):
         raise NotImplementedError
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        return self.bags(batch.candidates).dot(self.readers(news, batch), news[0])
+        article_vectors, *_ = news
+        return self.bags(batch.candidates).dot(self.readers(news, batch), article_vectors)
 
     def offer(self, news: Encoded, rows: Tensor) -> Encoded:
-        """What `score_offered` needs of these articles."""
-        return (news[0][rows],)
+        """What `score_offered` needs of the articles of a pool. It is kept for many requests."""
+        article_vectors, *_ = news
+        return (article_vectors[rows],)
 
     def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:
         """[requests, offered articles]"""
-        return self.readers(news, batch) @ offered[0].T
+        article_vectors, *_ = offered
+        return self.readers(news, batch) @ article_vectors.T

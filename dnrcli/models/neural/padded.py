@@ -27,7 +27,10 @@ def pad(lists: Ragged, longest: int | None = None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Padded:
-    """It has the methods of `Ragged` that networks use. Holes count among the values, and `PaddedBags` ignores them."""
+    """It has the methods of `Ragged` that networks use.
+
+    A *hole* is a cell after the end of its list. Holes count among the values, and `PaddedBags` ignores them.
+    """
 
     table: Tensor  # [rows, longest]
     mask: Tensor  # False in the holes
@@ -79,8 +82,9 @@ class PaddedBags:
         self.index = lists.values
 
     def _rows(self, count: int) -> Tensor:
-        """`index`, with the holes dealt over `count` rows. A row that got them all would have a slow gradient."""
-        return self.index.where(self.mask.flatten(), torch.arange(len(self.index), device=self.index.device) % count)
+        """`index`, with the holes spread over all `count` rows. If one row got them all, its gradient would be slow."""
+        any_rows = torch.arange(len(self.index), device=self.index.device) % count
+        return self.index.where(self.mask.flatten(), any_rows)
 
     def each(self, table: Tensor) -> Tensor:
         if self.lists.consecutive:
@@ -88,6 +92,7 @@ class PaddedBags:
         return F.embedding(self._rows(len(table)), table.view(len(table), -1)).view(-1, *table.shape[1:])
 
     def _grid(self, items: Tensor) -> Tensor:
+        """From [items, ...] to [bags, longest, ...]."""
         return items.unflatten(0, self.mask.shape)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -101,15 +106,15 @@ class PaddedBags:
 
     def max(self, table: Tensor) -> Tensor:
         peaks = self._grid(self.each(table)).masked_fill(~self.mask[..., None], _HIDDEN).max(1).values
-        return peaks * self.mask[:, :1]
+        is_not_empty = self.mask[:, :1]
+        return peaks * is_not_empty
 
     def dot(self, queries: Tensor, table: Tensor) -> Tensor:
         return (self._grid(self.each(table)) @ queries.to(table.dtype)[..., None]).flatten().float()
 
     def attend(self, queries: Tensor, table: Tensor) -> Tensor:
-        own = Padded(self.lists.table, self.mask, consecutive=True)
-        bags = PaddedBags(own)
-        rows = self.each(table)
+        rows = self.each(table)  # gathered once, for the logits and for the sum
+        bags = PaddedBags(Padded(self.lists.table, self.mask, consecutive=True))
         return bags.sum(rows, bags.softmax(bags.dot(queries, rows)))
 
     def softmax(self, logits: Tensor) -> Tensor:
@@ -120,5 +125,6 @@ class PaddedBags:
         return values[:, None].expand(*self.mask.shape, *values.shape[1:]).flatten(0, 1)
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
+        """By a one-hot product and not by indexing, so that the gradient is summed in a fixed order."""
         chosen = self._grid(columns[self.index])[..., None] == torch.arange(matrix.shape[1], device=matrix.device)
         return (matrix[:, None] * chosen).sum(2).flatten()

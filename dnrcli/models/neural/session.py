@@ -14,10 +14,30 @@ from dnrcli.models.neural.batches import Batch
 from dnrcli.models.neural.inputs import NetworkInputs
 from dnrcli.models.neural.network import Encoded, Network, TwoTower
 
+# These three bound the memory of one call of the network.
 _WORDS_AT_ONCE = 16_000
 _ITEMS_AT_ONCE = 12_000  # of histories and candidate lists
-_PAIRED_CANDIDATES = 64  # in one row, where each is paired with the history
-_SPARE = 1.25
+_PAIRED_CANDIDATES = 64  # in one request, for a network that pairs each candidate with the history
+
+_GROWTH = 1.25  # of a table that is full
+
+
+class _GrowingTable:
+    """A tensor with spare rows at its end. It is on the network's device, so core's arrays cannot serve."""
+
+    def __init__(self, like: Tensor) -> None:
+        self._storage = like[:0]
+        self.rows = like[:0]  # those in use
+
+    def append(self, rows: Tensor, expected: float) -> None:
+        """`expected` is about how many more rows will follow soon."""
+        used = len(self.rows)
+        total = used + len(rows)
+        if total > len(self._storage):
+            self._storage = self.rows.new_empty(int(_GROWTH * (total + expected)), *self.rows.shape[1:])
+            self._storage[:used] = self.rows
+        self._storage[used:total] = rows
+        self.rows = self._storage[:total]
 
 
 class NetworkSession(Session):
@@ -28,64 +48,58 @@ class NetworkSession(Session):
         self.network = network.eval()
         self.inputs = inputs
         self.history = inputs.settings.history
-        self._tables: list[Tensor] = []  # with spare rows at the end
-        self._news: Encoded = ()  # their rows in use
-        self._encoded = 0  # articles
+        self._tables: list[_GrowingTable] = []  # one for each tensor that `encode_news` gives
+        self._encoded_articles = 0
         self._offered: PoolRows[Encoded] = PoolRows(self._offer)
 
     def expect(self, articles: np.ndarray) -> None:
         self.inputs.encodings.rows(articles)
 
-    def _encode_new(self) -> Encoded:
-        """What the network has made of all the inputs' articles."""
-        if self._encoded < len(self.inputs.articles):
-            new = self.inputs.articles.take(slice(self._encoded, None))
+    def _news(self) -> Encoded:
+        """What the network makes of all the articles that the inputs have. The new ones are encoded now."""
+        if self._encoded_articles < len(self.inputs.articles):
+            new = self.inputs.articles.take(slice(self._encoded_articles, None))
             words = new.title.lengths + new.abstract.lengths + new.tokens.lengths + 1
             for span in spans(words, _WORDS_AT_ONCE):
-                part = new.take(span)
-                self._append(self.network.encode_news(part), words[span.stop :].sum() / words[span].sum())
-                self._encoded += len(part)
-        return self._news
-
-    def _append(self, new: Encoded, later: float) -> None:
-        """`later` is about how many such parts will follow at once, for which a table that must grow makes room."""
-        if not self._tables:
-            self._tables = [rows[:0] for rows in new]
-            self._news = tuple(rows[:0] for rows in new)
-        used = []
-        for place, (old, rows) in enumerate(zip(self._news, new, strict=True)):
-            total = len(old) + len(rows)
-            if total > len(self._tables[place]):
-                self._tables[place] = old.new_empty(int(_SPARE * (total + later * len(rows))), *old.shape[1:])
-                self._tables[place][: len(old)] = old
-            self._tables[place][len(old) : total] = rows
-            used.append(self._tables[place][:total])
-        self._news = tuple(used)
+                articles = new.take(span)
+                encoded = self.network.encode_news(articles)
+                self._tables = self._tables or [_GrowingTable(like=rows) for rows in encoded]
+                parts_to_come = words[span.stop :].sum() / words[span].sum()
+                for table, rows in zip(self._tables, encoded, strict=True):
+                    table.append(rows, expected=parts_to_come * len(rows))
+                self._encoded_articles += len(articles)
+        return tuple(table.rows for table in self._tables)
 
     @torch.inference_mode()
     def score(self, requests: Requests) -> np.ndarray:
-        """Scores in float32. Each distinct reader is pooled once."""
-        whole = self.inputs.batch(requests)
-        news = self._encode_new()
-        shown = whole.candidates
-        if not len(shown.values):
+        """In float32.
+
+        dnr's own networks score each candidate by itself, so their lists can be split and merged to save time and
+        memory. An outside network may compare a list's candidates with each other, and gets each list as it is.
+        """
+        batch = self.inputs.batch(requests)
+        news = self._news()
+        if not len(batch.candidates.values):
             return np.zeros(0, np.float32)
-        if self.network.pair_cost:
-            whole = _split_long_lists(whole)
-            shown = whole.candidates
-        if len(whole) == 1:
-            return self.network.score(news, whole).cpu().numpy()
-        order = np.lexsort((whole.history.sums(), whole.user))
-        order = order[shown.lengths[order] > 0]
-        pairs = (whole.history.lengths.max() + 1) * shown.lengths
-        costs = whole.history.lengths + shown.lengths + (self.network.pair_cost * pairs).astype(int)
-        parts = [
-            self.network.score(news, _merge_equal_readers(whole.take(order[span])))
-            for span in spans(costs[order], _ITEMS_AT_ONCE)
-        ]
-        scores = np.empty(len(shown.values), np.float32)
-        scores[ranges(shown.offsets[order], shown.lengths[order])] = torch.cat(parts).cpu().numpy()
+        if self.network.built_in and self.network.pair_cost:
+            batch = _split_long_lists(batch)
+        if len(batch) == 1:
+            return self.network.score(news, batch).cpu().numpy()
+        candidates = batch.candidates
+        order = np.lexsort((batch.history.sums(), batch.user))  # equal readers come together
+        order = order[candidates.lengths[order] > 0]
+        parts = []
+        for span in spans(self._costs(batch)[order], _ITEMS_AT_ONCE):
+            part = batch.take(order[span])
+            parts.append(self.network.score(news, _merge_equal_readers(part) if self.network.built_in else part))
+        scores = np.empty(len(candidates.values), np.float32)
+        scores[ranges(candidates.offsets[order], candidates.lengths[order])] = torch.cat(parts).cpu().numpy()
         return scores
+
+    def _costs(self, batch: Batch) -> np.ndarray:
+        """The memory that each request takes, counted in article vectors."""
+        pairs = (batch.history.lengths.max() + 1) * batch.candidates.lengths
+        return batch.history.lengths + batch.candidates.lengths + (self.network.pair_cost * pairs).astype(int)
 
     @torch.inference_mode()
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
@@ -93,26 +107,28 @@ class NetworkSession(Session):
             return super().score_pool(requests, pool)
         rows = self.inputs.encodings.rows(pool)
         batch = self.inputs.batch(requests)
-        news = self._encode_new()
-        offered, places = self._offered.of(rows)
-        return self.network.score_offered(news, batch, offered).cpu().numpy().take(places, axis=1)
+        news = self._news()
+        offered, columns = self._offered.of(rows)  # cached, and may hold more articles than the pool
+        return self.network.score_offered(news, batch, offered).cpu().numpy().take(columns, axis=1)
 
     def _offer(self, rows: np.ndarray) -> Encoded:
         assert isinstance(self.network, TwoTower)
-        return self.network.offer(self._news, self.network.tensor(rows))
+        return self.network.offer(self._news(), self.network.tensor(rows))
 
 
 def _split_long_lists(batch: Batch) -> Batch:
-    """The same candidates in the same order, with a long list's request repeated for each piece of it."""
-    shown = batch.candidates
-    starts = np.flatnonzero(shown.places() % _PAIRED_CANDIDATES == 0)
-    pieces = Ragged(shown.values, np.append(starts, len(shown.values)))
-    return replace(replace(batch, candidates=Ragged.empty(len(batch))).take(shown.rows()[starts]), candidates=pieces)
+    """The same candidates in the same order. A request with a long list is repeated, once for each piece of it."""
+    candidates = batch.candidates
+    starts = np.flatnonzero(candidates.places() % _PAIRED_CANDIDATES == 0)
+    pieces = Ragged(candidates.values, np.append(starts, len(candidates.values)))
+    without_candidates = replace(batch, candidates=Ragged.empty(len(batch)))  # so that `take` copies no long list
+    return replace(without_candidates.take(candidates.rows()[starts]), candidates=pieces)
 
 
 def _merge_equal_readers(batch: Batch) -> Batch:
     """Consecutive requests with the same user, history and interest become one, with all their candidates."""
-    same = batch.history.repeats() & batch.interest.repeats() & (np.diff(batch.user, prepend=-1) == 0)
-    firsts = np.flatnonzero(~same)
+    same_user = np.diff(batch.user, prepend=-1) == 0
+    repeats_the_last = same_user & batch.history.repeats() & batch.interest.repeats()
+    firsts = np.flatnonzero(~repeats_the_last)
     merged = Ragged(batch.candidates.values, batch.candidates.offsets[np.append(firsts, len(batch))])
     return replace(batch.take(firsts), candidates=merged)

@@ -12,12 +12,14 @@ from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vectors import WordVectors
 
-_NAMED = ("topics", "users", "articles", "entities")
+_ID_LISTS = ("topics", "users", "articles", "entities")
 
 
 @dataclass
 class Vocabulary:
-    words: pl.DataFrame  # word, count, trained
+    """A word's number is its row. In the four lists of ids, numbers start at 1, and 0 stands for an unknown id."""
+
+    words: pl.DataFrame  # word, count, and whether training meets it; those that it meets come first
     topics: pl.Series
     users: pl.Series
     articles: pl.Series
@@ -31,34 +33,25 @@ class Vocabulary:
     def fit(
         cls, train: Past, history: int, vectors: WordVectors, needs: frozenset[str], tagger: Tagger | None
     ) -> "Vocabulary":
-        """Training can change the words of the articles that its requests name; those come first."""
+        """`history` is how many clicks of a history the network reads. `needs` is as in `Network`."""
         news = train.catalogue.news
-        met = news[train.named_articles(history)]
-        users = np.unique(train.impressions.user)
-        documents = tagger.documents(news) if tagger else None
-        if tagger:
-            texts = tagger.documents(met).list.join(" ; ")
-        else:
-            texts = met["title"] + "\n" + (met["abstract"] if "abstract" in needs else "")
-        if not len(vectors.words):  # a pretrained encoder reads the text
-            texts = texts.clear()
-        trained = (
-            vectors.tokenizer.words(texts).explode().drop_nulls().unique().to_frame("word").with_columns(trained=True)
-        )
-        words = vectors.table.join(trained, "word", "full", coalesce=True)
+        in_training = news[train.named_articles(history)]
+        trained_words = _trained_words(in_training, vectors, needs, tagger).to_frame("word").with_columns(trained=True)
+        words = vectors.table.join(trained_words, "word", "full", coalesce=True)
         words = words.with_columns(pl.col("count").fill_null(0), pl.col("trained").fill_null(False))
-        no_ids = pl.Series(dtype=pl.String)
+        readers = np.unique(train.impressions.user)
         entities = news["entities"].explode().struct.field("id").drop_nulls().unique().sort()
+        no_ids = pl.Series(dtype=pl.String)
         return cls(
-            words.sort("trained", "count", "word", descending=[True, True, False]),
-            pl.concat([news["category"], news["subcategory"]]).unique().sort(),
-            train.catalogue.readers.names_of(users[users >= 0]).sort() if "identities" in needs else no_ids,
-            met["news_id"] if "identities" in needs else no_ids,
-            entities if "entities" in needs else no_ids,
-            vectors.matrix.shape[1],
-            tagger,
-            None if documents is None else Tfidf.fit(documents),
-            vectors.tokenizer,
+            words=words.sort("trained", "count", "word", descending=[True, True, False]),
+            topics=pl.concat([news["category"], news["subcategory"]]).unique().sort(),
+            users=train.catalogue.readers.names_of(readers[readers >= 0]).sort() if "identities" in needs else no_ids,
+            articles=in_training["news_id"] if "identities" in needs else no_ids,
+            entities=entities if "entities" in needs else no_ids,
+            word_width=vectors.matrix.shape[1],
+            tagger=tagger,
+            tag_tfidf=Tfidf.fit(tagger.documents(news)) if tagger else None,
+            tokenizer=vectors.tokenizer,
         )
 
     def phrase_vectors(self, names: pl.Series, word_vectors: np.ndarray) -> np.ndarray:
@@ -70,7 +63,7 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         self.words.write_parquet(folder / "words.parquet")
         self.tokenizer.save(folder)
-        for name in _NAMED:
+        for name in _ID_LISTS:
             getattr(self, name).to_frame("name").write_parquet(folder / f"{name}.parquet")
         if self.tagger and self.tag_tfidf:
             self.tagger.save(folder)
@@ -81,6 +74,27 @@ class Vocabulary:
         def table(name: str) -> pl.DataFrame:
             return pl.read_parquet(folder / f"{name}.parquet", glob=False)
 
-        topics, users, articles, entities = (table(name).to_series() for name in _NAMED)
-        tagger, tfidf = (Tagger.load(folder), Tfidf(table("idf"))) if "tags" in needs else (None, None)
-        return cls(table("words"), topics, users, articles, entities, word_width, tagger, tfidf, Tokenizer.load(folder))
+        return cls(
+            words=table("words"),
+            topics=table("topics").to_series(),
+            users=table("users").to_series(),
+            articles=table("articles").to_series(),
+            entities=table("entities").to_series(),
+            word_width=word_width,
+            tagger=Tagger.load(folder) if "tags" in needs else None,
+            tag_tfidf=Tfidf(table("idf")) if "tags" in needs else None,
+            tokenizer=Tokenizer.load(folder),
+        )
+
+
+def _trained_words(news: pl.DataFrame, vectors: WordVectors, needs: frozenset[str], tagger: Tagger | None) -> pl.Series:
+    """The words that the network reads in these articles. Training can change only their vectors."""
+    if not len(vectors.words):  # a pretrained encoder reads the text
+        return pl.Series(dtype=pl.String)
+    if tagger:
+        texts = tagger.documents(news).list.join(" ; ")
+    elif "abstract" in needs:
+        texts = news["title"] + "\n" + news["abstract"]
+    else:
+        texts = news["title"]
+    return vectors.tokenizer.words(texts).explode().drop_nulls().unique()

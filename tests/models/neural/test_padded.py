@@ -14,8 +14,12 @@ from dnrcli import machine, progress
 from dnrcli.core.ragged import Ragged
 from dnrcli.errors import InputError
 from dnrcli.models import registry
+from dnrcli.models.base import Options
+from dnrcli.models.neural import kernels
+from dnrcli.models.neural import model as neural_model
 from dnrcli.models.neural.bags import Bags
-from dnrcli.models.neural.training.collate import Collator, Parcel
+from dnrcli.models.neural.scorers.dkn import Dkn
+from dnrcli.models.neural.training.collate import Collator, PackedBatch
 from dnrcli.models.neural.training.processes import ProcessGroup
 from dnrcli.models.neural.training.updates import Updater
 from dnrcli.workflows.train import train
@@ -64,11 +68,11 @@ def test_a_whole_step_runs_on_fake_tensors(dataset, name, changes, monkeypatch):
     model, trainer = trainer_of(dataset, name, quick(name, padded=True, precision="bfloat16", **changes))
     example, network = trainer.draw(0), model.network.to(META)
     collator = Collator(example, model.settings.history, model.settings.title_length, META)
-    parcel = collator.send(collator.pack(example))
+    packed = collator.send(collator.pack(example))
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
     with FakeTensorMode(allow_non_fake_inputs=True) as mode, OnlyOnTheDevice():
         updater = Updater(network, model.settings, ProcessGroup(META))
-        loss = updater.update(collator.unpack(Parcel(mode.from_tensor(parcel.buffer), parcel.layout)), 0.01, 0)
+        loss = updater.update(collator.unpack(PackedBatch(mode.from_tensor(packed.buffer), packed.layout)), 0.01, 0)
     assert loss.shape == ()
     assert len(updater.adam.state) > len(updater.weights) / 2
 
@@ -97,6 +101,33 @@ def test_packed_lists_ask_a_card_for_no_kernel_that_it_lacks():
     with OnlyKernelsOfCuda():
         assert bags.max(table).dtype == torch.bfloat16
         assert bags.dot(table[:2], table).shape == (3,)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_with_a_gpus_branches_every_network_trains_validates_and_scores(dataset, name, monkeypatch):
+    """The scores must be those of the CPU's kernels, also if no reader of a call has a history."""
+    requests = dataset.split("test").requests().take(slice(12))
+    calls = [requests, replace(requests, history=Ragged.empty(len(requests)))]
+    model = registry.create(name, quick(name, padded=True, max_steps=2, batch_size=8), Options(device="cpu"))
+    monkeypatch.setattr(kernels, "ENABLED", False)
+    monkeypatch.setattr(neural_model, "_VALIDATION_LISTS", 12)
+    assert 0 < model.fit(dataset.past("train"), dataset.past("valid"))["best_auc"] < 1
+    plain = [model.session(dataset.catalogue()).score(call) for call in calls]
+    monkeypatch.setattr(kernels, "ENABLED", True)
+    for call, scores in zip(calls, plain, strict=True):
+        np.testing.assert_allclose(model.session(dataset.catalogue()).score(call), scores, atol=1e-4, rtol=1e-4)
+
+
+def test_a_network_that_looks_at_its_whole_list_is_scored_on_its_own_list(dataset):
+    class ListLength(Dkn):
+        def score(self, news, batch):
+            return self.tensor(batch.candidates.lengths[batch.candidates.rows()]).float()
+
+    model, _ = trainer_of(dataset, "dkn", quick("dkn"))
+    model.network.__class__ = ListLength
+    one_reader_twice = dataset.split("test").requests().take(np.array([0, 0]))
+    requests = one_reader_twice.about(Ragged.from_lists([range(3), range(100)]))
+    assert model.session(dataset.catalogue()).score(requests).tolist() == [3] * 3 + [100] * 100
 
 
 def test_only_dnrs_own_networks_are_padded_unasked(dataset):

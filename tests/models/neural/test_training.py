@@ -154,8 +154,9 @@ def test_two_processes_have_the_gradient_of_one_for_every_neural_model(dataset, 
 
 def test_compiled_kernels_leave_torchs_threads_alone():
     script = (
-        "import torch; from dnrcli.models.neural.layers import AdditiveAttention as A; "
-        "A(8, 8).logits(torch.ones(2, 8)); print(torch.get_num_threads())"
+        "import torch; from dnrcli.models.neural.layers import pooled_convolution as P; "
+        "P(torch.ones(1, 3, 3, 3, 1, requires_grad=True), torch.ones(1, 1, 3, 3, 3)).sum().backward();"
+        " print(torch.get_num_threads())"
     )
     threads = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "2"}
     assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | threads, cwd=ROOT) == b"1\n"

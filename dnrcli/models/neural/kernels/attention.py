@@ -1,9 +1,9 @@
-"""Multi-head self-attention within short, packed sequences.
+"""Multi-head self-attention within short sequences that are packed end to end.
 
-Rows hold their heads interleaved, as [head width, heads], so that one vector operation serves every head.
+A row holds its heads interleaved: the first number of every head, then the second of every head, and so on. So one
+`Vector` of `heads` numbers serves all heads at once, and each value below, such as one weight, is such a vector.
+All arrays are flat. `lanes` is a tuple with one item for each head; see lanes.py.
 """
-
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,136 +13,57 @@ from torch import Tensor
 from dnrcli.core.compiled import compiled, match_threads, on_all_cores
 from dnrcli.core.ragged import Ragged
 from dnrcli.models.neural.bags import Bags, Consecutive
-from dnrcli.models.neural.kernels.lanes import as_array, exp, load, maximum, repeated, store
+from dnrcli.models.neural.kernels import Context
+from dnrcli.models.neural.kernels.lanes import Lanes, as_array, exp, lanes_for, load, maximum, repeated, store
 
-Lanes = tuple[int, ...]
+_PARTS = 3  # of a row of the table: its query, its key and its value, each `width` numbers
 
 
 class PackedAttention(torch.autograd.Function):
-    """[rows, 3 * width] queries, keys and values, and sequences of those rows, give [items, width]."""
+    """From a table [rows, 3 * width], and sequences of its rows, to [items of all sequences, width]."""
 
     @staticmethod
-    def forward(ctx: Any, keys: Tensor, sequences: Ragged, heads: int) -> Tensor:
-        width = keys.shape[1] // 3
-        ctx.save_for_backward(keys)
+    def forward(ctx: Context, table: Tensor, sequences: Ragged, heads: int) -> Tensor:
+        width = table.shape[1] // _PARTS
+        ctx.save_for_backward(table)
         ctx.sequences = sequences
-        ctx.shape = (sequences.values.astype(np.int64), sequences.offsets.astype(np.int64), width, (0,) * heads)
-        mixed = keys.new_empty(len(sequences.values), width)
+        ctx.index = sequences.values.astype(np.int64)
+        ctx.offsets = sequences.offsets.astype(np.int64)
+        ctx.lanes = lanes_for(heads)
+        outputs = table.new_empty(len(sequences.values), width)
         match_threads()
-        _forward(as_array(keys), as_array(mixed), *ctx.shape)
-        return mixed
+        _forward(as_array(table), as_array(outputs), ctx.index, ctx.offsets, width, ctx.lanes)
+        return outputs
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        (keys,) = ctx.saved_tensors
-        by_item = keys.new_empty(len(grad), keys.shape[1])
-        _backward(as_array(keys), as_array(grad.contiguous()), as_array(by_item), *ctx.shape)
-        if isinstance(ctx.sequences, Consecutive):
-            return by_item, None, None
-        rows = Bags(Ragged(ctx.sequences.values, np.arange(len(grad) + 1)), keys.device)
-        return rows.scatter(len(keys), [by_item], None), None, None
-
-
-@compiled
-def _gathered(table: np.ndarray, rows: np.ndarray, stride: int, part: int, width: int, lanes: Lanes) -> np.ndarray:
-    """One part of these rows, side by side in float32."""
-    out = np.empty(len(rows) * width, np.float32)
-    for item in range(len(rows)):
-        for column in range(0, width, len(lanes)):
-            store(out, item * width + column, load(table, rows[item] * stride + part * width + column, lanes))
-    return out
-
-
-@compiled
-def _products(first: np.ndarray, second: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
-    """[length, length, heads]: each head's product of every row of `first` with every row of `second`."""
-    heads = len(lanes)
-    out = np.empty(length * length * heads, np.float32)
-    for row in range(length):
-        for other in range(0, length, 2):  # two sums at a time, since each addition waits for the last
-            following = min(other + 1, length - 1)
-            total = next_total = repeated(0, lanes)
-            for column in range(0, width, heads):
-                own = load(first, row * width + column, lanes)
-                total = total + own * load(second, other * width + column, lanes)
-                next_total = next_total + own * load(second, following * width + column, lanes)
-            store(out, (row * length + other) * heads, total)
-            store(out, (row * length + following) * heads, next_total)
-    return out
-
-
-@compiled
-def _weights(queries: np.ndarray, keys: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
-    heads = len(lanes)
-    weights = _products(queries, keys, length, width, lanes)
-    scale = repeated((heads / width) ** 0.5, lanes)
-    for row in range(length):
-        places = range(row * length * heads, (row + 1) * length * heads, heads)
-        peak = repeated(-np.inf, lanes)
-        total = repeated(0, lanes)
-        for place in places:
-            peak = maximum(load(weights, place, lanes), peak)
-        for place in places:
-            weight = exp((load(weights, place, lanes) - peak) * scale)
-            total = total + weight
-            store(weights, place, weight)
-        share = repeated(1, lanes) / total
-        for place in places:
-            store(weights, place, load(weights, place, lanes) * share)
-    return weights
-
-
-@compiled
-def _mix(
-    weights: np.ndarray,
-    steps: tuple[int, int],
-    values: np.ndarray,
-    out: np.ndarray,
-    stride: int,
-    width: int,
-    lanes: Lanes,
-) -> None:
-    """Weighted sums of `values`, written `stride` apart. `steps` lead to the next sum's weight and the next value's."""
-    heads = len(lanes)
-    length = len(values) // width
-    for row in range(length):
-        for column in range(0, width, 2 * heads):
-            following = min(column + heads, width - heads)
-            total = next_total = repeated(0, lanes)
-            for other in range(length):
-                weight = load(weights, (row * steps[0] + other * steps[1]) * heads, lanes)
-                total = total + weight * load(values, other * width + column, lanes)
-                next_total = next_total + weight * load(values, other * width + following, lanes)
-            store(out, row * stride + column, total)
-            store(out, row * stride + following, next_total)
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, None, None]:
+        (table,) = ctx.saved_tensors
+        items, width = grad.shape
+        item_grad = table.new_empty(items, _PARTS * width)
+        _backward(
+            as_array(table), as_array(grad.contiguous()), as_array(item_grad), ctx.index, ctx.offsets, width, ctx.lanes
+        )
+        if isinstance(ctx.sequences, Consecutive):  # each item has a row of its own
+            return item_grad, None, None
+        one_bag_an_item = Bags(Ragged(ctx.sequences.values, np.arange(items + 1)), table.device)
+        return one_bag_an_item.scatter(len(table), [item_grad], None), None, None
 
 
 @on_all_cores
 def _forward(
-    table: np.ndarray, mixed: np.ndarray, index: np.ndarray, offsets: np.ndarray, width: int, lanes: Lanes
+    table: np.ndarray, outputs: np.ndarray, index: np.ndarray, offsets: np.ndarray, width: int, lanes: Lanes
 ) -> None:
     for sequence in prange(len(offsets) - 1):
-        _attend(
-            table, index[offsets[sequence] : offsets[sequence + 1]], mixed[offsets[sequence] * width :], width, lanes
-        )
-
-
-@compiled
-def _parts(table: np.ndarray, rows: np.ndarray, width: int, lanes: Lanes) -> list[np.ndarray]:
-    return [_gathered(table, rows, 3 * width, part, width, lanes) for part in range(3)]
-
-
-@compiled
-def _attend(table: np.ndarray, rows: np.ndarray, out: np.ndarray, width: int, lanes: Lanes) -> None:
-    queries, keys, values = _parts(table, rows, width, lanes)
-    _mix(_weights(queries, keys, len(rows), width, lanes), (len(rows), 1), values, out, width, width, lanes)
+        start = offsets[sequence]
+        stop = offsets[sequence + 1]
+        _attend(table, index[start:stop], outputs[start * width :], width, lanes)
 
 
 @on_all_cores
 def _backward(
     table: np.ndarray,
     grad: np.ndarray,
-    out: np.ndarray,
+    item_grad: np.ndarray,
     index: np.ndarray,
     offsets: np.ndarray,
     width: int,
@@ -151,29 +72,135 @@ def _backward(
     for sequence in prange(len(offsets) - 1):
         start = offsets[sequence]
         stop = offsets[sequence + 1]
-        _differentiate(table, index[start:stop], grad[start * width :], out[3 * start * width :], width, lanes)
+        _differentiate(
+            table, index[start:stop], grad[start * width :], item_grad[start * _PARTS * width :], width, lanes
+        )
+
+
+@compiled
+def _attend(table: np.ndarray, rows: np.ndarray, out: np.ndarray, width: int, lanes: Lanes) -> None:
+    """For one sequence, whose items are these rows of the table."""
+    queries, keys, values = _queries_keys_and_values(table, rows, width, lanes)
+    weights = _attention_weights(queries, keys, len(rows), width, lanes)
+    _weighted_sums(weights, values, out, out_stride=width, width=width, lanes=lanes, transposed=False)
 
 
 @compiled
 def _differentiate(
     table: np.ndarray, rows: np.ndarray, grad: np.ndarray, out: np.ndarray, width: int, lanes: Lanes
 ) -> None:
+    """For one sequence. `out` gets, for each item, the gradients of its query, its key and its value."""
     heads = len(lanes)
     length = len(rows)
-    queries, keys, values = _parts(table, rows, width, lanes)
-    by_mixed = np.empty(length * width, np.float32)
-    for place in range(0, length * width, heads):
-        store(by_mixed, place, load(grad, place, lanes))
-    weights = _weights(queries, keys, length, width, lanes)
-    scale = repeated((heads / width) ** 0.5, lanes)
-    by_logits = _products(by_mixed, values, length, width, lanes)  # by the weights, until the loop has run
+    queries, keys, values = _queries_keys_and_values(table, rows, width, lanes)
+    output_grad = np.empty(length * width, np.float32)
+    for start in range(0, length * width, heads):  # a copy in float32
+        store(output_grad, start, load(grad, start, lanes))
+    weights = _attention_weights(queries, keys, length, width, lanes)  # again: that is quicker than keeping them
+    weight_grad = _dot_products(output_grad, values, length, width, lanes)
+    logit_grad = _through_softmax(weight_grad, weights, length, width, lanes)
+    stride = _PARTS * width
+    query_grad = out
+    key_grad = out[width:]
+    value_grad = out[2 * width :]
+    _weighted_sums(logit_grad, keys, query_grad, out_stride=stride, width=width, lanes=lanes, transposed=False)
+    _weighted_sums(logit_grad, queries, key_grad, out_stride=stride, width=width, lanes=lanes, transposed=True)
+    _weighted_sums(weights, output_grad, value_grad, out_stride=stride, width=width, lanes=lanes, transposed=True)
+
+
+@compiled
+def _queries_keys_and_values(table: np.ndarray, rows: np.ndarray, width: int, lanes: Lanes) -> list[np.ndarray]:
+    """Each is [rows, width], in float32."""
+    parts = []
+    for part in range(_PARTS):
+        gathered = np.empty(len(rows) * width, np.float32)
+        for item in range(len(rows)):
+            source = (rows[item] * _PARTS + part) * width
+            for column in range(0, width, len(lanes)):
+                store(gathered, item * width + column, load(table, source + column, lanes))
+        parts.append(gathered)
+    return parts
+
+
+@compiled
+def _dot_products(first: np.ndarray, second: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
+    """[length, length, heads]: each head's dot product of every row of `first` with every row of `second`."""
+    heads = len(lanes)
+    out = np.empty(length * length * heads, np.float32)
     for row in range(length):
-        places = range(row * length * heads, (row + 1) * length * heads, heads)
+        for other in range(0, length, 2):  # two sums at a time, because each addition must wait for the one before
+            next_other = min(other + 1, length - 1)
+            total = repeated(0, lanes)
+            next_total = repeated(0, lanes)
+            for column in range(0, width, heads):
+                factor = load(first, row * width + column, lanes)
+                total = total + factor * load(second, other * width + column, lanes)
+                next_total = next_total + factor * load(second, next_other * width + column, lanes)
+            store(out, (row * length + other) * heads, total)
+            store(out, (row * length + next_other) * heads, next_total)
+    return out
+
+
+@compiled
+def _attention_weights(queries: np.ndarray, keys: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
+    """[length, length, heads]: in each row, the softmax of the dot products divided by the root of a head's width."""
+    heads = len(lanes)
+    weights = _dot_products(queries, keys, length, width, lanes)
+    scale = repeated((heads / width) ** 0.5, lanes)
+    for row in range(length):
+        cells = range(row * length * heads, (row + 1) * length * heads, heads)
+        largest = repeated(-np.inf, lanes)
+        for cell in cells:
+            largest = maximum(load(weights, cell, lanes), largest)
+        total = repeated(0, lanes)
+        for cell in cells:
+            weight = exp((load(weights, cell, lanes) - largest) * scale)
+            total = total + weight
+            store(weights, cell, weight)
+        inverse = repeated(1, lanes) / total
+        for cell in cells:
+            store(weights, cell, load(weights, cell, lanes) * inverse)
+    return weights
+
+
+@compiled
+def _through_softmax(grad: np.ndarray, weights: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
+    """From the gradient of the attention weights to that of the dot products. It overwrites `grad`, and gives it."""
+    heads = len(lanes)
+    scale = repeated((heads / width) ** 0.5, lanes)
+    for row in range(length):
+        cells = range(row * length * heads, (row + 1) * length * heads, heads)
         mean = repeated(0, lanes)
-        for place in places:
-            mean = mean + load(weights, place, lanes) * load(by_logits, place, lanes)
-        for place in places:
-            store(by_logits, place, (load(by_logits, place, lanes) - mean) * load(weights, place, lanes) * scale)
-    _mix(by_logits, (length, 1), keys, out, 3 * width, width, lanes)
-    _mix(by_logits, (1, length), queries, out[width:], 3 * width, width, lanes)
-    _mix(weights, (1, length), by_mixed, out[2 * width :], 3 * width, width, lanes)
+        for cell in cells:
+            mean = mean + load(weights, cell, lanes) * load(grad, cell, lanes)
+        for cell in cells:
+            store(grad, cell, (load(grad, cell, lanes) - mean) * load(weights, cell, lanes) * scale)
+    return grad
+
+
+@compiled
+def _weighted_sums(
+    weights: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+    out_stride: int,
+    width: int,
+    lanes: Lanes,
+    transposed: bool,
+) -> None:
+    """For each head, `weights @ values`, or `weights.T @ values`. The result's rows lie `out_stride` apart in `out`."""
+    heads = len(lanes)
+    length = len(values) // width
+    row_step = 1 if transposed else length
+    other_step = length if transposed else 1
+    for row in range(length):
+        for column in range(0, width, 2 * heads):  # two sums at a time, as in `_dot_products`
+            next_column = min(column + heads, width - heads)
+            total = repeated(0, lanes)
+            next_total = repeated(0, lanes)
+            for other in range(length):
+                weight = load(weights, (row * row_step + other * other_step) * heads, lanes)
+                total = total + weight * load(values, other * width + column, lanes)
+                next_total = next_total + weight * load(values, other * width + next_column, lanes)
+            store(out, row * out_stride + column, total)
+            store(out, row * out_stride + next_column, next_total)

@@ -1,11 +1,17 @@
-"""Short vectors of float32 for numba, which the processor adds and multiplies as one.
+"""Short vectors of float32 for numba, which the processor adds and multiplies in one instruction (SIMD).
 
-By itself numba vectorises only long loops. A vector is as long as the tuple `lanes`, which is known when compiling.
+By itself, numba vectorises only long loops. A vector's length must be known when compiling. numba knows a tuple's
+length then, but not an integer's value. So functions take a tuple, `lanes`, whose length is the vector's and whose
+items are unused.
+
+Each `@intrinsic` runs while numba compiles its caller. It gets the *types* of the arguments. It gives the signature,
+and a function `emit` that writes LLVM instructions for the arguments' *values*. Callers leave out the first argument,
+`typing`.
 """
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,25 +19,44 @@ import torch
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context as TypingContext
+from numba.core.typing import Signature
 from numba.extending import models, overload, register_model
 
-intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers leave out its first argument
+Lanes = tuple[int, ...]
+Emitter = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value | None]
+Definition = tuple[Signature, Emitter]
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # mypy cannot follow how it changes a function's arguments
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _SHORT = ir.IntType(16)
-_FUSED = ("contract",)
-_LARGEST_EXPONENT = 80.0
-_TAYLOR = [1 / math.factorial(power) for power in range(7, -1, -1)]
+_FUSED = ("contract",)  # lets LLVM make one instruction of a product and a sum
+_ALIGNMENT = 2  # bytes; a vector may start at any number of an array
+
+_BFLOAT_SHIFT = 16  # a bfloat16 is the upper half of a float32
+_HALF_A_BFLOAT_STEP = 0x7FFF  # added before the lower half is cut off, it rounds to the nearest
+_EXPONENT_BIAS = 127  # of a float32
+_MANTISSA_BITS = 23
+_LARGEST_EXPONENT = 80.0  # `exp` of more would be near the end of float32
+_TAYLOR_OF_EXP = [1 / math.factorial(power) for power in range(7, -1, -1)]  # the highest power first
+
+
+def lanes_for(count: int) -> Lanes:
+    return (0,) * count
 
 
 def as_array(values: torch.Tensor) -> np.ndarray:
-    """A contiguous tensor's memory, flat. numpy has no bfloat16, so that is int16."""
+    """A contiguous tensor's own memory, flat. numpy has no bfloat16, so that appears as int16."""
     flat = values.detach().view(-1)
     return (flat.view(torch.int16) if flat.dtype == torch.bfloat16 else flat).numpy()
 
 
 class Vector(types.Type):
+    """numba's type of `count` float32 numbers."""
+
     def __init__(self, count: int) -> None:
         self.count = count
         super().__init__(f"Vector({count})")
@@ -39,108 +64,140 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
+    """It tells numba which LLVM type holds a `Vector`."""
+
+    def __init__(self, manager: object, kind: Vector) -> None:
         super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))
 
 
 def _constant(element: ir.Type, count: int, value: float) -> ir.Constant:
+    """A vector that has `value` in every lane."""
     return ir.Constant(ir.VectorType(element, count), [ir.Constant(element, value)] * count)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int) -> Any:
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
-    return builder.bitcast(first, ir.VectorType(_FLOAT if kind.dtype == types.float32 else _SHORT, count).as_pointer())
+def _pointer(
+    context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, start: ir.Value, count: int
+) -> ir.Value:
+    """To `array[start : start + count]`, as one vector."""
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
+    element = _FLOAT if array_type.dtype == types.float32 else _SHORT
+    return builder.bitcast(first, ir.VectorType(element, count).as_pointer())
 
 
 @intrinsic
-def load(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
-    """From a flat array of float32 or bfloat16. Bounds are not checked."""
+def load(
+    typing: TypingContext, array_type: types.Array, start_type: types.Integer, lanes: types.UniTuple
+) -> Definition:
+    """`load(array, start, lanes)` reads a vector from a flat array of float32 or bfloat16. Bounds are not checked."""
     count = len(lanes)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = builder.load(_address(context, builder, array, arguments[0], arguments[1], count), align=2)
-        if array.dtype == types.float32:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
+        array, start, _lanes = arguments
+        values = builder.load(_pointer(context, builder, array_type, array, start, count), align=_ALIGNMENT)
+        if array_type.dtype == types.float32:
             return values
-        bits = builder.shl(builder.zext(values, ir.VectorType(_INT, count)), _constant(_INT, count, 16))
+        widened = builder.zext(values, ir.VectorType(_INT, count))
+        bits = builder.shl(widened, _constant(_INT, count, _BFLOAT_SHIFT))
         return builder.bitcast(bits, ir.VectorType(_FLOAT, count))
 
-    return Vector(count)(array, types.intp, lanes), emit
+    return Vector(count)(array_type, types.intp, lanes), emit
 
 
 @intrinsic
-def store(typing: Any, array: Any, start: Any, vector: Vector) -> Any:
+def store(typing: TypingContext, array_type: types.Array, start_type: types.Integer, vector: Vector) -> Definition:
+    """`store(array, start, vector)` is the reverse of `load`."""
     count = vector.count
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        values = arguments[2]
-        if array.dtype != types.float32:
-            rounded = builder.add(builder.bitcast(values, ir.VectorType(_INT, count)), _constant(_INT, count, 0x7FFF))
-            values = builder.trunc(builder.lshr(rounded, _constant(_INT, count, 16)), ir.VectorType(_SHORT, count))
-        builder.store(values, _address(context, builder, array, arguments[0], arguments[1], count), align=2)
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> None:
+        array, start, values = arguments
+        if array_type.dtype != types.float32:
+            bits = builder.bitcast(values, ir.VectorType(_INT, count))
+            rounded = builder.add(bits, _constant(_INT, count, _HALF_A_BFLOAT_STEP))
+            upper_half = builder.lshr(rounded, _constant(_INT, count, _BFLOAT_SHIFT))
+            values = builder.trunc(upper_half, ir.VectorType(_SHORT, count))
+        builder.store(values, _pointer(context, builder, array_type, array, start, count), align=_ALIGNMENT)
 
-    return types.void(array, types.intp, vector), emit
+    return types.void(array_type, types.intp, vector), emit
 
 
 @intrinsic
-def repeated(typing: Any, value: Any, lanes: Any) -> Any:
+def repeated(typing: TypingContext, value_type: types.Number, lanes: types.UniTuple) -> Definition:
+    """`repeated(value, lanes)` is a vector that has `value` in every lane."""
     count = len(lanes)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_constant(_FLOAT, count, 0), arguments[0], _INT(0))
-        return builder.shuffle_vector(first, first, _constant(_INT, count, 0))
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
+        value, _lanes = arguments
+        in_first_lane = builder.insert_element(_constant(_FLOAT, count, 0), value, _INT(0))
+        from_first_lane = _constant(_INT, count, 0)
+        return builder.shuffle_vector(in_first_lane, in_first_lane, from_first_lane)
 
     return Vector(count)(types.float32, lanes), emit
 
 
 @intrinsic
-def maximum(typing: Any, first: Vector, second: Vector) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+def maximum(typing: TypingContext, first: Vector, second: Vector) -> Definition:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
+        left, right = arguments
+        return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
     return first(first, second), emit
 
 
 @intrinsic
-def exp(typing: Any, vector: Vector) -> Any:
-    """A power of two, times Taylor's series of the remainder."""
+def exp(typing: TypingContext, vector: Vector) -> Definition:
+    """exp(x) = 2**power * exp(rest), where x = power * log(2) + rest.
+
+    The rest is small, so Taylor's series is exact enough.
+    """
     count = vector.count
+    floats = ir.VectorType(_FLOAT, count)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def number(value: float) -> ir.Constant:
-            return _constant(_FLOAT, count, value)
+    def number(value: float) -> ir.Constant:
+        return _constant(_FLOAT, count, value)
 
-        x = arguments[0]
-        kind = ir.VectorType(_FLOAT, count)
-        for beyond, limit in (("<", number(-_LARGEST_EXPONENT)), (">", number(_LARGEST_EXPONENT))):
-            x = builder.select(builder.fcmp_ordered(beyond, x, limit), limit, x)
-        nearest = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(kind, [kind]), f"llvm.rint.v{count}f32"
-        )
-        power = builder.call(nearest, [builder.fmul(x, number(1 / math.log(2)))])
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
+        (x,) = arguments
+        lowest = number(-_LARGEST_EXPONENT)
+        highest = number(_LARGEST_EXPONENT)
+        x = builder.select(builder.fcmp_ordered("<", x, lowest), lowest, x)
+        x = builder.select(builder.fcmp_ordered(">", x, highest), highest, x)
+        signature = ir.FunctionType(floats, [floats])
+        round_to_integer = cgutils.get_or_insert_function(builder.module, signature, f"llvm.rint.v{count}f32")
+        power = builder.call(round_to_integer, [builder.fmul(x, number(1 / math.log(2)))])
         rest = builder.fsub(x, builder.fmul(power, number(math.log(2)), flags=_FUSED), flags=_FUSED)
         series = number(0)
-        for coefficient in _TAYLOR:
+        for coefficient in _TAYLOR_OF_EXP:  # Horner's scheme
             series = builder.fadd(builder.fmul(series, rest, flags=_FUSED), number(coefficient), flags=_FUSED)
-        exponent = builder.add(builder.fptosi(power, ir.VectorType(_INT, count)), _constant(_INT, count, 127))
-        return builder.fmul(series, builder.bitcast(builder.shl(exponent, _constant(_INT, count, 23)), kind))
+        # 2**power is the float32 whose exponent is `power` and whose mantissa is 0.
+        exponent = builder.add(
+            builder.fptosi(power, ir.VectorType(_INT, count)), _constant(_INT, count, _EXPONENT_BIAS)
+        )
+        two_to_the_power = builder.bitcast(builder.shl(exponent, _constant(_INT, count, _MANTISSA_BITS)), floats)
+        return builder.fmul(series, two_to_the_power)
 
     return vector(vector), emit
 
 
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+def _define_operator(python_operator: Callable[..., object], llvm_instruction: str) -> None:
+    """Let compiled code use the operator between two vectors."""
+
     @intrinsic
-    def apply(typing: Any, first: Vector, second: Vector) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=_FUSED)
+    def apply(typing: TypingContext, first: Vector, second: Vector) -> Definition:
+        def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
+            return getattr(builder, llvm_instruction)(*arguments, flags=_FUSED)
 
         return first(first, second), emit
 
-    overload(operation)(
-        lambda first, second: (lambda first, second: apply(first, second)) if isinstance(first, Vector) else None
-    )
+    def for_vectors(first: object, second: object) -> object:
+        return apply(first, second)
+
+    @overload(python_operator)
+    def choose(first: object, second: object) -> object:
+        """numba asks with the operands' types. None leaves them to its other overloads."""
+        return for_vectors if isinstance(first, Vector) else None
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,6 +1,7 @@
-"""A 3 x 3 x 3 convolution with max pooling. Only the voxel that won each pool has a gradient: one in 27."""
+"""A 3 x 3 x 3 convolution, followed by max pooling of that size.
 
-from typing import Any
+Only the voxel that won a pool has a gradient, and that is one in 27. The backward pass here visits only those voxels.
+"""
 
 import numpy as np
 import torch
@@ -9,63 +10,78 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dnrcli.core.compiled import match_threads, on_all_cores
-from dnrcli.models.neural.kernels.lanes import as_array, load, repeated, store
+from dnrcli.models.neural.kernels import Context
+from dnrcli.models.neural.kernels.lanes import Lanes, as_array, lanes_for, load, repeated, store
 
 SIDE = 3
+_BORDER = (0, 0, 1, 1, 1, 1, 1, 1)  # for `F.pad`: none around the channels, and one voxel on each side of a cube
 
 
 class PooledConvolution(torch.autograd.Function):
     """[cubes, depth, height, width, channels] in and out, with zeros beyond the edges and no bias."""
 
     @staticmethod
-    def forward(ctx: Any, cubes: Tensor, weight: Tensor) -> Tensor:
-        whole = F.conv3d(cubes.permute(0, 4, 1, 2, 3), weight.to(cubes.dtype), padding=1)
-        pooled, winners = F.max_pool3d(whole, SIDE, ceil_mode=True, return_indices=True)
-        ctx.save_for_backward(cubes, weight, winners.permute(0, 2, 3, 4, 1).contiguous())
-        return pooled.permute(0, 2, 3, 4, 1)
+    def forward(ctx: Context, cubes: Tensor, weight: Tensor) -> Tensor:
+        convolved = F.conv3d(cubes.movedim(-1, 1), weight.to(cubes.dtype), padding=1)
+        pooled, winners = F.max_pool3d(convolved, SIDE, ceil_mode=True, return_indices=True)
+        ctx.save_for_backward(cubes, weight, winners.movedim(1, -1).contiguous())
+        return pooled.movedim(1, -1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor]:
         cubes, weight, winners = ctx.saved_tensors
-        bordered = F.pad(cubes, (0, 0, 1, 1, 1, 1, 1, 1))
-        taps = weight.permute(0, 2, 3, 4, 1).contiguous()
-        by_cubes = torch.zeros(bordered.shape)
-        by_taps = torch.zeros(len(cubes), *taps.shape)
-        place = torch.arange(bordered[0, ..., 0].numel()).view(bordered.shape[1:4])
-        corners, lines = (as_array(part.contiguous()) for part in (place[:-2, :-2, :-2], place[:SIDE, :SIDE, 0]))
-        cells = grad.float().contiguous().flatten(1, 3).numpy(), winners.flatten(1, 3).numpy()
-        arrays = as_array(bordered), as_array(taps), as_array(by_cubes), as_array(by_taps)
+        count, *_, channels = cubes.shape
+        bordered = F.pad(cubes, _BORDER)
+        taps = weight.movedim(1, -1).contiguous()  # [filters, 3, 3, 3, channels]
+        bordered_grad = torch.zeros(bordered.shape)
+        taps_grad = torch.zeros(count, *taps.shape)  # one for each cube, so that no two threads write to one place
+        sides = bordered.shape[1:-1]
+        voxel_numbers = torch.arange(sides.numel()).view(sides)
         match_threads()
-        _backward(*cells, corners, lines, *arrays, (0,) * (SIDE * cubes.shape[-1]))
-        return by_cubes[:, 1:-1, 1:-1, 1:-1].to(cubes.dtype), by_taps.sum(0).permute(0, 4, 1, 2, 3)
+        _backward(
+            grad=grad.float().contiguous().flatten(1, 3).numpy(),
+            winners=winners.flatten(1, 3).numpy(),
+            corners=as_array(voxel_numbers[:-2, :-2, :-2].contiguous()),
+            lines=as_array(voxel_numbers[:SIDE, :SIDE, 0].contiguous()),
+            cubes=as_array(bordered),
+            taps=as_array(taps),
+            cubes_grad=as_array(bordered_grad),
+            taps_grad=as_array(taps_grad),
+            lanes=lanes_for(SIDE * channels),
+        )
+        return bordered_grad[:, 1:-1, 1:-1, 1:-1].to(cubes.dtype), taps_grad.sum(0).movedim(-1, 1)
 
 
 @on_all_cores
 def _backward(
-    grad: np.ndarray,
-    winners: np.ndarray,
-    corners: np.ndarray,
-    lines: np.ndarray,
-    cubes: np.ndarray,
+    grad: np.ndarray,  # [cubes, pools, filters]
+    winners: np.ndarray,  # [cubes, pools, filters]: the number of the winning voxel, in the cube without its border
+    corners: np.ndarray,  # for each such number, the voxel of the bordered cube at which its window begins
+    lines: np.ndarray,  # a window is nine lines of three voxels; each begins so many voxels after the corner
+    cubes: np.ndarray,  # this array and the next three are flat
     taps: np.ndarray,
-    by_cubes: np.ndarray,
-    by_taps: np.ndarray,
-    lanes: tuple[int, ...],
+    cubes_grad: np.ndarray,
+    taps_grad: np.ndarray,
+    lanes: Lanes,  # one vector holds one line, with all its channels
 ) -> None:
-    """A voxel's window begins at `corners[voxel]`, and is nine runs of three voxels that lie `lines` from there."""
-    count, cells, filters = grad.shape
-    run = len(lanes)
-    size = len(cubes) // count
+    count, pools, filters = grad.shape
+    line_size = len(lanes)
+    channels = line_size // SIDE
+    cube_size = len(cubes) // count
     for cube in prange(count):
-        for cell in range(cells):
-            for own in range(filters):
-                if grad[cube, cell, own] == 0:
+        cube_start = np.int64(cube) * cube_size  # `prange` counts without a sign, which numba would mix into a float
+        taps_grad_start = np.int64(cube) * len(taps)
+        for pool in range(pools):
+            for filter_number in range(filters):
+                if grad[cube, pool, filter_number] == 0:
                     continue
-                scale = repeated(grad[cube, cell, own], lanes)
-                corner = corners[winners[cube, cell, own]]
+                scale = repeated(grad[cube, pool, filter_number], lanes)
+                corner = corners[winners[cube, pool, filter_number]]
                 for line in range(len(lines)):
-                    voxel = np.int64(cube) * size + (corner + lines[line]) * (run // SIDE)
-                    tap = (own * len(lines) + line) * run
-                    own_tap = np.int64(cube) * len(taps) + tap
-                    store(by_cubes, voxel, load(by_cubes, voxel, lanes) + scale * load(taps, tap, lanes))
-                    store(by_taps, own_tap, load(by_taps, own_tap, lanes) + scale * load(cubes, voxel, lanes))
+                    in_cubes = cube_start + (corner + lines[line]) * channels
+                    in_taps = (filter_number * len(lines) + line) * line_size
+                    in_taps_grad = taps_grad_start + in_taps
+                    to_cube = scale * load(taps, in_taps, lanes)
+                    to_taps = scale * load(cubes, in_cubes, lanes)
+                    store(cubes_grad, in_cubes, load(cubes_grad, in_cubes, lanes) + to_cube)
+                    store(taps_grad, in_taps_grad, load(taps_grad, in_taps_grad, lanes) + to_taps)

@@ -1,7 +1,13 @@
-"""The word vectors of candidates and histories as dense blocks, for a model that matches word with word."""
+"""The word vectors of candidates and histories as dense blocks, for FIM, which matches each word with each word.
+
+FIM describes a word at several *levels*: its own vector, and the output of each convolution. Each level is a table with
+a row for each word of each title.
+"""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -9,64 +15,90 @@ from torch import Tensor
 from dnrcli.core.ragged import Ragged
 from dnrcli.models.neural.bags import Bags
 from dnrcli.models.neural.batches import Batch
+from dnrcli.models.neural.layers.convolution import CUBE_POOL
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.padded import Padded
 
-Block = tuple[list[Tensor], list[Tensor]]  # of candidates and of histories: [requests, articles, words, width] a level
-_TOGETHER = 5  # candidates in one block
+_CANDIDATES_A_BLOCK = 5
 
 
-def word_blocks(
-    levels: Sequence[Tensor], batch: Batch, cube: tuple[int, int, int], pool: int
-) -> tuple[list[Block], np.ndarray | None]:
-    """The blocks, and the order of the candidates in them if it is not the batch's. Histories are newest first.
+class Block(NamedTuple):
+    """Each has a tensor [requests, articles, words, width] for each level, with zeros in the holes."""
 
-    Each level has a row for each word of each title. Holes are zero.
+    candidates: list[Tensor]
+    history: list[Tensor]  # the newest article first
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Some articles of one request, in so many rows and columns."""
+
+    articles: np.ndarray
+    rows: int
+    words: int
+    is_history: bool
+
+    def is_filled(self, titles: Ragged) -> np.ndarray:
+        """[rows * words]"""
+        lengths = np.pad(titles.lengths[self.articles], (0, self.rows - len(self.articles)))
+        return (np.arange(self.words) < lengths[:, None]).ravel()
+
+
+def padded_block(levels: Sequence[Tensor], batch: Batch) -> Block:
+    """One block for a whole padded batch."""
+
+    def vectors_of(articles: Padded) -> list[Tensor]:
+        words = positions(batch.articles.title, articles.table)
+        is_filled = words.mask & articles.mask[..., None]
+        return [rows_of(level, words.table) * is_filled[..., None] for level in levels]
+
+    history = batch.history
+    newest_first = (history.lengths[:, None] - history.mask.cumsum(1)).clamp(min=0)
+    return Block(vectors_of(batch.candidates), vectors_of(Padded(history.table.gather(1, newest_first), history.mask)))
+
+
+def packed_blocks(
+    levels: Sequence[Tensor], batch: Batch, history_length: int, title_length: int
+) -> tuple[list[Block], np.ndarray]:
+    """Small blocks of one request each, with as little padding as may be. Also the order of the candidates in them.
+
+    A request's candidates are sorted by the length of their titles, so that those of one block are about equally long.
     """
-    if isinstance(batch.history, Padded):
-        return [_whole(levels, batch)], None
     titles = batch.articles.title
-    shown = batch.candidates
-    order = np.lexsort((titles.lengths[shown.values], shown.rows()))
-    ordered = shown.like(shown.values[order])
-    lists = []
-    rows = []
-    is_history = []
-    for request in np.flatnonzero(shown.lengths):
-        read = batch.history[request][::-1]
-        groups = np.split(ordered[request], range(_TOGETHER, shown.lengths[request], _TOGETHER))
-        lists += [read, *groups]
-        rows += [_side(len(read), cube[0], pool), *map(len, groups)]
-        is_history += [True, *[False] * len(groups)]
-    sides = [_side(titles.lengths[articles].max(initial=0), cube[1], pool) for articles in lists]
-    filled = [
-        (np.arange(side) < np.pad(titles.lengths[articles], (0, count - len(articles)))[:, None]).ravel()
-        for articles, count, side in zip(lists, rows, sides, strict=True)
-    ]
-    words = positions(titles, np.concatenate(lists)).values
-    slots = Bags(Ragged.from_lengths(words, np.concatenate(filled)), levels[0].device)
-    parts = [slots.sum(level).split([len(places) for places in filled]) for level in levels]
-    blocks: list[Block] = []
-    for place, count in enumerate(rows):
-        block = [level[place].view(1, count, sides[place], -1) for level in parts]
-        if is_history[place]:
-            history = block
+    order = np.lexsort((titles.lengths[batch.candidates.values], batch.candidates.rows()))
+    candidates = batch.candidates.like(batch.candidates.values[order])
+
+    def grid_of(articles: np.ndarray, is_history: bool) -> _Grid:
+        rows = _side(len(articles), history_length) if is_history else len(articles)
+        return _Grid(articles, rows, _side(titles.lengths[articles].max(initial=0), title_length), is_history)
+
+    grids = []
+    for request in np.flatnonzero(candidates.lengths):
+        grids.append(grid_of(batch.history[request][::-1], is_history=True))
+        for start in range(0, candidates.lengths[request], _CANDIDATES_A_BLOCK):
+            grids.append(grid_of(candidates[request][start : start + _CANDIDATES_A_BLOCK], is_history=False))
+    blocks = []
+    history: list[Tensor] = []
+    for grid, vectors in zip(grids, _filled_grids(levels, titles, grids), strict=True):
+        if grid.is_history:
+            history = vectors
         else:
-            blocks.append((block, history))
+            blocks.append(Block(vectors, history))
     return blocks, order
 
 
-def _side(filled: int, full: int, pool: int) -> int:
-    """How much of a side a convolution must see: what is filled, its border, and the rest of that pool."""
-    return min(full, pool * math.ceil((filled + 1) / pool))
+def _filled_grids(levels: Sequence[Tensor], titles: Ragged, grids: list[_Grid]) -> list[list[Tensor]]:
+    """For each grid, [1, rows, words, width] at each level. Each cell is a bag of one word or none."""
+    words = positions(titles, np.concatenate([grid.articles for grid in grids])).values
+    words_in_cell = np.concatenate([grid.is_filled(titles) for grid in grids])
+    cells = Bags(Ragged.from_lengths(words, words_in_cell), levels[0].device)
+    sizes = [grid.rows * grid.words for grid in grids]
+    by_level = [cells.sum(level).split(sizes) for level in levels]
+    return [
+        [level[number].view(1, grid.rows, grid.words, -1) for level in by_level] for number, grid in enumerate(grids)
+    ]
 
 
-def _whole(levels: Sequence[Tensor], batch: Batch) -> Block:
-    def block(articles: Padded) -> list[Tensor]:
-        words = positions(batch.articles.title, articles.table)
-        real = (words.mask & articles.mask[..., None])[..., None]
-        return [rows_of(level, words.table) * real for level in levels]
-
-    read = batch.history
-    newest_first = (read.lengths[:, None] - read.mask.cumsum(1)).clamp(min=0)
-    return block(batch.candidates), block(Padded(read.table.gather(1, newest_first), read.mask))
+def _side(filled: int, full: int) -> int:
+    """How much of a side the convolution must see: what is filled, a border of one, and the rest of that pool."""
+    return min(full, CUBE_POOL * math.ceil((filled + 1) / CUBE_POOL))

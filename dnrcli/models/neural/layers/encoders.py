@@ -33,7 +33,7 @@ class TopicAttentiveCnn(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         contexts = self.convolution(*words(articles.title)).relu_()  # (1) [positions, filters]
-        if topics is None:
+        if topics is None:  # under another scorer than DNR's, every category has the same query
             topics = self.w_q.weight.new_zeros(len(articles.topics.rows), self.w_q.in_features)
         queries = self.w_t(self.w_q(topics).relu()).tanh()  # (2) [topics, filters]
         titles = bags_of(positions(articles.title), contexts.device)
@@ -55,8 +55,10 @@ class AttentiveCnn(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         contexts = self.dropout(self.convolution(*words(articles.title)).relu_())
-        own = (self.topics.of(articles.topics.rows[places]) for places in (articles.category, articles.topic))
-        return torch.cat([self.attention(contexts, positions(articles.title)), *own], 1)
+        title = self.attention(contexts, positions(articles.title))
+        category = self.topics.of(articles.topics.rows[articles.category])
+        subcategory = self.topics.of(articles.topics.rows[articles.topic])
+        return torch.cat([title, category, subcategory], 1)
 
 
 class SelfAttentive(NewsEncoder):
@@ -80,30 +82,30 @@ class KnowledgeCnn(NewsEncoder):
         self.width = filters * window
         self.entities = Identities(entities, entity_width, spread=0.1)
         self.align = Linear(entity_width, word_width, bias=False)
-        self.over_words, self.over_entities = (
-            nn.ModuleList(Convolution(word_width, filters, range(taps + 1)) for taps in range(window)) for _ in range(2)
-        )
+        widths = range(1, window + 1)
+        self.over_words = nn.ModuleList(Convolution(word_width, filters, range(width)) for width in widths)
+        self.over_entities = nn.ModuleList(Convolution(word_width, filters, range(width)) for width in widths)
 
     def start(self, topics: Tensor, entities: Tensor | None) -> None:
         if entities is not None:
             self.entities.weight.data[1:] = entities
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        text = words(articles.title)
-        distinct, linked = distinct_values(articles.entities, self.entities.num_embeddings)
-        entities = self.align(self.entities.of(distinct)).tanh(), linked
+        word_vectors, title_words = words(articles.title)
+        entities, title_entities = distinct_values(articles.entities, self.entities.num_embeddings)
+        entity_vectors = self.align(self.entities.of(entities)).tanh()
         titles = bags_of(positions(articles.title), self.align.weight.device)
-        pooled = [  # a convolution over two channels is the sum of one over each
-            titles.max(first(*text) + second(*entities))
-            for first, second in zip(self.over_words, self.over_entities, strict=True)
-        ]
+        pooled = []
+        for over_words, over_entities in zip(self.over_words, self.over_entities, strict=True):
+            # A convolution over two channels is the sum of one over each.
+            pooled.append(
+                titles.max(over_words(word_vectors, title_words) + over_entities(entity_vectors, title_entities))
+            )
         return torch.cat(pooled, 1).relu().float()
 
 
 class MultiField(NewsEncoder):
-    """MVL's content view: attention over the words of the title and of the abstract, then over
-    those and the category.
-    """
+    """MVL's content view: attention over the title's words and the abstract's, then over both and the category."""
 
     def __init__(self, word_width: int, filters: int, query: int, topics: int) -> None:
         super().__init__()
@@ -119,7 +121,8 @@ class MultiField(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         texts = stacked(articles.title, articles.abstract)
-        title, abstract = self.over_words(self.convolution(*words(texts)).relu_(), positions(texts)).chunk(2)
+        contexts = self.convolution(*words(texts)).relu_()
+        title, abstract = self.over_words(contexts, positions(texts)).chunk(2)
         topic = rows_of(self.topic_field(self.topics(articles.topics)).relu(), articles.topic)
         has_abstract = tensor(articles.abstract.lengths, title.device) > 0
-        return self.over_fields.across([title, abstract, topic], [None, has_abstract, None])
+        return self.over_fields.across([title, abstract, topic], present=[None, has_abstract, None])

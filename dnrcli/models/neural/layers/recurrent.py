@@ -1,7 +1,14 @@
-"""A GRU over histories, whose input products are made once for each distinct article."""
+"""A GRU over histories. Its inputs are multiplied by their weights beforehand, once for each distinct article.
+
+As in `nn.GRU`, with `x` from the input and `r` from the state:
+
+    reset = sigmoid(x_reset + r_reset)
+    update = sigmoid(x_update + r_update)
+    new = tanh(x_new + reset * r_new)
+    state = (1 - update) * new + update * state
+"""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,80 +17,104 @@ from torch.nn import functional as F
 
 from dnrcli.core.products import fixed_linear
 from dnrcli.core.ragged import offsets_of
+from dnrcli.models.neural.kernels import Context
 from dnrcli.models.neural.layers import Linear
 from dnrcli.models.neural.lists import Lists, rows_of
 from dnrcli.models.neural.padded import Padded
 
-_SHUT = 1e4  # added to the update gate in a hole, so that the state passes through it unchanged
+_NEW = 2  # the parts of a row are reset, update and new
+_KEEP_THE_STATE = 1e4  # added to x_update in a hole of the padding, it makes `update` 1
 
 
 def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear) -> Tensor:
-    """As `nn.GRU`'s. `inputs` is [articles, 3 * hidden]: the reset, update and new parts."""
-    hidden = first.shape[1]
-    weights = (recurrence.weight, recurrence.bias, recurrence.dtype)
+    """[histories, hidden].
+
+    `inputs` is `x` of each article, [articles, 3 * hidden]. `recurrence` makes `r` of a state.
+    """
+
+    def run(steps: Tensor, first_states: Tensor, counts: list[int]) -> Tensor:
+        return _Gru.apply(steps, first_states, counts, recurrence.weight, recurrence.bias, recurrence.dtype)
+
+    _, hidden = first.shape
     if isinstance(history, Padded):
-        holes = (_SHUT * ~history.mask.T).reshape(-1, 1).expand(-1, hidden)
-        steps = rows_of(inputs, history.table.T.flatten()) + F.pad(holes, (hidden, hidden))
-        return _Gru.apply(steps, first, [len(history)] * history.mask.shape[1], *weights)
-    order = np.argsort(-history.lengths, kind="stable")
-    history = history.take(order)
+        _, longest = history.mask.shape
+        in_holes = (_KEEP_THE_STATE * ~history.mask.T).reshape(-1, 1).expand(-1, hidden)
+        steps = rows_of(inputs, history.table.T.flatten()) + F.pad(in_holes, (hidden, hidden))
+        return run(steps, first, counts=[len(history)] * longest)
+    longest_first = np.argsort(-history.lengths, kind="stable")
+    history = history.take(longest_first)
     times = history.places()
     steps = rows_of(inputs, history.values[np.argsort(times, kind="stable")])
-    return rows_of(
-        _Gru.apply(steps, rows_of(first, order), np.bincount(times, minlength=1).tolist(), *weights), np.argsort(order)
-    )
+    states = run(steps, rows_of(first, longest_first), counts=np.bincount(times, minlength=1).tolist())
+    return rows_of(states, np.argsort(longest_first))
 
 
 class _Gru(torch.autograd.Function):
-    """`steps` holds, time after time, the inputs of the first `counts[time]` sequences.
+    """`steps` holds `x` for the first time step, then for the second, and so on.
 
-    The backward pass is a linear recurrence, whose factors and whose weight's gradient are each made in one piece.
+    At each time step only the first `counts[time]` sequences are still running.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, steps: Tensor, first: Tensor, counts: list[int], weight: Tensor, bias: Tensor, dtype: torch.dtype
+        ctx: Context, steps: Tensor, first: Tensor, counts: list[int], weight: Tensor, bias: Tensor, dtype: torch.dtype
     ) -> Tensor:
-        hidden = first.shape[1]
-        state = first.clone()
+        _, hidden = first.shape
         weight = weight.to(dtype)
         recur = fixed_linear(weight, bias.to(dtype))
-        ends = offsets_of(np.array(counts, int)).tolist()
-        ctx.spans = [slice(*pair) for pair in pairwise(ends)]
-        earlier = first.new_empty(len(steps), hidden)
-        gates, new = (
-            part.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
-            for part in steps.split(2 * hidden, 1)
-        )
-        recalled = torch.empty_like(earlier)  # the state's part of the new gate
-        parts = (gates, *gates.chunk(2, 1), new, earlier, recalled)
-        for both, reset, update, own, before, old_new in zip(*(part.split(counts) for part in parts), strict=True):
-            now = state[: len(own)]
-            old = recur(before.copy_(now).to(dtype)).float()
-            both.add_(old[:, : 2 * hidden]).sigmoid_()
-            own.addcmul_(reset, old_new.copy_(old[:, 2 * hidden :])).mul_(2).sigmoid_().mul_(2).sub_(1)  # tanh
-            torch.lerp(own, now, update, out=now)
-        ctx.save_for_backward(gates, new, earlier, recalled, weight)
-        return state
+        # These have a row for each row of `steps`. The first two begin as `x`, and are finished in place.
+        gates = _float_copy(steps[:, : 2 * hidden])  # reset and update, side by side
+        new = _float_copy(steps[:, 2 * hidden :])
+        previous = first.new_empty(len(steps), hidden)  # the state before the step
+        r_new = torch.empty_like(previous)
+        states = first.clone()
+        ctx.spans = [slice(start, stop) for start, stop in pairwise(offsets_of(np.array(counts, int)).tolist())]
+        by_time = zip(*(table.split(counts) for table in (gates, new, previous, r_new)), strict=True)
+        for gates_now, new_now, previous_now, r_new_now in by_time:
+            state = states[: len(new_now)]
+            previous_now.copy_(state)
+            r = recur(previous_now.to(dtype)).float()
+            r_new_now.copy_(r[:, 2 * hidden :])
+            reset, update = gates_now.add_(r[:, : 2 * hidden]).sigmoid_().chunk(2, dim=1)
+            _tanh_in_place(new_now.addcmul_(reset, r_new_now))
+            torch.lerp(new_now, state, update, out=state)
+        ctx.save_for_backward(gates, new, previous, r_new, weight)
+        return states
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, Tensor, Tensor, None]:
-        gates, new, earlier, recalled, weight = ctx.saved_tensors
-        (reset, update) = gates.chunk(2, 1)
-        slope = torch.ops.aten.sigmoid_backward
-        to_new = torch.ops.aten.tanh_backward(1 - update, new)
-        to_old = (slope(to_new * recalled, reset), slope(earlier - new, update), to_new * reset)
-        by_old = torch.stack(
-            [factor.to(weight.dtype) for factor in to_old], 1
-        )  # once multiplied by the state's gradient
-        by_state = grad.clone()
-        recur = fixed_linear(weight.T)
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor, None, Tensor, Tensor, None]:
+        """A step's gradients are its local derivatives times the gradient of its state.
+
+        The local derivatives of all steps are made at once. Only the state's gradient needs a loop, back through time.
+        """
+        gates, new, previous, r_new, weight = ctx.saved_tensors
+        reset, update = gates.chunk(2, dim=1)
+        through_sigmoid = torch.ops.aten.sigmoid_backward  # (g, y) gives g * y * (1 - y) in one pass
+        through_tanh = torch.ops.aten.tanh_backward  # (g, y) gives g * (1 - y**2)
+        x_new_grad = through_tanh(1 - update, new)
+        r_reset_grad = through_sigmoid(x_new_grad * r_new, reset)
+        r_update_grad = through_sigmoid(previous - new, update)
+        r_new_grad = x_new_grad * reset
+        r_grad = torch.stack([part.to(weight.dtype) for part in (r_reset_grad, r_update_grad, r_new_grad)], dim=1)
+        states_grad = grad.clone()
+        recur_back = fixed_linear(weight.T)
         for span in reversed(ctx.spans):
-            now = by_state[: span.stop - span.start]
-            to_new[span].mul_(now)
-            by_earlier = recur(by_old[span].mul_(now.to(weight.dtype)[:, None]).flatten(1))
-            torch.addcmul(by_earlier.float(), now, update[span], out=now)
-        by_weight = by_old.flatten(1).T @ earlier.to(weight.dtype)
-        by_bias = by_old.sum(0).flatten()
-        by_old[:, 2] = to_new  # which makes it the inputs' gradient
-        return by_old.flatten(1), by_state, None, by_weight, by_bias, None
+            state_grad = states_grad[: span.stop - span.start]
+            x_new_grad[span].mul_(state_grad)
+            r_grad[span].mul_(state_grad.to(weight.dtype)[:, None])
+            through_r = recur_back(r_grad[span].flatten(1)).float()
+            torch.addcmul(through_r, state_grad, update[span], out=state_grad)
+        weight_grad = r_grad.flatten(1).T @ previous.to(weight.dtype)
+        bias_grad = r_grad.sum(0).flatten()
+        x_grad = r_grad  # the two differ only in their last part
+        x_grad[:, _NEW] = x_new_grad
+        return x_grad.flatten(1), states_grad, None, weight_grad, bias_grad, None
+
+
+def _float_copy(values: Tensor) -> Tensor:
+    return values.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+
+
+def _tanh_in_place(x: Tensor) -> None:
+    """By way of the sigmoid, which is quicker on some processors."""
+    x.mul_(2).sigmoid_().mul_(2).sub_(1)

@@ -12,9 +12,9 @@ from dnrcli.models.neural.padded import Padded
 
 
 class Words(nn.Module):
-    """Word vectors. Words that training cannot meet come last and stay out of the optimiser.
+    """Word vectors, in two tables. `weight` has the words that occur in training, which are numbered first.
 
-    The very last row is zero, and stands for any unknown word.
+    `fixed` has the other words, and stays out of the optimiser. Its last row is zero, and stands for any unknown word.
     """
 
     fixed: Tensor
@@ -28,11 +28,13 @@ class Words(nn.Module):
     @torch.no_grad()
     def start(self, vectors: Tensor) -> None:
         """Begin from these vectors or, if this table is narrower, from their principal components."""
-        width = self.weight.shape[1]
+        trained, width = self.weight.shape
         if width < vectors.shape[1]:
-            vectors = vectors @ torch.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -width:]
-        self.weight[:, : vectors.shape[1]] = vectors[: len(self.weight)]
-        self.fixed[:-1, : vectors.shape[1]] = vectors[len(self.weight) :]
+            components = torch.linalg.eigh(vectors.T @ vectors).eigenvectors  # the strongest last
+            vectors = vectors @ components[:, -width:]
+        given_columns = slice(vectors.shape[1])
+        self.weight[:, given_columns] = vectors[:trained]
+        self.fixed[:-1, given_columns] = vectors[trained:]
 
     def forward(self, texts: Lists) -> tuple[Tensor, Lists]:
         """The vector of each distinct word (for padded texts, of every word), and the texts as rows of those."""
@@ -43,7 +45,7 @@ class Words(nn.Module):
         if self.training:
             distinct = rounded_up(distinct)
         index = tensor(distinct, self.weight.device)
-        split = int(distinct.searchsorted(trained))
+        split = int(distinct.searchsorted(trained))  # `distinct` is sorted, so the trained words come first
         vectors = self.weight.index_select(0, index[:split])
         if split < len(index):
             vectors = torch.cat([vectors, self.fixed[index[split:] - trained]])
@@ -58,12 +60,17 @@ class PhraseTable(nn.Module):
         self.weight = nn.Parameter(torch.zeros(known, width))
 
     def forward(self, phrases: Phrases) -> Tensor:
-        rows, extra = (tensor(array, self.weight.device) for array in (phrases.rows, phrases.extra))
-        return F.embedding(rows, F.pad(self.weight, (0, 0, 1, 0))) + extra
+        """[phrases, width]"""
+        device = self.weight.device
+        table = F.pad(self.weight, (0, 0, 1, 0))  # with a row 0 of zeros, for the new phrases
+        return F.embedding(tensor(phrases.rows, device), table) + tensor(phrases.extra, device)
 
 
 class Identities(nn.Embedding):
-    """A vector for each known user, article or entity. Row 0, for the others, stays zero."""
+    """A vector for each known user, article or entity. Row 0, for the others, stays zero.
+
+    `spread` is the standard deviation of their first values.
+    """
 
     def __init__(self, known: int, width: int, spread: float = 0.01, dropout: float = 0.0) -> None:
         super().__init__(known + 1, width, padding_idx=0)
@@ -79,9 +86,12 @@ class Identities(nn.Embedding):
 
 
 class Users(Identities):
-    """Identities of which a batch names very few. If `looked_up` is a list, it notes them for `RowAdagrad`."""
+    """Identities of which a batch names very few, so that a gradient of the whole table would be wasteful.
 
-    looked_up: list[tuple[Tensor, Tensor]] | None = None
+    `RowAdagrad` sets `looked_up` to a list. Each look-up then goes into that list, and gets a gradient of its own.
+    """
+
+    looked_up: list[tuple[Tensor, Tensor]] | None = None  # the numbers, and their rows
 
     def forward(self, index: Tensor) -> Tensor:
         if self.looked_up is None or not self.training:

@@ -20,7 +20,11 @@ class CaumSettings(NrmsSettings):
 
 
 class Caum(Network):
-    """A linear layer over a click joined with the candidate is the sum of one over each, made once an article."""
+    """The paper joins each click with the candidate before its linear layers.
+
+    Such a layer equals the sum of one over the click and one over the candidate. So the layers here come in pairs, and
+    a click's half is computed once for each article.
+    """
 
     Settings = CaumSettings
     pair_cost = 8
@@ -49,11 +53,13 @@ class Caum(Network):
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         vectors, keys, taps = news
         candidates = rows_of(vectors, batch.candidates.values)
-        history = batch.history.take(batch.candidates.rows())
-        pairs = positions(history)  # of a candidate and one click
+        history = batch.history.take(batch.candidates.rows())  # a copy for each candidate
+        pairs = positions(history)  # of a candidate and one click; each tensor below has a row for each
         bags = self.bags(pairs)
         keys = rows_of(keys, history.values) + bags.spread(self.candidate_keys(candidates))
-        local = self.click_cnn.slide(taps, history) + bags.spread(self.candidate_cnn(candidates))
-        clicks = self.merge(self.dropout(torch.cat([local, self_attend(keys, pairs, self.heads)], 1)))
-        logits = self.attention.logits(tanh(self.click_query(clicks) + bags.spread(self.candidate_query(candidates))))
-        return (pool(clicks, logits, pairs) * candidates).sum(1)
+        by_cnn = self.click_cnn.slide(taps, history) + bags.spread(self.candidate_cnn(candidates))
+        by_attention = self_attend(keys, pairs, self.heads)
+        clicks = self.merge(self.dropout(torch.cat([by_cnn, by_attention], 1)))
+        queries = tanh(self.click_query(clicks) + bags.spread(self.candidate_query(candidates)))
+        readers = pool(clicks, self.attention.logits(queries), pairs)  # one for each candidate
+        return (readers * candidates).sum(1)

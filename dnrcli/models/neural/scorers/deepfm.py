@@ -4,13 +4,15 @@ from torch import Tensor, nn
 
 from dnrcli.models.neural.layers import perceptron
 from dnrcli.models.neural.network import Sizes
-from dnrcli.models.neural.scorers.libfm import FmSettings, LibFm
+from dnrcli.models.neural.scorers.libfm import FIELDS, FmSettings, LibFm
+
+_HIDDEN = 200  # units in each layer of the perceptron
 
 
 class DeepFm(LibFm):
     def __init__(self, settings: FmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.deep = nn.Sequential(perceptron([4 * settings.factors, 200, 200]), nn.Linear(200, 1))
+        self.deep = nn.Sequential(perceptron([FIELDS * settings.factors, _HIDDEN, _HIDDEN]), nn.Linear(_HIDDEN, 1))
 
     def combine(self, fields: Tensor) -> Tensor:
         return super().combine(fields) + self.deep(fields.flatten(1)).flatten()

@@ -10,6 +10,8 @@ from dnrcli.models.neural.network import Sizes
 from dnrcli.models.neural.scorers.libfm import FmSettings, LibFm
 from dnrcli.models.neural.training.schedule import rate
 
+_DEPTHS = (0, 1, 2)  # layers in each tower
+
 
 @dataclass(frozen=True)
 class DfmSettings(FmSettings):
@@ -24,13 +26,18 @@ class Dfm(LibFm):
     def __init__(self, settings: DfmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width = settings.factors
-        self.towers = nn.ModuleList(perceptron([width] * (depth + 1), nn.Tanh) for depth in range(3))
+        self.towers = nn.ModuleList(perceptron([width] * (depth + 1), nn.Tanh) for depth in _DEPTHS)
         self.attention = nn.Sequential(perceptron([width, width], nn.Tanh), nn.Linear(width, 1, bias=False))
         self.output = nn.Sequential(perceptron([2 * width, width]), nn.Linear(width, 1))
 
     def combine(self, fields: Tensor) -> Tensor:
-        views = torch.stack([tower(fields) for tower in self.towers], 2)  # [candidates, 4, depths, width]
-        sides = views.view(len(fields), 2, -1, fields.shape[-1])  # the reader's views, then the article's
-        reader, article = (self.attention(sides).softmax(2) * sides).sum(2).unbind(1)
+        candidates, _, width = fields.shape
+        views = torch.stack([tower(fields) for tower in self.towers], 2)  # [candidates, fields, depths, width]
+        sides = views.view(candidates, 2, -1, width)  # the views of the reader's fields, then those of the article's
+        _, _, views_a_side, _ = sides.shape
+        weights = self.attention(sides).softmax(2)
+        reader, article = (weights * sides).sum(2).unbind(1)
         fused = self.output(torch.cat([reader, article], 1)).flatten()
-        return fused + sides.shape[2] * (reader * article).sum(1)
+        return fused + views_a_side * (reader * article).sum(
+            1
+        )  # the factor makes up for the means, where LibFM has sums

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from dnrcli.models.neural.batches import Batch
 from dnrcli.models.neural.layers.encoders import KnowledgeCnn, NewsEncoder
-from dnrcli.models.neural.lists import rows_of
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Network, Sizes
 from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
@@ -32,6 +31,4 @@ class Dkn(Network):
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (vectors,) = news
-        candidates = rows_of(vectors, batch.candidates.values)
-        reader = self.bags(batch.history.take(batch.candidates.rows())).attend(candidates, vectors)
-        return (reader * candidates).sum(1)
+        return self.attended_match(vectors, batch)

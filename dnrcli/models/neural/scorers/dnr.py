@@ -11,7 +11,7 @@ from dnrcli.models.neural.layers.tables import PhraseTable
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Sizes, Start, TwoTower
 from dnrcli.settings import setting
 
-GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}
+GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}  # the paper's general and specific weights
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,17 @@ class Dnr(TwoTower):
     def preferences(self, news: Encoded, batch: Batch) -> tuple[Tensor, Tensor]:
         """The two terms of equation 8: [requests, width] for article vectors, and [requests, topics]."""
         vectors, topic = news
-        history, topics = self.bags(batch.history), self.topics(batch.articles.topics)  # [topics, width]
+        history = self.bags(batch.history)
+        topics = self.topics(batch.articles.topics)  # [topics, width]
         interest = self.bags(batch.interest).mean(self.keywords(batch.keywords))  # [requests, width]
         specific = self.w_sp(interest) @ topics.T  # (5), times each topic
-        attention = history.softmax(history.pick(self.w_v(interest).tanh() @ topics.T, topic))  # (6)
+        topic_logits = self.w_v(interest).tanh() @ topics.T  # [requests, topics]
+        attention = history.softmax(history.pick(topic_logits, topic))  # (6): a click has the logit of its topic
         return self.gamma_ge * history.sum(vectors, attention), self.gamma_sp * specific  # (7)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        (vectors, topic) = news
-        (general, specific) = self.preferences(news, batch)
+        vectors, topic = news
+        general, specific = self.preferences(news, batch)
         candidates = self.bags(batch.candidates)
         return candidates.dot(general, vectors) + candidates.pick(specific, topic)  # (8)
 
@@ -67,6 +69,6 @@ class Dnr(TwoTower):
         return tuple(table[rows] for table in news)
 
     def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:
-        (vectors, topic) = offered
-        (general, specific) = self.preferences(news, batch)
+        vectors, topic = offered
+        general, specific = self.preferences(news, batch)
         return general @ vectors.T + specific.index_select(1, topic)

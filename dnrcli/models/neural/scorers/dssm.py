@@ -10,6 +10,8 @@ from dnrcli.models.neural.layers import perceptron
 from dnrcli.models.neural.network import Encoded, NetworkSettings, Sizes, TwoTower
 from dnrcli.settings import setting
 
+_WIDTHS = (300, 128)  # of the layers after the first
+
 
 @dataclass(frozen=True)
 class DssmSettings(NetworkSettings):
@@ -24,13 +26,14 @@ class Dssm(TwoTower):
 
     def __init__(self, settings: DssmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.layers = nn.Sequential(nn.Tanh(), perceptron([sizes.word_width, 300, 128], nn.Tanh))
+        self.layers = nn.Sequential(nn.Tanh(), perceptron([sizes.word_width, *_WIDTHS], nn.Tanh))
         self.scale = settings.scale
 
     def encode_news(self, articles: Articles) -> Encoded:
         vectors, tags = self.words(articles.tags)
-        first = self.bags(tags).sum(vectors, self.tensor(articles.tag_weights.values))
-        return F.normalize(self.layers(first)), first
+        first_layer = self.bags(tags).sum(vectors, self.tensor(articles.tag_weights.values))
+        return F.normalize(self.layers(first_layer)), first_layer
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
-        return self.scale * F.normalize(self.layers(self.bags(batch.history).mean(news[1])))
+        _, first_layer = news
+        return self.scale * F.normalize(self.layers(self.bags(batch.history).mean(first_layer)))

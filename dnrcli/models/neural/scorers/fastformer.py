@@ -37,18 +37,23 @@ class Block(nn.Module):
         self.pool = AdditiveAttention(hidden, query)
 
     def forward(self, queries: Tensor, keys: Tensor, sequences: Lists) -> Tensor:
-        """`queries` and `keys` are `query` and `key` of each distinct row. Their heads are interleaved."""
+        """[sequences, hidden].
+
+        `queries` and `keys` are what the layers `query` and `key` give for each distinct row.
+        """
         items = positions(sequences)
         bags = bags_of(items, queries.device)
         queries = rows_of(queries, sequences.values)
 
-        def summary(values: Tensor, logits: Linear) -> Tensor:
-            """For each item, its sequence's one vector."""
-            weights = bags.softmax(self.scale * logits(values)).to(values.dtype)
-            return bags.spread(bags.sum((values.unflatten(1, (-1, self.heads)) * weights[:, None]).flatten(1)))
+        def global_vector(values: Tensor, logits: Linear) -> Tensor:
+            """[items, hidden]: each item gets its sequence's weighted mean. Each head has weights of its own."""
+            weights = bags.softmax(self.scale * logits(values)).to(values.dtype)  # [items, heads]
+            weighted = values.unflatten(1, (-1, self.heads)) * weights[:, None]
+            return bags.spread(bags.sum(weighted.flatten(1)))
 
-        keys = rows_of(keys, sequences.values) * summary(queries, self.query_logits)
-        return self.pool(self.dropout(self.transform(queries * summary(keys, self.key_logits)) + queries), items)
+        keys = rows_of(keys, sequences.values) * global_vector(queries, self.query_logits)
+        outputs = self.transform(queries * global_vector(keys, self.key_logits)) + queries
+        return self.pool(self.dropout(outputs), items)
 
 
 class OverWords(NewsEncoder):
@@ -78,4 +83,6 @@ class Fastformer(TwoTower):
         return vectors, self.over_history.query(vectors), self.over_history.key(vectors)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
-        return self.over_history(*news[1:], batch.history)[:, : self.encoder.width]
+        _, queries, keys = news
+        readers = self.over_history(queries, keys, batch.history)
+        return readers[:, : self.encoder.width]  # whole heads may have made it a little wider

@@ -10,12 +10,17 @@ from torch.nn import functional as F
 
 from dnrcli.models.neural.batches import Articles, Batch
 from dnrcli.models.neural.layers import Convolution, centred, pooled_convolution
-from dnrcli.models.neural.layers.blocks import word_blocks
+from dnrcli.models.neural.layers.blocks import Block, packed_blocks, padded_block
+from dnrcli.models.neural.layers.convolution import CUBE_POOL
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Sizes
+from dnrcli.models.neural.padded import Padded
 from dnrcli.settings import setting
 
-_POOL = 3
+_WINDOW = 3  # words under a filter
+_DILATIONS = (1, 2, 3)
+_FIRST_FILTERS = 32  # of the two 3-D convolutions
+_SECOND_FILTERS = 16
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class FimSettings(NetworkSettings):
 class Fim(Network):
     """The cube of matches is [history, candidate words, clicked words], newest click first, zero where padded.
 
-    The first 3-D convolution of zeros is known, so it runs only on the corner that holds words.
+    A convolution of zeros gives zeros, so the first one runs only on the corner of the cube that holds words.
     """
 
     Settings = FimSettings
@@ -35,39 +40,55 @@ class Fim(Network):
 
     def __init__(self, settings: FimSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        widths = (sizes.word_width, settings.filters, settings.filters)
-        self.dilated = nn.ModuleList(Convolution(w, settings.filters, centred(3, n + 1)) for n, w in enumerate(widths))
-        self.norms = nn.ModuleList(nn.LayerNorm(settings.filters) for _ in widths)
-        self.first = nn.Conv3d(4, 32, 3, padding=1)
-        self.second = nn.Conv3d(32, 16, 3, padding=1)
-        self.cube = (settings.history, settings.title_length, settings.title_length)
-        self.output = nn.Linear(16 * math.prod(math.ceil(side / _POOL**2) for side in self.cube), 1)
+        input_widths = (sizes.word_width, settings.filters, settings.filters)
+        self.dilated = nn.ModuleList(
+            Convolution(width, settings.filters, centred(_WINDOW, dilation))
+            for width, dilation in zip(input_widths, _DILATIONS, strict=True)
+        )
+        self.norms = nn.ModuleList(nn.LayerNorm(settings.filters) for _ in _DILATIONS)
+        levels = 1 + len(_DILATIONS)
+        self.first = nn.Conv3d(levels, _FIRST_FILTERS, CUBE_POOL, padding=1)
+        self.second = nn.Conv3d(_FIRST_FILTERS, _SECOND_FILTERS, CUBE_POOL, padding=1)
+        self.history_length = settings.history
+        self.title_length = settings.title_length
+        cube = (settings.history, settings.title_length, settings.title_length)
+        self.once_pooled = [math.ceil(side / CUBE_POOL) for side in cube]
+        twice_pooled = [math.ceil(side / CUBE_POOL) for side in self.once_pooled]
+        self.output = nn.Linear(_SECOND_FILTERS * math.prod(twice_pooled), 1)
 
     def encode_news(self, articles: Articles) -> Encoded:
+        """The levels: each has a row for each word of each title."""
         vectors, titles = self.words(articles.title)
         dtype = self.dilated[0].dtype
         levels = [rows_of(vectors.to(dtype), titles.values)]
         for convolution, norm in zip(self.dilated, self.norms, strict=True):
             vectors = norm(convolution(vectors, titles).float()).relu().to(dtype)
-            titles = positions(titles)
+            titles = positions(titles)  # from now on each position has a row of its own
             levels.append(vectors)
         return tuple(levels)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        blocks, order = word_blocks(news, batch, self.cube, _POOL)
-        cubes = torch.cat([self._first_layer(*block) for block in blocks])
-        cubes = _activated(pooled_convolution(_activated(cubes, self.first), self.second.weight), self.second)
-        scores = self.output(cubes.permute(0, 4, 1, 2, 3).flatten(1).float())
-        return (scores if order is None else rows_of(scores, np.argsort(order))).flatten()
+        if isinstance(batch.history, Padded):
+            return self._scores([padded_block(news, batch)]).flatten()
+        blocks, order = packed_blocks(news, batch, self.history_length, self.title_length)
+        return rows_of(self._scores(blocks), np.argsort(order)).flatten()
 
-    def _first_layer(self, candidates: list[Tensor], history: list[Tensor]) -> Tensor:
-        matches = [
-            torch.einsum("bcid,bhjd->bchij", shown, read) * shown.shape[-1] ** -0.5
-            for shown, read in zip(candidates, history, strict=True)
+    def _scores(self, blocks: list[Block]) -> Tensor:
+        """[candidates, 1], in the order of the blocks."""
+        cubes = _activated(torch.cat([self._first_layer(block) for block in blocks]), self.first)
+        cubes = _activated(pooled_convolution(cubes, self.second.weight), self.second)
+        return self.output(cubes.movedim(-1, 1).flatten(1).float())
+
+    def _first_layer(self, block: Block) -> Tensor:
+        """[candidates, *once_pooled, filters]"""
+        matches = [  # r: request, c: candidate, h: article of the history, i and j: their words
+            torch.einsum("rcid,rhjd->rchij", candidates, history) * candidates.shape[-1] ** -0.5
+            for candidates, history in zip(block.candidates, block.history, strict=True)
         ]
         pooled = pooled_convolution(torch.stack(matches, -1).flatten(0, 1), self.first.weight)
-        gaps = [math.ceil(side / _POOL) - size for side, size in zip(self.cube, pooled.shape[1:4], strict=True)]
-        return F.pad(pooled, (0, 0, 0, gaps[2], 0, gaps[1], 0, gaps[0]))
+        _, depth, height, width, _ = pooled.shape
+        full_depth, full_height, full_width = self.once_pooled
+        return F.pad(pooled, (0, 0, 0, full_width - width, 0, full_height - height, 0, full_depth - depth))
 
 
 def _activated(cubes: Tensor, layer: nn.Conv3d) -> Tensor:

@@ -12,6 +12,8 @@ from dnrcli.models.neural.network import Encoded, Network, NetworkSettings, Size
 from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
+FIELDS = 4  # two of the reader, and two of the article
+
 
 @dataclass(frozen=True)
 class FmSettings(NetworkSettings):
@@ -37,29 +39,34 @@ class LibFm(Network):
         self.news_bias = Identities(sizes.articles, 1, spread=0)
 
     def encode_news(self, articles: Articles) -> Encoded:
+        """An article's tags as part of a history; its tags and its identity as a candidate; and its bias."""
         weights = self.tensor(articles.tag_weights.values)
-        (factors, tags) = self.words(articles.tags)
-        (read_factors, _) = self.read_words(articles.tags)
+        factors, tags = self.words(articles.tags)
+        history_factors, _ = self.read_words(articles.tags)
         bags = self.bags(tags)
         identity = self.news.of(articles.identity)
-        shown = bags.sum(factors, weights)
+        as_candidate = bags.sum(factors, weights)
+        # The products between all pairs of tags are half of: the square of their sum, less the sum of their squares.
         squares = bags.sum(factors.square().sum(1, keepdim=True), weights.square())
-        within = (shown.square().sum(1, keepdim=True) - squares) / 2 + (shown * identity).sum(1, keepdim=True)
+        between_tags = (as_candidate.square().sum(1, keepdim=True) - squares) / 2
+        with_identity = (as_candidate * identity).sum(1, keepdim=True)
         linear = self.bags(articles.tags).sum(self.word_bias.weight, weights) + self.news_bias.of(articles.identity)
-        return bags.sum(read_factors, weights), shown, identity, linear + within
+        return bags.sum(history_factors, weights), as_candidate, identity, linear + (between_tags + with_identity)
 
     def fields(self, news: Encoded, batch: Batch) -> Tensor:
-        """[candidates, 4, factors]: user, history, article, article's tags."""
-        read, shown, identity, _ = news
-        reader = [self.users.of(batch.user), self.bags(batch.history).mean(read)]
-        return torch.stack(
-            [rows_of(field, batch.candidates.rows()) for field in reader]
-            + [rows_of(field, batch.candidates.values) for field in (identity, shown)],
-            dim=1,
-        )
+        """[candidates, FIELDS, factors]: the user, the history's tags, the article, and the article's tags."""
+        as_history, as_candidate, identity, _ = news
+        requests = batch.candidates.rows()
+        articles = batch.candidates.values
+        user = rows_of(self.users.of(batch.user), requests)
+        history = rows_of(self.bags(batch.history).mean(as_history), requests)
+        return torch.stack([user, history, rows_of(identity, articles), rows_of(as_candidate, articles)], dim=1)
 
     def combine(self, fields: Tensor) -> Tensor:
-        return (fields[:, :2].sum(1) * fields[:, 2:].sum(1)).sum(1)
+        """[candidates]: the products of each of the reader's fields with each of the article's."""
+        reader_fields, article_fields = fields.chunk(2, dim=1)
+        return (reader_fields.sum(1) * article_fields.sum(1)).sum(1)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        return self.combine(self.fields(news, batch)) + rows_of(news[-1], batch.candidates.values).flatten()
+        *_, bias = news
+        return self.combine(self.fields(news, batch)) + rows_of(bias, batch.candidates.values).flatten()

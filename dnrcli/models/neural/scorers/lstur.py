@@ -40,13 +40,15 @@ class Lstur(TwoTower):
         width = self.encoder.width
         self.joined = settings.mode == "con"
         hidden = width // 2 if self.joined else width
-        self.users = Users(sizes.users, width - hidden if self.joined else width, dropout=settings.mask)
+        user_width = width - hidden if self.joined else width
+        self.users = Users(sizes.users, user_width, dropout=settings.mask)
         self.gru_input = Linear(width, 3 * hidden)
         self.gru_state = Linear(hidden, 3 * hidden)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         user = self.users.of(batch.user)
         first = user.new_zeros(len(user), self.gru_state.in_features) if self.joined else user
-        read, history = distinct_values(batch.history, len(news[0]))
-        last = last_state(self.gru_input(rows_of(news[0], read)), history, first, self.gru_state)
+        (vectors,) = news
+        articles, history = distinct_values(batch.history, len(vectors))
+        last = last_state(self.gru_input(rows_of(vectors, articles)), history, first, self.gru_state)
         return torch.cat([last, user], 1) if self.joined else last

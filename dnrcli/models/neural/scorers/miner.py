@@ -10,11 +10,13 @@ from dnrcli.models.neural.layers import Linear, tanh
 from dnrcli.models.neural.layers.encoders import NewsEncoder
 from dnrcli.models.neural.layers.tables import PhraseTable
 from dnrcli.models.neural.lists import rows_of
-from dnrcli.models.neural.network import Encoded, Network, Sizes, Start, click_losses
+from dnrcli.models.neural.network import CLICK, Encoded, Network, Sizes, Start, click_losses
 from dnrcli.models.neural.padded import Padded, masked_softmax
 from dnrcli.models.neural.scorers.nrms import NrmsSettings
 from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
+
+_SHORTEST = 1e-6  # the least length by which a vector is divided
 
 
 @dataclass(frozen=True)
@@ -49,21 +51,23 @@ class Miner(Network):
 
     def encode_news(self, articles: Articles) -> Encoded:
         vectors = self.encoder(articles, self.words)
-        return vectors, self.codes(tanh(self.project(vectors)).float()), self.tensor(articles.topic)
+        logits = self.codes(tanh(self.project(vectors)).float())  # [articles, interests]
+        return vectors, logits, self.tensor(articles.topic)
 
     def interests(self, news: Encoded, batch: Batch) -> Tensor:
         """[candidates, interests, width]. The categories make them depend on the candidate."""
         vectors, logits, topic = news
-        history = batch.history.take(batch.candidates.rows())
-        read = Padded.of(history, self.device)
-        topics = F.normalize(self.topics(batch.articles.topics), eps=1e-6)
-        likeness = rows_of(topics, topic[self.tensor(batch.candidates.values)]) @ topics.T
-        bias = self.topic_weight * self.bags(read).pick(likeness, topic).view(*read.mask.shape, 1)
-        weights = masked_softmax(rows_of(logits, read.table) + bias, read.mask[..., None], 1)
-        return weights.mT @ rows_of(vectors, read.table)
+        history = Padded.of(batch.history.take(batch.candidates.rows()), self.device)  # a copy for each candidate
+        topics = F.normalize(self.topics(batch.articles.topics), eps=_SHORTEST)
+        cosines = rows_of(topics, topic[self.tensor(batch.candidates.values)]) @ topics.T  # [candidates, topics]
+        bias = self.topic_weight * self.bags(history).pick(cosines, topic).view(*history.mask.shape, 1)
+        weights = masked_softmax(rows_of(logits, history.table) + bias, history.mask[..., None], dim=1)
+        return weights.mT @ rows_of(vectors, history.table)
 
     def match(self, interests: Tensor, news: Encoded, batch: Batch) -> Tensor:
-        candidates = rows_of(news[0], batch.candidates.values)[..., None]
+        """[candidates]: each interest's product with the candidate, weighted by the candidate's attention to it."""
+        vectors, _, _ = news
+        candidates = rows_of(vectors, batch.candidates.values)[..., None]
         weights = (F.gelu(self.target(interests)).float() @ candidates).softmax(1)
         return (weights * (interests @ candidates)).sum((1, 2))
 
@@ -73,6 +77,8 @@ class Miner(Network):
     def losses(self, batch: Batch) -> Tensor:
         news = self.encode_news(batch.articles)
         interests = self.interests(news, batch)
-        clicked = interests.unflatten(0, (len(batch), -1))[:, 0]
-        mean_cosine = F.normalize(clicked, dim=2, eps=1e-6).mean(1).square().sum(1)  # over all pairs of interests
-        return click_losses(self.match(interests, news, batch).view(len(batch), -1)) + self.disagreement * mean_cosine
+        for_the_click = interests.unflatten(0, (len(batch), -1))[:, CLICK]
+        # The mean cosine over all pairs of interests is the squared length of their mean direction.
+        mean_cosine = F.normalize(for_the_click, dim=2, eps=_SHORTEST).mean(1).square().sum(1)
+        scores = self.match(interests, news, batch).view(len(batch), -1)
+        return click_losses(scores) + self.disagreement * mean_cosine

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from dnrcli.models.neural.batches import Batch
 from dnrcli.models.neural.layers.encoders import MultiField, NewsEncoder
 from dnrcli.models.neural.layers.tables import Users
-from dnrcli.models.neural.lists import Numbers, distinct_values, rows_of
+from dnrcli.models.neural.lists import Numbers, distinct_values
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Network, Sizes, Start
 from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
+
+_HOPS = 2
 
 
 @dataclass(frozen=True)
@@ -37,38 +39,46 @@ class Mvl(Network):
         self.encoder = encoder or MultiField(sizes.word_width, settings.filters, settings.query, sizes.topics)
         self.user_count = sizes.users
         self.nodes = Users(sizes.users + sizes.articles, settings.node_width, spread=0.1)
-        self.hops = nn.ModuleList(nn.Linear(2 * settings.node_width, settings.node_width, bias=False) for _ in range(2))
+        self.hops = nn.ModuleList(
+            nn.Linear(2 * settings.node_width, settings.node_width, bias=False) for _ in range(_HOPS)
+        )
         self.register_buffer(
             "neighbours", torch.zeros(self.nodes.num_embeddings, settings.neighbours, dtype=torch.long)
         )
 
     def start(self, start: Start) -> None:
+        """Sample each node's neighbours, once and for all. A node without an edge has only node 0."""
         super().start(start)
         users, identities = start.earlier_clicks()
         articles = self._node(identities)
-        ends = np.concatenate([users, articles])
-        others = np.concatenate([articles, users])
-        degree = np.bincount(ends, minlength=len(self.neighbours))
-        picks = (degree.cumsum() - degree)[:, None] + (torch.rand(self.neighbours.shape).numpy() * degree[:, None])
-        listed = np.append(others[np.argsort(ends, kind="stable")], 0)
-        self.neighbours.copy_(torch.from_numpy(np.where(degree[:, None] > 0, listed[picks.astype(int)], 0)))
+        sources = np.concatenate([users, articles])  # each click is an edge in both directions
+        targets = np.concatenate([articles, users])
+        degree = np.bincount(sources, minlength=len(self.neighbours))[:, None]
+        first_edge = degree.cumsum(0) - degree
+        edges = (first_edge + torch.rand(self.neighbours.shape).numpy() * degree).astype(int)
+        by_source = np.append(targets[np.argsort(sources, kind="stable")], 0)  # the last node may have no edge
+        self.neighbours.copy_(torch.from_numpy(np.where(degree > 0, by_source[edges], 0)))
 
     def _node(self, identity: Numbers) -> Numbers:
-        return (identity > 0) * (identity + self.user_count)
+        """Of an article. An unknown one stays 0. It takes arrays and tensors, so it cannot use `where`."""
+        is_known = identity > 0
+        return is_known * (identity + self.user_count)
 
-    def _graph_view(self, nodes: Tensor, hops: int = 2) -> Tensor:
+    def _graph_view(self, nodes: Tensor, hops: int = _HOPS) -> Tensor:
+        """[..., node width]: each node's vector, joined with its attention to its neighbours' views."""
+        vectors = self.nodes(nodes)
         if not hops:
-            return self.nodes(nodes)
-        own = self.nodes(nodes)
-        around = self._graph_view(self.neighbours[nodes], hops - 1)
-        weights = (around * own[..., None, :]).sum(-1, keepdim=True).softmax(-2)
-        return self.hops[hops - 1](torch.cat([own, (weights * around).sum(-2)], -1)).tanh()
+            return vectors
+        neighbours = self._graph_view(self.neighbours[nodes], hops - 1)  # [..., neighbours, node width]
+        weights = (neighbours * vectors[..., None, :]).sum(-1, keepdim=True).softmax(-2)
+        attended = (weights * neighbours).sum(-2)
+        return self.hops[hops - 1](torch.cat([vectors, attended], -1)).tanh()
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (vectors,) = news
-        candidates = rows_of(vectors, batch.candidates.values)
-        reader = self.bags(batch.history.take(batch.candidates.rows())).attend(candidates, vectors)
-        shown = batch.candidates.like(self._node(batch.articles.identity[batch.candidates.values]))
-        nodes, places = distinct_values(shown, self.nodes.num_embeddings)
-        users, articles = (self._graph_view(self.tensor(numbers)) for numbers in (batch.user, nodes))
-        return (reader * candidates).sum(1) + self.bags(places).dot(users, articles)
+        by_content = self.attended_match(vectors, batch)
+        candidate_nodes = batch.candidates.like(self._node(batch.articles.identity[batch.candidates.values]))
+        nodes, candidates = distinct_values(candidate_nodes, self.nodes.num_embeddings)
+        user_views = self._graph_view(self.tensor(batch.user))
+        article_views = self._graph_view(self.tensor(nodes))
+        return by_content + self.bags(candidates).dot(user_views, article_views)

@@ -30,6 +30,7 @@ class MultiView(NewsEncoder):
         super().__init__()
         self.width = settings.filters
         self.dropout = Dropout(settings.dropout)
+        # Each list has two layers: for the title and the abstract, or for the category and the subcategory.
         self.convolutions = nn.ModuleList(Convolution(sizes.word_width, self.width) for _ in range(2))
         self.over_words = nn.ModuleList(AdditiveAttention(self.width, settings.query) for _ in range(2))
         self.topics = Identities(sizes.topics, settings.topic_width, spread=0.1)
@@ -37,13 +38,16 @@ class MultiView(NewsEncoder):
         self.over_views = AdditiveAttention(self.width, settings.query)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        texts = zip((articles.title, articles.abstract), self.convolutions, self.over_words, strict=True)
-        views = [attend(self.dropout(cnn(*words(text)).relu_()), positions(text)) for text, cnn, attend in texts]
+        views = []
+        texts = (articles.title, articles.abstract)
+        for text, convolution, attention in zip(texts, self.convolutions, self.over_words, strict=True):
+            contexts = self.dropout(convolution(*words(text)).relu_())
+            views.append(attention(contexts, positions(text)))
         topics = self.topics.of(articles.topics.rows)
-        for view, places in zip(self.topic_views, (articles.category, articles.topic), strict=True):
-            views.append(rows_of(view(topics).relu(), places))
+        for layer, topic_of_article in zip(self.topic_views, (articles.category, articles.topic), strict=True):
+            views.append(rows_of(layer(topics).relu(), topic_of_article))
         has_abstract = tensor(articles.abstract.lengths, topics.device) > 0
-        return self.over_views.across(views, [None, has_abstract, None, None])
+        return self.over_views.across(views, present=[None, has_abstract, None, None])
 
 
 class Naml(TwoTower):

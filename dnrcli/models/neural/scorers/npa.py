@@ -30,15 +30,8 @@ class Npa(Network):
         self.users = Users(sizes.users, settings.user_width)
         self.convolution = Convolution(sizes.word_width, settings.filters)
         self.dropout = Dropout(settings.dropout)
-        self.word_query, self.news_query = (
-            nn.Sequential(
-                nn.Linear(settings.user_width, settings.query),
-                nn.ReLU(),
-                nn.Linear(settings.query, settings.filters),
-                nn.Tanh(),
-            )
-            for _ in range(2)
-        )
+        self.word_query = _query_layers(settings)
+        self.news_query = _query_layers(settings)
 
     def encode_news(self, articles: Articles) -> Encoded:
         return (self.dropout(self.convolution(*self.words(articles.title)).relu_()),)  # [positions, filters]
@@ -47,9 +40,21 @@ class Npa(Network):
         (contexts,) = news
         user = self.users.of(batch.user)
         titles = batch.articles.title
-        named = joined(batch.history.values, batch.candidates.values)
-        queries = rows_of(self.word_query(user), joined(batch.history.rows(), batch.candidates.rows()))
-        vectors = self.bags(positions(titles, named)).attend(queries, contexts).float()
-        read, shown = vectors.split([len(batch.history.values), len(batch.candidates.values)])
-        reader = self.bags(positions(batch.history)).attend(self.news_query(user), read)
-        return self.bags(positions(batch.candidates)).dot(reader, shown)
+        # An article's vector depends on who reads it, so it is made anew for each item of each list.
+        articles = joined(batch.history.values, batch.candidates.values)
+        requests = joined(batch.history.rows(), batch.candidates.rows())
+        word_queries = rows_of(self.word_query(user), requests)
+        vectors = self.bags(positions(titles, articles)).attend(word_queries, contexts).float()
+        history, candidates = vectors.split([len(batch.history.values), len(batch.candidates.values)])
+        reader = self.bags(positions(batch.history)).attend(self.news_query(user), history)
+        return self.bags(positions(batch.candidates)).dot(reader, candidates)
+
+
+def _query_layers(settings: NpaSettings) -> nn.Sequential:
+    """From a user's vector to a query."""
+    return nn.Sequential(
+        nn.Linear(settings.user_width, settings.query),
+        nn.ReLU(),
+        nn.Linear(settings.query, settings.filters),
+        nn.Tanh(),
+    )

@@ -43,4 +43,5 @@ class Nrms(TwoTower):
         return vectors, self.over_history.keys(vectors)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
-        return self.over_history(news[1], batch.history)[:, : self.encoder.width]
+        _, keys = news
+        return self.over_history(keys, batch.history)[:, : self.encoder.width]  # whole heads may be a little wider

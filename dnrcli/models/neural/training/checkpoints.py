@@ -14,7 +14,7 @@ from dnrcli.store.files import replacing
 
 
 def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    """Without a copy in memory, and readable by those who may read any new file: safetensors makes it private."""
+    """safetensors makes a file that only its owner can read. This one gets the permissions of any new file."""
     path.touch()
     mode = path.stat().st_mode
     safetensors.torch.save_file({name: value.contiguous() for name, value in tensors.items()}, path)
@@ -22,16 +22,19 @@ def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
 
 
 def save_state(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    """`facts` is stored as JSON, in one more tensor of bytes."""
     text = json.dumps(facts | {"digest": _digest(tensors)})
+    facts_tensor = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with replacing(path) as draft:
-        write_tensors(tensors | {"facts": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}, draft)
+        write_tensors(tensors | {"facts": facts_tensor}, draft)
 
 
 def read_state(path: Path, data: bytes) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """`data` is the file's content. `path` is for the message."""
     try:
         tensors = safetensors.torch.load(data)
         facts = json.loads(tensors.pop("facts").numpy().tobytes())
-        if facts.get("digest", _digest(tensors)) == _digest(tensors):
+        if "digest" not in facts or facts["digest"] == _digest(tensors):
             return tensors, facts
     except (safetensors.SafetensorError, KeyError, ValueError):
         pass
@@ -41,5 +44,6 @@ def read_state(path: Path, data: bytes) -> tuple[dict[str, Tensor], dict[str, An
 def _digest(tensors: dict[str, Tensor]) -> int:
     digest = 0
     for name in sorted(tensors):
-        digest = zlib.crc32(tensors[name].cpu().reshape(-1).view(torch.uint8).numpy().data, digest)
+        as_bytes = tensors[name].cpu().reshape(-1).view(torch.uint8)
+        digest = zlib.crc32(as_bytes.numpy().data, digest)
     return digest

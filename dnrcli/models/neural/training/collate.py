@@ -15,11 +15,11 @@ from dnrcli.models.neural.padded import Padded, pad
 _GROWTH = 1.2  # from one capacity to the next
 _ALIGNMENT = 64  # articles
 
-Layout = tuple[tuple[int, ...], ...]  # the shape of each array in a parcel
+Layout = tuple[tuple[int, ...], ...]  # the shape of each array in a packed batch
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PackedBatch:
     """A batch's articles, users, histories, candidates and interests, end to end."""
 
     buffer: Tensor  # pinned if it is bound for a GPU
@@ -35,34 +35,42 @@ class Collator:
         self.keywords = _phrases_on(device, example.keywords)
         self.articles = _articles_on(device, example.articles, title_length)
 
-    def pack(self, batch: Batch) -> Parcel:
-        named, history, candidates = compact(batch.history, batch.candidates, len(self.articles))
+    def pack(self, batch: Batch) -> PackedBatch:
+        articles, history, candidates = compact(batch.history, batch.candidates, len(self.articles))
         most_interests = int(batch.interest.lengths.max(initial=2))
         arrays = [
-            np.resize(named, _capacity(len(named))),  # no request names the repeats
+            np.resize(articles, _capacity(len(articles))),  # padded with repeats, which no request names
             batch.user,
             pad(history, self.history),
             pad(candidates),
-            pad(batch.interest, 2 ** math.ceil(math.log2(most_interests))),
+            pad(batch.interest, 2 ** math.ceil(math.log2(most_interests))),  # to the next power of two
         ]
         buffer = torch.empty(
             sum(array.size for array in arrays), dtype=torch.int64, pin_memory=self.device.type == "cuda"
         )
         np.concatenate(arrays, axis=None, out=buffer.numpy())
-        return Parcel(buffer, tuple(array.shape for array in arrays))
+        return PackedBatch(buffer, tuple(array.shape for array in arrays))
 
-    def send(self, parcel: Parcel) -> Parcel:
-        return replace(parcel, buffer=parcel.buffer.to(self.device, non_blocking=True))
+    def send(self, packed: PackedBatch) -> PackedBatch:
+        return replace(packed, buffer=packed.buffer.to(self.device, non_blocking=True))
 
-    def unpack(self, parcel: Parcel) -> Batch:
-        """Of a parcel that is on the device."""
-        parts = parcel.buffer.split([math.prod(shape) for shape in parcel.layout])
-        named, user, *tables = (part.view(shape) for part, shape in zip(parts, parcel.layout, strict=True))
-        history, candidates, interest = map(Padded.with_holes, tables)
-        return Batch(self.articles.take(named), user, history, candidates, interest, self.keywords)
+    def unpack(self, packed: PackedBatch) -> Batch:
+        """Of a packed batch that is on the device."""
+        parts = packed.buffer.split([math.prod(shape) for shape in packed.layout])
+        arrays = [part.view(shape) for part, shape in zip(parts, packed.layout, strict=True)]
+        articles, user, history, candidates, interest = arrays
+        return Batch(
+            articles=self.articles.take(articles),
+            user=user,
+            history=Padded.with_holes(history),
+            candidates=Padded.with_holes(candidates),
+            interest=Padded.with_holes(interest),
+            keywords=self.keywords,
+        )
 
 
 def _capacity(articles: int) -> int:
+    """The next of a few sizes, so that many batches have the same shape."""
     steps = math.ceil(math.log(max(articles / _ALIGNMENT, 1), _GROWTH))
     return _ALIGNMENT * math.ceil(_GROWTH**steps)
 
@@ -72,7 +80,9 @@ def _phrases_on(device: torch.device, phrases: Phrases) -> Phrases:
 
 
 def _articles_on(device: torch.device, articles: Articles, title_length: int) -> Articles:
-    longest = dict.fromkeys(("title", "entities"), title_length) if len(articles.title.values) else {}
+    longest = {}  # a list that is not named here is as long as its longest row
+    if len(articles.title.values):
+        longest = {"title": title_length, "entities": title_length}
     fields = {name: Padded.of(getattr(articles, name), device, longest.get(name)) for name in LISTS}
     numbers = {name: tensor(getattr(articles, name), device) for name in NUMBERS}
     vectors = None if articles.vectors is None else articles.vectors.to(device)

@@ -1,7 +1,7 @@
 """The processes that train one model together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, distributed
@@ -18,6 +18,7 @@ class ProcessGroup:
         self.rank = distributed.get_rank() if self.size > 1 else 0
 
     def total(self, *values: float) -> list[float]:
+        """Each value's sum over all processes."""
         if self.size == 1:
             return list(values)
         summed = torch.tensor(values, dtype=torch.float64, device=self.device)
@@ -26,33 +27,45 @@ class ProcessGroup:
 
     def share_first(self, tensors: list[Tensor]) -> None:
         """Overwrite them with the first process's."""
-        for own in tensors if self.size > 1 else ():
-            distributed.broadcast(own.data, 0)
+        if self.size == 1:
+            return
+        for tensor in tensors:
+            distributed.broadcast(tensor.data, src=0)
 
     def add_gradients(self, weights: Sequence[Tensor]) -> None:
         """Give each weight the sum of all processes' gradients."""
         if self.size == 1:
             return
-        flat = torch.cat([(torch.zeros_like(own) if own.grad is None else own.grad).flatten() for own in weights])
+        gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+        flat = torch.cat([gradient.flatten() for gradient in gradients])  # so that one exchange serves all
         distributed.all_reduce(flat)
-        for own, summed in zip(weights, flat.split([own.numel() for own in weights]), strict=True):
-            own.grad = summed.view_as(own)
+        for weight, summed in zip(weights, flat.split([weight.numel() for weight in weights]), strict=True):
+            weight.grad = summed.view_as(weight)
 
     def joined(self, rows: Tensor) -> Tensor:
         """The rows of all processes, in the order of their ranks."""
         if self.size == 1:
             return rows
-        counts = [int(count) for count in self.total(*(len(rows) * (rank == self.rank) for rank in range(self.size)))]
-        whole = rows.new_zeros(sum(counts), *rows.shape[1:])
-        whole.split(counts)[self.rank].copy_(rows)
-        distributed.all_reduce(whole)
-        return whole
+        # Each process fills in its own part and leaves zeros elsewhere. The sum then has all the parts.
+        own_count = [0] * self.size
+        own_count[self.rank] = len(rows)
+        counts = [int(count) for count in self.total(*own_count)]
+        all_rows = rows.new_zeros(sum(counts), *rows.shape[1:])
+        all_rows.split(counts)[self.rank].copy_(rows)
+        distributed.all_reduce(all_rows)
+        return all_rows
+
+    def first_value(self, compute: Callable[[], float]) -> float:
+        """Only the first process computes it, and every process gets it."""
+        (value,) = self.total(compute() if self.rank == 0 else 0.0)
+        return value
 
     def from_first(self, data: bytes) -> bytes:
         """The first process's `data`, in every process."""
         if self.size == 1:
             return data
-        size = int(self.total(0 if self.rank else len(data))[0])
-        buffer = torch.frombuffer(bytearray(size + 1 if self.rank else data + b"\0"), dtype=torch.uint8).to(self.device)
-        distributed.broadcast(buffer, 0)
-        return buffer.cpu().numpy().tobytes()[:-1]
+        size = int(self.first_value(lambda: len(data)))
+        content = data if self.rank == 0 else bytes(size)
+        buffer = torch.frombuffer(bytearray(content + b"\0"), dtype=torch.uint8).to(self.device)  # it cannot be empty
+        distributed.broadcast(buffer, src=0)
+        return buffer.cpu().numpy().tobytes()[:size]

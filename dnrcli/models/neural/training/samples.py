@@ -8,38 +8,41 @@ from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.neural.batches import Batch
-from dnrcli.models.neural.training.stays import Stays
+from dnrcli.models.neural.training.pool_intervals import NO_ARTICLE, PoolIntervals
 
 
 class ListNegatives:
-    """Each click that has an unclicked candidate beside it, against those."""
+    """For an impression log. A sample is a click, and its negatives are unclicked candidates of the same list."""
 
     def __init__(self, candidates: Ragged, labels: np.ndarray, negatives: int) -> None:
         self.candidates = candidates
         self.labels = candidates.like(labels)
         self.negatives = negatives
-        places = np.flatnonzero(labels)
-        rows = candidates.offsets.searchsorted(places, "right") - 1
-        usable = (np.bincount(rows, minlength=len(candidates)) < candidates.lengths)[rows]
-        self.rows = rows[usable]
-        self.clicked = candidates.values[places[usable]]
+        clicks = np.flatnonzero(labels)  # positions among all candidates
+        rows = candidates.offsets.searchsorted(clicks, "right") - 1
+        has_negative = np.bincount(rows, minlength=len(candidates)) < candidates.lengths
+        is_usable = has_negative[rows]
+        self.rows = rows[is_usable]  # each sample's impression
+        self.clicked = candidates.values[clicks[is_usable]]
 
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[samples, 1 + negatives]: the click, then negatives, which repeat only where there are too few."""
-        rivals = self.candidates.take(self.rows[samples]).where(~self.labels.take(self.rows[samples]).values)
-        shuffled = rivals.values[np.argsort(rivals.rows() + rng.random(len(rivals.values)))]
-        places = rivals.offsets[:-1, None] + np.arange(self.negatives) % rivals.lengths[:, None]
-        return np.column_stack([self.clicked[samples], shuffled[places]])
+        rows = self.rows[samples]
+        unclicked = self.candidates.take(rows).where(~self.labels.take(rows).values)
+        # Sorting by the row's number plus a random fraction shuffles each list within itself.
+        shuffled = unclicked.values[np.argsort(unclicked.rows() + rng.random(len(unclicked.values)))]
+        first_of_each = unclicked.offsets[:-1, None] + np.arange(self.negatives) % unclicked.lengths[:, None]
+        return np.column_stack([self.clicked[samples], shuffled[first_of_each]])
 
 
 class PoolNegatives:
-    """Each click of a click log, against the unread articles of the pool of its moment."""
+    """For a click log. A sample is a click, and its negatives are unread articles of the pool of that moment."""
 
     def __init__(self, past: Past, negatives: int) -> None:
         assert past.events.pool_seconds is not None
         self.shown = past.impressions
         self.negatives = negatives
-        self.stays = Stays(past.events.clicks, past.events.pool_seconds, len(past.catalogue))
+        self.intervals = PoolIntervals.of(past.events.clicks, past.events.pool_seconds, len(past.catalogue))
         self.rows = np.arange(len(self.shown))
         self.clicked = self.shown.candidates.values
 
@@ -48,26 +51,34 @@ class PoolNegatives:
         time = self.shown.time[samples]
         clicked = self.clicked[samples, None]
         read = self.shown.history.take(samples).lists()
-        barred = Ragged.from_lengths(np.insert(read.values, read.offsets[1:], clicked[:, 0]), read.lengths + 1)
-        drawn = self.stays.draw(time, barred, self.negatives, rng)
-        return np.hstack([clicked, np.where(drawn < 0, clicked, drawn)])
+        read_or_clicked = Ragged.from_lengths(
+            np.insert(read.values, read.offsets[1:], clicked.ravel()), read.lengths + 1
+        )
+        drawn = self.intervals.draw(time, read_or_clicked, self.negatives, rng)
+        return np.hstack([clicked, np.where(drawn == NO_ARTICLE, clicked, drawn)])
 
 
 class Batcher:
+    """Makes batches of samples, which are numbered from 0."""
+
     def __init__(self, past: Past, negatives: int, as_batch: Callable[[Requests], Batch]) -> None:
-        shown = self.shown = past.impressions
+        self.shown = past.impressions
         self.as_batch = as_batch
         self.clicks: ListNegatives | PoolNegatives
         if past.pooled:
             self.clicks = PoolNegatives(past, negatives)
         else:
-            self.clicks = ListNegatives(shown.candidates, shown.labels.values, negatives)
+            self.clicks = ListNegatives(self.shown.candidates, self.shown.labels.values, negatives)
 
     def __len__(self) -> int:
         return len(self.clicks.rows)
 
     def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
-        """This process's share, over all articles. Negatives are drawn for the whole batch, so that shares agree."""
+        """This process's `share` of the samples.
+
+        Each process draws the negatives of all, so that one seed decides them.
+        """
         drawn = self.clicks.draw(samples, rng)[share]
         candidates = Ragged(drawn.ravel(), np.arange(len(drawn) + 1) * drawn.shape[1])
-        return self.as_batch(self.shown.requests(self.clicks.rows[samples[share]]).about(candidates))
+        requests = self.shown.requests(self.clicks.rows[samples[share]])
+        return self.as_batch(requests.about(candidates))

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Protocol
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Protocol, TypedDict
 
 import numpy as np
 import torch
@@ -26,15 +26,26 @@ from dnrcli.models.neural.training.updates import PaddedUpdater, Updater
 from dnrcli.store.artifacts import Checkpoint
 
 _EPOCHS_WITHOUT_VALIDATION = 3
-_SAVE_SECONDS = 120
-_NEGATIVES_STREAM, _DROPOUT_STREAM = 1, 2  # of random numbers
-_STEPS_A_READING = 50  # of the losses, when batches are padded: on a GPU each reading is a wait
+_SAVE_SECONDS = 120  # the longest pause between saving the state and being due to save it again
+_SAVE_COST = 10  # a shorter pause is so many times as long as the saving took
+_SEEDS = 2**62
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")  # of each weight
+# Each is a part of a seed, so that the two get independent random numbers.
+_NEGATIVES_STREAM = 1
+_DROPOUT_STREAM = 2
+_STEPS_BETWEEN_READINGS = 50  # of the losses, when batches are padded: on a GPU each reading is a wait
 
 
 class Samples(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch: ...
+
+
+class Validation(TypedDict):
+    epoch: float
+    loss: float  # the mean since the validation before
+    auc: float | None  # None without a validation split
 
 
 @dataclass
@@ -45,13 +56,15 @@ class Record:
     samples: int = 0
     seconds: float = 0.0  # in steps alone
     losses: list[float] = field(default_factory=list)  # since the last validation
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    best: int | None = None  # a place in `curve`
+    curve: list[Validation] = field(default_factory=list)
+    best: int | None = None  # the position of the best validation in `curve`
     stopped: Literal["interrupted", "diverged"] | None = None
 
     def facts(self) -> dict[str, Any]:
         speed = round(self.samples / max(self.seconds, 1e-9))
-        best = {} if self.best is None else {f"best_{key}": self.curve[self.best][key] for key in ("epoch", "auc")}
+        best = {}
+        if self.best is not None:
+            best = {"best_epoch": self.curve[self.best]["epoch"], "best_auc": self.curve[self.best]["auc"]}
         return {"steps": self.step, "samples_per_second": speed, **best, "stopped": self.stopped, "curve": self.curve}
 
 
@@ -71,35 +84,41 @@ class Trainer:
         self.steps_per_epoch = math.ceil(len(samples) / schedule.batch_size)
         self.record = Record()
         self.best_weights: dict[str, Tensor] = {}
-        self._order = (-1, np.zeros(0, int))
+        self._shuffled_epoch = -1
+        self._shuffled = np.zeros(0, int)  # the order of the samples in that epoch
 
     def pad_batches(self, collator: Collator) -> None:
         self.padded = PaddedUpdater(self.updater, collator)
 
     def _samples_of(self, step: int) -> np.ndarray:
-        epoch, place = divmod(step, self.steps_per_epoch)
-        if self._order[0] != epoch:
-            self._order = (epoch, np.random.default_rng([self.seed, epoch]).permutation(len(self.samples)))
-        return self._order[1][place * self.schedule.batch_size :][: self.schedule.batch_size]
+        epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
+        if self._shuffled_epoch != epoch:
+            self._shuffled_epoch = epoch
+            self._shuffled = np.random.default_rng([self.seed, epoch]).permutation(len(self.samples))
+        start = step_in_epoch * self.schedule.batch_size
+        return self._shuffled[start : start + self.schedule.batch_size]
 
     def draw(self, step: int) -> Batch:
-        """This process's share. One that has none takes a sample without weight, to join the exchange of gradients."""
+        """This process's share of the step's samples.
+
+        A last, short batch may leave none for it. It then takes one sample, whose loss gets no weight, because every
+        process must join the exchange of gradients.
+        """
         samples = self._samples_of(step)
         rank = self.processes.rank
         share = slice(0, 1) if rank >= len(samples) else slice(rank, None, self.processes.size)
         return self.samples.batch(samples, np.random.default_rng([self.seed, _NEGATIVES_STREAM, step + 1]), share)
 
     def batch(self, step: int) -> Batch:
-        """The same, over only its own articles."""
+        """The same, with a table of only the articles that it names."""
         return self.draw(step).compact()
 
     def step(self) -> Tensor:
         """One update. Gives this process's part of the batch's mean loss."""
         step = self.record.step
-        size = self.schedule.batch_size
-        count = min(size, len(self.samples) - step % self.steps_per_epoch * size)
+        count = len(self._samples_of(step))
         weight = 0.0 if self.processes.rank >= count else 1 / count
-        seed = int(np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1]).integers(2**62))
+        seed = int(np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1]).integers(_SEEDS))
         reseed(self.module.device, seed + self.processes.rank)
         if not self.module.training:
             self.module.train()
@@ -120,57 +139,74 @@ class Trainer:
         """
         if checkpoint and checkpoint.resume:
             self._restore(checkpoint)
-        schedule = self.schedule
+        epochs = epochs or self.schedule.epochs
+        if not epochs:
+            epochs = self.schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION
+        last_step = math.ceil(epochs * self.steps_per_epoch)
+        if self.schedule.max_steps:
+            last_step = min(last_step, self.schedule.max_steps)
         record = self.record
         next_save = time.monotonic()
-        epochs = epochs or schedule.epochs or (schedule.max_epochs if validate else _EPOCHS_WITHOUT_VALIDATION)
-        last = min(math.ceil(epochs * self.steps_per_epoch), schedule.max_steps or 2**62)
         with _deferred_interrupt() as interrupt:
-            while record.step < last and not record.stopped and not self._out_of_patience():
-                self._stretch(last, math.ceil(epochs), interrupt, validate)
-                due = not record.stopped and record.step < last and time.monotonic() > next_save
-                if checkpoint and (due or record.stopped == "interrupted"):
+            while record.step < last_step and not record.stopped and not self._out_of_patience():
+                title = self._title(math.ceil(epochs), may_stop_early=validate is not None and not self.schedule.epochs)
+                reached_validation = self._steps_until_validation(last_step, title, interrupt)
+                if reached_validation and record.stopped != "diverged":
+                    self._validate(validate)
+                is_due = not record.stopped and record.step < last_step and time.monotonic() > next_save
+                if checkpoint and (is_due or record.stopped == "interrupted"):
                     started = time.monotonic()
-                    self._save(checkpoint)  # and not again while saving would take over a tenth of the time
-                    next_save = time.monotonic() + min(10 * (time.monotonic() - started), _SAVE_SECONDS)
+                    self._save(checkpoint)
+                    next_save = time.monotonic() + min(_SAVE_COST * (time.monotonic() - started), _SAVE_SECONDS)
         self.module.load_state_dict(self.best_weights, strict=False)
         return record
 
-    def _stretch(
-        self, last: int, epochs: int, interrupt: threading.Event, validate: Callable[[], float] | None
-    ) -> None:
-        """The steps up to the next validation, and that validation."""
+    def _title(self, epochs: int, may_stop_early: bool) -> str:
+        epoch = self.record.step // self.steps_per_epoch + 1
+        return f"Epoch {epoch} of at most {epochs}" if may_stop_early else f"Epoch {epoch} of {epochs}"
+
+    def _steps_until_validation(self, last_step: int, title: str, interrupt: threading.Event) -> bool:
+        """Validation comes every `validate_every` steps of an epoch, and at its end.
+
+        False if it stopped before that.
+        """
         record = self.record
         every = self.schedule.validate_every
-        epoch, place = divmod(record.step, self.steps_per_epoch)
-        stop = min(last, epoch * self.steps_per_epoch + min(self.steps_per_epoch, (place // every + 1) * every))
-        title = f"Epoch {epoch + 1} of {'at most ' if validate and not self.schedule.epochs else ''}{epochs}"
-        with progress.task(title, min(self.steps_per_epoch, last - epoch * self.steps_per_epoch)) as advance:
-            advance(place)
+        step_in_epoch = record.step % self.steps_per_epoch
+        epoch_start = record.step - step_in_epoch
+        epoch_end = min(epoch_start + self.steps_per_epoch, last_step)
+        stop = min(epoch_start + (step_in_epoch // every + 1) * every, epoch_end)
+        with progress.task(title, total=epoch_end - epoch_start) as advance:
+            advance(step_in_epoch)
             while record.step < stop and not record.stopped:
-                started = time.perf_counter()
-                steps = min(_STEPS_A_READING if self.padded else 1, stop - record.step)
-                losses = torch.stack([self.step() for _ in range(steps)]).tolist()
-                *losses, interrupted = self.processes.total(*losses, interrupt.is_set())
-                record.seconds += time.perf_counter() - started
-                record.losses += losses
-                record.stopped = (
-                    "diverged" if not math.isfinite(sum(losses)) else "interrupted" if interrupted else None
-                )
+                steps = min(_STEPS_BETWEEN_READINGS if self.padded else 1, stop - record.step)
+                self._take_steps(steps, interrupt)
                 advance(steps)
-        if record.step == stop and record.stopped != "diverged":
-            self._validate(validate)
+        return record.step == stop
+
+    def _take_steps(self, steps: int, interrupt: threading.Event) -> None:
+        """And record their losses. The processes also learn here whether any of them was interrupted."""
+        started = time.perf_counter()
+        own_losses = torch.stack([self.step() for _ in range(steps)]).tolist()
+        *losses, interrupted = self.processes.total(*own_losses, interrupt.is_set())
+        self.record.seconds += time.perf_counter() - started
+        self.record.losses += losses
+        if not math.isfinite(sum(losses)):
+            self.record.stopped = "diverged"
+        elif interrupted:
+            self.record.stopped = "interrupted"
 
     def _validate(self, validate: Callable[[], float] | None) -> None:
         record = self.record
         if not self.updater.capturable:  # a captured step owns its gradients
             self.module.zero_grad()
-        auc = self.processes.total(0.0 if self.processes.rank else validate())[0] if validate else None
+        auc = self.processes.first_value(validate) if validate else None
         if auc is not None and not math.isfinite(auc):
             record.stopped = "diverged"
             return
-        point = {"epoch": record.step / self.steps_per_epoch, "loss": float(np.mean(record.losses)), "auc": auc}
-        if auc is None or record.best is None or auc > record.curve[record.best]["auc"]:
+        point = Validation(epoch=record.step / self.steps_per_epoch, loss=float(np.mean(record.losses)), auc=auc)
+        best_auc = None if record.best is None else record.curve[record.best]["auc"]
+        if auc is None or best_auc is None or auc > best_auc:
             record.best = len(record.curve)
             self.best_weights.clear()  # first, so that memory never holds two copies
             self.best_weights |= {name: weight.detach().clone() for name, weight in self.module.named_parameters()}
@@ -180,19 +216,20 @@ class Trainer:
         progress.note(f"Epoch {point['epoch']:.3g}: loss {point['loss']:.4f}{validation}")
 
     def _out_of_patience(self) -> bool:
-        waited = len(self.record.curve) - 1 - (self.record.best or 0)
+        validations_since_best = len(self.record.curve) - 1 - (self.record.best or 0)
         after_one_epoch = self.record.step >= self.steps_per_epoch  # before that, some samples are still unseen
-        return self.schedule.epochs is None and waited >= self.schedule.patience and after_one_epoch
+        return self.schedule.epochs is None and validations_since_best >= self.schedule.patience and after_one_epoch
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        if self.processes.rank:
+        if self.processes.rank != 0:
             return
         tensors = {f"best/{name}": weight for name, weight in self.best_weights.items()}
         for name, weight in self.module.named_parameters():
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{key}/{name}": value for key, value in self.updater.adam.state.get(weight, {}).items()}
         tensors |= {f"squares/{name}": rows.squares for name, rows in self.updater.by_rows.items()}
-        save_state(checkpoint.path, tensors, {"job": checkpoint.job, "record": asdict(self.record) | {"stopped": None}})
+        running = replace(self.record, stopped=None)
+        save_state(checkpoint.path, tensors, {"job": checkpoint.job, "record": asdict(running)})
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         data = self.processes.from_first(checkpoint.path.read_bytes() if checkpoint.path.exists() else b"")
@@ -211,8 +248,7 @@ class Trainer:
             if f"best/{name}" in tensors:
                 self.best_weights[name] = tensors[f"best/{name}"]
             if f"step/{name}" in tensors:
-                keys = ("step", "exp_avg", "exp_avg_sq")
-                self.updater.adam.state[weight] = {key: tensors[f"{key}/{name}"].clone() for key in keys}
+                self.updater.adam.state[weight] = {key: tensors[f"{key}/{name}"].clone() for key in _ADAM_STATE}
         for name, rows in self.updater.by_rows.items():
             rows.squares.copy_(tensors[f"squares/{name}"])
         progress.note(f"Resuming after step {self.record.step:,}.")

@@ -1,7 +1,9 @@
-"""One update of a network's weights: forward, backward and the optimisers. Nothing in it reads a value back."""
+"""One update of a network's weights: forward, backward and the optimisers.
+
+Nothing in it reads a value back from the device, so a GPU never has to wait for Python.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,25 +13,28 @@ from dnrcli.models.neural.batches import Batch
 from dnrcli.models.neural.layers import LargeProduct
 from dnrcli.models.neural.layers.pretrained import FineTuned
 from dnrcli.models.neural.layers.tables import Users
-from dnrcli.models.neural.network import Network
-from dnrcli.models.neural.training.collate import Collator, Layout, Parcel
+from dnrcli.models.neural.network import EncoderSettings, Network
+from dnrcli.models.neural.training.collate import Collator, Layout, PackedBatch
 from dnrcli.models.neural.training.processes import ProcessGroup
+from dnrcli.models.neural.training.schedule import Schedule
 
 _LARGE_TABLE = 2**23  # numbers; above this, dense Adam's pass over a user table outweighs the rest of a step
-_ROW_RATE = 10  # times Adam's rate, whose momentum moves a rarely seen row for about that many steps
+_ROW_RATE = 10  # times Adam's rate, because Adam's momentum would go on moving a row for about so many steps
+_EPSILON = 1e-8
 
 
 class RowAdagrad:
     """Updates only the rows that a batch looked up, and keeps one number of state for each row.
 
-    A large table is held in bfloat16, since training keeps its best version too. Updates far outweigh the rounding.
+    A large table is held in bfloat16, to save memory: training keeps a copy of the best version too. An update is far
+    larger than the rounding.
     """
 
     def __init__(self, table: Users, rate: float, processes: ProcessGroup) -> None:
         self.table = table
         self.rate = rate
         self.processes = processes
-        self.squares = table.weight.new_zeros(len(table.weight))
+        self.squares = table.weight.new_zeros(len(table.weight))  # the sum of each row's mean squared gradients
         if table.weight.numel() > _LARGE_TABLE:
             table.bfloat16()
         table.looked_up = []
@@ -37,38 +42,36 @@ class RowAdagrad:
 
     @torch.no_grad()
     def step(self) -> None:
-        noted = self.table.looked_up or []
+        looked_up = [(index, rows.grad) for index, rows in self.table.looked_up or [] if rows.grad is not None]
         self.table.looked_up = []
-        used = [(index.flatten(), rows.grad.flatten(0, -2)) for index, rows in noted if rows.grad is not None]
-        if not used:
+        if not looked_up:
             return
-        index, grad = (self.processes.joined(torch.cat(part)) for part in zip(*used, strict=True))
-        grad = grad * (index > 0)[:, None]
+        index = self.processes.joined(torch.cat([index.flatten() for index, _ in looked_up]))
+        grad = self.processes.joined(torch.cat([grad.flatten(0, -2) for _, grad in looked_up]))
+        grad = grad.where(index[:, None] > 0, 0)  # row 0, for unknown users, stays zero
         self.squares.index_add_(0, index, grad.square().mean(1))
-        change = grad / (self.squares[index, None].sqrt() + 1e-8)
+        change = grad / (self.squares[index, None].sqrt() + _EPSILON)
         self.table.weight.index_add_(0, index, change.to(self.table.weight.dtype), alpha=-self.rate)
 
 
 class Updater:
-    def __init__(self, network: Network, settings: Any, processes: ProcessGroup) -> None:
+    def __init__(self, network: Network, settings: Schedule, processes: ProcessGroup) -> None:
         self.network = network
         self.settings = settings
         self.processes = processes
-        native = settings.precision == "auto" and has_bfloat16(network.device)
+        in_bfloat16 = has_bfloat16(network.device) if settings.precision == "auto" else settings.precision == "bfloat16"
         self.by_rows: dict[str, RowAdagrad] = {}
         self.tuned: list[Tensor] = []  # a pretrained encoder's weights
         for name, layer in network.named_modules():
             if isinstance(layer, LargeProduct):
-                layer.in_bfloat16 = native or settings.precision == "bfloat16"
+                layer.in_bfloat16 = in_bfloat16
             if isinstance(layer, FineTuned):
                 self.tuned += layer.top.parameters()
-            if isinstance(layer, Users):
-                large = layer.weight.numel() > _LARGE_TABLE
-                if large if settings.sparse_users is None else settings.sparse_users:
-                    self.by_rows[name] = RowAdagrad(layer, _ROW_RATE * settings.learning_rate, processes)
+            if isinstance(layer, Users) and _is_sparse(layer, settings):
+                self.by_rows[name] = RowAdagrad(layer, _ROW_RATE * settings.learning_rate, processes)
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
-        own = [weight for weight in self.weights if not any(weight is other for other in self.tuned)]
-        groups = [{"params": weights} for weights in (own, self.tuned) if weights]
+        others = [weight for weight in self.weights if not any(weight is tuned for tuned in self.tuned)]
+        groups = [{"params": weights} for weights in (others, self.tuned) if weights]
         self.capturable = settings.capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
         self.adam = torch.optim.Adam(groups, settings.learning_rate, fused=True, capturable=self.capturable)
         processes.share_first([*network.parameters(), *network.buffers()])
@@ -80,8 +83,10 @@ class Updater:
         loss.backward()
         self.processes.add_gradients(self.weights)
         if self.tuned:
+            assert isinstance(self.settings, EncoderSettings)
             warmth = min(1.0, (step + 1) / (self.settings.warm_up + 1))
-            self.adam.param_groups[-1]["lr"] = warmth * self.settings.encoder_rate
+            *_, tuned_group = self.adam.param_groups
+            tuned_group["lr"] = warmth * self.settings.encoder_rate
             torch.nn.utils.clip_grad_norm_(self.tuned, self.settings.clip)
         self.adam.step()
         for rows in self.by_rows.values():
@@ -89,14 +94,20 @@ class Updater:
         return loss.detach()
 
 
+def _is_sparse(table: Users, settings: Schedule) -> bool:
+    if settings.sparse_users is None:
+        return table.weight.numel() > _LARGE_TABLE
+    return settings.sparse_users
+
+
 @dataclass(frozen=True)
 class _CapturedUpdate:
     graph: torch.cuda.CUDAGraph
-    buffer: Tensor  # from which it reads its parcel
+    buffer: Tensor  # from which it reads its packed batch
     loss: Tensor
 
-    def replay(self, parcel: Parcel) -> Tensor:
-        self.buffer.copy_(parcel.buffer, non_blocking=True)
+    def replay(self, packed: PackedBatch) -> Tensor:
+        self.buffer.copy_(packed.buffer, non_blocking=True)
         self.graph.replay()
         return self.loss.clone()
 
@@ -113,10 +124,10 @@ class PaddedUpdater:
             self._side_stream = torch.cuda.Stream()
 
     def update(self, batch: Batch, weight: float, step: int) -> Tensor:
-        parcel = self.collator.pack(batch)
-        if captured := self.captured.get((parcel.layout, weight)):
-            return captured.replay(parcel)
-        sent = self.collator.send(parcel)
+        packed = self.collator.pack(batch)
+        if captured := self.captured.get((packed.layout, weight)):
+            return captured.replay(packed)
+        sent = self.collator.send(packed)
 
         def run() -> Tensor:
             return self.updater.update(self.collator.unpack(sent), weight, step)
@@ -128,5 +139,5 @@ class PaddedUpdater:
             loss = run()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, self._pool, self._side_stream):  # waits for that run, and itself runs nothing
-            self.captured[parcel.layout, weight] = _CapturedUpdate(graph, sent.buffer, run())
+            self.captured[packed.layout, weight] = _CapturedUpdate(graph, sent.buffer, run())
         return loss

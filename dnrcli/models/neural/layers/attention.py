@@ -1,0 +1,117 @@
+"""Additive attention, and multi-head self-attention.
+
+Self-attention keeps its heads *interleaved*, because its kernel needs that. With the heads a and b, the columns are
+a1 b1 a2 b2 and not a1 a2 b1 b2. The weights are stored in the usual order.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from dnrcli.models.neural import kernels
+from dnrcli.models.neural.layers.basic import Dropout, Linear, tanh
+from dnrcli.models.neural.lists import Lists, bags_of, positions, rows_of
+from dnrcli.models.neural.padded import Padded, masked_softmax
+
+_PARTS = 3  # queries, keys and values
+
+
+def _interleaved(columns: Tensor, groups: int) -> Tensor:
+    """The last dimension goes from [groups, rest] to [rest, groups]. Doing it again with `rest` groups undoes it."""
+    return columns.unflatten(-1, (groups, -1)).transpose(-1, -2).flatten(-2)
+
+
+class AdditiveAttention(nn.Module):
+    """A row's logit is `query · tanh(project(row))`."""
+
+    def __init__(self, width: int, query: int) -> None:
+        super().__init__()
+        self.project = Linear(width, query)
+        self.query = nn.Linear(query, 1, bias=False)
+
+    def logits(self, table: Tensor, heads: int = 1) -> Tensor:
+        """[rows], in float32. `table` has the columns of so many interleaved heads."""
+        hidden = self.project.product(table, _interleaved(self.project.weight, heads), self.project.bias)
+        (query,) = self.query.weight
+        return (tanh(hidden) @ query.to(hidden.dtype)).float()
+
+    def forward(self, table: Tensor, groups: Lists, heads: int = 1) -> Tensor:
+        """[groups, width] in float32: a weighted mean of each group's rows of `table`."""
+        return pool(table, self.logits(table, heads), groups)
+
+    def across(self, views: Sequence[Tensor], present: Sequence[Tensor | None]) -> Tensor:
+        """[rows, width]: a weighted mean of a few views of each row, such as its title's and its abstract's.
+
+        For each view, `present` marks the rows that have it. None means that all have.
+        """
+        table = torch.stack([view.float() for view in views], 1)  # [rows, views, width]
+        all_rows = torch.ones(len(table), dtype=torch.bool, device=table.device)
+        mask = torch.stack([all_rows if rows is None else rows for rows in present], 1)
+        weights = masked_softmax(self.logits(table), mask, dim=1)
+        return (weights[..., None] * table).sum(1)
+
+
+def pool(table: Tensor, logits: Tensor, groups: Lists) -> Tensor:
+    """The mean of each group's rows, weighted by the softmax of those rows' logits."""
+    bags = bags_of(groups, table.device)
+    return bags.sum(table, bags.softmax(bags.each(logits))).float()
+
+
+def self_attend(table: Tensor, sequences: Lists, heads: int) -> Tensor:
+    """[items, width]. Each row of `table` has a query, a key and a value of `width` columns, with interleaved heads."""
+    if isinstance(sequences, Padded):
+        return _attend_padded(table, sequences, heads)
+    if kernels.run_on(table):
+        from dnrcli.models.neural.kernels.attention import PackedAttention
+
+        return PackedAttention.apply(table.contiguous(), sequences, heads)
+    if not len(sequences.values):
+        return table.new_zeros(0, table.shape[1] // _PARTS)
+    padded = Padded.of(sequences, table.device)
+    _, longest = padded.mask.shape
+    return rows_of(_attend_padded(table, padded, heads), sequences.rows() * longest + sequences.places())
+
+
+def _attend_padded(table: Tensor, sequences: Padded, heads: int) -> Tensor:
+    """[sequences * longest, width], with rows for the holes too."""
+    count, longest = sequences.mask.shape
+    items = bags_of(sequences, table.device).each(table).view(count, longest, _PARTS, -1, heads)
+    queries, keys, values = items.permute(2, 0, 4, 1, 3).contiguous()  # each [sequences, heads, longest, head width]
+    logits = queries @ keys.mT * queries.shape[-1] ** -0.5
+    weights = masked_softmax(logits, sequences.mask[:, None, None], dim=-1)
+    outputs = (weights.to(values.dtype) @ values).movedim(1, -1)  # [sequences, longest, head width, heads]
+    return outputs.reshape(count * longest, -1)
+
+
+class SelfAttention(nn.Module):
+    """Multi-head self-attention, and then additive attention, which makes one vector of each sequence."""
+
+    def __init__(self, width: int, heads: int, head_width: int, query: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.heads = heads
+        self.head_width = head_width
+        self.dropout = Dropout(dropout)
+        self.project = Linear(width, _PARTS * heads * head_width)
+        self.pool = AdditiveAttention(heads * head_width, query)
+
+    @torch.no_grad()
+    def begin_as_mean(self) -> None:
+        """Attend evenly and pass the values on, so that training starts from what a pretrained encoder knows."""
+        queries, _, values = self.project.weight.chunk(_PARTS)
+        for weight in (queries, self.project.bias, self.pool.query.weight):
+            weight.zero_()
+        nn.init.eye_(values)
+
+    def keys(self, vectors: Tensor) -> Tensor:
+        """The table of queries, keys and values. They do not depend on the position, so each distinct row needs one."""
+        by_head = self.project.weight.view(_PARTS, self.heads, self.head_width, -1)
+        weight = by_head.transpose(1, 2).flatten(0, 2)
+        bias = _interleaved(self.project.bias.view(_PARTS, -1), self.heads).flatten()
+        return self.project.product(vectors, weight, bias)
+
+    def forward(self, keys: Tensor, sequences: Lists) -> Tensor:
+        """[sequences, heads * head width], in the usual order. `keys` is what the method of that name gave."""
+        outputs = self.dropout(self_attend(keys, sequences, self.heads))
+        pooled = self.pool(outputs, positions(sequences), self.heads)
+        return _interleaved(pooled, groups=self.head_width)

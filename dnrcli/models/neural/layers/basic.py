@@ -1,0 +1,71 @@
+"""Linear layers, dropout and tanh, as torch has them but quicker on a CPU."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dnrcli.core.products import linear
+from dnrcli.models.neural import kernels
+
+_DRAWS_A_WORD = 4  # numbers of 16 bits in one of the generator's 64
+_VALUES_OF_A_DRAW = 2**16
+_SEEDS = 2**62
+
+
+def tanh(x: Tensor) -> Tensor:
+    """torch's float32 tanh takes several times as long as its sigmoid on some processors."""
+    if kernels.run_on(x) and x.dtype == torch.float32:
+        return (2 * x).sigmoid() * 2 - 1
+    return x.tanh()
+
+
+class Dropout(nn.Module):
+    """On a CPU it takes 16 bits an element from a quick generator, because torch's own spends 10 ns on each."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.share and kernels.run_on(x)):
+            return F.dropout(x, self.share, self.training)
+        generator = np.random.SFC64(int(torch.randint(_SEEDS, ())))  # so torch's seed still decides
+        words = generator.random_raw(x.numel() // _DRAWS_A_WORD + 1)
+        draws = torch.from_numpy(words.view(np.int16)[: x.numel()]).view(x.shape)
+        lowest_kept = round(self.share * _VALUES_OF_A_DRAW) + np.iinfo(np.int16).min
+        is_kept = draws.ge_(lowest_kept)
+        return x * is_kept.to(x.dtype).div_(1 - self.share)
+
+
+class LargeProduct(nn.Module):
+    """A layer with a large matrix product. If the trainer sets `in_bfloat16`, it trains in that type."""
+
+    in_bfloat16 = False
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of its product, and of its result."""
+        return torch.bfloat16 if self.in_bfloat16 and self.training else torch.float32
+
+    def product(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """`x @ weight.T + bias`"""
+        return linear(x.to(self.dtype), weight.to(self.dtype), None if bias is None else bias.to(self.dtype))
+
+
+class Linear(LargeProduct, nn.Linear):
+    """`nn.Linear` for many rows."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.product(x, self.weight, self.bias)
+
+
+def perceptron(widths: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    """Linear layers between these widths, each followed by the activation."""
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        layers.extend([nn.Linear(inputs, outputs), activation()])
+    return layers

@@ -1,0 +1,77 @@
+"""Negatives for a click log: articles that others clicked shortly before."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnrcli.core.compiled import compiled
+from dnrcli.core.events import Clicks
+from dnrcli.core.histories import group
+from dnrcli.core.ragged import Ragged
+
+NO_ARTICLE = -1
+_TRIES = 2000  # for each negative, before concluding that the reader has read the whole pool
+
+
+@dataclass(frozen=True)
+class PoolIntervals:
+    """Each unbroken interval that an article spent in the pool, in the order of their starts.
+
+    A click puts an article into the pool for a fixed time. It leaves if no other click follows within that time.
+    """
+
+    article: np.ndarray
+    start: np.ndarray  # its first click; it is in the pool from the next second
+    end: np.ndarray  # its last second there
+
+    @classmethod
+    def of(cls, clicks: Clicks, pool_seconds: int, articles: int) -> "PoolIntervals":
+        by_article, _ = group(clicks.news, articles)  # and within an article, by time
+        news = clicks.news[by_article]
+        time = clicks.time[by_article]
+        is_first = np.ones(len(news), bool)  # of an interval's clicks
+        is_first[1:] = (np.diff(news) != 0) | (np.diff(time) > pool_seconds)
+        is_last = np.roll(is_first, -1)
+        by_start = np.argsort(time[is_first], kind="stable")
+        return cls(news[is_first][by_start], time[is_first][by_start], time[is_last][by_start] + pool_seconds)
+
+    def draw(self, time: np.ndarray, excluded: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[times, count] articles, drawn evenly from each moment's pool. NO_ARTICLE if all of it is `excluded`."""
+        return _draw(
+            article=self.article,
+            end=self.end,
+            started=self.start.searchsorted(time),
+            time=time,
+            excluded=excluded.values,
+            excluded_offsets=excluded.offsets,
+            count=count,
+            rng=rng,
+        )
+
+
+@compiled
+def _draw(
+    article: np.ndarray,
+    end: np.ndarray,
+    started: np.ndarray,  # for each time, how many intervals began before it
+    time: np.ndarray,
+    excluded: np.ndarray,
+    excluded_offsets: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Rejection sampling: draw any interval that has begun, and keep it if it has not ended."""
+    drawn = np.full((len(time), count), NO_ARTICLE, np.int32)
+    for row in range(len(time)):
+        if started[row] == 0:
+            continue
+        excluded_here = excluded[excluded_offsets[row] : excluded_offsets[row + 1]]
+        filled = 0
+        for _ in range(_TRIES * count):
+            interval = int(rng.random() * started[row])
+            if end[interval] >= time[row] and not (excluded_here == article[interval]).any():
+                drawn[row, filled] = article[interval]
+                filled += 1
+                if filled == count:
+                    break
+    return drawn
