@@ -1,4 +1,4 @@
-"""The interface of a recommender."""
+"""The interface of a recommender: it is trained, saved and loaded, and it makes sessions, which do the scoring."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -17,61 +17,74 @@ if TYPE_CHECKING:
     from dnrcli.text.sentences import SentenceEncoder
 
 Facts = dict[str, Any]
+"""Free-form JSON about a training run. It goes into the stored model's manifest, and `dnr info` shows it."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the command line says about a run, beside the model's own settings."""
+    """The options of a run that all models share. A model's own settings are separate."""
 
     seed: int = 0
-    vectors: str | None = None
+    vectors: str | None = None  # where word vectors come from: the value of --vectors
     device: str = "auto"
-    graph_folder: Path | None = None
-    checkpoint: Checkpoint | None = None
+    graph_folder: Path | None = None  # a stored tag graph, to use instead of building one
+    checkpoint: Checkpoint | None = None  # where training saves its progress, so that it can be resumed
 
 
 @dataclass(frozen=True)
 class NoSettings:
-    pass
+    """For a model that has no settings."""
 
 
 class Recommender(ABC):
-    Settings: ClassVar[type] = NoSettings
-    needs_text: ClassVar[bool] = True
-    chooses: ClassVar[bool] = False  # whether `fit` chooses anything on the validation days
-    seeded: ClassVar[bool] = False  # whether the seed changes it
+    """A `Past`, which the methods take, is some days of a log: their articles, events and impressions."""
+
+    Settings: ClassVar[type] = NoSettings  # a dataclass; its fields are the keys of --set
+    needs_text: ClassVar[bool] = True  # whether it needs articles with text, and not only their ids
+    chooses: ClassVar[bool] = False  # whether `fit` uses the validation days to choose something, such as a half-life
+    seeded: ClassVar[bool] = False  # whether another seed gives another model
     distributed: ClassVar[bool] = False  # whether the processes of torchrun train it together
-    refusal: str | None = None  # why it cannot make a reading list from new articles
-    seconds_per_candidate = 1e-6  # roughly, in a large pool. It decides whether evaluation samples the clicks.
+    refusal: str | None = None  # if it cannot rank new articles for a reading list: the reason, for the message
+    seconds_per_candidate = 1e-6  # roughly; for a slow model, evaluation ranks only a sample of the clicks
 
     def __init__(self, settings: Any, options: Options | None = None) -> None:
+        """`settings` is an instance of the subclass's `Settings`."""
         self.settings = settings
         self.options = options or Options()
         self._corpus: Corpus | None = None
 
     def sentence_encoder(self) -> "SentenceEncoder | None":
-        """The slow part of describing an article, if it has one. The service runs it ahead, in another thread."""
+        """The model's sentence encoder, if it has one. It is slow, so the service runs it early, in another thread."""
         return None
 
     def corpus(self, past: Past) -> Corpus:
+        """The word vectors and tags of the past's articles. Cached; rebuilt when the news table is another one."""
         if self._corpus is None or self._corpus.news is not past.catalogue.news:
             self._corpus = Corpus(past.catalogue.news, self.options.vectors, self.options.graph_folder)
         return self._corpus
 
     def prepare(self, past: Past) -> None:  # noqa: B027
-        """Fill the caches that other runs share, so that none of their times includes that work."""
+        """Fill the caches that several runs share. Then no run's measured training time includes that work."""
 
     @abstractmethod
     def fit(self, train: Past, valid: Past) -> Facts:
-        """Learn from `train`, choosing on `valid`, which may have no impressions. Gives facts for the manifest."""
+        """Learn from `train`. `valid` has the validation days, for choices such as when to stop. It may be empty."""
 
     def refit(self, past: Past) -> Facts:
-        """Learn from the training and validation days together. A model that `chooses` keeps what `fit` chose."""
-        return self.fit(past, past.since(FOREVER))
+        """Learn again, from the training and validation days together.
+
+        A model with `chooses = True` overrides this, to keep what `fit` chose.
+        """
+        no_validation_days = past.since(FOREVER)
+        return self.fit(past, no_validation_days)
 
     @abstractmethod
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
-        """A session that adapts starts with no events; any other remembers those of training."""
+        """A new session, which scores the articles of `catalogue`.
+
+        If the session adapts, it starts with no events, and the caller gives it all that it should know. If it does not
+        adapt, it starts with what the model remembers from training.
+        """
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...

@@ -1,4 +1,4 @@
-"""What models learn from the articles' text alone. The costly parts are made when a model first asks for them."""
+"""What models learn from the articles' text alone: word vectors, a tagger and a graph of tags."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,18 +15,23 @@ if TYPE_CHECKING:
     from dnrcli.tags.tagger import Tagger
     from dnrcli.text.vectors import WordVectors
 
+_DEFAULT_VECTORS = "word2vec"
+
 
 @dataclass
 class Corpus:
+    """Each of the three is slow to make. So it is made, and its libraries are imported, when it is first asked for."""
+
     news: pl.DataFrame
-    vectors: str | None = None
-    graph_folder: Path | None = None
+    vectors: str | None = None  # the value of --vectors; without it, Word2vec is trained on the news
+    graph_folder: Path | None = None  # a stored tag graph, which has its own tagger and word vectors
     tag_settings: Mapping[str, object] = field(default_factory=dict)
 
     def cache_vectors(self, of_tags: bool = False) -> None:
         """Make the vectors of words or of tags, so that later runs find them in the cache."""
-        if self.vectors != "random":
-            _ = self.tagger if of_tags else self.word_vectors
+        if self.vectors == "random":  # there is nothing to train
+            return
+        _ = self.tagger if of_tags else self.word_vectors  # reading either property makes its vectors
 
     @cached_property
     def word_vectors(self) -> "WordVectors":
@@ -34,7 +39,7 @@ class Corpus:
 
         if self.graph_folder and not self.vectors:
             return self.tagger.vectors
-        return vectors_for(self.news, self.vectors or "word2vec")
+        return vectors_for(self.news, self.vectors or _DEFAULT_VECTORS)
 
     @cached_property
     def tagger(self) -> "Tagger":
@@ -43,7 +48,7 @@ class Corpus:
         if self.graph_folder:
             return Tagger.load(self.graph_folder)
         settings = configure(TagSettings, self.tag_settings)
-        vectors, lexicon = learn_words(self.news, self.vectors or "word2vec", settings)
+        vectors, lexicon = learn_words(self.news, self.vectors or _DEFAULT_VECTORS, settings)
         return Tagger.fit(self.news, vectors, settings, lexicon=lexicon)
 
     @cached_property
@@ -52,4 +57,6 @@ class Corpus:
 
         if self.graph_folder:
             return TagGraph.load(self.graph_folder)
-        return build_graph(self.tagger.tag(self.news), self.tagger, GraphSettings())[0]
+        tagged_articles = self.tagger.tag(self.news)
+        graph, _ = build_graph(tagged_articles, self.tagger, GraphSettings())
+        return graph

@@ -1,4 +1,4 @@
-"""What models that describe each article by one frozen vector have in common."""
+"""A base class for models that turn each article's text into one vector, with an encoder that they do not train."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from dnrcli.text.sentences import SentenceEncoder
 
 
 class EncodedRecommender(Recommender):
-    """Its settings have `encoder` and `history`."""
+    """A subclass's settings must have `encoder`, which is a name or None, and `history`, a number of clicks."""
 
     encoder: ArticleEncoder
 
@@ -23,9 +23,12 @@ class EncodedRecommender(Recommender):
         return self.encoder.sentences
 
     def prepare(self, past: Past) -> None:
-        self._encoder_for(past)(past.catalogue.news[past.named_articles(self.settings.history)])
+        """Encode the articles that training will need. The result is not used here: this only fills the cache."""
+        encode = self._encoder_for(past)
+        articles = past.named_articles(self.settings.history)
+        encode(past.catalogue.news[articles])
 
     def settle_encoder(self, train: Past) -> None:
-        """Choose it, and name it in the settings, so that the stored model keeps it."""
+        """Choose the encoder, and write its name into the settings. The stored model then always uses the same one."""
         self.encoder = self._encoder_for(train)
         self.settings = replace(self.settings, encoder=self.encoder.name)

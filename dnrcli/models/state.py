@@ -1,7 +1,7 @@
-"""Arrays with a row for each article, reader or category, which grow with the catalogue and can be snapshotted."""
+"""What a session remembers: arrays that grow with the catalogue, and that can be saved in a snapshot."""
 
 from collections.abc import Mapping, Sized
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,58 +11,78 @@ from dnrcli.core.ragged import grown, with_spare_rows
 from dnrcli.core.session import Snapshot
 
 
+@dataclass(frozen=True)
+class _Table:
+    items: Sized  # what the table has a row for, such as the catalogue's articles or its readers
+    fill: float  # the value in a new row
+
+
 class State:
+    """A set of tables. A table is an array with a row for each article, reader or other item.
+
+    A subclass declares each table under the name of the attribute that holds it:
+
+        self.counts = self.table("counts", catalogue, np.int32)
+
+    That name is also the table's key in stored snapshots. A table may have spare rows at its end.
+    """
+
     def __init__(self) -> None:
-        self._tables: dict[str, tuple[Sized, Any]] = {}
+        self._tables: dict[str, _Table] = {}
         self._parts: dict[str, State] = {}
 
-    def table(self, name: str, rows: Sized, dtype: type, *shape: int, fill: Any = 0) -> np.ndarray:
-        """Declare the attribute `name`, with a row for each of `rows`."""
-        self._tables[name] = (rows, fill)
-        return _filled((len(rows), *shape), dtype, fill)
+    def table(self, name: str, rows: Sized, dtype: type, *shape: int, fill: float = 0) -> np.ndarray:
+        """A new array of the shape `(len(rows), *shape)`. The caller must assign it to the attribute `name`."""
+        self._tables[name] = _Table(items=rows, fill=fill)
+        if fill == 0:
+            return np.zeros((len(rows), *shape), dtype)  # unlike np.full, this takes no memory until it is written
+        return np.full((len(rows), *shape), fill, dtype)
 
     def include(self, **parts: "State") -> None:
-        """Other states that grow and are saved with this one."""
+        """Make other states grow and be saved with this one. Each keyword is the prefix of a part's keys."""
         self._parts |= parts
 
     def grow(self) -> None:
-        for name, (rows, fill) in self._tables.items():
-            setattr(self, name, grown(getattr(self, name), len(rows), fill))
+        """Give each table rows for the items that have been added."""
+        for name, table in self._tables.items():
+            setattr(self, name, grown(getattr(self, name), len(table.items), table.fill))
         for part in self._parts.values():
             part.grow()
 
-    def clear(self, rows: Sized, row: int) -> None:
-        """Reset one row of every table that has a row for each of `rows`."""
+    def clear(self, items: Sized, row: int) -> None:
+        """Reset one row in every table of these items. For example, `clear(catalogue.readers, 7)` forgets reader 7."""
         self.grow()
-        for name, (own, fill) in self._tables.items():
-            if own is rows:
-                getattr(self, name)[row] = fill
+        for name, table in self._tables.items():
+            if table.items is items:
+                getattr(self, name)[row] = table.fill
         for part in self._parts.values():
-            part.clear(rows, row)
+            part.clear(items, row)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """As `Session.recall`. A state that keeps a reader's clicks overrides this."""
+        """Two ids of one reader were merged, and these clicks are now the reader's whole history.
+
+        A state that remembers each reader's clicks overrides this method.
+        """
         for part in self._parts.values():
             part.recall(reader, articles, times)
 
     def snapshot(self) -> Snapshot:
+        """A copy of each table, without its spare rows. The tables of a part have keys such as "part.table"."""
         self.grow()
-        found = {name: getattr(self, name)[: len(rows)].copy() for name, (rows, _) in self._tables.items()}
-        for prefix, part in self._parts.items():
-            found |= {f"{prefix}.{name}": array for name, array in part.snapshot().items()}
-        return found
+        snapshot = {name: getattr(self, name)[: len(table.items)].copy() for name, table in self._tables.items()}
+        for part_name, part in self._parts.items():
+            snapshot |= {f"{part_name}.{key}": array for key, array in part.snapshot().items()}
+        return snapshot
 
     def restore(self, snapshot: Mapping[str, np.ndarray], prefix: str = "") -> None:
-        """Tables that can grow get spare rows, so that the next new reader or article costs no copy."""
-        for name, (rows, fill) in self._tables.items():
-            array = snapshot[prefix + name]
-            can_grow = isinstance(rows, Catalogue | Ids)
-            setattr(self, name, with_spare_rows(array, fill=fill) if can_grow else array.copy())
-        for name, part in self._parts.items():
-            part.restore(snapshot, f"{prefix}{name}.")
+        """Replace each table by a copy of `snapshot[prefix + its name]`."""
+        for name, table in self._tables.items():
+            saved = snapshot[prefix + name]
+            can_grow = isinstance(table.items, Catalogue | Ids)
+            if can_grow:  # with spare rows, the next new reader or article does not cause another copy
+                setattr(self, name, with_spare_rows(saved, fill=table.fill))
+            else:
+                setattr(self, name, saved.copy())
+        for part_name, part in self._parts.items():
+            part.restore(snapshot, f"{prefix}{part_name}.")
         self.grow()
-
-
-def _filled(shape: tuple[int, ...], dtype: Any, fill: Any) -> np.ndarray:
-    """Zeros take no memory until they are written."""
-    return np.full(shape, fill, dtype) if fill else np.zeros(shape, dtype)

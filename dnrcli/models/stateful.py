@@ -1,4 +1,4 @@
-"""A session whose memory is a `State`."""
+"""A base class for sessions that keep all that they learn in a `State`."""
 
 import numpy as np
 
@@ -8,16 +8,19 @@ from dnrcli.models.state import State
 
 
 class StatefulSession(Session):
-    rowwise = True
+    """Implements growing, forgetting and snapshots. A subclass adds `observe` and `score`."""
+
+    rowwise = True  # a request's scores do not depend on the other requests of the same call
 
     def __init__(self, catalogue: Catalogue, state: State, adapts: bool) -> None:
+        """`adapts` says whether the session goes on learning from events while it is in use."""
         super().__init__(catalogue)
         self.state = state
         self.adapts = adapts
-        self._sizes = (0, 0, 0)
+        self._sizes = (0, 0, 0)  # the numbers of articles, readers and categories that the state has room for
 
     def keep_up(self) -> None:
-        """Make room for the articles, readers and categories that have come since the last call."""
+        """Grow the state if the catalogue has new articles, readers or categories. Call this before using the state."""
         sizes = (len(self.catalogue), len(self.catalogue.readers), len(self.catalogue.topics))
         if sizes != self._sizes:
             self.state.grow()

@@ -1,7 +1,8 @@
-"""Where others went from the reader's last article, with trending behind it."""
+"""The next-click baseline: what other readers clicked right after this reader's last article, plus what is trending."""
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,107 +15,130 @@ from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import FROZEN, HOURLY, REPLAY
 from dnrcli.core.requests import Requests
-from dnrcli.core.session import Session
 from dnrcli.models.base import Facts
 from dnrcli.models.baselines.trending import Trending, TrendingSession, TrendingSettings, choose
-from dnrcli.models.plus.features.rings import Partners, RecentClicks
-from dnrcli.models.plus.features.trails import NEXT_KEPT
+from dnrcli.models.plus.features.covisits import NEXT_PAIRS_PER_ARTICLE
+from dnrcli.models.plus.features.pairs import SHARE, ArticlePairs
+from dnrcli.models.plus.features.recent import LAST, RecentClicks, one_column
 from dnrcli.settings import setting
 
-TRENDING_WEIGHTS = (1.0, 0.01, 0.3, 3.0, 10.0)  # to choose among; the first stands without validation
+TRENDING_WEIGHTS = (1.0, 0.01, 0.3, 3.0, 10.0)  # validation chooses one; without validation days, the first is used
+_NEXT_CLICK_REASON = "others went to it from this reader's last article"
+_PAIRS_FILE = "next.parquet"
+_WEIGHTS_FILE = "weights.json"
 
 
 @dataclass(frozen=True)
 class NextClickSettings(TrendingSettings):
-    trending: float | None = setting(None, "weight of trending beside the next clicks; auto is chosen on validation", 0)
+    trending: float | None = setting(
+        None, "weight of trending beside the next clicks; auto is chosen on validation", low=0
+    )
 
 
 class NextClickSession(TrendingSession):
-    """A score is an article's share of the clicks after the reader's last, plus `weight` times its share of all."""
+    """An article's score is the sum of two parts:
 
-    def __init__(self, catalogue: Catalogue, hours: float, weight: float, adapts: bool) -> None:
-        super().__init__(catalogue, hours, adapts)
-        self.weight = weight
+    - its share of the clicks that came right after the reader's last article;
+    - `trending_weight` times its share of all recent clicks.
+    """
+
+    def __init__(self, catalogue: Catalogue, half_life_hours: float, trending_weight: float, adapts: bool) -> None:
+        super().__init__(catalogue, half_life_hours, adapts)
+        self.trending_weight = trending_weight
         self.recent = RecentClicks(catalogue)
-        self.next = Partners(catalogue, NEXT_KEPT)
+        self.next = ArticlePairs(catalogue, NEXT_PAIRS_PER_ARTICLE)  # from each click to the same reader's next click
         self.state.include(recent=self.recent, next=self.next)
 
     def observe(self, events: Events) -> None:
         super().observe(events)
-        self.next.add(self.recent.push(events.clicks)[:, -1:].copy(), events.clicks.news, events.clicks.time)
-
-    def _last(self, requests: Requests) -> np.ndarray:
-        """[requests, 1]: the article being read, or else the last observed click, or else the history's last."""
-        self.keep_up()
-        last = np.full(len(requests), UNKNOWN, np.int32)
-        history = requests.history
-        last[history.lengths > 0] = history.values[history.offsets[1:][history.lengths > 0] - 1]
-        if self.adapts:
-            observed = self.recent.of(requests.user)[:, -1]
-            last = np.where(observed >= 0, observed, last)
-        return np.where(requests.reading >= 0, requests.reading, last).reshape(-1, 1)
-
-    def _parts(self, requests: Requests, articles: Ragged) -> tuple[np.ndarray, np.ndarray]:
-        followed = self.next.count(self._last(requests), requests.time, articles.values, articles.offsets)[:, 1]
-        return followed, self.weight * self.clicks.shares(articles.values)
+        clicks = events.clicks
+        clicked_before = self.recent.push(clicks)
+        self.next.add(one_column(clicked_before, LAST), clicks.news, clicks.time)
 
     def score(self, requests: Requests) -> np.ndarray:
-        return np.add(*self._parts(requests, requests.candidates))
+        self.keep_up()
+        candidates = requests.candidates
+        return self._next_click_part(requests, candidates) + self._trending_part(candidates.values)
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        last = self._last(requests)
-        scores = np.tile(self.weight * self.clicks.shares(pool), (len(requests), 1))
-        self.next.add_shares(last, requests.time, pool, 1.0, scores)
+        self.keep_up()
+        scores = np.tile(self._trending_part(pool), (len(requests), 1))
+        self.next.add_shares(self._last_articles(requests), requests.time, pool, weight=1.0, scores=scores)
         return scores
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        followed = np.greater(*self._parts(requests, chosen))
-        return [
-            "others went to it from this reader's last article" if by_trail else reason
-            for by_trail, reason in zip(followed, super().reasons(requests, chosen), strict=True)
-        ]
+        """Each reason names the larger part of the score."""
+        self.keep_up()
+        reasons = super().reasons(requests, chosen)
+        next_click_is_larger = self._next_click_part(requests, chosen) > self._trending_part(chosen.values)
+        for index in np.flatnonzero(next_click_is_larger):
+            reasons[index] = _NEXT_CLICK_REASON
+        return reasons
+
+    def _next_click_part(self, requests: Requests, articles: Ragged) -> np.ndarray:
+        strengths = self.next.strengths(self._last_articles(requests), requests.time, articles.values, articles.offsets)
+        return strengths[:, SHARE]
+
+    def _trending_part(self, articles: np.ndarray) -> np.ndarray:
+        return self.trending_weight * self.clicks.shares(articles)
+
+    def _last_articles(self, requests: Requests) -> np.ndarray:
+        """[requests, 1]: the article that is open, or else the last observed click, or else the history's last."""
+        last = np.full(len(requests), UNKNOWN, np.int32)
+        history = requests.history
+        has_history = history.lengths > 0
+        history_ends = history.offsets[1:]
+        last[has_history] = history.values[history_ends[has_history] - 1]
+        if self.adapts:
+            last_observed = self.recent.windows_of(requests.user)[:, LAST]
+            last = np.where(last_observed != UNKNOWN, last_observed, last)
+        last = np.where(requests.reading != UNKNOWN, requests.reading, last)
+        return last.reshape(-1, 1)
 
 
 class NextClick(Trending):
     Settings = NextClickSettings
-    weights: dict[str, float]
-    pairs: pl.DataFrame  # source, next, time: the latest steps from each article when training ended
+    trending_weights: dict[str, float]  # by the kind of protocol
+    pairs: pl.DataFrame  # source, next, time: each article's latest next clicks when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.weights = {}
-        facts = super().fit(train, valid)
-        options = TRENDING_WEIGHTS if self.settings.trending is None else [self.settings.trending]
+        self.trending_weights = {}
+        facts = super().fit(train, valid)  # chooses the half-lives, and then calls `refit`
+        weights = TRENDING_WEIGHTS if self.settings.trending is None else [self.settings.trending]
         for protocol in (FROZEN, REPLAY, HOURLY):
-
-            def session(weight: float, kind: str = protocol.kind) -> Session:
-                return NextClickSession(valid.catalogue, self.half_lives[kind], weight, adapts=kind != "frozen")
-
-            self.weights[protocol.kind] = choose(options, session, train, valid, protocol)
-        return facts
+            half_life = self.half_lives[protocol.kind]
+            session_with_weight = partial(NextClickSession, valid.catalogue, half_life, adapts=protocol != FROZEN)
+            self.trending_weights[protocol.kind] = choose(weights, session_with_weight, train, valid, protocol)
+        return facts | {"trending_weights": self.trending_weights}
 
     def refit(self, past: Past) -> Facts:
-        session = NextClickSession(past.catalogue, 1.0, 1.0, adapts=False)
-        names = past.catalogue.articles
-        for part in past.events.parts():
-            session.observe(part)
-        source, following, time = session.next.pairs()
-        self.pairs = pl.DataFrame({"source": names.names_of(source), "next": names.names_of(following), "time": time})
-        return super().refit(past) | {"trending_weights": self.weights}
+        # This session only collects the pairs, so its half-life and its weight do not matter.
+        session = NextClickSession(past.catalogue, half_life_hours=1.0, trending_weight=1.0, adapts=False)
+        for events in past.events.parts():
+            session.observe(events)
+        sources, next_articles, times = session.next.all_pairs()
+        ids = past.catalogue.articles
+        self.pairs = pl.DataFrame({"source": ids.names_of(sources), "next": ids.names_of(next_articles), "time": times})
+        return super().refit(past) | {"trending_weights": self.trending_weights}
 
     def _new_session(self, catalogue: Catalogue, kind: str) -> TrendingSession:
-        session = NextClickSession(catalogue, self.half_lives[kind], self.weights[kind], adapts=kind != "frozen")
-        if kind == "frozen":
-            source, following = (catalogue.articles.numbers(self.pairs[name]) for name in ("source", "next"))
-            known = following >= 0
-            session.next.add(source[known].reshape(-1, 1), following[known], self.pairs["time"].to_numpy()[known])
+        """A frozen session starts with the pairs of training. Any other learns its pairs from what it observes."""
+        is_frozen = kind == "frozen"
+        session = NextClickSession(catalogue, self.half_lives[kind], self.trending_weights[kind], adapts=not is_frozen)
+        if is_frozen:
+            sources = catalogue.articles.numbers(self.pairs["source"])
+            next_articles = catalogue.articles.numbers(self.pairs["next"])
+            times = self.pairs["time"].to_numpy()
+            in_catalogue = next_articles != UNKNOWN  # `add` itself skips an unknown source
+            session.next.add(sources[in_catalogue].reshape(-1, 1), next_articles[in_catalogue], times[in_catalogue])
         return session
 
     def save(self, folder: Path) -> None:
         super().save(folder)
-        self.pairs.write_parquet(folder / "next.parquet")
-        (folder / "weights.json").write_text(json.dumps(self.weights))
+        self.pairs.write_parquet(folder / _PAIRS_FILE)
+        (folder / _WEIGHTS_FILE).write_text(json.dumps(self.trending_weights))
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        self.pairs = pl.read_parquet(folder / "next.parquet", glob=False)
-        self.weights = json.loads((folder / "weights.json").read_bytes())
+        self.pairs = pl.read_parquet(folder / _PAIRS_FILE, glob=False)
+        self.trending_weights = json.loads((folder / _WEIGHTS_FILE).read_bytes())

@@ -1,1 +1,1 @@
-"""dnr-plus: named features from text and from the stream of events, a blend over them, and boosted trees."""
+"""dnr-plus: named features from the text and from recent events, scored by a small network and by boosted trees."""

@@ -1,73 +1,148 @@
-"""A ranker's training examples: the features that replay has at each impression, before its clicks are known."""
+"""A ranker's training examples.
+
+The training days are replayed. Each impression gets the features that scoring would have had at that moment, before its
+clicks were known.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.replay import Protocol, replay
+from dnrcli.core.replay import Protocol, Question, replay
+from dnrcli.core.requests import Requests
 from dnrcli.machine import release_memory
-from dnrcli.models.plus.blend import Logged
-from dnrcli.models.plus.ranker import FeatureSession
+from dnrcli.models.plus.features.space import Descriptions
+from dnrcli.models.plus.ranker import Inputs
+from dnrcli.models.plus.session import FeatureSession
 
-_RECENCY = 2.0  # halvings of a list's weight from the last training day back to the first
-_DRAWN_FROM_POOL = 30  # where there is no retrieval
+_WEIGHT_HALVINGS = 2.0  # from the newest list back to the oldest, which so weighs a quarter
+_RANDOM_NEGATIVES = 30  # drawn from the pool, for a ranker that does not retrieve
 
 
-def log_features(
-    past: Past, session: FeatureSession, protocol: Protocol, negatives: int, rng: np.random.Generator
-) -> tuple[Logged | None, float]:
-    """The lists that have a click and a negative, each with at most `negatives`; and the share that
-    held their click.
+@dataclass(frozen=True)
+class Examples:
+    """Lists of candidates, oldest first. Each list has a click and a negative, which is a candidate without a click."""
+
+    features: np.ndarray  # float32 [features, candidates]
+    candidates: Ragged  # a row for each list
+    labels: np.ndarray  # for each candidate, whether it was clicked
+    weights: np.ndarray  # for each list
+
+    def take(self, lists: np.ndarray | slice) -> "Examples":
+        all_columns = self.candidates.like(np.arange(len(self.labels)))
+        columns = all_columns.take(lists).values
+        return Examples(
+            features=self.features[:, columns],
+            candidates=self.candidates.take(lists),
+            labels=self.labels[columns],
+            weights=self.weights[lists],
+        )
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """The examples from one step of the replay."""
+
+    features: np.ndarray
+    candidates: Ragged
+    labels: np.ndarray
+    times: np.ndarray  # for each list
+
+
+def collect_examples(
+    past: Past,
+    protocol: Protocol,
+    *,
+    inputs: Inputs,
+    descriptions: Descriptions,
+    history_limit: int,
+    most_negatives: int,
+    rng: np.random.Generator,
+) -> tuple[Examples | None, float]:
+    """The examples, or None if there are none; and the share of impressions whose candidates include a click.
+
+    On a click log with retrieval, that share is the recall of the retrieval.
     """
-    asked = past.impressions
-    features = []
-    lists = []
-    labels = []
-    times = []
-    held = 0
+    session = FeatureSession(descriptions, inputs, history_limit)
+    batches = []
+    lists_with_click = 0
     for question in replay(past, session, protocol):
-        requests = question.requests
-        truth = asked.candidates.take(question.rows)
-        if question.pool is None:
-            clicked = asked.labels.take(question.rows)
-        else:
-            if session.inputs.retrieved:
-                requests = requests.about(session.retrieve(requests, question.pool)[0])
-            else:
-                requests = requests.about(_with_random_rivals(truth.values, question.pool, requests.history, rng))
-            clicked = requests.candidates.like(
-                requests.candidates.values == truth.values.repeat(requests.candidates.lengths)
-            )
-        clicks = clicked.sums()
-        held += int(np.count_nonzero(clicks))
-        usable = (clicks > 0) & (clicks < clicked.lengths)
-        if usable.any():
-            keep = _sample_negatives(clicked, negatives, rng) & usable.repeat(clicked.lengths)
-            features.append(session.features(requests)[:, keep])
-            lists.append(requests.candidates.where(keep).take(np.flatnonzero(usable)))
-            labels.append(clicked.values[keep])
-            times.append(asked.time[question.rows][usable])
-    del session  # its state is as large as the features, which are copied next
+        requests, labels = _labelled_requests(past, question, session, rng)
+        clicks = labels.sums()
+        lists_with_click += int(np.count_nonzero(clicks))
+        is_usable = (clicks > 0) & (clicks < labels.lengths)
+        if not is_usable.any():
+            continue
+        # Features are computed for whole lists, because some compare a candidate with the others.
+        is_chosen = _clicks_and_some_negatives(labels, most_negatives, rng) & is_usable.repeat(labels.lengths)
+        batch = _Batch(
+            features=session.features(requests)[:, is_chosen],
+            candidates=requests.candidates.where(is_chosen).take(np.flatnonzero(is_usable)),
+            labels=labels.values[is_chosen],
+            times=past.impressions.time[question.rows][is_usable],
+        )
+        batches.append(batch)
+    del session  # its state can be as large as the features, which are about to be copied
     release_memory()
-    if not features:
+    if not batches:
         return None, 0.0
-    time = np.concatenate(times)
-    weights = 0.5 ** (_RECENCY * (time[-1] - time) / max(time[-1] - time[0], 1))
-    matrix = np.concatenate(features, axis=1, out=np.empty((len(features[0]), sum(map(len, labels))), np.float32))
-    return Logged(matrix, Ragged.concatenate(lists), np.concatenate(labels), weights), held / len(asked)
+    return _join(batches), lists_with_click / len(past.impressions)
 
 
-def _sample_negatives(labels: Ragged, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Marks every click, and up to `most` other candidates of each list."""
-    keep = labels.values.copy()
-    order = np.lexsort((rng.random(len(keep)), labels.values, labels.rows()))
-    keep[order[labels.places() < most]] = True
-    return keep
+def _labelled_requests(
+    past: Past, question: Question, session: FeatureSession, rng: np.random.Generator
+) -> tuple[Requests, Ragged]:
+    """The question's requests with their candidates, and whether each candidate was clicked."""
+    requests = question.requests
+    if question.pool is None:  # the log says which candidates were shown
+        return requests, past.impressions.labels.take(question.rows)
+
+    # A click log has only the clicked article of each request. The candidates come from the pool of recent articles.
+    clicked = past.impressions.candidates.take(question.rows).values
+    if session.inputs.retrieved:
+        candidates, _ = session.retrieve(requests, question.pool)
+    else:
+        candidates = _with_random_negatives(clicked, question.pool, requests.history, rng)
+    labels = candidates.like(candidates.values == clicked.repeat(candidates.lengths))
+    return requests.about(candidates), labels
 
 
-def _with_random_rivals(clicked: np.ndarray, pool: np.ndarray, read: Ragged, rng: np.random.Generator) -> Ragged:
-    rows = []
-    for row, article in enumerate(clicked):
-        drawn = rng.choice(pool, min(len(pool), _DRAWN_FROM_POOL), replace=False)
-        rows.append(np.union1d(np.setdiff1d(drawn, read[row]), [article]).tolist())
-    return Ragged.from_lists(rows)
+def _with_random_negatives(
+    clicked: np.ndarray, pool: np.ndarray, histories: Ragged, rng: np.random.Generator
+) -> Ragged:
+    """For each request: its clicked article, and random articles of the pool that the reader has not read."""
+    lists = []
+    for request, article in enumerate(clicked):
+        drawn = rng.choice(pool, min(len(pool), _RANDOM_NEGATIVES), replace=False)
+        unread = np.setdiff1d(drawn, histories[request])
+        lists.append(np.union1d(unread, [article]).tolist())
+    return Ragged.from_lists(lists)
+
+
+def _clicks_and_some_negatives(labels: Ragged, most_negatives: int, rng: np.random.Generator) -> np.ndarray:
+    """A mask of the candidates. It has every click, and up to `most_negatives` random negatives of each list."""
+    # lexsort's last key decides first: sort by list, then negatives before clicks, then at random.
+    order = np.lexsort((rng.random(len(labels.values)), labels.values, labels.rows()))
+    first_of_each_list = order[labels.places() < most_negatives]
+    is_chosen = labels.values.copy()
+    is_chosen[first_of_each_list] = True
+    return is_chosen
+
+
+def _join(batches: Sequence[_Batch]) -> Examples:
+    labels = np.concatenate([batch.labels for batch in batches])
+    feature_count = len(batches[0].features)
+    features = np.empty((feature_count, len(labels)), np.float32)  # so that each feature's row is contiguous
+    np.concatenate([batch.features for batch in batches], axis=1, out=features)
+    times = np.concatenate([batch.times for batch in batches])
+    ages = times[-1] - times
+    oldest_age = max(ages[0], 1)
+    return Examples(
+        features=features,
+        candidates=Ragged.concatenate([batch.candidates for batch in batches]),
+        labels=labels,
+        weights=0.5 ** (_WEIGHT_HALVINGS * ages / oldest_age),
+    )

@@ -1,159 +1,187 @@
-"""The second stage of a ranker: boosted trees, fitted by LightGBM and kept in its text format.
+"""Boosted trees, which are the second stage of a ranker. They are read from LightGBM's text, and scored without it.
 
-They are scored here, by QuickScorer (Lucchese et al., 2015), which tests each node against many candidates at once.
+Scoring uses QuickScorer (Lucchese et al., 2015). It does not walk down a tree. Each leaf has one bit of a mask, from
+left to right, and at first all bits are set. Every node is tested. If the candidate would go right at a node, the bits
+of the leaves on that node's left are cleared. The lowest bit that remains is the candidate's leaf. This needs no
+branches, so the processor tests many candidates at once.
 """
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from dnrcli import progress
 from dnrcli.core.compiled import compiled
-from dnrcli.models.plus.blend import Logged
 
-LEAVES = 32  # one bit each in a mask
+MOST_LEAVES = 32  # the bits of a mask
+_ALL_LEAVES = 2**MOST_LEAVES - 1
 _BLOCK = 96  # candidates that are scored together
-_DE_BRUIJN = 0x077CB531  # a power of two times this has five leading bits that no other has
-_ALL = 2**LEAVES - 1
-_PARAMETERS: dict[str, Any] = {
-    "objective": "lambdarank",
-    "num_leaves": LEAVES,
-    "learning_rate": 0.08,
-    "min_data_in_leaf": 100,
-    "feature_fraction": 0.4,
-    "lambda_l2": 20.0,
-    "max_bin": 63,
-    "use_missing": False,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbose": -1,
-}
+_NODES_AT_ONCE = 4
+
+# A perfect hash of the 32 masks that have one bit set: multiply by this number, and keep the top 5 of 32 bits.
+_DE_BRUIJN = 0x077CB531
+_HASH_SHIFT = 32 - 5
+
+_ROOT = 0
+_LEFT = 0
+_RIGHT = 1
 
 
+@dataclass(frozen=True)
 class Trees:
-    def __init__(self, text: str, rows: list[int] | None = None) -> None:
-        """`rows` says where the text's features are in the matrices that will be scored, if not in its own order."""
-        self.text = text
-        blocks = re.findall(r"(?ms)^Tree=\d+\n(.*?)\n\n", text)
-        shape = (len(blocks), LEAVES)  # one more than the nodes, so that they can be tested four at a time
-        self.feature = np.zeros(shape, np.uint32)
-        self.threshold = np.full(shape, np.inf, np.float32)
-        self.children = np.full((*shape, 2), -1, np.int32)  # a leaf is the complement of its number
-        self.values = np.zeros((len(blocks), 2 * LEAVES), np.float32)  # by node, so leaves count from the end
-        self.survivors = np.full(shape, _ALL, np.uint32)  # the leaves that remain if a candidate goes right
-        self.by_bit = np.zeros((len(blocks), LEAVES), np.float32)  # a leaf's value, by the hash of its bit
-        for tree, block in enumerate(blocks):
-            self._read(tree, dict(line.split("=", 1) for line in block.splitlines()))
-        if rows is not None:
-            self.feature = np.array(rows, np.uint32)[self.feature]
+    """Each array has a row for each tree.
 
-    def _read(self, tree: int, lines: dict[str, str]) -> None:
-        def numbers(key: str) -> np.ndarray:
-            return np.array(lines[key].split(), np.float64)
+    As in LightGBM, the nodes that split are numbered 0, 1, 2... and the leaves -1, -2, -3... A tree with fewer nodes
+    than its row has room for is padded with nodes at which every candidate goes left.
+    """
 
-        nodes = int(lines["num_leaves"]) - 1
-        exact = numbers("threshold")
-        rounded = exact.astype(np.float32)
-        self.threshold[tree, :nodes] = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
-        self.feature[tree, :nodes] = numbers("split_feature")
-        self.children[tree, :nodes] = np.column_stack([numbers("left_child"), numbers("right_child")])
-        self.values[tree, :nodes] = numbers("internal_value")
-        self.values[tree, ~np.arange(nodes + 1)] = numbers("leaf_value")
-        children = self.children[tree].tolist()
-
-        def number_leaves(node: int, first: int) -> int:
-            """Give the leaves below `node` the bits from `first` on, left to right. Gives the next free bit."""
-            if node < 0:
-                self.by_bit[tree, ((_DE_BRUIJN << first) & _ALL) >> 27] = self.values[tree, node]
-                return first + 1
-            middle = number_leaves(children[node][0], first)
-            self.survivors[tree, node] = _ALL ^ ((1 << middle) - (1 << first))
-            return number_leaves(children[node][1], middle)
-
-        number_leaves(0 if nodes else -1, 0)
+    text: str  # LightGBM's model, which is what gets stored
+    feature_rows: np.ndarray  # [trees, nodes]: the feature that a node tests
+    thresholds: np.ndarray  # [trees, nodes]: a candidate with a higher value goes right
+    children: np.ndarray  # [trees, nodes, 2]: the numbers of the left and the right child
+    values: np.ndarray  # [trees, nodes and leaves]: their mean scores; a leaf's negative number counts from the end
+    masks: np.ndarray  # [trees, nodes]: the leaves that remain possible if a candidate goes right at the node
+    leaf_values: np.ndarray  # [trees, leaves]: a leaf's score, by the hash of its bit
 
     @classmethod
-    def fit(cls, logged: Logged, names: list[str], count: int, seed: int) -> "Trees":
-        import lightgbm
-
-        lengths = logged.candidates.lengths
-        data = lightgbm.Dataset(
-            logged.features.T,
-            logged.labels,
-            weight=(logged.weights / logged.weights.mean()).repeat(lengths),
-            group=lengths,
-            feature_name=[re.sub(r"\W+", "_", name) for name in names],
+    def parse(cls, text: str, rows: list[int] | None = None) -> "Trees":
+        """The text's feature `i` is the row `rows[i]` of the matrices that will be scored. By default it is row `i`."""
+        # A tree is a line "Tree=N", then lines "key=value", and then an empty line.
+        paragraphs = re.findall(r"^Tree=\d+\n(.*?)\n\n", text, re.MULTILINE | re.DOTALL)
+        shape = (len(paragraphs), MOST_LEAVES)
+        trees = cls(
+            text=text,
+            feature_rows=np.zeros(shape, np.uint32),
+            thresholds=np.full(shape, np.inf, np.float32),
+            children=np.full((*shape, 2), -1, np.int32),
+            values=np.zeros((len(paragraphs), 2 * MOST_LEAVES), np.float32),
+            masks=np.full(shape, _ALL_LEAVES, np.uint32),
+            leaf_values=np.zeros(shape, np.float32),
         )
-        with progress.task("Growing trees", count) as advance:
-            booster = lightgbm.train(_PARAMETERS | {"seed": seed}, data, count, callbacks=[lambda _: advance(1)])
-        return cls(booster.model_to_string())
+        for tree, paragraph in enumerate(paragraphs):
+            trees._read_tree(tree, dict(line.split("=", 1) for line in paragraph.splitlines()))
+        if rows is not None:
+            trees.feature_rows[:] = np.array(rows)[trees.feature_rows]
+        return trees
+
+    @property
+    def count(self) -> int:
+        return len(self.thresholds)
 
     def score(self, features: np.ndarray) -> np.ndarray:
-        return _score(self.feature, self.threshold, self.survivors, self.by_bit, features)
+        """The sum over all trees, for each column of `features`."""
+        return _score(self.feature_rows, self.thresholds, self.masks, self.leaf_values, features)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
-        """[features, candidates]: how much the splits on each feature moved the expected score on the way to a leaf."""
-        return _contributions(self.feature, self.threshold, self.children, self.values, features)
+        """[features, candidates]: how much the splits on each feature change the mean score, on the way to a leaf."""
+        return _contributions(self.feature_rows, self.thresholds, self.children, self.values, features)
+
+    def _read_tree(self, tree: int, fields: Mapping[str, str]) -> None:
+        """Fill this tree's row of each array."""
+
+        def numbers(key: str) -> np.ndarray:
+            return np.array(fields[key].split(), np.float64)
+
+        leaf_count = int(fields["num_leaves"])
+        node_count = leaf_count - 1
+        leaves = -1 - np.arange(leaf_count)
+        self.feature_rows[tree, :node_count] = numbers("split_feature")
+        self.thresholds[tree, :node_count] = _round_down_to_float32(numbers("threshold"))
+        self.children[tree, :node_count, _LEFT] = numbers("left_child")
+        self.children[tree, :node_count, _RIGHT] = numbers("right_child")
+        self.values[tree, :node_count] = numbers("internal_value")
+        self.values[tree, leaves] = numbers("leaf_value")
+        top = _ROOT if node_count else int(leaves[0])  # a tree without a split is one leaf
+        self._assign_bits(tree, node=top, first_bit=0)
+
+    def _assign_bits(self, tree: int, node: int, first_bit: int) -> int:
+        """Give the leaves below `node` the bits from `first_bit` on, from left to right. Returns the next free bit."""
+        is_leaf = node < 0
+        if is_leaf:
+            bit_hash = ((_DE_BRUIJN << first_bit) & _ALL_LEAVES) >> _HASH_SHIFT
+            self.leaf_values[tree, bit_hash] = self.values[tree, node]
+            return first_bit + 1
+        left_child, right_child = self.children[tree, node].tolist()
+        first_right_bit = self._assign_bits(tree, left_child, first_bit)
+        left_leaves = (1 << first_right_bit) - (1 << first_bit)
+        self.masks[tree, node] = _ALL_LEAVES & ~left_leaves
+        return self._assign_bits(tree, right_child, first_right_bit)
+
+
+def _round_down_to_float32(thresholds: np.ndarray) -> np.ndarray:
+    """A float32 value is above the rounded threshold exactly if it is above the original one."""
+    nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
 
 
 @compiled
 def _score(
-    feature: np.ndarray, threshold: np.ndarray, survivors: np.ndarray, by_bit: np.ndarray, features: np.ndarray
+    feature_rows: np.ndarray, thresholds: np.ndarray, masks: np.ndarray, leaf_values: np.ndarray, features: np.ndarray
 ) -> np.ndarray:
-    count = features.shape[1]
-    scores = np.zeros(count, np.float32)
-    block = np.zeros((len(features), _BLOCK), np.float32)
-    alive = np.empty(_BLOCK, np.uint32)
-    every = np.uint32(_ALL)
-    for start in range(0, count, _BLOCK):
-        size = min(_BLOCK, count - start)
-        for row in range(len(features)):
-            for place in range(size):
-                block[row, place] = features[row, start + place]
-        sums = scores[start : start + size]
-        for tree in range(len(feature)):
-            for place in range(_BLOCK):
-                alive[place] = every
-            for node in range(0, LEAVES, 4):
-                f0 = feature[tree, node]
-                f1 = feature[tree, node + 1]
-                f2 = feature[tree, node + 2]
-                f3 = feature[tree, node + 3]
-                t0 = threshold[tree, node]
-                t1 = threshold[tree, node + 1]
-                t2 = threshold[tree, node + 2]
-                t3 = threshold[tree, node + 3]
-                s0 = survivors[tree, node]
-                s1 = survivors[tree, node + 1]
-                s2 = survivors[tree, node + 2]
-                s3 = survivors[tree, node + 3]
-                for place in range(_BLOCK):
-                    alive[place] &= (
-                        (s0 if block[f0, place] > t0 else every)
-                        & (s1 if block[f1, place] > t1 else every)
-                        & (s2 if block[f2, place] > t2 else every)
-                        & (s3 if block[f3, place] > t3 else every)
+    feature_count, candidate_count = features.shape
+    scores = np.zeros(candidate_count, np.float32)
+    block = np.zeros((feature_count, _BLOCK), np.float32)  # the features of the current candidates
+    possible_leaves = np.empty(_BLOCK, np.uint32)  # a mask for each of them
+    leaf_hashes = np.empty(_BLOCK, np.uint32)
+    all_leaves = np.uint32(_ALL_LEAVES)
+    for start in range(0, candidate_count, _BLOCK):
+        # The last block may be smaller. Most loops still run over _BLOCK, because a fixed length is faster.
+        size = min(_BLOCK, candidate_count - start)
+        for row in range(feature_count):
+            for candidate in range(size):
+                block[row, candidate] = features[row, start + candidate]
+        block_scores = scores[start : start + size]
+        for tree in range(len(thresholds)):
+            for candidate in range(_BLOCK):
+                possible_leaves[candidate] = all_leaves
+            for node in range(0, MOST_LEAVES, _NODES_AT_ONCE):
+                # Four nodes, a to d, are tested in one pass. So each candidate's mask is loaded and stored less often.
+                row_a = feature_rows[tree, node]
+                row_b = feature_rows[tree, node + 1]
+                row_c = feature_rows[tree, node + 2]
+                row_d = feature_rows[tree, node + 3]
+                threshold_a = thresholds[tree, node]
+                threshold_b = thresholds[tree, node + 1]
+                threshold_c = thresholds[tree, node + 2]
+                threshold_d = thresholds[tree, node + 3]
+                mask_a = masks[tree, node]
+                mask_b = masks[tree, node + 1]
+                mask_c = masks[tree, node + 2]
+                mask_d = masks[tree, node + 3]
+                for candidate in range(_BLOCK):
+                    possible_leaves[candidate] &= (
+                        (mask_a if block[row_a, candidate] > threshold_a else all_leaves)
+                        & (mask_b if block[row_b, candidate] > threshold_b else all_leaves)
+                        & (mask_c if block[row_c, candidate] > threshold_c else all_leaves)
+                        & (mask_d if block[row_d, candidate] > threshold_d else all_leaves)
                     )
-            for place in range(_BLOCK):
-                leftmost = np.uint32(alive[place] & np.uint32(-np.int64(alive[place])))
-                alive[place] = np.uint32(leftmost * np.uint32(_DE_BRUIJN)) >> np.uint32(27)
-            for place in range(size):
-                sums[place] += by_bit[tree, alive[place]]
+            for candidate in range(_BLOCK):
+                leaf_hashes[candidate] = _hash_of_lowest_bit(possible_leaves[candidate])
+            for candidate in range(size):
+                block_scores[candidate] += leaf_values[tree, leaf_hashes[candidate]]
     return scores
 
 
 @compiled
+def _hash_of_lowest_bit(mask: np.uint32) -> np.uint32:
+    """The casts keep the arithmetic within 32 bits."""
+    lowest_bit = np.uint32(mask & np.uint32(-np.int64(mask)))  # x & -x keeps only the lowest set bit of x
+    return np.uint32(lowest_bit * np.uint32(_DE_BRUIJN)) >> np.uint32(_HASH_SHIFT)
+
+
+@compiled
 def _contributions(
-    feature: np.ndarray, threshold: np.ndarray, children: np.ndarray, values: np.ndarray, features: np.ndarray
+    feature_rows: np.ndarray, thresholds: np.ndarray, children: np.ndarray, values: np.ndarray, features: np.ndarray
 ) -> np.ndarray:
-    found = np.zeros(features.shape, np.float32)
-    for tree in range(len(feature)):
-        for place in range(features.shape[1]):
-            node = 0
-            while node >= 0:
-                row = feature[tree, node]
-                child = children[tree, node, int(features[row, place] > threshold[tree, node])]
-                found[row, place] += values[tree, child] - values[tree, node]
+    contributions = np.zeros(features.shape, np.float32)
+    for tree in range(len(thresholds)):
+        for candidate in range(features.shape[1]):
+            node = _ROOT
+            while node >= 0:  # a leaf has a negative number
+                row = feature_rows[tree, node]
+                side = _RIGHT if features[row, candidate] > thresholds[tree, node] else _LEFT
+                child = children[tree, node, side]
+                contributions[row, candidate] += values[tree, child] - values[tree, node]
                 node = child
-    return found
+    return contributions

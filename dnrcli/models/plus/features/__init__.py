@@ -1,1 +1,1 @@
-"""Named groups of features, each with its state."""
+"""The features of dnr-plus, in named groups. Each group learns from events, and describes candidate articles."""

@@ -1,65 +1,99 @@
-"""How new an article is."""
+"""Features that say how new an article is."""
 
 import math
 
 import numpy as np
 
+from dnrcli.core.ages import MINUTE
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, elapsed
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, duration_phrase, either, row_of
 
-AGE_UNIT = 600
+AGE_UNIT = 10 * MINUTE  # as a feature, an age is log(1 + seconds / AGE_UNIT)
+_UNDATED = -1  # the value of "published" for an article without a date
+
+
+def _published_phrase(value: float) -> str:
+    if value == _UNDATED:
+        return "undated"
+    return duration_phrase("published {} ago", AGE_UNIT)(value)
+
+
+_FEATURES = (
+    Feature("age", duration_phrase("first seen {} ago", AGE_UNIT)),
+    Feature("age in list", either("not the newest of these", "the newest of these")),
+    Feature("published", _published_phrase),
+)
+_AGE = row_of("age", _FEATURES)
+_AGE_IN_LIST = row_of("age in list", _FEATURES)
+_PUBLISHED = row_of("published", _FEATURES)
 
 
 class Age(FeatureGroup):
-    features = (
-        Feature("age", elapsed("first seen {} ago", AGE_UNIT)),
-        Feature("age in list", lambda value: "the newest of these" if value == 0 else "not the newest of these"),
-        Feature("published", lambda value: "undated" if value < 0 else elapsed("published {} ago", AGE_UNIT)(value)),
-    )
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.first = self.table("first", catalogue, np.int64, fill=FOREVER)  # when it was first shown or clicked
+        # When each article was first seen, which means shown or clicked. FOREVER is later than any real time.
+        self.first = self.table("first", catalogue, np.int64, fill=FOREVER)
 
     def observe(self, events: Events) -> None:
-        shown = events.shown
-        clicks = events.clicks
-        _observe(self.first, shown.candidates.values, shown.candidates.offsets, shown.time, clicks.news, clicks.time)
+        _update_first_seen(
+            first_seen=self.first,
+            shown=events.shown.candidates.values,
+            list_offsets=events.shown.candidates.offsets,
+            list_times=events.shown.time,
+            clicked=events.clicks.news,
+            click_times=events.clicks.time,
+        )
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        _compute(self.first, self.catalogue.published, query.articles, query.offsets, query.now, out)
+        _compute(self.first, self.catalogue.published, query.candidates, query.offsets, query.times, out)
 
 
 @compiled
-def _observe(
-    first: np.ndarray, shown: np.ndarray, offsets: np.ndarray, times: np.ndarray, news: np.ndarray, clicked: np.ndarray
+def _update_first_seen(
+    first_seen: np.ndarray,
+    shown: np.ndarray,
+    list_offsets: np.ndarray,
+    list_times: np.ndarray,
+    clicked: np.ndarray,
+    click_times: np.ndarray,
 ) -> None:
-    for row in range(len(times)):
-        for article in shown[offsets[row] : offsets[row + 1]]:
-            first[article] = min(first[article], times[row])
-    for row in range(len(news)):
-        first[news[row]] = min(first[news[row]], clicked[row])
+    for index, time in enumerate(list_times):
+        for article in shown[list_offsets[index] : list_offsets[index + 1]]:
+            first_seen[article] = min(first_seen[article], time)
+    for click, article in enumerate(clicked):
+        first_seen[article] = min(first_seen[article], click_times[click])
+
+
+@compiled
+def _log_age(now: int, since: int) -> float:
+    return math.log1p(max(now - since, 0) / AGE_UNIT)
 
 
 @compiled
 def _compute(
-    first: np.ndarray,
+    first_seen: np.ndarray,
     published: np.ndarray,
-    articles: np.ndarray,
+    candidates: np.ndarray,
     offsets: np.ndarray,
-    now: np.ndarray,
+    times: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in range(len(offsets) - 1):
-        newest = np.inf
-        for place in range(offsets[row], offsets[row + 1]):
-            article = articles[place]
-            out[0, place] = math.log1p(max(now[place] - first[article], 0) / AGE_UNIT)
-            dated = published[article] != NEVER
-            out[2, place] = math.log1p(max(now[place] - published[article], 0) / AGE_UNIT) if dated else -1
-            newest = min(newest, out[0, place])
-        for place in range(offsets[row], offsets[row + 1]):
-            out[1, place] = out[0, place] - newest
+    """Fill `out`, which is [features, candidates]. `offsets` says where each request's candidates start."""
+    for request in range(len(offsets) - 1):
+        columns = range(offsets[request], offsets[request + 1])
+        lowest_age = np.inf
+        for column in columns:
+            article = candidates[column]
+            out[_AGE, column] = _log_age(times[column], first_seen[article])
+            lowest_age = min(lowest_age, out[_AGE, column])
+            if published[article] == NEVER:
+                out[_PUBLISHED, column] = _UNDATED
+            else:
+                out[_PUBLISHED, column] = _log_age(times[column], published[article])
+        for column in columns:
+            out[_AGE_IN_LIST, column] = out[_AGE, column] - lowest_age

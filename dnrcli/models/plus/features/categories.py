@@ -1,67 +1,95 @@
-"""How much this reader likes an article's category."""
+"""Features that say how much this reader reads in an article's category and subcategory."""
 
 import math
 
 import numpy as np
 
-from dnrcli.core import ages
 from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.compiled import compiled
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, either, row_of, rows_of
 
-RECENT = 10  # clicks
-_KINDS = ("category", "subcategory")
+_RECENT_CLICKS = 10
 
 
-def _taste(kind: str) -> tuple[Feature, ...]:
+def _features_for(level: str) -> tuple[Feature, ...]:
+    """A share's value is its square root, which suits a linear model better. So the phrases square it."""
     return (
-        Feature(f"{kind} share", lambda value: f"{value**2:.0%} of their reading is in its {kind}", relative=True),
-        Feature(f"recent {kind} share", lambda value: f"{value**2:.0%} of their latest reading is in its {kind}"),
-        Feature(f"last {kind}", lambda value: f"{'in' if value else 'not in'} the {kind} of their last article"),
+        Feature(f"{level} share", lambda value: f"{value**2:.0%} of their reading is in its {level}", has_gap=True),
+        Feature(f"recent {level} share", lambda value: f"{value**2:.0%} of their latest reading is in its {level}"),
+        Feature(
+            f"last {level}",
+            either(f"in the {level} of their last article", f"not in the {level} of their last article"),
+        ),
     )
 
 
-class CategoryTaste(FeatureGroup):
-    """Shares are square roots, which a linear model reads better."""
+_CATEGORY_FEATURES = _features_for("category")
+_SUBCATEGORY_FEATURES = _features_for("subcategory")
+_FEATURES = (*_CATEGORY_FEATURES, *_SUBCATEGORY_FEATURES)
+_CATEGORY_ROWS = rows_of(_CATEGORY_FEATURES, _FEATURES)
+_SUBCATEGORY_ROWS = rows_of(_SUBCATEGORY_FEATURES, _FEATURES)
 
-    features = tuple(feature for kind in _KINDS for feature in _taste(kind))
+# Rows among the three features of one level. They are the same for both levels.
+_SHARE = row_of("category share", _CATEGORY_FEATURES)
+_RECENT_SHARE = row_of("recent category share", _CATEGORY_FEATURES)
+_SAME_AS_LAST = row_of("last category", _CATEGORY_FEATURES)
+
+
+class Categories(FeatureGroup):
+    features = _FEATURES
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        asked = (query.history.values, query.history.offsets, query.requests.reading, query.articles, query.offsets)
-        _shares(self.catalogue.category, len(self.catalogue.topics), *asked, out[:3])
-        _shares(self.catalogue.topic, len(self.catalogue.topics), *asked, out[3:])
+        categories = self.catalogue.category
+        subcategories = self.catalogue.topic  # an article without a subcategory has its category here
+        for category_of, rows in ((categories, _CATEGORY_ROWS), (subcategories, _SUBCATEGORY_ROWS)):
+            _compute_level(
+                category_of=category_of,
+                category_count=len(self.catalogue.topics),
+                histories=query.history.values,
+                history_offsets=query.history.offsets,
+                open_articles=query.requests.reading,
+                candidates=query.candidates,
+                offsets=query.offsets,
+                out=out[rows],
+            )
 
 
 @compiled
-def _shares(
-    topic: np.ndarray,
-    topics: int,
-    history: np.ndarray,
+def _compute_level(
+    category_of: np.ndarray,
+    category_count: int,
+    histories: np.ndarray,
     history_offsets: np.ndarray,
-    reading: np.ndarray,
-    articles: np.ndarray,
+    open_articles: np.ndarray,
+    candidates: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    counts = np.zeros((topics, 2), np.int32)
-    for row in range(len(reading)):
-        read = history[history_offsets[row] : history_offsets[row + 1]]
-        for place, article in enumerate(read):
-            counts[topic[article], 0] += 1
-            counts[topic[article], 1] += place >= len(read) - RECENT
-        last = reading[row] if reading[row] >= 0 or not len(read) else read[-1]
-        for place in range(offsets[row], offsets[row + 1]):
-            own = topic[articles[place]]
-            if own != NO_TOPIC:
-                out[0, place] = math.sqrt(counts[own, 0] / max(len(read), 1))
-                out[1, place] = math.sqrt(counts[own, 1] / max(min(len(read), RECENT), 1))
-                out[2, place] = last >= 0 and topic[last] == own
-        for article in read:
-            counts[topic[article], 0] = counts[topic[article], 1] = 0
+    """Fill `out`, which is [3 features, candidates]. `category_of` has each article's category or its subcategory.
 
+    `open_articles` has the article on whose page each request was made, or a negative number.
+    """
+    clicks = np.zeros(category_count, np.int32)
+    recent_clicks = np.zeros(category_count, np.int32)
+    for request in range(len(open_articles)):
+        history = histories[history_offsets[request] : history_offsets[request + 1]]
+        recent = history[max(len(history) - _RECENT_CLICKS, 0) :]
+        for article in history:
+            clicks[category_of[article]] += 1
+        for article in recent:
+            recent_clicks[category_of[article]] += 1
 
-def _rate(half_life: int) -> Feature:
-    return Feature(
-        f"subcategory click rate {ages.written_age(half_life)}",
-        lambda value: f"its subcategory is clicked {math.exp(value):.1f} times as often as it is offered",
-    )
+        last_article = open_articles[request]
+        if last_article < 0 and len(history):
+            last_article = history[-1]
+
+        for column in range(offsets[request], offsets[request + 1]):
+            category = category_of[candidates[column]]
+            if category != NO_TOPIC:
+                out[_SHARE, column] = math.sqrt(clicks[category] / max(len(history), 1))
+                out[_RECENT_SHARE, column] = math.sqrt(recent_clicks[category] / max(len(recent), 1))
+                out[_SAME_AS_LAST, column] = last_article >= 0 and category_of[last_article] == category
+
+        for article in history:  # clear the counts for the next request
+            clicks[category_of[article]] = 0
+            recent_clicks[category_of[article]] = 0

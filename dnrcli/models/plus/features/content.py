@@ -1,4 +1,4 @@
-"""How near an article is to what the reader has read."""
+"""Features that say how similar an article is to those that the reader has read."""
 
 import math
 
@@ -6,46 +6,88 @@ import numpy as np
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import vectorised
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Phrase, Query, row_of, rows_of
 from dnrcli.models.plus.features.space import Descriptions
 
-_TEXT_SHARPNESS, _TASTE_SHARPNESS = 20.0, 10.0  # of the soft maximum over the history
-_BLOCK = 4  # candidates that share one pass over a history's vector
+# The higher the sharpness, the closer a soft maximum is to the true maximum.
+_TEXT_SHARPNESS = 20.0
+_PROJECTED_SHARPNESS = 10.0
+_SMALLEST_NORM = 1e-6  # avoids a division by zero
+_BLOCK = 4  # candidates that are compared with a history together, so that each of its vectors is read only once
 
 
-def _cosines(prefix: str, kind: str) -> tuple[Feature, ...]:
+def _cosine_features(prefix: str, aspect: str) -> tuple[Feature, ...]:
+    def similar_to(what: str) -> Phrase:
+        return lambda value: f"{value:.2f} similar in {aspect} to {what}"
+
     return (
-        Feature(f"{prefix}mean", lambda value: f"{value:.2f} similar in {kind} to their reading as a whole", True),
-        Feature(f"{prefix}nearest", lambda value: f"{value:.2f} similar in {kind} to their closest articles", True),
-        Feature(f"{prefix}last", lambda value: f"{value:.2f} similar in {kind} to their last article"),
+        Feature(f"{prefix}mean", similar_to("their reading as a whole"), has_gap=True),
+        Feature(f"{prefix}nearest", similar_to("their closest articles"), has_gap=True),
+        Feature(f"{prefix}last", similar_to("their last article")),
     )
 
 
+_TEXT_FEATURES = _cosine_features(prefix="", aspect="text")
+_PROJECTED_FEATURES = _cosine_features(prefix="projected ", aspect="audience")
+_FEATURES = (*_TEXT_FEATURES, *_PROJECTED_FEATURES, Feature("history length"))
+_TEXT_ROWS = rows_of(_TEXT_FEATURES, _FEATURES)
+_PROJECTED_ROWS = rows_of(_PROJECTED_FEATURES, _FEATURES)
+_HISTORY_LENGTH = row_of("history length", _FEATURES)
+
+# The three rows that `nearness` writes.
+MEAN = row_of("mean", _TEXT_FEATURES)
+NEAREST = row_of("nearest", _TEXT_FEATURES)
+LAST = row_of("last", _TEXT_FEATURES)
+
+
 class Content(FeatureGroup):
-    """Cosines with the history's mean, its nearest clicks and its last one: of the text, and after the projection."""
+    """Three cosines between a candidate and the history, in each of two spaces.
 
-    features = (*_cosines("", "text"), *_cosines("projected ", "audience"), Feature("history length"))
+    In the first space, articles are close if their texts are similar. In the second, the projected one, they are close
+    if the same readers click them.
+    """
 
-    def __init__(self, catalogue: Catalogue, descriptions: Descriptions, history: int) -> None:
+    features = _FEATURES
+
+    def __init__(self, catalogue: Catalogue, descriptions: Descriptions, history_limit: int) -> None:
+        """Only the newest `history_limit` articles of a history are used."""
         super().__init__(catalogue)
         self.descriptions = descriptions
-        self.history = history
+        self.history_limit = history_limit
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        known = self.descriptions
         history = query.history
-        if len(history.values) > self.history:
-            history = history.take(slice(None), self.history)
-        out[-1] = np.log1p(history.lengths).repeat(query.requests.candidates.lengths)
-        if len(known.space.origin):
-            asked = (
-                known.encodings.rows(history.values),
-                history.offsets,
-                known.encodings.rows(query.articles),
-                query.offsets,
-            )
-            nearness(known.described, len(known.space.centre), _TEXT_SHARPNESS, *asked, out[:3])
-            nearness(known.projected, known.projected.shape[1], _TASTE_SHARPNESS, *asked, out[3:6])
+        may_be_too_long = len(history.values) > self.history_limit
+        if may_be_too_long:
+            history = history.take(slice(None), newest=self.history_limit)
+        out[_HISTORY_LENGTH] = np.log1p(history.lengths).repeat(query.requests.candidates.lengths)
+
+        descriptions = self.descriptions
+        space = descriptions.space
+        if space.description_width == 0:  # the articles have neither text nor categories
+            return
+        history_rows = descriptions.encodings.rows(history.values)
+        candidate_rows = descriptions.encodings.rows(query.candidates)
+        nearness(
+            table=descriptions.vectors,
+            width=space.text_width,
+            sharpness=_TEXT_SHARPNESS,
+            histories=history_rows,
+            history_offsets=history.offsets,
+            candidates=candidate_rows,
+            offsets=query.offsets,
+            out=out[_TEXT_ROWS],
+        )
+        nearness(
+            table=descriptions.projected,
+            width=space.projected_width,
+            sharpness=_PROJECTED_SHARPNESS,
+            histories=history_rows,
+            history_offsets=history.offsets,
+            candidates=candidate_rows,
+            offsets=query.offsets,
+            out=out[_PROJECTED_ROWS],
+        )
 
 
 @vectorised
@@ -53,50 +95,64 @@ def nearness(
     table: np.ndarray,
     width: int,
     sharpness: float,
-    history: np.ndarray,
+    histories: np.ndarray,
     history_offsets: np.ndarray,
-    articles: np.ndarray,
+    candidates: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write the three cosines, from the first `width` columns of `table`, whose rows have length 1 there."""
-    total = np.empty(width, np.float32)
-    for row in range(len(offsets) - 1):
-        read = history[history_offsets[row] : history_offsets[row + 1]]
-        if not len(read):
+    """Compare each candidate with the history of its request, and fill `out`, which is [3, candidates].
+
+    The row MEAN gets the cosine with the history's mean vector. NEAREST gets a soft maximum of the cosines with the
+    history's articles. LAST gets the cosine with its last article. Nothing is written where a history is empty.
+
+    `histories` and `candidates` hold row numbers of `table`. An article's vector is the first `width` numbers of its
+    row. It has length 1, so a dot product is a cosine.
+    """
+    history_sum = np.empty(width, np.float32)
+    for request in range(len(offsets) - 1):
+        history = histories[history_offsets[request] : history_offsets[request + 1]]
+        if not len(history):
             continue
-        total[:] = 0
-        for article in read:
+        history_sum[:] = 0
+        for article in history:
             vector = table[article]
-            for column in range(width):
-                total[column] += vector[column]
-        norm = max(math.sqrt((total * total).sum()), 1e-6)
-        cosines = np.empty((_BLOCK, len(read)), np.float32)
-        last = offsets[row + 1] - 1
-        for start in range(offsets[row], offsets[row + 1], _BLOCK):
-            a = table[articles[start]]
-            b = table[articles[min(start + 1, last)]]
-            c = table[articles[min(start + 2, last)]]
-            d = table[articles[min(start + 3, last)]]
-            for entry, article in enumerate(read):
-                vector = table[article]
-                with_a = with_b = with_c = with_d = np.float32(0)
-                for column in range(width):
-                    with_a += vector[column] * a[column]
-                    with_b += vector[column] * b[column]
-                    with_c += vector[column] * c[column]
-                    with_d += vector[column] * d[column]
-                cosines[0, entry] = with_a
-                cosines[1, entry] = with_b
-                cosines[2, entry] = with_c
-                cosines[3, entry] = with_d
-            for place in range(start, min(start + _BLOCK, last + 1)):
-                line = cosines[place - start]
-                soft = np.float32(0)
-                for cosine in line:
-                    soft += math.exp(np.float32(sharpness) * cosine)
-                out[0, place], out[1, place], out[2, place] = (
-                    line.sum() / norm,
-                    math.log(soft / len(read)) / sharpness,
-                    line[-1],
-                )
+            for dimension in range(width):
+                history_sum[dimension] += vector[dimension]
+        norm_of_sum = max(math.sqrt((history_sum * history_sum).sum()), _SMALLEST_NORM)
+
+        block_cosines = np.empty((_BLOCK, len(history)), np.float32)
+        for start in range(offsets[request], offsets[request + 1], _BLOCK):
+            stop = min(start + _BLOCK, offsets[request + 1])
+            _compare_block(table, width, candidates[start:stop], history, block_cosines)
+            for column in range(start, stop):
+                cosines = block_cosines[column - start]
+                sum_of_exponentials = np.float32(0)
+                for cosine in cosines:
+                    sum_of_exponentials += math.exp(np.float32(sharpness) * cosine)
+                out[MEAN, column] = cosines.sum() / norm_of_sum
+                out[NEAREST, column] = math.log(sum_of_exponentials / len(history)) / sharpness
+                out[LAST, column] = cosines[-1]
+
+
+@vectorised
+def _compare_block(table: np.ndarray, width: int, block: np.ndarray, history: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, which is [4, history], with the dot products of up to four candidates and each history article.
+
+    A shorter block repeats its last candidate. The four sums are written out, so that they stay in registers.
+    """
+    last = len(block) - 1
+    first = table[block[0]]
+    second = table[block[min(1, last)]]
+    third = table[block[min(2, last)]]
+    fourth = table[block[min(3, last)]]
+    for position, article in enumerate(history):
+        vector = table[article]
+        with_first = with_second = with_third = with_fourth = np.float32(0)
+        for dimension in range(width):
+            with_first += vector[dimension] * first[dimension]
+            with_second += vector[dimension] * second[dimension]
+            with_third += vector[dimension] * third[dimension]
+            with_fourth += vector[dimension] * fourth[dimension]
+        for row, product in enumerate((with_first, with_second, with_third, with_fourth)):
+            out[row, position] = product

@@ -1,4 +1,4 @@
-"""The request itself, and the pages that earlier requests came from."""
+"""Features of the request itself, and of how often an article's page has been viewed lately."""
 
 import numpy as np
 
@@ -7,41 +7,55 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.decay import Decayed
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, either, row_of, rows_of
 
 _HALF_LIVES = (30 * MINUTE, 6 * HOUR)
-_VIEWS = len(_HALF_LIVES)
+_SMOOTHING = 0.3  # added to a count before its logarithm is taken
+
+_VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, _SMOOTHING, has_gap=True)
+_FEATURES = (
+    *_VIEW_FEATURES,
+    Feature("list length"),
+    Feature("device"),
+    Feature("on an article's page"),
+    Feature("is the page", either("it is the open article", "it is not the open article")),
+)
+_VIEW_ROWS = rows_of(_VIEW_FEATURES, _FEATURES)
+_LIST_LENGTH = row_of("list length", _FEATURES)
+_DEVICE = row_of("device", _FEATURES)
+_HAS_OPEN_ARTICLE = row_of("on an article's page", _FEATURES)
+_IS_OPEN_ARTICLE = row_of("is the page", _FEATURES)
 
 
 class Context(FeatureGroup):
-    features = (
-        *decayed_counts("page view", _HALF_LIVES, 0.3),
-        Feature("list length"),
-        Feature("device"),
-        Feature("on an article's page"),
-        Feature("is the page", lambda value: "it is the open article" if value else "it is not the open article"),
-    )
+    """A list may be shown on an article's page. That is the open article, and the list counts as one view of it."""
+
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.views = Decayed(catalogue, _HALF_LIVES)  # lists that were shown on the article's own page
+        self.views = Decayed(catalogue, _HALF_LIVES)
         self.include(views=self.views)
 
     def observe(self, events: Events) -> None:
         if len(events.shown):
-            self.views.add(events.shown.reading, events.shown.time)
+            open_articles = events.shown.reading
+            self.views.add(open_articles, events.shown.time)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        self.views.logs(query.articles, query.now, 0.3, out[:_VIEWS])
-        _compute(query.articles, query.offsets, query.requests.device, query.requests.reading, out[_VIEWS:])
+        self.views.logs(query.candidates, query.times, _SMOOTHING, out[_VIEW_ROWS])
+        _describe_requests(query.candidates, query.offsets, query.requests.device, query.requests.reading, out)
 
 
 @compiled
-def _compute(
-    articles: np.ndarray, offsets: np.ndarray, device: np.ndarray, reading: np.ndarray, out: np.ndarray
+def _describe_requests(
+    candidates: np.ndarray, offsets: np.ndarray, devices: np.ndarray, open_articles: np.ndarray, out: np.ndarray
 ) -> None:
-    for row in range(len(device)):
-        length = np.log(offsets[row + 1] - offsets[row])
-        for place in range(offsets[row], offsets[row + 1]):
-            out[0, place], out[1, place] = length, device[row]
-            out[2, place], out[3, place] = reading[row] >= 0, reading[row] == articles[place]
+    """`out` is [features, candidates]. A request without an open article has a negative number in `open_articles`."""
+    for request, open_article in enumerate(open_articles):
+        log_length = np.log(offsets[request + 1] - offsets[request])
+        for column in range(offsets[request], offsets[request + 1]):
+            out[_LIST_LENGTH, column] = log_length
+            out[_DEVICE, column] = devices[request]
+            out[_HAS_OPEN_ARTICLE, column] = open_article >= 0
+            out[_IS_OPEN_ARTICLE, column] = open_article == candidates[column]

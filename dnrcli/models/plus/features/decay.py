@@ -1,4 +1,4 @@
-"""Counts that fade with time."""
+"""Counts of events, in which each event loses weight as time passes."""
 
 import math
 from collections.abc import Sequence, Sized
@@ -9,61 +9,72 @@ from dnrcli.core.clock import NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.models.state import State
 
-_HEADROOM = 300.0  # the logarithm of the largest weight; float64 ends at 709
-_ONES = np.zeros(0)
+_LARGEST_EXPONENT = 300.0  # of an event's weight; float64 overflows at exp(709)
+_NO_AMOUNTS = np.zeros(0)  # means that each event counts 1
 
 
 class Decayed(State):
-    """For each item and half-life, a sum of events that each halve in that time.
+    """For each item and each half-life, a count of events. An event that is one half-life old counts 0.5.
 
-    This is forward decay: an event's weight grows with its time since a landmark, and a sum is scaled back when it is
-    read. So an event costs one addition, in whatever order events come. The landmark moves before weights overflow.
+    This uses forward decay. Old sums are not shrunk as time passes. Instead, later events get larger weights:
+
+        weight of an event = exp(rate * (its time - landmark))
+        count now          = sum of the weights * exp(rate * (landmark - now))
+
+    So an event costs one addition, and events may come in any order. The landmark is a reference time. It moves forward
+    before the weights would overflow.
     """
 
     def __init__(self, items: Sized, half_lives: Sequence[float]) -> None:
-        """`half_lives` are in seconds."""
+        """`half_lives` are in seconds. Each has one column of `sums`, in the same order."""
         super().__init__()
         self.rates = np.log(2) / np.array(half_lives, np.float64)
-        self.sums = self.table("sums", items, np.float64, len(half_lives))
-        self.totals = self.table("totals", self.rates, np.float64)  # over all items
-        self.landmarks = self.table("landmarks", self.rates, np.int64, fill=NEVER)
+        self.sums = self.table("sums", items, np.float64, len(half_lives))  # [items, half-lives]
+        self.totals = self.table("totals", self.rates, np.float64)  # [half-lives]: the sum over all items
+        self.landmarks = self.table("landmarks", self.rates, np.int64, fill=NEVER)  # [half-lives]
 
-    def add(self, items: np.ndarray, times: np.ndarray, amounts: np.ndarray = _ONES) -> None:
-        """Negative items are passed over."""
-        _add(self.sums, self.totals, self.landmarks, self.rates, items, times, amounts)
+    def add(self, items: np.ndarray, times: np.ndarray, amounts: np.ndarray = _NO_AMOUNTS) -> None:
+        """Count one event for each entry of `items`. A negative entry means no item, and is skipped."""
+        _add(
+            sums=self.sums,
+            totals=self.totals,
+            landmarks=self.landmarks,
+            rates=self.rates,
+            items=items,
+            times=times,
+            amounts=amounts,
+        )
 
-    def logs(self, items: np.ndarray, times: np.ndarray, offset: float, out: np.ndarray) -> None:
-        """Write log(count + offset) for the first half-lives, as many as `out` has rows."""
-        _logs(self.sums, self.landmarks, self.rates, items, times, offset, out)
+    def logs(self, items: np.ndarray, times: np.ndarray, smoothing: float, out: np.ndarray) -> None:
+        """Fill `out`, which is [half-lives, items], with log(the item's count at its time + smoothing).
 
-    def exponent(self, time: np.ndarray | int, half_life: int = 0) -> np.ndarray:
-        """The logarithm of what turns a row of `sums` into the count at `time`."""
-        return (self.landmarks[half_life] - time) * self.rates[half_life]
+        If `out` has fewer rows than there are half-lives, it gets the first ones.
+        """
+        _logs(
+            sums=self.sums,
+            landmarks=self.landmarks,
+            rates=self.rates,
+            items=items,
+            times=times,
+            smoothing=smoothing,
+            out=out,
+        )
 
-    def shares(self, items: np.ndarray, half_life: int = 0) -> np.ndarray:
-        """Each item's part of all events, which does not change while nothing happens."""
-        return self.sums[items, half_life] * (1 / (self.totals[half_life] or 1.0))
+    def exponent(self, time: np.ndarray | int, column: int = 0) -> np.ndarray:
+        """The counts at `time` are `sums[:, column] * exp(exponent)`."""
+        return (self.landmarks[column] - time) * self.rates[column]
 
-    def blended_shares(self, items: np.ndarray, weights: np.ndarray, copies: int) -> np.ndarray:
-        """float32 [copies, items]: `shares`, summed over the half-lives with these weights."""
-        return _blended_shares(self.sums, self.totals, items, weights, copies)
+    def shares(self, items: np.ndarray, column: int = 0) -> np.ndarray:
+        """Each item's share of all events, at one half-life. It needs no time, because all counts decay alike."""
+        total = self.totals[column] or 1.0  # the total is 0 before the first event
+        return self.sums[items, column] * (1 / total)
 
+    def weighted_shares(self, items: np.ndarray, weights: np.ndarray, copies: int) -> np.ndarray:
+        """Each item's `shares`, summed over the half-lives with these weights.
 
-@compiled
-def _blended_shares(
-    sums: np.ndarray, totals: np.ndarray, items: np.ndarray, weights: np.ndarray, copies: int
-) -> np.ndarray:
-    shares = np.empty((copies, len(items)), np.float32)
-    scales = weights / np.where(totals > 0, totals, 1.0)
-    for place, item in enumerate(items):
-        share = 0.0
-        for column in range(len(scales)):
-            share += sums[item, column] * scales[column]
-        shares[0, place] = share
-    for row in range(1, copies):
-        for place in range(len(items)):
-            shares[row, place] = shares[0, place]
-    return shares
+        The result is float32 [copies, items]. Its rows are equal, and the caller may add other scores to each.
+        """
+        return _weighted_shares(self.sums, self.totals, items, weights, copies)
 
 
 @compiled
@@ -76,22 +87,23 @@ def _add(
     times: np.ndarray,
     amounts: np.ndarray,
 ) -> None:
-    weights = np.empty(len(rates))
-    for row in range(len(items)):
-        if row == 0 or times[row] != times[row - 1]:
+    weights = np.empty(len(rates))  # of the current event, for each half-life
+    for event, item in enumerate(items):
+        is_new_time = event == 0 or times[event] != times[event - 1]
+        if is_new_time:
             for column in range(len(rates)):
-                exponent = (times[row] - landmarks[column]) * rates[column]
-                if exponent > _HEADROOM:
+                exponent = (times[event] - landmarks[column]) * rates[column]
+                if exponent > _LARGEST_EXPONENT:  # move the landmark to this event, and rescale the sums to match
                     if totals[column] > 0:
                         sums[:, column] *= math.exp(-exponent)
                         totals[column] *= math.exp(-exponent)
-                    landmarks[column] = times[row]
+                    landmarks[column] = times[event]
                     exponent = 0.0
                 weights[column] = math.exp(exponent)
-        if items[row] >= 0:
-            amount = amounts[row] if len(amounts) else 1.0
+        if item >= 0:
+            amount = amounts[event] if len(amounts) else 1.0
             for column in range(len(rates)):
-                sums[items[row], column] += amount * weights[column]
+                sums[item, column] += amount * weights[column]
                 totals[column] += amount * weights[column]
 
 
@@ -102,12 +114,33 @@ def _logs(
     rates: np.ndarray,
     items: np.ndarray,
     times: np.ndarray,
-    offset: float,
+    smoothing: float,
     out: np.ndarray,
 ) -> None:
-    for column in range(len(out)):
+    for half_life in range(len(out)):
         scale = 0.0
-        for row in range(len(items)):
-            if row == 0 or times[row] != times[row - 1]:
-                scale = math.exp(min((landmarks[column] - times[row]) * rates[column], _HEADROOM))
-            out[column, row] = math.log(max(sums[items[row], column], 0.0) * scale + offset)
+        for index, item in enumerate(items):
+            is_new_time = index == 0 or times[index] != times[index - 1]
+            if is_new_time:
+                exponent = (landmarks[half_life] - times[index]) * rates[half_life]
+                scale = math.exp(min(exponent, _LARGEST_EXPONENT))
+            count = max(sums[item, half_life], 0.0) * scale  # negative amounts can leave a sum just below 0
+            out[half_life, index] = math.log(count + smoothing)
+
+
+@compiled
+def _weighted_shares(
+    sums: np.ndarray, totals: np.ndarray, items: np.ndarray, weights: np.ndarray, copies: int
+) -> np.ndarray:
+    shares = np.empty((copies, len(items)), np.float32)
+    first_copy = shares[0]
+    scales = weights / np.where(totals > 0, totals, 1.0)
+    for index, item in enumerate(items):
+        share = 0.0
+        for column in range(len(scales)):
+            share += sums[item, column] * scales[column]
+        first_copy[index] = share
+    for copy in range(1, copies):
+        for index in range(len(items)):
+            shares[copy, index] = first_copy[index]
+    return shares

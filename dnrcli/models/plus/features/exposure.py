@@ -1,87 +1,122 @@
-"""How much an article has been shown lately, and how often that led to a click."""
+"""Features that say how much an article has been shown lately, and how often that led to a click.
+
+An article's expected clicks are the clicks that an average article would have got in the same lists. For example, a
+list of 10 articles with one click gives each of them 0.1 expected clicks.
+"""
 
 import math
 
 import numpy as np
 
-from dnrcli.core import ages
+from dnrcli.core.ages import HOUR, MINUTE, written_age
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
+from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Impressions
 from dnrcli.models.plus.features.decay import Decayed
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts
-from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity, trend
+from dnrcli.models.plus.features.group import (
+    Feature,
+    FeatureGroup,
+    Query,
+    decayed_counts,
+    row_of,
+    rows_of,
+    trend_phrase,
+)
+from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 
-_RATE_HALF_LIVES = HALF_LIVES[:4]
-_SHOWN = len(HALF_LIVES)
-_EXPECTED = len(_RATE_HALF_LIVES)
+_RATE_HALF_LIVES = HALF_LIVES[:-1]  # all but the shortest
 
+# These are added to a count before its logarithm is taken.
+_SHOWING_SMOOTHING = 1.0
+_EXPECTED_SMOOTHING = 0.03
+_RATE_SMOOTHING = 1.0
 
-def fair_shares(shown: Impressions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Articles, times and amounts: the clicks that an average article would get in each place.
-
-    A list counts for at least one click. Where a list grows by a later part, its earlier places give some back.
-    """
-    lists = shown.candidates
-    clicks = np.maximum(shown.labels.sums(), 1)
-    if shown.already_shown is None or not len(shown.already_shown.values):
-        shares = clicks / np.maximum(lists.lengths, 1)
-        return lists.values, shown.time.repeat(lists.lengths), shares.repeat(lists.lengths)
-    earlier = shown.already_shown
-    shares = clicks / np.maximum(earlier.lengths + lists.lengths, 1)
-    changes = shares - 1 / np.maximum(earlier.lengths, 1)
-    amounts = earlier.like(changes.repeat(earlier.lengths)).followed_by(lists.like(shares.repeat(lists.lengths)))
-    return earlier.followed_by(lists).values, shown.time.repeat(amounts.lengths), amounts.values
+_SHOWING_FEATURES = decayed_counts("showing", HALF_LIVES, _SHOWING_SMOOTHING, has_gap=True)
+_EXPECTED_FEATURES = decayed_counts("expected click", _RATE_HALF_LIVES, _EXPECTED_SMOOTHING, has_gap=True)
+_FEATURES = (
+    *_SHOWING_FEATURES,
+    *_EXPECTED_FEATURES,
+    Feature("showing trend", trend_phrase("its showings", 30 * MINUTE, 3 * HOUR)),
+    Feature("list length of its showings", lambda value: f"shown in lists of about {math.exp(value):.0f}"),
+)
+_SHOWING_ROWS = rows_of(_SHOWING_FEATURES, _FEATURES)
+_EXPECTED_ROWS = rows_of(_EXPECTED_FEATURES, _FEATURES)
+_SHOWINGS_30M = row_of("showings 30m", _FEATURES)
+_SHOWINGS_3H = row_of("showings 3h", _FEATURES)
+_EXPECTED_3H = row_of("expected clicks 3h", _FEATURES)
+_TREND = row_of("showing trend", _FEATURES)
+_LIST_LENGTH = row_of("list length of its showings", _FEATURES)
 
 
 class Exposure(FeatureGroup):
-    features = (
-        *decayed_counts("showing", HALF_LIVES, 1),
-        *decayed_counts("expected click", _RATE_HALF_LIVES, 0.03),
-        Feature("showing trend", lambda value: trend(value, math.log(1 / 6), "its showings")),
-        Feature("list length of its showings", lambda value: f"shown in lists of about {math.exp(value):.0f}"),
-    )
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.shown = Decayed(catalogue, HALF_LIVES)
-        self.expected = Decayed(catalogue, _RATE_HALF_LIVES)
-        self.include(shown=self.shown, expected=self.expected)
+        self.showings = Decayed(catalogue, HALF_LIVES)
+        self.expected_clicks = Decayed(catalogue, _RATE_HALF_LIVES)
+        self.include(shown=self.showings, expected=self.expected_clicks)
 
     def observe(self, events: Events) -> None:
-        if len(events.shown):
-            lists = events.shown.candidates
-            times = events.shown.time.repeat(lists.lengths)
-            self.shown.add(lists.values, times)
-            # Where clicks may come later, a list's labels would make its shares depend on how it was logged.
-            self.expected.add(*fair_shares(events.shown.unlabelled() if events.delayed else events.shown))
+        shown = events.shown
+        if not len(shown):
+            return
+        self.showings.add(shown.candidates.values, shown.time.repeat(shown.candidates.lengths))
+        if events.delayed:
+            # A click may come with its list or after it. Both must give the same counts, so labels are not used.
+            shown = shown.unlabelled()
+        articles, amounts = _expected_clicks(shown)
+        self.expected_clicks.add(articles.values, shown.time.repeat(articles.lengths), amounts)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        self.shown.logs(query.articles, query.now, 1.0, out[:_SHOWN])
-        self.expected.logs(query.articles, query.now, 0.03, out[_SHOWN : _SHOWN + _EXPECTED])
-        np.subtract(out[0], out[1], out=out[-2])
-        np.subtract(out[1], out[_SHOWN + 1], out=out[-1])
+        self.showings.logs(query.candidates, query.times, _SHOWING_SMOOTHING, out[_SHOWING_ROWS])
+        self.expected_clicks.logs(query.candidates, query.times, _EXPECTED_SMOOTHING, out[_EXPECTED_ROWS])
+        # The rows hold logarithms, so each difference stands for a ratio.
+        np.subtract(out[_SHOWINGS_30M], out[_SHOWINGS_3H], out=out[_TREND])
+        np.subtract(out[_SHOWINGS_3H], out[_EXPECTED_3H], out=out[_LIST_LENGTH])
+
+
+def _expected_clicks(shown: Impressions) -> tuple[Ragged, np.ndarray]:
+    """The articles of each list, and the amount to add to the expected clicks of each of those articles.
+
+    A list's clicks are divided equally among its articles. A list without a click counts as having one.
+
+    A live site may report a list in parts, as the reader scrolls. Suppose that 4 articles were shown, and got 1/4 each.
+    If 6 more follow, these get 1/10 each, and the first 4 get the correction 1/10 - 1/4.
+    """
+    new = shown.candidates
+    earlier = shown.already_shown
+    clicks = np.maximum(shown.labels.sums(), 1)
+    if earlier is None or not len(earlier.values):
+        shares = clicks / np.maximum(new.lengths, 1)
+        return new, shares.repeat(new.lengths)
+    shares = clicks / np.maximum(earlier.lengths + new.lengths, 1)
+    corrections = shares - 1 / np.maximum(earlier.lengths, 1)
+    earlier_amounts = earlier.like(corrections.repeat(earlier.lengths))
+    new_amounts = new.like(shares.repeat(new.lengths))
+    return earlier.followed_by(new), earlier_amounts.followed_by(new_amounts).values
+
+
+def _click_rate_phrase(value: float) -> str:
+    return f"clicked {math.exp(value):.1f} times as often as its showings would suggest"
 
 
 class ClickRate(FeatureGroup):
-    """Clicks over expected clicks, with one of each added so that a rarely shown article counts as average."""
+    """log((clicks + 1) / (expected clicks + 1)), at each half-life. So a rarely shown article counts as average."""
 
     features = tuple(
-        Feature(
-            f"click rate {ages.written_age(half_life)}",
-            lambda value: f"clicked {math.exp(value):.1f} times as often as its showings would suggest",
-            relative=True,
-        )
+        Feature(f"click rate {written_age(half_life)}", _click_rate_phrase, has_gap=True)
         for half_life in _RATE_HALF_LIVES
     )
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity, exposure: Exposure) -> None:
         super().__init__(catalogue)
         self.clicks = popularity.clicks
-        self.expected = exposure.expected
+        self.expected_clicks = exposure.expected_clicks
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        expected = np.empty_like(out)
-        self.clicks.logs(query.articles, query.now, 1.0, out)
-        self.expected.logs(query.articles, query.now, 1.0, expected)
-        out -= expected
+        log_expected_clicks = np.empty_like(out)
+        self.expected_clicks.logs(query.candidates, query.times, _RATE_SMOOTHING, log_expected_clicks)
+        self.clicks.logs(query.candidates, query.times, _RATE_SMOOTHING, out)
+        out -= log_expected_clicks

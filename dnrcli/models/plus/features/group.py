@@ -1,7 +1,7 @@
-"""The interface of a group of features."""
+"""The interface of a group of features, and helpers that put a feature's value into words."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,26 +14,31 @@ from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.state import State
 
+Phrase = Callable[[float], str]
+"""Puts a feature's value into words, such as "first seen 3 hours ago". It is shown as the reason for an article."""
+
 
 @dataclass(frozen=True)
 class Feature:
-    name: str
-    phrase: Callable[[float], str] | None = None  # states a value in words; None if it is the same for a whole list
-    relative: bool = False  # whether its distance from the highest value of its list is a feature too
+    name: str  # stored models refer to the feature by this name
+    phrase: Phrase | None = None  # None if all candidates of a request have the same value, so that it is no reason
+    has_gap: bool = False  # adds the feature "NAME gap": the value minus the highest among the request's candidates
 
 
 @dataclass(frozen=True)
 class Query:
-    """Requests, with what several groups need of them."""
+    """A batch of requests, with the arrays that several groups need."""
 
     requests: Requests
-    history: Ragged  # each request's history, followed by the reader's observed clicks that it lacks
-    articles: np.ndarray  # the candidates, end to end
-    offsets: np.ndarray  # where each request's candidates start
-    now: np.ndarray  # the time of each candidate's request
+    history: Ragged  # each request's history, followed by the reader's observed clicks that are missing from it
+    candidates: np.ndarray  # the article numbers of all requests, end to end
+    offsets: np.ndarray  # request `i` has `candidates[offsets[i]:offsets[i + 1]]`
+    times: np.ndarray  # for each candidate, the time of its request
 
 
 class FeatureGroup(State):
+    """Some related features, and the state that they are computed from."""
+
     features: ClassVar[tuple[Feature, ...]]
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -41,37 +46,67 @@ class FeatureGroup(State):
         self.catalogue = catalogue
 
     def observe(self, events: Events) -> None:
-        """Lists and clicks must change separate state, or state for which their order does not matter."""
+        """Update the state. The result must be the same whether the lists or the clicks are taken first."""
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        """Fill `out`, which is float32 [features, candidates] and starts as zeros."""
+        """Fill `out`, which has a row for each feature and a column for each candidate. It starts as float32 zeros."""
         raise NotImplementedError
 
 
-def duration(seconds: float) -> str:
-    for unit, name in ((ages.DAY, "day"), (ages.HOUR, "hour"), (ages.MINUTE, "minute"), (1, "second")):
-        if seconds >= 2 * unit or unit == 1:
-            return counted(seconds / unit, name)
-    raise AssertionError
+def row_of(name: str, features: Sequence[Feature]) -> int:
+    """The row of the named feature, in a matrix that has a row for each of `features`."""
+    return [feature.name for feature in features].index(name)
+
+
+def rows_of(wanted: Sequence[Feature], features: Sequence[Feature]) -> slice:
+    """The rows of several features that follow each other in `features`."""
+    first = row_of(wanted[0].name, features)
+    return slice(first, first + len(wanted))
 
 
 def counted(amount: float, noun: str) -> str:
+    """A rounded amount with its noun, such as "1 click" or "1,200 clicks"."""
     count = round(max(amount, 0))
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
-def elapsed(template: str, unit: float) -> Callable[[float], str]:
-    """The phrase of a feature that is log(seconds / unit + 1)."""
+def duration(seconds: float) -> str:
+    """A length of time, in the largest unit that fits twice: "90 minutes", but "2 hours"."""
+    for unit, name in ((ages.DAY, "day"), (ages.HOUR, "hour"), (ages.MINUTE, "minute")):
+        if seconds >= 2 * unit:
+            return counted(seconds / unit, name)
+    return counted(seconds, "second")
+
+
+def duration_phrase(template: str, unit: float) -> Phrase:
+    """The phrase of a feature whose value is log(1 + seconds / unit). The duration replaces the template's `{}`."""
     return lambda value: template.format(duration(unit * math.expm1(value)))
 
 
-def decayed_counts(noun: str, half_lives: tuple[int, ...], offset: float, relative: bool = True) -> tuple[Feature, ...]:
-    """The features that `Decayed.logs` writes."""
+def either(if_above: str, otherwise: str, threshold: float = 0.0) -> Phrase:
+    """A phrase that says only whether the value is above the threshold."""
+    return lambda value: if_above if value > threshold else otherwise
+
+
+def trend_phrase(subject: str, short_half_life: int, long_half_life: int) -> Phrase:
+    """The phrase of log(count with the short half-life / count with the long one).
+
+    If events come at a steady rate, the ratio of the counts equals the ratio of the half-lives.
+    """
+    steady = math.log(short_half_life / long_half_life)
+    return either(f"{subject} are rising", f"{subject} are not rising", threshold=steady)
+
+
+def decayed_counts(noun: str, half_lives: Sequence[int], smoothing: float, *, has_gap: bool) -> tuple[Feature, ...]:
+    """A feature for each half-life, with a name such as "clicks 30m". Its value is log(decayed count + smoothing)."""
 
     def feature(half_life: int) -> Feature:
+        mean_lifetime = half_life / math.log(2)  # at a steady rate, the count equals the events of this many seconds
+
         def phrase(value: float) -> str:
-            return f"about {counted(math.exp(value) - offset, noun)} in the last {duration(half_life / math.log(2))}"
+            return f"about {counted(math.exp(value) - smoothing, noun)} in the last {duration(mean_lifetime)}"
 
-        return Feature(f"{noun}s {ages.written_age(half_life)}", phrase, relative)
+        return Feature(f"{noun}s {ages.written_age(half_life)}", phrase, has_gap=has_gap)
 
-    return tuple(map(feature, half_lives))
+    return tuple(feature(half_life) for half_life in half_lives)

@@ -1,4 +1,7 @@
-"""This reader's own clicks: what they have read, when they last came, and how fresh and popular they like it."""
+"""Features from this reader's latest clicks: what they read, when they last came, and how fresh they like their news.
+
+An article "appeared" when it was first shown or clicked, by any reader. Its age is counted from then.
+"""
 
 import math
 
@@ -11,143 +14,193 @@ from dnrcli.core.events import Events
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.plus.features.age import AGE_UNIT, Age
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, elapsed
-from dnrcli.models.plus.features.seen import LONG_AGO, VISIT
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, duration_phrase, either, row_of
+from dnrcli.models.plus.features.seen import LONG_AGO, VISIT_SECONDS
 
-KEPT = 50  # a reader's latest clicks
+CLICKS_PER_READER = 50
+
+# The two fields of a remembered click.
 _TIME = 0
 _ARTICLE = 1
 
+_FEATURES = (
+    Feature("since the last click"),
+    Feature("apart from the last click", duration_phrase("appeared within {} of their last article", AGE_UNIT)),
+    Feature("read before", either("the reader has read it", "the reader has not read it")),
+    Feature("clicks in this visit"),
+    Feature("age at the last click", either("appeared before their last click", "appeared after their last click")),
+    Feature("usual age"),
+    Feature("age against the usual", either("older than they usually read", "fresher than they usually read")),
+    Feature("last article's age"),
+    Feature("newer than the last", either("newer than their last article", "not newer than their last article")),
+)
+_SINCE_LAST_CLICK = row_of("since the last click", _FEATURES)
+_APART_FROM_LAST = row_of("apart from the last click", _FEATURES)
+_READ_BEFORE = row_of("read before", _FEATURES)
+_CLICKS_IN_VISIT = row_of("clicks in this visit", _FEATURES)
+_AGE_AT_LAST_CLICK = row_of("age at the last click", _FEATURES)
+_USUAL_AGE = row_of("usual age", _FEATURES)
+_AGE_AGAINST_USUAL = row_of("age against the usual", _FEATURES)
+_LAST_ARTICLE_AGE = row_of("last article's age", _FEATURES)
+_NEWER_THAN_LAST = row_of("newer than the last", _FEATURES)
+
 
 class Habits(FeatureGroup):
-    features = (
-        Feature("since the last click"),
-        Feature("apart from the last click", elapsed("appeared within {} of their last article", AGE_UNIT)),
-        Feature("read before", lambda value: "the reader has read it" if value else "the reader has not read it"),
-        Feature("clicks in this visit"),
-        Feature(
-            "age at the last click", lambda value: f"appeared {'before' if value > 0 else 'after'} their last click"
-        ),
-        Feature("usual age"),
-        Feature("age against the usual", lambda value: f"{'older' if value > 0 else 'fresher'} than they usually read"),
-        Feature("last article's age"),
-        Feature(
-            "newer than the last", lambda value: f"{'newer' if value > 0 else 'not newer'} than their last article"
-        ),
-    )
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
         self.age = age
-        self.ring = self.table("ring", catalogue.readers, np.uint32, KEPT, 2)
-        self.added = self.table("added", catalogue.readers, np.int64)
+        # A ring buffer for each reader: [readers, clicks, 2 fields]. A new click overwrites the oldest.
+        self.ring = self.table("ring", catalogue.readers, np.uint32, CLICKS_PER_READER, 2)
+        self.added = self.table("added", catalogue.readers, np.int64)  # how many clicks each buffer has ever taken
 
     def observe(self, events: Events) -> None:
-        if len(clicks := events.clicks):
-            _observe(self.ring, self.added, clicks.user, clicks.news, clicks.time)
+        clicks = events.clicks
+        if len(clicks):
+            _remember_clicks(self.ring, self.added, clicks.user, clicks.news, clicks.time)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        """Replace the reader's remembered clicks by these."""
         self.added[reader] = 0
-        _observe(self.ring, self.added, np.full(len(articles), reader, np.int32), articles, times)
+        readers = np.full(len(articles), reader, np.int32)
+        _remember_clicks(self.ring, self.added, readers, articles, times)
 
-    def history(self, requests: Requests) -> Ragged:
-        """Each history, followed by the reader's observed clicks that it lacks."""
-        return Ragged(
-            *_complete(self.ring, self.added, requests.user, requests.history.values, requests.history.offsets)
-        )
+    def completed_histories(self, requests: Requests) -> Ragged:
+        """Each request's history, followed by the reader's remembered clicks that are missing from it."""
+        given = requests.history
+        articles, offsets = _complete_histories(self.ring, self.added, requests.user, given.values, given.offsets)
+        return Ragged(articles, offsets)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        requests = query.requests
-        history = query.history
-        state = (self.ring, self.added, self.age.first)
         _compute(
-            *state, requests.user, requests.time, history.values, history.offsets, query.articles, query.offsets, out
+            clicks=self.ring,
+            added=self.added,
+            first_seen=self.age.first,
+            readers=query.requests.user,
+            times=query.requests.time,
+            histories=query.history.values,
+            history_offsets=query.history.offsets,
+            candidates=query.candidates,
+            offsets=query.offsets,
+            out=out,
         )
 
 
 @compiled
-def _observe(ring: np.ndarray, added: np.ndarray, users: np.ndarray, news: np.ndarray, times: np.ndarray) -> None:
-    for row, user in enumerate(users):
-        if user < 0:
-            continue
-        own = ring[user]
-        place = added[user]
-        oldest = max(0, place - KEPT + 1)  # of the clicks that stay
-        if place >= KEPT and own[place % KEPT, _TIME] > times[row]:
-            continue  # it is older than all that are kept
-        while place > oldest and own[(place - 1) % KEPT, _TIME] > times[row]:  # a late click goes by its own time
-            own[place % KEPT] = own[(place - 1) % KEPT]
-            place -= 1
-        own[place % KEPT, _TIME] = times[row]
-        own[place % KEPT, _ARTICLE] = news[row]
-        added[user] += 1
+def _slot(number: int) -> int:
+    """Where a reader's click is in their ring buffer. Each reader's clicks are numbered from 0, in time order."""
+    return number % CLICKS_PER_READER
 
 
 @compiled
-def _holds(articles: np.ndarray, wanted: np.int32) -> bool:
+def _remembered_numbers(added: np.ndarray, reader: int) -> range:
+    """The numbers of the clicks that are still in the reader's buffer. An anonymous reader (-1) has none."""
+    total = 0 if reader < 0 else added[reader]
+    return range(max(0, total - CLICKS_PER_READER), total)
+
+
+@compiled
+def _remember_clicks(
+    clicks: np.ndarray, added: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
+) -> None:
+    """Insert each click into its reader's buffer. A click that is reported late goes before the newer ones."""
+    for index, reader in enumerate(readers):
+        if reader < 0:  # anonymous
+            continue
+        buffer = clicks[reader]
+        time = times[index]
+        number = added[reader]
+        is_full = number >= CLICKS_PER_READER
+        if is_full and time < buffer[_slot(number), _TIME]:  # it is older than the click that it would overwrite
+            continue
+        lowest_number = max(0, number + 1 - CLICKS_PER_READER)
+        while number > lowest_number and time < buffer[_slot(number - 1), _TIME]:
+            buffer[_slot(number)] = buffer[_slot(number - 1)]
+            number -= 1
+        buffer[_slot(number), _TIME] = time
+        buffer[_slot(number), _ARTICLE] = articles[index]
+        added[reader] += 1
+
+
+@compiled
+def _contains(articles: np.ndarray, wanted: np.int32) -> bool:
     matches = 0
-    for place in range(len(articles)):  # no early exit, so that the loop is vectorised
-        matches += articles[place] == wanted
+    for index in range(len(articles)):  # without an early exit, the processor can compare many articles at once
+        matches += articles[index] == wanted
     return matches > 0
 
 
 @compiled
-def _complete(
-    ring: np.ndarray, added: np.ndarray, users: np.ndarray, given: np.ndarray, given_offsets: np.ndarray
+def _complete_histories(
+    clicks: np.ndarray, added: np.ndarray, readers: np.ndarray, given: np.ndarray, given_offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    values = np.empty(len(given) + KEPT * len(users), np.int32)
-    offsets = np.zeros(len(users) + 1, np.int64)
-    for row, user in enumerate(users):
-        start = offsets[row]
-        end = start + given_offsets[row + 1] - given_offsets[row]
-        values[start:end] = given[given_offsets[row] : given_offsets[row + 1]]
-        total = 0 if user < 0 else added[user]
-        for click in range(max(0, total - KEPT), total):
-            article = np.int32(ring[user, click % KEPT, _ARTICLE])
-            if not _holds(values[start:end], article):
-                values[end] = article
-                end += 1
-        offsets[row + 1] = end
-    return values[: offsets[-1]], offsets
+    """The articles of all completed histories, end to end, and the offsets at which each history starts."""
+    articles = np.empty(len(given) + CLICKS_PER_READER * len(readers), np.int32)
+    offsets = np.zeros(len(readers) + 1, np.int64)
+    for request, reader in enumerate(readers):
+        history = given[given_offsets[request] : given_offsets[request + 1]]
+        start = offsets[request]
+        stop = start + len(history)
+        articles[start:stop] = history
+        for number in _remembered_numbers(added, reader):
+            article = np.int32(clicks[reader, _slot(number), _ARTICLE])
+            if not _contains(articles[start:stop], article):
+                articles[stop] = article
+                stop += 1
+        offsets[request + 1] = stop
+    return articles[: offsets[-1]], offsets
 
 
 @compiled
 def _compute(
-    ring: np.ndarray,
+    clicks: np.ndarray,
     added: np.ndarray,
-    first: np.ndarray,
-    users: np.ndarray,
+    first_seen: np.ndarray,
+    readers: np.ndarray,
     times: np.ndarray,
-    history: np.ndarray,
+    histories: np.ndarray,
     history_offsets: np.ndarray,
-    articles: np.ndarray,
+    candidates: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row, user in enumerate(users):
-        now = times[row]
-        total = 0 if user < 0 else added[user]
-        last_time = 0
-        last_born = 0
-        last_age = 0.0
-        in_visit = 0
-        usual_age = 0.0
-        for click in range(max(0, total - KEPT), total):
-            last_time = int(np.int64(ring[user, click % KEPT, _TIME]))
-            last_born = first[ring[user, click % KEPT, _ARTICLE]]
-            last_age = math.log1p(max(last_time - last_born, 0) / AGE_UNIT)
-            in_visit += now - last_time <= VISIT
-            usual_age += last_age / min(total, KEPT)
-        since = math.log1p(min(max(now - last_time, 0), LONG_AGO) / MINUTE)
-        for place in range(offsets[row], offsets[row + 1]):
-            born = min(first[articles[place]], now)
-            out[0, place] = since
-            out[1, place] = math.log1p(min(abs(born - last_born), LONG_AGO) / AGE_UNIT)
-            out[2, place] = _holds(history[history_offsets[row] : history_offsets[row + 1]], articles[place])
-            if total:
-                out[3, place] = math.log1p(in_visit)
-                out[4, place] = math.asinh((last_time - born) / AGE_UNIT)
-                out[5, place] = usual_age
-                out[6, place] = math.log1p((now - born) / AGE_UNIT) - usual_age
-                out[7, place] = last_age
-                out[8, place] = math.asinh((born - last_born) / MINUTE)
+    """Fill `out`, which is [features, candidates]. `readers` and `times` have an entry for each request.
+
+    Long times are compressed by log1p. Those that may be negative use asinh, which is similar and keeps the sign.
+    """
+    for request, reader in enumerate(readers):
+        now = times[request]
+        numbers = _remembered_numbers(added, reader)
+
+        # After the loop, the next three describe the reader's last click. Without a click, the times stay in 1970.
+        last_click_time = 0
+        last_appeared = 0
+        last_age = 0.0  # of the article, when it was clicked
+        usual_age = 0.0  # the mean of those ages
+        clicks_in_visit = 0
+        for number in numbers:
+            last_click_time = int(np.int64(clicks[reader, _slot(number), _TIME]))  # signed, for the differences below
+            last_appeared = first_seen[clicks[reader, _slot(number), _ARTICLE]]
+            last_age = math.log1p(max(last_click_time - last_appeared, 0) / AGE_UNIT)
+            usual_age += last_age / len(numbers)
+            if now - last_click_time <= VISIT_SECONDS:
+                clicks_in_visit += 1
+        idle_seconds = min(max(now - last_click_time, 0), LONG_AGO)
+        since_last_click = math.log1p(idle_seconds / MINUTE)
+
+        history = histories[history_offsets[request] : history_offsets[request + 1]]
+        for column in range(offsets[request], offsets[request + 1]):
+            article = candidates[column]
+            appeared = min(first_seen[article], now)
+            seconds_apart = min(abs(appeared - last_appeared), LONG_AGO)
+            out[_SINCE_LAST_CLICK, column] = since_last_click
+            out[_APART_FROM_LAST, column] = math.log1p(seconds_apart / AGE_UNIT)
+            out[_READ_BEFORE, column] = _contains(history, article)
+            if len(numbers):
+                out[_CLICKS_IN_VISIT, column] = math.log1p(clicks_in_visit)
+                out[_AGE_AT_LAST_CLICK, column] = math.asinh((last_click_time - appeared) / AGE_UNIT)
+                out[_USUAL_AGE, column] = usual_age
+                out[_AGE_AGAINST_USUAL, column] = math.log1p((now - appeared) / AGE_UNIT) - usual_age
+                out[_LAST_ARTICLE_AGE, column] = last_age
+                out[_NEWER_THAN_LAST, column] = math.asinh((appeared - last_appeared) / MINUTE)

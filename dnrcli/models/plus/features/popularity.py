@@ -1,6 +1,7 @@
-"""How much an article has been clicked lately."""
+"""Features that say how much an article has been clicked lately."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,45 +12,70 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age
 from dnrcli.models.plus.features.decay import Decayed
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, elapsed
+from dnrcli.models.plus.features.group import (
+    Feature,
+    FeatureGroup,
+    Query,
+    decayed_counts,
+    duration_phrase,
+    row_of,
+    rows_of,
+    trend_phrase,
+)
 
-HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY, 8 * MINUTE, 2 * MINUTE)
-_COUNTS = len(HALF_LIVES)
+HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY, 8 * MINUTE, 2 * MINUTE)  # stored snapshots depend on this order
+_SMOOTHING = 0.1  # added to a count before its logarithm is taken
+
+_CLICK_FEATURES = decayed_counts("click", HALF_LIVES, _SMOOTHING, has_gap=True)
+_FEATURES = (
+    *_CLICK_FEATURES,
+    Feature("idle", duration_phrase("its last click, or else its first sighting, was {} ago", MINUTE)),
+    Feature("click trend", trend_phrase("its clicks", 30 * MINUTE, 3 * HOUR)),
+    Feature("quick click trend", trend_phrase("its clicks", 8 * MINUTE, 30 * MINUTE)),
+)
+_CLICK_ROWS = rows_of(_CLICK_FEATURES, _FEATURES)
+_CLICKS_8M = row_of("clicks 8m", _FEATURES)
+_CLICKS_30M = row_of("clicks 30m", _FEATURES)
+_CLICKS_3H = row_of("clicks 3h", _FEATURES)
+_IDLE = row_of("idle", _FEATURES)
+_TREND = row_of("click trend", _FEATURES)
+_QUICK_TREND = row_of("quick click trend", _FEATURES)
 
 
-def trend(value: float, neutral: float, noun: str) -> str:
-    """The phrase of the logarithm of a short count over a long one, which is `neutral` at a steady rate."""
-    return f"{noun} are {'rising' if value > neutral else 'not rising'}"
+def half_life_weights(weights: Mapping[int, float]) -> np.ndarray:
+    """A weight for each of HALF_LIVES, in their order. A half-life that is not named gets 0."""
+    return np.array([weights.get(half_life, 0.0) for half_life in HALF_LIVES])
 
 
 class Popularity(FeatureGroup):
-    features = (
-        *decayed_counts("click", HALF_LIVES, 0.1),
-        Feature("idle", elapsed("its last click, or else its first sighting, was {} ago", MINUTE)),
-        Feature("click trend", lambda value: trend(value, math.log(1 / 6), "its clicks")),
-        Feature("quick click trend", lambda value: trend(value, math.log(8 / 30), "its clicks")),
-    )
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
         self.age = age
         self.clicks = Decayed(catalogue, HALF_LIVES)
-        self.latest = self.table("latest", catalogue, np.int64, fill=NEVER)
+        self.latest = self.table("latest", catalogue, np.int64, fill=NEVER)  # the time of each article's last click
         self.include(clicks=self.clicks)
 
     def observe(self, events: Events) -> None:
-        if len(events.clicks):
-            self.clicks.add(events.clicks.news, events.clicks.time)
-            np.maximum.at(self.latest, events.clicks.news, events.clicks.time)
+        clicks = events.clicks
+        if len(clicks):
+            self.clicks.add(clicks.news, clicks.time)
+            np.maximum.at(self.latest, clicks.news, clicks.time)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        self.clicks.logs(query.articles, query.now, 0.1, out[:_COUNTS])
-        _compute(self.latest, self.age.first, query.articles, query.now, out)
+        self.clicks.logs(query.candidates, query.times, _SMOOTHING, out[_CLICK_ROWS])
+        _compute_idle_and_trends(self.latest, self.age.first, query.candidates, query.times, out)
 
 
 @compiled
-def _compute(latest: np.ndarray, first: np.ndarray, articles: np.ndarray, now: np.ndarray, out: np.ndarray) -> None:
-    for place, article in enumerate(articles):
-        out[_COUNTS, place] = math.log1p(max(now[place] - max(latest[article], first[article]), 0) / MINUTE)
-        out[_COUNTS + 1, place] = out[0, place] - out[1, place]
-        out[_COUNTS + 2, place] = out[3, place] - out[0, place]
+def _compute_idle_and_trends(
+    last_clicked: np.ndarray, first_seen: np.ndarray, candidates: np.ndarray, times: np.ndarray, out: np.ndarray
+) -> None:
+    """`out` is [features, candidates]. It already holds the logarithms of the click counts."""
+    for column, article in enumerate(candidates):
+        last_active = max(last_clicked[article], first_seen[article])
+        idle_seconds = max(times[column] - last_active, 0)
+        out[_IDLE, column] = math.log1p(idle_seconds / MINUTE)
+        out[_TREND, column] = out[_CLICKS_30M, column] - out[_CLICKS_3H, column]
+        out[_QUICK_TREND, column] = out[_CLICKS_8M, column] - out[_CLICKS_30M, column]

@@ -1,24 +1,28 @@
-"""A cheap score for a whole pool, so that only its best few articles need features."""
+"""A cheap score for every article of a pool. Only the best by this score get features, and reach the ranker."""
 
 import numpy as np
 
+from dnrcli.core.ages import DAY, HOUR, MINUTE
 from dnrcli.core.requests import Requests
-from dnrcli.models.plus.features.popularity import Popularity
-from dnrcli.models.plus.features.trails import Trails
+from dnrcli.models.plus.features.covisits import CoVisits
+from dnrcli.models.plus.features.popularity import Popularity, half_life_weights
+from dnrcli.models.plus.features.recent import LAST, one_column
 
-# The weights of an article's shares: of all clicks, at each of popularity's half-lives; of the next clicks after the
-# reader's last article; and of the clicks near each of their recent articles. Of six sets tried on validation
-# days, this had the best recall on both caixin and Globo.
-_TRENDING = np.array([1.0, 1.0, 0.5, 1.0, 0.5])
-_NEXT = 1.0
-_TOGETHER = 0.4
+# The score is a weighted sum of an article's shares of clicks. Six sets of weights were tried on validation days. This
+# set retrieved the clicked article most often, on both the caixin log and the Globo log.
+_POPULARITY_WEIGHTS = half_life_weights({2 * MINUTE: 0.5, 8 * MINUTE: 1.0, 30 * MINUTE: 1.0, 3 * HOUR: 1.0, DAY: 0.5})
+_NEXT_WEIGHT = 1.0  # for its share of the clicks that came right after the reader's last article
+_TOGETHER_WEIGHT = 0.4  # for its share of the clicks that came near each of the reader's recent articles
 
 
-def retrieval_scores(requests: Requests, pool: np.ndarray, popularity: Popularity, trails: Trails | None) -> np.ndarray:
-    """float32 [requests, pool]"""
-    scores = popularity.clicks.blended_shares(pool, _TRENDING, len(requests))
-    if trails:
-        near = trails.recent.of(requests.user)
-        trails.next.add_shares(near[:, -1:].copy(), requests.time, pool, _NEXT, scores)
-        trails.together.add_shares(near, requests.time, pool, _TOGETHER, scores)
+def retrieval_scores(
+    requests: Requests, pool: np.ndarray, popularity: Popularity, covisits: CoVisits | None
+) -> np.ndarray:
+    """float32 [requests, pool]. Without `covisits`, all readers get the same scores."""
+    scores = popularity.clicks.weighted_shares(pool, _POPULARITY_WEIGHTS, copies=len(requests))
+    if covisits is not None:
+        recent = covisits.recent.windows_of(requests.user)
+        last = one_column(recent, LAST)
+        covisits.next.add_shares(last, requests.time, pool, weight=_NEXT_WEIGHT, scores=scores)
+        covisits.together.add_shares(recent, requests.time, pool, weight=_TOGETHER_WEIGHT, scores=scores)
     return scores

@@ -1,4 +1,4 @@
-"""What this reader has been shown before."""
+"""Features that say whether an article has been shown to this reader before."""
 
 import math
 
@@ -9,109 +9,171 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, counted, elapsed
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, counted, duration_phrase, either, row_of
 
-KEPT = 160  # a reader's latest sightings
-VISIT = 30 * MINUTE  # sightings this recent belong to the same visit
-LONG_AGO = 10**6  # seconds; it stands for never
-_NEVER_SEEN = math.log1p(LONG_AGO / MINUTE) - 1e-3
-_TIME, _ARTICLE = 0, 1  # of a sighting. The page that the list was on is stored as the complement of its number.
+SIGHTINGS_PER_READER = 160
+VISIT_SECONDS = 30 * MINUTE  # what a reader did within this time belongs to the current visit
+LONG_AGO = 10**6  # seconds; it stands for "never", and longer times are cut to it
+_ROUNDING_ERROR = 1e-3  # of a float32 feature, at most
+
+# The two fields of a sighting.
+_TIME = 0
+_ARTICLE = 1
+
+
+def _times_shown_phrase(value: float) -> str:
+    return f"shown to this reader {counted(math.expm1(value), 'time')} lately"
+
+
+def _since_shown_phrase(value: float) -> str:
+    never_shown = math.log1p(LONG_AGO / MINUTE)
+    if value > never_shown - _ROUNDING_ERROR:
+        return "new to this reader"
+    return duration_phrase("last shown {} ago", MINUTE)(value)
+
+
+_FEATURES = (
+    Feature("times shown", _times_shown_phrase, has_gap=True),
+    Feature("times shown in this visit", lambda value: f"shown {counted(value, 'time')} in this visit"),
+    Feature("since shown", _since_shown_phrase, has_gap=True),
+    Feature("in the last list", either("in the reader's last list", "not in the reader's last list")),
+    Feature(
+        "page opened", either("the reader has been on its page lately", "the reader has not been on its page lately")
+    ),
+    Feature("new since the last list", either("appeared after their last list", "appeared before their last list")),
+    Feature("since the last list"),
+    Feature("share of the list seen"),
+)
+_TIMES_SHOWN = row_of("times shown", _FEATURES)
+_TIMES_SHOWN_IN_VISIT = row_of("times shown in this visit", _FEATURES)
+_SINCE_SHOWN = row_of("since shown", _FEATURES)
+_IN_LAST_LIST = row_of("in the last list", _FEATURES)
+_PAGE_OPENED = row_of("page opened", _FEATURES)
+_NEW_SINCE_LAST_LIST = row_of("new since the last list", _FEATURES)
+_SINCE_LAST_LIST = row_of("since the last list", _FEATURES)
+_SHARE_SEEN = row_of("share of the list seen", _FEATURES)
 
 
 class Seen(FeatureGroup):
-    features = (
-        Feature("times shown", lambda value: f"shown to this reader {counted(math.expm1(value), 'time')} lately", True),
-        Feature("times shown in this visit", lambda value: f"shown {counted(value, 'time')} in this visit"),
-        Feature(
-            "since shown",
-            lambda value: "new to this reader" if value > _NEVER_SEEN else elapsed("last shown {} ago", MINUTE)(value),
-            relative=True,
-        ),
-        Feature("in the last list", lambda value: f"{'in' if value else 'not in'} the reader's last list"),
-        Feature("page opened", lambda value: f"the reader {'has' if value else 'has not'} been on its page lately"),
-        Feature("new since the last list", lambda value: f"appeared {'after' if value else 'before'} their last list"),
-        Feature("since the last list"),
-        Feature("share of the list seen"),
-    )
+    """Remembers each reader's latest sightings.
+
+    A sighting is a time and an article. The article was in a list that the reader saw, or the list was on its page.
+    """
+
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
         self.age = age
-        self.ring = self.table("ring", catalogue.readers, np.uint32, KEPT, 2)
-        self.added = self.table("added", catalogue.readers, np.int64)
+        # A ring buffer for each reader: [readers, sightings, 2 fields]. A new sighting overwrites the oldest.
+        self.ring = self.table("ring", catalogue.readers, np.uint32, SIGHTINGS_PER_READER, 2)
+        self.added = self.table("added", catalogue.readers, np.int64)  # how many sightings each reader has ever had
 
     def observe(self, events: Events) -> None:
-        if len(shown := events.shown):
-            lists = shown.candidates
-            _observe(self.ring, self.added, shown.user, shown.time, shown.reading, lists.values, lists.offsets)
+        shown = events.shown
+        if len(shown):
+            _remember_lists(
+                sightings=self.ring,
+                added=self.added,
+                readers=shown.user,
+                times=shown.time,
+                open_articles=shown.reading,
+                articles=shown.candidates.values,
+                offsets=shown.candidates.offsets,
+            )
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        user = query.requests.user
-        time = query.requests.time
-        _compute(self.ring, self.added, self.age.first, user, time, query.articles, query.offsets, out)
+        _compute(
+            sightings=self.ring,
+            added=self.added,
+            first_seen=self.age.first,
+            readers=query.requests.user,
+            times=query.requests.time,
+            candidates=query.candidates,
+            offsets=query.offsets,
+            out=out,
+        )
 
 
 @compiled
-def _observe(
-    ring: np.ndarray,
+def _page_code(article: int) -> int:
+    """What a sighting holds for an article's page. It is negative, so it differs from every article number."""
+    return ~article
+
+
+@compiled
+def _remember_lists(
+    sightings: np.ndarray,
     added: np.ndarray,
-    users: np.ndarray,
+    readers: np.ndarray,
     times: np.ndarray,
-    reading: np.ndarray,
+    open_articles: np.ndarray,
     articles: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    for row, user in enumerate(users):
-        if user < 0:
+    def remember(reader: int, time: int, article: int) -> None:
+        slot = added[reader] % SIGHTINGS_PER_READER
+        sightings[reader, slot, _TIME] = time
+        sightings[reader, slot, _ARTICLE] = article
+        added[reader] += 1
+
+    for index, reader in enumerate(readers):
+        if reader < 0:  # anonymous
             continue
-        for place in range(offsets[row], offsets[row + 1] + (reading[row] >= 0)):
-            sighting = ring[user, added[user] % KEPT]
-            sighting[_TIME], sighting[_ARTICLE] = (
-                times[row],
-                articles[place] if place < offsets[row + 1] else ~reading[row],
-            )
-            added[user] += 1
+        for article in articles[offsets[index] : offsets[index + 1]]:
+            remember(reader, times[index], article)
+        if open_articles[index] >= 0:  # the list was on an article's page
+            remember(reader, times[index], _page_code(open_articles[index]))
 
 
 @compiled
 def _compute(
-    ring: np.ndarray,
+    sightings: np.ndarray,
     added: np.ndarray,
-    first: np.ndarray,
-    users: np.ndarray,
+    first_seen: np.ndarray,
+    readers: np.ndarray,
     times: np.ndarray,
-    articles: np.ndarray,
+    candidates: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    seen_articles = np.empty(KEPT, np.int32)
-    seen_ages = np.empty(KEPT, np.int32)
-    for row, user in enumerate(users):
-        count = 0 if user < 0 else min(added[user], KEPT)
-        last_list = LONG_AGO
-        seen = 0
-        for entry in range(count):
-            seen_articles[entry] = ring[user, entry, _ARTICLE]
-            seen_ages[entry] = min(max(times[row] - np.int64(ring[user, entry, _TIME]), 0), LONG_AGO)
-            last_list = min(last_list, seen_ages[entry])
-        for place in range(offsets[row], offsets[row + 1]):
-            article = articles[place]
-            shown = 0
-            in_visit = 0
-            opened = 0
-            since = LONG_AGO
-            for entry in range(count):
-                same = seen_articles[entry] == article
-                shown += same
-                in_visit += same & (seen_ages[entry] <= VISIT)
-                opened += seen_articles[entry] == ~article
-                since = min(since, seen_ages[entry] if same else LONG_AGO)
-            out[0, place] = math.log1p(shown)
-            out[1, place] = in_visit
-            out[2, place] = math.log1p(since / MINUTE)
-            out[3, place] = shown > 0 and since == last_list
-            out[4, place] = opened > 0
-            out[5, place] = count == 0 or first[article] > times[row] - last_list
-            seen += shown > 0
-        out[6, offsets[row] : offsets[row + 1]] = math.log1p(last_list / MINUTE)
-        out[7, offsets[row] : offsets[row + 1]] = seen / max(offsets[row + 1] - offsets[row], 1)
+    """Fill `out`, which is [features, candidates]. `readers` and `times` have an entry for each request."""
+    # The current reader's sightings are copied into two flat arrays, which are faster to scan.
+    seen_articles = np.empty(SIGHTINGS_PER_READER, np.int32)
+    seconds_ago = np.empty(SIGHTINGS_PER_READER, np.int32)
+    for request, reader in enumerate(readers):
+        now = times[request]
+        sighting_count = 0 if reader < 0 else min(added[reader], SIGHTINGS_PER_READER)
+        since_last_list = LONG_AGO
+        for slot in range(sighting_count):
+            seen_articles[slot] = sightings[reader, slot, _ARTICLE]
+            elapsed = now - np.int64(sightings[reader, slot, _TIME])
+            seconds_ago[slot] = min(max(elapsed, 0), LONG_AGO)
+            since_last_list = min(since_last_list, seconds_ago[slot])
+
+        start = offsets[request]
+        stop = offsets[request + 1]
+        candidates_seen = 0
+        for column in range(start, stop):
+            article = candidates[column]
+            page = _page_code(article)
+            showings = 0
+            showings_in_visit = 0
+            page_views = 0
+            since_shown = LONG_AGO
+            for slot in range(sighting_count):  # True adds 1; without branches, many slots are tested at once
+                matches = seen_articles[slot] == article
+                showings += matches
+                showings_in_visit += matches & (seconds_ago[slot] <= VISIT_SECONDS)
+                page_views += seen_articles[slot] == page
+                since_shown = min(since_shown, seconds_ago[slot] if matches else LONG_AGO)
+            out[_TIMES_SHOWN, column] = math.log1p(showings)
+            out[_TIMES_SHOWN_IN_VISIT, column] = showings_in_visit
+            out[_SINCE_SHOWN, column] = math.log1p(since_shown / MINUTE)
+            out[_IN_LAST_LIST, column] = showings > 0 and since_shown == since_last_list
+            out[_PAGE_OPENED, column] = page_views > 0
+            out[_NEW_SINCE_LAST_LIST, column] = sighting_count == 0 or first_seen[article] > now - since_last_list
+            if showings > 0:
+                candidates_seen += 1
+        out[_SINCE_LAST_LIST, start:stop] = math.log1p(since_last_list / MINUTE)
+        out[_SHARE_SEEN, start:stop] = candidates_seen / max(stop - start, 1)

@@ -1,74 +1,110 @@
-"""Where ids are serial numbers, they tell which articles were written at about the same time."""
+"""Features from the serial number in an article's id, such as 1234 in "N1234".
+
+Many sites number their articles in order. Two close numbers then mean that the articles are of about the same age.
+"""
 
 import math
 
 import numpy as np
 
 from dnrcli.core.compiled import compiled
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
-RECENT = 20  # clicks
-_LONG_LIST = 10  # in a shorter one, no id can be told to be wild
-_FENCE = 3  # an id is wild if it is this many times the usual ids' range above them
+_RECENT_CLICKS = 20
+_FEWEST_FOR_OUTLIERS = 10  # in a shorter list, no number is treated as an outlier
+_OUTLIER_DISTANCE = 3  # an outlier lies this many times the width of the usual range above that range
+
+
+def _behind_newest_phrase(value: float) -> str:
+    if value == 0:
+        return "it has the newest id of these"
+    return f"its id is {math.expm1(value):,.0f} below the newest"
+
+
+def _from_last_phrase(value: float) -> str:
+    return f"its id is {math.sinh(value):+,.0f} from their last article's"
+
+
+def _apart_from_last_phrase(value: float) -> str:
+    return f"its id is within {math.expm1(value):,.0f} of their last article's"
+
+
+def _apart_from_nearest_phrase(value: float) -> str:
+    return f"its id is within {math.expm1(value):,.0f} of one that they read"
+
+
+_FEATURES = (
+    Feature("ids behind the newest", _behind_newest_phrase),
+    Feature("ids from the last", _from_last_phrase),
+    Feature("ids apart from the last", _apart_from_last_phrase),
+    Feature("ids apart from the nearest", _apart_from_nearest_phrase),
+)
+_BEHIND_NEWEST = row_of("ids behind the newest", _FEATURES)
+_FROM_LAST = row_of("ids from the last", _FEATURES)
+_APART_FROM_LAST = row_of("ids apart from the last", _FEATURES)
+_APART_FROM_NEAREST = row_of("ids apart from the nearest", _FEATURES)
 
 
 class Serials(FeatureGroup):
-    """Only differences between ids are features. The ids themselves would overfit."""
+    """Only differences between serial numbers are features. A model would overfit to the numbers themselves."""
 
-    features = (
-        Feature(
-            "ids behind the newest",
-            lambda value: (
-                f"its id is {math.expm1(value):,.0f} below the newest" if value else "it has the newest id of these"
-            ),
-        ),
-        Feature("ids from the last", lambda value: f"its id is {math.sinh(value):+,.0f} from their last article's"),
-        Feature(
-            "ids apart from the last",
-            lambda value: f"its id is within {math.expm1(value):,.0f} of their last article's",
-        ),
-        Feature(
-            "ids apart from the nearest",
-            lambda value: f"its id is within {math.expm1(value):,.0f} of one that they read",
-        ),
-    )
+    features = _FEATURES
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        history = query.history
-        _compute(self.catalogue.serials, history.values, history.offsets, query.articles, query.offsets, out)
+        _compute(
+            serial_of=self.catalogue.serials,
+            histories=query.history.values,
+            history_offsets=query.history.offsets,
+            candidates=query.candidates,
+            offsets=query.offsets,
+            out=out,
+        )
 
 
 @compiled
-def _tamed(serials: np.ndarray) -> np.ndarray:
-    """A wild id would pass for the newest, and make all others look old. It counts as the oldest usual one."""
-    if len(serials) < _LONG_LIST:
+def _replace_outliers(serials: np.ndarray) -> np.ndarray:
+    """Replace each number that is far too high by the low end of the usual range.
+
+    Such a number would look like the newest article, and make all others look old. The usual range leaves out the
+    lowest tenth and the highest tenth of the numbers.
+    """
+    if len(serials) < _FEWEST_FOR_OUTLIERS:
         return serials
     ordered = np.sort(serials)
-    tenth = len(serials) // _LONG_LIST
+    tenth = len(serials) // 10
     low = ordered[tenth]
     high = ordered[-1 - tenth]
-    return np.where(serials > high + _FENCE * (high - low), low, serials)
+    is_outlier = serials > high + _OUTLIER_DISTANCE * (high - low)
+    return np.where(is_outlier, low, serials)
 
 
 @compiled
 def _compute(
-    serials: np.ndarray,
-    history: np.ndarray,
+    serial_of: np.ndarray,
+    histories: np.ndarray,
     history_offsets: np.ndarray,
-    articles: np.ndarray,
+    candidates: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in range(len(offsets) - 1):
-        read = serials[history[max(history_offsets[row], history_offsets[row + 1] - RECENT) : history_offsets[row + 1]]]
-        listed = _tamed(serials[articles[offsets[row] : offsets[row + 1]]])
-        highest = listed.max() if len(listed) else 0
-        for place, own in enumerate(listed, offsets[row]):
-            out[0, place] = math.log1p(highest - own)
-            if len(read):
-                nearest = abs(own - read[-1])
-                out[1, place] = math.asinh(own - read[-1])
-                out[2, place] = math.log1p(nearest)
-                for other in read:
-                    nearest = min(nearest, abs(own - other))
-                out[3, place] = math.log1p(nearest)
+    """Fill `out`, which is [features, candidates]. The offsets say where each request's part of an array starts."""
+    for request in range(len(offsets) - 1):
+        start = offsets[request]
+        stop = offsets[request + 1]
+        if start == stop:
+            continue
+        history = histories[history_offsets[request] : history_offsets[request + 1]]
+        recent_serials = serial_of[history[-_RECENT_CLICKS:]]
+        candidate_serials = _replace_outliers(serial_of[candidates[start:stop]])
+        newest = candidate_serials.max()
+        for column, serial in enumerate(candidate_serials, start):
+            out[_BEHIND_NEWEST, column] = math.log1p(newest - serial)
+            if not len(recent_serials):
+                continue
+            from_last = serial - recent_serials[-1]
+            from_nearest = abs(from_last)
+            for other in recent_serials:
+                from_nearest = min(from_nearest, abs(serial - other))
+            out[_FROM_LAST, column] = math.asinh(from_last)  # like log1p, but it keeps the sign
+            out[_APART_FROM_LAST, column] = math.log1p(abs(from_last))
+            out[_APART_FROM_NEAREST, column] = math.log1p(from_nearest)

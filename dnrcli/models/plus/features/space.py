@@ -1,4 +1,4 @@
-"""What an article is about: its description, and the projection of it that readers' histories teach."""
+"""Two vectors for each article: a description of what it is about, and a projection that says who reads it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,92 +13,135 @@ from dnrcli.text.tfidf import as_matrix
 from dnrcli.text.vectors import unit
 
 Encode = Callable[[pl.DataFrame], np.ndarray]
-"""Gives a vector for each row of a news table."""
+"""Returns a text vector for each row of a news table."""
 
-_TOPICS = 400  # the commonest categories and subcategories
-_TOPIC_WEIGHT = 0.3  # of a category beside a text's vector of length 1
-_SHRINKAGE = 5.0  # added to the covariance, in units of its mean eigenvalue
-_AT_ONCE = 8192  # articles
+_MOST_TOPICS = 400
+_TOPIC_WEIGHT = 0.3  # the value of a topic's column; for comparison, the text vector has length 1
+_SHRINKAGE = 5.0  # this many times the covariance's mean eigenvalue is added to each eigenvalue
+_TINY = 1e-12  # avoids a division by zero
+_ARTICLES_AT_ONCE = 8192
+_CLICKS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
 class Space:
-    """An article's description is its centred text vector, followed by a mark for each of its categories."""
+    """What is learnt in training to turn an article into its two vectors.
 
-    centre: np.ndarray  # [encoder width]
-    topics: pl.Series
-    origin: np.ndarray  # [description width]
+    The description is the text vector, centred and scaled to length 1, followed by a column for each topic. A topic is
+    a category or a subcategory. The projected vector is `(description - origin) @ projection`, scaled to length 1.
+    """
+
+    centre: np.ndarray  # [text width]: the mean text vector
+    topics: pl.Series  # the names of the most common topics
+    origin: np.ndarray  # [description width]: the mean description of the clicked articles
     projection: np.ndarray  # [description width, projected width]
 
     @classmethod
-    def fit(cls, news: pl.DataFrame, vectors: np.ndarray, histories: Ragged, width: int) -> "Space":
-        """`histories` hold rows of `news`."""
+    def fit(cls, news: pl.DataFrame, text_vectors: np.ndarray, histories: Ragged, projected_width: int) -> "Space":
+        """`text_vectors` has a row for each row of `news`, and `histories` hold those row numbers."""
         names = pl.concat([news["category"], news["subcategory"]]).alias("name")
-        common = names.filter(names != "").value_counts().sort("count", "name", descending=[True, False])
-        centre = vectors.mean(axis=0)
-        topics = common["name"].head(_TOPICS)
-        return cls(centre, topics, *learn_projection(_describe(news, vectors, centre, topics), histories, width))
+        counts = names.filter(names != "").value_counts()
+        topics = counts.sort("count", "name", descending=[True, False])["name"].head(_MOST_TOPICS)
+        centre = text_vectors.mean(axis=0)
+        descriptions = _describe(news, text_vectors, centre, topics)
+        origin, projection = _learn_projection(descriptions, histories, projected_width)
+        return cls(centre=centre, topics=topics, origin=origin, projection=projection)
 
-    def describe(self, news: pl.DataFrame, vectors: np.ndarray) -> np.ndarray:
-        return _describe(news, vectors, self.centre, self.topics)
+    @property
+    def text_width(self) -> int:
+        return len(self.centre)
+
+    @property
+    def description_width(self) -> int:
+        return len(self.origin)
+
+    @property
+    def projected_width(self) -> int:
+        return self.projection.shape[1]
+
+    def describe(self, news: pl.DataFrame, text_vectors: np.ndarray) -> np.ndarray:
+        return _describe(news, text_vectors, self.centre, self.topics)
+
+    def project(self, descriptions: np.ndarray) -> np.ndarray:
+        # In float32, an article's result would depend a little on the other articles of the batch.
+        projected = np.matmul(descriptions - self.origin, self.projection, dtype=np.float64)
+        return unit(projected.astype(np.float32))
 
 
-def _describe(news: pl.DataFrame, vectors: np.ndarray, centre: np.ndarray, topics: pl.Series) -> np.ndarray:
-    marks = np.zeros((news.height, len(topics) + 1), np.float32)  # the last is for unknown categories
-    for column in ("category", "subcategory"):
-        marks[np.arange(news.height), numbers_of(news[column], topics)] = _TOPIC_WEIGHT
-    return np.hstack([unit(vectors - centre), marks[:, :-1]])
+def _describe(news: pl.DataFrame, text_vectors: np.ndarray, centre: np.ndarray, topics: pl.Series) -> np.ndarray:
+    # An unknown topic has the number -1. It lands in an extra last column, which is then dropped.
+    topic_columns = np.zeros((news.height, len(topics) + 1), np.float32)
+    for level in ("category", "subcategory"):
+        topic_columns[np.arange(news.height), numbers_of(news[level], topics)] = _TOPIC_WEIGHT
+    return np.hstack([unit(text_vectors - centre), topic_columns[:, :-1]])
 
 
-def learn_projection(described: np.ndarray, histories: Ragged, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The directions in which one click best predicts a reader's other clicks: an origin and a matrix.
+def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """An origin, and the `width` directions in which one click best predicts the same reader's other clicks.
 
-    This is canonical correlation between a click and its history's other clicks, so it has a closed form and
-    takes one pass. A history of n clicks weighs the square root of n.
+    This is canonical correlation analysis between a click and the other clicks of its history. It has a closed form,
+    so it needs only one pass over the histories.
     """
     histories = histories.take(np.flatnonzero(histories.lengths > 1))
-    size = described.shape[1]
+    article_count, description_width = descriptions.shape
+    if not len(histories) or not description_width:  # nothing can be learnt
+        origin = np.zeros(description_width, np.float32)
+        return origin, np.zeros((description_width, min(width, description_width)), np.float32)
+
+    # A history of n clicks has the weight sqrt(n), so that heavy readers do not dominate. All weights add up to 1.
     lengths = histories.lengths
-    if not len(histories) or not size:
-        return np.zeros(size, np.float32), np.zeros((size, min(width, size)), np.float32)
-    each = lengths**-0.5 / np.sqrt(lengths).sum()
-    pair = lengths**-0.5 / np.sqrt(lengths).sum() / (lengths - 1)
-    alone, paired = (np.bincount(histories.values, w.repeat(lengths), len(described)) for w in (each, pair))
-    origin = (alone @ described).astype(np.float32)
-    centred = described - origin
+    weight_of_a_click = lengths**-0.5 / np.sqrt(lengths).sum()  # for each history
+    weight_of_a_pair = weight_of_a_click / (lengths - 1)  # a click makes a pair with each other click of its history
 
-    def moment(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        scaled = rows * np.sqrt(weights, dtype=np.float32)[:, None]
-        return (scaled.T @ scaled).astype(np.float64)
+    def summed_by_article(history_weights: np.ndarray) -> np.ndarray:
+        return np.bincount(histories.values, weights=history_weights.repeat(lengths), minlength=article_count)
 
-    total = moment(centred, alone)
-    shared = -moment(centred, paired)
-    for span in spans(lengths, 500_000):
-        shared += moment(as_matrix(histories.take(span), len(described)) @ centred, pair[span])
-    values, axes = np.linalg.eigh(total)
-    whiten = axes / np.sqrt(np.maximum(values, 0) + _SHRINKAGE * values.mean() + 1e-12)
-    values, axes = np.linalg.eigh(whiten.T @ shared @ whiten)
-    return origin, (whiten @ axes * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :width].astype(np.float32, order="C")
+    article_weights = summed_by_article(weight_of_a_click)
+    origin = (article_weights @ descriptions).astype(np.float32)
+    centred = descriptions - origin
+    covariance = _sum_of_outer_products(centred, article_weights)
+
+    # The outer product of a history's sum covers all pairs of its clicks. That includes each click paired with itself,
+    # so those pairs are subtracted.
+    cross_covariance = -_sum_of_outer_products(centred, summed_by_article(weight_of_a_pair))
+    for batch in spans(lengths, _CLICKS_AT_ONCE):
+        history_sums = as_matrix(histories.take(batch), article_count) @ centred
+        cross_covariance += _sum_of_outer_products(history_sums, weight_of_a_pair[batch])
+
+    variances, axes = np.linalg.eigh(covariance)
+    whitening = axes / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + _TINY)
+    correlations, directions = np.linalg.eigh(whitening.T @ cross_covariance @ whitening)
+    weakest_first = whitening @ directions * np.sqrt(np.maximum(correlations, 0))
+    strongest_first = np.flip(weakest_first, axis=1)
+    return origin, strongest_first[:, :width].astype(np.float32, order="C")
+
+
+def _sum_of_outer_products(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sum of `weight * outer(vector, vector)` over the rows."""
+    scaled = vectors * np.sqrt(weights, dtype=np.float32)[:, np.newaxis]
+    return (scaled.T @ scaled).astype(np.float64)
 
 
 class Descriptions:
-    """The descriptions of one catalogue's articles, and their projections."""
+    """A cache of the descriptions and the projected vectors of one catalogue's articles.
+
+    `encodings.rows(articles)` computes those that are missing, and returns their rows in `vectors` and `projected`.
+    """
 
     def __init__(self, catalogue: Catalogue, encode: Encode, space: Space) -> None:
         self.catalogue = catalogue
         self.encode = encode
         self.space = space
         self.encodings = Encodings(catalogue, self._append)
-        self.described = np.zeros((0, len(space.origin)), np.float32)
-        self.projected = np.zeros((0, space.projection.shape[1]), np.float32)
+        self.vectors = np.zeros((0, space.description_width), np.float32)
+        self.projected = np.zeros((0, space.projected_width), np.float32)
 
     def _append(self, articles: np.ndarray) -> None:
-        count = self.encodings.count
-        for start in range(0, len(articles), _AT_ONCE):
-            news = self.catalogue.news[articles[start : start + _AT_ONCE]]
-            total = count + len(articles)
-            described = self.space.describe(news, self.encode(news))
-            exact = np.matmul(described - self.space.origin, self.space.projection, dtype=np.float64)  # in any batch
-            projected = unit(exact.astype(np.float32))
-            self.described = appended(self.described, count + start, described, total)
-            self.projected = appended(self.projected, count + start, projected, total)
+        rows_before = self.encodings.count
+        rows_after = rows_before + len(articles)
+        for start in range(0, len(articles), _ARTICLES_AT_ONCE):
+            news = self.catalogue.news[articles[start : start + _ARTICLES_AT_ONCE]]
+            vectors = self.space.describe(news, self.encode(news))
+            rows_used = rows_before + start
+            self.vectors = appended(self.vectors, rows_used, vectors, room=rows_after)
+            self.projected = appended(self.projected, rows_used, self.space.project(vectors), room=rows_after)

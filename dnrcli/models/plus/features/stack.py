@@ -1,102 +1,143 @@
-"""The feature groups of one ranker, as one state and one matrix."""
+"""The feature groups of one ranker, joined into one state and one matrix of features."""
 
 from collections.abc import Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 
-from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.requests import Requests
 from dnrcli.models.plus.features.age import Age
-from dnrcli.models.plus.features.categories import CategoryTaste
+from dnrcli.models.plus.features.categories import Categories
 from dnrcli.models.plus.features.content import Content
 from dnrcli.models.plus.features.context import Context
+from dnrcli.models.plus.features.covisits import CoVisits
 from dnrcli.models.plus.features.exposure import ClickRate, Exposure
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, rows_of
 from dnrcli.models.plus.features.habits import Habits
 from dnrcli.models.plus.features.popularity import Popularity
 from dnrcli.models.plus.features.seen import Seen
 from dnrcli.models.plus.features.serials import Serials
 from dnrcli.models.plus.features.space import Descriptions
-from dnrcli.models.plus.features.trails import Trails
 from dnrcli.models.plus.features.visits import Visits
 from dnrcli.models.state import State
 
-GROUPS: dict[str, tuple[type[FeatureGroup], tuple[str, ...]]] = {
-    "content": (Content, ()),
-    "categories": (CategoryTaste, ()),
-    "context": (Context, ()),
-    "age": (Age, ()),
-    "exposure": (Exposure, ()),
-    "seen": (Seen, ("age",)),
-    "popularity": (Popularity, ("age",)),
-    "click-rate": (ClickRate, ("popularity", "exposure")),
-    "habits": (Habits, ("age",)),
-    "visits": (Visits, ()),
-    "serials": (Serials, ()),
-    "trails": (Trails, ("popularity",)),
+Group = TypeVar("Group", bound=FeatureGroup)
+
+GROUPS: dict[str, type[FeatureGroup]] = {
+    "content": Content,
+    "categories": Categories,
+    "context": Context,
+    "age": Age,
+    "exposure": Exposure,
+    "seen": Seen,
+    "popularity": Popularity,
+    "click-rate": ClickRate,
+    "habits": Habits,
+    "visits": Visits,
+    "serials": Serials,
+    "trails": CoVisits,
 }
-"""Each group's class, and the groups whose state it reads."""
+"""Each group, by its name in settings, stored models and snapshots."""
 
-_GAP = " gap"
-
-
-def features_of(group: str) -> list[Feature]:
-    """A group's own features, and then the gap of each relative one to the highest value of its list."""
-    own = GROUPS[group][0].features
-    return [*own, *(Feature(feature.name + _GAP, feature.phrase) for feature in own if feature.relative)]
+_NAME_OF = {group_class: name for name, group_class in GROUPS.items()}
+_GAP_SUFFIX = " gap"
 
 
-def source_of(name: str) -> str:
-    """The feature whose value the phrase of `name` states."""
-    return name.removesuffix(_GAP)
+def features_of(group_names: Sequence[str]) -> list[Feature]:
+    """The rows of the matrix. Each group's features come first, and then their gaps.
+
+    A gap is a feature's value minus its highest value among the candidates of the same request.
+    """
+    features: list[Feature] = []
+    for name in group_names:
+        group_features = GROUPS[name].features
+        features += group_features
+        features += [Feature(base.name + _GAP_SUFFIX, base.phrase) for base in group_features if base.has_gap]
+    return features
+
+
+def base_name(name: str) -> str:
+    """For a gap, the name of the feature that it is computed from. Any other name stays as it is."""
+    return name.removesuffix(_GAP_SUFFIX)
 
 
 class FeatureStack(State):
-    def __init__(self, catalogue: Catalogue, groups: Sequence[str], descriptions: Descriptions, history: int) -> None:
+    def __init__(self, group_names: Sequence[str], descriptions: Descriptions, history_limit: int) -> None:
         super().__init__()
-        self.groups: dict[str, FeatureGroup] = {}
-        self._catalogue = catalogue
-        self._content = (descriptions, history)
-        self.features = [feature for group in groups for feature in features_of(group)]
-        self.names = [feature.name for feature in self.features]
-        self._rows = [(self.group(name), self.names.index(GROUPS[name][0].features[0].name)) for name in groups]
-        gaps = [(row, self.names.index(source_of(name))) for row, name in enumerate(self.names) if name.endswith(_GAP)]
-        self._gaps = np.array(gaps, np.int64).reshape(-1, 2)
+        self._descriptions = descriptions
+        self._history_limit = history_limit
+        self._groups: dict[type[FeatureGroup], FeatureGroup] = {}  # also those that are needed only for their state
+        self.features = features_of(group_names)
+        used_groups = [self.require(GROUPS[name]) for name in group_names]
+        self._groups_and_rows = [(group, rows_of(group.features, self.features)) for group in used_groups]
+        bases = [feature.name for feature in self.features if feature.has_gap]
+        self._base_rows = np.array([row_of(name, self.features) for name in bases], np.int64)
+        self._gap_rows = np.array([row_of(name + _GAP_SUFFIX, self.features) for name in bases], np.int64)
 
-    def group(self, name: str) -> FeatureGroup:
-        """A group, which from now on takes in events, also if its features are not used."""
-        if name not in self.groups:
-            kind, needs = GROUPS[name]
-            arguments = self._content if kind is Content else [self.group(other) for other in needs]
-            self.groups[name] = kind(self._catalogue, *arguments)
-            self.include(**{name: self.groups[name]})
-        return self.groups[name]
+    def find(self, group_class: type[Group]) -> Group | None:
+        """The group of this class, if the stack has one."""
+        group = self._groups.get(group_class)
+        return group if isinstance(group, group_class) else None
+
+    def require(self, group_class: type[Group]) -> Group:
+        """The group of this class. If it is missing, it is created: it then observes events, but adds no features."""
+        if group_class not in self._groups:
+            name = _NAME_OF[group_class]
+            self._groups[group_class] = self._create(name)
+            self.include(**{name: self._groups[group_class]})
+        return cast(Group, self._groups[group_class])
+
+    def _create(self, name: str) -> FeatureGroup:
+        """A new group. Some groups read the state of others."""
+        catalogue = self._descriptions.catalogue
+        match name:
+            case "content":
+                return Content(catalogue, self._descriptions, self._history_limit)
+            case "seen":
+                return Seen(catalogue, self.require(Age))
+            case "popularity":
+                return Popularity(catalogue, self.require(Age))
+            case "habits":
+                return Habits(catalogue, self.require(Age))
+            case "click-rate":
+                return ClickRate(catalogue, self.require(Popularity), self.require(Exposure))
+            case "trails":
+                return CoVisits(catalogue, self.require(Popularity))
+            case _:
+                return GROUPS[name](catalogue)
 
     def observe(self, events: Events) -> None:
-        for group in self.groups.values():
+        for group in self._groups.values():
             group.observe(events)
 
     def compute(self, requests: Requests) -> np.ndarray:
-        """float32 [features, candidates]"""
-        habits = self.groups.get("habits")
-        lists = requests.candidates
-        history = habits.history(requests) if isinstance(habits, Habits) else requests.history
-        query = Query(requests, history, lists.values, lists.offsets, requests.time.repeat(lists.lengths))
-        out = np.zeros((len(self.names), len(lists.values)), np.float32)
-        for group, row in self._rows:
-            group.compute(query, out[row : row + len(group.features)])
-        _gaps(self._gaps, lists.offsets, out)
-        return out
+        """The matrix of features: float32 [features, candidates]."""
+        habits = self.find(Habits)
+        candidates = requests.candidates
+        query = Query(
+            requests=requests,
+            history=requests.history if habits is None else habits.completed_histories(requests),
+            candidates=candidates.values,
+            offsets=candidates.offsets,
+            times=requests.time.repeat(candidates.lengths),
+        )
+        matrix = np.zeros((len(self.features), len(candidates.values)), np.float32)
+        for group, rows in self._groups_and_rows:
+            group.compute(query, matrix[rows])
+        _fill_gaps(self._base_rows, self._gap_rows, candidates.offsets, matrix)
+        return matrix
 
 
 @compiled
-def _gaps(pairs: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    for target, source in pairs:
-        for row in range(len(offsets) - 1):
+def _fill_gaps(base_rows: np.ndarray, gap_rows: np.ndarray, offsets: np.ndarray, matrix: np.ndarray) -> None:
+    for index, base_row in enumerate(base_rows):
+        gap_row = gap_rows[index]
+        for request in range(len(offsets) - 1):
+            columns = range(offsets[request], offsets[request + 1])
             highest = -np.inf
-            for place in range(offsets[row], offsets[row + 1]):
-                highest = max(highest, out[source, place])
-            for place in range(offsets[row], offsets[row + 1]):
-                out[target, place] = out[source, place] - highest
+            for column in columns:
+                highest = max(highest, matrix[base_row, column])
+            for column in columns:
+                matrix[gap_row, column] = matrix[base_row, column] - highest

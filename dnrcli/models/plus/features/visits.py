@@ -1,4 +1,11 @@
-"""What readers open first when they arrive, and what they go on to within a visit."""
+"""Features that say at which point of a visit readers click an article.
+
+There are three kinds of click, by the time since the same reader's previous click:
+
+- an opening click starts a visit: it comes after more than 30 minutes, or there was no previous click;
+- a later click comes after 2 to 30 minutes;
+- a quick click comes within 2 minutes, so it was probably chosen from the same page.
+"""
 
 import math
 
@@ -9,70 +16,106 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.models.plus.features.decay import Decayed
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts
-from dnrcli.models.plus.features.seen import VISIT
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, either, row_of, rows_of
+from dnrcli.models.plus.features.seen import VISIT_SECONDS
 
-QUICK = 2 * MINUTE  # a click this soon after the last was chosen from the same page, or on it
+_QUICK_SECONDS = 2 * MINUTE
 _HALF_LIVES = (20 * MINUTE, 4 * HOUR)
+_SMOOTHING = 0.1  # added to a count before its logarithm is taken
+
 _KINDS = ("opening click", "later click", "quick click")
-_WIDTH = len(_HALF_LIVES)
+_OPENING = _KINDS.index("opening click")
+_LATER = _KINDS.index("later click")
+_QUICK = _KINDS.index("quick click")
+
+
+def _same_kind_phrase(value: float) -> str:
+    return f"about {math.exp(value):,.0f} clicks lately at this point of a visit"
+
+
+_COUNTS_BY_KIND = [decayed_counts(kind, _HALF_LIVES, _SMOOTHING, has_gap=False) for kind in _KINDS]
+_FEATURES = (
+    *_COUNTS_BY_KIND[_OPENING],
+    *_COUNTS_BY_KIND[_LATER],
+    *_COUNTS_BY_KIND[_QUICK],
+    Feature("clicks like this one", _same_kind_phrase, has_gap=True),
+    Feature("share of opening clicks", either("often the first click of a visit", "seldom the first click of a visit")),
+)
+_ROWS_BY_KIND = [rows_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
+_ROW_20M_BY_KIND = tuple(row_of(f"{kind}s 20m", _FEATURES) for kind in _KINDS)
+_OPENING_4H = row_of("opening clicks 4h", _FEATURES)
+_LATER_4H = row_of("later clicks 4h", _FEATURES)
+_QUICK_4H = row_of("quick clicks 4h", _FEATURES)
+_CLICKS_OF_SAME_KIND = row_of("clicks like this one", _FEATURES)
+_OPENING_SHARE = row_of("share of opening clicks", _FEATURES)
 
 
 class Visits(FeatureGroup):
-    features = (
-        *(feature for kind in _KINDS for feature in decayed_counts(kind, _HALF_LIVES, 0.1, relative=False)),
-        Feature(
-            "clicks like this one",
-            lambda value: f"about {math.exp(value):,.0f} clicks lately at this point of a visit",
-            True,
-        ),
-        Feature(
-            "share of opening clicks", lambda value: f"{'often' if value > 0 else 'seldom'} the first click of a visit"
-        ),
-    )
+    features = _FEATURES
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.latest = self.table("latest", catalogue.readers, np.int64, fill=NEVER)
-        self.counts = [Decayed(catalogue, _HALF_LIVES) for _ in _KINDS]
-        self.include(**dict(zip(_KINDS, self.counts, strict=True)))
+        self.latest = self.table("latest", catalogue.readers, np.int64, fill=NEVER)  # each reader's last click's time
+        self.counts_by_kind = [Decayed(catalogue, _HALF_LIVES) for _ in _KINDS]
+        self.include(**dict(zip(_KINDS, self.counts_by_kind, strict=True)))
 
     def observe(self, events: Events) -> None:
-        if len(clicks := events.clicks):
-            by_kind = _by_kind(self.latest, clicks.user, clicks.news, clicks.time)
-            for kind, counts in enumerate(self.counts):
-                counts.add(by_kind[kind], clicks.time)
+        clicks = events.clicks
+        if len(clicks):
+            articles_by_kind = _classify_clicks(self.latest, clicks.user, clicks.news, clicks.time)
+            for kind, counts in enumerate(self.counts_by_kind):
+                counts.add(articles_by_kind[kind], clicks.time)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        """These clicks are now the reader's whole history."""
         self.latest[reader] = times.max(initial=NEVER)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        for kind, counts in enumerate(self.counts):
-            counts.logs(query.articles, query.now, 0.1, out[kind * _WIDTH : (kind + 1) * _WIDTH])
-        _compute(self.latest, query.requests.user, query.requests.time, query.offsets, out)
+        for counts, rows in zip(self.counts_by_kind, _ROWS_BY_KIND, strict=True):
+            counts.logs(query.candidates, query.times, _SMOOTHING, out[rows])
+        _compare_kinds(self.latest, query.requests.user, query.requests.time, query.offsets, out)
 
 
 @compiled
-def _kind(latest: np.ndarray, user: int, time: int) -> int:
-    return 0 if user < 0 or time - latest[user] > VISIT else 1 if time - latest[user] > QUICK else 2
+def _kind_of_click(last_click_times: np.ndarray, reader: int, time: int) -> int:
+    if reader < 0:  # anonymous
+        return _OPENING
+    pause = time - last_click_times[reader]
+    if pause > VISIT_SECONDS:
+        return _OPENING
+    if pause > _QUICK_SECONDS:
+        return _LATER
+    return _QUICK
 
 
 @compiled
-def _by_kind(latest: np.ndarray, users: np.ndarray, news: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """[kinds, clicks]: each click's article in the row of its kind, and -1 in the others."""
-    by_kind = np.full((3, len(users)), -1, np.int32)
-    for row, user in enumerate(users):
-        by_kind[_kind(latest, user, times[row]), row] = news[row]
-        if user >= 0:
-            latest[user] = max(latest[user], times[row])
-    return by_kind
+def _classify_clicks(
+    last_click_times: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """[kinds, clicks]: each click's article in the row of its kind, and UNKNOWN in the other rows.
+
+    It also updates `last_click_times`, because each click decides the kind of the reader's next one.
+    """
+    articles_by_kind = np.full((len(_KINDS), len(readers)), UNKNOWN, np.int32)
+    for click, reader in enumerate(readers):
+        kind = _kind_of_click(last_click_times, reader, times[click])
+        articles_by_kind[kind, click] = articles[click]
+        if reader >= 0:
+            last_click_times[reader] = max(last_click_times[reader], times[click])
+    return articles_by_kind
 
 
 @compiled
-def _compute(latest: np.ndarray, users: np.ndarray, times: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    for row, user in enumerate(users):
-        kind = _kind(latest, user, times[row])
-        for place in range(offsets[row], offsets[row + 1]):
-            out[-2, place] = out[kind * _WIDTH, place]
-            out[-1, place] = out[1, place] - max(out[_WIDTH + 1, place], out[2 * _WIDTH + 1, place])
+def _compare_kinds(
+    last_click_times: np.ndarray, readers: np.ndarray, times: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """`out` is [features, candidates]. It already holds the logarithms of the counts of each kind."""
+    for request, reader in enumerate(readers):
+        kind_if_clicked_now = _kind_of_click(last_click_times, reader, times[request])
+        row_of_same_kind = _ROW_20M_BY_KIND[kind_if_clicked_now]
+        for column in range(offsets[request], offsets[request + 1]):
+            out[_CLICKS_OF_SAME_KIND, column] = out[row_of_same_kind, column]
+            highest_other_kind = max(out[_LATER_4H, column], out[_QUICK_4H, column])
+            out[_OPENING_SHARE, column] = out[_OPENING_4H, column] - highest_other_kind

@@ -1,0 +1,169 @@
+"""Co-visit features: what other readers clicked after, or together with, this reader's last articles.
+
+In settings and in stored models, this group is named `trails`.
+"""
+
+import math
+
+import numpy as np
+
+from dnrcli.core.ages import HOUR
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.compiled import compiled
+from dnrcli.core.events import Events
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Phrase, Query, either, row_of
+from dnrcli.models.plus.features.pairs import COUNT, SHARE, ArticlePairs
+from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
+from dnrcli.models.plus.features.recent import LAST, SECOND_LAST, RecentClicks, one_column
+
+NEXT_PAIRS_PER_ARTICLE = 128
+TOGETHER_PAIRS_PER_ARTICLE = 512
+_POPULARITY_COLUMN = HALF_LIVES.index(3 * HOUR)  # of the click counts that a lift is compared with
+
+# These are added to a count or a share before its logarithm is taken.
+_COUNT_SMOOTHING = 0.03
+_SHARE_SMOOTHING = 0.001
+_ROUNDING_MARGIN = 1.001  # a float32 feature may be slightly above log(smoothing) although there are no pairs
+
+
+def _count_and_share(name: str, *, if_any: str, if_none: str, share_has_gap: bool) -> tuple[Feature, Feature]:
+    """Two features, whose values are log(count + smoothing) and log(share + smoothing)."""
+
+    def phrase(smoothing: float) -> Phrase:
+        return either(if_any, if_none, threshold=math.log(_ROUNDING_MARGIN * smoothing))
+
+    count = Feature(name, phrase(_COUNT_SMOOTHING))
+    share = Feature(f"{name} share", phrase(_SHARE_SMOOTHING), has_gap=share_has_gap)
+    return count, share
+
+
+_FEATURES = (
+    *_count_and_share(
+        "next",
+        if_any="others went to it from this reader's last article",
+        if_none="nobody lately went to it from their last article",
+        share_has_gap=True,
+    ),
+    *_count_and_share(
+        "together",
+        if_any="others read it with this reader's recent articles",
+        if_none="nobody lately read it with their recent articles",
+        share_has_gap=True,
+    ),
+    *_count_and_share(
+        "with the last",
+        if_any="others read it with this reader's last article",
+        if_none="nobody lately read it with their last article",
+        share_has_gap=True,
+    ),
+    *_count_and_share(
+        "next but one",
+        if_any="others went to it from their last article but one",
+        if_none="nobody lately went to it from their last but one",
+        share_has_gap=False,
+    ),
+    Feature(
+        "next lift",
+        either("read more after their last article than usual", "read less after their last article than usual"),
+    ),
+    Feature(
+        "together lift", either("read more by similar readers than by all", "read less by similar readers than by all")
+    ),
+    Feature("last article's pairs"),
+)
+_AFTER_LAST = row_of("next", _FEATURES)
+_AFTER_LAST_SHARE = row_of("next share", _FEATURES)
+_WITH_RECENT = row_of("together", _FEATURES)
+_WITH_RECENT_SHARE = row_of("together share", _FEATURES)
+_WITH_LAST = row_of("with the last", _FEATURES)
+_WITH_LAST_SHARE = row_of("with the last share", _FEATURES)
+_AFTER_SECOND_LAST = row_of("next but one", _FEATURES)
+_AFTER_SECOND_LAST_SHARE = row_of("next but one share", _FEATURES)
+_AFTER_LAST_LIFT = row_of("next lift", _FEATURES)
+_WITH_RECENT_LIFT = row_of("together lift", _FEATURES)
+_PAIRS_OF_LAST = row_of("last article's pairs", _FEATURES)
+
+
+class CoVisits(FeatureGroup):
+    """Counts two kinds of pairs of articles.
+
+    Suppose that a reader clicks A, B and C. Then `next` gets the pairs A to B, and B to C. `together` gets each pair of
+    these three articles, in both directions.
+    """
+
+    features = _FEATURES
+
+    def __init__(self, catalogue: Catalogue, popularity: Popularity) -> None:
+        super().__init__(catalogue)
+        self.clicks = popularity.clicks
+        self.recent = RecentClicks(catalogue)
+        self.next = ArticlePairs(catalogue, NEXT_PAIRS_PER_ARTICLE)
+        self.together = ArticlePairs(catalogue, TOGETHER_PAIRS_PER_ARTICLE)
+        self.include(recent=self.recent, next=self.next, together=self.together)
+
+    def observe(self, events: Events) -> None:
+        clicks = events.clicks
+        if len(clicks):
+            clicked_before = self.recent.push(clicks)
+            self.next.add(one_column(clicked_before, LAST), clicks.news, clicks.time)
+            self.together.add(clicked_before, clicks.news, clicks.time, both_ways=True)
+
+    def compute(self, query: Query, out: np.ndarray) -> None:
+        def strengths(pairs: ArticlePairs, sources: np.ndarray) -> np.ndarray:
+            return pairs.strengths(sources, query.requests.time, query.candidates, query.offsets)
+
+        recent = self.recent.windows_of(query.requests.user)
+        last = one_column(recent, LAST)
+        second_last = one_column(recent, SECOND_LAST)
+        _compute(
+            after_last=strengths(self.next, last),
+            after_second_last=strengths(self.next, second_last),
+            with_last=strengths(self.together, last),
+            with_recent=strengths(self.together, recent),
+            click_shares=self.clicks.shares(query.candidates, _POPULARITY_COLUMN),
+            recent=recent,
+            next_pair_counts=self.next.added,
+            offsets=query.offsets,
+            out=out,
+        )
+
+
+@compiled
+def _write_logs(strengths: np.ndarray, count_row: np.ndarray, share_row: np.ndarray) -> None:
+    for candidate in range(len(strengths)):
+        count_row[candidate] = math.log(strengths[candidate, COUNT] + _COUNT_SMOOTHING)
+        share_row[candidate] = math.log(strengths[candidate, SHARE] + _SHARE_SMOOTHING)
+
+
+@compiled
+def _compute(
+    after_last: np.ndarray,
+    after_second_last: np.ndarray,
+    with_last: np.ndarray,
+    with_recent: np.ndarray,
+    click_shares: np.ndarray,
+    recent: np.ndarray,
+    next_pair_counts: np.ndarray,
+    offsets: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out`, which is [features, candidates]. The first four arguments hold each candidate's COUNT and SHARE.
+
+    A lift is log(the candidate's share of the pairs / its share of all clicks). It is high for an article that goes
+    with this reader's articles more often than its popularity explains.
+    """
+    _write_logs(after_last, out[_AFTER_LAST], out[_AFTER_LAST_SHARE])
+    _write_logs(after_second_last, out[_AFTER_SECOND_LAST], out[_AFTER_SECOND_LAST_SHARE])
+    _write_logs(with_last, out[_WITH_LAST], out[_WITH_LAST_SHARE])
+    _write_logs(with_recent, out[_WITH_RECENT], out[_WITH_RECENT_SHARE])
+    for request in range(len(recent)):
+        recent_count = (recent[request] >= 0).sum()  # a reader with few clicks has negative numbers in the other cells
+        if recent_count == 0:
+            continue
+        last_article = recent[request, LAST]
+        for column in range(offsets[request], offsets[request + 1]):
+            log_click_share = math.log(click_shares[column] + _SHARE_SMOOTHING)
+            mean_share = with_recent[column, SHARE] / recent_count
+            out[_AFTER_LAST_LIFT, column] = out[_AFTER_LAST_SHARE, column] - log_click_share
+            out[_WITH_RECENT_LIFT, column] = math.log(mean_share + _SHARE_SMOOTHING) - log_click_share
+            out[_PAIRS_OF_LAST, column] = math.log1p(next_pair_counts[last_article])

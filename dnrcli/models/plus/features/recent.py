@@ -1,0 +1,81 @@
+"""The last few articles that each reader has clicked."""
+
+import numpy as np
+
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.compiled import compiled
+from dnrcli.core.events import Clicks
+from dnrcli.core.ids import UNKNOWN
+from dnrcli.models.state import State
+
+WINDOW = 5  # clicks that are remembered for each reader
+
+# Columns of a window.
+LAST = -1
+SECOND_LAST = -2
+
+
+class RecentClicks(State):
+    """A window for each reader: their last articles, in the order of the clicks' times.
+
+    The newest is on the right. A reader who clicked 7 and then 3 has [UNKNOWN, UNKNOWN, UNKNOWN, 7, 3].
+    """
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.articles = self.table("articles", catalogue.readers, np.int32, WINDOW, fill=UNKNOWN)
+        self.times = self.table("times", catalogue.readers, np.uint32, WINDOW)
+
+    def push(self, clicks: Clicks) -> np.ndarray:
+        """Remember these clicks. Returns [clicks, WINDOW]: the articles that the reader had clicked before each."""
+        return _push(self.articles, self.times, clicks.user, clicks.news, clicks.time)
+
+    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        """Replace the reader's remembered clicks by these."""
+        self.articles[reader] = UNKNOWN
+        self.times[reader] = 0
+        readers = np.full(len(articles), reader, np.int32)
+        _push(self.articles, self.times, readers, articles, times)
+
+    def windows_of(self, readers: np.ndarray) -> np.ndarray:
+        """[readers, WINDOW]. An anonymous reader has a negative number, and gets a window full of UNKNOWN."""
+        return _windows_of(self.articles, readers)
+
+
+def one_column(windows: np.ndarray, column: int) -> np.ndarray:
+    """[windows, 1]: one article of each window. It is a contiguous copy, as the compiled loops expect."""
+    return windows[:, column, np.newaxis].copy()
+
+
+@compiled
+def _push(
+    windows: np.ndarray, window_times: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    clicked_before = np.full((len(readers), WINDOW), UNKNOWN, np.int32)
+    for click, reader in enumerate(readers):
+        if reader < 0:  # anonymous
+            continue
+        # A click usually goes into the last slot. One that is reported late goes to the left of the newer ones.
+        slot = WINDOW - 1
+        while slot >= 0 and window_times[reader, slot] > times[click]:
+            slot -= 1
+        if slot < 0:  # it is older than the whole window
+            continue
+        newer_clicks = WINDOW - 1 - slot
+        for older in range(slot + 1):
+            clicked_before[click, older + newer_clicks] = windows[reader, older]
+        for older in range(slot):  # the older clicks move left, and the oldest drops out
+            windows[reader, older] = windows[reader, older + 1]
+            window_times[reader, older] = window_times[reader, older + 1]
+        windows[reader, slot] = articles[click]
+        window_times[reader, slot] = times[click]
+    return clicked_before
+
+
+@compiled
+def _windows_of(windows: np.ndarray, readers: np.ndarray) -> np.ndarray:
+    chosen = np.full((len(readers), WINDOW), UNKNOWN, np.int32)
+    for row, reader in enumerate(readers):
+        if reader >= 0:
+            chosen[row] = windows[reader]
+    return chosen

@@ -1,0 +1,82 @@
+"""The settings of dnr-plus, and the feature groups that they give each ranker."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dnrcli.core import ages
+from dnrcli.core.past import Past
+from dnrcli.core.replay import Protocol
+from dnrcli.errors import UsageError
+from dnrcli.models.plus.features.stack import GROUPS
+from dnrcli.models.plus.ranker import Inputs, Observed
+from dnrcli.settings import setting
+from dnrcli.text.articles import ENCODER_HELP
+
+_OBSERVED_UNDER: dict[str, Observed] = {"frozen": "nothing", "exposures": "lists", "replay": "events"}
+
+# Feature groups, by what they are computed from. "trails" is the group of co-visits.
+_FROM_THE_REQUEST = ("content", "categories", "context", "age")
+_FROM_LISTS = ("exposure", "seen")
+_FROM_CLICKS = ("popularity", "habits", "trails")
+_FROM_LISTS_AND_CLICKS = ("click-rate",)
+_ONLY_FOR_CLICK_LOGS = ("visits", "serials")  # on impression logs they did not help
+
+_LEFT_OUT_BY_LIVE = {
+    "all": (),
+    "counts": ("habits", "trails"),
+    "trails": ("exposure", "popularity", "visits", "click-rate"),
+}
+
+
+@dataclass(frozen=True)
+class PlusSettings:
+    encoder: str | None = setting(None, ENCODER_HELP)
+    history: int = setting(100, "newest clicks whose text is read", low=1)
+    width: int = setting(128, "directions of the projection that histories teach; 0 leaves it out", low=0)
+    hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", low=0)
+    prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
+    trees: int | None = setting(None, "boosted trees after the blend; auto is 200, or none on a small log", low=0)
+    retrieved: int = setting(90, "articles of a pool that reach the ranker", low=1)
+    refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
+    live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, co-visits (trails) or all")
+    without: str = setting("", "feature groups to leave out, separated by commas")
+    impressions: int = setting(100_000, "the most impressions that a ranker is fitted on", low=1)
+    final_fit: bool = setting(True, "what train does without --refit or --no-refit")
+
+    def __post_init__(self) -> None:
+        self.refresh_seconds()  # refuses an age that cannot be read
+        if unknown := sorted(self.groups_left_out() - GROUPS.keys()):
+            raise UsageError(f"There is no feature group {unknown[0]!r}. The groups are: {', '.join(GROUPS)}.")
+
+    def refresh_seconds(self) -> int:
+        return ages.parse_age(self.refresh, "refresh")
+
+    def groups_left_out(self) -> set[str]:
+        named = {name.strip().lower() for name in self.without.split(",") if name.strip()}
+        return named | set(_LEFT_OUT_BY_LIVE[self.live])
+
+
+def choose_inputs(settings: PlusSettings, past: Past, protocol: Protocol) -> Inputs:
+    """What the ranker for `protocol` reads: all that the protocol and the log allow, except what the settings omit."""
+    is_click_log = past.pooled  # it has only clicks, and no lists that were shown
+    observed = _OBSERVED_UNDER[protocol.name]
+    groups = list(_FROM_THE_REQUEST)
+    if observed != "nothing" and not is_click_log:
+        groups += _FROM_LISTS
+    if observed == "events":
+        groups += _FROM_CLICKS
+        groups += _ONLY_FOR_CLICK_LOGS if is_click_log else _FROM_LISTS_AND_CLICKS
+
+    left_out = settings.groups_left_out()
+    if is_click_log:
+        left_out.add("context")
+    has_categories = past.catalogue.topic.any()
+    if not has_categories:
+        left_out.add("categories")
+
+    retrieves = is_click_log and observed == "events"
+    return Inputs(
+        groups=[group for group in groups if group not in left_out],
+        retrieved=settings.retrieved if retrieves else 0,
+        sees=observed,
+    )

@@ -1,0 +1,124 @@
+"""Training one ranker of dnr-plus: collect examples, fit the blend, and grow the trees."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dnrcli import progress
+from dnrcli.core.past import Past
+from dnrcli.core.replay import Protocol
+from dnrcli.machine import release_memory
+from dnrcli.models.base import Facts
+from dnrcli.models.plus.blend import Blend
+from dnrcli.models.plus.blend_fitting import fit_blend
+from dnrcli.models.plus.boosting import BoostingJob, grow_trees
+from dnrcli.models.plus.examples import Examples, collect_examples
+from dnrcli.models.plus.features.space import Descriptions
+from dnrcli.models.plus.ranker import Ranker
+from dnrcli.models.plus.settings import PlusSettings, choose_inputs
+from dnrcli.models.plus.trees import MOST_LEAVES, Trees
+
+# The negatives of each list are limited so that all examples together have about this many candidates.
+_CANDIDATE_BUDGET = 800_000
+_FEWEST_NEGATIVES = 8
+_MOST_NEGATIVES = 100
+
+_LARGE_LOG = 8000  # lists; with fewer, trees only overfit
+_DEFAULT_TREES = 200
+_PRIOR_PENALTY = 12.0
+_LARGE_LOG_PRIOR_PENALTY = 40.0  # with many clicks on few articles, the click prior would learn them by heart
+
+# With trees, the blend is fitted on fewer candidates, and its score counts half. The two stages are fitted
+# independently. Trees that were fitted to the blend's errors did worse on every log.
+_BLEND_CANDIDATES_WITH_TREES = 200_000
+_BLEND_WEIGHT_WITH_TREES = 0.5
+
+_LISTS_FOR_IMPORTANCE = 1000  # the newest ones
+
+
+def train_ranker(
+    past: Past, protocol: Protocol, descriptions: Descriptions, settings: PlusSettings, seed: int
+) -> tuple[Ranker, Facts] | None:
+    """The ranker for `protocol`, and facts about it. None if no impression has both a click and a negative."""
+    inputs = choose_inputs(settings, past, protocol)
+    rng = np.random.default_rng(seed)
+    if past.pooled and not inputs.retrieved:  # a click log's frozen ranker has little to learn, and needs no trees
+        past = past.sample(_LARGE_LOG - 1)
+    impression_count = len(past.impressions)
+
+    progress.note(f"Ranker for {protocol.kind}: computing the features of {impression_count:,} impressions.")
+    release_memory()
+    examples, recall = collect_examples(
+        past,
+        protocol,
+        inputs=inputs,
+        descriptions=descriptions,
+        history_limit=settings.history,
+        most_negatives=int(np.clip(_CANDIDATE_BUDGET // impression_count, _FEWEST_NEGATIVES, _MOST_NEGATIVES)),
+        rng=rng,
+    )
+    if examples is None:
+        return None
+
+    # From here on, a candidate is a row of `vectors`, not an article number.
+    examples = replace(examples, candidates=descriptions.encodings.lists(examples.candidates))
+    vectors = descriptions.vectors[: descriptions.encodings.count]
+    tree_count = _tree_count(settings, examples)
+
+    progress.note(f"Ranker for {protocol.kind}: fitting the blend.")
+    blend = _fit_blend(examples, vectors, settings, has_trees=tree_count > 0, rng=rng)
+    trees = None
+    if tree_count > 0:
+        progress.note(f"Ranker for {protocol.kind}: growing {tree_count:,} trees.")
+        trees = fit_trees(examples, inputs.names, tree_count, seed)
+        blend = blend.scaled(_BLEND_WEIGHT_WITH_TREES)
+    ranker = Ranker(inputs, blend, trees)
+
+    facts: Facts = {"impressions": len(examples.candidates), "trees": 0 if trees is None else trees.count}
+    if inputs.retrieved:
+        facts["retrieval_recall"] = round(recall, 4)
+    facts["importance"] = _importance(ranker, examples, vectors)
+    return ranker, facts
+
+
+def fit_trees(examples: Examples, feature_names: list[str], tree_count: int, seed: int) -> Trees:
+    job = BoostingJob(
+        features=examples.features,
+        feature_names=feature_names,
+        labels=examples.labels,
+        list_lengths=examples.candidates.lengths,
+        list_weights=examples.weights,
+        tree_count=tree_count,
+        most_leaves=MOST_LEAVES,
+        seed=seed,
+    )
+    return Trees.parse(grow_trees(job))
+
+
+def _is_large(examples: Examples) -> bool:
+    return len(examples.candidates) >= _LARGE_LOG
+
+
+def _tree_count(settings: PlusSettings, examples: Examples) -> int:
+    if settings.trees is not None:
+        return settings.trees
+    return _DEFAULT_TREES if _is_large(examples) else 0
+
+
+def _fit_blend(
+    examples: Examples, vectors: np.ndarray, settings: PlusSettings, *, has_trees: bool, rng: np.random.Generator
+) -> Blend:
+    prior_penalty = _LARGE_LOG_PRIOR_PENALTY if _is_large(examples) else _PRIOR_PENALTY
+    candidate_count = len(examples.labels)
+    if has_trees and candidate_count > _BLEND_CANDIDATES_WITH_TREES:
+        is_sampled = rng.random(len(examples.candidates)) < _BLEND_CANDIDATES_WITH_TREES / candidate_count
+        examples = examples.take(np.flatnonzero(is_sampled))
+    if not settings.prior:
+        vectors = np.zeros_like(vectors)  # the click prior then has nothing to learn from, and stays 0
+    return fit_blend(examples, vectors, hidden_units=settings.hidden, prior_penalty=prior_penalty, rng=rng)
+
+
+def _importance(ranker: Ranker, examples: Examples, vectors: np.ndarray) -> dict[str, float]:
+    newest = examples.take(slice(-_LISTS_FOR_IMPORTANCE, None))
+    priors = (vectors @ ranker.blend.prior)[newest.candidates.values]
+    return ranker.importance(np.ascontiguousarray(newest.features), priors, newest.candidates)
