@@ -187,15 +187,19 @@ def _forward(units: np.ndarray, outer: np.ndarray, click_priors: np.ndarray) -> 
 def _softmax_loss(
     scores: np.ndarray, offsets: np.ndarray, weights: np.ndarray, targets: np.ndarray, gradients: np.ndarray
 ) -> float:
-    """The weighted cross-entropy, summed over the lists. Its gradient for each score is written to `gradients`."""
+    """The weighted cross-entropy, summed over the lists. Its gradient for each score is written to `gradients`.
+
+    Each list's `scores` are shifted in place, which saves a copy.
+    """
     loss = 0.0
     for index in range(len(offsets) - 1):
         start = offsets[index]
         stop = offsets[index + 1]
-        shifted = scores[start:stop] - scores[start:stop].max()  # so that exp cannot overflow
-        log_total = np.log(np.exp(shifted).sum())
+        list_scores = scores[start:stop]
+        list_scores -= list_scores.max()  # changes no probability, and keeps exp from overflowing
+        log_total = np.log(np.exp(list_scores).sum())
         for candidate in range(start, stop):
-            log_probability = shifted[candidate - start] - log_total
+            log_probability = scores[candidate] - log_total
             loss -= targets[candidate] * log_probability
             gradients[candidate] = weights[candidate] * np.exp(log_probability) - targets[candidate]
     return loss

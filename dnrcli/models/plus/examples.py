@@ -18,7 +18,7 @@ from dnrcli.models.plus.features.space import Descriptions
 from dnrcli.models.plus.ranker import Inputs
 from dnrcli.models.plus.session import FeatureSession
 
-_WEIGHT_HALVINGS = 2.0  # from the newest list back to the oldest, which so weighs a quarter
+_WEIGHT_HALVINGS = 2.0  # the oldest list weighs a quarter as much as the newest
 _RANDOM_NEGATIVES = 30  # drawn from the pool, for a ranker that does not retrieve
 
 

@@ -57,8 +57,7 @@ class Content(FeatureGroup):
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         history = query.history
-        may_be_too_long = len(history.values) > self.history_limit
-        if may_be_too_long:
+        if len(history.values) > self.history_limit:  # otherwise even all histories together are short enough
             history = history.take(slice(None), newest=self.history_limit)
         out[_HISTORY_LENGTH] = np.log1p(history.lengths).repeat(query.requests.candidates.lengths)
 

@@ -18,7 +18,7 @@ from dnrcli.core.session import Snapshot
 from dnrcli.models.state import State
 
 _HALF_WEIGHT_AGE = 30 * MINUTE  # in a share, a pair of this age weighs half as much as a new one
-_PRIOR_PAIRS = 3.0  # shrinks the shares of a source that has few pairs: its only partner gets 1/4, not 1
+_PRIOR_PAIRS = 3.0  # shrinks the shares of a source with few pairs; with one pair, the share is 1/4 and not 1
 
 # The two fields of an entry, which is one pair of a source.
 _TIME = 0

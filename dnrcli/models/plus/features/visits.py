@@ -57,7 +57,7 @@ class Visits(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.latest = self.table("latest", catalogue.readers, np.int64, fill=NEVER)  # each reader's last click's time
+        self.latest = self.table("latest", catalogue.readers, np.int64, fill=NEVER)  # when each reader last clicked
         self.counts_by_kind = [Decayed(catalogue, _HALF_LIVES) for _ in _KINDS]
         self.include(**dict(zip(_KINDS, self.counts_by_kind, strict=True)))
 
