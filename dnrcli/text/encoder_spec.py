@@ -1,93 +1,63 @@
-"""Which sentence encoder is meant, at which revision, and how its authors turn token states into one vector."""
+"""Which sentence encoder is meant, at which revision, and with which prefixes. Nothing here imports torch."""
 
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from dnrcli.errors import InputError
+from dnrcli.old_formats.encoders import FixedModules, upgraded_encoder
+from dnrcli.store.cache import key_of
 from dnrcli.text import pretrained
+from dnrcli.text.model_files import MAIN_FILES, folder_digest, model_file
 
 ENGLISH = "sentence-transformers/all-distilroberta-v1"
 SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 96
 _FILE = "encoder.json"
-_POOLINGS = {  # as older files spell them, in the order in which several are joined
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
+_OPTION_START = re.compile(r"#(?=\w+=)")  # the `#` of `#query=`
 
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """The defaults are those of a model without sentence-transformers' files, and of all that format 1 stored."""
+    """All that a model stores about its encoder. The rest is in the encoder's own files."""
 
     name: str  # on the Hugging Face hub, or a folder
-    revision: str | None = None  # a commit of the hub
-    pooling: tuple[str, ...] = ("mean",)
-    dense: tuple[str, ...] = ()  # the folders of the layers that follow the pooling
-    document_prompt: str = ""
-    query_prompt: str = ""
-    pools_prompt: bool = True
-    lower_case: bool = False
-    max_tokens: int = MAX_TOKENS
+    revision: str | None = None  # a commit on the hub
+    # A prompt is a prefix for each text, such as "query: ". None leaves the choice to the encoder's own files.
+    document_prompt: str | None = None
+    query_prompt: str | None = None
+    max_tokens: int = MAX_TOKENS  # longer texts are cut
+    fixed_modules: FixedModules | None = None  # only for models from older releases
 
     @classmethod
     def find(cls, given: str) -> "EncoderSpec":
-        """`given` is a folder, NAME or NAME@REVISION. It reads the encoder's small files, and none of its weights."""
+        """`given` is FOLDER, NAME or NAME@REVISION. `#query=PREFIX` and `#document=PREFIX` may follow it.
+
+        No weights are read or downloaded.
+        """
         pretrained.require_extra(given)
-        name, _, revision = (given, "", "") if Path(given).is_dir() else given.partition("@")
-        spec = cls(name, revision or None)
-        if (config := spec.file("config.json")) is None:
-            raise InputError(f"{given} has no config.json, so it is not a transformers model.")
-        if not Path(name).is_dir():
-            spec = replace(spec, revision=config.parent.name)
-        return spec if name in (ENGLISH, SMALL_ENGLISH, MULTILINGUAL) else spec._as_published()
+        location, options = split_options(given)
+        prompts = _prompts(options)
+        if Path(location).is_dir():
+            name = location
+            revision = None
+            _main_file(name, revision)  # refuses a folder that holds no model
+        else:
+            name, _, asked_revision = location.partition("@")
+            # The hub's cache keeps a model's files in a folder that is named after their commit.
+            revision = _main_file(name, asked_revision or None).parent.name
+        return cls(name, revision, document_prompt=prompts.get("document"), query_prompt=prompts.get("query"))
 
     def file(self, path: str) -> Path | None:
-        return pretrained.file(self.name, self.revision, path)
+        """One of the encoder's files, or None if it has no such file."""
+        return model_file(self.name, self.revision, path)
 
-    def json(self, path: str) -> Any:
-        found = self.file(path)
-        return json.loads(found.read_bytes()) if found else {}
-
-    def _as_published(self) -> "EncoderSpec":
-        pooling = {}
-        dense = []
-        for module in self.json("modules.json"):
-            library = module["type"].partition(".")[0]
-            kind = module["type"].rpartition(".")[2]
-            if library != "sentence_transformers" or kind not in ("Transformer", "Pooling", "Dense", "Normalize"):
-                raise InputError(f"{self.name} needs the module {module['type']}, which dnr does not run.")
-            if not re.fullmatch(r"[\w-]*", module["path"]):
-                raise InputError(f"{self.name} keeps a module outside its own folders: {module['path']}.")
-            if kind == "Pooling":
-                pooling = self.json(f"{module['path']}/config.json")
-            elif kind == "Dense":
-                dense.append(module["path"])
-        modes = pooling.get("pooling_mode") or [mode for key, mode in _POOLINGS.items() if pooling.get(key)] or "mean"
-        model = self.json("config_sentence_transformers.json")
-        text = self.json("sentence_bert_config.json")
-        prompts = {key: prompt for key, prompt in (model.get("prompts") or {}).items() if prompt}
-        default = prompts.get(model.get("default_prompt_name"), "")
-        return replace(
-            self,
-            pooling=(modes,) if isinstance(modes, str) else tuple(modes),
-            dense=tuple(dense),
-            document_prompt=next(
-                (prompts[key] for key in ("document", "passage", "corpus") if key in prompts), default
-            ),
-            query_prompt=prompts.get("query", default),
-            pools_prompt=pooling.get("include_prompt", True),
-            lower_case=text.get("do_lower_case", False),
-            max_tokens=min(MAX_TOKENS, text.get("max_seq_length") or MAX_TOKENS),
-        )
+    def identity(self) -> str:
+        """A key that changes whenever the vectors would: with the revision, the prefixes or a folder's contents."""
+        contents = folder_digest(Path(self.name)) if Path(self.name).is_dir() else None
+        return key_of(asdict(self), contents)
 
     def facts(self) -> dict[str, object]:
         """For a model's manifest."""
@@ -98,7 +68,37 @@ class EncoderSpec:
 
     @classmethod
     def load(cls, name: str, folder: Path) -> "EncoderSpec":
-        if not (folder / _FILE).exists():
-            return cls(name)
-        stored = json.loads((folder / _FILE).read_bytes())
-        return cls(**stored | {key: tuple(stored[key]) for key in ("pooling", "dense")})
+        """The encoder of the model in `folder`. `name` is the encoder in that model's settings."""
+        path = folder / _FILE
+        stored = json.loads(path.read_bytes()) if path.exists() else None
+        fields = upgraded_encoder(name, stored)
+        if fields["fixed_modules"] is not None:
+            fields["fixed_modules"] = FixedModules(**fields["fixed_modules"])
+        return cls(**fields)
+
+
+def split_options(given: str) -> tuple[str, list[str]]:
+    """For example, `e5#query=query:` gives `e5` and `["query=query:"]`."""
+    if Path(given).is_dir():
+        return given, []
+    location, *options = _OPTION_START.split(given)
+    return location, options
+
+
+def _prompts(options: list[str]) -> dict[str, str]:
+    """The prompts for `query` and `document`. A prompt that is not empty ends with one space."""
+    prompts = {}
+    for option in options:
+        role, _, prefix = option.partition("=")
+        if role not in ("query", "document"):
+            raise InputError(f"An encoder has no option #{role}=. Use #query=PREFIX or #document=PREFIX.")
+        prefix = prefix.strip()
+        prompts[role] = f"{prefix} " if prefix else ""
+    return prompts
+
+
+def _main_file(name: str, revision: str | None) -> Path:
+    for path in MAIN_FILES:
+        if file := model_file(name, revision, path):
+            return file
+    raise InputError(f"{name} has no config.json, so it is not a transformers model.")

@@ -1,75 +1,98 @@
-"""Which language a text is in, and that language's stems and stop words."""
+"""Which language a text is in, and that language's stems and stop words. Languages are ISO 639-1 codes."""
 
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import polars as pl
+    from py3langid.langid import LanguageIdentifier
 
 ENGLISH = "en"
-# Our own list for English and Chinese. Published ones hold words that matter in news, such as fire, bill and system.
+_CHINESE = "zh"
+# Our own list for English and Chinese. Published lists have words that matter in news, such as fire, bill and system.
 STOPWORDS = tuple(files("dnrcli.text").joinpath("stopwords.txt").read_text(encoding="utf-8").split())
-_SAMPLE = 300  # titles that tell a corpus's language
-_CHARACTERS = 300  # of a text, that tell its language
-_DOUBT = 12.0  # a headline is in its neighbours' language unless another has this much more log-likelihood
-_BORROWED_STEMMERS = {"nb": "no", "nn": "no", "hr": "sr", "bs": "sr", "uk": "ru", "be": "ru", "bg": "ru", "mk": "ru"}
+_SAMPLE_TITLES = 300  # enough to tell a corpus's language
+_SAMPLE_CHARACTERS = 300  # enough to tell one text's language
+_CLEAR_LEAD = 12.0  # in log-likelihood. A text's language must lead its group's usual language by this much.
+_NORWEGIAN = {"nb": "no", "nn": "no"}  # the libraries have one code for its two written forms
+# Snowball has no stemmer for these languages, so each uses that of a close relative.
+_RELATED_STEMMERS = {**_NORWEGIAN, "hr": "sr", "bs": "sr", "uk": "ru", "be": "ru", "bg": "ru", "mk": "ru"}
 
 
 @cache
-def detector() -> Future[Any]:
-    """Its model takes a third of a second to unpack. Ask early, and that happens beside other work."""
+def detector() -> "Future[LanguageIdentifier]":
+    """Starts to load the language model in a thread. That takes a third of a second, so call it early."""
+    return ThreadPoolExecutor(max_workers=1).submit(_load_identifier)
 
-    def load() -> Any:
-        from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-        return LanguageIdentifier.from_model_file(MODEL_FILE)
+def _load_identifier() -> "LanguageIdentifier":
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return ThreadPoolExecutor(1).submit(load)
+    return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
 def main_language(titles: "pl.Series") -> str:
-    """The ISO 639-1 code of the language that most of these are in."""
+    """The language that most of these titles are in. It is English if they are all empty."""
     titles = titles.filter(titles != "")
-    sample = titles.gather_every(len(titles) // _SAMPLE + 1).str.to_lowercase().str.join("\n").item()
-    return detector().result().classify(sample)[0] if sample else ENGLISH
+    step = len(titles) // _SAMPLE_TITLES + 1
+    sample = titles.gather_every(step).str.to_lowercase().str.join("\n").item()
+    if not sample:
+        return ENGLISH
+    language, _ = detector().result().classify(sample)
+    return language
 
 
 def languages_of(texts: "pl.Series", groups: "pl.Series") -> list[str]:
-    """Each text's language. One headline says little, so it leans towards the commonest in its group."""
+    """Each text's language. `groups` has each text's group, such as its feed.
+
+    One headline says little about its language. So it gets its group's usual language, unless another clearly leads.
+    """
     identifier = detector().result()
-    lowered = texts.str.head(_CHARACTERS).str.to_lowercase().to_list()
-    found = [identifier.classify(text) for text in lowered]
+    samples = texts.str.head(_SAMPLE_CHARACTERS).str.to_lowercase().to_list()
+    guesses = [identifier.classify(sample) for sample in samples]
+    usual_language_of = _usual_languages(groups, [language for language, _ in guesses])
+    languages = []
+    for sample, group, (language, log_likelihood) in zip(samples, groups, guesses, strict=True):
+        usual_language = usual_language_of[group]
+        if language != usual_language:
+            log_likelihood_of = dict(identifier.rank(sample))
+            if log_likelihood - log_likelihood_of[usual_language] < _CLEAR_LEAD:
+                language = usual_language
+        languages.append(language)
+    return languages
+
+
+def _usual_languages(groups: "pl.Series", languages: list[str]) -> dict[str, str]:
+    """The commonest language of each group."""
     votes: dict[str, Counter[str]] = {}
-    for group, (language, _) in zip(groups, found, strict=True):
-        votes.setdefault(group, Counter({ENGLISH: 0}))[language] += 1
-    usual = {group: counts.most_common(1)[0][0] for group, counts in votes.items()}
-
-    def choose(text: str, group: str, language: str, likelihood: float) -> str:
-        if language != usual[group] and likelihood - dict(identifier.rank(text))[usual[group]] < _DOUBT:
-            return usual[group]
-        return language
-
-    return [choose(text, group, *best) for text, group, best in zip(lowered, groups, found, strict=True)]
+    for group, language in zip(groups, languages, strict=True):
+        if group not in votes:
+            votes[group] = Counter({ENGLISH: 0})  # English is listed first, so it wins a tie
+        votes[group][language] += 1
+    return {group: max(counts, key=lambda language: counts[language]) for group, counts in votes.items()}
 
 
 def stem(words: Sequence[str], language: str) -> list[str]:
-    """Snowball's stems. A language that it lacks keeps its words."""
+    """Each word's stem, by Snowball. In a language without a stemmer, the words stay as they are."""
     import Stemmer
 
     try:
-        return Stemmer.Stemmer(_BORROWED_STEMMERS.get(language, language), 0).stemWords(words)
+        stemmer = Stemmer.Stemmer(_RELATED_STEMMERS.get(language, language), maxCacheSize=0)
     except KeyError:
         return list(words)
+    return stemmer.stemWords(words)
 
 
 @cache
 def stopwords(language: str) -> tuple[str, ...]:
-    if language in (ENGLISH, "zh"):
+    """The language's own stop words, and always the English and Chinese ones."""
+    if language in (ENGLISH, _CHINESE):
         return STOPWORDS
     import stopwordsiso
 
-    return (*STOPWORDS, *sorted(stopwordsiso.stopwords("no" if language in ("nb", "nn") else language)))
+    published = stopwordsiso.stopwords(_NORWEGIAN.get(language, language))
+    return (*STOPWORDS, *sorted(published))

@@ -1,110 +1,103 @@
-"""A pretrained sentence encoder in memory: texts to tokens, and tokens to vectors."""
+"""A sentence encoder in memory. sentence-transformers runs it, on batches of texts that need no padding."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dnrcli.core.products import fixed_linear, linear
 from dnrcli.core.ragged import Ragged, spans
 from dnrcli.errors import InputError
-from dnrcli.text import pretrained
 from dnrcli.text.encoder_spec import EncoderSpec
 
-_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32_768}
-_ACTIVATIONS = {"Identity": nn.Identity, "Tanh": nn.Tanh, "ReLU": nn.ReLU, "GELU": nn.GELU}
+_TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32_768}
+_TEXTS_TOKENIZED_AT_ONCE = 1024
+_PLACEHOLDER = "!"  # stands for a text without any tokens, which a transformer cannot read
 
 
 class SentenceModel:
-    """Its weights are frozen and in float32. `dtype` is that of its products."""
+    """Its weights are frozen, until a caller unfreezes the `top_layers`."""
 
-    def __init__(self, spec: EncoderSpec, device: torch.device) -> None:
-        model, self.tokenizer = pretrained.load(spec.name, "AutoModel", "AutoTokenizer", revision=spec.revision)
+    def __init__(self, spec: EncoderSpec, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+        from dnrcli.text.encoder_loading import load_encoder  # it takes seconds to import
+
         self.spec = spec
         self.device = device
-        self.dtype = torch.float32
-        self.model = (
-            (model.get_encoder() if model.config.is_encoder_decoder else model).to(device).requires_grad_(False)
-        )
-        self.dense = nn.Sequential(*(self._dense(folder) for folder in spec.dense)).to(device).requires_grad_(False)
-        self._frozen: dict[tuple[nn.Module, torch.dtype], Callable[[Tensor], Tensor]] = {}
-        for layer in self.model.modules():
-            if type(layer) is nn.Linear:
-                layer.forward = partial(self._linear, layer)  # type: ignore[method-assign]
+        self.encoder = load_encoder(spec, device, dtype).requires_grad_(False)
 
-    def _linear(self, layer: nn.Linear, x: Tensor) -> Tensor:
-        def weights() -> tuple[Tensor, Tensor | None]:
-            return layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype)
+    def encode(self, texts: Sequence[str], queries: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields batches: positions in `texts`, and a float32 vector of length 1 for each."""
+        task = "query" if queries else "document"
+        encode = self.encoder.encode_query if queries else self.encoder.encode_document
+        prompt = self._prompt(task)
+        lengths = self._token_counts(texts, task)
+        for positions in self.batches_of_equal_length(lengths):
+            batch = [texts[position] if lengths[position] else _PLACEHOLDER for position in positions]
+            vectors = encode(
+                batch, prompt=prompt, batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False
+            )
+            yield positions, F.normalize(vectors.float()).cpu().numpy()
 
-        if layer.weight.requires_grad or x.requires_grad:
-            return linear(x.to(self.dtype), *weights())
-        if (layer, self.dtype) not in self._frozen:
-            self._frozen[layer, self.dtype] = fixed_linear(*weights())
-        return self._frozen[layer, self.dtype](x.to(self.dtype))
+    def batches_of_equal_length(self, lengths: np.ndarray) -> Iterator[np.ndarray]:
+        """The positions of each batch's texts. `lengths` has the number of tokens in each text."""
+        for length in np.unique(lengths):
+            positions = np.flatnonzero(lengths == length)
+            for span in spans(lengths[positions], _TOKENS_PER_BATCH[self.device.type]):
+                yield positions[span]
 
-    def _dense(self, folder: str) -> nn.Module:
-        config = self.spec.json(f"{folder}/config.json")
-        weights = self.spec.file(f"{folder}/model.safetensors")
-        activation = _ACTIVATIONS.get(config.get("activation_function", "Tanh").rpartition(".")[2])
-        if not (weights and activation) or config.get("use_residual"):
-            raise InputError(f"{self.spec.name}: {folder} is not a plain dense layer with safetensors weights.")
-        stored = safetensors.torch.load_file(weights)
-        layer = nn.Linear(config["in_features"], config["out_features"], "linear.bias" in stored)
-        layer.load_state_dict({name.removeprefix("linear."): value for name, value in stored.items()})
-        return nn.Sequential(layer, activation())
+    def _prompt(self, task: str) -> str:
+        """The prefix that the user gave for a `query` or a `document`, or else the encoder's own."""
+        given = self.spec.query_prompt if task == "query" else self.spec.document_prompt
+        return self.encoder.prompts[task] if given is None else given
+
+    def _token_counts(self, texts: Sequence[str], task: str) -> np.ndarray:
+        if self.encoder.transformers_model is None:  # static word vectors are never padded, so any batches will do
+            return np.ones(len(texts), np.int64)
+        return self._tokenize(texts, task).lengths
+
+    def _tokenize(self, texts: Sequence[str], task: str, max_tokens: int | None = None) -> Ragged:
+        """Each text's token ids, with the prompt's before them. Without `max_tokens`, the encoder's limit holds."""
+        parts = []
+        for start in range(0, len(texts), _TEXTS_TOKENIZED_AT_ONCE):
+            some_texts = list(texts[start : start + _TEXTS_TOKENIZED_AT_ONCE])
+            padded = self.encoder.preprocess(some_texts, prompt=self._prompt(task), task=task, max_length=max_tokens)
+            is_token = padded["attention_mask"].numpy().astype(bool)
+            token_ids = padded["input_ids"].numpy()[is_token].astype(np.int32)
+            parts.append(Ragged.from_lengths(token_ids, is_token.sum(axis=1)))
+        return Ragged.concatenate(parts)
+
+    # The methods below serve fine-tuning. It tokenizes each article once, and encodes it at many steps.
 
     def top_layers(self, count: int) -> nn.ModuleList:
-        """The last `count` blocks of the transformer, or all if it has fewer."""
-        depth = self.model.config.num_hidden_layers
-        for part in self.model.modules():
-            if isinstance(part, nn.ModuleList) and len(part) == depth:
-                return nn.ModuleList(part[-count:])
+        """The last `count` layers of the transformer, or all if it has fewer."""
+        transformer = self.encoder.transformers_model
+        if transformer is not None:
+            for part in transformer.modules():
+                if isinstance(part, nn.ModuleList) and len(part) == transformer.config.num_hidden_layers:
+                    return nn.ModuleList(part[-count:])
         raise InputError(f"{self.spec.name} has no list of layers, so it cannot be fine-tuned.")
 
-    def tokens(self, texts: Sequence[str], prompt: str, most: int) -> Ragged:
-        texts = [(prompt + text).lower() if self.spec.lower_case else prompt + text for text in texts]
-        rows = self.tokenizer(texts, truncation=True, max_length=most, return_attention_mask=False)["input_ids"]
-        return Ragged.from_lists([row or [0] for row in rows])
+    def document_tokens(self, texts: Sequence[str], max_tokens: int) -> Ragged:
+        """The token ids of each text. Every text has at least one."""
+        tokens = self._tokenize(texts, "document", max_tokens)
+        if tokens.lengths.all():
+            return tokens
+        readable = [text if length else _PLACEHOLDER for text, length in zip(texts, tokens.lengths, strict=True)]
+        return self._tokenize(readable, "document", max_tokens)
 
-    def unpooled(self, prompt: str) -> int:
-        """How many tokens at the start of each text the pooling leaves out."""
-        if self.spec.pools_prompt or not prompt:
-            return 0
-        own = self.tokens([prompt], "", self.spec.max_tokens).values
-        return len(own) - int(own[-1] in self.tokenizer.all_special_ids)
+    def document_vectors(self, token_ids: Tensor, is_token: Tensor) -> Tensor:
+        """[texts, width] in float32, of length 1, with gradients. Both arguments are [texts, tokens].
 
-    def by_length(self, tokens: Ragged) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Rows, and their tokens as a matrix. Texts of one length need no padding."""
-        for length in np.unique(tokens.lengths):
-            alike = np.flatnonzero(tokens.lengths == length)
-            for span in spans(tokens.lengths[alike], _TOKENS_AT_ONCE[self.device.type]):
-                ids = tokens.take(alike[span]).values.reshape(-1, length)
-                yield alike[span], torch.from_numpy(ids).to(self.device, torch.int64)
+        `is_token` is False for padding.
+        """
+        features = {"input_ids": token_ids, "attention_mask": is_token.long(), "prompt_length": self._prompt_length}
+        vectors = self.encoder(features, task="document")["sentence_embedding"]
+        return F.normalize(vectors[:, : self.encoder.truncate_dim].float())
 
-    def vectors(self, ids: Tensor, mask: Tensor | None = None, unpooled: int = 0) -> Tensor:
-        """[texts, width] of length 1. `mask` marks the tokens before each text's padding."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
-        place = torch.arange(ids.shape[1], device=ids.device).expand(ids.shape)
-        last = (torch.full_like(ids[:, :1], ids.shape[1]) if mask is None else mask.sum(1, keepdim=True)) - 1
-        first = last.clamp(max=unpooled)
-        counted = (place >= first) & (place <= last)
-
-        def weighted(weights: Tensor, power: float = 1.0) -> Tensor:
-            return (states * weights[..., None]).sum(1) / weights.sum(1, keepdim=True).clamp(min=1) ** power
-
-        poolings = {
-            "cls": lambda: weighted(place == first),
-            "lasttoken": lambda: weighted(place == last),
-            "mean": lambda: weighted(counted),
-            "mean_sqrt_len_tokens": lambda: weighted(counted, 0.5),
-            "weightedmean": lambda: weighted(counted * (place + 1)),
-            "max": lambda: states.masked_fill(~counted[..., None], -1e9).amax(1),
-        }
-        if unknown := set(self.spec.pooling) - poolings.keys():
-            raise InputError(f"{self.spec.name} pools by {unknown.pop()}, which dnr does not know.")
-        return F.normalize(self.dense(torch.cat([poolings[mode]() for mode in self.spec.pooling], 1)))
+    @cached_property
+    def _prompt_length(self) -> int:
+        """The number of tokens in the document prompt. Some encoders leave these out of their pooling."""
+        features = self.encoder.preprocess([_PLACEHOLDER], prompt=self._prompt("document"), task="document")
+        return features.get("prompt_length", 0)

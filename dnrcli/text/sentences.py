@@ -1,8 +1,7 @@
-"""Sentence vectors from a frozen pretrained encoder."""
+"""Sentence vectors from a frozen pretrained encoder, with a cache."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,40 +10,40 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.machine import choose_device, has_bfloat16
-from dnrcli.text import pretrained
-from dnrcli.text.encoder_spec import MULTILINGUAL, EncoderSpec
-from dnrcli.text.languages import main_language
+from dnrcli.text.encoder_spec import EncoderSpec, split_options
+from dnrcli.text.vector_cache import VectorBatch, cached_vectors, digest
 
 if TYPE_CHECKING:
     from dnrcli.text.sentence_model import SentenceModel
 
+_LEAD_CHARACTERS = 500
+
 
 def encoder_name(given: str) -> str:
-    return str(Path(given).resolve()) if Path(given).is_dir() else given
-
-
-def choose_encoder(given: str | None, titles: pl.Series, english: str) -> str:
-    """`given`, or else `english` unless the titles are in another language, or over a fifth in another script."""
-    if given:
-        return encoder_name(given)
-    titles = titles.filter(titles != "")
-    if 5 * titles.str.contains(r"[\p{L}--\p{Latin}]{2}").sum() > len(titles):
-        return MULTILINGUAL
-    return english if main_language(titles) == "en" else MULTILINGUAL
+    """`given`, with a folder's path made absolute. A stored model then finds its encoder from any directory."""
+    location, options = split_options(given)
+    if Path(location).is_dir():
+        location = str(Path(location).resolve())
+    return "#".join([location, *options])
 
 
 def article_texts(news: pl.DataFrame) -> list[str]:
     """What an article's vector is made from: its title, and its abstract or else the start of its body."""
-    lead = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body").str.head(500)
-    return news.select(pl.concat_str("title", lead, separator="\n").str.strip_chars()).to_series().to_list()
+    lead = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body").str.head(_LEAD_CHARACTERS)
+    text = pl.concat_str("title", lead, separator="\n").str.strip_chars()
+    return news.select(text).to_series().to_list()
 
 
 class SentenceEncoder:
-    """The model is loaded only when some text is not in the cache."""
+    """The model, and torch, are loaded only when some text is not in the cache."""
 
     def __init__(self, spec: EncoderSpec, device: str = "auto") -> None:
         self.spec = spec
         self.device = device
+
+    @cached_property
+    def _identity(self) -> str:
+        return self.spec.identity()
 
     @cached_property
     def _model(self) -> "SentenceModel":
@@ -52,28 +51,27 @@ class SentenceEncoder:
 
         from dnrcli.text.sentence_model import SentenceModel
 
-        model = SentenceModel(self.spec, choose_device(self.device))
-        model.dtype = torch.bfloat16 if has_bfloat16(model.device) else torch.float32
-        return model
+        device = choose_device(self.device)
+        dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
+        return SentenceModel(self.spec, device, dtype)
 
     def load(self) -> None:
         """Load the model now, and not when a new text first needs it."""
+        _ = self._identity
         _ = self._model
 
     def encode(self, texts: Sequence[str], queries: bool = False) -> np.ndarray:
         """A vector of length 1 for each text. Some encoders read queries, such as keywords, with another prompt."""
-        prompt = self.spec.query_prompt if queries else self.spec.document_prompt
-        keys = [pretrained.digest((prompt + text).encode()) for text in texts]
-        found = pretrained.cached_vectors(
-            self.spec.name, keys, lambda places: self._batches(texts, places, prompt), astuple(self.spec)
-        )
-        return np.stack([found[key] for key in keys])
+        role = "query" if queries else "document"
+        keys = [digest(f"{role}:{text}".encode()) for text in texts]
+        vectors = cached_vectors(self._identity, keys, compute=partial(self._batches, texts, queries))
+        return np.stack([vectors[key] for key in keys])
 
-    def _batches(self, texts: Sequence[str], places: list[int], prompt: str) -> Iterator[tuple[list[int], np.ndarray]]:
+    def _batches(self, texts: Sequence[str], queries: bool, positions: list[int]) -> Iterator[VectorBatch]:
+        """Encode the texts at these positions."""
         model = self._model
-        tokens = model.tokens([texts[place] for place in places], prompt, self.spec.max_tokens)
-        unpooled = model.unpooled(prompt)
-        with progress.task(f"Encoding {len(places):,} texts", len(tokens.values)) as advance:
-            for rows, ids in model.by_length(tokens):
-                yield [places[row] for row in rows], model.vectors(ids, unpooled=unpooled).cpu().numpy()
-                advance(ids.numel())
+        new_texts = [texts[position] for position in positions]
+        with progress.task(f"Encoding {len(new_texts):,} texts", len(new_texts)) as advance:
+            for rows, vectors in model.encode(new_texts, queries):
+                yield [positions[row] for row in rows], vectors
+                advance(len(rows))

@@ -11,19 +11,24 @@ from dnrcli.core.ragged import Ragged
 
 
 def inverse_document_frequency(containing: np.ndarray, documents: int) -> np.ndarray:
-    """For each term, from the number of documents that contain it. It is smoothed, as scikit-learn's is."""
+    """Each term's IDF, smoothed as in scikit-learn. `containing` is how many of the `documents` have each term."""
     return np.log((1 + documents) / (1 + containing)) + 1
 
 
 def as_matrix(rows: Ragged, width: int, weights: np.ndarray | None = None) -> sparse.csr_array:
-    """A sparse matrix with 1, or the weight, at each listed column. Repeats add up."""
-    weights = np.ones(len(rows.values), np.float32) if weights is None else weights
+    """A sparse matrix [rows, width]. `rows` lists the filled columns of each row.
+
+    Each listed column gets its entry of `weights`, or else 1. A column that is listed twice gets the sum.
+    """
+    if weights is None:
+        weights = np.ones(len(rows.values), np.float32)
     matrix = sparse.csr_array((weights, rows.values, rows.offsets), shape=(len(rows), width), copy=True)
     matrix.sum_duplicates()
     return matrix
 
 
 def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Each row scaled to length 1. A row of zeros stays zero."""
     norms = np.sqrt(matrix.multiply(matrix).sum(axis=1))
     return sparse.diags_array(1 / np.maximum(norms, 1e-12)) @ matrix
 
@@ -34,7 +39,9 @@ class Tfidf:
 
     @classmethod
     def fit(cls, documents: pl.Series) -> "Tfidf":
-        counts = documents.list.unique().explode().drop_nulls().alias("term").value_counts().sort("term")
+        """Learn the terms and their IDF. Each document is a list of terms."""
+        terms_once_per_document = documents.list.unique().explode().drop_nulls().alias("term")
+        counts = terms_once_per_document.value_counts().sort("term")
         idf = inverse_document_frequency(counts["count"].to_numpy(), len(documents))
         return cls(counts.select("term", idf=pl.Series(idf, dtype=pl.Float32)))
 
@@ -43,7 +50,8 @@ class Tfidf:
         return self.table["term"]
 
     def transform(self, documents: pl.Series) -> sparse.csr_array:
-        """Rows of length 1. Unknown terms are left out."""
-        rows = numbered(documents, self.terms)
-        rows = rows.where(rows.values >= 0)
-        return unit_rows(as_matrix(rows, len(self.terms), self.table["idf"].to_numpy()[rows.values]))
+        """[documents, terms], with rows of length 1. Unknown terms are left out."""
+        all_terms = numbered(documents, self.terms)
+        known_terms = all_terms.where(all_terms.values >= 0)
+        weights = self.table["idf"].to_numpy()[known_terms.values]
+        return unit_rows(as_matrix(known_terms, len(self.terms), weights))

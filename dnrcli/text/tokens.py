@@ -1,107 +1,154 @@
-"""Words, in any language."""
+"""Splits text into words, in any language."""
 
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from dnrcli.core.folding import fold_column
+from dnrcli.old_formats.tokenizers import upgraded_tokenizer
 from dnrcli.text.languages import ENGLISH, main_language, stopwords
 
-_WORD = r"(?:[a-z]\.){2,}|\p{Han}+|[\p{L}\p{M}\p{N}--\p{Han}]+(?:'[a-z]+)?"
-_JAPANESE_WORD = r"[\p{L}\p{M}\p{N}]+"
-UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # ICU's dictionaries divide these
-_ELIDING = ("fr", "it", "ca")
-_ELIDED = r"(?i)\b([cdjlmnst]|qu|un|[a-z]{1,3}ll)'"  # l'Ukraine, dell'Italia
+_ABBREVIATION = r"(?:[a-z]\.){2,}"  # u.s.
+_CHINESE_WORD = r"\p{Han}+"
+_OTHER_WORD = r"[\p{L}\p{M}\p{N}--\p{Han}]+(?:'[a-z]+)?"  # flood, 2019, don't
+_WORD = f"{_ABBREVIATION}|{_CHINESE_WORD}|{_OTHER_WORD}"
+_MIXED_SCRIPT_WORD = r"[\p{L}\p{M}\p{N}]+"  # one Japanese word may have both Chinese characters and kana
+_POSSESSIVE = r"'s\b"
+# Scripts without spaces between words, which the ICU library splits. Chinese has a splitter of its own, jieba.
+UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LANGUAGES_WITH_ELISION = ("fr", "it", "ca")
+_ELIDED_WORD = r"(?i)\b([cdjlmnst]|qu|un|[a-z]{1,3}ll)'"  # the start of l'Ukraine and dell'Italia
 _FILE = "tokenizer.json"
+
+# For splitting a category name such as `newspolitics`:
+_LONGEST_COMPOUND = 40  # letters
+_SHORTEST_PIECE = 2
+_SHORTEST_MEAN_PIECE = 3
+_LOG_CORPUS_SIZE = 14  # about a million words. It turns a word's count into a probability.
 
 
 def is_chinese(texts: pl.Series) -> pl.Series:
     return texts.str.contains(r"\p{Han}")
 
 
+def full_text(news: pl.DataFrame) -> pl.Series:
+    """Each article's title, abstract and body."""
+    return news.select(pl.concat_str("title", "abstract", "body", separator="\n")).to_series()
+
+
 @dataclass(frozen=True)
 class Tokenizer:
-    """What is stored keeps the tokenizer that made it. Format 1's has no language, and knows English and Chinese."""
+    """A model is stored with its tokenizer, so that new text is split like its training text."""
 
-    language: str | None = None
+    language: str | None = None  # an ISO 639-1 code. With None, only the rules for English and Chinese apply.
 
     @classmethod
     def of(cls, news: pl.DataFrame) -> "Tokenizer":
+        """The tokenizer for the language of most titles."""
         return cls(main_language(news["title"]))
 
     def words(self, texts: pl.Series) -> pl.Series:
         """Each text's lower-case words, without punctuation and possessives."""
-        texts = fold_column(texts).str.replace_all(r"'s\b", "")
-        unspaced = self._is_unspaced(texts)
-        texts = self.spaced(texts)
-        words = texts.str.extract_all(_WORD)
-        return words.zip_with(~unspaced, texts.str.extract_all(_JAPANESE_WORD)) if unspaced.any() else words
+        folded = fold_column(texts).str.replace_all(_POSSESSIVE, "")
+        spaced = self.spaced(folded)
+        words = spaced.str.extract_all(_WORD)
+        needs_icu = self._needs_icu(folded)
+        if not needs_icu.any():
+            return words
+        mixed_script_words = spaced.str.extract_all(_MIXED_SCRIPT_WORD)
+        return words.zip_with(~needs_icu, mixed_script_words)  # the second column's value where ICU was needed
 
     def spaced(self, texts: pl.Series) -> pl.Series:
-        """With a space between words wherever the language writes none."""
-        if self.language in _ELIDING:
-            texts = texts.str.replace_all(_ELIDED, "$1 ")
-        unspaced = self._is_unspaced(texts)
-        if (rows := unspaced.arg_true()).len():
-            from icu4py.breakers import WordBreaker
+        """The texts with a space between words, wherever their language writes none."""
+        if self.language in _LANGUAGES_WITH_ELISION:
+            texts = texts.str.replace_all(_ELIDED_WORD, "$1 ")
+        needs_icu = self._needs_icu(texts)
+        needs_jieba = is_chinese(texts) & ~needs_icu
+        texts = _apply_where(needs_icu, _spaced_by_icu, texts)
+        return _apply_where(needs_jieba, _spaced_by_jieba, texts)
 
-            texts = texts.clone().scatter(rows, [" ".join(WordBreaker(text, "und")) for text in texts.gather(rows)])
-        if (chinese := (is_chinese(texts) & ~unspaced).arg_true()).len():
-            texts = texts.clone().scatter(chinese, [_spaced_chinese(text) for text in texts.gather(chinese)])
-        return texts
-
-    def _is_unspaced(self, texts: pl.Series) -> pl.Series:
-        return texts.str.contains(UNSPACED) & bool(self.language)
+    def _needs_icu(self, texts: pl.Series) -> pl.Series:
+        if not self.language:
+            return pl.repeat(False, len(texts), eager=True)
+        return texts.str.contains(UNSPACED)
 
     def is_content(self, word: pl.Expr) -> pl.Expr:
-        """Whether a word can carry a topic: no stop word, number or single character."""
-        stopped = word.is_in(stopwords(self.language or ENGLISH))
-        return ~stopped & (word.str.len_chars() > 1) & word.str.contains(r"\p{L}")
+        """Whether a word can tell what a text is about. Stop words, numbers and single characters cannot."""
+        is_stop_word = word.is_in(stopwords(self.language or ENGLISH))
+        has_letter = word.str.contains(r"\p{L}")
+        return ~is_stop_word & has_letter & (word.str.len_chars() > 1)
 
     def content_words(self, texts: pl.Series) -> pl.Series:
         return self.words(texts).list.filter(self.is_content(pl.element()))
 
     def category_words(self, names: pl.Series, counts: Mapping[str, int]) -> pl.Series:
-        """The words of each category name. MIND runs them together: `newspolitics` is `news politics`."""
-        distinct = names.unique()
-        lists = pl.List(pl.String)
-        words = [[part for word in name for part in _split(word, counts)] for name in self.words(distinct).to_list()]
-        return names.replace_strict(distinct, pl.Series(words, dtype=lists), return_dtype=lists)
+        """The words of each category name. MIND joins them, so `newspolitics` is split into `news politics`.
+
+        `counts` has the known words, and how often each is in the corpus.
+        """
+        distinct_names = names.unique()
+        split_names = []
+        for words in self.words(distinct_names).to_list():
+            split_names.append([piece for word in words for piece in _split_compound(word, counts)])
+        word_list = pl.List(pl.String)
+        return names.replace_strict(distinct_names, pl.Series(split_names, dtype=word_list), return_dtype=word_list)
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)))
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
-        return cls(**json.loads((folder / _FILE).read_bytes())) if (folder / _FILE).exists() else cls()
+        path = folder / _FILE
+        stored = json.loads(path.read_bytes()) if path.exists() else None
+        return cls(**upgraded_tokenizer(stored))
 
 
-def _spaced_chinese(text: str) -> str:
-    import rjieba  # loading its dictionary takes time that English need not pay
-
-    return re.sub(r"[\u3400-\u9fff]+", lambda run: " ".join(rjieba.cut(run[0])), text)
-
-
-def full_text(news: pl.DataFrame) -> pl.Series:
-    return news.select(pl.concat_str("title", "abstract", "body", separator="\n")).to_series()
+def _apply_where(is_chosen: pl.Series, change: Callable[[str], str], texts: pl.Series) -> pl.Series:
+    """The texts, with `change` applied to the chosen ones."""
+    rows = is_chosen.arg_true()
+    if rows.is_empty():
+        return texts
+    return texts.clone().scatter(rows, [change(text) for text in texts.gather(rows)])
 
 
-def _split(word: str, counts: Mapping[str, int]) -> list[str]:
-    """The likeliest reading of `word` as a few known words."""
-    if word in counts or len(word) > 40:
+def _spaced_by_icu(text: str) -> str:
+    from icu4py.breakers import WordBreaker
+
+    return " ".join(WordBreaker(text, "und"))  # the locale "und" means any language
+
+
+def _spaced_by_jieba(text: str) -> str:
+    import rjieba  # its dictionary is slow to load, and English does not need it
+
+    return re.sub(r"[\u3400-\u9fff]+", lambda chinese: " ".join(rjieba.cut(chinese.group())), text)
+
+
+class _Split(NamedTuple):
+    cost: float  # minus the log of the probability of these words
+    pieces: list[str]
+
+
+def _split_compound(word: str, counts: Mapping[str, int]) -> list[str]:
+    """The most likely way to read `word` as a few known words. If there is no good one, the word stays whole."""
+    if word in counts or len(word) > _LONGEST_COMPOUND:
         return [word]
-    best: list[tuple[float, list[str]]] = [(0.0, [])]
+    best = {0: _Split(0.0, [])}  # best[n] is the best split of the first n letters, if they have one
     for end in range(1, len(word) + 1):
-        options = (
-            (best[start][0] + 14 - math.log(counts[piece]), [*best[start][1], piece])
-            for start in range(end - 1)
-            if (piece := word[start:end]) in counts
-        )
-        best.append(min(options, default=(math.inf, [])))
-    cost, pieces = best[-1]
-    return pieces if cost < math.inf and len(word) >= 3 * len(pieces) else [word]
+        splits = []
+        for start, before in best.items():
+            piece = word[start:end]
+            if len(piece) >= _SHORTEST_PIECE and piece in counts:
+                cost = before.cost + _LOG_CORPUS_SIZE - math.log(counts[piece])
+                splits.append(_Split(cost, [*before.pieces, piece]))
+        if splits:
+            best[end] = min(splits)
+    whole = best.get(len(word))
+    if whole is None or len(word) < _SHORTEST_MEAN_PIECE * len(whole.pieces):
+        return [word]
+    return whole.pieces

@@ -8,35 +8,41 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.sparse.linalg import svds
 
 from dnrcli import progress
 from dnrcli.core.ids import numbered
 from dnrcli.errors import InputError
 from dnrcli.store.cache import cache_folder, key_of
 from dnrcli.store.files import file_digest, replacing
-from dnrcli.text.tfidf import Tfidf, as_matrix
+from dnrcli.text.co_occurrence import co_occurrence_vectors
+from dnrcli.text.tfidf import as_matrix
 from dnrcli.text.tokens import Tokenizer, full_text
 from dnrcli.text.vector_files import read_vectors
 
 WIDTH = 300
-SMALL_CORPUS = 150_000  # words; on fewer, Word2vec relates words at random
+SMALL_CORPUS = 150_000  # words. On fewer, Word2vec relates words at random.
+_MIN_COUNT = 2  # a rarer word gets no Word2vec vector, and is not looked for in category names
+_RANDOM_SCALE = 0.1  # the standard deviation of random vectors
+_WORD2VEC_METHOD = "gensim skip-gram, two halves"  # part of the cache key: change it whenever the training changes
 
 
 def unit(matrix: np.ndarray) -> np.ndarray:
+    """Each row scaled to length 1. A row of zeros stays zero."""
     return matrix / np.maximum(np.linalg.norm(matrix, axis=-1, keepdims=True), 1e-12)
 
 
 @dataclass(frozen=True)
 class WordVectors:
-    table: pl.DataFrame  # word, count; the commonest first
-    matrix: np.ndarray
-    origin: str
+    table: pl.DataFrame  # word, count; the commonest word first
+    matrix: np.ndarray  # [words, width], in the table's order
+    origin: str  # word2vec, co-occurrence, random, or a file's name
     tokenizer: Tokenizer = field(default_factory=Tokenizer)
 
     @classmethod
     def none(cls, width: int) -> "WordVectors":
-        return cls(pl.DataFrame(schema={"word": pl.String, "count": pl.UInt32}), np.zeros((0, width), np.float32), "")
+        """No words at all, for a model that uses a sentence encoder instead."""
+        table = pl.DataFrame(schema={"word": pl.String, "count": pl.UInt32})
+        return cls(table, np.zeros((0, width), np.float32), origin="")
 
     @property
     def words(self) -> pl.Series:
@@ -47,119 +53,143 @@ class WordVectors:
         return dict(self.table.iter_rows())
 
     def mean(self, phrases: pl.Series, known_over: float = 0.0) -> np.ndarray:
-        """The mean vector of each list of words; zero unless over `known_over` of its words have a vector."""
-        rows = numbered(phrases, self.words)
-        known = rows.where(rows.values >= 0)
-        weights = (known.lengths > known_over * rows.lengths) / np.maximum(known.lengths, 1)
-        return as_matrix(known, len(self.words), weights.astype(np.float32).repeat(known.lengths)) @ self.matrix
+        """The mean vector of each phrase, which is a list of words.
+
+        A phrase gets zeros unless the share of its words that have a vector is over `known_over`.
+        """
+        all_words = numbered(phrases, self.words)
+        known_words = all_words.where(all_words.values >= 0)
+        has_enough = known_words.lengths > known_over * all_words.lengths
+        weight_by_phrase = np.where(has_enough, 1 / np.maximum(known_words.lengths, 1), 0)
+        weights = weight_by_phrase.astype(np.float32).repeat(known_words.lengths)
+        return as_matrix(known_words, len(self.words), weights) @ self.matrix
 
     def save(self, path: Path) -> None:
-        self.table.with_columns(vector=self.matrix).write_parquet(
-            path,
-            compression="uncompressed",
-            metadata={"origin": self.origin, "language": self.tokenizer.language or ""},
-        )
+        metadata = {"origin": self.origin, "language": self.tokenizer.language or ""}
+        self.table.with_columns(vector=self.matrix).write_parquet(path, compression="uncompressed", metadata=metadata)
 
     @classmethod
     def load(cls, path: Path) -> "WordVectors":
         table = pl.read_parquet(path, glob=False)
         with path.open("rb") as file:
-            facts = pl.read_parquet_metadata(file)
-        tokenizer = Tokenizer(facts.get("language") or None)
-        return cls(table.drop("vector"), table["vector"].to_numpy(writable=True), facts["origin"], tokenizer)
+            metadata = pl.read_parquet_metadata(file)
+        return cls(
+            table=table.drop("vector"),
+            matrix=table["vector"].to_numpy(writable=True),
+            origin=metadata["origin"],
+            tokenizer=Tokenizer(metadata.get("language") or None),
+        )
 
 
 def vectors_for(news: pl.DataFrame, choice: str = "word2vec", phrased: pl.Series | None = None) -> WordVectors:
-    """Vectors for the words of `news`: from a file, at `random`, or by `word2vec` on its own text.
+    """Vectors for the words of `news`. `choice` is `word2vec`, `random` or the path of a vector file.
 
-    `phrased` is the same text again, with phrases as single words. They then get vectors of their own.
+    `phrased` has each article's words again, with a phrase such as `new york` as one word. Word2vec then reads both
+    versions, so that phrases get vectors of their own.
     """
-    if choice.lower() in ("word2vec", "random") and not Path(choice).is_file():
-        choice = choice.lower()
-    elif not Path(choice).exists() or Path(choice).is_dir():
-        raise InputError(f"{choice} is not a file. --vectors takes a vector file, word2vec or random.")
+    choice = _checked_choice(choice)
     tokenizer = Tokenizer.of(news)
     sentences = _sentences(news, tokenizer, phrased if choice == "word2vec" else None)
-    return replace(_vectors(sentences, tokenizer, choice, 1 if phrased is None else 2), tokenizer=tokenizer)
-
-
-def _vectors(sentences: pl.Series, tokenizer: Tokenizer, choice: str, readings: int) -> WordVectors:
-    """`readings` is how many times the sentences go over the same text."""
-    table = (
-        sentences.explode().drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
-    )
-    if table.is_empty():
+    counts = _word_counts(sentences)
+    if counts.is_empty():
         raise InputError("The articles have no words. Check the title column.")
     if choice == "random":
-        matrix = np.random.default_rng(0).standard_normal((table.height, WIDTH), np.float32)
-        return WordVectors(table, 0.1 * matrix, "random")
-    if choice != "word2vec":
-        key = key_of("file", Path(choice).name, file_digest(Path(choice)).hex(), table.rows())
-        found = _cached(key, lambda: _from_file(Path(choice), table))
-        share = int(found.table["count"].sum()) / int(table["count"].sum())
-        progress.note(
-            f"{found.origin} covers {len(found.words):,} of {table.height:,} words, and {share:.1%} of the text."
-        )
-        return found
-    size = int(table["count"].sum()) // readings
-    if size < SMALL_CORPUS:
-        progress.note(f"{size:,} words are too few for Word2vec, so words are related by co-occurrence.")
+        vectors = _random(counts)
+    elif choice == "word2vec":
+        versions_of_text = 1 if phrased is None else 2
+        corpus_size = int(counts["count"].sum()) // versions_of_text
+        vectors = _trained(sentences, counts, tokenizer, corpus_size)
+    else:
+        vectors = _from_file(Path(choice), counts)
+    return replace(vectors, tokenizer=tokenizer)
+
+
+def _checked_choice(choice: str) -> str:
+    """`word2vec` or `random` in lower case, or the path of a file that exists."""
+    path = Path(choice)
+    if choice.lower() in ("word2vec", "random") and not path.is_file():
+        return choice.lower()
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{choice} is not a file. --vectors takes a vector file, word2vec or random.")
+    return choice
+
+
+def _sentences(news: pl.DataFrame, tokenizer: Tokenizer, phrased: pl.Series | None) -> pl.Series:
+    """A list of words for each article: those of its category, its text and its tags. All three need vectors."""
+    text_words = tokenizer.words(full_text(news))
+    repeated_words = dict(_word_counts(text_words).filter(pl.col("count") >= _MIN_COUNT).iter_rows())
+    category_names = news["category"] + " " + news["subcategory"]
+    category_words = tokenizer.category_words(category_names, repeated_words).list.unique(maintain_order=True)
+    tag_words = tokenizer.words(news["tags"].list.join(" ; "))
+    sentences = pl.select(pl.concat_list(category_words, text_words, tag_words)).to_series()
+    if phrased is None:
+        return sentences
+    phrased_sentences = pl.select(pl.concat_list(category_words, phrased)).to_series()
+    return pl.concat([sentences, phrased_sentences])
+
+
+def _word_counts(sentences: pl.Series) -> pl.DataFrame:
+    """Columns `word` and `count`, with the commonest word first."""
+    words = sentences.explode().drop_nulls().alias("word")
+    return words.value_counts().sort("count", "word", descending=[True, False])
+
+
+def _random(counts: pl.DataFrame) -> WordVectors:
+    matrix = np.random.default_rng(0).standard_normal((counts.height, WIDTH), np.float32)
+    return WordVectors(counts, _RANDOM_SCALE * matrix, origin="random")
+
+
+def _trained(sentences: pl.Series, counts: pl.DataFrame, tokenizer: Tokenizer, corpus_size: int) -> WordVectors:
+    """By Word2vec, or by co-occurrence if the corpus is too small for it. `corpus_size` is in words."""
+    repeated = counts.filter(pl.col("count") >= _MIN_COUNT)
+    if corpus_size < SMALL_CORPUS or repeated.is_empty():
+        progress.note(f"{corpus_size:,} words are too few for Word2vec, so words are related by co-occurrence.")
         documents = sentences.list.filter(tokenizer.is_content(pl.element()))
-        return WordVectors(table, _co_occurrence(documents, table["word"]), "co-occurrence")
-    table = table.filter(pl.col("count") >= 2)
+        matrix = co_occurrence_vectors(documents, counts["word"], WIDTH)
+        return WordVectors(counts, unit(matrix).astype(np.float32), origin="co-occurrence")
+    key = key_of(_WORD2VEC_METHOD, sentences.list.join(" ").to_list())
+    return _cached(key, lambda: _word2vec(sentences, repeated))
 
-    def train() -> WordVectors:
-        from dnrcli.text.word2vec import train_word2vec
 
-        rows = numbered(sentences, table["word"])
-        counts = table["count"].to_numpy().astype(np.int64)
-        return WordVectors(table, train_word2vec(rows.where(rows.values >= 0), counts, WIDTH), "word2vec")
+def _word2vec(sentences: pl.Series, counts: pl.DataFrame) -> WordVectors:
+    from dnrcli.text.word2vec import train_word2vec  # gensim is slow to import
 
-    return _cached(key_of("skip-gram", sentences.list.join(" ").to_list()), train)
+    all_words = numbered(sentences, counts["word"])
+    known_words = all_words.where(all_words.values >= 0)
+    matrix = train_word2vec(known_words, dict(counts.iter_rows()), WIDTH)
+    return WordVectors(counts, matrix, origin="word2vec")
+
+
+def _from_file(path: Path, counts: pl.DataFrame) -> WordVectors:
+    """The vectors of those words that the file has. A note says how many they are."""
+    key = key_of("file", path.name, file_digest(path).hex(), counts.rows())
+    vectors = _cached(key, lambda: _read_file(path, counts))
+    share_of_text = int(vectors.table["count"].sum()) / int(counts["count"].sum())
+    progress.note(
+        f"{path.name} covers {len(vectors.words):,} of {counts.height:,} words, and {share_of_text:.1%} of the text."
+    )
+    return vectors
+
+
+def _read_file(path: Path, counts: pl.DataFrame) -> WordVectors:
+    vector_of = read_vectors(path, wanted=set(counts["word"]))
+    if not vector_of:
+        raise InputError(f"{path} has a vector for none of the articles' words. Is it for another language?")
+    covered = counts.filter(pl.col("word").is_in(list(vector_of)))
+    matrix = np.stack([vector_of[word] for word in covered["word"]])
+    return WordVectors(covered, matrix, origin=path.name)
 
 
 def _cached(key: str, make: Callable[[], WordVectors]) -> WordVectors:
-    """A damaged cache file is made again, and a cache that cannot be written is passed over."""
+    """The vectors from the cache, or else from `make`. A damaged or unwritable cache is no error."""
     path = cache_folder("words", f"{key}.parquet")
-    receipt = path.with_suffix(".sha256")
+    checksum_file = path.with_suffix(".sha256")
     with suppress(OSError):
-        if receipt.read_bytes() == file_digest(path):
+        if checksum_file.read_bytes() == file_digest(path):
             return WordVectors.load(path)
     vectors = make()
     if progress.is_first_process():
         with suppress(OSError, InputError, pl.exceptions.PolarsError), replacing(path) as draft:
             vectors.save(draft)
-            receipt.write_bytes(file_digest(draft))
+            checksum_file.write_bytes(file_digest(draft))
     return vectors
-
-
-def _sentences(news: pl.DataFrame, tokenizer: Tokenizer, phrased: pl.Series | None) -> pl.Series:
-    """Each article's category words, text and own tags, so that all three have vectors."""
-    text = tokenizer.words(full_text(news))
-    counts = dict(text.explode().drop_nulls().value_counts().filter(pl.col("count") >= 2).iter_rows())
-    topic = tokenizer.category_words(news["category"] + " " + news["subcategory"], counts).list.unique(
-        maintain_order=True
-    )
-    plain = pl.select(pl.concat_list(topic, text, tokenizer.words(news["tags"].list.join(" ; ")))).to_series()
-    return plain if phrased is None else pl.concat([plain, pl.select(pl.concat_list(topic, phrased)).to_series()])
-
-
-def _from_file(path: Path, table: pl.DataFrame) -> WordVectors:
-    found = read_vectors(path, set(table["word"]))
-    if not found:
-        raise InputError(f"{path} has a vector for none of the articles' words. Is it for another language?")
-    covered = table.filter(pl.col("word").is_in(list(found)))
-    return WordVectors(covered, np.stack([found[word] for word in covered["word"]]), path.name)
-
-
-def _co_occurrence(documents: pl.Series, words: pl.Series) -> np.ndarray:
-    """Latent semantic analysis: words are close when they occur in the same articles."""
-    idf = Tfidf.fit(documents).table
-    everything = words.to_frame("term").join(idf, "term", "left", maintain_order="left").fill_null(0)
-    matrix = Tfidf(everything).transform(documents).T.astype(np.float64)
-    if min(matrix.shape) <= 2 * WIDTH:
-        left, sizes, _ = np.linalg.svd(matrix.toarray(), full_matrices=False)
-    else:
-        left, sizes, _ = svds(matrix, WIDTH, rng=0)
-    vectors = (left * sizes)[:, :WIDTH] * (matrix.sum(axis=1) > 0)[:, None]
-    return np.pad(unit(vectors), ((0, 0), (0, WIDTH - vectors.shape[1]))).astype(np.float32)

@@ -26,6 +26,7 @@ TEXTS = 1000
 
 
 def seconds(step, least=4.0):
+    """The median time of `step`. It is repeated for at least `least` seconds, after one run to warm up."""
     step()
     times = []
     while sum(times) < least or len(times) < 2:
@@ -54,7 +55,8 @@ def vectors(dataset):
                 ours.encode(texts)
 
         with mock.patch.object(sentences, "has_bfloat16", return_value=bfloat16):
-            fast, slow = seconds(uncached, 0), seconds(plain, 0)
+            fast = seconds(uncached, 0)
+            slow = seconds(plain, 0)
         print(
             f"bfloat16 {bfloat16}: {TEXTS / fast:,.0f} texts/s against {TEXTS / slow:,.0f} ({slow / fast:.1f}x)",
             flush=True,
@@ -64,7 +66,8 @@ def vectors(dataset):
 def frozen(dataset):
     for name in ("dnr", "nrms"):
         trainers = (
-            registry.create(name, own).trainer(dataset.past("train")) for own in ({"encoder": SMALL_ENGLISH}, {})
+            registry.create(name, settings).trainer(dataset.past("train"))
+            for settings in ({"encoder": SMALL_ENGLISH}, {})
         )
         fast, slow = (seconds(trainer.step) for trainer in trainers)
         print(
@@ -84,9 +87,10 @@ def fine_tuning(dataset):
         batch = trainer.batch(trainer.record.step)
         tokens = batch.articles.tokens.take(np.concatenate([batch.history.values, batch.candidates.values]))
         ids = pad(tokens, tokens.lengths.max(), -1)
-        encoded = encoder.model.vectors(ids.clamp(min=0), ids >= 0)
+        with torch.autocast("cpu", torch.bfloat16, enabled=encoder.dtype == torch.bfloat16):
+            encoded = encoder.model.document_vectors(ids.clamp(min=0), ids >= 0)
         read, shown = encoded.split([len(batch.history.values), len(batch.candidates.values)])
-        readers = torch.stack([own.sum(0) for own in read.split(batch.history.lengths.tolist())])
+        readers = torch.stack([history.sum(0) for history in read.split(batch.history.lengths.tolist())])
         trainer.updater.adam.zero_grad()
         loss_of((shown.view(len(batch), -1, shown.shape[1]) @ readers[..., None]).squeeze(2)).backward()
         trainer.updater.adam.step()

@@ -1,19 +1,19 @@
 import gzip
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
 import pytest
-import torch
 from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dnrcli.core.news import as_news
 from dnrcli.errors import InputError
-from dnrcli.text import pretrained, vectors, word2vec
-from dnrcli.text.sentences import choose_encoder
+from dnrcli.text import vector_cache, vectors, word2vec
 from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vector_files import read_vectors
 from tests.support.damage import EDITS, damaged
@@ -108,9 +108,10 @@ def test_training_takes_another_width_and_reports_coverage(dnr, dataset, name):
 
 def test_word2vec_is_meaningful_reproducible_and_cached(dataset, monkeypatch, tmp_path):
     monkeypatch.setattr(vectors, "SMALL_CORPUS", 0)
-    news, made = pl.concat([dataset.news] * 15), []
-    for cache, threads in (("a", 2), ("b", 1)):
-        torch.set_num_threads(threads)
+    monkeypatch.setattr(word2vec, "_MOST_EPOCHS", 8)
+    news = pl.concat([dataset.news] * 15)
+    made = []
+    for cache in ("a", "b"):
         monkeypatch.setenv("DNR_CACHE", str(tmp_path / cache))
         made.append(vectors.vectors_for(news))
     monkeypatch.delattr(word2vec, "train_word2vec")
@@ -118,6 +119,31 @@ def test_word2vec_is_meaningful_reproducible_and_cached(dataset, monkeypatch, tm
         np.testing.assert_array_equal(made[0].matrix, other.matrix)
     doctors, nurses, strikers = vectors.unit(made[0].mean(pl.Series([["doctors"], ["nurses"], ["strikers"]])))
     assert doctors @ nurses > doctors @ strikers + 0.3
+
+
+def titled(titles):
+    return as_news(pl.DataFrame({"title": pl.Series(titles, dtype=pl.String)}))
+
+
+TINY_TITLES = st.lists(st.sampled_from(["the", "of", "7", "x", "!", *(f"word{n}" for n in range(40))]), max_size=4)
+
+
+@given(st.lists(TINY_TITLES.map(" ".join), min_size=1, max_size=30), st.sampled_from([2, 4, 300]), st.booleans())
+def test_any_tiny_corpus_gives_word_vectors(titles, width, by_word2vec):
+    """With a small width, a tiny corpus takes the paths of a larger one."""
+    with (
+        mock.patch.multiple(vectors, WIDTH=width, SMALL_CORPUS=0 if by_word2vec else 1000),
+        mock.patch.object(vectors, "_cached", lambda key, make: make()),
+        mock.patch.object(word2vec, "_MOST_EPOCHS", 3),
+    ):
+        if not "".join(titles).strip("! "):
+            with pytest.raises(InputError, match="no words"):
+                vectors.vectors_for(titled(titles))
+            return
+        made = vectors.vectors_for(titled(titles))
+    assert made.matrix.shape == (len(made.words), width)
+    assert made.matrix.dtype == np.float32
+    assert np.isfinite(made.matrix).all()
 
 
 def test_packed_fasttext_files(tmp_path):
@@ -137,7 +163,7 @@ def test_a_bad_cache_is_rebuilt_or_passed_over(dataset, monkeypatch, tmp_path, f
     (tmp_path / "v.txt").write_text(GLOVE)
 
     def both():
-        sentences = pretrained.cached_vectors("m", [b"a"], lambda places: [(places, np.float32([[0.6, 0.8]]))])
+        sentences = vector_cache.cached_vectors("m", [b"a"], lambda places: [(places, np.float32([[0.6, 0.8]]))])
         return vectors.vectors_for(dataset.news, str(tmp_path / "v.txt")).matrix.tolist(), sentences[b"a"].tolist()
 
     expected = both()
@@ -146,11 +172,3 @@ def test_a_bad_cache_is_rebuilt_or_passed_over(dataset, monkeypatch, tmp_path, f
     if fault == "unusable":
         monkeypatch.setenv("DNR_CACHE", str(tmp_path / "v.txt"))
     assert both() == both() == expected
-
-
-@pytest.mark.parametrize(
-    ("title", "english"),
-    [("Police close the old bridge after a flood", True), ("Politiet lukker den gamle bro efter oversvømmelse", False)],
-)
-def test_the_encoder_goes_by_language(title, english):
-    assert (choose_encoder(None, pl.Series([title]), "english") == "english") == english

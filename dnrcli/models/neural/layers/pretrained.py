@@ -1,4 +1,4 @@
-"""News encoders that rest on a pretrained sentence encoder."""
+"""News encoders that are built on a pretrained sentence encoder."""
 
 from typing import TYPE_CHECKING
 
@@ -18,48 +18,69 @@ from dnrcli.models.neural.padded import Padded
 if TYPE_CHECKING:
     from dnrcli.text.sentence_model import SentenceModel
 
-_LENGTH = 4.0  # of an article's vector at the start: cosines alone are too close together for a softmax
+# Sentence vectors have length 1. Their dot products are too close together for a softmax, so they are scaled up.
+_SCALE = 4.0
 _ADAPTER_WIDTH = 64
 
 
 class Frozen(NewsEncoder):
-    """The cached sentence vector, plus a small learnt correction that starts at zero."""
+    """An article is its cached sentence vector, plus a small learnt correction (an adapter) that starts at zero."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.width, self.dropout = width, Dropout(dropout)
-        self.down, self.up = Linear(width, _ADAPTER_WIDTH), Linear(_ADAPTER_WIDTH, width, bias=False)
+        self.width = width
+        self.dropout = Dropout(dropout)
+        self.down = Linear(width, _ADAPTER_WIDTH)
+        self.up = Linear(_ADAPTER_WIDTH, width, bias=False)
         nn.init.zeros_(self.up.weight)
 
-    def sentences(self, articles: Articles) -> Tensor:
+    def sentence_vectors(self, articles: Articles) -> Tensor:
+        """[articles, width], each of length 1."""
         assert articles.vectors is not None
         return articles.vectors.index_select(0, tensor(articles.row, articles.vectors.device))
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        vectors = _LENGTH * self.sentences(articles)
-        return vectors + self.up(self.dropout(self.down(vectors)))
+        vectors = _SCALE * self.sentence_vectors(articles)
+        correction = self.up(self.dropout(self.down(vectors)))
+        return vectors + correction
 
 
 class FineTuned(Frozen, LargeProduct):
-    """The same, with the sentence encoder's `top` layers among the weights. Its own dropout stays off."""
+    """Like `Frozen`, but the sentence encoder runs at each step, and its top layers are trained too.
+
+    It trains the last `layers` layers, and reads the first `tokens` tokens of each article.
+    """
 
     def __init__(self, width: int, dropout: float, model: "SentenceModel", layers: int, tokens: int) -> None:
         super().__init__(width, dropout)
-        self.model, self.top = model, model.top_layers(layers).requires_grad_()
-        self.most_tokens, self.unpooled = tokens, model.unpooled(model.spec.document_prompt)
+        self.model = model  # not a torch module, so its frozen weights are not stored with the network's
+        self.top = model.top_layers(layers).requires_grad_()
+        self.max_tokens = tokens
 
     def tokens(self, texts: list[str]) -> Ragged:
-        return self.model.tokens(texts, self.model.spec.document_prompt, self.most_tokens)
+        """The token ids of each text, for `Articles.tokens`."""
+        return self.model.document_tokens(texts, self.max_tokens)
 
     def train(self, mode: bool = True) -> "FineTuned":
         super().train(mode)
-        self.top.eval()
+        self.top.eval()  # the sentence encoder's own dropout stays off
         return self
 
-    def sentences(self, articles: Articles) -> Tensor:
-        self.model.dtype, tokens = self.dtype, articles.tokens
-        if isinstance(tokens, Padded):
-            return self.model.vectors(tokens.table, tokens.mask, self.unpooled)
-        rows, ids = zip(*self.model.by_length(tokens), strict=True)
-        vectors = torch.cat([self.model.vectors(part, unpooled=self.unpooled) for part in ids])
-        return rows_of(vectors, np.argsort(np.concatenate(rows)))
+    def sentence_vectors(self, articles: Articles) -> Tensor:
+        tokens = articles.tokens
+        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            if isinstance(tokens, Padded):
+                return self.model.document_vectors(tokens.table, tokens.mask)
+            return self._encode_without_padding(tokens)
+
+    def _encode_without_padding(self, tokens: Ragged) -> Tensor:
+        """Encode the articles of each length together, and put their vectors back in the articles' order."""
+        batches = list(self.model.batches_of_equal_length(tokens.lengths))
+        vectors = []
+        for rows in batches:
+            table = tokens.take(rows).values.reshape(len(rows), -1)
+            token_ids = torch.from_numpy(table).to(self.model.device, torch.int64)
+            is_token = torch.ones_like(token_ids, dtype=torch.bool)
+            vectors.append(self.model.document_vectors(token_ids, is_token))
+        original_order = np.argsort(np.concatenate(batches))
+        return rows_of(torch.cat(vectors), original_order)

@@ -1,0 +1,78 @@
+"""Which sentence encoder is used when the user names none: an English one, or the multilingual one.
+
+A model chooses once, from its training titles. A reading list chooses every day, and remembers its last choice.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from dnrcli.text import encoder_spec
+from dnrcli.text.languages import ENGLISH, main_language
+
+_WORD_IN_ANOTHER_SCRIPT = r"[\p{L}--\p{Latin}]{2}"
+# The multilingual encoder is needed when more than this share is not in English:
+_SHARE_OF_TITLES = 0.2  # of a model's titles, going by their script
+_SHARE_OF_FIRST_LIST = 0.02  # of the articles of a profile's first list
+_SHARE_OF_FEED = 0.5  # of one feed's articles
+_FEWEST_IN_FEED = 5  # foreign articles. A few English headlines are always mistaken for another language.
+
+
+@dataclass(frozen=True)
+class ChosenEncoder:
+    name: str
+    reason: str = ""  # why an English encoder will not do, as a clause for the user
+
+
+def _choose(english_encoder: str, reason_for_multilingual: str | None) -> ChosenEncoder:
+    if reason_for_multilingual is None:
+        return ChosenEncoder(english_encoder)
+    return ChosenEncoder(encoder_spec.MULTILINGUAL, reason_for_multilingual)
+
+
+def encoder_for_model(titles: pl.Series) -> ChosenEncoder:
+    return _choose(encoder_spec.ENGLISH, _foreign_titles(titles))
+
+
+def encoder_for_reading_list(
+    previous: str | None, languages: np.ndarray, feeds: pl.Series, keywords: list[str]
+) -> ChosenEncoder:
+    """`previous` is the profile's last choice. `languages` and `feeds` have an entry for each of the day's articles."""
+    is_foreign = languages != ENGLISH
+    reason: str | None
+    if previous == encoder_spec.MULTILINGUAL:
+        reason = "the profile already uses it"
+    elif previous is None and is_foreign.mean() > _SHARE_OF_FIRST_LIST:
+        reason = "some articles are not in English"
+    else:
+        reason = _foreign_keywords(keywords) or _foreign_feed(feeds, is_foreign)
+    return _choose(encoder_spec.SMALL_ENGLISH, reason)
+
+
+# Each function below gives a reason for the multilingual encoder, or None if it finds none.
+
+
+def _foreign_titles(titles: pl.Series) -> str | None:
+    titles = titles.filter(titles != "")
+    in_another_script = titles.str.contains(_WORD_IN_ANOTHER_SCRIPT).sum()
+    if in_another_script > _SHARE_OF_TITLES * len(titles) or main_language(titles) != ENGLISH:
+        return "many titles are not in English"
+    return None
+
+
+def _foreign_keywords(keywords: list[str]) -> str | None:
+    """A few words say little about their language, so keywords in plain ASCII count as English."""
+    text = " ".join(keywords)
+    if not text.isascii() and main_language(pl.Series([text])) != ENGLISH:
+        return "some keywords are not in English"
+    return None
+
+
+def _foreign_feed(feeds: pl.Series, is_foreign: np.ndarray) -> str | None:
+    articles = pl.DataFrame({"feed": feeds, "is_foreign": is_foreign})
+    counts = articles.group_by("feed", maintain_order=True).agg(foreign=pl.col("is_foreign").sum(), total=pl.len())
+    for feed, foreign, total in counts.iter_rows():
+        if foreign >= _FEWEST_IN_FEED and foreign > _SHARE_OF_FEED * total:
+            return f"{feed or 'the news'} is not in English"
+    return None

@@ -1,0 +1,171 @@
+"""Loads an encoder with sentence-transformers, and refuses one that is unsafe or incomplete."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
+
+from dnrcli.errors import InputError
+from dnrcli.old_formats.encoders import FixedModules
+from dnrcli.text import pretrained
+from dnrcli.text.encoder_spec import ENGLISH, MULTILINGUAL, SMALL_ENGLISH, EncoderSpec
+from dnrcli.text.model_files import cannot_load
+
+# The kinds of module that dnr runs. A router holds other modules: one chain for queries, and one for documents.
+_ROUTERS = ("Router", "Asym")
+_WITH_WEIGHT_FILE = ("Dense", "LayerNorm", "StaticEmbedding", "WeightedLayerPooling", "CNN", "LSTM")
+_KNOWN_KINDS = ("Transformer", "Pooling", "Normalize", "Dropout", *_ROUTERS, *_WITH_WEIGHT_FILE)
+_SMALLEST_VOCABULARY = 3  # tokens, not counting special ones such as [CLS]
+
+
+@dataclass(frozen=True)
+class _Module:
+    """One step of an encoder, as its files list it."""
+
+    class_path: str  # such as sentence_transformers.models.Pooling
+    folder: str = ""  # inside the encoder's folder
+
+    @property
+    def kind(self) -> str:
+        return self.class_path.rpartition(".")[2]
+
+    def path_of(self, name: str) -> str:
+        return str(PurePosixPath(self.folder, name))
+
+
+_PLAIN_TRANSFORMER = _Module("sentence_transformers.models.Transformer")
+
+
+def load_encoder(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) -> SentenceTransformer:
+    """The encoder with its weights in `dtype`, and its dropout off. It is downloaded if necessary."""
+    try:
+        modules = _listed_modules(spec)
+    except (ValueError, KeyError, TypeError) as error:
+        raise cannot_load(spec.name, ValueError(f"its list of modules is damaged: {error}")) from None
+    for module in modules:
+        _refuse_unsafe(spec, module)
+
+    def load(local_files_only: bool) -> SentenceTransformer:
+        if spec.fixed_modules is None:
+            encoder = _as_published(spec, dtype, local_files_only)
+        else:
+            encoder = _with_fixed_modules(spec, spec.fixed_modules, dtype, local_files_only)
+        transformers = [part for part in encoder.modules() if isinstance(part, Transformer)]
+        folders = [module.folder for module in modules if module.kind == "Transformer"]
+        for transformer, folder in zip(transformers, folders, strict=True):
+            _refuse_missing_weights(spec, transformer, folder)
+            _prepare_tokenizer(spec, transformer)
+        return encoder
+
+    return pretrained.local_or_downloaded(spec.name, load).to(device).eval()
+
+
+def _listed_modules(spec: EncoderSpec) -> list[_Module]:
+    """The modules that sentence-transformers will load, with those inside a router."""
+    if spec.fixed_modules is not None:
+        dense = [_Module("sentence_transformers.models.Dense", folder) for folder in spec.fixed_modules.dense]
+        return [_PLAIN_TRANSFORMER, *dense]
+    if spec.name in (ENGLISH, SMALL_ENGLISH, MULTILINGUAL):  # these are known, so the hub need not be asked
+        return [_PLAIN_TRANSFORMER]
+    entries = _read_json(spec, "modules.json")
+    if entries is None:
+        return [_PLAIN_TRANSFORMER]
+    modules = []
+    for entry in entries:
+        modules += _with_inner_modules(spec, _Module(entry["type"], entry["path"]))
+    return modules
+
+
+def _with_inner_modules(spec: EncoderSpec, module: _Module) -> list[_Module]:
+    if Path(module.folder).anchor or ".." in Path(module.folder).parts:
+        raise InputError(f"{spec.name} keeps a module outside its own folder: {module.folder}.")
+    modules = [module]
+    if module.kind in _ROUTERS:
+        read = partial(_read_json, spec)
+        config = read(module.path_of("router_config.json")) or read(module.path_of("config.json"))
+        for folder, class_path in config["types"].items():
+            modules += _with_inner_modules(spec, _Module(class_path, module.path_of(folder)))
+    return modules
+
+
+def _read_json(spec: EncoderSpec, path: str) -> Any:
+    """None if the encoder has no such file."""
+    file = spec.file(path)
+    return json.loads(file.read_bytes()) if file else None
+
+
+def _refuse_unsafe(spec: EncoderSpec, module: _Module) -> None:
+    if not module.class_path.startswith("sentence_transformers.") or module.kind not in _KNOWN_KINDS:
+        raise InputError(f"{spec.name} needs the module {module.class_path}, which dnr does not run.")
+    # Without this file the library would read a pickle instead.
+    weight_file = module.path_of("model.safetensors")
+    if module.kind in _WITH_WEIGHT_FILE and spec.file(weight_file) is None:
+        raise InputError(f"{spec.name} has no {weight_file}. dnr reads weights only from safetensors files.")
+
+
+def _as_published(spec: EncoderSpec, dtype: torch.dtype, local_files_only: bool) -> SentenceTransformer:
+    return SentenceTransformer(
+        spec.name,
+        revision=spec.revision,
+        device="cpu",
+        local_files_only=local_files_only,
+        trust_remote_code=False,
+        model_kwargs={"use_safetensors": True, "dtype": dtype},
+    )
+
+
+def _with_fixed_modules(
+    spec: EncoderSpec, fixed: FixedModules, dtype: torch.dtype, local_files_only: bool
+) -> SentenceTransformer:
+    """The encoder's transformer, followed by the steps that an older model was trained with."""
+    source = {"revision": spec.revision, "local_files_only": local_files_only, "trust_remote_code": False}
+    transformer = Transformer(
+        spec.name,
+        do_lower_case=fixed.lower_case,
+        model_kwargs={**source, "use_safetensors": True, "dtype": dtype},
+        processor_kwargs={**source},
+        config_kwargs={**source},
+        # Plain text, even if the tokenizer has a chat template.
+        modality_config={"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
+        module_output_name="token_embeddings",
+    )
+    pooling = Pooling(
+        transformer.get_embedding_dimension(), pooling_mode=tuple(fixed.pooling), include_prompt=fixed.pools_prompt
+    )
+    dense = [Dense.load(spec.name, subfolder=folder, **source) for folder in fixed.dense]
+    return SentenceTransformer(modules=[transformer, pooling, *dense], device="cpu")
+
+
+def _refuse_missing_weights(spec: EncoderSpec, transformer: Transformer, folder: str) -> None:
+    """sentence-transformers does not tell which weights were missing. So transformers opens the file once more."""
+    _, report = type(transformer.model).from_pretrained(
+        spec.name,
+        revision=spec.revision,
+        subfolder=folder,
+        config=transformer.model.config,
+        local_files_only=True,
+        use_safetensors=True,
+        output_loading_info=True,
+    )
+    missing = report["missing_keys"]
+    if transformer.module_output_name == "token_embeddings":  # then BERT's pooler is unused, and many models lack it
+        missing = [weight for weight in missing if not weight.startswith("pooler.")]
+    pretrained.refuse_missing(spec.name, missing)
+
+
+def _prepare_tokenizer(spec: EncoderSpec, transformer: Transformer) -> None:
+    """Check the tokenizer, limit the length of texts, and make sure that they can be padded."""
+    # Such an encoder would take a headline that looks like an address for a picture, and download it.
+    if not set(transformer.modalities) <= {"text", "message"}:
+        raise InputError(f"{spec.name} reads pictures or sound. Name an encoder that reads only text.")
+    tokenizer = transformer.tokenizer
+    if len(tokenizer) - len(tokenizer.all_special_ids) < _SMALLEST_VOCABULARY:
+        raise OSError("its tokenizer files are missing.")  # transformers has made an empty tokenizer instead
+    transformer.max_seq_length = min(transformer.max_seq_length, spec.max_tokens)
+    if tokenizer.pad_token is None:  # as in GPT-2
+        tokenizer.pad_token = tokenizer.eos_token

@@ -1,0 +1,79 @@
+"""The files of a pretrained model, in a local folder or on the Hugging Face hub. Nothing here imports torch."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from dnrcli.errors import InputError
+from dnrcli.store.cache import key_of
+from dnrcli.store.files import file_digest
+
+MAIN_FILES = ("config.json", "modules.json")  # every model has at least one of these
+_UNREAD_WEIGHTS = (".bin", ".h5", ".msgpack", ".onnx", ".ot", ".pt", ".pth")  # large, and dnr never loads them
+_REASON_CHARACTERS = 160
+
+
+def model_file(name: str, revision: str | None, path: str) -> Path | None:
+    """One file of a model, or None if the model has no such file. A file from the hub is downloaded only once."""
+    if Path(name).is_dir():
+        local_file = Path(name, path)
+        return local_file if local_file.is_file() else None
+    try:
+        return _hub_file(name, revision, path)
+    except (OSError, ValueError) as error:
+        raise cannot_load(name, error) from None
+
+
+def _hub_file(name: str, revision: str | None, path: str) -> Path | None:
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(name, path, revision=revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    if cached is not None:  # the cache has recorded that there is no such file
+        return None
+    # `hf download` does not record absent files. Offline, a downloaded model is taken to be complete.
+    if hub.is_offline_mode() and _is_downloaded(name, revision):
+        return None
+    hub.logging.set_verbosity_error()
+    try:
+        with hub.utils.disable_progress_bars():
+            return Path(hub.hf_hub_download(name, path, revision=revision))
+    except hub.errors.RemoteEntryNotFoundError:
+        return None
+
+
+def _is_downloaded(name: str, revision: str | None) -> bool:
+    import huggingface_hub as hub
+
+    return any(isinstance(hub.try_to_load_from_cache(name, path, revision=revision), str) for path in MAIN_FILES)
+
+
+def cannot_load(name: str, error: Exception) -> InputError:
+    """The message for the user, with the first line of a library's error."""
+    reason = str(error).strip().partition("\n")[0][:_REASON_CHARACTERS]
+    if Path(name).is_dir():
+        advice = "Save or download the model again."
+    else:
+        advice = "Check the name and the network, or download the model elsewhere and give its folder."
+    return InputError(f"Could not load {name}: {reason}\n{advice}")
+
+
+def folder_digest(folder: Path) -> str:
+    """A key that changes with the contents of a model's files, even if their times and sizes stay the same."""
+    digests = {}
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]  # so that the walk skips .git
+        for name in names:
+            path = Path(parent, name)
+            if path.is_file() and not name.startswith(".") and path.suffix not in _UNREAD_WEIGHTS:
+                status = path.stat()
+                version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                digests[path.relative_to(folder).as_posix()] = _remembered_digest(path.resolve(), version)
+    return key_of(sorted(digests.items()))
+
+
+@cache
+def _remembered_digest(path: Path, version: tuple[int, ...]) -> str:
+    """A process reads each `version` of a file once. Every write changes the file's ctime, and so its version."""
+    return file_digest(path).hex()
