@@ -7,6 +7,7 @@ from scipy.sparse.linalg import ArpackError, svds
 
 from dnrcli.text.tfidf import Tfidf
 
+_ARPACK_ITERATIONS = 20  # news titles need about five
 _POWER_ITERATIONS = 4  # of the randomised SVD; more are slower and more exact
 
 
@@ -29,10 +30,11 @@ def _largest_components(matrix: sparse.sparray, count: int) -> tuple[np.ndarray,
         directions, singular_values, _ = np.linalg.svd(matrix.toarray(), full_matrices=False)
         return directions[:, :count], singular_values[:count]
     try:
-        directions, singular_values, _ = svds(matrix, count, rng=0)
+        directions, singular_values, _ = svds(matrix, count, maxiter=_ARPACK_ITERATIONS, rng=0)
         return directions, singular_values
     except ArpackError:
         # ARPACK fails when many singular values are equal, as with short titles that share no words.
+        # The randomised SVD is less exact, but always ends.
         from gensim.models.lsimodel import stochastic_svd
 
         return stochastic_svd(

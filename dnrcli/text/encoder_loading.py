@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -58,6 +57,7 @@ def load_encoder(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) ->
         transformers = [part for part in encoder.modules() if isinstance(part, Transformer)]
         folders = [module.folder for module in modules if module.kind == "Transformer"]
         for transformer, folder in zip(transformers, folders, strict=True):
+            _refuse_other_media(spec, transformer)
             _refuse_missing_weights(spec, transformer, folder)
             _prepare_tokenizer(spec, transformer)
         return encoder
@@ -86,8 +86,9 @@ def _with_inner_modules(spec: EncoderSpec, module: _Module) -> list[_Module]:
         raise InputError(f"{spec.name} keeps a module outside its own folder: {module.folder}.")
     modules = [module]
     if module.kind in _ROUTERS:
-        read = partial(_read_json, spec)
-        config = read(module.path_of("router_config.json")) or read(module.path_of("config.json"))
+        config = _read_json(spec, module.path_of("router_config.json"))
+        if config is None:  # older routers use this name
+            config = _read_json(spec, module.path_of("config.json"))
         for folder, class_path in config["types"].items():
             modules += _with_inner_modules(spec, _Module(class_path, module.path_of(folder)))
     return modules
@@ -137,7 +138,10 @@ def _with_fixed_modules(
     pooling = Pooling(
         transformer.get_embedding_dimension(), pooling_mode=tuple(fixed.pooling), include_prompt=fixed.pools_prompt
     )
-    dense = [Dense.load(spec.name, subfolder=folder, **source) for folder in fixed.dense]
+    dense = [
+        Dense.load(spec.name, subfolder=folder, revision=spec.revision, local_files_only=local_files_only)
+        for folder in fixed.dense
+    ]
     return SentenceTransformer(modules=[transformer, pooling, *dense], device="cpu")
 
 
@@ -158,14 +162,17 @@ def _refuse_missing_weights(spec: EncoderSpec, transformer: Transformer, folder:
     pretrained.refuse_missing(spec.name, missing)
 
 
+def _refuse_other_media(spec: EncoderSpec, transformer: Transformer) -> None:
+    """If a headline is a picture's URL, an encoder that reads pictures would download that picture."""
+    if set(transformer.modalities) - {"text", "message"}:
+        raise InputError(f"{spec.name} reads pictures or sound. Name an encoder that reads only text.")
+
+
 def _prepare_tokenizer(spec: EncoderSpec, transformer: Transformer) -> None:
     """Check the tokenizer, limit the length of texts, and make sure that they can be padded."""
-    # Such an encoder would take a headline that looks like an address for a picture, and download it.
-    if not set(transformer.modalities) <= {"text", "message"}:
-        raise InputError(f"{spec.name} reads pictures or sound. Name an encoder that reads only text.")
     tokenizer = transformer.tokenizer
-    if len(tokenizer) - len(tokenizer.all_special_ids) < _SMALLEST_VOCABULARY:
+    if tokenizer is None or len(tokenizer) - len(tokenizer.all_special_ids) < _SMALLEST_VOCABULARY:
         raise OSError("its tokenizer files are missing.")  # transformers has made an empty tokenizer instead
-    transformer.max_seq_length = min(transformer.max_seq_length, spec.max_tokens)
+    transformer.max_seq_length = min(tokenizer.model_max_length, spec.max_tokens)
     if tokenizer.pad_token is None:  # as in GPT-2
         tokenizer.pad_token = tokenizer.eos_token

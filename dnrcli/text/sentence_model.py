@@ -50,7 +50,9 @@ class SentenceModel:
     def _prompt(self, task: str) -> str:
         """The prefix that the user gave for a `query` or a `document`, or else the encoder's own."""
         given = self.spec.query_prompt if task == "query" else self.spec.document_prompt
-        return self.encoder.prompts[task] if given is None else given
+        if given is not None:
+            return given
+        return self.encoder.prompts[task] or ""
 
     def _token_counts(self, texts: Sequence[str], task: str) -> np.ndarray:
         if self.encoder.transformers_model is None:  # static word vectors are never padded, so any batches will do
@@ -100,4 +102,4 @@ class SentenceModel:
     def _prompt_length(self) -> int:
         """The number of tokens in the document prompt. Some encoders leave these out of their pooling."""
         features = self.encoder.preprocess([_PLACEHOLDER], prompt=self._prompt("document"), task="document")
-        return features.get("prompt_length", 0)
+        return int(features.get("prompt_length", 0))

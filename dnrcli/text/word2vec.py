@@ -15,7 +15,7 @@ from dnrcli import progress
 from dnrcli.core.ragged import Ragged, spans
 
 _MODEL_SEEDS = (0, 1)  # one for each half
-_WORDS_IN_ALL_EPOCHS = 7_000_000  # so a small corpus gets many epochs, and a large one few
+_WORDS_IN_ALL_EPOCHS = 6_000_000  # so a small corpus gets many epochs, and a large one few
 _FEWEST_EPOCHS = 3
 _MOST_EPOCHS = 30
 _WINDOW = 5

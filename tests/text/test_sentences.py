@@ -217,6 +217,14 @@ def test_code_that_comes_with_an_encoder_is_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_an_encoder_that_reads_pictures_is_refused(tmp_path, monkeypatch):
+    from sentence_transformers.sentence_transformer.modules import Transformer
+
+    monkeypatch.setattr(Transformer, "modalities", ["text", "image"])
+    with pytest.raises(InputError, match="reads pictures"):
+        encode(save_transformer(tmp_path))
+
+
 def test_offline_a_downloaded_encoder_works_and_keeps_its_revision(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from dnrcli.core.news import as_news
 from dnrcli.errors import InputError
+from dnrcli.store.cache import key_of
 from dnrcli.text import vector_cache, vectors, word2vec
 from dnrcli.text.tokens import Tokenizer
 from dnrcli.text.vector_files import read_vectors
@@ -144,6 +145,24 @@ def test_any_tiny_corpus_gives_word_vectors(titles, width, by_word2vec):
     assert made.matrix.shape == (len(made.words), width)
     assert made.matrix.dtype == np.float32
     assert np.isfinite(made.matrix).all()
+
+
+def test_a_thousand_short_titles_that_share_few_words():
+    """Many of their singular values are equal, which ARPACK cannot resolve."""
+    rng = np.random.default_rng(5)
+    titles = [" ".join(f"word{n}" for n in rng.integers(9000, size=rng.integers(1, 4))) for _ in range(1000)]
+    made = vectors.vectors_for(titled([*titles, *["flood river", "vote poll"] * 3]))
+    flood, river, vote = made.mean(pl.Series([["flood"], ["river"], ["vote"]]))
+    assert flood @ river > 0.9 > 0.1 > abs(flood @ vote)
+
+
+def test_vectors_of_an_older_method_are_not_taken_from_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("DNR_CACHE", str(tmp_path))
+    monkeypatch.setattr(vectors, "SMALL_CORPUS", 0)
+    news = titled(["flood river"] * 2)
+    old_key = key_of("skip-gram", ["flood river"] * 2)
+    vectors._cached(old_key, lambda: vectors.WordVectors.none(vectors.WIDTH))
+    assert vectors.vectors_for(news).words.to_list() == ["flood", "river"]
 
 
 def test_packed_fasttext_files(tmp_path):
