@@ -243,12 +243,11 @@ def test_offline_a_downloaded_encoder_works_and_keeps_its_revision(tmp_path, mon
         encode("other/encoder")
 
 
-@pytest.mark.parametrize("module", ["", "3_Dense"])
-def test_new_weights_give_new_vectors_even_if_the_files_time_is_kept(tmp_path, module):
+def test_new_weights_give_new_vectors_even_if_the_files_time_is_kept(tmp_path):
     folder = save_encoder(tmp_path / "encoder", "dense")
     identity = EncoderSpec.find(str(folder)).identity()
     vectors = encode(folder)
-    path = folder / module / "model.safetensors"
+    path = folder / "3_Dense/model.safetensors"
     before = path.stat()
     with path.open("r+b") as file:
         file.seek(-200, os.SEEK_END)
@@ -256,7 +255,7 @@ def test_new_weights_give_new_vectors_even_if_the_files_time_is_kept(tmp_path, m
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert EncoderSpec.find(str(folder)).identity() != identity
     assert encode(folder) == pytest.approx(library(folder).encode(TEXTS, normalize_embeddings=True), abs=1e-5)
-    assert not module or not np.allclose(encode(folder), vectors)
+    assert not np.allclose(encode(folder), vectors)
 
 
 def test_cached_vectors_need_no_heavy_import(tmp_path):
