@@ -1,1 +1,9 @@
-"""A publisher's commands: hourly lists, and the service."""
+"""A publisher's two commands: `dnr lists` writes lists to a file, and `dnr serve` answers over HTTP.
+
+`lists` and `list_files` are the first. All other modules are the service:
+
+    HTTP              server, guard, routes, answers, metrics
+    Reading requests  body_reader, field_types, bodies, posted
+    The live site     service, live_site, follower, encoding, threads, health
+    Its files         state, housekeeping, snapshotter, losses
+"""

@@ -1,4 +1,7 @@
-"""Runs a model's sentence encoder in a thread of its own. The session then finds the vectors in the cache."""
+"""Encodes articles in a background thread, before the site needs them.
+
+A sentence encoder takes long. It caches its vectors, so the model later finds them without holding up any answer.
+"""
 
 import asyncio
 import threading
@@ -11,48 +14,54 @@ from dnrcli.site.rows import Rows
 from dnrcli.site.site import Site
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 
-_AT_ONCE = 64  # articles. Between two parts, another request's articles get their turn.
+_BATCH_SIZE = 64  # articles. Between two batches, another request's articles get their turn.
 
 
 class EncodingAhead:
+    """It does nothing if `encoder` is None, as for a model that has no sentence encoder."""
+
     def __init__(self, encoder: SentenceEncoder | None) -> None:
+        self.encoded_ids: set[str] = set()  # the articles whose present text is in the encoder's cache
         self._encoder = encoder
-        self._thread = ThreadPoolExecutor(1, initializer=lambda: yield_the_processor(threading.get_native_id()))
-        self.done: set[str] = set()  # ids whose present text is in the cache
-        if encoder:
-            encoder.load()
+        self._thread = ThreadPoolExecutor(max_workers=1, initializer=_lower_this_threads_priority)
 
     async def for_events(self, site: Site, events: Sequence[Event]) -> None:
-        """Encode the texts that these events bring, and the old articles that they bring back."""
+        """Encode the new texts in these events, and any old article that a click or a showing brings back."""
         if self._encoder is None:
             return
-        coming: dict[str, Fields] = {}
-        named: list[str] = []
+        changes: dict[str, Fields] = {}
+        mentioned_ids: list[str] = []
         for event in events:
             match event:
                 case Article(news_id, fields):
-                    coming[news_id] = coming.get(news_id, {}) | fields
+                    changes[news_id] = changes.get(news_id, {}) | fields
                 case Click():
-                    named.append(event.news_id)
+                    mentioned_ids.append(event.news_id)
                 case Shown():
-                    named += event.news_ids
-        await self._encode(site.rows, list(coming), coming)
-        await self.for_articles(site, named)
+                    mentioned_ids += event.news_ids
+        await self._encode(site.rows, list(changes), changes)
+        await self.for_articles(site, mentioned_ids)
 
     async def for_articles(self, site: Site, ids: Iterable[str]) -> None:
-        if self._encoder:
-            new = [name for name in dict.fromkeys(ids) if name not in self.done and name in site.rows]
-            await self._encode(site.rows, new, {})
+        """Encode those of these articles that have a row, and are not in the cache yet."""
+        if self._encoder is None:
+            return
+        uncached_ids = [news_id for news_id in dict.fromkeys(ids) if news_id not in self.encoded_ids]
+        await self._encode(site.rows, [news_id for news_id in uncached_ids if news_id in site.rows], changes={})
 
-    async def _encode(self, rows: Rows, ids: list[str], coming: dict[str, Fields]) -> None:
-        for start in range(0, len(ids), _AT_ONCE):
-            part = ids[start : start + _AT_ONCE]
-            await asyncio.wrap_future(self._thread.submit(self._fill_cache, rows, part, coming))
-            self.done.update(part)
+    async def _encode(self, rows: Rows, ids: list[str], changes: dict[str, Fields]) -> None:
+        for start in range(0, len(ids), _BATCH_SIZE):
+            batch = ids[start : start + _BATCH_SIZE]
+            await asyncio.wrap_future(self._thread.submit(self._fill_cache, rows, batch, changes))
+            self.encoded_ids.update(batch)
 
-    def _fill_cache(self, rows: Rows, ids: list[str], coming: dict[str, Fields]) -> None:
+    def _fill_cache(self, rows: Rows, ids: list[str], changes: dict[str, Fields]) -> None:
         assert self._encoder
-        self._encoder.encode(article_texts(rows.news(ids, coming)))
+        self._encoder.encode(article_texts(rows.news(ids, changes)))
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+
+
+def _lower_this_threads_priority() -> None:
+    yield_the_processor(threading.get_native_id())

@@ -1,11 +1,11 @@
-"""Keeps a site in step with the log: from its starting events or a snapshot, and then entry by entry."""
+"""A site together with its position in a service's log. It is built from the log, or loaded from a snapshot."""
 
 import json
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from time import time as wall_clock
-from typing import Any
 
 import polars as pl
 
@@ -22,153 +22,207 @@ from dnrcli.site.journal import Journal
 from dnrcli.site.log_reader import LogReader
 from dnrcli.site.logs.base import START, EventLog
 from dnrcli.site.overlap import Overlap
-from dnrcli.site.records import Logged, events_in
+from dnrcli.site.records import Logged, erasures_among, events_in, events_of
 from dnrcli.site.site import Site, SiteConfig, new_site
 from dnrcli.site.snapshot import load_arrays, load_site, save_arrays, save_site
-from dnrcli.site.sources import SiteSources, erasures_among, events_of, load_kind
+from dnrcli.site.sources import SiteSources, load_kind
 from dnrcli.store import artifacts
 from dnrcli.store.cache import key_of
 from dnrcli.workflows.provenance import code_digest
 from dnrcli.workflows.train import load_model
 
-READER_FILE = "log-reader.json"
+_LOG_READER_FILE = "log-reader.json"  # in a snapshot
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What a service's site is built from, beside its log."""
+    """What a service's site is built from, apart from its log."""
 
     state: StateFolder
     model_name: str
     config: SiteConfig
-    key: str  # stands for all of these: a snapshot with another key is of no use
+    key: str  # A hash of the model, the dataset, the options and dnr's code. A snapshot needs the same one.
 
     @classmethod
     def of(cls, state: StateFolder, protocol: Protocol, keep_days: int, device: str) -> "Setup":
         model = load_model(state.model, device)
-        dataset = artifacts.read(state.start).manifest["dataset"]
-        key = key_of(model.artifact.manifest, dataset, load_kind(state.start), protocol, keep_days, code_digest())
+        dataset_fingerprint = artifacts.read(state.starting_events).manifest["dataset"]
+        kind = load_kind(state.starting_events)
+        key = key_of(model.artifact.manifest, dataset_fingerprint, kind, protocol, keep_days, code_digest())
         return cls(state, model.name, SiteConfig(model.recommender, protocol, keep_days), key)
 
 
 class Follower:
+    """Its site has taken in the starting events, and the log's entries up to `position`."""
+
     def __init__(
-        self, setup: Setup, site: Site, log_reader: LogReader, identity: str, position: str, size: int
+        self, setup: Setup, site: Site, log_reader: LogReader, log_identity: str, position: str, event_count: int
     ) -> None:
         self.setup = setup
         self.site = site
         self.log_reader = log_reader
-        self.identity = identity  # of the log
+        self.log_identity = log_identity
         self.position = position
-        self.size = size  # how many events a rebuild reads
-        self.differs_from_log = False  # whether a rebuild would give another state, as after an erasure
-        self.checked_position: str | None = None  # the last one that was gone from the log, and was looked into
-        self._erased_until: dict[str, int] = {}  # by the digest of an id
-        self._note_erasures(log_reader.erasures)
-        rows = site.rows
-        self.addresses = Addresses(
-            rows.table if site.kind.has_news_table else pl.concat([rows.table, site.catalogue.news])
-        )
-        self._add_addresses(rows.changed)
+        self.event_count = event_count  # how many events a rebuild would read
+        self.differs_from_log = False  # whether a rebuild would give another state, as it would after an erasure
+        self.checked_gap: str | None = None  # the last position that was missing from the log and was looked into
 
-    def _add_addresses(self, news_ids: Iterable[str]) -> None:
-        for news_id in news_ids:
-            self.addresses.add(news_id, None)
-            for link in self.site.rows.links.get(news_id, ()):
-                self.addresses.add(news_id, link)
+        self._erased_until: dict[str, int] = {}  # for the digest of each erased id, the site's clock at its erasure
+        self._note_erasures(log_reader.erasures)
+        self.addresses = Addresses(_starting_articles(site))  # finds the article that a link or a path means
+        self._add_addresses(site.rows.changed)
+
+    # Making one
 
     @classmethod
     def up_to_date(cls, setup: Setup, log: EventLog) -> "Follower":
-        """From the snapshot and the log's tail, where that gives the same as a rebuild."""
+        """A follower at the log's end. It comes from the snapshot if possible, because a rebuild is slower."""
+        return cls._resumed(setup, log) or cls.build(setup, log)
+
+    @classmethod
+    def _resumed(cls, setup: Setup, log: EventLog) -> "Follower | None":
+        """The snapshot with the log's later entries. None if that would not give the same state as a rebuild."""
         follower = cls.load(setup, log)
-        if follower and (follower.position == START or log.has(follower.position)):
-            for batch in log.batches(follower.position):
-                follower.take(events_in([stored.text for stored in batch]), batch[-1].position)
-            if not follower.needs_rebuild:
-                return follower
-        del follower
-        return cls.build(setup, log)
+        if follower is None:
+            return None
+        if follower.position != START and not log.has(follower.position):
+            return None
+        for batch in log.batches(follower.position):
+            follower.take(events_in([stored.text for stored in batch]), batch[-1].position)
+        return None if follower.needs_rebuild else follower
 
     @classmethod
     def build(cls, setup: Setup, log: EventLog) -> "Follower":
-        """From the starting events and the whole log. Erased readers leave the folder's starting events here."""
-        state = setup.state
-        identity = log.identity()
-        position = START
-        records = pl.Series(dtype=pl.String)
-        for batch in log.batches():
-            records.append(pl.Series([stored.text for stored in batch]))
-            position = batch[-1].position
-        start = artifacts.read(state.start).manifest
-        sources = SiteSources.load(state.start)
-        erasures = erasures_among(records)
-        if erasures and start["erasures"] != key_of(erasures):
-            sources = sources.without(erasures)
-            state.write_start(sources, start["dataset"], key_of(erasures))
-        journal, log_reader = sources.except_log(identity).journal_with(events_of(records))
-        return cls(setup, sources.site(setup.config, journal), log_reader, identity, position, sum(journal.end))
+        """From the starting events and the whole log."""
+        log_identity = log.identity()
+        records, last_position = _read_whole(log)
+        sources = _erase_from_starting_events(setup.state, erasures_among(records))
+        sources = sources.except_log(log_identity)  # the dataset may hold an earlier copy of this same log
+        journal, log_reader = sources.journal_with(events_of(records))
+        site = sources.site(setup.config, journal)
+        return cls(setup, site, log_reader, log_identity, last_position, journal.event_count)
 
-    def was_erased(self, user_id: str | None, time: int) -> bool:
-        """Whether an event is from before its reader's erasure, as one that a client sends again may be."""
-        return bool(self._erased_until) and time <= self._erased_until.get(digest(user_id), NEVER)
-
-    def _note_erasures(self, erasures: Sequence[Erase]) -> None:
-        for erasure in erasures:
-            self._erased_until[erasure.reader] = max(erasure.clock, self._erased_until.get(erasure.reader, NEVER))
+    # Following the log
 
     @property
     def needs_rebuild(self) -> bool:
         return self.differs_from_log or self.site.window_has_moved
 
     def take(self, events: Sequence[Logged], position: str) -> None:
-        erasures = len(self.log_reader.erasures)
-        clock = self.site.clock
+        """Take in the log's next events. `position` is that of the last one."""
+        earlier_erasure_count = len(self.log_reader.erasures)
+        earlier_clock = self.site.clock
         try:
             journal = self.log_reader.read(events)
             take_in(self.site, journal)
         except BaseException:
-            self.differs_from_log = True  # some of the events may have been taken in
+            self.differs_from_log = True  # the site may have taken in only some of the events
             raise
-        # Another replica may have an older dataset, and so give an event a place among this one's starting events.
-        if journal.first_known < clock or len(self.log_reader.erasures) > erasures:
+        new_erasures = self.log_reader.erasures[earlier_erasure_count:]
+        self._note_erasures(new_erasures)
+
+        # A replica with an older dataset has an earlier clock. A rebuild would put its events among our starting ones.
+        came_out_of_order = journal.first_known < earlier_clock
+        if new_erasures or came_out_of_order:
             self.differs_from_log = True
-        self._note_erasures(self.log_reader.erasures[erasures:])
+
         self._add_addresses(placed.change.news_id for placed in journal.changes if isinstance(placed.change, Article))
         if not self.site.kind.has_news_table:
             self._add_addresses(journal.articles)
         self.position = position
-        self.size += len(events)
+        self.event_count += len(events)
 
-    def rehearse(self) -> None:
-        """Give a few events to a scratch site. That loads the compiled code, for which a real event would wait."""
-        site = new_site(self.setup.config, self.site.kind, NEWS.to_frame(), [])
-        time = self.site.pool.moment(int(wall_clock()))
-        events: list[Event] = [Article("a", {}, time), Shown("reader", ("a",), time), Click("reader", "a", time)]
-        take_in(site, LogReader(Overlap.of(Journal()), 0).read(map(Logged, events)))
+    def _add_addresses(self, news_ids: Iterable[str]) -> None:
+        for news_id in news_ids:
+            self.addresses.add(news_id, None)  # the id itself may be an address
+            for link in self.site.rows.links.get(news_id, ()):
+                self.addresses.add(news_id, link)
+
+    def _note_erasures(self, erasures: Sequence[Erase]) -> None:
+        for erasure in erasures:
+            self._erased_until[erasure.reader] = max(erasure.clock, self._erased_until.get(erasure.reader, NEVER))
+
+    def was_erased(self, event: Click | Shown) -> bool:
+        """Whether the event is from before its reader's erasure. A client may send such an event again."""
+        if not self._erased_until:
+            return False
+        return event.time <= self._erased_until.get(digest(event.user_id), NEVER)
+
+    def load_compiled_code(self) -> None:
+        """Give a few invented events to a throwaway site, so that the first real event need not wait for numba."""
+        throwaway = new_site(self.setup.config, self.site.kind, NEWS.to_frame(), days=[])
+        now = self.site.pool.moment(int(wall_clock()))
+        events: list[Event] = [
+            Article("article", fields={}, arrived=now),
+            Shown("reader", ("article",), now),
+            Click("reader", "article", now),
+        ]
+        log_reader = LogReader(Overlap.of(Journal()), last_list_id=0)
+        take_in(throwaway, log_reader.read(map(Logged, events)))
+
+    # The snapshot
 
     def save(self) -> None:
         with artifacts.write(self.setup.state.snapshot, "snapshot") as draft:
             save_site(self.site, draft.folder)
             save_arrays(self.log_reader.overlap.snapshot(), draft.folder, "overlap")
-            (draft.folder / READER_FILE).write_text(json.dumps(self.log_reader.facts()), encoding="utf-8")
-            facts = {"key": self.setup.key, "log": self.identity, "position": self.position, "size": self.size}
+            (draft.folder / _LOG_READER_FILE).write_text(json.dumps(self.log_reader.to_json()), encoding="utf-8")
+            facts = {
+                "key": self.setup.key,
+                "log": self.log_identity,
+                "position": self.position,
+                "size": self.event_count,
+            }
             draft.manifest = {"snapshot": facts}
 
     @classmethod
     def load(cls, setup: Setup, log: EventLog) -> "Follower | None":
-        """None if there is no snapshot of this model and log."""
+        """None if there is no snapshot of this setup and this log. A damaged snapshot is deleted."""
         folder = setup.state.snapshot
         if not folder.exists():
             return None
         try:
-            facts: dict[str, Any] = artifacts.read(folder, "snapshot").manifest["snapshot"]
+            facts = artifacts.read(folder, "snapshot").manifest["snapshot"]
         except InputError:
             progress.note(f"{folder} is damaged, so the state is rebuilt from the log.")
             shutil.rmtree(folder)
             return None
-        if (facts["key"], facts["log"]) != (setup.key, log.identity()):
+        if facts["log"] != log.identity() or facts["key"] != setup.key:
             return None
-        site = load_site(folder, setup.config, load_kind(setup.state.start))
-        overlap = Overlap(**load_arrays(folder, "overlap"))
-        log_reader = LogReader.restored(overlap, json.loads((folder / READER_FILE).read_bytes()))
-        return cls(setup, site, log_reader, facts["log"], facts["position"], facts["size"])
+        site = load_site(folder, setup.config, load_kind(setup.state.starting_events))
+        overlap = Overlap.restored(load_arrays(folder, "overlap"))
+        log_reader = LogReader.from_json(json.loads((folder / _LOG_READER_FILE).read_bytes()), overlap)
+        return cls(setup, site, log_reader, facts["log"], facts["position"], event_count=facts["size"])
+
+
+def erasures_in_snapshot(folder: Path) -> list[Erase]:
+    """Reads only these, so it works on a snapshot of any setup."""
+    log_reader_state = json.loads((folder / _LOG_READER_FILE).read_bytes())
+    return [Erase(**erasure) for erasure in log_reader_state["erasures"]]
+
+
+def _starting_articles(site: Site) -> pl.DataFrame:
+    if site.kind.has_news_table:
+        return site.rows.table
+    return pl.concat([site.rows.table, site.catalogue.news])  # here every id with an event is an article too
+
+
+def _read_whole(log: EventLog) -> tuple[pl.Series, str]:
+    """The JSON record of every entry, and the position of the last one."""
+    records = pl.Series(dtype=pl.String)
+    last_position = START
+    for batch in log.batches():
+        records.append(pl.Series([stored.text for stored in batch]))
+        last_position = batch[-1].position
+    return records, last_position
+
+
+def _erase_from_starting_events(state: StateFolder, erasures: Sequence[Erase]) -> SiteSources:
+    """Returns the starting events without the erased readers. Their files are written again if they still held any."""
+    manifest = artifacts.read(state.starting_events).manifest
+    sources = SiteSources.load(state.starting_events)
+    erasures_key = key_of(erasures)
+    if erasures and manifest["erasures"] != erasures_key:
+        sources = sources.without(erasures)
+        state.write_starting_events(sources, manifest["dataset"], erasures_key)
+    return sources

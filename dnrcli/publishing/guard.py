@@ -1,105 +1,66 @@
-"""What stands before every route: who may ask, how much they may send, and the count of what they asked."""
+"""Decides who may send requests to the service."""
 
 import hmac
 import ipaddress
-import time
-from bisect import bisect_left
-from collections import Counter
+from functools import lru_cache
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0, float("inf"))  # seconds
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-def _host_of(address: str) -> str | None:
-    try:
-        return urlsplit(address).hostname
-    except ValueError:
-        return None
-
-
-class Timings:
-    """In Prometheus's text format."""
-
-    def __init__(self) -> None:
-        self.answers: Counter[tuple[str, int]] = Counter()
-        self.buckets: Counter[tuple[str, int]] = Counter()
-        self.seconds: dict[str, float] = {}
-
-    def add(self, route: str, status: int, seconds: float) -> None:
-        self.answers[route, status] += 1
-        self.buckets[route, bisect_left(_BUCKETS, seconds)] += 1
-        self.seconds[route] = self.seconds.get(route, 0) + seconds
-
-    def lines(self) -> list[str]:
-        lines = ["# TYPE dnr_requests_total counter"]
-        lines += [
-            f'dnr_requests_total{{route="{route}",status="{status}"}} {n}'
-            for (route, status), n in self.answers.items()
-        ]
-        lines.append("# TYPE dnr_request_seconds histogram")
-        for route, seconds in self.seconds.items():
-            count = 0
-            for bucket, limit in enumerate(_BUCKETS):
-                count += self.buckets[route, bucket]
-                lines.append(
-                    f'dnr_request_seconds_bucket{{route="{route}",le="{str(limit).replace("inf", "+Inf")}"}} {count}'
-                )
-            lines += [
-                f'dnr_request_seconds_sum{{route="{route}"}} {seconds}',
-                f'dnr_request_seconds_count{{route="{route}"}} {count}',
-            ]
-        return lines
+_OPEN_PATH = "/health"  # anyone may ask this
 
 
 class Guard:
-    """With a token, every route but /health needs it.
+    """ASGI middleware. With a token, every request must carry it.
 
-    Without one the server is on loopback, where any web page could reach it through its visitor's browser. So a request
-    must name a loopback host, and must not come from a page.
+    Without a token, the server listens only on loopback. But any web page could reach it there through its visitor's
+    browser. So a request must then name a loopback host, and must not come from a page.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None, timings: Timings) -> None:
-        self.app = app
-        self.timings = timings
-        self.authorization = f"Bearer {token}".encode() if token else None
-
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
-        headers = dict(scope["headers"])
-        if scope["path"] == "/health":
-            return None
-        if self.authorization:
-            if hmac.compare_digest(headers.get(b"authorization", b""), self.authorization):
-                return None
-            return JSONResponse(
-                {"error": "Send the token as: Authorization: Bearer TOKEN."}, 401, {"WWW-Authenticate": "Bearer"}
-            )
-        if b"origin" in headers or not is_loopback(_host_of("//" + headers.get(b"host", b"").decode("latin-1"))):
-            return JSONResponse({"error": "Without DNR_TOKEN, only programs on this machine are answered."}, 403)
-        return None
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._expected_authorization = f"Bearer {token}".encode() if token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self.app(scope, receive, send)
-            return
-        started = time.perf_counter()
-        status = 500
+        refusal = self._refusal(scope)
+        if refusal is None:
+            await self._app(scope, receive, send)
+        else:
+            await refusal(scope, receive, send)
 
-        async def watch(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
+    def _refusal(self, scope: Scope) -> JSONResponse | None:
+        """The answer to a request that is not allowed; None for one that is."""
+        if scope["type"] != "http" or scope["path"] == _OPEN_PATH:
+            return None
+        headers = dict(scope["headers"])
+        if self._expected_authorization:
+            if hmac.compare_digest(headers.get(b"authorization", b""), self._expected_authorization):
+                return None
+            message = "Send the token as: Authorization: Bearer TOKEN."
+            return JSONResponse({"error": message}, HTTPStatus.UNAUTHORIZED, headers={"WWW-Authenticate": "Bearer"})
+        comes_from_a_page = b"origin" in headers  # browsers add this header
+        if comes_from_a_page or not _names_loopback(headers.get(b"host", b"")):
+            message = "Without DNR_TOKEN, only programs on this machine are answered."
+            return JSONResponse({"error": message}, HTTPStatus.FORBIDDEN)
+        return None
 
-        try:
-            await (self._refusal(scope) or self.app)(scope, receive, watch)
-        finally:
-            self.timings.add(getattr(scope.get("route"), "path", "other"), status, time.perf_counter() - started)
+
+@lru_cache(maxsize=8)  # nearly every request has the same header
+def _names_loopback(host_header: bytes) -> bool:
+    """True for b"127.0.0.1:8000", for example."""
+    try:
+        host = urlsplit("//" + host_header.decode("latin-1")).hostname
+    except ValueError:
+        return False
+    return host is not None and is_loopback(host)
+
+
+def is_loopback(host: str) -> bool:
+    if host == "localhost":
+        return True
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:  # it is a name, not an IP address
+        return False

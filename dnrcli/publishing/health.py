@@ -1,4 +1,4 @@
-"""What is wrong with a service now."""
+"""What is wrong with a service now, as GET /health reports it."""
 
 from enum import Enum
 
@@ -6,7 +6,7 @@ from dnrcli import progress
 
 
 class Problem(Enum):
-    """The values are public, so they name no path and no host. The cause goes to the service's own output."""
+    """Anyone can read these texts, so they name no path and no host. The cause is printed on stderr instead."""
 
     READING = "the log cannot be reached"
     WRITING = "the log cannot be written"
@@ -15,17 +15,20 @@ class Problem(Enum):
     LOSS = "the log has lost events"
 
 
-_REFUSING_EVENTS = {Problem.READING, Problem.WRITING, Problem.FOLLOWING}
+_PROBLEMS_THAT_STOP_EVENTS = {Problem.READING, Problem.WRITING, Problem.FOLLOWING}
 
 
 class Health:
+    """A problem is printed once when it begins, and once when it ends."""
+
     def __init__(self) -> None:
         self.problems: set[Problem] = set()
 
     def fail(self, problem: Problem, cause: BaseException) -> None:
         if problem not in self.problems:
             self.problems.add(problem)
-            progress.note(f"Problem: {problem.value}. {str(cause) or type(cause).__name__}")
+            explanation = str(cause) or type(cause).__name__
+            progress.note(f"Problem: {problem.value}. {explanation}")
 
     def recover(self, problem: Problem) -> None:
         if problem in self.problems:
@@ -34,8 +37,9 @@ class Health:
 
     @property
     def status(self) -> str:
-        return "; ".join(problem.value for problem in Problem if problem in self.problems) or "ok"
+        texts = [problem.value for problem in Problem if problem in self.problems]  # always in the same order
+        return "; ".join(texts) if texts else "ok"
 
     @property
     def takes_events(self) -> bool:
-        return self.problems.isdisjoint(_REFUSING_EVENTS)
+        return self.problems.isdisjoint(_PROBLEMS_THAT_STOP_EVENTS)

@@ -1,12 +1,10 @@
-"""The top articles for every reader, or for every article, after the newest clicks."""
+"""`dnr lists`: the top articles for every reader, or for every article, after the newest clicks."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
 
 from dnrcli import progress
 from dnrcli.core import ages, clock
@@ -14,28 +12,15 @@ from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.replay import Protocol
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.times import parse_time
-from dnrcli.errors import InputError, UsageError
-from dnrcli.reports.table import FORMULA_START
-from dnrcli.site.lists import (
-    SCORES_AT_ONCE,
-    Listing,
-    candidates,
-    encode_ahead,
-    in_batches,
-    may_be_shown,
-    recommend,
-    related,
-    requests_of,
-)
+from dnrcli.errors import InputError
+from dnrcli.publishing.list_files import writer_for
+from dnrcli.site import lists as site_lists
+from dnrcli.site.lists import SCORES_AT_ONCE, Listing
 from dnrcli.site.site import Site, SiteConfig
 from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store.files import replacing_own
 from dnrcli.workflows.site_at import Updates, site_at
 from dnrcli.workflows.train import load_model
-
-_ROWS_AT_ONCE = 500_000
-_ENDINGS = (".parquet", ".csv", ".jsonl", ".ndjson")
-_PLAIN_TOKEN = r"^[+\-][\w.\-]*$"  # such as -17 or -Nx3_a. Without a bracket, a bar or a colon it can do no harm.
 
 
 def lists(
@@ -55,97 +40,83 @@ def lists(
     device: str = "auto",
     keep_days: int = KEEP_DAYS,
 ) -> Path:
-    """The format goes by the ending of `output`. The list for unknown readers has no `user_id`."""
-    if output.suffix.lower() not in _ENDINGS:
-        raise UsageError(f"{output} must end in .parquet, .csv or .jsonl.")
+    """The arguments are the command's options; `for_articles` is `--related`. Returns `output`."""
+    write = writer_for(output)
     trained = load_model(model, device)
     config = SiteConfig(trained.recommender, Protocol.parse("replay", refresh, pooled=True), keep_days)
     updates = Updates([*clicks, *news], eligible, ColumnRules.parse(columns, click_when))
     with replacing_own(output) as draft:
-        site, now = site_at(trained.dataset(), config, None if at is None else parse_time(at, "--at"), updates)
-        pool = candidates(site, now)
-        if not len(pool):
-            raise InputError(
-                f"No eligible article was clicked or added in the {ages.written_age(site.pool.seconds)} before "
-                f"{clock.written(now)}."
-            )
-        progress.note(f"Lists as of {clock.written(now)} UTC, from {len(pool):,} articles.")
-        if len(site.waiting):
-            progress.note(f"{len(site.waiting):,} clicks are on ids without a news row, which are not listed.")
-        parts = _related(site, now, pool, top) if for_articles else _personal(site, now, pool, top, reasons)
-        _write(draft, output.suffix.lower(), parts)
+        dataset = trained.dataset()
+        asked_time = None if at is None else parse_time(at, "--at")
+        site, now = site_at(dataset, config, asked_time, updates)
+        pool = site_lists.candidates(site, now)
+        _report_pool(site, now, pool)
+        if for_articles:
+            parts = _lists_for_articles(site, now, pool, top)
+        else:
+            parts = _lists_for_readers(site, now, pool, top, reasons)
+        with draft.open("wb") as file:
+            write(parts, file)
     return output
 
 
-def _rows(site: Site, name: str, owners: pl.Series, listing: Listing) -> pl.DataFrame:
+def _report_pool(site: Site, now: int, pool: np.ndarray) -> None:
+    """An empty pool is an error."""
+    if not len(pool):
+        pool_age = ages.written_age(site.pool.seconds)
+        raise InputError(f"No eligible article was clicked or added in the {pool_age} before {clock.written(now)}.")
+    progress.note(f"Lists as of {clock.written(now)} UTC, from {len(pool):,} articles.")
+    if len(site.waiting):
+        progress.note(f"{len(site.waiting):,} clicks are on ids without a news row, which are not listed.")
+
+
+def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons: bool) -> Iterator[pl.DataFrame]:
+    """The first list has no `user_id`: it is for unknown readers. A merged reader has the same list under each id."""
+
+    def table_for(readers: np.ndarray, user_ids: pl.Series) -> pl.DataFrame:
+        requests = site_lists.requests_of(site, readers, now)
+        listing = site_lists.recommend(site, requests, pool, top, reasons=reasons)
+        return _as_table(site, listing, user_ids.alias("user_id"))
+
+    def table_for_one(reader: int, user_id: str | None) -> pl.DataFrame:
+        return table_for(np.array([reader], np.int32), pl.Series([user_id], dtype=pl.String))
+
+    all_readers = np.flatnonzero(site.has_events).astype(np.int32)
+    site_lists.encode_ahead(site, now, all_readers)
+    yield table_for_one(UNKNOWN, user_id=None)
+    with progress.task(f"Lists for {len(all_readers):,} readers", len(all_readers)) as advance:
+        for readers in site_lists.in_batches(site, all_readers, pool):
+            yield table_for(readers, site.catalogue.readers.names_of(readers))
+            advance(len(readers))
+    for earlier_id in site.merged:
+        reader = site.reader(earlier_id)
+        if reader != UNKNOWN:
+            yield table_for_one(reader, earlier_id)
+
+
+def _lists_for_articles(site: Site, now: int, pool: np.ndarray, top: int) -> Iterator[pl.DataFrame]:
+    """A list of related articles for every article that may be shown, in the pool or not."""
+    all_articles = np.arange(len(site.catalogue), dtype=np.int32)
+    articles = all_articles[site_lists.may_be_shown(site, all_articles, now)]
+    site.model_session.expect(articles)  # so that they are encoded together
+    batch_size = max(1, SCORES_AT_ONCE // len(pool))
+    with progress.task(f"Lists for {len(articles):,} articles", len(articles)) as advance:
+        for start in range(0, len(articles), batch_size):
+            batch = articles[start : start + batch_size]
+            listing = site_lists.related(site, batch, now, pool, top)
+            yield _as_table(site, listing, site.catalogue.articles.names_of(batch).alias("related_to"))
+            advance(len(batch))
+
+
+def _as_table(site: Site, listing: Listing, owners: pl.Series) -> pl.DataFrame:
+    """A row for each listed article. `owners` has the id that each list is for, and names the first column."""
     articles = listing.articles
-    columns = {name: owners.gather(articles.rows()), "rank": articles.places() + 1}
-    columns |= {
+    columns = {
+        owners.name: owners.gather(articles.rows()),
+        "rank": articles.places() + 1,
         "news_id": site.catalogue.articles.names.gather(articles.values),
         "score": listing.scores.astype(np.float64),
     }
-    return pl.DataFrame(
-        columns | ({} if listing.reasons is None else {"reason": pl.Series(listing.reasons, dtype=pl.String)})
-    )
-
-
-def _personal(site: Site, now: int, pool: np.ndarray, top: int, reasons: bool) -> Iterator[pl.DataFrame]:
-    """A reader with several ids has the same list under each."""
-
-    def rows(users: np.ndarray, ids: pl.Series) -> pl.DataFrame:
-        return _rows(site, "user_id", ids, recommend(site, requests_of(site, users, now), pool, top, reasons=reasons))
-
-    readers = np.flatnonzero(site.has_events).astype(np.int32)
-    encode_ahead(site, now, readers)
-    yield rows(np.array([UNKNOWN], np.int32), pl.Series([None], dtype=pl.String))
-    with progress.task(f"Lists for {len(readers):,} readers", len(readers)) as advance:
-        for users in in_batches(site, readers, pool):
-            yield rows(users, site.catalogue.readers.names_of(users))
-            advance(len(users))
-    for user_id in site.merged:
-        if (reader := site.reader(user_id)) != UNKNOWN:
-            yield rows(np.array([reader], np.int32), pl.Series([user_id]))
-
-
-def _related(site: Site, now: int, pool: np.ndarray, top: int) -> Iterator[pl.DataFrame]:
-    everything = np.arange(len(site.catalogue), dtype=np.int32)
-    shown = everything[may_be_shown(site, everything, now)]
-    site.sessions["model"].expect(shown)
-    size = max(1, SCORES_AT_ONCE // len(pool))
-    with progress.task(f"Lists for {len(shown):,} articles", len(shown)) as advance:
-        for start in range(0, len(shown), size):
-            articles = shown[start : start + size]
-            ids = site.catalogue.articles.names_of(articles)
-            yield _rows(site, "related_to", ids, related(site, articles, now, pool, top))
-            advance(len(articles))
-
-
-def _joined(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    waiting: list[pl.DataFrame] = []
-    rows = 0
-    for part in parts:
-        waiting.append(part)
-        rows += part.height
-        if rows >= _ROWS_AT_ONCE:
-            yield pl.concat(waiting, rechunk=True)
-            waiting = []
-            rows = 0
-    if waiting:
-        yield pl.concat(waiting, rechunk=True)
-
-
-def _write(path: Path, ending: str, parts: Iterator[pl.DataFrame]) -> None:
-    with path.open("wb") as file, ExitStack() as stack:
-        writer = None
-        for number, part in enumerate(_joined(parts)):
-            if ending == ".parquet":
-                table = part.to_arrow()
-                writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
-                writer.write_table(table)
-            elif ending == ".csv":
-                text = pl.col(pl.String)
-                escaped = text.str.replace(FORMULA_START, "'$0")
-                as_text = pl.when(text.str.contains(_PLAIN_TOKEN)).then(text).otherwise(escaped)
-                part.with_columns(as_text).write_csv(file, include_header=number == 0)
-            else:
-                part.write_ndjson(file)
+    if listing.reasons is not None:
+        columns["reason"] = pl.Series(listing.reasons, dtype=pl.String)
+    return pl.DataFrame(columns)

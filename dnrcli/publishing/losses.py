@@ -1,53 +1,92 @@
-"""A log can lose acknowledged events, as when Redis is wiped or goes back to a backup. The service must notice."""
+"""Notices when a log has lost events that it had acknowledged, as when Redis is wiped or restored from a backup."""
 
-import json
 import shutil
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from dnrcli import progress
 from dnrcli.core import clock
-from dnrcli.publishing.follower import READER_FILE
-from dnrcli.publishing.state import Progress, StateFolder
+from dnrcli.publishing.follower import Follower, erasures_in_snapshot
+from dnrcli.publishing.state import LogProgress, StateFolder
 from dnrcli.site.events import Article, Eligibility, Erase, Event, Fields
 from dnrcli.site.logs.base import START, Entry, EventLog
-from dnrcli.site.records import Logged
-from dnrcli.site.snapshot import changed_rows, site_facts
-from dnrcli.site.sources import erasures_among
+from dnrcli.site.records import Logged, erasures_among
+from dnrcli.site.snapshot import load_changed_rows, load_facts
 
-_LOGGED_AT_ONCE = 1000
+_LOGGED_AT_ONCE = 1000  # events
 
 
 @dataclass(frozen=True)
-class Lasting:
-    """What a loss must not undo."""
+class Essentials:
+    """What is logged again after a loss. Without it, withdrawn articles and erased readers would come back."""
 
     withdrawn: set[str] = field(default_factory=set)
-    rows: dict[str, Fields] = field(default_factory=dict)  # as posted: they hold embargoes and corrections
+    posted_rows: dict[str, Fields] = field(default_factory=dict)  # by id. They hold embargoes and corrections.
     erasures: list[Erase] = field(default_factory=list)
 
+    @classmethod
+    def of_follower(cls, follower: Follower) -> "Essentials":
+        """Copies, so that another thread can use them."""
+        return cls(
+            withdrawn=set(follower.site.withdrawn),
+            posted_rows=dict(follower.site.rows.changed),
+            erasures=list(follower.log_reader.erasures),
+        )
 
-def has_lost_entries(log: EventLog, done: Progress) -> bool:
-    """An erasure removes entries too, but it always leaves its notice after them."""
-    if log.identity() != done.identity:
-        return done.position != START
-    return done.position != START and not log.has(done.position) and not _erasures_after(log, done.position)
+    @classmethod
+    def of_snapshot(cls, state: StateFolder) -> "Essentials":
+        """Empty if there is no readable snapshot."""
+        try:
+            return cls(
+                withdrawn=set(load_facts(state.snapshot)["withdrawn"]),
+                posted_rows={row.news_id: row.fields for row in load_changed_rows(state.snapshot)},
+                erasures=erasures_in_snapshot(state.snapshot),
+            )
+        except (OSError, ValueError):
+            return cls()
 
 
-def recover(state: StateFolder, log: EventLog, lasting: Lasting) -> None:
-    """Say so, and log again what must not be undone."""
-    lost_erasures = set(lasting.erasures) - set(_erasures_after(log, START))
+def check_at_start(state: StateFolder, log: EventLog) -> None:
+    """Look for a loss that happened while the service was not running."""
+    last_read = state.last_progress()
+    if last_read and has_lost_entries(log, last_read):
+        recover(state, log, Essentials.of_snapshot(state))
+    elif state.loss_report.exists():
+        progress.note(f"The log has lost events earlier: see {state.loss_report}.")
+
+
+def has_lost_entries(log: EventLog, last_read: LogProgress) -> bool:
+    is_same_log = log.identity() == last_read.identity  # a log that was wiped gets a new identity
+    if last_read.position == START:
+        return False
+    if not is_same_log:
+        return True
+    if log.has(last_read.position):
+        return False
+    # An erasure removes entries too, but it is then logged after them.
+    return not _erasures_after(log, last_read.position)
+
+
+def recover(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
+    """Log the essentials again, and report the loss."""
+    lost_erasures = set(essentials.erasures) - set(_erasures_after(log, START))
     if lost_erasures:
-        notices = [Entry.of(Logged(erasure)) for erasure in lost_erasures]
-        log.erase([erasure.reader for erasure in lost_erasures], notices)
-    events: list[Event] = [Eligibility(name, eligible=False) for name in sorted(lasting.withdrawn)]
-    events += [Article(name, fields, arrived=clock.NEVER) for name, fields in lasting.rows.items()]
+        log.erase(list(lost_erasures))
+
+    events: list[Event] = [Eligibility(news_id, eligible=False) for news_id in sorted(essentials.withdrawn)]
+    events += [Article(news_id, fields, arrived=clock.NEVER) for news_id, fields in essentials.posted_rows.items()]
     for start in range(0, len(events), _LOGGED_AT_ONCE):
-        log.append([Entry.of(Logged(event)) for event in events[start : start + _LOGGED_AT_ONCE]])
-    shutil.rmtree(state.snapshot, ignore_errors=True)  # new entries may take the positions that it has read
+        batch = events[start : start + _LOGGED_AT_ONCE]
+        log.append([Entry.of(Logged(event)) for event in batch])
+
+    # The snapshot's position is no longer safe to resume from: a new entry may get the position of a lost one.
+    shutil.rmtree(state.snapshot, ignore_errors=True)
+    _report_loss(state, log)
+
+
+def _report_loss(state: StateFolder, log: EventLog) -> None:
     message = (
         f"{clock.written(int(time.time()))} UTC: the log {log.name} has lost events that it had acknowledged. "
         "Lists now follow what is left, and articles, withdrawals and erasures were logged again. "
@@ -58,26 +97,8 @@ def recover(state: StateFolder, log: EventLog, lasting: Lasting) -> None:
         report.write(message + "\n")
 
 
-def check_at_start(state: StateFolder, log: EventLog) -> None:
-    done = state.last_progress()
-    if done and has_lost_entries(log, done):
-        recover(state, log, _lasting_in_the_snapshot(state))
-    elif state.loss_report.exists():
-        progress.note(f"The log has lost events earlier: see {state.loss_report}.")
-
-
-def _lasting_in_the_snapshot(state: StateFolder) -> Lasting:
-    """Nothing, if there is no snapshot."""
-    with suppress(OSError, ValueError):
-        erasures = json.loads((state.snapshot / READER_FILE).read_bytes())["erasures"]
-        return Lasting(
-            withdrawn=set(site_facts(state.snapshot)["withdrawn"]),
-            rows={news_id: fields for news_id, fields, _ in changed_rows(state.snapshot)},
-            erasures=[Erase(**erasure) for erasure in erasures],
-        )
-    return Lasting()
-
-
 def _erasures_after(log: EventLog, position: str) -> list[Erase]:
-    texts = (pl.Series([stored.text for stored in batch]) for batch in log.batches(position))
-    return [erasure for batch in texts for erasure in erasures_among(batch)]
+    erasures = []
+    for batch in log.batches(position):
+        erasures += erasures_among(pl.Series([stored.text for stored in batch]))
+    return erasures

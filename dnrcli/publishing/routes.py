@@ -1,208 +1,42 @@
 """The routes of `dnr serve`."""
 
 import asyncio
-import secrets
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from http import HTTPStatus
+from typing import TypeVar
 
 import numpy as np
 from fastapi import FastAPI, Request
-from fastapi.responses import JSONResponse, PlainTextResponse
-from pydantic import ValidationError
+from fastapi.responses import JSONResponse, Response
+from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from dnrcli.core import clock
 from dnrcli.core.addresses import Addresses
-from dnrcli.machine import peak_megabytes
-from dnrcli.publishing import bodies
-from dnrcli.publishing.guard import Guard, Timings
-from dnrcli.publishing.health import Problem
-from dnrcli.publishing.server import Bodies
-from dnrcli.publishing.service import Service
+from dnrcli.core.requests import Requests
+from dnrcli.publishing import answers
+from dnrcli.publishing.bodies import QUOTED_CHARACTERS, JsonObject, MergeBody, RankBody, RecommendQuery, RelatedQuery
+from dnrcli.publishing.body_reader import BodyReader
+from dnrcli.publishing.field_types import NamedReader
+from dnrcli.publishing.guard import Guard
+from dnrcli.publishing.metrics import MEDIA_TYPE, Metrics, RequestTimer
+from dnrcli.publishing.posted import PostedEvent, parse_articles, parse_events
+from dnrcli.publishing.service import Service, present_moment
 from dnrcli.site import lists
 from dnrcli.site.events import Merge, last_merged
-from dnrcli.site.logs.base import LogError
 from dnrcli.site.site import Site
 
 Parsed = TypeVar("Parsed")
-Item = dict[str, Any]
-_LARGE_BODY = 2**14  # bytes. A larger one is parsed in another thread.
-_NO_ARTICLE = dict.fromkeys(("title", "url", "category", "time")) | {"score": None, "reason": "unknown article"}
 
-
-def _items(site: Site, listing: lists.Listing, usual_reason: str) -> list[Item]:
-    catalogue = site.catalogue
-    ids, titles, urls, categories = (catalogue.news[name] for name in ("news_id", "title", "url", "category"))
-    articles = listing.articles.values.tolist()
-    reasons = listing.reasons or [""] * len(articles)
-    return [
-        {
-            "news_id": ids[article],
-            "score": score,
-            "reason": reason or usual_reason,
-            "title": titles[article] or None,
-            "url": urls[article] or None,
-            "category": categories[article] or None,
-            "time": _written(int(catalogue.published[article])),
-        }
-        for article, score, reason in zip(articles, listing.scores.tolist(), reasons, strict=True)
-    ]
-
-
-def _written(published: int) -> str | None:
-    return None if published == clock.NEVER else clock.written(published).replace(" ", "T") + "Z"
-
-
-def _now(at: Any) -> int:
-    """By default the second after this one, because a request knows only what came before its own."""
-    return int(time.time()) + 1 if at is None else at
-
-
-def _query(request: Request) -> dict[str, Any]:
-    query: dict[str, Any] = dict(request.query_params)
-    if "exclude" in query:
-        query["exclude"] = [name for name in request.query_params.getlist("exclude") if name]
-    return query
-
-
-def _refuse_a_query(request: Request) -> None:
-    if request.query_params:
-        name = next(iter(request.query_params))
-        raise HTTPException(422, f"{name[:100]!r} is not known: this route takes no parameter. Nothing was taken.")
-
-
-def _refuse(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, ValidationError):
-        first = error.errors(include_input=False)[0]
-        place = ", ".join(f"row {part + 1}" if isinstance(part, int) else part for part in first["loc"])
-        cause = first["msg"].removeprefix("Value error, ").rstrip(".")
-        return JSONResponse({"error": f"{place or 'request'}: {cause}. Nothing was taken."}, 422)
-    if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    return JSONResponse({"error": f"{error} Send it again; an id counts once."}, 503)
-
-
-class Routes:
-    def __init__(self, service: Service, timings: Timings) -> None:
-        self.service = service
-        self.timings = timings
-        self._bodies = Bodies()
-        self._model = service.setup.model_name
-        self._usual_reason = f"ranked by {self._model} from what this reader has read"
-
-    @property
-    def _addresses(self) -> Addresses:
-        return self.service.follower.addresses
-
-    async def _body(self, request: Request) -> bytes:
-        _refuse_a_query(request)
-        return await self._bodies.read(request)
-
-    async def _parse(self, request: Request, parse: Callable[[bytes, Addresses], Parsed]) -> Parsed:
-        body = await self._body(request)
-        if len(body) > _LARGE_BODY:
-            return await asyncio.to_thread(parse, body, self._addresses)
-        return parse(body, self._addresses)
-
-    def _answer(self, items: list[Item]) -> JSONResponse:
-        return JSONResponse({"items": items, "list_id": secrets.token_hex(12), "model": self._model, "arm": "model"})
-
-    async def _site_with(self, ids: list[str]) -> Site:
-        """The site, with those of these articles that had left its window."""
-        await self.service.encoding.for_articles(await self.service.current(), ids)
-        site = self.service.site
-        site.admit_articles(name for name in ids if name in site.rows)
-        return site
-
-    async def health(self) -> JSONResponse:
-        health = self.service.health
-        return JSONResponse({"status": health.status}, 200 if health.takes_events else 503)
-
-    async def recommend(self, request: Request) -> JSONResponse:
-        asked = bodies.Recommending.model_validate(_query(request))
-        site = await self.service.current()
-        now = _now(asked.at)
-        users = np.array([site.reader(asked.user_id)], np.int32)
-        requests = lists.requests_of(site, users, now, asked.context(self._addresses))
-        exclude = [self._addresses.resolve(name) for name in asked.exclude]
-        pool = lists.candidates(site, now, asked.category)
-        listing = lists.recommend(site, requests, pool, asked.top, exclude, reasons=True)
-        return self._answer(_items(site, listing, self._usual_reason))
-
-    async def rank(self, request: Request) -> JSONResponse:
-        asked = bodies.Ranking.model_validate_json(await self._body(request))
-        ids = list(dict.fromkeys(map(self._addresses.resolve, asked.news_ids)))
-        site = await self._site_with(ids)
-        now = _now(asked.at)
-        articles = site.catalogue.articles.numbers([name for name in ids if site.is_article(name)])
-        users = np.array([site.reader(asked.user_id)], np.int32)
-        requests = lists.requests_of(site, users, now, asked.context(self._addresses))
-        listing = lists.rank(site, requests, articles[lists.may_be_shown(site, articles, now)])
-        unknown = [name for name in ids if not site.is_article(name) and name not in site.withdrawn]
-        items = _items(site, listing, self._usual_reason)
-        return self._answer(items + [{"news_id": name} | _NO_ARTICLE for name in unknown])
-
-    async def related(self, request: Request) -> JSONResponse:
-        asked = bodies.Relating.model_validate(_query(request))
-        news_id = self._addresses.resolve(asked.news_id)
-        site = await self._site_with([news_id])
-        if not site.is_article(news_id):
-            raise HTTPException(404, "There is no such article. Post it to /articles first.")
-        now = _now(asked.at)
-        article = site.catalogue.articles.numbers([news_id])
-        listing = lists.related(site, article, now, lists.candidates(site, now), asked.top)
-        return self._answer(_items(site, listing, f"ranked by {self._model} for a reader of that article"))
-
-    async def events(self, request: Request) -> JSONResponse:
-        posted = await self._parse(request, bodies.posted_events)
-        was_erased = self.service.follower.was_erased
-        kept = [row for row in posted if not (row.has_own_time and was_erased(row.event.user_id, row.event.time))]
-        new = await self.service.append([row.event for row in kept], [row.key for row in kept])
-        return JSONResponse({"count": len(posted), "new": sum(new)})
-
-    async def articles(self, request: Request) -> JSONResponse:
-        events, count = await self._parse(request, bodies.posted_articles)
-        await self.service.append(events, [""] * len(events))
-        return JSONResponse({"count": count})
-
-    async def merge(self, request: Request, user_id: str) -> JSONResponse:
-        into = bodies.Merging.model_validate_json(await self._body(request)).into
-        merge = Merge(bodies.READER.validate_python(user_id), into)
-        merged = (await self.service.current()).merged
-        if merge.user_id in merged and last_merged(merged, merge.user_id) != last_merged(merged, into):
-            raise HTTPException(
-                409, "This id was merged into another reader before, as on a shared computer. Give it a new id."
-            )
-        await self.service.append([merge], [""])
-        return JSONResponse({"count": 1})
-
-    async def erase(self, request: Request, user_id: str) -> JSONResponse:
-        _refuse_a_query(request)
-        return JSONResponse({"count": int(await self.service.erase(user_id.strip()))})
-
-    async def metrics(self) -> PlainTextResponse:
-        site = self.service.site
-        problems = self.service.health.problems
-        gauges = {
-            "articles": len(site.catalogue),
-            "readers": int(site.has_events.sum()),
-            "pool_articles": len(lists.candidates(site, _now(None))),
-            "waiting_clicks": len(site.waiting),
-            "newest_event_timestamp_seconds": max(site.clock, 0),
-            "log_reachable": int(Problem.READING not in problems),
-            "problems": len(problems),
-            "peak_memory_bytes": int(peak_megabytes() * 2**20),
-        }
-        lines = [line for name, value in gauges.items() for line in (f"# TYPE dnr_{name} gauge", f"dnr_{name} {value}")]
-        lines += ["# TYPE dnr_log_entries_total counter", f"dnr_log_entries_total {self.service.entries_taken}"]
-        return PlainTextResponse("\n".join([*lines, *self.timings.lines(), ""]), media_type="text/plain; version=0.0.4")
+_LARGE_BODY_BYTES = 2**14  # A larger body is parsed in another thread, so that other answers go on.
+_READER_ID = TypeAdapter(NamedReader)
 
 
 def create_app(service: Service, token: str | None) -> FastAPI:
+    """The app runs the service's background tasks while it is served, and stops the service afterwards."""
+
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         tasks = [asyncio.create_task(service.keep_following()), asyncio.create_task(service.keep_maintaining())]
         yield
         for task in tasks:
@@ -211,17 +45,158 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         service.stop()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    routes = Routes(service, Timings())
-    app.add_middleware(Guard, token=token, timings=routes.timings)
-    for kind in (ValidationError, HTTPException, LogError):
-        app.add_exception_handler(kind, _refuse)
-    app.get("/recommend")(routes.recommend)
-    app.post("/events")(routes.events)
-    app.post("/rank")(routes.rank)
-    app.get("/related")(routes.related)
-    app.post("/articles")(routes.articles)
-    app.post("/users/{user_id:path}/merge")(routes.merge)
-    app.delete("/users/{user_id:path}")(routes.erase)
-    app.get("/health")(routes.health)
-    app.get("/metrics")(routes.metrics)
+    metrics = Metrics(service)
+    app.add_middleware(Guard, token=token)
+    app.add_middleware(RequestTimer, metrics=metrics)  # The last one added runs first, so refusals are counted too.
+    for error_type in answers.REPORTED_ERRORS:
+        app.add_exception_handler(error_type, answers.error_answer)
+
+    routes = Routes(service, metrics)
+    app.add_api_route("/recommend", routes.recommend, methods=["GET"])
+    app.add_api_route("/events", routes.events, methods=["POST"])
+    app.add_api_route("/rank", routes.rank, methods=["POST"])
+    app.add_api_route("/related", routes.related, methods=["GET"])
+    app.add_api_route("/articles", routes.articles, methods=["POST"])
+    app.add_api_route("/users/{user_id:path}/merge", routes.merge, methods=["POST"])  # :path lets an id hold slashes
+    app.add_api_route("/users/{user_id:path}", routes.erase, methods=["DELETE"])
+    app.add_api_route("/health", routes.health, methods=["GET"])
+    app.add_api_route("/metrics", routes.metrics, methods=["GET"])
     return app
+
+
+class Routes:
+    def __init__(self, service: Service, metrics: Metrics) -> None:
+        self._service = service
+        self._metrics = metrics
+        self._body_reader = BodyReader()
+        self._model_name = service.setup.model_name
+        self._personal_reason = f"ranked by {self._model_name} from what this reader has read"
+        self._related_reason = f"ranked by {self._model_name} for a reader of that article"
+
+    # Lists
+
+    async def recommend(self, request: Request) -> JSONResponse:
+        query = RecommendQuery.model_validate(_query_of(request))
+        site = await self._service.live_site.current()
+        now = query.at or present_moment()
+        requests = self._model_request(site, query, now)
+        excluded_ids = [self._addresses.resolve(id_or_link) for id_or_link in query.exclude]
+        pool = lists.candidates(site, now, query.category)
+        listing = lists.recommend(site, requests, pool, query.top, excluded_ids, reasons=True)
+        return answers.list_answer(answers.items_of(site, listing, self._personal_reason), self._model_name)
+
+    async def rank(self, request: Request) -> JSONResponse:
+        """Articles that may not be shown are left out. Ids that the site does not know come last."""
+        body = RankBody.model_validate_json(await self._read_body(request))
+        resolved_ids = [self._addresses.resolve(id_or_link) for id_or_link in body.news_ids]
+        ids = list(dict.fromkeys(resolved_ids))
+        site = await self._site_with(ids)
+        now = body.at or present_moment()
+
+        articles = site.catalogue.articles.numbers([news_id for news_id in ids if site.is_article(news_id)])
+        showable = articles[lists.may_be_shown(site, articles, now)]
+        listing = lists.rank(site, self._model_request(site, body, now), showable)
+
+        items = answers.items_of(site, listing, self._personal_reason)
+        for news_id in ids:
+            if not site.is_article(news_id) and news_id not in site.withdrawn:
+                items.append(answers.unknown_item(news_id))
+        return answers.list_answer(items, self._model_name)
+
+    async def related(self, request: Request) -> JSONResponse:
+        query = RelatedQuery.model_validate(_query_of(request))
+        news_id = self._addresses.resolve(query.news_id)
+        site = await self._site_with([news_id])
+        if not site.is_article(news_id):
+            raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such article. Post it to /articles first.")
+        now = query.at or present_moment()
+        articles = site.catalogue.articles.numbers([news_id])
+        listing = lists.related(site, articles, now, lists.candidates(site, now), query.top)
+        return answers.list_answer(answers.items_of(site, listing, self._related_reason), self._model_name)
+
+    def _model_request(self, site: Site, sent: RecommendQuery | RankBody, now: int) -> Requests:
+        """What the model is asked about this reader."""
+        readers = np.array([site.reader(sent.user_id)], np.int32)
+        return lists.requests_of(site, readers, now, sent.context(self._addresses))
+
+    async def _site_with(self, ids: list[str]) -> Site:
+        """The site, with these articles in its catalogue, even if they are older than its window."""
+        live_site = self._service.live_site
+        await live_site.encoding.for_articles(await live_site.current(), ids)
+        site = self._service.site  # read only now: a rebuilt site may have replaced the old one during the encoding
+        site.admit_articles(news_id for news_id in ids if news_id in site.rows)
+        return site
+
+    # Events
+
+    async def events(self, request: Request) -> JSONResponse:
+        posted = await self._parse_body(request, parse_events)
+        accepted = [row for row in posted if not self._is_from_before_an_erasure(row)]
+        was_new = await self._service.append([row.event for row in accepted], keys=[row.key for row in accepted])
+        return JSONResponse({"count": len(posted), "new": sum(was_new)})
+
+    def _is_from_before_an_erasure(self, row: PostedEvent) -> bool:
+        """An event without a time of its own is happening now, so it never is."""
+        return row.time_was_given and self._service.follower.was_erased(row.event)
+
+    async def articles(self, request: Request) -> JSONResponse:
+        posted = await self._parse_body(request, parse_articles)
+        await self._service.append(posted.events)
+        return JSONResponse({"count": posted.row_count})
+
+    async def merge(self, request: Request, user_id: str) -> JSONResponse:
+        body = MergeBody.model_validate_json(await self._read_body(request))
+        merge = Merge(_READER_ID.validate_python(user_id), body.into)
+        site = await self._service.live_site.current()
+        are_one_reader = last_merged(site.merged, merge.user_id) == last_merged(site.merged, merge.into)
+        if merge.user_id in site.merged and not are_one_reader:
+            message = "This id was merged into another reader before, as on a shared computer. Give it a new id."
+            raise HTTPException(HTTPStatus.CONFLICT, message)
+        await self._service.append([merge])
+        return JSONResponse({"count": 1})
+
+    async def erase(self, request: Request, user_id: str) -> JSONResponse:
+        _refuse_any_query(request)
+        was_known = await self._service.erase(user_id.strip())
+        return JSONResponse({"count": 1 if was_known else 0})
+
+    # Monitoring
+
+    async def health(self) -> JSONResponse:
+        health = self._service.health
+        status_code = HTTPStatus.OK if health.takes_events else HTTPStatus.SERVICE_UNAVAILABLE
+        return JSONResponse({"status": health.status}, status_code)
+
+    async def metrics(self) -> Response:
+        return Response(self._metrics.as_text(), media_type=MEDIA_TYPE)
+
+    # Reading requests
+
+    @property
+    def _addresses(self) -> Addresses:
+        return self._service.follower.addresses
+
+    async def _read_body(self, request: Request) -> bytes:
+        _refuse_any_query(request)
+        return await self._body_reader.read(request)
+
+    async def _parse_body(self, request: Request, parse: Callable[[bytes, Addresses], Parsed]) -> Parsed:
+        body = await self._read_body(request)
+        if len(body) > _LARGE_BODY_BYTES:
+            return await asyncio.to_thread(parse, body, self._addresses)
+        return parse(body, self._addresses)
+
+
+def _query_of(request: Request) -> JsonObject:
+    """The request's parameters. Only `exclude` may be repeated, so only it becomes a list."""
+    query: JsonObject = dict(request.query_params)
+    if "exclude" in query:
+        query["exclude"] = [value for value in request.query_params.getlist("exclude") if value]
+    return query
+
+
+def _refuse_any_query(request: Request) -> None:
+    if request.query_params:
+        first_name = next(iter(request.query_params))[:QUOTED_CHARACTERS]
+        message = f"{first_name!r} is not known: this route takes no parameter. Nothing was taken."
+        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, message)

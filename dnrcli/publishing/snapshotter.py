@@ -1,4 +1,7 @@
-"""Brings a service's snapshot up to date in a process of its own. A thread would hold up every answer."""
+"""Writes a service's snapshot, in this process or in a child process. The child runs this module as a program.
+
+A large site needs the child: a thread would hold Python's global lock, and so delay every answer.
+"""
 
 import asyncio
 import json
@@ -6,9 +9,8 @@ import os
 import sys
 import threading
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from dnrcli.core.replay import Protocol
 from dnrcli.errors import InputError
@@ -19,44 +21,84 @@ from dnrcli.site.logs.base import EventLog
 
 
 def write_snapshot(setup: Setup, log: EventLog) -> None:
+    """It works on a site of its own, and does not touch the one that is being served."""
     Follower.up_to_date(setup, log).save()
 
 
-async def write_snapshot_apart(setup: Setup, log_address: str | None) -> None:
-    """The job goes through a pipe, because a command line would show the log's password."""
-    job = [str(setup.state.path), log_address, asdict(setup.config.protocol), setup.config.keep_days, setup.key]
-    pipe = asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stderr=pipe)
-    yield_the_processor(child.pid)
+@dataclass(frozen=True)
+class _Job:
+    """What the child needs. It is sent through stdin, because a command line would show the log's password."""
+
+    folder: str
+    log_address: str | None
+    protocol: Protocol
+    keep_days: int
+    setup_key: str
+
+    def to_line(self) -> bytes:
+        return json.dumps(asdict(self)).encode() + b"\n"
+
+    @classmethod
+    def from_line(cls, line: str) -> "_Job":
+        fields = json.loads(line)
+        fields["protocol"] = Protocol(**fields["protocol"])
+        return cls(**fields)
+
+
+# In the service
+
+
+async def write_snapshot_in_child(setup: Setup, log_address: str | None) -> None:
+    job = _Job(
+        folder=str(setup.state.path),
+        log_address=log_address,
+        protocol=setup.config.protocol,
+        keep_days=setup.config.keep_days,
+        setup_key=setup.key,
+    )
+    command = [sys.executable, "-P", "-m", __name__]  # -P: do not import from the current folder
+    child = await asyncio.create_subprocess_exec(
+        *command, stdin=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.PIPE
+    )
+    yield_the_processor(child.pid)  # lowers its priority
     assert child.stdin and child.stderr
     try:
-        child.stdin.write(json.dumps(job).encode() + b"\n")
-        errors = (await child.stderr.read()).decode(errors="replace").strip()
+        child.stdin.write(job.to_line())
+        stderr = await child.stderr.read()  # this returns when the child ends
     finally:
-        child.stdin.close()  # which ends the child, if this task was cancelled
+        child.stdin.close()  # If this task was cancelled, the child is still running. This ends it.
         await child.wait()
-    if child.returncode:
-        raise InputError(errors.splitlines()[-1] if errors else f"Its process ended with status {child.returncode}.")
+    if child.returncode != 0:
+        error_lines = stderr.decode(errors="replace").strip().splitlines()
+        raise InputError(error_lines[-1] if error_lines else f"Its process ended with status {child.returncode}.")
 
 
-def _end_with_the_service() -> None:
-    os.read(sys.stdin.fileno(), 1)
+# In the child
+
+
+def _main() -> None:
+    job = _Job.from_line(sys.stdin.readline())
+    threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
+    try:
+        _run(job)
+    except (InputError, OSError) as error:
+        sys.exit(str(error))
+
+
+def _exit_when_stdin_closes() -> None:
+    """So the child does not outlive the service, even if the service is killed."""
+    os.read(sys.stdin.fileno(), 1)  # nothing more is sent, so this waits for the end of the input
     os._exit(1)
 
 
-def _main(folder: str, log_address: str | None, protocol: dict[str, Any], keep_days: int, key: str) -> None:
-    state = StateFolder(Path(folder))
-    setup = Setup.of(state, Protocol(**protocol), keep_days, "cpu")
-    if setup.key != key:
-        raise InputError(f"dnr or the files of {folder} have changed since the service started. Restart it.")
-    with closing(state.open_log(log_address, writable=False)) as log:
+def _run(job: _Job) -> None:
+    state = StateFolder(Path(job.folder))
+    setup = Setup.of(state, job.protocol, job.keep_days, device="cpu")
+    if setup.key != job.setup_key:
+        raise InputError(f"dnr or the files of {job.folder} have changed since the service started. Restart it.")
+    with closing(state.open_log(job.log_address, writable=False)) as log:
         write_snapshot(setup, log)
 
 
 if __name__ == "__main__":
-    given = json.loads(sys.stdin.readline())
-    threading.Thread(target=_end_with_the_service, daemon=True).start()
-    try:
-        _main(*given)
-    except (InputError, OSError) as error:
-        sys.exit(str(error))
+    _main()

@@ -3,8 +3,8 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,26 +12,35 @@ from filelock import FileLock, Timeout
 from dnrcli import progress
 from dnrcli.core.dataset import Dataset
 from dnrcli.errors import InputError, UsageError
+from dnrcli.old_formats.service_logs import folder_may_have_followed_redis
 from dnrcli.site.logs import PROGRESS_FILE, open_redis
 from dnrcli.site.logs.base import START, EventLog
 from dnrcli.site.logs.redis import RedisLog
 from dnrcli.site.logs.sqlite import SQLITE_FILE, SqliteLog
 from dnrcli.site.sources import SiteSources
 from dnrcli.store import artifacts
+from dnrcli.store.artifacts import Artifact
 from dnrcli.store.files import write_json
+
+_MODEL_PATH_FILE = "model-path.json"  # where the served model was copied from
+_OWNER_ONLY = 0o700  # the folder's permissions: what people read is private
 
 
 @dataclass(frozen=True)
-class Progress:
-    """How far a log had been read."""
+class LogProgress:
+    """Which log the service follows, and how far it has read it."""
 
-    place: str  # the address of a Redis log, or empty for the folder's own file
+    place: str  # the address of a Redis log, or "" for the folder's SQLite file
     identity: str
     position: str
 
+    @classmethod
+    def of(cls, log: EventLog, identity: str, position: str) -> "LogProgress":
+        return cls(log.name if log.shared else "", identity, position)
 
-def place_of(log: EventLog) -> str:
-    return log.name if log.shared else ""
+    @property
+    def has_read_from_redis(self) -> bool:
+        return self.place != "" and self.position != START
 
 
 @dataclass(frozen=True)
@@ -44,8 +53,8 @@ class StateFolder:
         return self.path / "served-model"
 
     @property
-    def start(self) -> Path:
-        """The events that the site started with: those of the model's dataset."""
+    def starting_events(self) -> Path:
+        """The articles and events of the model's dataset. The site starts with them."""
         return self.path / "starting-events"
 
     @property
@@ -53,13 +62,18 @@ class StateFolder:
         return self.path / "snapshot"
 
     @property
+    def sqlite_log(self) -> Path:
+        return self.path / SQLITE_FILE
+
+    @property
     def loss_report(self) -> Path:
-        """It is there from when the log has lost entries until someone deletes it."""
+        """This file is written when the log has lost entries. It stays until someone deletes it."""
         return self.path / "lost-events.txt"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # what people read is private
+        """Create the folder if needed, and keep other services out of it."""
+        self.path.mkdir(mode=_OWNER_ONLY, parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
         except Timeout:
@@ -69,108 +83,140 @@ class StateFolder:
         with lock:
             yield
 
+    # The log. An address of None means the folder's SQLite file.
+
     def open_log(self, address: str | None, writable: bool) -> EventLog:
         if address is None:
-            return SqliteLog(self.path / SQLITE_FILE, writable)
+            return SqliteLog(self.sqlite_log, writable)
         log = open_redis(address, writable)
         if writable:
             log.check_server()
         return log
 
     def continue_log(self, address: str | None) -> EventLog:
-        """Open the log for writing. Another one than before would undo withdrawals and erasures, so that is refused.
+        """Open the log for writing. It must be the one that this folder followed before.
 
-        The folder's own log can move into an empty Redis database.
+        Another log would undo withdrawals and erasures. But the SQLite log may move into an empty Redis database.
         """
-        done = self.last_progress()
-        followed_redis = done is not None and done.place != "" and done.position != START
-        if done and followed_redis and address is None:
-            raise InputError(f"{self.path} follows the log {done.place}. Give it with --log, or use a new --state.")
+        last_read = self.last_progress()
+        if last_read and last_read.has_read_from_redis:
+            return self._reopen_redis(address, last_read)
         log = self.open_log(address, writable=True)
-        if done and followed_redis and done.place != log.name and done.identity != log.identity():
-            raise InputError(f"{self.path} follows the log {done.place}, not {log.name}. Give that, or a new --state.")
-        # Format 2 did not record its log, and its folder may hold a file from before a change to Redis.
-        was_on_redis = followed_redis or (done is None and log.head() != START)
-        if isinstance(log, RedisLog) and (self.path / SQLITE_FILE).exists() and not was_on_redis:
-            self._move_own_log(log)
+        if isinstance(log, RedisLog) and self.sqlite_log.exists():
+            file_is_a_leftover = folder_may_have_followed_redis(
+                has_progress_file=last_read is not None, redis_has_entries=log.head() != START
+            )
+            if not file_is_a_leftover:
+                self._move_sqlite_log(log)
         return log
 
-    def _move_own_log(self, target: RedisLog) -> None:
-        path = self.path / SQLITE_FILE
-        with closing(SqliteLog(path, writable=True)) as own:
-            if own.head() != START and target.head() != START:
-                raise InputError(
-                    f"Both {path} and {target.name} hold events. To move the first, name an empty Redis database. "
-                    "To follow the second alone, use a new --state."
-                )
-            for entries in own.entries():
-                target.append(entries)
-            if own.head() != START:
-                target.take_identity(own.identity())
-                progress.note(f"The events of {path} have moved to {target.name}.")
+    def _reopen_redis(self, address: str | None, last_read: LogProgress) -> EventLog:
+        followed = f"{self.path} follows the log {last_read.place}"
+        if address is None:
+            raise InputError(f"{followed}. Give it with --log, or use a new --state.")
+        log = self.open_log(address, writable=True)
+        # A server that has moved keeps its identity, and one that was wiped keeps its address.
+        is_same_log = log.name == last_read.place or log.identity() == last_read.identity
+        if not is_same_log:
+            raise InputError(f"{followed}, not {log.name}. Give that, or a new --state.")
+        return log
+
+    def _move_sqlite_log(self, target: RedisLog) -> None:
+        with closing(SqliteLog(self.sqlite_log, writable=True)) as source:
+            if source.head() != START:
+                self._copy_entries(source, target)
+        # These two hold positions of the SQLite log, which mean nothing in Redis.
         (self.path / PROGRESS_FILE).unlink(missing_ok=True)
         shutil.rmtree(self.snapshot, ignore_errors=True)
-        path.unlink()
+        self.sqlite_log.unlink()
+
+    def _copy_entries(self, source: SqliteLog, target: RedisLog) -> None:
+        if target.head() != START:
+            raise InputError(
+                f"Both {source.name} and {target.name} hold events. To move the first, name an empty Redis database. "
+                "To follow the second alone, use a new --state."
+            )
+        for entries in source.entries():
+            target.append(entries)
+        target.take_identity(source.identity())
+        progress.note(f"The events of {source.name} have moved to {target.name}.")
+
+    def last_progress(self) -> LogProgress | None:
+        """None if the file is missing or damaged."""
+        try:
+            return LogProgress(**json.loads((self.path / PROGRESS_FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def save_progress(self, last_read: LogProgress) -> None:
+        write_json(self.path / PROGRESS_FILE, asdict(last_read))
+
+    # The model and its dataset's events
 
     def adopt(self, model_folder: Path | None) -> None:
-        """Copy in a model and its dataset's events, unless they are here already."""
-        if model_folder is None or (not model_folder.exists() and self._came_from(model_folder)):
-            if not self.model.exists():
-                raise UsageError(f"MODEL is missing: {self.path} has served none yet. Give it, or pipe it in.")
-            if model_folder:
-                progress.note(f"{model_folder} is gone, so the copy in {self.path} is served.")
+        """Copy in a model and its dataset's events, unless they are here already. None keeps the present model."""
+        if model_folder is None:
+            self._require_a_model()
+            return
+        if not model_folder.exists() and self._model_came_from(model_folder):
+            self._require_a_model()
+            progress.note(f"{model_folder} is gone, so the copy in {self.path} is served.")
             return
         model = artifacts.read(model_folder, "model")
-        if not self._serves(model):
+        if not (self._has_events_of(model) and self._has_copy_of(model)):
             self._copy_events(model)
             self._copy_model(model)
-        if not self._came_from(model_folder):
-            write_json(self.path / "model-path.json", str(model_folder.resolve()))
+        if not self._model_came_from(model_folder):
+            write_json(self.path / _MODEL_PATH_FILE, str(model_folder.resolve()))
 
-    def _came_from(self, model_folder: Path) -> bool:
-        with suppress(OSError, ValueError):
-            return json.loads((self.path / "model-path.json").read_bytes()) == str(model_folder.resolve())
-        return False
+    def _require_a_model(self) -> None:
+        if not self.model.exists():
+            raise UsageError(f"MODEL is missing: {self.path} has served none yet. Give it, or pipe it in.")
 
-    def _serves(self, model: artifacts.Artifact) -> bool:
-        with suppress(InputError):
-            return self._starts_from(model) and _without_links(artifacts.read(self.model)) == _without_links(model)
-        return False
+    def _model_came_from(self, model_folder: Path) -> bool:
+        try:
+            stored_path = json.loads((self.path / _MODEL_PATH_FILE).read_bytes())
+        except (OSError, ValueError):
+            return False
+        return stored_path == str(model_folder.resolve())
 
-    def _starts_from(self, model: artifacts.Artifact) -> bool:
-        with suppress(InputError):
-            return artifacts.read(self.start).manifest["dataset"] == model.manifest["sources"]["dataset"]["fingerprint"]
-        return False
+    def _has_copy_of(self, model: Artifact) -> bool:
+        try:
+            copy = artifacts.read(self.model)
+        except InputError:
+            return False
+        return _manifest_without_links(copy) == _manifest_without_links(model)
 
-    def _copy_events(self, model: artifacts.Artifact) -> None:
+    def _has_events_of(self, model: Artifact) -> bool:
+        """Whether the starting events are those of the dataset that this model was trained on."""
+        try:
+            events = artifacts.read(self.starting_events)
+        except InputError:
+            return False
+        return events.manifest["dataset"] == model.manifest["sources"]["dataset"]["fingerprint"]
+
+    def _copy_events(self, model: Artifact) -> None:
         try:
             dataset = Dataset(model.source("dataset"))
         except InputError:
-            if self._starts_from(model):
+            if self._has_events_of(model):  # the dataset is gone or has changed, but it is not needed
                 return
             raise
-        self.write_start(SiteSources.of(dataset), dataset.artifact.fingerprint, erasures="")
+        self.write_starting_events(SiteSources.of(dataset), dataset.artifact.fingerprint, erasures_key="")
 
-    def write_start(self, sources: SiteSources, dataset: str, erasures: str) -> None:
-        """`dataset` is a fingerprint, and `erasures` stands for those that `sources` is without."""
-        with artifacts.write(self.start, "events") as draft:
+    def write_starting_events(self, sources: SiteSources, dataset_fingerprint: str, erasures_key: str) -> None:
+        """`erasures_key` is a hash of the erasures that were applied to `sources`, or "" if none were."""
+        with artifacts.write(self.starting_events, "events") as draft:
             sources.save(draft.folder)
-            draft.manifest = {"dataset": dataset, "erasures": erasures}
+            draft.manifest = {"dataset": dataset_fingerprint, "erasures": erasures_key}
 
-    def _copy_model(self, model: artifacts.Artifact) -> None:
+    def _copy_model(self, model: Artifact) -> None:
         with artifacts.write(self.model, "model") as draft:
             for name in model.manifest["files"]:
                 shutil.copyfile(model.path / name, draft.folder / name)
-            draft.manifest = _without_links(model)
-
-    def last_progress(self) -> Progress | None:
-        with suppress(OSError, ValueError, TypeError):
-            return Progress(**json.loads((self.path / PROGRESS_FILE).read_bytes()))
-        return None
-
-    def note_progress(self, done: Progress) -> None:
-        write_json(self.path / PROGRESS_FILE, vars(done))
+            draft.manifest = _manifest_without_links(model)
 
 
-def _without_links(model: artifacts.Artifact) -> dict[str, object]:
+def _manifest_without_links(model: Artifact) -> dict[str, object]:
+    """The manifest of a model's copy. It does not link to the training folders, so its checksum differs too."""
     return {key: value for key, value in model.manifest.items() if key not in ("sources", "checksum")}

@@ -1,88 +1,119 @@
-"""Scores each click by the list that its reader would have had."""
+"""Replays a site's events, and ranks each test click in the list that its reader would have had at that time."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
 
 import numpy as np
 import polars as pl
 
 from dnrcli import progress
-from dnrcli.core import ages, clock
+from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.events import Events, Origin
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.ranking import best_of, distinct_rows, rank_clicks
+from dnrcli.core.ranking import ABOVE, OTHERS, TIED, best_of, distinct_rows, rank_clicks
 from dnrcli.core.reading import ReadingRecord
 from dnrcli.core.requests import Impressions, Requests
 from dnrcli.datasets.domains import followers
 from dnrcli.evaluation.scoring import Scored, require_finite
 from dnrcli.site import lists
-from dnrcli.site.clock import LEAP
 from dnrcli.site.intake import Intake
-from dnrcli.site.journal import Cursor, Journal
+from dnrcli.site.journal import Journal
+from dnrcli.site.moments import Moment, Window, by_window, moments_of
 from dnrcli.site.site import Site, SiteConfig, new_site
 from dnrcli.site.sources import SiteSources
-from dnrcli.site.window import window_start
 
 Scorer = Callable[[Site, Requests, np.ndarray, np.ndarray], np.ndarray]
-"""Gives [requests, pool] scores. After the pool it is given, for each request, the row of one of its clicks."""
+"""Takes a site, requests, the pool, and the row of each request's first test click. Returns [requests, pool] scores."""
+
+_RANK_COLUMNS = (ABOVE, TIED, OTHERS)  # of the result of `rank_clicks`
 
 
-def clicks_of(dataset: Dataset, split: str) -> Past:
-    """Every click of the split's days, as an impression. With a domain, those of the readers who follow it.
-
-    Clicks that are no impression get ids after the last one. With 80 impressions, the third row of the clicks is 83.
-    """
-    start, stop = dataset.bounds(split)
-    catalogue = dataset.catalogue()
-    clicks, ids = dataset.clicks(clock.FOREVER)
-    if not dataset.pooled:
-        ids = np.zeros_like(ids)  # there, an impression is a list
-    ids = np.where(ids > 0, ids, dataset.last_impression_id + np.arange(1, len(ids) + 1))
-    rows = np.flatnonzero((clicks.time >= start) & (clicks.time < stop) & (clicks.origin != Origin.BACKGROUND))
-    record = ReadingRecord.of(clicks, len(catalogue.readers))
-    if dataset.pooled and catalogue.domain.name:
-        histories = record.histories(clicks.user[rows]).before(clicks.time[rows])
-        rows = rows[followers(histories, catalogue.inside, dataset.domain_share)]
-    asked = clicks.take(rows)
-    clicked = Ragged(asked.news, np.arange(len(rows) + 1))
-    labels = clicked.like(np.ones(len(rows), bool))
-    history = record.histories(asked.user).before(asked.time)
-    impressions = Impressions.of(ids[rows], asked.user, asked.time, history, clicked, labels)
-    events = Events(Impressions.none(), clicks.take(slice(clicks.known.searchsorted(stop))), dataset.pool_seconds)
-    return Past(catalogue, events, impressions)
-
-
-def ids_as_given(dataset: Dataset, past: Past) -> list[str | None]:
-    """A dataset gives a merged reader one id from the start. Before the merge, the site knew them by another."""
-    asked = past.impressions
-    user_ids = past.catalogue.readers.names_of(asked.user)
-    if not dataset.has("merged-clicks"):
-        return user_ids.to_list()
-    news_ids = past.catalogue.articles.names_of(asked.candidates.values)
-    clicks = pl.DataFrame({"user_id": user_ids, "news_id": news_ids, "time": clock.datetimes(asked.time)})
-    clicks = clicks.join(dataset.scan("merged-clicks").collect(), clicks.columns, "left", maintain_order="left")
-    return clicks["given_user_id"].fill_null(user_ids).to_list()
-
-
-def by_model(site: Site, requests: Requests, pool: np.ndarray, _: np.ndarray) -> np.ndarray:
+def by_model(site: Site, requests: Requests, pool: np.ndarray, _click_rows: np.ndarray) -> np.ndarray:
+    """The usual `Scorer`. Only one that reads a score file needs the rows of the clicks."""
     return lists.session_for(site, requests).score_pool(requests, pool)
 
 
-@dataclass(frozen=True)
-class _Moment:
-    """The clicks that are asked about at one time."""
+def clicks_of(dataset: Dataset, split: str) -> Past:
+    """The test clicks of a split, each as an impression whose only candidate is the clicked article.
 
-    time: int
-    cursor: Cursor  # the events that the site knows by then
-    rows: slice
+    Every click of the split's days is a test click. With a domain, only those of the readers who follow it are.
+    """
+    start, stop = dataset.bounds(split)
+    catalogue = dataset.catalogue()
+    clicks, impression_ids = dataset.clicks(clock.FOREVER)
+    record = ReadingRecord.of(clicks, len(catalogue.readers))
+
+    in_split = (clicks.time >= start) & (clicks.time < stop)
+    rows = np.flatnonzero(in_split & (clicks.origin != Origin.BACKGROUND))
+    if dataset.pooled and catalogue.domain.name:
+        histories = record.histories(clicks.user[rows]).before(clicks.time[rows])
+        rows = rows[followers(histories, catalogue.inside, dataset.domain_share)]
+
+    test_clicks = clicks.take(rows)
+    one_article_each = Ragged(test_clicks.news, offsets=np.arange(len(rows) + 1))
+    impressions = Impressions.of(
+        ids=_ids_of_clicks(dataset, impression_ids)[rows],
+        user=test_clicks.user,
+        time=test_clicks.time,
+        history=record.histories(test_clicks.user).before(test_clicks.time),
+        candidates=one_article_each,
+        labels=one_article_each.like(np.ones(len(rows), bool)),
+    )
+    clicks_until_stop = clicks.take(slice(clicks.known.searchsorted(stop)))
+    events = Events(Impressions.none(), clicks_until_stop, dataset.pool_seconds)
+    return Past(catalogue, events, impressions)
+
+
+def _ids_of_clicks(dataset: Dataset, impression_ids: np.ndarray) -> np.ndarray:
+    """A distinct id for every click of the dataset.
+
+    On a click log, a click that is one of the dataset's impressions keeps that id. Any other click gets an id after
+    the last impression's: with 80 impressions, the third click gets 83.
+    """
+    new_ids = dataset.last_impression_id + np.arange(1, len(impression_ids) + 1)
+    if not dataset.pooled:  # an impression is a whole list here, so its id does not name one click
+        return new_ids
+    return np.where(impression_ids > 0, impression_ids, new_ids)
+
+
+def ids_as_given(dataset: Dataset, past: Past) -> list[str | None]:
+    """For each test click, the id that its reader had at that time.
+
+    A dataset gives a merged reader their last id from the start. But before the merge, the site knew another id.
+    """
+    test_clicks = past.impressions
+    last_ids = past.catalogue.readers.names_of(test_clicks.user)
+    if not dataset.has("merged-clicks"):
+        return last_ids.to_list()
+    clicks = pl.DataFrame(
+        {
+            "user_id": last_ids,
+            "news_id": past.catalogue.articles.names_of(test_clicks.candidates.values),
+            "time": clock.datetimes(test_clicks.time),
+        }
+    )
+    merged_clicks = dataset.scan("merged-clicks").collect()
+    clicks = clicks.join(merged_clicks, on=clicks.columns, how="left", maintain_order="left")
+    return clicks["given_user_id"].fill_null(last_ids).to_list()
+
+
+@dataclass(frozen=True, slots=True)
+class _TopLists:
+    """The top of the reader's list, for each of some test clicks."""
+
+    click_rows: np.ndarray
+    articles: Ragged  # a row for each click
+    scores: np.ndarray  # one for each of `articles.values`
 
 
 class Backtest:
-    """`past` has the clicks to score, and `user_ids` the id of each one's reader. `top` articles of a list are kept."""
+    """`past.impressions` are the test clicks, in the order of time, and `user_ids` has the reader of each.
+
+    The result has each click's rank. If `top` is not 0, it also has that many articles of each click's list.
+    """
 
     def __init__(
         self,
@@ -95,118 +126,130 @@ class Backtest:
     ) -> None:
         self._sources = sources
         self._past = past
+        self._user_ids = user_ids
         self._config = config
         self._top = top
         self._scorer = scorer
-        asked = past.impressions
-        self._user_ids = user_ids
-        self._ranks = np.zeros((len(asked), 3), np.int64)
-        self._returning = np.zeros(len(asked), bool)
-        self._tops: list[tuple[np.ndarray, Ragged, np.ndarray]] = []  # rows of the clicks, their lists, and scores
+
+        # The results, which `run` fills in.
+        click_count = len(past.impressions)
+        self._ranks = np.zeros((click_count, len(_RANK_COLUMNS)), np.int64)
+        self._had_history = np.zeros(click_count, bool)
+        self._top_lists: list[_TopLists] = []
 
     def run(self, trained_until: int | None = None) -> Scored:
-        asked = self._past.impressions
-        journal = self._sources.journal().before(int(asked.time[-1]) + 1)
-        moments = self._moments(journal)
-        with progress.task("Replaying", len(asked)) as advance:
-            for days, own in self._by_window(journal, moments):
-                site = new_site(self._config, self._sources.kind, self._sources.news, days)
-                self._replay(Intake(site, journal), own, trained_until, advance)
-        return self._scored()
+        """`trained_until` is the time of the model's last training event. Only a frozen model needs it."""
+        test_clicks = self._past.impressions
+        last_time = int(test_clicks.time[-1])
+        journal = self._sources.journal().before(last_time + 1)
+        moments = moments_of(journal, self._past, self._user_ids, self._config.protocol.refresh)
+        with progress.task("Replaying", len(test_clicks)) as advance:
+            for window in by_window(journal, moments, self._config.keep_days):
+                self._replay(journal, window, trained_until, advance)
+        return self._result()
 
-    def _moments(self, journal: Journal) -> list[_Moment]:
-        times = self._past.impressions.time
-        if refresh := self._config.protocol.refresh:
-            times = times // refresh * refresh
-        firsts = np.flatnonzero(np.diff(times, prepend=clock.NEVER))
-        rows = [slice(*pair) for pair in pairwise([*firsts.tolist(), len(times)])]
-        moments = list(map(_Moment, times[firsts].tolist(), journal.cursors(times[firsts]), rows))
-        earlier = Cursor()
-        for place, moment in enumerate(moments):
-            if self._past.impressions.time[moment.rows.stop - 1] > journal.clock_at(moment.cursor) + LEAP:
-                moments[place] = replace(moment, cursor=max(earlier, self._before_own_clicks(journal, moment)))
-            earlier = moments[place].cursor
-        return moments
-
-    def _before_own_clicks(self, journal: Journal, moment: _Moment) -> Cursor:
-        """A stray click becomes known at the clock's time, before its own. It must not be known when it is scored."""
-        clicked = self._past.catalogue.articles.names_of(self._past.impressions.candidates.values[moment.rows])
-        own = set(zip(self._user_ids[moment.rows], clicked, strict=True))
-        clicks = journal.clicks
-        for row in range(clicks.known.searchsorted(journal.clock_at(moment.cursor)), moment.cursor.clicks):
-            user_id = journal.readers[clicks.user[row]] if clicks.user[row] >= 0 else None
-            if (user_id, journal.articles[clicks.news[row]]) in own:
-                changes = sum(placed.clicks <= row for placed in journal.changes[: moment.cursor.changes])
-                return Cursor(row, moment.cursor.lists, changes)
-        return moment.cursor
-
-    def _by_window(self, journal: Journal, moments: list[_Moment]) -> Iterator[tuple[list[int], list[_Moment]]]:
-        """The moments of each window, with the days that decide that window."""
-        days = journal.days()
-
-        def days_until(moment: _Moment) -> list[int]:
-            return days[: bisect_right(days, journal.clock_at(moment.cursor) // ages.DAY)]
-
-        for _, group in groupby(moments, lambda moment: window_start(days_until(moment), self._config.keep_days)):
-            own = list(group)
-            yield days_until(own[0]), own
-
-    def _replay(
-        self, intake: Intake, moments: list[_Moment], trained_until: int | None, advance: progress.Advance
-    ) -> None:
-        site = intake.site
+    def _replay(self, journal: Journal, window: Window, trained_until: int | None, advance: progress.Advance) -> None:
+        """Build a new site for this window, and rank the test clicks of its moments."""
+        site = new_site(self._config, self._sources.kind, self._sources.news, window.days)
+        intake = Intake.begin(site, journal)
+        first_moment = window.moments[0]
         if self._config.protocol.name != "replay":
-            frozen_at = moments[0].time if trained_until is None else min(moments[0].time, trained_until + 1)
-            intake.advance(min(intake.journal.cursors(np.array([frozen_at]))[0], moments[0].cursor))
-            site.learning = False
-        intake.advance(moments[0].cursor)
-        ids = self._past.catalogue.articles.names
-        clicked = site.catalogue.articles.numbers(ids)[self._past.impressions.candidates.values]
+            _freeze_model(intake, first_moment, trained_until)
+        intake.advance(first_moment.cursor)
+
+        # The site and the dataset number their articles differently.
+        site_numbers = site.catalogue.articles.numbers(self._past.catalogue.articles.names)
+        clicked = site_numbers[self._past.impressions.candidates.values]
         if self._config.model:
-            users = np.array([site.reader(name) for name in set(self._user_ids)], np.int32)
-            lists.encode_ahead(site, moments[0].time, users)
-            site.sessions["model"].expect(np.unique(clicked[clicked >= 0]))
-        first_top = len(self._tops)
-        for moment in moments:
+            self._encode_ahead(site, first_moment.time, clicked)
+
+        top_lists: list[_TopLists] = []
+        for moment in window.moments:
             intake.advance(moment.cursor)
-            self._ask(site, moment, clicked)
+            pool = lists.candidates(site, moment.time)
+            for requests, click_rows in self._batches(site, moment, pool):
+                batch_tops = self._rank_batch(site, requests, pool, click_rows, clicked)
+                if batch_tops is not None:
+                    top_lists.append(batch_tops)
             advance(moment.rows.stop - moment.rows.start)
-        if self._top:
-            numbers = self._past.catalogue.numbers(site.catalogue.articles.names)
-            self._tops[first_top:] = [
-                (rows, listed.like(numbers[listed.values]), scores) for rows, listed, scores in self._tops[first_top:]
-            ]
 
-    def _ask(self, site: Site, moment: _Moment, clicked: np.ndarray) -> None:
-        """A reader gets one list, however many clicks they make at this moment."""
-        pool = lists.candidates(site, moment.time)
-        rows_of: dict[int, list[int]] = {}
+        if top_lists:
+            dataset_numbers = self._past.catalogue.numbers(site.catalogue.articles.names)
+            for tops in top_lists:
+                articles = tops.articles.like(dataset_numbers[tops.articles.values])
+                self._top_lists.append(replace(tops, articles=articles))
+
+    def _encode_ahead(self, site: Site, now: int, clicked: np.ndarray) -> None:
+        """One large batch is much quicker for an encoder than a few articles at each moment."""
+        readers = np.array([site.reader(user_id) for user_id in set(self._user_ids)], np.int32)
+        lists.encode_ahead(site, now, readers)
+        site.model_session.expect(np.unique(clicked[clicked != UNKNOWN]))
+
+    def _batches(self, site: Site, moment: Moment, pool: np.ndarray) -> Iterator[tuple[Requests, Ragged]]:
+        """Batches of requests, with the rows of each request's test clicks.
+
+        A reader makes one request, however many clicks they have at this moment.
+        """
+        rows_by_reader: dict[int, list[int]] = {}
         for row in range(moment.rows.start, moment.rows.stop):
-            rows_of.setdefault(site.reader(self._user_ids[row]), []).append(row)
-        for users in lists.in_batches(site, np.array(list(rows_of), np.int32), pool):
-            own = Ragged.from_lists([rows_of[user] for user in users.tolist()])
-            self._rank(site, lists.requests_of(site, users, moment.time), pool, own, clicked)
+            reader = site.reader(self._user_ids[row])
+            rows_by_reader.setdefault(reader, []).append(row)
+        all_readers = np.array(list(rows_by_reader), np.int32)
+        for readers in lists.in_batches(site, all_readers, pool):
+            click_rows = Ragged.from_lists([rows_by_reader[reader] for reader in readers.tolist()])
+            yield lists.requests_of(site, readers, moment.time), click_rows
 
-    def _rank(self, site: Site, requests: Requests, pool: np.ndarray, rows: Ragged, clicked: np.ndarray) -> None:
-        """`rows` has the rows of each request's clicks."""
-        scores = np.zeros((len(requests), 0), np.float32)
+    def _rank_batch(
+        self, site: Site, requests: Requests, pool: np.ndarray, click_rows: Ragged, clicked: np.ndarray
+    ) -> _TopLists | None:
+        """Record the ranks of this batch's clicks. Returns their top lists, if those are wanted.
+
+        `clicked` has the site's number of the article of every test click.
+        """
         if len(pool):
-            scores = require_finite(distinct_rows(self._scorer(site, requests, pool, rows.values[rows.offsets[:-1]])))
+            first_click_rows = click_rows.values[click_rows.offsets[:-1]]
+            scores = self._scorer(site, requests, pool, first_click_rows)
+            scores = require_finite(distinct_rows(scores))
+        else:
+            scores = np.zeros((len(requests), 0), np.float32)
         skipped = lists.skipped(site, scores, pool, requests.history)
         precedence = site.catalogue.precedence
-        request = rows.rows()
-        self._ranks[rows.values] = rank_clicks(scores, pool, skipped, request, clicked[rows.values], precedence)
-        self._returning[rows.values] = requests.history.lengths[request] > 0
-        if self._top:
-            articles, best = best_of(scores, pool, skipped, self._top, precedence)
-            self._tops.append((rows.values, articles.take(request), articles.like(best).take(request).values))
 
-    def _scored(self) -> Scored:
-        asked = self._past.impressions
+        rows = click_rows.values
+        request_of_click = click_rows.rows()
+        self._ranks[rows] = rank_clicks(scores, pool, skipped, request_of_click, clicked[rows], precedence)
+        self._had_history[rows] = requests.history.lengths[request_of_click] > 0
         if not self._top:
-            return Scored(asked, Ragged.empty(len(asked)), np.zeros(0, np.float32), self._ranks, self._returning)
-        rows, listed, scores = zip(*self._tops, strict=True)
-        order = np.concatenate(rows).argsort()
-        articles = Ragged.concatenate(listed)
-        best = articles.like(np.concatenate(scores)).take(order).values
-        return Scored(asked, articles.take(order), best, self._ranks, self._returning)
+            return None
+        articles, top_scores = best_of(scores, pool, skipped, self._top, precedence)
+        return _TopLists(
+            click_rows=rows,
+            articles=articles.take(request_of_click),
+            scores=articles.like(top_scores).take(request_of_click).values,
+        )
+
+    def _result(self) -> Scored:
+        test_clicks = self._past.impressions
+        if self._top:
+            articles, scores = _in_click_order(self._top_lists)
+        else:
+            articles = Ragged.empty(len(test_clicks))
+            scores = np.zeros(0, np.float32)
+        return Scored(test_clicks, articles, scores, self._ranks, self._had_history)
+
+
+def _freeze_model(intake: Intake, first_moment: Moment, trained_until: int | None) -> None:
+    """Let the model observe the events of its training days, and no later ones. The site itself goes on."""
+    frozen_at = first_moment.time
+    if trained_until is not None:
+        frozen_at = min(frozen_at, trained_until + 1)
+    intake.advance(min(intake.journal.cursor(frozen_at), first_moment.cursor))
+    intake.site.learning = False
+
+
+def _in_click_order(batches: list[_TopLists]) -> tuple[Ragged, np.ndarray]:
+    """The articles and scores of all batches, with one row of articles for each test click."""
+    order = np.concatenate([batch.click_rows for batch in batches]).argsort()
+    articles = Ragged.concatenate([batch.articles for batch in batches])
+    scores = articles.like(np.concatenate([batch.scores for batch in batches]))
+    return articles.take(order), scores.take(order).values

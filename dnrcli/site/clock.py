@@ -1,4 +1,4 @@
-"""When each event became known. One stray time does not move the clock."""
+"""Decides when each event became known to the site. One event with a wrong time does not move the clock."""
 
 import time
 from dataclasses import dataclass
@@ -9,35 +9,35 @@ from dnrcli.core.ages import DAY, MINUTE
 from dnrcli.core.clock import NEVER
 from dnrcli.core.ids import UNKNOWN
 
-LEAP = 2 * DAY
-_SKEW = 5 * MINUTE  # by which a client's clock may be ahead of ours
+LONGEST_STEP = 2 * DAY  # An event that is further ahead of the clock is called a stray.
+_ALLOWED_SKEW = 5 * MINUTE  # by which a client's clock may be ahead of ours
 
 
 def latest_possible() -> int:
-    """An event with a later time is in the future."""
-    return int(time.time()) + _SKEW
+    """The latest time that an event may have now. A later one is in the future."""
+    return int(time.time()) + _ALLOWED_SKEW
 
 
 @dataclass
 class Clock:
-    """The newest time of any event. It leaps by over two days only when two readers in a row are that far ahead.
+    """The newest time among the events of one source. The site's clock is the newest of all its sources' clocks.
 
-    Until then, such an event counts as happening at the clock's time. Say that it is 1 May. Ann's click of 9 May
-    leaves it at 1 May, and so does her next one. Bob's click of 9 May then moves it there.
-
-    Each source has one of these. The site's own clock is the newest time that any of them has given.
+    A stray event counts as happening at the clock's time. The clock jumps ahead only when two strays in a row come
+    from different readers. Say that the clock is at 1 May. Ann's click of 9 May leaves it there, and so does her next
+    one. Bob's click of 9 May then moves it to 9 May.
     """
 
     now: int = NEVER
-    stray_time: int | None = None  # of the last event, if that was too far ahead
-    stray_reader: str | int | None = None
+    stray_time: int | None = None  # the time of the last event, if that was a stray
+    stray_reader: str | int | None = None  # the id or number of that event's reader; None if anonymous
 
     def tick(self, time: int, reader: str | int | None) -> int:
-        """Gives when the event became known."""
+        """Take in the next event. Returns the time at which it became known."""
         is_another_reader = reader is None or reader != self.stray_reader
-        if self.stray_time is not None and is_another_reader and self.is_too_far(time):  # which confirms the leap
+        if self.stray_time is not None and is_another_reader and self.is_stray(time):
+            # Two readers agree that much time has passed. Jump to the earlier of their times.
             self.now = max(self.now, min(time, self.stray_time))
-        if self.is_too_far(time):
+        if self.is_stray(time):
             self.stray_time = time
             self.stray_reader = reader
         else:
@@ -46,20 +46,27 @@ class Clock:
             self.now = max(self.now, time)
         return self.now
 
-    def is_too_far(self, time: int) -> bool:
-        return self.now != NEVER and time > self.now + LEAP
+    def is_stray(self, time: int) -> bool:
+        return self.now != NEVER and time > self.now + LONGEST_STEP
 
 
 def known_times(times: np.ndarray, readers: np.ndarray) -> np.ndarray:
-    """What a `Clock` gives for ascending times. It differs from them only after a long gap."""
+    """What `Clock.tick` returns for each of these events. `times` must ascend.
+
+    An event becomes known at its own time, except just after a long gap. So a clock is run only from each such gap
+    until it has caught up.
+    """
     known = times.copy()
-    row = 0
-    for before_gap in np.flatnonzero(np.diff(times) > LEAP).tolist():
-        if before_gap < row:
+    rows_before_gaps = np.flatnonzero(np.diff(times) > LONGEST_STEP).tolist()
+    last_row_done = 0
+    for row_before_gap in rows_before_gaps:
+        if row_before_gap < last_row_done:  # the clock of an earlier gap has already passed this one
             continue
-        clock = Clock(int(times[before_gap]))
-        for row in range(before_gap + 1, len(times)):
-            known[row] = clock.tick(int(times[row]), None if readers[row] == UNKNOWN else int(readers[row]))
+        clock = Clock(now=int(times[row_before_gap]))
+        for row in range(row_before_gap + 1, len(times)):
+            reader = None if readers[row] == UNKNOWN else int(readers[row])
+            known[row] = clock.tick(int(times[row]), reader)
+            last_row_done = row
             if known[row] == times[row]:
                 break
     return known

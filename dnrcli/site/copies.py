@@ -1,6 +1,7 @@
-"""Copies of one story: articles with the same words in their titles, and at most 12 hours apart."""
+"""Keeps copies of one story out of a list. Copies have the same words in their titles, and are close in time."""
 
 import numpy as np
+import polars as pl
 
 from dnrcli.core.ages import HOUR
 from dnrcli.core.catalogue import Catalogue
@@ -9,90 +10,121 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.folding import fold_column
 from dnrcli.core.ids import UNKNOWN, Ids
 from dnrcli.core.pool import Pool
-from dnrcli.core.ragged import Ragged
+from dnrcli.core.ragged import Ragged, grown
 from dnrcli.core.ranking import distinct_rows
 
-COPY_WITHIN = 12 * HOUR  # so that a daily column is no copy of yesterday's
+COPY_WITHIN = 12 * HOUR  # Less than a day, so that a daily column is not a copy of yesterday's.
 
 
 class Copies:
+    """Knows which articles of a catalogue share a title."""
+
     def __init__(self, catalogue: Catalogue, pool: Pool) -> None:
         self._catalogue = catalogue
         self._pool = pool
-        self._titles = Ids()
-        self._title = np.zeros(0, np.int32)  # each article's number in `_titles`
-        self._shared = np.zeros(0, bool)  # whether another article has that title too
-        self._any = False
+        self._titles = Ids()  # gives each distinct title a number
+        self._title_of = np.zeros(0, np.int32)  # [articles]: that number, or UNKNOWN for an article without a title
+        self._shares_title = np.zeros(0, bool)  # [articles]: whether another article has the same title
+        self._any_title_is_shared = False
 
     def update(self, articles: np.ndarray) -> None:
         """Call this with the articles that are new in the catalogue, or have changed."""
-        titles = fold_column(self._catalogue.news["title"].gather(articles))
-        titles = titles.str.replace_all(r"[^\w]+", " ").str.strip_chars().replace("", None)
-        self._title = np.pad(self._title, (0, len(self._catalogue) - len(self._title)), constant_values=UNKNOWN)
-        self._title[articles] = self._titles.add(titles)
-        counts = np.bincount(self._title + 1)
-        self._shared = (self._title != UNKNOWN) & (counts[self._title + 1] > 1)
-        self._any = bool(self._shared.any())
+        titles = _words_only(self._catalogue.news["title"].gather(articles))
+        self._title_of = grown(self._title_of, len(self._catalogue), fill=UNKNOWN)
+        self._title_of[articles] = self._titles.add(titles)
+
+        has_title = self._title_of != UNKNOWN
+        title_numbers = self._title_of[has_title]
+        articles_per_title = np.bincount(title_numbers)
+        self._shares_title = np.zeros(len(self._title_of), bool)
+        self._shares_title[has_title] = articles_per_title[title_numbers] > 1
+        self._any_title_is_shared = bool(self._shares_title.any())
 
     def hidden(self, scores: np.ndarray, pool: np.ndarray, read: Ragged) -> Ragged:
-        """For each request, the pool's copies of an article that was read, or of a better one that is listed."""
-        if not self._any:
+        """For each request, the articles of the pool that its list leaves out as copies.
+
+        Those are the copies of an article that was read, or of one that stands higher in the list.
+        `scores` is [requests, pool], and `read` has a row for each request.
+        """
+        if not self._any_title_is_shared:
             return Ragged.empty(len(read))
-        places = np.flatnonzero(self._shared[pool])
-        if not len(places):
+        columns = np.flatnonzero(self._shares_title[pool])
+        if not len(columns):
             return Ragged.empty(len(read))
-        places = places[np.argsort(-self._catalogue.precedence[pool[places]])]
-        values, offsets = _hidden(
-            np.ascontiguousarray(distinct_rows(scores)[:, places]),
-            pool[places],
-            read.values,
-            read.offsets,
-            self._title,
-            self._catalogue.published,
-            self._pool.first_events(),
+        precedence = self._catalogue.precedence[pool[columns]]  # of two equal scores, the higher precedence wins
+        columns = columns[np.argsort(-precedence)]
+        values, offsets = _hidden_copies(
+            scores=np.ascontiguousarray(distinct_rows(scores)[:, columns]),
+            articles=pool[columns],
+            read_values=read.values,
+            read_offsets=read.offsets,
+            title_of=self._title_of,
+            published=self._catalogue.published,
+            first_events=self._pool.first_events(),
         )
         return Ragged(values, offsets)
 
 
+def _words_only(titles: pl.Series) -> pl.Series:
+    """For example, "FLOOD warning!" becomes "flood warning". A title without a word becomes null."""
+    words = fold_column(titles).str.replace_all(r"[^\w]+", " ").str.strip_chars()
+    return words.replace("", None)
+
+
 @compiled
-def _hidden(
+def _hidden_copies(
     scores: np.ndarray,
     articles: np.ndarray,
-    read: np.ndarray,
+    read_values: np.ndarray,
     read_offsets: np.ndarray,
-    title: np.ndarray,
+    title_of: np.ndarray,
     published: np.ndarray,
     first_events: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`articles` are in the order of precedence, and `scores` has a column for each."""
+    """The loop of `Copies.hidden`. Returns the values and offsets of a `Ragged`.
+
+    `articles` are sorted by precedence, the highest first. `scores` has a column for each of them. It has a row for
+    each request, or one row that all requests share.
+    """
 
     def time_of(article: int) -> int:
+        """FOREVER if the article has neither a time of publication nor an event."""
         return published[article] if published[article] != NEVER else first_events[article]
 
-    def are_close(one: int, other: int) -> bool:
-        return FOREVER in (time_of(one), time_of(other)) or abs(time_of(one) - time_of(other)) <= COPY_WITHIN
+    def are_close_in_time(one: int, other: int) -> bool:
+        if time_of(one) == FOREVER or time_of(other) == FOREVER:
+            return True
+        return abs(time_of(one) - time_of(other)) <= COPY_WITHIN
 
-    requests = len(read_offsets) - 1
-    hidden = np.empty(requests * len(articles), np.int32)
-    offsets = np.zeros(requests + 1, np.int64)
-    for row in range(requests):
-        own = read[read_offsets[row] : read_offsets[row + 1]]
-        ranked = articles[np.argsort(-scores[min(row, len(scores) - 1)], kind="mergesort")]
-        entries = np.concatenate((own, ranked))  # read articles come first, so they hide their copies
-        order = np.argsort(title[entries], kind="mergesort")
-        is_kept = np.ones(len(entries), np.bool_)
-        count = offsets[row]
-        start = 0  # of the run of `order` that has one title
-        for place, entry in enumerate(order):
-            if title[entries[entry]] != title[entries[order[start]]]:
-                start = place
-            if entry < len(own):
+    request_count = len(read_offsets) - 1
+    hidden = np.empty(request_count * len(articles), np.int32)
+    hidden_count = 0
+    offsets = np.zeros(request_count + 1, np.int64)
+    for request in range(request_count):
+        read = read_values[read_offsets[request] : read_offsets[request + 1]]
+        request_scores = scores[0] if len(scores) == 1 else scores[request]
+        best_first = articles[np.argsort(-request_scores, kind="mergesort")]
+
+        # An article of the queue can be hidden only by an earlier one. A read article is never hidden.
+        queue = np.concatenate((read, best_first))
+        is_hidden = np.zeros(len(queue), np.bool_)
+
+        # Go through the queue title by title. The sort is stable, so each title's group keeps the queue's order.
+        places_by_title = np.argsort(title_of[queue], kind="mergesort")
+        group_start = 0
+        for step, place in enumerate(places_by_title):
+            article = queue[place]
+            first_of_group = queue[places_by_title[group_start]]
+            if title_of[article] != title_of[first_of_group]:
+                group_start = step
+            was_read = place < len(read)
+            if was_read:
                 continue
-            for earlier in order[start:place]:
-                if is_kept[earlier] and are_close(entries[entry], entries[earlier]):
-                    is_kept[entry] = False
-                    hidden[count] = entries[entry]
-                    count += 1
+            for earlier_place in places_by_title[group_start:step]:
+                if not is_hidden[earlier_place] and are_close_in_time(article, queue[earlier_place]):
+                    is_hidden[place] = True
+                    hidden[hidden_count] = article
+                    hidden_count += 1
                     break
-        offsets[row + 1] = count
-    return hidden[: offsets[-1]], offsets
+        offsets[request + 1] = hidden_count
+    return hidden[:hidden_count], offsets

@@ -1,27 +1,38 @@
-"""What can happen on a site. Times are Unix seconds, and a reader of None is anonymous."""
+"""The events of a site. Times are Unix seconds. A `user_id` of None means an anonymous reader."""
 
 import hashlib
 import json
 from dataclasses import dataclass, field
-from typing import Any
 
-Fields = dict[str, Any]
-"""Some columns of a row of the news table. Its `time` is in Unix seconds."""
+Fields = dict[str, str | int | list[str]]
+"""Some cells of one row of the news table, by column. `time` is in Unix seconds; `tags` and `images` are lists."""
+
+_DIGEST_LENGTH = 32  # hexadecimal digits
 
 
 @dataclass(frozen=True, slots=True)
 class Article:
-    """A row of the news table. It changes only the fields that it has."""
+    """A new row of the news table, or a correction. A correction changes only the fields that it has."""
 
     news_id: str
     fields: Fields
-    arrived: int  # a new article without a time counts as new from this moment
-    attributes: dict[str, Any] = field(default_factory=dict)  # the site's own keys
+    arrived: int  # when it was posted. A new article without a `time` counts as published then.
+    attributes: dict[str, object] = field(default_factory=dict)  # the publisher's extra keys, which no model reads
+
+    @property
+    def published(self) -> int | None:
+        time = self.fields.get("time")
+        return time if isinstance(time, int) else None
+
+    @property
+    def url(self) -> str | None:
+        url = self.fields.get("url")
+        return url if isinstance(url, str) else None
 
 
 @dataclass(frozen=True, slots=True)
 class Eligibility:
-    """In or out, until said otherwise."""
+    """Says whether an article may be listed. It holds until the next such event for that article."""
 
     news_id: str
     eligible: bool
@@ -29,14 +40,19 @@ class Eligibility:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    list_id: str | None = None
-    device: str | None = None
-    reading: str | None = None  # the article on whose page it happened
+    """Where a click or a showing happened."""
+
+    list_id: str | None = None  # the publisher's id of the list
+    device: str | None = None  # one of `DEVICES`
+    reading: str | None = None  # the id of the article whose page was open
 
 
 @dataclass(frozen=True, slots=True)
 class Shown:
-    """Articles of one list, in its order. The list is that of `list_id`, or else that of this reader and second."""
+    """A reader saw these articles in a list, in this order.
+
+    One list may be reported in several events. They share a `list_id`, or else a reader and a time.
+    """
 
     user_id: str | None
     news_ids: tuple[str, ...]
@@ -54,7 +70,7 @@ class Click:
 
 @dataclass(frozen=True, slots=True)
 class Merge:
-    """From now on, two ids are one reader."""
+    """From now on two ids are one reader, as after a login. The reader goes on under the id `into`."""
 
     user_id: str
     into: str
@@ -62,30 +78,37 @@ class Merge:
 
 @dataclass(frozen=True, slots=True)
 class Erase:
-    """One id's events up to this time no longer count, in any source."""
+    """A reader was deleted. Their events up to `time` no longer count, whichever source they come from."""
 
-    reader: str  # the `digest` of the id, which is itself kept nowhere
-    time: int
-    clock: int  # the site's, at that moment. The service no longer takes the id's events from until then.
+    reader: str  # the `digest` of the reader's id. The id itself must not be stored.
+    time: int  # by the wall clock
+    clock: int  # the site's clock at that moment. The service ignores the reader's events up to it, if they come again.
 
 
 Change = Article | Eligibility | Merge
+"""These are rare, so a journal keeps them as objects. It keeps clicks and showings as arrays."""
+
 Event = Change | Shown | Click | Erase
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    """A hash of values that JSON can hold. Logs store it, so it must never change."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 def last_merged(merged: dict[str, str], user_id: str) -> str:
-    """The id that a reader has now. `merged` gives the id that each merged one went into."""
+    """The id that a reader has now. `merged` maps each merged id to the id that it was merged into.
+
+    >>> last_merged({"cookie": "old login", "old login": "login"}, "cookie")
+    'login'
+    """
     while user_id in merged:
         user_id = merged[user_id]
     return user_id
 
 
 def note_merge(merged: dict[str, str], merge: Merge) -> tuple[str, str] | None:
-    """Add a merge to `merged`. Gives the id that ends and the one that stays; None if they were one reader already."""
+    """Add a merge to `merged`. Returns the id that ends and the id that stays, or None if they were one reader."""
     source = last_merged(merged, merge.user_id)
     target = last_merged(merged, merge.into)
     if source == target:

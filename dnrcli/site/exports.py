@@ -1,4 +1,7 @@
-"""Datasets and users' tables as journals. Their events become known at their own times."""
+"""Makes journals of exports: datasets, and the tables that a publisher gives.
+
+An event of an export becomes known at its own time.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,65 +15,92 @@ from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.events import Clicks, Origin
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.requests import Impressions
 from dnrcli.datasets.click_log import numbered_clicks
 from dnrcli.datasets.impression_tables import gather_lists, has_showings
 from dnrcli.site.clock import latest_possible
-from dnrcli.site.journal import NO_LISTS, Journal, ShownLists
+from dnrcli.site.journal import Journal
+from dnrcli.site.shown_lists import ShownLists
 
 
 def journal_of_dataset(dataset: Dataset) -> Journal:
+    """All events of the dataset, except those whose time is in the future."""
     past = dataset.everything()
-    journal = _journal(past.catalogue, past.events.clicks, past.events.shown, dataset.histories == "lists")
-    present = journal.before(latest_possible() + 1)
-    _note_future(sum(journal.end) - sum(present.end))
-    return present
+    lists_have_histories = dataset.histories == "lists"
+    whole = _journal(past.catalogue, past.events.clicks, past.events.shown, lists_have_histories)
+    until_now = whole.before(latest_possible() + 1)
+    _report_future_events(whole.event_count - until_now.event_count)
+    return until_now
 
 
 def journal_of_tables(logs: Sequence[pl.DataFrame]) -> Journal:
-    """`logs` are as `as_events` gives them."""
-    catalogue = Catalogue()
-    if not sum(map(len, logs)):
+    """`logs` are tables of clicks or showings, with the columns that `as_events` gives them."""
+    if _row_count(logs) == 0:
         return Journal()
-    if not has_showings(logs):
-        clicks = numbered_clicks(list(logs), catalogue)
-        loose = replace(clicks, origin=np.full(len(clicks), Origin.LOOSE, np.int8))
-        return Journal(catalogue.articles.names.to_list(), catalogue.readers.names.to_list(), loose, NO_LISTS)
-    lists = gather_lists(pl.concat(logs, how="diagonal"), Counter())
-    clicks, shown = lists.as_events(catalogue)
-    return _journal(catalogue, clicks, shown, "history" in lists.heads.columns)
+    catalogue = Catalogue()  # it learns the ids while the rows are numbered
+    if has_showings(logs):
+        lists = gather_lists(pl.concat(logs, how="diagonal"), Counter())
+        clicks, shown = lists.as_events(catalogue)
+        return _journal(catalogue, clicks, shown, lists_have_histories="history" in lists.heads.columns)
+    clicks = numbered_clicks(list(logs), catalogue)
+    return Journal(
+        articles=catalogue.articles.names.to_list(),
+        readers=catalogue.readers.names.to_list(),
+        clicks=replace(clicks, origin=np.full(len(clicks), Origin.LOOSE, np.int8)),
+    )
 
 
 def without_future(logs: Sequence[pl.DataFrame]) -> tuple[list[pl.DataFrame], int]:
-    """The tables without the rows whose time is still to come, and how many those are."""
+    """The tables without the rows whose time is in the future, and the number of rows that were left out."""
     latest = clock.datetimes(np.array([latest_possible()])).item()
-    kept = [log.filter(pl.col("time") <= latest) if (log["time"] > latest).any() else log for log in logs]
-    count = sum(map(len, logs)) - sum(map(len, kept))
-    _note_future(count)
-    return kept, count
+    until_now = []
+    for log in logs:
+        has_future_rows = (log["time"] > latest).any()
+        until_now.append(log.filter(pl.col("time") <= latest) if has_future_rows else log)
+    left_out = _row_count(logs) - _row_count(until_now)
+    _report_future_events(left_out)
+    return until_now, left_out
 
 
-def _note_future(count: int) -> None:
+def _row_count(tables: Sequence[pl.DataFrame]) -> int:
+    return sum(table.height for table in tables)
+
+
+def _report_future_events(count: int) -> None:
     if count:
         progress.note(f"Events whose time is in the future are left out: {count:,}.")
 
 
-def _journal(catalogue: Catalogue, clicks: Clicks, shown: Impressions, given_histories: bool) -> Journal:
+def _journal(catalogue: Catalogue, clicks: Clicks, shown: Impressions, lists_have_histories: bool) -> Journal:
+    """Some sources, such as MIND, give the reader's history with each list. Those histories become clicks too."""
     articles = catalogue.articles.names.to_list()
     readers = catalogue.readers.names.to_list()
     journal = Journal(articles, readers, clicks, ShownLists.of(shown))
-    if not given_histories:
+    if not lists_have_histories:
         return journal
-    return Journal(articles, readers, _given_histories(shown)).joined(journal)
+    histories = Journal(articles, readers, _histories_as_clicks(shown))
+    return histories.joined(journal)
 
 
-def _given_histories(shown: Impressions) -> Clicks:
-    """The histories of each reader's first and last list, as clicks in the second before that list."""
-    rows = np.flatnonzero((shown.user >= 0) & (shown.history.lengths > 0))
-    _, first = np.unique(shown.user[rows], return_index=True)
-    _, last_from_end = np.unique(shown.user[rows][::-1], return_index=True)
-    rows = rows[np.union1d(first, len(rows) - 1 - last_from_end)]
-    read = shown.history.take(rows).lists()
-    times = (shown.time[rows] - 1).repeat(read.lengths)
-    origin = np.full(len(times), Origin.GIVEN, np.int8)
-    return Clicks(shown.user[rows].repeat(read.lengths), read.values, times, times, origin)
+def _histories_as_clicks(shown: Impressions) -> Clicks:
+    """The histories of each reader's first and last list. Each entry becomes a click one second before that list."""
+    rows_with_history = np.flatnonzero((shown.user != UNKNOWN) & (shown.history.lengths > 0))
+    rows = rows_with_history[_first_and_last_places(shown.user[rows_with_history])]
+    histories = shown.history.take(rows).lists()
+    times = (shown.time[rows] - 1).repeat(histories.lengths)
+    return Clicks(
+        user=shown.user[rows].repeat(histories.lengths),
+        news=histories.values,
+        time=times,
+        known=times,
+        origin=np.full(len(times), Origin.GIVEN, np.int8),
+    )
+
+
+def _first_and_last_places(values: np.ndarray) -> np.ndarray:
+    """The places at which a value occurs for the first or for the last time, ascending."""
+    _, first_places = np.unique(values, return_index=True)
+    _, places_from_the_end = np.unique(values[::-1], return_index=True)
+    last_places = len(values) - 1 - places_from_the_end
+    return np.union1d(first_places, last_places)

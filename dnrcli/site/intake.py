@@ -6,198 +6,173 @@ from functools import cached_property
 
 import numpy as np
 
-from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.events import Clicks
 from dnrcli.core.ids import UNKNOWN
+from dnrcli.site.admission import Admission, admit
 from dnrcli.site.events import Article, Eligibility, Merge
-from dnrcli.site.journal import NO_CLICKS, NO_LISTS, Cursor, Journal, PlacedChange, ShownLists
+from dnrcli.site.journal import NO_CLICKS, Cursor, Journal
+from dnrcli.site.shown_lists import NO_LISTS, ShownLists
 from dnrcli.site.site import Site
 from dnrcli.site.waiting import WaitingClick
 
-_PART = 2**16  # clicks or lists that a session takes in at a time
+_BATCH_SIZE = 2**16  # about how many clicks, and how many lists, the site observes at a time
+
+
+def take_in(site: Site, journal: Journal) -> None:
+    """Give the site all events of the journal."""
+    Intake.begin(site, journal).advance(journal.end)
 
 
 class Intake:
-    """It first gives the site's catalogue all the readers and articles that will come, which is quicker in one step."""
+    """Moves through one journal. It can stop at any place, so that the site can be asked for lists there."""
 
-    def __init__(self, site: Site, journal: Journal) -> None:
+    def __init__(self, site: Site, journal: Journal, admission: Admission) -> None:
         self.site = site
         self.journal = journal
-        self._done = Cursor()
-        self._new_rows: dict[str, int] = {}  # ids that have just got their row, each with its place in that order
-        self._rows_ahead = self._first_rows()  # the catalogue gets these before their events
-        self._articles = self._admit_articles()  # for each of the journal's numbers, the site's; then UNKNOWN
-        self._readers = self._admit_readers()
+        self._renumbering = admission.renumbering
+        self._preloaded_rows = admission.preloaded_rows
+        self._done = Cursor()  # the site has all events before this place
+        self._new_row_order: dict[
+            str, int
+        ] = {}  # ids that have just got their first row: 0 for the earliest, and so on
 
-    def _first_rows(self) -> dict[str, Article]:
-        """The first row of each article that nothing can see before that row comes."""
-        site = self.site
-        first: dict[str, PlacedChange] = {}
-        for placed in self.journal.changes:
-            if isinstance(placed.change, Article) and placed.change.news_id not in site.rows:
-                first.setdefault(placed.change.news_id, placed)
-        seen_from = {} if site.kind.has_news_table or not first else self.journal.first_mentions()
-        return {
-            name: placed.change
-            for name, placed in first.items()
-            if isinstance(placed.change, Article)
-            and site.catalogue.articles.number(name) < 0
-            and seen_from.get(name, FOREVER) > placed.known
-        }
-
-    def _admit_articles(self) -> np.ndarray:
-        site = self.site
-        clicks = self.journal.clicks
-        lists = self.journal.lists
-        named = np.zeros(len(self.journal.articles) + 1, bool)
-        named[clicks.news[clicks.time >= site.start]] = True
-        if len(lists):
-            recent = lists.take(np.flatnonzero(lists.time >= site.start)) if site.start > NEVER else lists
-            named[recent.candidates.values] = True
-            named[recent.reading] = True
-        wanted = [self.journal.articles[number] for number in np.flatnonzero(named[:-1]).tolist()]
-        for placed in self.journal.changes:
-            article = placed.change
-            if isinstance(article, Article) and article.fields.get("time", article.arrived) >= site.start:
-                wanted.append(article.news_id)
-        if site.kind.has_news_table:
-            wanted = [name for name in wanted if name in self._rows_ahead or name in site.rows]
-        site.admit_articles(wanted, {name: article.fields for name, article in self._rows_ahead.items()})
-        return np.append(site.catalogue.articles.numbers(self.journal.articles), np.int32(UNKNOWN))
-
-    def _admit_readers(self) -> np.ndarray:
-        clicks = self.journal.clicks
-        lists = self.journal.lists
-        active = np.zeros(len(self.journal.readers) + 1, bool)
-        active[clicks.user[(clicks.time >= self.site.start) & (self._articles[clicks.news] >= 0)]] = True
-        active[lists.user[lists.time >= self.site.start]] = True
-        wanted = np.flatnonzero(active[:-1])
-        numbers = np.full(len(active), UNKNOWN, np.int32)
-        numbers[wanted] = self.site.admit_readers([self.journal.readers[number] for number in wanted.tolist()])
-        return numbers
+    @classmethod
+    def begin(cls, site: Site, journal: Journal) -> "Intake":
+        """An intake at the journal's start. The site's catalogue already gets the journal's articles and readers."""
+        return cls(site, journal, admit(site, journal))
 
     def advance(self, cursor: Cursor) -> None:
-        """Take in all events before `cursor`."""
+        """Give the site all events before `cursor` that it does not have yet."""
         for placed in self.journal.changes[self._done.changes : cursor.changes]:
-            self._activity_until(placed.clicks, placed.lists)
-            match change := placed.change:
-                case Article():
-                    self._update_article(change)
-                case Eligibility():
-                    self.site.set_eligibility(change)
-                case Merge():
-                    self._merge(change)
-        self._activity_until(cursor.clicks, cursor.lists)
-        self._release_waiting()
+            self._take_activity_until(placed.clicks_before, placed.lists_before)
+            match placed.change:
+                case Article() as article:
+                    self._update_article(article)
+                case Eligibility() as eligibility:
+                    self.site.set_eligibility(eligibility)
+                case Merge() as merge:
+                    self._merge(merge)
+        self._take_activity_until(cursor.clicks, cursor.lists)
+        self._release_waiting_clicks()
         self.site.apply_corrections()
         self._done = cursor
 
+    # Changes
+
     def _update_article(self, article: Article) -> None:
         if article.news_id not in self.site.rows:
-            self._new_rows[article.news_id] = len(self._new_rows)
-        is_the_first_row = self._rows_ahead.get(article.news_id) is article
-        self.site.update_article(article, already_in_catalogue=is_the_first_row)
+            self._new_row_order[article.news_id] = len(self._new_row_order)
+        was_preloaded = self._preloaded_rows.get(article.news_id) is article
+        self.site.update_article(article, was_preloaded)
 
     def _merge(self, merge: Merge) -> None:
-        self._release_waiting()
-        if numbers := self.site.merge(merge):
-            source, target = numbers
-            moved = self._journal_numbers.pop(source, [])
-            self._readers[moved] = target
-            self._journal_numbers[target] += moved
+        """After a merge, the journal's later events of the old reader must go to the new one."""
+        self._release_waiting_clicks()
+        site_numbers = self.site.merge(merge)
+        if site_numbers is None:
+            return
+        old_reader, new_reader = site_numbers
+        journal_numbers = self._journal_numbers_of.pop(old_reader, [])
+        self._renumbering.readers[journal_numbers] = new_reader
+        self._journal_numbers_of[new_reader] += journal_numbers
 
     @cached_property
-    def _journal_numbers(self) -> defaultdict[int, list[int]]:
-        """The reverse of `_readers`."""
-        found = defaultdict[int, list[int]](list)
-        for journal_number, site_number in enumerate(self._readers.tolist()):
-            found[site_number].append(journal_number)
-        return found
+    def _journal_numbers_of(self) -> defaultdict[int, list[int]]:
+        """For the site's number of a reader, the journal's numbers of all that reader's ids."""
+        journal_numbers = defaultdict[int, list[int]](list)
+        for journal_number, site_number in enumerate(self._renumbering.readers.tolist()):
+            journal_numbers[site_number].append(journal_number)
+        return journal_numbers
 
-    def _activity_until(self, clicks_end: int, lists_end: int) -> None:
+    # Activity: clicks and lists
+
+    def _take_activity_until(self, clicks_end: int, lists_end: int) -> None:
         while self._done.clicks < clicks_end or self._done.lists < lists_end:
-            self._release_waiting()
-            click_rows, list_rows = self._next_part(clicks_end, lists_end)
-            self._take(click_rows, list_rows)
+            self._release_waiting_clicks()
+            click_rows, list_rows = self._next_batch(clicks_end, lists_end)
+            self._take_batch(click_rows, list_rows)
             self._done = Cursor(click_rows.stop, list_rows.stop, self._done.changes)
 
-    def _next_part(self, clicks_end: int, lists_end: int) -> tuple[slice, slice]:
-        """All the rest if that is small. Otherwise whole seconds, so that clicks and lists stay in step."""
-        first_click, first_list, _ = self._done
-        if max(clicks_end - first_click, lists_end - first_list) > _PART:
+    def _next_batch(self, clicks_end: int, lists_end: int) -> tuple[slice, slice]:
+        """The rows of the next clicks and lists. If many are left, both are cut after the same second."""
+        first_click = self._done.clicks
+        first_list = self._done.lists
+        if clicks_end - first_click > _BATCH_SIZE or lists_end - first_list > _BATCH_SIZE:
             clicks_known = self.journal.clicks.known[first_click:clicks_end]
             lists_known = self.journal.lists.known[first_list:lists_end]
-            last = min(known[_PART] for known in (clicks_known, lists_known) if len(known) > _PART)
-            clicks_end = first_click + int(clicks_known.searchsorted(last, "right"))
-            lists_end = first_list + int(lists_known.searchsorted(last, "right"))
+            too_long = [known for known in (clicks_known, lists_known) if len(known) > _BATCH_SIZE]
+            last_second = min(known[_BATCH_SIZE] for known in too_long)
+            clicks_end = first_click + int(clicks_known.searchsorted(last_second, "right"))
+            lists_end = first_list + int(lists_known.searchsorted(last_second, "right"))
         return slice(first_click, clicks_end), slice(first_list, lists_end)
 
-    def _take(self, click_rows: slice, list_rows: slice) -> None:
-        clicks = NO_CLICKS
-        lists = NO_LISTS
+    def _take_batch(self, click_rows: slice, list_rows: slice) -> None:
+        """Every event moves the clock, even one that does not count."""
         known = self.journal.clicks.known[click_rows]
+        lists = NO_LISTS
         if list_rows.stop > list_rows.start:
             known = np.sort(np.concatenate([known, self.journal.lists.known[list_rows]]))
-            lists = self._lists(list_rows)
+            lists = self._lists_that_count(list_rows)
+        clicks = NO_CLICKS
         if click_rows.stop > click_rows.start:
-            clicks = self._clicks(click_rows)
+            clicks = self._clicks_that_count(click_rows)
         self.site.pass_time(known)
         if len(clicks) or len(lists):
             self.site.observe(clicks, lists)
 
-    def _clicks(self, rows: slice) -> Clicks:
-        """Those of the window. A click on an id without a row is left to wait."""
-        clicks = self.journal.clicks_as(self._readers, self._articles, rows)
-        recent = clicks.time >= self.site.start
-        ready = recent & self.site.exists[clicks.news]
-        if ready.all():
-            return clicks
-        early = self.journal.clicks.take(rows).take(recent & ~ready)
-        columns = (early.user, early.news, early.time, early.origin)
-        self.site.waiting.add(
-            [
-                WaitingClick(
-                    None if user == UNKNOWN else self.journal.readers[user], self.journal.articles[news], time, origin
-                )
-                for user, news, time, origin in zip(*(column.tolist() for column in columns), strict=True)
-            ]
-        )
-        return clicks.take(ready)
-
-    def _lists(self, rows: slice) -> ShownLists:
-        """Those of the window, with only the articles that exist."""
-        lists = self.journal.lists_as(self._readers, self._articles, rows)
+    def _lists_that_count(self, rows: slice) -> ShownLists:
+        """The lists within the window, with the site's numbers. Ids that are no articles yet are left out."""
+        lists = self._renumbering.of_lists(self.journal.lists.take(rows))
         exists = self.site.exists
+        candidate_exists = exists[lists.candidates.values]
         lists = replace(
             lists,
             reading=np.where(exists[lists.reading], lists.reading, np.int32(UNKNOWN)),
-            candidates=lists.candidates.where(exists[lists.candidates.values]),
-            labels=lists.labels.where(exists[lists.candidates.values]),
+            candidates=lists.candidates.where(candidate_exists),
+            labels=lists.labels.where(candidate_exists),
             already_shown=lists.already_shown.where(exists[lists.already_shown.values]),
         )
-        return lists.take(np.flatnonzero((lists.time >= self.site.start) & (lists.candidates.lengths > 0)))
+        in_window = lists.time >= self.site.start
+        return lists.take(np.flatnonzero(in_window & (lists.candidates.lengths > 0)))
 
-    def _release_waiting(self) -> None:
-        """Clicks that waited for a row count from now on, as late clicks."""
-        if not self._new_rows:
+    def _clicks_that_count(self, rows: slice) -> Clicks:
+        """The clicks within the window, with the site's numbers. A click on an id without a row is made to wait."""
+        journal_clicks = self.journal.clicks.take(rows)
+        clicks = self._renumbering.of_clicks(journal_clicks)
+        in_window = clicks.time >= self.site.start
+        counts_now = in_window & self.site.exists[clicks.news]
+        if counts_now.all():
+            return clicks
+        self._make_wait(journal_clicks.take(in_window & ~counts_now))
+        return clicks.take(counts_now)
+
+    # Clicks that come before their article's row
+
+    def _make_wait(self, clicks: Clicks) -> None:
+        """`clicks` have the journal's numbers."""
+        user_ids = [self.journal.reader_id(number) for number in clicks.user.tolist()]
+        news_ids = [self.journal.articles[number] for number in clicks.news.tolist()]
+        waiting = map(WaitingClick, user_ids, news_ids, clicks.time.tolist(), clicks.origin.tolist())
+        self.site.waiting.add(list(waiting))
+
+    def _release_waiting_clicks(self) -> None:
+        """Give the site the waiting clicks whose rows have now come. They become known now, like late clicks."""
+        if not self._new_row_order:
             return
         site = self.site
-        released = site.waiting.release(self._new_rows)
-        released.sort(key=lambda click: self._new_rows[click.news_id])  # as if each row had come by itself
-        self._new_rows = {}
+        released = site.waiting.release(self._new_row_order)
+        # The result must not depend on batching. So use the order that they would have if each row had come alone.
+        released.sort(key=lambda click: self._new_row_order[click.news_id])
+        self._new_row_order = {}
         if not released:
             return
-        user_ids, news_ids, times, origins = zip(*released, strict=True)
+        news_ids = [click.news_id for click in released]
         site.admit_articles(news_ids)
         clicks = Clicks(
-            user=site.admit_readers(user_ids),
+            user=site.admit_readers([click.user_id for click in released]),
             news=site.catalogue.articles.numbers(news_ids),
-            time=np.array(times, np.int64),
-            known=np.full(len(times), site.clock, np.int64),
-            origin=np.array(origins, np.int8),
+            time=np.array([click.time for click in released], np.int64),
+            known=np.full(len(released), site.clock, np.int64),
+            origin=np.array([click.origin for click in released], np.int8),
         )
         site.observe(clicks, NO_LISTS)
-
-
-def take_in(site: Site, journal: Journal) -> None:
-    Intake(site, journal).advance(journal.end)

@@ -1,4 +1,7 @@
-"""What a site answers: lists for readers, related articles, and the order of given articles."""
+"""The lists that a site makes: recommendations for readers, related articles, and the order of given articles.
+
+Articles and readers are numbers of the site's catalogue here. `pool` is the ascending array of candidate articles.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,32 +17,39 @@ from dnrcli.core.session import Session
 from dnrcli.site.events import Context
 from dnrcli.site.site import Site
 
-SCORES_AT_ONCE = 2**20
+SCORES_AT_ONCE = 2**20  # limits the memory of one batch of requests
 
 
 @dataclass(frozen=True)
 class Listing:
-    articles: Ragged  # a list a request, the best first
-    scores: np.ndarray
-    reasons: list[str] | None = None
+    """One list for each request."""
+
+    articles: Ragged  # a row is a list, with its best article first
+    scores: np.ndarray  # one for each of `articles.values`
+    reasons: list[str] | None = None  # likewise; None if they were not asked for
 
 
 def candidates(site: Site, now: int, category: str | None = None) -> np.ndarray:
-    """The articles of the pool that may be listed."""
+    """The articles of the pool that may be listed.
+
+    `category` is the name of a category or a subcategory, as `fold_category` spells it.
+    """
     pool = site.pool.at(now, site.listable, not_before=site.start)
     if category is None:
         return pool
-    number = site.catalogue.topics.number(category.strip().lower())
-    return pool[(site.catalogue.category[pool] == number) | (site.catalogue.topic[pool] == number)]
+    catalogue = site.catalogue
+    wanted = catalogue.topics.number(category)
+    return pool[(catalogue.category[pool] == wanted) | (catalogue.topic[pool] == wanted)]
 
 
 def may_be_shown(site: Site, articles: np.ndarray, now: int) -> np.ndarray:
-    """Whether each is eligible and its time has come. It need not be in the pool."""
-    return site.listable[articles] & (site.catalogue.published[articles] <= site.pool.published_by(now))
+    """Whether each article is eligible and already published. It need not be in the pool."""
+    is_published = site.catalogue.published[articles] <= site.pool.published_by(now)
+    return site.listable[articles] & is_published
 
 
 def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None = None) -> Requests:
-    """`users` come from `Site.reader`."""
+    """A request for each reader, with the reader's history. `users` are numbers from `Site.reader`."""
     requests = Requests.of(users, site.pool.moment(now), site.record.lists(users), None)
     if context and context.device:
         requests.device[:] = DEVICES.index(context.device)
@@ -49,79 +59,105 @@ def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None
 
 
 def session_for(site: Site, requests: Requests) -> Session:
-    """Either all of the requests have a history, or none has."""
-    if not len(requests.history.values) and "new readers" in site.sessions:
-        return site.sessions["new readers"]
-    return site.sessions["model"]
+    """The session that scores these requests. They must all need the same one, as a batch of `in_batches` does."""
+    nobody_has_a_history = len(requests.history.values) == 0
+    if nobody_has_a_history and site.new_reader_session is not None:
+        return site.new_reader_session
+    return site.model_session
 
 
 def in_batches(site: Site, users: np.ndarray, pool: np.ndarray) -> Iterator[np.ndarray]:
-    """These readers, in groups that one session can score at once."""
-    is_small = len(users) * (len(pool) + LONGEST) <= SCORES_AT_ONCE
-    if len(users) == 1 or (is_small and "new readers" not in site.sessions):
+    """These readers in batches. Each batch needs only one session, and is small enough to score at once."""
+    has_one_session = site.new_reader_session is None
+    surely_fits = len(users) * (len(pool) + LONGEST) <= SCORES_AT_ONCE  # even if every history is the longest possible
+    if len(users) == 1 or (has_one_session and surely_fits):
         yield users
         return
-    lengths = site.record.histories(users).lengths
-    groups = [lengths > 0, lengths == 0] if "new readers" in site.sessions else [slice(None)]
-    for group in groups:
-        own = users[group]
-        for span in spans(lengths[group] + len(pool), SCORES_AT_ONCE):
-            yield own[span]
+    history_lengths = site.record.histories(users).lengths
+    costs = history_lengths + len(pool)
+    if has_one_session:
+        yield from _within_budget(users, costs)
+    else:
+        is_new = history_lengths == 0
+        yield from _within_budget(users[~is_new], costs[~is_new])
+        yield from _within_budget(users[is_new], costs[is_new])
 
 
-def skipped(site: Site, scores: np.ndarray, pool: np.ndarray, seen: Ragged) -> Ragged:
-    """What each list leaves out: the articles that were `seen`, and copies."""
-    return seen.followed_by(site.copies.hidden(scores, pool, seen))
+def _within_budget(users: np.ndarray, costs: np.ndarray) -> Iterator[np.ndarray]:
+    for batch in spans(costs, SCORES_AT_ONCE):
+        yield users[batch]
+
+
+def skipped(site: Site, scores: np.ndarray, pool: np.ndarray, read: Ragged) -> Ragged:
+    """For each request, what its list leaves out: the articles that were read, and copies."""
+    return read.followed_by(site.copies.hidden(scores, pool, read))
 
 
 def recommend(
     site: Site, requests: Requests, pool: np.ndarray, count: int, exclude: Sequence[str] = (), reasons: bool = False
 ) -> Listing:
-    """The article that is being read and the excluded ones stay out, as if they had been read."""
+    """The best `count` articles of the pool for each request. `exclude` has the ids of articles to leave out."""
     if not len(pool):
-        return _empty(len(requests), reasons)
+        return _empty_listing(len(requests), with_reasons=reasons)
     session = session_for(site, requests)
-    seen = requests.history
-    if exclude or requests.reading[0] != UNKNOWN:
-        excluded = [*site.catalogue.articles.numbers(exclude).tolist(), int(requests.reading[0])]
-        seen = seen.followed_by(Ragged.from_lists([[number for number in excluded if number >= 0]] * len(requests)))
-    articles, scores = _best(site, session.score_pool(requests, pool), pool, seen, count)
-    return Listing(articles, scores, session.reasons(requests, articles, pool) if reasons else None)
+    pool_scores = session.score_pool(requests, pool)
+    articles, scores = _best(site, pool_scores, pool, _counted_as_read(site, requests, exclude), count)
+    if not reasons:
+        return Listing(articles, scores)
+    return Listing(articles, scores, session.reasons(requests, articles, pool))
+
+
+def _counted_as_read(site: Site, requests: Requests, exclude: Sequence[str]) -> Ragged:
+    """Each request's history, then the excluded articles and the one whose page is open."""
+    open_article = int(requests.reading[0])  # `requests_of` gives all requests the same one
+    if not exclude and open_article == UNKNOWN:
+        return requests.history
+    numbers = [*site.catalogue.articles.numbers(exclude).tolist(), open_article]
+    left_out = [number for number in numbers if number != UNKNOWN]
+    return requests.history.followed_by(Ragged.from_lists([left_out] * len(requests)))
 
 
 def related(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:
+    """For each of these articles, the best `count` others for someone who is reading it."""
     if not len(pool):
-        return _empty(len(articles), reasons=False)
-    scores = site.sessions["model"].score_related(articles, site.pool.moment(now), pool)
-    return Listing(*_best(site, scores, pool, Ragged(articles, np.arange(len(articles) + 1)), count))
+        return _empty_listing(len(articles), with_reasons=False)
+    pool_scores = site.model_session.score_related(articles, site.pool.moment(now), pool)
+    each_by_itself = Ragged(articles, offsets=np.arange(len(articles) + 1))
+    best, scores = _best(site, pool_scores, pool, each_by_itself, count)
+    return Listing(best, scores)
 
 
 def rank(site: Site, requests: Requests, articles: np.ndarray) -> Listing:
-    """For one request: all of these articles, the best first."""
+    """All of these articles, the best first. `requests` must hold exactly one request."""
     if not len(articles):
-        return _empty(1, reasons=True)
-    requests = requests.about(Ragged(articles, np.array([0, len(articles)])))
+        return _empty_listing(1, with_reasons=True)
+    one_list = Ragged(articles, offsets=np.array([0, len(articles)]))
+    requests = requests.about(one_list)
     session = session_for(site, requests)
     scores = session.score(requests)
-    order = np.argsort(-scores, kind="stable")
-    ranked = requests.candidates.like(articles[order])
-    return Listing(ranked, scores[order], session.reasons(requests, ranked))
+    best_first = np.argsort(-scores, kind="stable")
+    ranked = one_list.like(articles[best_first])
+    return Listing(ranked, scores[best_first], session.reasons(requests, ranked))
 
 
 def encode_ahead(site: Site, now: int, users: np.ndarray) -> np.ndarray:
-    """Encode, in one step, the articles that these readers' lists will need from now on. Gives their numbers."""
-    session = site.sessions["model"]
-    needed = site.catalogue.published > now
-    needed[site.pool.at(now)] = True
-    site.record.histories(users).mark(needed, session.history)
-    articles = np.flatnonzero(needed)
+    """Let the model encode, in one batch, the articles that these readers' lists will need. Returns those articles.
+
+    They are the pool, the articles still to be published, and as much of each history as the model reads.
+    """
+    session = site.model_session
+    is_needed = site.catalogue.published > now
+    is_needed[site.pool.at(now)] = True
+    site.record.histories(users).mark(is_needed, session.history)
+    articles = np.flatnonzero(is_needed)
     session.expect(articles)
     return articles
 
 
-def _best(site: Site, scores: np.ndarray, pool: np.ndarray, seen: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
-    return best_of(scores, pool, skipped(site, scores, pool, seen), count, site.catalogue.precedence)
+def _best(site: Site, scores: np.ndarray, pool: np.ndarray, read: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
+    left_out = skipped(site, scores, pool, read)
+    return best_of(scores, pool, left_out, count, site.catalogue.precedence)
 
 
-def _empty(requests: int, reasons: bool) -> Listing:
-    return Listing(Ragged.empty(requests), np.zeros(0), [] if reasons else None)
+def _empty_listing(request_count: int, with_reasons: bool) -> Listing:
+    return Listing(Ragged.empty(request_count), scores=np.zeros(0), reasons=[] if with_reasons else None)

@@ -1,9 +1,12 @@
-"""Turns a log's events into journals, one after another. The result does not depend on where the log is cut."""
+"""Turns the events of a service's log into journals.
+
+It decides when each event became known, groups showings into lists, and joins each click to the list that it came
+from. The log may be read in batches of any size: the result is the same.
+"""
 
 from array import array
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -13,17 +16,105 @@ from dnrcli.core.open_lists import OpenList, OpenLists
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import DEVICES
 from dnrcli.site.clock import Clock
-from dnrcli.site.events import Click, Erase, Shown
-from dnrcli.site.journal import NO_LISTS, Journal, PlacedChange, ShownLists
+from dnrcli.site.events import Change, Click, Erase, Shown
+from dnrcli.site.journal import NO_LIST_ID, Journal, PlacedChange
 from dnrcli.site.overlap import Overlap
-from dnrcli.site.records import Logged
+from dnrcli.site.records import Logged, Record
+from dnrcli.site.shown_lists import NO_LISTS, ShownLists
 
-_LONGEST_LIST = 1000  # articles; later ones begin another list
-_CLICK_COLUMNS = 5
+_LONGEST_LIST = 1000  # articles. Further showings begin another list.
+
+
+class LogReader:
+    """`overlap` holds the events of the site's earlier sources. `last_list_id` is the highest id of their lists."""
+
+    def __init__(self, overlap: Overlap, last_list_id: int) -> None:
+        self.overlap = overlap
+        self.erasures: list[Erase] = []  # all that were read so far. They are not part of a journal.
+        self._clock = Clock()
+        self._open_lists = OpenLists()  # the recent lists, which may still get more showings or a click
+        self._last_list_id = last_list_id
+
+    def read(self, events: Iterable[Logged]) -> Journal:
+        """The journal of the log's next events."""
+        draft = _JournalDraft()
+        for logged in events:
+            self._clock.now = max(self._clock.now, logged.clock_at_arrival)
+            event = self.overlap.new_part(logged.event)
+            match event:
+                case None:  # an earlier source has it
+                    continue
+                case Click():
+                    self._read_click(event, draft)
+                case Shown():
+                    self._read_showings(event, draft)
+                case Erase():
+                    self.erasures.append(event)
+                case _:
+                    draft.add_change(event, known=self._clock.now)
+        return draft.finish()
+
+    def _read_click(self, click: Click, draft: "_JournalDraft") -> None:
+        known = self._clock.tick(click.time, click.user_id)
+        self._open_lists.close_old(known)
+        source_list = self._open_lists.answered_by(click.user_id, click.context.list_id, click.news_id, click.time)
+        if source_list is None:
+            draft.add_click(click, known, NO_LIST_ID)
+        else:
+            source_list.answered = True
+            draft.add_click(click, known, source_list.number)
+
+    def _read_showings(self, event: Shown, draft: "_JournalDraft") -> None:
+        self._open_lists.close_old(self._clock.now)
+        # Without a reader or a list's id, the showings of one second are one list, until an article comes again.
+        list_is_identified = bool(event.user_id or event.context.list_id)
+        for news_id in event.news_ids:
+            open_list = self._open_lists.find(event.user_id, event.context.list_id, event.time)
+            is_repeat = open_list is not None and news_id in open_list.articles
+            if is_repeat and list_is_identified:
+                continue
+            if open_list is None or is_repeat or _is_complete(open_list):
+                open_list = self._begin_list(event)
+            elif not self._clock.is_stray(event.time):  # one stray list must not count as two strays in a row
+                self._clock.tick(event.time, event.user_id)
+            draft.add_showing(news_id, open_list, event, known=self._clock.now)
+            open_list.articles.append(news_id)
+
+    def _begin_list(self, event: Shown) -> OpenList:
+        self._last_list_id += 1
+        known = self._clock.tick(event.time, event.user_id)
+        open_list = OpenList(self._last_list_id, event.user_id, event.context.list_id, event.time, known, articles=[])
+        self._open_lists.add(open_list)
+        return open_list
+
+    def to_json(self) -> Record:
+        """Its state, apart from `overlap`."""
+        return {
+            "erasures": [asdict(erasure) for erasure in self.erasures],
+            "clock": asdict(self._clock),
+            "open": [asdict(open_list) for open_list in self._open_lists.lists],
+            "last_list_id": self._last_list_id,
+        }
+
+    @classmethod
+    def from_json(cls, state: Record, overlap: Overlap) -> "LogReader":
+        reader = cls(overlap, state["last_list_id"])
+        reader.erasures = [Erase(**erasure) for erasure in state["erasures"]]
+        reader._clock = Clock(**state["clock"])
+        for open_list in state["open"]:
+            reader._open_lists.add(OpenList(**open_list))
+        return reader
+
+
+def _is_complete(open_list: OpenList) -> bool:
+    """A list takes no more showings once it has had a click, or is full."""
+    return open_list.answered or len(open_list.articles) >= _LONGEST_LIST
 
 
 @dataclass(slots=True)
-class _ListPart:
+class _ListRow:
+    """One row of `ShownLists`."""
+
     list_id: int
     user: int
     time: int
@@ -34,141 +125,100 @@ class _ListPart:
     candidates: list[int] = field(default_factory=list)
 
 
-class _Draft:
-    """A journal that is being written."""
+class _JournalDraft:
+    """Collects events one by one. `finish` turns them into the arrays of a `Journal`."""
 
     def __init__(self) -> None:
-        self._articles: dict[str, int] = {}
-        self._readers: dict[str, int] = {}
-        self.clicks = array("q")  # for each click: its reader, article, time, when it became known, and its list
-        self.lists: list[_ListPart] = []
-        self.changes: list[PlacedChange] = []
+        self._article_numbers: dict[str, int] = {}
+        self._reader_numbers: dict[str, int] = {}
+        self._list_rows: list[_ListRow] = []
+        self._changes: list[PlacedChange] = []
+        # The columns of `Clicks`. There may be millions, so they are plain 64-bit integers ("q"), and not objects.
+        self._click_readers = array("q")
+        self._click_articles = array("q")
+        self._click_times = array("q")
+        self._click_known = array("q")
+        self._click_list_ids = array("q")
 
-    @property
-    def click_count(self) -> int:
-        return len(self.clicks) // _CLICK_COLUMNS
+    def _article_number(self, news_id: str | None) -> int:
+        if news_id is None:
+            return UNKNOWN
+        return self._article_numbers.setdefault(news_id, len(self._article_numbers))
 
-    def article(self, name: str | None) -> int:
-        return UNKNOWN if name is None else self._articles.setdefault(name, len(self._articles))
+    def _reader_number(self, user_id: str | None) -> int:
+        if user_id is None:
+            return UNKNOWN
+        return self._reader_numbers.setdefault(user_id, len(self._reader_numbers))
 
-    def reader(self, name: str | None) -> int:
-        return UNKNOWN if name is None else self._readers.setdefault(name, len(self._readers))
+    def add_change(self, change: Change, known: int) -> None:
+        placed = PlacedChange(change, known, clicks_before=len(self._click_times), lists_before=len(self._list_rows))
+        self._changes.append(placed)
+
+    def add_click(self, click: Click, known: int, list_id: int) -> None:
+        self._click_readers.append(self._reader_number(click.user_id))
+        self._click_articles.append(self._article_number(click.news_id))
+        self._click_times.append(min(click.time, known))  # a stray click counts as happening at the clock's time
+        self._click_known.append(known)
+        self._click_list_ids.append(list_id)
+
+    def add_showing(self, news_id: str, open_list: OpenList, event: Shown, known: int) -> None:
+        if not self._can_extend_last_row(open_list.number, known):
+            self._list_rows.append(self._new_row(open_list, event, known))
+        self._list_rows[-1].candidates.append(self._article_number(news_id))
+
+    def _can_extend_last_row(self, list_id: int, known: int) -> bool:
+        """Only if the last row is of the same list and second, and no change has come after it."""
+        if not self._list_rows:
+            return False
+        if self._changes and self._changes[-1].lists_before == len(self._list_rows):
+            return False
+        last_row = self._list_rows[-1]
+        return last_row.list_id == list_id and last_row.known == known
+
+    def _new_row(self, open_list: OpenList, event: Shown, known: int) -> _ListRow:
+        # Only a list's first row names the open page, so that the page view counts once.
+        is_first_row = not open_list.articles
+        return _ListRow(
+            list_id=open_list.number,
+            user=self._reader_number(event.user_id),
+            time=min(open_list.time, open_list.known),
+            known=known,
+            device=DEVICES.index(event.context.device or "unknown"),
+            reading=self._article_number(event.context.reading) if is_first_row else UNKNOWN,
+            already_shown=[self._article_number(news_id) for news_id in open_list.articles],
+        )
 
     def finish(self) -> Journal:
-        user, news, time, known, answers = np.array(self.clicks, np.int64).reshape(-1, _CLICK_COLUMNS).T.copy()
-        origin = np.full(len(time), Origin.LOOSE, np.int8)
-        clicks = Clicks(user.astype(np.int32), news.astype(np.int32), time, known, origin, answers)
-        lists = _as_columns(self.lists) if self.lists else NO_LISTS
-        return Journal(list(self._articles), list(self._readers), clicks, lists, self.changes)
-
-
-class LogReader:
-    """`overlap` holds the events of the site's earlier sources, and `last_list_id` is the highest id of their lists."""
-
-    def __init__(self, overlap: Overlap, last_list_id: int) -> None:
-        self.overlap = overlap
-        self.erasures: list[Erase] = []
-        self._clock = Clock()
-        self._open = OpenLists()
-        self._last_list_id = last_list_id
-
-    def read(self, events: Iterable[Logged]) -> Journal:
-        draft = _Draft()
-        for logged in events:
-            self._clock.now = max(self._clock.now, logged.clock_at_arrival)
-            match event := self.overlap.new_part(logged.event):
-                case None:
-                    continue
-                case Click():
-                    self._click(event, draft)
-                case Shown():
-                    self._shown(event, draft)
-                case Erase():
-                    self.erasures.append(event)
-                case _:
-                    draft.changes.append(PlacedChange(event, self._clock.now, draft.click_count, len(draft.lists)))
-        return draft.finish()
-
-    def _click(self, click: Click, draft: _Draft) -> None:
-        known = self._clock.tick(click.time, click.user_id)
-        time = min(click.time, known)
-        self._open.close_old(known)
-        shown = self._open.answered_by(click.user_id, click.context.list_id, click.news_id, click.time)
-        if shown:
-            shown.answered = True
-        answers = shown.number if shown else 0
-        draft.clicks.extend((draft.reader(click.user_id), draft.article(click.news_id), time, known, answers))
-
-    def _shown(self, event: Shown, draft: _Draft) -> None:
-        self._open.close_old(self._clock.now)
-        for article in event.news_ids:
-            shown = self._open.find(event.user_id, event.context.list_id, event.time)
-            repeated = shown is not None and article in shown.articles
-            if repeated and (event.user_id or event.context.list_id):
-                continue
-            # Anonymous showings of one second are one list, until an article comes again.
-            if shown is None or repeated or shown.answered or len(shown.articles) >= _LONGEST_LIST:
-                shown = self._new_list(event)
-            elif not self._clock.is_too_far(event.time):  # a list's own later rows do not confirm its leap
-                self._clock.tick(event.time, event.user_id)
-            self._part_of(shown, event, draft).candidates.append(draft.article(article))
-            shown.articles.append(article)
-
-    def _new_list(self, event: Shown) -> OpenList:
-        self._last_list_id += 1
-        known = self._clock.tick(event.time, event.user_id)
-        shown = OpenList(self._last_list_id, event.user_id, event.context.list_id, event.time, known, [])
-        self._open.add(shown)
-        return shown
-
-    def _part_of(self, shown: OpenList, event: Shown, draft: _Draft) -> _ListPart:
-        """The journal's last row if it is of this list and nothing has changed since; or else a new row."""
-        known = self._clock.now
-        changed = bool(draft.changes) and draft.changes[-1].lists == len(draft.lists)
-        if draft.lists and not changed and (draft.lists[-1].list_id, draft.lists[-1].known) == (shown.number, known):
-            return draft.lists[-1]
-        part = _ListPart(
-            list_id=shown.number,
-            user=draft.reader(event.user_id),
-            time=min(shown.time, shown.known),
-            known=known,
-            device=DEVICES.index(event.context.device or DEVICES[0]),
-            reading=UNKNOWN if shown.articles else draft.article(event.context.reading),  # one page view a list
-            already_shown=[draft.article(article) for article in shown.articles],
+        clicks = Clicks(
+            user=np.array(self._click_readers, np.int32),
+            news=np.array(self._click_articles, np.int32),
+            time=np.array(self._click_times, np.int64),
+            known=np.array(self._click_known, np.int64),
+            origin=np.full(len(self._click_times), Origin.LOOSE, np.int8),
+            answers=np.array(self._click_list_ids, np.int64),
         )
-        draft.lists.append(part)
-        return part
-
-    def facts(self) -> dict[str, Any]:
-        """Its state apart from `overlap`, for JSON."""
-        return {
-            "erasures": [asdict(erasure) for erasure in self.erasures],
-            "clock": asdict(self._clock),
-            "open": [asdict(shown) for shown in self._open.lists],
-            "last_list_id": self._last_list_id,
-        }
-
-    @classmethod
-    def restored(cls, overlap: Overlap, facts: dict[str, Any]) -> "LogReader":
-        reader = cls(overlap, 0)
-        reader.erasures = [Erase(**erasure) for erasure in facts["erasures"]]
-        reader._clock = Clock(**facts["clock"])
-        reader._last_list_id = facts["last_list_id"]
-        for shown in facts["open"]:
-            reader._open.add(OpenList(**shown))
-        return reader
+        return Journal(
+            articles=list(self._article_numbers),
+            readers=list(self._reader_numbers),
+            clicks=clicks,
+            lists=_as_columns(self._list_rows),
+            changes=self._changes,
+        )
 
 
-def _as_columns(parts: list[_ListPart]) -> ShownLists:
-    candidates = Ragged.from_lists([part.candidates for part in parts])
+def _as_columns(rows: list[_ListRow]) -> ShownLists:
+    """No showing is labelled as clicked. A log's clicks name their lists instead, in `Clicks.answers`."""
+    if not rows:
+        return NO_LISTS
+    candidates = Ragged.from_lists([row.candidates for row in rows])
     return ShownLists(
-        ids=np.array([part.list_id for part in parts], np.int64),
-        user=np.array([part.user for part in parts], np.int32),
-        time=np.array([part.time for part in parts], np.int64),
-        known=np.array([part.known for part in parts], np.int64),
-        device=np.array([part.device for part in parts], np.int8),
-        reading=np.array([part.reading for part in parts], np.int32),
+        ids=np.array([row.list_id for row in rows], np.int64),
+        user=np.array([row.user for row in rows], np.int32),
+        time=np.array([row.time for row in rows], np.int64),
+        known=np.array([row.known for row in rows], np.int64),
+        device=np.array([row.device for row in rows], np.int8),
+        reading=np.array([row.reading for row in rows], np.int32),
         candidates=candidates,
         labels=candidates.like(np.zeros(len(candidates.values), bool)),
-        already_shown=Ragged.from_lists([part.already_shown for part in parts]),
+        already_shown=Ragged.from_lists([row.already_shown for row in rows]),
     )

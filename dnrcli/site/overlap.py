@@ -1,111 +1,174 @@
-"""An event that two sources have counts once: an export may repeat the dataset, or hold what the service logged too."""
+"""Finds the events that two sources both have, so that each counts once.
+
+For example, an export may repeat a day of the dataset, or hold clicks that the service has logged too.
+"""
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from dnrcli.core.clock import NEVER
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.session import Snapshot
 from dnrcli.site.events import Click, Event, Shown
 from dnrcli.site.journal import Journal
 
-_CLICK, _SHOWING, _LIST = range(3)
-_HASH_BITS = 29
+IntOrArray = TypeVar("IntOrArray", int, np.ndarray)
+
+# A key is one int64 that stands for an event. From its highest bits down, it holds a time, a kind and an id's hash.
 _KIND_BITS = 2
-Number = TypeVar("Number", int, np.ndarray)
+_HASH_BITS = 29
+_TIME_SHIFT = _KIND_BITS + _HASH_BITS
+
+# The kinds, and the id that each one hashes. A known reader's click needs no key: a repeat of it is a reload.
+_ANONYMOUS_CLICK = 0  # the article's
+_ANONYMOUS_SHOWING = 1  # the article's
+_READERS_LIST = 2  # the reader's
 
 
 class Overlap:
-    """The events of earlier sources, by which those of a later one are recognised.
+    """Holds the keys of the earlier sources' events, and removes their repeats from a later source.
 
-    A known reader's list is recognised by the reader and the second. An anonymous click or showing is recognised by
-    the article and the second, as often as the earlier sources have it. A known reader's click needs no key: it counts
-    once in any case.
+    Two anonymous events may have the same key and still be two events. So if the earlier sources have such a key
+    three times, the first three later events with that key are repeats, and a fourth is new.
     """
 
-    def __init__(self, keys: np.ndarray, unused: np.ndarray) -> None:
+    def __init__(self, keys: np.ndarray, unmatched: np.ndarray) -> None:
         self._keys = keys  # distinct and ascending
-        self._unused = unused  # how many more times each key is recognised
-        self._repeated_lists: set[tuple[str | None, str | None]] = set()  # by name: their rows may have later times
-        self._newest = int((keys[-1] >> (_HASH_BITS + _KIND_BITS)) if len(keys) else NEVER)
+        self._unmatched = unmatched  # for each key, how many earlier events no later event has matched yet
+        self._newest_time = int(keys[-1] >> _TIME_SHIFT) if len(keys) else NEVER
+        # The `user_id` and `list_id` of repeated lists. A later part of such a list may have another time.
+        self._repeated_lists: set[tuple[str | None, str | None]] = set()
 
     @classmethod
-    def of(cls, journal: Journal) -> "Overlap":
-        return cls(*np.unique(np.concatenate(_keys_of(journal)), return_counts=True))
+    def of(cls, earlier: Journal) -> "Overlap":
+        keys, counts = np.unique(np.concatenate(_keys_of(earlier)), return_counts=True)
+        return cls(keys, unmatched=counts)
+
+    def snapshot(self) -> Snapshot:
+        return {"keys": self._keys, "unmatched": self._unmatched}
+
+    @classmethod
+    def restored(cls, snapshot: Snapshot) -> "Overlap":
+        return cls(snapshot["keys"], snapshot["unmatched"])
+
+    # One event of a log
 
     def new_part(self, event: Event) -> Event | None:
         """The event without what the earlier sources have; None if they have all of it."""
-        if isinstance(event, Shown) and (event.user_id, event.context.list_id) in self._repeated_lists:
-            return None
-        if not isinstance(event, Click | Shown) or event.time > self._newest:
-            return event
         if isinstance(event, Click):
-            is_repeat = event.user_id is None and self._recognises(_key(_CLICK, _hash(event.news_id), event.time))
-            return None if is_repeat else event
+            return None if self._is_repeated_click(event) else event
+        if not isinstance(event, Shown):
+            return event
         if event.user_id is not None:
-            is_repeat = self._recognises(_key(_LIST, _hash(event.user_id), event.time), use=False)
-            if is_repeat and event.context.list_id:
-                self._repeated_lists.add((event.user_id, event.context.list_id))
-            return None if is_repeat else event
-        new = tuple(name for name in event.news_ids if not self._recognises(_key(_SHOWING, _hash(name), event.time)))
-        return replace(event, news_ids=new) if new else None
+            return None if self._is_repeated_list(event.user_id, event) else event
+        return self._new_anonymous_showings(event)
+
+    def _is_repeated_click(self, click: Click) -> bool:
+        if click.user_id is not None or click.time > self._newest_time:
+            return False
+        return self._match(_key(_ANONYMOUS_CLICK, _hash(click.news_id), click.time))
+
+    def _is_repeated_list(self, user_id: str, shown: Shown) -> bool:
+        list_id = shown.context.list_id
+        if (user_id, list_id) in self._repeated_lists:
+            return True
+        if shown.time > self._newest_time:
+            return False
+        is_repeat = self._place_of(_key(_READERS_LIST, _hash(user_id), shown.time)) is not None
+        if is_repeat and list_id:
+            self._repeated_lists.add((user_id, list_id))
+        return is_repeat
+
+    def _new_anonymous_showings(self, shown: Shown) -> Shown | None:
+        if shown.time > self._newest_time:
+            return shown
+        new_ids = []
+        for news_id in shown.news_ids:
+            is_repeat = self._match(_key(_ANONYMOUS_SHOWING, _hash(news_id), shown.time))
+            if not is_repeat:
+                new_ids.append(news_id)
+        return replace(shown, news_ids=tuple(new_ids)) if new_ids else None
+
+    # All events of an export
 
     def new_events(self, journal: Journal) -> Journal:
-        """The same for all events of an export. An anonymous list stays if any of its articles is new."""
-        click_keys, showing_keys, list_keys = _keys_of(journal)
-        new_clicks = np.ones(len(journal.clicks), bool)
-        new_clicks[journal.clicks.user < 0] = self._are_new(click_keys)
-        anonymous = journal.lists.user < 0
-        showings = journal.lists.candidates.take(np.flatnonzero(anonymous))
-        new_lists = np.ones(len(journal.lists), bool)
-        new_lists[anonymous] = showings.like(self._are_new(showing_keys)).sums() > 0
-        new_lists[~anonymous] = ~np.isin(list_keys, self._keys)
-        return journal.where(new_clicks, new_lists)
+        """The journal without its repeats. An anonymous list stays whole if any of its showings is new."""
+        keys = _keys_of(journal)
 
-    def _are_new(self, keys: np.ndarray) -> np.ndarray:
-        new = np.ones(len(keys), bool)
+        is_new_click = np.ones(len(journal.clicks), bool)
+        is_new_click[journal.clicks.user == UNKNOWN] = ~self._match_each(keys.anonymous_clicks)
+
+        is_anonymous = journal.lists.user == UNKNOWN
+        anonymous_lists = journal.lists.candidates.take(np.flatnonzero(is_anonymous))
+        is_new_showing = anonymous_lists.like(~self._match_each(keys.anonymous_showings))
+        is_new_list = np.ones(len(journal.lists), bool)
+        is_new_list[is_anonymous] = is_new_showing.sums() > 0
+        is_new_list[~is_anonymous] = ~np.isin(keys.readers_lists, self._keys)
+
+        return journal.filtered(is_new_click, is_new_list)
+
+    # Matching
+
+    def _match_each(self, keys: np.ndarray) -> np.ndarray:
+        is_repeat = np.zeros(len(keys), bool)
         for row in np.flatnonzero(np.isin(keys, self._keys)).tolist():
-            new[row] = not self._recognises(keys[row])
-        return new
+            is_repeat[row] = self._match(keys[row])
+        return is_repeat
 
-    def _recognises(self, key: int, use: bool = True) -> bool:
-        place = self._keys.searchsorted(key)
-        if place == len(self._keys) or self._keys[place] != key or not self._unused[place]:
+    def _match(self, key: int) -> bool:
+        """Use up one earlier event with this key. Returns False if none is left."""
+        place = self._place_of(key)
+        if place is None or self._unmatched[place] == 0:
             return False
-        if use:
-            self._unused[place] -= 1
+        self._unmatched[place] -= 1
         return True
 
-    def snapshot(self) -> Snapshot:
-        return {"keys": self._keys, "unused": self._unused}
+    def _place_of(self, key: int) -> int | None:
+        place = int(self._keys.searchsorted(key))
+        if place < len(self._keys) and self._keys[place] == key:
+            return place
+        return None
+
+
+class _Keys(NamedTuple):
+    """The keys of a journal's events, each array in the journal's order."""
+
+    anonymous_clicks: np.ndarray
+    anonymous_showings: np.ndarray
+    readers_lists: np.ndarray
+
+
+def _keys_of(journal: Journal) -> _Keys:
+    clicks = journal.clicks.take(np.flatnonzero(journal.clicks.user == UNKNOWN))
+    click_hashes = _hashes(journal.articles, clicks.news)
+
+    is_anonymous = journal.lists.user == UNKNOWN
+    anonymous_lists = journal.lists.take(np.flatnonzero(is_anonymous))
+    showing_hashes = _hashes(journal.articles, anonymous_lists.candidates.values)
+    reader_hashes = _hashes(journal.readers, journal.lists.user[~is_anonymous])
+
+    return _Keys(
+        anonymous_clicks=_key(_ANONYMOUS_CLICK, click_hashes, clicks.time),
+        anonymous_showings=_key(_ANONYMOUS_SHOWING, showing_hashes, anonymous_lists.showing_times()),
+        readers_lists=_key(_READERS_LIST, reader_hashes, journal.lists.time[~is_anonymous]),
+    )
+
+
+def _key(kind: int, id_hash: IntOrArray, time: IntOrArray) -> IntOrArray:
+    return (time << _TIME_SHIFT) | (kind << _HASH_BITS) | id_hash
 
 
 def _hash(name: str) -> int:
     return zlib.crc32(name.encode()) % 2**_HASH_BITS
 
 
-def _key(kind: int, name_hash: Number, time: Number) -> Number:
-    """The time is in the highest bits, so that the last key has the newest."""
-    return (time << _KIND_BITS | kind) << _HASH_BITS | name_hash
-
-
-def _hashes(names: Sequence[str], numbers: np.ndarray) -> np.ndarray:
+def _hashes(ids: Sequence[str], numbers: np.ndarray) -> np.ndarray:
+    """The hash of `ids[number]` for each number."""
     if not len(numbers):
         return np.zeros(0, np.int64)
-    return np.array([_hash(name) for name in names], np.int64)[numbers]
-
-
-def _keys_of(journal: Journal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of the anonymous clicks, of the anonymous showings, and of the known readers' lists."""
-    clicks = journal.clicks.take(np.flatnonzero(journal.clicks.user < 0))
-    lists = journal.lists
-    anonymous = lists.take(np.flatnonzero(lists.user < 0))
-    showings = anonymous.candidates
-    return (
-        _key(_CLICK, _hashes(journal.articles, clicks.news), clicks.time),
-        _key(_SHOWING, _hashes(journal.articles, showings.values), anonymous.time.repeat(showings.lengths)),
-        _key(_LIST, _hashes(journal.readers, lists.user[lists.user >= 0]), lists.time[lists.user >= 0]),
-    )
+    hash_of_each_id = np.array([_hash(name) for name in ids], np.int64)
+    return hash_of_each_id[numbers]

@@ -1,42 +1,52 @@
-"""Events as the JSON objects that the service's log stores. Every released form must stay readable."""
+"""Converts events to and from records: the JSON objects that a service's log stores.
+
+The keys and the names of the types are a stored format. Do not change them.
+"""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
 from dnrcli.core.clock import NEVER
 from dnrcli.errors import InputError
-from dnrcli.site.events import Article, Click, Context, Eligibility, Erase, Event, Merge, Shown
+from dnrcli.old_formats.service_logs import upgraded_records
+from dnrcli.site.events import Article, Click, Context, Eligibility, Erase, Event, Fields, Merge, Shown
 
 Record = dict[str, Any]
+
+_ERASURE_START = '{"type": "forget"'  # how the JSON of every erasure begins
+_PARSED_AT_ONCE = 20_000  # records
 _TEXT_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images")
-_CONTEXT = ("list_id", "device", "reading")
-_NO_CONTEXT = Context()
-ERASURE_START = '{"type": "forget"'  # of the JSON of an `Erase`, by which it is found without parsing every record
+_CONTEXT_KEYS = ("list_id", "device", "reading")
+_NO_CONTEXT = Context()  # shared by the many events that have none
 
 
 @dataclass(frozen=True, slots=True)
 class Logged:
-    """An event becomes known at its own time or at `clock_at_arrival`, whichever is later."""
+    """An event in a log. It becomes known at its own time or at `clock_at_arrival`, whichever is later."""
 
     event: Event
-    clock_at_arrival: int = NEVER  # the site's clock, not the wall's. Format 2 did not record it.
+    clock_at_arrival: int = NEVER  # the site's clock when the service got the event, and not the wall clock
+
+
+# Writing
 
 
 def to_record(logged: Logged) -> Record:
-    return _fields(logged.event) | {"clock": logged.clock_at_arrival}
+    return _event_record(logged.event) | {"clock": logged.clock_at_arrival}
 
 
-def _fields(event: Event) -> Record:
+def _event_record(event: Event) -> Record:
     match event:
         case Click(user_id, news_id, time, context):
-            return {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time, **_given(context)}
+            return {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time} | _keys_of(context)
         case Shown(user_id, news_ids, time, context):
-            return {"type": "impression", "user_id": user_id, "news_ids": news_ids, "time": time, **_given(context)}
-        case Article(news_id, fields, arrived, attributes):
-            record = {"published" if name == "time" else name: value for name, value in fields.items()}
-            own = {"attributes": attributes} if attributes else {}
-            return {"type": "article", "news_id": news_id, "time": arrived, **record, **own}
+            return {"type": "impression", "user_id": user_id, "news_ids": news_ids, "time": time} | _keys_of(context)
+        case Article():
+            return _article_record(event)
         case Eligibility(news_id, eligible):
             return {"type": "article", "news_id": news_id, "eligible": eligible}
         case Merge(user_id, into):
@@ -45,52 +55,76 @@ def _fields(event: Event) -> Record:
             return {"type": "forget", "reader": reader, "time": time, "until": clock}
 
 
-def _given(context: Context) -> Record:
-    return {name: getattr(context, name) for name in _CONTEXT if getattr(context, name) is not None}
+def _keys_of(context: Context) -> Record:
+    """Only those that have a value."""
+    return {key: getattr(context, key) for key in _CONTEXT_KEYS if getattr(context, key) is not None}
 
 
-def from_record(record: Record) -> list[Logged]:
-    arrival = record.get("clock", NEVER)
-    return [Logged(event, arrival) for event in _events(record)]
+def _article_record(article: Article) -> Record:
+    """A record's `time` is when the article was posted. So the row's own `time` is stored as `published`."""
+    record: Record = {"type": "article", "news_id": article.news_id, "time": article.arrived}
+    for name, value in article.fields.items():
+        key = "published" if name == "time" else name
+        record[key] = value
+    if article.attributes:
+        record["attributes"] = article.attributes
+    return record
 
 
-def _events(record: Record) -> list[Event]:
-    match record["type"]:
-        case "click":
-            return [Click(record["user_id"], record["news_ids"][0], record["time"], _context(record))]
-        case "impression":
-            return [Shown(record["user_id"], tuple(record["news_ids"]), record["time"], _context(record))]
-        case "article":
-            return _article_events(record)
-        case "merge":
-            return [Merge(record["user_id"], record["into"])]
-        case "forget":
-            return [Erase(record["reader"], record["time"], record.get("until", NEVER))]
-    raise InputError(f"The log has an entry of the type {record['type']!r}, which a newer dnr wrote. Upgrade dnr.")
+# Reading
 
 
-def _context(record: Record) -> Context:
-    if record.keys().isdisjoint(_CONTEXT):
-        return _NO_CONTEXT
-    return Context(*map(record.get, _CONTEXT))
-
-
-def _article_events(record: Record) -> list[Event]:
-    """Format 2 stored a row and its eligibility as one record."""
-    fields = {name: record[name] for name in _TEXT_FIELDS if name in record}
-    if "published" in record:
-        fields["time"] = record["published"]
-    events: list[Event] = []
-    if "eligible" in record:
-        events.append(Eligibility(record["news_id"], record["eligible"]))
-    if fields or not events:
-        events.append(Article(record["news_id"], fields, record["time"], record.get("attributes", {})))
-    return events
-
-
-def parsed(texts: list[str]) -> list[Record]:
-    return json.loads(f"[{','.join(texts)}]")
+def parse_records(texts: list[str]) -> list[Record]:
+    """Parsing one JSON array is quicker than parsing each text by itself."""
+    return json.loads("[" + ",".join(texts) + "]")
 
 
 def events_in(texts: list[str]) -> list[Logged]:
-    return [logged for record in parsed(texts) for logged in from_record(record)]
+    """The events of these JSON records."""
+    events = []
+    for stored_record in parse_records(texts):
+        for record in upgraded_records(stored_record):
+            events.append(Logged(_event_of(record), record["clock"]))
+    return events
+
+
+def events_of(texts: pl.Series) -> Iterator[Logged]:
+    """The same for a long column of JSON records. Only one batch of its events is in memory at a time."""
+    for start in range(0, len(texts), _PARSED_AT_ONCE):
+        yield from events_in(texts[start : start + _PARSED_AT_ONCE].to_list())
+
+
+def erasures_among(texts: pl.Series) -> list[Erase]:
+    """The erasures in a column of JSON records. The other records are not parsed."""
+    erasure_texts = texts.filter(texts.str.starts_with(_ERASURE_START))
+    return [logged.event for logged in events_of(erasure_texts) if isinstance(logged.event, Erase)]
+
+
+def _event_of(record: Record) -> Event:
+    match record["type"]:
+        case "click":
+            return Click(record["user_id"], record["news_ids"][0], record["time"], _context_of(record))
+        case "impression":
+            return Shown(record["user_id"], tuple(record["news_ids"]), record["time"], _context_of(record))
+        case "article" if "eligible" in record:
+            return Eligibility(record["news_id"], record["eligible"])
+        case "article":
+            return _article_of(record)
+        case "merge":
+            return Merge(record["user_id"], record["into"])
+        case "forget":
+            return Erase(record["reader"], record["time"], clock=record["until"])
+    raise InputError(f"The log has an entry of the type {record['type']!r}, which a newer dnr wrote. Upgrade dnr.")
+
+
+def _context_of(record: Record) -> Context:
+    if record.keys().isdisjoint(_CONTEXT_KEYS):
+        return _NO_CONTEXT
+    return Context(list_id=record.get("list_id"), device=record.get("device"), reading=record.get("reading"))
+
+
+def _article_of(record: Record) -> Article:
+    fields: Fields = {name: record[name] for name in _TEXT_FIELDS if name in record}
+    if "published" in record:
+        fields["time"] = record["published"]
+    return Article(record["news_id"], fields, arrived=record["time"], attributes=record.get("attributes", {}))

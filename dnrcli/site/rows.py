@@ -1,48 +1,71 @@
-"""The news table of a site, with every correction. It outlives the window."""
+"""A site's whole news table, with every correction. Unlike the catalogue, it keeps articles that left the window."""
 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from dnrcli.core.ids import Ids
+from dnrcli.core.ids import UNKNOWN, Ids
 from dnrcli.core.news import NEWS, as_news
 from dnrcli.site.events import Article, Fields
 
-_IN_SECONDS = pl.Schema({**NEWS, "time": pl.Int64()})
+_FIELD_TYPES = pl.Schema({**NEWS, "time": pl.Int64()})  # an event gives its time in Unix seconds
 
 
 class Rows:
+    """The table that the site started with never changes. Later rows and corrections are kept beside it."""
+
     def __init__(self, table: pl.DataFrame) -> None:
-        self.table = table.select(NEWS.names())  # the rows that the site started with
-        self.changed: dict[str, Fields] = {}  # by id, the fields that events have given since
+        self.table = table.select(NEWS.names())
+        self.ids = Ids(table["news_id"])  # numbers the rows of `table`
+        self.changed: dict[str, Fields] = {}  # by id, the newest value of each field that an event has given
         self.links: dict[str, list[str]] = {}  # by id, every url that an event has given
-        self.ids = Ids(table["news_id"])
 
     def __contains__(self, news_id: str) -> bool:
-        return news_id in self.changed or self.ids.number(news_id) >= 0
+        return news_id in self.changed or self.ids.number(news_id) != UNKNOWN
 
     def update(self, article: Article) -> None:
-        self.changed[article.news_id] = self.changed.get(article.news_id, {}) | article.fields
-        if (url := article.fields.get("url")) and url not in self.links.get(article.news_id, ()):
-            self.links.setdefault(article.news_id, []).append(url)
+        news_id = article.news_id
+        self.changed[news_id] = self.changed.get(news_id, {}) | article.fields
+        if article.url and article.url not in self.links.get(news_id, ()):
+            self.links.setdefault(news_id, []).append(article.url)
 
     def news(self, ids: Sequence[str], coming: Mapping[str, Fields] | None = None) -> pl.DataFrame:
-        """The rows of these ids, as they will be after the `coming` changes. An id without a row gets a blank one."""
+        """The present rows of these ids. An id without a row gets a blank one.
+
+        `coming` has changes, by id, that the site has not taken in yet. They are applied to the result only.
+        """
         coming = coming or {}
-        numbers = pl.Series(self.ids.numbers(ids)).replace(-1, None)
-        old = self.table.select(pl.all().gather(numbers)).with_columns(news_id=pl.Series(ids, dtype=pl.String))
-        fields = [self.changed.get(name, {}) | coming.get(name, {}) for name in ids]
-        given = {column for own in fields for column in own}
-        new = pl.DataFrame([pl.Series(name, [own.get(name) for own in fields], _IN_SECONDS[name]) for name in given])
-        if "time" in given:
-            new = new.with_columns(pl.from_epoch("time").cast(NEWS["time"]))
-        return as_news(old.with_columns(column.fill_null(old[column.name]) for column in new))
+        original = self._original_rows(ids)
+        changes = _as_table([self.changed.get(news_id, {}) | coming.get(news_id, {}) for news_id in ids])
+        changed_columns = [column.fill_null(original[column.name]) for column in changes.iter_columns()]
+        return as_news(original.with_columns(changed_columns))
 
     def everything(self) -> pl.DataFrame:
-        return self.news(list(dict.fromkeys([*self.table["news_id"], *self.changed])))
+        """The present rows of all articles."""
+        all_ids = dict.fromkeys([*self.table["news_id"], *self.changed])
+        return self.news(list(all_ids))
+
+    def _original_rows(self, ids: Sequence[str]) -> pl.DataFrame:
+        row_numbers = pl.Series(self.ids.numbers(ids)).replace(UNKNOWN, None)  # a null gathers a row of nulls
+        rows = self.table.select(pl.all().gather(row_numbers))
+        return rows.with_columns(news_id=pl.Series(ids, dtype=pl.String))
+
+
+def _as_table(rows: Sequence[Fields]) -> pl.DataFrame:
+    """It has only the columns that some row has. A cell is null where its row lacks the field."""
+    names = {name for row in rows for name in row}
+    columns = [pl.Series(name, [row.get(name) for row in rows], _FIELD_TYPES[name]) for name in names]
+    table = pl.DataFrame(columns)
+    if "time" in names:
+        table = table.with_columns(pl.from_epoch("time").cast(NEWS["time"]))
+    return table
 
 
 def articles_of(news: pl.DataFrame, arrived: int) -> list[Article]:
-    """The rows of a table as events. A blank cell changes nothing."""
-    rows = news.select(NEWS.names()).with_columns(pl.col("time").dt.epoch("s")).iter_rows(named=True)
-    return [Article(row.pop("news_id"), {name: value for name, value in row.items() if value}, arrived) for row in rows]
+    """The rows of a news table as events. Blank cells are left out, so they change nothing."""
+    in_seconds = news.select(NEWS.names()).with_columns(pl.col("time").dt.epoch("s"))
+    articles = []
+    for row in in_seconds.iter_rows(named=True):
+        fields = {name: value for name, value in row.items() if value and name != "news_id"}
+        articles.append(Article(row["news_id"], fields, arrived))
+    return articles

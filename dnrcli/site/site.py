@@ -21,36 +21,43 @@ from dnrcli.models.base import Recommender
 from dnrcli.models.baselines.trending import TrendingSession
 from dnrcli.site.copies import Copies
 from dnrcli.site.events import Article, Eligibility, Fields, Merge, last_merged, note_merge
-from dnrcli.site.journal import ShownLists
 from dnrcli.site.rows import Rows
+from dnrcli.site.shown_lists import ShownLists
 from dnrcli.site.waiting import WaitingClicks
 from dnrcli.site.window import KEEP_DAYS, window_start
 
-_NEW_READERS_HALF_LIFE = 1.0  # hours
+# The keys of `Site.sessions`. A session is a model at work: it observes events and scores articles.
+_MODEL = "model"
+_NEW_READERS = "new readers"
+
+_NEW_READERS_HALF_LIFE = 1.0  # hours, of the trending list that readers without a history may get
 
 
 @dataclass(frozen=True)
 class SiteKind:
     """What a dataset says about its site."""
 
-    pool_seconds: int
-    has_news_table: bool  # if so, only ids with a row are articles
-    click_log: bool  # if so, its models know no lists
-    given_histories: bool  # whether its histories hold more than the clicks that a model follows
+    pool_seconds: int  # for how long an article stays a candidate after its publication or its last event
+    has_news_table: bool  # if so, only ids with a row are articles. Otherwise every clicked or shown id is one.
+    click_log: bool  # if so, the models were trained on clicks alone, and they do not observe shown lists
+    given_histories: bool  # whether the source gave readers' histories apart from the clicks, as MIND does
     domain: Domain
 
 
 @dataclass(frozen=True)
 class SiteConfig:
-    model: Recommender | None  # None where the scores come from a file
+    """What the user chose."""
+
+    model: Recommender | None  # None if the scores come from a file
     protocol: Protocol = REPLAY
     keep_days: int = KEEP_DAYS
 
 
 class Site:
-    """Its state depends on the events and on when each became known, and not on how they were batched.
+    """The state depends on the events and on when each became known. It does not depend on how they were batched.
 
-    The catalogue holds the readers and articles of the window. Eligibility, rows and merges outlive it.
+    The catalogue holds only the readers and articles of the window. Rows, eligibility and merges are kept for good.
+    Use `new_site` to make one.
     """
 
     def __init__(
@@ -58,71 +65,130 @@ class Site:
     ) -> None:
         self.config = config
         self.kind = kind
+        self.start = start  # the time at which the window starts. Earlier clicks and lists do not count.
+        self.days: list[int] = []  # the days that have had events, ascending, counted from 1970
+
+        # Articles. The two masks have spare False entries at the end, so the index UNKNOWN (-1) gives False.
         self.catalogue = catalogue
         self.rows = rows
-        self.start = start  # of the window. Earlier clicks and lists are passed over.
-        self.days: list[int] = []  # that have had events
-        self.withdrawn = withdrawn
-        self.merged: dict[str, str] = {}  # each merged id, with the id that it went into
-        self.waiting = WaitingClicks()
-        self.record = ReadingRecord()
+        self.withdrawn = withdrawn  # the ids that are not eligible
+        self.exists = np.zeros(0, bool)  # False while the catalogue has an article whose row has not arrived
+        self.listable = np.zeros(0, bool)  # whether the article exists and is eligible
         self.pool = Pool(catalogue, kind.pool_seconds)
         self.copies = Copies(catalogue, self.pool)
-        # These three end with a spare False, so that the index UNKNOWN (-1) gives False.
-        self.exists = np.zeros(0, bool)  # for each article: the catalogue may know its text before its row comes
-        self.listable = np.zeros(0, bool)  # it exists and is eligible
-        self.has_events = np.zeros(1, bool)  # for each reader
-        self.learning = True  # whether the sessions observe events
-        self._corrected: set[str] = set()  # ids whose row in the catalogue is out of date
+        self._outdated_ids: set[str] = set()  # articles with a correction that the catalogue does not have yet
         self._index_articles(np.arange(len(catalogue)))
+
+        # Readers. `has_events` has spare False entries too.
+        self.record = ReadingRecord()  # what each reader has read
+        self.has_events = np.zeros(1, bool)  # whether the reader has clicked or was shown a list
+        self.merged: dict[str, str] = {}  # for each merged id, the id that it was merged into
+        self.waiting = WaitingClicks()
         self._make_room_for_readers()
-        self.sessions: dict[str, Session] = {}
-        if config.model:
-            self.sessions["model"] = config.model.session(catalogue, config.protocol)
-        if config.model and config.model.needs_text:  # it has nothing for a reader without a history
-            self.sessions["new readers"] = TrendingSession(catalogue, _NEW_READERS_HALF_LIFE, adapts=True)
+
+        self.sessions = _start_sessions(config, catalogue)
+        self.learning = True  # whether the sessions observe new events
 
     @property
     def clock(self) -> int:
+        """When the newest click or list became known."""
         return self.pool.clock
 
     @property
     def window_has_moved(self) -> bool:
-        """Whether the window has moved since this was built."""
+        """Whether old days should have left the window by now. The site must then be rebuilt."""
         return window_start(self.days, self.config.keep_days) > self.start
 
-    # Ids and numbers
+    @property
+    def model_session(self) -> Session:
+        return self.sessions[_MODEL]
+
+    @property
+    def new_reader_session(self) -> Session | None:
+        """It scores for readers without a history. None if the model does that itself."""
+        return self.sessions.get(_NEW_READERS)
 
     def build_indexes(self, pause: float) -> None:
-        """Build now the dictionaries of ids that the first request would have to build."""
+        """Build the dictionaries of ids now, so that the first request need not.
+
+        It sleeps for `pause` seconds between its steps, to let other threads run.
+        """
         for ids in (self.catalogue.readers, self.catalogue.articles, self.rows.ids):
             ids.build_index(pause)
+
+    # Articles
+
+    def in_catalogue(self, news_id: str) -> bool:
+        return self.catalogue.articles.number(news_id) != UNKNOWN
 
     def is_article(self, news_id: str) -> bool:
         if news_id in self.rows:
             return True
-        return not self.kind.has_news_table and self.catalogue.articles.number(news_id) >= 0
+        return not self.kind.has_news_table and self.in_catalogue(news_id)
 
     def admit_articles(self, ids: Iterable[str], coming: Mapping[str, Fields] | None = None) -> None:
-        """Give the catalogue those that it lacks. `coming` has the first rows of articles that do not exist yet."""
-        new = [name for name in dict.fromkeys(ids) if self.catalogue.articles.number(name) < 0]
-        if new:
-            articles = self.catalogue.add(self.rows.news(new, coming))
-            self._index_articles(articles)
-            not_yet = articles[[name in (coming or ()) for name in new]]
-            self.exists[not_yet] = False
-            self.listable[not_yet] = False
+        """Add to the catalogue those of these articles that it lacks.
+
+        `coming` has, by id, rows whose events the site will get later. Those articles do not exist until then.
+        """
+        coming = coming or {}
+        new_ids = [news_id for news_id in dict.fromkeys(ids) if not self.in_catalogue(news_id)]
+        if not new_ids:
+            return
+        articles = self.catalogue.add(self.rows.news(new_ids, coming))
+        self._index_articles(articles)
+        is_coming = [news_id in coming for news_id in new_ids]
+        self.exists[articles[is_coming]] = False
+        self.listable[articles[is_coming]] = False
 
     def _index_articles(self, articles: np.ndarray) -> None:
+        """Fill in `exists`, `listable` and `copies` for articles that are new in the catalogue."""
         ids = self.catalogue.news["news_id"].gather(articles).to_list()
         self.exists = grown(self.exists, len(self.catalogue) + 1)
         self.listable = grown(self.listable, len(self.catalogue) + 1)
-        self.exists[articles] = [not self.kind.has_news_table or name in self.rows for name in ids]
-        self.listable[articles] = self.exists[articles] & np.array([name not in self.withdrawn for name in ids], bool)
+        if self.kind.has_news_table:
+            self.exists[articles] = [news_id in self.rows for news_id in ids]
+        else:
+            self.exists[articles] = True
+        is_eligible = np.array([news_id not in self.withdrawn for news_id in ids], bool)
+        self.listable[articles] = self.exists[articles] & is_eligible
         self.copies.update(articles)
 
+    def set_eligibility(self, event: Eligibility) -> None:
+        if event.eligible:
+            self.withdrawn.discard(event.news_id)
+        else:
+            self.withdrawn.add(event.news_id)
+        number = self.catalogue.articles.number(event.news_id)
+        if number != UNKNOWN:
+            self.listable[number] = event.eligible and self.exists[number]
+
+    def update_article(self, event: Article, was_preloaded: bool) -> None:
+        """`was_preloaded` says that the catalogue already got this row, as a `coming` one of `admit_articles`."""
+        is_first_row = event.news_id not in self.rows
+        self.rows.update(event)
+        number = self.catalogue.articles.number(event.news_id)
+        if number == UNKNOWN:  # it is older than the window
+            return
+        if not was_preloaded:
+            self._outdated_ids.add(event.news_id)
+        self.exists[number] = True
+        self.listable[number] = event.news_id not in self.withdrawn
+        if is_first_row and event.published is None and event.arrived >= self.start:
+            self.pool.keep_from(number, event.arrived)
+
+    def apply_corrections(self) -> None:
+        """Bring the catalogue up to date with `rows`. That takes milliseconds, so corrections are applied together."""
+        if self._outdated_ids:
+            articles = self.catalogue.add(self.rows.news(sorted(self._outdated_ids)))
+            self.copies.update(articles)
+            self._outdated_ids.clear()
+
+    # Readers
+
     def admit_readers(self, ids: Sequence[str | None]) -> np.ndarray:
-        numbers = self.catalogue.readers.add([name and last_merged(self.merged, name) for name in ids])
+        """Add to the catalogue those of these readers that it lacks. Returns the numbers of all of them."""
+        numbers = self.catalogue.readers.add([self._present_id(user_id) for user_id in ids])
         self._make_room_for_readers()
         return numbers
 
@@ -130,104 +196,116 @@ class Site:
         self.record.make_room(len(self.catalogue.readers))
         self.has_events = grown(self.has_events, len(self.catalogue.readers) + 1)
 
+    def _present_id(self, user_id: str | None) -> str | None:
+        return None if user_id is None else last_merged(self.merged, user_id)
+
     def reader(self, user_id: str | None) -> int:
-        """UNKNOWN for an anonymous reader, and for one without an event."""
-        number = self.catalogue.readers.number(user_id and last_merged(self.merged, user_id))
+        """The reader's number. It is UNKNOWN for an anonymous reader, and for one who has had no event yet."""
+        number = self.catalogue.readers.number(self._present_id(user_id))
         return number if self.has_events[number] else UNKNOWN
 
-    def same_reader(self, user_id: str) -> list[str]:
-        """All ids of this reader."""
-        last = last_merged(self.merged, user_id)
-        return [last, *(name for name in self.merged if last_merged(self.merged, name) == last)]
-
-    # Events
-
-    def set_eligibility(self, event: Eligibility) -> None:
-        if event.eligible:
-            self.withdrawn.discard(event.news_id)
-        else:
-            self.withdrawn.add(event.news_id)
-        if (number := self.catalogue.articles.number(event.news_id)) >= 0:
-            self.listable[number] = event.eligible and self.exists[number]
-
-    def update_article(self, event: Article, already_in_catalogue: bool) -> None:
-        """`already_in_catalogue` says that the catalogue was given this very row ahead."""
-        is_new = event.news_id not in self.rows
-        self.rows.update(event)
-        number = self.catalogue.articles.number(event.news_id)
-        if number < 0:
-            return
-        if not already_in_catalogue:
-            self._corrected.add(event.news_id)
-        self.exists[number] = True
-        self.listable[number] = event.news_id not in self.withdrawn
-        if is_new and "time" not in event.fields and event.arrived >= self.start:
-            self.pool.keep_from(number, event.arrived)
-
-    def apply_corrections(self) -> None:
-        """Corrections are gathered, because changing the catalogue takes milliseconds."""
-        if self._corrected:
-            self.copies.update(self.catalogue.add(self.rows.news(sorted(self._corrected))))
-            self._corrected.clear()
+    def all_ids_of(self, user_id: str) -> list[str]:
+        """The reader's present id, and every id that was merged into it."""
+        present_id = last_merged(self.merged, user_id)
+        earlier_ids = [other for other in self.merged if last_merged(self.merged, other) == present_id]
+        return [present_id, *earlier_ids]
 
     def merge(self, event: Merge) -> tuple[int, int] | None:
-        """Gives the number that ends and the number that replaces it, if any does."""
+        """Returns the reader number that ends and the one that replaces it, or None if no number ends."""
         ids = note_merge(self.merged, event)
-        if ids is None or (source := self.catalogue.readers.number(ids[0])) < 0:
+        if ids is None:
             return None
-        target = int(self.admit_readers([ids[1]])[0])
-        if self.has_events[source]:
-            self.has_events[source] = False
-            self.has_events[target] = True
-            self.record.move(source, target)
-            self.apply_corrections()
-            for session in self._learners():
-                session.forget(source)
-                session.recall(target, *self.record.clicks_of(target))
-        return source, target
+        old_id, new_id = ids
+        old_reader = self.catalogue.readers.number(old_id)
+        if old_reader == UNKNOWN:
+            return None
+        new_reader = self.admit_readers([new_id]).item()
+        if self.has_events[old_reader]:
+            self._move_history(old_reader, new_reader)
+        return old_reader, new_reader
+
+    def _move_history(self, old_reader: int, new_reader: int) -> None:
+        self.has_events[old_reader] = False
+        self.has_events[new_reader] = True
+        self.record.move(old_reader, new_reader)
+        self.apply_corrections()
+        for session in self._learning_sessions():
+            articles, times = self.record.clicks_of(new_reader)
+            session.forget(old_reader)
+            session.recall(new_reader, articles, times)
+
+    # Clicks and lists
 
     def pass_time(self, known: np.ndarray) -> None:
-        """`known` ascends, and has an entry for every click and list: also for those that do not count."""
+        """Move the clock. `known` has the ascending times at which the next clicks and lists became known."""
         self.pool.advance(known)
-        if not self.days or known[-1] // ages.DAY > self.days[-1]:
-            self.days = sorted({*self.days, *np.unique(known // ages.DAY).tolist()})
+        newest_day = known[-1] // ages.DAY
+        if not self.days or newest_day > self.days[-1]:
+            days = np.unique(known // ages.DAY).tolist()
+            self.days = sorted({*self.days, *days})
 
     def observe(self, clicks: Clicks, lists: ShownLists) -> None:
-        """Take in clicks and lists of the window, on articles that exist."""
+        """Take in clicks and lists. They must be within the window, and on articles that exist."""
         self.apply_corrections()
-        self._note_events(clicks.user)
+        counted_clicks = self._record_clicks(clicks)
+        shown = self._record_lists(lists)
+        pool_seconds = self.kind.pool_seconds if self.kind.click_log else None
+        events = Events(shown, counted_clicks, pool_seconds, delayed=True)
+        if len(events):
+            for session in self._learning_sessions():
+                session.observe(events)
+
+    def _record_clicks(self, clicks: Clicks) -> Clicks:
+        """Returns the clicks that count for popularity. A reload does not, nor does an entry of a given history."""
+        self._mark_as_active(clicks.user)
         is_counted = self.record.add(clicks.user, clicks.news, clicks.time)
         if self.kind.given_histories:
             is_counted &= clicks.origin != Origin.GIVEN
         if not is_counted.all():
             clicks = clicks.take(is_counted)
         self.pool.touch(clicks.news, clicks.time)
-        shown = NOTHING_SHOWN
-        if len(lists):
-            self._note_events(lists.user)
-            self.pool.touch(lists.candidates.values, lists.time.repeat(lists.candidates.lengths))
-            shown = shown if self.kind.click_log else self._with_histories(lists)
-        events = Events(shown, clicks, self.kind.pool_seconds if self.kind.click_log else None, delayed=True)
-        if len(events):
-            for session in self._learners():
-                session.observe(events)
+        return clicks
 
-    def _note_events(self, users: np.ndarray) -> None:
-        self.has_events[users] = True
-        self.has_events[UNKNOWN] = False
-
-    def _with_histories(self, lists: ShownLists) -> Impressions:
-        if not self.kind.given_histories:  # then a session has observed all that these readers have read
+    def _record_lists(self, lists: ShownLists) -> Impressions:
+        """Returns what the sessions should observe of these lists."""
+        if not len(lists):
+            return NOTHING_SHOWN
+        self._mark_as_active(lists.user)
+        self.pool.touch(lists.candidates.values, lists.showing_times())
+        if self.kind.click_log:
+            return NOTHING_SHOWN
+        if not self.kind.given_histories:  # the sessions have observed every click, so they need no histories
             return lists.as_impressions(Histories.empty(len(lists)))
-        return lists.as_impressions(replace(self.record.histories(lists.user).before(lists.time), times=None))
+        histories = self.record.histories(lists.user).before(lists.time)
+        return lists.as_impressions(replace(histories, times=None))  # given histories have no true times
 
-    def _learners(self) -> list[Session]:
-        return [session for session in self.sessions.values() if session.adapts and self.learning]
+    def _mark_as_active(self, readers: np.ndarray) -> None:
+        self.has_events[readers] = True
+        self.has_events[UNKNOWN] = False  # an anonymous reader has just set this spare entry
+
+    def _learning_sessions(self) -> list[Session]:
+        if not self.learning:
+            return []
+        return [session for session in self.sessions.values() if session.adapts]
+
+
+def _start_sessions(config: SiteConfig, catalogue: Catalogue) -> dict[str, Session]:
+    if config.model is None:
+        return {}
+    sessions = {_MODEL: config.model.session(catalogue, config.protocol)}
+    if config.model.needs_text:  # It compares articles with the history, so it has nothing for a new reader.
+        sessions[_NEW_READERS] = TrendingSession(catalogue, _NEW_READERS_HALF_LIFE, adapts=True)
+    return sessions
 
 
 def new_site(config: SiteConfig, kind: SiteKind, news: pl.DataFrame, days: Sequence[int]) -> Site:
-    """A site with the rows of `news` and no event, whose window will be that of these days."""
+    """A site with the rows of `news` and no events yet. `days` are those of its coming events: they set the window."""
     start = window_start(days, config.keep_days)
-    recent = news if start == clock.NEVER else news.filter(clock.seconds(news["time"]) >= start)
-    withdrawn = set(news.filter(~pl.col("eligible"))["news_id"]) if "eligible" in news.columns else set()
-    return Site(config, kind, Catalogue(recent, domain=kind.domain), Rows(news), start, withdrawn)
+    news_in_window = news
+    if start != clock.NEVER:
+        news_in_window = news.filter(clock.seconds(news["time"]) >= start)
+    withdrawn: set[str] = set()
+    if "eligible" in news.columns:
+        withdrawn = set(news.filter(~pl.col("eligible"))["news_id"])
+    catalogue = Catalogue(news_in_window, domain=kind.domain)
+    return Site(config, kind, catalogue, Rows(news), start, withdrawn)

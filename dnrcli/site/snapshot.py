@@ -1,12 +1,15 @@
-"""A site's state as files. Only the same code and model read them back, so their form may change freely."""
+"""Saves a site's state to a folder, and loads it again.
+
+A site is loaded only by the code and the model that saved it, so the form of the files may change. A service loads it
+in a thread while it goes on answering. So no step may hold Python's global lock for long.
+"""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import numpy as np
-import polars as pl
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.ids import Ids
@@ -14,47 +17,66 @@ from dnrcli.core.session import Snapshot
 from dnrcli.site.events import Fields
 from dnrcli.site.rows import Rows
 from dnrcli.site.site import Site, SiteConfig, SiteKind
+from dnrcli.site.table_files import read_table, write_table
 from dnrcli.site.waiting import WaitingClicks
+
+_FACTS_FILE = "facts.json"
+_CHANGED_ROWS_FILE = "changed-rows.jsonl"
+
+
+class SiteFacts(TypedDict):
+    """The attributes of a `Site` that are small enough for one JSON file."""
+
+    start: int
+    days: list[int]
+    withdrawn: list[str]
+    merged: dict[str, str]
+
+
+class ChangedRow(NamedTuple):
+    """What events have said about one article: see `Rows`."""
+
+    news_id: str
+    fields: Fields
+    links: list[str]
 
 
 def save_site(site: Site, folder: Path) -> None:
-    tables = {
-        "news": site.catalogue.news,
-        "topics": site.catalogue.topics.names.to_frame("name"),
-        "readers": site.catalogue.readers.names.to_frame("user_id"),
-        "rows": site.rows.table,
-        "waiting": site.waiting.table(),
-    }
-    for name, table in tables.items():
-        with (folder / f"{name}.parquet").open("wb") as file:
-            table.write_parquet(file, compression="lz4")
-    facts = {"start": site.start, "days": site.days, "withdrawn": sorted(site.withdrawn), "merged": site.merged}
-    (folder / "facts.json").write_text(json.dumps(facts), encoding="utf-8")
-    with (folder / "changed-rows.jsonl").open("w", encoding="utf-8") as lines:
-        lines.writelines(
-            json.dumps([name, fields, site.rows.links.get(name, [])]) + "\n"
-            for name, fields in site.rows.changed.items()
-        )
-    parts = {"record": site.record.snapshot(), "pool": site.pool.snapshot(), "readers": {"has_events": site.has_events}}
-    for part, arrays in (parts | {name: session.snapshot() for name, session in site.sessions.items()}).items():
-        save_arrays(arrays, folder, part)
+    catalogue = site.catalogue
+    write_table(catalogue.news, folder / "news.parquet")
+    write_table(catalogue.topics.names.to_frame("name"), folder / "topics.parquet")
+    write_table(catalogue.readers.names.to_frame("user_id"), folder / "readers.parquet")
+    write_table(site.rows.table, folder / "rows.parquet")
+    write_table(site.waiting.table(), folder / "waiting.parquet")
+    _save_changed_rows(site.rows, folder)
+
+    facts = SiteFacts(start=site.start, days=site.days, withdrawn=sorted(site.withdrawn), merged=site.merged)
+    (folder / _FACTS_FILE).write_text(json.dumps(facts), encoding="utf-8")
+
+    save_arrays({"has_events": site.has_events}, folder, "readers")
+    save_arrays(site.record.snapshot(), folder, "record")
+    save_arrays(site.pool.snapshot(), folder, "pool")
+    for name, session in site.sessions.items():
+        save_arrays(session.snapshot(), folder, name)
 
 
 def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
-    def table(name: str) -> pl.DataFrame:
-        return pl.read_parquet(folder / f"{name}.parquet", glob=False)
+    news = read_table(folder / "news.parquet")
+    topics = Ids(read_table(folder / "topics.parquet")["name"])
+    readers = Ids(read_table(folder / "readers.parquet")["user_id"])
+    catalogue = Catalogue(news, readers, kind.domain, topics=topics)
 
-    facts = site_facts(folder)
-    readers = Ids(table("readers").to_series())
-    catalogue = Catalogue(table("news"), readers, kind.domain, topics=Ids(table("topics").to_series()))
-    rows = Rows(table("rows"))
-    for news_id, fields, links in changed_rows(folder):
-        rows.changed[news_id] = fields
-        rows.links[news_id] = links
-    site = Site(config, kind, catalogue, rows, facts["start"], set(facts["withdrawn"]))
+    rows = Rows(read_table(folder / "rows.parquet"))
+    for row in load_changed_rows(folder):
+        rows.changed[row.news_id] = row.fields
+        rows.links[row.news_id] = row.links
+
+    facts = load_facts(folder)
+    site = Site(config, kind, catalogue, rows, start=facts["start"], withdrawn=set(facts["withdrawn"]))
     site.days = facts["days"]
     site.merged = facts["merged"]
-    site.waiting = WaitingClicks(table("waiting"))
+    site.waiting = WaitingClicks(read_table(folder / "waiting.parquet"))
+
     site.has_events = load_arrays(folder, "readers")["has_events"]
     site.record.restore(load_arrays(folder, "record"))
     site.pool.restore(load_arrays(folder, "pool"))
@@ -63,23 +85,34 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
     return site
 
 
-def changed_rows(folder: Path) -> Iterator[tuple[str, Fields, list[str]]]:
-    """Each id, its fields, and its links. They are parsed one by one, so that other threads can run in between."""
-    with (folder / "changed-rows.jsonl").open(encoding="utf-8") as lines:
-        yield from map(json.loads, lines)
+def load_facts(folder: Path) -> SiteFacts:
+    return json.loads((folder / _FACTS_FILE).read_bytes())
 
 
-def site_facts(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / "facts.json").read_bytes())
+def _save_changed_rows(rows: Rows, folder: Path) -> None:
+    """One line of JSON for each row, so that other threads can run between two lines while the file is loaded."""
+    with (folder / _CHANGED_ROWS_FILE).open("w", encoding="utf-8") as file:
+        for news_id, fields in rows.changed.items():
+            row = ChangedRow(news_id, fields, rows.links.get(news_id, []))
+            file.write(json.dumps(row) + "\n")
 
 
-def save_arrays(arrays: Snapshot, folder: Path, part: str) -> None:
-    """As NumPy's own files, which it reads without holding up other threads."""
-    (folder / f"{part}-arrays.json").write_text(json.dumps(list(arrays)), encoding="utf-8")
+def load_changed_rows(folder: Path) -> Iterator[ChangedRow]:
+    with (folder / _CHANGED_ROWS_FILE).open(encoding="utf-8") as file:
+        for line in file:
+            yield ChangedRow(*json.loads(line))
+
+
+def save_arrays(arrays: Snapshot, folder: Path, prefix: str) -> None:
+    """Writes `PREFIX-0.npy`, `PREFIX-1.npy` and so on, and the arrays' names in `PREFIX-arrays.json`.
+
+    NumPy reads such files without holding up other threads.
+    """
+    (folder / f"{prefix}-arrays.json").write_text(json.dumps(list(arrays)), encoding="utf-8")
     for number, array in enumerate(arrays.values()):
-        np.save(folder / f"{part}-{number}.npy", array, allow_pickle=False)
+        np.save(folder / f"{prefix}-{number}.npy", array, allow_pickle=False)
 
 
-def load_arrays(folder: Path, part: str) -> Snapshot:
-    names = json.loads((folder / f"{part}-arrays.json").read_bytes())
-    return {name: np.load(folder / f"{part}-{number}.npy", allow_pickle=False) for number, name in enumerate(names)}
+def load_arrays(folder: Path, prefix: str) -> Snapshot:
+    names = json.loads((folder / f"{prefix}-arrays.json").read_bytes())
+    return {name: np.load(folder / f"{prefix}-{number}.npy", allow_pickle=False) for number, name in enumerate(names)}

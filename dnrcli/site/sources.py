@@ -1,42 +1,51 @@
-"""All that a site is built from: a news table, exports, and copies of services' logs."""
+"""All that a site is built from: a news table, exported events, and copies of services' logs."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from dnrcli.core.catalogue import Domain
 from dnrcli.core.dataset import Dataset
-from dnrcli.core.events import Clicks
-from dnrcli.core.ids import to_lists, to_ragged
-from dnrcli.core.ragged import Ragged
 from dnrcli.site.events import Erase
 from dnrcli.site.exports import journal_of_dataset
 from dnrcli.site.intake import take_in
-from dnrcli.site.journal import NO_LISTS, Journal, ShownLists, erased_until
+from dnrcli.site.journal import Journal, erased_until
+from dnrcli.site.journal_files import load_journal, save_journal
 from dnrcli.site.log_reader import LogReader
-from dnrcli.site.logs.base import READ_AT_ONCE, EventLog, Stored, reader_of
+from dnrcli.site.logs.base import EventLog, Stored, reader_of
 from dnrcli.site.overlap import Overlap
-from dnrcli.site.records import ERASURE_START, Logged, events_in, parsed
+from dnrcli.site.records import Logged, erasures_among, events_of, parse_records
 from dnrcli.site.site import Site, SiteConfig, SiteKind, new_site
+from dnrcli.site.table_files import read_table, write_table
 
 _KIND_FILE = "site.json"
-LOG_COPY = pl.Schema({"log": pl.String(), "reader": pl.String(), "time": pl.Int64(), "record": pl.String()})
+_NEWS_FILE = "site-news.parquet"
+_LOGS_FILE = "site-logs.parquet"
+
+# A copy of a log has a row for each entry. `reader` and `time` let an erasure find its rows without parsing them.
+LOG_COPY = pl.Schema(
+    {
+        "log": pl.String(),  # the log's identity
+        "reader": pl.String(),  # the digest of the record's `user_id`, or ""
+        "time": pl.Int64(),
+        "record": pl.String(),  # JSON
+    }
+)
 
 
 @dataclass(frozen=True)
 class SiteSources:
     kind: SiteKind
-    news: pl.DataFrame  # with a column `eligible` if the table had one
-    exports: Journal  # with the events' own times, stray ones too
-    logs: pl.DataFrame  # LOG_COPY: each log's identity, and its entries in order
+    news: pl.DataFrame  # it has a column `eligible` if the publisher's table had one
+    exports: Journal  # with the times as they were given, even stray ones
+    logs: pl.DataFrame  # LOG_COPY: the entries of any number of logs, each log in its own order
 
     @classmethod
     def of(cls, dataset: Dataset) -> "SiteSources":
-        """A dataset stores its sources only where its other tables do not say all."""
+        """Some datasets store their sources, such as those built with a log. For the others, their tables suffice."""
         if _KIND_FILE in dataset.artifact.manifest["files"]:
             return cls.load(dataset.path)
         kind = SiteKind(
@@ -46,122 +55,114 @@ class SiteSources:
             given_histories=dataset.histories != "clicks",
             domain=dataset.domain,
         )
-        news = dataset.scan("news").head(dataset.news_rows).collect()
-        return cls(kind, news, journal_of_dataset(dataset), LOG_COPY.to_frame())
+        news = dataset.scan("news").head(dataset.news_rows).collect()  # later rows are blank ones, for other ids
+        return cls(kind, news, exports=journal_of_dataset(dataset), logs=LOG_COPY.to_frame())
+
+    # Adding and removing events
 
     def with_exports(self, journal: Journal) -> "SiteSources":
-        new = Overlap.of(self.exports).new_events(journal).with_list_ids_after(self.exports.last_list_id)
-        return replace(self, exports=self.exports.joined(new))
+        """With those events of the journal that the exports do not have yet."""
+        new_events = Overlap.of(self.exports).new_events(journal)
+        new_events = new_events.with_list_ids_after(self.exports.last_list_id)
+        return replace(self, exports=self.exports.joined(new_events))
 
     def with_log(self, log: EventLog) -> "SiteSources":
-        """With a copy of the log as it is now, in place of any earlier copy."""
+        """With a copy of the log as it is now, in place of any earlier copy.
+
+        An erasure in one log holds for all sources. So this log and the others each apply the other's erasures.
+        """
         identity = log.identity()
-        copy = pl.concat([LOG_COPY.to_frame(), *(_copy_of(identity, batch) for batch in log.batches())])
+        batches = [_copy_of_batch(identity, batch) for batch in log.batches()]
+        copy = pl.concat([LOG_COPY.to_frame(), *batches])
         others = self.except_log(identity).without(erasures_in(copy))
-        return replace(others, logs=pl.concat([others.logs, _without(copy, erasures_in(others.logs))]))
+        copy = _without_erased(copy, erasures_in(others.logs))
+        return replace(others, logs=pl.concat([others.logs, copy]))
 
     def except_log(self, identity: str) -> "SiteSources":
         return replace(self, logs=self.logs.filter(pl.col("log") != identity))
 
     def without(self, erasures: Sequence[Erase]) -> "SiteSources":
-        return replace(self, exports=self.exports.without(erasures), logs=_without(self.logs, erasures))
+        return replace(self, exports=self.exports.without(erasures), logs=_without_erased(self.logs, erasures))
+
+    # Building a site
 
     def each_log(self) -> list[Iterator[Logged]]:
-        return [events_of(copy["record"]) for copy in self.logs.partition_by("log", maintain_order=True)]
+        """The events of each copied log."""
+        copies = self.logs.partition_by("log", maintain_order=True)
+        return [events_of(copy["record"]) for copy in copies]
 
     def journal(self) -> Journal:
+        """The events of all sources together."""
         journal = self.exports.with_strays_clamped()
         for events in self.each_log():
-            journal = journal.joined(self._reader(journal).read(events))
+            log_reader = self._log_reader_after(journal)
+            journal = journal.joined(log_reader.read(events))
         return journal
 
-    def journal_with(self, live: Iterable[Logged]) -> tuple[Journal, LogReader]:
-        """With the events of a log that goes on, and the reader for its later ones."""
+    def journal_with(self, live_events: Iterable[Logged]) -> tuple[Journal, LogReader]:
+        """Also with the events so far of a log that still grows. The `LogReader` can read that log's later events."""
         journal = self.journal()
-        reader = self._reader(journal)
-        return journal.joined(reader.read(live)), reader
+        log_reader = self._log_reader_after(journal)
+        return journal.joined(log_reader.read(live_events)), log_reader
 
-    def _reader(self, earlier: Journal) -> LogReader:
+    def _log_reader_after(self, earlier: Journal) -> LogReader:
         return LogReader(Overlap.of(self.exports), earlier.last_list_id)
 
     def site(self, config: SiteConfig, journal: Journal) -> Site:
+        """A site that has taken in the whole journal."""
         site = new_site(config, self.kind, self.news, journal.days())
         take_in(site, journal)
         return site
 
+    # Files
+
     def save(self, folder: Path) -> None:
-        exports = self.exports
-        tables = {
-            "news": self.news,
-            "articles": pl.DataFrame({"news_id": exports.articles}, {"news_id": pl.String}),
-            "readers": pl.DataFrame({"user_id": exports.readers}, {"user_id": pl.String}),
-            "clicks": _as_table(exports.clicks),
-            "lists": _as_table(exports.lists),
-            "logs": self.logs,
-        }
-        for name, table in tables.items():
-            with (folder / f"site-{name}.parquet").open("wb") as file:
-                table.write_parquet(file, compression="lz4")
+        write_table(self.news, folder / _NEWS_FILE)
+        save_journal(self.exports, folder)
+        write_table(self.logs, folder / _LOGS_FILE)
         (folder / _KIND_FILE).write_text(json.dumps(asdict(self.kind)), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "SiteSources":
-        def table(name: str) -> pl.DataFrame:
-            return pl.read_parquet(folder / f"site-{name}.parquet", glob=False)
-
-        lists = table("lists")
-        exports = Journal(
-            articles=table("articles").to_series().to_list(),
-            readers=table("readers").to_series().to_list(),
-            clicks=Clicks(**_columns_of(table("clicks"))),
-            lists=ShownLists(**_columns_of(lists)) if lists.height else NO_LISTS,
+        return cls(
+            kind=load_kind(folder),
+            news=read_table(folder / _NEWS_FILE),
+            exports=load_journal(folder),
+            logs=read_table(folder / _LOGS_FILE),
         )
-        return cls(load_kind(folder), table("news"), exports, table("logs"))
 
 
 def load_kind(folder: Path) -> SiteKind:
-    facts = json.loads((folder / _KIND_FILE).read_bytes())
-    domain = Domain(facts["domain"]["name"], tuple(facts["domain"]["categories"]))
-    return SiteKind(**facts | {"domain": domain})
-
-
-def _without(logs: pl.DataFrame, erasures: Sequence[Erase]) -> pl.DataFrame:
-    if not erasures:
-        return logs
-    until = pl.col("reader").replace_strict(erased_until(erasures), default=None, return_dtype=pl.Int64)
-    return logs.filter((pl.col("time") > until).fill_null(True))
+    stored = json.loads((folder / _KIND_FILE).read_bytes())
+    return SiteKind(
+        pool_seconds=stored["pool_seconds"],
+        has_news_table=stored["has_news_table"],
+        click_log=stored["click_log"],
+        given_histories=stored["given_histories"],
+        domain=Domain(stored["domain"]["name"], tuple(stored["domain"]["categories"])),
+    )
 
 
 def erasures_in(logs: pl.DataFrame) -> list[Erase]:
+    """`logs` has the columns of LOG_COPY."""
     return erasures_among(logs["record"])
 
 
-def erasures_among(records: pl.Series) -> list[Erase]:
-    notices = records.filter(records.str.starts_with(ERASURE_START))
-    return [logged.event for logged in events_of(notices) if isinstance(logged.event, Erase)]
+def _without_erased(logs: pl.DataFrame, erasures: Sequence[Erase]) -> pl.DataFrame:
+    if not erasures:
+        return logs
+    erasure_time = pl.col("reader").replace_strict(erased_until(erasures), default=None, return_dtype=pl.Int64)
+    is_erased = (pl.col("time") <= erasure_time).fill_null(False)  # null if the reader was never erased
+    return logs.filter(~is_erased)
 
 
-def _copy_of(identity: str, batch: Sequence[Stored]) -> pl.DataFrame:
-    records = parsed([stored.text for stored in batch])
-    rows = [
-        (identity, reader_of(record), record.get("time", record.get("clock")), stored.text)
-        for stored, record in zip(batch, records, strict=True)
-    ]
-    return pl.DataFrame(rows, LOG_COPY, orient="row")
-
-
-def events_of(records: pl.Series) -> Iterator[Logged]:
-    for start in range(0, len(records), READ_AT_ONCE):
-        yield from events_in(records[start : start + READ_AT_ONCE].to_list())
-
-
-def _as_table(columns: Clicks | ShownLists) -> pl.DataFrame:
-    given = {name: column for name, column in vars(columns).items() if column is not None}
-    return pl.DataFrame({name: to_lists(own) if isinstance(own, Ragged) else own for name, own in given.items()})
-
-
-def _columns_of(table: pl.DataFrame) -> dict[str, Any]:
-    return {
-        column.name: to_ragged(column) if column.dtype == pl.List else column.to_numpy(writable=True)
-        for column in table
+def _copy_of_batch(identity: str, batch: Sequence[Stored]) -> pl.DataFrame:
+    texts = [stored.text for stored in batch]
+    records = parse_records(texts)
+    columns = {
+        "log": [identity] * len(batch),
+        "reader": [reader_of(record) for record in records],
+        "time": [record.get("time", record.get("clock")) for record in records],  # a merge has no time of its own
+        "record": texts,
     }
+    return pl.DataFrame(columns, LOG_COPY)

@@ -1,15 +1,22 @@
-"""A site remembers a window of time. What is older leaves it, so that its memory is bounded."""
+"""The window: the span of time whose clicks and lists a site remembers. It keeps the site's memory bounded."""
 
 from collections.abc import Sequence
 
 from dnrcli.core import ages, clock
 
 KEEP_DAYS = 60
-_STEPS = 4  # in which the window moves by its own length
+_STEPS_PER_WINDOW = 4  # Each move needs a rebuild. So a window of 60 days moves 15 days at a time, not every day.
 
 
-def window_start(days: Sequence[int], keep: int) -> int:
-    """`days` are those with events, ascending. Only they count, so a pause costs a site nothing."""
-    step = max(keep // _STEPS, 1)
-    dropped = (len(days) - keep) // step * step
-    return days[dropped] * ages.DAY if dropped > 0 else clock.NEVER
+def window_start(days: Sequence[int], keep_days: int) -> int:
+    """The time at which the window starts, or NEVER if no day has left it yet.
+
+    `days` are the days that had events, ascending, counted from 1970. Days without events do not use up the window.
+    With `keep_days` of 60, the window holds from 60 to 74 such days.
+    """
+    days_per_step = max(keep_days // _STEPS_PER_WINDOW, 1)
+    steps_taken = (len(days) - keep_days) // days_per_step
+    if steps_taken <= 0:
+        return clock.NEVER
+    first_day = days[steps_taken * days_per_step]
+    return first_day * ages.DAY

@@ -4,7 +4,6 @@ import itertools
 import os
 import random
 import resource
-import shutil
 import threading
 import time
 from pathlib import Path
@@ -86,7 +85,6 @@ def test_a_full_disk_gives_an_error_and_no_acknowledgement(counter, click_log, t
         assert clicks_on_probe(client, now) == acknowledged
 
 
-@pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
 def test_two_replicas_follow_one_stream_through_its_restart(dnr, click_log, tmp_path):
     model, redis = train(click_log.path, tmp_path / "model", "next-click").path, RedisServer(tmp_path)
     now, numbers = click_log.spans["test"][1], itertools.count()

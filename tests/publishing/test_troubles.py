@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 from dnrcli import limits
 from dnrcli.errors import InputError
-from dnrcli.publishing import follower, server, service
+from dnrcli.publishing import follower, housekeeping, server, service
 from dnrcli.publishing.routes import create_app
 from dnrcli.site.events import Click
 from dnrcli.site.logs import open_redis
@@ -76,7 +76,7 @@ def test_housekeeping_recovers_from_any_failure_and_says_so(monkeypatch):
 
 
 def test_a_large_site_is_rebuilt_by_another_process(monkeypatch):
-    monkeypatch.setattr(service, "SMALL_SITE", 0)
+    monkeypatch.setattr(housekeeping, "SMALL_SITE", 0)
     with RunningService(small_model()) as site:
         monkeypatch.delattr(follower.Follower, "build")
         assert site.request("DELETE", "/users/u11").json() == {"count": 1}

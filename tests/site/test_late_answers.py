@@ -48,7 +48,7 @@ def test_adaptive_tags_waits_for_the_click(dataset, delay, missed):
         best = site.post("/rank", {"user_id": "new", "news_ids": [f"N{n}" for n in range(100)]})["items"][0]["news_id"]
         site.post("/events", [showing("new", name, start + 1) for name in (best, "N201")])
         site.post("/events", [click("new", best, start + 1 + delay)])
-        session = site.service.site.sessions["model"]
+        session = site.service.site.model_session
         weight = session.readers.weights[site.service.site.reader("new"), LAMBDA]
         assert np.sign(weight - session.rules.start_lambda) == (-1 if missed else 1)
 

@@ -39,7 +39,7 @@ class RunningService:
         return [item["news_id"] for item in self.items(route, **parameters)]
 
     def maintain(self):
-        return self._loop.get_loop().run_until_complete(self.service.maintain())
+        return self._loop.get_loop().run_until_complete(self.service.housekeeping.run_once())
 
     def kill(self):
         """It writes nothing more."""

@@ -1,6 +1,7 @@
 """`dnr serve` and redis-server as processes on loopback."""
 
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import pytest
 import redis
 
 from tests.conftest import DNR
@@ -33,7 +35,11 @@ def serving(*arguments, program=DNR, **options):
 
 
 class RedisServer:
+    """A server on a free port, with its files in `folder`. A test that needs one fails if it is not installed."""
+
     def __init__(self, folder, durable=True, options=""):
+        if not shutil.which("redis-server"):
+            pytest.fail("This test needs redis-server. Install it, as with: apt install redis-server", pytrace=False)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.folder = folder

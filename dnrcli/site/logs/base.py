@@ -1,4 +1,8 @@
-"""What every log can do."""
+"""What every kind of log can do.
+
+A log is a sequence of entries, each with one event. A *position* names an entry: it is "17" in SQLite, and
+"1710712800000-3" in Redis. Later entries have higher positions.
+"""
 
 import json
 from abc import ABC, abstractmethod
@@ -7,88 +11,107 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dnrcli.errors import InputError
-from dnrcli.site.events import digest
+from dnrcli.site.events import Erase, digest
 from dnrcli.site.records import Logged, Record, to_record
 
 START = "0"  # the position before the first entry
-READ_AT_ONCE = 20_000
+READ_AT_ONCE = 20_000  # entries
+NO_KEY = ""  # for an event that cannot be told from a repeat of it. It is always stored.
 
 
 class LogError(InputError):
-    """The log cannot be reached or written. Nothing of the call is known to be stored."""
+    """The log cannot be reached or written. The failed call may or may not have stored its entries."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    text: str  # a record, as JSON
-    key: str  # an entry with a key that the log has is not stored again; empty for none
-    reader: str  # the digest of the id whose erasure removes it; empty for none
+    """An event that is ready to be stored."""
+
+    text: str  # its record, as JSON
+    key: str  # If the log already has an entry with this key, this one is a repeat and is not stored.
+    reader: str  # the digest of its `user_id`, by which an erasure finds it; "" if it has none
 
     @classmethod
-    def of(cls, logged: Logged, key: str = "") -> "Entry":
+    def of(cls, logged: Logged, key: str = NO_KEY) -> "Entry":
         record = to_record(logged)
         return cls(json.dumps(record), key, reader_of(record))
 
 
 class Stored(NamedTuple):
+    """An entry that was read from a log."""
+
     position: str
-    text: str
+    text: str  # its record, as JSON
+
+
+class Tail(NamedTuple):
+    """The next entries after a position."""
+
+    entries: list[Stored]
+    position_exists: bool  # False if the entry at that position is gone: it was erased, or the log has lost it
 
 
 def reader_of(record: Record) -> str:
-    return digest(record["user_id"]) if record.get("user_id") else ""
+    """The digest of the record's `user_id`, or "" if it has none."""
+    user_id = record.get("user_id")
+    return digest(user_id) if user_id else ""
 
 
 class EventLog(ABC):
-    name: str  # for messages
-    shared = False  # whether other processes write to it
+    name: str  # its path or address, for messages
+    shared = False  # whether other processes write to it too
 
     @abstractmethod
     def identity(self) -> str:
-        """Tells this log from any other, so that a position in one is not taken for a position in another."""
+        """A random id of this log. It keeps a position in one log from being used in another."""
 
     @abstractmethod
     def append(self, entries: Sequence[Entry]) -> list[bool]:
-        """Store all or none, durably. Gives whether each was new."""
+        """Store the entries durably, all or none. Returns whether each was new, and not a repeat."""
 
     @abstractmethod
     def read(self, after: str, count: int = READ_AT_ONCE) -> list[Stored]:
-        """The next entries after a position."""
+        """The next entries after a position: at most `count`."""
 
     @abstractmethod
     def head(self) -> str:
-        """The position of the last entry."""
+        """The position of the last entry, or START if the log is empty."""
 
     @abstractmethod
     def has(self, position: str) -> bool:
-        """Whether an entry is there. One that was read is gone only after an erasure, or if the log has lost it."""
+        """Whether there is an entry at this position."""
 
     @abstractmethod
-    def erase(self, readers: Sequence[str], notices: Sequence[Entry]) -> None:
-        """In one step: remove the entries of these digests, and append the notices that tell every replica."""
+    def erase(self, erasures: Sequence[Erase]) -> None:
+        """In one step, remove these readers' entries and append the erasures, so that every replica sees them."""
 
     @abstractmethod
     def purge(self) -> None:
-        """Take erased entries out of the files too, if any are left there."""
+        """A removed entry may still be in the log's files on disk. Take all such entries out of them."""
 
     @abstractmethod
     def check_writable(self) -> None:
-        """Write something that is no entry. Raises LogError."""
+        """Try a write that adds no entry. Raises LogError if it fails."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def follow(self, after: str, count: int) -> tuple[bool, list[Stored]]:
-        """`has` and `read` in one step."""
-        return after == START or self.has(after), self.read(after, count)
+    def tail(self, after: str, count: int) -> Tail:
+        """`has` and `read` together, which some logs can do in one call."""
+        position_exists = after == START or self.has(after)
+        return Tail(self.read(after, count), position_exists)
 
     def batches(self, after: str = START) -> Iterator[list[Stored]]:
-        """The later entries, up to the one that is last now."""
-        head = _ordinal(self.head())
-        while batch := [stored for stored in self.read(after) if _ordinal(stored.position) <= head]:
+        """All entries after a position. Those that are appended meanwhile are left out, so that the reading ends."""
+        last = _comparable(self.head())
+        while True:
+            batch = [stored for stored in self.read(after) if _comparable(stored.position) <= last]
+            if not batch:
+                return
             yield batch
             after = batch[-1].position
 
 
-def _ordinal(position: str) -> tuple[int, ...]:
+def _comparable(position: str) -> tuple[int, ...]:
+    """For example, "17-3" becomes (17, 3)."""
     return tuple(map(int, position.split("-")))

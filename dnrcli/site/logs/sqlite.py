@@ -6,17 +6,22 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from dnrcli.errors import InputError
-from dnrcli.site.logs.base import READ_AT_ONCE, START, Entry, EventLog, LogError, Stored
+from dnrcli.site.events import Erase
+from dnrcli.site.logs.base import NO_KEY, READ_AT_ONCE, START, Entry, EventLog, LogError, Stored
+from dnrcli.site.records import Logged
 
 SQLITE_FILE = "log.sqlite"
-_MAGIC = b"SQLite format 3\0"
-_WAIT_SECONDS = 30
-_CHECKPOINT_MILLISECONDS = 1000  # events wait while a checkpoint does
-_MOVED_AT_ONCE = 2000
-_PROBE_BYTES = 2**17
+
+_FILE_SIGNATURE = b"SQLite format 3\0"  # the first bytes of every SQLite file
+_LOCK_WAIT_SECONDS = 30  # for another connection's lock
+_CHECKPOINT_WAIT_SECONDS = 1  # shorter, because new events wait while a checkpoint does
+_MOVED_AT_ONCE = 2000  # entries
+_PROBE_BYTES = 2**17  # that `check_writable` tries to write
+
+# With synchronous = FULL, a committed entry survives a power cut. With secure_delete, a deleted one is overwritten.
+# With AUTOINCREMENT, the position of a deleted entry is never used again.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -30,108 +35,138 @@ _SCHEMA = """
     COMMIT"""
 
 
-def holds_a_log(path: Path) -> bool:
-    return _tables(path) >= {"entries", "identity"}
-
-
-def _tables(path: Path) -> set[str]:
-    """Nothing is written, also not beside the file: it may be somebody's own database."""
-    if not path.is_file():
-        return set()
-    with path.open("rb") as file:
-        if file.read(len(_MAGIC)) != _MAGIC:
-            return set()
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as connection:
-            return {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    except sqlite3.Error as error:
-        raise LogError(f"{path} cannot be read: {error}.") from None
-
-
 class SqliteLog(EventLog):
+    """It has two connections, so that reading never waits for a write. Only one thread may write."""
+
     def __init__(self, path: Path, writable: bool) -> None:
-        self.name = str(path)
-        self._reading = threading.Lock()
-        self._unpurged = writable  # a kill may have come between an erasure and its purge
-        if _tables(path) and not holds_a_log(path):
+        if _table_names(path) and not holds_a_log(path):
             raise InputError(f"{path} is not a log of dnr, so it was left alone. Name another --state.")
-        with self._errors():
-            self._writer = _connect(path, "rwc" if writable else "ro")
+        self.name = str(path)
+        self._read_lock = threading.Lock()
+        self._needs_purge = writable  # the last process may have been killed between an erasure and its purge
+        with self._as_log_errors():
+            self._write_connection = _connect(path, writable)
             if writable:
-                self._writer.executescript(_SCHEMA.format(identity=uuid.uuid4().hex))
-            self._reader = _connect(path, "ro")
+                self._write_connection.executescript(_SCHEMA.format(identity=uuid.uuid4().hex))
+            self._read_connection = _connect(path, writable=False)
+
+    def close(self) -> None:
+        self._read_connection.close()
+        self._write_connection.close()
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _as_log_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
             raise LogError(f"The log {self.name} cannot be used: {error}.") from None
 
-    def _query(self, query: str, *values: object) -> list[Any]:
-        with self._errors(), self._reading:
-            return self._reader.execute(query, values).fetchall()
+    # Reading
+
+    def _query(self, query: str, *values: int) -> list[tuple]:
+        with self._as_log_errors(), self._read_lock:
+            return self._read_connection.execute(query, values).fetchall()
+
+    def _single_value(self, query: str) -> str | int | None:
+        first_row = self._query(query)[0]
+        return first_row[0]
 
     def identity(self) -> str:
-        return self._query("SELECT name FROM identity")[0][0]
+        return str(self._single_value("SELECT name FROM identity"))
 
-    def _insert(self, entry: Entry) -> bool:
-        row = (entry.key or None, entry.reader or None, entry.text)
-        return bool(self._writer.execute("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?)", row).rowcount)
+    def head(self) -> str:
+        last_position = self._single_value("SELECT max(position) FROM entries")
+        return START if last_position is None else str(last_position)
 
-    def append(self, entries: Sequence[Entry]) -> list[bool]:
-        with self._errors(), self._writer:
-            return [self._insert(entry) for entry in entries]
+    def has(self, position: str) -> bool:
+        return bool(self._query("SELECT 1 FROM entries WHERE position = ?", int(position)))
 
     def read(self, after: str, count: int = READ_AT_ONCE) -> list[Stored]:
         query = "SELECT position, record FROM entries WHERE position > ? ORDER BY position LIMIT ?"
         return [Stored(str(position), text) for position, text in self._query(query, int(after), count)]
 
     def entries(self) -> Iterator[list[Entry]]:
-        """All of them with their keys, in batches, for moving to another log."""
+        """All entries in batches, with their keys, ready to be appended to another log."""
         query = "SELECT position, record, key, reader FROM entries WHERE position > ? ORDER BY position LIMIT ?"
-        after = 0
-        while rows := self._query(query, after, _MOVED_AT_ONCE):
-            yield [Entry(text, key or "", reader or "") for _, text, key, reader in rows]
-            after = rows[-1][0]
+        last_position = int(START)
+        while rows := self._query(query, last_position, _MOVED_AT_ONCE):
+            batch = []
+            for position, text, key, reader in rows:
+                batch.append(Entry(text, key or NO_KEY, reader or ""))
+                last_position = position
+            yield batch
 
-    def head(self) -> str:
-        return str(self._query("SELECT max(position) FROM entries")[0][0] or START)
+    # Writing. A `with` block on the connection is one transaction.
 
-    def has(self, position: str) -> bool:
-        return bool(self._query("SELECT 1 FROM entries WHERE position = ?", int(position)))
+    def append(self, entries: Sequence[Entry]) -> list[bool]:
+        with self._as_log_errors(), self._write_connection:
+            return [self._insert(entry) for entry in entries]
 
-    def erase(self, readers: Sequence[str], notices: Sequence[Entry]) -> None:
-        with self._errors(), self._writer:
-            self._writer.executemany("DELETE FROM entries WHERE reader = ?", [(reader,) for reader in readers])
-            for notice in notices:
-                self._insert(notice)
-        self._unpurged = True
+    def _insert(self, entry: Entry) -> bool:
+        """Returns False if the log already has the entry's key. A missing key is stored as NULL, which may repeat."""
+        statement = "INSERT OR IGNORE INTO entries (key, reader, record) VALUES (?, ?, ?)"
+        cursor = self._write_connection.execute(statement, (entry.key or None, entry.reader or None, entry.text))
+        return cursor.rowcount > 0
+
+    def erase(self, erasures: Sequence[Erase]) -> None:
+        with self._as_log_errors(), self._write_connection:
+            for erasure in erasures:
+                self._write_connection.execute("DELETE FROM entries WHERE reader = ?", (erasure.reader,))
+                self._insert(Entry.of(Logged(erasure)))
+        self._needs_purge = True
 
     def purge(self) -> None:
-        """The write-ahead file holds erased entries until a checkpoint empties it."""
-        if not self._unpurged:
+        """SQLite's write-ahead file holds erased entries until a checkpoint empties it."""
+        if not self._needs_purge:
             return
-        with self._errors():
-            self._writer.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_MILLISECONDS}")
-            busy, _, _ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            self._writer.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
-        if busy:
+        with self._as_log_errors():
+            self._set_lock_wait(_CHECKPOINT_WAIT_SECONDS)
+            was_blocked, _, _ = self._write_connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            self._set_lock_wait(_LOCK_WAIT_SECONDS)
+        if was_blocked:
             raise LogError(f"Another program is reading {self.name}, so erased entries are still in its files.")
-        self._unpurged = False
+        self._needs_purge = False
+
+    def _set_lock_wait(self, seconds: int) -> None:
+        milliseconds = seconds * 1000
+        self._write_connection.execute(f"PRAGMA busy_timeout = {milliseconds}")
 
     def check_writable(self) -> None:
-        with self._errors(), self._writer:
-            self._writer.execute("BEGIN")
-            self._writer.execute("CREATE TABLE probe AS SELECT zeroblob(?)", (_PROBE_BYTES,))
-            self._writer.execute("DROP TABLE probe")
-
-    def close(self) -> None:
-        self._reader.close()
-        self._writer.close()
+        with self._as_log_errors(), self._write_connection:
+            self._write_connection.execute("BEGIN")
+            self._write_connection.execute("CREATE TABLE probe AS SELECT zeroblob(?)", (_PROBE_BYTES,))
+            self._write_connection.execute("DROP TABLE probe")
 
 
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    address = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(address, uri=True, timeout=_WAIT_SECONDS, check_same_thread=False)
+def holds_a_log(path: Path) -> bool:
+    return _table_names(path).issuperset({"entries", "identity"})
+
+
+def _table_names(path: Path) -> set[str]:
+    """Empty if this is no SQLite file. It may be the user's own database, so nothing is written in it or beside it."""
+    if not _is_sqlite_file(path):
+        return set()
+    # "mode=ro" can create helper files. "immutable=1" never does, but it misses what a write-ahead file holds.
+    has_write_ahead_file = Path(f"{path}-wal").exists()
+    option = "mode=ro" if has_write_ahead_file else "immutable=1"
+    try:
+        with closing(sqlite3.connect(_uri(path, option), uri=True)) as connection:
+            return {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    except sqlite3.Error as error:
+        raise LogError(f"{path} cannot be read: {error}.") from None
+
+
+def _is_sqlite_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_FILE_SIGNATURE)) == _FILE_SIGNATURE
+
+
+def _connect(path: Path, writable: bool) -> sqlite3.Connection:
+    option = "mode=rwc" if writable else "mode=ro"  # read, write and create; or read only
+    return sqlite3.connect(_uri(path, option), uri=True, timeout=_LOCK_WAIT_SECONDS, check_same_thread=False)
+
+
+def _uri(path: Path, option: str) -> str:
+    return f"{path.absolute().as_uri()}?{option}"

@@ -1,0 +1,43 @@
+"""The log of `dnr serve`, and its `--state` folder, as format 2 stored them. Format 1 had no service."""
+
+from typing import Any
+
+from dnrcli.core.clock import NEVER
+
+Record = dict[str, Any]  # one entry of a log, parsed from JSON
+
+_ROW_KEYS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images", "published")
+
+
+def upgraded_records(record: Record) -> list[Record]:
+    """A record of any format, as one or two of today's records.
+
+    Format 2 did not store the site's clock. It also stored an article's row and its eligibility as one record.
+    """
+    is_in_todays_form = "clock" in record
+    if is_in_todays_form:
+        return [record]
+    record = record | {"clock": NEVER}
+    if record["type"] == "forget":
+        return [{"until": NEVER} | record]
+    if record["type"] == "article" and "eligible" in record:
+        return _split_article(record)
+    return [record]
+
+
+def _split_article(record: Record) -> list[Record]:
+    """The eligibility comes first, so that a withdrawn article is not listed in between."""
+    eligibility = {key: record[key] for key in ("type", "news_id", "eligible", "clock")}
+    if not any(key in record for key in _ROW_KEYS):
+        return [eligibility]
+    row = {key: value for key, value in record.items() if key != "eligible"}
+    return [eligibility, row]
+
+
+def folder_may_have_followed_redis(has_progress_file: bool, redis_has_entries: bool) -> bool:
+    """Whether to assume that a folder already followed the Redis log that it is now started with.
+
+    Format 2 wrote no progress file, so its folder does not say which log it followed. It also left the SQLite log in
+    the folder after a change to Redis. That old file must not be moved into the Redis log.
+    """
+    return not has_progress_file and redis_has_entries

@@ -1,0 +1,92 @@
+"""The JSON that the service answers with: lists of articles, and errors."""
+
+import secrets
+from http import HTTPStatus
+from typing import TypedDict
+
+from fastapi import Request
+from fastapi.responses import JSONResponse
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from dnrcli.core import clock
+from dnrcli.site.lists import Listing
+from dnrcli.site.logs.base import LogError
+from dnrcli.site.site import Site
+
+REPORTED_ERRORS = (ValidationError, HTTPException, LogError)  # those that `error_answer` explains
+
+_LIST_ID_BYTES = 12
+
+
+class Item(TypedDict):
+    """One article of a list."""
+
+    news_id: str
+    score: float | None
+    reason: str
+    title: str | None
+    url: str | None
+    category: str | None
+    time: str | None  # of its publication
+
+
+def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
+    """`listing` holds one list. An article gets `default_reason` if the model gives no reason for it."""
+    news = site.catalogue.news
+    ids = news["news_id"]
+    titles = news["title"]
+    urls = news["url"]
+    categories = news["category"]
+    published = site.catalogue.published
+
+    articles = listing.articles.values.tolist()
+    reasons = listing.reasons or [""] * len(articles)
+    return [
+        Item(
+            news_id=ids[article],
+            score=score,
+            reason=reason or default_reason,
+            title=titles[article] or None,
+            url=urls[article] or None,
+            category=categories[article] or None,
+            time=_as_iso_time(int(published[article])),
+        )
+        for article, score, reason in zip(articles, listing.scores.tolist(), reasons, strict=True)
+    ]
+
+
+def unknown_item(news_id: str) -> Item:
+    return Item(news_id=news_id, score=None, reason="unknown article", title=None, url=None, category=None, time=None)
+
+
+def _as_iso_time(seconds: int) -> str | None:
+    """As in 2024-01-31T09:30:00Z. None for an article without a time."""
+    if seconds == clock.NEVER:
+        return None
+    return clock.written(seconds).replace(" ", "T") + "Z"
+
+
+def list_answer(items: list[Item], model_name: str) -> JSONResponse:
+    """The client may send `list_id` back with the list's showings and clicks. Every list is of the arm "model"."""
+    list_id = secrets.token_hex(_LIST_ID_BYTES)
+    return JSONResponse({"items": items, "list_id": list_id, "model": model_name, "arm": "model"})
+
+
+def error_answer(_request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, ValidationError):
+        message = f"{_first_fault(error)}. Nothing was taken."
+        return JSONResponse({"error": message}, HTTPStatus.UNPROCESSABLE_ENTITY)
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    # What is left is a LogError.
+    return JSONResponse({"error": f"{error} Send it again; an id counts once."}, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def _first_fault(error: ValidationError) -> str:
+    """As in "row 2, news_id: Field required"."""
+    fault = error.errors(include_input=False)[0]
+    steps = [f"row {step + 1}" if isinstance(step, int) else step for step in fault["loc"]]
+    place = ", ".join(steps) or "request"
+    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{place}: {cause}"

@@ -1,0 +1,105 @@
+"""A service's slow chores: snapshots, rebuilds of the site, and taking erased entries out of the log's files."""
+
+import asyncio
+import time
+
+from dnrcli import progress
+from dnrcli.publishing.health import Health, Problem
+from dnrcli.publishing.live_site import LiveSite
+from dnrcli.publishing.snapshotter import write_snapshot, write_snapshot_in_child
+from dnrcli.publishing.state import LogProgress
+from dnrcli.publishing.threads import Workers
+from dnrcli.site.logs.base import EventLog
+
+SMALL_SITE = 10_000  # events. Up to this many, a thread writes the snapshot sooner than a child process would start.
+
+
+class Housekeeping:
+    """`log_address` is None for the folder's SQLite log. A snapshot is due every `snapshot_seconds`."""
+
+    def __init__(
+        self,
+        live_site: LiveSite,
+        log: EventLog,
+        log_address: str | None,
+        health: Health,
+        workers: Workers,
+        snapshot_seconds: float,
+    ) -> None:
+        self._live_site = live_site
+        self._setup = live_site.follower.setup
+        self._log = log
+        self._log_address = log_address
+        self._health = health
+        self._workers = workers
+        self._snapshot_seconds = snapshot_seconds
+        self._lock = asyncio.Lock()
+        self._saved_progress: LogProgress | None = None
+        self._snapshot_position: str | None = None  # the log's position at the last snapshot of this run
+
+        # If a reader was ever erased, the last run's snapshot may still hold them. A new one is then due at once.
+        has_erasures = bool(live_site.follower.log_reader.erasures)
+        self._snapshot_due = time.monotonic() + (0 if has_erasures else snapshot_seconds)
+
+    async def run_once(self) -> bool:
+        """Do the chores that are due. Returns False if one failed; the service's health then says so."""
+        async with self._lock:
+            try:
+                await self._do_chores()
+            except Exception as error:  # of any type: for a full disk, polars raises its own and not OSError
+                self._health.fail(Problem.HOUSEKEEPING, error)
+                return False
+            self._health.recover(Problem.HOUSEKEEPING)
+            return True
+
+    async def _do_chores(self) -> None:
+        await self._live_site.wait_for_catch_up()
+        if self._live_site.follower.needs_rebuild:
+            await self._write_snapshot()  # which rebuilds the site from the log
+            await self._live_site.switch_to_snapshot()
+        elif time.monotonic() >= self._snapshot_due and self._has_unsaved_events():
+            await self._write_snapshot()
+        await self._purge_log()
+        await self._workers.housekeeper.run(self.save_progress, self._live_site.progress())
+
+    def _has_unsaved_events(self) -> bool:
+        return self._snapshot_position != self._live_site.follower.position
+
+    async def _write_snapshot(self) -> None:
+        position = self._live_site.follower.position
+        if self._live_site.follower.event_count <= SMALL_SITE:
+            await self._workers.housekeeper.run(write_snapshot, self._setup, self._log)
+        else:
+            await write_snapshot_in_child(self._setup, self._log_address)
+        self._snapshot_position = position
+        self._snapshot_due = time.monotonic() + self._snapshot_seconds
+
+    async def _purge_log(self) -> None:
+        """SQLite must purge in the thread that writes. Redis takes long to purge, and must not hold up the writes."""
+        thread = self._workers.housekeeper if self._log.shared else self._workers.log_writer
+        await thread.run(self._log.purge)
+
+    def save_progress(self, last_read: LogProgress) -> None:
+        """Save how far the log was read, so that the next start can notice a loss.
+
+        It also brings the health up to date with the report of a loss, which the user deletes when it is dealt with.
+        """
+        if self._setup.state.loss_report.exists():
+            self._health.problems.add(Problem.LOSS)
+        else:
+            self._health.recover(Problem.LOSS)
+        if last_read != self._saved_progress:
+            self._setup.state.save_progress(last_read)
+            self._saved_progress = last_read
+
+    def write_last_snapshot(self) -> None:
+        """Call this when the service answers no more, and its threads have stopped."""
+        follower = self._live_site.follower
+        try:
+            if follower.differs_from_log:
+                write_snapshot(self._setup, self._log)
+            elif self._has_unsaved_events():
+                follower.save()
+                self.save_progress(self._live_site.progress())
+        except Exception as error:
+            progress.note(f"No snapshot was written, so the next start reads more of the log: {error}")

@@ -1,0 +1,193 @@
+"""Keeps the served site in step with the log while the service runs."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from dnrcli.core.ids import UNKNOWN
+from dnrcli.errors import InputError
+from dnrcli.machine import release_memory
+from dnrcli.publishing import losses
+from dnrcli.publishing.encoding import EncodingAhead
+from dnrcli.publishing.follower import Follower, Setup
+from dnrcli.publishing.health import Health, Problem
+from dnrcli.publishing.state import LogProgress
+from dnrcli.publishing.threads import Workers
+from dnrcli.site import lists
+from dnrcli.site.events import Article, Event
+from dnrcli.site.logs.base import EventLog, LogError, Tail
+from dnrcli.site.records import events_in
+from dnrcli.site.site import Site
+
+_BATCH_SIZE = 100  # entries. Requests are answered between two batches.
+_READ_WAIT_SECONDS = 0.05  # that an answer waits for what other replicas have written
+_PAUSE_SECONDS = 0.01  # between the steps of a background thread's work in Python, so that answers go on
+
+
+class LiveSite:
+    """A *catch-up* reads the log's new entries, and gives them to the site. Only one runs at a time.
+
+    Only the event loop's thread touches the served site. A rebuilt site replaces it in one step.
+    """
+
+    def __init__(
+        self, follower: Follower, log: EventLog, encoding: EncodingAhead, health: Health, workers: Workers
+    ) -> None:
+        self.follower = follower
+        self.encoding = encoding
+        self.entries_taken = 0  # since the service started
+        self._log = log
+        self._health = health
+        self._workers = workers
+        self._catch_up_lock = asyncio.Lock()
+        self._next_catch_up: asyncio.Task[None] | None = None  # one that is waiting for the lock
+        self._catch_up_began: float | None = None  # when the running one began, by `time.monotonic`
+
+    @classmethod
+    def start(cls, setup: Setup, log: EventLog, health: Health, workers: Workers) -> "LiveSite":
+        """Take in all events so far, and do the slow work that the first requests would otherwise wait for."""
+        assert setup.config.model
+        encoder = setup.config.model.sentence_encoder()
+        if encoder:
+            encoder.load()
+        losses.check_at_start(setup.state, log)
+        follower = Follower.up_to_date(setup, log)
+        live_site = cls(follower, log, EncodingAhead(encoder), health, workers)
+        live_site._warm_up(follower.site, pause=0)
+        follower.load_compiled_code()
+        return live_site
+
+    def _warm_up(self, site: Site, pause: float) -> None:
+        """Encode the articles that lists need. Then make a list for a known and an unknown reader, as a trial."""
+        site.build_indexes(pause)
+        now = site.clock + 1
+        readers = site.record.readers()
+        encoded = lists.encode_ahead(site, now, readers)
+        self.encoding.encoded_ids.update(site.catalogue.articles.names_of(encoded).to_list())
+        pool = lists.candidates(site, now)
+        for reader in [*readers[:1], UNKNOWN]:
+            requests = lists.requests_of(site, np.array([reader], np.int32), now)
+            lists.recommend(site, requests, pool, count=1, reasons=True)
+
+    def progress(self) -> LogProgress:
+        return self._progress_of(self.follower)
+
+    def _progress_of(self, follower: Follower) -> LogProgress:
+        return LogProgress.of(self._log, follower.log_identity, follower.position)
+
+    # Asking for a catch-up
+
+    async def current(self) -> Site:
+        """The site for an answer. It has what other replicas have written, unless the log is slow or unreachable."""
+        if self._log.shared and self._log_is_responsive():
+            await asyncio.wait([self.catch_up()], timeout=_READ_WAIT_SECONDS)
+        return self.follower.site
+
+    def _log_is_responsive(self) -> bool:
+        if Problem.READING in self._health.problems:
+            return False
+        if self._catch_up_began is None:
+            return True
+        return time.monotonic() - self._catch_up_began <= _READ_WAIT_SECONDS
+
+    def catch_up(self) -> "asyncio.Task[None]":
+        """A task that takes in all that the log has now.
+
+        A catch-up that is already running may miss the newest entries. So all who ask meanwhile share the next one.
+        """
+        if self._next_catch_up is None:
+            self._next_catch_up = asyncio.create_task(self._run_catch_up())
+        return self._next_catch_up
+
+    async def wait_for_catch_up(self) -> None:
+        """Cancelling the caller does not cancel the catch-up, which others may share."""
+        await asyncio.shield(self.catch_up())
+
+    async def catch_up_after_write(self, timeout: float) -> None:
+        """Wait until the site has what was just written, or for `timeout` seconds."""
+        if self._log.shared or self._catch_up_lock.locked():
+            await asyncio.wait([self.catch_up()], timeout=timeout)
+        else:  # nothing can make it wait, so it needs no task and no timeout
+            await self._run_catch_up()
+
+    # Catching up
+
+    async def _run_catch_up(self) -> None:
+        """A failure goes to the service's health, and is not raised."""
+        async with self._catch_up_lock:
+            self._next_catch_up = None
+            self._catch_up_began = time.monotonic()
+            try:
+                self.entries_taken += await self._read_to_the_end(self.follower)
+            except LogError as error:
+                self._health.fail(Problem.READING, error)
+            except Exception as error:
+                self._health.fail(Problem.FOLLOWING, error)
+            else:
+                self._health.recover(Problem.READING)
+                self._health.recover(Problem.FOLLOWING)
+            finally:
+                self._catch_up_began = None
+
+    async def _read_to_the_end(self, follower: Follower) -> int:
+        """Returns how many entries the follower took in."""
+        count = 0
+        while True:
+            tail = await self._tail_after(follower.position)
+            if not tail.position_exists and follower.checked_gap != follower.position:
+                await self._look_into_gap(follower)
+            if tail.entries:
+                logged_events = events_in([stored.text for stored in tail.entries])
+                events = [logged.event for logged in logged_events]
+                await self.encoding.for_events(follower.site, events)
+                follower.take(logged_events, tail.entries[-1].position)
+                _prepare_new_articles(follower.site, events)
+                count += len(tail.entries)
+            if len(tail.entries) < _BATCH_SIZE:
+                return count
+            await asyncio.sleep(0)  # lets waiting requests run
+
+    async def _tail_after(self, position: str) -> Tail:
+        if self._log.shared:
+            return await self._workers.log_reader.run(self._log.tail, position, _BATCH_SIZE)
+        return self._log.tail(position, _BATCH_SIZE)  # SQLite answers in less time than a thread's handover takes
+
+    async def _look_into_gap(self, follower: Follower) -> None:
+        """The last entry that the follower read is gone: it was erased, or lost. Either way, a rebuild is needed."""
+        thread = self._workers.log_reader
+        if await thread.run(losses.has_lost_entries, self._log, self._progress_of(follower)):
+            self._health.problems.add(Problem.LOSS)
+            await thread.run(losses.recover, follower.setup.state, self._log, losses.Essentials.of_follower(follower))
+        follower.checked_gap = follower.position
+        follower.differs_from_log = True
+
+    # Replacing the site
+
+    async def switch_to_snapshot(self) -> None:
+        """Load the snapshot in the background, bring it up to date, and serve it from then on."""
+        new_follower = await self._workers.housekeeper.run(self._load_snapshot)
+        await self._read_to_the_end(new_follower)  # most entries, while the old site still takes in events
+        async with self._catch_up_lock:
+            await self._read_to_the_end(new_follower)  # the few that came meanwhile
+            retired = [self.follower]
+            self.follower = new_follower
+        # Freeing a large site takes long. This list has the last reference to it, and another thread empties the list.
+        await self._workers.housekeeper.run(retired.clear)
+        await self._workers.housekeeper.run(release_memory)
+
+    def _load_snapshot(self) -> Follower:
+        follower = Follower.load(self.follower.setup, self._log)
+        if follower is None:
+            raise InputError("The snapshot that was just written cannot be used.")
+        self._warm_up(follower.site, _PAUSE_SECONDS)
+        return follower
+
+
+def _prepare_new_articles(site: Site, events: Sequence[Event]) -> None:
+    """Let the model prepare each batch's articles at once. Otherwise one later answer might have to do thousands."""
+    ids = [event.news_id for event in events if isinstance(event, Article)]
+    if ids:
+        numbers = site.catalogue.articles.numbers(ids)
+        site.model_session.expect(numbers[numbers != UNKNOWN])

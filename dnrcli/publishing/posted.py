@@ -1,0 +1,177 @@
+"""The rows of POST /events and POST /articles, and the events that they become."""
+
+import time
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, TypeAdapter
+
+from dnrcli import limits
+from dnrcli.core.addresses import Addresses, is_address, without_tracking
+from dnrcli.datasets.eligibility import may_mean_eligibility
+from dnrcli.datasets.tables.columns import LOG_HEADERS, NEWS_HEADERS
+from dnrcli.datasets.tables.columns import key as header_key
+from dnrcli.publishing.bodies import Body, BodyWithContext, JsonObject, unknown_key
+from dnrcli.publishing.field_types import (
+    Category,
+    Eligible,
+    EventType,
+    Id,
+    OptionalId,
+    PastTime,
+    ReaderOrAnonymous,
+    TextList,
+    Time,
+)
+from dnrcli.site.events import Article, Click, Eligibility, Event, Fields, Shown, digest
+from dnrcli.site.logs.base import NO_KEY
+
+# For each column of a table, the field of a posted row that means the same.
+_EVENT_FIELD_OF_COLUMN = {
+    "user_id": "user_id",
+    "news_id": "news_id",
+    "time": "time",
+    "device": "device",
+    "reading": "reading",
+    "event": "type",
+    "impression_id": "list_id",
+}
+_ARTICLE_FIELD_OF_COLUMN = {column: column for column in NEWS_HEADERS} | {"date": "time"}
+
+_MISSPELLING_SIMILARITY = 0.8  # from 0 to 1. An extra key that is this similar to a known one counts as a typo.
+_STATUS_KEYS = ("status", "poststatus")
+_HIDDEN_STATUSES = ("draft", "pending", "private", "future", "trash", "unpublished", "deleted")
+
+
+def _synonyms(headers_of_column: Mapping[str, str], field_of_column: Mapping[str, str]) -> dict[str, str]:
+    """A posted row may use any header that a table may use. `headers_of_column` has them, separated by spaces."""
+    synonyms = {}
+    for column, field_name in field_of_column.items():
+        for header in headers_of_column[column].split():
+            synonyms[header_key(header)] = field_name
+    return synonyms
+
+
+class EventRow(BodyWithContext):
+    synonyms = {"id": "id", "eventid": "id"} | _synonyms(LOG_HEADERS, _EVENT_FIELD_OF_COLUMN)
+
+    user_id: ReaderOrAnonymous
+    news_id: Id
+    time: PastTime | None = None
+    type: EventType = "click"
+    id: Id | None = None  # the client's id of this event
+    list_id: OptionalId = None
+
+    def event(self, addresses: Addresses, now: int) -> Click | Shown:
+        news_id = addresses.resolve(self.news_id)
+        event_time = now if self.time is None else self.time
+        context = self.context(addresses, self.list_id)
+        if self.type == "click":
+            return Click(self.user_id, news_id, event_time, context)
+        return Shown(self.user_id, (news_id,), event_time, context)
+
+    def key(self) -> str:
+        """The same for an event and its repeat, so that the log stores it once. Logs hold these keys."""
+        is_click = self.type == "click"
+        if self.id and is_click:
+            return digest("id", self.id)
+        if self.id:  # the showings of one list may share an id
+            return digest("id", self.id, self.news_id)
+        if self.list_id and not is_click:
+            return digest(self.type, self.user_id, self.news_id, "list", self.list_id)
+        if self.user_id and self.time:
+            return digest(self.type, self.user_id, self.news_id, self.time)
+        return NO_KEY
+
+
+class ArticleRow(Body):
+    synonyms = _synonyms(NEWS_HEADERS, _ARTICLE_FIELD_OF_COLUMN)
+
+    news_id: Id
+    title: str | None = None
+    category: Category | None = None
+    subcategory: Category | None = None
+    abstract: str | None = None
+    body: str | None = None
+    url: str | None = None
+    time: Time | None = None
+    tags: TextList | None = None
+    images: TextList | None = None
+    eligible: Eligible = None
+    attributes: JsonObject = Field(default={})
+
+    @classmethod
+    def _with_extra_key(cls, accepted: JsonObject, name: str, value: object) -> JsonObject:
+        """An extra key becomes an attribute, unless ignoring it could show an article that should be hidden."""
+        cls._refuse_a_typo(name)
+        if _seems_to_hide_the_article(name, value) and "eligible" not in accepted:
+            raise ValueError(
+                f"{name!r} is not read; only eligible, or a time to come, keeps an article out. Add eligible"
+            )
+        attributes = accepted.get("attributes", {})
+        if not isinstance(attributes, dict):
+            return accepted  # pydantic refuses it next
+        return accepted | {"attributes": attributes | {name: value}}
+
+    @classmethod
+    def _refuse_a_typo(cls, name: str) -> None:
+        if header_key(name) in cls.synonyms:
+            return
+        similar = get_close_matches(header_key(name), cls.synonyms, n=1, cutoff=_MISSPELLING_SIMILARITY)
+        if similar:
+            meant_field = cls.synonyms[similar[0]]
+            raise unknown_key(name, [meant_field])
+
+    def events(self, addresses: Addresses, now: int) -> list[Event]:
+        """The eligibility comes first, so that a withdrawn article is not listed in between."""
+        news_id = self.news_id
+        if is_address(news_id):  # Unlike `resolve`, this keeps a #fragment: the entries of a live blog differ in it.
+            news_id = addresses.find(news_id) or without_tracking(news_id)
+        article = Article(news_id, self._news_fields(), arrived=now, attributes=self.attributes)
+        if self.eligible is None:
+            return [article]
+        eligibility = Eligibility(news_id, self.eligible)
+        if article.fields or article.attributes:
+            return [eligibility, article]
+        return [eligibility]
+
+    def _news_fields(self) -> Fields:
+        """The cells of the news table that this row gives."""
+        not_cells = ("news_id", "eligible", "attributes")
+        return {name: value for name, value in vars(self).items() if value is not None and name not in not_cells}
+
+
+def _seems_to_hide_the_article(name: str, value: object) -> bool:
+    """True for "status": "draft" and for "deleted": true, for example."""
+    if header_key(name) in _STATUS_KEYS and str(value).lower() in _HIDDEN_STATUSES:
+        return True
+    return may_mean_eligibility(name) and bool(value)
+
+
+_EVENT_ROWS = TypeAdapter(Annotated[list[EventRow], Field(max_length=limits.POSTED_ROWS)])
+_ARTICLE_ROWS = TypeAdapter(Annotated[list[ArticleRow], Field(max_length=limits.POSTED_ROWS)])
+
+
+class PostedEvent(NamedTuple):
+    event: Click | Shown
+    key: str
+    time_was_given: bool
+
+
+class PostedArticles(NamedTuple):
+    events: list[Event]  # one or two for each row
+    row_count: int
+
+
+def parse_events(body: bytes, addresses: Addresses) -> list[PostedEvent]:
+    now = int(time.time())
+    rows = _EVENT_ROWS.validate_json(body)
+    return [PostedEvent(row.event(addresses, now), row.key(), time_was_given=row.time is not None) for row in rows]
+
+
+def parse_articles(body: bytes, addresses: Addresses) -> PostedArticles:
+    rows = _ARTICLE_ROWS.validate_json(body)
+    now = int(time.time())
+    events = [event for row in rows for event in row.events(addresses, now)]
+    return PostedArticles(events, row_count=len(rows))

@@ -1,0 +1,35 @@
+"""The threads that do a service's slow work, so that its event loop can go on answering."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Worker:
+    """One thread. It runs its jobs one after another."""
+
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(max_workers=1)
+
+    async def run(self, job: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, job, *arguments)
+
+    def stop(self) -> None:
+        """Wait for the job that is running, and drop those that have not begun."""
+        self._executor.shutdown(cancel_futures=True)
+
+
+class Workers:
+    def __init__(self) -> None:
+        self.log_writer = Worker()
+        self.log_reader = Worker()
+        self.housekeeper = Worker()
+
+    def stop(self) -> None:
+        self.log_writer.stop()
+        self.log_reader.stop()
+        self.housekeeper.stop()

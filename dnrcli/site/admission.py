@@ -1,0 +1,103 @@
+"""Adds a journal's articles and readers to a site's catalogue, before the site takes in the journal's events.
+
+Changing the catalogue takes milliseconds. So it is done once for the whole journal, and not once for each event.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dnrcli.core.clock import FOREVER, NEVER
+from dnrcli.core.ids import UNKNOWN
+from dnrcli.site.events import Article
+from dnrcli.site.journal import Journal
+from dnrcli.site.renumbering import Renumbering, ending_in_unknown
+from dnrcli.site.site import Site
+
+
+class Admission(NamedTuple):
+    renumbering: Renumbering  # from the journal's numbers to the site's; UNKNOWN for ids that were not admitted
+    preloaded_rows: dict[str, Article]  # by id, the rows that the catalogue gets ahead of their events
+
+
+def admit(site: Site, journal: Journal) -> Admission:
+    """Admit the articles and readers that have an event within the site's window."""
+    preloaded_rows = _rows_to_preload(site, journal)
+    article_numbers = _admit_articles(site, journal, preloaded_rows)
+    reader_numbers = _admit_readers(site, journal, article_numbers)
+    return Admission(Renumbering(readers=reader_numbers, articles=article_numbers), preloaded_rows)
+
+
+def _rows_to_preload(site: Site, journal: Journal) -> dict[str, Article]:
+    """The first row of each new article, unless a model could see its text too early.
+
+    That can happen only on a site without a news table, where a click makes an id an article before its row comes.
+    """
+    first_rows: dict[str, Article] = {}
+    row_known_at: dict[str, int] = {}
+    for placed in journal.changes:
+        row = placed.change
+        if isinstance(row, Article) and row.news_id not in site.rows and row.news_id not in first_rows:
+            first_rows[row.news_id] = row
+            row_known_at[row.news_id] = placed.known
+
+    first_mentions = {}
+    if first_rows and not site.kind.has_news_table:
+        first_mentions = journal.first_mentions()
+
+    preloaded = {}
+    for news_id, row in first_rows.items():
+        row_comes_first = row_known_at[news_id] < first_mentions.get(news_id, FOREVER)
+        if row_comes_first and not site.in_catalogue(news_id):
+            preloaded[news_id] = row
+    return preloaded
+
+
+def _admit_articles(site: Site, journal: Journal, preloaded_rows: dict[str, Article]) -> np.ndarray:
+    """Returns the site's number for each of the journal's articles."""
+    news_ids = _mentioned_since(journal, site.start) + _published_since(journal, site.start)
+    if site.kind.has_news_table:
+        news_ids = [news_id for news_id in news_ids if news_id in preloaded_rows or news_id in site.rows]
+    site.admit_articles(news_ids, coming={news_id: row.fields for news_id, row in preloaded_rows.items()})
+    return ending_in_unknown(site.catalogue.articles.numbers(journal.articles))
+
+
+def _mentioned_since(journal: Journal, start: int) -> list[str]:
+    """The ids of the articles that were clicked, were shown, or had a list on their page."""
+    is_mentioned = np.zeros(len(journal.articles) + 1, bool)  # the extra entry takes the index UNKNOWN (-1)
+    clicks = journal.clicks
+    is_mentioned[clicks.news[clicks.time >= start]] = True
+    lists = journal.lists
+    if len(lists):
+        if start > NEVER:
+            lists = lists.take(np.flatnonzero(lists.time >= start))
+        is_mentioned[lists.candidates.values] = True
+        is_mentioned[lists.reading] = True
+    return [journal.articles[number] for number in np.flatnonzero(is_mentioned[:-1]).tolist()]
+
+
+def _published_since(journal: Journal, start: int) -> list[str]:
+    """A row without a time counts as published when it arrived."""
+    news_ids = []
+    for placed in journal.changes:
+        row = placed.change
+        if isinstance(row, Article):
+            time = row.arrived if row.published is None else row.published
+            if time >= start:
+                news_ids.append(row.news_id)
+    return news_ids
+
+
+def _admit_readers(site: Site, journal: Journal, article_numbers: np.ndarray) -> np.ndarray:
+    """Returns the site's number for each of the journal's readers."""
+    clicks = journal.clicks
+    lists = journal.lists
+    click_matters = (clicks.time >= site.start) & (article_numbers[clicks.news] != UNKNOWN)
+    is_active = np.zeros(len(journal.readers) + 1, bool)  # the extra entry takes the index UNKNOWN (-1)
+    is_active[clicks.user[click_matters]] = True
+    is_active[lists.user[lists.time >= site.start]] = True
+    active_readers = np.flatnonzero(is_active[:-1])
+
+    site_numbers = np.full(len(is_active), UNKNOWN, np.int32)
+    site_numbers[active_readers] = site.admit_readers([journal.readers[number] for number in active_readers.tolist()])
+    return site_numbers

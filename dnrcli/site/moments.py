@@ -1,0 +1,89 @@
+"""Plans a backtest: at which moments the site is asked for lists, and which events it knows by then."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from dnrcli.core import ages, clock
+from dnrcli.core.past import Past
+from dnrcli.site.clock import LONGEST_STEP
+from dnrcli.site.journal import Cursor, Journal
+from dnrcli.site.window import window_start
+
+
+class Moment(NamedTuple):
+    """A time at which lists are made."""
+
+    time: int
+    cursor: Cursor  # the site knows the journal's events before this place
+    rows: slice  # the test clicks that are scored against these lists
+
+
+class Window(NamedTuple):
+    """The moments between two moves of the site's window. One site serves them all."""
+
+    days: list[int]  # the days with events up to the first moment. They decide where the window starts.
+    moments: list[Moment]
+
+
+def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], refresh: int | None) -> list[Moment]:
+    """One moment for each second that has a test click.
+
+    The test clicks are `past.impressions`, and `user_ids` has the reader of each. With `refresh`, lists are made only
+    once in that many seconds, and all clicks of such a period share one moment.
+    """
+    click_times = past.impressions.time
+    list_times = click_times
+    if refresh:
+        list_times = click_times - click_times % refresh
+    first_rows = np.flatnonzero(np.diff(list_times, prepend=clock.NEVER))
+    times = list_times[first_rows]
+    row_ranges = pairwise([*first_rows.tolist(), len(click_times)])
+
+    moments = []
+    previous_cursor = Cursor()
+    for time, cursor, (start, stop) in zip(times.tolist(), journal.cursors(times), row_ranges, strict=True):
+        rows = slice(start, stop)
+        has_stray_click = click_times[stop - 1] > journal.clock_at(cursor) + LONGEST_STEP
+        if has_stray_click:
+            # The journal dates a stray click back to the clock's time. So the site would know it before it is scored.
+            news_ids = past.catalogue.articles.names_of(past.impressions.candidates.values[rows])
+            test_clicks = set(zip(user_ids[rows], news_ids, strict=True))
+            cursor = max(previous_cursor, _moved_before(test_clicks, journal, cursor))
+        moments.append(Moment(time, cursor, rows))
+        previous_cursor = cursor
+    return moments
+
+
+def _moved_before(test_clicks: set[tuple[str | None, str]], journal: Journal, cursor: Cursor) -> Cursor:
+    """The cursor, moved back to just before the first of these clicks. Only the clock's last second is searched.
+
+    A test click is a pair of a `user_id` and a `news_id`.
+    """
+    clicks = journal.clicks
+    first_of_last_second = clicks.known.searchsorted(journal.clock_at(cursor))
+    for row in range(first_of_last_second, cursor.clicks):
+        user_id = journal.reader_id(clicks.user[row])
+        news_id = journal.articles[clicks.news[row]]
+        if (user_id, news_id) in test_clicks:
+            changes_before = sum(placed.clicks_before <= row for placed in journal.changes[: cursor.changes])
+            return Cursor(clicks=row, lists=cursor.lists, changes=changes_before)
+    return cursor
+
+
+def by_window(journal: Journal, moments: list[Moment], keep_days: int) -> Iterator[Window]:
+    all_days = journal.days()
+
+    def days_until(moment: Moment) -> list[int]:
+        today = journal.clock_at(moment.cursor) // ages.DAY
+        return all_days[: bisect_right(all_days, today)]
+
+    def start_of_window(moment: Moment) -> int:
+        return window_start(days_until(moment), keep_days)
+
+    for _, group in groupby(moments, start_of_window):
+        window_moments = list(group)
+        yield Window(days_until(window_moments[0]), window_moments)

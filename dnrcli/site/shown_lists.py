@@ -1,0 +1,81 @@
+"""The lists that readers were shown, as one array for each field."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnrcli.core.histories import Histories
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.requests import Impressions
+
+
+@dataclass(frozen=True)
+class ShownLists:
+    """A row is one list. A list that was reported in several parts has a row for each part.
+
+    This is `Impressions` without the histories. A dataset stores the fields by these names, so do not rename them.
+    """
+
+    ids: np.ndarray  # int64; the parts of one list have the same id
+    user: np.ndarray  # int32 reader numbers; UNKNOWN for an anonymous reader
+    time: np.ndarray  # int64: when the list was shown
+    known: np.ndarray  # int64: when this row became known to the site; ascending
+    device: np.ndarray  # int8 places in DEVICES
+    reading: np.ndarray  # int32: the article on whose page the list stood, or UNKNOWN
+    candidates: Ragged  # the articles that were shown
+    labels: Ragged  # whether each of them was clicked
+    already_shown: Ragged  # the articles of the same list's earlier parts
+
+    @classmethod
+    def of(cls, shown: Impressions) -> "ShownLists":
+        """Whole lists, each known at its own time."""
+        return cls(
+            ids=shown.ids,
+            user=shown.user,
+            time=shown.time,
+            known=shown.time,
+            device=shown.device,
+            reading=shown.reading,
+            candidates=shown.candidates,
+            labels=shown.labels,
+            already_shown=Ragged.empty(len(shown)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray | slice) -> "ShownLists":
+        return ShownLists(
+            ids=self.ids[rows],
+            user=self.user[rows],
+            time=self.time[rows],
+            known=self.known[rows],
+            device=self.device[rows],
+            reading=self.reading[rows],
+            candidates=self.candidates.take(rows),
+            labels=self.labels.take(rows),
+            already_shown=self.already_shown.take(rows),
+        )
+
+    def followed_by(self, other: "ShownLists") -> "ShownLists":
+        return ShownLists(
+            ids=np.concatenate([self.ids, other.ids]),
+            user=np.concatenate([self.user, other.user]),
+            time=np.concatenate([self.time, other.time]),
+            known=np.concatenate([self.known, other.known]),
+            device=np.concatenate([self.device, other.device]),
+            reading=np.concatenate([self.reading, other.reading]),
+            candidates=Ragged.concatenate([self.candidates, other.candidates]),
+            labels=Ragged.concatenate([self.labels, other.labels]),
+            already_shown=Ragged.concatenate([self.already_shown, other.already_shown]),
+        )
+
+    def showing_times(self) -> np.ndarray:
+        """For each article in `candidates.values`, the time of its list."""
+        return self.time.repeat(self.candidates.lengths)
+
+    def as_impressions(self, history: Histories) -> Impressions:
+        return Impressions(history=history, **vars(self))
+
+
+NO_LISTS = ShownLists.of(Impressions.none())
