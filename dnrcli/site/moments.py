@@ -29,11 +29,11 @@ class Window(NamedTuple):
     moments: list[Moment]
 
 
-def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], refresh: int | None) -> list[Moment]:
+def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], refresh: int) -> list[Moment]:
     """One moment for each second that has a test click.
 
-    The test clicks are `past.impressions`, and `user_ids` has the reader of each. With `refresh`, lists are made only
-    once in that many seconds, and all clicks of such a period share one moment.
+    The test clicks are `past.impressions`, and `user_ids` has the reader of each. If `refresh` is not 0, lists are
+    made only once in that many seconds, and all clicks of such a period share one moment.
     """
     click_times = past.impressions.time
     list_times = click_times

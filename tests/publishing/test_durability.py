@@ -24,6 +24,11 @@ def counter(click_log):
     return train(click_log.path, click_log.path.parent / "most-read", "most-read").path
 
 
+def end_of(click_log):
+    _, end = click_log.spans["test"]
+    return end
+
+
 def click(number, now):
     return {"user_id": f"R{number}", "news_id": "N0", "time": now, "id": f"event {number}"}
 
@@ -33,14 +38,17 @@ def clicks_on_probe(client, now):
 
 
 def test_kills_under_load_lose_nothing_and_count_nothing_twice(counter, click_log, tmp_path):
-    now, rng, numbers = click_log.spans["test"][1], random.Random(0), itertools.count()
-    acknowledged, unsure = set(), set()
+    now = end_of(click_log)
+    rng = random.Random(0)
+    numbers = itertools.count()
+    sent = set()
+    acknowledged = set()
 
     def post(address):
         with httpx.Client(base_url=address, trust_env=False) as client:
             for _ in range(2000):
                 batch = [next(numbers) for _ in range(3)]
-                unsure.update(batch)
+                sent.update(batch)
                 try:
                     client.post("/events", json=[click(number, now) for number in batch]).raise_for_status()
                 except httpx.TransportError:
@@ -49,10 +57,11 @@ def test_kills_under_load_lose_nothing_and_count_nothing_twice(counter, click_lo
 
     for round_ in range(KILLS + 1):
         with serving(counter, "--state", tmp_path / "state") as (process, client):
-            assert len(acknowledged) <= clicks_on_probe(client, now) <= len(unsure)
-            client.post("/events", json=[click(number, now) for number in {*unsure - acknowledged, *list(unsure)[:20]}])
-            acknowledged |= unsure
-            assert clicks_on_probe(client, now) == len(unsure)
+            assert len(acknowledged) <= clicks_on_probe(client, now) <= len(sent)
+            sent_again = (sent - acknowledged) | set(list(sent)[:20])
+            client.post("/events", json=[click(number, now) for number in sent_again])
+            acknowledged |= sent
+            assert clicks_on_probe(client, now) == len(sent)
             threads = [threading.Thread(target=post, args=(client.base_url,)) for _ in range(3)]
             for thread in threads:
                 thread.start()
@@ -67,7 +76,8 @@ def test_kills_under_load_lose_nothing_and_count_nothing_twice(counter, click_lo
 
 
 def test_a_full_disk_gives_an_error_and_no_acknowledgement(counter, click_log, tmp_path):
-    now, acknowledged = click_log.spans["test"][1], 0
+    now = end_of(click_log)
+    acknowledged = 0
     with serving(counter, "--state", tmp_path / "state") as (process, client):
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (300_000, resource.RLIM_INFINITY))
         for start in range(0, 10_000, 50):
@@ -86,8 +96,10 @@ def test_a_full_disk_gives_an_error_and_no_acknowledgement(counter, click_log, t
 
 
 def test_two_replicas_follow_one_stream_through_its_restart(dnr, click_log, tmp_path):
-    model, redis = train(click_log.path, tmp_path / "model", "next-click").path, RedisServer(tmp_path)
-    now, numbers = click_log.spans["test"][1], itertools.count()
+    redis = RedisServer(tmp_path)
+    model = train(click_log.path, tmp_path / "model", "next-click").path
+    now = end_of(click_log)
+    numbers = itertools.count()
 
     def post(client):
         events = [

@@ -20,6 +20,8 @@ from dnrcli.workflows.train import train
 from tests.conftest import SMALL
 from tests.support.servers import eventually, files_with
 
+pytestmark = pytest.mark.usefixtures("dnr")  # which runs each test in a folder of its own
+
 CUT = 1_709_251_200 + 4 * ages.DAY  # the models know the clicks before this
 KINDS = {
     "dnr-plus": {"encoder": "words", "trees": 5, "retrieved": 30},
@@ -75,14 +77,15 @@ def test_replay_lists_and_the_service_agree(dnr, site, name):
     dnr("predict", model, "--dataset", site / "whole", "--top", 5, "-o", "replayed.parquet")
     head = Dataset.open(site / "whole").heads("test").row(200, named=True)
     replayed = pl.read_parquet("replayed.parquet").filter(pl.col("impression_id") == head["impression_id"])
-    at, user = head["time"].isoformat(), head["user_id"]
+    at = head["time"].isoformat()
+    user = head["user_id"]
 
     dnr("lists", model, "--clicks", site / "late.csv", "--at", at, "--top", 5, "-o", "lists.parquet")
     lists = pl.read_parquet("lists.parquet")
     assert lists.columns == ["user_id", "rank", "news_id", "score"]
-    own = lists.filter(pl.col("user_id") == user)
-    assert own["news_id"].to_list() == replayed["news_id"].to_list()
-    assert own["score"].to_list() == pytest.approx(replayed["score"].to_list(), abs=1e-4)
+    users_list = lists.filter(pl.col("user_id") == user)
+    assert users_list["news_id"].to_list() == replayed["news_id"].to_list()
+    assert users_list["score"].to_list() == pytest.approx(replayed["score"].to_list(), abs=1e-4)
 
     with client_of(model) as client:
         earlier = [click for click in late_clicks(site) if click["time"] < clock.read(at)]
@@ -107,7 +110,8 @@ def test_recommend_gives_a_reader_the_same_list(dnr, site, name):
 
 
 def test_lists_leave_out_what_is_read_ineligible_or_a_copy(dnr, site):
-    model, late = trained(site, "next-click"), site / "late.csv"
+    model = trained(site, "next-click")
+    late = site / "late.csv"
     dnr("lists", model, "--clicks", late, "--top", 20, "-o", "once.csv")
     shutil.copy(late, "again.csv")
     dnr(
@@ -125,7 +129,8 @@ def test_lists_leave_out_what_is_read_ineligible_or_a_copy(dnr, site):
         "twice.csv",
     )
     assert Path("once.csv").read_bytes() == Path("twice.csv").read_bytes()
-    lists, read = pl.read_csv("once.csv"), pl.concat([pl.read_csv(site / "early.csv"), pl.read_csv(late)])
+    lists = pl.read_csv("once.csv")
+    read = pl.concat([pl.read_csv(site / "early.csv"), pl.read_csv(late)])
     assert lists.join(read, ["user_id", "news_id"]).is_empty()
     assert set(lists["user_id"]) == {None, *read["user_id"]}
 
@@ -252,7 +257,8 @@ def id_columns(folder):
 
 @pytest.mark.parametrize("name", ["dnr-plus", "adaptive-tags"])
 def test_a_deleted_reader_leaves_the_state_the_log_snapshots_and_the_next_dataset(dnr, site, name):
-    model, gone = trained(site, name), "private/person"
+    model = trained(site, name)
+    gone = "private/person"
     with client_of(model) as client:
         client.post("/events", json=[{"user_id": gone, "news_id": f"N{n}", "time": CUT} for n in (130, 131)])
         for user in (gone, "U3"):  # one from the log, and one from the dataset
@@ -276,7 +282,8 @@ def test_the_log_makes_the_next_dataset_and_its_model_takes_over(dnr, site):
         client.post("/articles", json=[{"news_id": "fresh", "title": "Posted later", "eligible": False}])
         before = counts(client)
     dnr("build-dataset", site / "news.csv", site / "early.csv", "state", "-o", "next")
-    following, whole = Dataset.open(Path("next")), Dataset.open(site / "whole")
+    following = Dataset.open(Path("next"))
+    whole = Dataset.open(site / "whole")
     assert following.spans == whole.spans
     assert following.artifact.manifest["counts"]["clicks"] == whole.artifact.manifest["counts"]["clicks"]
     assert "Posted later" in following.news["title"]
@@ -292,7 +299,8 @@ def test_the_log_makes_the_next_dataset_and_its_model_takes_over(dnr, site):
 
 def test_shown_lists_reach_a_model_of_lists_and_the_next_dataset(dnr, dataset):
     dnr("train", dataset.path, "--model", "dnr-plus", "--set", "encoder=words", "-o", "model")
-    start, shown = dataset.spans["test"][1] + 10, ["N200", "N201", "N202"]
+    start = dataset.spans["test"][1] + 10
+    shown = ["N200", "N201", "N202"]
     with client_of(Path("model")) as client:
         asked = {"user_id": "U1", "news_ids": shown, "at": start + 3 * ages.DAY}
         before = client.post("/rank", json=asked).json()["items"]
@@ -323,8 +331,3 @@ def test_old_articles_and_long_gone_readers_leave(site, monkeypatch):
     with client_of(trained(site, "next-click"), keep_days=8) as client:
         assert len(client.service.site.catalogue) == 8
     assert json.loads(Path("state/snapshot/manifest.json").read_text())["kind"] == "snapshot"
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(dnr):
-    pass

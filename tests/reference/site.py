@@ -23,13 +23,17 @@ def key_of(event):
     if not is_activity(event):
         return None
     if "id" in event:
-        return event["id"], event["type"] == "impression" and event["news_id"]
+        return (event["id"], event["news_id"]) if event["type"] == "impression" else (event["id"],)
     if event["type"] == "impression" and "list_id" in event:
         return event["user_id"], event["news_id"], event["list_id"]
-    return event["user_id"] and (event["type"], event["user_id"], event["news_id"], event["time"])
+    if event["user_id"] is None:
+        return None
+    return event["type"], event["user_id"], event["news_id"], event["time"]
 
 
 class LiteralSite:
+    """It stores only the events. `state` works out everything else."""
+
     def __init__(self, news, exports, keep_days):
         """`news` has each row by its id, or is None for a site without a news table. `exports` are in time order."""
         self.news = news
@@ -86,7 +90,19 @@ class LiteralSite:
         return State(self.news, events, self.keep_days)
 
 
+def start_of_window(days, keep_days):
+    """Drop the oldest days, a quarter of a window at a time, while `keep_days` or more are left."""
+    step = max(keep_days // 4, 1)
+    start = -inf
+    while len(days) - step >= keep_days:
+        days = days[step:]
+        start = days[0] * DAY
+    return start
+
+
 class State:
+    """The site after these events. Each event is taken in by the method that has the name of its type."""
+
     def __init__(self, news, events, keep_days):
         self.has_table = news is not None
         self.rows = {name: dict(row) for name, row in (news or {}).items()}
@@ -100,9 +116,7 @@ class State:
         self.known = [event["known"] for event in events if is_activity(event)]
         self.clock = max(self.known, default=-inf)
         self.last_known = max(event["known"] for event in events) if events else -inf
-        days = sorted({known // DAY for known in self.known})
-        step = max(keep_days // 4, 1)
-        self.start = days[(len(days) - keep_days) // step * step] * DAY if len(days) >= keep_days + step else -inf
+        self.start = start_of_window(sorted({known // DAY for known in self.known}), keep_days)
         for event in events:
             if not is_activity(event) or event["time"] >= self.start:
                 getattr(self, event["type"])(event)

@@ -11,6 +11,8 @@ from dnrcli.publishing.service import open_service
 
 
 class RunningService:
+    """`options` go to `open_service`. The methods that return JSON assert that the answer was 200."""
+
     def __init__(self, model, state="state", token=None, **options):
         self._resources = ExitStack()
         self._loop = self._resources.enter_context(asyncio.Runner())
@@ -42,7 +44,7 @@ class RunningService:
         return self._loop.get_loop().run_until_complete(self.service.housekeeping.run_once())
 
     def kill(self):
-        """It writes nothing more."""
+        """Stop as a crash would: without a last snapshot."""
         self.service.stop_threads()
         self._resources.close()
 

@@ -19,19 +19,23 @@ DURABLE = "--appendonly yes --appendfsync always"
 
 @contextmanager
 def serving(*arguments, program=DNR, **options):
-    """Gives the process and a client of it."""
+    """Runs `dnr serve` with these arguments. Yields its process and a client. `options` go to `Popen`."""
     command = [*program, "serve", "--port", "0", *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
-            said = ""
-            while not (address := re.search(r"http://\S+", said)):
-                line = process.stderr.readline()
-                assert line, said
-                said += line
-            with httpx.Client(base_url=address[0], timeout=60, trust_env=False) as client:
+            with httpx.Client(base_url=_announced_address(process), timeout=60, trust_env=False) as client:
                 yield process, client
         finally:
             process.terminate()
+
+
+def _announced_address(process):
+    output = ""
+    for line in process.stderr:
+        if address := re.search(r"http://\S+", line):
+            return address[0]
+        output += line
+    raise AssertionError(f"The service ended before it listened:\n{output}")
 
 
 class RedisServer:
@@ -70,10 +74,12 @@ class RedisServer:
 
 
 def files_with(text, folder):
+    """The files under `folder` that contain this text."""
     return [path for path in Path(folder).rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
 def eventually(condition, seconds=15):
+    """Wait until `condition()` is true, and fail if that takes too long."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline

@@ -28,7 +28,10 @@ def showing(user_id, news_id, time=END, **more):
 def write_exports(more_news=(), more_clicks=()):
     """Article `aN` has N + 1 readers, all within the last ten hours."""
     news = [{"news_id": f"a{n}", "title": f"Story {n}", "category": ("city", "sport")[n % 2]} for n in range(12)]
-    clicks = [click(f"u{user}", f"a{n}", END - 1 - (11 - n) * 3000 - user) for n in range(12) for user in range(n + 1)]
+    clicks = []
+    for n in range(12):
+        newest_click = END - 1 - (11 - n) * 3000  # a11 was read last
+        clicks += [click(f"u{user}", f"a{n}", newest_click - user) for user in range(n + 1)]
     return [write_csv("news.csv", [*news, *more_news]), write_csv("clicks.csv", [*clicks, *more_clicks])]
 
 
