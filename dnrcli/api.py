@@ -1,65 +1,201 @@
-"""The main commands as functions of strings or paths. Results are polars frames."""
+"""The main commands as Python functions. The arguments are the commands' options; tables are polars frames."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from dnrcli.core.dataset import DOMAIN_SHARE
 from dnrcli.models.registry import COMPARED
-from dnrcli.workflows import build, score
-from dnrcli.workflows import compare as comparing
-from dnrcli.workflows import evaluate as evaluating
-from dnrcli.workflows import train as training
+from dnrcli.settings import with_encoder
+from dnrcli.site.window import KEEP_DAYS
+from dnrcli.workflows import build as build_workflow
+from dnrcli.workflows import compare as compare_workflow
+from dnrcli.workflows import evaluate as evaluate_workflow
+from dnrcli.workflows import score as score_workflow
+from dnrcli.workflows import train as train_workflow
 
-Place = str | os.PathLike[str]
-
-
-def _paths(places: Place | Sequence[Place]) -> list[Path]:
-    return [Path(places)] if isinstance(places, str | os.PathLike) else [Path(place) for place in places]
-
-
-def _optional(place: Place | None) -> Path | None:
-    return None if place is None else Path(place)
+PathLike = str | os.PathLike[str]
 
 
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else list(names)
-
-
-def build_dataset(sources: Place | Sequence[Place], output: Place, **options: Any) -> Path:
-    """The options are the command's, as in `domain="crime"`."""
-    return build.build_dataset(_paths(sources), Path(output), **options).path
+def build_dataset(
+    sources: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    domain: str | None = None,
+    domain_share: float = DOMAIN_SHARE,
+    test_days: int | None = None,
+    test_from: str | None = None,
+    test_until: str | None = None,
+    valid_days: int = 1,
+    pool_hours: float = 48,
+    train_on: str | None = None,
+    columns: Sequence[str] = (),
+    click_when: Sequence[str] = (),
+) -> Path:
+    """Build a dataset, and give its folder."""
+    dataset = build_workflow.build_dataset(
+        _paths(sources),
+        Path(output),
+        domain=domain,
+        domain_share=domain_share,
+        test_days=test_days,
+        test_from=test_from,
+        test_until=test_until,
+        valid_days=valid_days,
+        pool_hours=pool_hours,
+        train_on=train_on,
+        columns=columns,
+        click_when=click_when,
+    )
+    return dataset.path
 
 
 def train(
-    dataset: Place, output: Place, model: str = "dnr", settings: Mapping[str, object] | None = None, **options: Any
+    dataset: PathLike,
+    output: PathLike,
+    model: str = "dnr",
+    settings: Mapping[str, object] | None = None,
+    *,
+    seed: int = 0,
+    epochs: int | None = None,
+    vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
+    fine_tune: bool = False,
+    device: str = "auto",
+    resume: bool = False,
+    refit: bool | None = None,
 ) -> Path:
-    training.train(Path(dataset), Path(output), model, settings=settings, **options)
+    """Train a model, and give its folder."""
+    train_workflow.train(
+        Path(dataset),
+        Path(output),
+        model,
+        settings=with_encoder(settings or {}, _optional_text(encoder), fine_tune),
+        seed=seed,
+        epochs=epochs,
+        vectors=_optional_text(vectors),
+        device=device,
+        resume=resume,
+        refit=refit,
+    )
     return Path(output)
 
 
-def predict(model: Place, output: Place, dataset: Place | None = None, **options: Any) -> pl.DataFrame:
-    """The scores, which are also written to the Parquet file `output`."""
-    return pl.read_parquet(score.predict(Path(model), Path(output), _optional(dataset), **options), glob=False)
+def predict(
+    model: PathLike,
+    output: PathLike,
+    dataset: PathLike | None = None,
+    *,
+    split: str | None = None,
+    protocol: str | None = None,
+    refresh: str | None = None,
+    sample: int | None = None,
+    top: int = score_workflow.POOL_TOP,
+    pool: bool = False,
+    keep_days: int = KEEP_DAYS,
+    device: str = "auto",
+) -> pl.DataFrame:
+    """Give the scores, and write them to the Parquet file `output`."""
+    score_file = score_workflow.predict(
+        Path(model),
+        Path(output),
+        _optional_path(dataset),
+        split=split,
+        protocol=protocol,
+        refresh=refresh,
+        sample=sample,
+        top=top,
+        pool=pool,
+        keep_days=keep_days,
+        device=device,
+    )
+    return pl.read_parquet(score_file, glob=False)
 
 
 def evaluate(
-    runs: Place | Sequence[Place], dataset: Place | None = None, metrics: str | Sequence[str] = (), **options: Any
+    runs: PathLike | Sequence[PathLike],
+    dataset: PathLike | None = None,
+    metrics: str | Sequence[str] = (),
+    *,
+    split: str | None = None,
+    protocol: str | None = None,
+    refresh: str | None = None,
+    sample: int | None = None,
+    pool: bool = False,
+    keep_days: int = KEEP_DAYS,
+    device: str = "auto",
 ) -> pl.DataFrame:
-    """One row for each model or score file."""
-    rows = evaluating.evaluate(_paths(runs), _optional(dataset), metrics=_names(metrics), **options)
+    """Give one row of metrics for each model or score file."""
+    rows = evaluate_workflow.evaluate(
+        _paths(runs),
+        _optional_path(dataset),
+        metrics=_names(metrics),
+        split=split,
+        protocol=protocol,
+        refresh=refresh,
+        sample=sample,
+        pool=pool,
+        keep_days=keep_days,
+        device=device,
+    )
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def compare(
-    datasets: Place | Sequence[Place],
-    output: Place,
+    datasets: PathLike | Sequence[PathLike],
+    output: PathLike,
     models: str | Sequence[str] = COMPARED,
     metrics: str | Sequence[str] = (),
-    **options: Any,
+    *,
+    seeds: int = 3,
+    protocol: str | None = None,
+    refresh: str | None = None,
+    refit: bool = False,
+    sample: int | None = None,
+    vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
+    fine_tune: bool = False,
+    device: str = "auto",
+    settings: Mapping[str, object] | None = None,
+    reference: str | None = None,
 ) -> pl.DataFrame:
-    """One row for each dataset and model."""
-    rows = comparing.compare(_paths(datasets), Path(output), _names(models), metrics=_names(metrics), **options)
+    """Train and score several models. Give one row for each dataset and model."""
+    rows = compare_workflow.compare(
+        _paths(datasets),
+        Path(output),
+        models=_names(models),
+        metrics=_names(metrics),
+        seeds=seeds,
+        protocol=protocol,
+        refresh=refresh,
+        refit=refit,
+        sample=sample,
+        vectors=_optional_text(vectors),
+        device=device,
+        settings=with_encoder(settings or {}, _optional_text(encoder), fine_tune),
+        reference=reference,
+    )
     return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    if isinstance(paths, str | os.PathLike):
+        return [Path(paths)]
+    return [Path(path) for path in paths]
+
+
+def _optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _optional_text(name_or_path: PathLike | None) -> str | None:
+    return None if name_or_path is None else os.fspath(name_or_path)
+
+
+def _names(names: str | Sequence[str]) -> list[str]:
+    """A text such as "dnr, nrms" is split at its commas."""
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",") if name.strip()]
+    return list(names)

@@ -1,4 +1,4 @@
-"""What every model promises, as checks on generated data that your own model can run too.
+"""What every model promises, as checks on generated data. Your own model can run them too:
 
 from dnrcli.contract import check_model
 check_model("nrms", {"epochs": 4})
@@ -32,8 +32,14 @@ from dnrcli.sources.synthetic import write_click_sample, write_sample
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 
-_REQUESTS = 40
+_REQUESTS = 40  # most checks score this many impressions
+_LAST_REQUESTS = 10
 _FEW_STEPS = 2
+_TOP = 5
+_MIN_AUC = 0.57
+_MIN_GAIN_FROM_HISTORY = 0.03  # in AUC
+_TEST_DAY = "11/13/2019"  # the last day of the generated impressions, as behaviors.tsv writes it
+_OPEN_FORMATS = {".parquet", ".safetensors", ".json", ".txt", ".py"}
 
 
 @dataclass
@@ -50,25 +56,29 @@ class Samples:
 
     @cached_property
     def flipped(self) -> Dataset:
-        """The same with every label of the test day turned over."""
+        """The same as `lists`, but every label of the test day is the opposite."""
         source = shutil.copytree(self.lists.path.parent / "lists", self.folder / "flipped")
-        lines = (source / "behaviors.tsv").read_text("utf-8").splitlines(keepends=True)
-        turned = [
-            line.replace("-0", "-x").replace("-1", "-0").replace("-x", "-1") if "\t11/13/2019" in line else line
-            for line in lines
-        ]
-        (source / "behaviors.tsv").write_text("".join(turned), "utf-8")
+        behaviors = source / "behaviors.tsv"
+        lines = behaviors.read_text("utf-8").splitlines(keepends=True)
+        flipped_lines = [_flip_labels(line) if f"\t{_TEST_DAY}" in line else line for line in lines]
+        behaviors.write_text("".join(flipped_lines), "utf-8")
         return build_dataset([source], self.folder / "flipped-data")
 
     @cached_property
     def clicks(self) -> Dataset:
+        """A click log."""
         write_click_sample(self.folder / "clicks", clicks=1500, articles=120, days=5)
         return build_dataset([self.folder / "clicks"], self.folder / "clicks-data")
 
 
+def _flip_labels(line: str) -> str:
+    """Turn "N1-0 N2-1" into "N1-1 N2-0"."""
+    return line.replace("-0", "-x").replace("-1", "-0").replace("-x", "-1")
+
+
 @dataclass
 class Subject:
-    """A model under test. The trained ones are shared by the checks."""
+    """A model under test. It is trained once on each sample, and the checks share the results."""
 
     name: str
     settings: Mapping[str, object]
@@ -76,24 +86,29 @@ class Subject:
 
     def brief_settings(self) -> dict[str, object]:
         """For checks that need a trained model, but not a good one."""
-        has_steps = hasattr(registry.create(self.name).settings, "max_steps")
-        return {**self.settings, **({"max_steps": _FEW_STEPS} if has_steps else {})}
+        settings = dict(self.settings)
+        if hasattr(registry.create(self.name).settings, "max_steps"):
+            settings["max_steps"] = _FEW_STEPS
+        return settings
 
     def fit(
         self, dataset: Dataset, settings: Mapping[str, object], seed: int = 0, validate: bool = False
     ) -> Recommender:
         model = registry.create(self.name, settings, Options(seed))
-        known = dataset.past("train", "valid")
-        valid_from = dataset.spans["valid"][0]
-        model.fit(known.before(valid_from), known.since(valid_from if validate else FOREVER))
+        past = dataset.past("train", "valid")
+        valid_from, _ = dataset.spans["valid"]
+        valid = past.since(valid_from if validate else FOREVER)  # nothing comes after FOREVER
+        model.fit(past.before(valid_from), valid)
         return model
 
     @cached_property
     def model(self) -> Recommender:
+        """Trained in full on the impression log."""
         return self.fit(self.samples.lists, self.settings, validate=True)
 
     @cached_property
     def click_model(self) -> Recommender:
+        """Trained briefly on the click log."""
         return self.fit(self.samples.clicks, self.brief_settings())
 
     @cached_property
@@ -107,197 +122,257 @@ class Subject:
     def score(self, requests: Requests) -> np.ndarray:
         return self.model.session(self.test.catalogue).score(requests)
 
+    def click_case(self) -> tuple[Recommender, Past]:
+        return self.click_model, self.samples.clicks.past("test")
+
     def cases(self) -> list[tuple[Recommender, Past]]:
-        return [(self.model, self.samples.lists.past("test")), (self.click_model, self.samples.clicks.past("test"))]
+        """Each trained model with its test day. The days are loaded afresh, so a check may change them."""
+        return [(self.model, self.samples.lists.past("test")), self.click_case()]
 
 
-def _same(first: np.ndarray, second: np.ndarray) -> None:
+def _assert_close(first: np.ndarray, second: np.ndarray) -> None:
     np.testing.assert_allclose(first, second, atol=3e-5, rtol=1e-5)
 
 
+def _session_with_events(
+    model: Recommender, past: Past, protocol: Protocol = REPLAY, until: int | None = None
+) -> Session:
+    """A session that has observed the events before `until`, which by default is the first impression's time."""
+    session = model.session(past.catalogue, protocol)
+    if until is None:
+        until = int(past.impressions.time[0])
+    if session.adapts:
+        session.observe(past.events.between(NEVER, until))
+    return session
+
+
+def _final_scores(session: Session, past: Past) -> np.ndarray:
+    """Score the last few requests, one second after the last impression.
+
+    On a click log, their candidates are the articles that are clicked on the test day and that the reader has not read.
+    """
+    requests = past.impressions.requests(slice(-_LAST_REQUESTS, None))
+    requests = replace(requests, time=np.full(len(requests), past.impressions.time[-1] + 1))
+    if not past.pooled:
+        return session.score(requests)
+    pool = np.unique(past.impressions.candidates.values)
+    is_unread = np.stack([~np.isin(pool, requests.history[row]) for row in range(len(requests))])
+    without_candidates = requests.about(Ragged.empty(len(requests)))
+    return session.score_pool(without_candidates, pool)[is_unread]
+
+
+def _one_at_a_time(events: Events) -> list[Events]:
+    """Each shown list and each click as Events of its own, in the order in which they became known."""
+    no_rows = slice(0, 0)
+    single_lists = [events.take(slice(row, row + 1), no_rows) for row in range(len(events.shown))]
+    single_clicks = [events.take(no_rows, slice(row, row + 1)) for row in range(len(events.clicks))]
+    singles = single_lists + single_clicks
+    times = np.concatenate([events.shown.time, events.clicks.known])
+    return [singles[index] for index in np.argsort(times, kind="stable")]
+
+
 def history_gain(subject: Subject) -> tuple[float, float]:
-    """The AUC on planted data, and what is left of it when readers get each other's histories."""
-    test = subject.test
-    shown = subject.test.impressions
-    swapped = replace(shown, history=shown.history.take(np.random.default_rng(0).permutation(len(shown))))
-    own, others = (
-        scoring.score(past, subject.model.session(test.catalogue), FROZEN).mean()
-        for past in (test, replace(test, impressions=swapped))
-    )
-    return own, others
+    """The AUC on the test day, and the AUC when readers get each other's histories."""
+
+    def auc_on(past: Past) -> float:
+        return scoring.score(past, subject.model.session(past.catalogue), FROZEN).mean()
+
+    impressions = subject.test.impressions
+    random_order = np.random.default_rng(0).permutation(len(impressions))
+    swapped = replace(impressions, history=impressions.history.take(random_order))
+    return auc_on(subject.test), auc_on(replace(subject.test, impressions=swapped))
 
 
 def learns_from_histories(subject: Subject) -> None:
-    own, others = history_gain(subject)
-    assert own > 0.57, f"an AUC of {own:.3f} on planted data"
-    assert own > others + 0.03, f"an AUC of {own:.3f}, and {others:.3f} with other readers' histories"
+    auc, swapped_auc = history_gain(subject)
+    assert auc > _MIN_AUC, f"an AUC of {auc:.3f} on data in which clicks follow histories"
+    assert auc > swapped_auc + _MIN_GAIN_FROM_HISTORY, (
+        f"an AUC of {auc:.3f}, and {swapped_auc:.3f} with other readers' histories"
+    )
 
 
 def never_reads_the_test_days(subject: Subject) -> None:
-    """With every test label flipped, `dnr train --refit` saves the very same files."""
-    with tempfile.TemporaryDirectory() as folder:
-        datasets = (subject.samples.lists, subject.samples.flipped)
-        saved = [
-            train(data.path, Path(folder, data.path.name), subject.name, settings=subject.brief_settings(), refit=True)
-            for data in datasets
-        ]
-    assert len({data.artifact.fingerprint for data in datasets}) == 2
-    assert len({artifact and artifact.fingerprint for artifact in saved}) == 1, (
+    """With every test label flipped, `dnr train --refit` saves exactly the same files."""
+
+    def fingerprint_after_training(dataset: Dataset) -> str | None:
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "model")
+            model = train(dataset.path, output, subject.name, settings=subject.brief_settings(), refit=True)
+        return model.fingerprint if model else None
+
+    original = subject.samples.lists
+    flipped = subject.samples.flipped
+    assert original.artifact.fingerprint != flipped.artifact.fingerprint
+    assert fingerprint_after_training(original) == fingerprint_after_training(flipped), (
         "the test labels changed the saved model"
     )
 
 
 def the_seed_decides_the_scores(subject: Subject) -> None:
-    def scores(seed: int) -> np.ndarray:
+    """The same seed gives the same scores. Another seed gives other scores if, and only if, the model is `seeded`."""
+
+    def scores_with(seed: int) -> np.ndarray:
         model = subject.fit(subject.samples.lists, subject.brief_settings(), seed)
         return model.session(subject.test.catalogue).score(subject.requests)
 
-    first = scores(1)
-    np.testing.assert_array_equal(first, scores(1))
-    assert np.array_equal(first, scores(2)) != subject.model.seeded, "`seeded` does not say what the seed does"
+    scores = scores_with(seed=1)
+    np.testing.assert_array_equal(scores, scores_with(seed=1))
+    seed_matters = not np.array_equal(scores, scores_with(seed=2))
+    assert seed_matters == subject.model.seeded, "`seeded` does not say what the seed does"
 
 
 def saves_and_loads(subject: Subject) -> None:
+    """The model saves only open formats, and gives exactly the same scores after loading."""
     loaded = registry.create(subject.name, asdict(subject.model.settings))
     with tempfile.TemporaryDirectory() as folder:
         subject.model.save(Path(folder))
-        assert {path.suffix for path in Path(folder).iterdir()} <= {".parquet", ".safetensors", ".json", ".txt", ".py"}
+        assert {path.suffix for path in Path(folder).iterdir()} <= _OPEN_FORMATS
         loaded.load(Path(folder))
     for protocol in (FROZEN, REPLAY):
-        stored, fresh = (
-            _warm(model, subject.test, protocol).score(subject.requests) for model in (loaded, subject.model)
-        )
-        np.testing.assert_array_equal(stored, fresh)
+        loaded_scores = _session_with_events(loaded, subject.test, protocol).score(subject.requests)
+        original_scores = _session_with_events(subject.model, subject.test, protocol).score(subject.requests)
+        np.testing.assert_array_equal(loaded_scores, original_scores)
 
 
-def scores_strangers(subject: Subject) -> None:
-    """Empty histories, and readers, articles, words and categories that training never met."""
+def scores_new_readers_and_articles(subject: Subject) -> None:
+    """Scores are finite for empty histories, and for readers, articles, words and categories that are new."""
     session = subject.model.session(subject.samples.lists.catalogue())
-    assert np.isfinite(session.score(replace(subject.requests, history=Ragged.empty(_REQUESTS)))).all()
+    without_histories = replace(subject.requests, history=Ragged.empty(_REQUESTS))
+    assert np.isfinite(session.score(without_histories)).all()
+
     titles = ["Zyzzyva quokkas flood Xanadu", "", "洪水 来了", "the " * 200]
     news = as_news(pl.DataFrame({"news_id": list("abcd"), "title": titles, "category": ["zoology", "", "news", "x"]}))
-    new = session.add_articles(news).tolist()
-    lists = (Ragged.from_lists([new[:2], [0, new[2]]]), Ragged.from_lists([[0, *new], new[1:2]]))
-    strangers = Requests.of(session.catalogue.readers.add(["nobody", None]), int(subject.requests.time[0]), *lists)
+    unknown_words, blank, chinese, very_long = session.add_articles(news).tolist()
+    known_article = 0
+    histories = Ragged.from_lists([[unknown_words, blank], [known_article, chinese]])
+    candidates = Ragged.from_lists([[known_article, unknown_words, blank, chinese, very_long], [blank]])
+    new_and_anonymous_reader = session.catalogue.readers.add(["nobody", None])
+    requests = Requests.of(new_and_anonymous_reader, int(subject.requests.time[0]), histories, candidates)
     for keywords in ((), ("zoology", "flash flood")):
-        scores = session.score(replace(strangers, keywords=keywords))
-        assert scores.shape == (6,)
+        scores = session.score(replace(requests, keywords=keywords))
+        assert scores.shape == candidates.values.shape
         assert np.isfinite(scores).all()
 
 
 def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
+    """A score depends neither on the other requests of its batch, nor on the order of the candidates."""
     requests = subject.requests
-    shown = subject.requests.candidates
-    together = shown.like(subject.score(requests))
-    for row in (int(requests.history.lengths.argmin()), int(requests.history.lengths.argmax()), 7):
-        _same(subject.score(requests.take(np.array([row]))), together[row])
-    rows = np.array([5, 3, 5, 0])
-    _same(subject.score(requests.take(rows)), together.take(rows).values)
-    order = np.lexsort((np.random.default_rng(0).random(len(shown.values)), shown.rows()))
-    _same(subject.score(requests.about(shown.like(shown.values[order]))), together.values[order])
+    candidates = requests.candidates
+    in_one_batch = candidates.like(subject.score(requests))
+    shortest_history = int(requests.history.lengths.argmin())
+    longest_history = int(requests.history.lengths.argmax())
+    any_other = 7
+    for row in (shortest_history, longest_history, any_other):
+        alone = requests.take(np.array([row]))
+        _assert_close(subject.score(alone), in_one_batch[row])
+
+    rows_with_a_repeat = np.array([5, 3, 5, 0])
+    _assert_close(subject.score(requests.take(rows_with_a_repeat)), in_one_batch.take(rows_with_a_repeat).values)
+
+    random_keys = np.random.default_rng(0).random(len(candidates.values))
+    shuffled_within_lists = np.lexsort((random_keys, candidates.rows()))
+    shuffled = requests.about(candidates.like(candidates.values[shuffled_within_lists]))
+    _assert_close(subject.score(shuffled), in_one_batch.values[shuffled_within_lists])
 
 
 def scores_alike_in_another_catalogue(subject: Subject) -> None:
-    old = subject.test.catalogue
+    """Scores depend on the ids of articles and readers, and not on their numbers."""
+    catalogue = subject.test.catalogue
     requests = subject.requests
+    # The other catalogue has one extra article first, and then everything in reverse order.
     extra = as_news(pl.DataFrame({"news_id": ["z"], "title": ["Police hunt new words"], "category": ["aaa"]}))
-    other = Catalogue(pl.concat([extra, old.news.reverse()]), Ids(old.readers.names.reverse()))
-    history, candidates = (rows.like(len(old) - rows.values) for rows in (requests.history, requests.candidates))
-    moved = replace(requests, user=len(old.readers) - 1 - requests.user, history=history, candidates=candidates)
-    _same(subject.model.session(other).score(moved), subject.score(requests))
-
-
-def _warm(model: Recommender, past: Past, protocol: Protocol = REPLAY, until: int | None = None) -> Session:
-    session = model.session(past.catalogue, protocol)
-    if session.adapts:
-        session.observe(past.events.between(NEVER, int(past.impressions.time[0]) if until is None else until))
-    return session
-
-
-def _answers(session: Session, past: Past) -> np.ndarray:
-    """The scores of the last requests: of their candidates, or of the articles that are clicked on the test day."""
-    requests = past.impressions.requests(slice(-10, None))
-    requests = replace(requests, time=np.full(len(requests), past.impressions.time[-1] + 1))
-    if not past.pooled:
-        return session.score(requests)
-    pool = np.unique(past.impressions.candidates.values)
-    unread = np.stack([~np.isin(pool, requests.history[row]) for row in range(len(requests))])
-    return session.score_pool(requests.about(Ragged.empty(len(requests))), pool)[unread]
-
-
-def _one_at_a_time(events: Events) -> list[Events]:
-    times = np.concatenate([events.shown.time, events.clicks.known])
-    lists = [events.take(slice(row, row + 1), slice(0, 0)) for row in range(len(events.shown))]
-    singles = lists + [events.take(slice(0, 0), slice(row, row + 1)) for row in range(len(events.clicks))]
-    return [singles[place] for place in np.argsort(times, kind="stable")]
+    other = Catalogue(pl.concat([extra, catalogue.news.reverse()]), Ids(catalogue.readers.names.reverse()))
+    last_article = len(other) - 1
+    last_reader = len(other.readers) - 1
+    renumbered = replace(
+        requests,
+        user=last_reader - requests.user,
+        history=requests.history.like(last_article - requests.history.values),
+        candidates=requests.candidates.like(last_article - requests.candidates.values),
+    )
+    _assert_close(subject.model.session(other).score(renumbered), subject.score(requests))
 
 
 def state_depends_on_the_events_alone(subject: Subject) -> None:
-    """In bulk or one at a time, and across a snapshot."""
+    """Scores are the same whether events come all at once, one at a time, or before and after a snapshot."""
     for model, past in subject.cases():
         middle = int(past.impressions.time[len(past.impressions) // 2])
-        bulk = _warm(model, past, until=FOREVER)
-        first = _warm(model, past, until=middle)
-        snapshot = first.snapshot()
-        second = model.session(past.catalogue, REPLAY)
-        for event in _one_at_a_time(past.events.between(middle, FOREVER)) if first.adapts else ():
-            first.observe(event)
-        second.restore(snapshot)
-        if second.adapts:
-            second.observe(past.events.between(middle, FOREVER))
-        for session in (first, second):
-            _same(_answers(session, past), _answers(bulk, past))
+        later_events = past.events.between(middle, FOREVER)
+        all_at_once = _session_with_events(model, past, until=FOREVER)
+
+        one_by_one = _session_with_events(model, past, until=middle)
+        snapshot = one_by_one.snapshot()
+        if one_by_one.adapts:
+            for event in _one_at_a_time(later_events):
+                one_by_one.observe(event)
+
+        restored = model.session(past.catalogue, REPLAY)
+        restored.restore(snapshot)
+        if restored.adapts:
+            restored.observe(later_events)
+
+        for session in (one_by_one, restored):
+            _assert_close(_final_scores(session, past), _final_scores(all_at_once, past))
 
 
 def takes_articles_later(subject: Subject) -> None:
-    """An article that is added just before its first event, or described after an id stood for it, scores the same."""
+    """An article scores the same if it is added to a running session, or gets its title only later."""
     for model, past in subject.cases():
-        whole = past.catalogue
-        known = len(past.catalogue) // 2
-        blanked = whole.news.head(known).with_columns(
-            title=pl.when(pl.row_index() % 2 == 0).then("title").otherwise(pl.lit(""))
-        )
-        session = model.session(Catalogue(blanked, Ids(whole.readers.names), whole.domain), REPLAY)
-        early = Ragged.from_lists([range(known)])
-        session.score(Requests.of([0], int(past.impressions.time[0]), early, early))
-        session.add_articles(whole.news[: known + 5])
-        session.add_articles(whole.news[known + 5 :])
+        catalogue = past.catalogue
+        early_count = len(catalogue) // 2
+        every_second_title = pl.when(pl.row_index() % 2 == 0).then("title").otherwise(pl.lit(""))
+        early_news = catalogue.news.head(early_count).with_columns(title=every_second_title)
+        session = model.session(Catalogue(early_news, Ids(catalogue.readers.names), catalogue.domain), REPLAY)
+        # Score them once, so that the session caches whatever it caches about them.
+        early = Ragged.from_lists([range(early_count)])
+        session.score(Requests.of(user=[0], time=int(past.impressions.time[0]), history=early, candidates=early))
+
+        first_batch_end = early_count + 5  # the first batch has both corrected and new articles
+        session.add_articles(catalogue.news[:first_batch_end])
+        session.add_articles(catalogue.news[first_batch_end:])
         if session.adapts:
             session.observe(past.events)
-        _same(_answers(session, past), _answers(_warm(model, past, until=FOREVER), past))
+        complete_from_the_start = _session_with_events(model, past, until=FOREVER)
+        _assert_close(_final_scores(session, past), _final_scores(complete_from_the_start, past))
 
 
 def replay_does_not_leak(subject: Subject) -> None:
-    """Other labels from some moment on change no score until after that moment."""
+    """Changing the events from some moment on changes no score up to that moment."""
     past = subject.test
-    shown = past.impressions
-    row = len(past.impressions) // 2
-    before = scoring.score(past, subject.model.session(past.catalogue, REPLAY), REPLAY).scores
-    events = past.events
-    later = (events.shown.time >= shown.time[row]).repeat(events.shown.labels.lengths)
-    lists = replace(events.shown, labels=events.shown.labels.like(events.shown.labels.values ^ later))
-    news = np.where(events.clicks.time >= shown.time[row], events.clicks.news[::-1], events.clicks.news)
-    changed = replace(past, events=replace(events, shown=lists, clicks=replace(events.clicks, news=news)))
+    middle_row = len(past.impressions) // 2
+    changed_past = replace(past, events=_changed_from(past.events, int(past.impressions.time[middle_row])))
+    scores = scoring.score(past, subject.model.session(past.catalogue, REPLAY), REPLAY).scores
     session = subject.model.session(past.catalogue, REPLAY)
-    after = scoring.score(changed, session, REPLAY).scores
-    known = shown.labels.offsets[row + 1]
-    np.testing.assert_array_equal(before[:known], after[:known])
-    assert np.array_equal(before[known:], after[known:]) != session.adapts, "`adapts` does not say what events do"
+    changed_scores = scoring.score(changed_past, session, REPLAY).scores
+    end_of_middle_row = past.impressions.labels.offsets[middle_row + 1]
+    np.testing.assert_array_equal(scores[:end_of_middle_row], changed_scores[:end_of_middle_row])
+    events_matter = not np.array_equal(scores[end_of_middle_row:], changed_scores[end_of_middle_row:])
+    assert events_matter == session.adapts, "`adapts` does not say what events do"
+
+
+def _changed_from(events: Events, moment: int) -> Events:
+    """From `moment` on, every label is flipped, and every click gets another click's article."""
+    labels = events.shown.labels
+    is_flipped = (events.shown.time >= moment).repeat(labels.lengths)
+    shown = replace(events.shown, labels=labels.like(labels.values ^ is_flipped))
+    clicked_news = np.where(events.clicks.time >= moment, events.clicks.news[::-1], events.clicks.news)
+    return replace(events, shown=shown, clicks=replace(events.clicks, news=clicked_news))
 
 
 def ranks_a_pool_as_it_ranks_a_list(subject: Subject) -> None:
-    """`top` gives unread articles, the best first. A model that scores a whole pool scores it as it would that list."""
-    model, past = subject.cases()[1]
-    session = _warm(model, past)
+    """`top` gives unread articles with the best first, and with the scores that they would get as a list."""
+    model, past = subject.click_case()
+    session = _session_with_events(model, past)
     pool = np.unique(past.impressions.candidates.values)
-    requests = past.impressions.requests(slice(1)).about(Ragged.empty(1))
-    unread = np.setdiff1d(pool, requests.history.values)
-    top, scores = session.top(requests, pool, 5)
-    assert len(top.values) == 5
-    assert set(top.values) <= set(unread)
-    listed = session.score(requests.about(Ragged.from_lists([unread.tolist()])))
-    _same(scores, np.sort(listed)[::-1][:5])
-    assert len(session.reasons(requests, top, pool)) == 5
+    one_request = past.impressions.requests(slice(1)).about(Ragged.empty(1))
+    unread = np.setdiff1d(pool, one_request.history.values)
+    top_articles, top_scores = session.top(one_request, pool, _TOP)
+    assert len(top_articles.values) == _TOP
+    assert set(top_articles.values) <= set(unread)
+    list_scores = session.score(one_request.about(Ragged.from_lists([unread.tolist()])))
+    best_first = np.sort(list_scores)[::-1]
+    _assert_close(top_scores, best_first[:_TOP])
+    assert len(session.reasons(one_request, top_articles, pool)) == _TOP
 
 
 CHECKS: tuple[Callable[[Subject], None], ...] = (
@@ -305,7 +380,7 @@ CHECKS: tuple[Callable[[Subject], None], ...] = (
     never_reads_the_test_days,
     the_seed_decides_the_scores,
     saves_and_loads,
-    scores_strangers,
+    scores_new_readers_and_articles,
     batch_mates_and_order_do_not_matter,
     scores_alike_in_another_catalogue,
     state_depends_on_the_events_alone,
@@ -316,7 +391,10 @@ CHECKS: tuple[Callable[[Subject], None], ...] = (
 
 
 def check_model(name: str, settings: Mapping[str, object] | None = None, personalised: bool = True) -> None:
-    """Raise AssertionError at the first promise that the model breaks."""
+    """Raise AssertionError at the first promise that the model breaks.
+
+    A model that is not `personalised` need not learn from readers' histories.
+    """
     with tempfile.TemporaryDirectory() as folder:
         subject = Subject(name, settings or {}, Samples(Path(folder)))
         for check in CHECKS:

@@ -1,4 +1,4 @@
-"""Errors that the user can mend. The command line prints them without a traceback."""
+"""Errors that the user can fix. The command line prints them without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,9 +13,10 @@ class UsageError(InputError):
 
 
 def at_line(file: object, line: int, cause: str) -> InputError:
+    """An error that names a line of a file."""
     return InputError(f"{file}, line {line}: {cause}")
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The known names most like `word`, for a message."""
+    """The five known names that are most like `word`, joined by commas for a message."""
     return ", ".join(get_close_matches(word, sorted(known), n=5, cutoff=0.0))

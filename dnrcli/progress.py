@@ -4,16 +4,18 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-Advance = Callable[[float], None]
+Advance = Callable[[float], None]  # moves a progress bar on by this amount
 
 
 class Reporter:
+    """This one shows nothing. The command line has a subclass that does."""
+
     def note(self, message: str) -> None:
         """Say something about the work, such as a count of skipped rows."""
 
     @contextmanager
     def task(self, description: str, total: float | None) -> Iterator[Advance]:
-        """Show a bar while the block runs. The block calls what it is given with each amount done."""
+        """Show a progress bar while the block runs. `total` is None if the amount of work is not known."""
         yield lambda amount: None
 
 
@@ -29,5 +31,6 @@ def task(description: str, total: float | None = None) -> AbstractContextManager
 
 
 def is_first_process() -> bool:
-    """False in the processes of torchrun that neither write nor print."""
-    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    """torchrun starts several processes, and only the first writes and prints. Without torchrun this is True."""
+    under_torchrun = "WORLD_SIZE" in os.environ
+    return not under_torchrun or os.environ.get("RANK", "0") == "0"

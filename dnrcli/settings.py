@@ -1,4 +1,4 @@
-"""Settings are frozen dataclasses; this fills one from `--set KEY=VALUE` text."""
+"""Settings are frozen dataclasses. This file fills one from `--set KEY=VALUE` text, and checks the values."""
 
 import math
 from collections.abc import Mapping
@@ -8,56 +8,100 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 from dnrcli.errors import UsageError
 
-S = TypeVar("S")
-_SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+SettingsT = TypeVar("SettingsT")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_LARGEST_NUMBER = 1e15
+_FINE_TUNED_LAYERS = 2  # what `--fine-tune` means
 
 
 def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A dataclass field with its meaning and, for a number, its range."""
+    """A dataclass field with its meaning and, for a number, its range. Like `field`, it fits any annotation."""
     return field(default=default, metadata={"meaning": meaning, "low": low, "high": high})
 
 
-def configure(kind: type[S], given: Mapping[str, object]) -> S:
-    """Build `kind` from text or values. `preset` names an entry of its PRESETS, which other keys override."""
+def configure(settings_class: type[SettingsT], given: Mapping[str, object]) -> SettingsT:
+    """Build the settings from text or values.
+
+    The key `preset` names an entry of the class's PRESETS. Other keys override that entry.
+    """
     values = {key.strip().lower().replace("-", "_"): value for key, value in given.items()}
-    presets = getattr(kind, "PRESETS", {})
-    known = {item.name: item for item in fields(kind)}  # type: ignore[arg-type]
+    presets = getattr(settings_class, "PRESETS", {})
     if presets and "preset" in values:
         preset = str(values.pop("preset")).lower()
         if preset not in presets:
             raise UsageError(f"There is no preset {preset!r}. Use one of: {', '.join(presets)}.")
         values = presets[preset] | values
-    hints = get_type_hints(kind)
+    metadata = {each.name: each.metadata for each in fields(settings_class)}  # type: ignore[arg-type]
+    annotations = get_type_hints(settings_class)
+    converted = {}
     for key, value in values.items():
-        if key not in known:
-            names = ", ".join(sorted([*known, *(["preset"] if presets else [])])) or "none"
-            if key == "encoder":
-                raise UsageError("This takes no encoder: it does not describe an article by one vector.")
-            raise UsageError(f"There is no setting {key!r}. The settings are: {names}.")
-        values[key] = _convert(key, str(value).strip(), hints[key], known[key].metadata)
-    return kind(**values)
+        if key not in metadata:
+            raise _unknown_setting(key, settings_class)
+        low = metadata[key].get("low", -math.inf)
+        high = metadata[key].get("high", math.inf)
+        converted[key] = _convert(key, str(value).strip(), annotations[key], low, high)
+    return settings_class(**converted)
 
 
-def _convert(key: str, text: str, hint: Any, limits: Mapping[str, Any]) -> object:
-    if get_origin(hint) in (Union, UnionType):
+def setting_names(settings_class: type) -> set[str]:
+    """The keys that `configure` accepts for this class."""
+    names = {each.name for each in fields(settings_class)}
+    if getattr(settings_class, "PRESETS", None):
+        names.add("preset")
+    return names
+
+
+def with_encoder(settings: Mapping[str, object], encoder: str | None, fine_tune: bool) -> dict[str, object]:
+    """Add the settings that `--encoder` and `--fine-tune` stand for. A key in `settings` overrides them."""
+    encoder_is_set = any(key == "encoder" or key.endswith(".encoder") for key in settings)
+    if fine_tune and not encoder and not encoder_is_set:
+        raise UsageError("--fine-tune needs --encoder.")
+    from_options: dict[str, object] = {}
+    if encoder:
+        from_options["encoder"] = encoder
+    if fine_tune:
+        from_options["fine_tune"] = _FINE_TUNED_LAYERS
+    return {**from_options, **settings}
+
+
+def _unknown_setting(key: str, settings_class: type) -> UsageError:
+    if key == "encoder":
+        return UsageError("This takes no encoder: it does not describe an article by one vector.")
+    names = ", ".join(sorted(setting_names(settings_class))) or "none"
+    return UsageError(f"There is no setting {key!r}. The settings are: {names}.")
+
+
+def _convert(key: str, text: str, annotation: type, low: float, high: float) -> object:
+    """Turn text into a value of the annotated type: str, bool, a Literal, int or float, each perhaps with `| None`."""
+    if get_origin(annotation) in (Union, UnionType):
         if text.lower() in ("auto", "none"):
             return None
-        hint = next(option for option in get_args(hint) if option is not NoneType)
-    if hint is str:
+        annotation = next(member for member in get_args(annotation) if member is not NoneType)
+    if annotation is str:
         return text
-    if hint is bool or get_origin(hint) is Literal:
-        choices = _SWITCH if hint is bool else {choice: choice for choice in get_args(hint)}
-        if text.lower() not in choices:
-            raise UsageError(f"{key} cannot be {text!r}. Use one of: {', '.join(choices)}.")
-        return choices[text.lower()]
-    low = limits.get("low", -math.inf)
-    high = limits.get("high", math.inf)
+    if annotation is bool:
+        return _choice(key, text, _BOOLEANS)
+    if get_origin(annotation) is Literal:
+        return _choice(key, text, {word: word for word in get_args(annotation)})
+    return _number(key, text, annotation, low, high)
+
+
+def _choice(key: str, text: str, choices: Mapping[str, object]) -> object:
+    if text.lower() not in choices:
+        raise UsageError(f"{key} cannot be {text!r}. Use one of: {', '.join(choices)}.")
+    return choices[text.lower()]
+
+
+def _number(key: str, text: str, number_type: type, low: float, high: float) -> float:
     try:
-        number = hint(text)
+        number = number_type(text)
     except ValueError:
-        number = math.nan
-    if not (low <= number <= high and abs(number) < 1e15):
-        wanted = "a whole number" if hint is int else "a number"
-        bounds = (f" from {low:g}" if low > -math.inf else "") + (f" to {high:g}" if high < math.inf else "")
-        raise UsageError(f"{key} cannot be {text!r}. Use {wanted}{bounds}.")
-    return number
+        number = math.nan  # it fails the test below
+    if low <= number <= high and abs(number) < _LARGEST_NUMBER:
+        return number
+    wanted = "a whole number" if number_type is int else "a number"
+    if low > -math.inf:
+        wanted += f" from {low:g}"
+    if high < math.inf:
+        wanted += f" to {high:g}"
+    raise UsageError(f"{key} cannot be {text!r}. Use {wanted}.")

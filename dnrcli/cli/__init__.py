@@ -1,1 +1,1 @@
-"""The command line: one thin file a command. Heavy imports stay inside the commands."""
+"""The command line. Each command has one short file, and imports slow libraries only when it runs."""

@@ -1,4 +1,4 @@
-"""The `dnr` command: its subcommands, and how it ends."""
+"""The `dnr` command: its subcommands, its help, and how errors end it."""
 
 import atexit
 import gc
@@ -8,14 +8,15 @@ import re
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperGroup
 
 from dnrcli import __version__, progress
 from dnrcli.cli.build_dataset import build_dataset
 from dnrcli.cli.compare import compare
-from dnrcli.cli.console import Terminal, complain
+from dnrcli.cli.console import Terminal, print_error
 from dnrcli.cli.demo import demo
 from dnrcli.cli.evaluate import evaluate
 from dnrcli.cli.feedback import feedback
@@ -34,9 +35,41 @@ from dnrcli.cli.train import train
 from dnrcli.errors import InputError, UsageError
 from dnrcli.machine import THREAD_SETTINGS
 
-_OBJECTS_A_COLLECTION = 10_000  # Python's 700 makes a tenth of a short command's time go to collecting garbage
+# Python collects garbage after every 700 new objects by default. That takes a tenth of a short command's time.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_BAD_INPUT = 1  # exit statuses
+_BAD_USAGE = 2
+
+_COMMANDS_BY_USER: dict[str, list[Callable[..., None]]] = {
+    "For researchers": [build_dataset, refactor_tags, tag_graph, train, predict, evaluate, compare],
+    "For analysts": [subscribe, fetch, recommend, read, search, feedback],
+    "For publishers": [lists, serve],
+    "For everyone": [info, demo],
+}
+
+
+def _name_of(command: Callable[..., None]) -> str:
+    return command.__name__.replace("_", "-")
+
+
+def _summary_of(command: Callable[..., None]) -> str:
+    """The first paragraph of its docstring."""
+    return (command.__doc__ or "").partition("\n\n")[0]
+
+
+class _CommandsByUser(TyperGroup):
+    """In the help, list the commands under their users. Wrap long summaries, which typer would cut off."""
+
+    def format_commands(self, ctx: object, formatter: Any) -> None:  # typer keeps the formatter's class private
+        name_width = max(len(name) for name in self.commands)  # so that all groups line up
+        for heading, commands in _COMMANDS_BY_USER.items():
+            rows = [(_name_of(command).ljust(name_width), _summary_of(command)) for command in commands]
+            with formatter.section(heading):
+                formatter.write_dl(rows)  # a definition list: two columns
+
 
 app = Typer(
+    cls=_CommandsByUser,
     help="News recommendation. A step prints the path of what it wrote, so steps join with pipes:\n\n"
     "dnr build-dataset MINDsmall_train.zip MINDsmall_dev.zip -o data | dnr train -o model | dnr evaluate",
     add_completion=False,
@@ -47,8 +80,8 @@ app = Typer(
 )
 
 
-def _guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command its reporter, and turn what the user can mend into a short message."""
+def _with_error_handling(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that it shows progress, and prints a short message for an error that the user can fix."""
 
     @wraps(command)
     def run(**options: object) -> None:
@@ -56,47 +89,40 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**options)
             sys.stdout.flush()
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that the last flush is quiet too
-        except InputError as error:
-            complain(str(error))
-            raise Exit(2 if isinstance(error, UsageError) else 1) from None
-        except MemoryError:
-            complain("The machine ran out of memory. Use fewer days or --sample, or a machine with more.")
-            raise Exit(1) from None
-        except OSError as error:
-            complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
-            raise Exit(1) from None
+        except BrokenPipeError:  # the next program, such as `head`, has stopped reading
+            null_device = os.open(os.devnull, os.O_WRONLY)
+            os.dup2(null_device, sys.stdout.fileno())  # or Python's last flush would fail again
         except Exception as error:
-            code = re.search(r"\(os error (\d+)\)", str(error))  # how polars reports a full disk
-            if not code:
+            message = _message_for(error)
+            if message is None:
                 raise
-            complain(f"{os.strerror(int(code[1]))}.")
-            raise Exit(1) from None
+            print_error(message)
+            raise Exit(_BAD_USAGE if isinstance(error, UsageError) else _BAD_INPUT) from None
 
     return run
 
 
-for each in (
-    build_dataset,
-    refactor_tags,
-    tag_graph,
-    train,
-    predict,
-    evaluate,
-    compare,
-    lists,
-    serve,
-    subscribe,
-    fetch,
-    recommend,
-    read,
-    search,
-    feedback,
-    info,
-    demo,
-):
-    app.command()(_guarded(each))
+def _message_for(error: Exception) -> str | None:
+    """None for an error that is a bug, and should show its traceback."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory. Use fewer days or --sample, or a machine with more."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    polars_os_error = re.search(r"\(os error (?P<number>\d+)\)", str(error))  # how polars reports a full disk
+    if polars_os_error:
+        return f"{os.strerror(int(polars_os_error['number']))}."
+    return None
+
+
+def _add_commands() -> None:
+    for commands in _COMMANDS_BY_USER.values():
+        for command in commands:
+            app.command(_name_of(command))(_with_error_handling(command))
+
+
+_add_commands()
 
 
 def _show_version(asked: bool) -> None:
@@ -106,12 +132,12 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _global_options(
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    pass  # this function only declares --version
 
 
 def main() -> None:
@@ -120,6 +146,6 @@ def main() -> None:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    atexit.register(gc.freeze)  # or Python would search all that was imported for garbage, only to end
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # this skips a slow garbage collection at exit
     app(prog_name="dnr")

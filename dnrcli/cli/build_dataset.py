@@ -23,19 +23,20 @@ def build_dataset(
         float, Option(metavar="S", help="A reader is kept if over this share of their history is in the domain.")
     ] = 0.5,
     test_days: Annotated[
-        int | None, Option(min=0, metavar="N", help="Last days that are test: 2 for the three named domains, else 1.")
+        int | None,
+        Option(min=0, metavar="N", help="How many of the last days are test days: 2 for a named domain, else 1."),
     ] = None,
     test_from: Annotated[
         str | None, Option(metavar="TIME", help="The test starts here, in place of --test-days.")
     ] = None,
     test_until: Annotated[str | None, Option(metavar="TIME", help="The test ends before this.")] = None,
-    valid_days: Annotated[int, Option(min=0, metavar="N", help="Days before those that are validation.")] = 1,
+    valid_days: Annotated[int, Option(min=0, metavar="N", help="Validation days, just before the test days.")] = 1,
     pool_hours: Annotated[
         float, Option(metavar="H", help="Candidates were clicked, shown or published within this many hours.")
     ] = 48,
     train_on: Annotated[
         Literal["clicks", "lists"] | None,
-        Option(help="For tables with both: the examples. By default lists, if most of the exports' clicks answer one."),
+        Option(help="What models learn from, if the tables have both. By default lists, if most clicks came from one."),
     ] = None,
     columns: Columns = None,
     click_when: ClickWhen = None,
@@ -47,10 +48,10 @@ def build_dataset(
     dataset = build.build_dataset(
         sources,
         output,
-        domain,
-        test_days,
-        valid_days,
-        pool_hours,
+        domain=domain,
+        test_days=test_days,
+        valid_days=valid_days,
+        pool_hours=pool_hours,
         columns=columns or (),
         click_when=click_when or (),
         test_from=test_from,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.console import show
+from dnrcli.cli.console import show, without_groups
 from dnrcli.cli.options import (
     Device,
     Encoder,
@@ -15,12 +15,13 @@ from dnrcli.cli.options import (
     Refresh,
     Sample,
     Vectors,
-    model_settings,
     names,
+    pairs,
     piped,
 )
 from dnrcli.models.registry import COMPARED
 from dnrcli.reports.metrics import metric_tables, paper_table
+from dnrcli.settings import with_encoder
 
 
 def compare(
@@ -29,7 +30,7 @@ def compare(
         list[Path] | None,
         Argument(metavar="DATASET...", help="Or one experiment file, ending in .toml. Read from stdin if left out."),
     ] = None,
-    models: Annotated[str, Option(metavar="A,B", help="Models as train names them, or all.")] = ", ".join(COMPARED),
+    models: Annotated[str, Option(metavar="A,B", help="Model names, as for train; or all.")] = ", ".join(COMPARED),
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each model.")] = 3,
     protocol: Protocol = None,
     refresh: Refresh = None,
@@ -54,17 +55,16 @@ def compare(
     datasets = datasets or piped("DATASET")
     from dnrcli.workflows import compare as workflow
 
-    chosen = model_settings(settings, encoder, fine_tune)
     rows = workflow.compare(
         datasets,
         output,
-        names(models),
-        seeds,
-        protocol,
-        names(metrics),
-        chosen,
-        vectors,
-        device,
+        models=names(models),
+        seeds=seeds,
+        protocol=protocol,
+        metrics=names(metrics),
+        settings=with_encoder(pairs(settings), encoder, fine_tune),
+        vectors=vectors,
+        device=device,
         refresh=refresh,
         sample=sample,
         refit=refit,
@@ -72,7 +72,6 @@ def compare(
     )
     if style == "html":
         print((output / "report.html").read_text(encoding="utf-8"), end="")
-    else:
-        tables = [paper_table(rows, costs)] if style in ("latex", "markdown") else metric_tables(rows, costs)
-        flat = [{key: value for key, value in row.items() if key != "groups"} for row in rows]
-        show(style, rows, tables, "Model comparison", flat)
+        return
+    tables = [paper_table(rows, costs)] if style in ("latex", "markdown") else metric_tables(rows, costs)
+    show(style, tables, title="Model comparison", records=without_groups(rows), json_data=rows)

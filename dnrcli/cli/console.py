@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from rich import box
 from rich import progress as bars
@@ -18,16 +17,24 @@ from dnrcli import progress
 from dnrcli.progress import Advance, Reporter
 from dnrcli.reports.table import Strong, Table, plain, to_csv, to_latex, to_markdown
 
-_GAP = 2  # between columns
+_COLUMN_GAP = 2  # characters
+_WIDTH_WITHOUT_TERMINAL = 160
+_ERROR_LINES = 2
+# Control characters and changes of writing direction. JSON allows them, but a terminal would act on them.
+_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+Record = Mapping[str, object]
 
 
 def make_console(stderr: bool) -> Console:
+    """A console that prints text as it is. By default, rich would read `[video]` in a headline as markup."""
     stream = sys.stderr if stderr else sys.stdout
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 160)
+    width = None if stream.isatty() else _WIDTH_WITHOUT_TERMINAL
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 class Terminal(Reporter):
-    """Bars on a terminal. Elsewhere, such as in a log, only the notes."""
+    """Shows notes on stderr. It shows progress bars too if that is a terminal, and not a log file."""
 
     def __init__(self) -> None:
         self.console = make_console(stderr=True)
@@ -60,72 +67,99 @@ class Terminal(Reporter):
                 self.bars.stop()
 
 
-def complain(message: str) -> None:
-    sys.stderr.write("dnr: " + "\n".join(map(plain, message.split("\n")[:2])) + "\n")
+def print_error(message: str) -> None:
+    lines = message.split("\n")[:_ERROR_LINES]
+    sys.stderr.write("dnr: " + "\n".join(plain(line) for line in lines) + "\n")
 
 
-def _blocks(table: Table, width: int) -> list[list[int]]:
-    """The columns, in as many blocks as it takes to keep every number whole. Each block has the text columns."""
-    widths = [
-        max(cell_len(plain(cell)) for cell in column) + _GAP for column in zip(table.columns, *table.rows, strict=True)
-    ]
-    names = list(range(table.text_columns))
-    blocks = [names.copy()]
-    for place in range(table.text_columns, len(widths)):
-        if blocks[-1] != names and sum(widths[own] for own in (*blocks[-1], place)) - _GAP > width:
-            blocks.append(names.copy())
-        blocks[-1].append(place)
+def _column_blocks(table: Table, width: int) -> list[list[int]]:
+    """Split a table that is too wide into blocks, so that no number is cut. A block is a list of column indexes.
+
+    The text columns come first in the table, and every block repeats them.
+    """
+    columns = zip(table.columns, *table.rows, strict=True)  # each is its heading and its cells
+    widths = [max(cell_len(plain(cell)) for cell in column) for column in columns]
+    text_columns = list(range(table.text_columns))
+    blocks = [text_columns.copy()]
+    for column in range(table.text_columns, len(widths)):
+        block = blocks[-1]
+        width_with_column = sum(widths[index] + _COLUMN_GAP for index in block) + widths[column]
+        has_numbers = block != text_columns
+        if has_numbers and width_with_column > width:
+            blocks.append([*text_columns, column])
+        else:
+            block.append(column)
     return blocks
 
 
-def _drawn(table: Table, columns: list[int]) -> RichTable:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place in columns:
-        is_text = place < table.text_columns
-        drawn.add_column(
-            Text(plain(table.columns[place])),
+def _rich_table(table: Table, columns: list[int]) -> RichTable:
+    rich_table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        is_text = column < table.text_columns
+        rich_table.add_column(
+            Text(plain(table.columns[column])),
             justify="left" if is_text else "right",
             overflow="fold",
             no_wrap=not is_text,
         )
     for row in table.rows:
-        cells = (("\n".join(map(plain, row[place].split("\n"))), isinstance(row[place], Strong)) for place in columns)
-        drawn.add_row(*(Text(text, "bold" if strong else "") for text, strong in cells))
-    return drawn
+        rich_table.add_row(*(_rich_cell(row[column]) for column in columns))
+    return rich_table
+
+
+def _rich_cell(cell: str) -> Text:
+    lines = [plain(line) for line in cell.split("\n")]
+    return Text("\n".join(lines), style="bold" if isinstance(cell, Strong) else "")
 
 
 def draw(table: Table, stderr: bool = False) -> None:
+    """Print a table for a terminal."""
     console = make_console(stderr)
     with console.capture() as captured:
         if table.title:
             console.print(plain(table.title), style="bold")
-        for place, columns in enumerate(_blocks(table, console.width)):
-            if place:
+        for index, columns in enumerate(_column_blocks(table, console.width)):
+            if index > 0:
                 console.line()
-            console.print(_drawn(table, columns))
+            console.print(_rich_table(table, columns))
         if table.caption:
             console.print(plain(table.caption), style="dim")
-    console.file.write(re.sub(r" +\n", "\n", captured.get()))
+    without_trailing_spaces = re.sub(r" +\n", "\n", captured.get())
+    console.file.write(without_trailing_spaces)
 
 
-def show(style: str, data: Any, tables: Sequence[Table], title: str, records: Sequence[Mapping[str, Any]] = ()) -> None:
-    """Print a result. JSON and CSV give its `data` (or `records`) in full; the other styles give its `tables`."""
+def print_json(data: object) -> None:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    print(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match.group()):04x}", text))
+
+
+def show(style: str, tables: Sequence[Table], title: str, records: Sequence[Record], json_data: object = None) -> None:
+    """Print a result in the style that `--format` chose.
+
+    CSV prints `records`. JSON prints `json_data`, or else `records`. The other styles print `tables`.
+    """
     if style == "table":
-        for place, table in enumerate(tables):
-            sys.stdout.write("\n" * bool(place))
+        for index, table in enumerate(tables):
+            if index > 0:
+                print()
             draw(table)
     elif style == "json":
-        text = json.dumps(data, indent=2, ensure_ascii=False)
-        print(re.sub(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: f"\\u{ord(found[0]):04x}", text))
+        print_json(records if json_data is None else json_data)
     elif style == "csv":
-        sys.stdout.write(to_csv(records or data))
+        sys.stdout.write(to_csv(records))
     elif style == "html":
         from dnrcli.reports.pages import render
 
         sys.stdout.write(render("tables.html", title=title, figure=None, tables=tables))
     else:
-        sys.stdout.write("\n".join(map(to_markdown if style == "markdown" else to_latex, tables)))
+        to_text = to_markdown if style == "markdown" else to_latex
+        sys.stdout.write("\n".join(to_text(table) for table in tables))
 
 
-def note_counts(manifest: Mapping[str, Any]) -> None:
-    progress.note("; ".join(f"{key}: {count:,}" for key, count in manifest["counts"].items()))
+def without_groups(rows: Sequence[Record]) -> list[Record]:
+    """Rows of metrics for CSV, which cannot hold their nested `groups`."""
+    return [{key: value for key, value in row.items() if key != "groups"} for row in rows]
+
+
+def note_counts(counts: Mapping[str, int]) -> None:
+    progress.note("; ".join(f"{name}: {count:,}" for name, count in counts.items()))

@@ -18,4 +18,4 @@ def demo(
 
     with tempfile.TemporaryDirectory() as scratch:
         rows = workflow.demo(output or Path(scratch, "demo"))
-    show(style, rows, metric_tables(rows), "Demo on synthetic data")
+    show(style, metric_tables(rows), title="Demo on synthetic data", records=rows)

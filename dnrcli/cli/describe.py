@@ -1,4 +1,4 @@
-"""What an artifact is."""
+"""The facts that `dnr info` prints. They have a file of their own because these imports are slow."""
 
 from pathlib import Path
 from typing import Any

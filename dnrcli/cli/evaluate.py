@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.console import show
+from dnrcli.cli.console import show, without_groups
 from dnrcli.cli.options import (
     Device,
     Format,
@@ -39,21 +39,21 @@ def evaluate(
     metrics: Metrics = "",
     style: Format = "table",
 ) -> None:
-    """MIND's metrics with 95% intervals; for several runs, paired tests too."""
+    """Print MIND's metrics with 95% intervals, and paired tests if there are several runs."""
     runs = runs or piped("RUN")
     from dnrcli.workflows import evaluate as workflow
 
     rows = workflow.evaluate(
         runs,
-        dataset,
-        split,
-        protocol,
-        names(metrics),
+        dataset=dataset,
+        split=split,
+        protocol=protocol,
+        metrics=names(metrics),
         refresh=refresh,
         sample=sample,
         device=device,
         pool=pool,
         keep_days=keep_days,
     )
-    flat = [{key: value for key, value in row.items() if key != "groups"} for row in rows]
-    show(style, rows, metric_tables(rows) + reader_tables(rows), "Evaluation", flat)
+    tables = metric_tables(rows) + reader_tables(rows)
+    show(style, tables, title="Evaluation", records=without_groups(rows), json_data=rows)

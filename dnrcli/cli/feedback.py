@@ -6,6 +6,8 @@ from typer import Argument, Option
 from dnrcli import progress
 from dnrcli.cli.options import given_or_piped
 
+_TAGS_SHOWN = 10
+
 
 def feedback(
     profile: Annotated[Path | None, Argument(metavar="PROFILE", help="Read from stdin if left out.")] = None,
@@ -15,16 +17,27 @@ def feedback(
     knew: Annotated[list[str] | None, Option(metavar="ID", help="Known already: its updates rank lower.")] = None,
     undo: Annotated[list[str] | None, Option(metavar="ID", help="Take back what you said of it.")] = None,
 ) -> None:
-    """Teach a profile from the items of its lists."""
+    """Tell a profile which stories were worth reading, so that it learns."""
     profile = given_or_piped(profile, "PROFILE")
     from dnrcli.briefing import feedback as workflow
 
-    workflow.feedback(profile, *map(_each, (liked, skipped, forget, knew, undo)))
-    learnt = workflow.describe_profile(profile)["learnt_tags"]
-    progress.note(f"Learnt tags: {', '.join(learnt[:10]) or 'none yet'}")
+    workflow.feedback(
+        profile,
+        liked=_split_at_commas(liked),
+        skipped=_split_at_commas(skipped),
+        forget=_split_at_commas(forget),
+        knew=_split_at_commas(knew),
+        undo=_split_at_commas(undo),
+    )
+    learnt_tags = workflow.describe_profile(profile)["learnt_tags"]
+    progress.note(f"Learnt tags: {', '.join(learnt_tags[:_TAGS_SHOWN]) or 'none yet'}")
     print(profile)
 
 
-def _each(values: list[str] | None) -> list[str]:
-    parts = (part for value in values or () for part in ([value] if "://" in value else value.split(",")))
+def _split_at_commas(values: list[str] | None) -> list[str]:
+    """The values of a repeated option. A link stays whole, because it may contain commas."""
+    parts = []
+    for value in values or ():
+        is_link = "://" in value
+        parts += [value] if is_link else value.split(",")
     return [part.strip() for part in parts if part.strip()]

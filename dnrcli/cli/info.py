@@ -8,8 +8,8 @@ from dnrcli.cli.options import Format, given_or_piped
 from dnrcli.errors import UsageError
 from dnrcli.reports.results import dataset_tables, facts_table, flatten
 
-_NEIGHBOURS = 10
-_TOP = 20
+_DEFAULT_NEIGHBOURS = 10
+_DEFAULT_TOP = 20
 
 
 def info(
@@ -18,60 +18,83 @@ def info(
         Argument(metavar="ARTIFACT", help="An artifact, score file or profile. Read from stdin if left out."),
     ] = None,
     tag: Annotated[
-        str | None, Option(metavar="T", help="In a graph: this tag's neighbours; a picture in html.")
+        str | None, Option(metavar="T", help="In a graph: this tag's neighbours. --format html draws them.")
     ] = None,
     article: Annotated[str | None, Option(metavar="ID", help="In tags or a graph: this article's tags.")] = None,
     top: Annotated[
         int | None, Option(min=1, metavar="N", help="In tags or a graph: the N heaviest tags, and the rising ones.")
     ] = None,
-    category: Annotated[str | None, Option(metavar="C", help="The same within a category or subcategory.")] = None,
+    category: Annotated[str | None, Option(metavar="C", help="Like --top, within a category or subcategory.")] = None,
     style: Format = "table",
 ) -> None:
-    """What an artifact is, with its settings and counts. In html, a graph is a page to explore."""
+    """Show an artifact's kind, settings and counts. With --format html, a graph becomes a page to explore."""
     artifact = given_or_piped(artifact, "ARTIFACT")
-    if sum(option is not None for option in (tag, article, category)) + bool(article and top) > 1:
+    selectors = [option for option in (tag, article, category) if option is not None]
+    if len(selectors) > 1 or (article and top):
         raise UsageError("Give only one of --tag, --article and --category. --top does not go with --article.")
-    if any(option is not None for option in (tag, article, top, category)):
-        _show_tags(artifact, tag, article, top, category, style)
-        return
+    if article is not None:
+        _show_article_tags(artifact, article, style)
+    elif tag is not None:
+        _show_neighbours(artifact, tag, top or _DEFAULT_NEIGHBOURS, style)
+    elif top is not None or category is not None:
+        _show_top_tags(artifact, top or _DEFAULT_TOP, category, style)
+    else:
+        _show_facts(artifact, style)
+
+
+def _show_facts(path: Path, style: str) -> None:
     from dnrcli.cli.describe import describe
 
-    facts = describe(artifact)
+    facts = describe(path)
     if facts["kind"] == "graph" and style == "html":
-        from dnrcli.reports.tags import graph_page
-        from dnrcli.workflows.tag_views import TagViews
-
-        print(graph_page(artifact.resolve().name, TagViews(artifact).page_data()), end="")
+        _print_graph_page(path)
         return
-    tables = [facts_table(facts)]
     if facts["kind"] == "dataset":
-        tables = [
-            *dataset_tables(artifact.resolve().name, facts),
-            facts_table(facts | {"counts": {}, "splits": {}, "ignored": {}}),
-        ]
-    show(style, facts, tables, artifact.name, [{"fact": key, "value": value} for key, value in flatten(facts)])
+        in_dataset_tables = ("counts", "splits", "ignored")
+        other_facts = {key: value for key, value in facts.items() if key not in in_dataset_tables}
+        tables = [*dataset_tables(path.resolve().name, facts), facts_table(other_facts)]
+    else:
+        tables = [facts_table(facts)]
+    records = [{"fact": key, "value": value} for key, value in flatten(facts)]
+    show(style, tables, title=path.name, records=records, json_data=facts)
 
 
-def _show_tags(
-    path: Path, tag: str | None, article: str | None, top: int | None, category: str | None, style: str
-) -> None:
-    from dnrcli.reports import tags as reports
+def _print_graph_page(path: Path) -> None:
+    from dnrcli.reports.tags import graph_page
+    from dnrcli.workflows.graph_page_data import graph_page_data
     from dnrcli.workflows.tag_views import TagViews
 
-    views = TagViews(path)
-    if article is not None:
-        title, tags = views.of_article(article)
-        show(style, tags.to_dicts(), [reports.article_table(title, tags)], article)
-    elif tag is None:
-        lists = dict(zip(("heaviest", "rising"), views.top(top or _TOP, category), strict=True))
-        rows = [{"list": name, **row} for name, table in lists.items() for row in table.to_dicts()]
-        show(style, rows, reports.top_tables(*lists.values()), category or path.name)
-    else:
-        tag, near = views.around(tag, top or _NEIGHBOURS)
-        tables = [reports.neighbours_table(tag, near)]
-        if style == "html":
-            from dnrcli.reports import pages, plots
+    print(graph_page(path.resolve().name, graph_page_data(TagViews(path))), end="")
 
-            print(pages.render("tables.html", title=tag, figure=plots.surroundings(tag, near), tables=tables), end="")
-        else:
-            show(style, near.to_dicts(), tables, tag)
+
+def _show_article_tags(path: Path, news_id: str, style: str) -> None:
+    from dnrcli.reports.tags import article_table
+    from dnrcli.workflows.tag_views import TagViews
+
+    headline, tags = TagViews(path).of_article(news_id)
+    show(style, [article_table(headline, tags)], title=news_id, records=tags.to_dicts())
+
+
+def _show_top_tags(path: Path, count: int, category: str | None, style: str) -> None:
+    from dnrcli.reports.tags import top_tables
+    from dnrcli.workflows.tag_views import TagViews
+
+    heaviest, rising = TagViews(path).top(count, category)
+    records = [{"list": "heaviest", **row} for row in heaviest.to_dicts()]
+    records += [{"list": "rising", **row} for row in rising.to_dicts()]
+    show(style, top_tables(heaviest, rising), title=category or path.name, records=records)
+
+
+def _show_neighbours(path: Path, tag: str, count: int, style: str) -> None:
+    from dnrcli.reports.tags import neighbours_table
+    from dnrcli.workflows.tag_views import TagViews
+
+    tag, neighbours = TagViews(path).around(tag, count)
+    tables = [neighbours_table(tag, neighbours)]
+    if style == "html":
+        from dnrcli.reports import pages, plots
+
+        figure = plots.surroundings(tag, neighbours)
+        print(pages.render("tables.html", title=tag, figure=figure, tables=tables), end="")
+    else:
+        show(style, tables, title=tag, records=neighbours.to_dicts())

@@ -37,15 +37,20 @@ def lists(
     model = given_or_piped(model, "MODEL")
     from dnrcli.publishing import lists as workflow
 
-    given = (model, output, top, clicks or (), news or (), eligible, at, related)
-    print(
-        workflow.lists(
-            *given,
-            refresh=refresh,
-            reasons=reasons,
-            columns=columns or (),
-            click_when=click_when or (),
-            device=device,
-            keep_days=keep_days,
-        )
+    written = workflow.lists(
+        model,
+        output,
+        top=top,
+        clicks=clicks or (),
+        news=news or (),
+        eligible=eligible,
+        at=at,
+        for_articles=related,
+        refresh=refresh,
+        reasons=reasons,
+        columns=columns or (),
+        click_when=click_when or (),
+        device=device,
+        keep_days=keep_days,
     )
+    print(written)

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the reading of their values."""
 
 import os
 import stat
@@ -9,6 +9,9 @@ from typing import Annotated, Literal
 from typer import Option
 
 from dnrcli.errors import InputError, UsageError
+
+_MAX_PIPED_CHARACTERS = 2**16
+_MAX_PATH_CHARACTERS = 1000
 
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Settings = Annotated[
@@ -75,13 +78,14 @@ Sample = Annotated[
 
 
 def piped(name: str) -> list[Path]:
-    """The paths that the step before printed."""
+    """The paths that the step before printed, one on each line. `name` is the argument's name, for messages."""
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError(f"{name} is missing. Give it, or pipe it in from the step before.")
-    lines = [line.rstrip("\r") for line in sys.stdin.read(2**16).split("\n") if line.strip()]
+    text = sys.stdin.read(_MAX_PIPED_CHARACTERS)
+    lines = [line.rstrip("\r") for line in text.split("\n") if line.strip()]
     if not lines:
         raise InputError(f"No {name} came from the step before. Did it fail?")
-    if any("\0" in line or len(line) > 1000 for line in lines):
+    if any("\0" in line or len(line) > _MAX_PATH_CHARACTERS for line in lines):
         raise InputError(f"Standard input must carry the path of {name}, not its contents.")
     return [Path(line) for line in lines]
 
@@ -96,34 +100,35 @@ def given_or_piped(path: Path | None, name: str) -> Path:
 
 
 def piped_if_any(name: str) -> Path | None:
-    """None unless standard input is a pipe or a file. An empty pipe is an error: the step before has failed."""
+    """The piped path, or None if stdin is neither a pipe nor a file. An empty pipe is an error."""
     try:
         mode = os.fstat(sys.stdin.fileno()).st_mode
-    except (AttributeError, OSError):
+    except (AttributeError, OSError):  # there is no stdin
         return None
-    return given_or_piped(None, name) if stat.S_ISFIFO(mode) or stat.S_ISREG(mode) else None
+    is_pipe_or_file = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+    return given_or_piped(None, name) if is_pipe_or_file else None
 
 
 def pairs(settings: list[str] | None) -> dict[str, object]:
+    """Turn the values of `--set`, such as ["heads=8"], into a dict such as {"heads": "8"}."""
+    values: dict[str, object] = {}
     for text in settings or ():
         if "=" not in text:
             raise UsageError(f"--set takes KEY=VALUE, not {text!r}.")
-    return {_setting_key(key.strip()): value for key, value in (text.split("=", 1) for text in settings or ())}
+        key, value = text.split("=", maxsplit=1)
+        values[_lower_case_key(key.strip())] = value
+    return values
 
 
-def model_settings(settings: list[str] | None, encoder: str | None, fine_tune: bool) -> dict[str, object]:
-    """`--encoder` and `--fine-tune` are short for settings."""
-    given = pairs(settings)
-    if fine_tune and not (encoder or any(key.rpartition(".")[2] == "encoder" for key in given)):
-        raise UsageError("--fine-tune needs --encoder.")
-    return {**({"encoder": encoder} if encoder else {}), **({"fine_tune": 2} if fine_tune else {}), **given}
-
-
-def _setting_key(key: str) -> str:
-    """In any letter case, apart from a file and class before it."""
+def _lower_case_key(key: str) -> str:
+    """An outside model's name keeps its case: `Mine.py:Mean.History` gives `Mine.py:Mean.history`."""
+    if ":" not in key:
+        return key.lower()
     model, dot, name = key.rpartition(".")
-    return (model if ":" in model else model.lower()) + dot + name.lower()
+    return model + dot + name.lower()
 
 
 def names(text: str) -> list[str]:
-    return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+    """Split at commas, and drop blanks and repeats."""
+    stripped = [name.strip() for name in text.split(",")]
+    return list(dict.fromkeys(name for name in stripped if name))

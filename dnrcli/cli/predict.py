@@ -41,22 +41,25 @@ def predict(
     model = given_or_piped(model, "MODEL")
     from dnrcli.workflows import score
 
-    submission: bool | str = output.suffix.lower() in (".txt", ".zip")
-    if style:
-        submission = False if style == "parquet" else style
-    print(
-        score.predict(
-            model,
-            output,
-            dataset,
-            split,
-            protocol,
-            submission,
-            refresh=refresh,
-            sample=sample,
-            device=device,
-            top=top,
-            pool=pool,
-            keep_days=keep_days,
-        )
+    submission: bool | str  # a leaderboard's name, True for the dataset's own leaderboard, or False for Parquet
+    if style is None:
+        submission = output.suffix.lower() in (".txt", ".zip")
+    elif style == "parquet":
+        submission = False
+    else:
+        submission = style
+    written = score.predict(
+        model,
+        output,
+        dataset=dataset,
+        split=split,
+        protocol=protocol,
+        submission=submission,
+        refresh=refresh,
+        sample=sample,
+        device=device,
+        top=top,
+        pool=pool,
+        keep_days=keep_days,
     )
+    print(written)

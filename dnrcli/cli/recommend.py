@@ -27,19 +27,20 @@ def recommend(
     profile: Annotated[
         Path | None, Option(metavar="FILE", help="Keeps topics, options, feeds, items shown and feedback.")
     ] = None,
-    top: Annotated[int | None, Option(min=1, metavar="K", help="The most stories; 10 at first.")] = None,
+    top: Annotated[int | None, Option(min=1, metavar="K", help="At most this many stories. The default is 10.")] = None,
     since: Annotated[
         str | None, Option(metavar="AGE", help="Leave out what is older, as in 12h, 2d or 1w; or any.")
     ] = None,
     exclude: Annotated[Words, Option(metavar="WORDS", help="Leave out articles with these keywords.")] = None,
     min_score: Annotated[
-        float | None, Option(metavar="S", help="Leave out lower scores. From 0.5, the default, to 1 is on topic.")
+        float | None,
+        Option(metavar="S", help="Leave out lower scores. The default is 0.5: from there to 1 is on topic."),
     ] = None,
     preview: Annotated[bool, Option("--preview", help="Mark nothing as shown, and save no option.")] = False,
     last: Annotated[bool, Option("--last", help="Print the whole of the latest day's edition.")] = False,
     day: Annotated[str | None, Option(metavar="DATE", help="Print that day's edition.")] = None,
     digest: Annotated[
-        str | None, Option(metavar="AGE", help="The best of this long, as in 7d, whether shown before or not.")
+        str | None, Option(metavar="AGE", help="The best stories of this period, as in 7d, even if shown before.")
     ] = None,
     send: Annotated[
         Words,
@@ -50,7 +51,7 @@ def recommend(
     dataset: Annotated[Path | None, Option(metavar="DIR", help="The dataset of --user, if not the model's.")] = None,
     encoder: Annotated[
         str | None,
-        Option(metavar="NAME", help="A sentence encoder, none, or auto (at first): the default one if installed."),
+        Option(metavar="NAME", help="A sentence encoder, none, or auto (the default), which uses one if installed."),
     ] = None,
     style: Annotated[
         Style | None,
@@ -58,48 +59,74 @@ def recommend(
     ] = None,
 ) -> None:
     """Make a reading list, with a reason for each item."""
-    modes = {"--last": last, "--day": day, "--digest": digest, "--why": why}
-    given = [name for name, value in modes.items() if value not in (None, False)]
-    if len(given) > 1 and given != ["--last", "--day"]:
-        raise UsageError(f"{' and '.join(given)} do not go together.")
-    if given and given != ["--why"] and not profile:
-        raise UsageError(f"{given[0]} needs --profile.")
+    modes = {"--last": last, "--day": day is not None, "--digest": digest is not None, "--why": why is not None}
+    given_modes = [option for option, is_given in modes.items() if is_given]
+    _check_modes(given_modes, has_profile=profile is not None)
     if send and why is not None:
         raise UsageError("--send and --why do not go together.")
     deliver = _delivery(send or [], style)
     if profile and (last or day is not None):
         from dnrcli.briefing.edition import stored_edition
 
-        if any((model, news, user, interest, topic, top, since, exclude, min_score, again, encoder)):
-            progress.note(f"{given[-1]} prints an edition as it is. Options that choose or rank stories are not used.")
+        ranking_options = (model, news, user, interest, topic, top, since, exclude, min_score, again, encoder)
+        if any(ranking_options):
+            mode = "--last" if day is None else "--day"
+            progress.note(f"{mode} prints an edition as it is. Options that choose or rank stories are not used.")
         deliver(stored_edition(profile, None if day is None else parse_day(day)))
         return
     from dnrcli.text.languages import detector
 
-    detector()  # it starts to load, beside the imports and the feeds
+    detector()  # start loading the language detector now, while the imports run and the feeds are fetched
     from dnrcli.briefing import recommend as workflow
-    from dnrcli.briefing.list_options import ANY_AGE, ListOptions
+    from dnrcli.briefing.list_options import ListOptions
 
     options = ListOptions(
         interest=",".join(interest or ()),
         topics=topic or (),
         exclude=",".join(exclude or ()),
         top=top,
-        since=None if since is None else ANY_AGE if since.lower() == "any" else parse_age(since, "--since"),
+        since=None if since is None else _parse_max_age(since),
         min_score=min_score,
         encoder=encoder,
         again=again,
         digest=None if digest is None else parse_age(digest, "--digest"),
     )
     if why is not None:
-        answer = workflow.why(why, options, news or (), profile, model, user, dataset)
-        print("\n".join(map(plain, answer.rsplit("\n", 1))))
-    else:
-        workflow.recommend(options, news or (), profile, model, user, dataset, preview, deliver)
+        answer = workflow.why(why, options, news=news or (), profile=profile, model=model, user=user, dataset=dataset)
+        # Only the last line break is dnr's. One in a headline is removed with the other control characters.
+        for line in answer.rsplit("\n", maxsplit=1):
+            print(plain(line))
+        return
+    workflow.recommend(
+        options,
+        news=news or (),
+        profile=profile,
+        model=model,
+        user=user,
+        dataset=dataset,
+        preview=preview,
+        deliver=deliver,
+    )
+
+
+def _check_modes(given_modes: list[str], has_profile: bool) -> None:
+    """`given_modes` are the options that ask for something other than a new list."""
+    if len(given_modes) > 1 and given_modes != ["--last", "--day"]:
+        raise UsageError(f"{' and '.join(given_modes)} do not go together.")
+    for mode in given_modes:
+        if mode != "--why" and not has_profile:
+            raise UsageError(f"{mode} needs --profile.")
+
+
+def _parse_max_age(text: str) -> float:
+    """In seconds."""
+    from dnrcli.briefing.list_options import ANY_AGE
+
+    return ANY_AGE if text.lower() == "any" else parse_age(text, "--since")
 
 
 def _delivery(targets: list[str], style: Style | None) -> Callable[[Briefing], None]:
-    """The addresses are checked at once, before anything is fetched."""
+    """Give a function that prints a briefing, sends it, or both. The targets are checked now, before any fetching."""
     if not targets:
         return lambda briefing: print_briefing(briefing, style or "table")
     from dnrcli.briefing.delivery import Recipients

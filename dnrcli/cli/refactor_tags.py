@@ -19,9 +19,13 @@ def refactor_tags(
 ) -> None:
     """Give each article ordered, weighted tags from its text, pictures and original tags."""
     dataset = given_or_piped(dataset, "DATASET")
-    from dnrcli.tags.pictures import MODEL
+    from dnrcli.tags.pictures import MODEL as DEFAULT_IMAGE_MODEL
     from dnrcli.workflows import tagging
 
-    model = image_model or (MODEL if images else None)
-    note_counts(tagging.refactor_tags(dataset, output, vectors or "word2vec", model, pairs(settings)).manifest)
+    if images and not image_model:
+        image_model = DEFAULT_IMAGE_MODEL
+    tags = tagging.refactor_tags(
+        dataset, output, vectors=vectors or "word2vec", image_model=image_model, settings=pairs(settings)
+    )
+    note_counts(tags.manifest["counts"])
     print(output)

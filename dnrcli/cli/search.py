@@ -18,20 +18,19 @@ def search(
     since: Annotated[
         str | None, Option(metavar="AGE", help="Leave out what is older, as in 2d, 1w or 2027-01-04.")
     ] = None,
-    top: Annotated[int | None, Option(min=1, metavar="K", help="The most articles: 50, or all that you liked.")] = None,
+    top: Annotated[
+        int | None, Option(min=1, metavar="K", help="At most this many articles. By default 50; with --liked, all.")
+    ] = None,
     style: Annotated[Style, Option("--format", case_sensitive=False, help="How to print it.")] = "table",
 ) -> None:
     """Search all that a profile has fetched."""
     from dnrcli.briefing import search as workflow
     from dnrcli.briefing.archive import open_archive
 
-    wanted = workflow.Query(
-        text=" ".join(query or ()),
-        liked=liked,
-        topic=topic,
-        since=None if since is None or since.lower() == "any" else parse_since(since),
-        top=top or (None if liked else workflow.DEFAULT_FOUND),
-    )
+    if top is None and not liked:  # --liked has no limit by default
+        top = workflow.DEFAULT_FOUND
+    since_time = None if since is None or since.lower() == "any" else parse_since(since)
+    wanted = workflow.Query(text=" ".join(query or ()), liked=liked, topic=topic, since=since_time, top=top)
     with open_archive(profile) as archive:
-        found = workflow.search(archive, wanted)
-    print_briefing(found, style)
+        results = workflow.search(archive, wanted)
+    print_briefing(results, style)

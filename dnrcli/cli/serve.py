@@ -13,7 +13,9 @@ def serve(
     model: Annotated[
         Path | None, Argument(metavar="MODEL", help="If left out: read from stdin, or else the one that --state has.")
     ] = None,
-    host: Annotated[str, Option(metavar="H", help="Any but loopback needs a token in DNR_TOKEN.")] = "127.0.0.1",
+    host: Annotated[
+        str, Option(metavar="H", help="An address other than loopback needs a token in DNR_TOKEN.")
+    ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     log: Annotated[
         str | None, Option(metavar="URL", help="A Redis or Valkey server, as in redis://host:6379/0.")
@@ -22,7 +24,7 @@ def serve(
     refresh: LastingFor = None,
     device: Device = "auto",
 ) -> None:
-    """Answer over HTTP with lists that follow each click."""
+    """Serve recommendations over HTTP, and update them after each click."""
     model = model or piped_if_any("MODEL")
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
@@ -30,5 +32,8 @@ def serve(
     from dnrcli.publishing.service import open_service
 
     token = server.required_token(host)
-    with open_service(model, state, log, keep_days, refresh, device) as service, server.listen(host, port) as listener:
+    with (
+        open_service(model, state, log=log, keep_days=keep_days, refresh=refresh, device=device) as service,
+        server.listen(host, port) as listener,
+    ):
         server.run(routes.create_app(service, token), listener)

@@ -16,13 +16,16 @@ def subscribe(
         list[str] | None,
         Argument(metavar="[SOURCE...]", help="Feeds or their sites; files and folders; OPML, or a file of addresses."),
     ] = None,
-    remove: Annotated[bool, Option("--remove", help="Stop following them. A number of --list will do.")] = False,
+    remove: Annotated[
+        bool, Option("--remove", help="Stop following them. A feed's number in --list also works.")
+    ] = False,
     listing: Annotated[bool, Option("--list", help="Print the feeds, with the health of each.")] = False,
     export: Annotated[bool, Option("--export", help="Print the feeds as OPML.")] = False,
     style: Format = "table",
 ) -> None:
     """Follow feeds, list them, or export them."""
-    if bool(sources) + listing + export != 1 or (remove and not sources):
+    actions = [bool(sources), listing, export]
+    if actions.count(True) != 1 or (remove and not sources):
         raise UsageError("Give either feeds to follow or --remove, or --list, or --export, which prints to stdout.")
     from dnrcli.briefing import subscribe as workflow
     from dnrcli.briefing.archive import open_archive
@@ -35,10 +38,10 @@ def subscribe(
         with open_archive(profile) as archive:
             print(workflow.exported(archive), end="")
     else:
-        _list(profile, style)
+        _show_feeds(profile, style)
 
 
-def _list(profile: Path, style: str) -> None:
+def _show_feeds(profile: Path, style: str) -> None:
     from dnrcli.briefing.archive import open_archive
     from dnrcli.briefing.local_time import local_text
     from dnrcli.briefing.subscribe import health_of
@@ -56,4 +59,4 @@ def _list(profile: Path, style: str) -> None:
         for feed in feeds
     ]
     table = Table(["number", "feed", "health", "last read", "articles"], rows, text_columns=4)
-    show(style, [health_of(feed) for feed in feeds], [table], "Feeds")
+    show(style, [table], title="Feeds", records=[health_of(feed) for feed in feeds])

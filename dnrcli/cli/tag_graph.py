@@ -15,9 +15,10 @@ def tag_graph(
     graphml: Annotated[Path | None, Option(metavar="FILE", help="Also export the graph as GraphML.")] = None,
     settings: Settings = None,
 ) -> None:
-    """Join tags that follow each other, and tags whose vectors are alike."""
+    """Build a graph that joins tags that follow each other, and tags with similar vectors."""
     source = given_or_piped(source, "INPUT")
     from dnrcli.workflows import tagging
 
-    note_counts(tagging.tag_graph(source, output, pairs(settings), graphml).manifest)
+    graph = tagging.tag_graph(source, output, settings=pairs(settings), graphml=graphml)
+    note_counts(graph.manifest["counts"])
     print(output)

@@ -3,8 +3,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import Device, Encoder, FineTune, Output, Settings, Vectors, given_or_piped, model_settings
+from dnrcli.cli.options import Device, Encoder, FineTune, Output, Settings, Vectors, given_or_piped, pairs
 from dnrcli.models.registry import MODELS
+from dnrcli.settings import with_encoder
 
 
 def train(
@@ -38,6 +39,17 @@ def train(
     from dnrcli.workflows import train as workflow
 
     reuse_memory()
-    chosen = model_settings(settings, encoder, fine_tune)
-    if workflow.train(source, output, model, seed, chosen, vectors, device, resume, epochs, refit):
+    trained = workflow.train(
+        source,
+        output,
+        model,
+        seed=seed,
+        settings=with_encoder(pairs(settings), encoder, fine_tune),
+        vectors=vectors,
+        device=device,
+        resume=resume,
+        epochs=epochs,
+        refit=refit,
+    )
+    if trained:  # under torchrun, only the first process prints
         print(output)

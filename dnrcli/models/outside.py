@@ -1,100 +1,154 @@
 """Models that are not dnr's own: `FILE.py:Class`, `package:Class`, and the entry points of installed packages.
 
-A model's folder may come from anyone, so opening it runs only code that this user has installed, or has named before.
-Naming leaves a mark in the cache, by the file's digest.
+A model's folder or an experiment file may come from anyone. So it runs only code that this user has installed or named.
+The user names code on the command line, in a call from Python, or in DNR_TRUST. Naming leaves a mark, which is an
+empty file in the cache, so that the same code need not be named again.
 """
 
-import hashlib
 import os
-import sys
+import shlex
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module, metadata, util
 from pathlib import Path
 from types import ModuleType
 
 from dnrcli.errors import InputError, UsageError
+from dnrcli.models.outside_code import SOURCE_COPY, ModelCode
+from dnrcli.models.outside_import import run_file, run_private_copy
 from dnrcli.store.cache import cache_folder, key_of
 
 ENTRY_POINTS = "dnrcli.models"
 TRUST_VARIABLE = "DNR_TRUST"
-SOURCE_COPY = "source.py"
 
 
 @dataclass(frozen=True)
 class OutsideModel:
-    place: str  # a file, or a module's name
-    attribute: str
+    place: str  # a file such as "mine.py", or a module such as "lab.models"
+    class_name: str
 
     @classmethod
-    def named(cls, name: str) -> "OutsideModel | None":
-        if ":" not in name:
-            points = metadata.entry_points(group=ENTRY_POINTS, name=name)
-            return next((cls(point.module, point.attr) for point in points), None)
-        place, _, attribute = name.rpartition(":")
-        return cls(place, attribute)
+    def parse(cls, name: str) -> "OutsideModel":
+        """`name` is PLACE:Class."""
+        place, _, class_name = name.rpartition(":")
+        return cls(place, class_name)
+
+    @classmethod
+    def find(cls, name: str) -> "OutsideModel | None":
+        """`name` is PLACE:Class or an entry point. None if there is no such entry point."""
+        if ":" in name:
+            return cls.parse(name)
+        for entry_point in metadata.entry_points(group=ENTRY_POINTS, name=name):
+            return cls(entry_point.module, entry_point.attr)
+        return None
 
     @property
     def is_file(self) -> bool:
         return self.place.endswith(".py")
 
-    def source(self) -> bytes:
-        """Of the class's own file. What that imports is not followed."""
-        path = Path(self.place if self.is_file else self._module().__file__ or "")
-        if not path.is_file():
+    def code(self) -> ModelCode:
+        """A file with its helpers. Of a package, only the module that `place` names."""
+        file = Path(self.place if self.is_file else self._import().__file__ or "")
+        if not file.is_file():
             raise UsageError(f"{self.place} is not a Python file. Write the model as FILE.py:Class.")
-        return path.read_bytes()
+        return ModelCode.read(file.resolve()) if self.is_file else ModelCode(file.read_bytes())
 
-    def digest(self) -> str:
-        return hashlib.sha256(self.source()).hexdigest()
-
-    def mark(self) -> Path:
-        return cache_folder("named", self.digest() if self.is_file else key_of(self.place))
-
-    def _module(self) -> ModuleType:
+    def load_class(self) -> type:
+        """Run the code, and mark it as named. Call this only for code that the user has named."""
         if self.is_file:
-            return _run_file(Path(self.place).resolve(), self.digest())
-        if not all(part.isidentifier() for part in self.place.split(".")) or not util.find_spec(self.package):
+            code = self.code()
+            module = run_file(code, Path(self.place).resolve())
+            marks = [_mark_of_code(code), self._mark_of_file(code)]
+        else:
+            module = self._import()
+            marks = [self._mark_of_module()]
+        model_class = self._class_in(module)
+        _leave_marks(marks)
+        return model_class
+
+    def load_stored_class(self, folder: Path, file_names: Iterable[str]) -> type:
+        """The class of the trained model in `folder`, if its code is trusted. `file_names` are the manifest's."""
+        if not self.is_file:
+            if not self._is_trusted_module():
+                raise _not_trusted(folder, self.place, trust_value=self.place)
+            return self.load_class()
+        if SOURCE_COPY not in file_names:
+            raise InputError(f"{folder} has no copy of {self.place}. Copy or make {folder} again.")
+        code = ModelCode.load(folder, file_names)
+        if not _mark_of_code(code).exists() and code.digest() not in _trust_values():
+            raise _not_trusted(folder, str(folder / "source*.py"), trust_value=code.digest())
+        try:
+            module = run_private_copy(code)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"The code of {folder} imports {error.name}, which is not installed and was not saved with it.\n"
+                f"Install it, or put it beside {self.place} and train the model again."
+            ) from None
+        _leave_marks([_mark_of_code(code)])
+        return self._class_in(module)
+
+    def require_trust(self) -> None:
+        """Refuse a model of an experiment file, unless the user has installed or named its code.
+
+        Such a file is run where it lies. So the same code in another folder, among other files, is not trusted.
+        """
+        if self.is_file:
+            named_files = {Path(value).resolve() for value in _trust_values()}
+            trusted = Path(self.place).resolve() in named_files or self._mark_of_file(self.code()).exists()
+        else:
+            trusted = self._is_trusted_module()
+        if not trusted:
+            raise _not_trusted("it", self.place, trust_value=self.place)
+
+    @property
+    def _package(self) -> str:
+        return self.place.partition(".")[0]
+
+    def _is_trusted_module(self) -> bool:
+        if self.place in _trust_values() or self._mark_of_module().exists():
+            return True
+        is_special = "__" in self.place  # importing `package.__main__` would start that package's program
+        return self._package in metadata.packages_distributions() and not is_special
+
+    def _import(self) -> ModuleType:
+        is_module_name = all(part.isidentifier() for part in self.place.split("."))
+        if not is_module_name or not util.find_spec(self._package):
             raise UsageError(f"No package {self.place!r} is installed. A file's name ends in .py.")
         return import_module(self.place)
 
-    @property
-    def package(self) -> str:
-        return self.place.partition(".")[0]
+    def _class_in(self, module: ModuleType) -> type:
+        model_class = getattr(module, self.class_name, None)
+        if not isinstance(model_class, type):
+            raise UsageError(f"{self.place} has no class {self.class_name!r}.")
+        return model_class
 
-    def load(self) -> type:
-        kind = getattr(self._module(), self.attribute, None)
-        if not isinstance(kind, type):
-            raise UsageError(f"{self.place} has no class {self.attribute!r}.")
-        with suppress(OSError):
-            self.mark().parent.mkdir(parents=True, exist_ok=True)
-            self.mark().touch()
-        return kind
+    def _mark_of_module(self) -> Path:
+        return cache_folder("named", key_of(self.place))
 
-
-def stored_name(name: str, folder: Path) -> str:
-    """What to load for a folder whose manifest names this model. A file's own copy is used, as it was at training."""
-    if ":" not in name:
-        return name
-    model = OutsideModel(*name.rsplit(":", 1))
-    if model.is_file:
-        model = OutsideModel(str(folder / SOURCE_COPY), model.attribute)
-    installed = not model.is_file and model.package in metadata.packages_distributions() and "__" not in model.place
-    token = model.digest() if model.is_file else model.place
-    if not (installed or model.mark().exists() or token in os.environ.get(TRUST_VARIABLE, "").split(",")):
-        raise InputError(
-            f"{folder} needs code that you have neither installed nor named, so it was not run.\n"
-            f"If you trust {model.place}, set {TRUST_VARIABLE}={token} and repeat the command."
-        )
-    return f"{model.place}:{model.attribute}"
+    def _mark_of_file(self, code: ModelCode) -> Path:
+        """Says that this code was named at this path."""
+        return cache_folder("named", key_of(Path(self.place).resolve(), code.digest()))
 
 
-@cache
-def _run_file(path: Path, digest: str) -> ModuleType:
-    """From the source itself: a folder's compiled files are not what was read or named."""
-    module = ModuleType(f"dnr_model_{digest[:16]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    return module
+def _mark_of_code(code: ModelCode) -> Path:
+    """Says that this code was named, at any path."""
+    return cache_folder("named", code.digest())
+
+
+def _leave_marks(marks: Iterable[Path]) -> None:
+    with suppress(OSError):  # the cache may be read-only
+        for mark in marks:
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+
+
+def _trust_values() -> list[str]:
+    return [value for value in os.environ.get(TRUST_VARIABLE, "").split(",") if value]
+
+
+def _not_trusted(needed_by: Path | str, code_place: str, trust_value: str) -> InputError:
+    return InputError(
+        f"{needed_by} needs code that you have neither installed nor named, so it was not run.\n"
+        f"If you trust {code_place}, set {TRUST_VARIABLE}={shlex.quote(trust_value)} and repeat the command."
+    )

@@ -11,12 +11,13 @@ from dnrcli.settings import configure
 if TYPE_CHECKING:
     from dnrcli.models.base import Options, Recommender
     from dnrcli.models.outside import OutsideModel
+    from dnrcli.store.artifacts import Artifact
 
 
 @dataclass(frozen=True)
 class Entry:
-    target: str  # "module:Class" in this package: a Recommender, or a Network
-    settings: Mapping[str, object] = field(default_factory=dict)
+    target: str  # "module:Class" within dnrcli.models. The class is a Recommender or a Network.
+    settings: Mapping[str, object] = field(default_factory=dict)  # used in place of the class's defaults
 
 
 MODELS = {
@@ -64,43 +65,67 @@ COMPARED = (
 
 
 def canonical(name: str) -> str:
-    """Our own models may be typed in any letter case."""
+    """The name as the registry spells it. dnr's own models may be typed in any letter case."""
     return name.lower() if name.lower() in MODELS else name
 
 
 def fixed_settings(name: str) -> Mapping[str, object]:
+    """The settings that are part of the model's name, such as `gamma_sp=0` of dnr-no-sp."""
     return MODELS[name].settings if name in MODELS else {}
 
 
 def outside(name: str) -> "OutsideModel | None":
-    """None for one of our own."""
+    """Where the code of a user's own model is. None for one of dnr's models."""
     if name in MODELS:
         return None
     from dnrcli.models.outside import OutsideModel
 
-    if (found := OutsideModel.named(name)) is None:
+    outside_model = OutsideModel.find(name)
+    if outside_model is None:
         raise UsageError(f"There is no model {name!r}. The models are: {', '.join(MODELS)}; or FILE.py:Class.")
-    return found
+    return outside_model
 
 
 def create(name: str, settings: Mapping[str, object] | None = None, options: "Options | None" = None) -> "Recommender":
-    """An untrained model."""
+    """An untrained model. This runs the code of an outside model, so `name` must come from the user."""
+    return _instantiate(_class_of(name), name, settings or {}, options)
+
+
+def create_for(artifact: "Artifact", options: "Options") -> "Recommender":
+    """An untrained model with the class and settings of a stored one. Code that is not trusted is refused."""
+    from dnrcli.models.outside import OutsideModel
+
+    name = artifact.manifest["model"]
+    if ":" in name:
+        model_class = OutsideModel.parse(name).load_stored_class(artifact.path, artifact.manifest["files"])
+    else:
+        model_class = _class_of(name)
+    return _instantiate(model_class, name, artifact.manifest["settings"], options)
+
+
+def _class_of(name: str) -> type:
+    if outside_model := outside(name):
+        return outside_model.load_class()
+    module, _, class_name = MODELS[name].target.partition(":")
+    return getattr(import_module(f"dnrcli.models.{module}"), class_name)
+
+
+def _instantiate(
+    model_class: type, name: str, settings: Mapping[str, object], options: "Options | None"
+) -> "Recommender":
+    """A Network is only an architecture, so it is wrapped in the Recommender that trains it."""
     from dnrcli.models.base import Recommender
 
-    if source := outside(name):
-        kind = source.load()
-    else:
-        module, _, attribute = MODELS[name].target.partition(":")
-        kind = getattr(import_module(f"dnrcli.models.{module}"), attribute)
-    given = {**fixed_settings(name), **(settings or {})}
-    if issubclass(kind, Recommender):
-        return kind(configure(kind.Settings, given), options)
+    values = {**fixed_settings(name), **settings}
+    if issubclass(model_class, Recommender):
+        return model_class(configure(model_class.Settings, values), options)
     from dnrcli.models.neural.model import NetworkModel, pretrained_encoder
     from dnrcli.models.neural.network import Network
 
-    if not issubclass(kind, Network):
+    if not issubclass(model_class, Network):
         raise UsageError(f"{name} is neither a Network nor a Recommender. Subclass one of them.")
-    chosen = configure(kind.Settings, given)
-    if pretrained_encoder(chosen):
-        chosen = configure(kind.Settings, {**getattr(chosen, "WITH_ENCODER", {}), **given})
-    return NetworkModel(kind, chosen, options)
+    network_settings = configure(model_class.Settings, values)
+    if pretrained_encoder(network_settings):
+        defaults_with_encoder = getattr(network_settings, "WITH_ENCODER", {})
+        network_settings = configure(model_class.Settings, {**defaults_with_encoder, **values})
+    return NetworkModel(model_class, network_settings, options)

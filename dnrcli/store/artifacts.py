@@ -1,4 +1,8 @@
-"""Artifacts: folders of open files with a manifest, written beside their target and renamed into place."""
+"""Artifacts: datasets, models, tags and so on. Each is a folder of files in open formats, with a manifest.
+
+The manifest lists the files. Its `fingerprint` is a hash of their contents, and its `checksum` is a hash of itself.
+An artifact is written beside its target and then renamed, so a crash leaves the previous one whole.
+"""
 
 import ctypes
 import hashlib
@@ -9,7 +13,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +20,17 @@ from filelock import FileLock, Timeout
 
 from dnrcli.errors import InputError
 from dnrcli.store.cache import key_of
-from dnrcli.store.files import beside, file_digest, relative_path, write_json
+from dnrcli.store.files import beside, cached_file_digest, flush_to_disk, relative_path, write_json
+
+Manifest = dict[str, Any]  # JSON; its keys depend on the kind of artifact
 
 FORMAT = 3
 MANIFEST = "manifest.json"
-_FIELDS = {"kind": str, "format": int, "files": dict, "fingerprint": str}
-_FIELDS_BY_KIND: dict[str, dict[str, type]] = {
+_FINGERPRINT_LENGTH = 16  # hexadecimal digits
+_AT_FDCWD = -100  # for Linux's renameat2: paths are relative to the current folder
+_RENAME_EXCHANGE = 2
+_REQUIRED_FIELDS = {"kind": str, "format": int, "files": dict, "fingerprint": str}
+_REQUIRED_FIELDS_BY_KIND: dict[str, dict[str, type]] = {
     "dataset": {"settings": dict, "counts": dict, "exposed": bool, "source_sizes": dict},
     "model": {"model": str, "seed": int, "settings": dict, "training": dict, "sources": dict},
     "tags": {"sources": dict},
@@ -33,7 +41,7 @@ _FIELDS_BY_KIND: dict[str, dict[str, type]] = {
 @dataclass(frozen=True)
 class Artifact:
     path: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
 
     @property
     def kind(self) -> str:
@@ -48,21 +56,25 @@ class Artifact:
         return {"path": relative_path(self.path, folder), "fingerprint": self.fingerprint}
 
     def source(self, kind: str) -> "Artifact":
+        """Open the artifact of this kind that this one was made from."""
         if kind not in self.manifest["sources"]:
             raise InputError(f"{self.path} is a service's own copy, without its {kind}. Give the trained folder.")
-        return follow(self.manifest["sources"][kind], self.path, kind, self.path)
+        return follow(self.manifest["sources"][kind], folder=self.path, kind=kind, owner=self.path)
 
 
 def follow(link: dict[str, str], folder: Path, kind: str, owner: Path) -> Artifact:
-    """Open the artifact that `owner` was made from, and check that it is still the same one."""
+    """Open the artifact that `owner` was made from, and check that it has not changed.
+
+    The path in `link` is relative to `folder`.
+    """
     path = Path(os.path.normpath(folder.resolve() / link["path"]))
     if not path.exists():
         raise InputError(f"{owner} was made from the {kind} {path}, which is gone. Move it back or build it again.")
     source = read(path, kind)
     if source.fingerprint != link["fingerprint"]:
         raise InputError(
-            f"The {kind} {path} has been rebuilt with other contents since {owner} was made from it. Make {owner} "
-            f"again."
+            f"The {kind} {path} has been rebuilt with other contents since {owner} was made from it. "
+            f"Make {owner} again."
         )
     return source
 
@@ -73,23 +85,29 @@ def read(path: Path, *kinds: str) -> Artifact:
     wanted = " or ".join(kinds) or "artifact"
     if not path.exists():
         raise InputError(f"{path} does not exist. Give the folder of a {wanted}.")
-    manifest = _manifest(path)
+    manifest = _read_manifest(path)
     if manifest is None:
         hint = " Make a dataset with `dnr build-dataset` first." if "dataset" in kinds else ""
         raise InputError(f"{path} is not a dnr {wanted}: it has no readable {MANIFEST}.{hint}")
     check_format(path, manifest["format"])
     if kinds and manifest["kind"] not in kinds:
         raise InputError(f"{path} is a {manifest['kind']} artifact, but this step needs a {wanted} artifact.")
+    _check_undamaged(path, manifest)
+    return Artifact(path, manifest)
+
+
+def _check_undamaged(path: Path, manifest: Manifest) -> None:
     remedy = f"Copy or make {path} again."
-    whole = _has_fields(manifest, _FIELDS_BY_KIND.get(manifest["kind"], {}))
-    if not whole or manifest.get("checksum", _checksum(manifest)) != _checksum(manifest):
+    is_complete = _has_fields(manifest, _REQUIRED_FIELDS_BY_KIND.get(manifest["kind"], {}))
+    is_edited = "checksum" in manifest and manifest["checksum"] != _checksum(manifest)
+    if is_edited or not is_complete:
         raise InputError(f"{path / MANIFEST} is damaged or has been edited. {remedy}")
     for name, size in manifest["files"].items():
         if not (path / name).is_file() or (path / name).stat().st_size != size:
             raise InputError(f"{path / name} is missing, cut off or changed. {remedy}")
-    if manifest["files"] and _fingerprint(path / name for name in manifest["files"]) != manifest["fingerprint"]:
+    files = [path / name for name in manifest["files"]]
+    if files and _fingerprint(files) != manifest["fingerprint"]:
         raise InputError(f"The files of {path} are damaged: they do not match its fingerprint. {remedy}")
-    return Artifact(path, manifest)
 
 
 def check_format(path: Path, version: int) -> None:
@@ -97,35 +115,29 @@ def check_format(path: Path, version: int) -> None:
         raise InputError(f"{path} has format version {version}, and this dnr reads up to {FORMAT}. Upgrade dnr.")
 
 
-def _manifest(path: Path) -> dict[str, Any] | None:
+def _read_manifest(path: Path) -> Manifest | None:
+    """None if the folder has no manifest of dnr's."""
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
     except (OSError, ValueError):
         return None
-    return manifest if isinstance(manifest, dict) and _has_fields(manifest, _FIELDS) else None
+    return manifest if isinstance(manifest, dict) and _has_fields(manifest, _REQUIRED_FIELDS) else None
 
 
-def _has_fields(manifest: dict[str, Any], fields: dict[str, type]) -> bool:
-    return all(isinstance(manifest.get(name), kind) for name, kind in fields.items())
+def _has_fields(manifest: Manifest, fields: dict[str, type]) -> bool:
+    return all(isinstance(manifest.get(name), field_type) for name, field_type in fields.items())
 
 
-def _checksum(manifest: dict[str, Any]) -> str:
-    """Covers the manifest itself, except for `sources`, whose paths may be mended by hand after a move."""
+def _checksum(manifest: Manifest) -> str:
+    """A hash of the manifest. It leaves out `sources`, so that users can correct those paths after a move."""
     return key_of({key: value for key, value in manifest.items() if key not in ("checksum", "sources")})
 
 
 def _fingerprint(files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
     for path in sorted(files):
-        state = path.stat()
-        digest.update(path.name.encode() + _digest_once(path, state.st_ino, state.st_ctime_ns, state.st_mtime_ns))
-    return digest.hexdigest()[:16]
-
-
-@cache
-def _digest_once(path: Path, *version: int) -> bytes:
-    """A command opens one dataset several times, and it may be gigabytes."""
-    return file_digest(path)
+        digest.update(path.name.encode() + cached_file_digest(path))
+    return digest.hexdigest()[:_FINGERPRINT_LENGTH]
 
 
 @dataclass
@@ -133,7 +145,7 @@ class Draft:
     """An artifact being written: put files in `folder` and facts in `manifest`."""
 
     folder: Path
-    manifest: dict[str, Any] = field(default_factory=dict)
+    manifest: Manifest = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -142,21 +154,21 @@ class Checkpoint:
 
     path: Path
     job: str  # identifies the data, model, seed and settings
-    resume: bool
+    resume: bool  # whether to continue from the state that is there
 
     def second_stage(self) -> "Checkpoint":
-        """For the training that --refit adds."""
+        """The checkpoint of the second training, which --refit adds."""
         return Checkpoint(self.path.with_name(f"{self.path.name}-refit"), self.job, self.resume)
 
 
-def check_target(target: Path, kind: str) -> dict[str, Any] | None:
-    """Refuse a target that is not ours to replace. Gives the manifest of the artifact that is there."""
+def check_target(target: Path, kind: str) -> Manifest | None:
+    """Refuse a target unless it is new, empty or an artifact of this kind. Give that artifact's manifest, or None."""
     _recover(target.resolve())
     if Path.cwd().is_relative_to(target.resolve()):
         raise InputError(f"{target} holds the current folder, so it cannot be replaced. Name a new folder with -o.")
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return None
-    manifest = _manifest(target)
+    manifest = _read_manifest(target)
     if manifest is None or manifest["kind"] != kind:
         raise InputError(f"{target} exists and is not a dnr {kind}, so it was left alone. Name another folder with -o.")
     check_format(target, manifest["format"])
@@ -169,12 +181,15 @@ class Reservation:
 
     target: Path
     kind: str
-    previous: dict[str, Any] | None  # the manifest of the artifact that is there
-    scratch: Path
+    previous: Manifest | None  # the manifest of the artifact that is there
+    scratch: Path  # a hidden folder beside the target, for the lock and the draft
 
     @contextmanager
     def write(self, *sources: Artifact) -> Iterator[Draft]:
-        """Until the block ends without error, whatever was at the target stays whole."""
+        """Give a draft, which replaces the target when the block ends without error.
+
+        `sources` are the artifacts that it is made from.
+        """
         final = self.target.resolve()
         draft = Draft(self.scratch / "new")
         shutil.rmtree(draft.folder, ignore_errors=True)
@@ -183,12 +198,13 @@ class Reservation:
         _seal(draft, self.kind, {source.kind: source.link(final) for source in sources})
         previous = check_target(self.target, self.kind)
         if previous:
-            _carry_over(final, draft.folder, {MANIFEST, *previous["files"]})
+            _copy_user_files(final, draft.folder, artifact_files={MANIFEST, *previous["files"]})
         _swap(draft.folder, final)
 
 
 @contextmanager
 def reserve(target: Path, kind: str) -> Iterator[Reservation]:
+    """Check and lock the target before long work, so that the work is not lost to a bad target."""
     previous = check_target(target, kind)
     scratch = beside(target.resolve(), "partial")
     try:
@@ -207,24 +223,32 @@ def reserve(target: Path, kind: str) -> Iterator[Reservation]:
 
 @contextmanager
 def write(target: Path, kind: str, *sources: Artifact) -> Iterator[Draft]:
+    """`reserve` and `Reservation.write` in one step."""
     with reserve(target, kind) as reservation, reservation.write(*sources) as draft:
         yield draft
 
 
 def _seal(draft: Draft, kind: str, sources: dict[str, dict[str, str]]) -> None:
+    """Flush the draft's files to the disk, and write its manifest."""
     files = sorted(draft.folder.iterdir())
     for path in files:
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
-    manifest = {"kind": kind, "format": FORMAT, **draft.manifest, "sources": sources}
-    manifest |= {"files": {path.name: path.stat().st_size for path in files}, "fingerprint": _fingerprint(files)}
-    write_json(draft.folder / MANIFEST, manifest | {"checksum": _checksum(manifest)})
+        flush_to_disk(path)
+    manifest = {
+        "kind": kind,
+        "format": FORMAT,
+        **draft.manifest,
+        "sources": sources,
+        "files": {path.name: path.stat().st_size for path in files},
+        "fingerprint": _fingerprint(files),
+    }
+    manifest["checksum"] = _checksum(manifest)
+    write_json(draft.folder / MANIFEST, manifest)
 
 
-def _carry_over(old: Path, new: Path, ours: set[str]) -> None:
+def _copy_user_files(old: Path, new: Path, artifact_files: set[str]) -> None:
     """Keep whatever the user put inside the artifact that is being replaced."""
     for path in old.iterdir():
-        if path.name in ours:
+        if path.name in artifact_files:
             continue
         if (new / path.name).exists():
             raise InputError(f"{path} is not dnr's, and would be overwritten. Move it and run again.")
@@ -235,25 +259,29 @@ def _carry_over(old: Path, new: Path, ours: set[str]) -> None:
 
 
 def _swap(new: Path, final: Path) -> None:
+    """Put the folder `new` in the place of `final`."""
     if not final.exists():
         new.rename(final)
-    elif not _exchange(new, final):
-        previous = beside(final, "previous")
-        shutil.rmtree(previous, ignore_errors=True)
-        final.rename(previous)
-        new.rename(final)
-        shutil.rmtree(previous)
+        return
+    if _exchange(new, final):
+        return
+    previous = beside(final, "previous")
+    shutil.rmtree(previous, ignore_errors=True)
+    final.rename(previous)
+    new.rename(final)
+    shutil.rmtree(previous)
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step, where the system can."""
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    at_cwd = -100
-    exchange = 2
-    return rename is not None and rename(at_cwd, os.fsencode(first), at_cwd, os.fsencode(second), exchange) == 0
+    """Swap two folders in one atomic step. Give False if the system cannot do that."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if renameat2 is None:
+        return False
+    status = renameat2(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
+    return status == 0
 
 
 def _recover(final: Path) -> None:
-    """Undo a kill that fell between the two renames of `_swap`."""
+    """Put the previous artifact back, if a process was killed between the two renames of `_swap`."""
     if not final.exists() and beside(final, "previous").is_dir():
         beside(final, "previous").rename(final)

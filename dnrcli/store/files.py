@@ -1,4 +1,4 @@
-"""Single files, written beside their target and renamed into place."""
+"""Single files. Each is written beside its target and then renamed, so that no reader sees half a file."""
 
 import hashlib
 import json
@@ -7,18 +7,19 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from dnrcli.errors import InputError
 
 
 def beside(path: Path, purpose: str) -> Path:
-    """A hidden name in the same folder, and so on the same disk."""
+    """A hidden name in the same folder, such as `.model.partial`. A rename from there stays on one disk."""
     return path.parent / f".{path.name}.{purpose}"
 
 
 def relative_path(path: Path, folder: Path) -> str:
-    """How something in `folder` names `path`. On another Windows drive only the whole path leads there."""
+    """The way from `folder` to `path`, with forward slashes. It is absolute if `path` is on another Windows drive."""
     try:
         return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
     except ValueError:
@@ -26,8 +27,26 @@ def relative_path(path: Path, folder: Path) -> str:
 
 
 def file_digest(path: Path) -> bytes:
+    """The SHA-256 of the file's contents."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
+
+
+def cached_file_digest(path: Path) -> bytes:
+    """`file_digest`, computed once in a process unless the file changes. A file may be gigabytes."""
+    status = path.stat()
+    return _digest_of_version(path, version=(status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+
+
+@cache
+def _digest_of_version(path: Path, version: tuple[int, ...]) -> bytes:
+    """`version` is only part of the cache's key."""
+    return file_digest(path)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -49,8 +68,7 @@ def replacing(target: Path) -> Iterator[Path]:
         yield draft
         if final.exists():
             shutil.copymode(final, draft)
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(draft)
         draft.replace(final)
     finally:
         draft.unlink(missing_ok=True)
@@ -58,29 +76,30 @@ def replacing(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_own(target: Path) -> Iterator[Path]:
-    """`replacing` for formats that cannot say who wrote them. It replaces only what it wrote itself, unchanged.
+    """Like `replacing`, but it refuses to replace a file that dnr did not write, or that was edited since.
 
-    A hidden receipt beside the file holds the digests of this version and the one before, so that a kill between
-    writing the two leaves the file ours.
+    It is for formats that cannot record who wrote them. A hidden receipt beside the file holds two digests: of the
+    new file, and of the one before. So the file is still recognised if the process dies before the last rename.
     """
     receipt = beside(target.resolve(), "dnr")
-
-    def check() -> str:
-        if not target.is_file() or not target.stat().st_size:
-            return ""
-        digest = file_digest(target).hex()
-        if not receipt.is_file() or digest.encode() not in receipt.read_bytes().split():
-            raise InputError(
-                f"{target} exists and is not as dnr wrote it, so it was left alone. Delete it, or name another file."
-            )
-        return digest
-
-    check()
+    _verified_digest(target, receipt)  # refuse before any work is done
     with replacing(target) as draft:
         yield draft
-        digests = f"{check()} {file_digest(draft).hex()}\n"
+        previous_digest = _verified_digest(target, receipt)
         with replacing(receipt) as receipt_draft:
-            receipt_draft.write_text(digests)
+            receipt_draft.write_text(f"{previous_digest} {file_digest(draft).hex()}\n")
+
+
+def _verified_digest(target: Path, receipt: Path) -> str:
+    """The file's digest, which must be on the receipt. It is "" if the file is missing or empty."""
+    if not target.is_file() or not target.stat().st_size:
+        return ""
+    digest = file_digest(target).hex()
+    if not receipt.is_file() or digest.encode() not in receipt.read_bytes().split():
+        raise InputError(
+            f"{target} exists and is not as dnr wrote it, so it was left alone. Delete it, or name another file."
+        )
+    return digest
 
 
 def write_json(target: Path, value: object) -> None:

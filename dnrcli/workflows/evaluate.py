@@ -1,4 +1,4 @@
-"""Metrics of models and score files."""
+"""Metrics of runs. A run is a model's folder or a score file."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,23 +9,29 @@ import numpy as np
 from dnrcli import progress
 from dnrcli.core import ages, clock
 from dnrcli.core.dataset import Dataset
-from dnrcli.core.ranking import ABOVE, NOT_OFFERED, OTHERS, UNLISTED
+from dnrcli.core.ranking import ABOVE, NOT_OFFERED
 from dnrcli.core.replay import Protocol
-from dnrcli.core.requests import Requests
-from dnrcli.datasets import score_files, submissions
-from dnrcli.datasets.score_tables import is_score_table, read_score_table
+from dnrcli.datasets import score_files
 from dnrcli.errors import InputError
 from dnrcli.evaluation import metrics as measures
 from dnrcli.evaluation.breakdown import by_kind_of_reader
 from dnrcli.evaluation.results import Run, summarise
 from dnrcli.evaluation.scoring import Scored
-from dnrcli.site.site import Site
 from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
-from dnrcli.workflows.score import EVERY_CLICK, Task
-from dnrcli.workflows.train import TrainedModel, load_model
+from dnrcli.workflows.score import Task
+from dnrcli.workflows.stored_scores import (
+    Origin,
+    common_option,
+    limit_to_covered_clicks,
+    note_if_unfinished,
+    read_scores,
+    recorded_span,
+    require_same_dataset,
+)
+from dnrcli.workflows.train import CHANCE_AUC, TrainedModel, load_model
 
-Origins = dict[Path, dict[str, Any]]
+ResultRow = dict[str, Any]  # one object of `--format json`; its keys depend on the metrics
 
 
 def evaluate(
@@ -40,74 +46,98 @@ def evaluate(
     device: str = "auto",
     pool: bool = False,
     keep_days: int = KEEP_DAYS,
-) -> list[dict[str, Any]]:
-    """One row a run. The split, protocol and sample are those of the score files, if there are any."""
-    names = measures.parse(metrics)
-    runs = list(dict.fromkeys(runs))
+) -> list[ResultRow]:
+    """Give one row for each run. If there are score files, they decide the split, the protocol and the sample."""
+    metrics = measures.parse(metrics)
+    runs = list(dict.fromkeys(runs))  # without repeats
     origins = {run: score_files.origin_of(run) for run in runs}
     data = Dataset.open(dataset) if dataset else _common_dataset(origins)
     for run, origin in origins.items():
-        _require_dataset(run, origin, data)
-    split = _agreed("split", split, origins) or (
-        "test" if data.size("test") or not data.size("unlabelled") else "unlabelled"
+        require_same_dataset(run, origin, data)
+
+    split = common_option("split", split, origins) or _default_split(data)
+    _require_labels(data, split)
+    if refresh:
+        refresh = ages.written_age(ages.parse_age(refresh, "--refresh"))  # spelled as score files spell it
+    refresh = common_option("refresh", refresh, origins)
+    protocol = common_option("protocol", protocol, origins)
+    pool = pool or any("clicks" in origin for origin in origins.values())  # only scores of a pool have that key
+    task = Task(
+        dataset=data,
+        split=split,
+        protocol=Protocol.parse(protocol, refresh, data.pooled or pool),
+        sample=common_option("sample", sample, origins),
+        pool=pool,
+        keep_days=keep_days,
     )
-    require_labels(data, split)
-    refresh = _agreed("refresh", refresh and ages.written_age(ages.parse_age(refresh, "--refresh")), origins, "")
-    pool = pool or any("clicks" in origin for origin in origins.values())
-    how = Protocol.parse(_agreed("protocol", protocol, origins), refresh, data.pooled or pool)
-    task = Task(data, split, how, _agreed("sample", sample, origins, 0), pool, keep_days=keep_days)
-    fit_to_files(task, [run for run in runs if run.is_file()])
+    limit_to_covered_clicks(task, [run for run in runs if run.is_file()])
+
     models = {run: load_model(run, device) for run in runs if not run.is_file()}
-    about = {run: _describe(task, run, models.get(run), origins[run]) for run in runs}
-    _note_different_days(about)
-    task.settle_sample(model.recommender for model in models.values())
+    training_facts = {run: _check_training(task, run, models.get(run), origins[run]) for run in runs}
+    _note_different_days(training_facts)
+    task.choose_sample_size(model.recommender for model in models.values())
     measured = []
     for run in runs:
-        scored = task.score(models[run], measures.depth(names)) if run in models else read_run(run, task)
-        name = run.name if [other.name for other in runs].count(run.name) == 1 and run.name else str(run)
-        seeded = models[run].recommender.seeded if run in models else origins[run].get("seeded", True)
-        values = scored.measure(names, task.past)
-        measured.append(Run(name, values[None], seeded, about[run] | pool_facts(scored, values, names)))
-    rows = summarise(measured, task.past.impressions.user, names, task.facts())
-    note_chance([row for row, run in zip(rows, runs, strict=True) if run not in models or models[run].name != "random"])
+        if run in models:
+            scored = task.score(models[run], top=measures.depth(metrics))
+            seeded = models[run].recommender.seeded
+        else:
+            scored = read_scores(run, task)
+            seeded = origins[run].get("seeded", True)
+        values = scored.measure(metrics, task.past)
+        facts = training_facts[run] | pool_facts(scored, values, metrics)
+        measured.append(Run(_row_name(run, runs), np.stack([values]), seeded, facts))
+    rows = summarise(measured, task.past.impressions.user, metrics, task.facts())
+    random_runs = [run for run, model in models.items() if model.name == "random"]
+    note_if_all_at_chance([row for row, run in zip(rows, runs, strict=True) if run not in random_runs])
     return rows
 
 
-def fit_to_files(task: Task, files: Sequence[Path]) -> None:
-    """Keep a task to the clicks that all these score files can have: only `predict` writes the others."""
-    partial = [path for path in files if score_files.origin_of(path).get("clicks") != EVERY_CLICK]
-    if not partial or not task.pooled:
-        return
-    if not task.dataset.pooled:
-        raise InputError(f"{partial[0]} has no scores for a pool. Write them with `dnr predict --pool`.")
-    task.every_click = False
-    progress.note(f"{partial[0]} covers only the dataset's impressions, so no other click is scored.")
-
-
-def pool_facts(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> dict[str, Any]:
-    """How many clicks any list could have held, and the metrics for each kind of reader."""
+def pool_facts(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> ResultRow:
+    """For scores of a pool: how many clicks were on a candidate, and the metrics of each kind of reader."""
     if scored.ranks is None:
         return {}
     on_candidates = int((scored.ranks[:, ABOVE] != NOT_OFFERED).sum())
     return {"on_candidates": on_candidates, "groups": by_kind_of_reader(scored, values, metrics)}
 
 
-def _require_dataset(run: Path, origin: dict[str, Any], data: Dataset) -> None:
-    if origin and origin["dataset"]["fingerprint"] != data.artifact.fingerprint:
-        raise InputError(f"{run} holds scores for another dataset than {data.path}. Run `dnr predict` again.")
+def note_if_all_at_chance(rows: Sequence[ResultRow]) -> None:
+    if rows and all(_is_at_chance(row) for row in rows):
+        progress.note("No AUC here is clearly above chance. The labels may hold no signal, or the split is too small.")
 
 
-def read_foreign_run(path: Path, task: Task) -> Scored:
-    """A score file that is to stand in a comparison's table. One of dnr's own must have been made for the same task."""
-    origin = score_files.origin_of(path)
-    _require_dataset(path, origin, task.dataset)
-    for key, unset in (("split", None), ("protocol", None), ("refresh", ""), ("sample", 0)):
-        _agreed(key, task.facts().get(key, unset), {path: origin}, unset)
-    _describe(task, path, None, origin)
-    return read_run(path, task)
+def _is_at_chance(row: ResultRow) -> bool:
+    """A click on an article outside the pool has an AUC of 0, so such clicks lower the level of chance."""
+    share_on_candidates = row.get("on_candidates", row["impressions"]) / row["impressions"]
+    return row["auc_low"] is not None and row["auc_low"] <= CHANCE_AUC * share_on_candidates
 
 
-def require_labels(dataset: Dataset, split: str) -> None:
+def _common_dataset(origins: dict[Path, Origin]) -> Dataset:
+    """The one dataset that the runs were made from. Other tools' score files do not name one."""
+    by_fingerprint = {}
+    for run, origin in origins.items():
+        if origin:
+            source = artifacts.follow(origin["dataset"], folder=run.resolve().parent, kind="dataset", owner=run)
+        elif run.is_dir() or not run.exists():
+            source = artifacts.read(run, "model").source("dataset")
+        else:
+            continue
+        by_fingerprint[source.fingerprint] = source
+    if len(by_fingerprint) != 1:
+        cause = "come from different datasets" if by_fingerprint else "do not say which dataset they are for"
+        raise InputError(
+            f"The runs {cause}. Name the one whose test days all of them should be scored on with --dataset."
+        )
+    (source,) = by_fingerprint.values()
+    return Dataset(source)
+
+
+def _default_split(dataset: Dataset) -> str:
+    has_only_unlabelled = dataset.size("unlabelled") and not dataset.size("test")
+    return "unlabelled" if has_only_unlabelled else "test"
+
+
+def _require_labels(dataset: Dataset, split: str) -> None:
     dataset.require(split)
     if split == "unlabelled":
         raise InputError(
@@ -116,98 +146,30 @@ def require_labels(dataset: Dataset, split: str) -> None:
         )
 
 
-def note_chance(rows: Sequence[dict[str, Any]]) -> None:
-    def is_chance(row: dict[str, Any]) -> bool:
-        share = row.get("on_candidates", row["impressions"]) / row["impressions"]  # the other clicks have an AUC of 0
-        return row["auc_low"] is not None and row["auc_low"] <= 0.5 * share
-
-    if rows and all(map(is_chance, rows)):
-        progress.note("No AUC here is clearly above chance. The labels may hold no signal, or the split is too small.")
+def _row_name(run: Path, runs: Sequence[Path]) -> str:
+    """The last part of the run's path, or the whole path if that part does not tell it from the others."""
+    is_unique = [other.name for other in runs].count(run.name) == 1
+    return run.name if run.name and is_unique else str(run)
 
 
-def _describe(task: Task, run: Path, model: TrainedModel | None, origin: dict[str, Any]) -> dict[str, Any]:
-    """What a reader of the table must know about a run. It is refused if it learnt from the test days."""
-    span = None
-    stopped = origin.get("stopped")
+def _check_training(task: Task, run: Path, model: TrainedModel | None, origin: Origin) -> ResultRow:
+    """Refuse a run that learnt from the test days. Give the facts about its training that belong in its row."""
     if model:
         span = model.trained_span()
-        stopped = model.artifact.manifest["training"].get("stopped")
-    elif "trained_until" in origin:
-        span = clock.read(origin["trained_from"]), clock.read(origin["trained_until"])
-    if stopped:
-        progress.note(f"{run} is unfinished: its training stopped early ({stopped}).")
-    fitted = task.check_days(run, span)
-    return {"trained_until": span and clock.written(span[1]), "fitted_on_split": fitted, "unfinished": bool(stopped)}
+        stop_cause = model.artifact.manifest["training"].get("stopped")
+    else:
+        span = recorded_span(origin)
+        stop_cause = origin.get("stopped")
+    note_if_unfinished(run, stop_cause)
+    return {
+        "trained_until": clock.written(span.last) if span else None,
+        "fitted_on_split": task.check_overlap(run, span),
+        "unfinished": bool(stop_cause),
+    }
 
 
-def _note_different_days(about: dict[Path, dict[str, Any]]) -> None:
-    ends = {str(run): facts["trained_until"] for run, facts in about.items() if facts["trained_until"]}
+def _note_different_days(training_facts: dict[Path, ResultRow]) -> None:
+    ends = {run: facts["trained_until"] for run, facts in training_facts.items() if facts["trained_until"]}
     if len(set(ends.values())) > 1:
         listed = "; ".join(f"{run} until {end}" for run, end in ends.items())
         progress.note(f"These runs learnt from different days, so this is not like for like: {listed}. See --refit.")
-
-
-def read_run(path: Path, task: Task) -> Scored:
-    """The scores of a file. Of a pool, the articles that it does not list are tied for last."""
-    past = task.past
-    shown = task.past.impressions
-    if score_files.is_parquet(path):
-        table = score_files.read_scores(path, past.catalogue)
-    elif is_score_table(path):
-        table = read_score_table(path, task.dataset, task.split, past.catalogue, shown.ids)
-    else:
-        return Scored(shown, shown.candidates, submissions.read_ranks(path, task.dataset, task.split, shown))
-    if not past.pooled:
-        return Scored(shown, shown.candidates, score_files.list_scores(table, path, shown, str(task)))
-    listed, scores = score_files.pool_scores(table, path, shown, str(task))
-
-    names = past.catalogue.articles.names
-    listed_scores = listed.like(scores)
-    numbers_by_site: dict[Site, np.ndarray] = {}
-
-    def from_the_file(site: Site, _: Requests, pool: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        if site not in numbers_by_site:
-            numbers_by_site.clear()
-            numbers_by_site[site] = site.catalogue.articles.numbers(names)
-        part = listed.take(rows)
-        articles = numbers_by_site[site][part.values]
-        places = pool.searchsorted(articles).clip(max=len(pool) - 1)
-        found = pool[places] == articles
-        dense = np.full((len(part), len(pool)), UNLISTED)
-        dense[part.rows()[found], places[found]] = listed_scores.take(rows).values[found]
-        return dense
-
-    scored = task.backtest(None, int(listed.lengths.max()), from_the_file).run()
-    assert scored.ranks is not None
-    if (scored.ranks[:, OTHERS] > listed.lengths).any():
-        progress.note(
-            f"{path} lists only the top of each pool, so only metrics at a K up to {listed.lengths.max():,} are exact."
-        )
-    return scored
-
-
-def _common_dataset(origins: Origins) -> Dataset:
-    found = {}
-    for run, origin in origins.items():
-        if origin:
-            source = artifacts.follow(origin["dataset"], run.resolve().parent, "dataset", run)
-        elif run.is_dir() or not run.exists():
-            source = artifacts.read(run, "model").source("dataset")
-        else:
-            continue
-        found[source.fingerprint] = source
-    if len(found) != 1:
-        cause = "come from different datasets" if found else "do not say which dataset they are for"
-        raise InputError(
-            f"The runs {cause}. Name the one whose test days all of them should be scored on with --dataset."
-        )
-    return Dataset(*found.values())
-
-
-def _agreed(key: str, given: Any, origins: Origins, unset: Any = None) -> Any:
-    for run, origin in origins.items():
-        if origin and given not in (None, origin.get(key, unset)):
-            own = origin.get(key) or "none"
-            raise InputError(f"{run} was scored with the {key} {own}, not {given or 'none'}. A table holds one {key}.")
-        given = origin.get(key, unset) if origin else given
-    return given

@@ -1,42 +1,54 @@
-"""What a comparison runs: from the command line's options, or from an experiment file."""
+"""What a comparison runs. It comes from the command line's options, or from an experiment file."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dnrcli import progress
-from dnrcli.errors import InputError, UsageError
+from dnrcli.errors import UsageError
 from dnrcli.models import registry
-from dnrcli.store.files import relative_path, replacing
-from dnrcli.workflows.provenance import versions
+from dnrcli.settings import setting_names
 
-Settings = dict[str, Any]
-RESOLVED = "resolved.toml"
+Settings = dict[str, object]
+Choices = list[bool | int | float | str]  # the values to try for one setting
+
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers to try for one setting, both ends included."""
+
+    low: float
+    high: float
+    log: bool = False  # whether to draw on a logarithmic scale
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One row of the table."""
+    """A model with its settings: one row of the comparison's table."""
 
     model: str
-    seeds: int | None = None
+    seeds: int | None = None  # None means as many as the experiment says
     settings: Settings = field(default_factory=dict)
-    on: dict[str, Settings] = field(default_factory=dict)  # further settings, by dataset
-    grid: dict[str, list[Any]] = field(default_factory=dict)
-    search: dict[str, Any] = field(default_factory=dict)  # a list of choices, or low, high and log
+    on: dict[str, Settings] = field(default_factory=dict)  # further settings, by the dataset's name
+    grid: dict[str, Choices] = field(default_factory=dict)  # every combination is tried
+    search: dict[str, Choices | Range] = field(default_factory=dict)  # Optuna chooses what is tried
 
-    def all_settings(self, dataset: str, chosen: Settings | None = None) -> Settings:
-        given = self.settings | self.on.get(dataset, {}) | (chosen or {})
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.grid or self.search)
+
+    def all_settings(self, dataset_name: str, tuned: Settings | None = None) -> Settings:
+        """Every setting of the model on this dataset, defaults included. A wrong key or value is refused."""
+        given = self.settings | self.on.get(dataset_name, {}) | (tuned or {})
         return asdict(registry.create(self.model, given).settings)
 
 
 @dataclass(frozen=True)
 class Experiment:
     datasets: list[Path]
-    models: dict[str, Variant]
-    scores: dict[str, dict[str, list[Path]]] = field(default_factory=dict)  # by row and dataset, one file a seed
+    models: dict[str, Variant]  # by the row's name
+    # Other tools' score files, by the row's name and then the dataset's name. There is one file for each seed.
+    scores: dict[str, dict[str, list[Path]]] = field(default_factory=dict)
     seeds: int = 3
     metrics: Sequence[str] = ()
     protocol: str | None = None
@@ -49,121 +61,40 @@ class Experiment:
     tune_by: str = "auc"
 
 
-_KINDS: dict[str, type] = {
-    **dict.fromkeys(("models", "scores", "settings", "on", "grid", "search"), dict),
-    **dict.fromkeys(("seeds", "trials", "sample"), int),
-    **dict.fromkeys(("datasets", "metrics"), list),
-    "refit": bool,
-}
-
-
 def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[str, Variant]:
-    """A setting is KEY, for every model that has it, or MODEL.KEY. MODEL.seeds gives one model fewer seeds."""
+    """The rows that `--models` and `--set` ask for.
+
+    A setting's key is KEY, for every model that has it, or MODEL.KEY. MODEL.seeds sets one model's number of seeds.
+    """
+    if [name.lower() for name in models] == ["all"]:
+        models = list(registry.MODELS)
     variants = {}
-    used = set()
-    for model in registry.MODELS if [name.lower() for name in models] == ["all"] else map(registry.canonical, models):
-        default = registry.create(model).settings
-        known = {*asdict(default), *(["preset"] if hasattr(default, "PRESETS") else [])}
-        shared = {key: settings[key] for key in settings.keys() & known - registry.fixed_settings(model).keys()}
-        own = {key.removeprefix(f"{model}."): value for key, value in settings.items() if key.startswith(f"{model}.")}
-        used |= {*shared, *(f"{model}.{key}" for key in own)}
-        count = own.pop("seeds", None)
-        if count is not None and not (str(count).isdigit() and int(str(count))):
-            raise UsageError(f"{model}.seeds cannot be {count!r}. Use a whole number from 1.")
-        variants[model] = Variant(model, None if count is None else int(str(count)), shared | own)
-    if unused := sorted(settings.keys() - used):
-        raise UsageError(f"None of the models has the setting {unused[0]!r}. Write KEY=VALUE or MODEL.KEY=VALUE.")
-    if "encoder" in settings and (without := [row for row, own in variants.items() if "encoder" not in own.settings]):
-        progress.note(f"These take no encoder, and run as they do without one: {', '.join(without)}.")
+    used_keys: set[str] = set()
+    for model in map(registry.canonical, models):
+        prefix = f"{model}."
+        accepted_keys = setting_names(type(registry.create(model).settings)) - registry.fixed_settings(model).keys()
+        shared = {key: value for key, value in settings.items() if key in accepted_keys}
+        specific = {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
+        used_keys.update(shared)
+        used_keys.update(prefix + key for key in specific)
+        seeds = _seed_count(model, specific.pop("seeds", None))
+        variants[model] = Variant(model, seeds, shared | specific)
+    if unused_keys := settings.keys() - used_keys:
+        raise UsageError(
+            f"None of the models has the setting {min(unused_keys)!r}. Write KEY=VALUE or MODEL.KEY=VALUE."
+        )
+    without_encoder = [name for name, variant in variants.items() if "encoder" not in variant.settings]
+    if "encoder" in settings and without_encoder:
+        progress.note(f"These take no encoder, and run as they do without one: {', '.join(without_encoder)}.")
     if not variants:
         raise UsageError("--models names no model.")
     return variants
 
 
-def read_experiment(path: Path) -> Experiment:
-    """Paths in it are relative to the file."""
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        table.pop("versions", None)
-        return _experiment(_checked(table, Experiment, "the file"), path.parent)
-    except (ValueError, InputError) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _checked(table: object, kind: type, where: str) -> dict[str, Any]:
-    if not isinstance(table, dict):
-        raise InputError(f"{where} must be a table.")
-    known = [item.name for item in fields(kind)]
-    for key, value in table.items():
-        if key not in known:
-            raise InputError(f"{where} has no key {key!r}. Its keys are: {', '.join(known)}.")
-        wanted = _KINDS.get(key, str)
-        if type(value) is not wanted or (type(value) is int and value < (0 if key == "sample" else 1)):
-            raise InputError(f"{key} in {where} cannot be {value!r}.")
-    return table
-
-
-def _experiment(table: dict[str, Any], folder: Path) -> Experiment:
-    if not (table.get("datasets") and table.get("models")):
-        raise InputError("it needs `datasets`, and a table [models.NAME] for each model.")
-    datasets = [folder / str(name) for name in table["datasets"]]
-    names = [dataset.resolve().name for dataset in datasets]
-    models = {name: _variant(name, own, folder, names) for name, own in table["models"].items()}
-    scores = {}
-    for name, files in table.get("scores", {}).items():
-        by_dataset = files if isinstance(files, dict) else {names[0]: files}
-        if name in models or by_dataset.keys() != set(names) or not all(by_dataset.values()):
-            raise InputError(f"scores.{name} needs a name of its own, and files for each of: {', '.join(names)}.")
-        scores[name] = {
-            dataset: [folder / str(file) for file in (own if isinstance(own, list) else [own])]
-            for dataset, own in by_dataset.items()
-        }
-    table.update(datasets=datasets, models=models, scores=scores)
-    experiment = Experiment(**table)
-    if experiment.vectors and (folder / experiment.vectors).is_file():
-        return replace(experiment, vectors=str(folder / experiment.vectors))
-    return experiment
-
-
-def _variant(name: str, table: object, folder: Path, datasets: list[str]) -> Variant:
-    given = _checked(table, Variant, f"models.{name}")
-    variant = Variant(given.pop("model", name), **given)
-    if variant.grid and variant.search:
-        raise InputError(f"models.{name} has both a grid and a search. Keep one.")
-    if not (variant.on.keys() <= set(datasets) and all(isinstance(own, dict) for own in variant.on.values())):
-        raise InputError(f"models.{name}.on takes a table for any of: {', '.join(datasets)}.")
-    variant = replace(
-        variant, model=str(folder / variant.model) if ".py:" in variant.model else registry.canonical(variant.model)
-    )
-    spaces: dict[str, Any] = {**variant.grid, **variant.search}
-    for key, space in spaces.items():
-        is_range = key in variant.search and isinstance(space, dict) and space.keys() - {"log"} == {"low", "high"}
-        if not (is_range or (isinstance(space, list) and space)):
-            raise InputError(f"{key} of models.{name} needs a list of values or, in a search, {{low, high, log}}.")
-        for value in (space["low"], space["high"]) if is_range else space:
-            variant.all_settings("", {key: value})
-    return variant
-
-
-def write_experiment(experiment: Experiment, path: Path) -> None:
-    import tomlkit
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: plain(part) for key, part in value.items() if part not in (None, {})}
-        if isinstance(value, list | tuple):
-            return list(map(plain, value))
-        return relative_path(value, path.parent) if isinstance(value, Path) else value
-
-    table: dict[str, Any] = asdict(experiment) | {"versions": versions()}
-    for variant in table["models"].values():
-        variant["on"] = {
-            dataset: {key: "auto" if value is None else value for key, value in settings.items()}
-            for dataset, settings in variant["on"].items()
-        }
-        if ".py:" in variant["model"]:
-            variant["model"] = relative_path(Path(variant["model"]), path.parent)
-    if experiment.vectors and Path(experiment.vectors).is_file():
-        table["vectors"] = Path(experiment.vectors)
-    with replacing(path) as draft:
-        draft.write_text(tomlkit.dumps(plain(table)), encoding="utf-8")
+def _seed_count(model: str, value: object) -> int | None:
+    if value is None:
+        return None
+    text = str(value)
+    if not text.isdecimal() or int(text) == 0:
+        raise UsageError(f"{model}.seeds cannot be {value!r}. Use a whole number from 1.")
+    return int(text)

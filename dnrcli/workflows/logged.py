@@ -28,8 +28,8 @@ _EVENT_ROWS = pl.Schema(
         "reading": pl.String(),
     }
 )
-_OPTIONAL = ("impression_id", "device", "reading")
-_ROWS_AT_ONCE = 100_000
+_OPTIONAL_COLUMNS = ("impression_id", "device", "reading")
+_ROWS_AT_ONCE = 100_000  # rows are turned into a table this often, because tuples take much more memory
 
 
 @dataclass
@@ -37,19 +37,47 @@ class TrainingTables:
     """What a dataset learns from: the exports and the logs together."""
 
     news: pl.DataFrame
-    logs: list[pl.DataFrame]  # as `as_events` gives them
+    logs: list[pl.DataFrame]  # tables of events: a row is a click, or one article of a shown list
     merged_clicks: pl.DataFrame | None = None  # clicks whose `user_id` a merge replaced, with their `given_user_id`
 
 
 @dataclass
-class _Replayed:
-    rows: Rows
-    eligible: dict[str, bool] = field(default_factory=dict)
-    merged: dict[str, str] = field(default_factory=dict)
-    events: list[pl.DataFrame] = field(default_factory=list)
+class _LogContents:
+    """What the logs have said so far."""
+
+    articles: Rows
+    eligible: dict[str, bool] = field(default_factory=dict)  # by news id
+    merged_into: dict[str, str] = field(default_factory=dict)  # by user id
+    event_tables: list[pl.DataFrame] = field(default_factory=list)
+
+    def add(self, log: Iterable[Logged], overlap: Overlap) -> None:
+        """Read one log. `overlap` leaves out the events that the exports already have."""
+        rows: list[tuple[object, ...]] = []  # with the columns of _EVENT_ROWS
+        for logged in log:
+            event = overlap.new_part(logged.event)
+            match event:
+                case Article():
+                    self.articles.update(event)
+                case Eligibility(news_id, eligible):
+                    self.eligible[news_id] = eligible
+                case Merge():
+                    note_merge(self.merged_into, event)
+                case Click(user_id, news_id, time, context):
+                    clicked = True
+                    rows.append((user_id, news_id, time, clicked, context.list_id, context.device, context.reading))
+                case Shown(user_id, news_ids, time, context):
+                    clicked = False
+                    for news_id in news_ids:
+                        rows.append((user_id, news_id, time, clicked, context.list_id, context.device, context.reading))
+            if len(rows) >= _ROWS_AT_ONCE:
+                self.event_tables.append(_as_table(rows))
+                rows = []
+        if rows:
+            self.event_tables.append(_as_table(rows))
 
 
 def with_logs(sources: SiteSources, paths: Sequence[Path]) -> SiteSources:
+    """`sources` with a copy of each of these services' logs."""
     for path in paths:
         with closing(open_source(path)) as log:
             sources = sources.with_log(log)
@@ -57,27 +85,31 @@ def with_logs(sources: SiteSources, paths: Sequence[Path]) -> SiteSources:
 
 
 def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> TrainingTables:
-    """Each article is as it last stood. Erased readers are gone, and a merged reader has one id from the start."""
-    replayed = _Replayed(Rows(sources.news))
-    for events in sources.each_log():
-        _replay(events, Overlap.of(sources.exports), replayed)
-    until = erased_until(erasures_in(sources.logs))
-    logs = [_without_erased(log, until) for log in exports] + [log for log in replayed.events if log.height]
-    extras = sources.news.drop(set(NEWS.names()) - {"news_id"})
-    news = replayed.rows.everything().join(extras, "news_id", "left", maintain_order="left")
-    news = _with_eligibility(news, replayed.eligible)
-    if not replayed.merged or not logs:
-        return TrainingTables(news, logs)
-    last_ids = {name: last_merged(replayed.merged, name) for name in replayed.merged}
-    last_id = pl.col("user_id").replace(last_ids)
-    renamed = pl.concat(log.select("user_id", "news_id", "time") for log in logs)
-    renamed = renamed.filter(pl.col("user_id").is_in(list(last_ids)))
-    renamed = renamed.with_columns(last_id, pl.col("time").dt.truncate("1s"), given_user_id="user_id")
-    merged_clicks = renamed.unique(["user_id", "news_id", "time"], keep="first", maintain_order=True)
-    return TrainingTables(news, [log.with_columns(last_id) for log in logs], merged_clicks)
+    """Each article has its latest fields. Erased readers are gone, and a merged reader has one id from the start."""
+    contents = _LogContents(Rows(sources.news))
+    for log in sources.each_log():
+        contents.add(log, Overlap.of(sources.exports))
+    erasure_times = erased_until(erasures_in(sources.logs))
+    event_tables = [_without_erased(export, erasure_times) for export in exports] + contents.event_tables
+    extra_columns = sources.news.drop(set(NEWS.names()) - {"news_id"})
+    news = contents.articles.everything().join(extra_columns, on="news_id", how="left", maintain_order="left")
+    news = _with_eligibility(news, contents.eligible)
+    if not contents.merged_into or not event_tables:
+        return TrainingTables(news, event_tables)
+
+    final_ids = {user_id: last_merged(contents.merged_into, user_id) for user_id in contents.merged_into}
+    final_id = pl.col("user_id").replace(final_ids)
+    merged_clicks = (
+        pl.concat(table.select("user_id", "news_id", "time") for table in event_tables)
+        .filter(pl.col("user_id").is_in(list(final_ids)))
+        .with_columns(given_user_id="user_id", user_id=final_id, time=pl.col("time").dt.truncate("1s"))
+        .unique(["user_id", "news_id", "time"], keep="first", maintain_order=True)
+    )
+    return TrainingTables(news, [table.with_columns(user_id=final_id) for table in event_tables], merged_clicks)
 
 
 def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFrame:
+    """Fill the column `eligible`. Where the log and the news table differ, the log wins."""
     if not logged:
         return news
     from_the_log = pl.col("news_id").replace_strict(logged, default=None, return_dtype=pl.Boolean)
@@ -92,36 +124,22 @@ def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFra
     return news.with_columns(eligible=from_the_log.fill_null(pl.col("eligible")))
 
 
-def _replay(events: Iterable[Logged], overlap: Overlap, replayed: _Replayed) -> None:
-    rows: list[tuple[object, ...]] = []
-    for logged in events:
-        match event := overlap.new_part(logged.event):
-            case Article():
-                replayed.rows.update(event)
-            case Eligibility(news_id, eligible):
-                replayed.eligible[news_id] = eligible
-            case Merge():
-                note_merge(replayed.merged, event)
-            case Click(user_id, news_id, time, context):
-                rows.append((user_id, news_id, time, True, context.list_id, context.device, context.reading))
-            case Shown(user_id, news_ids, time, context):
-                for news_id in news_ids:
-                    rows.append((user_id, news_id, time, False, context.list_id, context.device, context.reading))
-        if len(rows) >= _ROWS_AT_ONCE:
-            replayed.events.append(_as_table(rows))
-            rows = []
-    replayed.events.append(_as_table(rows))
-
-
 def _as_table(rows: list[tuple[object, ...]]) -> pl.DataFrame:
-    table = pl.DataFrame(rows, _EVENT_ROWS, orient="row").with_columns(pl.from_epoch("time").cast(NEWS["time"]))
-    return table.drop(name for name in _OPTIONAL if table[name].null_count() == table.height)
+    table = pl.DataFrame(rows, _EVENT_ROWS, orient="row")
+    table = table.with_columns(pl.from_epoch("time").cast(NEWS["time"]))
+    empty_columns = [name for name in _OPTIONAL_COLUMNS if table[name].null_count() == table.height]
+    return table.drop(empty_columns)
 
 
-def _without_erased(log: pl.DataFrame, until: dict[str, int]) -> pl.DataFrame:
-    if not until:
-        return log
-    digests = {name: digest(name) for name in log["user_id"].drop_nulls().unique()}
-    erased = {name: until[own] for name, own in digests.items() if own in until}
-    last_time = pl.col("user_id").replace_strict(erased, default=None, return_dtype=pl.Int64)
-    return log.filter((pl.col("time").dt.epoch("s") > last_time).fill_null(True))
+def _without_erased(events: pl.DataFrame, erasure_times: dict[str, int]) -> pl.DataFrame:
+    """Drop each erased reader's events up to the erasure. `erasure_times` goes by the digest of the user id."""
+    if not erasure_times:
+        return events
+    times_by_user_id = {}
+    for user_id in events["user_id"].drop_nulls().unique():
+        erasure_time = erasure_times.get(digest(user_id))
+        if erasure_time is not None:
+            times_by_user_id[user_id] = erasure_time
+    erased_at = pl.col("user_id").replace_strict(times_by_user_id, default=None, return_dtype=pl.Int64)
+    is_after_erasure = pl.col("time").dt.epoch("s") > erased_at
+    return events.filter(is_after_erasure.fill_null(True))  # null for a reader who was never erased

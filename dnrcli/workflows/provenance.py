@@ -1,65 +1,110 @@
-"""What a run depends on: recorded in its manifest, and hashed to tell whether it can be reused."""
+"""What a run depends on. It is recorded in the manifest, and hashed to tell whether a run can be reused."""
 
 import hashlib
 import platform
 import shlex
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import dnrcli
 from dnrcli.models import registry
+from dnrcli.models.outside_import import PACKAGE_PREFIX
 from dnrcli.store.cache import key_of
-from dnrcli.store.files import file_digest
+from dnrcli.store.files import cached_file_digest
 
 _LIBRARIES = ("torch", "numpy", "polars", "numba", "lightgbm", "gensim", "transformers")
-_MODEL_CODE = ("core", "models", "site", "tags", "text")  # the packages that decide a model's scores
+_PACKAGES_THAT_DECIDE_SCORES = ("core", "evaluation", "models", "old_formats", "site", "tags", "text")
+_CODE_DIGEST_LENGTH = 16  # hexadecimal digits
+_MADE_BY_TORCH = "_remote_module_non_scriptable"  # torch writes this module to a temporary folder in each process
+_UNTRACKED_PACKAGES = {*sys.stdlib_module_names, *_LIBRARIES, "dnrcli", "__main__", "__mp_main__", _MADE_BY_TORCH}
 
 
-def provenance() -> dict[str, Any]:
+def provenance() -> dict[str, object]:
+    """For a manifest: the command, and the versions of the code that ran it."""
+    program, *arguments = sys.argv
     return {
-        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        "command": shlex.join([Path(program).name, *arguments]),
         "code": code_digest(),
         "versions": versions(),
     }
 
 
 def versions() -> dict[str, str]:
-    found = {"dnr": dnrcli.__version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        try:
-            found[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
-    return found
+    installed = {"dnr": dnrcli.__version__, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            installed[library] = metadata.version(library)
+    return installed
 
 
 @cache
 def code_digest() -> str:
+    """A hash of the parts of dnr that decide a model's scores. Line endings do not change it."""
     root = Path(dnrcli.__file__).parent
+    files = []
+    for package in _PACKAGES_THAT_DECIDE_SCORES:
+        files += [path for path in (root / package).rglob("*") if path.suffix in (".py", ".txt")]
     digest = hashlib.sha256()
-    for path in sorted(
-        path for package in _MODEL_CODE for path in (root / package).rglob("*") if path.suffix in (".py", ".txt")
-    ):
+    for path in sorted(files):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()[:_CODE_DIGEST_LENGTH]
 
 
 def vectors_identity(vectors: str | None) -> dict[str, str]:
-    """What `--vectors` named, with the digest of a file's contents."""
+    """What `--vectors` named. For a file, also the digest of its contents."""
     if vectors and Path(vectors).is_file():
-        return {"name": Path(vectors).name, "sha256": file_digest(Path(vectors)).hex()}
+        return {"name": Path(vectors).name, "sha256": cached_file_digest(Path(vectors)).hex()}
     return {"name": (vectors or "word2vec").lower()}
 
 
-def run_key(data: str, model: str, seed: int, settings: dict[str, Any], vectors: str | None, refit: bool) -> str:
-    """Two runs with the same key give the same model. `data` is a fingerprint."""
-    return key_of(data, model, seed, settings, vectors_identity(vectors), refit, code_digest(), source_identity(model))
+def run_key(
+    fingerprint: str, model: str, *, seed: int, settings: Mapping[str, object], vectors: str | None, refit: bool
+) -> str:
+    """A hash of all that is known to decide a model before it is trained. `fingerprint` is that of the data."""
+    outside_model = registry.outside(model)
+    outside_code = outside_model.code().digest() if outside_model else None
+    encoder_files = _encoder_files(settings.get("encoder"))
+    return key_of(
+        fingerprint, model, seed, settings, refit, vectors_identity(vectors), encoder_files, code_digest(), outside_code
+    )
 
 
-def source_identity(model: str) -> dict[str, str]:
-    """The digest of an outside model's file."""
-    source = registry.outside(model)
-    return {"source_sha256": source.digest()} if source else {}
+def _encoder_files(encoder: object) -> dict[str, str]:
+    """The digest of each file, if `encoder` names a local folder. Hidden files, such as git's, are left out."""
+    if not isinstance(encoder, str) or not encoder or not Path(encoder).is_dir():
+        return {}
+    digests = {}
+    for path in sorted(Path(encoder).rglob("*")):
+        relative = path.relative_to(encoder)
+        is_hidden = any(part.startswith(".") for part in relative.parts)
+        if path.is_file() and not is_hidden:
+            digests[relative.as_posix()] = cached_file_digest(path).hex()
+    return digests
+
+
+def imported_files() -> dict[str, str]:
+    """The digest of each Python file that this process has imported, by its path.
+
+    An outside model can import code from anywhere, and only running it shows which. Left out are Python itself, dnr,
+    the main libraries, and the model's own files, which `run_key` covers.
+    """
+    digests = {}
+    for name, module in list(sys.modules.items()):
+        package = name.partition(".")[0]
+        if package in _UNTRACKED_PACKAGES or package.startswith(PACKAGE_PREFIX):
+            continue
+        file = getattr(module, "__dict__", {}).get("__file__")  # asking a lazy module itself would load it
+        if isinstance(file, str) and file.endswith(".py") and Path(file).is_file():
+            digests[str(Path(file).absolute())] = cached_file_digest(Path(file)).hex()
+    return digests
+
+
+def are_unchanged(digests: Mapping[str, str]) -> bool:
+    """Whether the files that `imported_files` gave still have the same contents."""
+    return all(
+        Path(file).is_file() and cached_file_digest(Path(file)).hex() == digest for file, digest in digests.items()
+    )

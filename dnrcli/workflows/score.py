@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,67 +23,74 @@ from dnrcli.site.sources import SiteSources
 from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, replacing_own
-from dnrcli.workflows.train import TrainedModel, load_model, require_text
+from dnrcli.workflows.train import Span, TrainedModel, load_model, require_text
 
-EVERY_CLICK = "all"
-POOL_TOP = 100  # articles of each pool that `predict` writes
-_SCORING_SECONDS = 180  # roughly, for the slowest model, before a click log is sampled
+EVERY_CLICK = "all"  # the value of `clicks` in results, when every click was scored
+POOL_TOP = 100  # `predict` writes this many articles of each pool
+_SCORING_SECONDS = 180  # if the slowest model would need longer on a pool, the clicks are sampled
+_SECONDS_WITHOUT_A_MODEL = 1e-12  # for each candidate: score files cost nearly nothing
 
 
 @dataclass
 class Task:
-    """What is scored, and how. Runs can stand in one table only if they share it."""
+    """What is scored, and how. Runs can be in one table only if they have the same task."""
 
     dataset: Dataset
     split: str
     protocol: Protocol
-    sample: int | None = None  # of the split's impressions; 0 is all, and None leaves it to `settle_sample`
-    pool: bool = False  # whether to rank the whole pool also on an impression log
-    every_click: bool = True  # False keeps to a click log's impressions, which is all that other tools' files have
+    sample: int | None = None  # how many impressions; 0 is all, and None leaves it to `choose_sample_size`
+    pool: bool = False  # whether to rank the whole pool even on an impression log
+    every_click: bool = True  # False scores only a click log's impressions, which is all that other tools' files have
     keep_days: int = KEEP_DAYS
 
     def __post_init__(self) -> None:
         if self.pool and self.protocol.name == "exposures" and not self.dataset.pooled:
             raise UsageError("--pool takes the protocol replay or frozen: a pool has no exposures.")
 
+    def __str__(self) -> str:
+        return f"the split {self.split} of {self.dataset.path}"
+
     @property
     def pooled(self) -> bool:
-        """Whether clicks are ranked in the site's lists. Otherwise each impression's own candidates are."""
+        """Whether each click is ranked among the site's whole pool. Otherwise an impression's candidates are ranked."""
         return self.pool or self.dataset.pooled
 
     @cached_property
-    def _whole(self) -> Past:
+    def _unsampled(self) -> Past:
         self.dataset.require(self.split)
         if not self.pooled:
-            name = self.protocol.name
-            return self.dataset.past(self.split, events=name != "frozen", unlabelled_events=name == "exposures")
+            needs_events = self.protocol.name != "frozen"
+            needs_unlabelled_events = self.protocol.name == "exposures"
+            return self.dataset.past(self.split, events=needs_events, unlabelled_events=needs_unlabelled_events)
         if self.split == "unlabelled":
             raise InputError("--pool ranks clicks, and the split unlabelled has none.")
-        past = clicks_of(self.dataset, self.split)
-        if not len(past.impressions):
+        clicks = clicks_of(self.dataset, self.split)  # each click is given as an impression
+        if not len(clicks.impressions):
             raise InputError(f"There is no click in {self}.")
         if self.every_click or not self.dataset.pooled:
-            return past
-        rows = np.flatnonzero(past.impressions.ids <= self.dataset.last_impression_id)
-        return replace(past, impressions=past.impressions.take(rows))
+            return clicks
+        is_datasets_impression = clicks.impressions.ids <= self.dataset.last_impression_id
+        return replace(clicks, impressions=clicks.impressions.take(np.flatnonzero(is_datasets_impression)))
 
     @cached_property
     def past(self) -> Past:
-        return self._whole.sample(self.sample or None)
+        """The impressions to score, with the events that the protocol needs. Choose the sample size first."""
+        return self._unsampled.sample(self.sample or None)
 
     @cached_property
-    def _sources(self) -> SiteSources:
+    def _site_sources(self) -> SiteSources:
         return SiteSources.of(self.dataset)
 
     @property
     def size(self) -> int:
-        return len(self._whole.impressions) if self.pooled else self.dataset.size(self.split)
+        """The number of impressions before sampling."""
+        return len(self._unsampled.impressions) if self.pooled else self.dataset.size(self.split)
 
-    def settle_sample(self, models: Iterable[Recommender]) -> None:
-        """Unless a size was given, sample the clicks if the slowest of these models needs that to finish in minutes."""
+    def choose_sample_size(self, models: Iterable[Recommender]) -> None:
+        """Set `sample`. If the user gave none, a pool is sampled so that the slowest model finishes in minutes."""
         if self.sample is None and self.pooled:
-            slowest = max((model.seconds_per_candidate for model in models), default=1e-12)
-            self.sample = scoring.affordable(self._whole, slowest, _SCORING_SECONDS)
+            slowest = max((model.seconds_per_candidate for model in models), default=_SECONDS_WITHOUT_A_MODEL)
+            self.sample = scoring.affordable(self._unsampled, slowest, _SCORING_SECONDS)
             if self.sample < self.size:
                 progress.note(
                     f"Scoring a fixed sample of {self.sample:,} of the {self.size:,} clicks; "
@@ -93,55 +99,66 @@ class Task:
         if not self.sample or self.sample >= self.size:
             self.sample = 0
 
-    def facts(self) -> dict[str, Any]:
-        sampled = {"sample": self.sample, "sampled_from": self.size} if self.sample else {}
-        clicks = {"clicks": EVERY_CLICK if self.every_click else "impressions"} if self.pooled else {}
-        return {**self.protocol.facts(), "split": self.split, **clicks, **sampled}
+    def facts(self) -> dict[str, str | int]:
+        """The task, as results and score files record it."""
+        facts: dict[str, str | int] = {**self.protocol.facts(), "split": self.split}
+        if self.pooled:
+            facts["clicks"] = EVERY_CLICK if self.every_click else "impressions"
+        if self.sample:
+            facts["sample"] = self.sample
+            facts["sampled_from"] = self.size
+        return facts
 
-    def __str__(self) -> str:
-        return f"the split {self.split} of {self.dataset.path}"
-
-    def check_days(self, run: Path, span: tuple[int, int] | None) -> bool:
-        """Refuse to score a run on days that it learnt from, unless they were asked for by name.
-
-        Gives whether they are.
-        """
+    def check_overlap(self, run: Path, trained: Span | None) -> bool:
+        """Give whether the run learnt from days of this split. That is refused for test days, and noted for others."""
         self.dataset.require(self.split)
-        first, last = self.dataset.spans[self.split]
-        if span is None or first > span[1]:
+        scored = Span(*self.dataset.spans[self.split])
+        if trained is None or trained.last < scored.first:
             return False
-        if last < span[0]:
+        if scored.last < trained.first:
             progress.note(f"{run} learnt from days after {self}, which no live model could.")
             return False
-        overlap = f"{clock.written(max(first, span[0]))} to {clock.written(min(last, span[1]))}"
+        overlap_from = clock.written(max(scored.first, trained.first))
+        overlap_until = clock.written(min(scored.last, trained.last))
+        overlap = f"{overlap_from} to {overlap_until}"
         if self.split in ("test", "unlabelled"):
             raise InputError(
                 f"{run} was fitted on days that {self} covers: {overlap}. Scores there would flatter it.\n"
-                f"Score a split that starts after {clock.written(span[1])}, or train on this dataset."
+                f"Score a split that starts after {clock.written(trained.last)}, or train on this dataset."
             )
         progress.note(f"{run} was fitted on {overlap}, in {self}, so these figures flatter it.")
         return True
 
     def score(self, model: TrainedModel, top: int = 0) -> Scored:
+        """On a pool, the `top` articles of each list are kept with their scores."""
         require_text(model.name, model.recommender, self.dataset)
         span = model.trained_span()
-        trained_until = span[1] if span else None
+        trained_until = span.last if span else None
         if self.pooled:
             return self.backtest(model.recommender, top).run(trained_until)
         session = model.recommender.session(self.past.catalogue, self.protocol)
         return scoring.score(self.past, session, self.protocol, trained_until)
 
     def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:
+        """A replay of the site, in which each click is ranked in the list that its reader would have had."""
+        user_ids = ids_as_given(self.dataset, self.past)
         config = SiteConfig(model, self.protocol, self.keep_days)
-        return Backtest(self._sources, self.past, ids_as_given(self.dataset, self.past), config, top, scorer)
+        return Backtest(self._site_sources, self.past, user_ids, config, top, scorer)
 
     def save(self, path: Path, draft: Path, model: TrainedModel, scored: Scored) -> None:
-        """Write to `draft` the score file that will be `path`."""
+        """Write the scores to `draft`, with a record of how they were made. The draft will be renamed to `path`."""
         manifest = model.artifact.manifest
-        span = model.trained_span()
-        origin = {"format": artifacts.FORMAT, "model": model.name, "seed": manifest["seed"], **self.facts()}
-        origin |= {"seeded": model.recommender.seeded, "stopped": manifest["training"].get("stopped")}
-        origin |= {"trained_from": clock.written(span[0]), "trained_until": clock.written(span[1])} if span else {}
+        origin = {
+            "format": artifacts.FORMAT,
+            "model": model.name,
+            "seed": manifest["seed"],
+            **self.facts(),
+            "seeded": model.recommender.seeded,
+            "stopped": manifest["training"].get("stopped"),
+        }
+        if span := model.trained_span():
+            origin["trained_from"] = clock.written(span.first)
+            origin["trained_until"] = clock.written(span.last)
         origin["dataset"] = self.dataset.artifact.link(path.resolve().parent)
         score_files.write_scores(
             draft, self.past.catalogue, scored.impressions.ids, scored.articles, scored.scores, origin
@@ -163,27 +180,46 @@ def predict(
     pool: bool = False,
     keep_days: int = KEEP_DAYS,
 ) -> Path:
-    """Write Parquet scores or, as a `submission`, the ranks for a leaderboard: mind, ebnerd, or
-    True for the dataset's.
+    """Write the model's scores as Parquet, or its ranks as a submission to a leaderboard.
+
+    `submission` is "mind", "ebnerd", or True for the leaderboard that the dataset comes from.
     """
     trained = load_model(model, device)
     data = trained.dataset(dataset)
-    split = split or ("unlabelled" if data.size("unlabelled") and (submission or not data.size("test")) else "test")
-    task = Task(data, split, Protocol.parse(protocol, refresh, data.pooled or pool), sample, pool, keep_days=keep_days)
-    task.check_days(model, trained.trained_span())
-    if not submission:
-        score_files.check_target(output)
-        with replacing(output) as draft:
-            task.settle_sample([trained.recommender])
-            task.save(output, draft, trained, task.score(trained, top))
+    if not split:
+        prefers_unlabelled = submission or not data.size("test")
+        split = "unlabelled" if data.size("unlabelled") and prefers_unlabelled else "test"
+    task = Task(
+        dataset=data,
+        split=split,
+        protocol=Protocol.parse(protocol, refresh, data.pooled or pool),
+        sample=sample,
+        pool=pool,
+        keep_days=keep_days,
+    )
+    task.check_overlap(model, trained.trained_span())
+    if submission:
+        leaderboard = submission if isinstance(submission, str) else _leaderboard_of(data)
+        _write_submission(output, task, trained, leaderboard)
         return output
-    if sample or pool:
-        raise UsageError("A file of ranks covers every impression's own list, so it cannot have --sample or --pool.")
-    if submission is True:
-        submission = "ebnerd" if data.artifact.manifest.get("histories") == "histories" else "mind"
-    submissions.source_heads(data, split)
-    with replacing_own(output) as draft:
-        scored = task.score(trained)
-        inner = submissions.FILE_NAMES[submission] if output.suffix.lower() == ".zip" else None
-        submissions.write_ranks(draft, data, split, scored.impressions.ids, scored.articles.like(scored.scores), inner)
+    score_files.check_target(output)
+    with replacing(output) as draft:
+        task.choose_sample_size([trained.recommender])
+        task.save(output, draft, trained, task.score(trained, top))
     return output
+
+
+def _leaderboard_of(dataset: Dataset) -> str:
+    has_table_of_histories = dataset.artifact.manifest.get("histories") == "histories"  # only EB-NeRD has one
+    return "ebnerd" if has_table_of_histories else "mind"
+
+
+def _write_submission(output: Path, task: Task, model: TrainedModel, leaderboard: str) -> None:
+    if task.sample or task.pool:
+        raise UsageError("A file of ranks covers every impression's own list, so it cannot have --sample or --pool.")
+    submissions.source_heads(task.dataset, task.split)  # it refuses a split that cannot be submitted, before scoring
+    name_in_zip = submissions.FILE_NAMES[leaderboard] if output.suffix.lower() == ".zip" else None
+    with replacing_own(output) as draft:
+        scored = task.score(model)
+        scores = scored.articles.like(scored.scores)
+        submissions.write_ranks(draft, task.dataset, task.split, scored.impressions.ids, scores, name_in_zip)

@@ -13,7 +13,7 @@ from dnrcli.core import clock
 from dnrcli.core.dataset import Dataset
 from dnrcli.core.news import NEWS
 from dnrcli.datasets.eligibility import may_mean_eligibility, read_eligible
-from dnrcli.datasets.gather import gather
+from dnrcli.datasets.gather import InputTables, gather
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.errors import InputError
 from dnrcli.site.events import Eligibility
@@ -37,71 +37,90 @@ class Updates:
 
 
 def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updates | None = None) -> tuple[Site, int]:
-    """The site after the events before `at`; and `at` itself, which by default is just after the last one."""
+    """Give the site after all events before `at`, and the time for which lists are made.
+
+    That time is `at`, or by default the second after the newest event or article.
+    """
     updates = updates or Updates()
     sources = SiteSources.of(dataset)
-    known = dataset.news.head(dataset.news_rows) if sources.kind.has_news_table else dataset.news
-    allowed = read_eligible(updates.eligible, updates.rules, known) if updates.eligible else None
-    logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
-    news, exports = _read_tables([path for path in updates.paths if path not in logs], updates.rules, known)
-    for journal in exports:
-        sources = sources.with_exports(journal.without(erasures_in(sources.logs)))
+    known_news = dataset.news.head(dataset.news_rows) if sources.kind.has_news_table else dataset.news
+    allowed_ids = read_eligible(updates.eligible, updates.rules, known_news) if updates.eligible else None
+    service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
+    tables = [path for path in updates.paths if path not in service_logs]
+    news, exports = _read_tables(tables, updates.rules, known_news)
+    is_known = news["news_id"].is_in(sources.news["news_id"].implode())
+    new_articles = news.filter(~is_known)
+    changed_articles = news.filter(is_known)
+
+    for export in exports:
+        sources = sources.with_exports(export.without(erasures_in(sources.logs)))
     if at is not None:
         sources = replace(sources, exports=sources.exports.before(at))
-    is_new = ~news["news_id"].is_in(sources.news["news_id"].implode())
-    sources = with_logs(replace(sources, news=_with_rows(sources.news, news)), logs)
+    sources = replace(sources, news=_with_new_rows(sources.news, news))
+    sources = with_logs(sources, service_logs)
     journal = sources.journal()
     site = sources.site(config, journal if at is None else journal.before(at))
-    take_in(site, _corrections(site, news.filter(~is_new)))
-    now = _just_after(site, news.filter(is_new)) if at is None else at
-    _finish_new_rows(site, news.filter(is_new), now)
-    for news_id in news.filter(~pl.col("eligible"))["news_id"]:  # a table's no stands, whatever a log says
+
+    take_in(site, _corrections(site, changed_articles))
+    now = _second_after_newest(site, new_articles) if at is None else at
+    _publish_undated(site, new_articles, now)
+    withdrawn_ids = news.filter(~pl.col("eligible"))["news_id"].to_list()  # withdrawn even if a log says otherwise
+    if allowed_ids is not None:
+        withdrawn_ids += set(site.catalogue.articles.names) - set(allowed_ids)
+    for news_id in withdrawn_ids:
         site.set_eligibility(Eligibility(news_id, eligible=False))
-    if allowed is not None:
-        for news_id in set(site.catalogue.articles.names) - set(allowed):
-            site.set_eligibility(Eligibility(news_id, eligible=False))
     return site, now
 
 
-def _read_tables(paths: Sequence[Path], rules: ColumnRules, known: pl.DataFrame) -> tuple[pl.DataFrame, list[Journal]]:
-    """The articles, with a column `eligible`; and the events."""
-    no_news = NEWS.to_frame().with_columns(eligible=pl.lit(None, pl.Boolean))
-    found = gather(paths, Path(), rules, may_be_empty=True, known=known)
-    if found.behaviors or found.folders:
+def _read_tables(
+    paths: Sequence[Path], rules: ColumnRules, known_news: pl.DataFrame
+) -> tuple[pl.DataFrame, list[Journal]]:
+    """Give the articles, with a column `eligible`, and the events."""
+    inputs = gather(paths, Path(), rules, may_be_empty=True, known=known_news)
+    if inputs.behaviors or inputs.folders:
         raise InputError("New clicks must be a table with user_id, news_id and time.")
-    for file, columns in found.unused_columns.items():
-        hiding = next(filter(may_mean_eligibility, columns), None)
-        if hiding and not any("eligible" in table.columns for table in found.news):
-            raise InputError(
-                f"{file} has a column {hiding}, but only `eligible` keeps an article out.\n"
-                "Add that column, or map one of yes and no with --column eligible=THEIRS."
-            )
-    for line in found.ignored():
+    _refuse_unread_eligibility(inputs)
+    for line in inputs.ignored():
         progress.note(f"Not read: {line}.")
-    news = no_news if found.titles_from_logs else pl.concat([no_news, found.articles()], how="diagonal_relaxed")
-    logs, _ = without_future(found.logs)
-    return news.select(no_news.columns), [journal_of_tables(group) for group in _distinct_exports(logs)]
+    news = NEWS.to_frame().with_columns(eligible=pl.lit(None, pl.Boolean))  # no rows yet
+    if not inputs.titles_from_logs:
+        news = pl.concat([news, inputs.articles()], how="diagonal_relaxed").select(news.columns)
+    event_tables, _ = without_future(inputs.logs)
+    return news, [journal_of_tables(group) for group in _distinct_exports(event_tables)]
 
 
-def _distinct_exports(logs: Sequence[pl.DataFrame]) -> list[list[pl.DataFrame]]:
-    """Tables are read together, as for a dataset. One that repeats an anonymous event begins another group.
+def _refuse_unread_eligibility(inputs: InputTables) -> None:
+    """A column such as `withdrawn` would be ignored, and its articles would then be listed against the user's wish."""
+    if any("eligible" in table.columns for table in inputs.news):
+        return
+    for file, columns in inputs.unused_columns.items():
+        for column in columns:
+            if may_mean_eligibility(column):
+                raise InputError(
+                    f"{file} has a column {column}, but only `eligible` keeps an article out.\n"
+                    "Add that column, or map one of yes and no with --column eligible=THEIRS."
+                )
 
-    `Overlap` then counts that event once.
+
+def _distinct_exports(event_tables: Sequence[pl.DataFrame]) -> list[list[pl.DataFrame]]:
+    """Group the tables into exports. A table that repeats an anonymous event of its group starts a new group.
+
+    Within one export, two equal anonymous events are two readers. In two exports they are one event, exported twice.
     """
-    groups: list[list[pl.DataFrame]] = [[]]
-    seen: set[tuple[object, ...]] = set()
-    for log in logs:
-        anonymous = set(log.filter(pl.col("user_id").is_null()).select("news_id", "time").iter_rows())
-        if not seen.isdisjoint(anonymous):
+    groups: list[list[pl.DataFrame]] = []
+    events_of_group: set[tuple[object, ...]] = set()
+    for table in event_tables:
+        anonymous_events = set(table.filter(pl.col("user_id").is_null()).select("news_id", "time").iter_rows())
+        if not groups or not events_of_group.isdisjoint(anonymous_events):
             groups.append([])
-            seen = set()
-        seen |= anonymous
-        groups[-1].append(log)
-    return [group for group in groups if group]
+            events_of_group = set()
+        events_of_group |= anonymous_events
+        groups[-1].append(table)
+    return groups
 
 
-def _with_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
-    """New rows are there from the start, as in a dataset, and so is a table's word on eligibility."""
+def _with_new_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
+    """Add the rows of `news` whose ids `table` lacks. For the other ids, take only their `eligible` from `news`."""
     if not news.height:
         return table
     both = pl.concat([table, news], how="diagonal_relaxed")
@@ -109,27 +128,29 @@ def _with_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
     return both.unique("news_id", keep="first", maintain_order=True)
 
 
-def _corrections(site: Site, news: pl.DataFrame) -> Journal:
-    """As in a dataset, a field that a service's log has given comes after the table's."""
+def _corrections(site: Site, changed_articles: pl.DataFrame) -> Journal:
+    """Events that update these articles. A field that a service's log has set keeps the log's value."""
     changes = []
-    for article in articles_of(news, site.clock):
-        logged = site.rows.changed.get(article.news_id, {})
-        fields = {name: value for name, value in article.fields.items() if name not in logged}
-        changes.append(PlacedChange(replace(article, fields=fields), site.clock, 0, 0))
+    for article in articles_of(changed_articles, site.clock):
+        logged_fields = site.rows.changed.get(article.news_id, {})
+        fields = {name: value for name, value in article.fields.items() if name not in logged_fields}
+        changes.append(PlacedChange(replace(article, fields=fields), known=site.clock, clicks=0, lists=0))
     return Journal(changes=changes)
 
 
-def _just_after(site: Site, new_rows: pl.DataFrame) -> int:
-    """An article that came after the last event is out by now, unless its time is still to come."""
-    posted = [fields["time"] for fields in site.rows.changed.values() if "time" in fields]
-    published = np.array([*clock.seconds(new_rows["time"]).tolist(), *posted], np.int64)
-    newest = int(published[published <= wall_clock()].max(initial=site.clock))
-    return 1 + min(newest, int(wall_clock()))
+def _second_after_newest(site: Site, new_articles: pl.DataFrame) -> int:
+    """The second after the newest event or publication. Times in the future do not count."""
+    real_now = int(wall_clock())
+    times_in_logs = [fields["time"] for fields in site.rows.changed.values() if "time" in fields]
+    times_in_tables = clock.seconds(new_articles["time"]).tolist()
+    published = np.array([*times_in_tables, *times_in_logs], np.int64)
+    newest = int(published[published <= real_now].max(initial=site.clock))
+    return min(newest, real_now) + 1
 
 
-def _finish_new_rows(site: Site, new_rows: pl.DataFrame, now: int) -> None:
-    """One without a time is new at this moment."""
-    undated = new_rows.filter(pl.col("time").is_null())["news_id"].to_list()
-    site.admit_articles(undated)
-    for number in site.catalogue.articles.numbers(undated).tolist():
-        site.pool.keep_from(number, now)
+def _publish_undated(site: Site, new_articles: pl.DataFrame, now: int) -> None:
+    """A new article without a time enters the pool now."""
+    undated_ids = new_articles.filter(pl.col("time").is_null())["news_id"].to_list()
+    site.admit_articles(undated_ids)
+    for article in site.catalogue.articles.numbers(undated_ids).tolist():
+        site.pool.keep_from(article, now)

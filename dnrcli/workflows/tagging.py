@@ -29,74 +29,88 @@ def refactor_tags(
     image_model: str | None = None,
     settings: Mapping[str, object] | None = None,
 ) -> Artifact:
-    """With an `image_model`, the articles' pictures are labelled too."""
-    chosen = configure(TagSettings, settings or {})
+    """Tag every article of the dataset. With an `image_model`, the articles' pictures give tags too."""
+    tag_settings = configure(TagSettings, settings or {})
     dataset = Dataset.open(source)
     news = dataset.news
-    counts = {}
-    labels = None
+    picture_count = news["images"].list.len().sum()
     labeller = pictures.PictureLabeller(image_model) if image_model else None
-    if labeller and not news["images"].list.len().sum():
+    if labeller and not picture_count:
         raise InputError(f"No article in {source} has a picture. Add the column `images`, or leave out --images.")
     with artifacts.write(output, "tags", dataset.artifact) as draft:
-        words, lexicon = learn_words(news, vectors, chosen)
+        word_vectors, lexicon = learn_words(news, vectors, tag_settings)
+        picture_labels = None
+        picture_counts = {}
         if labeller:
-            labels = labeller.label(news, dataset.path, original_tags(news, words, chosen.phrases)["tag"])
-            counts = {"pictures": news["images"].list.len().sum(), "pictures skipped": labeller.skipped}
+            editors_tags = original_tags(news, word_vectors, tag_settings.phrases)["tag"]
+            picture_labels = labeller.label(news, dataset.path, editors_tags)
+            picture_counts = {"pictures": picture_count, "pictures skipped": labeller.skipped}
             if labeller.skipped:
                 progress.note(f"{labeller.skipped:,} pictures were skipped: missing, cut off, CMYK, huge or a URL.")
-        tagger = Tagger.fit(news, words, chosen, labels, lexicon)
+        tagger = Tagger.fit(news, word_vectors, tag_settings, picture_labels, lexicon)
         tags = tagger.tag(news)
         tagger.save(draft.folder)
-        _as_table(tags, news).write_parquet(draft.folder / "tags.parquet")
+        _as_stored_table(tags, news).write_parquet(draft.folder / "tags.parquet")
         draft.manifest = {
-            "settings": asdict(tagger.settings) | {"vectors": words.origin, "image_model": image_model},
-            "counts": {"articles": news.height, "articles with tags": tags["article"].n_unique()}
-            | {"distinct tags": tags["tag"].n_unique()}
-            | {f"{name} tags": int((tags["source"] == name).sum()) for name in SOURCES}
-            | counts,
+            "settings": asdict(tagger.settings) | {"vectors": word_vectors.origin, "image_model": image_model},
+            "counts": {
+                "articles": news.height,
+                "articles with tags": tags["article"].n_unique(),
+                "distinct tags": tags["tag"].n_unique(),
+                **{f"{name} tags": tags.filter(source=name).height for name in SOURCES},
+                **picture_counts,
+            },
             "vectors": vectors_identity(vectors),
             **provenance(),
         }
     return artifacts.read(output)
 
 
-def _as_table(tags: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
+def _as_stored_table(tags: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
+    """Name each article by its id in place of its row number, and number its tags from 1."""
+    news_ids = news["news_id"].gather(tags["article"])
     position = pl.int_range(1, pl.len() + 1).over("article").alias("position")
-    return tags.select(news["news_id"].gather(tags["article"]), position, "tag", "source", "count", "weight")
+    return tags.select(news_ids, position, "tag", "source", "count", "weight")
 
 
 def tag_graph(
     source: Path, output: Path, settings: Mapping[str, object] | None = None, graphml: Path | None = None
 ) -> Artifact:
-    chosen = configure(GraphSettings, settings or {})
-    given = artifacts.read(source, "tags", "dataset")
-    dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
-    if graphml and graphml.resolve().parent == output.resolve() and graphml.suffix.lower() in (".parquet", ".json"):
+    """Build the graph from tags, or from a dataset, which is first tagged with the default settings.
+
+    `graphml` is a file to export it to. If that is inside `output`, it becomes one of the artifact's files.
+    """
+    graph_settings = configure(GraphSettings, settings or {})
+    source_artifact = artifacts.read(source, "tags", "dataset")
+    has_tags = source_artifact.kind == "tags"
+    dataset = Dataset(source_artifact.source("dataset") if has_tags else source_artifact)
+    exports_inside = graphml is not None and graphml.resolve().parent == output.resolve()
+    if graphml and exports_inside and graphml.suffix.lower() in (".parquet", ".json"):
         raise InputError(f"{graphml} could be one of the graph's own files. Name a .graphml file.")
+    exporting_outside = replacing_own(graphml) if graphml and not exports_inside else nullcontext()
     with (
-        replacing_own(graphml) if graphml and graphml.resolve().parent != output.resolve() else nullcontext() as export,
-        artifacts.write(output, "graph", dataset.artifact, given) as draft,
+        exporting_outside as outside_draft,
+        artifacts.write(output, "graph", dataset.artifact, source_artifact) as draft,
     ):
-        if given.kind == "tags":
+        if has_tags:
             tagger = Tagger.load(source)
             tags = pl.read_parquet(source / "tags.parquet", glob=False)
         else:
             tagger = Corpus(dataset.news).tagger
-            tags = _as_table(tagger.tag(dataset.news), dataset.news)
-        graph, threshold = build_graph(tags.rename({"news_id": "article"}), tagger, chosen)
+            tags = _as_stored_table(tagger.tag(dataset.news), dataset.news)
+        graph, threshold = build_graph(tags.rename({"news_id": "article"}), tagger, graph_settings)
         tags.write_parquet(draft.folder / "tags.parquet")
         graph.save(draft.folder)
         tagger.save(draft.folder)
-        kinds = ("directed", "undirected")
         draft.manifest = {
-            "settings": asdict(chosen) | {"threshold": threshold, "vectors": tagger.vectors.origin},
-            "counts": {"tags": graph.nodes.height}
-            | {f"{kind} edges": int((graph.edges["kind"] == kind).sum()) for kind in kinds},
+            "settings": asdict(graph_settings) | {"threshold": threshold, "vectors": tagger.vectors.origin},
+            "counts": {
+                "tags": graph.nodes.height,
+                "directed edges": int((graph.edges["kind"] == "directed").sum()),
+                "undirected edges": int((graph.edges["kind"] == "undirected").sum()),
+            },
             **provenance(),
         }
-        if export:
-            write_graphml(graph, export)
-        elif graphml:  # it lies inside the graph's folder, and so becomes one of its files
-            write_graphml(graph, draft.folder / graphml.name)
+        if graphml:
+            write_graphml(graph, outside_draft or draft.folder / graphml.name)
     return artifacts.read(output)

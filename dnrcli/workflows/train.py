@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dnrcli import progress
 from dnrcli.core import clock
@@ -15,14 +16,23 @@ from dnrcli.errors import InputError
 from dnrcli.machine import check_device
 from dnrcli.models import registry
 from dnrcli.models.base import Facts, Options, Recommender
-from dnrcli.models.outside import SOURCE_COPY, stored_name
+from dnrcli.models.outside_code import ModelCode
+from dnrcli.old_formats.manifests import splits_in_place_of_dates
 from dnrcli.store import artifacts
-from dnrcli.store.artifacts import Artifact, Checkpoint, Reservation
+from dnrcli.store.artifacts import Artifact, Checkpoint, Manifest, Reservation
 from dnrcli.store.files import beside
-from dnrcli.workflows.provenance import provenance, run_key, source_identity, vectors_identity
+from dnrcli.workflows.provenance import provenance, run_key, vectors_identity
 
-_AUC_SPREAD = 0.3  # between impressions, under chance
-_STANDARD_ERRORS = 3  # more than the usual two, because the best of several validations is looked at
+CHANCE_AUC = 0.5
+_AUC_DEVIATION = 0.3  # the standard deviation of one impression's AUC, for random scores
+_STANDARD_ERRORS = 3  # more than the usual two, because the AUC is the best of several validations
+
+
+class Span(NamedTuple):
+    """A stretch of time, in seconds since 1970. Both ends are included."""
+
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)
@@ -38,24 +48,21 @@ class TrainedModel:
         """The dataset at `other`, or else the one that the model was trained on."""
         return Dataset.open(other) if other else Dataset(self.artifact.source("dataset"))
 
-    def trained_span(self) -> tuple[int, int] | None:
-        """The first and the last second that it learnt from. Format 1 did not record them, so its dataset is asked."""
-        manifest = self.artifact.manifest
-        if "trained_until" in manifest:
-            return clock.read(manifest["trained_from"]), clock.read(manifest["trained_until"])
+    def trained_span(self) -> Span | None:
+        """The time that the model learnt from. None if only its dataset could tell, and that is gone."""
+        splits = splits_in_place_of_dates(self.artifact)
+        if splits is None:
+            manifest = self.artifact.manifest
+            return Span(clock.read(manifest["trained_from"]), clock.read(manifest["trained_until"]))
         try:
-            return _span(self.dataset(), manifest["training"].get("fitted_on", ["train"]))
+            return _span_of(self.dataset(), splits)
         except InputError:
             return None
 
 
 def load_model(path: Path, device: str = "auto") -> TrainedModel:
     artifact = artifacts.read(path, "model")
-    recommender = registry.create(
-        stored_name(artifact.manifest["model"], path),
-        artifact.manifest["settings"],
-        Options(device=check_device(device)),
-    )
+    recommender = registry.create_for(artifact, Options(device=check_device(device)))
     recommender.load(path)
     return TrainedModel(artifact, recommender)
 
@@ -80,105 +87,134 @@ def train(
     epochs: int | None = None,
     refit: bool | None = None,
 ) -> Artifact | None:
-    """Train on a dataset, or on a tag graph and its dataset. Only torchrun's first process gets a result."""
+    """Train on a dataset, or on a tag graph and its dataset. Under torchrun, all processes but the first give None."""
     model = registry.canonical(model)
     recommender = registry.create(model, settings)
-    outside = registry.outside(model)
-    code, identity = outside.source() if outside else b"", source_identity(model)  # it may be edited meanwhile
+    outside_model = registry.outside(model)
+    outside_code = outside_model.code() if outside_model else None  # read now: it may be edited during training
     if epochs and hasattr(recommender.settings, "epochs"):
         recommender.settings = replace(recommender.settings, epochs=epochs)
     elif epochs:
         progress.note(f"{model} has no epochs, so --epochs changes nothing.")
-    given = artifacts.read(source, "dataset", "graph")
-    dataset = Dataset(given if given.kind == "dataset" else given.source("dataset"))
+
+    source_artifact = artifacts.read(source, "dataset", "graph")
+    is_graph = source_artifact.kind == "graph"
+    dataset = Dataset(source_artifact.source("dataset") if is_graph else source_artifact)
     dataset.require("train")
     require_text(model, recommender, dataset)
-    first = progress.is_first_process()
-    if not first and not recommender.distributed:
+    is_writer = progress.is_first_process()
+    if not is_writer and not recommender.distributed:
         return None
-    refit = (getattr(recommender.settings, "final_fit", False) if refit is None else refit) and dataset.size(
-        "valid"
-    ) > 0
-    job = run_key(given.fingerprint, model, seed, asdict(recommender.settings), vectors, refit)
+
+    if refit is None:
+        refit = bool(getattr(recommender.settings, "final_fit", False))
+    refit = refit and dataset.size("valid") > 0
+    job = run_key(
+        source_artifact.fingerprint,
+        model,
+        seed=seed,
+        settings=asdict(recommender.settings),
+        vectors=vectors,
+        refit=refit,
+    )
     checkpoint = Checkpoint(beside(output.resolve(), "resume"), job, resume)
-    graph = source if given.kind == "graph" else None
-    recommender.options = Options(seed, vectors, check_device(device), graph, checkpoint)
-    with artifacts.reserve(output, "model") if first else nullcontext() as reservation:
+    recommender.options = Options(
+        seed=seed,
+        vectors=vectors,
+        device=check_device(device),
+        graph_folder=source if is_graph else None,
+        checkpoint=checkpoint,
+    )
+    reserving = artifacts.reserve(output, "model") if is_writer else nullcontext()
+    with reserving as reservation:
         started = time.perf_counter()
         facts = _fit(recommender, dataset, refit)
-        if reservation is None:
+        if reservation is None:  # this process is not the writer
             return None
-        start, end = _span(dataset, facts["fitted_on"])
+        span = _span_of(dataset, facts["fitted_on"])
+        code_identity = {"source_sha256": outside_code.digest()} if outside_code else {}
         manifest = {
             "model": model,
-            **identity,
+            **code_identity,
             "seed": seed,
             "settings": asdict(recommender.settings),
             "vectors": vectors_identity(vectors),
-            "trained_from": clock.written(start),
-            "trained_until": clock.written(end),
+            "trained_from": clock.written(span.first),
+            "trained_until": clock.written(span.last),
             "training": {"seconds": round(time.perf_counter() - started, 1), **facts},
             **provenance(),
         }
-        _store(reservation, recommender, manifest, [dataset.artifact, given], code)
+        _store(reservation, recommender, manifest, [dataset.artifact, source_artifact], outside_code)
     for stage in (checkpoint, checkpoint.second_stage()):
         stage.path.unlink(missing_ok=True)
     return artifacts.read(output)
 
 
 def _fit(recommender: Recommender, dataset: Dataset, refit: bool) -> Facts:
-    """The test days are never read. Where nothing is chosen on validation, a refit is the only fit."""
-    known = dataset.past("train", "valid")
-    valid_from = dataset.spans["train"][1] + 1
+    """Fit on the training days. With `refit`, then fit on the training and validation days together.
+
+    Before a refit, the first fit is skipped if the model chooses nothing on validation. Test days are never read.
+    """
+    train_and_valid = dataset.past("train", "valid")
+    valid_from = Span(*dataset.spans["train"]).last + 1
     facts: Facts = {}
     if recommender.chooses or not refit:
-        valid = known.since(valid_from)
-        facts = recommender.fit(known.before(valid_from), valid)
-        auc = facts.get("best_auc")
-        if (
-            auc is not None
-            and not facts.get("stopped")
-            and auc < 0.5 + _STANDARD_ERRORS * _AUC_SPREAD / math.sqrt(len(valid.impressions))
-        ):
-            progress.note(
-                f"A validation AUC of {auc:.3f} is within chance: the model has found no signal in the labels."
-            )
+        valid = train_and_valid.since(valid_from)
+        facts = recommender.fit(train_and_valid.before(valid_from), valid)
+        if facts.get("best_auc") is not None and not facts.get("stopped"):
+            _note_if_at_chance(facts["best_auc"], len(valid.impressions))
     if not refit or facts.get("stopped"):
         return facts | {"fitted_on": ["train"]}
     if recommender.chooses:
         progress.note("Fitting again, on the training and validation days together.")
-    return facts | recommender.refit(known) | {"fitted_on": ["train", "valid"]}
+    return facts | recommender.refit(train_and_valid) | {"fitted_on": ["train", "valid"]}
 
 
-def _span(dataset: Dataset, splits: list[str]) -> tuple[int, int]:
-    spans = [dataset.spans[split] for split in splits if split in dataset.spans]
-    return spans[0][0], spans[-1][1]
+def _note_if_at_chance(auc: float, impression_count: int) -> None:
+    standard_error = _AUC_DEVIATION / math.sqrt(impression_count)
+    if auc < CHANCE_AUC + _STANDARD_ERRORS * standard_error:
+        progress.note(f"A validation AUC of {auc:.3f} is within chance: the model has found no signal in the labels.")
+
+
+def _span_of(dataset: Dataset, splits: Sequence[str]) -> Span:
+    """From the start of the first of these splits to the end of the last. Empty splits are skipped."""
+    spans = [Span(*dataset.spans[split]) for split in splits if split in dataset.spans]
+    return Span(spans[0].first, spans[-1].last)
 
 
 def _store(
-    reservation: Reservation, recommender: Recommender, manifest: Facts, sources: list[Artifact], code: bytes
+    reservation: Reservation,
+    recommender: Recommender,
+    manifest: Manifest,
+    sources: list[Artifact],
+    outside_code: ModelCode | None,
 ) -> None:
-    """Write the model, and raise if its training did not finish. Half a model never replaces a whole one."""
-    facts = manifest["training"]
-    output = reservation.target
-    previous = reservation.previous
-    stopped = facts.get("stopped")
-    diverged = (
-        f"The loss or the scores stopped being finite at step {facts.get('steps')}. Lower learning_rate with --set."
+    """Write the model. If its training stopped early, raise afterwards.
+
+    An unfinished model never replaces a finished one. It is written to NAME.unfinished instead.
+    """
+    training = manifest["training"]
+    stop_cause = training.get("stopped")
+    divergence_message = (
+        f"The loss or the scores stopped being finite at step {training.get('steps')}. Lower learning_rate with --set."
     )
-    if stopped == "diverged" and "best_epoch" not in facts:
-        raise InputError(diverged)
-    writing = reservation.write(*sources)
-    if stopped and previous and not previous.get("training", {}).get("stopped"):
-        output = output.with_name(f"{output.name}.unfinished")
+    if stop_cause == "diverged" and "best_epoch" not in training:  # there are no good weights to write
+        raise InputError(divergence_message)
+    previous = reservation.previous
+    target_is_finished = previous is not None and not previous.get("training", {}).get("stopped")
+    if stop_cause and target_is_finished:
+        output = reservation.target.with_name(f"{reservation.target.name}.unfinished")
         writing = artifacts.write(output, "model", *sources)
+    else:
+        output = reservation.target
+        writing = reservation.write(*sources)
     with writing as draft:
         recommender.save(draft.folder)
-        if code:
-            (draft.folder / SOURCE_COPY).write_bytes(code)
+        if outside_code:
+            outside_code.save(draft.folder)
         draft.manifest = manifest
-    if stopped == "diverged":
-        raise InputError(f"{diverged}\nThe best model so far is in {output}.")
-    if stopped:
+    if stop_cause == "diverged":
+        raise InputError(f"{divergence_message}\nThe best model so far is in {output}.")
+    if stop_cause:
         progress.note(f"The best model so far is in {output}. To go on, repeat the command with --resume.")
         raise KeyboardInterrupt

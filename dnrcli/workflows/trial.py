@@ -1,44 +1,65 @@
-"""One run of a comparison. It has a process to itself, so that its peak memory is its own."""
+"""One run of a comparison: a model is trained with one seed, and scored.
+
+A run's folder holds:
+    model/          the trained model
+    trained.json    the run's key, under `begun` during training and under `key` after it; and the files it imported
+    TASK.parquet    the scores, where TASK is a name such as `frozen` or `replay-valid`
+    TASK.json       the costs and the learning curve. It is written last, so it shows that the run has finished.
+"""
 
 import json
-import signal
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from dnrcli.core.dataset import Dataset
-from dnrcli.core.replay import Protocol
 from dnrcli.datasets import score_files
 from dnrcli.errors import InputError
 from dnrcli.evaluation.scoring import Scored
-from dnrcli.machine import peak_megabytes, reuse_memory
+from dnrcli.machine import peak_megabytes
+from dnrcli.models import registry
 from dnrcli.store import artifacts
 from dnrcli.store.files import replacing, write_json
-from dnrcli.workflows.provenance import run_key
+from dnrcli.workflows.provenance import are_unchanged, imported_files, run_key
 from dnrcli.workflows.score import POOL_TOP, Task
 from dnrcli.workflows.train import load_model, train
 
-_RANKS = ["above", "tied", "rivals"]
+_RECORD = "trained.json"
+_RANK_COLUMNS = ["above", "tied", "rivals"]  # the stored names of the columns of `Scored.ranks`
+_KEY_DIGITS_IN_NAME = 8
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a trained model, beside the data."""
+    """All that decides a trained model, apart from the data and the code."""
 
     model: str
     seed: int
-    settings: dict[str, Any]
+    settings: dict[str, object]
     vectors: str | None
     refit: bool
 
     def key(self, dataset: Dataset) -> str:
-        return run_key(dataset.artifact.fingerprint, self.model, self.seed, self.settings, self.vectors, self.refit)
+        return run_key(
+            dataset.artifact.fingerprint,
+            self.model,
+            seed=self.seed,
+            settings=self.settings,
+            vectors=self.vectors,
+            refit=self.refit,
+        )
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    key: str
+    costs: dict[str, float]  # train_seconds, ms_per_recommendation and peak_mb
+    curve: list[dict[str, float | None]]  # one entry for each validation; empty if the model has no epochs
 
 
 @dataclass(frozen=True)
@@ -49,139 +70,126 @@ class Trial:
     task: Task
 
     @classmethod
-    def place(cls, root: Path, name: str, recipe: Recipe, task: Task) -> "Trial":
-        """In the folder `name`, unless another run has that: no run ever replaces another."""
+    def locate(cls, root: Path, name: str, recipe: Recipe, task: Task) -> "Trial":
+        """Find this run's folder under `root`, or choose a new one. No run ever replaces another.
+
+        The names that are tried are NAME, NAME-KEY, NAME-KEY-2, NAME-KEY-3 and so on.
+        """
         key = recipe.key(task.dataset)
-        taken = _read(root / name / "trained.json")
-        free = not (root / name).exists() or key in (taken.get("key"), taken.get("begun"))
-        return cls(root / (name if free else f"{name}-{key[:8]}"), recipe, key, task)
+        name_with_key = f"{name}-{key[:_KEY_DIGITS_IN_NAME]}"
+        folder = root / name
+        for attempt in count(1):
+            if not _holds_another_run(folder, key):
+                break
+            folder = root / (name_with_key if attempt == 1 else f"{name_with_key}-{attempt}")
+        return cls(folder, recipe, key, task)
 
-    def _file(self, ending: str) -> Path:
-        facts = self.task.facts()
-        parts = [
-            facts["protocol"],
-            facts.get("refresh"),
-            facts.get("sample"),
-            self.task.split != "test" and self.task.split,
-            not self.task.every_click and "impressions",
-        ]
-        return self.folder / ("-".join(str(part) for part in parts if part) + ending)
-
-    @property
-    def result(self) -> dict[str, Any]:
-        """Its costs and learning curve; nothing until it has finished."""
-        result = _read(self._file(".json"))
-        return result if result.get("key") == self.key and self._file(".parquet").exists() else {}
+    def result(self) -> TrialResult | None:
+        """None until the run has finished."""
+        stored = _read_json(self._task_file(".json"))
+        if stored.get("key") != self.key or not self._task_file(".parquet").exists():
+            return None
+        return TrialResult(self.key, stored["costs"], stored["curve"])
 
     def scored(self) -> Scored:
-        path = self._file(".parquet")
+        """Read the scores of a finished run."""
+        path = self._task_file(".parquet")
         past = self.task.past
-        where = str(self.task)
-        shown = past.impressions
+        impressions = past.impressions
         table = score_files.read_scores(path, past.catalogue)
         if not past.pooled:
-            return Scored(shown, shown.candidates, score_files.list_scores(table, path, shown, where))
-        ranks = pl.read_parquet(self._file("-ranks.parquet"), glob=False)
-        listed, scores = score_files.pool_scores(table, path, shown, where)
-        return Scored(shown, listed, scores, ranks.select(_RANKS).to_numpy(), ranks["returning"].to_numpy())
-
-    def run_apart(self, device: str) -> None:
-        task = self.task
-        job = [
-            str(self.folder),
-            asdict(self.recipe),
-            str(task.dataset.path),
-            task.split,
-            asdict(task.protocol),
-            task.sample,
-            task.every_click,
-            device,
-        ]
-        command = [sys.executable, "-P", "-m", "dnrcli.workflows.trial", json.dumps(job)]
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
-            try:
-                errors = child.communicate()[1]
-            except KeyboardInterrupt:
-                if sys.platform != "win32":  # there, the console has told the child itself
-                    child.send_signal(signal.SIGINT)
-                child.communicate()  # it saves its state first
-                raise
-        if child.returncode:
-            if "Traceback (most recent call last)" in errors:
-                sys.stderr.write(errors)
-            cause = (errors.strip().splitlines() or [f"it ended with status {child.returncode}"])[-1]
-            raise InputError(f"{self.recipe.model} failed: {cause}\nFinished runs are kept; run the command again.")
+            scores = score_files.list_scores(table, path, impressions, str(self.task))
+            return Scored(impressions, impressions.candidates, scores)
+        top_articles, scores = score_files.pool_scores(table, path, impressions, str(self.task))
+        ranks = pl.read_parquet(self._task_file("-ranks.parquet"), glob=False)
+        return Scored(
+            impressions,
+            top_articles,
+            scores,
+            ranks=ranks.select(_RANK_COLUMNS).to_numpy(),
+            returning=ranks["returning"].to_numpy(),
+        )
 
     def run(self, device: str) -> None:
-        """Train into `model` unless that is done, then write the scores and what they cost."""
-        done = self.folder / "trained.json"
-        place = self.folder / "model"
-        task = self.task
-        trained = _read(done)
-        if trained.get("key") != self.key or not _is_whole(place):
-            write_json(done, {"begun": self.key})
-            train(
-                task.dataset.path, place, device=device, resume=trained.get("begun") == self.key, **asdict(self.recipe)
-            )
-            trained = {"key": self.key, "peak_mb": peak_megabytes()}
-            write_json(done, trained)
-        model = load_model(place, device)
-        count = len(task.past.impressions)
+        """Train the model unless that is done. Then write its scores, and what they cost."""
+        record = _read_json(self.folder / _RECORD)
+        if record.get("key") != self.key or not _is_readable_model(self.folder / "model"):
+            record = self._train(device, resume=record.get("begun") == self.key)
+        model = load_model(self.folder / "model", device)
+        impression_count = len(self.task.past.impressions)  # this loads the data, which is not to be timed
         started = time.perf_counter()
-        scored = task.score(model, POOL_TOP)
-        seconds = time.perf_counter() - started
-        training = model.artifact.manifest["training"]
-        with replacing(self._file(".parquet")) as draft:
-            task.save(self._file(".parquet"), draft, model, scored)
+        scored = self.task.score(model, POOL_TOP)
+        scoring_seconds = time.perf_counter() - started
+        with replacing(self._task_file(".parquet")) as draft:
+            self.task.save(self._task_file(".parquet"), draft, model, scored)
         if scored.ranks is not None:
-            with replacing(self._file("-ranks.parquet")) as draft:
-                pl.DataFrame(scored.ranks, _RANKS, orient="row").with_columns(
-                    impression_id=scored.impressions.ids, returning=scored.returning
-                ).write_parquet(draft)
+            ranks = pl.DataFrame(scored.ranks, _RANK_COLUMNS, orient="row")
+            ranks = ranks.with_columns(impression_id=scored.impressions.ids, returning=scored.returning)
+            with replacing(self._task_file("-ranks.parquet")) as draft:
+                ranks.write_parquet(draft)
+        self._write_record(record)  # scoring may have imported more files
+        training = model.artifact.manifest["training"]
         costs = {
             "train_seconds": training["seconds"],
-            "ms_per_recommendation": 1000 * seconds / count,
-            "peak_mb": max(trained["peak_mb"], peak_megabytes()),
+            "ms_per_recommendation": 1000 * scoring_seconds / impression_count,
+            "peak_mb": max(record["peak_mb"], peak_megabytes()),
         }
-        write_json(self._file(".json"), {"key": self.key, "costs": costs, "curve": training.get("curve", [])})
+        write_json(self._task_file(".json"), asdict(TrialResult(self.key, costs, training.get("curve", []))))
+
+    def _train(self, device: str, resume: bool) -> dict[str, Any]:
+        """Give the record of the finished training."""
+        self._write_record({"begun": self.key})
+        train(
+            self.task.dataset.path,
+            self.folder / "model",
+            self.recipe.model,
+            seed=self.recipe.seed,
+            settings=self.recipe.settings,
+            vectors=self.recipe.vectors,
+            refit=self.recipe.refit,
+            device=device,
+            resume=resume,
+        )
+        return self._write_record({"key": self.key, "peak_mb": peak_megabytes()})
+
+    def _write_record(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Write `trained.json`, and give what was written. For an outside model, add the files imported so far."""
+        if registry.outside(self.recipe.model):
+            record = record | {"imports": imported_files() | record.get("imports", {})}
+        write_json(self.folder / _RECORD, record)
+        return record
+
+    def _task_file(self, ending: str) -> Path:
+        """Each task has files of its own, so that one trained model can be scored in several ways."""
+        facts = self.task.facts()
+        parts = [str(facts[key]) for key in ("protocol", "refresh", "sample") if key in facts]
+        if self.task.split != "test":
+            parts.append(self.task.split)
+        if not self.task.every_click:
+            parts.append("impressions")
+        return self.folder / ("-".join(parts) + ending)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    """Nothing, if the file is missing or damaged: what it recorded is then done again."""
+def _holds_another_run(folder: Path, key: str) -> bool:
+    if not folder.exists():
+        return False
+    record = _read_json(folder / _RECORD)
+    same_key = key in (record.get("key"), record.get("begun"))
+    return not (same_key and are_unchanged(record.get("imports", {})))
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged. The work that it recorded is then done again."""
     with suppress(OSError, ValueError):
-        if isinstance(value := json.loads(path.read_bytes()), dict):
-            return value
+        content = json.loads(path.read_bytes())
+        if isinstance(content, dict):
+            return content
     return {}
 
 
-def _is_whole(model: Path) -> bool:
+def _is_readable_model(folder: Path) -> bool:
     try:
-        artifacts.read(model, "model")
+        artifacts.read(folder, "model")
     except InputError:
         return False
     return True
-
-
-def _main(
-    folder: str,
-    recipe: dict[str, Any],
-    path: str,
-    split: str,
-    protocol: dict[str, Any],
-    sample: int,
-    every_click: bool,
-    device: str,
-) -> None:
-    reuse_memory()
-    task = Task(Dataset.open(Path(path)), split, Protocol(**protocol), sample, every_click=every_click)
-    made = Recipe(**recipe)
-    Trial(Path(folder), made, made.key(task.dataset), task).run(device)
-
-
-if __name__ == "__main__":
-    try:
-        _main(*json.loads(sys.argv[1]))
-    except (InputError, OSError) as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)

@@ -1,65 +1,76 @@
 """Choosing a variant's settings on the validation days. The test days are never scored."""
 
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from dnrcli import progress
 from dnrcli.errors import InputError
 from dnrcli.store.files import write_json
-from dnrcli.workflows.experiment import Experiment, Settings, Variant
+from dnrcli.workflows.experiment import Choices, Experiment, Range, Settings, Variant
 from dnrcli.workflows.score import Task
 from dnrcli.workflows.trial import Recipe, Trial
+from dnrcli.workflows.trial_process import run_in_subprocess
 
-_RANDOM_TRIALS = 5  # before the search begins to use what it has seen
+_RANDOM_TRIALS = 5  # a search draws this many at random, before it uses the results so far
+_KEY_DIGITS_IN_NAME = 12
 
 
-def tune(root: Path, dataset: str, variant: Variant, valid: Task, experiment: Experiment, device: str) -> Settings:
-    """The best of the grid or search, with seed 0. Its runs are kept under `root`, and listed in `trials.json`."""
-    tried: list[dict[str, Any]] = []
+@dataclass(frozen=True)
+class _Attempt:
+    settings: Settings
+    value: float  # of the metric `tune_by`; higher is better
+
+
+def tune(
+    folder: Path, dataset_name: str, variant: Variant, validation: Task, experiment: Experiment, device: str
+) -> Settings:
+    """Give the best settings of the grid or search, with seed 0. `folder` keeps the runs, and `trials.json`."""
+    attempts: list[_Attempt] = []
 
     def measure(settings: Settings) -> float:
-        recipe = Recipe(variant.model, 0, variant.all_settings(dataset, settings), experiment.vectors, refit=False)
-        trial = Trial.place(root, recipe.key(valid.dataset)[:12], recipe, valid)
-        if not trial.result:
-            trial.run_apart(device)
-        value = trial.scored().mean(experiment.tune_by, valid.past)
-        written = ", ".join(f"{key}={chosen}" for key, chosen in settings.items())
-        progress.note(f"{root.name} on {dataset}, {written}: validation {experiment.tune_by} {value:.4f}")
-        tried.append({"settings": settings, "value": value})
+        all_settings = variant.all_settings(dataset_name, settings)
+        recipe = Recipe(variant.model, seed=0, settings=all_settings, vectors=experiment.vectors, refit=False)
+        run_name = recipe.key(validation.dataset)[:_KEY_DIGITS_IN_NAME]
+        trial = Trial.locate(folder, run_name, recipe, validation)
+        if trial.result() is None:
+            run_in_subprocess(trial, device)
+        value = trial.scored().mean(experiment.tune_by, validation.past)
+        description = ", ".join(f"{key}={choice}" for key, choice in settings.items())
+        progress.note(f"{folder.name} on {dataset_name}, {description}: validation {experiment.tune_by} {value:.4f}")
+        attempts.append(_Attempt(settings, value))
         return value
 
     if variant.search:
         _search(variant.search, measure, experiment.trials)
     else:
-        for values in product(*variant.grid.values()):
-            measure(dict(zip(variant.grid, values, strict=True)))
-    write_json(root / "trials.json", tried)
-    return max(tried, key=lambda trial: trial["value"])["settings"]
+        for combination in product(*variant.grid.values()):
+            measure(dict(zip(variant.grid, combination, strict=True)))
+    write_json(folder / "trials.json", [asdict(attempt) for attempt in attempts])
+    best = max(attempts, key=lambda attempt: attempt.value)
+    return best.settings
 
 
-def _search(spaces: dict[str, Any], measure: Callable[[Settings], float], trials: int) -> None:
-    """The sampler is seeded, so a repeated search asks for the same runs and finds them done."""
+def _search(spaces: dict[str, Choices | Range], measure: Callable[[Settings], float], trial_count: int) -> None:
+    """Let Optuna choose what to measure. Its sampler is seeded, so a repeated search finds all its runs finished."""
     if not find_spec("optuna"):
         raise InputError("A search needs the `tune` extra. In dnr's folder, run: pip install '.[tune]'")
     import optuna
 
-    def suggest(trial: optuna.Trial, key: str, space: Any) -> Any:
+    def suggest(trial: optuna.Trial, key: str, space: Choices | Range) -> object:
         if isinstance(space, list):
             return trial.suggest_categorical(key, space)
-        low = space["low"]
-        high = space["high"]
-        log = space.get("log", False)
-        if isinstance(low, int) and isinstance(high, int):
-            return trial.suggest_int(key, low, high, log=log)
-        return float(f"{trial.suggest_float(key, low, high, log=log):.3g}")
+        if isinstance(space.low, int) and isinstance(space.high, int):
+            return trial.suggest_int(key, space.low, space.high, log=space.log)
+        number = trial.suggest_float(key, space.low, space.high, log=space.log)
+        return float(f"{number:.3g}")  # three significant digits are easier to report
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_RANDOM_TRIALS)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    for _ in range(trials):
+    for _ in range(trial_count):
         trial = study.ask()
         try:
             settings = {key: suggest(trial, key, space) for key, space in spaces.items()}

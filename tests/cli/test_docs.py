@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -9,11 +10,13 @@ from types import ModuleType
 import polars as pl
 import pytest
 
+from dnrcli import progress
 from dnrcli.models import registry
 from dnrcli.sources.synthetic import write_click_sample, write_sample
-from dnrcli.workflows.experiment import read_experiment
+from dnrcli.workflows.experiment_file import read_experiment
 from tests.conftest import ROOT, shell
 from tests.support import reference_page
+from tests.support.trials import run_trials_in_process
 
 
 def example(command, folder):
@@ -66,12 +69,17 @@ def test_the_morning_example(tmp_path):
     assert not any(f'"{url}"' in briefing for url in pl.read_csv(tmp_path / "monday.csv")["url"])
 
 
-def test_the_papers_tables(tmp_path):
+def test_the_papers_tables(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_trials_in_process(monkeypatch)
     write_sample(tmp_path / "mind", 1500, 120)
     (tmp_path / "glove.txt").write_text("police 1 0 0\nvoters 0 1 0\ndiplomats 0 0 1\n")
     options = "--vectors glove.txt -o out --seeds 1 --models dnr,dnr-no-sp --set max_steps=2"
-    text = example(f"python {ROOT}/examples/paper_tables.py mind {options}", tmp_path)
-    first, second, third = text.split("Table I")[1:]
+    monkeypatch.setattr(sys, "argv", ["paper_tables.py", "mind", *options.split()])
+    monkeypatch.setattr(progress, "reporter", progress.reporter)  # the script replaces it
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(ROOT / "examples/paper_tables.py"), run_name="__main__")
+    first, second, third = capsys.readouterr().out.split("Table I")[1:]
     assert "(13,030)" in first
     assert re.search(r"\| crime \| dnr \| 0\.\d{4}\S* \(0\.7393\)", second)
     assert re.search(r"\| crime \| dnr-no-sp \| 0\.\d{4}\S* \(0\.7378\)", third)
@@ -99,7 +107,9 @@ def test_the_experiment_files_name_real_models_and_settings(path):
 
 def test_the_notebook(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cells, names = json.loads((ROOT / "examples/tour.ipynb").read_bytes())["cells"], {}
+    run_trials_in_process(monkeypatch)
+    cells = json.loads((ROOT / "examples/tour.ipynb").read_bytes())["cells"]
+    names = {}
     exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), names)
     groups = names["groups"].filter(pl.col("group").str.starts_with("History"), name="tfidf")
     overall = names["table"].row(0, named=True)

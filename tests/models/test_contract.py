@@ -33,18 +33,22 @@ def test_contract(subject, check):
 
 def test_other_readers_histories_lower_the_auc(subject, tmp_path):
     if subject.name in IMPERSONAL:
-        own, others = contract.history_gain(subject)
-        assert own == others
-        assert 0.44 < own < 0.56 if subject.name == "random" else own > 0.5
+        auc, swapped_auc = contract.history_gain(subject)
+        assert auc == swapped_auc
+        if subject.name == "random":
+            assert 0.44 < auc < 0.56
+        else:
+            assert auc > 0.5
     elif subject.name == "next-click":  # it needs a log in which readers go from one candidate to another
         write_click_sample(tmp_path, clicks=20_000, articles=120, days=5)
         test = build_dataset([tmp_path], tmp_path / "data").past("test").sample(1000)
-        shown, order = test.impressions, np.random.default_rng(0).permutation(len(test.impressions))
-        swapped = replace(shown, user=shown.user[order], history=shown.history.take(order))
-        own, others = (
-            scoring.score(past, subject.click_model.session(test.catalogue, REPLAY), REPLAY).mean()
-            for past in (test, replace(test, impressions=swapped))
-        )
-        assert own > others + 0.01
+        impressions = test.impressions
+        order = np.random.default_rng(0).permutation(len(impressions))
+        swapped = replace(impressions, user=impressions.user[order], history=impressions.history.take(order))
+
+        def auc_on(past):
+            return scoring.score(past, subject.click_model.session(test.catalogue, REPLAY), REPLAY).mean()
+
+        assert auc_on(test) > auc_on(replace(test, impressions=swapped)) + 0.01
     else:
         contract.learns_from_histories(subject)

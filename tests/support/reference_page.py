@@ -25,19 +25,27 @@ an interrupt.
 
 def settings_table(title, settings, shared=None):
     """The settings, without those that are as in `shared`."""
-    rows = [
-        f"| `{item.name}` | {'auto' if value is None else str(value).lower()} | {item.metadata['meaning']} |"
-        for item in fields(settings)
-        if (value := getattr(settings, item.name)) != getattr(shared, item.name, ...)
-    ]
-    return "\n".join([f"### {title}\n", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""]) if rows else ""
+    rows = []
+    for setting in fields(settings):
+        value = getattr(settings, setting.name)
+        if hasattr(shared, setting.name) and getattr(shared, setting.name) == value:
+            continue
+        default = "auto" if value is None else str(value).lower()
+        rows.append(f"| `{setting.name}` | {default} | {setting.metadata['meaning']} |")
+    if not rows:
+        return ""
+    return "\n".join([f"### {title}\n", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
+
+
+def help_block(*arguments):
+    text = CliRunner().invoke(app, [*arguments, "--help"], prog_name="dnr", terminal_width=110).stdout
+    return f"```text\n{text}```\n"
 
 
 def page():
-    parts = [INTRODUCTION]
-    for name in (command.callback.__name__.replace("_", "-") for command in app.registered_commands):
-        text = CliRunner().invoke(app, [name, "--help"], prog_name="dnr", terminal_width=110).stdout
-        parts.append(f"## {name}\n\n```text\n{text}```\n")
+    parts = [INTRODUCTION, help_block()]
+    for command in app.registered_commands:
+        parts.append(f"## {command.name}\n\n{help_block(command.name)}")
     parts.append("## Settings\n\nGive them with `--set KEY=VALUE`. `dnr` also takes `preset=paper`.\n")
     parts += [settings_table("refactor-tags", TagSettings()), settings_table("tag-graph", GraphSettings())]
     parts.append(settings_table("Every neural model", NetworkSettings()))

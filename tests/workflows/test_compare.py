@@ -5,9 +5,11 @@ from dnrcli.sources.synthetic import write_sample
 from dnrcli.workflows import provenance
 from dnrcli.workflows.trial import Recipe
 from tests.conftest import SMALL
+from tests.support.trials import run_trials_in_process
 
 
-def test_compare_keeps_finished_runs_and_reports(dnr):
+def test_compare_keeps_finished_runs_and_reports(dnr, monkeypatch):
+    run_trials_in_process(monkeypatch)
     write_sample(Path("mind"), 800, 120, days=4)
     news = Path("mind/news.tsv")
     rows = [row.split("\t") for row in news.read_text().splitlines()]
@@ -45,6 +47,8 @@ def test_compare_checks_its_options_before_any_run(dnr, dataset):
 
 
 def test_runs_are_keyed_by_content_and_none_replaces_another(dnr, click_log, monkeypatch):
+    """These runs have real processes of their own."""
+
     def run(*options):
         result = dnr(
             "compare",
@@ -62,7 +66,8 @@ def test_runs_are_keyed_by_content_and_none_replaces_another(dnr, click_log, mon
         return result.stderr.count("Running"), json.loads(result.stdout)[0]
 
     Path("v.txt").write_text("flood 1 2\n")
-    (_, first), (_, other) = run(), run("--set", "half_life=0.02", "--refit")
+    _, first = run()
+    _, other = run("--set", "half_life=0.02", "--refit")
     assert (first["protocol"], first["refit"], other["refit"]) == ("replay", False, True)
     assert first["auc"] == dnr.json("evaluate", "out/runs/clicks/trending-0/model")[0]["auc"] != other["auc"]
     assert run() == (0, first)
@@ -73,7 +78,20 @@ def test_runs_are_keyed_by_content_and_none_replaces_another(dnr, click_log, mon
     assert Recipe("trending", 0, {}, None, False).key(click_log) != key
 
 
-def test_one_policy_holds_for_dnr_plus_too(dnr, dataset):
+def test_one_policy_holds_for_dnr_plus_too(dnr, dataset, monkeypatch):
+    run_trials_in_process(monkeypatch)
     dnr("compare", dataset.path, "-o", "out", "--models", "dnr-plus,cosine", "--seeds", 1, "--set", "encoder=words")
     ends = {dnr.json("info", f"out/runs/data/{model}-0/model")["trained_until"] for model in ("dnr-plus", "cosine")}
     assert [end[:10] for end in ends] == ["2019-11-11"]
+
+
+def test_a_local_encoder_is_keyed_by_its_files(dataset, tmp_path):
+    weights = tmp_path / "2_Dense/model.safetensors"
+    weights.parent.mkdir()
+    weights.write_bytes(b"one")
+    recipe = Recipe("cosine", seed=0, settings={"encoder": str(tmp_path)}, vectors=None, refit=False)
+    key = recipe.key(dataset)
+    (tmp_path / ".DS_Store").touch()
+    assert recipe.key(dataset) == key
+    weights.write_bytes(b"other")
+    assert recipe.key(dataset) != key

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from dnrcli.workflows.experiment import read_experiment
+from dnrcli.workflows.experiment_file import read_experiment
 from tests.conftest import ROOT
+from tests.support.trials import run_trials_in_process
 
 FILE = """
 reference = "Other tool"
@@ -29,7 +30,8 @@ search = { history = { low = 1, high = 9 } }
 """
 
 
-def test_variants_are_tuned_on_validation_and_the_resolved_file_gives_the_same_table(dnr, dataset):
+def test_variants_are_tuned_on_validation_and_the_resolved_file_gives_the_same_table(dnr, dataset, monkeypatch):
+    run_trials_in_process(monkeypatch)
     dnr("train", dataset.path, "--model", "random", "-o", "other")
     dnr("predict", "other", "-o", "other.parquet")
     Path("plan.toml").write_text(f"datasets = ['{dataset.path}']\n{FILE}")

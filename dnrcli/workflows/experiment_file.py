@@ -1,0 +1,163 @@
+"""Reading and writing experiment files. They are TOML, and paths in them are relative to the file."""
+
+import tomllib
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from dnrcli.errors import InputError
+from dnrcli.models import registry
+from dnrcli.models.outside import OutsideModel
+from dnrcli.store.files import relative_path, replacing
+from dnrcli.workflows.experiment import Choices, Experiment, Range, Variant
+from dnrcli.workflows.provenance import versions
+
+TomlTable = dict[str, Any]
+
+_VALUE_TYPES: dict[str, type] = {  # any other key takes a string
+    "datasets": list,
+    "metrics": list,
+    "models": dict,
+    "scores": dict,
+    "settings": dict,
+    "on": dict,
+    "grid": dict,
+    "search": dict,
+    "seeds": int,
+    "trials": int,
+    "sample": int,
+    "refit": bool,
+}
+
+
+def read_experiment(path: Path) -> Experiment:
+    """Read and check the file. An outside model in it is refused unless the user has installed or named its code."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table.pop("versions", None)  # only a record of the libraries that wrote the file
+        return _experiment(table, path.parent)
+    except (ValueError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check_table(table: object, dataclass_type: type, where: str) -> None:
+    """Check that the table's keys are fields of the dataclass, and that its values have the right types."""
+    if not isinstance(table, dict):
+        raise InputError(f"{where} must be a table.")
+    known_keys = [each.name for each in fields(dataclass_type)]
+    for key, value in table.items():
+        if key not in known_keys:
+            raise InputError(f"{where} has no key {key!r}. Its keys are: {', '.join(known_keys)}.")
+        minimum = 0 if key == "sample" else 1
+        is_too_small = type(value) is int and value < minimum
+        if type(value) is not _VALUE_TYPES.get(key, str) or is_too_small:
+            raise InputError(f"{key} in {where} cannot be {value!r}.")
+
+
+def _experiment(table: TomlTable, folder: Path) -> Experiment:
+    _check_table(table, Experiment, "the file")
+    if not table.get("datasets") or not table.get("models"):
+        raise InputError("it needs `datasets`, and a table [models.NAME] for each model.")
+    datasets = [folder / str(dataset) for dataset in table["datasets"]]
+    dataset_names = [dataset.resolve().name for dataset in datasets]
+    models = {name: _variant(name, entry, folder, dataset_names) for name, entry in table["models"].items()}
+    scores = {}
+    for name, entry in table.get("scores", {}).items():
+        by_dataset = entry if isinstance(entry, dict) else {dataset_names[0]: entry}
+        if name in models or by_dataset.keys() != set(dataset_names) or not all(by_dataset.values()):
+            raise InputError(
+                f"scores.{name} needs a name of its own, and files for each of: {', '.join(dataset_names)}."
+            )
+        scores[name] = {dataset: _paths(files, folder) for dataset, files in by_dataset.items()}
+    vectors = table.get("vectors")
+    if vectors and (folder / vectors).is_file():
+        vectors = str(folder / vectors)
+    converted: TomlTable = {"datasets": datasets, "models": models, "scores": scores, "vectors": vectors}
+    return Experiment(**(table | converted))
+
+
+def _paths(one_or_several: object, folder: Path) -> list[Path]:
+    names = one_or_several if isinstance(one_or_several, list) else [one_or_several]
+    return [folder / str(name) for name in names]
+
+
+def _variant(name: str, table: TomlTable, folder: Path, dataset_names: list[str]) -> Variant:
+    where = f"models.{name}"
+    _check_table(table, Variant, where)
+    if table.get("grid") and table.get("search"):
+        raise InputError(f"{where} has both a grid and a search. Keep one.")
+    for dataset, settings in table.get("on", {}).items():
+        if dataset not in dataset_names or not isinstance(settings, dict):
+            raise InputError(f"{where}.on takes a table for any of: {', '.join(dataset_names)}.")
+    variant = Variant(
+        model=_trusted_model(table.get("model", name), folder),
+        seeds=table.get("seeds"),
+        settings=table.get("settings", {}),
+        on=table.get("on", {}),
+        grid={key: _choices(key, space, where) for key, space in table.get("grid", {}).items()},
+        search={key: _search_space(key, space, where) for key, space in table.get("search", {}).items()},
+    )
+    _check_values_to_try(variant)
+    return variant
+
+
+def _is_model_file(model: str) -> bool:
+    return OutsideModel.parse(model).is_file
+
+
+def _trusted_model(model: str, folder: Path) -> str:
+    """The model's name for the registry. No code of an outside model may run before this check."""
+    if ":" not in model:
+        return registry.canonical(model)
+    if _is_model_file(model):
+        model = str(folder / model)
+    OutsideModel.parse(model).require_trust()
+    return model
+
+
+def _choices(key: str, space: object, where: str) -> Choices:
+    if not isinstance(space, list) or not space:
+        raise InputError(f"{key} of {where} needs a list of values or, in a search, {{low, high, log}}.")
+    return space
+
+
+def _search_space(key: str, space: object, where: str) -> Choices | Range:
+    if isinstance(space, dict) and space.keys() - {"log"} == {"low", "high"}:
+        return Range(**space)
+    return _choices(key, space, where)
+
+
+def _check_values_to_try(variant: Variant) -> None:
+    """Refuse a wrong value now, and not after hours of tuning."""
+    for key, space in [*variant.grid.items(), *variant.search.items()]:
+        values = (space.low, space.high) if isinstance(space, Range) else tuple(space)
+        for value in values:
+            variant.all_settings(dataset_name="", tuned={key: value})
+
+
+def write_experiment(experiment: Experiment, path: Path) -> None:
+    import tomlkit
+
+    table = asdict(experiment)
+    table["versions"] = versions()
+    for variant in table["models"].values():
+        for settings in variant["on"].values():
+            unset_keys = [key for key, value in settings.items() if value is None]
+            settings.update(dict.fromkeys(unset_keys, "auto"))  # TOML has no null
+        if _is_model_file(variant["model"]):
+            variant["model"] = Path(variant["model"])
+    if experiment.vectors and Path(experiment.vectors).is_file():
+        table["vectors"] = Path(experiment.vectors)
+    with replacing(path) as draft:
+        draft.write_text(tomlkit.dumps(_for_toml(table, path.parent)), encoding="utf-8")
+
+
+def _for_toml(value: Any, folder: Path) -> Any:
+    """A copy without None and empty tables, in which each Path is a text relative to `folder`."""
+    if isinstance(value, dict):
+        return {key: _for_toml(part, folder) for key, part in value.items() if part not in (None, {})}
+    if isinstance(value, list | tuple):
+        return [_for_toml(part, folder) for part in value]
+    if isinstance(value, Path):
+        return relative_path(value, folder)
+    return value
