@@ -67,9 +67,10 @@ def run_key(
     """A hash of all that is known to decide a model before it is trained. `fingerprint` is that of the data."""
     outside_model = registry.outside(model)
     outside_code = outside_model.code().digest() if outside_model else None
+    name = Path(model).name  # `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same
     encoder_files = _encoder_files(settings.get("encoder"))
     return key_of(
-        fingerprint, model, seed, settings, refit, vectors_identity(vectors), encoder_files, code_digest(), outside_code
+        fingerprint, name, seed, settings, refit, vectors_identity(vectors), encoder_files, code_digest(), outside_code
     )
 
 

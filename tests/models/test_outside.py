@@ -32,9 +32,13 @@ except ImportError:
     pass
 
 class Mine(Trending):
-    def session(self, *arguments):
-        self.hours = helper.HOURS
-        return super().session(*arguments)
+    def fit(self, train, valid):
+        self.settings = self.Settings(half_life=helper.HOURS)
+        return super().fit(train, valid)
+
+    def load(self, folder):
+        self.settings = self.Settings(half_life=helper.HOURS)
+        super().load(folder)
 """
 PLANTED = "open('ran', 'w').close()\nHOURS = 1\n"
 
