@@ -66,12 +66,11 @@ def run_key(
 ) -> str:
     """A hash of all that is known to decide a model before it is trained. `fingerprint` is that of the data."""
     outside_model = registry.outside(model)
-    outside_code = outside_model.code().digest() if outside_model else None
     name = Path(model).name  # `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same
-    encoder_files = _encoder_files(settings.get("encoder"))
-    return key_of(
-        fingerprint, name, seed, settings, refit, vectors_identity(vectors), encoder_files, code_digest(), outside_code
-    )
+    recipe = [name, seed, settings, refit]
+    inputs = [fingerprint, vectors_identity(vectors), _encoder_files(settings.get("encoder"))]
+    code = [code_digest(), outside_model.code().digest() if outside_model else None]
+    return key_of(recipe, inputs, code)
 
 
 def _encoder_files(encoder: object) -> dict[str, str]:

@@ -87,10 +87,12 @@ def test_packages_and_entry_points(dnr, dataset, monkeypatch, tmp_path):
         assert cause in dnr.error("train", dataset.path, "--model", name, "-o", "model", status=2)
 
 
-def test_compare_notices_an_edit_and_shows_its_traceback(dnr, dataset):
+def test_compare_notices_an_edit_and_shows_its_traceback(dnr, dataset, monkeypatch):
     command = ("compare", dataset.path, "-o", "out", "--models", "Mine.py:Mean,TFIDF", "--seeds", 1)
     command += ("--set", "Mine.py:Mean.max_steps=2")
-    assert [row["name"] for row in dnr.json(*command)] == ["Mine.py:Mean", "tfidf"]
+    with monkeypatch.context() as patched:
+        run_trials_in_process(patched)
+        assert [row["name"] for row in dnr.json(*command)] == ["Mine.py:Mean", "tfidf"]
     assert "Running" not in dnr("compare", "out/resolved.toml", "-o", "out").stderr
     Path("Mine.py").write_text(MEAN.replace("(vectors,) = news", "(vectors,) = 1 / 0"))
     failure = dnr(*command, status=1).stderr
