@@ -1,1 +1,1 @@
-"""The types that every model, protocol and command shares, and the one replay that orders their events."""
+"""The types that all models and commands share, and the replay that puts their events in order."""

@@ -1,6 +1,6 @@
-"""When two links or paths are the same article. Tables, feeds and the service all use this rule.
+"""Decides whether two links or paths point to the same article. Tables, feeds and the service all use this rule.
 
-Two addresses are the same only if that is near certain. An unknown parameter may name the article, so it counts.
+Two addresses are the same only if that is near certain. An unknown parameter may name the article, so it is compared.
 
 >>> address("https://www.Paper.example/flood/?utm_source=mail") == address("http://paper.example/flood")
 True
@@ -22,10 +22,11 @@ _TRACKING_NAMES = (
     r"|(?:fb|g|d|ms|tw|tt|y)clid|msclkid|[gw]braid|gclsrc|srsltid|igshid|mibextid|li_fat_id|mkt_tok|_hsenc|_hsmi|_ga|_gl"
     r"|ocid|cmpid|smid|smtyp|xtor|ref_src|traffic_source|echobox|guccounter|guce_referrer\w*"
 )
+# A tracking parameter, or one such as `source=rss`. `amp;` is what is left of an `&` that was escaped twice.
 _TRACKING = re.compile(rf"(?i)(?:amp;)?(?:(?:{_TRACKING_NAMES})(?:=|$)|(?:mod|ref|source|src|cmp|from)=rss)")
 _BEGINNING = re.compile(ADDRESS)
 _SCHEME = re.compile(r"(?i)^(?:https?:)?//")
-_SAME_HOST = re.compile(r"^(?:www|m)\.(?=.*\.)|:(?:80|443)$")
+_OPTIONAL_HOST_PARTS = re.compile(r"^(?:www|m)\.(?=.*\.)|:(?:80|443)$")  # www., m. and the default ports
 _ESCAPED_SEPARATOR = re.compile(r"(?i)%(2[356BF]|3[BDF])")  # of # % & + / ; = ?
 _ROUTE_STARTS = ("/", "!")  # a fragment such as #/story/12 names a page, not a place in one
 _TEXT_FRAGMENT = ":~:"  # what a browser adds to highlight some words
@@ -36,22 +37,25 @@ def is_address(text: str) -> bool:
 
 
 def without_tracking(link: str) -> str:
-    """As written, but for its tracking parameters. A fragment stays, unless it is such a parameter."""
+    """The link without its tracking parameters. A fragment stays, unless it is a tracking parameter too."""
     page, _, fragment = link.partition("#")
-    fragment = _without_parameters(fragment.partition(_TEXT_FRAGMENT)[0])
+    fragment = _without_tracking_parameters(fragment.partition(_TEXT_FRAGMENT)[0])
     if fragment and not _TRACKING.match(fragment):
-        return f"{_without_parameters(page)}#{fragment}"
-    return _without_parameters(page)
+        return f"{_without_tracking_parameters(page)}#{fragment}"
+    return _without_tracking_parameters(page)
 
 
-def _without_parameters(page: str) -> str:
+def _without_tracking_parameters(page: str) -> str:
     path, _, query = page.partition("?")
-    kept = [parameter for parameter in query.split("&") if parameter and not _TRACKING.match(parameter)]
-    return f"{path}?{'&'.join(kept)}" if kept else path
+    parameters = [parameter for parameter in query.split("&") if parameter and not _TRACKING.match(parameter)]
+    return f"{path}?{'&'.join(parameters)}" if parameters else path
 
 
 def clean_id(text: str) -> str:
-    """An address without its tracking parameters and its fragment, unless that is a route. Other ids are unchanged."""
+    """An address without its tracking parameters and its fragment. Ids that are not addresses are unchanged.
+
+    A fragment that is a route, such as `#/story/12`, stays.
+    """
     if not is_address(text):
         return text
     link = without_tracking(text)
@@ -60,44 +64,51 @@ def clean_id(text: str) -> str:
 
 
 def address(link: str) -> str:
-    """The one spelling that all spellings of a link share. The fragment counts: a live blog's entries differ in it."""
+    """A link's standard form, for comparing. It keeps the fragment, which tells a live blog's entries apart."""
     return "".join(_host_and_page(link))
 
 
 def _host_and_page(link: str) -> tuple[str, str]:
-    """The host is empty for a path, and the page is empty for a front page."""
-    rest, mark, fragment = _SCHEME.sub("", without_tracking(link.strip())).partition("#")
-    rest, _, query = rest.partition("?")
-    host, slash, path = rest.partition("/")
+    """The two parts of the standard form. A path has an empty host, and a front page has an empty page."""
+    without_scheme = _SCHEME.sub("", without_tracking(link.strip()))
+    without_fragment, hash_sign, fragment = without_scheme.partition("#")
+    host_and_path, _, query = without_fragment.partition("?")
+    host, slash, path = host_and_path.partition("/")
     page = (slash + path).rstrip("/")
     if query:
-        parameters = sorted(query.split("&"), key=lambda parameter: parameter.partition("=")[0])
+        parameters = sorted(query.split("&"), key=_parameter_name)
         page += "?" + "&".join(parameters)
-    return _SAME_HOST.sub("", host.lower()), _unescaped(page + mark + fragment)
+    return _OPTIONAL_HOST_PARTS.sub("", host.lower()), _unescaped(page + hash_sign + fragment)
+
+
+def _parameter_name(parameter: str) -> str:
+    return parameter.partition("=")[0]
 
 
 def _unescaped(page: str) -> str:
-    """`caf%C3%A9` is `café`, but `%2F` is no `/`, and bytes that are not UTF-8 stay apart."""
+    """Decode `caf%C3%A9` to `café`. Escaped separators, such as `%2F`, stay escaped."""
     if "%" not in page:
         return page
+    # %25 is an escaped percent sign, so `unquote` turns %252F back into %2F.
     protected = _ESCAPED_SEPARATOR.sub(lambda escape: f"%25{escape[1].upper()}", page)
-    return unquote(protected, errors="backslashreplace")
+    return unquote(protected, errors="backslashreplace")  # different invalid bytes stay different
 
 
 class Addresses:
-    """The known articles, by their links and by those of their ids that are addresses."""
+    """Finds a known article by a link or path. It indexes each article's `url`, and its id if that is an address."""
 
     def __init__(self, news: pl.DataFrame) -> None:
         self._ids: set[str] = set()
-        self._by_id = _Pages()
-        self._by_url = _Pages()
+        self._by_id = _PageIndex()
+        self._by_url = _PageIndex()
         url = pl.col("url").cast(pl.String) if "url" in news.columns else pl.lit(None, pl.String)
         rows = news.select(pl.col("news_id").cast(pl.String), url=url)
-        for news_id, link in rows.filter(pl.any_horizontal(pl.all().str.contains(ADDRESS))).iter_rows():
+        has_address = pl.any_horizontal(pl.all().str.contains(ADDRESS))
+        for news_id, link in rows.filter(has_address).iter_rows():
             self.add(news_id, link)
 
     def add(self, news_id: str, url: str | None) -> None:
-        """An article's earlier links go on meaning it."""
+        """Index an article. If it was added before with another link, both links find it."""
         if is_address(news_id):
             self._ids.add(news_id)
             self._by_id.add(news_id, news_id)
@@ -105,11 +116,14 @@ class Addresses:
             self._by_url.add(news_id, url)
 
     def find(self, text: str) -> str | None:
-        """The known article with this very address, fragment included. None if there is none, or several."""
+        """The id of the article with this address, fragment included. None if there is none, or there are several."""
         if text in self._ids:
             return text
         host, page = _host_and_page(text)
-        return self._by_id.find(host, page) or (self._by_url.find(host, page) if page else None)
+        if news_id := self._by_id.find(host, page):
+            return news_id
+        is_front_page = not page
+        return None if is_front_page else self._by_url.find(host, page)
 
     def resolve(self, text: str) -> str:
         """The `news_id` of the known article that an id, path or link means. Otherwise `clean_id(text)`."""
@@ -119,23 +133,25 @@ class Addresses:
         return self.find(text) or self.find(cleaned) or cleaned
 
 
-class _Pages:
-    """Articles by page and host. A path matches a link on any host, if only one article has that page."""
+class _PageIndex:
+    """Article ids by page and host."""
 
     def __init__(self) -> None:
-        self._hosts: dict[str, dict[str, str | None]] = {}  # None where several articles share the address
+        self._id_by_page_and_host: dict[str, dict[str, str | None]] = {}  # None if several articles share the address
 
     def add(self, news_id: str, link: str) -> None:
         host, page = _host_and_page(link)
-        articles = self._hosts.setdefault(page, {})
-        if articles.setdefault(host, news_id) != news_id:
-            articles[host] = None
+        id_by_host = self._id_by_page_and_host.setdefault(page, {})
+        first_id = id_by_host.setdefault(host, news_id)
+        if first_id != news_id:
+            id_by_host[host] = None
 
     def find(self, host: str, page: str) -> str | None:
-        articles = self._hosts.get(page, {})
-        if host in articles:
-            return articles[host]
-        if host:
-            return articles.get("")
-        found = set(articles.values())
-        return found.pop() if len(found) == 1 else None
+        id_by_host = self._id_by_page_and_host.get(page, {})
+        if host in id_by_host:
+            return id_by_host[host]
+        if host:  # a link matches an article that is known only by its path
+            return id_by_host.get("")
+        # A path matches a link on any host, if only one article has that page.
+        ids = set(id_by_host.values())
+        return ids.pop() if len(ids) == 1 else None

@@ -1,4 +1,4 @@
-"""Ages as users type them, such as 12h, in seconds."""
+"""Converts between seconds and the ages that users type, such as 12h."""
 
 import re
 
@@ -7,17 +7,23 @@ from dnrcli.errors import UsageError
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
-_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_UNIT_SECONDS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_AGE = re.compile(r"(?P<number>\d{1,5}(?:\.\d+)?)\s*(?P<unit>m|min(?:ute)?s?|h|hours?|d|days?|w|weeks?)")
 
 
 def parse_age(text: str, option: str) -> int:
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)\s*(m|min(?:ute)?s?|h|hours?|d|days?|w|weeks?)", text.strip().lower())
-    if not found:
+    """The age in seconds. `option` is named in the error."""
+    age = _AGE.fullmatch(text.strip().lower())
+    if not age:
         raise UsageError(f"{option} cannot be {text!r}. Give an age such as 90m, 12h, 2d or 1w.")
-    return round(float(found[1]) * _UNITS[found[2][0]])
+    unit_letter = age["unit"][0]
+    return round(float(age["number"]) * _UNIT_SECONDS[unit_letter])
 
 
 def written_age(age: int) -> str:
-    """The reverse of `parse_age`."""
-    unit = next((unit for unit in "dh" if age % _UNITS[unit] == 0), "m")
-    return f"{age / _UNITS[unit]:g}{unit}"
+    """The reverse of `parse_age`: 7200 is `2h`, and 5400 is `90m`."""
+    if age % DAY == 0:
+        return f"{age / DAY:g}d"
+    if age % HOUR == 0:
+        return f"{age / HOUR:g}h"
+    return f"{age / MINUTE:g}m"

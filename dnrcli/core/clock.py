@@ -5,22 +5,27 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-NEVER, FOREVER = -(2**40), 2**40  # before and after every real time
+NEVER = -(2**40)  # before every real time
+FOREVER = 2**40  # after every real time
+MICROSECONDS = 1_000_000  # in a second
 _EPOCH = datetime(1970, 1, 1)
 
 
 def seconds(times: pl.Series, missing: int = NEVER) -> np.ndarray:
+    """A column of datetimes as Unix seconds. A null becomes `missing`."""
     return times.dt.epoch("s").fill_null(missing).to_numpy(writable=True)
 
 
 def datetimes(times: np.ndarray) -> pl.Series:
-    return (pl.Series("time", times, pl.Int64) * 1_000_000).cast(pl.Datetime("us"))
+    """The reverse of `seconds`: a column named `time`, in UTC without a zone."""
+    return (pl.Series("time", times, pl.Int64) * MICROSECONDS).cast(pl.Datetime("us"))
 
 
 def written(time: int) -> str:
-    """As in 2024-01-31 09:30:00, which `read` takes back."""
+    """The time as UTC text, such as 2024-01-31 09:30:00."""
     return (_EPOCH + timedelta(seconds=int(time))).isoformat(" ")
 
 
 def read(text: str) -> int:
+    """The reverse of `written`."""
     return int(datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp())

@@ -3,45 +3,60 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import TypeVar, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_REORDER_SUMS = {"reassoc", "contract"}
+# numba can also run these other constructs in parallel. They are switched off.
+_ONLY_PRANGE_LOOPS = dict.fromkeys(
+    ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
+)
 
 
 def compiled(function: Function) -> Function:
-    """numba notices a change only in the function's own file, so compiled functions do not call across files."""
+    """Compile a function. It must not call a compiled function of another file.
+
+    numba's cache notices a change only in the function's own file.
+    """
     return _compile(function)
 
 
 def vectorised(function: Function) -> Function:
-    """`compiled`, with leave to reorder sums, which lets the processor add many numbers at once."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    """Like `compiled`, but sums may be reordered. The processor can then add many numbers at once."""
+    return _compile(function, fastmath=_REORDER_SUMS)
 
 
 def on_all_cores(function: Function) -> Function:
-    """`vectorised`, with the turns of its `numba.prange` loops shared among threads."""
-    only_loops = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil"), False)
-    return _compile(function, fastmath={"reassoc", "contract"}, parallel=only_loops | {"fusion": False})
+    """Like `vectorised`, but the function's `numba.prange` loops run on several threads."""
+    return _compile(function, fastmath=_REORDER_SUMS, parallel=dict(_ONLY_PRANGE_LOOPS))  # numba empties the dict
 
 
 def match_threads() -> None:
-    """Call this before an `on_all_cores` function, which then takes as many threads as torch does or would.
-
-    The two share OpenMP, so starting numba's threads changes torch's count, which is put back.
-    """
-    torch, most = sys.modules.get("torch"), numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    count = torch.get_num_threads() if torch else int(given) if given.isdigit() else most
-    numba.set_num_threads(max(1, min(count, most)))
+    """Give numba as many threads as torch uses. Call this before an `on_all_cores` function."""
+    torch = sys.modules.get("torch")  # importing it would take seconds
+    numba_limit = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    from_environment = os.environ.get("OMP_NUM_THREADS", "")
+    if torch:
+        count = torch.get_num_threads()
+    elif from_environment.isdigit():
+        count = int(from_environment)
+    else:
+        count = numba_limit
+    numba.set_num_threads(max(1, min(count, numba_limit)))
+    # The two libraries share OpenMP, so starting numba's threads can change torch's count.
     if torch and torch.get_num_threads() != count:
         torch.set_num_threads(count)
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy"}
+def _compile(
+    function: Function, fastmath: set[str] | bool = False, parallel: dict[str, bool] | bool = False
+) -> Function:
+    njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath, parallel=parallel)
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(Function, njit(cache=True)(function))
     except RuntimeError:  # no folder for the cache can be written
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, njit(cache=False)(function))

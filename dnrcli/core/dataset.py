@@ -1,4 +1,15 @@
-"""A built dataset on disk, read as arrays."""
+"""A built dataset on disk, read as arrays.
+
+It is a folder of Parquet tables:
+
+- `news`, `readers`: a row's place is the article's or the reader's number.
+- `impressions`: who was shown a list, when, and in which split. `lists` has the candidates and labels, row for row.
+- `others`, `other-lists`: the same for impressions outside the domain. They are events, but are never scored.
+- `clicks`: all clicks, in the order in which they became known.
+- `histories`: EB-NeRD's histories, which many impressions share.
+
+A click log has no lists. Its impressions are some of its clicks.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,116 +18,121 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue, Domain
 from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN, Ids, numbers_of
+from dnrcli.core.list_files import read_lists
 from dnrcli.core.news import NEWS
 from dnrcli.core.past import Past
-from dnrcli.core.pool import DEFAULT_SECONDS
-from dnrcli.core.ragged import Ragged, offsets_of, ranges
+from dnrcli.core.ragged import Ragged, rows_between
 from dnrcli.core.reading import ReadingRecord
-from dnrcli.core.requests import DEVICES, Impressions
+from dnrcli.core.requests import Impressions, device_numbers
 from dnrcli.errors import InputError, UsageError
+from dnrcli.old_formats import datasets as old_datasets
 from dnrcli.store import artifacts
 
 SPLITS = ("train", "valid", "test", "unlabelled")
 LATER = "later"  # in place of a split, for impressions after the test days
-DOMAIN_SHARE = 0.5  # of a history, above which its reader follows the domain
-_SECOND = pl.col("time").dt.epoch("s")
+DOMAIN_SHARE = 0.5  # a reader follows the domain if more than this share of their history is in it
+SCORED_ONLY = "scored_only"  # an optional column of `impressions`: True for a list that no reader ever saw
+_NO_IMPRESSION = 0  # impression ids start at 1
+_TIME_IN_SECONDS = pl.col("time").dt.epoch("s")
 
 
 class Dataset:
     def __init__(self, artifact: artifacts.Artifact) -> None:
+        manifest = old_datasets.completed_manifest(artifact.manifest)
+        settings = manifest["settings"]
         self.artifact = artifact
         self.path = artifact.path
-        manifest = artifact.manifest
-        settings = artifact.manifest["settings"]
         self.domain = Domain(settings["domain"], tuple(settings["categories"]))
-        self.pooled: bool = not manifest["exposed"]
-        self.pool_seconds = round(settings["pool_hours"] * ages.HOUR) if "pool_hours" in settings else DEFAULT_SECONDS
-        self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)
-        self.news_rows: int = manifest["counts"]["articles"]  # the later rows of `news` stand for ids without one
-        self.has_news_table: bool = manifest.get("news_table", self.news_rows > 0)
-        # Where histories come from: `lists` has one for each impression, `histories` one for each reader and source,
-        # and with `clicks` they are the reader's earlier clicks.
-        self.histories: str = manifest.get("histories", "clicks" if self.pooled else "lists")
+        self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)  # stored only with a domain
+        self.pooled: bool = not manifest["exposed"]  # whether it is a click log
+        self.pool_seconds: int = round(settings["pool_hours"] * ages.HOUR)
+        self.news_rows: int = manifest["counts"]["articles"]  # later rows of `news` are for ids that only the log has
+        self.has_news_table: bool = manifest["news_table"]
+        # Where histories come from. "lists": that table has one for each impression. "histories": that table has one
+        # for each reader and source. "clicks": a history is the reader's earlier clicks.
+        self.histories: str = manifest["histories"]
+        self._has_delayed_clicks: bool = manifest["delayed_clicks"]
 
     @classmethod
     def open(cls, path: Path) -> "Dataset":
         return cls(artifacts.read(path, "dataset"))
 
     def has(self, name: str) -> bool:
+        """Whether it has the table of this name."""
         return f"{name}.parquet" in self.artifact.manifest["files"]
 
     def scan(self, name: str) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path / f"{name}.parquet", glob=False)
+        return pl.scan_parquet(self._file(name), glob=False)
+
+    def _file(self, name: str) -> Path:
+        return self.path / f"{name}.parquet"
 
     @cached_property
     def news(self) -> pl.DataFrame:
         return self.scan("news").select(NEWS.names()).collect()
 
     @cached_property
-    def _readers(self) -> pl.Series:
-        if self.has("readers"):
-            return self.scan("readers").collect().to_series()
-        both = pl.concat(self.scan(name).select("user_id") for name in ("clicks", "impressions"))
-        return both.unique(maintain_order=True).collect().to_series()
+    def _reader_ids(self) -> pl.Series:
+        if not self.has("readers"):
+            return old_datasets.reader_ids(self.scan("clicks"), self.scan("impressions"))
+        return self.scan("readers").collect().to_series()
 
     def catalogue(self) -> Catalogue:
-        """A new one, to which its user may add."""
+        """A new catalogue on each call, so the caller may add to it."""
         entities = self.scan("entities").collect() if self.has("entities") else None
-        return Catalogue(self.news, Ids(self._readers), self.domain, entities)
+        return Catalogue(self.news, Ids(self._reader_ids), self.domain, entities)
 
-    def _numbered(self, name: str) -> pl.LazyFrame:
-        """A table with `user_num` and, if it names articles, `news_num`. Format 1 stored only the ids."""
+    def _scan_with_numbers(self, name: str) -> pl.LazyFrame:
+        """A table with `user_num`, and with `news_num` if it names articles."""
         table = self.scan(name)
-        columns = table.collect_schema().names()
-        for kind in ("user", "news"):
-            if f"{kind}_id" in columns and f"{kind}_num" not in columns:
-                known = pl.Enum(self._readers if kind == "user" else self.news["news_id"])
-                table = table.with_columns(
-                    pl.col(f"{kind}_id").cast(known).to_physical().cast(pl.Int32).alias(f"{kind}_num")
-                )
+        if old_datasets.lacks_numbers(table):
+            return old_datasets.with_numbers(table, self._reader_ids, self.news["news_id"])
         return table
 
     def size(self, split: str) -> int:
+        """The number of impressions in the split."""
         if split not in SPLITS:
             raise UsageError(f"There is no split {split!r}. Use one of: {', '.join(SPLITS)}.")
         return self.artifact.manifest["counts"][split]
 
     def require(self, split: str) -> None:
-        if not self.size(split):
-            held = ", ".join(name for name in SPLITS if self.size(name))
-            raise InputError(
-                f"{self.path} has no impressions in the split {split}. "
-                + (f"It has: {held}." if held else "Build it with a log of clicks or impressions.")
-            )
+        """Refuse an empty split."""
+        if self.size(split):
+            return
+        filled_splits = ", ".join(name for name in SPLITS if self.size(name))
+        advice = f"It has: {filled_splits}." if filled_splits else "Build it with a log of clicks or impressions."
+        raise InputError(f"{self.path} has no impressions in the split {split}. {advice}")
 
     @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
-        """The first and the last second of each split that has impressions."""
-        bounds = self.scan("impressions").group_by("split").agg(first=_SECOND.min(), last=_SECOND.max()).collect()
-        return {split: (first, last) for split, first, last in bounds.iter_rows()}
+        """The times of the first and the last impression of each split that has any."""
+        by_split = self.scan("impressions").group_by("split")
+        spans = by_split.agg(first=_TIME_IN_SECONDS.min(), last=_TIME_IN_SECONDS.max()).collect()
+        return {split: (first, last) for split, first, last in spans.iter_rows()}
+
+    def _spans_of(self, splits: Sequence[str]) -> list[tuple[int, int]]:
+        return [self.spans[split] for split in splits if split in self.spans]
 
     def bounds(self, split: str) -> tuple[int, int]:
-        """The split's first second, and the one after its last. Format 2 recorded only those of its impressions."""
+        """The split's period, as `start <= time < stop`."""
         if "bounds" not in self.artifact.manifest:
-            first, last = self.spans[split]
-            return first, last + 1
+            return old_datasets.split_bounds(*self.spans[split])
         edges = [clock.NEVER, *self.artifact.manifest["bounds"]]
-        return edges[SPLITS.index(split)], edges[SPLITS.index(split) + 1]
+        place = SPLITS.index(split)
+        return edges[place], edges[place + 1]
 
     @cached_property
     def last_impression_id(self) -> int:
-        return self.scan("impressions").select(pl.max("impression_id")).collect().item() or 0
+        return self.scan("impressions").select(pl.max("impression_id")).collect().item() or _NO_IMPRESSION
 
     def heads(self, split: str) -> pl.DataFrame:
-        """The split's rows of `impressions.parquet`, in their sources' order."""
+        """The split's rows of the table `impressions`, in their sources' order. They hold no lists."""
         return self.scan("impressions").filter(pl.col("split") == split).collect()
 
     def split(self, *splits: str) -> Impressions:
@@ -125,154 +141,159 @@ class Dataset:
     def past(self, *splits: str, events: bool = True, unlabelled_events: bool = False) -> Past:
         """The impressions of these splits, with all events up to their end. Nothing later is read.
 
-        Without `events`, only those that pools and histories need are read. Impressions without labels are events
-        only with `unlabelled_events`.
+        With `events=False`, only the clicks that pools and histories need are read.
+        With `unlabelled_events`, the impressions of the split `unlabelled` are events too.
         """
-        until = max((self.spans[split][1] + 1 for split in splits if split in self.spans), default=clock.NEVER)
-        return self._past(splits, until, events, unlabelled_events)
+        until = max((last + 1 for _, last in self._spans_of(splits)), default=clock.NEVER)
+        if self.pooled:
+            return self._past_of_click_log(splits, until)
+        return self._past_of_impression_log(splits, until, events=events, unlabelled_events=unlabelled_events)
 
     def everything(self) -> Past:
-        """All labelled events as they were logged, also those after the test days, and no impression to score."""
+        """All labelled events as they were logged, including those after the test days. It has nothing to score."""
         if self.pooled:
             clicks, _ = self.clicks(clock.FOREVER)
             return Past(self.catalogue(), Events(NOTHING_SHOWN, clicks, self.pool_seconds), NOTHING_SHOWN)
-        return self._past((), clock.FOREVER, events=True, unlabelled_events=False)
+        return self._past_of_impression_log(splits=(), until=clock.FOREVER, events=True, unlabelled_events=False)
 
-    def _past(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> Past:
+    def _past_of_click_log(self, splits: Sequence[str], until: int) -> Past:
         catalogue = self.catalogue()
-        clicks, click_ids = self.clicks(until if events or self.histories == "clicks" else clock.NEVER)
-        if self.pooled:
-            clicks, click_ids = _without_reloads(clicks, click_ids, len(catalogue.readers))
-        readers = None
+        clicks, impression_ids = self.clicks(until)
+        clicks, impression_ids = _without_reloads(clicks, impression_ids, len(catalogue.readers))
+        by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
+
+        is_in_splits = np.zeros(len(clicks), bool)
+        for first, last in self._spans_of(splits):
+            is_in_splits[rows_between(clicks.time, first, last + 1)] = True
+        rows = np.flatnonzero(is_in_splits & (impression_ids != _NO_IMPRESSION))
+        user = clicks.user[rows]
+        time = clicks.time[rows]
+        one_candidate_each = Ragged(clicks.news[rows], np.arange(len(rows) + 1))
+        impressions = Impressions.of(
+            ids=impression_ids[rows],
+            user=user,
+            time=time,
+            history=by_reader.take(user).before(time),
+            candidates=one_candidate_each,
+            labels=one_candidate_each.like(np.ones(len(rows), bool)),
+        )
+        return Past(catalogue, Events(NOTHING_SHOWN, clicks, self.pool_seconds), impressions)
+
+    def _past_of_impression_log(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> Past:
+        catalogue = self.catalogue()
+        needs_clicks = events or self.histories == "clicks"
+        clicks, _ = self.clicks(until if needs_clicks else clock.NEVER)
+        table = self._rows_to_read(splits, until, events=events, unlabelled_events=unlabelled_events)
+        impressions = self._read_impressions(table, catalogue.articles.names)
+        scored = _take_marked(impressions, table["is_scored"].to_numpy())
+        shown = _take_marked(impressions, table["is_event"].to_numpy())
         if self.histories == "clicks":
-            readers = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
-        if self.pooled:
-            assert readers is not None
-            own = self._clicks_as_impressions(splits, clicks, click_ids, readers)
-            return Past(catalogue, Events(NOTHING_SHOWN, clicks, self.pool_seconds), own)
-        wanted = pl.col("split").is_in(splits)
-        labelled = pl.col("split") != "unlabelled"
-        heads = self._numbered("impressions").with_row_index("row").filter(until > _SECOND)
-        heads = heads.with_columns(wanted=wanted, event=(labelled | unlabelled_events) & events)
-        table = heads.filter(pl.col("wanted") | pl.col("event")).drop("source", "source_id", "user_id").collect()
-        if events and self.has("others"):
-            others = self.scan("others").with_row_index("other_row").filter(until > _SECOND)
-            others = others.with_columns(impression_id=pl.lit(0, pl.Int64), wanted=False, event=True)
-            table = pl.concat([table, others.collect()], how="diagonal")
-        table = table.sort(_SECOND, maintain_order=True)
-        impressions = self._impressions(table, catalogue)
-        own, shown = (_marked(impressions, table[mark].to_numpy()) for mark in ("wanted", "event"))
-        if readers is not None:
-            own = replace(own, history=readers.take(own.user).before(own.time))
-        if self.artifact.manifest.get("delayed_clicks"):  # a label was not yet known when its list was shown
+            by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
+            scored = replace(scored, history=by_reader.take(scored.user).before(scored.time))
+        if self._has_delayed_clicks:  # a label was not yet known when its list was shown
             shown = shown.unlabelled()
-        return Past(catalogue, Events(shown, clicks, delayed=clicks.answers is not None), own)
+        return Past(catalogue, Events(shown, clicks, delayed=clicks.answers is not None), scored)
+
+    def _rows_to_read(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> pl.DataFrame:
+        """The impressions before `until` that are scored (`is_scored`) or observed (`is_event`), in time order.
+
+        Each has its `row` in the table `lists`, or its `other_row` in the table `other-lists`.
+        """
+        heads = self._scan_with_numbers("impressions").with_row_index("row").filter(until > _TIME_IN_SECONDS)
+        is_event = pl.lit(events)
+        if not unlabelled_events:
+            is_event &= pl.col("split") != "unlabelled"
+        if SCORED_ONLY in heads.collect_schema():
+            is_event &= ~pl.col(SCORED_ONLY).fill_null(False)
+        heads = heads.with_columns(is_scored=pl.col("split").is_in(splits), is_event=is_event)
+        table = heads.filter(pl.col("is_scored") | pl.col("is_event")).drop("source", "source_id", "user_id").collect()
+        if events and self.has("others"):
+            others = self.scan("others").with_row_index("other_row").filter(until > _TIME_IN_SECONDS)
+            others = others.with_columns(impression_id=pl.lit(_NO_IMPRESSION, pl.Int64), is_scored=False, is_event=True)
+            table = pl.concat([table, others.collect()], how="diagonal")
+        return table.sort(_TIME_IN_SECONDS, maintain_order=True)
 
     def clicks(self, until: int) -> tuple[Clicks, np.ndarray]:
-        """The clicks that were known before `until`, and the impression of each: 0 for none."""
-        table = self._numbered("clicks")
+        """The clicks that were known before `until`, and the id of each one's impression, or 0."""
+        table = self._scan_with_numbers("clicks")
         columns = table.collect_schema().names()
-        known = pl.col("known").dt.epoch("s") if "known" in columns else _SECOND
+        known = pl.col("known").dt.epoch("s") if "known" in columns else _TIME_IN_SECONDS
         origin = pl.when(pl.col("impression_id").is_null()).then(int(Origin.LOOSE)).otherwise(int(Origin.LABEL))
         if "background" in columns:
             origin = pl.when("background").then(int(Origin.BACKGROUND)).otherwise(origin)
         table = table.filter(known < until)
 
-        def column(value: pl.Expr) -> np.ndarray:
-            return table.select(value).collect().to_series().to_numpy(writable=True)
+        def read(column: pl.Expr) -> np.ndarray:
+            """One column at a time, which takes less memory."""
+            return table.select(column).collect().to_series().to_numpy(writable=True)
 
-        time = column(_SECOND)
-        numbers = (column(pl.col("user_num")), column(pl.col("news_num")))
-        clicks = Clicks(*numbers, time, column(known) if "known" in columns else time, column(origin.cast(pl.Int8)))
-        if "answers" in columns:
-            clicks = replace(clicks, answers=column(pl.col("answers").fill_null(0)))
-        return clicks, column(pl.col("impression_id").fill_null(0))
+        time = read(_TIME_IN_SECONDS)
+        clicks = Clicks(
+            user=read(pl.col("user_num")),
+            news=read(pl.col("news_num")),
+            time=time,
+            known=read(known) if "known" in columns else time,
+            origin=read(origin.cast(pl.Int8)),
+            answers=read(pl.col("answers").fill_null(_NO_IMPRESSION)) if "answers" in columns else None,
+        )
+        return clicks, read(pl.col("impression_id").fill_null(_NO_IMPRESSION))
 
-    def _clicks_as_impressions(
-        self, splits: Sequence[str], clicks: Clicks, ids: np.ndarray, readers: Histories
-    ) -> Impressions:
-        wanted = np.zeros(len(clicks), bool)
-        for first, last in (self.spans[split] for split in splits if split in self.spans):
-            wanted[slice(*clicks.time.searchsorted([first, last + 1]))] = True
-        rows = np.flatnonzero(wanted & (ids > 0))
-        user = clicks.user[rows]
-        time = clicks.time[rows]
-        clicked = Ragged(clicks.news[rows], np.arange(len(rows) + 1))
-        labels = clicked.like(np.ones(len(rows), bool))
-        return Impressions.of(ids[rows], user, time, readers.take(user).before(time), clicked, labels)
-
-    def _impressions(self, table: pl.DataFrame, catalogue: Catalogue) -> Impressions:
-        """The rows that `table` names: by `row` in `lists.parquet`, or by `other_row` in `other-lists.parquet`."""
-        ids = catalogue.articles.names
-        rows = {"lists": table["row"]} | ({"other-lists": table["other_row"]} if "other_row" in table.columns else {})
-        candidates = self._lists("candidates", rows, ids)
-        labels = self._lists("labels", rows)
-        if len(labels.values) != len(candidates.values):  # the split `unlabelled` stores none
-            known = np.zeros(len(candidates.values), bool)
-            known[(labels.lengths > 0).repeat(candidates.lengths)] = labels.values
-            labels = candidates.like(known)
-        history = Histories.empty(table.height)
-        if self.histories == "lists":
-            history = Histories.of(self._lists("history", {"lists": table["row"]}, ids))
-        elif self.histories == "histories":
-            used, places = np.unique(table["history_row"].fill_null(UNKNOWN).to_numpy(), return_inverse=True)
-            stored = self._lists("history", {"histories": pl.Series(used).replace(UNKNOWN, None)}, ids)
-            history = Histories.of(stored).take(places)
-        columns = (table["impression_id"].to_numpy(writable=True), table["user_num"].to_numpy(writable=True))
-        found = Impressions.of(*columns, clock.seconds(table["time"]), history, candidates, labels)
+    def _read_impressions(self, table: pl.DataFrame, article_ids: pl.Series) -> Impressions:
+        """The rows of `_rows_to_read`, with their lists."""
+        rows_by_file = {self._file("lists"): table["row"]}
+        if "other_row" in table.columns:
+            rows_by_file[self._file("other-lists")] = table["other_row"]
+        candidates = read_lists("candidates", rows_by_file, article_ids)
+        labels = _padded_labels(read_lists("labels", rows_by_file), candidates)
+        impressions = Impressions.of(
+            ids=table["impression_id"].to_numpy(writable=True),
+            user=table["user_num"].to_numpy(writable=True),
+            time=clock.seconds(table["time"]),
+            history=self._read_histories(table, article_ids),
+            candidates=candidates,
+            labels=labels,
+        )
         if "device" in table.columns:
-            found = replace(found, device=numbers_of(table["device"], pl.Series(DEVICES), 0).astype(np.int8))
+            impressions = replace(impressions, device=device_numbers(table["device"]))
         if "reading" in table.columns:
-            found = replace(found, reading=numbers_of(table["reading"], ids))
-        return found
+            impressions = replace(impressions, reading=numbers_of(table["reading"], article_ids))
+        return impressions
 
-    def _lists(self, column: str, rows: dict[str, pl.Series], names: pl.Series | None = None) -> Ragged:
-        """A column of lists, with ids as their places in `names`. `rows` gives each list's row in a file, or null."""
-        known = None if names is None else names.to_arrow().cast(pa.string())
-        parts = []
-        for name, in_file in rows.items():
-            places = in_file.is_not_null().arg_true().to_numpy()
-            places = places[np.argsort(in_file.drop_nulls().to_numpy(), kind="stable")]
-            ascending = in_file.gather(places).to_numpy()
-            start = 0
-            with (self.path / f"{name}.parquet").open("rb") as stream, pq.ParquetFile(stream) as file:
-                for group in range(file.num_row_groups):
-                    stop = start + file.metadata.row_group(group).num_rows
-                    wanted = slice(*ascending.searchsorted([start, stop]))
-                    if wanted.stop > wanted.start:
-                        lists = file.read_row_group(group, [column]).column(0).combine_chunks()
-                        parts.append((places[wanted], _as_numbers(lists.take(ascending[wanted] - start), known)))
-                    start = stop
-        lengths = np.zeros(len(next(iter(rows.values()))), np.int64)
-        for places, part in parts:
-            lengths[places] = part.lengths
-        offsets = offsets_of(lengths)
-        values = np.empty(offsets[-1], bool if names is None else np.int32)
-        while parts:
-            places, part = parts.pop()
-            values[ranges(offsets[places], part.lengths)] = part.values
-        pa.default_memory_pool().release_unused()
-        return Ragged(values, offsets)
+    def _read_histories(self, table: pl.DataFrame, article_ids: pl.Series) -> Histories:
+        """The stored history of each row. They are empty if histories come from the clicks."""
+        if self.histories == "lists":
+            return Histories.of(read_lists("history", {self._file("lists"): table["row"]}, article_ids))
+        if self.histories == "histories":  # many impressions share a history, which is read once
+            history_rows = table["history_row"].fill_null(UNKNOWN).to_numpy()
+            distinct_rows, places = np.unique(history_rows, return_inverse=True)
+            rows_by_file = {self._file("histories"): pl.Series(distinct_rows).replace(UNKNOWN, None)}
+            return Histories.of(read_lists("history", rows_by_file, article_ids)).take(places)
+        return Histories.empty(table.height)
 
 
-def _without_reloads(clicks: Clicks, ids: np.ndarray, readers: int) -> tuple[Clicks, np.ndarray]:
-    """A model learns from the clicks that will count on its site."""
+def _without_reloads(clicks: Clicks, impression_ids: np.ndarray, readers: int) -> tuple[Clicks, np.ndarray]:
+    """Drop a reader's further clicks on an article. A live site does not count them, so training must not either."""
     record = ReadingRecord()
     record.make_room(readers)
     is_counted = record.add(clicks.user, clicks.news, clicks.time)
-    return (clicks, ids) if is_counted.all() else (clicks.take(is_counted), ids[is_counted])
+    if is_counted.all():
+        return clicks, impression_ids
+    return clicks.take(is_counted), impression_ids[is_counted]
 
 
-def _as_numbers(lists: pa.Array, known: pa.Array | None) -> Ragged:
-    flat = lists.flatten()
-    values = (flat if known is None else flat.indices).to_numpy(zero_copy_only=False)
-    if known is not None and not flat.dictionary.equals(known[: len(flat.dictionary)]):
-        values = numbers_of(pl.Series(flat.dictionary), pl.Series(known))[values]
-    return Ragged.from_lengths(values, np.diff(lists.offsets))
+def _padded_labels(labels: Ragged, candidates: Ragged) -> Ragged:
+    """One label for each candidate. The split `unlabelled` stores empty lists of labels, and gets False."""
+    if len(labels.values) == len(candidates.values):
+        return labels
+    has_label = (labels.lengths > 0).repeat(candidates.lengths)
+    values = np.zeros(len(candidates.values), bool)
+    values[has_label] = labels.values
+    return candidates.like(values)
 
 
-def _marked(impressions: Impressions, marks: np.ndarray) -> Impressions:
-    """The marked impressions, without a copy if they are consecutive."""
+def _take_marked(impressions: Impressions, marks: np.ndarray) -> Impressions:
+    """The marked impressions. If they are consecutive, they are not copied."""
     rows = np.flatnonzero(marks)
-    consecutive = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-    return impressions.take(slice(rows[0], rows[-1] + 1) if consecutive else rows)
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return impressions.take(slice(rows[0], rows[-1] + 1))
+    return impressions.take(rows)

@@ -1,19 +1,24 @@
-"""What happened: lists that were shown and clicks, each in the order in which it became known."""
+"""Events: the lists that were shown, and the clicks. Each kind is in the order in which it became known."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 
+from dnrcli.core.ragged import rows_between
 from dnrcli.core.requests import Impressions
 
 NOTHING_SHOWN = Impressions.none()
-_PART = 2**16  # lists or clicks that a session takes in at a time
+_PART_SIZE = 2**16  # lists or clicks that a session observes at a time
+_AFTER_ALL_TIMES = 2**62
 
 
 class Origin(IntEnum):
-    LABEL = 0  # a label of one of the dataset's impressions
+    """Where a click comes from."""
+
+    LABEL = 0  # a clicked candidate of one of the dataset's impressions
     LOOSE = 1  # any other click by the dataset's readers
     BACKGROUND = 2  # from an impression outside the domain, or from a history that the source gave with times
     GIVEN = 3  # an entry of a history that the source gave without times. Sessions never observe these.
@@ -21,17 +26,20 @@ class Origin(IntEnum):
 
 @dataclass(frozen=True)
 class Clicks:
-    user: np.ndarray  # int32; UNKNOWN for an anonymous reader
-    news: np.ndarray  # int32
-    time: np.ndarray  # int64: when it happened
+    """Each array has one entry for each click. Times are Unix seconds."""
+
+    user: np.ndarray  # int32 reader numbers; UNKNOWN for an anonymous reader
+    news: np.ndarray  # int32 article numbers
+    time: np.ndarray  # int64: when the click happened
     known: np.ndarray  # int64: when it became known; ascending
     origin: np.ndarray  # int8 values of Origin
-    answers: np.ndarray | None = None  # int64: the id of the list that a click answers later, or 0
+    answers: np.ndarray | None = None  # int64: the id of the earlier list in which the click was made, or 0
 
     @classmethod
     def of(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray) -> "Clicks":
-        """Loose clicks in the order of their arrival. One that is late became known with the newest before it."""
-        return cls(user, news, time, np.maximum.accumulate(time), np.full(len(time), Origin.LOOSE, np.int8))
+        """Loose clicks, given in the order of arrival. A late click became known at the newest time before it."""
+        origin = np.full(len(time), Origin.LOOSE, np.int8)
+        return cls(user, news, time, known=np.maximum.accumulate(time), origin=origin)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -43,12 +51,12 @@ class Clicks:
 
 @dataclass(frozen=True)
 class Events:
-    """Within one second, lists come before clicks."""
+    """The lists and clicks of one period. Within one second, lists come before clicks."""
 
     shown: Impressions  # empty for a click log
     clicks: Clicks
     pool_seconds: int | None = None  # for a click log: an article is a candidate for this long after a click
-    delayed: bool = False  # whether a list without a label may yet be answered by a click
+    delayed: bool = False  # whether clicks arrive after their lists, so that a list comes without its labels
 
     def __len__(self) -> int:
         return len(self.shown) + len(self.clicks)
@@ -59,14 +67,13 @@ class Events:
 
     def between(self, start: int, stop: int) -> "Events":
         """The events that became known at `start <= time < stop`."""
-        bounds = [start, stop]
-        return self.take(slice(*self.shown.time.searchsorted(bounds)), slice(*self.clicks.known.searchsorted(bounds)))
+        return self.take(rows_between(self.shown.time, start, stop), rows_between(self.clicks.known, start, stop))
 
     def parts(self) -> Iterator["Events"]:
-        """The same events in order, in parts that keep a session's temporaries small."""
-        if len(self) <= _PART:
+        """The same events in consecutive parts. This keeps a session's temporary arrays small."""
+        if len(self) <= _PART_SIZE:
             yield self
             return
-        starts = np.union1d(self.shown.time[::_PART], self.clicks.known[::_PART])
-        for start, stop in zip(starts, [*starts[1:], 2**62], strict=True):
+        starts = np.union1d(self.shown.time[::_PART_SIZE], self.clicks.known[::_PART_SIZE])
+        for start, stop in pairwise([*starts, _AFTER_ALL_TIMES]):
             yield self.between(start, stop)

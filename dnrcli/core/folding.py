@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Both Python and polars read these patterns.
 _INVISIBLE = r"[\u00ad\u034f\u061c\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]"  # soft hyphens, joiners and the like
-_ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
+_ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"  # combining accents, and Hebrew and Arabic vowel marks
 _PLAIN_LETTERS = {"ł": "l", "ı": "i", "ß": "ss", "ς": "σ", "đ": "d"}
 _TO_PLAIN_LETTERS = str.maketrans(_PLAIN_LETTERS)
 
@@ -39,7 +39,7 @@ def fold_column(texts: "pl.Series") -> "pl.Series":
 
 
 def fold_category(name: str) -> str:
-    """As datasets store a category's name. Its apostrophes stay as they are."""
+    """A category's name as datasets store it: NFKC, in lower case. Unlike `fold`, it keeps curly apostrophes."""
     return unicodedata.normalize("NFKC", name).lower()
 
 
@@ -57,7 +57,7 @@ def visible_column(texts: "pl.Series") -> "pl.Series":
 
 
 def without_accents(text: str) -> str:
-    """For text in lower case."""
+    """`é` becomes `e`, and `ł` becomes `l`. The text must be in lower case."""
     bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFD", text))
     return unicodedata.normalize("NFC", bare.translate(_TO_PLAIN_LETTERS))
 

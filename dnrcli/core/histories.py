@@ -1,5 +1,6 @@
-"""What each reader had read, as stretches of one shared array, so that a long history is not copied
-for each request.
+"""Readers' histories: the articles that each had read.
+
+All histories are slices of one shared array, so a long history is not copied for each request.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 from dnrcli.core.ragged import Ragged
 
-LONGEST = 10_000  # newest clicks of a history that count. It keeps a robot's cost from growing with its square.
+LONGEST = 10_000  # only this many of a history's newest clicks count. Otherwise a robot would take quadratic time.
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Histories:
     articles: np.ndarray
     starts: np.ndarray
     stops: np.ndarray
-    times: np.ndarray | None = None  # of each entry of `articles`, where histories grow with the log's own clicks
+    times: np.ndarray | None = None  # when each entry of `articles` was clicked; None if the source gave fixed lists
 
     @classmethod
     def of(cls, lists: Ragged) -> "Histories":
@@ -31,9 +32,15 @@ class Histories:
 
     @classmethod
     def by_reader(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray, readers: int) -> "Histories":
-        """One history a reader, from clicks in time order. The last, which the number -1 finds, is empty."""
+        """One history for each reader, from clicks in time order."""
         order, offsets = group(user, readers)
-        return cls(news[order], offsets, np.append(offsets[1:], offsets[-1]), time[order])
+        return cls.of_readers(Ragged(news[order], offsets), time[order])
+
+    @classmethod
+    def of_readers(cls, lists: Ragged, times: np.ndarray | None = None) -> "Histories":
+        """Like `of`, with one more history at the end. It is empty, and the reader number UNKNOWN (-1) finds it."""
+        stops = np.append(lists.offsets[1:], lists.offsets[-1])
+        return cls(lists.values, lists.offsets, stops, times)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -46,58 +53,66 @@ class Histories:
         return Histories(self.articles, self.starts[rows], self.stops[rows], self.times)
 
     def before(self, times: np.ndarray) -> "Histories":
-        """Each history with only the clicks that came before its own one of `times`."""
+        """History `i` with only the clicks before `times[i]`. Histories without times are unchanged."""
         if self.times is None:
             return self
-        return replace(self, stops=_first_at(self.times, self.starts, self.stops, times))
+        return replace(self, stops=_stops_before(self.times, self.starts, self.stops, times))
 
     def lists(self, newest: int = LONGEST) -> Ragged:
-        return Ragged(*_copy(self.articles, self.starts, self.stops, newest))
+        """A copy of the `newest` articles of each history."""
+        return Ragged(*_copy_newest(self.articles, self.starts, self.stops, newest))
 
     def mark(self, marks: np.ndarray, newest: int = LONGEST) -> None:
-        """Set the mark of each article among the newest clicks of some history."""
+        """Set `marks[article]` to True for each of the `newest` articles of each history."""
         _mark(self.articles, self.starts, self.stops, newest, marks)
 
     def count(self, marks: np.ndarray) -> np.ndarray:
-        """How many clicks of each history are on marked articles."""
-        totals = np.zeros(len(self.articles) + 1, np.int32)
-        np.cumsum(marks[self.articles], out=totals[1:])
-        return totals[self.stops] - totals[self.starts]
+        """For each history, the number of its articles for which `marks[article]` is True."""
+        running_totals = np.zeros(len(self.articles) + 1, np.int32)
+        np.cumsum(marks[self.articles], out=running_totals[1:])
+        return running_totals[self.stops] - running_totals[self.starts]
 
 
 @compiled
 def group(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort: the rows of key 0, then of key 1 and so on, and where each key starts. Negative keys go."""
+    """Sort rows by their keys, which are below `size`. Rows with a negative key are left out.
+
+    This is a stable counting sort. The rows with the key `k` are `order[offsets[k]:offsets[k + 1]]`.
+    """
     offsets = np.zeros(size + 1, np.int64)
     for key in keys:
         if key >= 0:
             offsets[key + 1] += 1
     offsets = np.cumsum(offsets)
     order = np.empty(offsets[-1], np.int64)
-    free = offsets[:-1].copy()
+    next_place = offsets[:-1].copy()
     for row, key in enumerate(keys):
         if key >= 0:
-            order[free[key]] = row
-            free[key] += 1
+            order[next_place[key]] = row
+            next_place[key] += 1
     return order, offsets
 
 
 @compiled
-def _first_at(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    found = np.empty(len(starts), np.int64)
+def _stops_before(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """For each history, the place of its first click at or after its time limit."""
+    new_stops = np.empty(len(starts), np.int64)
     for row in range(len(starts)):
-        found[row] = starts[row] + np.searchsorted(times[starts[row] : stops[row]], wanted[row])
-    return found
+        new_stops[row] = starts[row] + np.searchsorted(times[starts[row] : stops[row]], limits[row])
+    return new_stops
 
 
 @compiled
-def _copy(articles: np.ndarray, starts: np.ndarray, stops: np.ndarray, newest: int) -> tuple[np.ndarray, np.ndarray]:
+def _copy_newest(
+    articles: np.ndarray, starts: np.ndarray, stops: np.ndarray, newest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values and offsets of a Ragged."""
     offsets = np.zeros(len(starts) + 1, np.int64)
     for row in range(len(starts)):
         offsets[row + 1] = offsets[row] + min(stops[row] - starts[row], newest)
     values = np.empty(offsets[-1], np.int32)
     for row in range(len(starts)):
-        shift = stops[row] - offsets[row + 1]
+        shift = stops[row] - offsets[row + 1]  # from a place in `values` to the place in `articles`
         for place in range(offsets[row], offsets[row + 1]):
             values[place] = articles[place + shift]
     return values, offsets

@@ -1,4 +1,4 @@
-"""Outside, articles and readers have ids. Inside, they have numbers."""
+"""Ids and numbers. Files and users name articles and readers by text ids. Arrays hold their numbers."""
 
 import time
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import pyarrow as pa
 from dnrcli.core.ragged import Ragged
 
 UNKNOWN = -1
-_FEW = 2000  # up to this many ids, a dictionary is quicker than polars
+_FEW_IDS = 2000  # up to this many ids, a dictionary is quicker than polars
 
 
 class Ids:
@@ -19,73 +19,83 @@ class Ids:
     def __init__(self, names: pl.Series | Sequence[str] = ()) -> None:
         self._names = pl.Series(names, dtype=pl.String)
         self._count = len(self._names)
-        self._newest: list[str] = []  # not yet in `_names`
-        self._dictionary: dict[str, int] | None = None
+        self._pending: list[str] = []  # the newest ids, which are appended to `_names` only when it is needed
+        self._dictionary: dict[str, int] | None = None  # each id's number; built when it is first needed
 
     def __len__(self) -> int:
         return self._count
 
     @property
     def names(self) -> pl.Series:
-        if self._newest:
-            self._names = pl.concat([self._names, pl.Series(self._newest, dtype=pl.String)], rechunk=True)
-            self._newest = []
+        """All ids, in the order of their numbers."""
+        if self._pending:
+            self._names = pl.concat([self._names, pl.Series(self._pending, dtype=pl.String)], rechunk=True)
+            self._pending = []
         return self._names
 
     def number(self, name: str | None) -> int:
-        return UNKNOWN if name is None else self._known().get(name, UNKNOWN)
+        return UNKNOWN if name is None else self._built_dictionary().get(name, UNKNOWN)
 
     def numbers(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
         """UNKNOWN for a null, and for an id that has not been added."""
-        if isinstance(names, pl.Series) and (len(names) > _FEW or self._dictionary is None):
+        if isinstance(names, pl.Series) and (len(names) > _FEW_IDS or self._dictionary is None):
             return numbers_of(names, self.names)
         return np.array([self.number(name) for name in names], np.int32)
 
     def add(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
-        """The numbers of these ids, after giving one to each that is new."""
+        """The numbers of these ids. Each new id gets the next number. A null stays UNKNOWN."""
         numbers = self.numbers(names)
-        if not len(numbers) or numbers.min() >= 0:
+        if not len(numbers) or numbers.min() != UNKNOWN:
             return numbers
-        if isinstance(names, pl.Series) and len(names) > _FEW:
-            new = names.filter(numbers < 0).cast(pl.String).drop_nulls().unique(maintain_order=True)
-            self._names = pl.concat([self.names, new], rechunk=True)
-            self._dictionary = None
-            self._count = len(self._names)
-            return self.numbers(names)
-        known = self._known()
-        for name in names:
-            if name is not None and name not in known:
-                known[name] = self._count
-                self._newest.append(name)
-                self._count += 1
+        if isinstance(names, pl.Series) and len(names) > _FEW_IDS:
+            self._add_many(names.filter(numbers == UNKNOWN))
+        else:
+            self._add_few(names)
         return self.numbers(names)
 
+    def _add_many(self, unknown_names: pl.Series) -> None:
+        new_names = unknown_names.cast(pl.String).drop_nulls().unique(maintain_order=True)
+        self._names = pl.concat([self.names, new_names], rechunk=True)
+        self._dictionary = None
+        self._count = len(self._names)
+
+    def _add_few(self, names: pl.Series | Sequence[str | None]) -> None:
+        dictionary = self._built_dictionary()
+        for name in names:
+            if name is not None and name not in dictionary:
+                dictionary[name] = self._count
+                self._pending.append(name)
+                self._count += 1
+
     def name(self, number: int) -> str:
-        joined = len(self._names)
-        return self._names[number] if number < joined else self._newest[number - joined]
+        first_pending = len(self._names)
+        return self._names[number] if number < first_pending else self._pending[number - first_pending]
 
     def names_of(self, numbers: np.ndarray) -> pl.Series:
-        """Null for UNKNOWN."""
+        """The id of each number. UNKNOWN gives null."""
         return self.names.gather(pl.Series(numbers).replace(UNKNOWN, None))
 
     def build_index(self, pause: float = 0) -> dict[str, int]:
-        """Build the dictionary that `number` needs. With a `pause` in seconds, other threads run between its parts."""
+        """Build the dictionary that `number` needs.
+
+        It sleeps for `pause` seconds after each part, so that other threads can run.
+        """
         names = self.names
         dictionary: dict[str, int] = {}
-        for start in range(0, len(names), _FEW):
-            part = names[start : start + _FEW].to_list()
+        for start in range(0, len(names), _FEW_IDS):
+            part = names[start : start + _FEW_IDS].to_list()
             dictionary.update(zip(part, range(start, start + len(part)), strict=True))
             if pause:
                 time.sleep(pause)
         self._dictionary = dictionary
         return dictionary
 
-    def _known(self) -> dict[str, int]:
+    def _built_dictionary(self) -> dict[str, int]:
         return self.build_index() if self._dictionary is None else self._dictionary
 
 
 def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:
-    """The place of each value among the distinct strings `known`."""
+    """The place of each value among the distinct strings `known`. Any other value gets `unknown`."""
     codes = values.cast(pl.String).cast(pl.Enum(known.cast(pl.String)), strict=False).to_physical()
     return codes.cast(pl.Int32).fill_null(unknown).to_numpy(writable=True)
 
@@ -102,7 +112,7 @@ def flattened(lists: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
 
 def to_ragged(lists: pl.Series) -> Ragged:
-    """A column of lists of numbers."""
+    """A polars column of lists of numbers as a Ragged."""
     values, lengths = flattened(lists)
     return Ragged.from_lengths(values.to_numpy(writable=True), lengths)
 

@@ -19,16 +19,19 @@ NEWS = pl.Schema(
     }
 )
 TOPIC = pl.when(pl.col("subcategory") != "").then("subcategory").otherwise("category").alias("topic")
-"""What DNR's paper calls the category."""
+"""An article's topic is its subcategory, or else its category. DNR's paper calls this the category."""
 
 
 def as_news(table: pl.DataFrame) -> pl.DataFrame:
-    """Give a table exactly the columns of NEWS, with empty text and lists for what it lacks."""
+    """The table with exactly the columns of NEWS. Missing text and lists become empty, and a missing time is null."""
 
     def column(name: str, dtype: pl.DataType) -> pl.Expr:
-        value = (pl.col(name) if name in table.columns else pl.lit(None)).cast(dtype)
-        if dtype != pl.Datetime:
-            value = value.fill_null(pl.lit("" if dtype == pl.String else [], dtype))
+        value = pl.col(name) if name in table.columns else pl.lit(None)
+        value = value.cast(dtype)
+        if dtype == pl.String:
+            value = value.fill_null("")
+        elif isinstance(dtype, pl.List):
+            value = value.fill_null(pl.lit([], dtype))
         return value.alias(name)
 
     return table.with_columns(column(name, dtype) for name, dtype in NEWS.items()).select(NEWS.names())

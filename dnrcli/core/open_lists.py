@@ -1,4 +1,4 @@
-"""Which list a click answers."""
+"""Joins a click to the shown list in which it was made. We say that the click "answers" that list."""
 
 from collections import deque
 from collections.abc import Hashable
@@ -11,25 +11,23 @@ CLICK_WITHIN = 30 * ages.MINUTE  # after a showing
 
 @dataclass(slots=True)
 class OpenList:
-    number: int
-    reader: str | None
-    name: str | None  # the site's own id of the list
-    time: int
-    known: int
+    """A list that was shown lately, so that a click may still answer it."""
+
+    number: int  # our id of the list
+    reader: str | None  # None for an anonymous reader
+    name: str | None  # the site's id of the list, if it gave one
+    time: int  # when it was shown
+    known: int  # when it became known
     articles: list[str]
     answered: bool = False
 
 
 class OpenLists:
-    """The lists that became known in the last 30 minutes.
-
-    A click answers the list that it names. If it names none of these, it answers its reader's latest list that
-    showed the article, at most 30 minutes before.
-    """
+    """The lists that became known in the last 30 minutes."""
 
     def __init__(self) -> None:
-        self.lists: deque[OpenList] = deque()
-        self._latest: dict[Hashable, OpenList] = {}  # by name, or by reader and second
+        self.lists: deque[OpenList] = deque()  # oldest first
+        self._latest: dict[Hashable, OpenList] = {}  # by `_key`
         self._by_reader: dict[str | None, deque[OpenList]] = {}
 
     def add(self, shown: OpenList) -> None:
@@ -38,22 +36,30 @@ class OpenLists:
         self._by_reader.setdefault(shown.reader, deque()).append(shown)
 
     def find(self, reader: str | None, name: str | None, time: int) -> OpenList | None:
-        """The list that a showing with these fields is a part of."""
+        """The list that a showing belongs to. A site may report one list in several parts."""
         return self._latest.get(_key(reader, name, time))
 
     def answered_by(self, reader: str | None, name: str | None, article: str, time: int) -> OpenList | None:
-        if name is not None and (named := self.find(reader, name, time)):
-            return named if article in named.articles else None
+        """The list that a click answers, if any.
+
+        If the click names an open list, only that list is possible. Otherwise it is the reader's latest list that
+        showed the article, at most 30 minutes before the click.
+        """
+        named_list = None if name is None else self.find(reader, name, time)
+        if named_list:
+            return named_list if article in named_list.articles else None
         if reader is None:
             return None
         latest = None
         for shown in self._by_reader.get(reader, ()):
-            in_time = shown.time <= time <= shown.time + CLICK_WITHIN
-            if in_time and article in shown.articles and (latest is None or shown.time >= latest.time):
+            is_in_time = shown.time <= time <= shown.time + CLICK_WITHIN
+            is_latest = latest is None or shown.time >= latest.time
+            if is_in_time and is_latest and article in shown.articles:
                 latest = shown
         return latest
 
     def close_old(self, now: int) -> None:
+        """Forget the lists that became known more than 30 minutes before `now`."""
         while self.lists and self.lists[0].known + CLICK_WITHIN < now:
             old = self.lists.popleft()
             key = _key(old.reader, old.name, old.time)
@@ -65,4 +71,5 @@ class OpenLists:
 
 
 def _key(reader: str | None, name: str | None, time: int) -> Hashable:
+    """A list is identified by its reader and its name. Without a name, by its reader and its second."""
     return (reader, time if name is None else name)

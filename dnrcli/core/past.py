@@ -1,4 +1,4 @@
-"""A dataset cut at a time."""
+"""The part of a dataset up to some time."""
 
 from dataclasses import dataclass, replace
 
@@ -8,14 +8,15 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.events import Events
 from dnrcli.core.histories import LONGEST
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.requests import Impressions
 
 
 @dataclass(frozen=True)
 class Past:
-    """The impressions of some days, and every event up to their end. It is all that `fit` receives.
+    """The impressions of some days, and every event up to their end. This is all that a model's `fit` receives.
 
-    Later events are never read from disk, so no path leads to them. The catalogue does hold the text of all articles.
+    Later events are not read from disk, so a model cannot see them. The catalogue does hold the text of all articles.
     """
 
     catalogue: Catalogue
@@ -29,8 +30,12 @@ class Past:
 
     @property
     def revealing(self) -> bool:
-        """Whether a request can give away an earlier one's label, in its history or as the article being read."""
-        return self.impressions.history.times is not None or bool((self.impressions.reading >= 0).any())
+        """Whether a later request can reveal an earlier request's label.
+
+        The clicked article may appear in its history, or as the article that is being read.
+        """
+        histories_grow = self.impressions.history.times is not None
+        return histories_grow or bool((self.impressions.reading != UNKNOWN).any())
 
     def before(self, time: int) -> "Past":
         return Past(self.catalogue, self.events.between(NEVER, time), self.impressions.between(NEVER, time))
@@ -43,13 +48,18 @@ class Past:
         return replace(self, impressions=self.impressions.sample(most))
 
     def named_articles(self, newest: int = LONGEST) -> np.ndarray:
-        """The articles that the impressions name as candidates or as context, or among their newest clicks."""
-        shown = self.impressions
-        named = np.zeros(len(self.catalogue), bool)
-        shown.history.mark(named, newest)
-        named[shown.candidates.values] = named[shown.reading[shown.reading >= 0]] = True
-        if self.events.pool_seconds is not None and len(shown):
-            start = shown.time[0] - self.events.pool_seconds
-            named[self.events.between(start, FOREVER).clicks.news] = True
-            named[(self.catalogue.published >= start) & (self.catalogue.published <= shown.time[-1])] = True
-        return np.flatnonzero(named).astype(np.int32)
+        """The numbers of all articles that scoring the impressions will need.
+
+        These are the candidates, the articles being read, the `newest` of each history, and a click log's pool.
+        """
+        impressions = self.impressions
+        is_needed = np.zeros(len(self.catalogue), bool)
+        impressions.history.mark(is_needed, newest)
+        is_needed[impressions.candidates.values] = True
+        is_needed[impressions.reading[impressions.reading != UNKNOWN]] = True
+        if self.events.pool_seconds is not None and len(impressions):
+            pool_start = impressions.time[0] - self.events.pool_seconds
+            published = self.catalogue.published
+            is_needed[self.events.between(pool_start, FOREVER).clicks.news] = True
+            is_needed[(published >= pool_start) & (published <= impressions.time[-1])] = True
+        return np.flatnonzero(is_needed).astype(np.int32)

@@ -16,9 +16,10 @@ _SILENCE_SHARE = 0.25
 
 
 class Pool:
-    """A time without events, a silence, ages the pool by at most a quarter of its length. So it never empties the pool.
+    """An article stays in the pool for `seconds` after its last event or its publication.
 
-    Take a pool of 48 hours. After three days without any event, it still has the last 36 hours before them.
+    A silence is a period without any event. It counts as at most a quarter of `seconds`, so it never empties the pool.
+    Take a pool of 48 hours. A silence of three days counts as 12 hours, so the pool keeps the 36 hours before it.
     """
 
     def __init__(self, catalogue: Catalogue, seconds: int) -> None:
@@ -26,40 +27,46 @@ class Pool:
         self.seconds = seconds
         self.longest_silence = max(1, int(seconds * _SILENCE_SHARE))
         self.clock = NEVER  # when the newest event became known. This is the site's clock.
-        self._skipped: list[tuple[int, int]] = []  # the start and end of each stretch of time that does not count
-        self._first = np.zeros(0, np.int64)  # each article's earliest event
-        self._latest = np.zeros(0, np.int64)  # and its newest
+        self._skipped: list[tuple[int, int]] = []  # the start and end of the part of each silence that does not count
+        self._first = np.zeros(0, np.int64)  # the time of each article's first event
+        self._latest = np.zeros(0, np.int64)  # the time of each article's latest event
 
     def advance(self, known: np.ndarray) -> None:
-        """Move the clock over the ascending times at which events became known."""
+        """Move the clock forward. `known` holds the ascending times at which new events became known."""
         if not len(known):
             return
         if known[-1] - self.clock > self.longest_silence:
-            times = np.append(known[0] if self.clock == NEVER else self.clock, known)
-            for row in np.flatnonzero(np.diff(times) > self.longest_silence):
-                self._skipped.append((int(times[row]) + self.longest_silence, int(times[row + 1])))
+            self._note_silences(known)
         self.clock = max(self.clock, int(known[-1]))
 
+    def _note_silences(self, known: np.ndarray) -> None:
+        times = known if self.clock == NEVER else np.append(self.clock, known)
+        for row in np.flatnonzero(np.diff(times) > self.longest_silence):
+            silence_start = int(times[row])
+            silence_end = int(times[row + 1])
+            self._skipped.append((silence_start + self.longest_silence, silence_end))
+
     def touch(self, articles: np.ndarray, times: np.ndarray) -> None:
+        """Record that each article was clicked or shown at its time."""
         self._make_room()
         _touch(self._first, self._latest, articles, times)
 
     def keep_from(self, article: int, time: int) -> None:
-        """Let an article without a time of its own be in the pool as if it were published then.
+        """Treat an article that has no publication time as if it were published at `time`.
 
-        One that has had an event is not new, and stays as it is.
+        This does nothing if the article has had an event, because it is then not new.
         """
         if self.first_events()[article] == FOREVER:
             self._latest[article] = max(self._latest[article], time)
 
     def moment(self, now: int) -> int:
-        """The time for which a model is asked: not before the newest event, and at most one silence after it."""
+        """The time to give to a model: `now`, but between the clock and `longest_silence` after the clock."""
         if self.clock == NEVER:
             return now
         return min(max(now, self.clock), self.clock + self.longest_silence)
 
     def horizon(self, now: int) -> int:
-        """An article is in the pool if its last event, or its publication, is not older than this."""
+        """The pool's start. An article is in the pool if its last event, or its publication, is not older than this."""
         horizon = self.moment(now) - self.seconds
         for start, end in reversed(self._skipped):
             if end < horizon:
@@ -68,18 +75,25 @@ class Pool:
         return horizon
 
     def published_by(self, now: int) -> int:
-        """Articles up to this time are out. A client's fast clock can move ours, but never ends an embargo."""
+        """The time up to which articles count as published.
+
+        A client with a fast clock can move our clock into the future. That must not end an embargo, so the real time
+        is the limit.
+        """
         return max(now, min(self.clock, int(wall_clock())))
 
     def at(self, now: int, allowed: np.ndarray | None = None, not_before: int = NEVER) -> np.ndarray:
-        """Article numbers, ascending. An article whose time is still to come is not among them."""
+        """The numbers of the pool's articles, ascending. Articles that are not yet published are left out.
+
+        `allowed` has a flag for each article. `not_before` can make the pool's start later.
+        """
         self._make_room()
         allowed = np.ones(len(self.catalogue), bool) if allowed is None else allowed
-        horizon = max(self.horizon(now), not_before, NEVER + 1)
+        horizon = max(self.horizon(now), not_before, NEVER + 1)  # NEVER marks an article without any time
         return _members(self._latest, self.catalogue.published, allowed, horizon, self.published_by(now))
 
     def first_events(self) -> np.ndarray:
-        """For each article; FOREVER if it has had none."""
+        """The time of each article's first event, or FOREVER. The array may have spare entries at its end."""
         self._make_room()
         return self._first
 
@@ -107,14 +121,17 @@ def _touch(first: np.ndarray, latest: np.ndarray, articles: np.ndarray, times: n
 
 
 @compiled
-def _members(latest: np.ndarray, published: np.ndarray, allowed: np.ndarray, horizon: int, now: int) -> np.ndarray:
-    inside = np.empty(len(published), np.bool_)
-    for article in range(len(published)):  # no branch, so that the loop is vectorised
-        recent = max(latest[article], published[article]) >= horizon
-        inside[article] = recent & (published[article] <= now) & allowed[article]
+def _members(
+    latest: np.ndarray, published: np.ndarray, allowed: np.ndarray, horizon: int, published_by: int
+) -> np.ndarray:
+    """The loops have no `if`, which makes them much faster."""
+    is_member = np.empty(len(published), np.bool_)
+    for article in range(len(published)):
+        is_recent = max(latest[article], published[article]) >= horizon
+        is_member[article] = is_recent & (published[article] <= published_by) & allowed[article]
     members = np.empty(len(published) + 1, np.int32)
     count = 0
     for article in range(len(published)):
-        members[count] = article
-        count += inside[article]
+        members[count] = article  # the next article overwrites it, unless it is a member
+        count += is_member[article]
     return members[:count]

@@ -1,4 +1,4 @@
-"""Lists of lists as two flat arrays."""
+"""Lists of lists as two flat arrays, and helpers for slicing and growing arrays."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,15 +9,24 @@ import numpy as np
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each list starts, and where the last one ends: [2, 0, 3] gives [0, 2, 2, 5]."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`arange(start, start + length)` for each pair, end to end."""
-    ends = lengths.cumsum()
-    return (starts - ends + lengths).repeat(lengths) + np.arange(ends[-1] if len(ends) else 0)
+    """`arange(start, start + length)` for each pair, end to end: [7, 20] and [2, 3] give [7, 8, 20, 21, 22]."""
+    ends_in_result = lengths.cumsum()
+    starts_in_result = ends_in_result - lengths
+    total = ends_in_result[-1] if len(lengths) else 0
+    return np.arange(total) + (starts - starts_in_result).repeat(lengths)
+
+
+def rows_between(ascending: np.ndarray, start: int, stop: int) -> slice:
+    """The rows of a sorted array with `start <= value < stop`."""
+    first_row, stop_row = ascending.searchsorted([start, stop])
+    return slice(first_row, stop_row)
 
 
 def renumber(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -31,45 +40,54 @@ def renumber(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def appended(table: np.ndarray, used: int, rows: np.ndarray, room: int = 0) -> np.ndarray:
-    """`table` with `rows` after its `used` ones.
+    """Write `rows` after the first `used` rows of `table`, and return the table.
 
-    A full table is replaced by a larger one, with at least `room` rows.
+    If they do not fit, the result is a larger copy, with at least `room` rows.
     """
-    if used + len(rows) > len(table):
-        larger = np.zeros((max(room, used + len(rows), len(table) * 5 // 4), *rows.shape[1:]), rows.dtype)
-        if used:
+    needed = used + len(rows)
+    if needed > len(table):
+        capacity = max(room, needed, _plus_a_quarter(len(table)))
+        larger = np.zeros((capacity, *rows.shape[1:]), rows.dtype)
+        if used:  # an empty table may have another shape
             larger[:used] = table[:used]
         table = larger
-    table[used : used + len(rows)] = rows
+    table[used:needed] = rows
     return table
 
 
 def grown(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
-    """`array` if it has this many rows, or else a longer copy with some to spare."""
+    """`array` itself if it has at least this many rows. Otherwise a longer copy, whose new rows hold `fill`."""
     return array if len(array) >= rows else with_spare_rows(array, rows, fill)
 
 
 def with_spare_rows(array: np.ndarray, rows: int = 0, fill: float = 0) -> np.ndarray:
-    """A copy with a quarter more rows than it has, or than `rows`. Zeros take no memory until they are written."""
-    shape = (max(rows, len(array)) * 5 // 4 + 1, *array.shape[1:])
+    """A copy with at least `rows` rows, and then a quarter more. The new rows hold `fill`."""
+    capacity = _plus_a_quarter(max(rows, len(array))) + 1
+    shape = (capacity, *array.shape[1:])
+    # `np.zeros` takes no memory until it is written to.
     longer = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     longer[: len(array)] = array
     return longer
 
 
+def _plus_a_quarter(count: int) -> int:
+    return count + count // 4
+
+
 def spans(costs: np.ndarray, budget: int) -> Iterator[slice]:
-    """Consecutive slices that each cost about `budget`, and hold at least one item."""
-    totals = offsets_of(costs)
+    """Cut items into consecutive slices that each cost at most `budget`. An item that costs more is a slice alone."""
+    cost_before = offsets_of(costs)
     start = 0
     while start < len(costs):
-        stop = max(start + 1, int(np.searchsorted(totals, totals[start] + budget, "right")) - 1)
+        last_affordable_stop = int(cost_before.searchsorted(cost_before[start] + budget, "right")) - 1
+        stop = max(start + 1, last_affordable_stop)
         yield slice(start, stop)
         start = stop
 
 
 @dataclass(frozen=True)
 class Ragged:
-    """Row `i` is `values[offsets[i]:offsets[i + 1]]`. Offsets start at 0."""
+    """Rows of different lengths. Row `i` is `values[offsets[i]:offsets[i + 1]]`. Offsets start at 0."""
 
     values: np.ndarray
     offsets: np.ndarray
@@ -91,7 +109,9 @@ class Ragged:
     def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
         if not parts:
             return cls.from_lists([])
-        return cls.from_lengths(np.concatenate([p.values for p in parts]), np.concatenate([p.lengths for p in parts]))
+        values = np.concatenate([part.values for part in parts])
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls.from_lengths(values, lengths)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -107,6 +127,10 @@ class Ragged:
         """The row of each value."""
         return np.arange(len(self)).repeat(self.lengths)
 
+    def rows_at(self, places: np.ndarray) -> np.ndarray:
+        """The row of each of these places in `values`."""
+        return self.offsets.searchsorted(places, "right") - 1
+
     def places(self) -> np.ndarray:
         """The place of each value in its row."""
         return np.arange(len(self.values)) - self.offsets[:-1].repeat(self.lengths)
@@ -117,23 +141,31 @@ class Ragged:
 
     def take(self, rows: np.ndarray | slice, newest: int | None = None) -> "Ragged":
         """The given rows, each cut to its last `newest` values."""
-        if not len(self.values):
-            return Ragged(self.values, np.zeros(len(self.offsets[1:][rows]) + 1, np.int64))
-        if isinstance(rows, slice) and newest is None:
+        if not len(self.values):  # a shortcut: all rows are empty
+            count = len(self.offsets[1:][rows])
+            return Ragged(self.values, np.zeros(count + 1, np.int64))
+        if isinstance(rows, slice) and newest is None:  # a view, without copying the values
             start, stop, _ = rows.indices(len(self))
             offsets = self.offsets[start : stop + 1]
             return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
         lengths = self.lengths[rows] if newest is None else np.minimum(self.lengths[rows], newest)
-        return Ragged.from_lengths(self.values[ranges(self.offsets[1:][rows] - lengths, lengths)], lengths)
+        ends = self.offsets[1:][rows]
+        return Ragged.from_lengths(self.values[ranges(ends - lengths, lengths)], lengths)
 
     def find(self, wanted: "Ragged") -> np.ndarray:
-        """Where in `values` each value of `wanted` first stands in the same row; -1 if it does not."""
+        """Look up each value of `wanted` in the same row here. Returns its first place in `values`, or -1."""
         if not len(self.values):
             return np.full(len(wanted.values), -1)
-        keys, wanted_keys = ((lists.rows() << 32) + lists.values for lists in (self, wanted))
+        keys = self._row_and_value_keys()
+        wanted_keys = wanted._row_and_value_keys()
         order = keys.argsort(kind="stable")
-        places = order[keys.searchsorted(wanted_keys, sorter=order).clip(max=len(keys) - 1)]
+        places_in_order = keys.searchsorted(wanted_keys, sorter=order).clip(max=len(keys) - 1)
+        places = order[places_in_order]
         return np.where(keys[places] == wanted_keys, places, -1)
+
+    def _row_and_value_keys(self) -> np.ndarray:
+        """An int64 for each value: its row in the high 32 bits, and the value in the low ones."""
+        return (self.rows() << 32) + self.values
 
     def where(self, keep: np.ndarray) -> "Ragged":
         """The same rows with only the values that `keep` marks."""
@@ -147,6 +179,7 @@ class Ragged:
         return Ragged(np.insert(self.values, ends, other.values), self.offsets + other.offsets)
 
     def sums(self) -> np.ndarray:
+        """The sum of each row. For flags, this is the number that are True."""
         sums = np.zeros(len(self), np.result_type(self.values.dtype, np.int64))
         filled = self.lengths > 0
         sums[filled] = np.add.reduceat(self.values, self.offsets[:-1][filled], dtype=sums.dtype)
@@ -154,16 +187,22 @@ class Ragged:
 
     def repeats(self) -> np.ndarray:
         """Whether each row equals the row before it."""
-        same = np.zeros(len(self), bool)
-        rows = np.flatnonzero(self.lengths[1:] == self.lengths[:-1]) + 1
-        these = self.take(rows)
-        same[rows] = these.like(these.values != self.take(rows - 1).values).sums() == 0
-        return same
+        rows = np.flatnonzero(self.lengths[1:] == self.lengths[:-1]) + 1  # those as long as the row before
+        current = self.take(rows)
+        previous = self.take(rows - 1)
+        differences = current.like(current.values != previous.values).sums()
+        is_repeat = np.zeros(len(self), bool)
+        is_repeat[rows] = differences == 0
+        return is_repeat
 
 
 def compact(first: Ragged, second: Ragged, size: int) -> tuple[np.ndarray, Ragged, Ragged]:
-    """The distinct values, all below `size`, of two lists; and both with places among those for values."""
-    used = np.zeros(size, bool)
-    used[first.values] = used[second.values] = True
-    place = used.cumsum(dtype=np.int32) - 1
-    return np.flatnonzero(used), first.like(place[first.values]), second.like(place[second.values])
+    """Renumber the values of two Raggeds together, from 0 and without gaps. All values must be below `size`.
+
+    Returns the distinct old values, ascending, and both Raggeds with the new numbers.
+    """
+    is_used = np.zeros(size, bool)
+    is_used[first.values] = True
+    is_used[second.values] = True
+    new_number = is_used.cumsum(dtype=np.int32) - 1
+    return np.flatnonzero(is_used), first.like(new_number[first.values]), second.like(new_number[second.values])

@@ -1,6 +1,7 @@
-"""From [requests, pool] scores to lists and ranks.
+"""Turns a matrix of scores, [requests, pool], into top lists and into the ranks of clicks.
 
-Of two articles with one score, that with the higher `Catalogue.precedence` comes first.
+`pool` holds ascending article numbers. Each request is offered the pool without its `skipped` articles, which are
+usually those that its reader has read. Of two articles with the same score, the higher `Catalogue.precedence` wins.
 """
 
 import numpy as np
@@ -9,22 +10,32 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.ragged import Ragged
 
 UNLISTED = float(np.finfo(np.float32).min)  # stands for the score of an article that a score file does not list
-ABOVE, TIED, OTHERS = 0, 1, 2  # the columns of `rank_clicks`
-NOT_OFFERED = -1
+# The columns that `rank_clicks` returns. Each counts the other articles that the click's request was offered.
+ABOVE = 0  # those that rank above the clicked article
+TIED = 1  # those that are tied with it
+OTHERS = 2  # all of them
+_COLUMN_COUNT = 3
+NOT_OFFERED = -1  # in the column ABOVE, if the clicked article itself was not offered
 
 
 def distinct_rows(scores: np.ndarray) -> np.ndarray:
-    """A model that ignores the reader may broadcast one row to all requests, and then only that one is read."""
-    rows = scores[:1] if scores.strides[0] == 0 else scores
-    return rows if rows.flags.carray else rows.copy()  # the compiled loops take one kind of array
+    """The scores as a C-contiguous array. If one row was broadcast to all requests, only that row.
+
+    A model that ignores the reader, such as most-read, broadcasts its row.
+    """
+    is_broadcast = scores.strides[0] == 0
+    rows = scores[:1] if is_broadcast else scores
+    return rows if rows.flags.carray else rows.copy()  # numba would compile again for another memory layout
 
 
 def best_of(
     scores: np.ndarray, pool: np.ndarray, skipped: Ragged, count: int, precedence: np.ndarray
 ) -> tuple[Ragged, np.ndarray]:
-    """For each request, the best articles that it does not skip, and their scores."""
-    articles, offsets, best = _best_of(distinct_rows(scores), pool, skipped.values, skipped.offsets, count, precedence)
-    return Ragged(articles, offsets), best
+    """The `count` best articles for each request, best first, and their scores."""
+    articles, offsets, best_scores = _best_of(
+        distinct_rows(scores), pool, skipped.values, skipped.offsets, count, precedence
+    )
+    return Ragged(articles, offsets), best_scores
 
 
 def rank_clicks(
@@ -35,15 +46,25 @@ def rank_clicks(
     clicked: np.ndarray,
     precedence: np.ndarray,
 ) -> np.ndarray:
-    """[clicks, 3]: how many other articles of a click's list are above it, are tied with it, and are there in all.
+    """[clicks, 3], with the columns ABOVE, TIED and OTHERS.
 
-    `requests` gives each click's row of `scores`, and ascends. Only UNLISTED articles are ever tied.
+    `clicked` holds each click's article. `requests` holds each click's row of `scores`, ascending.
+    Precedence breaks all ties, except those between UNLISTED articles.
     """
-    return _rank_clicks(distinct_rows(scores), pool, skipped.values, skipped.offsets, requests, clicked, precedence)
+    return _rank_clicks(
+        scores=distinct_rows(scores),
+        pool=pool,
+        skipped=skipped.values,
+        skipped_offsets=skipped.offsets,
+        requests=requests,
+        clicked=clicked,
+        precedence=precedence,
+    )
 
 
 @compiled
 def _offered(pool: np.ndarray, skipped: np.ndarray) -> np.ndarray:
+    """For each place in the pool, whether its article is not skipped."""
     offered = np.ones(len(pool), np.bool_)
     for article in skipped:
         place = np.searchsorted(pool, article)
@@ -61,36 +82,42 @@ def _best_of(
     count: int,
     precedence: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each request's list is `articles[start:end]`. It is kept in order by insertion sort."""
     requests = len(skipped_offsets) - 1
     count = min(count, len(pool))
     articles = np.empty(requests * count, np.int32)
-    best = np.empty(requests * count, scores.dtype)
+    best_scores = np.empty(requests * count, scores.dtype)
     offsets = np.zeros(requests + 1, np.int64)
 
     def beats(score: float, article: int, slot: int) -> bool:
-        return score > best[slot] or (score == best[slot] and precedence[article] > precedence[articles[slot]])
+        return score > best_scores[slot] or (
+            score == best_scores[slot] and precedence[article] > precedence[articles[slot]]
+        )
 
     if not count:
-        return articles, offsets, best
+        return articles, offsets, best_scores
     for row in range(requests):
-        line = scores[min(row, len(scores) - 1)]
+        row_scores = scores[min(row, len(scores) - 1)]  # a broadcast row serves all requests
         offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
-        start = end = offsets[row]
-        for place in range(len(pool) - 1, -1, -1):  # the newest first: they are usually the best
-            full = end - start == count
-            if (full and not beats(line[place], pool[place], end - 1)) or not offered[place]:
+        start = offsets[row]
+        end = start
+        for place in range(len(pool) - 1, -1, -1):  # the newest first, because they usually score highest
+            is_full = end - start == count
+            if is_full and not beats(row_scores[place], pool[place], end - 1):
                 continue
-            if not full:
+            if not offered[place]:
+                continue
+            if not is_full:
                 end += 1
             slot = end - 1
-            while slot > start and beats(line[place], pool[place], slot - 1):
+            while slot > start and beats(row_scores[place], pool[place], slot - 1):
                 articles[slot] = articles[slot - 1]
-                best[slot] = best[slot - 1]
+                best_scores[slot] = best_scores[slot - 1]
                 slot -= 1
             articles[slot] = pool[place]
-            best[slot] = line[place]
+            best_scores[slot] = row_scores[place]
         offsets[row + 1] = end
-    return articles[: offsets[-1]], offsets, best[: offsets[-1]]
+    return articles[: offsets[-1]], offsets, best_scores[: offsets[-1]]
 
 
 @compiled
@@ -103,31 +130,33 @@ def _rank_clicks(
     clicked: np.ndarray,
     precedence: np.ndarray,
 ) -> np.ndarray:
-    ranks = np.zeros((len(clicked), 3), np.int64)
+    ranks = np.zeros((len(clicked), _COLUMN_COUNT), np.int64)
     offered = np.zeros(0, np.bool_)
-    size = 0
+    offered_count = 0
     for click, row in enumerate(requests):
-        if click == 0 or row != requests[click - 1]:
+        is_new_request = click == 0 or row != requests[click - 1]
+        if is_new_request:
             offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
-            size = int(np.count_nonzero(offered))
+            offered_count = int(np.count_nonzero(offered))
         place = np.searchsorted(pool, clicked[click])
         if place == len(pool) or pool[place] != clicked[click] or not offered[place]:
             ranks[click, ABOVE] = NOT_OFFERED
-            ranks[click, OTHERS] = size
+            ranks[click, OTHERS] = offered_count
             continue
-        line = scores[min(row, len(scores) - 1)]
-        score = line[place]
-        above = tied = 0
+        row_scores = scores[min(row, len(scores) - 1)]
+        score = row_scores[place]
+        above = 0
+        tied = 0
         for other in range(len(pool)):
-            above += (line[other] > score) & offered[other]
-            tied += (line[other] == score) & offered[other]
+            above += (row_scores[other] > score) & offered[other]
+            tied += (row_scores[other] == score) & offered[other]
         tied -= 1  # the click itself
-        if tied and score > UNLISTED:
+        if tied and score > UNLISTED:  # break the ties by precedence
             tied = 0
             for other in range(len(pool)):
-                if line[other] == score and offered[other]:
+                if row_scores[other] == score and offered[other]:
                     above += precedence[pool[other]] > precedence[clicked[click]]
         ranks[click, ABOVE] = above
         ranks[click, TIED] = tied
-        ranks[click, OTHERS] = size - 1
+        ranks[click, OTHERS] = offered_count - 1
     return ranks

@@ -1,4 +1,7 @@
-"""What each reader has read. This also decides which clicks count: a reader counts once for an article."""
+"""The record of what each reader has read.
+
+It also decides which clicks count. A reader's first click on an article counts, and a reload does not.
+"""
 
 import numpy as np
 
@@ -8,10 +11,13 @@ from dnrcli.core.histories import LONGEST, Histories
 from dnrcli.core.ragged import Ragged, grown, with_spare_rows
 from dnrcli.core.session import Snapshot
 
-_START, _LENGTH, _CAPACITY = 0, 1, 2  # of a reader's segment in the shared arrays
-_LEAST_CAPACITY = 2
+# All histories lie in one shared array. A reader's part of it is a segment. These are the columns of `_segments`.
+_START = 0
+_LENGTH = 1
+_CAPACITY = 2
+_SMALLEST_CAPACITY = 2
 _LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
-_NONE_EXPECTED = np.zeros(0, np.int64)
+_NOT_COUNTED = np.zeros(0, np.int64)  # in place of the clicks per reader, for a small batch
 
 
 class ReadingRecord:
@@ -21,7 +27,7 @@ class ReadingRecord:
         self._segments = np.zeros((1, 3), np.int64)  # the last row stays empty, for the index UNKNOWN (-1)
         self._articles = np.zeros(0, np.int32)
         self._times = np.zeros(0, np.uint32)
-        self._used = 0
+        self._used = 0  # where the last segment ends in `_articles` and `_times`
 
     @classmethod
     def of(cls, clicks: Clicks, readers: int) -> "ReadingRecord":
@@ -35,10 +41,17 @@ class ReadingRecord:
         self._segments = grown(self._segments, readers + 1)
 
     def add(self, users: np.ndarray, articles: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Take in clicks. Gives whether each counts: it is anonymous, or its reader's first on that article."""
-        expected = np.bincount(users[users >= 0]) if len(users) >= _LARGE_BATCH else _NONE_EXPECTED
+        """Record clicks. Returns whether each one counts: it is anonymous, or its reader's first on that article."""
+        is_large = len(users) >= _LARGE_BATCH
         is_counted, self._articles, self._times, self._used = _add(
-            self._segments, self._articles, self._times, self._used, users, articles, times, expected
+            segments=self._segments,
+            articles=self._articles,
+            times=self._times,
+            used=self._used,
+            users=users,
+            clicked=articles,
+            click_times=times,
+            clicks_per_reader=np.bincount(users[users >= 0]) if is_large else _NOT_COUNTED,
         )
         return is_counted
 
@@ -49,13 +62,13 @@ class ReadingRecord:
         self.add(np.full(len(articles), target, np.int32), articles, times)
 
     def clicks_of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
-        """The articles and the times."""
+        """Copies of one reader's articles and their times."""
         start, length, _ = self._segments[user]
         rows = slice(start, start + length)
         return self._articles[rows].copy(), self._times[rows].astype(np.int64)
 
     def histories(self, users: np.ndarray) -> Histories:
-        """A view, which holds until the next change."""
+        """A view of these readers' histories. It is valid only until the record changes."""
         starts = self._segments[users, _START]
         return Histories(self._articles, starts, starts + self._segments[users, _LENGTH], self._times)
 
@@ -63,7 +76,7 @@ class ReadingRecord:
         return self.histories(users).lists()
 
     def readers(self) -> np.ndarray:
-        """Those who have read anything."""
+        """The numbers of the readers who have read anything."""
         return np.flatnonzero(self._segments[:, _LENGTH]).astype(np.int32)
 
     def snapshot(self) -> Snapshot:
@@ -86,19 +99,21 @@ def _add(
     users: np.ndarray,
     clicked: np.ndarray,
     click_times: np.ndarray,
-    expected: np.ndarray,
+    clicks_per_reader: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Returns which clicks count, and the new `articles`, `times` and `used`. `segments` is changed in place."""
     is_counted = np.ones(len(users), np.bool_)
     for row, user in enumerate(users):
-        if user < 0:
+        if user < 0:  # anonymous
             continue
         start = segments[user, _START]
         length = segments[user, _LENGTH]
-        if _holds(articles[start + max(0, length - LONGEST) : start + length], clicked[row]):
+        newest_articles = articles[start + max(0, length - LONGEST) : start + length]
+        if _contains(newest_articles, clicked[row]):
             is_counted[row] = False
             continue
-        if length == segments[user, _CAPACITY]:  # the segment moves to the end of the arrays, with more room
-            wanted = length + expected[user] if len(expected) else _LEAST_CAPACITY
+        if length == segments[user, _CAPACITY]:  # it is full: move it to the end of the arrays, with more room
+            wanted = length + clicks_per_reader[user] if len(clicks_per_reader) else _SMALLEST_CAPACITY
             capacity = max(2 * length, wanted)
             if used + capacity > len(articles):
                 articles = _enlarged(articles, used + capacity)
@@ -110,6 +125,7 @@ def _add(
             used += capacity
             segments[user, _START] = start
             segments[user, _CAPACITY] = capacity
+        # Insert the click by its time. A late click moves the newer ones to the right.
         place = start + length
         while place > start and times[place - 1] > click_times[row]:
             articles[place] = articles[place - 1]
@@ -122,7 +138,7 @@ def _add(
 
 
 @compiled
-def _holds(articles: np.ndarray, wanted: np.int32) -> bool:
+def _contains(articles: np.ndarray, wanted: np.int32) -> bool:
     matches = 0
     for place in range(len(articles)):  # no early exit, so that the loop is vectorised
         matches += articles[place] == wanted
@@ -131,6 +147,7 @@ def _holds(articles: np.ndarray, wanted: np.int32) -> bool:
 
 @compiled
 def _enlarged(array: np.ndarray, needed: int) -> np.ndarray:
+    """Compiled code cannot call `ragged.grown`, so this is its stand-in."""
     larger = np.zeros(needed * 3 // 2, array.dtype)
     larger[: len(array)] = array
     return larger

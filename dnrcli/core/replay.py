@@ -1,4 +1,7 @@
-"""Puts a dataset's impressions and events in order: for scoring shown lists, for validation and for feature logging."""
+"""Replays a dataset in time order: a model observes the events, and is asked about the impressions.
+
+Evaluation, validation and the logging of features all use this.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,15 +26,21 @@ _SCORES_AT_ONCE = 2**21  # in one call of a session
 
 @dataclass(frozen=True)
 class Protocol:
-    """What a model knows when it is asked."""
+    """What a model knows when it is asked.
+
+    - frozen: nothing after its training.
+    - exposures: also what earlier impressions showed, but not what was clicked.
+    - replay: all earlier impressions and clicks.
+    """
 
     name: str
-    refresh: int = 0  # seconds; if set, it knows the events and histories as of the last multiple of this
+    refresh: int = 0  # seconds. With 3600, the model knows the events and histories as of the last full hour.
 
     @classmethod
     def parse(cls, name: str | None, refresh: str | None, pooled: bool) -> "Protocol":
-        """Without a name: replay for a click log or with a refresh, and otherwise frozen."""
-        name = name or ("replay" if pooled or refresh else "frozen")
+        """From the options. The default is replay for a click log or with `--refresh`, and otherwise frozen."""
+        if not name:
+            name = "replay" if pooled or refresh else "frozen"
         if name not in PROTOCOLS:
             raise UsageError(f"There is no protocol {name!r}. Use one of: {', '.join(PROTOCOLS)}.")
         if refresh and name != "replay":
@@ -44,18 +53,26 @@ class Protocol:
         return "refresh" if self.refresh else self.name
 
     def facts(self) -> dict[str, str]:
-        return {"protocol": self.name} | ({"refresh": ages.written_age(self.refresh)} if self.refresh else {})
+        """The protocol as it is written in results."""
+        facts = {"protocol": self.name}
+        if self.refresh:
+            facts["refresh"] = ages.written_age(self.refresh)
+        return facts
 
 
-FROZEN, EXPOSURES, REPLAY = map(Protocol, PROTOCOLS)
+FROZEN = Protocol("frozen")
+EXPOSURES = Protocol("exposures")
+REPLAY = Protocol("replay")
 HOURLY = Protocol("replay", ages.HOUR)
 
 
 @dataclass(frozen=True)
 class Question:
-    rows: slice  # of the past's impressions, which hold their ids and labels
+    """The requests for one call of a session."""
+
+    rows: slice  # their rows in `past.impressions`, which holds their ids and labels
     requests: Requests
-    pool: np.ndarray | None  # the candidates of them all, on a click log
+    pool: np.ndarray | None  # on a click log, the candidates of all these requests
 
 
 def replay(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None) -> Iterator[Question]:
@@ -70,73 +87,91 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     """
     if not len(past.impressions):
         return
-    hidden_from = min(int(past.impressions.time[0]), clock.FOREVER if trained_until is None else trained_until + 1)
-    asked = _as_asked(past, protocol, hidden_from)
-    events = _as_known(past.events, protocol, hidden_from)
-    observing = session.adapts and protocol.name != "frozen"
+    hidden_from = int(past.impressions.time[0])  # frozen and exposures hide the clicks from this time on
+    if trained_until is not None:
+        hidden_from = min(hidden_from, trained_until + 1)
+    asked = _impressions_as_asked(past, protocol, hidden_from)
+    visible = _visible_events(past.events, protocol, hidden_from)
+    all_clicks = past.events.clicks  # the pool follows them under every protocol
+    is_observing = session.adapts and protocol.name != "frozen"
     pool = None if past.events.pool_seconds is None else Pool(past.catalogue, past.events.pool_seconds)
-    if session.rowwise and not observing and not past.revealing:
-        firsts = np.zeros(1, np.int64)
+
+    # A moment is a group of impressions that are asked together.
+    if session.rowwise and not is_observing and not past.revealing:
+        first_rows = np.zeros(1, np.int64)  # all in one
     else:
-        firsts = np.flatnonzero(np.diff(asked.time, prepend=clock.NEVER))
-    moments = asked.time[firsts]
-
-    def steps(times: np.ndarray) -> Iterator[slice]:
-        """For each moment, the entries of `times` that are earlier than it and not earlier than the one before."""
-        return (slice(*pair) for pair in pairwise([0, *times.searchsorted(moments).tolist()]))
-
+        first_rows = np.flatnonzero(np.diff(asked.time, prepend=clock.NEVER))  # one for each second
+    moments = asked.time[first_rows]
     timeline = zip(
         moments.tolist(),
-        pairwise([*firsts.tolist(), len(asked)]),
-        steps(events.shown.time),
-        steps(events.clicks.known),
-        steps(past.events.clicks.known),
+        pairwise([*first_rows.tolist(), len(asked)]),
+        _new_rows_before_each(moments, visible.shown.time),
+        _new_rows_before_each(moments, visible.clicks.known),
+        _new_rows_before_each(moments, all_clicks.known),
         strict=True,
     )
+
     session.expect(past.named_articles(session.history))
-    with progress.task("Replaying" if observing else "Scoring", len(asked)) as advance:
-        for moment, (first, last), shown, clicks, pool_clicks in timeline:
-            if observing:
-                for part in events.take(shown, clicks).parts():
+    with progress.task("Replaying" if is_observing else "Scoring", len(asked)) as advance:
+        for moment, (start, stop), new_lists, new_clicks, new_pool_clicks in timeline:
+            if is_observing:
+                for part in visible.take(new_lists, new_clicks).parts():
                     session.observe(part)
-            articles = None
+            pool_articles = None
+            pool_size = 0
             if pool:
-                pool.advance(past.events.clicks.known[pool_clicks])
-                pool.touch(past.events.clicks.news[pool_clicks], past.events.clicks.time[pool_clicks])
-                articles = pool.at(moment)
-            for rows in _calls(asked, first, last, 0 if articles is None else len(articles)):
-                yield Question(rows, asked.requests(rows), articles)
+                pool.advance(all_clicks.known[new_pool_clicks])
+                pool.touch(all_clicks.news[new_pool_clicks], all_clicks.time[new_pool_clicks])
+                pool_articles = pool.at(moment)
+                pool_size = len(pool_articles)
+            for rows in _batches(asked, start, stop, pool_size):
+                yield Question(rows, asked.requests(rows), pool_articles)
                 advance(rows.stop - rows.start)
 
 
-def _as_asked(past: Past, protocol: Protocol, hidden_from: int) -> Impressions:
+def _new_rows_before_each(moments: np.ndarray, times: np.ndarray) -> Iterator[slice]:
+    """For each moment, the rows with `previous moment <= time < moment`. Both arrays ascend."""
+    stops = times.searchsorted(moments).tolist()
+    return (slice(start, stop) for start, stop in pairwise([0, *stops]))
+
+
+def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> Impressions:
+    """The impressions without what the protocol hides."""
     asked = past.impressions
-    if past.pooled:  # the one candidate is the answer
+    if past.pooled:  # the only candidate is the clicked article, which would give the answer away
         asked = replace(asked, candidates=Ragged.empty(len(asked)))
     elif protocol.name != "replay":
         asked = replace(asked, history=asked.history.before(np.minimum(asked.time, hidden_from)))
-    if protocol.refresh:
-        time = asked.time // protocol.refresh * protocol.refresh
-        device = np.zeros_like(asked.device)
-        reading = np.full_like(asked.reading, UNKNOWN)
-        asked = replace(asked, time=time, history=asked.history.before(time), device=device, reading=reading)
+    if protocol.refresh:  # lists are made in advance, so the device and the page are not known
+        last_refresh = asked.time - asked.time % protocol.refresh
+        asked = replace(
+            asked,
+            time=last_refresh,
+            history=asked.history.before(last_refresh),
+            device=np.zeros_like(asked.device),
+            reading=np.full_like(asked.reading, UNKNOWN),
+        )
     return asked
 
 
-def _as_known(events: Events, protocol: Protocol, hidden_from: int) -> Events:
+def _visible_events(events: Events, protocol: Protocol, hidden_from: int) -> Events:
+    """Under exposures, the events without the labels and clicks from `hidden_from` on. Otherwise all events."""
     if protocol.name != "exposures":
         return events
-    labels = events.shown.labels.values.copy()
-    labels[events.shown.labels.offsets[events.shown.time.searchsorted(hidden_from)] :] = False
-    shown = replace(events.shown, labels=events.shown.labels.like(labels))
+    labels = events.shown.labels
+    first_hidden_list = events.shown.time.searchsorted(hidden_from)
+    visible_labels = labels.values.copy()
+    visible_labels[labels.offsets[first_hidden_list] :] = False
+    shown = replace(events.shown, labels=labels.like(visible_labels))
     return replace(events, shown=shown, clicks=events.between(clock.NEVER, hidden_from).clicks)
 
 
-def _calls(asked: Impressions, first: int, last: int, pool_size: int) -> Iterator[slice]:
-    if last - first == 1:
-        yield slice(first, last)
+def _batches(asked: Impressions, start: int, stop: int, pool_size: int) -> Iterator[slice]:
+    """Cut the rows `start:stop` into batches that are small enough for one call of a session."""
+    rows = slice(start, stop)
+    if stop - start == 1:
+        yield rows
         return
-    rows = slice(first, last)
     costs = asked.candidates.lengths[rows] + asked.history.take(rows).lengths + pool_size
     for span in spans(costs, _SCORES_AT_ONCE):
-        yield slice(first + span.start, first + span.stop)
+        yield slice(start + span.start, start + span.stop)

@@ -1,19 +1,26 @@
-"""What a model is asked, and the impressions of a log, which also hold the answers."""
+"""Requests are what a model is asked. Impressions are logged requests, with what was clicked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from dnrcli.core.histories import Histories
-from dnrcli.core.ids import UNKNOWN
-from dnrcli.core.ragged import Ragged
+from dnrcli.core.ids import UNKNOWN, numbers_of
+from dnrcli.core.ragged import Ragged, rows_between
 
 DEVICES = ("unknown", "desktop", "mobile", "tablet")
+UNKNOWN_DEVICE = DEVICES.index("unknown")
+
+
+def device_numbers(names: pl.Series) -> np.ndarray:
+    """The place of each name in DEVICES, as int8."""
+    return numbers_of(names, pl.Series(DEVICES), UNKNOWN_DEVICE).astype(np.int8)
 
 
 def fixed_sample(count: int, most: int | None) -> np.ndarray:
-    """At most `most` of `count` rows, in order and always the same."""
+    """A random sample of at most `most` of `count` rows, ascending. It is the same on every call."""
     if most is None or count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
@@ -21,45 +28,53 @@ def fixed_sample(count: int, most: int | None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Requests:
-    """All that is known before a reader chooses. What is known only afterwards has no field here."""
+    """All that is known before a reader chooses. Each array has one entry, or one row, for each request."""
 
     user: np.ndarray  # int32 numbers among the catalogue's readers; UNKNOWN for an anonymous one
-    time: np.ndarray  # int64
+    time: np.ndarray  # int64 Unix seconds
     history: Ragged  # article numbers, oldest first
-    candidates: Ragged  # article numbers; empty where the pool is asked about
+    candidates: Ragged  # article numbers; empty if the whole pool is to be scored
     device: np.ndarray  # int8 places in DEVICES
     reading: np.ndarray  # int32: the article on whose page the list is shown, or UNKNOWN
-    keywords: tuple[str, ...] = ()  # typed interests, which replace the categories that the histories show
+    keywords: tuple[str, ...] = ()  # interests that the user typed. They replace those inferred from the histories.
 
     @classmethod
     def of(cls, user: Sequence[int] | np.ndarray, time: int, history: Ragged, candidates: Ragged | None) -> "Requests":
-        """Requests of one moment, without context."""
+        """Requests at one time. Their devices and the articles being read are unknown."""
         count = len(user)
         return cls(
-            np.asarray(user, np.int32),
-            np.full(count, time, np.int64),
-            history,
-            Ragged.empty(count) if candidates is None else candidates,
-            np.zeros(count, np.int8),
-            np.full(count, UNKNOWN, np.int32),
+            user=np.asarray(user, np.int32),
+            time=np.full(count, time, np.int64),
+            history=history,
+            candidates=Ragged.empty(count) if candidates is None else candidates,
+            device=np.full(count, UNKNOWN_DEVICE, np.int8),
+            reading=np.full(count, UNKNOWN, np.int32),
         )
 
     def __len__(self) -> int:
         return len(self.time)
 
     def take(self, rows: np.ndarray | slice) -> "Requests":
-        lists = (self.history.take(rows), self.candidates.take(rows))
-        return Requests(self.user[rows], self.time[rows], *lists, self.device[rows], self.reading[rows], self.keywords)
+        return Requests(
+            user=self.user[rows],
+            time=self.time[rows],
+            history=self.history.take(rows),
+            candidates=self.candidates.take(rows),
+            device=self.device[rows],
+            reading=self.reading[rows],
+            keywords=self.keywords,
+        )
 
     def about(self, candidates: Ragged) -> "Requests":
-        return Requests(self.user, self.time, self.history, candidates, self.device, self.reading, self.keywords)
+        """The same requests with other candidates."""
+        return replace(self, candidates=candidates)
 
 
 @dataclass(frozen=True)
 class Impressions:
-    """Requests that were made, in time order, with what was clicked.
+    """Logged requests in time order, with what was clicked. The fields without a comment are as in Requests.
 
-    On a click log an impression is one click: it is the only candidate, and is ranked against the pool of its moment.
+    On a click log an impression is one click. The clicked article is its only candidate, and is ranked in the pool.
     """
 
     ids: np.ndarray  # 0 for an impression outside the dataset's domain
@@ -78,47 +93,66 @@ class Impressions:
     def of(
         cls, ids: np.ndarray, user: np.ndarray, time: np.ndarray, history: Histories, candidates: Ragged, labels: Ragged
     ) -> "Impressions":
-        """Impressions without context."""
-        count = len(ids)
+        """Impressions whose devices and articles being read are unknown."""
         return cls(
-            ids, user, time, np.zeros(count, np.int8), np.full(count, UNKNOWN, np.int32), history, candidates, labels
+            ids=ids,
+            user=user,
+            time=time,
+            device=np.full(len(ids), UNKNOWN_DEVICE, np.int8),
+            reading=np.full(len(ids), UNKNOWN, np.int32),
+            history=history,
+            candidates=candidates,
+            labels=labels,
         )
 
     @classmethod
     def none(cls) -> "Impressions":
-        numbers = np.zeros(0, np.int64)
-        nothing = Ragged.empty(0)
-        labels = nothing.like(np.zeros(0, bool))
-        return cls.of(numbers, np.zeros(0, np.int32), numbers, Histories.empty(0), nothing, labels)
+        no_lists = Ragged.empty(0)
+        return cls.of(
+            ids=np.zeros(0, np.int64),
+            user=np.zeros(0, np.int32),
+            time=np.zeros(0, np.int64),
+            history=Histories.empty(0),
+            candidates=no_lists,
+            labels=no_lists.like(np.zeros(0, bool)),
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: np.ndarray | slice) -> "Impressions":
         return Impressions(
-            self.ids[rows],
-            self.user[rows],
-            self.time[rows],
-            self.device[rows],
-            self.reading[rows],
-            self.history.take(rows),
-            self.candidates.take(rows),
-            self.labels.take(rows),
-            None if self.known is None else self.known[rows],
-            None if self.already_shown is None else self.already_shown.take(rows),
+            ids=self.ids[rows],
+            user=self.user[rows],
+            time=self.time[rows],
+            device=self.device[rows],
+            reading=self.reading[rows],
+            history=self.history.take(rows),
+            candidates=self.candidates.take(rows),
+            labels=self.labels.take(rows),
+            known=None if self.known is None else self.known[rows],
+            already_shown=None if self.already_shown is None else self.already_shown.take(rows),
         )
 
     def between(self, start: int, stop: int) -> "Impressions":
         """Those with `start <= time < stop`."""
-        return self.take(slice(*self.time.searchsorted([start, stop])))
+        return self.take(rows_between(self.time, start, stop))
 
     def sample(self, most: int | None) -> "Impressions":
         """A fixed sample, in the same order."""
         return self if most is None or len(self) <= most else self.take(fixed_sample(len(self), most))
 
     def requests(self, rows: np.ndarray | slice = slice(None)) -> Requests:
-        lists = (self.history.take(rows).lists(), self.candidates.take(rows))
-        return Requests(self.user[rows], self.time[rows], *lists, self.device[rows], self.reading[rows])
+        """These rows without their ids and labels."""
+        return Requests(
+            user=self.user[rows],
+            time=self.time[rows],
+            history=self.history.take(rows).lists(),
+            candidates=self.candidates.take(rows),
+            device=self.device[rows],
+            reading=self.reading[rows],
+        )
 
     def unlabelled(self) -> "Impressions":
+        """The same impressions with every label False."""
         return replace(self, labels=self.labels.like(np.zeros(len(self.labels.values), bool)))

@@ -1,4 +1,4 @@
-"""A model at work. Evaluation, hourly lists and the service all go through this one interface."""
+"""A session is a trained model in use. Evaluation, hourly lists and the service all use this interface."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -17,7 +17,10 @@ Snapshot = dict[str, np.ndarray]
 
 
 class Session(ABC):
-    """It keeps what it has encoded. Its state depends on the events alone, not on how they were batched."""
+    """It observes events and scores requests. It caches the articles that it has encoded.
+
+    Its state must depend only on the events, and not on how they were cut into batches.
+    """
 
     adapts = False  # whether it learns from `observe`
     rowwise = False  # a promise that a request's scores do not depend on the other requests of the call
@@ -27,7 +30,7 @@ class Session(ABC):
         self.catalogue = catalogue
 
     def add_articles(self, news: pl.DataFrame) -> np.ndarray:
-        """Take in rows of a news table, and give their numbers."""
+        """Add rows of a news table, and return their article numbers."""
         return self.catalogue.add(news)
 
     def expect(self, articles: np.ndarray) -> None:  # noqa: B027
@@ -38,12 +41,16 @@ class Session(ABC):
 
     @abstractmethod
     def score(self, requests: Requests) -> np.ndarray:
-        """One score for each candidate, in order. Scoring changes nothing."""
+        """One score for each of `requests.candidates.values`. Scoring must not change later scores."""
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        """[requests, pool]. `pool` ascends. The scores of articles that the reader has read are not used."""
-        candidates = Ragged(np.tile(pool, len(requests)), np.arange(len(requests) + 1) * len(pool))
-        return self.score(requests.about(candidates)).reshape(len(requests), len(pool))
+        """Scores of shape [requests, pool]. `pool` holds ascending article numbers.
+
+        Callers ignore the scores of articles that the reader has read.
+        """
+        offsets = np.arange(len(requests) + 1) * len(pool)
+        pool_for_each = Ragged(np.tile(pool, len(requests)), offsets)
+        return self.score(requests.about(pool_for_each)).reshape(len(requests), len(pool))
 
     def top(self, requests: Requests, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
         """For each request, the best articles of the pool that the reader has not read, and their scores."""
@@ -51,23 +58,24 @@ class Session(ABC):
 
     def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
         """[articles, pool]: the scores for a new reader who is reading each article."""
-        history = Ragged(articles, np.arange(len(articles) + 1))
-        requests = replace(Requests.of(np.full(len(articles), UNKNOWN), time, history, None), reading=articles)
-        return self.score_pool(requests, pool)
+        new_readers = np.full(len(articles), UNKNOWN)
+        one_article_each = Ragged(articles, np.arange(len(articles) + 1))
+        requests = Requests.of(new_readers, time, history=one_article_each, candidates=None)
+        return self.score_pool(replace(requests, reading=articles), pool)
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        """A short, true phrase for each article chosen from the candidates or the pool; empty if the model has none."""
+        """A short phrase for each chosen article that says why it was chosen. It is empty if the model cannot say."""
         return [""] * len(chosen.values)
 
     def forget(self, reader: int) -> None:  # noqa: B027
-        """Erase all that it holds about one reader. What they added to everyone's counts may stay."""
+        """Erase all that the session holds about one reader. Their share of the site-wide counts may stay."""
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:  # noqa: B027
-        """After a merge, this is the reader's whole history. Everyone's counts already hold these clicks."""
+        """Set a reader's whole history, after two ids were merged. The site-wide counts already hold these clicks."""
 
     def snapshot(self) -> Snapshot:
         """A copy of all that `observe` has taught it."""
         return {}
 
     def restore(self, snapshot: Snapshot) -> None:  # noqa: B027
-        """Go on from a snapshot of this model's session, whose catalogue had the same numbers."""
+        """Continue from a snapshot. It must come from the same model, and a catalogue with the same numbers."""

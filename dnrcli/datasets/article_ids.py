@@ -1,4 +1,4 @@
-"""One id and one row for each article, however the sources spell and repeat it."""
+"""Gives each article one id and one row, even if the sources spell its id in several ways or repeat its row."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,24 +10,33 @@ from dnrcli.core.news import NEWS
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.errors import InputError
 
-_ID_COLUMNS = ("news_id", "reading", "history")
-_TEXT = ("abstract", "body")  # which must be in the language of the title
-_TOO_MANY_FOR_CHANCE = 10  # ids in a log, none of which is in the news table
+_ID_COLUMNS = ("news_id", "reading", "history")  # the columns that hold article ids
+_TEXT_COLUMNS = ("abstract", "body")
+_TOO_MANY_FOR_CHANCE = 10  # if a log has this many ids and none is in the news table, the columns are mismatched
+_IDS_IN_MESSAGE = 2
 
 
 def one_row_each(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each id's first row, with its empty fields filled from later ones. Any row can deny eligibility."""
+    """Each id's first row, with its empty fields filled from later rows. If any row is not eligible, that wins."""
     news = rows.unique("news_id", keep="first", maintain_order=True)
     if news.height == rows.height:
         return news
-    for name in ("title", *(name for name in rows.columns if name not in ("news_id", "title"))):
-        on = ["news_id", "title"] if name in _TEXT else ["news_id"]
-        values = rows.select(*on, name).filter(_is_filled(name, rows.schema[name]))
-        if name == "eligible":
-            values = values.sort(name)
-        firsts = news.select(on).join(values.unique(on, keep="first"), on, "left", maintain_order="left")
-        news = news.with_columns(pl.coalesce(firsts[name], name))
+    news = _filled_from(rows, news, "title", keys=["news_id"])
+    for column in rows.drop("news_id", "title").columns:
+        # Text comes only from a row with the same title. A row with another title may be in another language.
+        keys = ["news_id", "title"] if column in _TEXT_COLUMNS else ["news_id"]
+        news = _filled_from(rows, news, column, keys)
     return news
+
+
+def _filled_from(rows: pl.DataFrame, news: pl.DataFrame, column: str, keys: list[str]) -> pl.DataFrame:
+    """`news` with `column` taken from the first of the `rows` that has the same keys and a value there."""
+    values = rows.select(*keys, column).filter(_is_filled(column, rows.schema[column]))
+    if column == "eligible":
+        values = values.sort(column)  # False comes first
+    first_values = values.unique(keys, keep="first")
+    aligned = news.select(keys).join(first_values, on=keys, how="left", maintain_order="left")
+    return news.with_columns(pl.coalesce(aligned[column], column))
 
 
 def _is_filled(name: str, dtype: pl.DataType) -> pl.Expr:
@@ -39,73 +48,93 @@ def _is_filled(name: str, dtype: pl.DataType) -> pl.Expr:
 def match_addresses(
     news: Sequence[pl.DataFrame], logs: Sequence[pl.DataFrame], known: pl.DataFrame | None
 ) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
-    """The tables, with one id for all the links and paths of an article.
+    """The news tables and the logs, with all links and paths of one article replaced by one id.
 
-    That is its id in `known`, or else in the news tables, or else the commonest spelling in the logs.
+    That id comes from `known`, the news table of an existing dataset. Failing that, it comes from the news tables.
+    Failing that, it is the commonest spelling in the logs.
     """
-    in_logs = _addresses_in(logs)
-    if not in_logs and not _addresses_in(news):
+    log_addresses = _addresses_in(logs)
+    if not log_addresses and not _addresses_in(news):
         return list(news), list(logs)
-    addresses = Addresses(NEWS.to_frame() if known is None else known)
-    matched = [_with_article_ids(table, addresses) for table in news]
-    for table in matched:
+    index = Addresses(NEWS.to_frame() if known is None else known)
+    renamed_news = [_with_new_ids(table, _register_news_ids(table, index)) for table in news]
+    for table in renamed_news:
         for news_id, url in table.select("news_id", "url").iter_rows():
-            addresses.add(news_id, url)
-    ids = {}
-    for text in in_logs:
-        ids[text] = addresses.resolve(text)
-        addresses.add(ids[text], None)
-    return matched, _renamed(logs, ids)
+            index.add(news_id, url)
+    new_ids = {}
+    for address in log_addresses:
+        new_ids[address] = index.resolve(address)
+        index.add(new_ids[address], url=None)  # so that later spellings find this id
+    return renamed_news, [_with_new_ids(log, new_ids) for log in logs]
 
 
-def _with_article_ids(news: pl.DataFrame, addresses: Addresses) -> pl.DataFrame:
-    """Rows whose ids differ in their fragments stay apart: the table says that each is an article."""
-    ids = {}
-    for text in filter(is_address, news["news_id"]):
-        ids[text] = addresses.find(text) or without_tracking(text)
-        addresses.add(ids[text], None)
-    return _renamed([news], ids)[0]
+def _register_news_ids(news: pl.DataFrame, index: Addresses) -> dict[str, str]:
+    """Add the table's ids that are addresses to the index. Returns the new id for each.
+
+    Ids that differ in their fragments stay different, because the table says that each is an article.
+    """
+    new_ids = {}
+    for address in filter(is_address, news["news_id"]):
+        new_ids[address] = index.find(address) or without_tracking(address)
+        index.add(new_ids[address], url=None)
+    return new_ids
+
+
+def _id_columns(table: pl.DataFrame) -> list[pl.Series]:
+    return [table[name] for name in _ID_COLUMNS if name in table.columns]
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    return column.explode() if column.dtype == pl.List else column
 
 
 def _addresses_in(tables: Sequence[pl.DataFrame]) -> list[str]:
-    """Links before paths, so that a path can be matched to its link; and then the commonest first."""
-    columns = [table[name] for table in tables for name in _ID_COLUMNS if name in table.columns]
+    """The distinct ids that are addresses, the commonest first. Links come before paths, which are matched to them."""
+    columns = [_flat(column) for table in tables for column in _id_columns(table)]
     if not columns:
         return []
-    ids = pl.concat([column.explode() if column.dtype == pl.List else column for column in columns]).alias("id")
-    counts = ids.filter(ids.str.contains("/", literal=True)).value_counts().filter(pl.col("id").str.contains(ADDRESS))
-    cleaned = {text: clean_id(text) for text in counts["id"]}
-    uses = Counter[str]()
-    for text, count in counts.iter_rows():
-        uses[cleaned[text]] += count
-    return sorted(cleaned, key=lambda text: (text.startswith("/"), -uses[cleaned[text]], text))
+    ids = pl.concat(columns).alias("id")
+    with_slash = ids.filter(ids.str.contains("/", literal=True))  # a quick filter before the slow pattern
+    counts = with_slash.value_counts().filter(pl.col("id").str.contains(ADDRESS))
+    cleaned = {address: clean_id(address) for address in counts["id"]}
+    uses_of_cleaned = Counter[str]()
+    for address, count in counts.iter_rows():
+        uses_of_cleaned[cleaned[address]] += count
+
+    def order(address: str) -> tuple[bool, int, str]:
+        is_path = address.startswith("/")
+        return is_path, -uses_of_cleaned[cleaned[address]], address
+
+    return sorted(cleaned, key=order)
 
 
-def _renamed(tables: Sequence[pl.DataFrame], ids: dict[str, str]) -> list[pl.DataFrame]:
+def _with_new_ids(table: pl.DataFrame, new_ids: dict[str, str]) -> pl.DataFrame:
     def renamed(column: pl.Series) -> pl.Series:
-        is_lists = column.dtype == pl.List
-        present = (column.explode() if is_lists else column).unique()
-        changed = {text: ids[text] for text in present if ids.get(text, text) != text}
-        if not changed:
+        changes = {old: new_ids[old] for old in _flat(column).unique() if old in new_ids and new_ids[old] != old}
+        if not changes:
             return column
-        return column.list.eval(pl.element().replace(changed)) if is_lists else column.replace(changed)
+        if column.dtype == pl.List:
+            return column.list.eval(pl.element().replace(changes))
+        return column.replace(changes)
 
-    return [
-        table.with_columns(renamed(table[name]) for name in _ID_COLUMNS if name in table.columns) for table in tables
-    ]
+    return table.with_columns(renamed(column) for column in _id_columns(table))
 
 
 def check_some_match(news: Sequence[pl.DataFrame], logs: Sequence[pl.DataFrame]) -> None:
     """Refuse a log and a news table that name their articles in different ways."""
-    if not any(map(len, news)) or not any(map(len, logs)):
+    if not any(table.height for table in news) or not any(log.height for log in logs):
         return
-    described = pl.concat([table["news_id"] for table in news])
-    if any(log["news_id"].is_in(described.implode()).any() for log in logs):
+    news_ids = pl.concat([table["news_id"] for table in news])
+    if any(log["news_id"].is_in(news_ids.implode()).any() for log in logs):
         return
-    read = pl.concat([log["news_id"] for log in logs]).unique(maintain_order=True)
-    if len(read) >= _TOO_MANY_FOR_CHANCE or read.str.contains(ADDRESS).any():
+    log_ids = pl.concat([log["news_id"] for log in logs]).unique(maintain_order=True)
+    if len(log_ids) >= _TOO_MANY_FOR_CHANCE or log_ids.str.contains(ADDRESS).any():
         raise InputError(
-            f"No article of the log ({listed(read.head(3).to_list(), 2)}) is in the news table "
-            f"({listed(described.head(3).to_list(), 2)}).\n"
+            f"No article of the log ({_examples(log_ids)}) is in the news table ({_examples(news_ids)}).\n"
             "Name the columns that match with --column news_id=THEIRS, or the articles' links with --column url=THEIRS."
         )
+
+
+def _examples(ids: pl.Series) -> str:
+    first_ids = ids.head(_IDS_IN_MESSAGE + 1).to_list()  # one more, so that the list ends in "..."
+    return listed(first_ids, most=_IDS_IN_MESSAGE)

@@ -1,6 +1,7 @@
-"""A log that has only clicks. Each click of a returning reader on an unread article of the pool is an impression.
+"""Writes the dataset of a click log, which has clicks and no shown lists.
 
-Only strictly earlier clicks shape an impression. Pools and histories are derived from the clicks, never stored.
+A click becomes an impression if its reader had read something before, had not read this article, and the article was
+in the pool. Only strictly earlier clicks decide that. Pools and histories are derived from the clicks, never stored.
 """
 
 from collections import Counter
@@ -15,142 +16,203 @@ from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.dataset import LATER
-from dnrcli.core.events import Clicks
+from dnrcli.core.events import Clicks, Origin
 from dnrcli.core.histories import group
 from dnrcli.core.ids import Ids, numbers_of
 from dnrcli.core.reading import ReadingRecord
 from dnrcli.datasets.domains import followers
 from dnrcli.datasets.splits import SPLIT, SplitRule
-from dnrcli.datasets.threads import in_threads
+from dnrcli.datasets.threads import run_in_threads
 from dnrcli.datasets.writer import Written
 from dnrcli.errors import InputError
 
 SOURCE = "clicks"
 _ROWS_AT_ONCE = 2**19
-_IMPRESSION, _REPEATED, _ANONYMOUS, _FIRST, _READ_BEFORE, _OUTSIDE_POOL, _OUTSIDE_DOMAIN, _LATER = range(8)
-_WITHOUT = {
+_REPETITIVE_COLUMNS = ("source", "split", "news_id")  # Parquet stores these with a dictionary
+
+# A click's status: what becomes of it.
+_IMPRESSION = 0
+_DUPLICATE = 1  # the same reader, article and second as another row. It is dropped.
+_ANONYMOUS = 2
+_FIRST = 3
+_READ_BEFORE = 4
+_OUTSIDE_POOL = 5
+_OUTSIDE_DOMAIN = 6
+_AFTER_TEST = 7
+_WHY_NO_IMPRESSION = {
     _ANONYMOUS: "anonymous",
     _FIRST: "a reader's first",
     _READ_BEFORE: "read before",
     _OUTSIDE_POOL: "outside the pool",
     _OUTSIDE_DOMAIN: "outside the domain",
-    _LATER: "after the test days",
+    _AFTER_TEST: "after the test days",
 }
 
 
 def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
-    """In time order, whatever the order of the rows. It empties `parts`, and gives the catalogue its readers."""
+    """The clicks as numbers, in time order. The result does not depend on the order of the rows.
+
+    This sets the catalogue's readers, and adds the articles that it lacks.
+    It also empties `parts`, to free their text, which takes most of a large build's memory.
+    """
     table = pl.concat(part.select("user_id", "news_id", "time") for part in parts)
     parts.clear()
-    names = {name: table[name].drop_nulls().unique().sort() for name in ("user_id", "news_id")}
-    table = table.with_columns(pl.Series(name, numbers_of(table[name], known)) for name, known in names.items())
-    table = table.sort("time", "user_id", "news_id")
-    catalogue.readers = Ids(names["user_id"])
-    by_first_click = table["news_id"].unique(maintain_order=True)
-    numbers = np.zeros(len(names["news_id"]), np.int32)
-    numbers[by_first_click] = catalogue.numbers(names["news_id"].gather(by_first_click))
+    user_ids = table["user_id"].drop_nulls().unique().sort()
+    news_ids = table["news_id"].drop_nulls().unique().sort()
+    table = table.select(
+        "time",
+        user=numbers_of(table["user_id"], user_ids),
+        news_place=numbers_of(table["news_id"], news_ids),  # a place in `news_ids`
+    )
+    table = table.sort("time", "user", "news_place")
+    catalogue.readers = Ids(user_ids)
+    # Articles without a news row are numbered in the order of their first clicks.
+    places = table["news_place"].unique(maintain_order=True)
+    number_of_place = np.zeros(len(news_ids), np.int32)
+    number_of_place[places] = catalogue.numbers(news_ids.gather(places))
     time = clock.seconds(table["time"])
-    news = numbers[table["news_id"].to_numpy()]
-    return Clicks(table["user_id"].to_numpy(writable=True), news, time, time, np.zeros(len(time), np.int8))
+    return Clicks(
+        user=table["user"].to_numpy(writable=True),
+        news=number_of_place[table["news_place"].to_numpy()],
+        time=time,
+        known=time,
+        origin=np.full(len(time), Origin.LABEL, np.int8),
+    )
 
 
 def write_click_log(
     folder: Path, clicks: Clicks, catalogue: Catalogue, pool_seconds: int, share: float, rule: SplitRule
 ) -> Written:
+    """Write the tables `clicks` and `impressions`. `share` is the option `--domain-share`."""
     if len(clicks) and not len(catalogue.readers):
         raise InputError(
             "No click has a reader: their ids are all blank. Name another column with --column user_id=THEIRS."
         )
-    order, offsets = group(clicks.user, len(catalogue.readers))
-    status = _classify(clicks.user, clicks.news, clicks.time, order, offsets, len(catalogue), pool_seconds)
-    del order
-    counts = Counter({"repeated click rows": int((status == _REPEATED).sum())})
-    if counts["repeated click rows"]:
-        clicks = clicks.take(status != _REPEATED)
-        status = status[status != _REPEATED]
-    rows = np.flatnonzero(status == _IMPRESSION)
+    status = _statuses(clicks, catalogue, pool_seconds)
+    duplicate_count = int((status == _DUPLICATE).sum())
+    if duplicate_count:
+        clicks = clicks.take(status != _DUPLICATE)
+        status = status[status != _DUPLICATE]
+
+    rows = np.flatnonzero(status == _IMPRESSION)  # the rows of `clicks` that are impressions so far
     source_times = clicks.time[rows]
     if catalogue.domain.name:
         histories = ReadingRecord.of(clicks, len(catalogue.readers)).histories(clicks.user[rows])
-        follows = followers(histories.before(source_times), catalogue.inside, share)
-        status[rows[~follows]], rows = _OUTSIDE_DOMAIN, rows[follows]
-    split = rule.split(clicks.time[rows], np.ones(len(rows), bool), source_times) if len(rows) else None
-    if split is not None:
-        later = (split == LATER).to_numpy()
-        status[rows[later]], rows, split = _LATER, rows[~later], split.filter(~later)
-    ids = np.zeros(len(clicks), np.int64)
-    ids[rows] = np.arange(1, len(rows) + 1)
+        is_follower = followers(histories.before(source_times), catalogue.inside, share)
+        status[rows[~is_follower]] = _OUTSIDE_DOMAIN
+        rows = rows[is_follower]
+    split = pl.Series("split", [], SPLIT)
+    if len(rows):
+        split = rule.split(clicks.time[rows], labelled=np.ones(len(rows), bool), source_times=source_times)
+        is_after_test = (split == LATER).to_numpy()
+        status[rows[is_after_test]] = _AFTER_TEST
+        rows = rows[~is_after_test]
+        split = split.filter(~is_after_test)
+    _write_tables(folder, clicks, rows, split, catalogue)
 
-    def click_rows(part: slice) -> pl.DataFrame:
-        user = clicks.user[part]
-        news = clicks.news[part]
-        names = {"user_id": catalogue.readers.names_of(user), "news_id": catalogue.articles.names_of(news)}
-        made = pl.Series(ids[part]).replace(0, None)
-        return pl.DataFrame(
-            names
-            | {"time": clock.datetimes(clicks.time[part]), "impression_id": made, "user_num": user, "news_num": news}
-        )
-
-    def impression_rows(part: slice) -> pl.DataFrame:
-        own = rows[part]
-        return pl.DataFrame({"impression_id": ids[own]}).with_columns(
-            source=pl.lit(SOURCE),
-            source_id=pl.Series(own + 1).cast(pl.String),
-            user_id=catalogue.readers.names_of(clicks.user[own]),
-            time=clock.datetimes(clicks.time[own]),
-            split=pl.lit(None, SPLIT) if split is None else split[part],
-            user_num=clicks.user[own],
-        )
-
-    jobs = [
-        (folder / "clicks.parquet", len(clicks), click_rows),
-        (folder / "impressions.parquet", len(rows), impression_rows),
-    ]
-    list(in_threads(_write_in_parts, jobs, workers=2))
-    kinds = np.bincount(status, minlength=_LATER + 1).tolist()
-    counts.update(
-        {f"clicks without an impression: {why}": kinds[kind] for kind, why in _WITHOUT.items() if kinds[kind]}
-    )
-    counts.update(clicks=len(clicks), news=int(np.count_nonzero(np.bincount(clicks.news))))
+    counts = Counter({"repeated click rows": duplicate_count})
+    for reason_status, reason in _WHY_NO_IMPRESSION.items():
+        if count := int(np.count_nonzero(status == reason_status)):
+            counts[f"clicks without an impression: {reason}"] = count
+    counts["clicks"] = len(clicks)
+    counts["news"] = int(np.count_nonzero(np.bincount(clicks.news)))
     return Written({SOURCE: len(source_times)}, counts, histories="clicks", bounds=rule.bounds(source_times))
 
 
-def _write_in_parts(path: Path, count: int, part: Callable[[slice], pl.DataFrame]) -> None:
-    """Ids as text take many times the memory of their numbers, so only a part is spelt out at a time."""
-    schema = part(slice(0, 0)).to_arrow().schema
-    few = [name for name in ("source", "split", "news_id") if name in schema.names]
-    options = {"compression": "lz4", "use_dictionary": few, "write_statistics": ["time"]}
-    with path.open("wb") as stream, pq.ParquetWriter(stream, schema, **options) as file:
-        for start in range(0, count, _ROWS_AT_ONCE):
-            file.write_table(part(slice(start, start + _ROWS_AT_ONCE)).to_arrow())
+def _write_tables(
+    folder: Path, clicks: Clicks, impression_rows: np.ndarray, split: pl.Series, catalogue: Catalogue
+) -> None:
+    """`impression_rows` are the rows of `clicks` that are impressions, and `split` has the split of each."""
+    impression_ids = np.zeros(len(clicks), np.int64)
+    impression_ids[impression_rows] = np.arange(1, len(impression_rows) + 1)
+
+    def part_of_clicks(rows: slice) -> pl.DataFrame:
+        columns = {
+            "user_id": catalogue.readers.names_of(clicks.user[rows]),
+            "news_id": catalogue.articles.names_of(clicks.news[rows]),
+            "time": clock.datetimes(clicks.time[rows]),
+            "impression_id": pl.Series(impression_ids[rows]).replace(0, None),
+            "user_num": clicks.user[rows],
+            "news_num": clicks.news[rows],
+        }
+        return pl.DataFrame(columns)
+
+    def part_of_impressions(part: slice) -> pl.DataFrame:
+        rows = impression_rows[part]
+        return pl.DataFrame({"impression_id": impression_ids[rows]}).with_columns(
+            source=pl.lit(SOURCE),
+            source_id=pl.Series(rows + 1).cast(pl.String),
+            user_id=catalogue.readers.names_of(clicks.user[rows]),
+            time=clock.datetimes(clicks.time[rows]),
+            split=split[part],
+            user_num=clicks.user[rows],
+        )
+
+    jobs = [
+        (folder / "clicks.parquet", len(clicks), part_of_clicks),
+        (folder / "impressions.parquet", len(impression_rows), part_of_impressions),
+    ]
+    run_in_threads(_write_in_parts, jobs, workers=2)
+
+
+def _write_in_parts(path: Path, row_count: int, make_part: Callable[[slice], pl.DataFrame]) -> None:
+    """Ids as text take many times the memory of their numbers, so the table is never whole in memory."""
+    schema = make_part(slice(0, 0)).to_arrow().schema
+    repetitive = [name for name in _REPETITIVE_COLUMNS if name in schema.names]
+    with (
+        path.open("wb") as stream,
+        pq.ParquetWriter(
+            stream, schema, compression="lz4", use_dictionary=repetitive, write_statistics=["time"]
+        ) as file,
+    ):
+        for start in range(0, row_count, _ROWS_AT_ONCE):
+            file.write_table(make_part(slice(start, start + _ROWS_AT_ONCE)).to_arrow())
+
+
+def _statuses(clicks: Clicks, catalogue: Catalogue, pool_seconds: int) -> np.ndarray:
+    """Each click's status, before the domain and the splits are applied."""
+    status = _statuses_by_pool(clicks.user, clicks.news, clicks.time, len(catalogue), pool_seconds)
+    order, offsets = group(clicks.user, len(catalogue.readers))
+    _mark_first_and_repeated(status, clicks.news, clicks.time, order, offsets, len(catalogue))
+    return status
 
 
 @compiled
-def _classify(
-    user: np.ndarray,
-    news: np.ndarray,
-    time: np.ndarray,
-    order: np.ndarray,
-    offsets: np.ndarray,
-    articles: int,
-    pool_seconds: int,
+def _statuses_by_pool(
+    user: np.ndarray, news: np.ndarray, time: np.ndarray, article_count: int, pool_seconds: int
 ) -> np.ndarray:
-    """What becomes of each click. `order` and `offsets` group the clicks by reader."""
+    """_ANONYMOUS, _IMPRESSION or _OUTSIDE_POOL for each click."""
     status = np.empty(len(user), np.int8)
-    latest = np.full(articles, clock.NEVER)
-    before_latest = np.full(articles, clock.NEVER)
+    # The last two different seconds in which each article was clicked.
+    latest_second = np.full(article_count, clock.NEVER)
+    previous_second = np.full(article_count, clock.NEVER)
     for row, article in enumerate(news):
-        if time[row] > latest[article]:
-            before_latest[article], latest[article] = latest[article], time[row]
-        pooled = time[row] - before_latest[article] <= pool_seconds
-        status[row] = _ANONYMOUS if user[row] < 0 else _IMPRESSION if pooled else _OUTSIDE_POOL
-    read_by = np.full(articles, -1)
-    for reader in range(len(offsets) - 1):
-        for row in order[offsets[reader] : offsets[reader + 1]]:
-            article = news[row]
-            if read_by[article] == reader:
-                status[row] = _REPEATED if latest[article] == time[row] else _READ_BEFORE
-            elif time[row] == time[order[offsets[reader]]]:
-                status[row] = _FIRST
-            read_by[article], latest[article] = reader, time[row]
+        if time[row] > latest_second[article]:
+            previous_second[article] = latest_second[article]
+            latest_second[article] = time[row]
+        if user[row] < 0:
+            status[row] = _ANONYMOUS
+        elif time[row] - previous_second[article] <= pool_seconds:
+            status[row] = _IMPRESSION
+        else:
+            status[row] = _OUTSIDE_POOL
     return status
+
+
+@compiled
+def _mark_first_and_repeated(
+    status: np.ndarray, news: np.ndarray, time: np.ndarray, order: np.ndarray, offsets: np.ndarray, article_count: int
+) -> None:
+    """Set _FIRST, _READ_BEFORE and _DUPLICATE in `status`. `order` and `offsets` group the clicks by reader."""
+    last_reader = np.full(article_count, -1)  # of each article, among the clicks visited so far
+    last_time = np.full(article_count, clock.NEVER)
+    for reader in range(len(offsets) - 1):
+        rows = order[offsets[reader] : offsets[reader + 1]]
+        for row in rows:
+            article = news[row]
+            if last_reader[article] == reader:
+                status[row] = _DUPLICATE if last_time[article] == time[row] else _READ_BEFORE
+            elif time[row] == time[rows[0]]:  # in the reader's first second
+                status[row] = _FIRST
+            last_reader[article] = reader
+            last_time[article] = time[row]

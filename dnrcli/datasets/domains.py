@@ -1,7 +1,7 @@
-"""Domains: what a name stands for, and which readers follow one."""
+"""A domain is a set of categories. This finds the categories that `--domain` names, and the readers who follow them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -10,10 +10,18 @@ from dnrcli.core.catalogue import Domain
 from dnrcli.core.histories import Histories
 from dnrcli.errors import InputError, nearest
 
+# The three domains of DNR's paper, each with its subcategories of MIND.
 PAPER_DOMAINS = {
     "national-politics": (
-        *("northamerica-video", "newspolitics", "elections-2020-us", "newsopinion", "newsfactcheck", "indepth"),
-        *("newselection2020", "factcheck", "newsworldpolitics"),
+        "northamerica-video",
+        "newspolitics",
+        "elections-2020-us",
+        "newsopinion",
+        "newsfactcheck",
+        "indepth",
+        "newselection2020",
+        "factcheck",
+        "newsworldpolitics",
     ),
     "crime": ("newscrime",),
     "international-affair": ("middleeast-top-stories", "newsworld"),
@@ -21,39 +29,64 @@ PAPER_DOMAINS = {
 PAPER_TEST_DAYS = 2
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
 def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]) -> Domain:
-    """One of the paper's, or a list of categories and subcategories. `aliases` are other names of categories."""
+    """`name` lists categories, subcategories or the paper's domains, with commas between them.
+
+    `aliases` maps other names of categories, such as EB-NeRD's numbers, to the categories.
+    """
     if name is None:
         return Domain()
-    known = {category: category for category in {*news["category"], *news["subcategory"]} - {""}} | dict(aliases)
+    all_categories = {*news["category"], *news["subcategory"]} - {""}
+    category_by_name = {category: category for category in all_categories} | dict(aliases)
 
-    def matches(wanted: str) -> set[str]:
-        return {category for spelling, category in known.items() if _key(spelling) == _key(wanted)}
+    def categories_named(*wanted: str) -> set[str]:
+        keys = set(map(_key, wanted))
+        return {category for spelling, category in category_by_name.items() if _key(spelling) in keys}
 
     parts = [part.strip() for part in name.split(",") if part.strip()] or [name]
-    categories = set()
+    categories: set[str] = set()
     for part in parts:
-        paper = next((key for key in PAPER_DOMAINS if _key(key) == _key(part).removesuffix("s") or key == part), "")
-        found = {category for wanted in PAPER_DOMAINS.get(paper, ()) for category in matches(wanted)}
-        if found and len(parts) == 1:
-            name = paper
-        found = found or matches(part)
-        if not found:
-            needs = f" It needs one of the subcategories {', '.join(PAPER_DOMAINS[paper])}." if paper else ""
-            hint = f"The nearest are: {nearest(part, known)}." if known else "These articles have no categories."
-            raise InputError(f"The domain {part!r} matches no category.{needs} {hint}")
-        categories |= found
+        paper_domain = _paper_domain_named(part)
+        if paper_domain and (matches := categories_named(*PAPER_DOMAINS[paper_domain])):
+            categories |= matches
+            if len(parts) == 1:
+                name = paper_domain  # in its standard spelling
+        elif matches := categories_named(part):
+            categories |= matches
+        else:
+            raise _no_such_category(part, paper_domain, category_by_name)
     return Domain(name, tuple(sorted(categories)))
 
 
+def _key(name: str) -> str:
+    """A name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _paper_domain_named(name: str) -> str | None:
+    """A last `s` does not matter: `International affairs` is `international-affair`."""
+    for domain in PAPER_DOMAINS:
+        if name == domain or _key(name).removesuffix("s") == _key(domain):
+            return domain
+    return None
+
+
+def _no_such_category(name: str, paper_domain: str | None, known_names: Collection[str]) -> InputError:
+    sentences = [f"The domain {name!r} matches no category."]
+    if paper_domain:
+        sentences.append(f"It needs one of the subcategories {', '.join(PAPER_DOMAINS[paper_domain])}.")
+    if known_names:
+        sentences.append(f"The nearest are: {nearest(name, known_names)}.")
+    else:
+        sentences.append("These articles have no categories.")
+    return InputError(" ".join(sentences))
+
+
 def is_the_papers(domain: Domain) -> bool:
+    """Whether this is one of the paper's domains, and not a site's category of the same name, such as `crime`."""
     return domain.name in PAPER_DOMAINS and set(domain.categories) <= set(PAPER_DOMAINS[domain.name])
 
 
 def followers(histories: Histories, inside: np.ndarray, share: float) -> np.ndarray:
-    """Whether more than `share` of each history is on articles `inside` the domain."""
+    """Whether more than `share` of each history is in the domain. `inside` has a flag for each article."""
     return histories.count(inside) > share * histories.lengths

@@ -1,52 +1,47 @@
-"""EB-NeRD as published: `articles.parquet`, and folders that each hold `behaviors.parquet` and `history.parquet`.
+"""Reads EB-NeRD as published: `articles.parquet`, and folders with `behaviors.parquet` and `history.parquet`.
 
-Columns that are known only after a click are never read: an impression's read time and scroll depth, those of the next
-page, and the articles' totals and time of last change.
+Columns that are known only after a click are never read. These are the read times and scroll depths, and the articles'
+totals and time of last change.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from dnrcli import limits, progress
 from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.dataset import SCORED_ONLY
 from dnrcli.core.histories import Histories
-from dnrcli.core.ids import flattened
-from dnrcli.core.news import ENTITY, NEWS, as_news
+from dnrcli.core.ids import UNKNOWN, flattened
+from dnrcli.core.news import ENTITY, as_news
 from dnrcli.core.ragged import Ragged, spans
+from dnrcli.datasets.devices import device_names
 from dnrcli.datasets.files import InputFile
-from dnrcli.datasets.log_tables import device_names
 from dnrcli.datasets.logs import Logs
 from dnrcli.datasets.splits import SplitRule
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.datasets.tables.parquet import read_parquet
-from dnrcli.datasets.writer import IDS, list_file, named
+from dnrcli.datasets.writer import ID_LISTS, as_id_lists, open_list_file
 from dnrcli.errors import InputError
 
 ARTICLES = "articles.parquet"
 BEHAVIORS = "behaviors.parquet"
 HISTORY = "history.parquet"
-DAY_START = 7 * ages.HOUR
-_TEST_FOLDER = "validation"
-_ALL_DAYS = 10_000  # of a validation folder that is given alone
-_EVENT_SECONDS = 2 * ages.DAY  # the end of a history is also events, which warm up counts and trails
-_ITEMS_AT_ONCE = 4_000_000
-_ARTICLE_TEXT = {"title": "title", "abstract": "subtitle", "body": "body", "url": "url"}
-_ARTICLE_EXTRAS = ("premium", "article_type", "sentiment_score", "sentiment_label", "image_ids", "entity_groups")
-_ARTICLE_COLUMNS = (
-    *("article_id", *_ARTICLE_TEXT.values(), "category", "category_str", "subcategory", "published_time"),
-    *("topics", "ner_clusters", *_ARTICLE_EXTRAS),
-)
-_BEHAVIOR_NEEDS = ("impression_id", "user_id", "impression_time", "article_ids_inview")
-_BEHAVIOR_COLUMNS = (*_BEHAVIOR_NEEDS, "article_ids_clicked", "article_id", "device_type")
-_HISTORY_NEEDS = ("user_id", "article_id_fixed", "impression_time_fixed")
-_LISTS = {
+DAY_START = 7 * ages.HOUR  # EB-NeRD's weeks begin at 07:00
+_TEST_FOLDER = "validation"  # its real test set has no labels
+_ALL_DAYS = 10_000  # more days than any log has
+_HISTORY_AS_EVENTS = 2 * ages.DAY  # the last days of a history also become events, to warm up counts and co-visits
+_IDS_AT_ONCE = 4_000_000
+
+_TEXT_COLUMNS = {"title": "title", "abstract": "subtitle", "body": "body", "url": "url"}  # ours: theirs
+_EXTRA_COLUMNS = ("premium", "article_type", "sentiment_score", "sentiment_label", "image_ids", "entity_groups")
+_LIST_COLUMNS = {
     "article_ids_inview",
     "article_ids_clicked",
     "article_id_fixed",
@@ -55,181 +50,263 @@ _LISTS = {
     "ner_clusters",
     "subcategory",
 }
+_HISTORIES_SCHEMA = pa.schema(
+    {
+        "source": pa.large_string(),
+        "user_id": pa.large_string(),
+        "history": ID_LISTS,
+        "times": pa.large_list(pa.timestamp("us")),
+    }
+)
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The columns that are read from one kind of file."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+
+_ARTICLE_COLUMNS = _Columns(
+    required=("article_id",),
+    optional=(
+        *_TEXT_COLUMNS.values(),
+        "category",
+        "category_str",
+        "subcategory",
+        "published_time",
+        "topics",
+        "ner_clusters",
+        *_EXTRA_COLUMNS,
+    ),
+)
+_BEHAVIOR_COLUMNS = _Columns(
+    required=("impression_id", "user_id", "impression_time", "article_ids_inview"),
+    optional=("article_ids_clicked", "article_id", "device_type", "is_beyond_accuracy"),
+)
+_HISTORY_COLUMNS = _Columns(required=("user_id", "article_id_fixed", "impression_time_fixed"))
 
 
 @dataclass(frozen=True)
 class Folder:
-    name: str
+    name: str  # such as `train`
     behaviors: InputFile
     history: InputFile
 
 
-def _read(file: InputFile, columns: Sequence[str], needs: Sequence[str], ignored: dict[str, list[str]]) -> pl.DataFrame:
+@dataclass(frozen=True)
+class _FolderHistories:
+    """One row for each reader of a folder."""
+
+    user_ids: pl.Series
+    articles: Ragged  # article numbers
+    times: Ragged  # Unix seconds, one for each article
+
+
+def _read(file: InputFile, columns: _Columns, unused_columns: dict[str, list[str]]) -> pl.DataFrame:
+    """Read and check the file. The names of its other columns are added to `unused_columns`."""
     data = file.read()
     schema = read_parquet(file, data, rows=0).schema
-    for name in columns:
-        if name in needs and name not in schema:
-            raise InputError(
-                f"{file} has no column {name}, as EB-NeRD's has. Its columns are: {listed(schema.names())}."
-            )
-        kind = schema.get(name)
-        inner = kind.inner if isinstance(kind, pl.List) else kind
-        if kind is not None and name in _LISTS and not isinstance(kind, pl.List):
-            raise InputError(f"{file}: the column {name} must hold lists, as EB-NeRD's does.")
-        if kind is not None and name == "article_id" and not (kind.is_numeric() or kind == pl.Null):
-            raise InputError(f"{file}: the column {name} must hold numbers, as EB-NeRD's does.")
-        if kind is not None and "_time" in name and inner != pl.Datetime:
-            raise InputError(f"{file}: the column {name} must hold times, as EB-NeRD's does.")
-    ignored[file.path.name] = [name for name in schema if name not in columns]
-    table = read_parquet(file, data, [name for name in columns if name in schema])
-    for name in needs:
-        if name not in _LISTS and table[name].has_nulls():
-            raise InputError(f"{file}, row {table[name].is_null().arg_true()[0] + 1}: {name} is empty.")
+    wanted = (*columns.required, *columns.optional)
+    for name in wanted:
+        if name in schema:
+            _check_type(file, name, schema[name])
+        elif name in columns.required:
+            present = listed(schema.names())
+            raise InputError(f"{file} has no column {name}, as EB-NeRD's has. Its columns are: {present}.")
+    unused_columns[file.path.name] = [name for name in schema if name not in wanted]
+    table = read_parquet(file, data, columns=[name for name in wanted if name in schema])
+    for name in columns.required:
+        if name not in _LIST_COLUMNS and table[name].has_nulls():
+            row = table[name].is_null().arg_true()[0]
+            raise InputError(f"{file}, row {row + 1}: {name} is empty.")
     return table
 
 
-def read_articles(file: InputFile, ignored: dict[str, list[str]]) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The news table, followed by the columns that no model reads; and the name of each category's number."""
-    table = _read(file, _ARTICLE_COLUMNS, ["article_id"], ignored)
+def _check_type(file: InputFile, name: str, dtype: pl.DataType) -> None:
+    value_type = dtype.inner if isinstance(dtype, pl.List) else dtype
+    if name in _LIST_COLUMNS and not isinstance(dtype, pl.List):
+        expected = "lists"
+    elif name == "article_id" and not (dtype.is_numeric() or dtype == pl.Null):
+        expected = "numbers"
+    elif name == "is_beyond_accuracy" and not (dtype.is_integer() or dtype in (pl.Boolean, pl.Null)):
+        expected = "true or false"
+    elif "_time" in name and value_type != pl.Datetime:
+        expected = "times"
+    else:
+        return
+    raise InputError(f"{file}: the column {name} must hold {expected}, as EB-NeRD's does.")
+
+
+def read_articles(file: InputFile, unused_columns: dict[str, list[str]]) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The news table, and the name of each category by its number.
+
+    The table ends with extra columns that no model reads, such as `premium`.
+    """
+    table = _read(file, _ARTICLE_COLUMNS, unused_columns)
+
+    def column(name: str) -> pl.Expr:
+        return pl.col(name) if name in table.columns else pl.lit(None)
 
     def text(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.String).str.strip_chars() if name in table.columns else pl.lit(None, pl.String)
+        return column(name).cast(pl.String).str.strip_chars()
 
-    def words(name: str) -> pl.Expr:
-        lists = pl.col(name) if name in table.columns else pl.lit(None)
-        return lists.cast(pl.List(pl.String)).fill_null([]).list.drop_nulls().list.unique(maintain_order=True)
+    def text_lists(name: str) -> pl.Expr:
+        lists = column(name).cast(pl.List(pl.String)).fill_null([])
+        return lists.list.drop_nulls().list.unique(maintain_order=True)
 
-    entity = pl.struct(
-        id=pl.element().str.to_lowercase(), label=pl.element(), title_mentions=pl.concat_list(pl.element())
-    )
+    entity_name = pl.element()
+    entity = pl.struct(id=entity_name.str.to_lowercase(), label=entity_name, title_mentions=pl.concat_list(entity_name))
+    category_name = text("category_str").str.to_lowercase().replace("", None)
     news = table.select(
-        *(text(theirs).alias(ours) for ours, theirs in _ARTICLE_TEXT.items()),
+        *(text(theirs).alias(ours) for ours, theirs in _TEXT_COLUMNS.items()),
         news_id=text("article_id"),
-        category=pl.coalesce(text("category_str").str.to_lowercase().replace("", None), text("category")),
-        subcategory=words("subcategory").list.first(),
-        time=pl.col("published_time") if "published_time" in table.columns else None,
-        tags=pl.concat_list(words("topics"), words("ner_clusters")),
-        entities=words("ner_clusters").list.eval(entity).cast(pl.List(ENTITY)),
+        category=pl.coalesce(category_name, text("category")),
+        subcategory=text_lists("subcategory").list.first(),
+        time=column("published_time"),
+        tags=pl.concat_list(text_lists("topics"), text_lists("ner_clusters")),
+        entities=text_lists("ner_clusters").list.eval(entity).cast(pl.List(ENTITY)),
     )
     extras = table.select(
-        *(name for name in _ARTICLE_EXTRAS if name in table.columns),
+        *(name for name in _EXTRA_COLUMNS if name in table.columns),
         category_id=text("category"),
-        subcategory_ids=words("subcategory"),
+        subcategory_ids=text_lists("subcategory"),
     )
-    aliases = pl.DataFrame([extras["category_id"], news["category"]]).drop_nulls().unique()
-    return as_news(news).select(NEWS.names()).hstack(extras), dict(aliases.iter_rows())
+    numbers_and_names = pl.DataFrame([extras["category_id"], news["category"]]).drop_nulls().unique()
+    return as_news(news).hstack(extras), dict(numbers_and_names.iter_rows())
 
 
 class Bundle:
-    """Reads the folders in turn. A folder's histories are written once, not with each impression."""
+    """Reads the folders of one download. A reader's history is stored once for each folder, not with each impression.
+
+    Use up `logs` first. The other methods need what it has read.
+    """
 
     def __init__(self, folders: Sequence[Folder], catalogue: Catalogue, ignored: dict[str, list[str]]) -> None:
+        """`ignored` receives the names of the columns that are not read, by file."""
         self.folders = folders
         self.catalogue = catalogue
-        self.ignored = ignored
-        self._starts: dict[str, int] = {}
-        self._events: list[pl.DataFrame] = []
-        self._histories = 0  # rows written
+        self._unused_columns = ignored
+        self._start_times: dict[str, int] = {}  # of each folder's first impression
+        self._history_clicks: list[pl.DataFrame] = []
+        self._histories_written = 0
 
     def logs(self, path: Path) -> Iterator[Logs]:
-        """The impressions. Meanwhile the histories are written to `path`."""
-        texts = {"source": pa.large_string(), "user_id": pa.large_string()}
-        schema = pa.schema(texts | {"history": IDS, "times": pa.large_list(pa.timestamp("us"))})
-        with ExitStack() as stack:
-            file = list_file(stack, path, schema)
+        """The impressions. While they are read, the histories are written to `path`."""
+        with open_list_file(path, _HISTORIES_SCHEMA) as file:
             for folder in self.folders:
                 with progress.task(f"Reading {folder.name}"):
-                    behaviors = _read(folder.behaviors, _BEHAVIOR_COLUMNS, _BEHAVIOR_NEEDS, self.ignored)
-                    if behaviors.is_empty():
-                        raise InputError(f"{folder.behaviors} holds no impressions.")
-                    start = self._starts[folder.name] = int(clock.seconds(behaviors["impression_time"]).min())
-                    users, read, times = self._read_histories(folder.history, start)
-                    for span in spans(read.lengths, _ITEMS_AT_ONCE):
-                        part = read.take(span)
-                        when = read.like(times).take(span)
-                        stamps = pa.LargeListArray.from_arrays(when.offsets, clock.datetimes(when.values).to_arrow())
-                        source = pa.repeat(pa.scalar(folder.name, pa.large_string()), len(part))
-                        columns = [source, users[span].to_arrow(), named(part, self.catalogue.articles.names), stamps]
-                        file.write_table(pa.table(columns, schema=schema))
-                    yield from self._impressions(folder, behaviors, users, read)
-                    self._histories += len(users)
+                    yield from self._read_folder(folder, file)
 
-    def _numbers(self, lists: pl.Series) -> Ragged:
-        ids, lengths = flattened(lists.list.drop_nulls())
-        distinct = ids.unique(maintain_order=True)
-        numbers = pl.Series(self.catalogue.numbers(distinct.cast(pl.String)))
-        return Ragged.from_lengths(
-            ids.replace_strict(distinct, numbers).cast(pl.Int32).to_numpy(writable=True), lengths
-        )
+    def _read_folder(self, folder: Folder, histories_file: pq.ParquetWriter) -> Iterator[Logs]:
+        behaviors = _read(folder.behaviors, _BEHAVIOR_COLUMNS, self._unused_columns)
+        if behaviors.is_empty():
+            raise InputError(f"{folder.behaviors} holds no impressions.")
+        start_time = int(clock.seconds(behaviors["impression_time"]).min())
+        self._start_times[folder.name] = start_time
+        histories = self._read_histories(folder.history)
+        self._history_clicks.append(self._recent_clicks(histories, start_time))
+        self._write_histories(histories_file, folder, histories)
 
-    def _read_histories(self, file: InputFile, start: int) -> tuple[pl.Series, Ragged, np.ndarray]:
-        """Each reader, their articles and the times. Their last days become events, known from the folder's `start`."""
-        table = _read(file, _HISTORY_NEEDS, _HISTORY_NEEDS, self.ignored).unique(
-            "user_id", keep="first", maintain_order=True
-        )
-        users = table["user_id"].cast(pl.String)
-        read = self._numbers(table["article_id_fixed"])
-        stamps, lengths = flattened(table["impression_time_fixed"])
-        if not np.array_equal(lengths, read.lengths):
-            raise InputError(
-                f"{file}, row {(lengths != read.lengths).argmax() + 1}: it has not as many times as articles."
-            )
-        times = clock.seconds(stamps)
-        late = np.flatnonzero((times >= start - _EVENT_SECONDS) & (times <= start))
-        events = {
-            "user_id": users.gather(read.offsets.searchsorted(late, "right") - 1),
-            "news_id": self.catalogue.articles.names_of(read.values[late]),
-            "time": clock.datetimes(times[late]),
-            "known": clock.datetimes(np.full(len(late), start)),
-        }
-        self._events.append(pl.DataFrame(events))
-        return users, read, times
-
-    def _impressions(self, folder: Folder, behaviors: pl.DataFrame, users: pl.Series, read: Ragged) -> Iterator[Logs]:
-        sizes = behaviors["article_ids_inview"].list.drop_nulls().list.len().fill_null(0).to_numpy()
-        if (wrong := (sizes == 0) | (sizes > limits.CANDIDATES)).any():
+        list_lengths = behaviors["article_ids_inview"].list.drop_nulls().list.len().fill_null(0).to_numpy()
+        is_wrong = (list_lengths == 0) | (list_lengths > limits.CANDIDATES)
+        if is_wrong.any():
             cause = f"it has no articles in view, or more than the limit of {limits.CANDIDATES:,}."
-            raise InputError(f"{folder.behaviors}, row {wrong.argmax() + 1}: {cause}")
-        labelled = "article_ids_clicked" in behaviors.columns
-        histories = Histories(read.values, read.offsets, np.append(read.offsets[1:], read.offsets[-1]))  # -1 finds none
-        for span in spans(sizes, _ITEMS_AT_ONCE):
-            part = behaviors[span]
-            heads = part.select(
-                source=pl.lit(folder.name),
-                source_id=pl.col("impression_id").cast(pl.String),
-                user_id=pl.col("user_id").cast(pl.String),
-                time=pl.col("impression_time").cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None),
-                labelled=labelled,
-            )
-            rows = heads["user_id"].replace_strict(users, pl.int_range(len(users), eager=True), default=None)
-            heads = heads.with_columns(history_row=rows.cast(pl.Int64) + self._histories)
-            if "device_type" in part.columns:
-                heads = heads.with_columns(device=device_names(part["device_type"]))
-            if "article_id" in part.columns:
-                heads = heads.with_columns(reading=part["article_id"].cast(pl.Int64).cast(pl.String))
-                self.catalogue.numbers(heads["reading"])
-            shown = self._numbers(part["article_ids_inview"])
-            clicked = self._numbers(part["article_ids_clicked"]) if labelled else Ragged.empty(part.height)
-            yield Logs(
-                heads, histories.take(rows.cast(pl.Int64).fill_null(-1).to_numpy()), shown, clicked.find(shown) >= 0
-            )
+            raise InputError(f"{folder.behaviors}, row {is_wrong.argmax() + 1}: {cause}")
+        for rows in spans(list_lengths, _IDS_AT_ONCE):
+            yield self._as_logs(folder, behaviors[rows], histories)
+        self._histories_written += len(histories.user_ids)
+
+    def _article_numbers(self, id_lists: pl.Series) -> Ragged:
+        """EB-NeRD's ids are integers. Each distinct one is turned into text only once."""
+        ids, lengths = flattened(id_lists.list.drop_nulls())
+        distinct_ids = ids.unique(maintain_order=True)
+        distinct_numbers = pl.Series(self.catalogue.numbers(distinct_ids.cast(pl.String)))
+        numbers = ids.replace_strict(distinct_ids, distinct_numbers).cast(pl.Int32)
+        return Ragged.from_lengths(numbers.to_numpy(writable=True), lengths)
+
+    def _read_histories(self, file: InputFile) -> _FolderHistories:
+        table = _read(file, _HISTORY_COLUMNS, self._unused_columns)
+        table = table.unique("user_id", keep="first", maintain_order=True)
+        articles = self._article_numbers(table["article_id_fixed"])
+        times, time_counts = flattened(table["impression_time_fixed"])
+        is_uneven = time_counts != articles.lengths
+        if is_uneven.any():
+            raise InputError(f"{file}, row {is_uneven.argmax() + 1}: it has not as many times as articles.")
+        return _FolderHistories(table["user_id"].cast(pl.String), articles, articles.like(clock.seconds(times)))
+
+    def _recent_clicks(self, histories: _FolderHistories, start_time: int) -> pl.DataFrame:
+        """The last days of the histories, as clicks that become known at the folder's `start_time`."""
+        times = histories.times.values
+        places = np.flatnonzero((times >= start_time - _HISTORY_AS_EVENTS) & (times <= start_time))
+        columns = {
+            "user_id": histories.user_ids.gather(histories.articles.rows_at(places)),
+            "news_id": self.catalogue.articles.names_of(histories.articles.values[places]),
+            "time": clock.datetimes(times[places]),
+            "known": clock.datetimes(np.full(len(places), start_time)),
+        }
+        return pl.DataFrame(columns)
+
+    def _write_histories(self, file: pq.ParquetWriter, folder: Folder, histories: _FolderHistories) -> None:
+        for rows in spans(histories.articles.lengths, _IDS_AT_ONCE):
+            articles = histories.articles.take(rows)
+            times = histories.times.take(rows)
+            columns = {
+                "source": pa.repeat(pa.scalar(folder.name, pa.large_string()), len(articles)),
+                "user_id": histories.user_ids[rows].to_arrow(),
+                "history": as_id_lists(articles, self.catalogue.articles.names),
+                "times": pa.LargeListArray.from_arrays(times.offsets, clock.datetimes(times.values).to_arrow()),
+            }
+            file.write_table(pa.table(columns, schema=_HISTORIES_SCHEMA))
+
+    def _as_logs(self, folder: Folder, behaviors: pl.DataFrame, histories: _FolderHistories) -> Logs:
+        is_labelled = "article_ids_clicked" in behaviors.columns
+        heads = behaviors.select(
+            source=pl.lit(folder.name),
+            source_id=pl.col("impression_id").cast(pl.String),
+            user_id=pl.col("user_id").cast(pl.String),
+            time=pl.col("impression_time").cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None),
+            labelled=is_labelled,
+        )
+        all_rows = pl.int_range(len(histories.user_ids), eager=True)
+        history_rows = heads["user_id"].replace_strict(histories.user_ids, all_rows, default=None).cast(pl.Int64)
+        heads = heads.with_columns(history_row=history_rows + self._histories_written)
+        if "device_type" in behaviors.columns:
+            heads = heads.with_columns(device=device_names(behaviors["device_type"]))
+        if "article_id" in behaviors.columns:
+            heads = heads.with_columns(reading=behaviors["article_id"].cast(pl.Int64).cast(pl.String))
+            self.catalogue.numbers(heads["reading"])  # adds the ids that it lacks
+        if "is_beyond_accuracy" in behaviors.columns:
+            # The test set has invented lists, on which the leaderboard measures diversity. No reader saw them.
+            heads = heads.with_columns(behaviors["is_beyond_accuracy"].cast(pl.Boolean).alias(SCORED_ONLY))
+        candidates = self._article_numbers(behaviors["article_ids_inview"])
+        clicked = self._article_numbers(behaviors["article_ids_clicked"]) if is_labelled else Ragged.empty(heads.height)
+        history = Histories.of_readers(histories.articles).take(history_rows.fill_null(UNKNOWN).to_numpy())
+        return Logs(heads, history, candidates, labels=clicked.find(candidates) >= 0)
 
     def with_histories(self, clicks: pl.DataFrame) -> pl.DataFrame:
-        """The impressions' clicks, and those clicks of the histories that no earlier impression holds already."""
-        earliest = clicks.group_by("user_id", "news_id").agg(clicked=pl.min("time"))
-        extra = pl.concat(self._events).join(earliest, ["user_id", "news_id"], "left", maintain_order="left")
-        extra = extra.filter(pl.col("clicked").is_null() | (pl.col("clicked") >= pl.col("known"))).drop("clicked")
-        both = pl.concat([clicks.with_columns(known="time"), extra.with_columns(background=True)], how="diagonal")
-        return both.with_columns(pl.col("background").fill_null(False))
+        """The impressions' `clicks`, and the histories' recent clicks, which are marked as `background`.
+
+        A later folder's history repeats the clicks of an earlier folder's impressions. Those are not added twice.
+        """
+        keys = ["user_id", "news_id"]
+        first_labels = clicks.group_by(keys).agg(label_time=pl.min("time"))
+        history_clicks = pl.concat(self._history_clicks).join(first_labels, on=keys, how="left", maintain_order="left")
+        is_new = pl.col("label_time").is_null() | (pl.col("label_time") >= pl.col("known"))
+        history_clicks = history_clicks.filter(is_new).drop("label_time").with_columns(background=True)
+        all_clicks = pl.concat([clicks.with_columns(known="time"), history_clicks], how="diagonal")
+        return all_clicks.with_columns(pl.col("background").fill_null(False))
 
     def split_rule(self, given: SplitRule, days_given: bool) -> SplitRule:
-        """The validation folder is the test split, unless options say otherwise."""
+        """Make the validation folder the test split, unless the user gave `--test-days` or `--test-from`."""
         rule = replace(given, day_start=DAY_START)
-        starts = [start for name, start in self._starts.items() if name.split("-")[0] == _TEST_FOLDER]
-        if days_given or given.test_from is not None or not starts:
+        # A second folder of the same name has a suffix, as in `validation-3`.
+        test_starts = [start for name, start in self._start_times.items() if name.partition("-")[0] == _TEST_FOLDER]
+        if days_given or given.test_from is not None or not test_starts:
             return rule
-        if min(starts) == min(self._starts.values()):
+        test_start = min(test_starts)
+        if test_start == min(self._start_times.values()):  # there is no earlier folder to train on
             return replace(rule, test_days=_ALL_DAYS)
-        return replace(
-            rule, test_from=min(starts) // ages.HOUR * ages.HOUR, test_until=given.test_until or clock.FOREVER
-        )
+        full_hour = test_start - test_start % ages.HOUR
+        return replace(rule, test_from=full_hour, test_until=given.test_until or clock.FOREVER)

@@ -7,7 +7,7 @@ import polars as pl
 
 from dnrcli.core.addresses import Addresses
 from dnrcli.datasets.files import InputFile
-from dnrcli.datasets.tables.columns import ColumnRules, key
+from dnrcli.datasets.tables.columns import QUOTED_CHARACTERS, ColumnRules, key
 from dnrcli.datasets.tables.reading import read_table
 from dnrcli.datasets.tables.table import UserTable
 from dnrcli.errors import InputError
@@ -15,20 +15,23 @@ from dnrcli.errors import InputError
 _TICKS = ("✓", "✔", "☑", "✅")
 _YES = ("yes", "y", "true", "t", "1", "on", "eligible", "x", *_TICKS)
 _NO = ("no", "n", "false", "f", "0", "off", "ineligible", "not eligible", "✗", "✘", "❌", "☐")
+# `eligible` with its usual misspellings, and other names of columns that would keep an article out of lists.
 _HIDING_NAMES = r"el+[ie]g[ai]b|embargo|^(is)?(deleted|hidden|withdrawn|retracted|unpublished|draft)$"
 _EMOJI_STYLE = "\ufe0f"  # an invisible character that phones put after a tick
 
 
 def eligibility(word: str) -> bool:
-    """Raises ValueError for an unknown or blank word."""
+    """True for a word that means yes, and False for one that means no. Any other word raises ValueError."""
     plain = _plain(word)
     if plain not in _YES + _NO:
-        raise ValueError(f"{word[:40]!r} is neither yes nor no. Write yes or no, true or false, or 1 or 0.")
+        raise ValueError(
+            f"{word[:QUOTED_CHARACTERS]!r} is neither yes nor no. Write yes or no, true or false, or 1 or 0."
+        )
     return plain in _YES
 
 
 def may_mean_eligibility(name: str) -> bool:
-    """Whether a column or key that nothing reads looks as if it should keep an article out."""
+    """Whether the name of an unread column or key suggests that it should keep an article out of lists."""
     return bool(re.search(_HIDING_NAMES, key(name)))
 
 
@@ -37,34 +40,40 @@ def _plain(word: str) -> str:
 
 
 def eligible_column(table: UserTable) -> pl.Series:
-    """Whether each row is eligible. A blank among yes-words is a no. Among no-words it is null, and changes nothing."""
+    """Whether each row is eligible.
+
+    If the filled cells all say yes, a blank means no. If they all say no, a blank is null, which changes nothing.
+    """
     cells = table.ids("eligible", filled=False)
 
-    def refusal(word: str, cause: str) -> InputError:
-        return table.complain((cells == word).arg_true()[0], f"in the column {table.source['eligible']}, {cause}")
+    def error_at_first(word: str, cause: str) -> InputError:
+        row = (cells == word).arg_true()[0]
+        return table.error_at(row, f"in the column {table.source['eligible']}, {cause}")
 
-    words = cells.unique(maintain_order=True).to_list()
+    words = [word for word in cells.unique(maintain_order=True) if word]
     meanings: dict[str, bool | None] = {}
-    for word in filter(None, words):
+    for word in words:
         try:
             meanings[word] = eligibility(word)
         except ValueError as error:
-            raise refusal(word, str(error)) from None
-    answers = set(meanings.values())
-    if "" in words:
-        if len(answers) != 1:
-            others = "other cells say both yes and no" if answers else "so are all the others"
-            raise refusal("", f"the cell is blank, and {others}. Write yes or no.")
-        meanings[""] = False if answers.pop() else None
-    elif answers == {True} and any(_plain(word) in _TICKS for word in words):
-        for word in words:
-            if _plain(word) == "x":
-                raise refusal(word, f"{word!r} beside ticks could mean no. Write yes or no.")
+            raise error_at_first(word, str(error)) from None
+    has_yes = True in meanings.values()
+    has_no = False in meanings.values()
+    if (cells == "").any():
+        if has_yes and has_no:
+            raise error_at_first("", "the cell is blank, and other cells say both yes and no. Write yes or no.")
+        if not words:
+            raise error_at_first("", "the cell is blank, and so are all the others. Write yes or no.")
+        meanings[""] = False if has_yes else None
+    elif not has_no:
+        crosses = [word for word in words if _plain(word) == "x"]
+        if crosses and any(_plain(word) in _TICKS for word in words):
+            raise error_at_first(crosses[0], f"{crosses[0]!r} beside ticks could mean no. Write yes or no.")
     return cells.replace_strict(meanings, return_dtype=pl.Boolean).alias("eligible")
 
 
 def read_eligible(path: Path, rules: ColumnRules, known: pl.DataFrame) -> pl.Series:
-    """The ids that the file allows, as `known` spells them. An article with rows that disagree is not allowed."""
+    """The ids that the file allows, spelt as in the news table `known`. An id whose rows disagree is left out."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
@@ -72,7 +81,7 @@ def read_eligible(path: Path, rules: ColumnRules, known: pl.DataFrame) -> pl.Ser
     table = read_table(InputFile.on_disk(path), rules)
     table.require("news_id")
     ids = table.ids("news_id")
-    if ids.str.contains("/", literal=True).any():
+    if ids.str.contains("/", literal=True).any():  # some may be links or paths
         addresses = Addresses(known)
         ids = pl.Series("news_id", [addresses.resolve(text) for text in ids], pl.String)
     if table.has("eligible"):

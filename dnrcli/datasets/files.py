@@ -1,4 +1,4 @@
-"""Input files: plain, gzipped or inside a zip, read as whole lines."""
+"""Input files, which may be plain, gzipped or inside a zip. They are read whole, or in blocks of whole lines."""
 
 import gzip
 import io
@@ -15,27 +15,34 @@ from dnrcli import limits
 from dnrcli.errors import InputError, at_line
 
 MIND_HOME = "MIND is published at https://msnews.github.io."
-BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"  # the byte order mark, which some programs put before UTF-8 text
+_READ_BYTES = 2**24  # at a time
+SNIFF_BYTES = 512  # enough to recognise a web page
+_ENCRYPTED_FLAG = 1  # among the flags of a file in a zip
+_MEGABYTE = 2**20
+_GIGABYTE = 2**30
 
 
 @dataclass(frozen=True)
 class InputFile:
     path: Path  # for a file in a zip, the zip's path followed by the file's
-    size: int | None  # unpacked, where that is known
+    size: int | None  # in bytes, unpacked; None for a gzip file or a pipe
     opener: Callable[[], IO[bytes]]
-    packed: int | None = None  # its size in a zip or gzip
+    packed: int | None = None  # in bytes, packed; None for a plain file or a pipe
 
     def __str__(self) -> str:
         return str(self.path)
 
     @classmethod
     def on_disk(cls, path: Path) -> "InputFile":
+        def opener() -> IO[bytes]:
+            return path.open("rb")
+
         if not path.is_file():  # a pipe
-            return cls(path, None, lambda: path.open("rb"))
-        size = path.stat().st_size
+            return cls(path, size=None, opener=opener)
         if path.suffix.lower() == ".gz":
-            return cls(path, None, lambda: path.open("rb"), packed=size)
-        return cls(path, size, lambda: path.open("rb"))
+            return cls(path, size=None, opener=opener, packed=path.stat().st_size)
+        return cls(path, size=path.stat().st_size, opener=opener)
 
     @classmethod
     def in_memory(cls, name: str, data: bytes) -> "InputFile":
@@ -55,50 +62,62 @@ class InputFile:
             raise InputError(f"{self} is damaged or cut off ({error}). Download or copy it again.") from None
 
     def start(self, size: int = 2**16) -> bytes:
-        """The first bytes. Of a pipe none, because they could not be read again."""
-        if self.size is None and self.packed is None:
+        """The first bytes. A pipe gives none, because they could not be read a second time."""
+        is_pipe = self.size is None and self.packed is None
+        if is_pipe:
             return b""
         with self.open() as stream:
             return stream.read(size)
 
     def read(self, limit: int = limits.TABLE_BYTES) -> bytes:
+        """All bytes, unpacked. A file of more than `limit` bytes is refused as soon as that is known."""
         data = io.BytesIO()
         with self.open() as stream:
-            while max(self.size or 0, data.tell()) <= limit:
-                check_packing(self.path, max(self.size or 0, data.tell()), self.packed)
-                if not data.write(stream.read(2**24)):
+            while True:
+                known_size = max(self.size or 0, data.tell())
+                if known_size > limit:
+                    raise InputError(f"{self} is larger than the limit of {limit // _MEGABYTE:,} MB. Split it.")
+                check_packing(self.path, known_size, self.packed)
+                bytes_read = data.write(stream.read(_READ_BYTES))
+                if not bytes_read:
                     return data.getvalue()
-        raise InputError(f"{self} is larger than the limit of {limit // 2**20:,} MB. Split it.")
 
     def blocks(self, size: int = limits.LINE_BYTES) -> Iterator[tuple[int, bytes]]:
-        """Runs of whole lines, each with the number of its first line. In a file without LF, CR becomes LF."""
+        """Blocks of whole lines, of about `size` bytes. Each comes after the number of its first line."""
         line = 1
-        total = 0
-        begun = b""
-        only_cr = False
+        total_bytes = 0
+        unfinished_line = b""  # the end of the previous chunk
+        ends_lines_with_cr = False  # as old Macs do
         with self.open() as stream:
             while chunk := stream.read(size):
-                last = len(chunk) < size
-                if not total:
+                is_last = len(chunk) < size
+                if total_bytes == 0:
                     chunk = chunk.removeprefix(BOM)
-                    only_cr = b"\n" not in chunk
-                if only_cr:
+                    ends_lines_with_cr = b"\n" not in chunk
+                if ends_lines_with_cr:
                     chunk = chunk.replace(b"\r", b"\n")
-                if len(begun) + (chunk.find(b"\n") + 1 or len(chunk)) > limits.LINE_BYTES:
-                    raise at_line(self, line, f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MB.")
-                total += len(chunk)
-                _check_unpacked(self.path, total)
-                check_packing(self.path, total, self.packed)
-                if end := len(chunk) if last else chunk.rfind(b"\n") + 1:
-                    yield line, begun + memoryview(chunk)[:end]
+                self._check_first_line(line, unfinished_line, chunk)
+                total_bytes += len(chunk)
+                _check_unpacked(self.path, total_bytes)
+                check_packing(self.path, total_bytes, self.packed)
+                end_of_lines = len(chunk) if is_last else chunk.rfind(b"\n") + 1
+                if end_of_lines:
+                    yield line, unfinished_line + memoryview(chunk)[:end_of_lines]  # the view saves a copy
                     line += chunk.count(b"\n")
-                    begun = b""
-                begun += chunk[end:]
-        if begun:
-            yield line, begun
+                    unfinished_line = b""
+                unfinished_line += chunk[end_of_lines:]
+        if unfinished_line:
+            yield line, unfinished_line
+
+    def _check_first_line(self, line: int, unfinished_line: bytes, chunk: bytes) -> None:
+        """Only a chunk's first line can be too long, because it alone continues from the chunk before."""
+        rest_of_line = chunk.index(b"\n") + 1 if b"\n" in chunk else len(chunk)
+        if len(unfinished_line) + rest_of_line > limits.LINE_BYTES:
+            raise at_line(self, line, f"the line is longer than the limit of {limits.LINE_BYTES // _MEGABYTE} MB.")
 
 
 def decode(file: object, data: bytes, first_line: int = 1) -> str:
+    """The bytes as UTF-8 text. `file` and `first_line` are used only in the error."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -107,38 +126,46 @@ def decode(file: object, data: bytes, first_line: int = 1) -> str:
 
 
 def is_web_page(start: bytes) -> bool:
-    return start.removeprefix(BOM).lstrip()[:1] == b"<"
+    """Whether a file that starts with these bytes is HTML or XML."""
+    return start.removeprefix(BOM).lstrip().startswith(b"<")
 
 
 def files_in(source: Path) -> list[InputFile]:
-    """The file itself, or the files in a zip, or those in a folder."""
+    """The files in a folder or in a zip, without the hidden ones. Any other file gives a list of itself."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if source.is_dir():
-        return [InputFile.on_disk(path) for path in sorted(source.iterdir()) if path.is_file() and path.name[0] != "."]
-    if source.suffix.lower() != ".zip":
-        return [InputFile.on_disk(source)]
+        paths = sorted(source.iterdir())
+        return [InputFile.on_disk(path) for path in paths if path.is_file() and not path.name.startswith(".")]
+    if source.suffix.lower() == ".zip":
+        return _files_in_zip(source)
+    return [InputFile.on_disk(source)]
+
+
+def _files_in_zip(source: Path) -> list[InputFile]:
     try:
         archive = zipfile.ZipFile(source)
     except zipfile.BadZipFile:
         with source.open("rb") as file:
-            cause = "a web or error page, not a zip" if is_web_page(file.read(512)) else "cut off, or not a zip"
+            start = file.read(SNIFF_BYTES)
+        cause = "a web or error page, not a zip" if is_web_page(start) else "cut off, or not a zip"
         raise InputError(f"{source} is {cause}. Download it again; {MIND_HOME}") from None
     files = []
     for member in sorted(archive.infolist(), key=lambda member: member.filename):
-        inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
-        if member.is_dir() or inner.name.startswith("."):
+        inner_path = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        if member.is_dir() or inner_path.name.startswith("."):
             continue
-        if member.flag_bits & 1:
+        if member.flag_bits & _ENCRYPTED_FLAG:
             raise InputError(f"{source} needs a password. Unpack it first.")
-        _check_unpacked(source / inner, member.file_size)
-        files.append(InputFile(source / inner, member.file_size, partial(archive.open, member), member.compress_size))
+        path = source / inner_path
+        _check_unpacked(path, member.file_size)
+        files.append(InputFile(path, member.file_size, partial(archive.open, member), packed=member.compress_size))
     return files
 
 
 def _check_unpacked(path: Path, size: int) -> None:
     if size > limits.UNPACKED_BYTES:
-        raise InputError(f"{path} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GB. Split it.")
+        raise InputError(f"{path} unpacks to more than the limit of {limits.UNPACKED_BYTES // _GIGABYTE} GB. Split it.")
 
 
 def check_packing(path: Path, size: int, packed: int | None, advice: str = "If it is real, unpack it first.") -> None:

@@ -1,4 +1,4 @@
-"""Which files of a folder or zip are read. All others are named."""
+"""Chooses the files of a folder or zip to read, by their names. The build's summary lists the other files."""
 
 import re
 from dataclasses import dataclass, field
@@ -11,20 +11,23 @@ from dnrcli.datasets.tables.words import LOG_FILE, NEWS_FILE, holds_word
 from dnrcli.errors import InputError
 from dnrcli.store.artifacts import MANIFEST
 
-_TABLE_TYPES = r"\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls)"
-_TABLE = re.compile(rf"((?!posts){NEWS_FILE}|{LOG_FILE})([-_ .(\d].*)?{_TABLE_TYPES}|.*\.(inter|item)")
+_TABLE_SUFFIX = r"\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls)"
+# As in news.csv or clicks-2024.json. A file named `posts` is only tried, in `_may_be_table`.
+_NEWS_OR_LOG_NAME = re.compile(rf"((?!posts){NEWS_FILE}|{LOG_FILE})([-_ .(\d].*)?{_TABLE_SUFFIX}")
+_RECBOLE_SUFFIXES = (".inter", ".item")
 _SITE_EXPORT = r"(sitemap|wordpress|export)"
-_PART = re.compile(rf"(part-.*|(data|hour|day)?[-_ ]?\d[-_ :.\dthz]*)({_TABLE_TYPES})?")  # as in 2024-03-17T22.csv
-_PARTS_FOLDER = re.compile(rf"{LOG_FILE}(\.zip)?")
-_PARTITION = re.compile(r"(\w+=)?\d[-_\dt]*")  # a folder such as 2024-03-17 or hour=22
-_DEPTH = 5  # of folders inside a source
+# One part of a large log, as in part-0001.parquet or 2024-03-17T22.csv.
+_PART_NAME = re.compile(rf"(part-.*|(data|hour|day)?[-_ ]?\d[-_ :.\dthz]*)({_TABLE_SUFFIX})?")
+_LOG_FOLDER = re.compile(rf"{LOG_FILE}(\.zip)?")  # as in clicks/ or clicks.zip
+_PARTITION_FOLDER = re.compile(r"(\w+=)?\d[-_\dt]*")  # as in 2024-03-17/ or hour=22/
+_DEEPEST = 5  # levels of folders inside a source
 
 
 @dataclass
 class Selection:
-    files: list[InputFile] = field(default_factory=list)
-    optional: set[Path] = field(default_factory=set)  # of those, the ones to pass over if they lack a table's columns
-    unread: list[str] = field(default_factory=list)
+    files: list[InputFile] = field(default_factory=list)  # to read
+    optional: set[Path] = field(default_factory=set)  # those of `files` to skip if they lack a table's columns
+    unread: list[str] = field(default_factory=list)  # the names of the other files and folders
 
 
 def select_files(path: Path) -> Selection:
@@ -32,61 +35,73 @@ def select_files(path: Path) -> Selection:
         return Selection(files_in(path))
     if (path / MANIFEST).is_file() and (path / "impressions.parquet").is_file():
         raise InputError(f"{path} is a dataset already. Give it to `dnr train`.")
-    found, skipped = _files_below(path, _DEPTH)
-    wanted = [file for file in found if _is_named_as_table(file) or _may_be_table(file)]
-    if not wanted:
+    all_files, skipped_folders = _files_below(path, _DEEPEST)
+    tables = [file for file in all_files if _is_named_as_table(file) or _may_be_table(file)]
+    if not tables:
         raise InputError(
             f"{path} holds no news.tsv, behaviors.tsv, or table named news, clicks or impressions. Name the files.\n"
-            f"It holds: {listed([file.path.name for file in found], 8)}."
+            f"It holds: {listed([file.path.name for file in all_files], most=8)}."
         )
-    files: dict[Path, InputFile] = {}
-    for file in wanted:
-        files.setdefault(file.path.parent / file.name, file)  # x.tsv over x.tsv.gz
-    read = {file.path for file in wanted}
+    distinct_tables: dict[Path, InputFile] = {}
+    for file in tables:
+        distinct_tables.setdefault(file.path.parent / file.name, file)  # of x.tsv and x.tsv.gz, only x.tsv is read
+    table_paths = {file.path for file in tables}
+    unread_files = [file.path.name for file in all_files if file.path not in table_paths]
     return Selection(
-        files=list(files.values()),
-        optional={file.path for file in wanted if not _is_named_as_table(file)},
-        unread=[file.path.name for file in found if file.path not in read] + [f"{inner.name}/" for inner in skipped],
+        files=list(distinct_tables.values()),
+        optional={file.path for file in tables if not _is_named_as_table(file)},
+        unread=unread_files + [f"{folder.name}/" for folder in skipped_folders],
     )
 
 
 def _is_named_as_table(file: InputFile) -> bool:
-    public = (mind.ENTITY_VECTORS, ebnerd.BEHAVIORS, ebnerd.HISTORY)
-    return mind.is_named_as_behaviors(file) or file.name in public or bool(_TABLE.fullmatch(file.name))
+    """Whether its name leaves no doubt that it should be read."""
+    return (
+        mind.is_named_as_behaviors(file)
+        or file.name in (mind.ENTITY_VECTORS, ebnerd.BEHAVIORS, ebnerd.HISTORY)
+        or file.name.endswith(_RECBOLE_SUFFIXES)
+        or bool(_NEWS_OR_LOG_NAME.fullmatch(file.name))
+    )
 
 
 def _may_be_table(file: InputFile) -> bool:
-    """Whether its name has a table's word somewhere, or is only a time or a number."""
-    if _PART.fullmatch(file.name):
-        return bool(re.search(rf"{_TABLE_TYPES}$|^[^.]*$", file.name))
+    """Whether its name contains a word such as `clicks`, or is only a time or a number."""
+    has_table_suffix = bool(re.search(rf"{_TABLE_SUFFIX}$", file.name))
+    if _PART_NAME.fullmatch(file.name):
+        return has_table_suffix or "." not in file.name
     if file.name.endswith(".xml"):
         return holds_word(file.name, _SITE_EXPORT) or holds_word(file.name, NEWS_FILE)
-    if not re.search(rf"{_TABLE_TYPES}$", file.name):
-        return False
-    return holds_word(file.name, LOG_FILE) or holds_word(file.name, NEWS_FILE)
+    return has_table_suffix and (holds_word(file.name, LOG_FILE) or holds_word(file.name, NEWS_FILE))
 
 
 def _files_below(path: Path, depth: int) -> tuple[list[InputFile], list[Path]]:
-    """A folder's files, and the folders in it that were not entered.
+    """The files of a folder and of its subfolders, and the subfolders that were not entered.
 
-    It enters them all if it has no table of its own, and otherwise those where a log keeps its parts.
+    If the folder has no table, all subfolders are entered. Otherwise only those that hold parts of a log.
     """
     files = files_in(path)
     skipped: list[Path] = []
     if not path.is_dir():
         return files, skipped
     has_table = any(map(_is_named_as_table, files))
-    for inner in sorted(path.iterdir()):
-        name = inner.name.lower()
-        if name.startswith(".") or (inner / MANIFEST).exists():
+    for child in sorted(path.iterdir()):
+        was_written_by_dnr = (child / MANIFEST).exists()
+        if child.name.startswith(".") or was_written_by_dnr:
             continue
-        holds_parts = _PARTS_FOLDER.fullmatch(name) or _PARTITION.fullmatch(name) or (inner / ebnerd.BEHAVIORS).exists()
-        if inner.is_dir() and depth and (holds_parts or not has_table):
-            inner_files, inner_skipped = _files_below(inner, depth - 1)
-            files += inner_files
-            skipped += inner_skipped
-        elif inner.is_dir():
-            skipped.append(inner)
-        elif holds_parts and name.endswith(".zip") and not inner.with_suffix("").exists():
-            files = [file for file in files if file.path != inner] + files_in(inner)
+        if child.is_dir():
+            if depth and (_holds_parts_of_log(child) or not has_table):
+                child_files, child_skipped = _files_below(child, depth - 1)
+                files += child_files
+                skipped += child_skipped
+            else:
+                skipped.append(child)
+        elif child.suffix.lower() == ".zip" and _holds_parts_of_log(child):
+            is_unpacked = child.with_suffix("").exists()
+            if not is_unpacked:  # the zip's contents take its place
+                files = [file for file in files if file.path != child] + files_in(child)
     return files, skipped
+
+
+def _holds_parts_of_log(path: Path) -> bool:
+    name = path.name.lower()
+    return bool(_LOG_FOLDER.fullmatch(name) or _PARTITION_FOLDER.fullmatch(name)) or (path / ebnerd.BEHAVIORS).exists()

@@ -1,4 +1,7 @@
-"""The user's own showings and clicks, gathered into lists."""
+"""Groups the rows of the user's logs into shown lists, and joins each click to its list.
+
+A showing is a row that says that one article was shown to one reader.
+"""
 
 import heapq
 from collections import Counter
@@ -13,86 +16,108 @@ from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Clicks, Origin
 from dnrcli.core.histories import Histories
-from dnrcli.core.ids import flattened, numbers_of
+from dnrcli.core.ids import flattened
 from dnrcli.core.open_lists import OpenList, OpenLists
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.requests import DEVICES, Impressions
+from dnrcli.core.requests import Impressions, device_numbers
 from dnrcli.datasets.log_tables import LIST_COLUMNS
 from dnrcli.datasets.logs import Logs
 from dnrcli.errors import InputError
 
 SOURCE = "impressions"
-_MOSTLY = 0.5
+_CONTEXT_COLUMNS = ("device", "reading")
 
 
 @dataclass(frozen=True)
 class Lists:
-    heads: pl.DataFrame  # one row a list, in time order: user_id, time, size, and those of LIST_COLUMNS that are known
-    shown: pl.DataFrame  # list (a row of `heads`), news_id, clicked
-    clicks: pl.DataFrame  # user_id, news_id, time, and the `list` whose label it is, or null
+    """In `shown` and `clicks`, the column `list` holds a row of `heads`."""
+
+    heads: pl.DataFrame  # one row for each list, in time order: user_id, time, size, and any of LIST_COLUMNS
+    shown: pl.DataFrame  # one row for each article of a list: list, news_id, clicked
+    clicks: pl.DataFrame  # user_id, news_id, time, list. `list` is null for a click outside any list.
 
     @property
     def delayed(self) -> bool:
-        """Whether some label was not yet known when its list was shown."""
-        labels = self.clicks.drop_nulls("list")
-        return bool((labels["time"] > self.heads["time"].gather(labels["list"])).any())
+        """Whether some click came later than the second in which its list was shown."""
+        clicks_in_lists = self.clicks.drop_nulls("list")
+        list_times = self.heads["time"].gather(clicks_in_lists["list"])
+        return bool((clicks_in_lists["time"] > list_times).any())
 
     @property
     def come_in_lists(self) -> bool:
-        """Whether most showings have others beside them, so that there is something to rank."""
-        return bool(self.heads.height) and (self.heads["size"] > 1).sum() >= _MOSTLY * self.heads.height
+        """Whether at least half of the lists have several articles, so that there is something to rank."""
+        if self.heads.is_empty():
+            return False
+        return (self.heads["size"] > 1).sum() >= self.heads.height / 2
 
     @property
     def loose_clicks(self) -> int:
-        """How many clicks answer no list."""
+        """The number of clicks outside any list."""
         return self.clicks["list"].null_count()
 
     @property
     def hold_most_clicks(self) -> bool:
-        return self.loose_clicks <= _MOSTLY * self.clicks.height
+        """Whether at least half of the clicks were made in a list."""
+        return self.loose_clicks <= self.clicks.height / 2
 
     def as_events(self, catalogue: Catalogue) -> tuple[Clicks, Impressions]:
-        """As a dataset of these lists would give them. A list's id is its row, from 1."""
+        """The events that a dataset of these lists would hold. The lists get the ids 1, 2, 3 and so on."""
         logs = self.logs(catalogue)
-        users = catalogue.readers.add(logs.heads["user_id"])
-        ids = np.arange(1, len(users) + 1)
-        labels = logs.candidates.like(logs.labels)
-        shown = Impressions.of(ids, users, clock.seconds(logs.heads["time"]), logs.history, logs.candidates, labels)
-        if "device" in logs.heads.columns:
-            shown = replace(shown, device=numbers_of(logs.heads["device"], pl.Series(DEVICES), 0).astype(np.int8))
-        if "reading" in logs.heads.columns:
-            shown = replace(shown, reading=catalogue.numbers(logs.heads["reading"]))
-        numbers = (catalogue.readers.add(self.clicks["user_id"]), catalogue.numbers(self.clicks["news_id"]))
-        clicks = Clicks.of(*numbers, clock.seconds(self.clicks["time"]))
-        answers = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
+        heads = logs.heads
+        shown = Impressions.of(
+            ids=np.arange(1, heads.height + 1),
+            user=catalogue.readers.add(heads["user_id"]),
+            time=clock.seconds(heads["time"]),
+            history=logs.history,
+            candidates=logs.candidates,
+            labels=logs.candidates.like(logs.labels),
+        )
+        if "device" in heads.columns:
+            shown = replace(shown, device=device_numbers(heads["device"]))
+        if "reading" in heads.columns:
+            shown = replace(shown, reading=catalogue.numbers(heads["reading"]))
+        clicks = self._numbered_clicks(catalogue)
+        list_ids = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
         if self.delayed:
-            return replace(clicks, answers=answers), shown.unlabelled()
-        return replace(clicks, origin=np.where(answers > 0, Origin.LABEL, Origin.LOOSE).astype(np.int8)), shown
+            return replace(clicks, answers=list_ids), shown.unlabelled()
+        origin = np.where(list_ids > 0, Origin.LABEL, Origin.LOOSE).astype(np.int8)
+        return replace(clicks, origin=origin), shown
 
     def logs(self, catalogue: Catalogue) -> Logs:
-        heads = self.heads
-        candidates = Ragged.from_lengths(catalogue.numbers(self.shown["news_id"]), heads["size"].to_numpy())
-        if "reading" in heads.columns:
-            catalogue.numbers(heads["reading"])
-        if "history" in heads.columns:
-            ids, lengths = flattened(heads["history"])
-            history = Histories.of(Ragged.from_lengths(catalogue.numbers(ids), lengths))
-        else:
-            users = catalogue.readers.add(heads["user_id"])
-            clicks = self.clicks
-            numbers = (catalogue.readers.add(clicks["user_id"]), catalogue.numbers(clicks["news_id"]))
-            readers = Histories.by_reader(*numbers, clock.seconds(clicks["time"]), len(catalogue.readers))
-            history = readers.take(users).before(clock.seconds(heads["time"]))
-        numbered = pl.int_range(1, pl.len() + 1).cast(pl.String)
-        source_id = pl.coalesce("impression_id", numbered) if "impression_id" in heads.columns else numbered
-        context = [name for name in ("device", "reading") if name in heads.columns]
-        heads = heads.select(
+        """The lists in the form that the dataset's writer takes. Unknown ids are added to the catalogue."""
+        candidates = Ragged.from_lengths(catalogue.numbers(self.shown["news_id"]), self.heads["size"].to_numpy())
+        if "reading" in self.heads.columns:
+            catalogue.numbers(self.heads["reading"])
+        history = self._histories(catalogue)
+        source_id = pl.int_range(1, pl.len() + 1).cast(pl.String)
+        if "impression_id" in self.heads.columns:
+            source_id = pl.coalesce("impression_id", source_id)
+        context = [name for name in _CONTEXT_COLUMNS if name in self.heads.columns]
+        heads = self.heads.select(
             pl.lit(SOURCE).alias("source"), source_id.alias("source_id"), "user_id", "time", *context, labelled=True
         )
-        return Logs(heads, history, candidates, self.shown["clicked"].to_numpy(writable=True))
+        return Logs(heads, history, candidates, labels=self.shown["clicked"].to_numpy(writable=True))
+
+    def _histories(self, catalogue: Catalogue) -> Histories:
+        """Each list's history: that of the column `history`, or else its reader's earlier clicks."""
+        if "history" in self.heads.columns:
+            ids, lengths = flattened(self.heads["history"])
+            return Histories.of(Ragged.from_lengths(catalogue.numbers(ids), lengths))
+        users = catalogue.readers.add(self.heads["user_id"])
+        clicks = self._numbered_clicks(catalogue)
+        by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
+        return by_reader.take(users).before(clock.seconds(self.heads["time"]))
+
+    def _numbered_clicks(self, catalogue: Catalogue) -> Clicks:
+        return Clicks.of(
+            user=catalogue.readers.add(self.clicks["user_id"]),
+            news=catalogue.numbers(self.clicks["news_id"]),
+            time=clock.seconds(self.clicks["time"]),
+        )
 
 
 def has_showings(logs: Sequence[pl.DataFrame]) -> bool:
+    """Whether some row is not a click."""
     return any("clicked" in log.columns and not log["clicked"].all() for log in logs)
 
 
@@ -101,69 +126,79 @@ def only_clicks(logs: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
-    """A list is the rows of one `impression_id`, or else those of one reader and second.
+    """A list is the rows of one reader and one `impression_id`. Without that id, of one reader and one second.
 
-    Anonymous readers cannot be told apart. There, an article's second showing in one second is in a second list.
+    `events` has the columns that `as_events` of log_tables.py returns. Dropped rows are added to `counts`.
     """
     events = events.with_columns(pl.col("time").dt.truncate("1s"), pl.col("clicked").fill_null(True))
-    events = _with_lists(events.sort("time", "user_id", maintain_order=True).with_row_index("order"))
-    in_list = ~pl.col("clicked").all().over("list")
-    loose = events.filter(~in_list)
-    rows = events.filter(in_list)
-    rows = rows.with_columns(pl.col("list").rank("dense") - 1)
-    shown = rows.group_by("list", "news_id").agg(pl.col("clicked").any(), pl.min("order")).sort("list", "order")
-    context = [name for name in LIST_COLUMNS if name in rows.columns]
-    heads = rows.unique("list", keep="first").sort("list").select("user_id", "time", *context)
+    events = events.sort("time", "user_id", maintain_order=True).with_row_index("order")
+    events = _with_list_column(events)
+    has_only_clicks = pl.col("clicked").all().over("list")  # such a group is not a shown list
+    separate_clicks = events.filter(has_only_clicks)
+    rows = events.filter(~has_only_clicks).with_columns(pl.col("list").rank("dense") - 1)  # lists 0, 1, 2, ...
+
+    shown = rows.group_by("list", "news_id").agg(pl.min("order")).sort("list", "order")
+    list_columns = [name for name in LIST_COLUMNS if name in rows.columns]
+    heads = rows.unique("list", keep="first").sort("list").select("user_id", "time", *list_columns)
     heads = heads.with_columns(size=shown["list"].rle().struct.field("len"))
-    if heads["size"].to_numpy().max(initial=0) > limits.CANDIDATES:
+    if (heads["size"] > limits.CANDIDATES).any():
         raise InputError(f"One list has more candidates than the limit of {limits.CANDIDATES:,}. Check impression_id.")
-    clicks = pl.concat(
-        [rows.filter("clicked").select("user_id", "news_id", "time", "list"), _answers(loose, shown, heads)]
-    )
-    given = clicks.height
-    clicks = _without_repeats(clicks.sort("time", "user_id", "news_id", "list"))
-    counts["repeated click rows"] += given - clicks.height
-    labels = clicks.select("list", "news_id", answered=True).drop_nulls()
-    shown = shown.join(labels, ["list", "news_id"], "left", maintain_order="left")
-    return Lists(heads, shown.select("list", "news_id", clicked=pl.col("answered").fill_null(False)), clicks)
+
+    clicks_in_lists = rows.filter("clicked").select("user_id", "news_id", "time", "list")
+    all_clicks = pl.concat([clicks_in_lists, _joined_to_lists(separate_clicks, shown, heads)])
+    clicks = _without_repeats(all_clicks.sort("time", "user_id", "news_id", "list"))
+    counts["repeated click rows"] += all_clicks.height - clicks.height
+
+    labels = clicks.select("list", "news_id", clicked=True).drop_nulls()
+    shown = shown.join(labels, on=["list", "news_id"], how="left", maintain_order="left")
+    return Lists(heads, shown.select("list", "news_id", pl.col("clicked").fill_null(False)), clicks)
 
 
-def _with_lists(events: pl.DataFrame) -> pl.DataFrame:
-    """Adds `list`: the `order` of the first row of each row's list."""
-    name = pl.col("impression_id") if "impression_id" in events.columns else pl.lit(None, pl.String)
-    events = events.with_columns(list_name=name, unnamed_time=pl.when(name.is_null()).then("time"))
-    keys = ["user_id", "list_name", "unnamed_time"]
+def _with_list_column(events: pl.DataFrame) -> pl.DataFrame:
+    """Add the column `list`, which is the same for all rows of a list: the `order` of its first row."""
+    list_id = pl.col("impression_id") if "impression_id" in events.columns else pl.lit(None, pl.String)
+    events = events.with_columns(list_id=list_id, time_if_no_id=pl.when(list_id.is_null()).then("time"))
+    keys = ["user_id", "list_id", "time_if_no_id"]
     if events["user_id"].has_nulls():
+        # Anonymous readers cannot be told apart. So an article's second showing in one second goes in a second list.
         occurrence = pl.col("order").rank("ordinal").over(*keys, "news_id", "clicked")
-        events = events.with_columns(occurrence=pl.when(pl.col("user_id").is_null() & name.is_null()).then(occurrence))
+        has_no_ids = pl.col("user_id").is_null() & list_id.is_null()
+        events = events.with_columns(occurrence=pl.when(has_no_ids).then(occurrence))
         keys.append("occurrence")
     return events.with_columns(list=pl.col("order").min().over(keys))
 
 
 def _without_repeats(clicks: pl.DataFrame) -> pl.DataFrame:
-    """A list's label counts once, and any other click once a second. Anonymous clicks outside lists all count."""
+    """An article of a list is clicked only once. Outside lists, a reader clicks an article only once a second.
+
+    Anonymous clicks outside lists are all kept, because they may come from different people.
+    """
     is_loose = pl.col("list").is_null()
-    is_first = pl.struct("user_id", "news_id", "list", pl.when(is_loose).then("time")).is_first_distinct()
+    time_if_loose = pl.when(is_loose).then("time")
+    is_first = pl.struct("user_id", "news_id", "list", time_if_loose).is_first_distinct()
     return clicks.filter(is_first | (is_loose & pl.col("user_id").is_null()))
 
 
-def _answers(clicks: pl.DataFrame, shown: pl.DataFrame, heads: pl.DataFrame) -> pl.DataFrame:
-    """Clicks that stand alone, each with the list that it answers. One that names its list is in it already."""
-    lists = heads.with_row_index("list").join(clicks, "user_id", "semi", maintain_order="left")
-    articles = shown.join(lists, "list", "semi").group_by("list").agg("news_id")
-    lists = lists.join(articles, "list", maintain_order="left")
-    shown_to = clicks.with_row_index("row").join(lists, "user_id", "semi", maintain_order="left")
-    answers: list[int | None] = [None] * clicks.height
+def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, heads: pl.DataFrame) -> pl.DataFrame:
+    """The clicks with the column `list`: the list in which each was made, by the rule of OpenLists, or null."""
+    # The loop below is slow, so it gets only the readers who have both lists and clicks.
+    lists = heads.with_row_index("list").join(clicks, on="user_id", how="semi", maintain_order="left")
+    articles_by_list = shown.join(lists, on="list", how="semi").group_by("list").agg("news_id")
+    lists = lists.join(articles_by_list, on="list", maintain_order="left")
+    joinable_clicks = clicks.with_row_index("row").join(lists, on="user_id", how="semi", maintain_order="left")
+
+    # Both kinds of row are (time, is_click, row, reader, news). False sorts first, so lists come before clicks.
     seconds = pl.col("time").dt.epoch("s")
-    timeline = heapq.merge(  # within one second, lists come first
+    timeline = heapq.merge(
         lists.select(seconds, pl.lit(False), "list", "user_id", "news_id").iter_rows(),
-        shown_to.select(seconds, pl.lit(True), "row", "user_id", "news_id").iter_rows(),
+        joinable_clicks.select(seconds, pl.lit(True), "row", "user_id", "news_id").iter_rows(),
     )
+    list_of_click: list[int | None] = [None] * clicks.height
     open_lists = OpenLists()
     for time, is_click, row, reader, news in timeline:
         open_lists.close_old(time)
         if not is_click:
-            open_lists.add(OpenList(row, reader, None, time, time, news))
-        elif answered := open_lists.answered_by(reader, None, news, time):
-            answers[row] = answered.number
-    return clicks.select("user_id", "news_id", "time", list=pl.Series(answers, dtype=shown["list"].dtype))
+            open_lists.add(OpenList(number=row, reader=reader, name=None, time=time, known=time, articles=news))
+        elif answered := open_lists.answered_by(reader, name=None, article=news, time=time):
+            list_of_click[row] = answered.number
+    return clicks.select("user_id", "news_id", "time", list=pl.Series(list_of_click, dtype=shown["list"].dtype))

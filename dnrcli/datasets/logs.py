@@ -1,4 +1,4 @@
-"""What the readers of impression logs hand to the dataset's writer."""
+"""The form in which each reader of an impression log passes it to the dataset's writer."""
 
 from dataclasses import dataclass
 
@@ -11,12 +11,14 @@ from dnrcli.core.ragged import Ragged
 
 @dataclass(frozen=True)
 class Logs:
-    """A run of impressions from one source file."""
+    """A batch of impressions from one source file. Its first three fields have one row for each impression."""
 
-    heads: pl.DataFrame  # source, source_id, user_id, time, labelled; perhaps device, reading and history_row
+    # The columns that are not lists: source, source_id, user_id, time and labelled.
+    # There may also be device, reading, history_row and scored_only.
+    heads: pl.DataFrame
     history: Histories
-    candidates: Ragged
-    labels: np.ndarray  # one for each candidate
+    candidates: Ragged  # article numbers
+    labels: np.ndarray  # whether each of `candidates.values` was clicked
 
     def take(self, rows: np.ndarray) -> "Logs":
         labels = self.candidates.like(self.labels).take(rows).values

@@ -1,10 +1,11 @@
-"""XML and HTML as sites really serve them: several documents in a row, in any encoding, and not quite well formed."""
+"""Reads XML and HTML as sites really serve them: several documents in a row, in any encoding, and with small flaws."""
 
 import codecs
 import html
 import re
 from collections.abc import Iterator
 from html.entities import html5
+from itertools import pairwise
 from typing import TypeAlias
 
 import webencodings
@@ -14,17 +15,27 @@ from dnrcli import progress
 
 Element: TypeAlias = etree._Element
 
-_DECLARED = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["']([\w.:-]+)""")
-_CDATA = r"<!\[CDATA\[.*?(?:\]\]>|\Z)"
-_LANDMARK = re.compile(
-    _CDATA.encode() + rb"|(<\?xml\s)|(<(?:rss|feed|rdf:RDF|opml)[\s>])|(</(?:rss|feed|rdf:RDF|opml)\s*>)", re.S
+# XML.
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]{0,200}?encoding\s*=\s*["'](?P<label>[\w.:-]+)""")
+_CDATA = r"<!\[CDATA\[.*?(?:\]\]>|\Z)"  # literal text. Patterns match it first, so that they skip what is inside.
+_ROOT_NAMES = "(?:rss|feed|rdf:RDF|opml)"
+_DOCUMENT_EDGE = re.compile(
+    rf"{_CDATA}|(?P<declaration><\?xml\s)|(?P<root_start><{_ROOT_NAMES}[\s>])|(?P<root_end></{_ROOT_NAMES}\s*>)".encode(),
+    re.S,
 )
-_FLAW = re.compile(
-    _CDATA + r"|&(?!(?:amp|lt|gt|quot|apos);)(#[xX]?[0-9a-fA-F]{1,8};|\w{1,32};)?|<(?![A-Za-z_/!?])", re.S
-)
-_NO_XML_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_HIDDEN = re.compile(r"(?is)<(script|style)\b(?:(?!<\1).)*?</\1\s*>|<!--(?:(?!<!--).)*?-->")
-_TAG = re.compile(r"""<(/?)([A-Za-z][\w:.-]*+)((?:[\s/](?:=\s*"[^"]{0,4000}"|=\s*'[^']{0,4000}'|[^<>])*+)?)>""")
+# An `&` that does not begin one of XML's five named references, as in `R&D`, `&nbsp;` or `&#8217;`.
+_OTHER_AMPERSAND = r"&(?!(?:amp|lt|gt|quot|apos);)(?P<reference>#[xX]?[0-9a-fA-F]{1,8};|\w{1,32};)?"
+_STRAY_BRACKET = r"<(?![A-Za-z_/!?])"  # as in `a < b`
+_FLAW = re.compile(f"{_CDATA}|{_OTHER_AMPERSAND}|{_STRAY_BRACKET}", re.S)
+_ILLEGAL_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_REPLACEMENT = "\ufffd"  # the character that a decoder writes for invalid bytes
+_GOOD_PER_BAD = 3  # text is UTF-8 if it has over this many valid non-ASCII characters for each invalid one
+
+# HTML.
+_SCRIPT_STYLE_OR_COMMENT = re.compile(r"(?is)<(script|style)\b(?:(?!<\1).)*?</\1\s*>|<!--(?:(?!<!--).)*?-->")
+_QUOTED_VALUE = r"""=\s*"[^"]{0,4000}"|=\s*'[^']{0,4000}'"""  # it may contain < and >
+_TAG = re.compile(rf"</?(?P<name>[A-Za-z][\w:.-]*+)(?P<attributes>(?:[\s/](?:{_QUOTED_VALUE}|[^<>])*+)?)>")
+_END_TAG = re.compile(r"</([A-Za-z][\w:.-]*)\s*>")
 _FORMATTING = frozenset({"a", "b", "i", "u", "em", "strong", "span", "font", "cite", "sub", "sup", "small"})
 _INLINE = _FORMATTING | {"abbr", "acronym", "bdi", "bdo", "big", "code", "data", "del", "dfn", "ins", "kbd", "mark"}
 _INLINE |= {"nobr", "q", "s", "samp", "strike", "time", "tt", "var", "wbr"}
@@ -32,60 +43,72 @@ _BREAKS = frozenset({"p", "div", "br"})
 _OTHER_ELEMENTS = re.compile(
     "address|article|aside|audio|blockquote|body|button|caption|center|col|colgroup|dd|description|details|dl|dt|embed"
     "|figcaption|figure|footer|form|h[1-6]|head|header|hr|html|iframe|img|input|label|li|link|main|meta|nav|noscript"
-    "|object|ol|picture|pre|section|source|summary|svg|table|tbody|td|tfoot|th|thead|title|tr|ul|video|.*[:-].*"
+    "|object|ol|picture|pre|section|source|summary|svg|table|tbody|td|tfoot|th|thead|title|tr|ul|video"
+    "|.*[:-].*"  # a name with a prefix, or that of a custom element
 )
 _BARE_ATTRIBUTES = re.compile(r"(?i)(?:[\s/]|allowfullscreen|async|autoplay|controls|hidden|loop|muted|nowrap|open)*")
 
 
 def documents(name: str, data: bytes, charset: str | None = None) -> Iterator[str]:
-    """The text of each document that `cat` has joined, and of whatever stands between them.
+    """The text of each XML document in `data`, and of any text between them. `cat *.xml` makes such data.
 
-    `charset` is that of an HTTP header, which outranks the XML declaration.
+    `name` is used in notes. `charset` comes from an HTTP header, and wins over the encoding that the XML declares.
     """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()
-    cuts = [0]
-    has_root = False
-    declared = False
-    for found in _LANDMARK.finditer(data):
-        declaration, root, end = found.groups()
-        if has_root and root and root.endswith(b">"):  # a word in a text; a real root has a version or a namespace
-            continue
-        if declaration or (root and (has_root or not declared)):
-            cuts.append(found.start())
-        if end:
-            cuts.append(found.end())
-        if declaration or root or end:
-            has_root = bool(root)
-            declared = bool(declaration)
-    for start, stop in zip(cuts, [*cuts[1:], len(data)], strict=True):
-        if text := _decoded(name, data[start:stop], charset).strip("\ufeff\0 \t\r\n"):
+    for start, stop in pairwise([0, *_document_edges(data), len(data)]):
+        text = _decoded(name, data[start:stop], charset).strip("\ufeff\0 \t\r\n")
+        if text:
             yield text
 
 
+def _document_edges(data: bytes) -> Iterator[int]:
+    """The places where a document starts or ends."""
+    previous_kind = None
+    for match in _DOCUMENT_EDGE.finditer(data):
+        kind = match.lastgroup
+        if kind is None:  # CDATA
+            continue
+        if kind == "declaration":
+            yield match.start()
+        elif kind == "root_end":
+            yield match.end()
+        elif previous_kind == "root_start" and match[0].endswith(b">"):
+            continue  # a bare `<feed>` inside a document is a word of its text. A real root has attributes.
+        elif previous_kind != "declaration":  # a root starts a document, unless its declaration has just done so
+            yield match.start()
+        previous_kind = kind
+
+
 def _decoded(name: str, data: bytes, charset: str | None) -> str:
-    """UTF-8 if it mostly is, whatever it says. Otherwise the declared encoding as browsers widen it, or a guess."""
-    text = data.decode(errors="replace")
-    bad = text.count("\ufffd")
-    if len(text) - len(text.encode("ascii", "ignore")) - bad > 3 * bad:
-        return text
-    declaration = _DECLARED.match(data)
-    for label in (charset, declaration and declaration[1].decode()):
-        encoding = webencodings.lookup(label) if label else None
+    """Decode as UTF-8 if the data mostly is, whatever it declares. Otherwise as it declares, or else by a guess."""
+    as_utf8 = data.decode(errors="replace")
+    bad_count = as_utf8.count(_REPLACEMENT)
+    ascii_count = len(as_utf8.encode("ascii", "ignore"))
+    good_count = len(as_utf8) - ascii_count - bad_count
+    if good_count > _GOOD_PER_BAD * bad_count:
+        return as_utf8
+    labels = [charset] if charset else []
+    if declaration := _DECLARED_ENCODING.match(data):
+        labels.append(declaration["label"].decode())
+    for label in labels:
+        encoding = webencodings.lookup(label)  # as in browsers, where latin-1 means windows-1252
         if encoding and not encoding.name.startswith("utf-"):
-            return encoding.codec_info.decode(data, "replace")[0]
-    if not bad:
-        return text
+            text, _ = encoding.codec_info.decode(data, "replace")
+            return text
+    if not bad_count:
+        return as_utf8
     import charset_normalizer
 
-    best = charset_normalizer.from_bytes(data, preemptive_behaviour=False).best()
-    if best:
-        progress.note(f"{name} is not UTF-8 and names no other encoding, so it was read as {best.encoding}.")
-    return str(best or text)
+    guess = charset_normalizer.from_bytes(data, preemptive_behaviour=False).best()
+    if not guess:
+        return as_utf8
+    progress.note(f"{name} is not UTF-8 and names no other encoding, so it was read as {guess.encoding}.")
+    return str(guess)
 
 
 def parse(text: str) -> Element | None:
-    """As much of the tree as can be made out. No entity is expanded, and nothing is fetched."""
+    """The root of as much of the tree as can be recovered. No entity is expanded, and nothing is fetched."""
     mended = xml_text(_FLAW.sub(_mended, text))
     parser = etree.XMLParser(encoding="utf-8", recover=True, resolve_entities=False, no_network=True, huge_tree=True)
     try:
@@ -95,12 +118,17 @@ def parse(text: str) -> Element | None:
 
 
 def _mended(flaw: re.Match[str]) -> str:
-    if flaw[0].startswith("<!["):
-        return flaw[0]
-    reference = flaw[1] or ""
+    """Valid XML for a match of _FLAW."""
+    text = flaw[0]
+    if text.startswith("<!["):  # CDATA is not a flaw
+        return text
+    reference = flaw["reference"] or ""
     if reference.startswith("#"):
-        return html.escape(html.unescape(flaw[0]).replace("\ufffd", ""))  # halves of an emoji go
-    return html.escape(html5.get(reference, flaw[0]))
+        character = html.unescape(text).replace(
+            _REPLACEMENT, ""
+        )  # an invalid number, such as half an emoji, is dropped
+        return html.escape(character)
+    return html.escape(html5.get(reference, text))  # `&nbsp;` becomes its character, and a bare & or < is escaped
 
 
 def without_cdata(text: str) -> str:
@@ -108,44 +136,50 @@ def without_cdata(text: str) -> str:
 
 
 def xml_text(text: str) -> str:
-    """Without the characters that XML cannot hold."""
-    return _NO_XML_CHARACTER.sub("", text)
+    """The text without the characters that XML cannot hold."""
+    return _ILLEGAL_IN_XML.sub("", text)
 
 
 def text_of_html(markup: str) -> str:
-    """Summaries are often plain text. So what only looks like a tag stays, as in `k<n and d>2` or `List<String>`."""
+    """The visible text, on one line.
+
+    The input is often plain text. So what only looks like a tag stays, as in `k<n and d>2` or `List<String>`.
+    """
     if "<" in markup:
-        closed = set(re.findall(r"</([A-Za-z][\w:.-]*)\s*>", markup))
-        markup = _TAG.sub(lambda tag: _text_of_tag(tag, closed), _HIDDEN.sub(" ", markup))
+        end_tag_names = set(_END_TAG.findall(markup))
+        markup = _SCRIPT_STYLE_OR_COMMENT.sub(" ", markup)
+        markup = _TAG.sub(lambda tag: _replacement_of_tag(tag, end_tag_names), markup)
     return " ".join(unescaped(markup).split())
 
 
-def _text_of_tag(tag: re.Match[str], closed: set[str]) -> str:
-    """Nothing for an element inside a line, and a space for any other. `closed` are the names of all end tags."""
-    name = tag[2].lower()
-    has_quoted_value = re.search(r"""\w=["']""", tag[3])
-    is_known = name in _INLINE or name in _BREAKS or tag[2] in closed or _OTHER_ELEMENTS.fullmatch(name)
-    if not (has_quoted_value or (is_known and _has_attributes_of_html(tag))):
+def _replacement_of_tag(tag: re.Match[str], end_tag_names: set[str]) -> str:
+    """Nothing for an inline element such as `<b>`, and a space for any other. What is not a real tag stays."""
+    name = tag["name"].lower()
+    has_quoted_value = re.search(r"""\w=["']""", tag["attributes"])
+    is_element = name in _INLINE or name in _BREAKS or tag["name"] in end_tag_names or _OTHER_ELEMENTS.fullmatch(name)
+    is_real_tag = has_quoted_value or (is_element and _could_be_attributes(tag["attributes"]))
+    if not is_real_tag:
         return tag[0]
     return "" if name in _INLINE else " "
 
 
-def _has_attributes_of_html(tag: re.Match[str]) -> bool:
-    return bool(_BARE_ATTRIBUTES.fullmatch(tag[3]) or re.match(r"\s+[\w:-]+=\S", tag[3]))
+def _could_be_attributes(text: str) -> bool:
+    """Whether the text after a tag's name is empty, holds only HTML's bare attributes, or begins with `name=value`."""
+    return bool(_BARE_ATTRIBUTES.fullmatch(text) or re.match(r"\s+[\w:-]+=\S", text))
 
 
 def without_formatting(headline: str) -> str:
-    """Other tags stay as text."""
+    """Remove tags such as `<b>` and `<br>`. Other tags stay, because a headline may be about them."""
 
-    def text_of(tag: re.Match[str]) -> str:
-        name = tag[2].lower()
-        if name not in _FORMATTING | _BREAKS or not _has_attributes_of_html(tag):
+    def replacement(tag: re.Match[str]) -> str:
+        name = tag["name"].lower()
+        if name not in _FORMATTING | _BREAKS or not _could_be_attributes(tag["attributes"]):
             return tag[0]
         return " " if name in _BREAKS else ""
 
-    return _TAG.sub(text_of, headline)
+    return _TAG.sub(replacement, headline)
 
 
 def unescaped(text: str) -> str:
-    """Only references that end with a semicolon, so that `R&D` and `&copy=1` stay."""
+    """Replace references such as `&eacute;`. They must end with a semicolon, so that `R&D` and `&copy=1` stay."""
     return re.sub(r"&#?\w{1,32};", lambda reference: html.unescape(reference[0]), text)

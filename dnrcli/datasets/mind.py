@@ -1,4 +1,4 @@
-"""MIND's `news.tsv` and `behaviors.tsv`."""
+"""Reads MIND's `news.tsv`, `behaviors.tsv` and `entity_embedding.vec`. These files have no header."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,29 +10,33 @@ import polars as pl
 import pyarrow.compute as pc
 
 from dnrcli import limits, progress
-from dnrcli.core import ages
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import as_news
 from dnrcli.core.ragged import Ragged
-from dnrcli.datasets.files import MIND_HOME, InputFile, decode, is_web_page
+from dnrcli.datasets.files import MIND_HOME, SNIFF_BYTES, InputFile, decode, is_web_page
 from dnrcli.datasets.logs import Logs
+from dnrcli.datasets.made_up_times import MadeUpTimes
 from dnrcli.datasets.tables.columns import ColumnRules
-from dnrcli.datasets.tables.delimited import header_of
+from dnrcli.datasets.tables.delimited import first_misfit, header_of, scan_numbered_lines
 from dnrcli.datasets.tables.times import parse_times
-from dnrcli.datasets.tables.words import holds_word
+from dnrcli.datasets.tables.words import LABELLED_ID
 from dnrcli.datasets.threads import in_threads
 from dnrcli.errors import InputError, at_line
 
-NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "in_title", "in_abstract")
+NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "title_entities", "abstract_entities")
 BEHAVIOR_FIELDS = ("source_id", "user_id", "time", "history", "candidates")
 ENTITY_VECTORS = "entity_embedding.vec"
 _UNTIMED_FIELDS = tuple(name for name in BEHAVIOR_FIELDS if name != "time")
 _TITLE_PLACE = NEWS_FIELDS.index("title")
-_TIME_LIKE = r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
-_MADE_UP_START = 946_684_800  # 2000-01-01
-_MADE_UP_DAYS = range(10)  # so that validation and test get a tenth each
-_DAYS_OF_SPLITS = {"train": range(9), "(dev|val|valid|validation)": range(9, 10), "test": range(10, 11)}
+_ENTITIES_PLACE = NEWS_FIELDS.index("title_entities")
+_TIME_PLACE = BEHAVIOR_FIELDS.index("time")
+_SAMPLE_LINES = 20  # the first lines of a file, from which its layout is told
+_HEADER_WITHIN_LINES = 30
+_HEADER_WITHIN_BYTES = 200
+_MOST_TITLE_CELLS = 2  # a row with no more filled cells than this is a title above the table
+_MOST_MENTIONS = 100  # of one entity in a title
+_LOOKS_LIKE_TIME = r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
 _ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Label": pl.String, "SurfaceForms": pl.List(pl.String)}))
 
 
@@ -41,201 +45,231 @@ def is_named_as_behaviors(file: InputFile) -> bool:
 
 
 def is_behaviors(file: InputFile, rules: ColumnRules) -> bool:
-    """A file of that name is the user's own log if its header has a column for one article a row."""
+    """Whether this is MIND's log. A file of that name with a header for `news_id` is one of the user's own tables."""
     return is_named_as_behaviors(file) and not rules.has("news_id", header_of(file, rules))
 
 
 def is_news(file: InputFile, rules: ColumnRules, beside_behaviors: bool = False) -> bool:
     """Whether to read a file by MIND's order of columns, and not by a header of its own."""
     header = header_of(file, rules)
-    if header and (len(header) < len(NEWS_FIELDS) or not rules.has("title", [header[_TITLE_PLACE]])):
-        return False
-    return _has_entity_lists(file) or (beside_behaviors and file.name == "news.tsv" and not header)
+    if header:
+        fits_mind = len(header) >= len(NEWS_FIELDS) and rules.has("title", [header[_TITLE_PLACE]])
+        return fits_mind and _has_entity_lists(file)
+    return _has_entity_lists(file) or (beside_behaviors and file.name == "news.tsv")
 
 
 def _has_entity_lists(file: InputFile) -> bool:
-    """Whether a file has MIND's eight columns, which end in two JSON lists."""
+    """Whether one of the first lines has MIND's eight fields, with a JSON list where MIND has its entities."""
     start = file.start().lower()
-    rows = [row.rstrip().split(b"\t") for row in start.splitlines()[:20]]
-    return any(len(row) >= 8 and row[6].lstrip(b'"')[:1] == b"[" for row in rows) and b"\ttags" not in start[:200]
+    if b"\ttags" in start[:_HEADER_WITHIN_BYTES]:  # the header says that the lists are tags
+        return False
+    for line in start.splitlines()[:_SAMPLE_LINES]:
+        fields = line.rstrip().split(b"\t")
+        if len(fields) >= len(NEWS_FIELDS) and fields[_ENTITIES_PLACE].lstrip(b'"').startswith(b"["):
+            return True
+    return False
 
 
-def _rows(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) -> pl.DataFrame:
-    """The fields of each line that is not blank, with its number in `line`. Quotes are ordinary text."""
-    if first_line == 1 and is_web_page(block[:512]):
+def _parse_block(file: InputFile, first_line: int, block: bytes, names: Sequence[str]) -> pl.DataFrame:
+    """A row for each line that is not blank: its number in `line`, and its fields as text under these `names`.
+
+    Quotes are ordinary text.
+    """
+    if first_line == 1 and is_web_page(block[:SNIFF_BYTES]):
         raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
-    if names != NEWS_FIELDS and b"\t" not in block:  # saved as CSV; no field of this file holds a comma
-        block = block.replace(b";" if b";" in block else b",", b"\t")
+    if names != NEWS_FIELDS and b"\t" not in block:  # behaviors saved as CSV; none of their fields holds a comma
+        separator = b";" if b";" in block else b","
+        block = block.replace(separator, b"\t")
+    text = pl.col("text")
     try:
-        lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
-        fields = pl.col("text").str.strip_chars_end("\r").str.split("\t")
-        rows = lines.filter(pl.col("text").str.contains(r"\S")).select("line", fields=fields).collect()
+        lines = scan_numbered_lines(block, first_line).filter(text.str.contains(r"\S"))
+        rows = lines.select("line", fields=text.str.strip_chars_end("\r").str.split("\t")).collect()
     except pl.exceptions.ComputeError:
-        decode(file, block, first_line)
+        decode(file, block, first_line)  # if the text is not UTF-8, this raises an error that names the line
         raise
-    rows = rows[_heading(rows["fields"]) if first_line == 1 else 0 :]
-    odd = rows.filter(pl.col("fields").list.len() != len(names))
-    spare = pl.col("fields").list.slice(len(names)).list.join("").str.strip_chars()
-    wrong = odd.filter((pl.col("fields").list.len() < len(names)) | (spare != ""))
-    if wrong.height:
-        line, found = wrong.row(0)
-        others = "the lines above have" if names == _UNTIMED_FIELDS else "MIND has"
-        cause = f"it has {len(found)} tab-separated fields where {others} {len(names)}."
-        if names == BEHAVIOR_FIELDS and len(found) == 4 and found[0].startswith("U"):
-            cause += f" This looks like the early format without impression ids; the current {MIND_HOME}"
-        elif names == BEHAVIOR_FIELDS and len(found) == 4:
-            cause += " They are the impression, user, time, history and candidates. Is the time missing?"
-        raise at_line(file, line, cause)
+    if first_line == 1:
+        rows = rows[_count_heading_rows(rows["fields"]) :]
+    _check_field_counts(file, rows, names)
     return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)))
 
 
-def _heading(rows: pl.Series) -> int:
-    """How many rows a spreadsheet put above the data: a header, and any titles above that."""
-    for count, fields in enumerate(rows.head(30).to_list(), 1):
-        if sum(bool(field.strip()) for field in fields) > 2:
-            named = re.search("(?i)time|date|history", fields[2]) or re.search("(?i)title", "".join(fields[3:4]))
-            return count if named and not re.search(r"\d", fields[0]) else 0
+def _count_heading_rows(rows: pl.Series) -> int:
+    """The number of rows that a spreadsheet put above the data: a header, and any titles above it."""
+    for count, fields in enumerate(rows.head(_HEADER_WITHIN_LINES).to_list(), start=1):
+        filled_count = sum(1 for field in fields if field.strip())
+        if filled_count > _MOST_TITLE_CELLS:
+            return count if _is_header(fields) else 0
     return 0
 
 
+def _is_header(fields: list[str]) -> bool:
+    starts_with_id = re.search(r"\d", fields[0])
+    names_time = re.search("(?i)time|date|history", fields[_TIME_PLACE])  # without times, `history` stands there
+    names_title = len(fields) > _TITLE_PLACE and re.search("(?i)title", fields[_TITLE_PLACE])
+    return bool(names_time or names_title) and not starts_with_id
+
+
+def _check_field_counts(file: InputFile, rows: pl.DataFrame, names: Sequence[str]) -> None:
+    """Refuse a line with too few fields, or with text in extra ones."""
+    misfit = first_misfit(rows, width=len(names), least_width=len(names))
+    if misfit is None:
+        return
+    line, fields = misfit
+    standard = "the lines above have" if names == _UNTIMED_FIELDS else "MIND has"
+    cause = f"it has {len(fields)} tab-separated fields where {standard} {len(names)}."
+    if names == BEHAVIOR_FIELDS and len(fields) == len(names) - 1:
+        if fields[0].startswith("U"):  # a user's id
+            cause += f" This looks like the early format without impression ids; the current {MIND_HOME}"
+        else:
+            cause += " They are the impression, user, time, history and candidates. Is the time missing?"
+    raise at_line(file, line, cause)
+
+
 def read_news(file: InputFile) -> pl.DataFrame:
-    parts = [_rows(file, line, block, NEWS_FIELDS) for line, block in file.blocks()]
-    if not sum(map(len, parts)):
+    parts = [_parse_block(file, first_line, block, NEWS_FIELDS) for first_line, block in file.blocks()]
+    if not any(part.height for part in parts):
         raise InputError(f"{file} is empty.")
     rows = pl.concat(parts)
-    if rows["in_title"].str.starts_with('"[').any() or rows["in_abstract"].str.starts_with('"[').any():
+    if any(rows[column].str.starts_with('"[').any() for column in ("title_entities", "abstract_entities")):
         # Only a spreadsheet quotes the JSON columns, and then it has quoted the others in the same way.
-        inner = pl.col(NEWS_FIELDS).str.replace(r'^"(.*)"$', "$1")
-        rows = rows.with_columns(inner.str.replace_all('""', '"', literal=True))
+        unquoted = pl.col(NEWS_FIELDS).str.replace(r'^"(.*)"$', "$1")
+        rows = rows.with_columns(unquoted.str.replace_all('""', '"', literal=True))
     rows = rows.with_columns(pl.col("news_id", "category", "subcategory").str.strip_chars())
-    nameless = rows.filter(pl.col("news_id") == "")["line"]
-    if len(nameless):
-        raise at_line(file, nameless[0], "the article has no id.")
-    entities = pl.concat_list(_entities(file, rows, "in_title"), _entities(file, rows, "in_abstract"))
-    return as_news(rows.with_columns(entities=entities))
+    _refuse_first(file, rows["line"], (rows["news_id"] == "").to_numpy(), "the article has no id.")
+    in_title = _parse_entities(file, rows, "title_entities")
+    in_abstract = _parse_entities(file, rows, "abstract_entities")
+    return as_news(rows.with_columns(entities=pl.concat_list(in_title, in_abstract)))
 
 
-def _entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
+def _parse_entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
+    """A column of MIND's JSON as lists of our ENTITY."""
     text = rows[column].str.strip_chars().replace("", "[]")
     try:
-        found = text.str.json_decode(_ENTITIES)
+        entities = text.str.json_decode(_ENTITIES)
     except pl.exceptions.ComputeError:
+        # polars does not say which row is wrong. Halving the rows finds it.
         if rows.height == 1:
             raise at_line(file, rows["line"][0], "the entities are not MIND's JSON list.") from None
         half = rows.height // 2
-        return pl.concat([_entities(file, rows[:half], column), _entities(file, rows[half:], column)])
+        return pl.concat([_parse_entities(file, rows[:half], column), _parse_entities(file, rows[half:], column)])
     field = pl.element().struct.field
-    mentions = field("SurfaceForms").list.head(100 if column == "in_title" else 0)
-    return found.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=mentions))
+    mention_count = _MOST_MENTIONS if column == "title_entities" else 0
+    title_mentions = field("SurfaceForms").list.head(mention_count)
+    return entities.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=title_mentions))
+
+
+def _fields_if_untimed(file: InputFile) -> Sequence[str] | None:
+    """The names of the fields if the first lines all lack the time, or leave it empty. Otherwise None."""
+    start = file.start().decode(errors="ignore")
+    labelled_lines = [line for line in start.splitlines()[:_SAMPLE_LINES] if re.search(r"-[01]\b", line)]
+    if len(labelled_lines) > 1 and not start.endswith("\n"):
+        labelled_lines.pop()  # it may be cut off
+    rows = [re.split("\t" if "\t" in line else "[,;]", line.rstrip()) for line in labelled_lines]
+    # In MIND's early format, which has no impression ids, the time stands one place further left.
+    possible_times = [field for row in rows for field in row[_TIME_PLACE - 1 : _TIME_PLACE + 1]]
+    if not rows or any(re.search(_LOOKS_LIKE_TIME, field) for field in possible_times):
+        return None
+    if all(len(row) == len(_UNTIMED_FIELDS) for row in rows):
+        return _UNTIMED_FIELDS
+    if all(len(row) == len(BEHAVIOR_FIELDS) and not row[_TIME_PLACE].strip() for row in rows):
+        return BEHAVIOR_FIELDS
+    return None
 
 
 @dataclass(frozen=True)
-class _MadeUpTimes:
-    """For a file without times: its lines are spread evenly over some days, in their order."""
+class _ParsedBlock:
+    """Blocks are parsed in threads, which must not change the catalogue. So each numbers its articles by itself."""
 
-    fields: Sequence[str]
-    days: range
-    lines: int
+    logs: Logs  # its articles are places in `ids`
+    ids: pl.Series
+    byte_count: int
 
-    def of(self, lines: pl.Series) -> pl.Series:
-        seconds = (lines.cast(pl.Int64) - 1) * (len(self.days) * ages.DAY) // self.lines
-        return (seconds + _MADE_UP_START + self.days.start * ages.DAY).cast(pl.String)
-
-
-def _made_up_times(file: InputFile) -> _MadeUpTimes | None:
-    """None unless the first lines all lack the time, or leave it empty."""
-    start = file.start().decode(errors="ignore")
-    lines = [line for line in start.splitlines()[:20] if re.search(r"-[01]\b", line)]
-    if len(lines) > 1 and not start.endswith("\n"):
-        lines.pop()  # it may be cut off
-    rows = [re.split("\t" if "\t" in line else "[,;]", line.rstrip()) for line in lines]
-    if not rows or any(re.search(_TIME_LIKE, field) for row in rows for field in row[1:3]):
-        return None
-    fields: Sequence[str]
-    if all(len(row) == len(_UNTIMED_FIELDS) for row in rows):
-        fields = _UNTIMED_FIELDS
-    elif all(len(row) == len(BEHAVIOR_FIELDS) and not row[2].strip() for row in rows):
-        fields = BEHAVIOR_FIELDS
-    else:
-        return None
-    progress.note(
-        f"{file} has no times, so it is split in the order of its lines. Its dates are made up: "
-        "do not trust models or figures that depend on time."
-    )
-    count = max(line + block.rstrip().count(b"\n") for line, block in file.blocks())
-    return _MadeUpTimes(fields, _made_up_days(file), count)
-
-
-def _made_up_days(file: InputFile) -> range:
-    """A file of one split, such as `MINDsmall_dev/behaviors.tsv`, gets that split's days."""
-    folder_ending = re.split(r"[\W_]", file.path.absolute().parent.name.removesuffix(".zip"))[-1]
-    for name in (file.name, folder_ending):
-        for split, days in _DAYS_OF_SPLITS.items():
-            if holds_word(name, split):
-                return days
-    return _MADE_UP_DAYS
+    def with_numbers_of(self, catalogue: Catalogue) -> Logs:
+        number_of_place = catalogue.numbers(self.ids)
+        history = replace(self.logs.history, articles=number_of_place.take(self.logs.history.articles))
+        candidates = self.logs.candidates.like(number_of_place.take(self.logs.candidates.values))
+        return replace(self.logs, history=history, candidates=candidates)
 
 
 def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterator[Logs]:
-    made_up = _made_up_times(file)
+    """The impressions, block by block. `source` is the file's name in the dataset."""
+    untimed_fields = _fields_if_untimed(file)
+    made_up_times = None
+    if untimed_fields:
+        progress.note(
+            f"{file} has no times, so it is split in the order of its lines. Its dates are made up: "
+            "do not trust models or figures that depend on time."
+        )
+        made_up_times = MadeUpTimes.for_file(file)
 
-    def parse(first_line: int, block: bytes) -> tuple[int, Logs, pl.Series]:
-        rows = _rows(file, first_line, block, made_up.fields if made_up else BEHAVIOR_FIELDS)
-        if made_up:
-            rows = rows.with_columns(time=made_up.of(rows["line"]))
-        return len(block), *_logs(file, source, rows)
+    def parse(first_line: int, block: bytes) -> _ParsedBlock:
+        rows = _parse_block(file, first_line, block, untimed_fields or BEHAVIOR_FIELDS)
+        if made_up_times:
+            rows = rows.with_columns(time=made_up_times.of_lines(rows["line"]))
+        logs, ids = _as_logs(file, source, rows)
+        return _ParsedBlock(logs, ids, len(block))
 
     with progress.task(f"Reading {source}", file.size) as advance:
-        for size, logs, ids in in_threads(parse, file.blocks(), workers=2):
-            if logs.heads.height:
-                numbers = catalogue.numbers(ids)
-                history = replace(logs.history, articles=numbers.take(logs.history.articles))
-                yield replace(
-                    logs, history=history, candidates=logs.candidates.like(numbers.take(logs.candidates.values))
-                )
-            advance(size)
+        for parsed in in_threads(parse, file.blocks(), workers=2):
+            if parsed.logs.heads.height:
+                yield parsed.with_numbers_of(catalogue)
+            advance(parsed.byte_count)
 
 
-def _logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl.Series]:
-    """Logs whose articles are places in a list of ids, and that list."""
-    refuse = partial(_refuse, file, rows["line"])
+def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl.Series]:
+    """Logs whose articles are places in a series of ids, and that series."""
+    refuse_first = partial(_refuse_first, file, rows["line"])
     rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
     for name in ("source_id", "user_id", "time", "candidates"):
-        refuse((rows[name] == "").to_numpy(), f"the field {name.replace('source', 'impression')} is empty.")
-    history, read = _split(rows["history"])
-    candidates, marked = _split(rows["candidates"])
-    refuse(candidates.lengths > limits.CANDIDATES, f"it has more candidates than the limit of {limits.CANDIDATES:,}.")
-    has_label, clicked = (marked.str.contains(ending).to_numpy() for ending in (".-[01]$", ".-1$"))
-    counts = candidates.lengths if has_label.all() else candidates.like(has_label[candidates.values]).sums()
-    refuse(
-        (counts > 0) & (counts < candidates.lengths),
-        "some candidates end in -0 or -1 and others do not. Is the line cut off?",
-    )
-    shown = marked.str.head(-2).zip_with(pl.Series(has_label), marked)
+        name_in_mind = "impression_id" if name == "source_id" else name
+        refuse_first((rows[name] == "").to_numpy(), f"the field {name_in_mind} is empty.")
+    history, history_ids = _split_into_words(rows["history"])
+    candidates, words = _split_into_words(rows["candidates"])  # a word is N12-0 or N12-1, or N12 without a label
+    too_many = f"it has more candidates than the limit of {limits.CANDIDATES:,}."
+    refuse_first(candidates.lengths > limits.CANDIDATES, too_many)
+
+    word_has_label = words.str.contains(LABELLED_ID).to_numpy()
+    word_is_clicked = word_has_label & words.str.ends_with("-1").to_numpy()
+    if word_has_label.all():  # the usual case, which needs no counting
+        label_counts = candidates.lengths
+    else:
+        label_counts = candidates.like(word_has_label[candidates.values]).sums()
+    is_partly_labelled = (label_counts > 0) & (label_counts < candidates.lengths)
+    refuse_first(is_partly_labelled, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
+    words_without_labels = words.str.head(-len("-1"))
+    candidate_ids = pl.select(
+        pl.when(pl.Series(word_has_label)).then(words_without_labels).otherwise(words)
+    ).to_series()
+
     time = parse_times(rows["time"], lambda row, cause: at_line(file, rows["line"][row], cause), month_first=True)
-    heads = rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=counts > 0)
     logs = Logs(
-        heads, Histories.of(history), candidates.like(candidates.values + len(read)), clicked.take(candidates.values)
+        heads=rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=label_counts > 0),
+        history=Histories.of(history),
+        candidates=candidates.like(candidates.values + len(history_ids)),  # their ids follow those of the histories
+        labels=word_is_clicked.take(candidates.values),
     )
-    return logs, pl.concat([read, shown])
+    return logs, pl.concat([history_ids, candidate_ids])
 
 
-def _refuse(file: InputFile, lines: pl.Series, wrong: np.ndarray, cause: str) -> None:
-    if wrong.any():
-        raise at_line(file, lines[int(wrong.argmax())], cause)
+def _refuse_first(file: InputFile, lines: pl.Series, is_wrong: np.ndarray, cause: str) -> None:
+    """Raise an error for the first row that is wrong, if any. `lines` has each row's line in the file."""
+    if is_wrong.any():
+        raise at_line(file, lines[int(is_wrong.argmax())], cause)
 
 
-def _split(text: pl.Series) -> tuple[Ragged, pl.Series]:
-    """Each row's words as places among the distinct words, and those. All further work is once a distinct word."""
+def _split_into_words(text: pl.Series) -> tuple[Ragged, pl.Series]:
+    """Each row as places among the distinct words, and those words. Later steps then handle each word only once."""
     lists = pc.ascii_split_whitespace(text.replace("", None).to_arrow())
     words = lists.flatten().dictionary_encode()
     return Ragged.from_lengths(words.indices.to_numpy(), np.diff(lists.offsets)), pl.Series(words.dictionary)
 
 
 def read_entity_vectors(file: InputFile) -> pl.DataFrame:
+    """A table of `id` and `vector`. Each line of the file has an entity's id and its numbers."""
     rows = [line.split() for line in decode(file, file.read()).splitlines() if line.strip()]
+    ids = [entity_id for entity_id, *_ in rows]
     try:
-        vectors = np.array([row[1:] for row in rows], np.float32).reshape(len(rows), -1)
+        vectors = np.array([numbers for _, *numbers in rows], np.float32).reshape(len(rows), -1)
     except ValueError:
         raise InputError(f"{file} is empty or cut off: each line needs an id and as many numbers.") from None
-    return pl.DataFrame({"id": [row[0] for row in rows], "vector": vectors})
+    return pl.DataFrame({"id": ids, "vector": vectors})

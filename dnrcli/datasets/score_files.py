@@ -1,8 +1,11 @@
-"""Score files: Parquet with `impression_id`, `news_id` and `score`. Of a click log's pools they hold the top."""
+"""Score files: Parquet with the columns `impression_id`, `news_id` and `score`.
+
+For an impression log they hold every candidate. For a click log they hold only the top of each click's pool.
+"""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,40 +13,44 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.ids import numbers_of
+from dnrcli.core.ids import UNKNOWN, numbers_of
 from dnrcli.core.ragged import Ragged, ranges, spans
 from dnrcli.core.requests import Impressions
+from dnrcli.datasets.tables.parquet import SIGNATURE, damaged_file
 from dnrcli.errors import InputError
 from dnrcli.store import artifacts
 
-ScoreRows = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Each row's impression id, article number (-1 if unknown) and score."""
-
 _COLUMNS = ["impression_id", "news_id", "score"]
-_ROWS_AT_ONCE = 2**20
-_DAMAGED = (pa.ArrowException, OSError, ValueError)
+_ROWS_WRITTEN_AT_ONCE = 2**20
+_ROWS_READ_AT_ONCE = 2**22
+_ERRORS_OF_DAMAGE = (pa.ArrowException, OSError, ValueError)
+
+
+class ScoreRows(NamedTuple):
+    """The columns of a score file."""
+
+    impression_ids: np.ndarray
+    articles: np.ndarray  # article numbers; UNKNOWN for an id that the dataset lacks
+    scores: np.ndarray
 
 
 def is_parquet(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is a damaged or cut-off Parquet file. Write it again.")
+        return file.read(len(SIGNATURE)) == SIGNATURE
 
 
 def origin_of(path: Path) -> dict[str, Any]:
-    """What `predict` noted in a score file; nothing for a file from elsewhere."""
+    """The JSON in which `predict` recorded how the scores were made. It is empty for any other file."""
     if not is_parquet(path):
         return {}
     with path.open("rb") as file:  # pyarrow would take a name with a colon for a URI
         try:
-            origin = json.loads((pq.read_schema(file).metadata or {}).get(b"dnr", b"{}"))
-        except _DAMAGED:
-            raise _damaged(path) from None
+            metadata = pq.read_schema(file).metadata or {}
+            origin = json.loads(metadata.get(b"dnr", b"{}"))
+        except _ERRORS_OF_DAMAGE:
+            raise damaged_file(path) from None
     artifacts.check_format(path, origin.get("format", 0))
     return origin
 
@@ -59,76 +66,98 @@ def check_target(path: Path) -> None:
 def write_scores(
     path: Path, catalogue: Catalogue, ids: np.ndarray, articles: Ragged, scores: np.ndarray, origin: dict[str, Any]
 ) -> None:
-    """In the order of the impressions' ids."""
-    types = [pa.int64(), pa.large_string(), pa.from_numpy_dtype(scores.dtype)]
-    schema = pa.schema(zip(_COLUMNS, types, strict=True), {"dnr": json.dumps(origin)})
+    """Write the scores in the order of the impressions' `ids`.
+
+    `articles` has a row for each impression, and `scores` has an entry for each of `articles.values`.
+    """
+    types = {"impression_id": pa.int64(), "news_id": pa.large_string(), "score": pa.from_numpy_dtype(scores.dtype)}
+    schema = pa.schema(types, metadata={"dnr": json.dumps(origin)})
     order = ids.argsort()
     with (
         path.open("wb") as stream,
-        pq.ParquetWriter(stream, schema, use_dictionary=_COLUMNS[:2], write_page_checksum=True) as file,
+        pq.ParquetWriter(stream, schema, use_dictionary=["impression_id", "news_id"], write_page_checksum=True) as file,
     ):
-        for span in spans(articles.lengths[order], _ROWS_AT_ONCE):
+        for span in spans(articles.lengths[order], _ROWS_WRITTEN_AT_ONCE):
             rows = order[span]
             part = articles.take(rows)
-            columns = [ids[rows].repeat(part.lengths), catalogue.articles.names.gather(part.values).to_arrow()]
-            file.write_table(pa.table([*columns, articles.like(scores).take(rows).values], schema=schema))
+            columns = {
+                "impression_id": ids[rows].repeat(part.lengths),
+                "news_id": catalogue.articles.names.gather(part.values).to_arrow(),
+                "score": articles.like(scores).take(rows).values,
+            }
+            file.write_table(pa.table(columns, schema=schema))
 
 
 def read_scores(path: Path, catalogue: Catalogue) -> ScoreRows:
-    parts = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))]
+    """The columns' names may be in any letter case."""
+    parts = [ScoreRows(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))]
     with path.open("rb") as stream:
         try:
             file = pq.ParquetFile(stream, page_checksum_verification=True)
-            names = {name.lower(): name for name in file.schema_arrow.names}
-            for batch in file.iter_batches(4 * _ROWS_AT_ONCE, columns=[names[name] for name in _COLUMNS]):
-                ids, articles, scores = (pl.Series(batch.column(names[name])) for name in _COLUMNS)
-                numbers = numbers_of(articles, catalogue.articles.names)
-                scores = scores if scores.dtype == pl.Float32 else scores.cast(pl.Float64)
-                parts.append((ids.cast(pl.Int64).fill_null(0).to_numpy(), numbers, scores.to_numpy()))
+            name_in_file = {name.lower(): name for name in file.schema_arrow.names}
+            names = [name_in_file[name] for name in _COLUMNS]
+            for batch in file.iter_batches(_ROWS_READ_AT_ONCE, columns=names):
+                ids, news_ids, scores = (pl.Series(batch.column(name)) for name in names)
+                if scores.dtype != pl.Float32:
+                    scores = scores.cast(pl.Float64)
+                part = ScoreRows(
+                    impression_ids=ids.cast(pl.Int64).fill_null(0).to_numpy(),
+                    articles=numbers_of(news_ids, catalogue.articles.names),
+                    scores=scores.to_numpy(),
+                )
+                parts.append(part)
         except (KeyError, pl.exceptions.PolarsError):
             raise InputError(
                 f"{path} needs the columns impression_id (a number), news_id and score (a number)."
             ) from None
-        except _DAMAGED:
-            raise _damaged(path) from None
-    all_ids, all_numbers, values = (np.concatenate(column) for column in zip(*parts, strict=True))
-    if not np.isfinite(values).all():
-        raise InputError(f"{path}: {np.count_nonzero(~np.isfinite(values)):,} scores are missing or not finite.")
-    return all_ids, all_numbers, values
+        except _ERRORS_OF_DAMAGE:
+            raise damaged_file(path) from None
+    table = ScoreRows(
+        impression_ids=np.concatenate([part.impression_ids for part in parts]),
+        articles=np.concatenate([part.articles for part in parts]),
+        scores=np.concatenate([part.scores for part in parts]),
+    )
+    if bad_count := np.count_nonzero(~np.isfinite(table.scores)):
+        raise InputError(f"{path}: {bad_count:,} scores are missing or not finite.")
+    return table
 
 
-def _by_impression(ids: np.ndarray, wanted: np.ndarray) -> Ragged:
-    """For each wanted id, the rows of the file that have it."""
-    order = np.arange(len(ids)) if (ids[1:] >= ids[:-1]).all() else ids.argsort(kind="stable")
-    first = ids.searchsorted(wanted, sorter=order)
-    last = ids.searchsorted(wanted, "right", sorter=order)
-    return Ragged.from_lengths(order[ranges(first, last - first)], last - first)
+def _rows_by_impression(table: ScoreRows, wanted_ids: np.ndarray) -> Ragged:
+    """For each wanted impression, its rows of the table."""
+    ids = table.impression_ids
+    is_sorted = (ids[1:] >= ids[:-1]).all()
+    order = np.arange(len(ids)) if is_sorted else ids.argsort(kind="stable")
+    starts = ids.searchsorted(wanted_ids, "left", sorter=order)
+    lengths = ids.searchsorted(wanted_ids, "right", sorter=order) - starts
+    return Ragged.from_lengths(order[ranges(starts, lengths)], lengths)
 
 
 def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) -> np.ndarray:
-    """The file's score for each candidate of `shown`, whatever its rows' order. `where` names the split."""
-    ids, articles, scores = table
-    rows = _by_impression(ids, shown.ids)
+    """The table's score for each candidate of `shown`. Its rows may be in any order, but must match one to one.
+
+    `path` and `where`, which names the split, are used in the error.
+    """
+    rows = _rows_by_impression(table, shown.ids)
+    scored = rows.like(table.articles[rows.values])  # the articles that the table has for each impression
     candidates = shown.candidates
-    if len(rows.values) == len(ids) and np.array_equal(rows.offsets, candidates.offsets):
-        if np.array_equal(articles[rows.values], candidates.values):
-            return scores[rows.values]
-        places = rows.like(articles[rows.values]).find(candidates)
-        if places.min() >= 0:
-            return scores[rows.values[places]]
-    given = rows.like(articles[rows.values])
-    lacking = np.count_nonzero(given.find(candidates) < 0)
-    matched = np.count_nonzero(candidates.find(given) >= 0)
+    row_count = len(table.scores)
+    has_right_counts = len(rows.values) == row_count and np.array_equal(scored.offsets, candidates.offsets)
+    if has_right_counts and np.array_equal(scored.values, candidates.values):  # the same order too
+        return table.scores[rows.values]
+    places = scored.find(candidates)
+    unscored_count = np.count_nonzero(places < 0)
+    if has_right_counts and not unscored_count:
+        return table.scores[rows.values[places]]
+    extra_count = row_count - np.count_nonzero(candidates.find(scored) >= 0)
     raise InputError(
-        f"{path} does not match {where}: it has {len(ids):,} rows for {len(candidates.values):,} candidates; "
-        f"{lacking:,} candidates have no score and {len(ids) - matched:,} rows are for others."
+        f"{path} does not match {where}: it has {row_count:,} rows for {len(candidates.values):,} candidates; "
+        f"{unscored_count:,} candidates have no score and {extra_count:,} rows are for others."
     )
 
 
 def pool_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) -> tuple[Ragged, np.ndarray]:
-    """The articles that the file lists for each click of `shown`, and their scores."""
-    ids, articles, scores = table
-    rows = _by_impression(ids, shown.ids)
-    if not len(rows.values) or articles.min() < 0:
+    """On a click log: the articles that the table lists for each click of `shown`, and their scores."""
+    rows = _rows_by_impression(table, shown.ids)
+    if not len(rows.values) or UNKNOWN in table.articles:
         raise InputError(f"{path} does not match {where}: it lists other impressions, or articles that are not there.")
-    return rows.like(articles[rows.values]), scores[rows.values]
+    return rows.like(table.articles[rows.values]), table.scores[rows.values]

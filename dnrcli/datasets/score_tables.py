@@ -1,4 +1,4 @@
-"""Another tool's scores as a table of text, such as CSV, with the impression ids of the source that it read."""
+"""Reads another tool's scores from a table such as CSV. Its impression ids are those of the source log, not ours."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import polars as pl
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.dataset import Dataset
-from dnrcli.core.ids import numbers_of
+from dnrcli.core.ids import UNKNOWN, numbers_of
 from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.score_files import ScoreRows
 from dnrcli.datasets.tables.columns import LOG_HEADERS, ColumnRules, listed
@@ -23,35 +23,48 @@ _HEADERS = {
 }
 
 
+_SNIFF_BYTES = 2**12
+_ZIP_SIGNATURE = b"PK"
+_LINE_OF_RANKS = rb"\w\s+\[[\d\s,]"  # as in `17 [2,1,3]`
+
+
 class _ScoreColumns(ColumnRules):
+    """Looks for the three columns of scores, in place of those of a log or a news table."""
+
     def places(self, file: object, header: Sequence[str], news_by_name: bool) -> dict[str, int]:
-        found = self._match(file, header, _HEADERS)
-        if len(found) < len(_HEADERS):
+        places = self._match(file, header, _HEADERS)
+        if len(places) < len(_HEADERS):
             raise InputError(f"{file} needs the columns {', '.join(_HEADERS)}. Its columns are: {listed(header)}.")
-        return found
+        return places
 
 
 def is_score_table(path: Path) -> bool:
-    """Or else it is a leaderboard's file of ranks, which is a zip or has lists in brackets."""
+    """False for a leaderboard's file of ranks, which is a zip or has lists in brackets."""
     with InputFile.on_disk(path).open() as stream:
-        start = stream.read(2**12)
-    return path.suffix.lower() == ".xlsx" or not (start.startswith(b"PK") or re.search(rb"\w\s+\[[\d\s,]", start))
+        start = stream.read(_SNIFF_BYTES)
+    if path.suffix.lower() == ".xlsx":  # a workbook is a zip too
+        return True
+    return not start.startswith(_ZIP_SIGNATURE) and not re.search(_LINE_OF_RANKS, start)
 
 
 def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalogue, wanted: np.ndarray) -> ScoreRows:
-    """Of the impressions whose ids are `wanted`. Rows for the source's others are passed over."""
+    """The rows for the impressions whose ids, in the dataset, are `wanted`. All other rows are skipped."""
     table = read_table(InputFile.on_disk(path), _ScoreColumns())
     heads = dataset.heads(split)
-    known = heads["impression_id"].cast(pl.String) if dataset.pooled else heads["source_id"]
-    if known.is_duplicated().any():
+    # A click log's source has no impression ids, so there the table must use ours.
+    source_ids = heads["impression_id"].cast(pl.String) if dataset.pooled else heads["source_id"]
+    if source_ids.is_duplicated().any():
         raise InputError(
             f"The split {split} spans sources whose impression ids overlap, so {path} cannot be matched to it. "
             "Build a dataset from one source alone, or give Parquet scores with dnr's ids."
         )
-    scores = table.text("score").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    if len(wrong := (~scores.is_finite().fill_null(False)).arg_true()):
-        raise table.complain(wrong[0], f"the score {table.text('score')[wrong[0]]!r} is not a finite number.")
-    rows = numbers_of(table.ids("impression_id"), known)
-    ids = heads["impression_id"].to_numpy()[rows]
-    kept = (rows >= 0) & np.isin(ids, wanted)
-    return ids[kept], numbers_of(table.ids("news_id"), catalogue.articles.names)[kept], scores.to_numpy()[kept]
+    scores = table.numbers("score")
+    bad_rows = (~scores.is_finite().fill_null(False)).arg_true()
+    if len(bad_rows):
+        row = bad_rows[0]
+        raise table.error_at(row, f"the score {table.text('score')[row]!r} is not a finite number.")
+    rows_of_heads = numbers_of(table.ids("impression_id"), source_ids)
+    impression_ids = heads["impression_id"].to_numpy()[rows_of_heads]
+    is_wanted = (rows_of_heads != UNKNOWN) & np.isin(impression_ids, wanted)
+    articles = numbers_of(table.ids("news_id"), catalogue.articles.names)
+    return ScoreRows(impression_ids[is_wanted], articles[is_wanted], scores.to_numpy()[is_wanted])

@@ -1,4 +1,4 @@
-"""Splits by time."""
+"""Divides impressions into training, validation and test by their times."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,61 +11,98 @@ from dnrcli.core.dataset import LATER, SPLITS
 from dnrcli.errors import InputError
 
 SPLIT = pl.Enum([*SPLITS, LATER])
-_STRAY = 1 / 8  # a last day with less than this share of a usual day's impressions is no day to test on
+_SPLITS_IN_TIME_ORDER = ("train", "valid", "test", LATER)
+_SMALLEST_TEST_DAY = 1 / 8  # of a typical day's impressions. A smaller last day holds only stray events.
+_DAYS_IN_MESSAGE = 14
 
 
 @dataclass(frozen=True)
 class SplitRule:
+    """The test split is the log's last `test_days` days, or begins at `test_from`. Validation is the days before it."""
+
     test_days: int
     valid_days: int
-    test_from: int | None = None
+    test_from: int | None = None  # Unix seconds
     test_until: int | None = None
-    day_start: int = 0  # seconds after midnight, UTC, at which a day turns
-
-    def _days(self, times: np.ndarray) -> Counter[int]:
-        """How many of these times fall on each day, by the day's first second."""
-        days, counts = np.unique((times - self.day_start) // ages.DAY, return_counts=True)
-        return Counter(dict(zip((days * ages.DAY + self.day_start).tolist(), counts.tolist(), strict=True)))
+    day_start: int = 0  # the seconds after midnight, UTC, at which a day begins
 
     def bounds(self, times: np.ndarray) -> list[int]:
-        """Where validation starts, where the test starts, and where it ends."""
-        counts = self._days(times if self.test_until is None else times[times < self.test_until])
-        days = sorted(counts)
-        sizes = np.sort(list(counts.values()))
-        usual = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)] if days else 0  # the day of the median impression
-        while days and counts[days[-1]] < _STRAY * usual:
-            days.pop()
-        until = days[-1] + ages.DAY if days else clock.FOREVER
+        """For impressions at these times: where validation starts, where the test starts, and where it ends."""
+        if self.test_until is not None:
+            times = times[times < self.test_until]
+        days = _without_stray_days(self._count_by_day(times))
+        end_of_log = days[-1] + ages.DAY if days else clock.FOREVER
         if self.test_from is not None:
-            if self.test_until is not None or until <= self.test_from:
-                until = clock.FOREVER if self.test_until is None else self.test_until
-            return [self.test_from - self.valid_days * ages.DAY, self.test_from, until]
-        until = min(until, self.test_until or clock.FOREVER)
-        starts = [*days, until]
-        return [starts[max(0, len(days) - count)] for count in (self.test_days + self.valid_days, self.test_days)] + [
-            until
-        ]
+            if self.test_until is not None:
+                test_end = self.test_until
+            elif end_of_log > self.test_from:
+                test_end = end_of_log
+            else:  # the user asks for the stray days
+                test_end = clock.FOREVER
+            return [self.test_from - self.valid_days * ages.DAY, self.test_from, test_end]
+
+        test_end = min(end_of_log, self.test_until or clock.FOREVER)
+        edges = [*days, test_end]
+        first_test_day = max(0, len(days) - self.test_days)
+        first_valid_day = max(0, first_test_day - self.valid_days)
+        return [edges[first_valid_day], edges[first_test_day], test_end]
 
     def split(self, times: np.ndarray, labelled: np.ndarray, source_times: np.ndarray) -> pl.Series:
-        """The split of each impression. `source_times` are those of all labelled ones, before any domain's filter."""
+        """The split of each impression.
+
+        `source_times` are the times of all labelled impressions, including those outside the domain. They decide the
+        bounds, so that all domains of one log are tested on the same days.
+        """
         bounds = self.bounds(source_times)
-        codes = np.array([0, 1, 2, len(SPLITS)], np.uint8)[np.searchsorted(bounds, times, "right")]
-        codes[~labelled] = SPLITS.index("unlabelled")
-        # One day alone, such as MIND's dev file, is a test set for a model trained elsewhere.
-        only_test = self.test_from is None and bool((source_times >= bounds[1]).all())
-        needed = {
+        period = np.searchsorted(bounds, times, "right")
+        split = pl.Series("split", _SPLITS_IN_TIME_ORDER, SPLIT).gather(period)
+        split = split.scatter(np.flatnonzero(~labelled), "unlabelled")
+        if len(source_times):
+            _, test_start, _ = bounds
+            for name in self._needed_splits(source_times, test_start):
+                if not (split == name).any():
+                    raise self._empty_split_error(name, times[labelled], source_times)
+        return split
+
+    def _needed_splits(self, source_times: np.ndarray, test_start: int) -> list[str]:
+        # One day alone, such as MIND's dev file, is a test set for a model that was trained elsewhere.
+        is_only_for_testing = self.test_from is None and (source_times >= test_start).all()
+        is_needed = {
             "test": self.test_days > 0 or self.test_from is not None,
-            "valid": self.valid_days > 0 and not only_test,
-            "train": not only_test,
+            "valid": self.valid_days > 0 and not is_only_for_testing,
+            "train": not is_only_for_testing,
         }
-        for name, wanted in needed.items():
-            if wanted and len(source_times) and not (codes == SPLITS.index(name)).any():
-                kept = self._days(times[labelled])
-                by_day = ", ".join(
-                    f"{clock.written(day)[:10]}: {kept[day]:,}" for day in sorted(self._days(source_times))[-14:]
-                )
-                raise InputError(
-                    f"The split {name} would be empty. Change --test-days, --valid-days, --test-from or --domain.\n"
-                    f"Impressions by day: {by_day}."
-                )
-        return pl.Series("split", SPLIT.categories, SPLIT).gather(codes)
+        return [name for name in is_needed if is_needed[name]]
+
+    def _empty_split_error(self, name: str, times: np.ndarray, source_times: np.ndarray) -> InputError:
+        counts = self._count_by_day(times)
+        last_days = sorted(self._count_by_day(source_times))[-_DAYS_IN_MESSAGE:]
+        by_day = ", ".join(f"{_date(day)}: {counts[day]:,}" for day in last_days)
+        return InputError(
+            f"The split {name} would be empty. Change --test-days, --valid-days, --test-from or --domain.\n"
+            f"Impressions by day: {by_day}."
+        )
+
+    def _count_by_day(self, times: np.ndarray) -> Counter[int]:
+        """How many of these times fall on each day. A day is named by its first second."""
+        day_numbers, counts = np.unique((times - self.day_start) // ages.DAY, return_counts=True)
+        days = day_numbers * ages.DAY + self.day_start
+        return Counter(dict(zip(days.tolist(), counts.tolist(), strict=True)))
+
+
+def _without_stray_days(counts: Counter[int]) -> list[int]:
+    """The days in order, without those at the end that have very few impressions."""
+    days = sorted(counts)
+    if not days:
+        return days
+    # A typical day is that of the median impression. Many tiny days would distort the median day.
+    sizes = np.sort(list(counts.values()))
+    typical_size = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)]
+    while counts[days[-1]] < _SMALLEST_TEST_DAY * typical_size:
+        days.pop()
+    return days
+
+
+def _date(time: int) -> str:
+    date, _, _ = clock.written(time).partition(" ")
+    return date

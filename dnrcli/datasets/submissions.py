@@ -1,4 +1,7 @@
-"""The leaderboards' files of ranks: a line an impression, with its id in its source and `[r1,r2,...]`."""
+"""The files of ranks that the leaderboards of MIND and EB-NeRD take.
+
+Each line has an impression's id in its source, and the rank of each candidate, as in `17 [2,1,3]`. Rank 1 is the best.
+"""
 
 import zipfile
 from contextlib import ExitStack
@@ -10,19 +13,20 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.core.dataset import Dataset
-from dnrcli.core.ids import numbers_of, to_lists, to_ragged
+from dnrcli.core.ids import UNKNOWN, numbers_of, to_lists, to_ragged
 from dnrcli.core.ragged import Ragged, spans
 from dnrcli.core.requests import Impressions
 from dnrcli.datasets.files import decode, files_in
 from dnrcli.errors import InputError, at_line
 
 FILE_NAMES = {"mind": "prediction.txt", "ebnerd": "predictions.txt"}  # inside the zip
-_RANKS = r"^\s*(\S+)\s+\[([\d, ]*)\]\s*$"
+_LINE = r"^\s*(?<id>\S+)\s+\[(?<ranks>[\d, ]*)\]\s*$"
 _CANDIDATES_AT_ONCE = 2**20
+_MOST_RANKS_IN_PLAIN_ZIP = 2**28  # more could pass 2 GB, which needs the zip64 format
 
 
 def source_heads(dataset: Dataset, split: str) -> pl.DataFrame:
-    """The split's impressions, which must come from one file that lists candidates."""
+    """The split's rows of the table `impressions`. It refuses a click log, and a split that has several sources."""
     if dataset.pooled:
         raise InputError(f"{dataset.path} is a click log, which has no lists to give ranks for. Use Parquet scores.")
     heads = dataset.heads(split)
@@ -38,57 +42,68 @@ def source_heads(dataset: Dataset, split: str) -> pl.DataFrame:
 def write_ranks(
     path: Path, dataset: Dataset, split: str, ids: np.ndarray, scores: Ragged, zipped_as: str | None
 ) -> None:
+    """`scores` has a row for each of the impressions `ids`. With `zipped_as`, write a zip with a file of that name."""
     heads = source_heads(dataset, split)
-    order = ids.argsort()
-    size = dataset.artifact.manifest["source_sizes"][heads["source"][0]]
-    if heads.height < size:
-        progress.note(f"These ranks cover only {heads.height:,} of the {size:,} impressions of {heads['source'][0]}.")
-    with path.open("wb") as raw, ExitStack() as stack:
-        file: IO[bytes] = raw
+    source = heads["source"][0]
+    source_size = dataset.artifact.manifest["source_sizes"][source]
+    if heads.height < source_size:
+        progress.note(f"These ranks cover only {heads.height:,} of the {source_size:,} impressions of {source}.")
+    order = ids.argsort()  # the order of `heads`
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("wb"))
         if zipped_as:
-            archive = stack.enter_context(zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
-            file = stack.enter_context(archive.open(zipped_as, "w", force_zip64=len(scores.values) > 2**28))
+            archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
+            is_huge = len(scores.values) > _MOST_RANKS_IN_PLAIN_ZIP
+            file = stack.enter_context(archive.open(zipped_as, "w", force_zip64=is_huge))
         for span in spans(scores.lengths[order], _CANDIDATES_AT_ONCE):
-            ranks = to_lists(scores.take(order[span])).list.eval(pl.element().rank("ordinal", descending=True))
+            score_lists = to_lists(scores.take(order[span]))
+            ranks = score_lists.list.eval(pl.element().rank("ordinal", descending=True))
             lines = heads["source_id"][span] + " [" + ranks.cast(pl.List(pl.String)).list.join(",") + "]\n"
             file.write(lines.str.join().item().encode())
 
 
 def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> np.ndarray:
-    """Scores from a file of ranks, plain or zipped. Lines for the source's other impressions are passed over."""
+    """A score for each candidate of `shown`, which is minus its rank. Lines for other impressions are skipped."""
     heads = source_heads(dataset, split)
+    lines = _read_lines(path)
+    rows_of_heads = heads["impression_id"].to_numpy().searchsorted(shown.ids)
+    source_ids = heads["source_id"].gather(rows_of_heads)
+    places = numbers_of(source_ids, lines["id"])
+    missing_ids = source_ids.filter(places == UNKNOWN)
+    if len(missing_ids):
+        raise InputError(
+            f"{path} has no line for {len(missing_ids):,} of the {len(shown):,} impressions of the split {split}, "
+            f"such as {missing_ids[0]}. It is cut off, or is for other impressions."
+        )
+    lines = lines[places]
+    ranks = lines["ranks"].str.extract_all(r"\d+").cast(pl.List(pl.Int32), strict=False)
+    sizes = shown.candidates.lengths
+    has_each_rank_once = (
+        (ranks.list.n_unique() == sizes)
+        & (ranks.list.len() == sizes)
+        & (ranks.list.min() == 1)
+        & (ranks.list.max() == sizes)
+    )
+    wrong_rows = (~has_each_rank_once.fill_null(False)).arg_true()
+    if len(wrong_rows):
+        row = wrong_rows[0]
+        raise at_line(path, lines["line"][row], f"this impression needs each rank from 1 to {sizes[row]} once.")
+    return -to_ragged(ranks).values.astype(np.float32)
+
+
+def _read_lines(path: Path) -> pl.DataFrame:
+    """The number (`line`), the `id` and the text of the `ranks` of each line. The file may be zipped."""
     files = files_in(path)
     if len(files) != 1:
         raise InputError(f"{path} must hold exactly one file, such as prediction.txt.")
-    rows = pl.DataFrame({"text": decode(path, files[0].read()).split("\n")}).with_row_index("line", 1)
-    rows = rows.filter(pl.col("text").str.contains(r"\S"))
-    rows = rows.select("line", pl.col("text").str.extract_groups(_RANKS).struct.rename_fields(["id", "ranks"]))
-    rows = rows.unnest("text")
-    for wrong, cause in (
-        (rows["id"].is_null(), "this is not an impression's id and [its,ranks]. Is the file cut off?"),
-        (~rows["id"].is_first_distinct(), "this impression has a line already."),
-    ):
-        if wrong.any():
-            raise at_line(path, rows["line"][wrong.arg_true()[0]], cause)
-    source_ids = heads["source_id"].gather(heads["impression_id"].to_numpy().searchsorted(shown.ids))
-    places = numbers_of(source_ids, rows["id"])
-    sizes = shown.candidates.lengths
-    if (places < 0).any():
-        raise InputError(
-            f"{path} has no line for {(places < 0).sum():,} of the {len(shown):,} impressions of the split {split}, "
-            f"such as {source_ids.filter(places < 0)[0]}. It is cut off, or is for other impressions."
-        )
-    rows = rows[places]
-    lists = rows["ranks"].str.extract_all(r"\d+").cast(pl.List(pl.Int32), strict=False)
-    fine = (
-        (lists.list.n_unique() == sizes)
-        & (lists.list.len() == sizes)
-        & (lists.list.min() == 1)
-        & (lists.list.max() == sizes)
-    )
-    unfit = (~fine.fill_null(False)).arg_true()
-    if len(unfit):
-        raise at_line(
-            path, rows["line"][unfit[0]], f"this impression needs each rank from 1 to {sizes[unfit[0]]} once."
-        )
-    return -to_ragged(lists).values.astype(np.float32)
+    text = decode(path, files[0].read())
+    lines = pl.DataFrame({"text": text.split("\n")}).with_row_index("line", offset=1)
+    lines = lines.filter(pl.col("text").str.contains(r"\S"))
+    lines = lines.select("line", pl.col("text").str.extract_groups(_LINE)).unnest("text")
+    malformed = lines.filter(pl.col("id").is_null())["line"]
+    if len(malformed):
+        raise at_line(path, malformed[0], "this is not an impression's id and [its,ranks]. Is the file cut off?")
+    repeated = lines.filter(~pl.col("id").is_first_distinct())["line"]
+    if len(repeated):
+        raise at_line(path, repeated[0], "this impression has a line already.")
+    return lines

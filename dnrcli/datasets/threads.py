@@ -1,15 +1,21 @@
-"""Stages of a stream that overlap. polars, pyarrow and numpy release the interpreter's lock while they work."""
+"""Runs the steps of a stream in threads. polars, pyarrow and numpy release the interpreter's lock while they work."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar, TypeVarTuple
 
+Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 
-def in_threads(function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], workers: int) -> Iterator[Result]:
-    """The results in order. Unlike `Executor.map`, it reads only a few calls ahead."""
+def in_threads(
+    function: Callable[[*Arguments], Result], calls: Iterable[tuple[*Arguments]], workers: int
+) -> Iterator[Result]:
+    """`function(*arguments)` for each of the `calls`, in order.
+
+    Unlike `Executor.map`, it reads only a few calls ahead, so a long stream does not fill the memory.
+    """
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Result]] = deque()
         for arguments in calls:
@@ -18,3 +24,9 @@ def in_threads(function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def run_in_threads(function: Callable[[*Arguments], None], calls: Iterable[tuple[*Arguments]], workers: int) -> None:
+    """`in_threads` for a function without a result. It returns when all calls have ended."""
+    for _ in in_threads(function, calls, workers):
+        pass

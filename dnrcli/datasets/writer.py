@@ -1,8 +1,8 @@
-"""Streams impression logs into a dataset's tables."""
+"""Writes an impression log into a dataset's tables, batch by batch. core/dataset.py describes the tables."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,200 +13,202 @@ import pyarrow.parquet as pq
 
 from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.compiled import compiled
-from dnrcli.core.histories import LONGEST
 from dnrcli.core.ragged import Ragged
 from dnrcli.datasets.domains import followers
+from dnrcli.datasets.log_counts import IN_HISTORY as IN_HISTORY
+from dnrcli.datasets.log_counts import LogCounter
 from dnrcli.datasets.logs import Logs
 from dnrcli.datasets.splits import SplitRule
-from dnrcli.datasets.threads import in_threads
+from dnrcli.datasets.threads import run_in_threads
 
-IDS = pa.large_list(pa.dictionary(pa.int32(), pa.string()))
-_LISTS = {
+ID_LISTS = pa.large_list(pa.dictionary(pa.int32(), pa.string()))
+_LIST_COLUMN_TYPES = {
     "impression_id": pa.int64(),
-    "history": IDS,
-    "candidates": IDS,
+    "history": ID_LISTS,
+    "candidates": ID_LISTS,
     "labels": pa.large_list(pa.bool_()),
-    "interest": IDS,
+    "interest": ID_LISTS,
 }
-_HEADS = pl.Schema(
-    [
-        *((name, pl.String()) for name in ("source", "source_id", "user_id")),
-        ("time", pl.Datetime("us")),
-        ("labelled", pl.Boolean()),
-    ]
+_HEADS_SCHEMA = pl.Schema(
+    {
+        "source": pl.String(),
+        "source_id": pl.String(),
+        "user_id": pl.String(),
+        "time": pl.Datetime("us"),
+        "labelled": pl.Boolean(),
+    }
 )
-IN_HISTORY = "clicks on an article already in the history"
+_WHOLE_HISTORY = 2**62  # more clicks than any history has
 
 
 @dataclass(frozen=True)
 class Written:
-    source_sizes: dict[str, int]  # impressions of each source, before any domain's filter
+    """What the dataset's manifest needs to know about its log."""
+
+    source_sizes: dict[str, int]  # the impressions of each source, including those outside the domain
     counts: Counter[str]
-    histories: str  # where the dataset finds them
+    histories: str  # see `Dataset.histories`
     bounds: list[int]  # where validation starts, where the test starts, and where it ends
 
 
-def list_file(stack: ExitStack, path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    options = {"compression": "lz4", "write_statistics": False, "dictionary_pagesize_limit": 2**30}
-    return stack.enter_context(pq.ParquetWriter(stack.enter_context(path.open("wb")), schema, **options))
+@contextmanager
+def open_list_file(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    """A Parquet file for ID_LISTS. Its dictionaries may be large, so that ids are never stored as plain text."""
+    with (
+        path.open("wb") as stream,
+        pq.ParquetWriter(
+            stream, schema, compression="lz4", write_statistics=False, dictionary_pagesize_limit=2**30
+        ) as file,
+    ):
+        yield file
 
 
-def named(rows: Ragged, names: pl.Series) -> pa.Array:
-    """Lists of numbers as lists of ids, without spelling each one out."""
-    values = pa.DictionaryArray.from_arrays(rows.values, names.to_arrow().cast(pa.string()), safe=False)
-    return pa.LargeListArray.from_arrays(rows.offsets, values)
+def as_id_lists(numbers: Ragged, ids: pl.Series) -> pa.Array:
+    """Lists of numbers as ID_LISTS. The numbers become indices into `ids`, so no text is copied for them."""
+    values = pa.DictionaryArray.from_arrays(numbers.values, ids.to_arrow().cast(pa.string()), safe=False)
+    return pa.LargeListArray.from_arrays(numbers.offsets, values)
 
 
-class _Table:
-    """Impressions whose lists go to a file at once, while their small columns and clicks stay in memory."""
+class _ImpressionTable:
+    """Impressions that are being written. Their lists go to a file at once. Their heads and clicks stay in memory."""
 
     def __init__(self, file: pq.ParquetWriter) -> None:
         self.file = file
         self.count = 0
-        self._heads = [_HEADS.to_frame()]
-        self._clicked = [(np.zeros(0, np.int64), np.zeros(0, np.int32))]
+        # Each of these lists gains a part with each batch.
+        self._heads = [_HEADS_SCHEMA.to_frame()]
+        self._click_rows = [np.zeros(0, np.int64)]  # each click's impression, as its row in this table
+        self._click_articles = [np.zeros(0, np.int32)]
 
-    def add(self, logs: Logs, ids: pl.Series, **more: pa.Array) -> None:
-        places = np.flatnonzero(logs.labels)
-        self._clicked.append(
-            (self.count + logs.candidates.offsets.searchsorted(places, "right") - 1, logs.candidates.values[places])
-        )
+    def add(self, logs: Logs, article_ids: pl.Series, extra_columns: dict[str, pa.Array] | None = None) -> None:
+        clicked_places = np.flatnonzero(logs.labels)
+        self._click_rows.append(self.count + logs.candidates.rows_at(clicked_places))
+        self._click_articles.append(logs.candidates.values[clicked_places])
         self._heads.append(logs.heads)
+
         labels = logs.candidates.like(logs.labels)
-        labelled = logs.heads["labelled"].to_numpy()
-        labels = labels if labelled.all() else labels.where(labelled.repeat(labels.lengths))
+        is_labelled = logs.heads["labelled"].to_numpy()
+        if not is_labelled.all():  # an impression without labels stores an empty list
+            labels = labels.where(is_labelled.repeat(labels.lengths))
         columns = {
-            "impression_id": np.arange(logs.heads.height) + self.count + 1,
-            "candidates": named(logs.candidates, ids),
+            "impression_id": self.count + 1 + np.arange(logs.heads.height),
+            "candidates": as_id_lists(logs.candidates, article_ids),
             "labels": pa.LargeListArray.from_arrays(labels.offsets, labels.values),
-        } | more
-        self.file.write_table(pa.table([columns[name] for name in self.file.schema.names], schema=self.file.schema))
+            **(extra_columns or {}),
+        }
+        schema = self.file.schema
+        self.file.write_table(pa.table([columns[name] for name in schema.names], schema=schema))
         self.count += logs.heads.height
 
     def heads(self) -> pl.DataFrame:
-        return (
-            pl.concat(self._heads, how="diagonal").with_row_index("impression_id", 1).cast({"impression_id": pl.Int64})
-        )
+        """All heads so far, each with its `impression_id`."""
+        heads = pl.concat(self._heads, how="diagonal")
+        return heads.with_row_index("impression_id", offset=1).cast({"impression_id": pl.Int64})
 
-    def clicks(self, heads: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
-        rows, articles = (np.concatenate(column) for column in zip(*self._clicked, strict=True))
-        return heads.select("user_id", "time", "impression_id")[rows].insert_column(
-            1, ids.gather(articles).alias("news_id")
-        )
+    def clicks(self, article_ids: pl.Series) -> pl.DataFrame:
+        """A row for each clicked candidate."""
+        rows = np.concatenate(self._click_rows)
+        news_ids = article_ids.gather(np.concatenate(self._click_articles))
+        clicks = self.heads().select("user_id", "time", "impression_id")[rows]
+        return clicks.select("user_id", news_ids.alias("news_id"), "time", "impression_id")
 
 
 class ListWriter:
-    """Impressions outside the domain go to tables of their own: they are events, but nothing is scored on them."""
+    """Call `write` with all impressions, and then `finish` with all clicks.
+
+    Impressions outside the domain go to separate tables. They are events, but nothing is scored on them.
+    """
+
+    own: _ImpressionTable  # the dataset's impressions; set by `write`
 
     def __init__(self, folder: Path, catalogue: Catalogue, share: float, histories: str) -> None:
+        """`share` is the option `--domain-share`. For `histories`, see `Dataset.histories`."""
         self.folder = folder
         self.catalogue = catalogue
         self.share = share
         self.histories = histories
+        self.others: _ImpressionTable | None = None  # the impressions outside the domain, if there is one
         self.source_sizes: Counter[str] = Counter()
-        self.counts: Counter[str] = Counter()
-        self._described = len(catalogue)
-        self._used = np.zeros(0, bool)
+        self._counter = LogCounter(news_rows=len(catalogue))
         self._labelled_times = [np.zeros(0, np.int64)]
 
     def write(self, runs: Iterable[Logs]) -> None:
-        own = [name for name in _LISTS if self.histories == "lists" or name not in ("history", "interest")]
+        """Write the lists of these batches."""
         with ExitStack() as stack:
-            self.own = _Table(
-                list_file(stack, self.folder / "lists.parquet", pa.schema({name: _LISTS[name] for name in own}))
-            )
-            self.others = None
-            if self.catalogue.domain.name:
-                schema = pa.schema({name: _LISTS[name] for name in ("candidates", "labels")})
-                self.others = _Table(list_file(stack, self.folder / "other-lists.parquet", schema))
-            list(in_threads(self._add, ((logs, self.catalogue.articles.names) for logs in runs), workers=1))
 
-    def _add(self, logs: Logs, ids: pl.Series) -> None:
+            def open_table(name: str, columns: Iterable[str]) -> _ImpressionTable:
+                schema = pa.schema({column: _LIST_COLUMN_TYPES[column] for column in columns})
+                return _ImpressionTable(stack.enter_context(open_list_file(self.folder / name, schema)))
+
+            stores_histories = self.histories == "lists"
+            columns = list(_LIST_COLUMN_TYPES) if stores_histories else ["impression_id", "candidates", "labels"]
+            self.own = open_table("lists.parquet", columns)
+            if self.catalogue.domain.name:
+                self.others = open_table("other-lists.parquet", ["candidates", "labels"])
+            # One batch is written while the next is read. Reading adds articles, so each batch takes the ids so far.
+            batches = ((logs, self.catalogue.articles.names) for logs in runs)
+            run_in_threads(self._add, batches, workers=1)
+
+    def _add(self, logs: Logs, article_ids: pl.Series) -> None:
         self._labelled_times.append(clock.seconds(logs.heads.filter("labelled")["time"]))
-        self.source_sizes[logs.heads["source"][0]] += logs.heads.height
+        source = logs.heads["source"][0]
+        self.source_sizes[source] += logs.heads.height
         if self.others:
-            inside = self.catalogue.inside
-            kept = followers(logs.history, inside, self.share) & (
-                logs.candidates.like(inside[logs.candidates.values]).sums() > 0
-            )
-            self.others.add(logs.take(np.flatnonzero(~kept & logs.heads["labelled"].to_numpy())), ids)
-            logs = logs.take(np.flatnonzero(kept))
+            is_in_domain = self._is_in_domain(logs)
+            is_other = ~is_in_domain & logs.heads["labelled"].to_numpy()
+            self.others.add(logs.take(np.flatnonzero(is_other)), article_ids)
+            logs = logs.take(np.flatnonzero(is_in_domain))
         if not logs.heads.height:
             return
-        self._count(logs, len(ids))
+        self._counter.add(logs, len(article_ids))
+        extra_columns = {}
         if self.histories == "lists":
-            interest = named(self.catalogue.interests(logs.history), self.catalogue.topics.names)
-            self.own.add(logs, ids, history=named(logs.history.lists(2**62), ids), interest=interest)
-        else:
-            self.own.add(logs, ids)
+            interests = self.catalogue.interests(logs.history)
+            extra_columns["interest"] = as_id_lists(interests, self.catalogue.topics.names)
+            extra_columns["history"] = as_id_lists(logs.history.lists(_WHOLE_HISTORY), article_ids)
+        self.own.add(logs, article_ids, extra_columns)
 
-    def _count(self, logs: Logs, articles: int) -> None:
-        self._used = np.pad(self._used, (0, articles - len(self._used)))
-        self._used[logs.candidates.values] = True
-        history = logs.history
-        shown = logs.candidates
-        labelled = logs.heads["labelled"].to_numpy()
-        history.mark(self._used)
-        if articles > self._described:
-            missing = np.arange(articles) >= self._described
-            self.counts["mentions of missing articles"] += int(
-                history.count(missing).sum() + missing[shown.values].sum()
-            )
-        clicks = shown.like(logs.labels).sums()[labelled]
-        unclicked = shown.lengths[labelled] - clicks
-        self.counts["empty histories"] += int((history.lengths == 0).sum())
-        self.counts["histories over 50"] += int((history.lengths > 50).sum())
-        self.counts["impressions with no click"] += int((clicks == 0).sum())
-        self.counts["impressions with only clicks"] += int((unclicked == 0).sum())
-        self.counts["impressions with 1-3 unclicked"] += int(((unclicked > 0) & (unclicked < 4)).sum())
-        self.counts["labelled clicks"] += int(clicks.sum())
-        self.counts[IN_HISTORY] += _in_history(
-            history.articles, history.starts, history.stops, shown.values, shown.offsets, logs.labels
-        )
+    def _is_in_domain(self, logs: Logs) -> np.ndarray:
+        """Whether each impression's reader follows the domain, and it has a candidate in the domain."""
+        inside = self.catalogue.inside
+        candidates_inside = logs.candidates.like(inside[logs.candidates.values]).sums()
+        return followers(logs.history, inside, self.share) & (candidates_inside > 0)
 
     def labels_as_clicks(self) -> pl.DataFrame:
-        """`user_id`, `news_id`, `time` and `impression_id` of each label; with a domain,
-        `background` for the others'.
+        """A row for each clicked candidate: `user_id`, `news_id`, `time` and `impression_id`.
+
+        With a domain there is also `background`. It is True for the clicks of impressions outside the domain.
         """
-        ids = self.catalogue.articles.names
-        clicks = self.own.clicks(self.own.heads(), ids)
+        article_ids = self.catalogue.articles.names
+        clicks = self.own.clicks(article_ids)
         if not self.others:
             return clicks
-        others = self.others.clicks(self.others.heads(), ids).with_columns(
-            impression_id=pl.lit(None, pl.Int64), background=True
-        )
-        return pl.concat([clicks.with_columns(background=False), others])
+        other_clicks = self.others.clicks(article_ids).with_columns(impression_id=pl.lit(None, pl.Int64))
+        return pl.concat([clicks.with_columns(background=False), other_clicks.with_columns(background=True)])
 
     def finish(self, clicks: pl.DataFrame, rule: SplitRule) -> Written:
-        """Write the small tables. `clicks` has the columns of `labels_as_clicks`, and `known` if some came late."""
+        """Write the tables without lists. `clicks` has the columns of `labels_as_clicks`, and perhaps `known`."""
+        counts = self._counter.counts
         heads = self.own.heads()
-        readers = self.catalogue.readers
         source_times = np.concatenate(self._labelled_times) if heads.height else np.zeros(0, np.int64)
         split = rule.split(clock.seconds(heads["time"]), heads["labelled"].to_numpy(), source_times)
-        first = ["impression_id", "source", "source_id", "user_id", "time"]
-        tables = {"impressions": heads.select(*first, split, pl.exclude(*first, "labelled", "list"))}
+        first_columns = ["impression_id", "source", "source_id", "user_id", "time"]
+        other_columns = pl.exclude(*first_columns, "labelled", "list")
+        self._write_table("impressions", self._with_user_numbers(heads.select(*first_columns, split, other_columns)))
+
         if self.others:
-            tables["others"] = self.others.heads().select("user_id", "time", pl.col("^(device|reading)$"))
-            self.counts["impressions outside the domain"] = self.others.count
+            other_heads = self.others.heads().select("user_id", "time", pl.col("^(device|reading)$"))
+            self._write_table("others", self._with_user_numbers(other_heads))
+            counts["impressions outside the domain"] = self.others.count
+
         order = [pl.col(name).dt.epoch("s") for name in ("known", "time") if name in clicks.columns]
-        tables["clicks"] = clicks.sort(order, maintain_order=True)
-        for name, table in tables.items():
-            table = table.with_columns(user_num=readers.add(table["user_id"]))
-            if name == "clicks":
-                table = table.with_columns(news_num=self.catalogue.numbers(table["news_id"]))
-            table.rechunk().write_parquet(self.folder / f"{name}.parquet", compression="lz4")
-        self.counts.update(clicks=clicks.height, news=int(self._used.sum()))
-        return Written(self.source_sizes, self.counts, self.histories, rule.bounds(source_times))
+        clicks = self._with_user_numbers(clicks.sort(order, maintain_order=True))
+        self._write_table("clicks", clicks.with_columns(news_num=self.catalogue.numbers(clicks["news_id"])))
+        counts.update(clicks=clicks.height, news=self._counter.mentioned_articles)
+        return Written(self.source_sizes, counts, self.histories, rule.bounds(source_times))
 
+    def _with_user_numbers(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table.with_columns(user_num=self.catalogue.readers.add(table["user_id"]))
 
-@compiled
-def _in_history(
-    read: np.ndarray, starts: np.ndarray, stops: np.ndarray, shown: np.ndarray, offsets: np.ndarray, labels: np.ndarray
-) -> int:
-    count = 0
-    for row in range(len(starts)):
-        for place in range(offsets[row], offsets[row + 1]):
-            if labels[place]:
-                count += shown[place] in read[max(starts[row], stops[row] - LONGEST) : stops[row]]
-    return count
+    def _write_table(self, name: str, table: pl.DataFrame) -> None:
+        table.rechunk().write_parquet(self.folder / f"{name}.parquet", compression="lz4")

@@ -1,6 +1,6 @@
 """Invented news and clicks with a planted signal, in MIND's format or as a publisher's tables.
 
-Each reader follows two themes, and some articles appeal to everyone. A good model finds both.
+Each reader prefers one or two themes, and some articles appeal to everyone. A good model finds both signals.
 """
 
 import json
@@ -12,98 +12,150 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dnrcli.core.ages import DAY
+
 PLACES = ("Alderwick", "Brindlemoor", "Corvale", "Dunmarrow", "Eastmere", "Fennick", "Glenhollow", "Harrowgale")
-_OWN_THEME = 0.7  # of the clicks in a click log
 _ENDINGS = ("", "", " after a long night", " for the second time", " this week", " as crowds look on", " on Monday")
+
+# The sample in MIND's format. Each range leaves out its upper end.
+_MIND_START = datetime(2019, 11, 9)
+_IMPRESSIONS_PER_READER = 4
+_THEME_PREFERENCES = (4.0, 2.5)  # of a reader's two themes; all others have 0
+_HISTORY_LENGTHS = (0, 25)
+_LIST_LENGTHS = (6, 20)
+_CLICKS_PER_LIST = (1, 3)
+
+# The click log.
+_CLICK_LOG_START = 1_709_251_200  # 1 March 2024
+_CLICKS_PER_READER = 12
+_ACTIVITY_SKEW = 1.5  # above 1, readers with low numbers click more than others
+_FAVOURITE_THEME_SHARE = 0.7  # of a reader's clicks; the others are on a random theme
+_MEAN_AGE_DAYS = 0.7  # of a clicked article
+_DIVERTED_SHARE = 0.5  # of the clicks on every second article, which go to the article before it
 
 
 @dataclass(frozen=True)
 class Story:
-    theme: int
+    theme: int  # a line of themes.txt
     category: str
     subcategory: str
     title: str
     place: str
 
 
+@dataclass(frozen=True)
+class _Reader:
+    preferences: np.ndarray  # for each theme
+    history: np.ndarray  # article numbers
+
+
 def stories(count: int, rng: np.random.Generator) -> list[Story]:
-    themes = [
-        line.split("\t") for line in files("dnrcli.sources").joinpath("themes.txt").read_text("utf-8").splitlines()
-    ]
-    made = []
+    """The themes take turns, so story `n` has the theme `n % number of themes`.
+
+    A line of themes.txt has a category, a subcategory, and the parts of a title. Each part lists choices with `|`.
+    """
+    lines = files("dnrcli.sources").joinpath("themes.txt").read_text("utf-8").splitlines()
+    news = []
     for number in range(count):
-        category, subcategory, *parts = themes[number % len(themes)]
+        theme = number % len(lines)
+        category, subcategory, *title_parts = lines[theme].split("\t")
         place = str(rng.choice(PLACES))
-        title = f"{' '.join(rng.choice(part.split('|')) for part in parts)} in {place}{rng.choice(_ENDINGS)}"
-        made.append(Story(number % len(themes), category, subcategory, title, place))
-    return made
+        event = " ".join(rng.choice(part.split("|")) for part in title_parts)
+        title = f"{event} in {place}{rng.choice(_ENDINGS)}"
+        news.append(Story(theme, category, subcategory, title, place))
+    return news
 
 
 def write_sample(
     folder: Path, impressions: int = 2100, articles: int = 480, days: int = 7, seed: int = 0, appeal_spread: float = 1.2
 ) -> None:
-    """Write `news.tsv` and `behaviors.tsv`. The logs begin on 9 November 2019, as MIND's do."""
+    """Write `news.tsv` and `behaviors.tsv`. The logs begin on 9 November 2019, as MIND's do.
+
+    Histories hold the first two thirds of the articles, and lists show the last third.
+    """
     rng = np.random.default_rng(seed)
     news = stories(articles, rng)
-    theme = np.array([story.theme for story in news])
+    theme_of = np.array([story.theme for story in news])
     appeal = rng.normal(0, appeal_spread, articles)
-    old, fresh = np.split(np.arange(articles), [articles * 2 // 3])
-    readers = []
-    for _ in range(max(1, impressions // 4)):
-        taste = np.zeros(theme.max() + 1)
-        taste[rng.choice(len(taste), 2, replace=False)] = (4.0, 2.5)
-        read = np.argsort(-taste[theme[old]] - rng.gumbel(size=len(old)))[: rng.integers(0, 25)]
-        readers.append((taste, " ".join(f"N{article}" for article in rng.permutation(read))))
-    logs = []
+    old_articles, new_articles = np.split(np.arange(articles), [articles * 2 // 3])
+    reader_count = max(1, impressions // _IMPRESSIONS_PER_READER)
+    readers = [_invent_reader(theme_of, old_articles, rng) for _ in range(reader_count)]
+    lines = []
     for number in range(impressions):
-        user = int(rng.integers(len(readers)))
-        taste, history = readers[user]
-        shown = rng.choice(fresh, min(len(fresh), int(rng.integers(6, 20))), replace=False)
-        clicked = shown[
-            np.argsort(-taste[theme[shown]] - appeal[shown] - rng.gumbel(size=len(shown)))[: rng.integers(1, 3)]
-        ]
-        time = datetime(2019, 11, 9) + timedelta(number % days, int(rng.integers(86400)))
-        half = "AM" if time.hour < 12 else "PM"
-        clock = f"{time.month}/{time.day}/{time.year} {time.hour % 12 or 12}:{time:%M:%S} {half}"
+        user = int(rng.integers(reader_count))
+        reader = readers[user]
+        list_length = min(len(new_articles), int(rng.integers(*_LIST_LENGTHS)))
+        shown = rng.choice(new_articles, list_length, replace=False)
+        attraction = reader.preferences[theme_of[shown]] + appeal[shown]
+        clicked = _choose(shown, attraction, _CLICKS_PER_LIST, rng)
+        time = _MIND_START + timedelta(days=number % days, seconds=int(rng.integers(DAY)))
+        history = " ".join(f"N{article}" for article in reader.history)
         candidates = " ".join(f"N{article}-{int(article in clicked)}" for article in shown)
-        logs.append(f"{number + 1}\tU{user}\t{clock}\t{history}\t{candidates}\n")
+        lines.append(f"{number + 1}\tU{user}\t{_mind_time(time)}\t{history}\t{candidates}\n")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "behaviors.tsv").write_text("".join(logs), encoding="utf-8")
-    (folder / "news.tsv").write_text(
-        "".join(_row(number, story) for number, story in enumerate(news)), encoding="utf-8"
-    )
+    (folder / "behaviors.tsv").write_text("".join(lines), encoding="utf-8")
+    news_lines = [_mind_news_line(number, story) for number, story in enumerate(news)]
+    (folder / "news.tsv").write_text("".join(news_lines), encoding="utf-8")
 
 
-def _row(number: int, story: Story) -> str:
+def _invent_reader(theme_of: np.ndarray, articles: np.ndarray, rng: np.random.Generator) -> _Reader:
+    preferences = np.zeros(theme_of.max() + 1)
+    favourite_themes = rng.choice(len(preferences), len(_THEME_PREFERENCES), replace=False)
+    preferences[favourite_themes] = _THEME_PREFERENCES
+    history = _choose(articles, preferences[theme_of[articles]], _HISTORY_LENGTHS, rng)
+    return _Reader(preferences, rng.permutation(history))
+
+
+def _choose(
+    articles: np.ndarray, attraction: np.ndarray, count_range: tuple[int, int], rng: np.random.Generator
+) -> np.ndarray:
+    """Draw some articles without replacement, each in proportion to `exp(attraction)`. This is the Gumbel trick."""
+    noisy_attraction = attraction + rng.gumbel(size=len(articles))
+    count = rng.integers(*count_range)
+    return articles[np.argsort(-noisy_attraction)[:count]]
+
+
+def _mind_time(time: datetime) -> str:
+    """As in 11/9/2019 3:05:00 PM. `strftime` has no portable way to leave out the leading zeros."""
+    hour = time.hour % 12 or 12
+    half_of_day = "AM" if time.hour < 12 else "PM"
+    return f"{time.month}/{time.day}/{time.year} {hour}:{time:%M:%S} {half_of_day}"
+
+
+def _mind_news_line(number: int, story: Story) -> str:
     entity = {"Label": story.place, "WikidataId": f"X{PLACES.index(story.place)}", "SurfaceForms": [story.place]}
     abstract = f"An invented report from {story.place}." if number % 2 else ""
-    fields = (story.category, story.subcategory, story.title, abstract, f"https://example.org/{number}")
-    return "\t".join((f"N{number}", *fields, json.dumps([entity]), "[]")) + "\n"
+    url = f"https://example.org/{number}"
+    fields = (f"N{number}", story.category, story.subcategory, story.title, abstract, url, json.dumps([entity]), "[]")
+    return "\t".join(fields) + "\n"
 
 
 def write_click_sample(folder: Path, clicks: int = 4000, articles: int = 240, days: int = 7, seed: int = 0) -> None:
     """Write `news.csv` and `clicks.csv`, from 1 March 2024.
 
-    Articles come out steadily, and fade within a day or two.
+    Articles come out steadily, in rounds of one article for each theme. Interest in them fades within a day or two.
     """
     rng = np.random.default_rng(seed)
-    start = 1_709_251_200
     news = stories(articles, rng)
-    themes = 1 + max(story.theme for story in news)
-    readers = max(2, clicks // 12)
-    time = np.sort(rng.integers(days * 86_400, size=clicks))
-    user = (readers * rng.random(clicks) ** 1.5).astype(np.int64)  # some read far more than others
-    theme = np.where(rng.random(clicks) < _OWN_THEME, user % themes, rng.integers(themes, size=clicks))
-    per_theme = articles // themes
-    behind = rng.exponential(0.7 * per_theme / days, clicks)
-    issue = np.maximum(time * per_theme / (days * 86_400) - behind, 0).astype(np.int64)
-    issue -= issue % 2 * (rng.random(clicks) < 0.5)  # every other article is the more popular
+    theme_count = 1 + max(story.theme for story in news)
+    round_count = articles // theme_count
+    reader_count = max(2, clicks // _CLICKS_PER_READER)
+
+    # Each of these arrays has one entry for each click.
+    time = np.sort(rng.integers(days * DAY, size=clicks))
+    user = (reader_count * rng.random(clicks) ** _ACTIVITY_SKEW).astype(np.int64)
+    is_on_favourite = rng.random(clicks) < _FAVOURITE_THEME_SHARE
+    theme = np.where(is_on_favourite, user % theme_count, rng.integers(theme_count, size=clicks))
+    newest_round = time * round_count / (days * DAY)
+    age_in_rounds = rng.exponential(_MEAN_AGE_DAYS * round_count / days, clicks)
+    clicked_round = np.maximum(newest_round - age_in_rounds, 0).astype(np.int64)
+    is_diverted = (clicked_round % 2 == 1) & (rng.random(clicks) < _DIVERTED_SHARE)
+    clicked_round[is_diverted] -= 1  # this makes the articles of even rounds more popular
+    article = clicked_round * theme_count + theme
+
     folder.mkdir(parents=True, exist_ok=True)
-    table = pl.DataFrame(news).with_row_index("number")
-    table.select(pl.format("N{}", "number").alias("news_id"), "title", "category", "subcategory").write_csv(
-        folder / "news.csv"
-    )
-    log = pl.LazyFrame({"user": user, "article": issue * themes + theme, "time": start + time})
-    log.select(user_id=pl.format("U{}", "user"), news_id=pl.format("N{}", "article"), time="time").sink_csv(
-        folder / "clicks.csv"
-    )
+    news_table = pl.DataFrame(news).with_columns(news_id=pl.format("N{}", pl.row_index()))
+    news_table.select("news_id", "title", "category", "subcategory").write_csv(folder / "news.csv")
+    log = pl.LazyFrame({"user": user, "article": article, "time": _CLICK_LOG_START + time})
+    log = log.select(user_id=pl.format("U{}", "user"), news_id=pl.format("N{}", "article"), time="time")
+    log.sink_csv(folder / "clicks.csv")

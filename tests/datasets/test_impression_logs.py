@@ -198,6 +198,18 @@ def test_ebnerd_as_published(dnr, tmp_path):
     assert all(sorted(line.split()[1].strip("[]").split(",")) == list("123456") for line in lines)
 
 
+def test_ebnerds_beyond_accuracy_lists_are_scored_but_never_observed(tmp_path):
+    folder = write_ebnerd(tmp_path / "in")
+    behaviors = pl.read_parquet(folder / "test/behaviors.parquet")
+    behaviors = behaviors.with_columns(is_beyond_accuracy=pl.row_index() < 15)
+    behaviors.write_parquet(folder / "test/behaviors.parquet")
+    dataset = build_dataset([folder], tmp_path / "out")
+    past = dataset.past("unlabelled", unlabelled_events=True)
+    ids = dataset.heads("unlabelled")["impression_id"]
+    assert sorted(past.impressions.ids) == ids.to_list()
+    assert set(past.events.shown.ids) == set(range(1, dataset.last_impression_id + 1)) - set(ids[:15])
+
+
 def test_scrambling_the_columns_that_leak_changes_no_score(dnr, tmp_path):
     found = []
     for seed in (1, 2):

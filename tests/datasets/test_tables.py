@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dnrcli.core.dataset import Dataset
@@ -164,10 +164,15 @@ def test_a_lone_showing_leaves_the_clicks_as_they_are(tmp_path):
     assert with_showing.artifact.manifest["counts"]["shown lists, kept beside the clicks"] == 1
 
 
+@pytest.fixture(scope="module")
+def plain_fingerprint(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("plain")).artifact.fingerprint
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_variants_give_the_same_dataset(tmp_path, variant):
+def test_variants_give_the_same_dataset(tmp_path, variant, plain_fingerprint):
     files = VARIANTS[variant] if len(VARIANTS[variant]) > 1 else VARIANTS[variant] | {"clicks.csv": CLICKS}
-    assert build(tmp_path / "a", files).artifact.fingerprint == build(tmp_path / "b").artifact.fingerprint
+    assert build(tmp_path, files).artifact.fingerprint == plain_fingerprint
 
 
 def test_a_category_is_one_in_any_case_or_width(tmp_path):
@@ -325,11 +330,13 @@ def test_the_test_days_and_the_domains_share_can_be_given(click_files, tmp_path)
         assert share < (history.count(past.catalogue.inside) / history.lengths).min() <= share + 0.1
 
 
-@given(st.datetimes(datetime(2001, 1, 1), datetime(2060, 1, 1)))
-def test_times_survive_their_spellings(time):
-    time = time.replace(microsecond=0)
-    texts = [format(time, f) for f in ("%Y-%m-%d %H:%M:%S", "%Y/%m/%d %I:%M:%S %p", "%B %d, %Y %H:%M:%S", "%FT%T.000Z")]
-    assert parse_times(pl.Series(texts), lambda row, cause: InputError(cause)).to_list() == [time] * 4
+@settings(max_examples=10)  # of 30 times each, because parsing a column takes no longer than parsing one time
+@given(st.lists(st.datetimes(datetime(2001, 1, 1), datetime(2060, 1, 1)), min_size=30, max_size=30))
+def test_times_survive_their_spellings(times):
+    spellings = ("%Y-%m-%d %H:%M:%S", "%Y/%m/%d %I:%M:%S %p", "%B %d, %Y %H:%M:%S", "%FT%T.000Z")
+    texts = [format(time, spelling) for time in times for spelling in spellings]
+    expected = [time.replace(microsecond=0) for time in times for _ in spellings]
+    assert parse_times(pl.Series(texts), lambda row, cause: InputError(cause)).to_list() == expected
 
 
 @given(EDITS, EDITS, st.booleans())

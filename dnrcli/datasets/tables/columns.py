@@ -1,4 +1,7 @@
-"""What the columns of users' tables are called, and the options that name others."""
+"""Matches the headers of a user's table to our column names, such as `item_id` to `news_id`.
+
+Headers are compared by their `key`, so case, spaces and punctuation do not matter.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,11 +10,12 @@ from functools import lru_cache
 
 from dnrcli.errors import InputError, UsageError
 
-_ARTICLE = "news_id article_id click_article_id item_id content_id doc_id document_id story_id post_id iid nid"
-_COOKIES = "cookie_id user_pseudo_id anonymous_id domain_userid"
-# Each of our columns with the headers that mean it. Where a table has several, the first listed is read.
+QUOTED_CHARACTERS = 40  # the most of one header or cell that a message quotes
+_ARTICLE_IDS = "news_id article_id click_article_id item_id content_id doc_id document_id story_id post_id iid nid"
+_COOKIE_IDS = "cookie_id user_pseudo_id anonymous_id domain_userid"
+# Each of our columns, with the headers that mean it, separated by spaces. If a table has several, the first is read.
 NEWS_HEADERS = {
-    "news_id": f"{_ARTICLE} id guid",
+    "news_id": f"{_ARTICLE_IDS} id guid",
     "title": "title headline title.rendered post_title",
     "category": "category category_name section category_id category1",
     "subcategory": "subcategory subsection",
@@ -26,12 +30,11 @@ NEWS_HEADERS = {
     "eligible": "eligible",
 }
 LOG_HEADERS = {
-    "user_id": f"user_id reader_id visitor_id uid user reader user_pseudo_id client_id customer_id {_COOKIES}",
-    "cookie_id": f"{_COOKIES} visitor_id client_id device_id browser_id",
-    "news_id": f"{_ARTICLE} item article",
+    "user_id": f"user_id reader_id visitor_id uid user reader user_pseudo_id client_id customer_id {_COOKIE_IDS}",
+    "cookie_id": f"{_COOKIE_IDS} visitor_id client_id device_id browser_id",
+    "news_id": f"{_ARTICLE_IDS} item article",
     "time": "time timestamp click_timestamp event_timestamp click_time event_time impression_time clicked_at "
-    "datetime ts "
-    "created_at",
+    "datetime ts created_at",
     "date": "date event_date day",
     "label": "label clicked click is_click is_clicked clicks article_ids_clicked",
     "event": "event event_name event_type action interaction interaction_type behavior behaviour event_action "
@@ -43,8 +46,9 @@ LOG_HEADERS = {
     "reading": "reading",
     "title": "title headline",
 }
-# What else a log may say of its articles. These need --column, because a log's `category` or `url` may be the event's.
-DESCRIBING = {
+# Columns of a log that describe its articles. Most have no usual header, and must be named with --column.
+# That is because a log's `category` or `url` may describe the event.
+ARTICLE_HEADERS_IN_LOGS = {
     "category": "category1",
     "subcategory": "",
     "abstract": "",
@@ -53,161 +57,195 @@ DESCRIBING = {
     "url": "",
     "published": "",
 }
-LOOSE_LISTS = {"impressions", "shown", "items"}  # beside a column of articles, these may be counts
+_LISTS_OR_COUNTS = {"impressions", "shown", "items"}  # headers of `candidates` that some tables use for counts
 _WORDPRESS_HEADERS = {"status": "post_status status", "post_type": "post_type type", "password": "post_password"}
-_WORDPRESS_SIGNS = {"titlerendered", "posttitle", "poststatus", "posttype"}
-_OURS = list(NEWS_HEADERS | LOG_HEADERS | DESCRIBING)
+_WORDPRESS_KEYS = {"titlerendered", "posttitle", "poststatus", "posttype"}
+_OUR_NAMES = list(NEWS_HEADERS | LOG_HEADERS | ARTICLE_HEADERS_IN_LOGS)
 
 
 class NoSuchColumn(InputError):
-    """The file is not the table that it was taken for."""
+    """The file lacks a needed column, so it may not be a table of news or events at all."""
 
 
 @lru_cache(4096)
 def key(header: str) -> str:
-    """A header without case, spaces, punctuation, or the type that RecBole writes after it."""
-    return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?\s*$", "", header.lower()))
+    """The header in lower case, with only its letters and digits: `News ID` gives `newsid`."""
+    without_type = re.sub(r":(token|float)(_seq)?\s*$", "", header.lower())  # RecBole writes `item_id:token`
+    return re.sub(r"[\W_]", "", without_type)
 
 
 @lru_cache(256)
 def keys_of(*headers: str) -> frozenset[str]:
-    """The keys of names that are separated by spaces."""
-    return frozenset(key(header) for names in headers for header in names.split())
+    """The keys of all names in these strings. Each string holds names that are separated by spaces."""
+    return frozenset(key(name) for names in headers for name in names.split())
 
 
-def is_wordpress(keys: Iterable[str]) -> bool:
-    return not _WORDPRESS_SIGNS.isdisjoint(keys)
+def is_wordpress(header: Iterable[str]) -> bool:
+    return any(key(cell) in _WORDPRESS_KEYS for cell in header)
 
 
-_KNOWN = keys_of(*NEWS_HEADERS.values(), *LOG_HEADERS.values())
-_TELLING = keys_of(_ARTICLE, NEWS_HEADERS["title"], LOG_HEADERS["user_id"])
+_KNOWN_KEYS = keys_of(*NEWS_HEADERS.values(), *LOG_HEADERS.values())
+_SIGNS_OF_HEADER = keys_of(_ARTICLE_IDS, NEWS_HEADERS["title"], LOG_HEADERS["user_id"])
 
 
 @dataclass
 class ColumnRules:
-    """`--column` and `--click-when`, and which of them some table has answered to."""
+    """The options `--column` and `--click-when`. It also remembers the columns that were read, for `check_used`."""
 
-    mapped: list[tuple[str, str]] = field(default_factory=list)  # ours, theirs
-    click_values: list[str] = field(default_factory=list)  # of the column that is mapped to `event`
-    _used: set[str] = field(default_factory=set)
-    _headers: dict[str, None] = field(default_factory=dict)  # of all tables so far
+    mapped: list[tuple[str, str]] = field(default_factory=list)  # our name and theirs, from both options
+    click_column: str | None = None  # the column of `--click-when`
+    click_values: list[str] = field(default_factory=list)  # its values that mean a click
+    _used_keys: set[str] = field(default_factory=set)
+    _seen_headers: dict[str, None] = field(default_factory=dict)  # an ordered set, over all tables so far
 
     @classmethod
     def parse(cls, columns: Sequence[str] = (), click_when: Sequence[str] = ()) -> "ColumnRules":
         rules = cls()
+        our_name_by_key = {key(name): name for name in _OUR_NAMES}
         for text in columns:
-            ours, theirs = _pair(text, "--column takes OURS=THEIRS")
-            name = next((name for name in _OURS if key(name) == key(ours)), None)
-            if name is None:
-                raise UsageError(f"--column cannot map {ours!r}. Our name comes first, one of: {', '.join(_OURS)}.")
-            rules.mapped.append((name, theirs))
-        conditions = [_pair(text, "--click-when takes COLUMN=VALUE") for text in click_when]
-        if len({key(column) for column, _ in conditions}) > 1:
-            raise UsageError("--click-when can be repeated for more values, but of one column.")
-        rules.mapped += [("event", column) for column, _ in conditions[:1]]
-        rules.click_values = [value.lower() for _, value in conditions]
+            ours, theirs = _split_option(text, "--column takes OURS=THEIRS")
+            if key(ours) not in our_name_by_key:
+                names = ", ".join(_OUR_NAMES)
+                raise UsageError(f"--column cannot map {ours!r}. Our name comes first, one of: {names}.")
+            rules.mapped.append((our_name_by_key[key(ours)], theirs))
+        for text in click_when:
+            column, value = _split_option(text, "--click-when takes COLUMN=VALUE")
+            if rules.click_column is None:
+                rules.click_column = column
+                rules.mapped.append(("event", column))
+            elif key(column) != key(rules.click_column):
+                raise UsageError("--click-when can be repeated for more values, but of one column.")
+            rules.click_values.append(value.lower())
         return rules
 
     def given(self, name: str) -> list[str]:
         """The headers that the options give for one of our columns."""
         return [theirs for ours, theirs in self.mapped if ours == name]
 
-    def names(self, header: str) -> bool:
-        """Whether an option names this column, in full or by its last part."""
-        return any(key(theirs) in (key(header), _last_key(header)) for _, theirs in self.mapped)
+    def is_in_options(self, header: str) -> bool:
+        """Whether an option names this header."""
+        return any(_refers_to(theirs, header) for _, theirs in self.mapped)
+
+    def is_click_when_column(self, header: str) -> bool:
+        return self.click_column is not None and _refers_to(self.click_column, header)
+
+    def may_hold_counts(self, candidates_header: str) -> bool:
+        """Whether a column that we matched to `candidates` may really hold counts, such as a column `impressions`."""
+        return key(candidates_header) in _LISTS_OR_COUNTS and not self.given("candidates")
 
     def has(self, name: str, header: Iterable[str]) -> bool:
-        """Whether a log with this header would have one of our columns."""
-        wanted = keys_of(LOG_HEADERS[name]).union(map(key, self.given(name)))
-        return not wanted.isdisjoint(map(key, header))
+        """Whether a log with this header would have our column `name`."""
+        keys = keys_of(LOG_HEADERS[name]).union(map(key, self.given(name)))
+        return any(key(cell) in keys for cell in header)
 
-    def recognised(self, header: Sequence[str]) -> int:
-        return sum(key(cell) in _KNOWN or self.names(cell) for cell in header)
+    def count_known(self, cells: Iterable[str]) -> int:
+        """How many of the cells are headers that we know."""
+        return sum(key(cell) in _KNOWN_KEYS or self.is_in_options(cell) for cell in cells)
 
-    def is_header(self, cells: Sequence[str]) -> bool:
-        return any(key(cell) in _TELLING or self.names(cell) for cell in cells)
-
-    def tells_clicks(self, header: str) -> bool:
-        """Whether this is the column of `--click-when`."""
-        return bool(self.click_values) and key(self.mapped[-1][1]) in (key(header), _last_key(header))
+    def is_header(self, cells: Iterable[str]) -> bool:
+        """Whether some cell names an article's id, a title or a reader, or is named by an option."""
+        return any(key(cell) in _SIGNS_OF_HEADER or self.is_in_options(cell) for cell in cells)
 
     def places(self, file: object, header: Sequence[str], news_by_name: bool) -> dict[str, int]:
-        """The place of each of our columns.
+        """The place in `header` of each of our columns that the table has.
 
-        A table with readers is a log, unless it is named as news and has titles.
+        A table with readers is a log. The exception is one with titles whose file is named as news (`news_by_name`).
         """
-        found = self._match(file, header, LOG_HEADERS)
-        if "user_id" in found and not (news_by_name and "title" in found):
-            found = self._settle_log(header, found) | self._match(file, header, DESCRIBING)
+        log_places = self._match(file, header, LOG_HEADERS)
+        is_log = "user_id" in log_places and not (news_by_name and "title" in log_places)
+        if is_log:
+            places = self._adjust_log_places(header, log_places) | self._match(file, header, ARTICLE_HEADERS_IN_LOGS)
         else:
-            found = self._match(file, header, NEWS_HEADERS)
-            if is_wordpress(map(key, header)):
-                found |= self._match(file, header, _WORDPRESS_HEADERS)
-        self._headers.update(dict.fromkeys(header))
-        for place in found.values():
-            self._used |= {key(header[place]), _last_key(header[place])}
-        return found
+            places = self._match(file, header, NEWS_HEADERS)
+            if is_wordpress(header):
+                places |= self._match(file, header, _WORDPRESS_HEADERS)
+        self._seen_headers.update(dict.fromkeys(header))
+        for place in places.values():
+            self._used_keys |= {key(header[place]), _key_of_last_part(header[place])}
+        return places
 
-    def _settle_log(self, header: Sequence[str], found: dict[str, int]) -> dict[str, int]:
-        """The choices that depend on the other columns."""
-        found = dict(found)
-        if found.get("cookie_id") == found["user_id"]:
-            del found["cookie_id"]
-        if "candidates" not in found:
-            return found
-        lists = header[found["candidates"]]
-        loose = key(lists) in LOOSE_LISTS and not self.given("candidates")
-        if loose and "news_id" in found and ("label" in found or "event" not in found):
-            del found["candidates"]
-        elif "label" not in found:
+    def _adjust_log_places(self, header: Sequence[str], places: dict[str, int]) -> dict[str, int]:
+        """Correct the matches that depend on the log's other columns."""
+        places = dict(places)
+        if places.get("cookie_id") == places["user_id"]:  # the cookie is the only id of a reader
+            del places["cookie_id"]
+        if "candidates" not in places:
+            return places
+        candidates_header = header[places["candidates"]]
+        has_one_article_a_row = "news_id" in places and ("label" in places or "event" not in places)
+        if has_one_article_a_row and self.may_hold_counts(candidates_header):
+            del places["candidates"]
+        elif "label" not in places:  # the labels may be inside the candidates, as in `items.clicked`
             for place, cell in enumerate(header):
-                if cell.startswith(f"{lists}.") and _last_key(cell) in keys_of(LOG_HEADERS["label"]):
-                    found.setdefault("label", place)
-        return found
+                if cell.startswith(f"{candidates_header}.") and _key_of_last_part(cell) in keys_of(
+                    LOG_HEADERS["label"]
+                ):
+                    places["label"] = place
+                    break
+        return places
 
-    def _match(self, file: object, header: Sequence[str], vocabulary: dict[str, str]) -> dict[str, int]:
-        keys = [key(cell) for cell in header]
-        taken = {key(theirs) for ours, theirs in self.mapped if ours in vocabulary}
-        found = {}
-        for name, synonyms in vocabulary.items():
-            given = [_full_key(file, header, name, theirs) for theirs in self.given(name)]
-            usual = [synonym for synonym in map(key, synonyms.split()) if synonym not in taken or synonym == key(name)]
-            chosen = next((option for option in (*given, *usual) if option in keys), None)
-            if chosen is not None and keys.count(chosen) > 1:
+    def _match(self, file: object, header: Sequence[str], usual_headers: dict[str, str]) -> dict[str, int]:
+        """The place of each column of `usual_headers` that `header` has. The options win over the usual headers."""
+        header_keys = [key(cell) for cell in header]
+        mapped_keys = {key(theirs) for ours, theirs in self.mapped if ours in usual_headers}
+        places = {}
+        for name, synonyms in usual_headers.items():
+            given_keys = [_key_of_full_header(file, header, name, theirs) for theirs in self.given(name)]
+            # A header that an option maps is no longer a synonym of anything else. It does keep its own name.
+            usual_keys = [
+                usual for usual in map(key, synonyms.split()) if usual not in mapped_keys or usual == key(name)
+            ]
+            present_keys = [wanted for wanted in (*given_keys, *usual_keys) if wanted in header_keys]
+            if not present_keys:
+                continue
+            if header_keys.count(present_keys[0]) > 1:
                 raise InputError(f"{file} has two columns named {name}. Remove or rename one.")
-            if chosen is not None:
-                found[name] = keys.index(chosen)
-        return found
+            places[name] = header_keys.index(present_keys[0])
+        return places
 
     def check_used(self) -> None:
-        """Refuse an option that none of the tables read so far has answered to."""
+        """Refuse an option whose column was read from none of the tables."""
         for _, theirs in self.mapped:
-            if key(theirs) not in self._used:
-                columns = listed(list(self._headers))
+            if key(theirs) not in self._used_keys:
+                columns = listed(list(self._seen_headers))
                 raise InputError(f"No table has a column {theirs!r} to read. Their columns are: {columns}.")
 
 
-def _last_key(header: str) -> str:
-    return key(header.rpartition(".")[2])
+def _key_of_last_part(header: str) -> str:
+    """`device.category` gives `category`."""
+    _, _, last_part = header.rpartition(".")
+    return key(last_part)
 
 
-def _full_key(file: object, header: Sequence[str], name: str, theirs: str) -> str:
-    """`page_location` means `event_params.page_location`, if no other column ends so."""
+def _refers_to(name: str, header: str) -> bool:
+    """An option may name a nested column in full, or by its last part."""
+    return key(name) in (key(header), _key_of_last_part(header))
+
+
+def _key_of_full_header(file: object, header: Sequence[str], ours: str, theirs: str) -> str:
+    """`page_location` means `event_params.page_location`, if that is the only column with this ending."""
     if key(theirs) in map(key, header):
         return key(theirs)
-    inner = [cell for cell in header if _last_key(cell) == key(theirs)]
-    if len(inner) > 1:
-        raise InputError(f"{file} has several {theirs}: {listed(inner)}. Name one, as in --column {name}={inner[0]}.")
-    return key(inner[0] if inner else theirs)
+    matches = [cell for cell in header if _key_of_last_part(cell) == key(theirs)]
+    if len(matches) > 1:
+        advice = f"Name one, as in --column {ours}={matches[0]}."
+        raise InputError(f"{file} has several {theirs}: {listed(matches)}. {advice}")
+    return key(matches[0] if matches else theirs)
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:
-    shown = [name.strip()[:40] for name in dict.fromkeys(names) if name.strip()]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "") or "none"
+    """The distinct names for a message, as in `a, b, ...`. Blank names are left out, and long ones are cut."""
+    distinct = [name.strip()[:QUOTED_CHARACTERS] for name in dict.fromkeys(names) if name.strip()]
+    if not distinct:
+        return "none"
+    if len(distinct) > most:
+        distinct = [*distinct[:most], "..."]
+    return ", ".join(distinct)
 
 
-def _pair(text: str, usage: str) -> tuple[str, str]:
-    first, _, second = (part.strip() for part in text.partition("="))
-    if not first or not second:
+def _split_option(text: str, usage: str) -> tuple[str, str]:
+    """The two sides of `left=right`."""
+    left, _, right = text.partition("=")
+    if not left.strip() or not right.strip():
         raise UsageError(f"{usage}, not {text!r}.")
-    return first, second
+    return left.strip(), right.strip()

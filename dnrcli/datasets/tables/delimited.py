@@ -1,4 +1,8 @@
-"""CSV and its relatives, block by block. Blocks without quotes, which large logs are made of, are split by polars."""
+"""Reads CSV, TSV and similar files, block by block.
+
+Blocks with quotes go through Python's `csv` module. Blocks without quotes, as in most large logs, are split by polars,
+which is much faster.
+"""
 
 import csv
 import io
@@ -14,145 +18,197 @@ from dnrcli.datasets.tables.table import UserTable, is_named_as_news
 from dnrcli.errors import at_line
 
 _SEPARATORS = "\t,;|"
-_HEADER_WITHIN = 30  # lines
-_HEADER_BYTES = 2**20
-_HEADER_CHARACTERS = 10_000
+_HEADER_WITHIN_LINES = 30
+_HEADER_WITHIN_BYTES = 2**20
+_LONGEST_HEADER = 10_000  # characters
+_ROWS_TO_SUGGEST_FROM = 5  # if no header is found, the error quotes the widest of the first rows
+# A quote at the start of a field. The group `rest` matches if a closing quote then ends the field.
+_OPENING_QUOTE = re.compile(rb'"(?<![^\t\n]")(?P<rest>(?:[^"\t]|"")*+"(?=\t|\r?$))?', re.M)
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    cells: list[str]
+    separator: str
 
 
 @dataclass(frozen=True)
 class _Layout:
     file: InputFile
-    header: list[str]
-    columns: dict[str, int]
-    separator: str
+    header: _Header
+    places: dict[str, int]  # of our columns in a row
+
+    @property
+    def width(self) -> int:
+        return len(self.header.cells)
+
+    @property
+    def least_width(self) -> int:
+        """The number of fields up to the last one that is read."""
+        return max(self.places.values(), default=0) + 1
 
     def check_width(self, line: int, row: list[str]) -> None:
-        """A row may lack columns that are not read, and have empty ones to spare."""
-        width = len(self.header)
-        if len(row) <= max(self.columns.values(), default=0) or "".join(row[width:]).strip():
-            cause = f"it has {len(row)} fields where the header has {width}. Check its separators and quotes."
+        """A row may lack last fields that are not read, and may have extra fields that are empty."""
+        if len(row) < self.least_width or not _is_blank(row[self.width :]):
+            cause = f"it has {len(row)} fields where the header has {self.width}. Check its separators and quotes."
             raise at_line(self.file, line, cause)
 
 
+@dataclass(frozen=True)
+class _Block:
+    first_line: int
+    data: bytes
+
+
 def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
-    """`data` is UTF-8."""
-    header_line, header, separator = _find_header(file, data, rules)
-    layout = _Layout(file, header, rules.places(file, header, is_named_as_news(file)), separator)
-    quoted = b'"' in data and (separator != "\t" or _quotes_fields(data))
-    parts = [_frame(layout, [], [])]
-    unfinished = b""
-    unfinished_line = 0
-    for line, block in InputFile.in_memory(str(file).removesuffix(".gz"), data).blocks():
-        if line <= header_line:
-            count = min(header_line - line + 1, block.count(b"\n") + 1)
-            block = _drop_lines(block, count)
-            line += count
-        if unfinished or (quoted and b'"' in block):
-            part, unfinished, unfinished_line = _parse_quoted(layout, unfinished_line or line, unfinished + block)
+    """`data` is the file's content, in UTF-8."""
+    header = _find_header(file, data, rules)
+    layout = _Layout(file, header, rules.places(file, header.cells, is_named_as_news(file)))
+    uses_quotes = b'"' in data and (header.separator != "\t" or _has_only_proper_quotes(data))
+    parts = [_as_frame(layout, lines=[], rows=[])]
+    unfinished: _Block | None = None  # the start of a row whose quoted field continues in the next block
+    for first_line, lines in InputFile.in_memory(str(file).removesuffix(".gz"), data).blocks():
+        block = _below_line(header.line, _Block(first_line, lines))
+        if unfinished:
+            block = _Block(unfinished.first_line, unfinished.data + block.data)
+        if uses_quotes and b'"' in block.data:
+            part, unfinished = _parse_with_quotes(layout, block)
             parts.append(part)
-        elif block:
-            parts.append(_split(layout, line, block))
+        elif block.data:
+            parts.append(_parse_without_quotes(layout, block))
     if unfinished:
-        raise at_line(
-            file, unfinished_line, 'a quote is never closed. Put quotes round the field, and write " in it as "".'
-        )
-    source = {name: header[place] for name, place in layout.columns.items()}
-    return UserTable(file, header, source, pl.concat(parts), rules)
+        cause = 'a quote is never closed. Put quotes round the field, and write " in it as "".'
+        raise at_line(file, unfinished.first_line, cause)
+    source = {name: header.cells[place] for name, place in layout.places.items()}
+    return UserTable(file, header.cells, source, pl.concat(parts), rules)
 
 
 def header_of(file: InputFile, rules: ColumnRules) -> list[str]:
-    """The cells of the file's header. Empty if it has none with two known names."""
+    """The cells of the file's header. Empty if it has no header with at least two known names."""
     try:
-        _, header, _ = _find_header(file, file.start(), rules)
+        cells = _find_header(file, file.start(), rules).cells
     except (NoSuchColumn, csv.Error):
         return []
-    return header if rules.recognised(header) >= 2 else []
+    return cells if rules.count_known(cells) >= 2 else []
 
 
-def _drop_lines(block: bytes, count: int) -> bytes:
-    parts = block.split(b"\n", count)
-    return parts[count] if len(parts) > count else b""
+def _is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
 
 
-def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> tuple[int, list[str], str]:
-    """The first line that could be a header: its number, cells and separator."""
-    start = data[:_HEADER_BYTES].decode(errors="ignore")
-    lines = start.split("\n" if "\n" in start else "\r", _HEADER_WITHIN)[:_HEADER_WITHIN]
-    filled: list[list[str]] = []
-    for number, line in enumerate(lines, 1):
-        cells, separator = _cells(line, rules)
-        words = sum(bool(cell.strip()) for cell in cells)
-        if not words:
+def _below_line(line: int, block: _Block) -> _Block:
+    """The block without the lines up to and including `line`."""
+    count = line - block.first_line + 1
+    if count <= 0:
+        return block
+    pieces = block.data.split(b"\n", count)  # `count` lines and the rest, if the block has that many
+    rest = pieces[count] if len(pieces) > count else b""
+    return _Block(line + 1, rest)
+
+
+def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> _Header:
+    """The first line that could be a header. A spreadsheet may have titles above it."""
+    start = data[:_HEADER_WITHIN_BYTES].decode(errors="ignore")
+    line_end = "\n" if "\n" in start else "\r"
+    lines = start.split(line_end, _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
+    rows_above: list[list[str]] = []
+    for number, line in enumerate(lines, start=1):
+        cells, separator = _split_line(line, rules)
+        if _is_blank(cells):
             continue
-        # A lone word is a header only at the top of a file of one column. Otherwise it is the title of the table.
-        if rules.is_header(cells) and (words > 1 or (not filled and _has_one_column(lines[number:], rules))):
-            return number, cells, separator
-        filled.append(cells)
-    found = listed(max(filled[:5], key=len, default=[]))
+        if rules.is_header(cells):
+            has_several_names = sum(1 for cell in cells if cell.strip()) > 1
+            # A single word is a header only at the top of a file of one column. Otherwise it is the table's title.
+            if has_several_names or (not rows_above and _has_one_column(lines[number:], rules)):
+                return _Header(number, cells, separator)
+        rows_above.append(cells)
+    widest_row = max(rows_above[:_ROWS_TO_SUGGEST_FROM], key=len, default=[])
     raise NoSuchColumn(
-        f"{file} has no header row with news_id and title, or with user_id, news_id and time. Found: {found}.\n"
+        f"{file} has no header row with news_id and title, or with user_id, news_id and time. "
+        f"Found: {listed(widest_row)}.\n"
         "Add a header, or map its names with --column OURS=THEIRS."
     )
 
 
-def _cells(line: str, rules: ColumnRules) -> tuple[list[str], str]:
-    """Split at the separator that gives the most known names, and that separator."""
-    line = line[:_HEADER_CHARACTERS].removesuffix("\r").replace("\r", " ")
-    separator = max(_SEPARATORS, key=lambda mark: (rules.recognised(line.split(mark)), line.count(mark)))
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), separator
+def _split_line(line: str, rules: ColumnRules) -> tuple[list[str], str]:
+    """The line's cells, and its separator. That is the one that gives the most known names, or else the commonest."""
+    line = line[:_LONGEST_HEADER].removesuffix("\r").replace("\r", " ")
+    separator = max(_SEPARATORS, key=lambda mark: (rules.count_known(line.split(mark)), line.count(mark)))
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return cells, separator
 
 
 def _has_one_column(lines: list[str], rules: ColumnRules) -> bool:
-    rows = [_cells(line, rules)[0] for line in lines]
-    widths = [len(cells) for cells in rows if "".join(cells).strip()]
-    return min(widths, default=1) == 1
+    """One line of a single cell is enough, because the others may hold commas as ordinary text."""
+    widths = []
+    for line in lines:
+        cells, _ = _split_line(line, rules)
+        if not _is_blank(cells):
+            widths.append(len(cells))
+    return not widths or 1 in widths
 
 
-def _quotes_fields(tsv: bytes) -> bool:
-    """Whether each field that opens with a quote is quoted as programs do it. If not, quotes are text."""
-    openings = re.finditer(rb'"(?<![^\t\n]")((?:[^"\t]|"")*+"(?=\t|\r?$))?', tsv, re.M)
-    return all(opening[1] for opening in openings)
+def _has_only_proper_quotes(tsv: bytes) -> bool:
+    """Whether each field that opens with a quote also closes with one. If not, the file's quotes are ordinary text."""
+    return all(opening["rest"] for opening in _OPENING_QUOTE.finditer(tsv))
 
 
-def _frame(layout: _Layout, lines: list[int], rows: list[list[str]]) -> pl.DataFrame:
-    cells = {name: pl.Series([row[place] for row in rows], dtype=pl.String) for name, place in layout.columns.items()}
+def _as_frame(layout: _Layout, lines: list[int], rows: list[list[str]]) -> pl.DataFrame:
+    cells = {name: pl.Series([row[place] for row in rows], dtype=pl.String) for name, place in layout.places.items()}
     return pl.DataFrame({"line": pl.Series(lines, dtype=pl.UInt32), **cells})
 
 
-def _parse_quoted(layout: _Layout, first_line: int, block: bytes) -> tuple[pl.DataFrame, bytes, int]:
-    """The block's rows; then the start of a row whose quotes it does not close, and that row's line."""
+def _parse_with_quotes(layout: _Layout, block: _Block) -> tuple[pl.DataFrame, _Block | None]:
+    """The block's rows. If it ends inside a quoted field, also the start of that unfinished row."""
     csv.field_size_limit(limits.LINE_BYTES)
-    text = io.StringIO(block.decode(), newline=None).readlines()
-    reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=True, strict=True)
+    lines = io.StringIO(block.data.decode(), newline=None).readlines()
+    reader = csv.reader(lines, delimiter=layout.header.separator, skipinitialspace=True, strict=True)
+    width = layout.width
     rows = []
-    lines = []
-    done = 0
+    row_lines = []
+    lines_done = 0  # a row may take several lines
+    unfinished = None
     try:
         for row in reader:
-            if "".join(row).strip() and row != layout.header:
-                if len(row) != len(layout.header):
-                    layout.check_width(first_line + done, row)
+            if not _is_blank(row) and row != layout.header.cells:  # files that were joined repeat their header
+                if len(row) != width:
+                    layout.check_width(block.first_line + lines_done, row)
                 rows.append(row)
-                lines.append(first_line + done)
-            done = reader.line_num
+                row_lines.append(block.first_line + lines_done)
+            lines_done = reader.line_num
     except csv.Error as error:
-        if "unexpected end" in str(error):
-            return _frame(layout, lines, rows), "".join(text[done:]).encode(), first_line + done
-        cause = f'{error}. Put quotes round such a field, and write " inside it as "".'
-        raise at_line(layout.file, first_line + done, cause) from None
-    return _frame(layout, lines, rows), b"", 0
+        if "unexpected end" not in str(error):
+            cause = f'{error}. Put quotes round such a field, and write " inside it as "".'
+            raise at_line(layout.file, block.first_line + lines_done, cause) from None
+        unfinished = _Block(block.first_line + lines_done, "".join(lines[lines_done:]).encode())
+    return _as_frame(layout, row_lines, rows), unfinished
 
 
-def _split(layout: _Layout, first_line: int, block: bytes) -> pl.DataFrame:
+def _parse_without_quotes(layout: _Layout, block: _Block) -> pl.DataFrame:
+    separator = layout.header.separator
     text = pl.col("text").str.strip_chars_end("\r")
+    is_data = text.str.contains(rf"[^\s{separator}]") & (text != separator.join(layout.header.cells))
+    lines = scan_numbered_lines(block.data, block.first_line).filter(is_data)
+    rows = lines.select("line", fields=text.str.split(separator)).collect()
+    if misfit := first_misfit(rows, layout.width, layout.least_width):
+        line, fields = misfit
+        layout.check_width(line, fields)  # raises the error
+    return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for name, place in layout.places.items()))
+
+
+def scan_numbered_lines(data: bytes, first_line: int) -> pl.LazyFrame:
+    """A row for each line, with its number in `line` and its `text`."""
+    return pl.scan_lines(data, name="text", row_index_name="line", row_index_offset=first_line)
+
+
+def first_misfit(rows: pl.DataFrame, width: int, least_width: int) -> tuple[int, list[str]] | None:
+    """The first row that has fewer than `least_width` fields, or text after the first `width` ones.
+
+    `rows` has the columns `line` and `fields`, and so does the result.
+    """
     fields = pl.col("fields")
-    separator = layout.separator
-    lines = pl.scan_lines(block, name="text", row_index_name="line", row_index_offset=first_line)
-    filled = text.str.contains(rf"[^\s{separator}]") & (text != separator.join(layout.header))
-    rows = lines.filter(filled).select("line", fields=text.str.split(separator)).collect()
-    odd = rows.filter(fields.list.len() != len(layout.header))
-    spare = fields.list.slice(len(layout.header)).list.join("").str.strip_chars() != ""
-    wrong = odd.filter(spare | (fields.list.len() <= max(layout.columns.values(), default=0)))
-    if wrong.height:
-        layout.check_width(*wrong.row(0))
-    return rows.select("line", *(fields.list.get(place).alias(name) for name, place in layout.columns.items()))
+    unusual_rows = rows.filter(fields.list.len() != width)  # a quick filter before the slow one
+    has_extra_text = fields.list.slice(width).list.join("").str.strip_chars() != ""
+    misfits = unusual_rows.filter(has_extra_text | (fields.list.len() < least_width))
+    return misfits.row(0) if misfits.height else None

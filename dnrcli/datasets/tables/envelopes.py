@@ -1,126 +1,155 @@
-"""Finds the rows in a JSON value, which may be one row, a list of them, or an envelope round several lists."""
+"""Finds the rows in a JSON value. It may be one row, a list of rows, or an envelope.
 
-from collections.abc import Iterable, Iterator
+An envelope is an object that wraps lists of rows, as in `{"status": "ok", "data": {"articles": [...]}}`.
+A list is judged by its name and by the keys of its first object.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from dnrcli.datasets.tables.columns import LOG_HEADERS, NEWS_HEADERS, ColumnRules, key, keys_of
 from dnrcli.datasets.tables.nested import DEPTH, Row, is_objects
 from dnrcli.datasets.tables.words import EVENTS, LOG_FILE, NEWS_FILE, holds_word
 
-_NOT_ARTICLES = (  # lists whose objects have ids and titles too
-    r"(sections?|categories|tags|topics|authors|sources|feeds|menus?|pages|ads|drafts?|deleted|removed|trash|unpublished)"
+# Names of lists whose objects have ids and titles too, but are not published articles.
+_NOT_ARTICLES = (
+    r"(sections?|categories|tags|topics|authors|sources|feeds|menus?|pages|ads"
+    r"|drafts?|deleted|removed|trash|unpublished)"
 )
-_NAMING = keys_of(NEWS_HEADERS["news_id"], NEWS_HEADERS["title"])
-_CANDIDATES = keys_of(LOG_HEADERS["candidates"])
+_LIST_OF_READERS = "(users|readers|visitors)"
+_ID_AND_TITLE_KEYS = keys_of(NEWS_HEADERS["news_id"], NEWS_HEADERS["title"])
+_CANDIDATES_KEYS = keys_of(LOG_HEADERS["candidates"])
 
 
 @dataclass
 class Contents:
-    rows: list[Any]
-    articles: list[Row] = field(default_factory=list)  # those beside a log
-    unread: list[str] = field(default_factory=list)  # names of lists
+    rows: Sequence[object]  # the events if there are any, or else the articles. Not yet checked to be objects.
+    articles: list[Row] = field(default_factory=list)  # the articles, if `rows` holds events
+    unread: list[str] = field(default_factory=list)  # the names of the other lists
 
 
-@dataclass(frozen=True)
-class _List:
-    name: str
+@dataclass(frozen=True, eq=False)  # compared by identity
+class _NamedList:
+    name: str  # its key in the envelope
     objects: list[Row]
-    is_table: bool
+    is_table: bool  # whether its objects look like articles or events
+
+    @property
+    def first(self) -> Row:
+        return self.objects[0]
 
 
-def contents(value: Any, rules: ColumnRules) -> Contents:
+def contents(value: object, rules: ColumnRules) -> Contents:
     if isinstance(value, dict):
-        lists = list(_lists_in(value, rules, DEPTH, by_name=False))
+        lists = list(_lists_in(value, rules, DEPTH, needs_table_name=False))
+    elif is_objects(value):
+        lists = _lists_in_each(value, rules, DEPTH)
     else:
-        lists = _lists_in_each(value, rules, DEPTH) if is_objects(value) else []
-    tables = [found for found in lists if found.is_table]
-    if not tables:
-        return Contents(value if isinstance(value, list) else [value])
-    of_readers = [found for found in tables if rules.has("user_id", found.objects[0])]
-    logs = [found for found in of_readers if _is_log(found, rules)]
-    articles = _alike([found for found in tables if not any(found is log for log in logs)])
+        lists = []
+    tables = [inner for inner in lists if inner.is_table]
+    if not tables:  # this is no envelope
+        return Contents(rows=value if isinstance(value, list) else [value])
+
+    logs = [table for table in tables if _is_log(table, rules)]
+    log_set = set(logs)
+    news_tables = _likely_news_tables([table for table in tables if table not in log_set])
     if logs:
-        articles = [found for found in articles if rules.has("title", found.objects[0])]
-    read = {id(found) for found in (*logs, *articles)}
-    unread = [found.name for found in lists if id(found) not in read]
-    article_rows = [row for found in articles for row in found.objects]
-    return Contents(_events(logs, rules), article_rows, unread) if logs else Contents(article_rows, [], unread)
+        news_tables = [table for table in news_tables if rules.has("title", table.first)]
+    tables_read = {*logs, *news_tables}
+    unread = [inner.name for inner in lists if inner not in tables_read]
+    articles = [row for table in news_tables for row in table.objects]
+    if logs:
+        return Contents(rows=_events(logs, rules), articles=articles, unread=unread)
+    return Contents(rows=articles, unread=unread)
 
 
-def _lists_in(envelope: Row, rules: ColumnRules, depth: int, by_name: bool) -> Iterator[_List]:
-    """A list is a table if its objects have more known keys than the envelope has.
+def _lists_in(envelope: Row, rules: ColumnRules, depth: int, needs_table_name: bool) -> Iterator[_NamedList]:
+    """The lists of objects in an envelope, down to `depth` levels.
 
-    With `by_name` the envelope could well be a row itself, so a table must also be named like one.
+    With `needs_table_name`, a list is a table only if it has a name such as `articles` or `clicks`.
     """
     for name, inner in envelope.items():
         if isinstance(inner, dict) and depth:
-            yield from _lists_in(inner, rules, depth - 1, by_name)
+            yield from _lists_in(inner, rules, depth - 1, needs_table_name)
         elif is_objects(inner):
-            own = {name: value for name, value in envelope.items() if not isinstance(value, list | dict)}
-            if _is_a_readers_log(name, inner[0], own, rules):
-                yield _List(name, [own | row for row in inner], is_table=True)
-            elif deeper := _lists_in_each(inner, rules, depth - 1):
-                yield from deeper
+            scalars = {field: value for field, value in envelope.items() if not isinstance(value, list | dict)}
+            if _is_one_readers_log(name, inner[0], scalars, rules):
+                yield _NamedList(name, [scalars | row for row in inner], is_table=True)  # each row gets the reader's id
+            elif deeper_lists := _lists_in_each(inner, rules, depth - 1):
+                yield from deeper_lists
             else:
-                named = not by_name or holds_word(name, NEWS_FILE) or holds_word(name, LOG_FILE)
-                yield _List(name, inner, is_table=named and _is_table(name, inner[0], own, rules))
+                name_fits = not needs_table_name or holds_word(name, NEWS_FILE) or holds_word(name, LOG_FILE)
+                yield _NamedList(name, inner, is_table=name_fits and _is_table(name, inner[0], scalars, rules))
 
 
-def _lists_in_each(objects: list[Row], rules: ColumnRules, depth: int) -> list[_List]:
-    """The lists inside objects that are envelopes themselves, such as a page's sections."""
+def _lists_in_each(objects: list[Row], rules: ColumnRules, depth: int) -> list[_NamedList]:
+    """The lists inside objects that are all envelopes themselves, such as the sections of a front page.
+
+    The result is empty if the objects are ordinary rows. Rows have lists too, so the lists' names must fit.
+    """
     if depth <= 0:
         return []
-    lists: list[_List] = []
+    lists: list[_NamedList] = []
     for envelope in objects:
-        inside = list(_lists_in(envelope, rules, depth, by_name=True))
-        if not any(found.is_table for found in inside) and [] not in envelope.values():
+        inner_lists = list(_lists_in(envelope, rules, depth, needs_table_name=True))
+        has_empty_list = [] in envelope.values()  # such as a section without articles
+        if not _has_table(inner_lists) and not has_empty_list:
             return []
-        lists += inside
-    return lists if any(found.is_table for found in lists) else []
+        lists += inner_lists
+    return lists if _has_table(lists) else []
 
 
-def _is_a_readers_log(name: str, first: Row, own: Row, rules: ColumnRules) -> bool:
-    """As in `{"user_id": 7, "clicks": [{"news_id": 1, "time": ...}]}`."""
-    if not rules.has("time", first) or not rules.has("user_id", own):
+def _has_table(lists: list[_NamedList]) -> bool:
+    return any(inner.is_table for inner in lists)
+
+
+def _is_one_readers_log(name: str, first: Row, envelope: Row, rules: ColumnRules) -> bool:
+    """As in `{"user_id": 7, "clicks": [{"news_id": 1, "time": ...}]}`. `first` is the list's first object."""
+    if not rules.has("time", first) or not rules.has("user_id", envelope):
         return False
     if holds_word(name, LOG_FILE) or key(name) in EVENTS:
         return True
-    return not rules.has("time", own) and not rules.has("title", first) and rules.has("news_id", first)
+    return rules.has("news_id", first) and not rules.has("title", first) and not rules.has("time", envelope)
 
 
-def _is_table(name: str, first: Row, own: Row, rules: ColumnRules) -> bool:
-    if not rules.is_header(list(first)):
+def _is_table(name: str, first: Row, envelope: Row, rules: ColumnRules) -> bool:
+    """A list is a table if its `first` object has more known keys than its envelope has."""
+    if not rules.is_header(first):
         return False
-    if key(name) in _CANDIDATES and rules.has("user_id", own) and rules.has("time", own):
+    is_list_of_one_impression = (
+        key(name) in _CANDIDATES_KEYS and rules.has("user_id", envelope) and rules.has("time", envelope)
+    )
+    return not is_list_of_one_impression and rules.count_known(first) > rules.count_known(envelope)
+
+
+def _is_log(table: _NamedList, rules: ColumnRules) -> bool:
+    if not rules.has("user_id", table.first):
         return False
-    return rules.recognised(list(first)) > rules.recognised(list(own))
-
-
-def _is_log(found: _List, rules: ColumnRules) -> bool:
-    first = found.objects[0]
-    if holds_word(found.name, NEWS_FILE) and rules.has("title", first):
+    if holds_word(table.name, NEWS_FILE) and rules.has("title", table.first):  # the user is the article's author
         return False
-    return not holds_word(found.name, "(users|readers|visitors)") or rules.has("news_id", first)
+    describes_readers = holds_word(table.name, _LIST_OF_READERS) and not rules.has("news_id", table.first)
+    return not describes_readers
 
 
-def _alike(lists: list[_List]) -> list[_List]:
-    """The longest list of articles, and those whose ids and titles have the same keys."""
-    likely = [found for found in lists if not holds_word(found.name, _NOT_ARTICLES)]
-    if not likely:
-        return sorted(lists, key=lambda found: len(found.objects))[-1:]
-    longest = max(likely, key=lambda found: len(found.objects))
-    return [found for found in likely if _naming_keys(found.objects[0]) == _naming_keys(longest.objects[0])]
+def _likely_news_tables(tables: list[_NamedList]) -> list[_NamedList]:
+    """The longest list of articles, and the lists that name their ids and titles as it does."""
+    if not tables:
+        return []
+    likely = [table for table in tables if not holds_word(table.name, _NOT_ARTICLES)]
+    if not likely:  # there is nothing better than a list such as `pages`
+        return [max(reversed(tables), key=lambda table: len(table.objects))]
+    longest = max(likely, key=lambda table: len(table.objects))
+    return [table for table in likely if _id_and_title_keys(table) == _id_and_title_keys(longest)]
 
 
-def _naming_keys(names: Iterable[str]) -> set[str]:
-    return {name for name in names if key(name) in _NAMING}
+def _id_and_title_keys(table: _NamedList) -> set[str]:
+    return {name for name in table.first if key(name) in _ID_AND_TITLE_KEYS}
 
 
-def _events(logs: list[_List], rules: ColumnRules) -> list[Row]:
-    """Where lists are named `clicks`, `impressions` or `shares`, the name is each row's kind of event."""
-    names = {key(log.name) for log in logs}
-    told = any(rules.has(column, log.objects[0]) for log in logs for column in ("event", "label"))
-    if told or not names & EVENTS:
-        return [row for log in logs for row in log.objects]
-    return [{"event": log.name} | row for log in logs for row in log.objects]
+def _events(logs: list[_NamedList], rules: ColumnRules) -> list[Row]:
+    """The rows of all logs. If the lists have names such as `clicks` or `shares`, that is each row's kind of event."""
+    rows_have_kinds = any(rules.has("event", log.first) or rules.has("label", log.first) for log in logs)
+    names_are_kinds = any(key(log.name) in EVENTS for log in logs)
+    if names_are_kinds and not rows_have_kinds:
+        return [{"event": log.name} | row for log in logs for row in log.objects]
+    return [row for log in logs for row in log.objects]

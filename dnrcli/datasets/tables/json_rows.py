@@ -1,11 +1,10 @@
-"""JSON and JSON Lines: objects one after another, in a list, or in lists inside an envelope."""
+"""Reads JSON and JSON Lines. The objects may follow each other, or stand in a list, or in lists in an envelope."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -19,107 +18,117 @@ from dnrcli.datasets.tables.table import UserTable, is_named_as_news
 from dnrcli.errors import at_line
 
 _ROWS_AT_ONCE = 100_000
-_SPACE = re.compile(r"\s*")
-_NESTED = {dict, list}
+_NOT_SPACE = re.compile(r"\S")
+_NESTED_TYPES = {dict, list}
 
 
 class RowCollector:
-    """Makes a table of objects, whose keys are its header."""
+    """Collects objects into a table. Their keys are its header."""
 
     def __init__(self, file: InputFile, rules: ColumnRules, is_news: bool) -> None:
         self.count = 0
         self._file = file
         self._rules = rules
         self._is_news = is_news
-        self._keys: dict[str, None] = {}
-        self._source: dict[str, str] = {}
-        self._parts: list[pl.DataFrame] = []
-        self._rows: list[Row] = []
-        self._lines: list[int] = []
+        self._header: dict[str, None] = {}  # an ordered set of all keys so far
+        self._source: dict[str, str] = {}  # their key for each of our columns
+        self._frames: list[pl.DataFrame] = []
+        self._pending_rows: list[Row] = []  # not yet in a frame
+        self._pending_lines: list[int] = []
 
     def add(self, line: int, row: Row) -> None:
-        if not _NESTED.isdisjoint(map(type, row.values())):
+        if not _is_flat(row):
             row = flat_row(wordpress.with_term_names(row), self._rules)
-        self._rows.append(row)
-        self._lines.append(line)
+        self._pending_rows.append(row)
+        self._pending_lines.append(line)
         self.count += 1
-        if len(self._rows) == _ROWS_AT_ONCE:
+        if len(self._pending_rows) == _ROWS_AT_ONCE:
             self._flush()
 
     def table(self) -> UserTable:
         self._flush()
-        rows = pl.concat(self._parts, how="diagonal")
-        if rows.height > 1 and rows["line"].n_unique() == 1:  # one JSON value, so errors name the row
+        rows = pl.concat(self._frames, how="diagonal")
+        if rows.height > 1 and rows["line"].n_unique() == 1:  # all are in one JSON value, so errors must name the row
             rows = rows.drop("line").with_row_index("row")
-        return UserTable(self._file, list(self._keys), self._source, rows, self._rules)
+        return UserTable(self._file, list(self._header), self._source, rows, self._rules)
 
     def _flush(self) -> None:
-        """Keys are matched to columns over all rows so far, because a row may lack some."""
-        self._keys.update({key: None for layout in dict.fromkeys(map(tuple, self._rows)) for key in layout})
-        header = list(self._keys)
+        """Turn the pending rows into a frame. The columns are matched again each time, because new keys may appear."""
+        distinct_key_tuples = dict.fromkeys(map(tuple, self._pending_rows))  # most rows have the same keys
+        for keys in distinct_key_tuples:
+            self._header.update(dict.fromkeys(keys))
+        header = list(self._header)
         places = self._rules.places(self._file, header, self._is_news)
         self._source.update({name: header[place] for name, place in places.items()})
-        cells = {
-            name: pl.Series([_cell(row.get(key)) for row in self._rows], dtype=pl.String)
-            for name, key in self._source.items()
-        }
-        self._parts.append(pl.DataFrame({"line": pl.Series(self._lines, dtype=pl.UInt32), **cells}))
-        self._rows.clear()
-        self._lines.clear()
+        columns = {"line": pl.Series(self._pending_lines, dtype=pl.UInt32)}
+        for ours, theirs in self._source.items():
+            columns[ours] = pl.Series([_as_text(row.get(theirs)) for row in self._pending_rows], dtype=pl.String)
+        self._frames.append(pl.DataFrame(columns))
+        self._pending_rows.clear()
+        self._pending_lines.clear()
 
 
 def read_json(file: InputFile, text: str, rules: ColumnRules) -> list[UserTable]:
-    """The file's table; and then its articles, if it has some beside a log."""
-    main = RowCollector(file, rules, is_named_as_news(file))
-    articles = RowCollector(file, rules, is_news=True)
-    unread: dict[str, None] = {}
+    """The file's table. If the file has both a log and articles, two tables, in that order."""
+    main_rows = RowCollector(file, rules, is_news=is_named_as_news(file))
+    article_rows = RowCollector(file, rules, is_news=True)
+    unread_lists: dict[str, None] = {}  # an ordered set
     left_out = Counter[str]()
 
-    def add(line: int, row: Any) -> None:
+    def add(line: int, row: object) -> None:
         if not isinstance(row, dict):
             raise at_line(file, line, "each article or click must be a JSON object.")
         match metarank.kind_of(row):
             case None:
-                main.add(line, row)
+                main_rows.add(line, row)
             case "item":
-                articles.add(line, metarank.as_article(row, rules))
+                article_rows.add(line, metarank.as_article(row, rules))
             case "user":
                 left_out["rows of other events"] += 1
-            case _:
-                main.add(line, metarank.as_event(row, rules))
+            case "ranking" | "interaction":
+                main_rows.add(line, metarank.as_event(row, rules))
 
     for line, value in _values(file, text):
-        if isinstance(value, dict) and _NESTED.isdisjoint(map(type, value.values())):
+        if isinstance(value, dict) and _is_flat(value):  # the usual case, which cannot be an envelope
             add(line, value)
             continue
-        found = contents(value, rules)
-        unread.update(dict.fromkeys(found.unread))
-        for row in found.rows:
+        inside = contents(value, rules)
+        unread_lists.update(dict.fromkeys(inside.unread))
+        for row in inside.rows:
             add(line, row)
-        for row in found.articles:
-            articles.add(line, row)
-    if unread:
-        progress.note(f"Not read: lists {listed(list(unread))} of {file}.")
-    first, *others = [rows.table() for rows in (main, articles) if rows.count] or [main.table()]
-    return [replace(first, left_out=left_out), *others]
+        for article in inside.articles:
+            article_rows.add(line, article)
+    if unread_lists:
+        progress.note(f"Not read: lists {listed(list(unread_lists))} of {file}.")
+    collectors = [rows for rows in (main_rows, article_rows) if rows.count] or [main_rows]
+    tables = [rows.table() for rows in collectors]
+    tables[0] = replace(tables[0], left_out=left_out)
+    return tables
 
 
-def _values(file: InputFile, text: str) -> Iterator[tuple[int, Any]]:
+def _is_flat(row: Row) -> bool:
+    return _NESTED_TYPES.isdisjoint(map(type, row.values()))
+
+
+def _values(file: InputFile, text: str) -> Iterator[tuple[int, object]]:
+    """Each top-level JSON value, after the number of the line on which it starts."""
     decoder = json.JSONDecoder()
-    place = 0
     line = 1
-    while (start := _SPACE.match(text, place).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", place, start)
+    end = 0  # of the previous value
+    while first_character := _NOT_SPACE.search(text, end):
+        start = first_character.start()
+        line += text.count("\n", end, start)
         try:
-            value, place = decoder.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             raise at_line(file, line, "this is not valid JSON. Is it cut off?") from None
         yield line, value
-        line += text.count("\n", start, place)
+        line += text.count("\n", start, end)
 
 
-def _cell(value: object) -> str:
+def _as_text(value: object) -> str:
+    """A value as a cell of a CSV file would hold it."""
     if value is None:
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
+    return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair, which polars refuses

@@ -1,34 +1,39 @@
-"""Metarank's events: one file holds articles (`item`), lists (`ranking`) and what readers did (`interaction`)."""
+"""Reads Metarank's events. One file holds articles (`item`), lists (`ranking`) and what readers did (`interaction`)."""
 
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.nested import Row, flat_row
 
-_OWN_KEY = {"item": "item", "user": "user", "ranking": "items", "interaction": "item"}  # by kind of event
+_REQUIRED_KEYS = {  # by kind of event
+    "item": {"timestamp", "item", "fields"},
+    "user": {"timestamp", "user", "fields"},
+    "ranking": {"timestamp", "items", "id"},
+    "interaction": {"timestamp", "item", "type"},
+}
 
 
 def kind_of(row: Row) -> str | None:
-    """None if this is no event of Metarank's."""
+    """`item`, `user`, `ranking` or `interaction`. None if the row is not one of Metarank's events."""
     kind = row.get("event")
-    if not isinstance(kind, str) or kind not in _OWN_KEY or _OWN_KEY[kind] not in row:
-        return None
-    detail = {"item": "fields", "user": "fields", "interaction": "type"}.get(kind, "id")
-    return kind if detail in row and "timestamp" in row else None
+    if isinstance(kind, str) and kind in _REQUIRED_KEYS and _REQUIRED_KEYS[kind] <= row.keys():
+        return kind
+    return None
 
 
 def as_article(row: Row, rules: ColumnRules) -> Row:
-    """The event's time is that of an edit, not of publishing, so it is not kept."""
+    """An `item` event as a row of a news table. Its time is that of an edit, not of publication, so it is dropped."""
     fields = flat_row({"fields": row["fields"]}, rules)
-    return {name.removeprefix("fields."): value for name, value in fields.items()} | {"news_id": row["item"]}
+    article = {name.removeprefix("fields."): value for name, value in fields.items()}
+    return article | {"news_id": row["item"]}
 
 
 def as_event(row: Row, rules: ColumnRules) -> Row:
-    """`type` says what happened, and `impression_id` joins an interaction to its ranking."""
-    event = {"user": None} | row
+    """A ranking or an interaction as a row of a log. `impression_id` joins an interaction to its ranking."""
+    event = {"user": None} | row  # Metarank leaves the key out for an anonymous reader
     if row["event"] == "ranking":
         event["type"] = "ranking"
         event["impression_id"] = event.pop("id")
     else:
         event["impression_id"] = event.pop("ranking", None)
-    if not rules.names("event"):
-        del event["event"]
+    if not rules.is_in_options("event"):
+        del event["event"]  # so that `type`, such as `click`, is read as the kind of event
     return event

@@ -1,62 +1,71 @@
-"""Objects and lists inside a row become columns, in the same way for JSON and Parquet.
+"""Turns the objects and lists inside a row into columns, in the same way for JSON and Parquet.
 
 | In the row                                    | Columns                                  |
 | `device: {category: mobile}`                  | `device.category`                        |
 | `event_params: [{key: page, value: /a}]`      | `event_params.page`                      |
 | `items: [{id: a, clicked: true}, ...]`        | the lists `items.id` and `items.clicked` |
 
-`items` itself becomes the list of what names each object: here, its id.
+The second kind is a list of pairs. For the third kind, the column `items` itself holds each object's id or name.
 """
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 from dnrcli.datasets.tables.columns import LOG_HEADERS, NEWS_HEADERS, ColumnRules, key, keys_of
 
-DEPTH = 3  # of objects inside a row
-_PAIR_NAMES = ("key", "name")
-_IDS = f"{LOG_HEADERS['news_id']} id url link src path"
-_NAMES = "name title label term slug"
-_TAGS = keys_of(NEWS_HEADERS["tags"])
-_LISTS = _TAGS | keys_of(NEWS_HEADERS["images"], *(LOG_HEADERS[name] for name in ("candidates", "history", "label")))
+DEPTH = 3  # the levels of objects inside a row that are flattened
+_PAIR_KEY_FIELDS = ("key", "name")
+_ID_FIELDS = f"{LOG_HEADERS['news_id']} id url link src path".split()
+_NAME_FIELDS = ["name", "title", "label", "term", "slug"]
+_TAG_KEYS = keys_of(NEWS_HEADERS["tags"])
+_LIST_KEYS = _TAG_KEYS | keys_of(
+    NEWS_HEADERS["images"], LOG_HEADERS["candidates"], LOG_HEADERS["history"], LOG_HEADERS["label"]
+)
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # a JSON object
 
 
-def is_objects(value: object) -> bool:
+def is_objects(value: object) -> TypeGuard[list[Row]]:
+    """Whether this is a list of JSON objects, with at least one."""
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
 def flat_row(row: Row, rules: ColumnRules, prefix: str = "", depth: int = DEPTH) -> Row:
+    """Flatten a JSON object. `prefix` is put before each column's name."""
     flat: Row = {}
     for field, value in row.items():
         name = prefix + field
         if depth and isinstance(value, dict):
             flat |= flat_row(value, rules, f"{name}.", depth - 1)
-        elif not depth or not is_objects(value):
-            flat[name] = value
-        elif label := _pair_name(value[0]):
-            pairs = {str(pair.get(label)): _typed_value(pair.get("value")) for pair in value}
-            flat |= flat_row(pairs, rules, f"{name}.", depth - 1)
-        elif _is_wanted(name, value[0], rules):
-            fields = dict.fromkeys(inner for item in value for inner in item)
-            for column, inner in _list_columns(name, fields).items():
-                flat[column] = [item.get(inner) for item in value]
+        elif depth and is_objects(value):
+            flat |= _flat_objects(name, value, rules, depth)
         else:
-            flat[name] = None
+            flat[name] = value
     return flat
 
 
+def _flat_objects(name: str, objects: list[Row], rules: ColumnRules, depth: int) -> Row:
+    if key_field := _pair_key_field(objects[0]):
+        as_object = {str(pair.get(key_field)): _plain_value(pair.get("value")) for pair in objects}
+        return flat_row(as_object, rules, f"{name}.", depth - 1)
+    if not _is_wanted(name, objects[0], rules):
+        return {name: None}  # the name stays, so that the summary lists it as not read
+    fields = dict.fromkeys(field for item in objects for field in item)
+    return {column: [item.get(field) for item in objects] for column, field in _field_by_column(name, fields).items()}
+
+
 def flat_columns(table: pl.LazyFrame, rules: ColumnRules) -> dict[str, pl.Expr]:
+    """Flatten a Parquet table: an expression for each flat column, by its name."""
     columns: dict[str, pl.Expr] = {}
 
-    def add(name: str, column: pl.Expr, dtype: Any) -> None:
+    def add(name: str, column: pl.Expr, dtype: pl.DataType | DataTypeClass) -> None:
         if isinstance(dtype, pl.Struct):
             for field in dtype.fields:
                 add(f"{name}.{field.name}", column.struct.field(field.name), field.dtype)
-        elif isinstance(dtype, pl.Map):
+        elif isinstance(dtype, pl.Map):  # read as a list of pairs
             add(name, column.map.entries(), pl.List(pl.Struct({"key": dtype.key, "value": dtype.value})))
         elif isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct):
             columns.update(_columns_of_objects(table, name, column, dtype.inner, rules))
@@ -64,57 +73,68 @@ def flat_columns(table: pl.LazyFrame, rules: ColumnRules) -> dict[str, pl.Expr]:
             columns[name] = column
 
     for place, (name, dtype) in enumerate(table.collect_schema().items()):
-        add(name, pl.nth(place), dtype)
+        add(name, pl.nth(place), dtype)  # `pl.col` would take some names for patterns
     return columns
 
 
 def _columns_of_objects(
-    table: pl.LazyFrame, name: str, column: pl.Expr, objects: pl.Struct, rules: ColumnRules
+    table: pl.LazyFrame, name: str, column: pl.Expr, object_type: pl.Struct, rules: ColumnRules
 ) -> dict[str, pl.Expr]:
-    fields = objects.to_schema()
-    field = pl.element().struct.field
-    label = _pair_name(fields)
-    if label is None:
-        if not _is_wanted(name, fields, rules):
+    """`_flat_objects` for a Parquet column."""
+    field_types = object_type.to_schema()
+    field_of = pl.element().struct.field
+    key_field = _pair_key_field(field_types)
+    if key_field is None:
+        if not _is_wanted(name, field_types, rules):
             return {name: column}
-        return {outer: column.list.eval(field(inner)) for outer, inner in _list_columns(name, fields).items()}
-    value = field("value")
-    types = fields["value"]
-    if isinstance(types, pl.Struct) and _is_typed(types.to_schema()):
-        value = pl.coalesce(value.struct.field(typed).cast(pl.String) for typed in types.to_schema())
-    labels = table.select(column.list.eval(field(label)).explode().drop_nulls().unique().sort()).collect().to_series()
-    return {f"{name}.{text}": column.list.eval(value.filter(field(label) == text)).list.first() for text in labels}
+        fields = _field_by_column(name, field_types)
+        return {column_name: column.list.eval(field_of(field)) for column_name, field in fields.items()}
+
+    pair_key = field_of(key_field)
+    pair_value = field_of("value")
+    value_type = field_types["value"]
+    if isinstance(value_type, pl.Struct) and _has_one_field_per_type(value_type.to_schema()):
+        pair_value = pl.coalesce(pair_value.struct.field(field).cast(pl.String) for field in value_type.to_schema())
+    distinct_keys = column.list.eval(pair_key).explode().drop_nulls().unique().sort()
+    return {
+        f"{name}.{text}": column.list.eval(pair_value.filter(pair_key == text)).list.first()
+        for text in table.select(distinct_keys).collect().to_series()
+    }
 
 
-def _pair_name(fields: Collection[str]) -> str | None:
-    """The field that names the value, if these are the fields of a pair."""
+def _pair_key_field(fields: Collection[str]) -> str | None:
+    """`key` or `name`, if an object has only that field and `value`. Otherwise None."""
     if len(fields) != 2 or "value" not in fields:
         return None
-    return next((name for name in _PAIR_NAMES if name in fields), None)
+    return next((field for field in _PAIR_KEY_FIELDS if field in fields), None)
 
 
-def _is_typed(fields: Iterable[str]) -> bool:
-    """GA4 has one field for each type, such as `string_value` and `int_value`, and fills one."""
+def _has_one_field_per_type(fields: Iterable[str]) -> bool:
+    """GA4 stores a value in an object with the fields `string_value`, `int_value` and so on, and fills one of them."""
     return all(field.lower().endswith("value") for field in fields)
 
 
-def _typed_value(value: Any) -> Any:
-    if isinstance(value, dict) and _is_typed(value):
+def _plain_value(value: object) -> object:
+    """The filled field of one of GA4's values. Any other value is unchanged."""
+    if isinstance(value, dict) and _has_one_field_per_type(value):
         return next((inner for inner in value.values() if inner is not None), None)
     return value
 
 
 def _is_wanted(name: str, fields: Iterable[str], rules: ColumnRules) -> bool:
-    """Other lists are not taken apart, which would be slow."""
-    if key(name) in _LISTS or rules.names(name):
+    """Whether a list of objects may be read. The others are not flattened, because that is slow."""
+    if key(name) in _LIST_KEYS or rules.is_in_options(name):
         return True
-    return any(rules.names(f"{name}.{field}") for field in fields)
+    return any(rules.is_in_options(f"{name}.{field}") for field in fields)
 
 
-def _list_columns(name: str, fields: Iterable[str]) -> dict[str, str]:
-    """The columns of a list of objects, each with its field."""
-    by_key = {key(field): field for field in fields}
-    columns = {f"{name}.{field}": field for field in by_key.values()}
-    naming = f"{_NAMES} {_IDS}" if key(name) in _TAGS else f"{_IDS} {_NAMES}"
-    own = next((by_key[word] for word in map(key, naming.split()) if word in by_key), None)
-    return columns if own is None else {name: own} | columns
+def _field_by_column(name: str, fields: Iterable[str]) -> dict[str, str]:
+    """The columns that a list of objects becomes, as in `{"items": "id", "items.id": "id", "items.rank": "rank"}`."""
+    field_by_key = {key(field): field for field in fields}
+    columns = {f"{name}.{field}": field for field in field_by_key.values()}
+    # A tag is best known by its name, and anything else by its id.
+    preferred = _NAME_FIELDS + _ID_FIELDS if key(name) in _TAG_KEYS else _ID_FIELDS + _NAME_FIELDS
+    for field in preferred:
+        if key(field) in field_by_key:
+            return {name: field_by_key[key(field)]} | columns
+    return columns

@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Reads Parquet files, and turns damage into an error for the user."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,31 +12,37 @@ from dnrcli.datasets.tables.nested import flat_columns
 from dnrcli.datasets.tables.table import UserTable, is_named_as_news
 from dnrcli.errors import InputError
 
-SIGNATURE = b"PAR1"
-_IDS = ("user_id", "cookie_id", "news_id", "impression_id", "reading", "candidates", "history", "label")
+SIGNATURE = b"PAR1"  # a Parquet file's first bytes
+_ID_COLUMNS = ("user_id", "cookie_id", "news_id", "impression_id", "reading", "candidates", "history", "label")
 _CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"
 
 
 def read_parquet(
     file: InputFile, data: bytes, columns: list[str] | None = None, rows: int | None = None
 ) -> pl.DataFrame:
+    """The table as it is stored. `data` is the content of `file`. With `rows`, only that many are read."""
     with _refusing_damage(file):
         return pl.read_parquet(data, columns=columns, n_rows=rows)
 
 
 def read_parquet_table(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
+    """The table with our names for its columns. Only the columns that we use are read."""
     with _refusing_damage(file):
         table = pl.scan_parquet(data)
         count = table.select(pl.len()).collect().item()
-        if count > max(limits.PACKING_RATIO * len(data), limits.PACKED_ROWS):
+        if count > max(limits.PACKING_RATIO * len(data), limits.PACKED_ROWS):  # it would fill the memory
             raise InputError(f"{file} has {count:,} rows in only {len(data):,} bytes. Check how it was exported.")
         columns = flat_columns(table, rules)
         header = list(columns)
         places = rules.places(file, header, is_named_as_news(file))
         source = {name: header[place] for name, place in places.items()}
         rows = table.select(columns[theirs].alias(name) for name, theirs in source.items()).collect()
-    rows = rows.with_columns(_readable_ids(rows[name]) for name in _IDS if name in source)
+    rows = rows.with_columns(_readable_ids(rows[name]) for name in _ID_COLUMNS if name in source)
     return UserTable(file, header, source, rows, rules)
+
+
+def damaged_file(file: object) -> InputError:
+    return InputError(f"{file} is a damaged or cut-off Parquet file. Write it again.")
 
 
 @contextmanager
@@ -44,11 +50,11 @@ def _refusing_damage(file: InputFile) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError(f"{file} is a damaged or cut-off Parquet file. Write it again.") from None
+        raise damaged_file(file) from None
 
 
 def _readable_ids(ids: pl.Series) -> pl.Series:
-    """Binary ids as hex, unless all are text, which some writers store as binary."""
+    """Binary ids become hex. But some programs store text as binary, so ids that are all text stay text."""
     if ids.dtype == pl.Binary:
         return ids.cast(pl.String) if _is_text(ids) else ids.bin.encode("hex")
     if ids.dtype == pl.List(pl.Binary) and not _is_text(ids.explode()):

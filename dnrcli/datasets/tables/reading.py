@@ -1,4 +1,4 @@
-"""The user's own tables, read by their contents whatever their names: CSV, TSV, JSON, Parquet, XML or a workbook."""
+"""Reads one of the user's tables: CSV, TSV, JSON, Parquet, XML or a workbook. Its content decides, not its name."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ import polars as pl
 from dnrcli import progress
 from dnrcli.core.folding import fold_category_column
 from dnrcli.core.news import as_news
-from dnrcli.datasets.files import BOM, InputFile, is_web_page
+from dnrcli.datasets.files import BOM, SNIFF_BYTES, InputFile, is_web_page
 from dnrcli.datasets.tables import parquet, workbook
 from dnrcli.datasets.tables.columns import ColumnRules, key
 from dnrcli.datasets.tables.delimited import read_delimited
@@ -18,10 +18,12 @@ from dnrcli.datasets.tables.table import UserTable
 from dnrcli.datasets.tables.wordpress import published_posts
 from dnrcli.errors import InputError
 
-_SQLITE = b"SQLite format 3\0"
-_UTF16_WITHIN = 16  # bytes, in which a header in UTF-16 has several NULs
-_CATEGORY_PATH = "category1"  # Adressa's column, which holds `category|subcategory`
-# What Excel saves, the commonest first: of two readings that are equally clean, that one is taken.
+_SQLITE_SIGNATURE = b"SQLite format 3\0"
+_JSON_START = re.compile(rb"\s*(\{|\[\s*[{\]])")  # an object, a list of objects, or an empty list
+_JSON_WITHIN = 4096  # bytes
+_UTF16_WITHIN = 16  # bytes. A header in UTF-16 has several NUL bytes among them.
+_ADRESSA_CATEGORY = "category1"  # this column holds `category|subcategory`
+# The encodings that Excel saves, the commonest first. If two fit equally well, the earlier one is taken.
 _ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
 
 
@@ -31,12 +33,12 @@ def read_tables(file: InputFile, rules: ColumnRules) -> list[UserTable]:
 
 
 def read_table(file: InputFile, rules: ColumnRules | None = None) -> UserTable:
-    """Of a file with both a log and articles, the articles."""
+    """The file's table. If the file has both a log and articles, only the articles."""
     return read_tables(file, rules or ColumnRules())[-1]
 
 
 def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
-    if file.start(len(_SQLITE)) == _SQLITE:
+    if file.start(len(_SQLITE_SIGNATURE)) == _SQLITE_SIGNATURE:
         raise InputError(
             f"{file} is a SQLite database, and not a log of `dnr serve`. Export its table first, for example:\n"
             f'sqlite3 -readonly -header -csv {file} "SELECT * FROM clicks" > clicks.csv'
@@ -48,43 +50,63 @@ def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
         data = workbook.first_sheet(file, data)
     elif not is_site_export(data):  # XML names its own encoding
         data = _as_utf8(file, data)
-    if is_web_page(data[:512]) or is_site_export(data):
+    if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):
         return [read_site_export(file, data, rules)]
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.")
-    if re.match(rb"\s*(\{|\[\s*[{\]])", data[:4096]):
+    if _JSON_START.match(data[:_JSON_WITHIN]):
         return read_json(file, data.decode(), rules)
     return [read_delimited(file, data, rules)]
 
 
 def _as_utf8(file: InputFile, data: bytes) -> bytes:
     is_utf16 = data[:_UTF16_WITHIN].count(b"\0") > 1
-    if not is_utf16 and (data.isascii() or data.decode(errors="ignore").encode() == data):
+    if not is_utf16 and _is_utf8(data):
         return data.removeprefix(BOM).replace(b"\0", b"")  # fixed-width exports pad their text with NULs
     import charset_normalizer
 
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
-    best = min(readings, key=lambda text: (text.chaos, _ENCODINGS.index(text.encoding)), default=None)
+    guesses = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
+    # `chaos` says how unlikely the decoded text looks.
+    best = min(guesses, key=lambda guess: (guess.chaos, _ENCODINGS.index(guess.encoding)), default=None)
     if best is None:
         raise InputError(f"{file} is not text in any usual encoding. Save it as UTF-8.")
     progress.note(f"{file} is not UTF-8, and was read as {best.encoding}.")
-    return str(best).removeprefix("\ufeff").encode()
+    return str(best).encode().removeprefix(BOM)
+
+
+def _is_utf8(data: bytes) -> bool:
+    if data.isascii():  # quick, and it needs no copy
+        return True
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | None = None) -> pl.DataFrame:
-    """For a dataset an article needs an id; for a reading list, a title. Placeholders for dates go into `counts`."""
+    """The table with the columns of NEWS.
+
+    A dataset needs each article's id. A reading list (`need_ids=False`) needs only its title.
+    Dates such as 0000-00-00 become null, and are added to `counts`.
+    """
     table.require("news_id" if need_ids else "title")
-    columns = {"news_id": table.ids("news_id", need_ids)} if table.has("news_id") else {}
+    columns = {}
+    if table.has("news_id"):
+        columns["news_id"] = table.ids("news_id", filled=need_ids)
     columns |= {name: table.text(name) for name in ("title", "abstract", "body", "url") if table.has(name)}
     columns |= {name: table.lists(name) for name in ("tags", "images") if table.has(name)}
-    for name in filter(table.has, ("category", "subcategory")):
-        columns[name] = fold_category_column(table.ids(name, filled=False))
-    if key(table.source.get("category", "")) == _CATEGORY_PATH:
-        path = columns["category"].str.split("|")
-        columns["category"] = path.list.first()
-        columns.setdefault("subcategory", path.list.get(1, null_on_oob=True))
+    for name in ("category", "subcategory"):
+        if table.has(name):
+            columns[name] = fold_category_column(table.ids(name, filled=False))
+    if key(table.source.get("category", "")) == _ADRESSA_CATEGORY:
+        levels = columns["category"].str.split("|")
+        columns["category"] = levels.list.first()
+        columns.setdefault("subcategory", levels.list.get(1, null_on_oob=True))
     if table.has("time") or table.has("date"):
-        columns["time"] = table.times()
-        if counts is not None and columns["time"].has_nulls():
-            counts["dates that mean no date"] += int((columns["time"].is_null() & ~table.blank_times()).sum())
+        times = table.times()
+        columns["time"] = times
+        if counts is not None and times.has_nulls():
+            is_placeholder = times.is_null() & ~table.blank_times()
+            counts["dates that mean no date"] += int(is_placeholder.sum())
     return as_news(pl.DataFrame(columns))

@@ -1,4 +1,4 @@
-"""A site's articles as XML: WordPress's export file (WXR), and news sitemaps."""
+"""Reads a site's articles from XML: WordPress's export file (WXR), and news sitemaps."""
 
 import re
 from collections.abc import Iterator
@@ -14,22 +14,25 @@ from dnrcli.datasets.tables.table import UserTable
 from dnrcli.errors import InputError
 
 _ROOT_WITHIN = 2**14  # bytes; WordPress puts a long comment first
-_ROOT = re.compile(rb"<(?:[\w.-]+:)?([A-Za-z]\w*)([^>]*)")
+_START_TAG = re.compile(rb"<(?:[\w.-]+:)?(?P<name>[A-Za-z]\w*)(?P<attributes>[^>]*)")
 _COMMENT = re.compile(rb"(?s)<!--.*?-->")
-_WORDPRESS = re.compile(rb"""=\s*["']https?://wordpress\.org/export/""")
-_END = re.compile(r"</(?:[\w.-]+:)?(?:rss|urlset)\s*>")
-_ZERO_DATE = "0000"
+_WORDPRESS_NAMESPACE = re.compile(rb"""=\s*["']https?://wordpress\.org/export/""")
+_ROOT_END_TAG = re.compile(r"</(?:[\w.-]+:)?(?:rss|urlset)\s*>")
+_BOMS_AND_SPACES = b"\xef\xbb\xbf\xff\xfe \t\r\n"
+_ZERO_DATE = "0000"  # how WordPress begins the date of a post that has none
 
 
 def kind_of(data: bytes) -> str | None:
-    """`wxr`, or else the name of the root element. None if this is no markup."""
-    start = data[:_ROOT_WITHIN].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    """`wxr` for WordPress's export, or else the name of the root element. None if the data is not XML or HTML."""
+    start = data[:_ROOT_WITHIN].replace(b"\0", b"").lstrip(_BOMS_AND_SPACES)  # without NULs, UTF-16 reads as ASCII
     if not start.startswith(b"<"):
         return None
-    root = _ROOT.search(_COMMENT.sub(b"", start))
+    root = _START_TAG.search(_COMMENT.sub(b"", start))
     if root is None:
         return "html"
-    return "wxr" if _WORDPRESS.search(root[2]) else root[1].decode().lower()
+    if _WORDPRESS_NAMESPACE.search(root["attributes"]):
+        return "wxr"
+    return root["name"].decode().lower()
 
 
 def is_site_export(data: bytes) -> bool:
@@ -37,6 +40,7 @@ def is_site_export(data: bytes) -> bool:
 
 
 def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
+    """The articles of an export or a news sitemap. Any other XML or HTML gets an error that says what it is."""
     kind = kind_of(data)
     if kind == "sitemapindex":
         raise NoSuchColumn(f"{file} is an index of sitemaps, without articles. Give the news sitemap that it names.")
@@ -49,9 +53,9 @@ def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTa
         root = markup.parse(text)
         if root is None:
             continue
-        if not _END.search(text):
+        if not _ROOT_END_TAG.search(text):
             raise InputError(f"{file} is cut off. Export or download it again.")
-        articles = _posts(root) if kind == "wxr" else _news_entries(file, root)
+        articles = _wordpress_posts(root) if kind == "wxr" else _sitemap_articles(file, root)
         for element, row in articles:
             rows.add(element.sourceline or 1, row)
     if not rows.count and kind == "wxr":
@@ -62,14 +66,18 @@ def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTa
 
 
 def _text(element: Element, path: str) -> str:
-    found = element.find(path)
-    return "" if found is None else "".join(found.itertext()).strip()
+    """The text of the first element at `path`, or an empty string. In a path, `{*}` stands for any namespace."""
+    child = element.find(path)
+    return "" if child is None else "".join(child.itertext()).strip()
 
 
-def _posts(root: Element) -> Iterator[tuple[Element, Row]]:
+def _wordpress_posts(root: Element) -> Iterator[tuple[Element, Row]]:
     for item in root.iter("item"):
         # content:encoded and excerpt:encoded differ only in their namespace.
-        encoded = {"excerpt" in child.tag: child.text or "" for child in item.iterfind("{*}encoded")}
+        texts = {"excerpt": "", "content": ""}
+        for child in item.iterfind("{*}encoded"):
+            texts["excerpt" if "excerpt" in child.tag else "content"] = child.text or ""
+        categories = _terms(item, "category")
         time = _text(item, "{*}post_date_gmt")
         if not time or time.startswith(_ZERO_DATE):
             time = _text(item, "pubDate") or _text(item, "{*}post_date")
@@ -77,10 +85,10 @@ def _posts(root: Element) -> Iterator[tuple[Element, Row]]:
             "post_id": _text(item, "{*}post_id") or _text(item, "guid"),
             "title": _text(item, "title"),
             "link": _text(item, "link"),
-            "excerpt": encoded.get(True, ""),
-            "content": encoded.get(False, ""),
+            "excerpt": texts["excerpt"],
+            "content": texts["content"],
             "post_date_gmt": time,
-            "category": next(iter(_terms(item, "category")), ""),
+            "category": categories[0] if categories else "",
             "tags": _terms(item, "post_tag"),
             "post_status": _text(item, "{*}status"),
             "post_type": _text(item, "{*}post_type"),
@@ -90,20 +98,22 @@ def _posts(root: Element) -> Iterator[tuple[Element, Row]]:
 
 
 def _terms(item: Element, taxonomy: str) -> list[str]:
+    """A post's categories or tags. Both are `<category>` elements, whose attribute `domain` names the taxonomy."""
     terms = (term for term in item.iterfind("category") if term.get("domain", "category") == taxonomy)
     return [markup.unescaped(term.text or "") for term in terms]
 
 
-def _news_entries(file: InputFile, root: Element) -> Iterator[tuple[Element, Row]]:
+def _sitemap_articles(file: InputFile, root: Element) -> Iterator[tuple[Element, Row]]:
     entries = root.findall("{*}url")
     titled = [entry for entry in entries if _text(entry, "{*}news/{*}title")]
     if 0 < len(titled) < len(entries):
         progress.note(f"{len(entries) - len(titled):,} addresses in {file} have no news title, and were left out.")
     for entry in titled:
+        title = markup.unescaped(_text(entry, "{*}news/{*}title"))
         article = {
             "news_id": _text(entry, "{*}loc"),
             "url": _text(entry, "{*}loc"),
-            "title": " ".join(markup.unescaped(_text(entry, "{*}news/{*}title")).split()),
+            "title": " ".join(title.split()),
             "time": _text(entry, "{*}news/{*}publication_date"),
             "keywords": _text(entry, "{*}news/{*}keywords"),
         }

@@ -1,4 +1,4 @@
-"""One of the user's tables, with our names for its columns, and its cells as text, ids, lists or times."""
+"""One of the user's tables, with our names for its columns. It reads their cells as text, ids, lists or times."""
 
 import ast
 import json
@@ -14,10 +14,16 @@ import polars as pl
 from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.tables.columns import ColumnRules, NoSuchColumn, listed
 from dnrcli.datasets.tables.times import parse_cells
-from dnrcli.datasets.tables.words import LOG_FILE, NEWS_FILE, holds_word
+from dnrcli.datasets.tables.words import LOG_FILE, NEWS_FILE, NO_VALUE, holds_word
 from dnrcli.errors import InputError, at_line
 
 Text = TypeVar("Text", pl.Series, pl.Expr)
+_ROUNDED_NUMBER = r"^\d([.,]\d+)?[eE]\+\d+$"  # as in 1.23E+11
+_ID_IN_LIST = r"""[^\s,;|\[\]"']+"""  # any text between separators, brackets and quotes
+_TIME_OF_DAY = r"^\s*\d\d?:\d\d"
+_SAMPLE_ROWS = 100
+_STRONG_SEPARATORS = r"[;|；]"
+_COMMAS = r"[,，、]"
 
 
 def is_named_as_news(file: InputFile) -> bool:
@@ -27,11 +33,11 @@ def is_named_as_news(file: InputFile) -> bool:
 @dataclass(frozen=True)
 class UserTable:
     file: InputFile
-    header: Sequence[str]  # all its own columns
-    source: dict[str, str]  # for each of our columns, which of those it is
-    rows: pl.DataFrame  # our columns and, from a text file, the `line` on which each row starts
+    header: Sequence[str]  # the file's names of all its columns
+    source: dict[str, str]  # the file's name for each of our columns
+    rows: pl.DataFrame  # our columns. For errors, it may also have each row's `line` or `row` in the file.
     rules: ColumnRules
-    left_out: Counter[str] = field(default_factory=Counter)  # rows of the file that are not in `rows`
+    left_out: Counter[str] = field(default_factory=Counter)  # the file's rows that are not in `rows`, by reason
 
     @property
     def is_log(self) -> bool:
@@ -40,25 +46,33 @@ class UserTable:
     def has(self, name: str) -> bool:
         return name in self.rows.columns
 
-    def unused(self, *also: str) -> list[str]:
-        """Its columns that are not read, counting those of ours that are named."""
-        used = {theirs for ours, theirs in self.source.items() if ours not in also}
-        inside = tuple(f"{name}." for name in used)
-        return [name for name in self.header if name not in used and name.strip() and not name.startswith(inside)]
+    def unused(self, dropped: Sequence[str] = ()) -> list[str]:
+        """The file's names of the columns that are not read. Those of our columns that were `dropped` count too."""
+        used = {theirs for ours, theirs in self.source.items() if ours not in dropped}
+        used_prefixes = tuple(f"{name}." for name in used)  # if `items` is read, `items.id` is too
+        return [
+            name for name in self.header if name.strip() and name not in used and not name.startswith(used_prefixes)
+        ]
 
     def numbered(self) -> "UserTable":
-        """With each row's place in the file, so that errors name it after rows are dropped or added."""
-        return self if self.has("line") or self.has("row") else replace(self, rows=self.rows.with_row_index("row"))
+        """The table with each row's place in the file. Errors can then name it after rows are dropped or added."""
+        if self.has("line") or self.has("row"):
+            return self
+        return replace(self, rows=self.rows.with_row_index("row"))
 
     def where(self, keep: pl.Series) -> "UserTable":
+        """Only the rows that `keep` marks."""
         return self if keep.all() else replace(self, rows=self.numbered().rows.filter(keep))
 
-    def complain(self, row: int, cause: str) -> InputError:
+    def error_at(self, row: int, cause: str) -> InputError:
+        """An error that names the place in the file of this row of `rows`."""
         if self.has("line"):
             return at_line(self.file, self.rows["line"][row], cause)
-        return InputError(f"{self.file}, row {(self.rows['row'][row] if self.has('row') else row) + 1}: {cause}")
+        row_in_file = self.rows["row"][row] if self.has("row") else row
+        return InputError(f"{self.file}, row {row_in_file + 1}: {cause}")
 
     def require(self, *names: str) -> None:
+        """Raise NoSuchColumn if one of these columns is missing."""
         for name in names:
             if self.has(name) or (name == "time" and self.has("date")):
                 continue
@@ -69,28 +83,43 @@ class UserTable:
             raise NoSuchColumn(f"{self.file} has no column {name}. Its columns are: {listed(self.header)}.\n{advice}")
 
     def text(self, name: str, filled: bool = False) -> pl.Series:
-        column = self.rows[name]
-        if column.dtype.is_nested():
+        """The column as stripped text, without nulls. With `filled`, an empty cell is an error."""
+        if self.rows[name].dtype.is_nested():
             raise InputError(
                 f"{self.file}: the column {self.source[name]} holds lists or objects, where text is needed."
             )
         column = self._cast(name, pl.String()).str.strip_chars().fill_null("")
-        if filled and (column == "").any():
-            raise self.complain((column == "").arg_true()[0], f"{name} is empty.")
+        if filled:
+            empty_rows = (column == "").arg_true()
+            if len(empty_rows):
+                raise self.error_at(empty_rows[0], f"{name} is empty.")
         return column
 
+    def numbers(self, name: str) -> pl.Series:
+        """The column as floats, which may have a decimal comma. Any other cell is null."""
+        return self.text(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
     def ids(self, name: str, filled: bool = True) -> pl.Series:
-        """Ids as text. 17.0 is 17, as pandas and spreadsheets write it."""
+        """The column as `text`, where 17.0 becomes 17. pandas and spreadsheets write whole numbers in that way."""
         ids = self.text(name, filled)
-        if ids.str.contains_any([".0", "+"]).any():
-            ids = _whole(ids)
-            rounded = ids.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$").arg_true()
-            if len(rounded):
-                cause = f"a spreadsheet has rounded the {name} to {ids[rounded[0]]}. Save that column as text."
-                raise self.complain(rounded[0], cause)
+        may_hold_floats = ids.str.contains_any([".0", "+"]).any()  # a quick test before the slow patterns
+        if not may_hold_floats:
+            return ids
+        ids = _without_point_zero(ids)
+        rounded_rows = ids.str.contains(_ROUNDED_NUMBER).arg_true()
+        if len(rounded_rows):
+            row = rounded_rows[0]
+            raise self.error_at(row, f"a spreadsheet has rounded the {name} to {ids[row]}. Save that column as text.")
         return ids
 
+    def optional_ids(self, name: str, placeholders: str = NO_VALUE) -> pl.Series:
+        """The column as `ids`, with null for each cell that matches the pattern `placeholders`."""
+        ids = self.ids(name, filled=False)
+        is_placeholder = ids.str.contains(placeholders)
+        return ids.set(is_placeholder, None) if is_placeholder.any() else ids
+
     def lists(self, name: str) -> pl.Series:
+        """The column as lists of text, without empty items."""
         if isinstance(self.rows[name].dtype, pl.List):
             column = self._cast(name, pl.List(pl.String))
         else:
@@ -99,14 +128,14 @@ class UserTable:
         return column.fill_null([]).list.eval(item.filter(item != ""))
 
     def id_lists(self, name: str) -> pl.Series:
-        """Lists of ids, which spaces may separate too."""
+        """The column as lists of ids. Unlike in `lists`, spaces separate items too."""
         if isinstance(self.rows[name].dtype, pl.List):
             return self.lists(name)
         text = self.text(name)
         if text.str.starts_with('["').any():  # JSON, whose ids may hold commas and spaces
             with suppress(pl.exceptions.PolarsError):
                 return text.replace("", "[]").str.json_decode(pl.List(pl.String)).list.drop_nulls()
-        return text.str.extract_all(r"""[^\s,;|\[\]"']+""").list.eval(_whole(pl.element()))
+        return text.str.extract_all(_ID_IN_LIST).list.eval(_without_point_zero(pl.element()))
 
     def _cast(self, name: str, dtype: pl.DataType) -> pl.Series:
         try:
@@ -117,35 +146,36 @@ class UserTable:
 
     @property
     def splits_time(self) -> bool:
-        """Whether `date` has the day and `time` only the time of day."""
+        """Whether `date` has the day and `time` has only the time of day."""
         if not (self.has("date") and self.has("time")):
             return False
-        return bool(self.rows["time"].head(100).cast(pl.String).str.contains(r"^\s*\d\d?:\d\d").any())
+        first_times = self.rows["time"].head(_SAMPLE_ROWS).cast(pl.String)
+        return bool(first_times.str.contains(_TIME_OF_DAY).any())
 
     def times(self) -> pl.Series:
-        """The exact time, or null. `date` serves where there is none, or where `time` is only the time of day."""
+        """Each row's time, or null. It comes from the column `time`, from `date`, or from both together."""
         if not self.has("time"):
-            return parse_cells(self.rows["date"], self.complain)
-        values = self.rows["time"]
+            return parse_cells(self.rows["date"], self.error_at)
         if self.splits_time:
-            days = parse_cells(self.rows["date"], self.complain).dt.date().cast(pl.String)
-            values = days + " " + self.text("time")
-        return parse_cells(values, self.complain)
+            days = parse_cells(self.rows["date"], self.error_at).dt.date().cast(pl.String)
+            return parse_cells(days + " " + self.text("time"), self.error_at)
+        return parse_cells(self.rows["time"], self.error_at)
 
     def blank_times(self) -> pl.Series:
-        """Where the time's cell is empty, rather than a placeholder such as 0000-00-00."""
-        return self.text("time" if self.has("time") and not self.splits_time else "date") == ""
+        """Whether each row's time is empty. A placeholder, such as 0000-00-00, is not empty."""
+        column_with_day = "time" if self.has("time") and not self.splits_time else "date"
+        return self.text(column_with_day) == ""
 
 
-def _whole(ids: Text) -> Text:
+def _without_point_zero(ids: Text) -> Text:
     return ids.str.replace(r"^(\d+)\.0$", "$1")
 
 
 def _split_list(cell: str) -> list[str]:
-    if cell[:1] == "[" and cell[-1] == "]":
+    """A cell may hold a list as JSON, as Python, or with separators. Commas separate only if nothing else does."""
+    if cell.startswith("[") and cell.endswith("]"):
         for parse in (json.loads, ast.literal_eval):
-            try:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return [str(item) for item in parse(cell) if item is not None]
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-    return re.split(r"[;|；]" if re.search(r"[;|；]", cell) else r"[,，、]", cell)
+    separators = _STRONG_SEPARATORS if re.search(_STRONG_SEPARATORS, cell) else _COMMAS
+    return re.split(separators, cell)

@@ -1,27 +1,59 @@
-"""Times as people and programs write them."""
+"""Parses times in the many ways in which people and programs write them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
+from itertools import product
 
 import polars as pl
 
+from dnrcli.core.ages import DAY
+from dnrcli.core.clock import MICROSECONDS
+from dnrcli.datasets.tables.columns import QUOTED_CHARACTERS
 from dnrcli.datasets.tables.words import NO_VALUE
 from dnrcli.errors import InputError, UsageError
 
+_DATETIME = pl.Datetime("us")
 MIND_FORMAT = "%m/%d/%Y %I:%M:%S %p"
-_CLOCKS = (" %H:%M:%S%.f", " %I:%M:%S %p", " %H:%M", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z", "")
-_PLAIN_DATES = ("%Y-%m-%d", "%d %B %Y", "%B %d %Y", "%d-%B-%Y")
-_MONTH_FIRST = ("%m-%d-%Y",)
-_DAY_FIRST = ("%d-%m-%Y",)
-_SHORT_DATE = r"^\d\d[-/.]\d\d?[-/.]\d\d?(\D|$)"
-_EMPTY = pl.Datetime("us")
-_DIGITS_ONLY = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M", 10: "%Y%m%d%H%M"}  # by length; the last gets 00 for its minutes
-_UNIX_SECONDS = (10**8, 10**10)  # 1973 to 2286. Milli-, micro- and nanoseconds are told apart by their size.
-_SHEET_DAYS = (30_000, 60_000)  # a spreadsheet's numbers for 1982 to 2064
+
+# Formats of text after `_standardised`. Each format of a date is tried with each format of a time of day.
+_YEAR_FIRST = "%Y-%m-%d"
+_MONTH_FIRST = "%m-%d-%Y"
+_DAY_FIRST = "%d-%m-%Y"
+_UNAMBIGUOUS_DATES = (_YEAR_FIRST, "%d %B %Y", "%B %d %Y", "%d-%B-%Y")
+_TIMES_OF_DAY = (" %H:%M:%S%.f", " %I:%M:%S %p", " %H:%M", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z", "")
+_STANDARD_SPELLINGS = (  # a pattern and its replacement, applied in this order
+    (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", ""),  # a weekday
+    (r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d)(\d\d)(\d\d)(\D|$)", "$1-$2-$3 $4:$5:$6$7"),  # 20240131T093000
+    (r"^(\d{4})(\d\d)(\d\d)($|[ T])", "$1-$2-$3$4"),  # 20240131
+    (r"^(\d\d?)/([A-Za-z]+)/(\d{4}):", "$1-$2-$3 "),  # 31/Jan/2024:09:30, as in a web server's log
+    (r"^(\d+)[/.年](\d+)[/.月](\d+)日?", "$1-$2-$3"),  # other separators
+    (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-(\d\d)\b", "$1-20$2"),  # a year of two digits
+    (r"(\d)(?:st|nd|rd|th)\b", "$1"),  # 31st
+    (r"(\d)T(\d)", "$1 $2"),  # the T of ISO 8601
+    (r"\s*(?:Z|UTC|GMT)$", ""),
+    (r"[,\s]+", " "),
+    (r" ([+-]\d\d:?\d\d)$", "$1"),  # a space before the zone
+)
+_DOTTED_DATE = r"^\d\d?\.\d\d?\."  # 31.01.2024. Those who write dots put the day first.
+_DATE_WITHOUT_CENTURY = r"^\d\d[-/.]\d\d?[-/.]\d\d?(\D|$)"  # 24-03-01
+_FIRST_FULL_YEAR = 1000  # a smaller year means that %Y has matched something else, such as a day
+
+# Times as numbers.
+_FORMAT_BY_DIGITS = {len("20240131093000"): "%Y%m%d%H%M%S", len("202401310930"): "%Y%m%d%H%M"}
+_LOWEST_UNIX_SECONDS = 10**8  # 1973. With this range, the size of a number tells its unit.
+_HIGHEST_UNIX_SECONDS = 10**10  # 2286
+_SHEET_DAYS = (30_000, 60_000)  # a spreadsheet counts days from 1900; these are 1982 and 2064
 _SHEET_DAY_OF_1970 = 25_569
-_NO_DATE = (
-    rf"{NO_VALUE}|^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1|-62135596800(?:000)?)$"
-    r"|^(?:000[01][-/.]0[01][-/.]0[01]|0?0[-/.]0?0[-/.]00|0?1[-/.]0?1[-/.]0001|9999-12-31)|\s-0001\s"
+
+# What tools write for "no date".
+_NO_DATE = "|".join(
+    [
+        NO_VALUE,  # its flag (?i) holds for the whole pattern
+        r"^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1)$",
+        r"^-62135596800(?:000)?$",  # the year 1 as Unix time, which is Go's zero time
+        r"^(?:000[01][-/.]0[01][-/.]0[01]|0?0[-/.]0?0[-/.]00|0?1[-/.]0?1[-/.]0001|9999-12-31)",
+        r"\s-0001\s",  # PHP's year for 0000-00-00
+    ]
 )
 _ZERO_DAYS = [  # where the clocks of SQL Server, spreadsheets and Unix begin, in any zone
     date(1753, 1, 1),
@@ -31,96 +63,118 @@ _ZERO_DAYS = [  # where the clocks of SQL Server, spreadsheets and Unix begin, i
     date(1969, 12, 31),
     date(1970, 1, 1),
 ]
-_USUAL_YEARS = (1971, 9998)
+_FIRST_YEAR_AFTER_ZERO_DAYS = 1971
+_FIRST_REAL_YEAR = 2  # the years 1 and 9999 are placeholders too
+_LAST_REAL_YEAR = 9998
 
-Complaint = Callable[[int, str], InputError]
-"""Makes the error for a row, given the cause."""
+ErrorAt = Callable[[int, str], InputError]
+"""Makes the error for a row, given the row and the cause."""
 
 
-def parse_cells(values: pl.Series, complain: Complaint) -> pl.Series:
-    """A table's times. Null also for what tools write for no date, such as NULL, 0000-00-00 or 1970-01-01 00:00."""
+def parse_cells(values: pl.Series, error_at: ErrorAt) -> pl.Series:
+    """`parse_times` for a table's column. Placeholders, such as NULL, 0000-00-00 or 1970-01-01 00:00, become null."""
     if not values.dtype.is_temporal():
         if values.dtype.is_nested() or values.dtype == pl.Binary:
-            raise complain(0, f"the time is stored as {values.dtype}. Export it as text or as a timestamp.")
+            raise error_at(0, f"the time is stored as {values.dtype}. Export it as text or as a timestamp.")
         values = values.cast(pl.String)
-        if _are_unix_times(values):  # as in most large logs
-            return parse_times(values, complain)
+        if _are_unix_times(values):  # a shortcut for most large logs
+            return parse_times(values, error_at)
         values = values.str.strip_chars()
-        placeholders = values.str.contains(_NO_DATE)
-        if placeholders.any():
-            values = values.set(placeholders.fill_null(False), None)
-    times = parse_times(values, complain)
-    first, last = _USUAL_YEARS
-    ends = pl.select(pl.concat([pl.lit(times).min(), pl.lit(times).max()])).to_series()
-    if ends.dt.year().is_between(first, last).all():
-        return times
-    on_the_hour = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)
-    zero = (times.dt.date().is_in(_ZERO_DAYS) & on_the_hour) | ~times.dt.year().is_between(2, last)
-    return times.set(zero.fill_null(False), None)
+        is_placeholder = values.str.contains(_NO_DATE).fill_null(False)
+        if is_placeholder.any():
+            values = values.set(is_placeholder, None)
+    return _without_zero_times(parse_times(values, error_at))
 
 
 def _are_unix_times(text: pl.Series) -> bool:
     numbers = text.cast(pl.Int64, strict=False)
-    return not numbers.has_nulls() and (numbers >= _UNIX_SECONDS[0]).all()
+    return not numbers.has_nulls() and (numbers >= _LOWEST_UNIX_SECONDS).all()
 
 
-def parse_times(values: pl.Series, complain: Complaint, month_first: bool = False) -> pl.Series:
-    """UTC times without a zone; null for empty values.
+def _without_zero_times(times: pl.Series) -> pl.Series:
+    """Null for valid times that tools use as placeholders."""
+    extremes = pl.select(pl.concat([pl.lit(times).min(), pl.lit(times).max()])).to_series()
+    if extremes.dt.year().is_between(_FIRST_YEAR_AFTER_ZERO_DAYS, _LAST_REAL_YEAR).all():
+        return times
+    is_midnight_somewhere = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)  # zones differ by half hours
+    is_zero = times.dt.date().is_in(_ZERO_DAYS) & is_midnight_somewhere
+    has_real_year = times.dt.year().is_between(_FIRST_REAL_YEAR, _LAST_REAL_YEAR)
+    return times.set((is_zero | ~has_real_year).fill_null(False), None)
 
-    Dates such as 01/02/2024 take the order that other dates of the column prove. Without proof they
-    are refused, unless `month_first` says that the format fixes their order.
+
+def parse_times(values: pl.Series, error_at: ErrorAt, month_first: bool = False) -> pl.Series:
+    """The values as UTC times without a zone. An empty value is null, and one that is no time is an error.
+
+    A date such as 01/02/2024 takes the order that other dates of the column prove. Without proof it is refused.
+    The exception is `month_first`, which is for files whose format fixes that order, as MIND's does.
     """
     if isinstance(values.dtype, pl.Datetime) or values.dtype == pl.Date:
         return values.cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None)
     text = values.cast(pl.String).str.strip_chars().replace("", None)
-    times = _parse(text, MIND_FORMAT) if month_first else _from_numbers(text)
-    if _missing(times, text).any() or (month_first and (times.dt.year() < 1000).any()):
-        tidy = _tidy(text)
-        times = _fill(_from_numbers(text) if month_first else times, tidy, _PLAIN_DATES)
-        by_month, by_day = (_fill(times, tidy, order) for order in (_MONTH_FIRST, _DAY_FIRST))
-        dotted = text.str.contains(r"^\d\d?\.\d\d?\.").any()
-        if not month_first:
-            _refuse_year_first(text, min(by_day, by_month, key=pl.Series.null_count), dotted, complain)
-        if by_month.null_count() != by_day.null_count():
-            times = min(by_month, by_day, key=pl.Series.null_count)
-        elif dotted or month_first:
-            times = by_day if dotted else by_month
-        else:
-            times = by_month
-            unclear = by_month.ne_missing(by_day).arg_true()
-            if len(unclear):
-                cause = f"{text[unclear[0]]!r} could be day first or month first. Write times as 2024-01-31 09:30."
-                raise complain(unclear[0], cause)
-    unread = _missing(times, text).arg_true()
-    if len(unread):
-        raise complain(
-            unread[0], f"{text[unread[0]][:40]!r} is not a time. Write 2024-01-31 09:30:00, or Unix seconds."
-        )
+    if month_first:
+        as_in_mind = _parse(text, MIND_FORMAT)
+        if not _is_unparsed(as_in_mind, text).any() and not (as_in_mind.dt.year() < _FIRST_FULL_YEAR).any():
+            return as_in_mind
+    times = _from_numbers(text)
+    if _is_unparsed(times, text).any():
+        times = _fill_from_dates(times, text, error_at, month_first)
+    unparsed_rows = _is_unparsed(times, text).arg_true()
+    if len(unparsed_rows):
+        row = unparsed_rows[0]
+        quoted = text[row][:QUOTED_CHARACTERS]
+        raise error_at(row, f"{quoted!r} is not a time. Write 2024-01-31 09:30:00, or Unix seconds.")
     return times
 
 
 def parse_time(text: str, option: str) -> int:
     """The Unix seconds of a time that was typed as an option."""
-    times = parse_times(pl.Series([text.strip() or "nothing"]), lambda _, cause: UsageError(f"{option}: {cause}"))
+    text = text.strip() or "nothing"  # an empty text would give null, and no error
+    times = parse_times(pl.Series([text]), lambda _, cause: UsageError(f"{option}: {cause}"))
     return times.dt.epoch("s").item()
 
 
-def _refuse_year_first(text: pl.Series, year_last: pl.Series, dotted: bool, complain: Complaint) -> None:
-    """24-03-01 may begin with its year. It does not if the dates would then lie further apart, or be impossible."""
-    short = text.str.contains(_SHORT_DATE).arg_true()
-    if short.is_empty():
+def _fill_from_dates(times: pl.Series, text: pl.Series, error_at: ErrorAt, month_first: bool) -> pl.Series:
+    """Fill the nulls of `times` from written dates. All of them are read day first, or all month first."""
+    standard_text = _standardised(text)
+    times = _fill(times, standard_text, _UNAMBIGUOUS_DATES)
+    as_month_first = _fill(times, standard_text, [_MONTH_FIRST])
+    as_day_first = _fill(times, standard_text, [_DAY_FIRST])
+    better_reading = min(as_day_first, as_month_first, key=pl.Series.null_count)  # the one that parses more dates
+    has_dots = text.str.contains(_DOTTED_DATE).any()
+    if not month_first:
+        _refuse_if_year_may_be_first(text, better_reading, has_dots, error_at)
+    if as_month_first.null_count() != as_day_first.null_count():
+        return better_reading
+    if has_dots:
+        return as_day_first
+    if not month_first:
+        unclear_rows = as_month_first.ne_missing(as_day_first).arg_true()
+        if len(unclear_rows):
+            row = unclear_rows[0]
+            raise error_at(row, f"{text[row]!r} could be day first or month first. Write times as 2024-01-31 09:30.")
+    return as_month_first
+
+
+def _refuse_if_year_may_be_first(text: pl.Series, times: pl.Series, has_dots: bool, error_at: ErrorAt) -> None:
+    """24-03-01 may be in 2024 or in 2001. `times` were read with the year last.
+
+    That reading is accepted if the other one gives an impossible date, or spreads the dates over more days.
+    """
+    rows = text.str.contains(_DATE_WITHOUT_CENTURY).arg_true()
+    if rows.is_empty():
         return
-    dates = text.gather(short)
-    year_first = _fill(pl.repeat(None, len(dates), dtype=_EMPTY, eager=True), _tidy("20" + dates), _PLAIN_DATES[:1])
-    year_last = year_last.gather(short)
+    dates = text.gather(rows)
+    no_times = pl.repeat(None, len(dates), dtype=_DATETIME, eager=True)
+    year_first = _fill(no_times, _standardised("20" + dates), [_YEAR_FIRST])
+    year_last = times.gather(rows)
     if year_first.has_nulls() or year_first.equals(year_last):
         return
     if not year_last.has_nulls():
-        spread = _days_spanned(year_first) - _days_spanned(year_last)
-        if spread > 0 or (dotted and spread == 0):
+        extra_days = _days_spanned(year_first) - _days_spanned(year_last)
+        if extra_days > 0 or (has_dots and extra_days == 0):
             return
     cause = f"{dates[0]!r} could begin or end with its year. Write the year in full, as in 2024-01-31 09:30."
-    raise complain(short[0], cause)
+    raise error_at(rows[0], cause)
 
 
 def _days_spanned(times: pl.Series) -> int:
@@ -128,77 +182,85 @@ def _days_spanned(times: pl.Series) -> int:
     return int(days.max() - days.min())
 
 
-def _missing(times: pl.Series, text: pl.Series) -> pl.Series:
+def _is_unparsed(times: pl.Series, text: pl.Series) -> pl.Series:
     return times.is_null() & text.is_not_null()
 
 
-def _parse(text: pl.Series, pattern: str) -> pl.Series:
-    return text.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None).cast(_EMPTY)
+def _parse(text: pl.Series, time_format: str) -> pl.Series:
+    """Null where the text does not fit the format."""
+    return text.str.to_datetime(time_format, time_unit="us", strict=False).dt.replace_time_zone(None).cast(_DATETIME)
 
 
 def _from_numbers(text: pl.Series) -> pl.Series:
-    """Unix time in any unit, dates run together, or a spreadsheet's days. A rounded number, 1.39E+09, is none."""
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() == text.null_count():
-        run_together = _run_together(text)
-        if run_together is not None:
-            return run_together
-        number = whole
+    """The times of the values that are numbers: Unix time in any unit, 202401310930, or a spreadsheet's days.
+
+    Other values give null. So does a rounded number, such as 1.39E+09.
+    """
+    numbers = text.cast(pl.Int64, strict=False)
+    are_all_whole = numbers.null_count() == text.null_count()
+    if are_all_whole:
+        times = _from_digits_without_separators(text)
+        if times is not None:
+            return times
     else:
-        plain = text.set(~text.str.contains(r"^\d+([.,]\d+)?$").fill_null(False), None)
-        number = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    value = pl.lit(number)
-    if number.is_between(*_SHEET_DAYS).all():
-        micro = ((value - _SHEET_DAY_OF_1970) * 86_400).round().cast(pl.Int64) * 1_000_000
+        is_decimal = text.str.contains(r"^\d+([.,]\d+)?$").fill_null(False)
+        numbers = text.set(~is_decimal, None).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if numbers.is_between(*_SHEET_DAYS).all():
+        seconds = ((pl.lit(numbers) - _SHEET_DAY_OF_1970) * DAY).round().cast(pl.Int64)
+        microseconds = seconds * MICROSECONDS
     else:
-        low, high = _UNIX_SECONDS
-        micro = (
-            pl.when(value.is_between(low, high))
-            .then(value * 1_000_000)
-            .when(value.is_between(low * 1000, high * 1000))
-            .then(value * 1000)
-            .when(value.is_between(low * 1_000_000, high * 1_000_000))
-            .then(value)
-            .when(value >= low * 1_000_000_000)
-            .then(value // 1000)
-        )
-    return pl.select(micro.cast(pl.Int64, strict=False).cast(_EMPTY)).to_series()
+        microseconds = _unix_microseconds(pl.lit(numbers))
+    return pl.select(microseconds.cast(pl.Int64, strict=False).cast(_DATETIME)).to_series()
 
 
-def _run_together(text: pl.Series) -> pl.Series | None:
-    """The times, if all values read like 202403010930. As Unix time they would lie around 1976, 2034 or 2610."""
+def _unix_microseconds(number: pl.Expr) -> pl.Expr:
+    """Null for a number that is too small or too large in every unit."""
+
+    def fits(units_per_second: int) -> pl.Expr:
+        return number.is_between(_LOWEST_UNIX_SECONDS * units_per_second, _HIGHEST_UNIX_SECONDS * units_per_second)
+
+    is_nanoseconds = number >= _LOWEST_UNIX_SECONDS * 10**9  # the upper limit would not fit in an int64
+    return (
+        pl.when(fits(units_per_second=1))
+        .then(number * MICROSECONDS)
+        .when(fits(units_per_second=1000))
+        .then(number * 1000)
+        .when(fits(units_per_second=MICROSECONDS))
+        .then(number)
+        .when(is_nanoseconds)
+        .then(number // 1000)
+    )
+
+
+def _from_digits_without_separators(text: pl.Series) -> pl.Series | None:
+    """The times, if all values read like 202401310930. As Unix times, they would lie around 1976, 2034 or 2610."""
     first = text.drop_nulls().first()
-    if not isinstance(first, str) or len(first) not in _DIGITS_ONLY or first[:2] not in ("19", "20"):
+    if not isinstance(first, str) or not first.startswith(("19", "20")):
         return None
-    times = _parse(text + "00" if len(first) == 10 else text, _DIGITS_ONLY[len(first)])
-    return None if _missing(times, text).any() else times
+    digits = len(first)
+    if digits == len("2024013109"):  # polars cannot parse an hour without its minutes
+        text = text + "00"
+        digits += 2
+    if digits not in _FORMAT_BY_DIGITS:
+        return None
+    times = _parse(text, _FORMAT_BY_DIGITS[digits])
+    return None if _is_unparsed(times, text).any() else times
 
 
-def _tidy(text: pl.Series) -> pl.Series:
-    """Bring the many spellings of one order of fields to one."""
-    for pattern, replacement in (
-        (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", ""),
-        (r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d)(\d\d)(\d\d)(\D|$)", "$1-$2-$3 $4:$5:$6$7"),
-        (r"^(\d{4})(\d\d)(\d\d)($|[ T])", "$1-$2-$3$4"),
-        (r"^(\d\d?)/([A-Za-z]+)/(\d{4}):", "$1-$2-$3 "),  # a web server's log
-        (r"^(\d+)[/.年](\d+)[/.月](\d+)日?", "$1-$2-$3"),
-        (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-(\d\d)\b", "$1-20$2"),
-        (r"(\d)(?:st|nd|rd|th)\b", "$1"),
-        (r"(\d)T(\d)", "$1 $2"),
-        (r"\s*(?:Z|UTC|GMT)$", ""),
-        (r"[,\s]+", " "),
-        (r" ([+-]\d\d:?\d\d)$", "$1"),
-    ):
+def _standardised(text: pl.Series) -> pl.Series:
+    """One spelling for each order of day, month and year, such as `31-01-2024 09:30`."""
+    for pattern, replacement in _STANDARD_SPELLINGS:
         text = text.str.replace_all(pattern, replacement)
     return text
 
 
-def _fill(times: pl.Series, text: pl.Series, dates: tuple[str, ...]) -> pl.Series:
+def _fill(times: pl.Series, text: pl.Series, date_formats: Sequence[str]) -> pl.Series:
+    """A copy of `times`, with its nulls filled where `text` fits one of the formats."""
     times = times.clone()
-    for pattern in (day + clock for day in dates for clock in _CLOCKS):
-        rows = _missing(times, text).arg_true()
+    for date_format, time_of_day in product(date_formats, _TIMES_OF_DAY):
+        rows = _is_unparsed(times, text).arg_true()
         if rows.is_empty():
             break
-        parsed = _parse(text.gather(rows), pattern)
-        times.scatter(rows, parsed.set(parsed.dt.year() < 1000, None))
+        parsed = _parse(text.gather(rows), date_format + time_of_day)
+        times.scatter(rows, parsed.set(parsed.dt.year() < _FIRST_FULL_YEAR, None))
     return times

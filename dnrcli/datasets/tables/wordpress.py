@@ -1,64 +1,73 @@
-"""WordPress's posts as a table: from its REST API, its database, or its export file."""
+"""Cleans a table of WordPress's posts. It may come from the REST API, the database, or the export file."""
 
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
 from dnrcli.datasets import markup
-from dnrcli.datasets.tables.columns import is_wordpress, key
+from dnrcli.datasets.tables.columns import is_wordpress
 from dnrcli.datasets.tables.nested import Row, is_objects
 from dnrcli.datasets.tables.table import UserTable
 
-_UNPUBLISHED = ("draft", "auto-draft", "pending", "private", "future", "trash", "inherit")
-_NO_ARTICLE = r"^(attachment|page|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|wp_.*|acf-.*)$"
+_UNPUBLISHED_STATUSES = ("draft", "auto-draft", "pending", "private", "future", "trash", "inherit")
+_OTHER_POST_TYPES = (
+    r"^(attachment|page|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|wp_.*|acf-.*)$"
+)
 _SHORTCODE = re.compile(r"\[/?(?:caption|gallery|embed|audio|video|playlist)\b[^\[\]]*\]")
 
 
 def with_term_names(post: Row) -> Row:
-    """The REST API numbers a post's categories and tags. Their names come with `?_embed`.
+    """A post from the REST API, with the keys `category` and `tags`. Any other object is unchanged.
 
-    A number will do for a category, but not for a tag, which is shown and matched as a word.
+    The API gives categories and tags as numbers, and adds their names only if it is asked with `?_embed`.
+    Without names, a category keeps its number. Tags are dropped, because they are shown and matched as words.
     """
     title = post.get("title")
-    if not isinstance(title, dict) or "rendered" not in title:
+    is_from_api = isinstance(title, dict) and "rendered" in title
+    if not is_from_api:
         return post
+    row = {name: value for name, value in post.items() if name not in ("_embedded", "_links", "categories", "tags")}
+    categories = _embedded_names(post, "category") or _as_list(post.get("categories"))
+    if categories:
+        row.setdefault("category", categories[0])
+    tags_as_words = [tag for tag in _as_list(post.get("tags")) if isinstance(tag, str)]
+    row["tags"] = _embedded_names(post, "post_tag") or tags_as_words
+    return row
+
+
+def _embedded_names(post: Row, taxonomy: str) -> list[str]:
+    """The names of the post's categories or tags. `wp:term` holds a list of terms for each taxonomy."""
     embedded = post.get("_embedded")
-    groups = _as_list(embedded.get("wp:term")) if isinstance(embedded, dict) else []
-    terms = [term for group in groups if is_objects(group) for term in group]
-
-    def names(taxonomy: str) -> list[str]:
-        return [markup.unescaped(str(term.get("name", ""))) for term in terms if term.get("taxonomy") == taxonomy]
-
-    named = {name: value for name, value in post.items() if name not in ("_embedded", "_links", "categories", "tags")}
-    if categories := names("category") or _as_list(post.get("categories")):
-        named.setdefault("category", categories[0])
-    named["tags"] = names("post_tag") or [tag for tag in _as_list(post.get("tags")) if isinstance(tag, str)]
-    return named
+    if not isinstance(embedded, dict):
+        return []
+    terms = [term for group in _as_list(embedded.get("wp:term")) if is_objects(group) for term in group]
+    return [markup.unescaped(str(term.get("name", ""))) for term in terms if term.get("taxonomy") == taxonomy]
 
 
-def _as_list(value: object) -> list[Any]:
+def _as_list(value: object) -> list[object]:
     return value if isinstance(value, list) else []
 
 
 def published_posts(table: UserTable) -> UserTable:
-    """Without drafts, pictures and menus, and with plain text for HTML. Any other table is unchanged."""
-    if table.is_log or not is_wordpress(map(key, table.header)):
+    """A table of WordPress's without drafts, pictures and menus, and with plain text. Any other table is unchanged."""
+    if table.is_log or not is_wordpress(table.header):
         return table
-    hidden = pl.repeat(False, table.rows.height, eager=True)
+    is_hidden = pl.repeat(False, table.rows.height, eager=True)
     if table.has("status"):
-        hidden |= table.text("status").str.to_lowercase().is_in(_UNPUBLISHED)
+        is_hidden |= table.text("status").str.to_lowercase().is_in(_UNPUBLISHED_STATUSES)
     if table.has("post_type"):
-        hidden |= table.text("post_type").str.to_lowercase().str.contains(_NO_ARTICLE)
+        is_hidden |= table.text("post_type").str.to_lowercase().str.contains(_OTHER_POST_TYPES)
     if table.has("password"):
-        hidden |= table.text("password") != ""
-    table = table.where(~hidden)
-    texts = [
-        pl.Series(name, [markup.text_of_html(_SHORTCODE.sub(" ", cell)) for cell in table.text(name)], pl.String)
-        for name in ("title", "abstract", "body")
-        if table.has(name)
-    ]
-    left_out = table.left_out + Counter({"drafts, pages and attachments": int(hidden.sum())})
+        is_hidden |= table.text("password") != ""
+    table = table.where(~is_hidden)
+    texts = [_plain_text(table.text(name)) for name in ("title", "abstract", "body") if table.has(name)]
+    left_out = table.left_out + Counter({"drafts, pages and attachments": int(is_hidden.sum())})
     return replace(table, rows=table.rows.with_columns(texts), left_out=left_out)
+
+
+def _plain_text(column: pl.Series) -> pl.Series:
+    """Without HTML, and without WordPress's shortcodes, such as `[gallery]`."""
+    cells = [markup.text_of_html(_SHORTCODE.sub(" ", cell)) for cell in column]
+    return pl.Series(column.name, cells, pl.String)

@@ -1,0 +1,69 @@
+"""Reads chosen rows of a dataset's large Parquet files, whose cells are lists. One row group is read at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dnrcli.core.ids import numbers_of
+from dnrcli.core.ragged import Ragged, offsets_of, ranges, rows_between
+
+
+def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl.Series | None = None) -> Ragged:
+    """Gather lists from the same column of one or more files.
+
+    Each series has one entry for each list of the result: its row in that file, or null if it is not in that file.
+    A list that is in no file is empty. With `article_ids`, the lists hold ids, and these become their places in
+    `article_ids`. Without it, the lists hold flags.
+    """
+    arrow_ids = None if article_ids is None else article_ids.to_arrow().cast(pa.string())
+    parts: list[tuple[np.ndarray, Ragged]] = []
+    for path, rows in rows_by_file.items():
+        parts += _read_row_groups(path, column, rows, arrow_ids)
+
+    list_count = max(map(len, rows_by_file.values()))
+    lengths = np.zeros(list_count, np.int64)
+    for places, lists in parts:
+        lengths[places] = lists.lengths
+    offsets = offsets_of(lengths)
+    values = np.empty(offsets[-1], bool if article_ids is None else np.int32)
+    while parts:
+        places, lists = parts.pop()  # each part is freed once it is copied
+        values[ranges(offsets[places], lists.lengths)] = lists.values
+    pa.default_memory_pool().release_unused()
+    return Ragged(values, offsets)
+
+
+def _read_row_groups(
+    path: Path, column: str, rows: pl.Series, article_ids: pa.Array | None
+) -> Iterator[tuple[np.ndarray, Ragged]]:
+    """For each row group that has some of the `rows`: their places in `rows`, and their lists."""
+    places = rows.is_not_null().arg_true().to_numpy()
+    places = places[np.argsort(rows.drop_nulls().to_numpy(), kind="stable")]  # in the file's order
+    ascending_rows = rows.gather(places).to_numpy()
+    group_start = 0
+    with path.open("rb") as stream, pq.ParquetFile(stream) as file:
+        for group in range(file.num_row_groups):
+            group_stop = group_start + file.metadata.row_group(group).num_rows
+            in_group = rows_between(ascending_rows, group_start, group_stop)
+            if in_group.stop > in_group.start:
+                all_lists = file.read_row_group(group, [column])[column].combine_chunks()
+                lists = all_lists.take(ascending_rows[in_group] - group_start)
+                yield places[in_group], _as_ragged(lists, article_ids)
+            group_start = group_stop
+
+
+def _as_ragged(lists: pa.Array, article_ids: pa.Array | None) -> Ragged:
+    flat = lists.flatten()
+    lengths = np.diff(lists.offsets)
+    if article_ids is None:
+        return Ragged.from_lengths(flat.to_numpy(zero_copy_only=False), lengths)
+    # Ids are stored as indices into a dictionary. Usually that is the start of `article_ids`, so they are our numbers.
+    numbers = flat.indices.to_numpy(zero_copy_only=False)
+    if not flat.dictionary.equals(article_ids[: len(flat.dictionary)]):
+        number_of_index = numbers_of(pl.Series(flat.dictionary), pl.Series(article_ids))
+        numbers = number_of_index[numbers]
+    return Ragged.from_lengths(numbers, lengths)

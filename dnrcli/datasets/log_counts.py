@@ -1,0 +1,79 @@
+"""Counts that describe an impression log, for the summary of its dataset."""
+
+from collections import Counter
+
+import numpy as np
+
+from dnrcli.core.compiled import compiled
+from dnrcli.core.histories import LONGEST
+from dnrcli.core.ragged import grown
+from dnrcli.datasets.logs import Logs
+
+IN_HISTORY = "clicks on an article already in the history"
+_LONG_HISTORY = 50
+_FEW_UNCLICKED = 3
+
+
+class LogCounter:
+    def __init__(self, news_rows: int) -> None:
+        """Articles with a number of `news_rows` or more have no row in the news table."""
+        self.counts: Counter[str] = Counter()
+        self._news_rows = news_rows
+        self._is_mentioned = np.zeros(0, bool)  # for each article
+
+    @property
+    def mentioned_articles(self) -> int:
+        """The number of distinct articles among all candidates and histories."""
+        return int(self._is_mentioned.sum())
+
+    def add(self, logs: Logs, article_count: int) -> None:
+        history = logs.history
+        candidates = logs.candidates
+        self._is_mentioned = grown(self._is_mentioned, article_count)
+        self._is_mentioned[candidates.values] = True
+        history.mark(self._is_mentioned)
+        if article_count > self._news_rows:
+            is_missing = np.arange(article_count) >= self._news_rows
+            mentions = history.count(is_missing).sum() + is_missing[candidates.values].sum()
+            self.counts["mentions of missing articles"] += int(mentions)
+
+        is_labelled = logs.heads["labelled"].to_numpy()
+        clicked = candidates.like(logs.labels).sums()[is_labelled]  # for each labelled impression
+        unclicked = candidates.lengths[is_labelled] - clicked
+        flags_by_name = {
+            "empty histories": history.lengths == 0,
+            f"histories over {_LONG_HISTORY}": history.lengths > _LONG_HISTORY,
+            "impressions with no click": clicked == 0,
+            "impressions with only clicks": unclicked == 0,
+            f"impressions with 1-{_FEW_UNCLICKED} unclicked": (unclicked >= 1) & (unclicked <= _FEW_UNCLICKED),
+        }
+        for name, flags in flags_by_name.items():
+            self.counts[name] += int(flags.sum())
+        self.counts["labelled clicks"] += int(clicked.sum())
+        self.counts[IN_HISTORY] += _count_clicks_in_history(
+            history_articles=history.articles,
+            history_starts=history.starts,
+            history_stops=history.stops,
+            candidates=candidates.values,
+            candidate_offsets=candidates.offsets,
+            labels=logs.labels,
+        )
+
+
+@compiled
+def _count_clicks_in_history(
+    history_articles: np.ndarray,
+    history_starts: np.ndarray,
+    history_stops: np.ndarray,
+    candidates: np.ndarray,
+    candidate_offsets: np.ndarray,
+    labels: np.ndarray,
+) -> int:
+    count = 0
+    for row in range(len(history_starts)):
+        stop = history_stops[row]
+        start = max(history_starts[row], stop - LONGEST)
+        for place in range(candidate_offsets[row], candidate_offsets[row + 1]):
+            if labels[place] and candidates[place] in history_articles[start:stop]:
+                count += 1
+    return count

@@ -1,0 +1,44 @@
+"""Times for a file in MIND's layout that has none. Its lines are spread evenly over some days, in their order."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from dnrcli.core import ages
+from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.tables.words import holds_word
+
+_FIRST_DAY = 946_684_800  # 2000-01-01
+_DAYS_OF_WHOLE_LOG = range(10)  # so that validation and test get a tenth each
+# By a word in the name of the file, or at the end of the name of its folder.
+_DAYS_OF_SPLITS = {"train": range(9), "(dev|val|valid|validation)": range(9, 10), "test": range(10, 11)}
+
+
+@dataclass(frozen=True)
+class MadeUpTimes:
+    days: range  # counted from _FIRST_DAY
+    line_count: int
+
+    @classmethod
+    def for_file(cls, file: InputFile) -> "MadeUpTimes":
+        line_count = max(first_line + block.rstrip().count(b"\n") for first_line, block in file.blocks())
+        return cls(_days_of(file), line_count)
+
+    def of_lines(self, line_numbers: pl.Series) -> pl.Series:
+        """Unix seconds as text, as if the file held them. The first line has the number 1."""
+        start = _FIRST_DAY + self.days.start * ages.DAY
+        duration = len(self.days) * ages.DAY
+        lines_before = line_numbers.cast(pl.Int64) - 1
+        return (start + lines_before * duration // self.line_count).cast(pl.String)
+
+
+def _days_of(file: InputFile) -> range:
+    """A file of one split, such as `MINDsmall_dev/behaviors.tsv`, gets that split's days."""
+    folder_name = file.path.absolute().parent.name.removesuffix(".zip")
+    last_word_of_folder = re.split(r"[\W_]", folder_name)[-1]
+    for name in (file.name, last_word_of_folder):
+        for split_pattern, days in _DAYS_OF_SPLITS.items():
+            if holds_word(name, split_pattern):
+                return days
+    return _DAYS_OF_WHOLE_LOG

@@ -1,0 +1,121 @@
+"""Reads one of the user's files as a log or as a news table. A build joins the parts of many files."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from dnrcli.datasets.eligibility import eligible_column
+from dnrcli.datasets.files import InputFile
+from dnrcli.datasets.log_tables import LIST_COLUMNS, as_events, numbers_its_lists
+from dnrcli.datasets.tables.columns import ARTICLE_HEADERS_IN_LOGS, ColumnRules
+from dnrcli.datasets.tables.reading import as_articles, read_tables
+from dnrcli.datasets.tables.table import UserTable, is_named_as_news
+from dnrcli.datasets.tables.words import LOG_FILE, NO_VALUE, holds_word
+from dnrcli.store.files import relative_path
+
+_ARTICLE_COLUMNS = ("title", *ARTICLE_HEADERS_IN_LOGS)  # the columns of a log that describe its articles
+_ABSOLUTE_PATH_OR_URL = r"^(/|[A-Za-z][\w+.-]*:)"
+
+
+@dataclass(frozen=True)
+class Part:
+    """What was read from one table."""
+
+    file: InputFile
+    rows: pl.DataFrame  # a log's events, or a news table's articles
+    counts: Counter[str]  # of the rows that were left out, by reason
+    unused_columns: list[str]
+    is_log: bool = False
+    # Only a log has these.
+    has_row_numbers_as_ids: bool = False  # whether `impression_id` was made from the rows' numbers
+    articles: pl.DataFrame | None = None  # a news table, made from the columns that describe the articles
+    article_columns: Sequence[str] = ()  # the file's names of those columns
+
+
+def read_parts(file: InputFile, rules: ColumnRules, target: Path, is_optional: bool) -> list[Part]:
+    """One part for each table in the file. Picture paths become relative to `target`.
+
+    `is_optional` means that the file's name leaves doubt whether it is a table at all.
+    """
+    tables = read_tables(file, rules)
+    if len(tables) == 1 and _is_log_without_readers(tables[0], is_optional):
+        tables[0].require("user_id", "news_id", "time")  # raises the error that asks for the column
+    return [_log_part(table) if table.is_log else _news_part(table, target) for table in tables]
+
+
+def _is_log_without_readers(table: UserTable, is_optional: bool) -> bool:
+    """Whether this looks like a log whose column of readers has an unknown name. It must not be read as news."""
+    if table.is_log:
+        return False
+    has_no_sign_of_news = not table.has("title") and not is_named_as_news(table.file)
+    if is_optional:
+        return holds_word(table.file.name, LOG_FILE) or has_no_sign_of_news
+    has_times = table.has("time") or table.has("date")
+    return bool(re.match(LOG_FILE, table.file.name)) or (has_no_sign_of_news and has_times)
+
+
+def _unused_columns(table: UserTable, dropped: Sequence[str] = ()) -> list[str]:
+    """`dropped` are columns that were recognised, and then not used."""
+    if table.has("time") and not table.splits_time:
+        dropped = [*dropped, "date"]
+    return table.unused(dropped)
+
+
+def _news_part(table: UserTable, target: Path) -> Part:
+    counts = table.left_out.copy()
+    news = as_articles(table, counts=counts)
+    news = _with_picture_paths(news, table.file.path.parent, target)
+    if table.has("eligible"):
+        news = news.with_columns(eligible_column(table))
+    return Part(table.file, news, counts, _unused_columns(table))
+
+
+def _with_picture_paths(news: pl.DataFrame, folder: Path, target: Path) -> pl.DataFrame:
+    """Paths that were relative to the table's `folder` become relative to `target`."""
+    path = pl.element()
+    from_target = f"{relative_path(folder, target)}/" + path.str.replace_all("\\", "/", literal=True)
+    new_path = pl.when(path.str.contains(_ABSOLUTE_PATH_OR_URL)).then(path).otherwise(from_target)
+    return news.with_columns(pl.col("images").list.eval(new_path))
+
+
+def _log_part(table: UserTable) -> Part:
+    counts = table.left_out.copy()
+    events = as_events(table, counts)
+    dropped = [name for name in LIST_COLUMNS if name not in events.columns]
+    article_columns = [name for name in _ARTICLE_COLUMNS if table.has(name)]
+    return Part(
+        file=table.file,
+        rows=events,
+        counts=counts,
+        unused_columns=_unused_columns(table, dropped),
+        is_log=True,
+        has_row_numbers_as_ids=numbers_its_lists(table),
+        articles=_articles_of_log(table, article_columns),
+        article_columns=[table.source[name] for name in article_columns],
+    )
+
+
+def _articles_of_log(table: UserTable, columns: Sequence[str]) -> pl.DataFrame | None:
+    """A news table from those `columns` of a log that describe its articles. An id may still have several rows."""
+    if not columns or not table.has("news_id") or table.rows["news_id"].dtype.is_nested():
+        return None
+    ids = table.text("news_id")
+    is_list = ids.str.starts_with("[") & ids.str.ends_with("]")
+    is_one_article = ~is_list & ~ids.str.contains(NO_VALUE)
+    # A log repeats each article many times. One row is enough for each id and each combination of filled columns.
+    is_filled = pl.DataFrame({name: _is_filled(table, name) for name in columns})
+    is_first_of_its_kind = is_filled.with_columns(ids).to_struct().is_first_distinct()
+    has_something = is_filled.select(pl.any_horizontal(columns)).to_series()
+    table = table.where(is_one_article & has_something & is_first_of_its_kind)
+    # In a news table, `time` is the time of publication. In a log, that column is `published`.
+    rows = table.rows.drop("time", "date", strict=False).rename({"published": "time"}, strict=False)
+    source = table.source | {"time": table.source.get("published", "")}
+    return as_articles(replace(table, rows=rows, source=source))
+
+
+def _is_filled(table: UserTable, name: str) -> pl.Series:
+    return table.rows[name].is_not_null() if name == "tags" else table.text(name) != ""

@@ -1,0 +1,47 @@
+"""Datasets of formats 1 and 2. Each function adds what such a dataset did not store."""
+
+from typing import Any
+
+import polars as pl
+
+from dnrcli.core.ages import HOUR
+from dnrcli.core.pool import DEFAULT_SECONDS
+
+
+def completed_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The manifest with values for the keys that later releases added."""
+    defaults = {
+        "news_table": manifest["counts"]["articles"] > 0,
+        "histories": "lists" if manifest["exposed"] else "clicks",
+        "delayed_clicks": False,
+    }
+    settings = {"pool_hours": DEFAULT_SECONDS / HOUR} | manifest["settings"]
+    return defaults | manifest | {"settings": settings}
+
+
+def reader_ids(clicks: pl.LazyFrame, impressions: pl.LazyFrame) -> pl.Series:
+    """Format 1 had no table of readers. They are numbered in the order in which they appear."""
+    ids = pl.concat([clicks.select("user_id"), impressions.select("user_id")])
+    return ids.unique(maintain_order=True).collect().to_series()
+
+
+def lacks_numbers(table: pl.LazyFrame) -> bool:
+    """Format 1 stored only the ids of readers and articles."""
+    return "user_num" not in table.collect_schema()
+
+
+def with_numbers(table: pl.LazyFrame, readers: pl.Series, articles: pl.Series) -> pl.LazyFrame:
+    """The table with `user_num`, and with `news_num` if it has `news_id`."""
+    table = table.with_columns(user_num=_place_among("user_id", readers))
+    if "news_id" in table.collect_schema():
+        table = table.with_columns(news_num=_place_among("news_id", articles))
+    return table
+
+
+def _place_among(column: str, ids: pl.Series) -> pl.Expr:
+    return pl.col(column).cast(pl.Enum(ids)).to_physical().cast(pl.Int32)
+
+
+def split_bounds(first_impression: int, last_impression: int) -> tuple[int, int]:
+    """Format 2 did not store where splits start and end. The times of a split's impressions stand in for that."""
+    return first_impression, last_impression + 1
