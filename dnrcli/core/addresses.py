@@ -39,7 +39,8 @@ def is_address(text: str) -> bool:
 def without_tracking(link: str) -> str:
     """The link without its tracking parameters. A fragment stays, unless it is a tracking parameter too."""
     page, _, fragment = link.partition("#")
-    fragment = _without_tracking_parameters(fragment.partition(_TEXT_FRAGMENT)[0])
+    fragment, _, _highlighted_words = fragment.partition(_TEXT_FRAGMENT)
+    fragment = _without_tracking_parameters(fragment)
     if fragment and not _TRACKING.match(fragment):
         return f"{_without_tracking_parameters(page)}#{fragment}"
     return _without_tracking_parameters(page)

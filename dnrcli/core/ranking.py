@@ -83,20 +83,20 @@ def _best_of(
     precedence: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each request's list is `articles[start:end]`. It is kept in order by insertion sort."""
-    requests = len(skipped_offsets) - 1
+    request_count = len(skipped_offsets) - 1
     count = min(count, len(pool))
-    articles = np.empty(requests * count, np.int32)
-    best_scores = np.empty(requests * count, scores.dtype)
-    offsets = np.zeros(requests + 1, np.int64)
+    articles = np.empty(request_count * count, np.int32)
+    best_scores = np.empty(request_count * count, scores.dtype)
+    offsets = np.zeros(request_count + 1, np.int64)
 
     def beats(score: float, article: int, slot: int) -> bool:
-        return score > best_scores[slot] or (
-            score == best_scores[slot] and precedence[article] > precedence[articles[slot]]
-        )
+        if score == best_scores[slot]:
+            return precedence[article] > precedence[articles[slot]]
+        return score > best_scores[slot]
 
     if not count:
         return articles, offsets, best_scores
-    for row in range(requests):
+    for row in range(request_count):
         row_scores = scores[min(row, len(scores) - 1)]  # a broadcast row serves all requests
         offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
         start = offsets[row]

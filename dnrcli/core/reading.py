@@ -17,7 +17,7 @@ _LENGTH = 1
 _CAPACITY = 2
 _SMALLEST_CAPACITY = 2
 _LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
-_NOT_COUNTED = np.zeros(0, np.int64)  # in place of the clicks per reader, for a small batch
+_NO_TALLY = np.zeros(0, np.int64)  # in place of the clicks per reader, for a small batch
 
 
 class ReadingRecord:
@@ -51,7 +51,7 @@ class ReadingRecord:
             users=users,
             clicked=articles,
             click_times=times,
-            clicks_per_reader=np.bincount(users[users >= 0]) if is_large else _NOT_COUNTED,
+            clicks_per_reader=np.bincount(users[users >= 0]) if is_large else _NO_TALLY,
         )
         return is_counted
 

@@ -1,1 +1,1 @@
-"""Reading logs and writing datasets: one file a format."""
+"""Reads logs and news tables, and writes them as datasets. Each public format has its own file."""

@@ -131,7 +131,7 @@ def is_web_page(start: bytes) -> bool:
 
 
 def files_in(source: Path) -> list[InputFile]:
-    """The files in a folder or in a zip, without the hidden ones. Any other file gives a list of itself."""
+    """The files in a folder or in a zip, without the hidden ones. If `source` is any other file, only that file."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if source.is_dir():

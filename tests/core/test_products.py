@@ -23,7 +23,7 @@ def test_products_and_their_gradients_are_torchs(rows):
     torch.testing.assert_close(products.fixed_linear(weight)(x), F.linear(x, weight))
 
 
-@pytest.mark.parametrize("version", ["2.13.1", "2.14.0+cpu", "2.13.0.dev20260101", "2.13.0a0+git1234567"])
+@pytest.mark.parametrize("version", ["2.13.99", "99.0.0+cpu", "2.13.0.dev20260101", "2.13.0a0+git1234567"])
 def test_an_untested_torch_gets_no_private_call(monkeypatch, version):
     monkeypatch.setattr(products, "USES_ONE_DNN", products.can_use_one_dnn(version))
     monkeypatch.setattr(torch.ops, "mkldnn", None)

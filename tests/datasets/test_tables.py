@@ -349,12 +349,18 @@ def test_damaged_tables_give_a_dataset_or_a_message(tmp_path, news_edits, click_
     assert dataset.news["news_id"].is_unique().all()
 
 
+@pytest.fixture(scope="module")
+def log_without_categories(dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("without-categories")
+    dataset.news.select("news_id", "title").write_csv(folder / "news.csv")
+    clicks = pl.read_parquet(dataset.path / "clicks.parquet").drop("impression_id")
+    clicks.gather_every(3).write_csv(folder / "clicks.csv")
+    return build_dataset([folder], folder / "data")
+
+
 @pytest.mark.parametrize("name", ["dnr", "lstur", "mvl", "dkn", "libfm", "adaptive-tags", "ptga", "trending"])
-def test_models_work_on_a_click_log_without_categories(dnr, dataset, name):
-    dataset.news.select("news_id", "title").write_csv("news.csv")
-    pl.read_parquet(dataset.path / "clicks.parquet").drop("impression_id").gather_every(3).write_csv("clicks.csv")
-    dnr("build-dataset", "news.csv", "clicks.csv", "-o", "data")
-    dnr("train", "data", "--model", name, "--epochs", 1, "-o", "model")
+def test_models_work_on_a_click_log_without_categories(dnr, log_without_categories, name):
+    dnr("train", log_without_categories.path, "--model", name, "--epochs", 1, "-o", "model")
     (row,) = dnr.json("evaluate", "model", "--protocol", "replay", "--metrics", "hit@5")
     assert row["protocol"] == "replay"
     assert 0 < row["hit@5"] < 1

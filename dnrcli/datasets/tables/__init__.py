@@ -1,1 +1,1 @@
-"""Reading any table, however it was saved."""
+"""Reads the tables that users bring, in any file format. Start with reading.py."""
