@@ -1,73 +1,118 @@
-"""A reader's adaptive tags, and the paper's rules for feedback."""
+"""The adaptive tags of a single reader, such as the owner of a profile. It runs the rules without numba."""
 
 import math
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
-from dnrcli.settings import setting
+from dnrcli.tags.adaptive.rules import (
+    ARTICLES_READ,
+    HIT,
+    INTEREST_COLUMNS,
+    LAMBDA,
+    MISS,
+    NONE,
+    TAG,
+    WEIGHT_COLUMNS,
+    ArticleTags,
+    Feedback,
+    InterestSet,
+    Rules,
+    apply_feedback,
+    reader_term,
+    set_start_weights,
+)
 
 Tag = TypeVar("Tag", bound=Hashable)
-BETA_FLOOR = 0.05  # as printed, a run of misses takes beta to 0, whose logarithm is not finite
+TEXT_SOURCE = 0  # all of this reader's tags come from the text
 
 
-@dataclass(frozen=True)
-class Rules:
-    size: int = setting(27, "tags in a reader's interest set", 1)
-    start_lambda: float = setting(0.99, "first weight of equations 1-3 against the graph", 0, 1)
-    delta: float = setting(0.035, "change of lambda on a hit or a miss", 0, 1)
-    alpha1: float = setting(0.95, "decay of the history term", 0, 1)
-    alpha2: float = setting(0.9, "decay of the hot term", 0, 1)
-    alpha3: float = setting(0.9, "decay of the future term", 0, 1)
-    start_beta: float = setting(0.99, "first weight of each source of tags", BETA_FLOOR, 1)
-
-
-@dataclass
 class Reader(Generic[Tag]):
-    weight: float  # lambda
-    betas: list[float]  # by source
-    interests: dict[Tag, tuple[int, int, int]] = field(default_factory=dict)  # A, oldest first: source, r, r~
-    read: dict[Tag, tuple[int, float]] = field(default_factory=dict)  # articles read with a tag; sum of log weight
-    missed: bool = False  # whether the last feedback was a miss
+    """A like is a hit, and a skip is a miss. All tags of an article have the same weight.
 
-    @classmethod
-    def new(cls, rules: Rules) -> "Reader[Tag]":
-        return cls(rules.start_lambda, [rules.start_beta] * 3)
+    >>> reader = Reader(Rules())
+    >>> reader.like(["flood", "river"])
+    >>> reader.skip(["flood", "insurance"])
+    >>> list(reader.tag_weights())
+    ['river']
+    """
 
-    def add(self, tags: Iterable[tuple[Tag, int, float]], size: int) -> None:
-        """Take in the tags of articles that were read: tag, source, and the log of its weight there."""
-        interests = self.interests
-        read = self.read
-        added = set()
-        for tag, source, log_weight in tags:
-            count, total = read.get(tag, (0, 0.0))
-            read[tag] = (count + 1, total + log_weight)
-            interests.pop(tag, None)
-            interests[tag] = (source, 0, 0)
-            added.add(tag)
-        self.interests = interests = dict(list(interests.items())[-size:])
-        for position, (tag, (source, _, _)) in enumerate(interests.items(), 1):
-            if tag in added:
-                interests[tag] = (source, len(interests) - position, position)
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._rows = [[0] * INTEREST_COLUMNS for _ in range(rules.size)]  # the interest set
+        self._count = 0  # the rows that are in use
+        self._weights = [0.0] * WEIGHT_COLUMNS
+        set_start_weights(self._weights, rules.start_beta, rules.start_lambda)
 
-    def hit(self, tag: Tag | None, source: int | None, delta: float) -> None:
-        """The reader clicked what `tag`, from `source`, had offered."""
-        self.weight = min(1.0, self.weight + delta)
-        self.missed = False
-        if source is not None:
-            self.betas[source] = math.sqrt(self.betas[source])
-        if tag in self.interests:
-            self.interests[tag] = (self.interests[tag][0], 0, 0)
+        # The rules work on numbered tags. Each list below has an item for each number.
+        self._numbers: dict[Tag, int] = {}
+        self._tags: list[Tag] = []
+        self._articles_read: list[int] = []
+        self._log_weight_sums: list[float] = []
+        self._marks: list[int] = []
 
-    def miss(self, tag: Tag | None, source: int | None, delta: float) -> None:
-        self.weight = max(0.0, self.weight - delta)
-        self.missed = True
-        if source is not None:
-            self.betas[source] = max(BETA_FLOOR, self.betas[source] ** 2)
-        self.interests = {a: (j, r + 1, future + 1) for a, (j, r, future) in self.interests.items() if a != tag}
+    @property
+    def weight(self) -> float:
+        """Lambda: how much the reader's tags count against their neighbours."""
+        return self._weights[LAMBDA]
 
-    def log_shares(self, alpha: float) -> list[float]:
-        """For each tag of A: alpha^r times its sum of log shares over the articles read. Equations 1 and 2."""
-        logs = [math.log(beta) for beta in self.betas]
-        read = self.read
-        return [alpha**r * (read[a][1] + read[a][0] * logs[j]) for a, (j, r, _) in self.interests.items()]
+    @property
+    def betas(self) -> list[float]:
+        """The weight of each source of tags."""
+        return self._weights[:LAMBDA]
+
+    def like(self, tags: Sequence[Tag]) -> None:
+        """Learn from a liked article with these tags."""
+        feedback = self._feedback(HIT, tags)
+        numbers = [self._number_of(tag) for tag in tags]
+        for number in numbers:
+            self._articles_read[number] += 1
+            self._log_weight_sums[number] -= math.log(len(tags))
+        self._apply(feedback, numbers)
+
+    def skip(self, tags: Sequence[Tag]) -> None:
+        """Learn from a skipped article with these tags."""
+        self._apply(self._feedback(MISS, tags), read_tags=[])
+
+    def tag_weights(self) -> dict[Tag, float]:
+        """The weight of each tag of the interest set, the oldest tag first."""
+        interests = self._rows[: self._count]
+        return {self._tags[interest[TAG]]: self._weight_of(interest) for interest in reversed(interests)}
+
+    def _weight_of(self, interest: list[int]) -> float:
+        """Equation 1, with its sign turned as in equation 5."""
+        return -reader_term(self._rules.alpha1, interest, self._log_weight_sums[interest[TAG]], self._weights)
+
+    def _feedback(self, verdict: int, tags: Sequence[Tag]) -> Feedback:
+        """The verdict goes to the heaviest of the article's tags that are in the interest set."""
+        interests = {self._tags[interest[TAG]]: interest for interest in self._rows[: self._count]}
+        shared = [interests[tag] for tag in tags if tag in interests]
+        if not shared:
+            return Feedback(verdict, tag=NONE, source=NONE)
+        heaviest = max(shared, key=self._weight_of)
+        return Feedback(verdict, tag=heaviest[TAG], source=TEXT_SOURCE)
+
+    def _apply(self, feedback: Feedback, read_tags: list[int]) -> None:
+        one_article = ArticleTags(
+            starts=[0], stops=[len(read_tags)], tags=read_tags, sources=[TEXT_SOURCE] * len(read_tags)
+        )
+        self._count = apply_feedback(
+            interests=InterestSet(self._rows, self._marks),
+            count=self._count,
+            weights=self._weights,
+            feedback=feedback,
+            clicked=[0],  # the number of that one article
+            article_tags=one_article,
+            delta=self._rules.delta,
+        )
+        for interest in self._rows[: self._count]:
+            interest[ARTICLES_READ] = self._articles_read[interest[TAG]]
+
+    def _number_of(self, tag: Tag) -> int:
+        """A new tag gets the next number."""
+        if tag not in self._numbers:
+            self._numbers[tag] = len(self._tags)
+            self._tags.append(tag)
+            self._articles_read.append(0)
+            self._log_weight_sums.append(0.0)
+            self._marks.append(0)
+        return self._numbers[tag]

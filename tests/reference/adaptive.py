@@ -6,7 +6,11 @@ import math
 class LiteralTags:
     def __init__(self, articles, edges, settings):
         """`articles[n]` lists (tag, source, count); `edges[tag]` lists (tag, cosine), the strongest first."""
-        self.articles, self.edges, self.s = articles, edges, settings
+        self.articles = articles
+        self.edges = edges
+        self.settings = settings
+        # Each reader's state has the paper's names. "A" is the interest set, the oldest tag first. Each entry of it
+        # has a "tag", its source "j", and the ages "r" and "r~".
         self.users = {}
 
     def share(self, tag, article, beta):
@@ -22,7 +26,13 @@ class LiteralTags:
     def state(self, user, history):
         if user in self.users:
             return self.users[user]
-        state = {"A": [], "read": [], "lambda": self.s.start_lambda, "beta": [self.s.start_beta] * 3, "missed": False}
+        state = {
+            "A": [],
+            "read": [],
+            "lambda": self.settings.start_lambda,
+            "beta": [self.settings.start_beta] * 3,
+            "missed": False,
+        }
         self.add(state, history)
         return state
 
@@ -32,70 +42,78 @@ class LiteralTags:
             for tag, source, _ in self.articles[article]:
                 state["A"] = [entry for entry in state["A"] if entry["tag"] != tag]
                 state["A"].append({"tag": tag, "j": source, "r": None})
-        state["A"] = state["A"][-self.s.size :]
+        state["A"] = state["A"][-self.settings.size :]
         for position, entry in enumerate(state["A"], 1):
             if entry["r"] is None:
-                entry["r"], entry["r~"] = len(state["A"]) - position, position
+                entry["r"] = len(state["A"]) - position
+                entry["r~"] = position
 
     def near(self, tag):
-        return [other for other, _ in self.edges[tag][: self.s.neighbours]]
+        return [other for other, _ in self.edges[tag][: self.settings.neighbours]]
+
+    def history_term(self, state, entry):
+        """Equation 1."""
+        read = [] if "extra" in entry else state["read"]
+        return self.settings.alpha1 ** entry["r"] * self.log_shares(entry["tag"], read, state["beta"][entry["j"]])
 
     def hot(self, tag, states):
         total = 0.0
         for state in states:
             for entry in state["A"]:
                 if entry["tag"] == tag:
-                    total += self.s.alpha2 ** entry["r"] * self.log_shares(
+                    total += self.settings.alpha2 ** entry["r"] * self.log_shares(
                         tag, state["read"], state["beta"][entry["j"]]
                     )
         return total
 
     def ranked_tags(self, user, history, candidates):
         state = self.state(user, history)
-        crowd = list(self.users)[-(self.s.crowd or 0) :]
-        entries, everyone = state["A"][::-1], [state, *(self.users[other] for other in crowd if other != user)]
+        crowd = list(self.users)[-(self.settings.crowd or 0) :]
+        entries = state["A"][::-1]
+        everyone = [state, *(self.users[other] for other in crowd if other != user)]
         if user not in self.users:
             for entry in state["A"][::-1]:
                 for tag in self.near(entry["tag"]):
-                    if len(entries) < self.s.size and all(tag != other["tag"] for other in entries):
-                        entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.s.size, "lent": True})
+                    if len(entries) < self.settings.size and all(tag != other["tag"] for other in entries):
+                        entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.settings.size, "extra": True})
         offered = (
-            sorted({tag for article in candidates for tag, _, _ in self.articles[article]}) if self.s.hottest else []
+            sorted({tag for article in candidates for tag, _, _ in self.articles[article]})
+            if self.settings.hottest
+            else []
         )
         heat = {tag: round(self.hot(tag, [self.users[other] for other in crowd]), 9) for tag in offered}
-        for tag in sorted((tag for tag in offered if heat[tag] < 0), key=heat.get)[: self.s.hottest]:
+        for tag in sorted((tag for tag in offered if heat[tag] < 0), key=heat.get)[: self.settings.hottest]:
             if all(tag != entry["tag"] for entry in entries):
-                entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.s.size, "lent": True})
+                entries.append({"tag": tag, "j": 0, "r": 0, "r~": self.settings.size, "extra": True})
         terms = []
         for entry in entries:
-            tag, beta = entry["tag"], state["beta"][entry["j"]]
-            read = [] if "lent" in entry else state["read"]
-            past = self.s.alpha1 ** entry["r"] * self.log_shares(tag, read, beta)  # (1)
+            tag = entry["tag"]
+            beta = state["beta"][entry["j"]]
+            past = self.history_term(state, entry)  # (1)
             hot = self.hot(tag, everyone)  # (2)
-            future = self.s.alpha3 ** entry["r~"] * self.log_shares(tag, candidates, beta)  # (3)
-            future = 0.0 if self.s.future is False else future
-            used = self.s.graph_term == "always" or state["missed"]
+            future = self.settings.alpha3 ** entry["r~"] * self.log_shares(tag, candidates, beta)  # (3)
+            future = 0.0 if self.settings.future is False else future
+            used = self.settings.graph_term == "always" or state["missed"]
             terms.append([past, hot, future, sum(cosine for _, cosine in self.edges[tag]) if used else 0.0])  # (4)
-        if self.s.scale == "balanced":
+        if self.settings.scale == "balanced":
             sizes = [max([1e-3, *(abs(row[term]) for row in terms)]) for term in range(4)]
             terms = [[value / size for value, size in zip(row, sizes, strict=True)] for row in terms]
         scores = [-state["lambda"] * sum(row[:3]) + (1 - state["lambda"]) * row[3] for row in terms]  # (5)
         return [entries[place] for place in sorted(range(len(entries)), key=lambda place: -round(scores[place], 9))]
 
-    def recommend(self, user, history, candidates, most=None):
+    def recommend(self, user, history, candidates):
         """Each reached article's sort key, and the entry of the best tag that has a candidate."""
         entries = self.ranked_tags(user, history, candidates)
         tags = [entry["tag"] for entry in entries]
-        keys, best = {}, None
-        for rank, tag in enumerate(tags + [other for own in tags for other in self.near(own)]):
+        keys = {}
+        best = None
+        for rank, tag in enumerate(tags + [other for ranked in tags for other in self.near(ranked)]):
             for article in candidates:
                 share = self.share(tag, article, 1.0)
                 if share is not None:
                     best = best or (entries[rank] if rank < len(entries) else None)
-                    if article not in keys and not (most and article in history):
-                        keys[article] = (rank, -share if self.s.first == "high" else share)
-            if most and len(keys) >= most:
-                break
+                    if article not in keys:
+                        keys[article] = (rank, -share if self.settings.first == "high" else share)
         return keys, best
 
     def feedback(self, user, history, clicked, best, hit):
@@ -111,7 +129,7 @@ class LiteralTags:
         for entry in state["A"]:
             if hit and best and entry["tag"] == best["tag"]:
                 entry["r"] = entry["r~"] = 0
-        state["lambda"] = min(1.0, max(0.0, state["lambda"] + (self.s.delta if hit else -self.s.delta)))
+        state["lambda"] = min(1.0, max(0.0, state["lambda"] + (self.settings.delta if hit else -self.settings.delta)))
         state["missed"] = not hit
         if best:
             beta = state["beta"][best["j"]]

@@ -1,6 +1,7 @@
 """The product against the literal version of the adaptive tag algorithm."""
 
-from dataclasses import replace
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,55 +9,75 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli.core.ragged import offsets_of
-from dnrcli.tags import adaptive
-from dnrcli.tags.adaptive import AGE, FUTURE_AGE, HELD, LAMBDA, NONE, SOURCE, TAG, AdaptiveSettings, Readers, TagIndex
-from dnrcli.tags.reader import BETA_FLOOR, Reader, Rules
+from dnrcli.tags.adaptive import arrays, compiled, rules
+from dnrcli.tags.adaptive.arrays import INTEREST_COUNT, Lists, LooseClicks, Readers, ShownLists, TagIndex
+from dnrcli.tags.adaptive.rules import AGE, FUTURE_AGE, LOWEST_BETA, NONE, SOURCE, TAG, ArticleTags, Rules
+from dnrcli.tags.adaptive.settings import AdaptiveSettings
+from dnrcli.tags.reader import TEXT_SOURCE, Reader
 from tests.reference.adaptive import LiteralTags
 
 USERS = 4
+ARTICLES = 40
+TAGS = 25
+UNREACHED = (99, 0)  # a sort key after that of every article that a tag reaches
+NO_CLICKS = LooseClicks(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int64))
 
 
-def both(articles, edges, settings):
-    """The arguments of the compiled functions, and the literal version."""
-    entries = [
-        (tag, source, count / sum(e[2] for e in article)) for article in articles for tag, source, count in article
-    ]
+def index_of(articles, edges, settings):
+    """`articles` and `edges` are as `LiteralTags` takes them."""
+    entries = []
+    for article in articles:
+        total = sum(count for _, _, count in article)
+        entries += [(tag, source, count / total) for tag, source, count in article]
     tags, sources, weights = np.array(entries).reshape(-1, 3).T
-    offsets, neighbours = offsets_of([len(article) for article in articles]), np.full((len(edges), 3), NONE, np.int32)
+    offsets = offsets_of([len(article) for article in articles])
+    neighbours = np.full((len(edges), 3), NONE, np.int32)
     for tag, near in enumerate(edges):
-        kept = near[: settings.neighbours]
-        neighbours[tag, : len(kept)] = [other for other, _ in kept]
-    correlation = np.array([sum(cosine for _, cosine in near) for near in edges], float)
-    spans = np.column_stack([offsets[:-1], offsets[1:]])
-    index = TagIndex(
-        spans,
-        tags.astype(np.int32),
-        sources.astype(np.int8),
-        np.log(weights),
-        correlation,
-        neighbours,
-        np.arange(len(correlation)),
+        strongest = near[: settings.neighbours]
+        neighbours[tag, : len(strongest)] = [other for other, _ in strongest]
+    return TagIndex(
+        articles=ArticleTags(offsets[:-1], offsets[1:], tags.astype(np.int32), sources.astype(np.int8)),
+        log_weights=np.log(weights),
+        correlation=np.array([sum(cosine for _, cosine in near) for near in edges], float),
+        neighbours=neighbours,
+        tie_order=np.arange(len(edges)),
     )
-    readers = Readers(
-        np.zeros((USERS, settings.size, 5), np.int32),
-        np.zeros((USERS, settings.size)),
-        np.zeros((USERS, 4)),
-        np.zeros((USERS, 7), np.int64),
-        np.zeros(len(edges)),
-        np.zeros(4, np.int64),
-        np.zeros((500, 2), np.int32),
-        np.zeros((len(edges), 3)),
-    )
-    return (index, readers, settings.compiled()), LiteralTags(articles, edges, settings)
 
 
-def world(rng, settings, tags=25):
+def new_readers(settings):
+    return Readers(
+        interests=np.zeros((USERS, settings.size, rules.INTEREST_COLUMNS), np.int32),
+        log_weight_sums=np.zeros((USERS, settings.size)),
+        weights=np.zeros((USERS, rules.WEIGHT_COLUMNS)),
+        status=np.zeros((USERS, arrays.STATUS_COLUMNS), np.int64),
+        hot=np.zeros(TAGS),
+        counters=np.zeros(arrays.COUNTERS, np.int64),
+        log=np.zeros((500, arrays.LOG_COLUMNS), np.int32),
+        marks=np.zeros(TAGS, np.int32),
+        offered=np.zeros((TAGS, arrays.OFFERED_COLUMNS)),
+    )
+
+
+def one_list(user, history, candidates):
+    return Lists(
+        users=np.array([user], np.int32),
+        history=np.array(history, np.int32),
+        history_offsets=np.array([0, len(history)]),
+        candidates=np.array(candidates, np.int32),
+        offsets=np.array([0, len(candidates)]),
+    )
+
+
+def some_tags(rng, fewer_than):
+    return rng.choice(TAGS, rng.integers(fewer_than), replace=False).tolist()
+
+
+def random_articles_and_edges(rng):
     articles = [
-        [(int(tag), int(rng.integers(3)), int(rng.integers(1, 4))) for tag in rng.choice(tags, rng.integers(6), False)]
-        for _ in range(40)
+        [(tag, int(rng.integers(3)), int(rng.integers(1, 4))) for tag in some_tags(rng, 6)] for _ in range(ARTICLES)
     ]
-    edges = [[(int(tag), rng.random()) for tag in rng.choice(tags, rng.integers(4), False)] for _ in range(tags)]
-    return both(articles, [sorted(near, key=lambda edge: -edge[1]) for near in edges], settings)
+    edges = [[(tag, rng.random()) for tag in some_tags(rng, 4)] for _ in range(TAGS)]
+    return articles, [sorted(near, key=lambda edge: -edge[1]) for near in edges]
 
 
 SETTINGS = st.builds(
@@ -70,47 +91,95 @@ SETTINGS = st.builds(
     hottest=st.sampled_from([0, 3]),
     neighbours=st.integers(0, 3),
     delta=st.sampled_from([0.035, 0.3]),
+    top=st.sampled_from([3, 8]),
 )
 
 
 @given(st.integers(0, 10**6), SETTINGS)
 def test_agrees_with_the_literal_version_over_random_clicks(seed, settings):
     rng = np.random.default_rng(seed)
-    fast, slow = world(rng, replace(settings, top=3))
-    histories, readers = [rng.choice(40, rng.integers(5)).astype(np.int32) for _ in range(USERS)], fast[1]
+    articles, edges = random_articles_and_edges(rng)
+    literal = LiteralTags(articles, edges, settings)
+    index = index_of(articles, edges, settings)
+    readers = new_readers(settings)
+    histories = [rng.choice(ARTICLES, rng.integers(5)).tolist() for _ in range(USERS)]
     for user in rng.integers(USERS, size=40).tolist():
-        history, candidates = histories[user], rng.choice(40, 12, replace=False).astype(np.int32)
-        scores, reached, tag, source = adaptive.offer(*fast, user, history, candidates)
-        keys, best = slow.recommend(user, history.tolist(), candidates.tolist())
-        expected, scores = [keys.get(article, (99, 0)) for article in candidates], scores.round(9)
-        assert [sum(other > score for other in scores) for score in scores] == [
-            sum(other < key for other in expected) for key in expected
+        candidates = rng.choice(ARTICLES, 12, replace=False).tolist()
+        lists = one_list(user, histories[user], candidates)
+        scores, reached_by = compiled.offer_lists(index, readers, settings.constants(), lists)
+        keys, best = literal.recommend(user, histories[user], candidates)
+        all_keys = [keys.get(article, UNREACHED) for article in candidates]
+        articles_above = [sum(other < key for other in all_keys) for key in all_keys]
+        scores = scores.round(9)
+        assert [(scores > score).sum() for score in scores] == articles_above
+        for article, tag in zip(candidates, reached_by, strict=True):
+            if article in keys:
+                _, signed_share = keys[article]
+                assert abs(signed_share) == literal.share(tag, article, 1.0)
+            else:
+                assert tag == NONE
+
+        clicked = sorted(rng.choice(candidates, rng.integers(3), replace=False).tolist())
+        hit = any(article in keys and articles_above[candidates.index(article)] < settings.top for article in clicked)
+        shown = ShownLists(lists, times=np.zeros(1, np.int64), labels=np.isin(candidates, clicked))
+        compiled.follow_lists(index, readers, settings.constants(), shown, NO_CLICKS)
+        literal.feedback(user, histories[user], clicked, best, hit)
+        state = literal.users[user]
+        oldest_first = readers.interests[user, : readers.status[user, INTEREST_COUNT]][::-1]
+        assert oldest_first[:, [TAG, SOURCE, AGE, FUTURE_AGE]].tolist() == [
+            [entry["tag"], entry["j"], entry["r"], entry["r~"]] for entry in state["A"]
         ]
-        assert tag == (best["tag"] if best else NONE)
-        for article, by in zip(candidates, reached, strict=True):
-            assert abs(keys[article][1]) == slow.share(by, article, 1.0) if article in keys else by == NONE
-        clicked, hit = rng.choice(candidates, rng.integers(3)), rng.random() < 0.5
-        adaptive.feedback(*fast, user, history, clicked, 1 if hit else -1, tag, source)
-        slow.feedback(user, history.tolist(), clicked.tolist(), best, hit)
-        state, interests = slow.users[user], readers.interests[user, : readers.status[user, HELD]][::-1]
-        assert interests[:, [TAG, SOURCE, AGE, FUTURE_AGE]].tolist() == [
-            [e["tag"], e["j"], e["r"], e["r~"]] for e in state["A"]
-        ]
-        assert readers.weights[user, : LAMBDA + 1].tolist() == pytest.approx([*state["beta"], state["lambda"]])
-        assert not readers.work.any()
+        assert readers.weights[user].tolist() == pytest.approx([*state["beta"], state["lambda"]])
+        assert not readers.marks.any()
+        assert not readers.offered.any()
 
 
-@given(st.lists(st.booleans(), max_size=80))
-def test_lambda_and_beta_stay_in_range(hits):
-    reader = Reader.new(Rules())
-    for hit in hits:
-        (reader.hit if hit else reader.miss)(None, 0, 0.035)
-        assert 0 <= reader.weight <= 1
-        assert BETA_FLOOR <= reader.betas[0] <= 1
+@given(st.integers(0, 10**6), st.integers(1, 12))
+def test_a_profiles_reader_agrees_with_the_literal_version(seed, size):
+    rng = np.random.default_rng(seed)
+    tag_lists = [some_tags(rng, 6) for _ in range(ARTICLES)]
+    settings = AdaptiveSettings(size=size)
+    literal = LiteralTags([[(tag, TEXT_SOURCE, 1) for tag in tags] for tags in tag_lists], [], settings)
+    reader = Reader(settings)
+    for article, tags in enumerate(tag_lists):
+        weights = reader.tag_weights()
+        heaviest = max((tag for tag in tags if tag in weights), key=weights.get, default=None)
+        best = None if heaviest is None else {"tag": heaviest, "j": TEXT_SOURCE}
+        if rng.random() < 0.6:
+            reader.like(tags)
+            literal.feedback("me", [], [article], best, hit=True)
+        else:
+            reader.skip(tags)
+            literal.feedback("me", [], [], best, hit=False)
+        state = literal.users["me"]
+        expected = {entry["tag"]: -literal.history_term(state, entry) for entry in state["A"]}
+        assert list(reader.tag_weights()) == list(expected)
+        assert reader.tag_weights() == pytest.approx(expected)
+        assert [*reader.betas, reader.weight] == pytest.approx([*state["beta"], state["lambda"]])
+
+
+def test_lambda_and_beta_stay_in_range():
+    reader = Reader(Rules(size=40))
+    for tag in range(40):
+        reader.like([tag])
+    assert reader.weight == 1
+    for tag in range(40):
+        reader.skip([tag])
+    assert reader.weight == 0
+    assert reader.betas[TEXT_SOURCE] == LOWEST_BETA
+
+
+def test_a_profile_learns_without_the_heavy_libraries():
+    code = "import sys, dnrcli.briefing.learnt; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numba", "numpy", "polars", "torch"} & set(loaded)
 
 
 def test_the_graph_reaches_articles_that_share_no_tag_with_the_history():
     settings = AdaptiveSettings(scale="balanced", first="high")
-    fast, _ = both([[(0, 0, 1)], [(1, 0, 1)], [(2, 0, 1)]], [[(1, 0.9)], [(0, 0.9)], []], settings)
-    scores = adaptive.offer(*fast, 0, np.array([0], np.int32), np.array([2, 1], np.int32))[0]
+    articles = [[(0, 0, 1)], [(1, 0, 1)], [(2, 0, 1)]]
+    edges = [[(1, 0.9)], [(0, 0.9)], []]
+    lists = one_list(user=0, history=[0], candidates=[2, 1])
+    index = index_of(articles, edges, settings)
+    scores, _ = compiled.offer_lists(index, new_readers(settings), settings.constants(), lists)
     assert (scores > 0).tolist() == [False, True]

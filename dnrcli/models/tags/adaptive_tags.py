@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -16,15 +16,17 @@ from dnrcli.errors import UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.models.base import Facts, Recommender
 from dnrcli.models.corpus import Corpus
-from dnrcli.models.tags.session import AdaptiveSession, TaggedArticles
+from dnrcli.models.tags.session import AdaptiveSession
+from dnrcli.models.tags.tagged_articles import TaggedArticles
 from dnrcli.settings import setting
-from dnrcli.tags.adaptive import AdaptiveSettings
+from dnrcli.tags.adaptive.settings import AdaptiveSettings
+from dnrcli.tags.graph import TagGraph
 from dnrcli.tags.tagger import Tagger
 
-_CHOSEN_ON = 6000  # impressions
-_WARM_UP = 20_000  # clicks before those: enough to fill the largest crowd
-_READERS_WITH_LARGE_SETS = 100_000  # at most; a reader takes 28 bytes a tag
-_OPEN: dict[str, Any] = {  # what validation chooses among, in this order
+Choices = dict[str, tuple[str | int | bool, ...]]
+"""The values that some settings may take, by the setting's name. The first value is the default."""
+
+_CHOICES: Choices = {  # Validation tries these, in this order.
     "scale": ("literal", "balanced"),
     "hottest": (0, 5),
     "future": (True, False),
@@ -32,7 +34,15 @@ _OPEN: dict[str, Any] = {  # what validation chooses among, in this order
     "first": ("high", "low"),
     "size": (27, 100),
 }
-_TAGS: dict[str | None, dict[str, object]] = {"words": {"preset": "paper"}, "original": {"text": False}}
+_TRIAL_METRIC = "ndcg@5"
+_TRIAL_IMPRESSIONS = 6000
+_WARM_UP_CLICKS = 20_000  # that are replayed first: enough to fill the largest crowd of `_CHOICES`
+_WARM_UP_CLICKS_PER_MEMBER = 20  # for a larger crowd that the user has set
+_MOST_READERS_WITH_LARGE_SETS = 100_000  # Each tag of each reader's interest set takes 28 bytes.
+_TAGGER_SETTINGS: dict[str | None, dict[str, object]] = {  # by the value of the setting `tags`
+    "words": {"preset": "paper"},
+    "original": {"text": False},
+}
 
 
 @dataclass(frozen=True)
@@ -54,62 +64,65 @@ class AdaptiveTagsModel(Recommender):
         if self.settings.tags and self.options.graph_folder:
             raise UsageError("A graph has its tags already. Leave out the setting `tags`, or train on its dataset.")
         corpus = super().corpus(past)
-        corpus.tag_settings = _TAGS.get(self.settings.tags, {})
+        corpus.tag_settings = _TAGGER_SETTINGS.get(self.settings.tags, {})
         return corpus
 
     def prepare(self, past: Past) -> None:
         self.corpus(past).cache_vectors(of_tags=True)
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.tagger, graph = self.corpus(train).tagger, self.corpus(train).graph
-        near = graph.similar().group_by(tag="source").agg(neighbours=pl.col("target").head(self.settings.neighbours))
-        nodes = graph.nodes.join(near, "tag", "left", maintain_order="left")
-        self.nodes = nodes.select("tag", "correlation", pl.col("neighbours").fill_null([]))
-        unset = {key: options for key, options in _OPEN.items() if getattr(self.settings, key) is None}
-        if "size" in unset and len(train.catalogue.readers) > _READERS_WITH_LARGE_SETS:
-            unset["size"] = unset["size"][:1]
-        self.settings = replace(self.settings, **{key: options[0] for key, options in unset.items()})
+        corpus = self.corpus(train)
+        self.tagger = corpus.tagger
+        self.nodes = _nodes_with_neighbours(corpus.graph, most=self.settings.neighbours)
         tagged = TaggedArticles(train.catalogue, self.tagger, self.nodes)
-        trials = self._choose(unset, tagged, train, valid) if unset else []
-        self._keep_heat(tagged, train)
+
+        choices = self._open_choices(readers=len(train.catalogue.readers))
+        defaults = {name: values[0] for name, values in choices.items()}
+        self.settings = replace(self.settings, **defaults)
+        trials = self._choose_settings(choices, tagged, _trial_periods(train, valid))
+        self._store_hot_terms(tagged, train)
         return {"trials": trials}
 
     def refit(self, past: Past) -> Facts:
-        self._keep_heat(TaggedArticles(past.catalogue, self.tagger, self.nodes), past)
+        self._store_hot_terms(TaggedArticles(past.catalogue, self.tagger, self.nodes), past)
         return {}
 
-    def _keep_heat(self, tagged: TaggedArticles, past: Past) -> None:
-        session = AdaptiveSession(tagged, self.settings, adapts=True)
-        start = _warm_up_start(past, FOREVER, max(_WARM_UP, 20 * self.settings.crowd)) if self.settings.crowd else NEVER
-        for part in past.events.between(start, FOREVER).parts():
-            session.observe(part)
-        self.nodes = self.nodes.with_columns(hot=session.readers.hot[: self.nodes.height])
+    def _open_choices(self, readers: int) -> Choices:
+        """The choices for the settings that the user has left open."""
+        choices = {name: values for name, values in _CHOICES.items() if getattr(self.settings, name) is None}
+        if "size" in choices and readers > _MOST_READERS_WITH_LARGE_SETS:
+            choices["size"] = (min(choices["size"]),)
+        return choices
 
-    def _choose(self, unset: dict[str, Any], tagged: TaggedArticles, train: Past, valid: Past) -> list[dict[str, Any]]:
-        """Change one open setting at a time, and keep what replays the start of the validation split better.
-
-        Replay scores before it learns, so the later half of the training split can fill up a small validation split.
-        """
-        lacking = min(max(0, _CHOSEN_ON - len(valid.impressions)), len(train.impressions) // 2)
-        stretches = [_stretch(train, slice(len(train.impressions) - lacking, None)), _stretch(valid, slice(_CHOSEN_ON))]
-        pasts = [past for past in stretches if past is not None]
-        changes = [{}, *({key: option} for key, options in unset.items() for option in options[1:])] if pasts else []
+    def _choose_settings(self, choices: Choices, tagged: TaggedArticles, periods: list[Past]) -> list[Facts]:
+        """Change one setting at a time, and keep each change that scores better. Returns a record of every trial."""
+        if not choices or not periods:
+            return []
+        no_change: dict[str, object] = {}
+        changes = [no_change] + [{name: value} for name, values in choices.items() for value in values[1:]]
         trials = []
-        best = -1.0
+        best_score = -1.0
         with progress.task("Choosing settings on validation", len(changes)) as advance:
             for change in changes:
                 settings = replace(self.settings, **change)
-                replayed = [
-                    scoring.score(past, AdaptiveSession(tagged, settings, adapts=True), REPLAY) for past in pasts
-                ]
-                values = np.concatenate([scored.measure(["ndcg@5"]) for scored in replayed])
-                ndcg = float(np.nanmean(values)) if np.isfinite(values).any() else 0.0
-                trials.append({key: getattr(settings, key) for key in _OPEN} | {"ndcg@5": ndcg})
-                if ndcg > best:
+                score = _replay_score(tagged, settings, periods)
+                trials.append({name: getattr(settings, name) for name in _CHOICES} | {_TRIAL_METRIC: score})
+                if score > best_score:
                     self.settings = settings
-                    best = ndcg
+                    best_score = score
                 advance(1)
         return trials
+
+    def _store_hot_terms(self, tagged: TaggedArticles, past: Past) -> None:
+        """Replay the end of `past`, and store each tag's equation 2. A session that does not adapt uses these."""
+        start = NEVER  # A crowd without a limit needs every event.
+        if self.settings.crowd:
+            clicks = max(_WARM_UP_CLICKS, _WARM_UP_CLICKS_PER_MEMBER * self.settings.crowd)
+            start = _warm_up_start(past, FOREVER, clicks)
+        session = AdaptiveSession(tagged, self.settings, adapts=True)
+        for part in past.events.between(start, FOREVER).parts():
+            session.observe(part)
+        self.nodes = self.nodes.with_columns(hot=session.readers.hot[: self.nodes.height])
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> AdaptiveSession:
         tagged = TaggedArticles(catalogue, self.tagger, self.nodes)
@@ -127,19 +140,51 @@ class AdaptiveTagsModel(Recommender):
         self.nodes = pl.read_parquet(folder / "nodes.parquet", glob=False)
 
 
-def _stretch(past: Past, rows: slice) -> Past | None:
-    """Some consecutive impressions, with only the events that are needed to warm up for them."""
+def _nodes_with_neighbours(graph: TagGraph, most: int) -> pl.DataFrame:
+    """`tag`, `correlation` and `neighbours`: a list of the `most` most similar tags."""
+    neighbours = graph.similar().group_by(tag="source").agg(neighbours=pl.col("target").head(most))
+    nodes = graph.nodes.join(neighbours, "tag", "left", maintain_order="left")
+    return nodes.select("tag", "correlation", pl.col("neighbours").fill_null([]))
+
+
+def _replay_score(tagged: TaggedArticles, settings: AdaptiveSettings, periods: list[Past]) -> float:
+    """The mean of the trial metric over the impressions of all periods."""
+    per_period = []
+    for period in periods:
+        session = AdaptiveSession(tagged, settings, adapts=True)
+        per_period.append(scoring.score(period, session, REPLAY).measure([_TRIAL_METRIC]))
+    values = np.concatenate(per_period)
+    return float(np.nanmean(values)) if np.isfinite(values).any() else 0.0
+
+
+def _trial_periods(train: Past, valid: Past) -> list[Past]:
+    """The impressions that settings are tried on: the first ones of the validation split.
+
+    If those are too few, up to half of the training split is added, from its end. That is fair, because replay
+    scores an impression before it learns from it.
+    """
+    missing = max(0, _TRIAL_IMPRESSIONS - len(valid.impressions))
+    from_train = min(missing, len(train.impressions) // 2)
+    end_of_train = _period(train, slice(len(train.impressions) - from_train, None))
+    start_of_valid = _period(valid, slice(_TRIAL_IMPRESSIONS))
+    return [period for period in (end_of_train, start_of_valid) if period is not None]
+
+
+def _period(past: Past, rows: slice) -> Past | None:
+    """These impressions, without the events before their warm-up. None if no impression can be measured."""
     shown = past.impressions.take(rows)
     if not len(shown):
         return None
-    start = _warm_up_start(past, int(shown.time[0]), _WARM_UP)
-    return scoring.measurable(Past(past.catalogue, past.events.between(start, FOREVER), shown), None)
+    start = _warm_up_start(past, int(shown.time[0]), _WARM_UP_CLICKS)
+    return scoring.measurable(Past(past.catalogue, past.events.between(start, FOREVER), shown), most=None)
 
 
 def _warm_up_start(past: Past, time: int, clicks: int) -> int:
-    """A moment with this many clicks, and a whole pool, between it and `time`."""
-    known = past.events.clicks.known
-    before = int(known.searchsorted(time))
-    if before <= clicks:
+    """Where a replay must start to see this many clicks before `time`, and on a click log a whole pool too."""
+    click_times = past.events.clicks.known
+    clicks_before = int(click_times.searchsorted(time))
+    if clicks_before <= clicks:
         return NEVER
-    return min(int(known[before - clicks]), int(known[before - 1]) - (past.events.pool_seconds or 0))
+    start_for_clicks = int(click_times[clicks_before - clicks])
+    start_for_pool = int(click_times[clicks_before - 1]) - (past.events.pool_seconds or 0)
+    return min(start_for_clicks, start_for_pool)

@@ -9,18 +9,20 @@ import numpy as np
 from dnrcli.core.events import Events, Origin
 from dnrcli.core.open_lists import CLICK_WITHIN
 
-_LIST, _CLICK = 0, 1  # within one second, lists come first
+# The kinds of event. Within one second, lists sort before clicks.
+_LIST = 0
+_CLICK = 1
 
 
 @dataclass
 class Outcome:
-    """A list with the articles that were clicked in it; or, without candidates, a click that answers no list."""
+    """A list, with the articles that were clicked in it. Without candidates, it is a click that answers no list."""
 
     user: int
     clicked: list[int]
     candidates: list[int] = field(default_factory=list)
     history: list[int] = field(default_factory=list)
-    known: int = 0
+    known: int = 0  # the time at which the list became known
 
 
 class WaitingLists:
@@ -30,7 +32,7 @@ class WaitingLists:
         self._waiting: dict[int, Outcome] = {}  # by the list's id, the oldest first
 
     def take(self, events: Events) -> list[Outcome]:
-        """What these events decide, in order."""
+        """Take in new events. Returns the outcomes that they decide, in order."""
         shown = events.shown
         clicks = events.clicks
         lists_known = shown.time if shown.known is None else shown.known
@@ -41,42 +43,56 @@ class WaitingLists:
         histories = shown.history.lists()
         outcomes: list[Outcome] = []
         for known, kind, row in timeline:
-            outcomes += self._misses(known)
+            outcomes += self._pop_expired(now=known)
             if kind == _LIST and shown.ids[row] > 0 and shown.user[row] >= 0:
                 candidates = shown.candidates[row]
-                clicked = candidates[shown.labels[row]].tolist()
-                offer = Outcome(int(shown.user[row]), clicked, [], histories[row].tolist(), known)
-                if clicked:
-                    outcomes.append(offer)
+                outcome = Outcome(
+                    user=int(shown.user[row]),
+                    clicked=candidates[shown.labels[row]].tolist(),
+                    candidates=candidates.tolist(),
+                    history=histories[row].tolist(),
+                    known=known,
+                )
+                if outcome.clicked:
+                    outcomes.append(outcome)
                 else:
-                    offer = self._waiting.setdefault(int(shown.ids[row]), offer)
-                offer.candidates += candidates.tolist()
+                    self._wait(int(shown.ids[row]), outcome)
             elif kind == _CLICK and clicks.origin[row] == Origin.LOOSE and clicks.user[row] >= 0:
-                answers = 0 if clicks.answers is None else int(clicks.answers[row])
-                outcomes.append(self._answer(answers, int(clicks.user[row]), int(clicks.news[row])))
+                list_id = 0 if clicks.answers is None else int(clicks.answers[row])
+                outcomes.append(self._outcome_of_click(list_id, int(clicks.user[row]), int(clicks.news[row])))
         return outcomes
 
-    def _misses(self, now: int) -> list[Outcome]:
-        old = []
-        for list_id, offer in self._waiting.items():
-            if offer.known + CLICK_WITHIN >= now:
-                break
-            old.append(list_id)
-        return [self._waiting.pop(list_id) for list_id in old]
+    def _wait(self, list_id: int, outcome: Outcome) -> None:
+        """A list may be reported in parts. Later parts add their candidates to the first."""
+        if list_id in self._waiting:
+            self._waiting[list_id].candidates += outcome.candidates
+        else:
+            self._waiting[list_id] = outcome
 
-    def _answer(self, list_id: int, user: int, article: int) -> Outcome:
+    def _pop_expired(self, now: int) -> list[Outcome]:
+        """The lists that no click can answer any more. They stop waiting."""
+        expired = []
+        for list_id, outcome in self._waiting.items():
+            if outcome.known + CLICK_WITHIN >= now:
+                break
+            expired.append(list_id)
+        return [self._waiting.pop(list_id) for list_id in expired]
+
+    def _outcome_of_click(self, list_id: int, user: int, article: int) -> Outcome:
+        """The waiting list that the click answers, or else the click alone."""
         if list_id not in self._waiting or article not in self._waiting[list_id].candidates:
-            return Outcome(user, [article])
-        offer = self._waiting.pop(list_id)
-        offer.clicked = [article]
-        return offer
+            return Outcome(user, clicked=[article])
+        outcome = self._waiting.pop(list_id)
+        outcome.clicked = [article]
+        return outcome
 
     def forget(self, user: int) -> None:
-        self._waiting = {list_id: offer for list_id, offer in self._waiting.items() if offer.user != user}
+        self._waiting = {list_id: outcome for list_id, outcome in self._waiting.items() if outcome.user != user}
 
     def snapshot(self) -> np.ndarray:
-        offers = [(list_id, asdict(offer)) for list_id, offer in self._waiting.items()]
-        return np.frombuffer(json.dumps(offers).encode(), np.uint8)
+        """The waiting lists, as the bytes of a JSON text."""
+        waiting = [(list_id, asdict(outcome)) for list_id, outcome in self._waiting.items()]
+        return np.frombuffer(json.dumps(waiting).encode(), np.uint8)
 
     def restore(self, snapshot: np.ndarray) -> None:
-        self._waiting = {list_id: Outcome(**offer) for list_id, offer in json.loads(snapshot.tobytes())}
+        self._waiting = {list_id: Outcome(**fields) for list_id, fields in json.loads(snapshot.tobytes())}

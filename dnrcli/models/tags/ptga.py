@@ -1,4 +1,7 @@
-"""PTGA, reconstructed from one sentence: a TF-IDF tag profile, spread one step over co-occurring tags."""
+"""PTGA: a TF-IDF profile of a reader's tags, spread one step to the tags that occur with them.
+
+Our only source describes it in one sentence, so this is a reconstruction.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,14 +27,17 @@ class PtgaSettings(ProfileSettings):
 class Ptga(TfidfModel):
     Settings = PtgaSettings
     tagger: Tagger
-    edges: pl.DataFrame  # source and target as rows of the idf table; weight = count(a, b) / count(a)
+    edges: pl.DataFrame  # source, target, weight. See `_strongest_edges`.
 
     def documents(self, news: pl.DataFrame) -> pl.Series:
         return self.tagger.documents(news)
 
     def spread(self, articles: sparse.csr_array) -> sparse.csr_array:
-        source, target, weight = (column.to_numpy() for column in self.edges)
-        steps = sparse.csr_array((weight, (source, target)), shape=(articles.shape[1],) * 2)
+        """Each tag of an article also gives some of its weight to the tags at the ends of its edges."""
+        tags = len(self.tfidf.terms)
+        sources = self.edges["source"].to_numpy()
+        targets = self.edges["target"].to_numpy()
+        steps = sparse.csr_array((self.edges["weight"].to_numpy(), (sources, targets)), shape=(tags, tags))
         return articles + self.settings.spread * (articles @ steps)
 
     def prepare(self, past: Past) -> None:
@@ -42,12 +48,8 @@ class Ptga(TfidfModel):
         self.tokenizer = self.tagger.vectors.tokenizer
         documents = self.documents(train.catalogue.news)
         self.tfidf = Tfidf.fit(documents)
-        present = self.tfidf.transform(documents).sign()
-        both = (present.T @ present).tocoo()
-        weight = (both.data / present.sum(axis=0)[both.row]).astype(np.float32)
-        edges = pl.DataFrame({"source": both.row, "target": both.col, "weight": weight}).filter(both.row != both.col)
-        edges = edges.sort("source", "weight", "target", descending=[False, True, False])
-        self.edges = edges.filter(pl.int_range(pl.len()).over("source") < self.settings.edges)
+        has_tag = self.tfidf.transform(documents).sign()
+        self.edges = _strongest_edges(has_tag, most=self.settings.edges)
         return {}
 
     def save(self, folder: Path) -> None:
@@ -59,3 +61,19 @@ class Ptga(TfidfModel):
         super().load(folder)
         self.tagger = Tagger.load(folder)
         self.edges = pl.read_parquet(folder / "edges.parquet", glob=False)
+
+
+def _strongest_edges(has_tag: sparse.csr_array, most: int) -> pl.DataFrame:
+    """At most `most` edges from each tag. `has_tag` is [articles, tags], with 1 where an article has a tag.
+
+    An edge's `source` and `target` are columns of `has_tag`. Its `weight` is the share of the source's articles that
+    also have the target.
+    """
+    together = (has_tag.T @ has_tag).tocoo()
+    articles_per_tag = has_tag.sum(axis=0)
+    weights = (together.data / articles_per_tag[together.row]).astype(np.float32)
+    edges = pl.DataFrame({"source": together.row, "target": together.col, "weight": weights})
+    edges = edges.filter(pl.col("source") != pl.col("target"))
+    edges = edges.sort("source", "weight", "target", descending=[False, True, False])
+    place = pl.int_range(pl.len()).over("source")
+    return edges.filter(place < most)

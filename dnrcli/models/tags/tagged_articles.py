@@ -1,0 +1,94 @@
+"""A catalogue's articles with numbered tags, for the adaptive tag algorithm."""
+
+import zlib
+
+import numpy as np
+import polars as pl
+
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.ids import Ids, numbered
+from dnrcli.core.ragged import offsets_of
+from dnrcli.tags.adaptive.arrays import TagIndex
+from dnrcli.tags.adaptive.rules import NONE, ArticleTags
+from dnrcli.tags.tagger import Tagger
+
+
+class TaggedArticles:
+    """Tags articles as they join the catalogue.
+
+    The graph's tags have the first numbers. Any other tag gets the next free number when it first appears.
+    """
+
+    def __init__(self, catalogue: Catalogue, tagger: Tagger, nodes: pl.DataFrame) -> None:
+        """`nodes` has the graph's `tag`, `correlation` and `neighbours`."""
+        self.catalogue = catalogue
+        self.tagger = tagger
+        self.nodes = nodes
+        self.restart(nodes["tag"])
+
+    def restart(self, tags: pl.Series) -> None:
+        """Forget all articles' tags, and number the tags in this order. `tags` must begin with the graph's."""
+        self.tags = Ids(tags)
+        self._revisions_seen = len(self.catalogue.revised)
+        neighbour_lists = numbered(self.nodes["neighbours"], tags)
+        neighbours = np.full((self.nodes.height, neighbour_lists.lengths.max(initial=0)), NONE, np.int32)
+        neighbours[neighbour_lists.rows(), neighbour_lists.places()] = neighbour_lists.values
+        no_articles = ArticleTags(
+            starts=np.zeros(0, np.int64),
+            stops=np.zeros(0, np.int64),
+            tags=np.zeros(0, np.int32),
+            sources=np.zeros(0, np.int8),
+        )
+        self._index = TagIndex(
+            articles=no_articles,
+            log_weights=np.zeros(0),
+            correlation=self.nodes["correlation"].to_numpy(writable=True),
+            neighbours=neighbours,
+            tie_order=np.arange(self.nodes.height),
+        )
+
+    def index(self) -> TagIndex:
+        """The index of the whole catalogue. Articles that are new, or were revised, are tagged first."""
+        catalogue = self.catalogue
+        indexed = len(self._index.articles.starts)
+        if indexed < len(catalogue) or self._revisions_seen < len(catalogue.revised):
+            revised = np.array(catalogue.revised[self._revisions_seen :], int)
+            new = np.arange(indexed, len(catalogue))
+            self._index = self._index_with(np.union1d(revised, new))
+            self._revisions_seen = len(catalogue.revised)
+        return self._index
+
+    def _index_with(self, articles: np.ndarray) -> TagIndex:
+        """The index with new entries for `articles` at its end. A revised article's old entries stay, unused."""
+        old = self._index
+        entries = self.tagger.tag(self.catalogue.news[articles])
+        tag_numbers = self.tags.add(entries["tag"])
+        sources = entries["source"].to_physical().to_numpy().astype(np.int8)
+
+        offsets = len(old.articles.tags) + offsets_of(np.bincount(entries["article"], minlength=len(articles)))
+        new_articles = len(self.catalogue) - len(old.articles.starts)
+        starts = np.pad(old.articles.starts, (0, new_articles))
+        stops = np.pad(old.articles.stops, (0, new_articles))
+        starts[articles] = offsets[:-1]
+        stops[articles] = offsets[1:]
+
+        new_tags = self.tags.names[len(old.correlation) :]
+        return TagIndex(
+            articles=ArticleTags(
+                starts=starts,
+                stops=stops,
+                tags=np.concatenate([old.articles.tags, tag_numbers]),
+                sources=np.concatenate([old.articles.sources, sources]),
+            ),
+            log_weights=np.concatenate([old.log_weights, entries["weight"].log().to_numpy()]),
+            correlation=np.pad(old.correlation, (0, len(new_tags))),
+            neighbours=np.pad(old.neighbours, ((0, len(new_tags)), (0, 0)), constant_values=NONE),
+            tie_order=np.append(old.tie_order, self._tie_order_of(new_tags)),
+        )
+
+    def _tie_order_of(self, new_tags: pl.Series) -> np.ndarray:
+        """New tags come after the graph's, in the order of a hash.
+
+        Their numbers cannot break ties, because those depend on when each article was tagged.
+        """
+        return self.nodes.height + np.array([zlib.crc32(tag.encode()) for tag in new_tags], np.int64)

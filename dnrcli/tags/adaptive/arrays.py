@@ -1,0 +1,89 @@
+"""The arrays that the adaptive tag algorithm works on. Tags, articles and readers are numbered from 0.
+
+Two linked lists are stored in these arrays: the crowd, and each reader's reading log. A link is a row's number plus
+one, so that 0 means no row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dnrcli.tags.adaptive.rules import ArticleTags
+
+# The columns of `Readers.status`.
+HAS_STATE = 0  # 1 from the reader's first feedback on
+INTEREST_COUNT = 1  # the rows of the interest set that are in use
+MISSED = 2  # 1 if the last offer was a miss
+IN_CROWD = 3
+OLDER = 4  # a link to the reader who joined the crowd just before this one
+NEWER = 5  # a link to the reader who joined just after
+LAST_READ = 6  # a link to the reader's newest row of the log
+STATUS_COLUMNS = 7
+
+# The places of `Readers.counters`.
+OLDEST = 0  # a link to the reader who has been in the crowd longest
+NEWEST = 1  # a link to the reader who joined last
+CROWD_SIZE = 2
+LOG_LENGTH = 3  # the rows of the log that are in use
+COUNTERS = 4
+
+# The columns of `Readers.log`.
+ARTICLE = 0
+READ_BEFORE = 1  # a link to the same reader's previous row
+LOG_COLUMNS = 2
+
+# The columns of `Readers.offered`.
+CANDIDATES = 0  # how many candidates have the tag
+LOG_WEIGHT_SUM = 1  # the sum of the tag's log weights in those candidates
+OFFERED_COLUMNS = 2
+
+
+class TagIndex(NamedTuple):
+    """The articles' tags, and the tag graph."""
+
+    articles: ArticleTags
+    log_weights: np.ndarray  # [entries of `articles`]: the logarithm of the tag's weight in its article
+    correlation: np.ndarray  # [tags]: equation 4
+    neighbours: np.ndarray  # [tags, most neighbours]: the strongest first, padded with NONE
+    tie_order: np.ndarray  # [tags]: of two equally hot tags, the one with the lower number here comes first
+
+
+class Readers(NamedTuple):
+    """The states of all readers."""
+
+    interests: np.ndarray  # int32 [readers, size, INTEREST_COLUMNS]: each reader's interest set
+    log_weight_sums: np.ndarray  # [readers, size]: each interest's log weights, summed over the articles read
+    weights: np.ndarray  # [readers, WEIGHT_COLUMNS]: the betas and lambda
+    status: np.ndarray  # int64 [readers, STATUS_COLUMNS]
+    hot: np.ndarray  # [tags]: equation 2, as a running total. The more negative it is, the hotter the tag.
+    counters: np.ndarray  # int64 [COUNTERS]
+    log: np.ndarray  # int32 [rows, LOG_COLUMNS]: every article that was read
+    # Scratch space, which is all zero between calls.
+    marks: np.ndarray  # int32 [tags]
+    offered: np.ndarray  # [tags, OFFERED_COLUMNS]
+
+
+class Lists(NamedTuple):
+    """Lists of candidates, each for one reader. List `n` is `candidates[offsets[n]:offsets[n + 1]]`."""
+
+    users: np.ndarray  # [lists]; negative for an anonymous reader
+    history: np.ndarray  # the readers' histories end to end, each with the oldest click first
+    history_offsets: np.ndarray  # [lists + 1]
+    candidates: np.ndarray
+    offsets: np.ndarray  # [lists + 1]
+
+
+class ShownLists(NamedTuple):
+    """Lists in time order, with what was clicked in them."""
+
+    lists: Lists
+    times: np.ndarray  # [lists]
+    labels: np.ndarray  # bool: whether each candidate was clicked
+
+
+class LooseClicks(NamedTuple):
+    """Clicks that answer no list, in time order."""
+
+    users: np.ndarray
+    articles: np.ndarray
+    times: np.ndarray

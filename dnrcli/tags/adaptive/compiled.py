@@ -1,0 +1,50 @@
+"""The functions of this package that the model calls, compiled by numba.
+
+The other files are plain Python, so that a profile can use `rules` without waiting for numba to load.
+"""
+
+import inspect
+import zlib
+from pathlib import Path
+from typing import cast
+
+from numba.extending import register_jitable
+
+from dnrcli.core.compiled import Function, compiled
+from dnrcli.tags.adaptive import crowd, learning, offers, rules
+
+_SOURCE_FILES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCE_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCE_FILES))
+
+
+def _let_compiled_code_call_the_package() -> None:
+    for module in (rules, crowd, offers, learning):
+        for _, function in inspect.getmembers(module, inspect.isfunction):
+            if function.__module__ == module.__name__:
+                register_jitable(error_model="numpy")(function)
+
+
+def _compile(function: Function) -> Function:
+    """Compile `function`, and cache its machine code until any file of this package changes.
+
+    numba watches only the file that a compiled function is in. But the variables of a closure are part of its cache's
+    key. So we compile a closure that holds a checksum of all the files.
+    """
+    checksum = _SOURCE_CHECKSUM
+
+    def closure(*arguments: object) -> object:
+        _ = checksum
+        return function(*arguments)
+
+    closure.__qualname__ = function.__name__  # numba names the cache's files after this
+    return cast(Function, compiled(closure))
+
+
+_let_compiled_code_call_the_package()
+
+# These take their arguments by position only.
+offer_lists = _compile(offers.offer_lists)
+follow_lists = _compile(learning.follow_lists)
+follow_pool = _compile(learning.follow_pool)
+articles_read = _compile(learning.articles_read)
+forget = _compile(learning.forget)

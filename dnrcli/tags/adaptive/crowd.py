@@ -1,0 +1,63 @@
+"""The crowd: the readers who gave feedback most recently. Equation 2 sums over them.
+
+The sum is a running total, `Readers.hot`. A reader's terms are added when they join the crowd, and subtracted when
+they leave it. So a reader must leave before their state changes, and join again afterwards.
+"""
+
+from dnrcli.tags.adaptive.arrays import CROWD_SIZE, IN_CROWD, INTEREST_COUNT, NEWER, NEWEST, OLDER, OLDEST, Readers
+from dnrcli.tags.adaptive.rules import TAG, reader_term
+from dnrcli.tags.adaptive.settings import Constants
+
+
+def join_crowd(readers: Readers, rules: Constants, user: int) -> None:
+    """Add a reader as the newest member. If the crowd is then too large, its oldest member leaves."""
+    status = readers.status
+    counters = readers.counters
+    _add_to_hot(readers, rules, user, 1.0)
+
+    previous_newest = counters[NEWEST]
+    status[user, IN_CROWD] = 1
+    status[user, OLDER] = previous_newest
+    status[user, NEWER] = 0
+    if previous_newest:
+        status[previous_newest - 1, NEWER] = user + 1
+    else:
+        counters[OLDEST] = user + 1
+    counters[NEWEST] = user + 1
+    counters[CROWD_SIZE] += 1
+
+    has_limit = rules.crowd > 0
+    if has_limit and counters[CROWD_SIZE] > rules.crowd:
+        leave_crowd(readers, rules, counters[OLDEST] - 1)
+
+
+def leave_crowd(readers: Readers, rules: Constants, user: int) -> None:
+    """Take a reader out of the crowd, if they are in it."""
+    status = readers.status
+    counters = readers.counters
+    if not status[user, IN_CROWD]:
+        return
+    _add_to_hot(readers, rules, user, -1.0)
+
+    # Link the reader's two neighbours to each other.
+    older = status[user, OLDER]
+    newer = status[user, NEWER]
+    if older:
+        status[older - 1, NEWER] = newer
+    else:
+        counters[OLDEST] = newer
+    if newer:
+        status[newer - 1, OLDER] = older
+    else:
+        counters[NEWEST] = older
+    status[user, IN_CROWD] = 0
+    counters[CROWD_SIZE] -= 1
+
+
+def _add_to_hot(readers: Readers, rules: Constants, user: int, sign: float) -> None:
+    """Add the reader's terms of equation 2 to the total. With a sign of -1, subtract them."""
+    weights = readers.weights[user]
+    for place in range(readers.status[user, INTEREST_COUNT]):
+        interest = readers.interests[user, place]
+        term = reader_term(rules.alpha2, interest, readers.log_weight_sums[user, place], weights)
+        readers.hot[interest[TAG]] += sign * term

@@ -1,0 +1,163 @@
+"""Following a log: each list is judged as a hit or a miss, and each click joins its reader's state."""
+
+import numpy as np
+
+from dnrcli.tags.adaptive.arrays import (
+    ARTICLE,
+    HAS_STATE,
+    INTEREST_COUNT,
+    LAST_READ,
+    LOG_LENGTH,
+    MISSED,
+    READ_BEFORE,
+    LooseClicks,
+    Readers,
+    ShownLists,
+    TagIndex,
+)
+from dnrcli.tags.adaptive.crowd import join_crowd, leave_crowd
+from dnrcli.tags.adaptive.offers import make_offer, tally_reading, view_of
+from dnrcli.tags.adaptive.rules import HIT, MISS, NO_OFFER, NONE, Feedback, InterestSet, apply_feedback
+from dnrcli.tags.adaptive.settings import Constants
+
+_LOOSE_CLICK = Feedback(verdict=NO_OFFER, tag=NONE, source=NONE)
+
+
+def follow_lists(index: TagIndex, readers: Readers, rules: Constants, shown: ShownLists, clicks: LooseClicks) -> None:
+    """Learn from shown lists and loose clicks, merged in time order. Within one second, lists come first."""
+    lists = shown.lists
+    no_history = lists.history[:0]
+    row = 0
+    click = 0
+    while row < len(shown.times) or click < len(clicks.times):
+        lists_left = row < len(shown.times)
+        clicks_left = click < len(clicks.times)
+        if lists_left and (not clicks_left or shown.times[row] <= clicks.times[click]):
+            history = lists.history[lists.history_offsets[row] : lists.history_offsets[row + 1]]
+            places = slice(lists.offsets[row], lists.offsets[row + 1])
+            _judge_list(
+                index, readers, rules, lists.users[row], history, lists.candidates[places], shown.labels[places]
+            )
+            row += 1
+        else:
+            clicked = clicks.articles[click : click + 1]
+            _update_reader(index, readers, rules, clicks.users[click], no_history, clicked, _LOOSE_CLICK)
+            click += 1
+
+
+def follow_pool(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    clicks: LooseClicks,
+    last_clicked: np.ndarray,
+    pool_seconds: int,
+) -> None:
+    """Learn from a click log. A returning reader's click is judged against the unread articles of the pool.
+
+    An article is in the pool for `pool_seconds` after a click on it. `last_clicked` holds the time of each article's
+    newest click, and is updated here.
+    """
+    for row, user in enumerate(clicks.users):
+        article = clicks.articles[row]
+        time = clicks.times[row]
+        if user >= 0:
+            history = articles_read(readers, user)
+            is_candidate = last_clicked >= time - pool_seconds
+            is_candidate[history] = False
+            if len(history) and is_candidate[article]:
+                candidates = np.flatnonzero(is_candidate).astype(np.int32)
+                _judge_list(index, readers, rules, user, history, candidates, candidates == article)
+            else:
+                _update_reader(index, readers, rules, user, history, clicks.articles[row : row + 1], _LOOSE_CLICK)
+        last_clicked[article] = max(last_clicked[article], time)
+
+
+def articles_read(readers: Readers, user: int) -> np.ndarray:
+    """All that the log holds for a reader, the newest first."""
+    articles = []
+    link = readers.status[user, LAST_READ]
+    while link:
+        articles.append(readers.log[link - 1, ARTICLE])
+        link = readers.log[link - 1, READ_BEFORE]
+    return np.array(articles, np.int32)
+
+
+def forget(readers: Readers, rules: Constants, user: int) -> None:
+    """Take a reader out of the crowd and the log. The caller must then clear the reader's rows of the other arrays."""
+    leave_crowd(readers, rules, user)
+    link = readers.status[user, LAST_READ]
+    while link:
+        row = readers.log[link - 1]
+        link = row[READ_BEFORE]
+        row[:] = 0
+
+
+def _judge_list(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    user: int,
+    history: np.ndarray,
+    candidates: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """Make the offer that the reader would have had. It is a hit if a tag put a clicked article among the top."""
+    offer = make_offer(index, readers, rules, user, history, candidates)
+    best_clicked = offer.scores[labels].max() if labels.any() else 0.0
+    is_hit = best_clicked > 0 and (offer.scores > best_clicked).sum() < rules.top
+    feedback = Feedback(HIT if is_hit else MISS, offer.best_tag, offer.best_source)
+    _update_reader(index, readers, rules, user, history, np.sort(candidates[labels]), feedback)
+
+
+def _update_reader(
+    index: TagIndex,
+    readers: Readers,
+    rules: Constants,
+    user: int,
+    history: np.ndarray,
+    clicked: np.ndarray,
+    feedback: Feedback,
+) -> None:
+    """Apply feedback to a reader's stored state. `history` is used only if they have no state yet."""
+    status = readers.status[user]
+    rows = readers.interests[user]
+    if not status[HAS_STATE]:
+        _store_first_state(index, readers, rules, user, history)
+    leave_crowd(readers, rules, user)
+
+    count = apply_feedback(
+        interests=InterestSet(rows, readers.marks),
+        count=status[INTEREST_COUNT],
+        weights=readers.weights[user],
+        feedback=feedback,
+        clicked=clicked,
+        article_tags=index.articles,
+        delta=rules.delta,
+    )
+    status[INTEREST_COUNT] = count
+    if feedback.verdict != NO_OFFER:
+        status[MISSED] = feedback.verdict == MISS
+    _add_to_log(readers, user, clicked)
+    tally_reading(index, readers.marks, rows[:count], readers.log_weight_sums[user], articles_read(readers, user))
+
+    join_crowd(readers, rules, user)
+
+
+def _store_first_state(index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray) -> None:
+    reader = view_of(index, readers, rules, user, history)
+    count = len(reader.interests)
+    readers.interests[user, :count] = reader.interests
+    readers.weights[user] = reader.weights
+    readers.status[user, HAS_STATE] = 1
+    readers.status[user, INTEREST_COUNT] = count
+    _add_to_log(readers, user, history)
+
+
+def _add_to_log(readers: Readers, user: int, articles: np.ndarray) -> None:
+    for article in articles:
+        row = readers.counters[LOG_LENGTH]
+        readers.log[row, ARTICLE] = article
+        readers.log[row, READ_BEFORE] = readers.status[user, LAST_READ]
+        readers.status[user, LAST_READ] = row + 1
+        readers.counters[LOG_LENGTH] += 1

@@ -1,0 +1,282 @@
+"""Scoring candidates: a reader's tags are ranked by equations 1 to 5, and each candidate by its best tag."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dnrcli.tags.adaptive.arrays import (
+    CANDIDATES,
+    HAS_STATE,
+    IN_CROWD,
+    INTEREST_COUNT,
+    LOG_WEIGHT_SUM,
+    MISSED,
+    Lists,
+    Readers,
+    TagIndex,
+)
+from dnrcli.tags.adaptive.rules import (
+    ARTICLES_READ,
+    FUTURE_AGE,
+    INTEREST_COLUMNS,
+    LAMBDA,
+    NONE,
+    SOURCE,
+    TAG,
+    WEIGHT_COLUMNS,
+    InterestSet,
+    add_articles,
+    faded_log_shares,
+    reader_term,
+    set_start_weights,
+)
+from dnrcli.tags.adaptive.settings import Constants
+
+# The rows of the terms of equation 5.
+_HISTORY = 0  # equation 1
+_HOT = 1  # equation 2
+_FUTURE = 2  # equation 3
+_GRAPH = 3  # equation 4
+_TERMS = 4
+
+_TIE_DECIMALS = 9  # scores that agree to this many decimals are tied
+_SMALLEST_SCALE = 1e-3  # balancing divides a term by at least this
+
+
+class ReaderView(NamedTuple):
+    """What scoring needs to know about one reader."""
+
+    interests: np.ndarray  # the rows of the interest set that are in use
+    log_weight_sums: np.ndarray  # [interests]
+    weights: np.ndarray  # the betas and lambda
+    has_state: bool  # false until the reader's first feedback
+    in_crowd: bool
+    missed: bool  # whether the last offer was a miss
+
+
+class Offer(NamedTuple):
+    scores: np.ndarray  # [candidates]; 0 for a candidate that no tag reaches
+    reached_by: np.ndarray  # [candidates]: the tag that gave the score, or NONE
+    best_tag: int  # the highest ranked tag that any candidate has, or NONE
+    best_source: int  # that tag's source, or NONE
+
+
+def offer_lists(index: TagIndex, readers: Readers, rules: Constants, lists: Lists) -> tuple[np.ndarray, np.ndarray]:
+    """For each candidate of each list: its score, and the tag that gave it."""
+    scores = np.empty(len(lists.candidates))
+    reached_by = np.empty(len(lists.candidates), np.int32)
+    for row, user in enumerate(lists.users):
+        history = lists.history[lists.history_offsets[row] : lists.history_offsets[row + 1]]
+        places = slice(lists.offsets[row], lists.offsets[row + 1])
+        offer = make_offer(index, readers, rules, user, history, lists.candidates[places])
+        scores[places] = offer.scores
+        reached_by[places] = offer.reached_by
+    return scores, reached_by
+
+
+def make_offer(
+    index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray, candidates: np.ndarray
+) -> Offer:
+    """Score one reader's candidates."""
+    reader = view_of(index, readers, rules, user, history)
+    offered_tags = _count_offered_tags(index, readers.offered, candidates)
+    tags = _tags_to_rank(index, readers.hot, rules, reader, offered_tags)
+
+    # An extra tag, which is not in the interest set, counts as one from the text (source 0).
+    sources = np.zeros(len(tags), np.int32)
+    for place in range(len(reader.interests)):
+        sources[place] = reader.interests[place, SOURCE]
+
+    tag_scores = _score_tags(index, readers, rules, reader, tags, sources)
+    ranking = np.argsort(-np.round(tag_scores, _TIE_DECIMALS), kind="mergesort")  # stable: the newer tag wins a tie
+
+    best_tag = NONE
+    best_source = NONE
+    for place in ranking:
+        if readers.offered[tags[place], CANDIDATES]:
+            best_tag = tags[place]
+            best_source = sources[place]
+            break
+
+    for tag in offered_tags:
+        readers.offered[tag, CANDIDATES] = 0
+        readers.offered[tag, LOG_WEIGHT_SUM] = 0
+    scores, reached_by = _score_candidates(index, readers.marks, rules, tags[ranking], candidates)
+    return Offer(scores, reached_by, best_tag, best_source)
+
+
+def view_of(index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray) -> ReaderView:
+    """The reader's stored state. A reader who has given no feedback has none, so one is made from `history`."""
+    if user >= 0 and readers.status[user, HAS_STATE]:
+        count = readers.status[user, INTEREST_COUNT]
+        return ReaderView(
+            interests=readers.interests[user, :count],
+            log_weight_sums=readers.log_weight_sums[user, :count],
+            weights=readers.weights[user],
+            has_state=True,
+            in_crowd=readers.status[user, IN_CROWD] != 0,
+            missed=readers.status[user, MISSED] != 0,
+        )
+    rows = np.zeros((rules.size, INTEREST_COLUMNS), np.int32)
+    count = add_articles(InterestSet(rows, readers.marks), 0, history, index.articles)
+    log_weight_sums = np.zeros(count)
+    tally_reading(index, readers.marks, rows[:count], log_weight_sums, history)
+    weights = np.empty(WEIGHT_COLUMNS)
+    set_start_weights(weights, rules.start_beta, rules.start_lambda)
+    return ReaderView(rows[:count], log_weight_sums, weights, has_state=False, in_crowd=False, missed=False)
+
+
+def tally_reading(
+    index: TagIndex, marks: np.ndarray, interests: np.ndarray, log_weight_sums: np.ndarray, read: np.ndarray
+) -> None:
+    """For each interest, count the articles of `read` that have its tag, and sum the tag's log weights in them.
+
+    The results go into the column ARTICLES_READ of `interests`, and into `log_weight_sums`.
+    """
+    articles = index.articles
+    for place in range(len(interests)):
+        marks[interests[place, TAG]] = place + 1  # 0 is left for tags outside the set
+        interests[place, ARTICLES_READ] = 0
+        log_weight_sums[place] = 0.0
+    for article in read:
+        for entry in range(articles.starts[article], articles.stops[article]):
+            place = marks[articles.tags[entry]] - 1
+            if place >= 0:
+                interests[place, ARTICLES_READ] += 1
+                log_weight_sums[place] += index.log_weights[entry]
+    for place in range(len(interests)):
+        marks[interests[place, TAG]] = 0
+
+
+def _count_offered_tags(index: TagIndex, offered: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Fill the rows of `offered` for the candidates' tags. Returns those tags, each once."""
+    articles = index.articles
+    entries = 0
+    for article in candidates:
+        entries += articles.stops[article] - articles.starts[article]
+    distinct = np.empty(entries, np.int32)
+    count = 0
+    for article in candidates:
+        for entry in range(articles.starts[article], articles.stops[article]):
+            tag = articles.tags[entry]
+            # The next tag overwrites this one unless it is new. That is faster than an `if`.
+            distinct[count] = tag
+            count += int(offered[tag, CANDIDATES] == 0)
+            offered[tag, CANDIDATES] += 1
+            offered[tag, LOG_WEIGHT_SUM] += index.log_weights[entry]
+    return distinct[:count]
+
+
+def _tags_to_rank(
+    index: TagIndex, hot: np.ndarray, rules: Constants, reader: ReaderView, offered_tags: np.ndarray
+) -> np.ndarray:
+    """The tags of the interest set, and then two kinds of extra tags.
+
+    Until the reader's first feedback, graph neighbours fill the free places of the set. The hottest tags of the
+    candidates come last.
+    """
+    tags = np.empty(rules.size + rules.hottest, np.int32)
+    count = 0
+    for interest in reader.interests:
+        tags[count] = interest[TAG]
+        count += 1
+    if not reader.has_state:
+        for interest in reader.interests:
+            for neighbour in index.neighbours[interest[TAG]]:
+                if neighbour != NONE and count < rules.size and neighbour not in tags[:count]:
+                    tags[count] = neighbour
+                    count += 1
+    if rules.hottest:
+        for tag in _hottest(hot, index.tie_order, offered_tags, rules.hottest):
+            if tag != NONE and tag not in tags[:count]:
+                tags[count] = tag
+                count += 1
+    return tags[:count]
+
+
+def _hottest(hot: np.ndarray, tie_order: np.ndarray, tags: np.ndarray, count: int) -> np.ndarray:
+    """The `count` hottest of `tags`, the hottest first, padded with NONE. A hot tag has a value below zero."""
+    # This is an insertion sort. One spare place at the end takes the tag that drops out.
+    best_tags = np.full(count + 1, NONE, np.int32)
+    best_values = np.zeros(count + 1)
+    for tag in tags:
+        value = np.round(hot[tag], _TIE_DECIMALS)
+        if value >= 0:
+            continue
+        place = count
+        while place > 0:
+            ahead = place - 1
+            wins_tie = value == best_values[ahead] and tie_order[tag] < tie_order[best_tags[ahead]]
+            if not (value < best_values[ahead] or wins_tie):
+                break
+            best_tags[place] = best_tags[ahead]
+            best_values[place] = best_values[ahead]
+            place = ahead
+        best_tags[place] = tag
+        best_values[place] = value
+    return best_tags[:count]
+
+
+def _score_tags(
+    index: TagIndex, readers: Readers, rules: Constants, reader: ReaderView, tags: np.ndarray, sources: np.ndarray
+) -> np.ndarray:
+    """Equation 5 for each tag. `tags` begins with those of the reader's interests, in the same order."""
+    offered = readers.offered
+    weights = reader.weights
+    terms = np.zeros((_TERMS, len(tags)))
+    for place, tag in enumerate(tags):
+        terms[_HOT, place] = readers.hot[tag]
+        future_age = rules.size  # of an extra tag
+        if place < len(reader.interests):
+            interest = reader.interests[place]
+            log_weight_sum = reader.log_weight_sums[place]
+            future_age = interest[FUTURE_AGE]
+            terms[_HISTORY, place] = reader_term(rules.alpha1, interest, log_weight_sum, weights)
+            if not reader.in_crowd:  # Equation 2 includes this reader, but the running total has only the crowd.
+                terms[_HOT, place] += reader_term(rules.alpha2, interest, log_weight_sum, weights)
+        if rules.future and offered[tag, CANDIDATES]:
+            terms[_FUTURE, place] = faded_log_shares(
+                alpha=rules.alpha3,
+                age=future_age,
+                articles=offered[tag, CANDIDATES],
+                log_weight_sum=offered[tag, LOG_WEIGHT_SUM],
+                beta=weights[sources[place]],
+            )
+        if rules.always_graph or reader.missed:
+            terms[_GRAPH, place] = index.correlation[tag]
+    if rules.balanced and len(tags):
+        for term in terms:
+            term /= max(np.abs(term).max(), _SMALLEST_SCALE)
+    lambda_ = weights[LAMBDA]
+    return (1 - lambda_) * terms[_GRAPH] - lambda_ * (terms[_HISTORY] + terms[_HOT] + terms[_FUTURE])
+
+
+def _score_candidates(
+    index: TagIndex, marks: np.ndarray, rules: Constants, ranked_tags: np.ndarray, candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each candidate's score, and the tag that gave it.
+
+    The ranked tags are followed by their graph neighbours. The last of all these tags gets 1 point, the one before it
+    2, and so on. A candidate has the points of its best tag, less a fraction. The fraction orders the candidates of
+    one tag by the tag's weight in them.
+    """
+    articles = index.articles
+    neighbours = index.neighbours[ranked_tags].ravel()
+    tags = np.concatenate((ranked_tags, neighbours[neighbours != NONE]))
+    for place in range(len(tags) - 1, -1, -1):  # backwards, so that a repeated tag keeps its highest points
+        marks[tags[place]] = len(tags) - place
+
+    scores = np.zeros(len(candidates))
+    reached_by = np.full(len(candidates), NONE, np.int32)
+    for place, article in enumerate(candidates):
+        for entry in range(articles.starts[article], articles.stops[article]):
+            points = marks[articles.tags[entry]]
+            if points > scores[place]:
+                heaviness = 1 / (2 - index.log_weights[entry])  # rises with the weight, from 0 to 1/2
+                fraction = heaviness if rules.low_first else 1 - heaviness
+                scores[place] = points - fraction
+                reached_by[place] = articles.tags[entry]
+
+    for tag in tags:
+        marks[tag] = 0
+    return scores, reached_by

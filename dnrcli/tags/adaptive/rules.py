@@ -1,0 +1,186 @@
+"""One reader's interest set, and how a hit or a miss changes it (the paper's Table 1).
+
+These functions run in two ways. A profile calls them as they are, with lists. The model runs them compiled, with
+arrays. So they use only what works on both, such as `table[row][column]`, and this file does not import numpy.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from dnrcli.settings import setting
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Integers: TypeAlias = "list[int] | np.ndarray"
+Floats: TypeAlias = "list[float] | np.ndarray"
+IntegerTable: TypeAlias = "list[list[int]] | np.ndarray"
+
+NONE = -1  # stands for no tag, or no source
+
+# The columns of an interest, which is one row of an interest set.
+TAG = 0
+SOURCE = 1  # where the tag came from: 0 is the text, 1 a picture and 2 the original tags
+AGE = 2  # the paper's r, which fades equations 1 and 2
+FUTURE_AGE = 3  # the paper's r~, which fades equation 3
+ARTICLES_READ = 4  # how many articles with this tag the reader has read
+INTEREST_COLUMNS = 5
+
+# A reader's weights are one beta for each of the three sources, and then lambda.
+LAMBDA = 3
+WEIGHT_COLUMNS = 4
+LOWEST_BETA = 0.05  # In the paper, many misses take beta to 0, whose logarithm is not finite.
+
+# The verdicts on an offer. Lambda moves by the verdict times delta.
+HIT = 1
+MISS = -1
+NO_OFFER = 0  # a click that answers no offer
+
+
+@dataclass(frozen=True)
+class Rules:
+    size: int = setting(27, "tags in a reader's interest set", 1)
+    start_lambda: float = setting(0.99, "first weight of equations 1-3 against the graph", 0, 1)
+    delta: float = setting(0.035, "change of lambda on a hit or a miss", 0, 1)
+    alpha1: float = setting(0.95, "decay of the history term", 0, 1)
+    alpha2: float = setting(0.9, "decay of the hot term", 0, 1)
+    alpha3: float = setting(0.9, "decay of the future term", 0, 1)
+    start_beta: float = setting(0.99, "first weight of each source of tags", LOWEST_BETA, 1)
+
+
+class ArticleTags(NamedTuple):
+    """An entry is one tag of one article. The entries of article `n` are `range(starts[n], stops[n])`."""
+
+    starts: Integers  # [articles]
+    stops: Integers  # [articles]
+    tags: Integers  # [entries]
+    sources: Integers  # [entries]
+
+
+class InterestSet(NamedTuple):
+    """The paper's A. Only the first rows are in use. The functions below take their number as `count`."""
+
+    rows: IntegerTable  # [size, INTEREST_COLUMNS], the newest tag first
+    marks: Integers  # [tags]: scratch space, which is all zero between calls
+
+
+class Feedback(NamedTuple):
+    verdict: int  # HIT, MISS or NO_OFFER
+    tag: int  # the best tag of the offer, or NONE
+    source: int  # that tag's source, or NONE
+
+
+def set_start_weights(weights: Floats, start_beta: float, start_lambda: float) -> None:
+    for source in range(LAMBDA):
+        weights[source] = start_beta
+    weights[LAMBDA] = start_lambda
+
+
+def faded_log_shares(alpha: float, age: int, articles: int, log_weight_sum: float, beta: float) -> float:
+    """The form of equations 1 to 3: alpha^age times the sum of a tag's log shares in some articles.
+
+    A tag's share in an article is its weight there, times the beta of its source.
+    """
+    return alpha ** float(age) * (log_weight_sum + articles * math.log(beta))
+
+
+def reader_term(alpha: float, interest: Integers, log_weight_sum: float, weights: Floats) -> float:
+    """What one reader's interest gives to equation 1 (with alpha1) or to equation 2 (with alpha2)."""
+    return faded_log_shares(alpha, interest[AGE], interest[ARTICLES_READ], log_weight_sum, weights[interest[SOURCE]])
+
+
+def apply_feedback(
+    interests: InterestSet,
+    count: int,
+    weights: Floats,
+    feedback: Feedback,
+    clicked: Integers,
+    article_tags: ArticleTags,
+    delta: float,
+) -> int:
+    """Change a reader's interests and weights by Table 1. Returns the new number of interests."""
+    _adjust_weights(weights, feedback, delta)
+    if feedback.verdict == MISS:
+        count = _drop_and_age(interests.rows, count, feedback.tag)
+    count = add_articles(interests, count, clicked, article_tags)
+    if feedback.verdict == HIT:
+        _renew(interests.rows, count, feedback.tag)
+    return count
+
+
+def add_articles(interests: InterestSet, count: int, articles: Integers, article_tags: ArticleTags) -> int:
+    """Put the tags of `articles` (the oldest first) at the front of the set. Returns the new number of interests.
+
+    A tag that is in the set already moves to the front. When the set is full, the oldest tags leave it.
+    The caller must update the column ARTICLES_READ afterwards.
+    """
+    rows = interests.rows
+    is_new = interests.marks
+
+    new_entries = []  # one for each new tag, the newest first
+    for article in articles[::-1]:
+        if len(new_entries) == len(rows):
+            break
+        for entry in range(article_tags.stops[article] - 1, article_tags.starts[article] - 1, -1):
+            tag = article_tags.tags[entry]
+            if len(new_entries) < len(rows) and not is_new[tag]:
+                is_new[tag] = 1
+                new_entries.append(entry)
+    added = len(new_entries)
+
+    # Close the gaps that the new tags leave among the old ones. Then move the old ones back, to free the front.
+    staying = 0
+    for place in range(count):
+        if added + staying < len(rows) and not is_new[rows[place][TAG]]:
+            _copy_row(rows, place, staying)
+            staying += 1
+    for place in range(staying - 1, -1, -1):
+        _copy_row(rows, place, place + added)
+
+    count = added + staying
+    for place, entry in enumerate(new_entries):
+        interest = rows[place]
+        interest[TAG] = article_tags.tags[entry]
+        interest[SOURCE] = article_tags.sources[entry]
+        interest[AGE] = place
+        interest[FUTURE_AGE] = count - place
+        is_new[interest[TAG]] = 0
+    return count
+
+
+def _adjust_weights(weights: Floats, feedback: Feedback, delta: float) -> None:
+    """A hit raises lambda and the beta of the tag's source. A miss lowers both."""
+    weights[LAMBDA] = min(1.0, max(0.0, weights[LAMBDA] + feedback.verdict * delta))
+    if feedback.source == NONE:
+        return
+    if feedback.verdict == HIT:
+        weights[feedback.source] = math.sqrt(weights[feedback.source])
+    elif feedback.verdict == MISS:
+        weights[feedback.source] = max(LOWEST_BETA, weights[feedback.source] ** 2)
+
+
+def _drop_and_age(rows: IntegerTable, count: int, tag: int) -> int:
+    """After a miss, `tag` leaves the set and the other tags grow older. Returns the new number of interests."""
+    staying = 0
+    for place in range(count):
+        if rows[place][TAG] != tag:
+            _copy_row(rows, place, staying)
+            rows[staying][AGE] += 1
+            rows[staying][FUTURE_AGE] += 1
+            staying += 1
+    return staying
+
+
+def _renew(rows: IntegerTable, count: int, tag: int) -> None:
+    """After a hit, `tag` counts in full again."""
+    for place in range(count):
+        if rows[place][TAG] == tag:
+            rows[place][AGE] = 0
+            rows[place][FUTURE_AGE] = 0
+
+
+def _copy_row(rows: IntegerTable, from_place: int, to_place: int) -> None:
+    if from_place != to_place:
+        for column in range(INTEREST_COLUMNS):
+            rows[to_place][column] = rows[from_place][column]

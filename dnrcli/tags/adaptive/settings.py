@@ -1,0 +1,59 @@
+"""The settings of the adaptive tag algorithm."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from dnrcli.settings import setting
+from dnrcli.tags.adaptive.rules import Rules
+
+
+class Constants(NamedTuple):
+    """`AdaptiveSettings` in a form that compiled code can read: only numbers and booleans."""
+
+    size: int
+    crowd: int
+    hottest: int
+    top: int
+    start_lambda: float
+    start_beta: float
+    delta: float
+    alpha1: float
+    alpha2: float
+    alpha3: float
+    balanced: bool
+    low_first: bool
+    future: bool
+    always_graph: bool
+
+
+@dataclass(frozen=True)
+class AdaptiveSettings(Rules):
+    """Training chooses a value for each setting that is None. "As printed" means as in the paper."""
+
+    scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")
+    first: Literal["high", "low"] | None = setting(None, "which share of the tag puts an article first")
+    crowd: int | None = setting(None, "the latest readers that the hot term sums over; 0 is all, as printed", 0)
+    hottest: int | None = setting(None, "the candidates' hottest tags that are scored too; 0 is as printed", 0)
+    future: bool | None = setting(None, "whether the future term counts, as printed")
+    graph_term: Literal["always", "after-miss"] = setting("always", "after-miss is the paper's faster variant")
+    top: int = setting(5, "K: a click among this many is a hit", 1)
+    neighbours: int = setting(5, "graph neighbours that follow each tag", 0)
+
+    def constants(self) -> Constants:
+        """A setting that is still None gets the paper's value."""
+        return Constants(
+            size=self.size,
+            crowd=self.crowd or 0,
+            hottest=self.hottest or 0,
+            top=self.top,
+            start_lambda=self.start_lambda,
+            start_beta=self.start_beta,
+            delta=self.delta,
+            alpha1=self.alpha1,
+            alpha2=self.alpha2,
+            alpha3=self.alpha3,
+            balanced=self.scale == "balanced",
+            low_first=self.first == "low",
+            future=self.future is not False,
+            always_graph=self.graph_term == "always",
+        )
