@@ -1,39 +1,46 @@
-"""Groups of tags that keep each other's company."""
+"""Communities: groups of tags that often share articles."""
 
 import networkx
 import numpy as np
 import polars as pl
 
-NONE = -1
-_CORE = 2500  # the commonest tags, among which communities are found
-_EDGES = 8  # of each of those
+NONE = -1  # the community of a tag that is in none
+_COMMON_TAGS = 2500  # Communities are found among this many of the commonest tags.
+_EDGES_PER_TAG = 8
 
 
 def communities(tags: pl.DataFrame, count: int, most: int) -> np.ndarray:
-    """Each tag's community, the one with the most articles first; NONE beyond the `most` largest.
+    """[count]: each tag's community. Community 0 is the largest, and only the `most` largest are kept.
 
-    `tags` has `article` and `number`, a tag's place among all `count` from the commonest on. Louvain's method groups
-    the common tags by the articles that they share. A rarer tag joins the community that it meets most often.
+    `tags` has a row for each tag of each article: `article`, and the tag's `number`. Tags are numbered from 0 to
+    `count - 1`, the commonest first. Louvain's method groups the common tags. Each rarer tag then joins the community
+    that it most often shares an article with.
     """
-    core = tags.filter(pl.col("number") < _CORE).with_columns(articles=pl.len().over("number"))
-    pairs = core.join(core, "article").filter(pl.col("number") != pl.col("number_right"))
-    cosine = pl.len() / (pl.first("articles").sqrt() * pl.first("articles_right").sqrt())
-    pairs = (
-        pairs.group_by("number", "number_right")
-        .agg(weight=cosine)
-        .sort("weight", "number", "number_right", descending=[True, False, False])
-    )
-    graph = networkx.Graph()
-    graph.add_weighted_edges_from(pairs.filter(pl.int_range(pl.len()).over("number") < _EDGES).iter_rows())
-    sizes = np.bincount(tags["number"], minlength=count)
-    found = np.full(count, NONE)
+    is_common = pl.col("number") < _COMMON_TAGS
+    graph = _co_occurrence_graph(tags.filter(is_common))
     groups = [list(group) for group in networkx.community.louvain_communities(graph, seed=0)]
-    for place, group in enumerate(sorted(groups, key=lambda group: -sizes[group].sum())[:most]):
-        found[group] = place
-    placed = tags.with_columns(community=found[tags["number"].to_numpy()])
-    met = tags.filter(pl.col("number") >= _CORE).join(
-        placed.filter(pl.col("community") != NONE).drop("number"), "article"
-    )
-    votes = met.group_by("number").agg(pl.col("community").mode().min())
-    found[votes["number"].to_numpy()] = votes["community"].to_numpy()
-    return found
+    articles_per_tag = np.bincount(tags["number"], minlength=count)
+    groups.sort(key=lambda group: -articles_per_tag[group].sum())
+
+    community_of = np.full(count, NONE)
+    for community, group in enumerate(groups[:most]):
+        community_of[group] = community
+
+    placed = tags.select("article", community=community_of[tags["number"].to_numpy()])
+    meetings = tags.filter(~is_common).join(placed.filter(pl.col("community") != NONE), "article")
+    votes = meetings.group_by("number").agg(pl.col("community").mode().min())  # The larger community wins a tie.
+    community_of[votes["number"].to_numpy()] = votes["community"].to_numpy()
+    return community_of
+
+
+def _co_occurrence_graph(tags: pl.DataFrame) -> networkx.Graph:
+    """Joins each tag to those that it shares the most articles with. A weight is the cosine of their article sets."""
+    tags = tags.with_columns(articles=pl.len().over("number"))
+    pairs = tags.join(tags, "article", suffix="_other").filter(pl.col("number") != pl.col("number_other"))
+    cosine = pl.len() / (pl.first("articles").sqrt() * pl.first("articles_other").sqrt())
+    edges = pairs.group_by("number", "number_other").agg(weight=cosine)
+    edges = edges.sort("weight", "number", "number_other", descending=[True, False, False])
+    place = pl.int_range(pl.len()).over("number")
+    graph = networkx.Graph()
+    graph.add_weighted_edges_from(edges.filter(place < _EDGES_PER_TAG).iter_rows())
+    return graph

@@ -1,7 +1,8 @@
-"""The tag graph: directed edges between consecutive tags, undirected edges between correlated ones."""
+"""The tag graph. A directed edge joins two tags that follow each other, and an undirected edge two similar tags."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,13 +10,22 @@ import polars as pl
 from dnrcli import limits, progress
 from dnrcli.errors import InputError, nearest
 from dnrcli.settings import setting
-from dnrcli.tags.tagger import Tagger
+from dnrcli.tags.tagger import Tagger, pair_cosines
 
-_BLOCK = 2048
-_NEAREST = 5
-_KNOWN_ARTICLES = 5  # of a tag that can be another's nearest
-_DOUBT = 3  # articles; a cosine with a tag of this many counts half
 KIND = pl.Enum(["directed", "undirected"])
+
+_BLOCK = 2048  # rows of vectors that are multiplied at once, by as many others
+_NEAREST_BLOCK = 512  # rows that are multiplied at once by all well-known tags
+_DEFAULT_NEAREST = 5
+_WELL_KNOWN_ARTICLES = 5  # A tag with this many articles is well known.
+_HALF_TRUST_ARTICLES = 3  # The association with a tag of this many articles is half its cosine.
+_ROUNDING = 1e-6  # Two ways of computing one cosine may differ by this much.
+
+# For choosing a threshold.
+_SAMPLED_COSINES = 20_000_000
+_FEWEST_SAMPLED_TAGS = 50
+_MOST_PAIRS_JOINED = 0.01  # a share of all pairs
+_HIGHEST_THRESHOLD = 0.99
 
 
 @dataclass(frozen=True)
@@ -25,10 +35,29 @@ class GraphSettings:
     nearest: int | None = setting(None, "well-known tags that each joins even below it; auto is 5 for phrase tags", 0)
 
 
+class Pairs(NamedTuple):
+    """Pairs of rows of a matrix of unit vectors. In each pair, `first` is the lower row."""
+
+    first: np.ndarray
+    second: np.ndarray
+    cosine: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: list["Pairs"]) -> "Pairs":
+        return cls(
+            first=np.concatenate([part.first for part in parts]),
+            second=np.concatenate([part.second for part in parts]),
+            cosine=np.concatenate([part.cosine for part in parts]),
+        )
+
+
+_NO_PAIRS = Pairs(first=np.zeros(0, np.int64), second=np.zeros(0, np.int64), cosine=np.zeros(0, np.float32))
+
+
 @dataclass(frozen=True)
 class TagGraph:
-    nodes: pl.DataFrame  # tag, articles, correlation (equation 4)
-    edges: pl.DataFrame  # source, target, kind, weight (a count, or a cosine)
+    nodes: pl.DataFrame  # tag, articles (how many have it), correlation (the sum of its cosines: equation 4)
+    edges: pl.DataFrame  # source, target, kind, weight (a count if directed, or else a cosine)
 
     def save(self, folder: Path) -> None:
         self.nodes.write_parquet(folder / "nodes.parquet")
@@ -36,99 +65,126 @@ class TagGraph:
 
     @classmethod
     def load(cls, folder: Path) -> "TagGraph":
-        return cls(*(pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in ("nodes", "edges")))
+        return cls(
+            nodes=pl.read_parquet(folder / "nodes.parquet", glob=False),
+            edges=pl.read_parquet(folder / "edges.parquet", glob=False),
+        )
 
     def ranked(self) -> pl.DataFrame:
-        """The edges with their `association`, which says how far an edge is from chance within its kind."""
+        """The edges with their `association`: how far an edge is from chance. Compare it only within one kind."""
         weight = pl.col("weight")
-        directed = pl.col("kind") == "directed"
-        count = pl.when(directed).then(weight).otherwise(0)
-        expected = count.sum().over("source") * count.sum().over("target") / count.sum()
-        rarer = pl.min_horizontal(
-            pl.col(end).replace_strict(*self.nodes.select("tag", "articles"), return_dtype=pl.UInt32)
-            for end in ("source", "target")
-        )
-        return self.edges.with_columns(
-            association=pl.when(directed).then(surprise(weight, expected)).otherwise(weight * rarer / (rarer + _DOUBT))
-        )
+        is_directed = pl.col("kind") == "directed"
+
+        count = pl.when(is_directed).then(weight).otherwise(0)
+        expected_count = count.sum().over("source") * count.sum().over("target") / count.sum()
+
+        def articles_of(end: str) -> pl.Expr:
+            return pl.col(end).replace_strict(self.nodes["tag"], self.nodes["articles"], return_dtype=pl.UInt32)
+
+        fewer_articles = pl.min_horizontal(articles_of("source"), articles_of("target"))
+        discounted_cosine = weight * fewer_articles / (fewer_articles + _HALF_TRUST_ARTICLES)
+        association = pl.when(is_directed).then(surprise(weight, expected_count)).otherwise(discounted_cosine)
+        return self.edges.with_columns(association=association)
 
     def neighbours(self, most: int, tag: str | None = None) -> pl.DataFrame:
-        """`centre`, `tag`, `relation` and `weight`: the most associated neighbours of each
-        relation, of all tags or one.
+        """`centre`, `tag`, `relation` and `weight`. A row says that `tag` follows, precedes or is similar to `centre`.
+
+        Each centre has its `most` most associated neighbours of each relation. With `tag`, that is the only centre.
         """
         edges = self.ranked()
-        undirected = pl.col("kind") == "undirected"
-        near = pl.concat(
-            edges.select(
-                centre=own,
-                tag=other,
-                relation=pl.when(undirected).then(pl.lit("similar")).otherwise(pl.lit(relation)),
-                weight="weight",
-                association="association",
+
+        def seen_from(centre: str, other_end: str, directed_relation: str) -> pl.DataFrame:
+            is_directed = pl.col("kind") == "directed"
+            relation = pl.when(is_directed).then(pl.lit(directed_relation)).otherwise(pl.lit("similar"))
+            return edges.select(
+                centre=centre, tag=other_end, relation=relation, weight="weight", association="association"
             )
-            for own, other, relation in (("source", "target", "follows"), ("target", "source", "precedes"))
-        )
-        near = near if tag is None else near.filter(centre=tag)
-        near = near.sort("relation", "association", "weight", "tag", descending=[True, True, True, False])
-        return near.filter(pl.int_range(pl.len()).over("centre", "relation") < most).drop("association")
+
+        rows = pl.concat([seen_from("source", "target", "follows"), seen_from("target", "source", "precedes")])
+        if tag is not None:
+            rows = rows.filter(centre=tag)
+        rows = rows.sort("relation", "association", "weight", "tag", descending=[True, True, True, False])
+        place = pl.int_range(pl.len()).over("centre", "relation")
+        return rows.filter(place < most).drop("association")
 
     def similar(self) -> pl.DataFrame:
         """The undirected edges in both directions, the strongest first."""
         edges = self.edges.filter(pl.col("kind") == "undirected").drop("kind")
-        both = pl.concat([edges, edges.select(source="target", target="source", weight="weight")])
-        return both.sort("weight", "target", descending=[True, False])
+        reversed_edges = edges.select(source="target", target="source", weight="weight")
+        return pl.concat([edges, reversed_edges]).sort("weight", "target", descending=[True, False])
 
     def around(self, tag: str, most: int) -> pl.DataFrame:
-        """`tag`, `relation` and `weight` of the strongest neighbours of each relation."""
+        """`tag`, `relation` and `weight` of one tag's neighbours. An unknown tag is an error."""
         if not (self.nodes["tag"] == tag).any():
             raise InputError(f"The graph has no tag {tag!r}. The nearest are: {nearest(tag, self.nodes['tag'])}.")
         return self.neighbours(most, tag).drop("centre")
 
 
 def surprise(count: pl.Expr, expected: pl.Expr) -> pl.Expr:
-    """Pointwise mutual information, times the count less one: what has happened only once is taken for chance."""
+    """Pointwise mutual information, times the count minus one. So what happened only once scores 0."""
     return (count - 1) * (count / expected).log()
 
 
 def build_graph(tags: pl.DataFrame, tagger: Tagger, settings: GraphSettings) -> tuple[TagGraph, float]:
-    """The graph of `tagger`'s tags, and the threshold that was used."""
+    """The graph of `tags`, which come from `tagger.tag`, and the threshold that was used."""
     nodes = tags.group_by("tag").len("articles").sort("articles", "tag", descending=[True, False])
-    vectors = tagger.tag_vectors(nodes["tag"], composed=False)
+    names = nodes["tag"]
+    vectors = tagger.tag_vectors(names, composed=False)
     threshold = choose_threshold(vectors, settings)
+
+    pairs = correlated_pairs(vectors, threshold)
+    if nearest_count := _nearest_count(tagger, settings):
+        well_known = np.flatnonzero((nodes["articles"] >= _WELL_KNOWN_ARTICLES).to_numpy() & vectors.any(axis=1))
+        above_chance = max(tagger.settings.alpha or 0, 0)
+        weaker_pairs = nearest_pairs(vectors, well_known, nearest_count, low=above_chance, high=threshold)
+        pairs = Pairs.concatenate([pairs, weaker_pairs])
+
+    sum_as_first = np.bincount(pairs.first, weights=pairs.cosine, minlength=len(names))
+    sum_as_second = np.bincount(pairs.second, weights=pairs.cosine, minlength=len(names))
+    nodes = nodes.with_columns(correlation=pl.Series(sum_as_first + sum_as_second, dtype=pl.Float64))
+    similar = pl.DataFrame({"source": names[pairs.first], "target": names[pairs.second], "weight": pairs.cosine})
+    edges = pl.concat([_as_edges(_consecutive_tags(tags), "directed"), _as_edges(similar, "undirected")])
+    return TagGraph(nodes, edges), threshold
+
+
+def _nearest_count(tagger: Tagger, settings: GraphSettings) -> int:
+    """The setting `nearest`. By default only phrase tags with an automatic threshold get such edges."""
+    if settings.nearest is not None:
+        return settings.nearest
+    return _DEFAULT_NEAREST if tagger.lexicon and settings.threshold is None else 0
+
+
+def _consecutive_tags(tags: pl.DataFrame) -> pl.DataFrame:
+    """`source`, `target` and `weight`: how often the target comes straight after the source in an article."""
     steps = tags.select("article", source="tag", target=pl.col("tag").shift(-1))
     steps = steps.filter(pl.col("article") == pl.col("article").shift(-1))
-    directed = steps.group_by("source", "target").len("weight").sort("source", "target")
-    first, second, cosine = correlated_pairs(vectors, threshold)
-    closest = settings.nearest
-    if closest is None:
-        closest = _NEAREST if tagger.lexicon and settings.threshold is None else 0
-    if closest:
-        known = np.flatnonzero((nodes["articles"] >= _KNOWN_ARTICLES).to_numpy() & vectors.any(axis=1))
-        added = nearest_pairs(vectors, known, closest, max(tagger.settings.alpha or 0, 0), threshold)
-        first, second, cosine = map(np.concatenate, zip((first, second, cosine), added, strict=True))
-    names = nodes["tag"]
-    undirected = pl.DataFrame({"source": names.gather(first), "target": names.gather(second), "weight": cosine})
-    edges = [
-        part.select("source", "target", pl.lit(kind, KIND).alias("kind"), pl.col("weight").cast(pl.Float64))
-        for kind, part in (("directed", directed), ("undirected", undirected))
-    ]
-    correlation = np.bincount(first, cosine, len(names)) + np.bincount(second, cosine, len(names))
-    nodes = nodes.with_columns(correlation=pl.Series(correlation, dtype=pl.Float64))
-    return TagGraph(nodes, pl.concat(edges)), threshold
+    return steps.group_by("source", "target").len("weight").sort("source", "target")
+
+
+def _as_edges(pairs: pl.DataFrame, kind: str) -> pl.DataFrame:
+    return pairs.select("source", "target", kind=pl.lit(kind, KIND), weight=pl.col("weight").cast(pl.Float64))
 
 
 def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
-    """The given threshold or the one for the given degree, judged on a sample of the tags."""
-    known = vectors[vectors.any(axis=1)]
-    if len(known) < 2:
+    """The user's threshold, or else one that gives the average tag `degree` edges. It is judged on a sample of tags.
+
+    A threshold that would give too many edges is an error.
+    """
+    vectors = vectors[vectors.any(axis=1)]
+    tag_count = len(vectors)
+    if tag_count < 2:
         return settings.threshold or 1.0
-    probes = np.random.default_rng(0).permutation(len(known))[: max(50, 20_000_000 // len(known))]
-    cosines = known[probes] @ known.T
-    cosines[np.arange(len(probes)), probes] = -1
+    sample_size = max(_FEWEST_SAMPLED_TAGS, _SAMPLED_COSINES // tag_count)
+    sample = np.random.default_rng(0).permutation(tag_count)[:sample_size]
+    cosines = vectors[sample] @ vectors.T
+    cosines[np.arange(len(sample)), sample] = -1  # A tag is not its own neighbour.
+
     threshold = settings.threshold
     if threshold is None:
-        threshold = round(float(np.quantile(cosines, 1 - min(0.01, settings.degree / len(known))).clip(0, 0.99)), 3)
-    edges = (cosines > threshold).mean() * len(known) ** 2 / 2
+        share_joined = min(_MOST_PAIRS_JOINED, settings.degree / tag_count)
+        quantile = np.quantile(cosines, 1 - share_joined)
+        threshold = round(float(quantile.clip(0, _HIGHEST_THRESHOLD)), 3)
+    edges = (cosines > threshold).mean() * tag_count**2 / 2
     if edges > limits.GRAPH_EDGES:
         raise InputError(
             f"A threshold of {threshold} gives about {edges:,.0f} edges; the limit is {limits.GRAPH_EDGES:,}. Raise it."
@@ -136,42 +192,42 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
     return threshold
 
 
-def nearest_pairs(
-    vectors: np.ndarray, known: np.ndarray, count: int, low: float, high: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each of the `known` rows with its `count` nearest among them, once a pair, if the product lies between the
-    bounds.
+def nearest_pairs(vectors: np.ndarray, rows: np.ndarray, count: int, low: float, high: float) -> Pairs:
+    """Pairs each of `rows` with its `count` nearest among them. Only cosines between `low` and `high` are kept.
 
-    Rare tags that share an article have the highest cosines, so a threshold alone leaves common tags without edges.
+    Rare tags that share an article have the highest cosines. So a threshold alone leaves common tags without edges.
     """
-    count = min(count, len(known) - 1)
-    found = [np.zeros((0, 2), np.int64)]
-    among = vectors[known].T
-    for start in range(0, len(known) if count > 0 else 0, _BLOCK // 4):
-        rows = known[start : start + _BLOCK // 4]
-        cosines = vectors[rows] @ among
-        cosines[np.arange(len(rows)), start + np.arange(len(rows))] = -1
-        found.append(np.column_stack([rows.repeat(count), known[np.argpartition(cosines, -count)[:, -count:]].ravel()]))
-    first, second = np.unique(np.sort(np.concatenate(found), axis=1), axis=0).T
-    cosine = np.einsum("ij,ij->i", vectors[first], vectors[second])
-    kept = (cosine > low) & (cosine < high - 1e-6)  # higher ones are edges already
-    return first[kept], second[kept], cosine[kept]
+    count = min(count, len(rows) - 1)
+    if count <= 0:
+        return _NO_PAIRS
+    chosen = vectors[rows]
+    ends = []  # [pairs, 2] for each block
+    for start in range(0, len(rows), _NEAREST_BLOCK):
+        block = np.arange(start, min(start + _NEAREST_BLOCK, len(rows)))
+        cosines = chosen[block] @ chosen.T
+        cosines[np.arange(len(block)), block] = -1  # A tag is not its own neighbour.
+        closest = np.argpartition(cosines, -count)[:, -count:]
+        ends.append(np.column_stack([rows[block].repeat(count), rows[closest].ravel()]))
+    lower_first = np.sort(np.concatenate(ends), axis=1)
+    first, second = np.unique(lower_first, axis=0).T
+    cosine = pair_cosines(vectors, first, second)
+    in_range = (cosine > low) & (cosine < high - _ROUNDING)
+    return Pairs(first[in_range], second[in_range], cosine[in_range])
 
 
-def correlated_pairs(vectors: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair of rows with a product above `threshold`, once: exact, from blocks of the upper triangle."""
+def correlated_pairs(vectors: np.ndarray, threshold: float) -> Pairs:
+    """Every pair of rows whose cosine is above `threshold`. The upper triangle of all cosines is made in blocks."""
     rows = np.flatnonzero(vectors.any(axis=1))
-    known = vectors[rows]
-    found = [(rows[:0], rows[:0], np.zeros(0, np.float32))]
-    blocks = [(top, left) for top in range(0, len(rows), _BLOCK) for left in range(top, len(rows), _BLOCK)]
-    with progress.task("Correlating tags", len(blocks)) as advance:
-        for top, left in blocks:
-            cosines = known[top : top + _BLOCK] @ known[left : left + _BLOCK].T
-            first, second = np.divmod(np.flatnonzero(cosines > threshold), cosines.shape[1])
-            upper = top + first < left + second
-            first = first[upper]
-            second = second[upper]
-            found.append((rows[top + first], rows[left + second], cosines[first, second]))
+    nonzero = vectors[rows]
+    corners = [(top, left) for top in range(0, len(rows), _BLOCK) for left in range(top, len(rows), _BLOCK)]
+    parts = [_NO_PAIRS]
+    with progress.task("Correlating tags", len(corners)) as advance:
+        for top, left in corners:
+            cosines = nonzero[top : top + _BLOCK] @ nonzero[left : left + _BLOCK].T
+            down, across = np.divmod(np.flatnonzero(cosines > threshold), cosines.shape[1])  # a faster `np.nonzero`
+            above_diagonal = top + down < left + across
+            down = down[above_diagonal]
+            across = across[above_diagonal]
+            parts.append(Pairs(rows[top + down], rows[left + across], cosines[down, across]))
             advance(1)
-    first, second, cosine = (np.concatenate(column) for column in zip(*found, strict=True))
-    return first, second, cosine
+    return Pairs.concatenate(parts)

@@ -1,4 +1,4 @@
-"""An article's words, each with what its spelling and its place say about it."""
+"""Splits articles into mentions. A mention is one occurrence of a word, with what its spelling and place tell us."""
 
 import polars as pl
 
@@ -6,76 +6,140 @@ from dnrcli.core.folding import normalise_column
 from dnrcli.text.tokens import UNSPACED, Tokenizer
 
 FIELDS = ("title", "abstract", "body")
-_RUN_TOGETHER = rf"{UNSPACED}|\p{{Han}}"  # scripts that put no space between words
-_TOKEN = r"(?:[A-Za-z]\.){2,}|\p{Han}+|[\p{L}\p{M}\p{N}--\p{Han}]+(?:['&][A-Za-z]+)?| - |\S|\n"
+_UNSPACED_SCRIPT = rf"{UNSPACED}|\p{{Han}}"  # scripts that put no space between words
+_TOKEN = "|".join(
+    [
+        r"(?:[A-Za-z]\.){2,}",  # U.S.
+        r"\p{Han}+",  # a Chinese word
+        r"[\p{L}\p{M}\p{N}--\p{Han}]+(?:['&][A-Za-z]+)?",  # any other word, such as O'Neill or AT&T
+        r" - ",  # a dash, which is not a hyphen
+        r"\S",  # a punctuation mark
+        r"\n",
+    ]
+)
 _ABBREVIATION = r"\b(St|Mt|Ft|Jr|Sr|vs)\.( |$)"
-_RANK = r"\b(?:Dr|Mr|Mrs|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Prof)\. "
-_OPENERS = r"""^(?: - |[.:!?|"'“‘«»„(\n–—])$"""  # after these, any word may have a capital
-_TITLE_CASE = 0.8  # a text in which this share of the longer words has capitals tells nothing by them
+_PERSONAL_TITLE = r"\b(?:Dr|Mr|Mrs|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Prof)\. "
+_GENITIVE = r"(?i)'s\b"
+_SENTENCE_OPENER = r"""^(?: - |[.:!?|"'“‘«»„(\n–—])$"""  # After these, any word may have a capital.
+_HYPHENS = ["-", "·"]  # The dot joins the parts of a foreign name in Chinese.
+_SHORT_WORD = 3  # letters. Title case leaves such words in lower case.
+_TITLE_CASE_SHARE = 0.8  # A text is in title case if this share of its longer words has capitals.
 
 
 def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
-    """One row a word, in the order of the text.
+    """One row for each word of each article, in the order of the text.
 
-    - `article`, `field`, `place` in that field, `word`, and whether it is `content`.
-    - `glue` joins it to the word before. It is null after punctuation.
-    - `capital` is null where a capital, or its lack, says nothing. `marked` is for one after the first letter.
-    - `quoted`: it stands inside 《》, as the title of a work does in Chinese.
-    - `speech`: jieba's part of speech of a Chinese word.
+    article          a row of `news`
+    field            title, abstract or body
+    place            the word's position in that field
+    word             in lower case
+    content          whether it carries meaning, unlike "the"
+    joiner           what joins it to the word before: a space, a hyphen or "". Null after punctuation.
+    capital          whether it starts with a capital. Null where that tells nothing, as at the start of a sentence.
+    inner_capital    whether it has a capital after its first letter, like FBI and iPhone
+    quoted           whether it stands inside 《》, as the title of a work does in Chinese
+    part_of_speech   jieba's code, for a Chinese word. Null for any other.
     """
-    token, text, word, is_word, upper, cased, opening = map(
-        pl.col, ("token", "text", "word", "is_word", "upper", "cased", "opening")
-    )
-    tokens = _tokens(news, tokenizer).with_columns(is_word=token.str.contains(r"^[\p{L}\p{N}]"))
-    inside = text == text.shift()
-    unspaced = token.str.contains(_RUN_TOGETHER)
-    words = tokens.with_columns(
-        word=token.str.to_lowercase(),
-        glue=pl.when(inside & is_word.shift())
-        .then(pl.when(unspaced | unspaced.shift()).then(pl.lit("")).otherwise(pl.lit(" ")))
-        .when((text == text.shift(2)) & token.shift().is_in(["-", "·"]) & is_word.shift(2))
-        .then(token.shift()),
-        opening=(~inside | token.shift().str.contains(_OPENERS)).fill_null(True),
-        upper=token.str.contains(r"^\p{Lu}"),
-        cased=token.str.contains(r"^[\p{Lu}\p{Ll}]"),
-        quoted=pl.when(~inside | token.is_in(["《", "》"])).then(token == "《").forward_fill().fill_null(False),
-    ).filter(is_word)
-    longer = cased & ~opening & (word.str.len_chars() > 3)
-    content = tokenizer.is_content(word)
-    title_case = upper.filter(longer).mean().over("text").fill_null(1) >= _TITLE_CASE
-    shouting = ~token.str.contains(r"\p{Ll}|\p{Han}").any().over("text")
-    return words.select(
-        *("article", "field", "word", "glue", "quoted"),
+    token = pl.col("token")
+    words = _with_context(_tokens(news, tokenizer)).filter("is_word")
+
+    has_case = token.str.contains(r"^[\p{Lu}\p{Ll}]")
+    starts_upper = token.str.contains(r"^\p{Lu}")
+    words = words.with_columns(word=token.str.to_lowercase(), has_case=has_case, starts_upper=starts_upper)
+    words = words.with_columns(content=tokenizer.is_content(pl.col("word")))
+
+    has_inner_capital = token.str.contains(r"^\p{L}.*\p{Lu}")
+    text_is_all_capitals = ~token.str.contains(r"\p{Ll}|\p{Han}").any().over("text")
+    words = words.select(
+        "article",
+        "field",
+        "word",
+        "content",
+        "joiner",
+        "quoted",
         place=pl.int_range(pl.len(), dtype=pl.Int32).over("text"),
-        content=content,
-        capital=pl.when(cased & (~upper | ~(opening | title_case))).then(upper),
-        marked=token.str.contains(r"^\p{L}.*\p{Lu}") & ~shouting & content,
-    ).join(_parts_of_speech(words["word"]), "word", "left", maintain_order="left")
+        capital=_capital(),
+        inner_capital=has_inner_capital & ~text_is_all_capitals & pl.col("content"),
+    )
+    return words.join(_parts_of_speech(words["word"]), "word", "left", maintain_order="left")
 
 
 def _tokens(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
-    """Words and punctuation marks as they are spelt. `text` numbers the fields of all articles."""
+    """`text`, `article`, `field` and `token`: the words and punctuation marks, as they are spelt.
+
+    A text is one field of one article. The column `text` numbers them.
+    """
     texts = news.select(FIELDS).with_row_index("article").unpivot(index="article", variable_name="field")
     texts = texts.filter(pl.col("value") != "").sort("article", maintain_order=True)
+
+    # No name or phrase crosses a comma, so we put one wherever a name must end.
     plain = normalise_column(texts["value"])
-    plain = plain.str.replace_all(_ABBREVIATION, "$1 ").str.replace_all(_RANK, ", ").str.replace_all(r"(?i)'s\b", ",")
-    plain = plain.str.replace_all(rf"({_RUN_TOGETHER})\s+", "$1,")
-    field = pl.col("field").cast(pl.Enum(FIELDS))
-    tokens = tokenizer.spaced(plain).str.extract_all(_TOKEN)
-    return texts.select("article", field, token=tokens).with_row_index("text").explode("token").drop_nulls("token")
+    plain = plain.str.replace_all(_ABBREVIATION, "$1 ")  # The dot of "St. Louis" ends no sentence.
+    plain = plain.str.replace_all(_PERSONAL_TITLE, ", ")
+    plain = plain.str.replace_all(_GENITIVE, ",")
+    plain = plain.str.replace_all(rf"({_UNSPACED_SCRIPT})\s+", "$1,")  # In these scripts, a space is punctuation.
+
+    token_lists = tokenizer.spaced(plain).str.extract_all(_TOKEN)
+    texts = texts.select("article", pl.col("field").cast(pl.Enum(FIELDS)), token=token_lists)
+    return texts.with_row_index("text").explode("token").drop_nulls("token")
+
+
+def _with_context(tokens: pl.DataFrame) -> pl.DataFrame:
+    """Adds `is_word`, and what the tokens before each one decide: `joiner`, `opens_sentence` and `quoted`."""
+    token = pl.col("token")
+    text = pl.col("text")
+    is_word = pl.col("is_word")
+    previous_token = token.shift()
+    continues_text = text == text.shift()
+
+    after_word = continues_text & is_word.shift()
+    after_word_and_hyphen = (text == text.shift(2)) & previous_token.is_in(_HYPHENS) & is_word.shift(2)
+    unspaced = token.str.contains(_UNSPACED_SCRIPT)
+    space = pl.when(unspaced | unspaced.shift()).then(pl.lit("")).otherwise(pl.lit(" "))
+    joiner = pl.when(after_word).then(space).when(after_word_and_hyphen).then(previous_token)
+
+    opens_sentence = (~continues_text | previous_token.str.contains(_SENTENCE_OPENER)).fill_null(True)
+
+    # Quoting changes only at a bracket, or at the start of a text. Other tokens are like the one before.
+    may_change_quoting = ~continues_text | token.is_in(["《", "》"])
+    quoted = pl.when(may_change_quoting).then(token == "《").forward_fill().fill_null(False)
+
+    tokens = tokens.with_columns(is_word=token.str.contains(r"^[\p{L}\p{N}]"))
+    return tokens.with_columns(joiner=joiner, opens_sentence=opens_sentence, quoted=quoted)
+
+
+def _capital() -> pl.Expr:
+    """Whether a word starts with a capital. Null for a capital that any word would have there."""
+    has_case = pl.col("has_case")
+    starts_upper = pl.col("starts_upper")
+    opens_sentence = pl.col("opens_sentence")
+    shows_title_case = has_case & ~opens_sentence & (pl.col("word").str.len_chars() > _SHORT_WORD)
+    share_of_capitals = starts_upper.filter(shows_title_case).mean().over("text").fill_null(1)
+    in_title_case = share_of_capitals >= _TITLE_CASE_SHARE
+    capital_is_forced = starts_upper & (opens_sentence | in_title_case)
+    return pl.when(has_case & ~capital_is_forced).then(starts_upper)
 
 
 def _parts_of_speech(words: pl.Series) -> pl.DataFrame:
+    """`word` and `part_of_speech` of each distinct Chinese word."""
     chinese = words.filter(words.str.contains(r"\p{Han}")).unique()
-    return pl.DataFrame({"word": chinese, "speech": pl.Series(map(_part_of_speech, chinese), dtype=pl.String)})
+    return pl.DataFrame({"word": chinese, "part_of_speech": pl.Series(map(_part_of_speech, chinese), dtype=pl.String)})
 
 
 def _part_of_speech(word: str) -> str:
-    """jieba's, except that most two-character names of its dictionary are everyday words, and so count as `nw`."""
+    """jieba's code, such as `nr` or `nrt` for a person's name, and `nz` for another proper noun.
+
+    Most two-character names in jieba's dictionary are also everyday words. We give those a code of our own, `nw`.
+    """
     import rjieba
 
-    found = rjieba.tag(word)
-    part = found[0][1] if len(found) == 1 else "nz"
-    if len(word) == 2 and (part == "nz" or (part in ("nr", "nrt") and len(rjieba.cut(word, False)) == 1)):
+    codes = [code for _, code in rjieba.tag(word)]
+    code = codes[0] if len(codes) == 1 else "nz"
+    if code == "zg":  # a character that is rare outside names
+        return "nr"
+    if len(word) == 2 and code == "nz":
         return "nw"
-    return "nr" if part == "zg" else part  # a character that is rare outside names
+    if len(word) == 2 and code in ("nr", "nrt"):
+        in_dictionary = len(rjieba.cut(word, False)) == 1  # False: do not guess unknown words
+        return "nw" if in_dictionary else code
+    return code

@@ -1,6 +1,14 @@
-"""Names and phrases as single tags, from how a corpus spells its words and which of them keep together.
+"""Names and phrases as single tags. They are learnt from a corpus's spelling and counts, without a model.
 
-It needs no model. Names show by their capitals or, in Chinese, by their parts of speech.
+The steps, each in its own file:
+
+    mentions    split the text into words
+    naming      how likely each word is to be part of a name
+    links       which neighbouring words belong together in the corpus
+    binding     which words are joined in this text
+
+Here the joined words become units. A unit is one word, name or phrase in a text. Variants of a unit, such as "storm"
+and "storms", share a key and get the same tag.
 """
 
 from dataclasses import dataclass, replace
@@ -9,237 +17,155 @@ from pathlib import Path
 
 import polars as pl
 
+from dnrcli.tags.binding import with_bindings
+from dnrcli.tags.links import learn_links
 from dnrcli.tags.mentions import mentions
+from dnrcli.tags.naming import NAME_THRESHOLD, naming_of_mention, naming_of_word
 from dnrcli.text.languages import ENGLISH, stem
 from dnrcli.text.tokens import Tokenizer, full_text
 
-_TABLES = ("words", "links", "tags")
-_CHARACTERS_LEARNT_FROM = 20_000_000
+_CHARACTERS_LEARNT_FROM = 20_000_000  # A larger corpus is sampled.
 _CHARACTERS_AT_ONCE = 5_000_000
-_NEW_WORDS_NAMING = 0.6  # a word that never stands where capitals tell is likelier a name than not
-_PRIOR_MENTIONS = 0.5  # what that guess is worth
-_NAMED = 0.5  # the naming above which a word is a name
-_SHOUTED = 0.1  # a word with less naming is in capitals only for emphasis, as WATCH is
-_GENITIVE_S = ("da", "de", "nb", "nl", "nn", "no", "sv")  # languages that add it to a name without an apostrophe
-_RARE = 30  # mentions; a rarer name joins the name beside it
-_LONGEST = 4  # words of a name that the corpus does not know
-_NAME_SHARE = 0.07  # of its rarer word's mentions, that a known name makes up at least
-_PARTICLES = ["of", "af", "al", "bin", "da", "de", "del", "der", "di", "du", "la", "le", "van", "von"]  # inside names
-_PHRASE_MENTIONS, _PHRASE_STRENGTH = 4, 0.55  # the least of a phrase that is no name
-_COMPOUND_SHARE = 0.6  # of its rarer word's mentions, that a Chinese compound noun makes up at least
+_GENITIVE_S_LANGUAGES = ("da", "de", "nb", "nl", "nn", "no", "sv")  # They add an s to a name without an apostrophe.
+_NOT_A_SUBJECT = "^[vadmtrfbscqpzuil]"  # jieba's codes for verbs, adjectives, idioms and the like
 
-# A tag's salience is the product of these.
-_PLAIN_WORD = 0.25  # added to its naming
-_LONG_TAG = 1.8  # of several words, or of three Chinese characters
-_SURE = 0.8  # below this naming, a tag that makes up _GENERAL of all mentions, and over _FEW, counts half
-_GENERAL = 0.003
-_FEW = 50
-_FADING = 0.03  # with each word before it, up to _FADED
-_FADED = 15
-_FIELD_WEIGHTS = {"title": 1.0, "abstract": 0.4, "body": 0.2}
-# How like a name a Chinese word is, by its part of speech: people and bodies, places, unknown words, nouns.
-_NAMING = dict.fromkeys(("nr", "nrt", "nrfg", "nt"), 0.9) | {"ns": 0.7, "nz": 0.7, "x": 0.6}
-_NAMING |= {"nw": 0.5, "n": 0.35, "j": 0.3}
-_GRAMMAR = "^[cdprumy]"  # Chinese particles, pronouns, adverbs and the like, which are no part of a noun
-_NO_SUBJECT = "^[vadmtrfbscqpzuil]"  # Chinese verbs, adjectives, idioms and other words that name no subject
-
-word, glue, content, capital, naming, count, speech = map(
-    pl.col, ("word", "glue", "content", "capital", "naming", "count", "speech")
-)
+# A unit's salience says how much it tells about its article. It is a product of five factors.
+_BASE_SALIENCE = 0.25  # The first factor is this plus the unit's naming.
+_LONG_TAG_FACTOR = 1.8  # for several words, or three Chinese characters
+_SURE_NAMING = 0.8  # A unit with a lower naming counts less if it is common.
+_COMMON_SHARE = 0.003  # Such a unit counts half when it makes up this share of all tags' uses...
+_COMMON_ARTICLES = 50  # ...or is in this many articles, whichever is more.
+_LOSS_PER_PLACE = 0.03  # for each word before the unit
+_MOST_PLACES_COUNTED = 15
+_FIELD_FACTORS = {"title": 1.0, "abstract": 0.4, "body": 0.2}
 
 
 @dataclass(frozen=True)
 class Lexicon:
-    words: pl.DataFrame  # word, count, naming (how often it is part of a name)
-    links: pl.DataFrame  # link (two words, or two around a particle), named, strength (of a phrase)
-    tags: pl.DataFrame  # key, tag (the commonest spelling of that key), articles
+    words: pl.DataFrame  # word, count, naming
+    links: pl.DataFrame  # link, named, strength: see `learn_links`
+    tags: pl.DataFrame  # key, tag (the commonest spelling of that key), articles (how many have it)
     tokenizer: Tokenizer
 
     @classmethod
     def fit(cls, news: pl.DataFrame, tokenizer: Tokenizer) -> "Lexicon":
-        news = news.unique(["title", "abstract"], maintain_order=True)  # a repeated headline makes no phrase
-        news = news.gather_every(int(full_text(news).str.len_chars().sum()) // _CHARACTERS_LEARNT_FROM + 1)
-        found = mentions(news, tokenizer)
-        capitals = (capital.sum() + _NEW_WORDS_NAMING * _PRIOR_MENTIONS) / (capital.count() + _PRIOR_MENTIONS)
-        words = found.group_by("word").agg(count=pl.len(), naming=capitals).sort("word")
-        draft = cls(words, _links(found.join(words, "word", "left", maintain_order="left")), pl.DataFrame(), tokenizer)
-        spelt = draft._units(found).filter("content").group_by("key", "tag").agg(articles=pl.n_unique("article"))
-        spelt = spelt.sort(pl.col("tag").str.ends_with("."), "articles", "tag", descending=[True, True, False])
-        return replace(draft, tags=spelt.group_by("key").agg(pl.first("tag"), pl.sum("articles")).sort("key"))
+        news = news.unique(["title", "abstract"], maintain_order=True)  # A repeated headline makes no phrase.
+        characters = int(full_text(news).str.len_chars().sum())
+        corpus = mentions(news.gather_every(characters // _CHARACTERS_LEARNT_FROM + 1), tokenizer)
+        words = corpus.group_by("word").agg(count=pl.len(), naming=naming_of_word()).sort("word")
+        links = learn_links(corpus.join(words, "word", "left", maintain_order="left"))
+        without_tags = cls(words, links, pl.DataFrame(), tokenizer)
+        return replace(without_tags, tags=_commonest_spellings(without_tags._joined(corpus)))
 
     def units(self, news: pl.DataFrame) -> pl.DataFrame:
-        """The text as tags and the words between them: `article`, `tag`, `content`, `named` and `salience`."""
-        part = full_text(news).str.len_chars().cast(pl.Int64).cum_sum() // _CHARACTERS_AT_ONCE
+        """Every unit of the text, in order: `article`, `tag`, `content`, `named` and `salience`.
+
+        Only a unit with `content` can be an article's tag. The others are words such as "the".
+        """
+        characters_so_far = full_text(news).str.len_chars().cast(pl.Int64).cum_sum()
+        batch_of_article = characters_so_far // _CHARACTERS_AT_ONCE
+        batch_lengths = batch_of_article.rle().struct.field("len").to_list() or [0]  # no articles: one empty batch
+        batches = []
         start = 0
-        found = []
-        for length in part.rle().struct.field("len").to_list() or [0]:
-            units = self._weighted(self._units(mentions(news.slice(start, length), self.tokenizer)))
-            found.append(units.with_columns(pl.col("article") + start))
+        for length in batch_lengths:
+            units = self._weighted(self._joined(mentions(news.slice(start, length), self.tokenizer)))
+            batches.append(units.with_columns(pl.col("article") + start))
             start += length
-        return pl.concat(found)
+        return pl.concat(batches)
 
     def heaviest(self, news: pl.DataFrame, most: int) -> pl.DataFrame:
         """`article`, `tag` and `salience` of each article's most salient tags, in the order of its text."""
-        tags = (
-            self.units(news).filter("content").group_by("article", "tag", maintain_order=True).agg(pl.sum("salience"))
-        )
-        return tags.filter(pl.col("salience").rank("ordinal", descending=True).over("article") <= most)
+        units = self.units(news).filter("content")
+        tags = units.group_by("article", "tag", maintain_order=True).agg(pl.sum("salience"))
+        rank = pl.col("salience").rank("ordinal", descending=True).over("article")
+        return tags.filter(rank <= most)
 
-    def _units(self, found: pl.DataFrame) -> pl.DataFrame:
-        """Mentions joined into tags. A mention's naming comes from its own spelling or else from its word's usual."""
-        usual = naming.fill_null(_NEW_WORDS_NAMING)
-        spelt = (
-            pl.when(pl.col("marked") & (usual > _SHOUTED))
-            .then(1.0)
-            .when(capital)
-            .then((1 + usual) / 2)
-            .when(capital.is_null() & content)
-            .then(usual)
+    def _joined(self, words: pl.DataFrame) -> pl.DataFrame:
+        """Join mentions into units. Each has its `tag` as it is spelt here, and its `key`."""
+        words = words.join(self.words, "word", "left", maintain_order="left")
+        words = words.with_columns(count=pl.col("count").fill_null(0), naming=naming_of_mention())
+        words = with_bindings(words, self.links).with_columns(
+            unit=(~pl.col("bound")).cum_sum(),
+            piece=pl.when("bound").then(pl.col("joiner") + pl.col("word")).otherwise("word"),
         )
-        by_speech = speech.replace_strict(_NAMING, default=0.0, return_dtype=pl.Float64)
-        found = found.join(self.words, "word", "left", maintain_order="left").with_columns(
-            *_link_columns(),
-            count.fill_null(0),
-            naming=pl.when(speech.is_null()).then(spelt.otherwise(0.0)).otherwise(by_speech),
-        )
-        for link in ("pair", "triple"):
-            known = self.links.rename({"link": link, "named": f"named {link}", "strength": f"{link} strength"})
-            found = found.join(known, link, "left", maintain_order="left")
-        found = _bound(found).with_columns(
-            unit=(~pl.col("bound")).cum_sum(), piece=pl.when("bound").then(glue + word).otherwise(word)
-        )
-        units = found.group_by("unit", maintain_order=True).agg(
+        is_subject = pl.col("content") & ~pl.col("part_of_speech").str.contains(_NOT_A_SUBJECT).fill_null(False)
+        units = words.group_by("unit", maintain_order=True).agg(
             pl.first("article", "field", "place"),
-            (content & ~speech.str.contains(_NO_SUBJECT).fill_null(False)).any() | (pl.len() > 1),
-            naming.max(),
-            pl.any("in_name"),
-            tag="piece",
-            words=pl.len(),
+            content=is_subject.any() | (pl.len() > 1),
+            naming=pl.max("naming"),
+            in_name=pl.any("in_name"),
+            pieces="piece",
+            length=pl.len(),
         )
-        units = units.with_columns(pl.col("tag").list.join(""), naming=pl.when("in_name").then(1.0).otherwise(naming))
-        letters = units["tag"].str.replace_all(r"[ .'·-]", "")  # what variants share, and a common word's stem
+        units = units.with_columns(
+            tag=pl.col("pieces").list.join(""),
+            naming=pl.when("in_name").then(1.0).otherwise("naming"),
+        )
+        return units.with_columns(key=self._keys(units["tag"], is_name=units["naming"] > NAME_THRESHOLD))
+
+    def _keys(self, tags: pl.Series, is_name: pl.Series) -> pl.Series:
+        """A name's key is "=" and its letters: "=us" for both US and U.S. Any other key is a singular or a stem."""
+        letters = tags.str.replace_all(r"[ .'·-]", "")
         distinct = letters.unique()
-        stems = letters.replace(distinct, _singulars(distinct, self.tokenizer.language or ENGLISH))
-        if self.tokenizer.language in _GENITIVE_S:
+        word_keys = letters.replace(distinct, _singulars(distinct, self.tokenizer.language or ENGLISH))
+        if self.tokenizer.language in _GENITIVE_S_LANGUAGES:
             letters = letters.str.replace(r"(....)s$", "$1")
-        return units.with_columns(key=stems.zip_with(units["naming"] <= _NAMED, "=" + letters))
+        name_keys = "=" + letters
+        return name_keys.zip_with(is_name, word_keys)
 
     @cached_property
-    def _mentions(self) -> int:
+    def _all_uses(self) -> int:
+        """The number of pairs of a tag and an article in the corpus."""
         return int(self.tags["articles"].sum())
 
     def _weighted(self, units: pl.DataFrame) -> pl.DataFrame:
-        units = units.join(self.tags.rename({"tag": "usual"}), "key", "left", maintain_order="left")
-        articles = pl.col("articles").fill_null(1)
-        specific = pl.when(naming < _SURE).then(1 / (1 + articles / max(_GENERAL * self._mentions, _FEW))).otherwise(1)
-        is_long = (pl.col("words") > 1) | pl.col("tag").str.contains(r"\p{Han}{3}")
-        early = 1 - _FADING * pl.col("place").clip(0, _FADED)
-        field = pl.col("field").cast(pl.String).replace_strict(_FIELD_WEIGHTS, return_dtype=pl.Float64)
-        salience = (_PLAIN_WORD + naming) * pl.when(is_long).then(_LONG_TAG).otherwise(1) * specific * early * field
-        tag = pl.coalesce("usual", "tag")
-        return units.select("article", tag=tag, content=content, named=naming > _NAMED, salience=salience)
+        """Give each unit its key's usual spelling, and its salience."""
+        units = units.join(self.tags.rename({"tag": "usual_tag"}), "key", "left", maintain_order="left")
+        naming = pl.col("naming")
+
+        is_long = (pl.col("length") > 1) | pl.col("tag").str.contains(r"\p{Han}{3}")
+        by_length = pl.when(is_long).then(_LONG_TAG_FACTOR).otherwise(1)
+        commonness = pl.col("articles").fill_null(1) / max(_COMMON_SHARE * self._all_uses, _COMMON_ARTICLES)
+        by_rarity = pl.when(naming < _SURE_NAMING).then(1 / (1 + commonness)).otherwise(1)
+        by_place = 1 - _LOSS_PER_PLACE * pl.col("place").clip(0, _MOST_PLACES_COUNTED)
+        by_field = pl.col("field").cast(pl.String).replace_strict(_FIELD_FACTORS, return_dtype=pl.Float64)
+        return units.select(
+            "article",
+            tag=pl.coalesce("usual_tag", "tag"),
+            content="content",
+            named=naming > NAME_THRESHOLD,
+            salience=(_BASE_SALIENCE + naming) * by_length * by_rarity * by_place * by_field,
+        )
 
     def save(self, folder: Path) -> None:
-        for name in _TABLES:
-            getattr(self, name).write_parquet(folder / f"lexicon-{name}.parquet")
+        self.words.write_parquet(folder / "lexicon-words.parquet")
+        self.links.write_parquet(folder / "lexicon-links.parquet")
+        self.tags.write_parquet(folder / "lexicon-tags.parquet")
 
     @classmethod
     def load(cls, folder: Path, tokenizer: Tokenizer) -> "Lexicon":
-        words, links, tags = (pl.read_parquet(folder / f"lexicon-{name}.parquet", glob=False) for name in _TABLES)
-        return cls(words, links, tags, tokenizer)
+        return cls(
+            words=pl.read_parquet(folder / "lexicon-words.parquet", glob=False),
+            links=pl.read_parquet(folder / "lexicon-links.parquet", glob=False),
+            tags=pl.read_parquet(folder / "lexicon-tags.parquet", glob=False),
+            tokenizer=tokenizer,
+        )
 
 
-def _bound(found: pl.DataFrame) -> pl.DataFrame:
-    """Adds whether each word is `bound` to the one before, and whether that is `in_name`."""
-
-    def flag(condition: pl.Expr) -> pl.Expr:
-        return (condition & glue.is_not_null()).fill_null(False)
-
-    # Names side by side are one if they are just two capitalised words, or if one of them is rare.
-    name = (naming > _NAMED) & speech.is_null() & (content | (word.str.len_chars() == 1))
-    side_by_side = flag((glue != "") & name & name.shift())
-    triple = flag(pl.col("named triple"))
-    found = found.with_columns(side_by_side=side_by_side)
-    side_by_side = pl.col("side_by_side")
-    only_two = (
-        ~side_by_side.shift(fill_value=False) & ~side_by_side.shift(-1, fill_value=False) & capital & capital.shift()
-    )
-    found = found.with_columns(
-        guessed=flag(side_by_side & (only_two | (pl.min_horizontal(count, count.shift()) < _RARE))),
-        known=flag(pl.col("named pair") | (glue == "·") | (pl.col("quoted") & pl.col("quoted").shift()))
-        | triple
-        | triple.shift(-1, fill_value=False),
-    ).with_columns(run=(~pl.col("guessed") & ~pl.col("known")).cum_sum())
-    found = found.with_columns(in_name=pl.col("known") | (pl.col("guessed") & (pl.len().over("run") <= _LONGEST)))
-    # jieba often leaves one character of a Chinese name or noun on its own.
-    noun = speech.str.starts_with("n")
-    single = word.str.len_chars() == 1
-    stray = flag(noun & noun.shift() & (single | (single & speech.str.starts_with("nr")).shift()))
-    in_name = pl.col("in_name")
-    # Of two phrases that share a word, only the stronger binds, and none takes a word from a name.
-    strength = pl.max_horizontal(pl.col("pair strength").fill_null(0), stray.cast(pl.Float64))
-    apart = ~in_name.shift(fill_value=False) & ~in_name.shift(-1, fill_value=False)
-    strongest = (strength > strength.shift(fill_value=0)) & (strength >= strength.shift(-1, fill_value=0))
-    return found.with_columns(bound=in_name | (apart & strongest))
+def _commonest_spellings(units: pl.DataFrame) -> pl.DataFrame:
+    """`key`, `tag` and `articles`. The spelling in the most articles wins. In a tie, "u.s." wins over "us"."""
+    spellings = units.filter("content").group_by("key", "tag").agg(articles=pl.n_unique("article"))
+    has_dots = pl.col("tag").str.ends_with(".")
+    spellings = spellings.sort("articles", has_dots, "tag", descending=[True, True, False])
+    return spellings.group_by("key").agg(pl.first("tag"), pl.sum("articles")).sort("key")
 
 
 def _singulars(words: pl.Series, language: str) -> pl.Series:
-    if language == ENGLISH:  # its stemmer would join unrelated nouns, such as organ and organisation
-        return words.str.replace(r"(...)ies$", "${1}y").str.replace(r"(...[^sui])s$", "$1")
-    return pl.Series(stem(words.to_list(), language), dtype=pl.String)
+    """English words lose a plural ending. Those of other languages are stemmed.
 
-
-def _link_columns() -> list[pl.Expr]:
-    """`pair`: a word with the one before. `triple`: with the two before, if the middle one is a particle."""
-    joined = glue.is_not_null()
-    bridged = joined & joined.shift() & word.shift().is_in(_PARTICLES)
-    return [
-        pl.when(joined).then(word.shift() + " " + word).alias("pair"),
-        pl.when(bridged).then(word.shift(2) + " " + word.shift() + " " + word).alias("triple"),
-    ]
-
-
-def _links(found: pl.DataFrame) -> pl.DataFrame:
-    """Words that belong together: as a name, or as a phrase whose strength is its normalised mutual information."""
-    found = found.with_columns(_link_columns())
-    times, first, second = map(pl.col, ("times", "first", "second"))
-    together = times / pl.min_horizontal(first, second)
-    share = times / max(found.height, 1)
-    strength = (times * found.height / first / second).log() / -share.log()
-    capitalised = (pl.col("capitals") + pl.col("least")) / (pl.col("told") + 1) > _NEW_WORDS_NAMING
-    capitalised &= pl.col("spaced") & pl.col("some_content")
-    phrase = content & pl.col("spaced") & (pl.col("most") <= _NAMED) & (times >= _PHRASE_MENTIONS)
-    compound = pl.col("nouns") & (together >= _COMPOUND_SHARE)
-    pairs = _counted(found, "pair", 1).select(
-        "link",
-        named=capitalised & (together >= _NAME_SHARE),
-        strength=pl.when((phrase & (strength >= _PHRASE_STRENGTH)) | compound)
-        .then(strength.fill_nan(1))
-        .otherwise(0.0),
-    )
-    triples = _counted(found, "triple", 2).select(
-        "link", named=capitalised & content & (together >= _NAME_SHARE), strength=pl.lit(0.0)
-    )
-    return pl.concat([pairs, triples]).filter(pl.col("named") | (pl.col("strength") > 0)).sort("link")
-
-
-def _counted(found: pl.DataFrame, link: str, back: int) -> pl.DataFrame:
-    """Each link that occurs twice or more, with facts about its two ends, which are `back` words apart."""
-    noun = speech.str.contains("^(n|vn|x|j)").fill_null(False)
-    syllable = (word.str.len_chars() == 1) & ~speech.str.contains(_GRAMMAR).fill_null(True)
-    ends = found.select(
-        link=link,
-        capital=pl.when(capital.is_not_null()).then(
-            capital & capital.shift(back).fill_null(naming.shift(back) > _NAMED)
-        ),
-        first=count.shift(back).cast(pl.Float64),
-        second=count.cast(pl.Float64),
-        content=content & content.shift(back),
-        some_content=content | content.shift(back),
-        least=pl.min_horizontal(naming, naming.shift(back)),
-        most=pl.max_horizontal(naming, naming.shift(back)),
-        spaced=speech.is_null() & speech.shift(back).is_null(),
-        nouns=(noun & noun.shift(back)) | (noun & syllable.shift(back)) | (syllable & noun.shift(back)),
-    ).drop_nulls("link")
-    counts = {"times": pl.len().cast(pl.Float64), "capitals": capital.sum(), "told": capital.count()}
-    return ends.group_by("link").agg(pl.exclude("capital").first(), **counts).filter(pl.col("times") > 1)
+    The English stemmer would merge unrelated nouns, such as organ and organisation.
+    """
+    if language != ENGLISH:
+        return pl.Series(stem(words.to_list(), language), dtype=pl.String)
+    words = words.str.replace(r"(...)ies$", "${1}y")  # ferries
+    return words.str.replace(r"(...[^sui])s$", "$1")  # storms, but not press, virus or crisis

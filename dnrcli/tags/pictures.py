@@ -1,121 +1,134 @@
-"""Labels for pictures, from SigLIP 2."""
+"""Labels for pictures. The model SigLIP 2 gives pictures and texts vectors, and the nearest labels are chosen."""
 
-import io
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from dnrcli import limits, progress
+from dnrcli import progress
+from dnrcli.tags.picture_files import PREPARATION, open_picture, read_picture
 from dnrcli.tags.tagger import PICTURE_LABELS
 from dnrcli.text import pretrained
 from dnrcli.text.tokens import is_chinese
 
+if TYPE_CHECKING:
+    from torch import Tensor
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase, SiglipImageProcessorPil
+    from transformers.modeling_outputs import BaseModelOutputWithPooling
+
 MODEL = "google/siglip2-base-patch16-224"
-SCENES = dict(line.split("\t") for line in files("dnrcli.tags").joinpath("scenes.txt").read_text("utf-8").splitlines())
-"""Built-in labels with their Chinese names. The model is always asked in English, which it knows far better."""
-_CORPUS_LABELS = 300
-_TOP = 3
-_PREPARED = b"on white"  # in the cache's keys, so change it with `_open`
-_BATCH = 16
-_FILE_BYTES = 256 * 2**20
+_SCENE_LINES = files("dnrcli.tags").joinpath("scenes.txt").read_text("utf-8").splitlines()
+SCENES = dict(line.split("\t") for line in _SCENE_LINES)
+"""The built-in labels, each with its Chinese name. The model is always asked in English, which it knows far better."""
+
+_CORPUS_LABELS = 300  # This many of the corpus's commonest tags are labels too.
+_LABELS_PER_PICTURE = 3
+_PICTURES_AT_ONCE = 16
+_PROMPTS_AT_ONCE = 32
+_PROMPT_TOKENS = 64  # SigLIP needs every text padded to this length.
+
+Batches = Iterator[tuple[list[int], np.ndarray]]
+"""What `pretrained.cached_vectors` asks for: some of the places that it gave, and their vectors."""
+
+
+class _Siglip(NamedTuple):
+    model: "PreTrainedModel"
+    tokenizer: "PreTrainedTokenizerBase"
+    processor: "SiglipImageProcessorPil"
 
 
 class PictureLabeller:
-    """Pictures and labels are cached by content, and the model is loaded only if one is new."""
+    """The vectors of pictures and labels are cached by their content. The model is loaded only if one is new."""
 
     def __init__(self, name: str = MODEL, device: str = "cpu") -> None:
         pretrained.require_extra("--images")
         self.name = name
         self.device = device
-        self.skipped = 0
+        self.skipped = 0  # pictures that the last call of `label` could not open
 
     @cached_property
-    def _parts(self) -> list[Any]:
+    def _siglip(self) -> _Siglip:
         model, tokenizer, processor = pretrained.load(
             self.name, "AutoModel", "AutoTokenizer", "SiglipImageProcessorPil"
         )
-        return [model.to(self.device), tokenizer, processor]
+        return _Siglip(model.to(self.device), tokenizer, processor)
 
     def label(self, news: pl.DataFrame, folder: Path, corpus_tags: pl.Series) -> pl.DataFrame:
-        """The top labels of each article's pictures, the best first. Paths are relative to `folder`."""
-        listed = news.select("news_id", "title", "images", chinese=is_chinese(news["title"]))
-        listed = listed.explode("images").drop_nulls("images")
-        paths = [folder.resolve() / name for name in listed["images"]]
-        keys = [pretrained.digest(_PREPARED + _read(path)) for path in paths]
-        pictures = pretrained.cached_vectors(self.name, keys, lambda places: self._pictures(paths, places))
-        usable = [place for place, key in enumerate(keys) if key in pictures]
-        self.skipped = len(paths) - len(usable)
-        if not usable:
+        """PICTURE_LABELS: the top labels of each article's pictures, the best first. Paths are relative to `folder`."""
+        pictures = news.select("news_id", "title", "images", chinese=is_chinese(news["title"]))
+        pictures = pictures.explode("images").drop_nulls("images")
+        picture_vectors = self._picture_vectors([folder.resolve() / name for name in pictures["images"]])
+        self.skipped = pictures.height - len(picture_vectors)
+        if not picture_vectors:
             return PICTURE_LABELS.to_frame()
-        common = corpus_tags.value_counts().filter(pl.col("count") > 1).sort("count", "tag", descending=[True, False])
-        labels = list(dict.fromkeys([*SCENES, *common["tag"].head(_CORPUS_LABELS)]))
-        prompts = [f"this is a photo of {label}." for label in labels]
-        prompt_keys = [pretrained.digest(prompt.encode()) for prompt in prompts]
-        texts = pretrained.cached_vectors(self.name, prompt_keys, lambda places: self._texts(prompts, places))
-        matrix = np.stack([texts[key] for key in prompt_keys])
-        # The model's probabilities are tiny even when it is right, so rank decides and not a cut-off.
-        top = [[labels[n] for n in np.argsort(-(matrix @ pictures[keys[place]]))[:_TOP]] for place in usable]
-        named = pl.when("chinese").then(pl.col("labels").replace(SCENES)).otherwise("labels")
-        rows = listed[usable].with_columns(labels=pl.Series(top)).explode("labels").with_columns(named)
+
+        labels = _possible_labels(corpus_tags)
+        label_vectors = self._label_vectors(labels)
+        # The model's probabilities are tiny even when it is right. So we take the top labels, and use no threshold.
+        top_labels = []
+        for vector in picture_vectors.values():
+            best_first = np.argsort(-(label_vectors @ vector))
+            top_labels.append([labels[place] for place in best_first[:_LABELS_PER_PICTURE]])
+
+        rows = pictures[list(picture_vectors)].with_columns(labels=pl.Series(top_labels)).explode("labels")
+        in_articles_language = pl.when("chinese").then(pl.col("labels").replace(SCENES)).otherwise("labels")
+        rows = rows.with_columns(labels=in_articles_language)
         return rows.group_by("news_id", "title", maintain_order=True).agg("labels")
 
-    def _pictures(self, paths: list[Path], places: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
+    def _picture_vectors(self, paths: list[Path]) -> dict[int, np.ndarray]:
+        """The vector of each picture that can be opened, by its place in `paths`."""
+        keys = [pretrained.digest(PREPARATION + read_picture(path)) for path in paths]
+        vectors = pretrained.cached_vectors(self.name, keys, lambda places: self._encode_pictures(paths, places))
+        return {place: vectors[key] for place, key in enumerate(keys) if key in vectors}
+
+    def _label_vectors(self, labels: list[str]) -> np.ndarray:
+        prompts = [f"this is a photo of {label}." for label in labels]
+        keys = [pretrained.digest(prompt.encode()) for prompt in prompts]
+        vectors = pretrained.cached_vectors(self.name, keys, lambda places: self._encode_prompts(prompts, places))
+        return np.stack([vectors[key] for key in keys])
+
+    def _encode_pictures(self, paths: list[Path], places: list[int]) -> Batches:
         with progress.task(f"Labelling {len(places):,} pictures", len(places)) as advance:
-            for start in range(0, len(places), _BATCH):
-                batch = places[start : start + _BATCH]
-                opened = {place: picture for place in batch if (picture := _open(paths[place])) is not None}
+            for start in range(0, len(places), _PICTURES_AT_ONCE):
+                batch = places[start : start + _PICTURES_AT_ONCE]
+                pictures = {place: open_picture(paths[place]) for place in batch}
+                opened = {place: picture for place, picture in pictures.items() if picture is not None}
                 if opened:
-                    model, _, processor = self._parts
-                    inputs = processor(images=list(opened.values()), return_tensors="pt")
-                    yield list(opened), self._embed(model.get_image_features, inputs)
+                    inputs = self._siglip.processor(images=list(opened.values()), return_tensors="pt")
+                    yield list(opened), self._unit_vectors(self._siglip.model.get_image_features, inputs)
                 advance(len(batch))
 
-    def _texts(self, prompts: list[str], places: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
-        model, tokenizer, _ = self._parts
+    def _encode_prompts(self, prompts: list[str], places: list[int]) -> Batches:
+        siglip = self._siglip
         with progress.task(f"Encoding {len(places):,} labels", len(places)) as advance:
-            for start in range(0, len(places), 2 * _BATCH):
-                batch = places[start : start + 2 * _BATCH]
-                texts = [prompts[place] for place in batch]
-                inputs = tokenizer(texts, padding="max_length", max_length=64, truncation=True, return_tensors="pt")
-                yield batch, self._embed(model.get_text_features, {"input_ids": inputs["input_ids"]})
+            for start in range(0, len(places), _PROMPTS_AT_ONCE):
+                batch = places[start : start + _PROMPTS_AT_ONCE]
+                tokens = siglip.tokenizer(
+                    [prompts[place] for place in batch],
+                    padding="max_length",
+                    max_length=_PROMPT_TOKENS,
+                    truncation=True,
+                    return_tensors="pt",
+                )
+                yield batch, self._unit_vectors(siglip.model.get_text_features, {"input_ids": tokens["input_ids"]})
                 advance(len(batch))
 
-    def _embed(self, tower: Any, inputs: Any) -> np.ndarray:
+    def _unit_vectors(
+        self, encode: Callable[..., "BaseModelOutputWithPooling"], inputs: Mapping[str, "Tensor"]
+    ) -> np.ndarray:
         import torch
 
         with torch.inference_mode():
-            output = tower(**{name: value.to(self.device) for name, value in inputs.items()})
+            output = encode(**{name: tensor.to(self.device) for name, tensor in inputs.items()})
             return torch.nn.functional.normalize(output.pooler_output).cpu().numpy()
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes() if path.is_file() and path.stat().st_size <= _FILE_BYTES else b""
-    except (OSError, ValueError):
-        return b""
-
-
-def _open(path: Path) -> Any:
-    """The picture upright and in RGB, on white; None if it is missing, cut off, CMYK or huge."""
-    from PIL import Image, ImageOps
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            picture = Image.open(io.BytesIO(_read(path)), formats=("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"))
-            if picture.width * picture.height > limits.PICTURE_PIXELS or picture.mode == "CMYK":
-                return None
-            picture.draft(None, (896, 896))
-            upright = ImageOps.exif_transpose(picture)
-            if upright.mode.startswith("I"):  # 16-bit grey, which a plain conversion clips to white
-                upright = Image.fromarray((np.asarray(upright).clip(0, 2**16 - 1) >> 8).astype(np.uint8))
-            upright = upright.convert("RGBA")
-            upright.thumbnail((896, 896))
-            return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return None
+def _possible_labels(corpus_tags: pl.Series) -> list[str]:
+    """The built-in labels, and then the corpus's commonest tags. Each is listed once."""
+    repeated = corpus_tags.value_counts().filter(pl.col("count") > 1)
+    commonest = repeated.sort("count", "tag", descending=[True, False])["tag"].head(_CORPUS_LABELS)
+    return list(dict.fromkeys([*SCENES, *commonest]))

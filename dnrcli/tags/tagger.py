@@ -1,4 +1,8 @@
-"""Refactored tags: an article's words and picture labels that agree with its original tags, then those."""
+"""Refactored tags: an article's original tags, plus the words and picture labels that agree with them.
+
+Words and labels are first only proposals. A proposal stays if its vector is near that of an anchor. The anchors of an
+article are its original tags and the names in its text.
+"""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -10,6 +14,7 @@ import polars as pl
 
 from dnrcli.core.folding import fold_column
 from dnrcli.core.ids import numbers_of
+from dnrcli.old_formats.taggers import tagger_settings
 from dnrcli.settings import setting
 from dnrcli.tags.phrases import Lexicon
 from dnrcli.text.tfidf import Tfidf
@@ -19,13 +24,17 @@ from dnrcli.text.vectors import WordVectors, unit, vectors_for
 SOURCES = ("text", "picture", "original")
 SOURCE = pl.Enum(SOURCES)
 PICTURE_LABELS = pl.Schema({"news_id": pl.String(), "title": pl.String(), "labels": pl.List(pl.String)})
-_CHANCE = 0.95  # the default threshold is the cosine that this share of random pairs stays below
-_GENERAL = 0.01  # an original tag on more than this share of articles is too general to filter by
-_FORMS = ("news", "video", "videos")  # words of category names that say nothing of the subject
-_SALIENCE = {"picture": 0.5, "original": 2.0, "category": 0.2}  # a name in a title has 1 to 3, a plain word 0.3
+
+_CHANCE_QUANTILE = 0.95  # The default threshold is the cosine that this share of random word pairs stays below.
+_CHANCE_SAMPLE = 2000  # words
+_GENERAL_SHARE = 0.01  # An original tag is too general to filter by if it is on over this share of the articles...
+_GENERAL_ARTICLES = 20  # ...and on over this many.
+_FORMAT_WORDS = ("news", "video", "videos")  # words of category names that say nothing of the subject
+_SALIENCE = {"picture": 0.5, "original": 2.0, "category": 0.2}  # A name in a title has 1 to 3, and a plain word 0.3.
+_CHINESE_SALIENCE_SHARE = 0.3  # A Chinese tag needs this share of the highest salience in its article.
+_MENTIONS_FOR_OWN_VECTOR = 3  # From this many, a tag's own vector is better than the mean of its words' vectors.
+_PAIRS_AT_ONCE = 4096
 _ENTITY_LABELS = pl.col("entities").list.eval(pl.element().struct.field("label"))
-_WEAKEST_NOUN = 0.3  # of the salience of its article's first tag
-_OWN_VECTOR = 3  # mentions, from which a tag's own vector says more than its words' do
 
 
 @dataclass(frozen=True)
@@ -41,12 +50,12 @@ class TagSettings:
 
 @dataclass(frozen=True)
 class Tagger:
-    settings: TagSettings  # with both thresholds known
+    settings: TagSettings  # Its `alpha` and `beta` are never None.
     vectors: WordVectors
     tfidf: Tfidf
-    general: list[str]
-    pictures: pl.DataFrame  # the labels found in the pictures of the articles that it was fitted on
-    lexicon: Lexicon | None = None  # with `phrases`
+    general: list[str]  # the original tags that are too general to filter by
+    pictures: pl.DataFrame  # PICTURE_LABELS of the articles that it was fitted on
+    lexicon: Lexicon | None = None  # None if the setting `phrases` is false
 
     @classmethod
     def fit(
@@ -57,106 +66,116 @@ class Tagger:
         pictures: pl.DataFrame | None = None,
         lexicon: Lexicon | None = None,
     ) -> "Tagger":
-        """`vectors` and `lexicon` are those of `learn_words`."""
+        """`vectors` and `lexicon` come from `learn_words`."""
         tfidf = Tfidf.fit(vectors.tokenizer.content_words(full_text(news)))
-        untagged = news.with_columns(tags=pl.lit([], pl.List(pl.String)))  # so that every category word counts
-        used = pl.concat([original_tags(part, vectors, settings.phrases) for part in (news, untagged)])
-        used = used.unique(["article", "tag"])["tag"].value_counts()
-        general = used.filter(pl.col("count") > max(20, _GENERAL * news.height))["tag"].sort().to_list()
-        sample = unit(
-            vectors.mean(tfidf.terms.gather_every(len(tfidf.terms) // 2000 + 1).reshape((-1, 1)).arr.to_list())
+        chance = _chance_cosine(vectors, tfidf.terms)
+        alpha = chance if settings.alpha is None else settings.alpha
+        beta = chance if settings.beta is None else settings.beta
+        return cls(
+            settings=replace(settings, alpha=alpha, beta=beta),
+            vectors=vectors,
+            tfidf=tfidf,
+            general=_general_tags(news, vectors, settings.phrases),
+            pictures=PICTURE_LABELS.to_frame() if pictures is None else pictures,
+            lexicon=lexicon,
         )
-        sample = sample[sample.any(axis=1)]
-        cosines = (sample @ sample.T)[np.triu_indices(len(sample), 1)]
-        chance = round(float(np.quantile(cosines, _CHANCE)), 3) if len(cosines) else 0.0
-        alpha, beta = (chance if given is None else given for given in (settings.alpha, settings.beta))
-        labels = PICTURE_LABELS.to_frame() if pictures is None else pictures
-        return cls(replace(settings, alpha=alpha, beta=beta), vectors, tfidf, general, labels, lexicon)
 
     def tag_vectors(self, tags: pl.Series, composed: bool = True) -> np.ndarray:
-        """Unit vectors: a tag's own, or the mean of its words'. Zero if at most half of those have one.
+        """[tags, width]: each tag's unit vector, or zeros if it has none.
 
-        Without `composed`, a tag too rare for a vector of its own gets none, where Word2vec could have given it one.
+        A frequent tag has a vector of its own, if the vectors were learnt from this corpus. Any other tag gets the
+        mean of its words' vectors, if over half of its words have one. With `composed=False` and Word2vec vectors,
+        those other tags get zeros.
         """
         vectors = self.vectors.mean(self.vectors.tokenizer.words(tags), known_over=0.5)
         if self.lexicon and self.vectors.origin in ("word2vec", "co-occurrence"):
             rows = numbers_of(tags, self.vectors.words)
-            own = (rows >= 0) & (self.vectors.table["count"].to_numpy()[rows] >= _OWN_VECTOR)
-            vectors[own] = self.vectors.matrix[rows[own]]
+            mention_counts = self.vectors.table["count"].to_numpy()[rows]
+            has_own_vector = (rows >= 0) & (mention_counts >= _MENTIONS_FOR_OWN_VECTOR)
+            vectors[has_own_vector] = self.vectors.matrix[rows[has_own_vector]]
             if not composed and self.vectors.origin == "word2vec":
-                vectors[~own] = 0
+                vectors[~has_own_vector] = 0
         return unit(vectors)
 
     def tag(self, news: pl.DataFrame) -> pl.DataFrame:
         """`article` (a row of `news`), `tag`, `source`, `count` and `weight`, in each article's order."""
         original = original_tags(news, self.vectors, self.settings.phrases)
-        keyed = news.select("news_id", "title").join(self.pictures, ["news_id", "title"], "left", maintain_order="left")
-        pictures = _listed(keyed["labels"], "picture", self.settings.phrases)
-        found = pl.concat(
-            [self._text_tags(news if self.settings.text else news.clear()), pictures], how="diagonal"
-        ).with_row_index("order")
-        text = pl.col("source") == "text"
-        named = pl.col("named").fill_null(False)
-        anchors = pl.concat([part.select("article", "tag") for part in (original, found.filter(named))])
-        found = found.with_columns(self._agreement(found, anchors))
-        threshold = pl.when(text).then(self.settings.alpha).otherwise(self.settings.beta)
-        first = pl.col("order") == pl.col("order").min().over("article", "source")
-        leading = (
-            pl.col("score").rank("ordinal", descending=True).over("article", "source") <= self.settings.distinctive
-        )
-        unfiltered = pl.when(text).then(leading).otherwise(first)
-        filtered = named | (pl.col("cosine") > threshold).fill_null(~text & first)
-        if self.lexicon:
-            # A Chinese noun's part of speech says more than its cosine does.
-            chinese = text & pl.col("tag").str.contains(r"\p{Han}")
-            strong = pl.col("score") >= _WEAKEST_NOUN * pl.max("score").over("article")
-            filtered = pl.when(chinese).then(strong).otherwise(filtered) & (leading | ~text)
-            unfiltered &= strong | ~chinese
-        kept = found.filter(pl.when("anchored").then(filtered).otherwise(unfiltered)).select(original.columns)
-        # A tag from several sources is listed once, under the last of them, with all its counts.
-        merged = pl.concat([kept, original]).with_columns(pl.col("count", "salience").sum().over("article", "tag"))
-        merged = merged.unique(["article", "tag"], keep="last", maintain_order=True).sort(
-            "article", maintain_order=True
-        )
-        return merged.with_columns(weight=pl.col("salience") / pl.col("salience").sum().over("article")).drop(
-            "salience"
-        )
+        text_tags = self._text_tags(news if self.settings.text else news.clear())
+        proposals = pl.concat([text_tags, self._picture_tags(news)], how="diagonal").with_row_index("order")
+        proposals = proposals.with_columns(pl.col("named").fill_null(False))
+        anchors = pl.concat([original.select("article", "tag"), proposals.filter("named").select("article", "tag")])
+        accepted = self._with_agreement(proposals, anchors).filter(self._stays()).select(original.columns)
+        return _merged(pl.concat([accepted, original]))
 
     def _text_tags(self, news: pl.DataFrame) -> pl.DataFrame:
-        """With whether each is `named`, and the `score` by which an article's most distinctive are chosen."""
+        """Proposals from the text. They also have `named`, and a `score` that says how distinctive they are."""
         if self.lexicon:
             units = self.lexicon.units(news).filter("content")
             tags = units.group_by("article", "tag", maintain_order=True).agg(
-                pl.lit("text", SOURCE).alias("source"), pl.len().alias("count"), pl.sum("salience"), pl.any("named")
+                source=pl.lit("text", SOURCE),
+                count=pl.len(),
+                salience=pl.sum("salience"),
+                named=pl.any("named"),
             )
             return tags.with_columns(score="salience")
         idf = self.tfidf.table.rename({"term": "tag"})
-        tags = _listed(self.vectors.tokenizer.content_words(full_text(news)), "text", phrases=False)
-        score = pl.col("count") * pl.col("idf").fill_null(idf["idf"].max() or 1.0)
-        return tags.join(idf, "tag", "left", maintain_order="left").with_columns(named=False, score=score)
+        idf_of_unknown_words = idf["idf"].max() or 1.0
+        tags = _tag_rows(self.vectors.tokenizer.content_words(full_text(news)), "text", phrases=False)
+        tags = tags.join(idf, "tag", "left", maintain_order="left")
+        return tags.with_columns(named=False, score=pl.col("count") * pl.col("idf").fill_null(idf_of_unknown_words))
 
-    def _agreement(self, found: pl.DataFrame, anchors: pl.DataFrame) -> pl.DataFrame:
-        """Each tag's best `cosine` with an original tag or a name, and whether a usable one has `anchored` it."""
-        tags = pl.concat([found["tag"], anchors["tag"]]).unique(maintain_order=True)
+    def _picture_tags(self, news: pl.DataFrame) -> pl.DataFrame:
+        """Proposals from the stored labels. The title must match too, because another dataset may reuse an id."""
+        key = ["news_id", "title"]
+        labels = news.select(key).join(self.pictures, key, "left", maintain_order="left")["labels"]
+        return _tag_rows(labels, "picture", self.settings.phrases)
+
+    def _with_agreement(self, proposals: pl.DataFrame, anchors: pl.DataFrame) -> pl.DataFrame:
+        """Adds two columns to the proposals.
+
+        `anchored`: whether the article has an anchor that has a vector and is not too general.
+        `cosine`: the highest with any anchor of an anchored article. Null if the proposal has no vector.
+        """
+        tags = pl.concat([proposals["tag"], anchors["tag"]]).unique(maintain_order=True)
         vectors = self.tag_vectors(tags)
-        number = pl.col("tag").cast(pl.Enum(tags)).to_physical().cast(pl.Int64)
-        with_vector = number.is_in(pl.Series(np.flatnonzero(vectors.any(axis=1))).implode())
-        anchors = anchors.filter(with_vector).select("article", "tag", anchor=number)
-        anchored = anchors.filter(~pl.col("tag").is_in(self.general))["article"].unique().implode()
-        pairs = found.filter(with_vector & pl.col("article").is_in(anchored)).select("order", "article", word=number)
-        pairs = pairs.join(anchors, "article")
-        cosine = [
-            np.einsum("ij,ij->i", vectors[part["word"].to_numpy()], vectors[part["anchor"].to_numpy()])
-            for part in pairs.iter_slices(4096)
-        ]
-        best = pairs.with_columns(cosine=np.concatenate([np.zeros(0), *cosine])).group_by("order").agg(pl.max("cosine"))
-        joined = found.join(best, "order", "left", maintain_order="left")
-        return joined.select("cosine", anchored=pl.col("article").is_in(anchored))
+        vector_row = pl.col("tag").cast(pl.Enum(tags)).to_physical().cast(pl.Int64)
+        has_vector = vector_row.is_in(pl.Series(np.flatnonzero(vectors.any(axis=1))).implode())
+
+        anchors = anchors.filter(has_vector).select("article", "tag", anchor_row=vector_row)
+        anchored_articles = anchors.filter(~pl.col("tag").is_in(self.general))["article"].unique()
+        is_anchored = pl.col("article").is_in(anchored_articles.implode())
+
+        comparable = proposals.filter(has_vector & is_anchored).select("order", "article", proposal_row=vector_row)
+        pairs = comparable.join(anchors, "article")
+        cosines = pair_cosines(vectors, pairs["proposal_row"].to_numpy(), pairs["anchor_row"].to_numpy())
+        highest = pairs.with_columns(cosine=cosines.astype(np.float64)).group_by("order").agg(pl.max("cosine"))
+        return proposals.join(highest, "order", "left", maintain_order="left").with_columns(anchored=is_anchored)
+
+    def _stays(self) -> pl.Expr:
+        """Whether a proposal becomes a tag. Without an anchor, the most distinctive words and the top label do."""
+        score = pl.col("score")
+        from_text = pl.col("source") == "text"
+        is_top_label = ~from_text & (pl.col("order") == pl.col("order").min().over("article", "source"))
+        rank = score.rank("ordinal", descending=True).over("article", "source")
+        is_distinctive = rank <= self.settings.distinctive
+
+        threshold = pl.when(from_text).then(self.settings.alpha).otherwise(self.settings.beta)
+        agrees = (pl.col("cosine") > threshold).fill_null(is_top_label)  # A top label without a vector stays.
+        with_anchor = pl.col("named") | agrees
+        without_anchor = pl.when(from_text).then(is_distinctive).otherwise(is_top_label)
+        if self.lexicon:
+            # For a Chinese word, the salience (from its part of speech) is a better test than the cosine.
+            is_chinese = from_text & pl.col("tag").str.contains(r"\p{Han}")
+            is_salient = score >= _CHINESE_SALIENCE_SHARE * score.max().over("article")
+            with_anchor = pl.when(is_chinese).then(is_salient).otherwise(with_anchor)
+            with_anchor &= is_distinctive | ~from_text
+            without_anchor &= is_salient | ~is_chinese
+        return pl.when("anchored").then(with_anchor).otherwise(without_anchor)
 
     def documents(self, news: pl.DataFrame) -> pl.Series:
-        """Each article's tags as a list, repeated as often as they count."""
+        """A list of tags for each article. A tag is repeated `count` times."""
         tags = self.tag(news).select("article", pl.col("tag").repeat_by("count")).explode("tag")
-        return _by_article(tags, news.height)
+        return _tag_lists(tags, news.height)
 
     def save(self, folder: Path) -> None:
         self.vectors.save(folder / "tagger-vectors.parquet")
@@ -168,53 +187,105 @@ class Tagger:
 
     @classmethod
     def load(cls, folder: Path) -> "Tagger":
-        facts = json.loads((folder / "tagger.json").read_bytes())
-        idf, pictures = (pl.read_parquet(folder / f"tagger-{name}.parquet", glob=False) for name in ("idf", "pictures"))
+        stored = json.loads((folder / "tagger.json").read_bytes())
+        settings = TagSettings(**tagger_settings(stored["settings"]))
         vectors = WordVectors.load(folder / "tagger-vectors.parquet")
-        settings = TagSettings(**{"phrases": False, **facts["settings"]})  # format 1 had single words
-        lexicon = Lexicon.load(folder, vectors.tokenizer) if settings.phrases else None
-        return cls(settings, vectors, Tfidf(idf), facts["general"], pictures, lexicon)
+        return cls(
+            settings=settings,
+            vectors=vectors,
+            tfidf=Tfidf(pl.read_parquet(folder / "tagger-idf.parquet", glob=False)),
+            general=stored["general"],
+            pictures=pl.read_parquet(folder / "tagger-pictures.parquet", glob=False),
+            lexicon=Lexicon.load(folder, vectors.tokenizer) if settings.phrases else None,
+        )
 
 
 def learn_words(news: pl.DataFrame, choice: str, settings: TagSettings) -> tuple[WordVectors, Lexicon | None]:
-    """What a tagger is fitted with. `choice` is that of `vectors_for`."""
+    """The vectors and the lexicon that `Tagger.fit` needs. `choice` names the vectors, as in `vectors_for`."""
     if not settings.phrases:
         return vectors_for(news, choice), None
     lexicon = Lexicon.fit(news, Tokenizer.of(news))
-    given = _listed(news.select(pl.concat_list("tags", _ENTITY_LABELS)).to_series(), "original", phrases=True)
-    units = pl.concat([part.select("article", "tag") for part in (lexicon.units(news), given)])
-    return vectors_for(news, choice, _by_article(units, news.height)), lexicon
+    # The vectors also learn from each article as a list of names, phrases and original tags.
+    tags_and_entities = news.select(pl.concat_list("tags", _ENTITY_LABELS)).to_series()
+    original = _tag_rows(tags_and_entities, "original", phrases=True)
+    units = pl.concat([lexicon.units(news).select("article", "tag"), original.select("article", "tag")])
+    return vectors_for(news, choice, _tag_lists(units, news.height)), lexicon
 
 
 def original_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> pl.DataFrame:
-    """An article's own tags. Where it has none, its category's words and its entities stand in."""
-    topic = vectors.tokenizer.category_words(news["category"] + " " + news["subcategory"], vectors.counts)
-    telling = vectors.tokenizer.is_content(pl.element()) & ~pl.element().is_in(_FORMS if phrases else [])
-    topic = topic.list.filter(telling).list.unique(maintain_order=True)
-    has_own = pl.col("tags").list.len() > 0
+    """The tags that came with each article. One that has none gets its category's words and its entities."""
+    tokenizer = vectors.tokenizer
+    category_words = tokenizer.category_words(news["category"] + " " + news["subcategory"], vectors.counts)
+    names_a_subject = tokenizer.is_content(pl.element())
+    if phrases:
+        names_a_subject &= ~pl.element().is_in(_FORMAT_WORDS)
+    category_words = category_words.list.filter(names_a_subject).list.unique(maintain_order=True)
+
+    has_tags = pl.col("tags").list.len() > 0
     lists = news.select(
-        tags=pl.when(has_own).then("tags").otherwise(pl.concat_list(topic, _ENTITY_LABELS)),
-        topic=pl.when(~has_own).then(topic),
+        tags=pl.when(has_tags).then("tags").otherwise(pl.concat_list(category_words, _ENTITY_LABELS)),
+        category_words=pl.when(~has_tags).then(category_words),
     )
-    tags = _listed(lists["tags"], "original", phrases)
+    tags = _tag_rows(lists["tags"], "original", phrases)
     if not phrases:
         return tags
-    of_category = pl.col("tag").is_in(lists["topic"].gather(tags["article"]))
-    return tags.with_columns(salience=pl.when(of_category).then(_SALIENCE["category"]).otherwise("salience"))
+    from_category = pl.col("tag").is_in(lists["category_words"].gather(tags["article"]))
+    return tags.with_columns(salience=pl.when(from_category).then(_SALIENCE["category"]).otherwise("salience"))
 
 
-def _listed(lists: pl.Series, source: str, phrases: bool) -> pl.DataFrame:
-    """One row for each distinct tag of each list, in order, with its count and its salience."""
+def pair_cosines(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The cosine of rows `first[n]` and `second[n]` of the unit `vectors`, for each `n`."""
+    cosines = np.empty(len(first), vectors.dtype)
+    for start in range(0, len(first), _PAIRS_AT_ONCE):
+        pairs = slice(start, start + _PAIRS_AT_ONCE)
+        cosines[pairs] = np.einsum("ij,ij->i", vectors[first[pairs]], vectors[second[pairs]])
+    return cosines
+
+
+def _general_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> list[str]:
+    """The original tags that are on too many articles to filter by."""
+    without_tags = news.with_columns(tags=pl.lit([], pl.List(pl.String)))  # so that every category's words count too
+    uses = pl.concat([original_tags(news, vectors, phrases), original_tags(without_tags, vectors, phrases)])
+    counts = uses.unique(["article", "tag"])["tag"].value_counts()
+    limit = max(_GENERAL_ARTICLES, _GENERAL_SHARE * news.height)
+    return counts.filter(pl.col("count") > limit)["tag"].sort().to_list()
+
+
+def _chance_cosine(vectors: WordVectors, words: pl.Series) -> float:
+    """A cosine that two random words seldom exceed."""
+    sample = words.gather_every(len(words) // _CHANCE_SAMPLE + 1)
+    one_word_lists = sample.reshape((-1, 1)).arr.to_list()
+    matrix = unit(vectors.mean(one_word_lists))
+    matrix = matrix[matrix.any(axis=1)]
+    cosines = (matrix @ matrix.T)[np.triu_indices(len(matrix), 1)]  # each pair once
+    if not len(cosines):
+        return 0.0
+    return round(float(np.quantile(cosines, _CHANCE_QUANTILE)), 3)
+
+
+def _merged(tags: pl.DataFrame) -> pl.DataFrame:
+    """List each tag of an article once, and turn `salience` into a `weight`. An article's weights add up to 1.
+
+    A tag from several sources keeps the last source, and the sum of the counts.
+    """
+    tags = tags.with_columns(pl.col("count", "salience").sum().over("article", "tag"))
+    tags = tags.unique(["article", "tag"], keep="last", maintain_order=True)
+    tags = tags.sort("article", maintain_order=True)
+    salience = pl.col("salience")
+    return tags.with_columns(weight=salience / salience.sum().over("article")).drop("salience")
+
+
+def _tag_rows(lists: pl.Series, source: str, phrases: bool) -> pl.DataFrame:
+    """`article`, `tag`, `source`, `count` and `salience`: a row for each distinct tag of each list, in order."""
     rows = lists.to_frame("tag").with_row_index("article").explode("tag").drop_nulls()
-    rows = rows.with_columns(fold_column(rows["tag"]).str.replace_all(r"\s+", " ").str.strip_chars())
+    rows = rows.with_columns(tag=fold_column(rows["tag"]).str.replace_all(r"\s+", " ").str.strip_chars())
     counted = rows.filter(pl.col("tag") != "").group_by("article", "tag", maintain_order=True).len("count")
     salience = pl.col("count") * (_SALIENCE[source] if phrases else 1.0)
-    return counted.select("article", "tag", pl.lit(source, SOURCE).alias("source"), "count", salience=salience)
+    return counted.select("article", "tag", source=pl.lit(source, SOURCE), count="count", salience=salience)
 
 
-def _by_article(tags: pl.DataFrame, articles: int) -> pl.Series:
-    """The column `tag` as a list for each article."""
-    numbers = pl.int_range(articles, dtype=pl.UInt32, eager=True).to_frame("article")
-    return numbers.join(tags.group_by("article").agg("tag"), "article", "left", maintain_order="left")["tag"].fill_null(
-        []
-    )
+def _tag_lists(tags: pl.DataFrame, articles: int) -> pl.Series:
+    """The column `tag` as one list for each article. An article without tags gets an empty list."""
+    all_articles = pl.int_range(articles, dtype=pl.UInt32, eager=True).to_frame("article")
+    lists = tags.group_by("article").agg("tag")
+    return all_articles.join(lists, "article", "left", maintain_order="left")["tag"].fill_null([])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import networkx
@@ -54,9 +55,22 @@ def test_names_are_one_tag_come_first_and_variants_merge():
     assert tags[7] == ["port selwyn", "police", "close", "roads"]  # in title case, by what the others show
 
 
+@pytest.mark.parametrize(("usual", "rare"), [("FBI", "F.B.I."), ("F.B.I.", "FBI")])
+def test_an_abbreviation_keeps_its_commonest_spelling(usual, rare):
+    titles = [f"Agents of the {usual} arrive", f"Court hears the {usual} today", f"Mayor calls the {rare} again"]
+    assert [tags[0] for tags in by_weight(titles)] == [usual.lower()] * 3
+
+
+def test_a_stored_lexicon_keeps_its_spellings(tmp_path):
+    news = news_of(["Agents of the FBI arrive", "Court hears the FBI today"])
+    lexicon = Lexicon.fit(news, Tokenizer("en"))
+    replace(lexicon, tags=lexicon.tags.with_columns(pl.col("tag").replace("fbi", "f.b.i."))).save(tmp_path)
+    assert Lexicon.load(tmp_path, Tokenizer("en")).heaviest(news, 1)["tag"].to_list() == ["f.b.i.", "f.b.i."]
+
+
 def test_danish_genitives_and_chinese_names():
     titles = ["Nu taler Mira Tolland om sagen", "Her er Mira Tollands nye hus", "Derfor tabte Mira Tolland valget"]
-    assert {own[0] for own in by_weight(titles, "da")} == {"mira tolland"}
+    assert {tags[0] for tags in by_weight(titles, "da")} == {"mira tolland"}
     first, second = by_weight(["观众喜欢电影《远方的灯塔》", "今天哈尔滨的房价继续上涨"], "zh")
     assert (first[0], second) == ("远方的灯塔", ["哈尔滨", "房价"])
 
@@ -72,7 +86,8 @@ def test_an_articles_tags_do_not_depend_on_its_neighbours(titles):
 
 
 def test_weights_presets_and_a_phrases_own_vector(tmp_path):
-    news, found = news_of(TITLES, category=["news_local"] * len(TITLES)), {}
+    news = news_of(TITLES, category=["news_local"] * len(TITLES))
+    found = {}
     for phrases in (True, False):
         settings = TagSettings(phrases=phrases)
         vectors, lexicon = learn_words(news, "word2vec", settings)
@@ -120,7 +135,8 @@ def test_graphml_gives_parallel_edges_different_types(tmp_path):
 
 
 def test_each_known_tag_joins_its_nearest_known_ones():
-    vectors, known = unit(np.random.default_rng(0).normal(size=(700, 8))), np.arange(0, 700, 7)
+    vectors = unit(np.random.default_rng(0).normal(size=(700, 8)))
+    known = np.arange(0, 700, 7)
     cosines = vectors @ vectors.T
     pairs = {tuple(sorted((a, b))) for a in known for b in known[np.argsort(-cosines[a, known])[1:4]]}
     first, second, _ = graph.nearest_pairs(vectors, known, 3, 0.6, 0.85)
@@ -163,7 +179,8 @@ def test_the_graphs_page_in_a_browser(dnr, built):
     Path("graph.html").write_text(dnr("info", "graph", "--format", "html").stdout, "utf-8")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        page, errors = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(), []
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        errors = []
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(Path("graph.html").resolve().as_uri())
         expect(page.locator("#communities")).to_contain_text("port selwyn")

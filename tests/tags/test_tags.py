@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 from dnrcli import limits
 from dnrcli.core.news import as_news
 from dnrcli.tags import graph, pictures
+from dnrcli.tags.picture_files import open_picture
 from dnrcli.tags.tagger import Tagger, TagSettings
 from dnrcli.text import pretrained
 from dnrcli.text.vectors import WordVectors, unit
@@ -90,7 +91,8 @@ def test_the_real_model_labels_pictures_once(dnr, monkeypatch):
     monkeypatch.setattr(
         pictures, "SCENES", {"flag": "旗帜", "chart": "图表", "dog": "狗", "beach": "海滩", "car": "汽车"}
     )
-    flag, chart = Image.new("RGB", (300, 200), "white"), Image.new("RGB", (300, 200), "white")
+    flag = Image.new("RGB", (300, 200), "white")
+    chart = Image.new("RGB", (300, 200), "white")
     ImageDraw.Draw(flag).rectangle((0, 0, 100, 200), "navy")
     ImageDraw.Draw(flag).rectangle((200, 0, 300, 200), "red")
     ImageDraw.Draw(chart).line([(20, 10), (20, 180), (290, 180)], "black", 2)
@@ -122,10 +124,9 @@ def test_without_the_extra_the_error_says_what_to_do(dnr, dataset, monkeypatch):
 
 
 def test_transparency_is_white_and_16_bit_grey_is_grey(tmp_path):
-    from PIL import Image
-
-    from dnrcli.tags.pictures import _open
-
     Image.new("RGBA", (8, 8), (0, 0, 0, 0)).save(tmp_path / "clear.png")
     Image.fromarray(np.full((8, 8), 2**15, np.uint16)).save(tmp_path / "grey.png")
-    assert [_open(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "grey.png")] == [(255,) * 3, (128,) * 3]
+    assert [open_picture(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "grey.png")] == [
+        (255,) * 3,
+        (128,) * 3,
+    ]

@@ -1,0 +1,87 @@
+"""Decides which words of a text are bound to the word before them, to form one name or one phrase."""
+
+import polars as pl
+
+from dnrcli.tags.links import with_links
+from dnrcli.tags.naming import NAME_THRESHOLD
+
+_RARE_COUNT = 30  # A name with fewer mentions in the corpus joins the name beside it.
+_LONGEST_GUESS = 4  # words, of a name that the corpus does not know
+
+
+def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
+    """Adds `bound` (the word joins the one before it) and `in_name` (it does so as part of a name).
+
+    `mentions` must also have each word's `count` in the corpus, and each mention's `naming`.
+    `links` is a result of `learn_links`.
+    """
+    pairs = links.select(pair="link", pair_is_name="named", pair_strength="strength")
+    triples = links.select(triple="link", triple_is_name="named")
+    mentions = with_links(mentions)
+    mentions = mentions.join(pairs, "pair", "left", maintain_order="left")
+    mentions = mentions.join(triples, "triple", "left", maintain_order="left")
+    mentions = _with_names(mentions)
+    return mentions.with_columns(bound=pl.col("in_name") | _continues_phrase())
+
+
+def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
+    """Adds `in_name`. A name is known from the corpus or from punctuation, or else is guessed from capitals."""
+    capital = pl.col("capital")
+    count = pl.col("count")
+    joiner = pl.col("joiner")
+    quoted = pl.col("quoted")
+
+    is_initial = pl.col("word").str.len_chars() == 1
+    is_chinese = pl.col("part_of_speech").is_not_null()
+    is_name = (pl.col("naming") > NAME_THRESHOLD) & ~is_chinese & (pl.col("content") | is_initial)
+    mentions = mentions.with_columns(follows_name=_if_joined((joiner != "") & is_name & is_name.shift()))
+
+    # We guess that two names side by side are one if they are just two capitalised words, or if one of them is rare.
+    follows_name = pl.col("follows_name")
+    just_two = ~_of_previous(follows_name) & ~_of_next(follows_name) & capital & capital.shift()
+    one_is_rare = pl.min_horizontal(count, count.shift()) < _RARE_COUNT
+    ends_known_pair = _if_joined(pl.col("pair_is_name") | (joiner == "·") | (quoted & quoted.shift()))
+    ends_known_triple = _if_joined(pl.col("triple_is_name"))
+    is_particle_of_triple = _of_next(ends_known_triple)
+    mentions = mentions.with_columns(
+        guessed=_if_joined(follows_name & (just_two | one_is_rare)),
+        known=ends_known_pair | ends_known_triple | is_particle_of_triple,
+    )
+
+    guessed = pl.col("guessed")
+    known = pl.col("known")
+    starts_name = ~guessed & ~known
+    mentions = mentions.with_columns(name_number=starts_name.cum_sum())
+    short_enough = pl.len().over("name_number") <= _LONGEST_GUESS
+    return mentions.with_columns(in_name=known | (guessed & short_enough))
+
+
+def _continues_phrase() -> pl.Expr:
+    """Whether a word makes a phrase with the one before it.
+
+    Of two phrases that share a word, only the stronger binds. No phrase takes a word from a name.
+    """
+    # jieba often splits one character off a Chinese noun, or a surname off its name. We bind those at full strength.
+    part_of_speech = pl.col("part_of_speech")
+    is_noun = part_of_speech.str.starts_with("n")
+    one_character = pl.col("word").str.len_chars() == 1
+    is_surname = one_character & part_of_speech.str.starts_with("nr")
+    was_split_off = _if_joined(is_noun & is_noun.shift() & (one_character | is_surname.shift()))
+
+    strength = pl.max_horizontal(pl.col("pair_strength").fill_null(0), was_split_off.cast(pl.Float64))
+    is_strongest = (strength > strength.shift(fill_value=0)) & (strength >= strength.shift(-1, fill_value=0))
+    touches_name = _of_previous(pl.col("in_name")) | _of_next(pl.col("in_name"))
+    return is_strongest & ~touches_name
+
+
+def _if_joined(condition: pl.Expr) -> pl.Expr:
+    """`condition`, but false after punctuation, and false where it is null."""
+    return (condition & pl.col("joiner").is_not_null()).fill_null(False)
+
+
+def _of_previous(flag: pl.Expr) -> pl.Expr:
+    return flag.shift(fill_value=False)
+
+
+def _of_next(flag: pl.Expr) -> pl.Expr:
+    return flag.shift(-1, fill_value=False)

@@ -1,0 +1,103 @@
+"""Learns which neighbouring words of a corpus belong together, as a name or as a phrase.
+
+A link is a pair of words ("port selwyn"), or a triple with a particle in the middle ("isle of marr").
+"""
+
+import polars as pl
+
+from dnrcli.tags.naming import NAME_THRESHOLD, UNKNOWN_NAMING
+
+_PARTICLES = ["of", "af", "al", "bin", "da", "de", "del", "der", "di", "du", "la", "le", "van", "von"]
+_WORDS_BACK = {"pair": 1, "triple": 2}  # from a link's last word to its first
+
+# The least that a link needs. Its share is its count over the count of its rarer word.
+_NAME_SHARE = 0.07
+_COMPOUND_SHARE = 0.6  # for a Chinese compound noun
+_PHRASE_COUNT = 4
+_PHRASE_STRENGTH = 0.55
+
+# Patterns of jieba's parts of speech.
+_NOUN = "^(n|vn|x|j)"
+_FUNCTION_WORD = "^[cdprumy]"  # particles, pronouns, adverbs and the like, which are never part of a noun
+
+
+def with_links(mentions: pl.DataFrame) -> pl.DataFrame:
+    """Adds `pair` and `triple`: the links that end at each word, or null."""
+    word = pl.col("word")
+    joined = pl.col("joiner").is_not_null()
+    after_particle = joined & joined.shift() & word.shift().is_in(_PARTICLES)
+    return mentions.with_columns(
+        pair=pl.when(joined).then(word.shift() + " " + word),
+        triple=pl.when(after_particle).then(word.shift(2) + " " + word.shift() + " " + word),
+    )
+
+
+def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
+    """`link`, `named` (whether it is a name) and `strength` (as a phrase; 0 if it is none).
+
+    `mentions` must also have each word's `count` and `naming` in the corpus.
+    """
+    mentions = with_links(mentions)
+    link_count = pl.col("link_count")
+    first_count = pl.col("first_count")
+    last_count = pl.col("last_count")
+    both_content = pl.col("both_content")
+    not_chinese = pl.col("not_chinese")
+    share = link_count / pl.min_horizontal(first_count, last_count)
+
+    # The smoothing adds one mention, whose chance of capitals is the lower naming of the two words.
+    capitalised_share = (pl.col("capitalised") + pl.col("lower_naming")) / (pl.col("telling") + 1)
+    is_name = (capitalised_share > UNKNOWN_NAMING) & not_chinese & pl.col("any_content") & (share >= _NAME_SHARE)
+
+    # The strength is the normalised pointwise mutual information.
+    probability = link_count / max(mentions.height, 1)
+    strength = (link_count * mentions.height / first_count / last_count).log() / -probability.log()
+    plain_words = both_content & not_chinese & (pl.col("higher_naming") <= NAME_THRESHOLD)
+    is_phrase = plain_words & (link_count >= _PHRASE_COUNT) & (strength >= _PHRASE_STRENGTH)
+    is_compound = pl.col("chinese_nouns") & (share >= _COMPOUND_SHARE)
+    phrase_strength = pl.when(is_phrase | is_compound).then(strength.fill_nan(1)).otherwise(0.0)
+
+    pairs = _repeated_links(mentions, "pair").select("link", named=is_name, strength=phrase_strength)
+    triples = _repeated_links(mentions, "triple").select("link", named=is_name & both_content, strength=pl.lit(0.0))
+    return pl.concat([pairs, triples]).filter(pl.col("named") | (pl.col("strength") > 0)).sort("link")
+
+
+def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
+    """A row for each pair, or each triple, that occurs twice or more. It has facts about the first and last words.
+
+    `telling` counts the link's mentions where capitals tell something. `capitalised` counts those of them where both
+    words have one.
+    """
+
+    def of_first_word(column: pl.Expr) -> pl.Expr:
+        return column.shift(_WORDS_BACK[kind])
+
+    capital = pl.col("capital")
+    content = pl.col("content")
+    count = pl.col("count").cast(pl.Float64)
+    naming = pl.col("naming")
+    part_of_speech = pl.col("part_of_speech")
+
+    first_has_capital = of_first_word(capital).fill_null(of_first_word(naming) > NAME_THRESHOLD)
+    noun = part_of_speech.str.contains(_NOUN).fill_null(False)
+    # A single Chinese character can be part of a noun, unless it is a function word.
+    noun_part = (pl.col("word").str.len_chars() == 1) & ~part_of_speech.str.contains(_FUNCTION_WORD).fill_null(True)
+    occurrences = mentions.select(
+        link=kind,
+        both_capitals=pl.when(capital.is_not_null()).then(capital & first_has_capital),
+        first_count=of_first_word(count),
+        last_count=count,
+        both_content=content & of_first_word(content),
+        any_content=content | of_first_word(content),
+        lower_naming=pl.min_horizontal(naming, of_first_word(naming)),
+        higher_naming=pl.max_horizontal(naming, of_first_word(naming)),
+        not_chinese=part_of_speech.is_null() & of_first_word(part_of_speech).is_null(),
+        chinese_nouns=(noun & of_first_word(noun | noun_part)) | (noun_part & of_first_word(noun)),
+    ).drop_nulls("link")
+    links = occurrences.group_by("link").agg(
+        pl.exclude("both_capitals").first(),
+        link_count=pl.len().cast(pl.Float64),
+        capitalised=pl.col("both_capitals").sum(),
+        telling=pl.col("both_capitals").count(),
+    )
+    return links.filter(pl.col("link_count") > 1)

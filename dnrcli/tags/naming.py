@@ -1,0 +1,47 @@
+"""A word's naming is the chance that it is part of a name, from 0 to 1.
+
+It comes from capitals or, for a Chinese word, from its part of speech. The expressions here work on mentions.
+"""
+
+import polars as pl
+
+NAME_THRESHOLD = 0.5  # A word with a higher naming is taken for a name.
+UNKNOWN_NAMING = 0.6  # A word that is seen only where capitals tell nothing is more often a name than not.
+_PRIOR_MENTIONS = 0.5  # That guess counts as much as this many mentions.
+_EMPHASIS_NAMING = 0.1  # A word with a lower naming is in capitals only for emphasis, like WATCH.
+_NAMING_BY_PART_OF_SPEECH = {
+    "nr": 0.9,  # a person
+    "nrt": 0.9,  # a foreign person
+    "nrfg": 0.9,  # a person's full name
+    "nt": 0.9,  # an organisation
+    "ns": 0.7,  # a place
+    "nz": 0.7,  # another proper noun
+    "x": 0.6,  # an unknown word
+    "nw": 0.5,  # a name that is also an everyday word
+    "n": 0.35,  # a noun
+    "j": 0.3,  # an abbreviation
+}
+
+
+def naming_of_word() -> pl.Expr:
+    """Aggregates a word's mentions: the smoothed share with a capital, among those where a capital tells something."""
+    capital = pl.col("capital")
+    return (capital.sum() + UNKNOWN_NAMING * _PRIOR_MENTIONS) / (capital.count() + _PRIOR_MENTIONS)
+
+
+def naming_of_mention() -> pl.Expr:
+    """From how this mention is spelt, and from the column `naming`, which holds its word's naming in the corpus."""
+    capital = pl.col("capital")
+    part_of_speech = pl.col("part_of_speech")
+    usual = pl.col("naming").fill_null(UNKNOWN_NAMING)
+    by_spelling = (
+        pl.when(pl.col("inner_capital") & (usual > _EMPHASIS_NAMING))
+        .then(1.0)
+        .when(capital)
+        .then((1 + usual) / 2)
+        .when(capital.is_null() & pl.col("content"))
+        .then(usual)
+        .otherwise(0.0)
+    )
+    by_part_of_speech = part_of_speech.replace_strict(_NAMING_BY_PART_OF_SPEECH, default=0.0, return_dtype=pl.Float64)
+    return pl.when(part_of_speech.is_null()).then(by_spelling).otherwise(by_part_of_speech)

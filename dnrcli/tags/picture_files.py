@@ -1,0 +1,50 @@
+"""Reading the files of pictures, which may be missing, broken or huge."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dnrcli import limits
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
+PREPARATION = b"on white"  # Part of the key of a cached vector. Change it whenever `open_picture` changes its result.
+_MOST_BYTES = 256 * 2**20
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_LARGEST_SIZE = (896, 896)  # pixels. A larger picture is shrunk.
+
+
+def read_picture(path: Path) -> bytes:
+    """The file's bytes. Empty if it is missing, unreadable or too large."""
+    try:
+        if path.is_file() and path.stat().st_size <= _MOST_BYTES:
+            return path.read_bytes()
+    except (OSError, ValueError):
+        pass
+    return b""
+
+
+def open_picture(path: Path) -> "Picture | None":
+    """The picture upright and in RGB, on a white background. None if it is missing, cut off, CMYK or huge."""
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            stored = Image.open(io.BytesIO(read_picture(path)), formats=_FORMATS)
+            if stored.width * stored.height > limits.PICTURE_PIXELS or stored.mode == "CMYK":
+                return None
+            stored.draft(None, _LARGEST_SIZE)  # lets a JPEG be decoded at a smaller size
+            picture = ImageOps.exif_transpose(stored)
+            if picture.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip to white
+                high_bytes = np.asarray(picture).clip(0, 2**16 - 1) >> 8
+                picture = Image.fromarray(high_bytes.astype(np.uint8))
+            picture = picture.convert("RGBA")
+            picture.thumbnail(_LARGEST_SIZE)
+            background = Image.new("RGBA", picture.size, "white")
+            return Image.alpha_composite(background, picture).convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
