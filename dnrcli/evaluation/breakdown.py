@@ -1,8 +1,8 @@
-"""Where models win and lose, and what their top five look like."""
+"""The details of a comparison: metrics by group of impressions, and what each model's top five look like."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,109 +11,161 @@ from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.ranking import ABOVE, NOT_OFFERED
 from dnrcli.evaluation import beyond
+from dnrcli.evaluation.results import Row, is_measured
 from dnrcli.evaluation.scoring import Scored
 
+Groups = dict[str, np.ndarray]
+"""For each group's name: whether each impression is in that group."""
+
 TOP = 5
-_CATEGORIES = 5  # that stand for domains in a dataset without one
-_LENGTHS = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-50": (21, 50), "51+": (51, np.inf)}
+_CATEGORY_GROUPS = 5  # A dataset without a domain gets a group for each of its most clicked categories.
+_HISTORY_LENGTHS = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-50": (21, 50), "51+": (51, np.inf)}
+
+# For the example. We prefer an impression with this long a history and this many candidates.
+_GOOD_HISTORY = 4
+_GOOD_CANDIDATES = 3 * TOP
+_HISTORY_SHOWN = 8
+_CLICKS_SHOWN = 3
 
 
-def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> list[dict[str, Any]]:
-    """For clicks in a pool. Each is in one group, by what the site knew of its reader at that moment."""
+@dataclass(frozen=True)
+class ExampleArticle:
+    title: str
+    topic: str
+    inside: bool  # whether it is in the dataset's domain
+    clicked: bool
+
+
+@dataclass(frozen=True)
+class Example:
+    """One impression, and what some models put at its top."""
+
+    user: str
+    interest: list[str]  # the reader's main categories
+    history: list[ExampleArticle]
+    clicked: list[ExampleArticle]
+    tops: dict[str, list[ExampleArticle]]  # by model
+
+
+def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> list[Row]:
+    """Metrics for clicks in a pool, grouped by what the site knew of the reader at the time of the click."""
     assert scored.ranks is not None and scored.returning is not None
     anonymous = scored.impressions.user < 0
     groups = {"returning": scored.returning, "first-time": ~scored.returning & ~anonymous, "anonymous": anonymous}
-    offered = scored.ranks[:, ABOVE] != NOT_OFFERED
+    was_candidate = scored.ranks[:, ABOVE] != NOT_OFFERED
     rows = _group_means(groups, values, metrics)
-    return [row | {"on_candidates": int(offered[groups[row["group"]]].sum())} for row in rows]
-
-
-def _group_means(groups: dict[str, np.ndarray], values: np.ndarray, metrics: Sequence[str]) -> list[dict[str, Any]]:
-    """The metrics of accuracy in each group that has impressions."""
-    found = []
-    for name, members in groups.items():
-        if len(rows := values[members & ~np.isnan(values[:, 0])]):
-            means = zip(metrics, rows.mean(axis=0).tolist(), strict=True)
-            own = {metric: mean for metric, mean in means if not metric.startswith(beyond.NAMES)}
-            found.append({"group": name, "impressions": len(rows), **own})
-    return found
+    for row in rows:
+        members = groups[row["group"]]
+        row["on_candidates"] = int(was_candidate[members].sum())
+    return rows
 
 
 class Breakdown:
+    """Collects the results of several models on one test split."""
+
     def __init__(self, train: Past, test: Past) -> None:
         self.test = test
-        self.shown = test.impressions
         self.catalogue = test.catalogue
-        shown = self.shown
-        known = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)
-        unmet = ~np.isin(shown.candidates.values, train.named_articles())
-        new = shown.labels.like(shown.labels.values & unmet).sums() > 0
-        lengths = shown.history.lengths
-        self.groups = {
-            f"History {name}": (lengths >= low) & (lengths <= high) for name, (low, high) in _LENGTHS.items()
-        }
-        self.groups |= {"Seen user": known, "Unseen user": ~known, "Seen article": ~new, "Unseen article": new}
-        self.groups |= self._domains()
+        self.groups = _by_history_length(test) | _by_novelty(train, test) | _by_domain(test)
+        # Both are by model, with one item for each seed.
         self.values: dict[str, list[np.ndarray]] = defaultdict(list)
         self.tops: dict[str, list[Ragged]] = defaultdict(list)
 
-    def _domains(self) -> dict[str, np.ndarray]:
-        """Impressions by whether a click is in the dataset's domain or, without one, in each most clicked category."""
-        clicked = self.shown.candidates.where(self.shown.labels.values)
-        catalogue = self.catalogue
-        if catalogue.domain.name:
-            inside = clicked.like(catalogue.inside[clicked.values]).sums() > 0
-            return {"Click in the domain": inside, "Click outside the domain": ~inside}
-        category = catalogue.category[clicked.values]
-        common = np.argsort(-np.bincount(category[category != NO_TOPIC]), kind="stable")[:_CATEGORIES].tolist()
-        return {
-            f"Click in {catalogue.topics.names[own]}": clicked.like(category == own).sums() > 0
-            for own in common
-            if own != NO_TOPIC
-        }
-
     def add(self, model: str, scored: Scored, values: np.ndarray) -> None:
-        """Take in one seed of a model, with its [impressions, metrics]."""
+        """Add one seed of a model. `values` is [impressions, metrics]."""
         self.values[model].append(values)
         self.tops[model].append(scored.top(TOP))
 
-    def by_group(self, model: str, metrics: Sequence[str]) -> list[dict[str, Any]]:
-        return _group_means(self.groups, np.mean(self.values[model], axis=0), metrics)
+    def by_group(self, model: str, metrics: Sequence[str]) -> list[Row]:
+        mean_of_seeds = np.mean(self.values[model], axis=0)
+        return _group_means(self.groups, mean_of_seeds, metrics)
 
     def beyond_accuracy(self, model: str) -> dict[str, float]:
         """Of the model's top five: the metrics that this dataset allows, and the share that is in its domain."""
-        names = [name for name in beyond.NAMES if self.catalogue.topic.any() or name not in beyond.OF_CATEGORIES]
-        found = {
-            name: np.concatenate([beyond.measure(name, top, self.test) for top in self.tops[model]]) for name in names
-        }
+        tops = self.tops[model]
+        has_categories = self.catalogue.topic.any()
+        names = [name for name in beyond.NAMES if has_categories or name not in beyond.OF_CATEGORIES]
+        measured = {name: np.concatenate([beyond.measure(name, top, self.test) for top in tops]) for name in names}
         if self.catalogue.inside.any():
-            found["in the domain"] = np.concatenate([self.catalogue.inside[top.values] for top in self.tops[model]])
-        return {name: float(np.nanmean(values)) for name, values in found.items() if not np.isnan(values).all()}
+            measured["in the domain"] = np.concatenate([self.catalogue.inside[top.values] for top in tops])
+        return {name: float(np.nanmean(values)) for name, values in measured.items() if not np.isnan(values).all()}
 
-    def case(self, models: list[str]) -> dict[str, Any]:
-        """One reader, drawn without regard to any result, and these models' top five for them."""
-        shown = self.shown
+    def example(self, models: list[str]) -> Example:
+        """One impression, with the top five of each model's first seed. No result affects which one is drawn."""
+        shown = self.test.impressions
         catalogue = self.catalogue
-        fits = (shown.history.lengths >= 4).astype(int) + (shown.candidates.lengths >= 3 * TOP)
-        row = int(np.random.default_rng(0).choice(np.flatnonzero(fits == fits.max())))
+        wishes_met = np.add(
+            shown.history.lengths >= _GOOD_HISTORY, shown.candidates.lengths >= _GOOD_CANDIDATES, dtype=int
+        )
+        row = int(np.random.default_rng(0).choice(np.flatnonzero(wishes_met == wishes_met.max())))
         clicked = shown.candidates[row][shown.labels[row]]
         history = shown.history.take(slice(row, row + 1))
 
-        def listed(articles: np.ndarray) -> list[dict[str, Any]]:
+        def described(articles: np.ndarray) -> list[ExampleArticle]:
             return [
-                {
-                    "title": catalogue.news["title"][article] or catalogue.articles.names[article],
-                    "topic": catalogue.topics.names[int(catalogue.topic[article])],
-                    "inside": catalogue.inside[article],
-                    "clicked": article in clicked,
-                }
+                ExampleArticle(
+                    title=catalogue.news["title"][article] or catalogue.articles.names[article],
+                    topic=catalogue.topics.names[int(catalogue.topic[article])],
+                    inside=bool(catalogue.inside[article]),
+                    clicked=article in clicked,
+                )
                 for article in articles.tolist()
             ]
 
-        return {
-            "user": catalogue.readers.names_of(shown.user[row : row + 1]).item() or "(anonymous)",
-            "interest": catalogue.topics.names_of(catalogue.interests(history).values).to_list(),
-            "history": listed(history.lists(8).values),
-            "clicked": listed(np.sort(clicked)[:3]),
-            "tops": {model: listed(self.tops[model][0][row]) for model in models},
-        }
+        first_seeds = {model: self.tops[model][0] for model in models}
+        return Example(
+            user=catalogue.readers.names_of(shown.user[row : row + 1]).item() or "(anonymous)",
+            interest=catalogue.topics.names_of(catalogue.interests(history).values).to_list(),
+            history=described(history.lists(_HISTORY_SHOWN).values),
+            clicked=described(np.sort(clicked)[:_CLICKS_SHOWN]),
+            tops={model: described(tops[row]) for model, tops in first_seeds.items()},
+        )
+
+
+def _group_means(groups: Groups, values: np.ndarray, metrics: Sequence[str]) -> list[Row]:
+    """A row for each group that has impressions: `group`, `impressions`, and the mean of each metric of accuracy."""
+    rows = []
+    for name, members in groups.items():
+        group_values = values[members & is_measured(values)]
+        if not len(group_values):
+            continue
+        means = zip(metrics, group_values.mean(axis=0).tolist(), strict=True)
+        accuracy = {metric: mean for metric, mean in means if not metric.startswith(beyond.NAMES)}
+        rows.append({"group": name, "impressions": len(group_values), **accuracy})
+    return rows
+
+
+def _by_history_length(test: Past) -> Groups:
+    lengths = test.impressions.history.lengths
+    return {f"History {name}": (low <= lengths) & (lengths <= high) for name, (low, high) in _HISTORY_LENGTHS.items()}
+
+
+def _by_novelty(train: Past, test: Past) -> Groups:
+    """By whether the training split has the reader, and whether it has all the clicked articles."""
+    shown = test.impressions
+    seen_user = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)
+    is_unseen = ~np.isin(shown.candidates.values, train.named_articles())
+    clicked_unseen = shown.labels.like(shown.labels.values & is_unseen).sums() > 0
+    return {
+        "Seen user": seen_user,
+        "Unseen user": ~seen_user,
+        "Seen article": ~clicked_unseen,
+        "Unseen article": clicked_unseen,
+    }
+
+
+def _by_domain(test: Past) -> Groups:
+    """By whether a click is in the dataset's domain. Without a domain, by the most clicked categories."""
+    catalogue = test.catalogue
+    clicked = test.impressions.candidates.where(test.impressions.labels.values)
+    if catalogue.domain.name:
+        inside = clicked.like(catalogue.inside[clicked.values]).sums() > 0
+        return {"Click in the domain": inside, "Click outside the domain": ~inside}
+    categories = catalogue.category[clicked.values]
+    clicks_per_category = np.bincount(categories[categories != NO_TOPIC])
+    most_clicked = np.argsort(-clicks_per_category, kind="stable")[:_CATEGORY_GROUPS].tolist()
+    return {
+        f"Click in {catalogue.topics.names[category]}": clicked.like(categories == category).sums() > 0
+        for category in most_clicked
+        if category != NO_TOPIC
+    }

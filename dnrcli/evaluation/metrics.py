@@ -1,6 +1,6 @@
 """Ranking metrics within each impression, as MIND defines them.
 
-Tied scores get their expected value over all orders, so neither labels nor candidate order can help.
+Tied candidates get a metric's expected value over all their orders. So the order of the candidates cannot help.
 """
 
 import re
@@ -10,26 +10,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnrcli.core.ragged import Ragged, spans
+from dnrcli.core.ranking import ABOVE, NOT_OFFERED, OTHERS, TIED
 from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import beyond
 
 DEFAULT = ("auc", "mrr", "ndcg@5", "ndcg@10")
-_AT_K = ("mrr", "ndcg", "hit", "f1", *beyond.NAMES)
-_CHUNK = 1_000_000  # candidates
+_WITH_CUTOFF = ("mrr", "ndcg", "hit", "f1", *beyond.NAMES)
+_CUTOFF = r"[1-9]\d{0,5}"
+_METRIC = re.compile(rf"auc|mrr|({'|'.join(_WITH_CUTOFF)})@{_CUTOFF}")
+_CANDIDATES_AT_ONCE = 1_000_000
+_SCORE_BITS = 32  # of a sort key. The impression's number is in the bits above them.
+_ALL_BUT_SIGN = 0x7FFFFFFF  # the lower 31 bits
 
 
 def parse(names: Sequence[str]) -> tuple[str, ...]:
     """MIND's four metrics, and then the others that were asked for."""
     asked = [re.sub(r"\s", "", name.lower()) for name in names if name.strip()]
     for name in asked:
-        if not re.fullmatch(rf"auc|mrr|({'|'.join(_AT_K)})@[1-9]\d{{0,5}}", name):
-            raise UsageError(f"There is no metric {name!r}. Use auc, mrr, or as in hit@5 one of: {', '.join(_AT_K)}.")
+        if not _METRIC.fullmatch(name):
+            others = ", ".join(_WITH_CUTOFF)
+            raise UsageError(f"There is no metric {name!r}. Use auc, mrr, or as in hit@5 one of: {others}.")
     return tuple(dict.fromkeys([*DEFAULT, *asked]))
 
 
+def kind_and_cutoff(metric: str) -> tuple[str, int]:
+    """For example, "hit@5" gives ("hit", 5). A metric without a cutoff gets 0."""
+    kind, _, cutoff = metric.partition("@")
+    return kind, int(cutoff or 0)
+
+
 def depth(names: Sequence[str]) -> int:
-    """How many of each list's best articles these metrics need to know."""
-    return max((int(name.partition("@")[2]) for name in names if name.startswith(beyond.NAMES)), default=0)
+    """How many of each list's best articles these metrics need. Only those beyond accuracy need any."""
+    return max((cutoff for kind, cutoff in map(kind_and_cutoff, names) if kind in beyond.NAMES), default=0)
 
 
 def usable(labels: Ragged) -> np.ndarray:
@@ -39,23 +51,35 @@ def usable(labels: Ragged) -> np.ndarray:
 
 
 def per_impression(labels: Ragged, scores: np.ndarray, metrics: Sequence[str] = DEFAULT) -> np.ndarray:
-    """[impressions, metrics]; NaN in the rows that are not `usable`."""
+    """[impressions, metrics], with NaN in the rows that are not `usable`. There is one score for each label."""
     if not np.isfinite(scores).all():
         raise InputError(f"{np.count_nonzero(~np.isfinite(scores)):,} scores are not finite, so nothing can be ranked.")
+    score_lists = labels.like(scores)
     values = np.full((len(labels), len(metrics)), np.nan)
-    for span in spans(labels.lengths, _CHUNK):
-        values[span] = _Ranks.of(labels.take(span), labels.like(scores).take(span).values).measure(metrics)
+    for span in spans(labels.lengths, _CANDIDATES_AT_ONCE):
+        ranks = _ClickRanks.of(labels.take(span), score_lists.take(span).values)
+        values[span] = ranks.measure(metrics)
     values[~usable(labels)] = np.nan
     return values
 
 
 def per_click(ranks: np.ndarray, metrics: Sequence[str] = DEFAULT) -> np.ndarray:
-    """The same for clicks in a pool, from `rank_clicks`. One that was not offered scores 0."""
-    above, tied, rivals = ranks.T
-    rows = np.arange(len(ranks))
-    values = _Ranks(rows, np.maximum(above, 0), tied + 1, np.zeros_like(rows), rivals + 1).measure(metrics)
-    values[rivals == 0] = np.nan_to_num(values[rivals == 0], nan=1.0)
-    values[above < 0] = 0
+    """[clicks, metrics] for clicks in a pool. `ranks` comes from `rank_clicks`.
+
+    A click on an article that was not offered scores 0.
+    """
+    negatives = ranks[:, OTHERS]
+    click_ranks = _ClickRanks(
+        impression=np.arange(len(ranks)),
+        above=np.maximum(ranks[:, ABOVE], 0),
+        tied=ranks[:, TIED] + 1,
+        clicks_tied_before=np.zeros(len(ranks), np.int64),
+        lengths=negatives + 1,
+    )
+    values = click_ranks.measure(metrics)
+    alone = negatives == 0  # AUC is then 0 / 0, and counts as perfect.
+    values[alone] = np.nan_to_num(values[alone], nan=1.0)
+    values[ranks[:, ABOVE] == NOT_OFFERED] = 0
     return values
 
 
@@ -64,64 +88,89 @@ def mean(labels: Ragged, scores: np.ndarray, metric: str = "auc") -> float:
 
 
 def _descending_keys(scores: np.ndarray) -> np.ndarray:
-    """Numbers below 2**32 that rise as the scores fall, and are equal where the scores are."""
+    """Whole numbers below 2**32 that rise as the scores fall. Equal scores get equal keys."""
     with np.errstate(over="ignore"):
-        narrow = scores.astype(np.float32) + np.float32(0)  # adding 0 makes -0.0 equal to 0.0 bit for bit
-    if scores.dtype != np.float32 and (narrow != scores).any():
-        return len(scores) - np.unique(scores, return_inverse=True)[1]
-    bits = narrow.view(np.int32)
-    return 0x7FFFFFFF - (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
+        as_float32 = scores.astype(np.float32) + np.float32(0)  # Adding 0 turns -0.0 into 0.0.
+    if scores.dtype != np.float32 and (as_float32 != scores).any():
+        # float32 would make false ties, so we pay for a sort.
+        _, ascending = np.unique(scores, return_inverse=True)
+        return len(scores) - ascending
+    # Read as integers, positive floats are in order already. Negative ones are in reverse, until we flip their bits.
+    bits = as_float32.view(np.int32)
+    ones_if_negative = bits >> 31
+    ascending = bits ^ (ones_if_negative & _ALL_BUT_SIGN)
+    return _ALL_BUT_SIGN - ascending.astype(np.int64)
 
 
 @dataclass(frozen=True)
-class _Ranks:
-    row: np.ndarray  # for each click: its impression
-    above: np.ndarray  # how many candidates score higher
-    tied: np.ndarray  # how many score the same, itself too
-    tied_before: np.ndarray  # how many earlier clicks are among those
-    size: np.ndarray  # for each impression: its candidates
+class _ClickRanks:
+    """Where each click stands among the candidates of its impression."""
+
+    impression: np.ndarray  # [clicks]
+    above: np.ndarray  # [clicks]: how many candidates score higher
+    tied: np.ndarray  # [clicks]: how many score the same, including the click itself
+    clicks_tied_before: np.ndarray  # [clicks]: how many of those are clicks that come earlier in these arrays
+    lengths: np.ndarray  # [impressions]: the number of candidates
 
     @classmethod
-    def of(cls, labels: Ragged, scores: np.ndarray) -> "_Ranks":
-        keys = (labels.rows() << 32) | _descending_keys(scores)  # one sort then orders by impression and by score
-        clicks = np.sort(keys[labels.values.astype(bool, copy=False)])
+    def of(cls, labels: Ragged, scores: np.ndarray) -> "_ClickRanks":
+        # One sort of these keys orders the candidates by impression, and then by score.
+        keys = (labels.rows() << _SCORE_BITS) | _descending_keys(scores)
+        click_keys = np.sort(keys[labels.values.astype(bool, copy=False)])
         keys.sort()
-        row = clicks >> 32
-        first = keys.searchsorted(clicks)
-        tied = keys.searchsorted(clicks, "right") - first
-        tied_before = np.arange(len(clicks)) - clicks.searchsorted(clicks)
-        return cls(row, first - labels.offsets[row], tied, tied_before, labels.lengths)
+        impression = click_keys >> _SCORE_BITS
+        tie_start = keys.searchsorted(click_keys)
+        tie_stop = keys.searchsorted(click_keys, "right")
+        return cls(
+            impression=impression,
+            above=tie_start - labels.offsets[impression],
+            tied=tie_stop - tie_start,
+            clicks_tied_before=np.arange(len(click_keys)) - click_keys.searchsorted(click_keys),
+            lengths=labels.lengths,
+        )
 
     def measure(self, metrics: Sequence[str]) -> np.ndarray:
+        """[impressions, metrics]"""
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.stack([self._measure(metric) for metric in metrics], axis=1)
 
-    def _total(self, gain: np.ndarray) -> np.ndarray:
-        """The expected sum of `gain[rank - 1]` over each impression's clicks."""
-        sums = np.concatenate([[0], gain.cumsum()])
-        expected = (sums[self.above + self.tied] - sums[self.above]) / self.tied
-        return np.bincount(self.row, expected, len(self.size))
-
     def _measure(self, metric: str) -> np.ndarray:
-        name, _, cutoff = metric.partition("@")
-        rank = np.arange(1, self.size.max() + 1)
-        clicks = np.bincount(self.row, minlength=len(self.size))
-        k = int(cutoff or len(rank))
-        top = rank <= k
-        if name == "auc":
-            unclicked_above = self._total(rank) - clicks * (clicks + 1) / 2
-            return 1 - unclicked_above / (clicks * (self.size - clicks))
-        if name == "mrr":
-            return self._total(top / rank) / clicks
-        if name == "ndcg":
-            gain = top / np.log2(rank + 1)
-            return self._total(gain) / gain.cumsum()[clicks - 1]
-        if name == "f1":
-            return 2 * self._total(top) / (np.minimum(k, self.size) + clicks)
-        return self._hit(k)
+        kind, cutoff = kind_and_cutoff(metric)
+        ranks = np.arange(1, self.lengths.max() + 1)
+        cutoff = cutoff or len(ranks)
+        in_top = ranks <= cutoff
+        clicks = np.bincount(self.impression, minlength=len(self.lengths))
+        if kind == "auc":
+            best_rank_sum = clicks * (clicks + 1) / 2
+            wrong_pairs = self._expected_gain(ranks) - best_rank_sum  # an unclicked candidate above a click
+            return 1 - wrong_pairs / (clicks * (self.lengths - clicks))
+        if kind == "mrr":
+            return self._expected_gain(in_top / ranks) / clicks
+        if kind == "ndcg":
+            gains = in_top / np.log2(ranks + 1)
+            best_gain = gains.cumsum()[clicks - 1]
+            return self._expected_gain(gains) / best_gain
+        if kind == "f1":
+            return 2 * self._expected_gain(in_top) / (np.minimum(cutoff, self.lengths) + clicks)
+        return self._chance_of_hit(cutoff)
 
-    def _hit(self, k: int) -> np.ndarray:
-        # The n-th click of a tie group misses the top k if it takes one of the places below k still free.
-        below = np.clip(self.above + self.tied - k, 0, self.tied)
-        misses = np.log(np.maximum(below - self.tied_before, 0) / (self.tied - self.tied_before))
-        return 1 - np.exp(np.bincount(self.row, misses, len(self.size)))
+    def _expected_gain(self, gains: np.ndarray) -> np.ndarray:
+        """The sum of the gains of each impression's clicks. `gains` has one for each rank, the first rank first.
+
+        A tied click gets the mean gain of the ranks that its tie covers.
+        """
+        cumulative = np.concatenate([[0], gains.cumsum()])
+        click_gains = (cumulative[self.above + self.tied] - cumulative[self.above]) / self.tied
+        return np.bincount(self.impression, weights=click_gains, minlength=len(self.lengths))
+
+    def _chance_of_hit(self, cutoff: int) -> np.ndarray:
+        """The chance that any click of an impression is in the top `cutoff`.
+
+        The clicks of a tie draw their places one after another. A click misses if it draws a place outside the top.
+        """
+        places_outside = np.clip(self.above + self.tied - cutoff, 0, self.tied)
+        free_places_outside = np.maximum(places_outside - self.clicks_tied_before, 0)
+        free_places = self.tied - self.clicks_tied_before
+        log_miss = np.log(free_places_outside / free_places)
+        log_all_miss = np.bincount(self.impression, weights=log_miss, minlength=len(self.lengths))
+        return 1 - np.exp(log_all_miss)

@@ -1,4 +1,4 @@
-"""Runs as plain data, and the summary of several on one split."""
+"""The summary of several runs on one split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,46 +10,88 @@ from dnrcli.errors import InputError
 from dnrcli.evaluation.beyond import OF_ALL_LISTS
 from dnrcli.evaluation.statistics import Uncertainty
 
+Row = dict[str, Any]
+"""One JSON object of the results, as `--format json` prints it. Its keys depend on the metrics and the command."""
+
 
 @dataclass(frozen=True)
 class Run:
     name: str
     values: np.ndarray  # [seeds, impressions, metrics]
     seeded: bool = False  # whether another seed could give other scores
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Row = field(default_factory=dict)  # These are added to its row.
+
+    @property
+    def seeds(self) -> int:
+        return len(self.values)
+
+
+def is_measured(values: np.ndarray) -> np.ndarray:
+    """Whether each impression counts. `values` is [impressions, metrics], and the first metric (AUC) decides."""
+    return ~np.isnan(values[:, 0])
 
 
 def summarise(
-    runs: Sequence[Run], users: np.ndarray, metrics: Sequence[str], how: dict[str, Any], reference: str | None = None
-) -> list[dict[str, Any]]:
-    """For each run and metric: the mean, the spread between seeds, the 95% interval, and a test.
+    runs: Sequence[Run], users: np.ndarray, metrics: Sequence[str], how: Row, reference: str | None = None
+) -> list[Row]:
+    """A row for each run. `users` has each impression's reader, and `how` has facts that go into every row.
 
-    The test is against the reference, or else against the best.
+    For a metric such as AUC, a row has these keys:
+
+        auc                  the mean
+        auc_low, auc_high    the 95% interval
+        auc_sd               the standard deviation between seeds, if any run has several
+        auc_p                the p-value against `reference`, or else against the best run, if there are several runs
     """
-    kept = ~np.isnan(runs[0].values[0, :, 0])
-    if not kept.any():
+    first_seed = runs[0].values[0]
+    measured = is_measured(first_seed)
+    if not measured.any():
         raise InputError("No impression of this split has both a click and an unclicked candidate.")
-    usual = Uncertainty(users[kept])
-    counts = {"impressions": int(kept.sum()), "left_out": int((~kept).sum())}
-    how = how | ({"reference": reference} if reference else {})
-    rows: list[dict[str, Any]] = [
-        {"name": run.name, **how, **counts, "single_checkpoint": run.seeded and len(run.values) == 1} for run in runs
-    ]
-    for place, metric in enumerate(metrics):
-        known = np.logical_and.reduce([~np.isnan(run.values[:, :, place]).any(axis=0) for run in runs])
-        if not known.any():
+    shared = dict(how)
+    if reference:
+        shared["reference"] = reference
+    shared["impressions"] = int(measured.sum())
+    shared["left_out"] = int((~measured).sum())
+    rows = {run.name: {"name": run.name, **shared, "single_checkpoint": run.seeded and run.seeds == 1} for run in runs}
+
+    usual_uncertainty = Uncertainty(users[measured])
+    for column, metric in enumerate(metrics):
+        # A metric may lack more impressions, as calibration lacks those without a history.
+        has_value = np.all([~np.isnan(run.values[:, :, column]).any(axis=0) for run in runs], axis=0)
+        if not has_value.any():
             raise InputError(f"No impression of this split has a value of {metric}.")
-        uncertainty = usual if (known == kept).all() else Uncertainty(users[known])
-        values = {run.name: run.values[:, known, place] for run in runs}
-        tested = not metric.startswith(OF_ALL_LISTS)
-        best = max(values, key=lambda name: values[name].mean())
-        p_values = uncertainty.against_reference(reference, values) if reference else uncertainty.against(best, values)
-        for row, (name, seeds) in zip(rows, values.items(), strict=True):
-            interval = uncertainty.interval(seeds) if tested else None
-            row[metric] = float(seeds.mean())
-            row[f"{metric}_low"], row[f"{metric}_high"] = np.clip(interval, 0, 1).tolist() if interval else (None, None)
-            if any(len(run.values) > 1 for run in runs):
-                row[f"{metric}_sd"] = float(seeds.mean(axis=1).std(ddof=1)) if len(seeds) > 1 else None
-            if len(runs) > 1:
-                row[f"{metric}_p"] = p_values.get(name) if tested else None
-    return [row | run.facts for row, run in zip(rows, runs, strict=True)]
+        uncertainty = usual_uncertainty if (has_value == measured).all() else Uncertainty(users[has_value])
+        values = {run.name: run.values[:, has_value, column] for run in runs}
+        for name, summary in _summarise_metric(metric, values, uncertainty, reference).items():
+            rows[name] |= summary
+    return [rows[run.name] | run.facts for run in runs]
+
+
+def _summarise_metric(
+    metric: str, runs: dict[str, np.ndarray], uncertainty: Uncertainty, reference: str | None
+) -> dict[str, Row]:
+    """Each run's keys for one metric. `runs` has [seeds, impressions] values for each run's name."""
+    can_be_tested = not metric.startswith(OF_ALL_LISTS)
+    any_has_seeds = any(len(values) > 1 for values in runs.values())
+    if not can_be_tested:
+        p_values = {}
+    elif reference:
+        p_values = uncertainty.against_reference(reference, runs)
+    else:
+        best = max(runs, key=lambda name: runs[name].mean())
+        p_values = uncertainty.against_best(best, runs)
+
+    summaries = {}
+    for name, values in runs.items():
+        summary: Row = {metric: float(values.mean()), f"{metric}_low": None, f"{metric}_high": None}
+        if can_be_tested and (interval := uncertainty.interval(values)):
+            low, high = np.clip(interval, 0, 1).tolist()
+            summary[f"{metric}_low"] = low
+            summary[f"{metric}_high"] = high
+        if any_has_seeds:
+            seed_means = values.mean(axis=1)
+            summary[f"{metric}_sd"] = float(seed_means.std(ddof=1)) if len(seed_means) > 1 else None
+        if len(runs) > 1:
+            summary[f"{metric}_p"] = p_values.get(name)
+        summaries[name] = summary
+    return summaries

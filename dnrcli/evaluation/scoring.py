@@ -1,4 +1,4 @@
-"""Collects a session's answers to a replay."""
+"""Replays a split to a model's session, and collects the scores that it gives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.evaluation import beyond, metrics
 
-_FEWEST_CLICKS = 100
+_FEWEST_CLICKS = 100  # that are ranked, however slow the model is
+_RANK_COLUMNS = 3  # of `rank_clicks`
 
 
 class NotFinite(InputError):
@@ -25,83 +26,106 @@ class NotFinite(InputError):
 
 @dataclass(frozen=True)
 class Scored:
-    impressions: Impressions  # with the ids that the rows below belong to
-    articles: Ragged  # each impression's candidates, or the top of its pool
-    scores: np.ndarray  # one for each of those
-    ranks: np.ndarray | None = None  # of each click in its whole pool, as `rank_clicks` gives them
+    """A model's answers, with one row for each impression. On a click log, an impression is one click."""
+
+    impressions: Impressions
+    articles: Ragged  # each impression's candidates; on a pool, the top of its list
+    scores: np.ndarray  # one for each of `articles.values`
+    # Only a pool has these two.
+    ranks: np.ndarray | None = None  # each click's place in its whole list, as `rank_clicks` gives it
     returning: np.ndarray | None = None  # whether the site knew a history of each click's reader
 
     def measure(self, names: Sequence[str] = metrics.DEFAULT, past: Past | None = None) -> np.ndarray:
-        """[impressions, metrics]; NaN where an impression cannot be measured. Those beyond accuracy need `past`."""
-        of_clicks = [name for name in names if not name.startswith(beyond.NAMES)] or ["auc"]
-        if self.ranks is not None:
-            values = metrics.per_click(self.ranks, of_clicks)
-        else:
-            values = metrics.per_impression(self.impressions.labels, self.scores, of_clicks)
-        if not (depth := metrics.depth(names)):
-            return values
+        """[impressions, metrics], with NaN where there is no value. The metrics beyond accuracy need `past`."""
+        accuracy_names = [name for name in names if not name.startswith(beyond.NAMES)]
+        beyond_names = [name for name in names if name.startswith(beyond.NAMES)]
+        if not beyond_names:
+            return self._accuracy(accuracy_names)
+
         assert past is not None
-        columns = dict(zip(of_clicks, values.T, strict=True))
-        best = self.top(depth)
-        for name in set(names) - columns.keys():
-            kind, _, cutoff = name.partition("@")
-            columns[name] = beyond.measure(kind, best.where(best.places() < int(cutoff)), past)
+        accuracy_names = accuracy_names or ["auc"]  # Measuring any of them checks that the scores are finite.
+        columns = dict(zip(accuracy_names, self._accuracy(accuracy_names).T, strict=True))
+        longest_top = self.top(metrics.depth(beyond_names))
+        for name in beyond_names:
+            kind, cutoff = metrics.kind_and_cutoff(name)
+            columns[name] = beyond.measure(kind, _first(longest_top, cutoff), past)
         return np.column_stack([columns[name] for name in names])
+
+    def _accuracy(self, names: Sequence[str]) -> np.ndarray:
+        if self.ranks is not None:
+            return metrics.per_click(self.ranks, names)
+        return metrics.per_impression(self.impressions.labels, self.scores, names)
 
     def mean(self, name: str = "auc", past: Past | None = None) -> float:
         return float(np.nanmean(self.measure([name], past)))
 
     def top(self, count: int) -> Ragged:
-        """Each impression's best articles. Ties fall in a fixed random order."""
-        if self.ranks is not None:  # a site's list is in its own order already
-            return self.articles.where(self.articles.places() < count)
-        ties = np.random.default_rng(0).random(len(self.scores), np.float32)
-        table = pl.DataFrame({"row": self.articles.rows(), "score": -self.scores, "tie": ties})
-        order = table.select(pl.arg_sort_by("row", "score", "tie")).to_series().to_numpy()
-        ranked = self.articles.like(self.articles.values[order])
-        return ranked.where(ranked.places() < count)
+        """Each impression's best articles. Ties are broken at random, in the same way each time."""
+        if self.ranks is not None:  # A site's list is in order already.
+            return _first(self.articles, count)
+        tie_breaks = np.random.default_rng(0).random(len(self.scores), np.float32)
+        table = pl.DataFrame({"row": self.articles.rows(), "minus_score": -self.scores, "tie_break": tie_breaks})
+        order = table.select(pl.arg_sort_by("row", "minus_score", "tie_break")).to_series().to_numpy()
+        return _first(self.articles.like(self.articles.values[order]), count)
+
+
+def _first(lists: Ragged, count: int) -> Ragged:
+    return lists.where(lists.places() < count)
 
 
 def require_finite(scores: np.ndarray) -> np.ndarray:
-    if not np.isfinite(scores if scores.ndim == 1 else distinct_rows(scores)).all():
+    """Returns `scores` if all are finite. They are one list, or [requests, pool]."""
+    to_check = scores if scores.ndim == 1 else distinct_rows(scores)
+    if not np.isfinite(to_check).all():
         raise NotFinite
     return scores
 
 
 def score(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None) -> Scored:
-    """Score the impressions' candidates or, while a model is validated on a click log, rank its clicks."""
-    asked = past.impressions
+    """Score each impression's candidates. On a click log, rank each click in its pool instead, for validation."""
+    impressions = past.impressions
     questions = replay(past, session, protocol, trained_until)
     no_scores = np.zeros(0, np.float32)
     if not past.pooled:
-        found = [require_finite(session.score(question.requests)) for question in questions]
-        return Scored(asked, asked.candidates, np.concatenate([no_scores, *found]))
-    ranks = np.zeros((len(asked), 3), np.int64)
+        batches = [require_finite(session.score(question.requests)) for question in questions]
+        return Scored(impressions, impressions.candidates, scores=np.concatenate([no_scores, *batches]))
+
+    ranks = np.zeros((len(impressions), _RANK_COLUMNS), np.int64)
     for question in questions:
-        requests = question.requests
         assert question.pool is not None
+        requests = question.requests
         scores = require_finite(session.score_pool(requests, question.pool))
-        clicked = asked.candidates.values[question.rows]
+        request_of_click = np.arange(len(requests))  # Click `n` belongs to request `n`.
+        clicked = impressions.candidates.values[question.rows]
+        precedence = past.catalogue.precedence
         ranks[question.rows] = rank_clicks(
-            scores, question.pool, requests.history, np.arange(len(requests)), clicked, past.catalogue.precedence
+            scores, question.pool, requests.history, request_of_click, clicked, precedence
         )
-    return Scored(asked, Ragged.empty(len(asked)), no_scores, ranks)
+    return Scored(impressions, Ragged.empty(len(impressions)), no_scores, ranks)
 
 
 def measurable(past: Past, most: int | None) -> Past | None:
-    """A fixed sample of the impressions that have both a click and an unclicked candidate; None if there is none."""
+    """`past` with a fixed sample of at most `most` impressions that can be measured. None if there are none.
+
+    A shown list can be measured if it has both a click and an unclicked candidate. A click in a pool always can.
+    """
     shown = past.impressions
     if past.pooled:
-        return Past(past.catalogue, past.events, shown.sample(most)) if len(shown) else None
-    rows = np.flatnonzero(metrics.usable(shown.labels))
-    return Past(past.catalogue, past.events, shown.take(rows[fixed_sample(len(rows), most)])) if len(rows) else None
+        sample = shown.sample(most)
+    else:
+        usable_rows = np.flatnonzero(metrics.usable(shown.labels))
+        sample = shown.take(usable_rows[fixed_sample(len(usable_rows), most)])
+    return Past(past.catalogue, past.events, sample) if len(sample) else None
 
 
 def affordable(past: Past, seconds_per_candidate: float, seconds: float) -> int:
-    """How many clicks of a click log a model can rank in about this time, judged by the last pool's size."""
+    """How many clicks of a click log a model can rank in about `seconds`. We go by the size of the last pool."""
     assert past.events.pool_seconds is not None
     if not len(past.impressions):
         return _FEWEST_CLICKS
     end = int(past.impressions.time[-1])
-    pool = len(np.unique(past.events.between(end - past.events.pool_seconds, end).clicks.news))
-    return max(_FEWEST_CLICKS, int(float(f"{seconds / seconds_per_candidate / max(pool, 1):.1g}")))
+    last_clicks = past.events.between(end - past.events.pool_seconds, end).clicks
+    pool_size = max(len(np.unique(last_clicks.news)), 1)
+    clicks = seconds / seconds_per_candidate / pool_size
+    to_one_digit = float(f"{clicks:.1g}")  # 3,456 becomes 3,000
+    return max(_FEWEST_CLICKS, int(to_one_digit))

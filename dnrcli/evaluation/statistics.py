@@ -1,123 +1,172 @@
-"""Intervals and paired tests for a mean that two things make uncertain: which readers came, and the seed."""
+"""Intervals and paired tests for a mean. Two things make it uncertain: which readers came, and the seed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr as t_distribution
+from scipy.special import stdtrit as t_quantile
 
 LEVEL = 0.05
-_NEGLIGIBLE = 1e-24  # a variance that is only rounding
-_HALVINGS = 60
+_NEGLIGIBLE = 1e-24  # A smaller variance is only rounding.
+_SMALLEST_P = 1e-300  # so that its logarithm is finite
+_BISECTIONS = 60
 
 
 @dataclass(frozen=True)
 class Variance:
+    """An estimate of one part of a mean's variance."""
+
     value: float
-    freedom: float  # of its estimate
+    degrees_of_freedom: float
+
+
+_NO_VARIANCE = Variance(value=0.0, degrees_of_freedom=1.0)
 
 
 class Uncertainty:
     """One reader's impressions are not independent, so errors are clustered by reader.
 
-    Values are [seeds, impressions]. The spread between seeds is added where there are several; with one, an interval
-    or a test is about that one trained model, not about its method.
+    All values are [seeds, impressions]. With several seeds, the spread between them is added. With one seed, an
+    interval or a test is about that one trained model, and not about its method.
     """
 
     def __init__(self, users: np.ndarray) -> None:
-        """`users` holds a number for the reader of each impression. Each negative one counts as another reader."""
-        users = np.where(users < 0, -1 - np.arange(len(users)), users)
-        _, self._reader, self._sizes = np.unique(users, return_inverse=True, return_counts=True)
-        self.readers = len(self._sizes)
-
-    def _residuals(self, values: np.ndarray) -> np.ndarray:
-        """[seeds, readers]: each reader's pull on the mean, enlarged for the part of it that the mean absorbs."""
-        total = values.shape[1]
-        sums = np.stack([np.bincount(self._reader, row - row.mean()) for row in values])
-        return sums / total / np.sqrt(1 - self._sizes / total)
-
-    def _by_readers(self, residuals: np.ndarray) -> Variance:
-        """A few heavy readers leave fewer degrees of freedom than there are readers."""
-        squares = residuals**2
-        if squares.sum() < _NEGLIGIBLE:
-            return Variance(0.0, 1.0)
-        return Variance(squares.sum(), min(self.readers - 1, 3 * squares.sum() ** 2 / (squares**2).sum()))
-
-    def _by_seeds(self, runs: Sequence[np.ndarray]) -> Variance:
-        """Part of the spread between seeds is noise that the readers' variance has already; it is taken out."""
-        spreads = []
-        noise = 0.0
-        for values in runs:
-            if (seeds := len(values)) > 1:
-                spreads.append(Variance(values.mean(axis=1).var(ddof=1) / seeds, seeds - 1))
-                noise += self._residuals(values).var(axis=0, ddof=1).sum() / seeds
-        total = sum(spread.value for spread in spreads)
-        if total - noise < _NEGLIGIBLE:
-            return Variance(0.0, 1.0)
-        return Variance(total - noise, total**2 / sum(spread.value**2 / spread.freedom for spread in spreads))
-
-    def _variances(self, first: np.ndarray, second: np.ndarray | None = None) -> list[Variance]:
-        runs = [first] if second is None else [first, second]
-        means = first.mean(axis=0) if second is None else first.mean(axis=0) - second.mean(axis=0)
-        parts = [self._by_readers(self._residuals(means[None])[0]), self._by_seeds(runs)]
-        return [part for part in parts if part.value > 0]
+        """`users` has the reader of each impression. A negative one is anonymous, and counts as a separate reader."""
+        distinct_negatives = -1 - np.arange(len(users))
+        users = np.where(users < 0, distinct_negatives, users)
+        _, self._reader_of, self._impressions_per_reader = np.unique(users, return_inverse=True, return_counts=True)
+        self.readers = len(self._impressions_per_reader)
 
     def standard_error(self, values: np.ndarray) -> float:
-        return float(np.sqrt(sum(part.value for part in self._variances(values))))
+        return float(np.sqrt(_total(self._variances(values))))
 
     def interval(self, values: np.ndarray) -> tuple[float, float] | None:
-        """The 95% interval of the mean; None if there is one reader, or no spread to judge by."""
-        parts = self._variances(values) if self.readers > 1 else []
-        if not parts:
+        """The 95% interval of the mean. None if there is only one reader, or if the values do not vary."""
+        if self.readers < 2:
             return None
-        reach = _reach(parts, LEVEL)
-        return float(values.mean() - reach), float(values.mean() + reach)
+        variances = self._variances(values)
+        if not variances:
+            return None
+        half_width = _half_width(variances, LEVEL)
+        return float(values.mean() - half_width), float(values.mean() + half_width)
 
     def paired_p(self, first: np.ndarray, second: np.ndarray) -> float:
-        """The two-sided p-value that two models have the same mean."""
+        """The two-sided p-value for two models having the same mean."""
         difference = abs(first.mean() - second.mean())
         if self.readers < 2 or difference**2 < _NEGLIGIBLE:
             return 1.0
-        parts = self._variances(first, second)
-        if not parts:
-            return 0.5 ** (self.readers - 1)  # every reader differs by the same amount: the sign test
-        # The p-value is the level at which the interval just reaches the difference. It lies between those of the
-        # parts.
-        t = difference / np.sqrt(sum(part.value for part in parts))
-        bounds = np.log([max(2 * stdtr(part.freedom, -t), 1e-300) for part in parts])
-        low = bounds.min()
-        high = bounds.max()
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            low, high = (low, middle) if _reach(parts, np.exp(middle)) < difference else (middle, high)
-        return float(np.exp(high))
+        variances = self._variances(first, second)
+        if not variances:  # Every reader differs by the same amount, so we use the sign test.
+            return 0.5 ** (self.readers - 1)
+        return _level_that_reaches(variances, difference)
 
-    def against(self, best: str, models: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """Each other model's p-value against `best`. The best was picked by looking, so all pairs count."""
+    def against_best(self, best: str, models: Mapping[str, np.ndarray]) -> dict[str, float]:
+        """Each other model's p-value against `best`.
+
+        The best was chosen after seeing the results. So the correction must count all pairs of models.
+        """
         pairs = list(combinations(models, 2))
-        corrected = holm(np.array([self.paired_p(models[a], models[b]) for a, b in pairs]))
-        return {b if a == best else a: float(p) for (a, b), p in zip(pairs, corrected, strict=True) if best in (a, b)}
+        corrected = holm(np.array([self.paired_p(models[first], models[second]) for first, second in pairs]))
+        p_values = {}
+        for (first, second), p_value in zip(pairs, corrected.tolist(), strict=True):
+            if first == best:
+                p_values[second] = p_value
+            elif second == best:
+                p_values[first] = p_value
+        return p_values
 
     def against_reference(self, reference: str, models: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """The reference was named beforehand, so only its own pairs count."""
+        """Each other model's p-value against `reference`. That was named in advance, so only its pairs count."""
         others = [name for name in models if name != reference]
         corrected = holm(np.array([self.paired_p(models[reference], models[name]) for name in others]))
         return dict(zip(others, corrected.tolist(), strict=True))
 
+    def _variances(self, first: np.ndarray, second: np.ndarray | None = None) -> list[Variance]:
+        """The non-zero parts of the variance of one model's mean, or of the difference between two models' means."""
+        runs = [first]
+        per_impression = first.mean(axis=0)
+        if second is not None:
+            runs.append(second)
+            per_impression = per_impression - second.mean(axis=0)
+        parts = [self._between_readers(per_impression), self._between_seeds(runs)]
+        return [part for part in parts if part.value > 0]
 
-def _reach(parts: Sequence[Variance], level: float) -> float:
-    """Half the width of Cochran and Cox's interval, whose quantile is the mean of its variances' own t quantiles.
+    def _residuals(self, per_impression: np.ndarray) -> np.ndarray:
+        """[readers]: how far each reader's impressions move the mean.
 
-    Satterthwaite's pooled degrees of freedom cover as little as 91% with three seeds.
+        The mean lies close to a reader with many impressions, which makes that residual too small. The division by
+        the square root corrects this.
+        """
+        impressions = len(per_impression)
+        sums = np.bincount(self._reader_of, weights=per_impression - per_impression.mean())
+        return sums / impressions / np.sqrt(1 - self._impressions_per_reader / impressions)
+
+    def _between_readers(self, per_impression: np.ndarray) -> Variance:
+        squares = self._residuals(per_impression) ** 2
+        variance = squares.sum()
+        if variance < _NEGLIGIBLE:
+            return _NO_VARIANCE
+        # A few large residuals leave fewer degrees of freedom than there are readers. The 3 is the kurtosis of a
+        # normal distribution, so that normal residuals give about the number of readers.
+        effective_readers = 3 * variance**2 / (squares**2).sum()
+        return Variance(variance, degrees_of_freedom=min(self.readers - 1, effective_readers))
+
+    def _between_seeds(self, runs: Sequence[np.ndarray]) -> Variance:
+        """Part of the spread between seeds is noise that the variance between readers has already. We subtract it."""
+        spreads = []
+        noise = 0.0
+        for values in runs:
+            seeds = len(values)
+            if seeds > 1:
+                spreads.append(Variance(values.mean(axis=1).var(ddof=1) / seeds, degrees_of_freedom=seeds - 1))
+                residuals = np.stack([self._residuals(one_seed) for one_seed in values])
+                noise += residuals.var(axis=0, ddof=1).sum() / seeds
+        total = _total(spreads)
+        if total - noise < _NEGLIGIBLE:
+            return _NO_VARIANCE
+        satterthwaite = total**2 / sum(spread.value**2 / spread.degrees_of_freedom for spread in spreads)
+        return Variance(total - noise, degrees_of_freedom=satterthwaite)
+
+
+def _total(variances: Sequence[Variance]) -> float:
+    return sum(part.value for part in variances)
+
+
+def _half_width(variances: Sequence[Variance], level: float) -> float:
+    """Of Cochran and Cox's interval. Its quantile is the mean of the parts' t quantiles, weighted by variance.
+
+    The usual way, Satterthwaite's, pools the degrees of freedom. With three seeds it covers as little as 91%.
     """
-    variance = sum(part.value for part in parts)
-    quantile = sum(-stdtrit(part.freedom, level / 2) * part.value / variance for part in parts)
-    return float(quantile * np.sqrt(variance))
+    total = _total(variances)
+    quantile = sum(-t_quantile(part.degrees_of_freedom, level / 2) * part.value / total for part in variances)
+    return float(quantile * np.sqrt(total))
+
+
+def _level_that_reaches(variances: Sequence[Variance], difference: float) -> float:
+    """The p-value: the level at which the interval's half width equals `difference`.
+
+    Each part's degrees of freedom give a p-value, and the answer lies between those. We bisect its logarithm.
+    """
+    t_statistic = difference / np.sqrt(_total(variances))
+    p_values = [2 * t_distribution(part.degrees_of_freedom, -t_statistic) for part in variances]
+    log_p_values = np.log(np.maximum(p_values, _SMALLEST_P))
+    low = log_p_values.min()
+    high = log_p_values.max()
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        if _half_width(variances, np.exp(middle)) < difference:
+            high = middle
+        else:
+            low = middle
+    return float(np.exp(high))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    order = np.argsort(p_values)
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    """Holm's correction for making several tests. The p-values keep their order."""
+    smallest_first = np.argsort(p_values)
+    tests_left = np.arange(len(p_values), 0, -1)
+    corrected = np.empty(len(p_values))
+    corrected[smallest_first] = np.maximum.accumulate(p_values[smallest_first] * tests_left)
     return np.minimum(corrected, 1)

@@ -1,14 +1,20 @@
 """The HTML report of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dnrcli.evaluation.breakdown import Breakdown
+from markupsafe import Markup
+
+from dnrcli.evaluation.breakdown import Breakdown, Example
+from dnrcli.evaluation.results import Row
 from dnrcli.reports import plots
 from dnrcli.reports.metrics import metric_tables, verdict
 from dnrcli.reports.pages import render
+from dnrcli.reports.results import to_the_minute
 from dnrcli.reports.table import Strong, Table
+
+_MODELS_IN_THE_EXAMPLE = 2
 
 
 @dataclass(frozen=True)
@@ -16,41 +22,80 @@ class Section:
     """The results on one dataset."""
 
     name: str
-    rows: list[dict[str, Any]]
-    curves: dict[str, list[list[dict[str, Any]]]]  # by model and seed
+    rows: list[Row]  # as `summarise` gives them
+    curves: dict[str, list[list[Row]]]  # for each model and each of its seeds: the `epoch` and `auc` of each check
     breakdown: Breakdown
-    settings: dict[str, tuple[str, dict[str, Any]]]  # each row's model and its settings
+    settings: dict[str, tuple[str, dict[str, Any]]]  # for each row's name: its model, and that model's settings
+
+
+@dataclass(frozen=True)
+class _SectionView:
+    """What the template shows of a section."""
+
+    name: str
+    verdict: str
+    dates: str
+    table: Table
+    intervals: Markup
+    curves: Markup | None
+    groups: Table
+    beyond: Table
+    example: Example
+    settings: Mapping[str, tuple[str, Mapping[str, object]]]
 
 
 def comparison_page(sections: Sequence[Section], metrics: Sequence[str]) -> str:
-    return render("comparison.html", sections=[_parts(section, metrics) for section in sections])
+    return render("comparison.html", sections=[_view(section, metrics) for section in sections])
 
 
-def _parts(section: Section, metrics: Sequence[str]) -> dict[str, Any]:
-    curves = {model: seeds for model, seeds in section.curves.items() if seeds and seeds[0][0]["auc"] is not None}
+def _view(section: Section, metrics: Sequence[str]) -> _SectionView:
     rows = section.rows
+    (table,) = metric_tables(rows, costs=True)
+    curves = {model: seeds for model, seeds in section.curves.items() if _was_validated(seeds)}
+    best_first = [row["name"] for row in sorted(rows, key=lambda row: -row["auc"])]
+    return _SectionView(
+        name=section.name,
+        verdict=verdict(rows),
+        dates=f"{to_the_minute(rows[0]['test_from'])} to {to_the_minute(rows[0]['test_until'])} UTC",
+        table=table,
+        intervals=plots.intervals(rows, metrics),
+        curves=plots.learning_curves(curves) if curves else None,
+        groups=_groups_table(rows),
+        beyond=_beyond_accuracy_table(section),
+        example=section.breakdown.example(best_first[:_MODELS_IN_THE_EXAMPLE]),
+        settings=section.settings,
+    )
+
+
+def _was_validated(seeds: list[list[Row]]) -> bool:
+    """A model that is not trained in epochs has no curve. One without a validation split has a curve without AUCs."""
+    if not seeds:
+        return False
+    first_curve = seeds[0]
+    return first_curve[0]["auc"] is not None
+
+
+def _groups_table(rows: Sequence[Row]) -> Table:
+    """Each model's AUC in each group of impressions. The best of a group is bold."""
     aucs = {row["name"]: [group["auc"] for group in row["groups"]] for row in rows}
-    best = [max(column) for column in zip(*aucs.values(), strict=True)]
-    groups = [
-        [model, *((Strong if auc == top else str)(f"{auc:.3f}") for auc, top in zip(own, best, strict=True))]
-        for model, own in aucs.items()
-    ]
+    best_aucs = [max(column) for column in zip(*aucs.values(), strict=True)]
     sizes = {group["group"]: f"{group['impressions']:,}" for group in rows[0]["groups"]}
-    beyond = {model: section.breakdown.beyond_accuracy(model) for model in aucs}
-    kinds = list(beyond[rows[0]["name"]])
-    leaders = [row["name"] for row in sorted(section.rows, key=lambda row: -row["auc"])]
-    return {
-        "name": section.name,
-        "verdict": verdict(rows),
-        "dates": f"{rows[0]['test_from'][:16]} to {rows[0]['test_until'][:16]} UTC",
-        "settings": section.settings,
-        "table": metric_tables(rows, costs=True)[0],
-        "intervals": plots.intervals(section.rows, metrics),
-        "curves": plots.learning_curves(curves) if curves else None,
-        "groups": Table(["Model", *sizes], [["impressions", *sizes.values()], *groups]),
-        "beyond": Table(
-            ["Model", *map(str.capitalize, kinds)],
-            [[model, *(f"{own[kind]:.3f}" if kind in own else "-" for kind in kinds)] for model, own in beyond.items()],
-        ),
-        "case": section.breakdown.case(leaders[:2]),
-    }
+    body = [["impressions", *sizes.values()]]
+    for model, model_aucs in aucs.items():
+        cells = [model]
+        for auc, best_auc in zip(model_aucs, best_aucs, strict=True):
+            text = f"{auc:.3f}"
+            cells.append(Strong(text) if auc == best_auc else text)
+        body.append(cells)
+    return Table(["Model", *sizes], body)
+
+
+def _beyond_accuracy_table(section: Section) -> Table:
+    models = [row["name"] for row in section.rows]
+    measured = {model: section.breakdown.beyond_accuracy(model) for model in models}
+    names = list(measured[models[0]])
+    body = []
+    for model, values in measured.items():
+        cells = [f"{values[name]:.3f}" if name in values else "-" for name in names]
+        body.append([model, *cells])
+    return Table(["Model", *map(str.capitalize, names)], body)

@@ -2,112 +2,201 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from dnrcli.reports.table import Strong, Table
 
 Row = Mapping[str, Any]
-LEVEL = 0.05
-_COSTS = {"train_seconds": ("Train s", ",.0f"), "ms_per_recommendation": ("ms/rec", ".2f"), "peak_mb": ("MB", ",.0f")}
+"""One run's results, as `dnrcli.evaluation.results.summarise` describes them."""
+
+LEVEL = 0.05  # of the tests. It is repeated here because `evaluation` loads scipy, and commands must start fast.
+_SMALLEST_P_SHOWN = 0.001
+_LABELS = {"auc": "AUC", "mrr": "MRR", "ndcg": "nDCG", "f1": "F1"}
+
+
+class _Cost(NamedTuple):
+    heading: str
+    number_format: str
+
+
+_COSTS = {
+    "train_seconds": _Cost("Train s", ",.0f"),
+    "ms_per_recommendation": _Cost("ms/rec", ".2f"),
+    "peak_mb": _Cost("MB", ",.0f"),
+}
 
 
 def label(metric: str) -> str:
-    name, at, cutoff = metric.partition("@")
-    return {"auc": "AUC", "mrr": "MRR", "ndcg": "nDCG", "f1": "F1"}.get(name, name) + at + cutoff
-
-
-def _by_dataset(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
-    return {name: list(group) for name, group in groupby(rows, lambda row: row.get("dataset"))}
-
-
-def _metrics(row: Row) -> list[str]:
-    return [key.removesuffix("_low") for key in row if key.endswith("_low")]
+    """For example, "ndcg@5" gives "nDCG@5"."""
+    kind, at_sign, cutoff = metric.partition("@")
+    return _LABELS.get(kind, kind) + at_sign + cutoff
 
 
 def metric_tables(rows: Sequence[Row], costs: bool = False) -> list[Table]:
-    return [
-        _one_run(own[0]) if len(own) == 1 and not costs else _runs(own, costs) for own in _by_dataset(rows).values()
-    ]
+    """A table for each dataset. With `costs`, it also has each run's time and memory."""
+    tables = []
+    for dataset_rows in _by_dataset(rows).values():
+        if len(dataset_rows) == 1 and not costs:
+            tables.append(_single_run_table(dataset_rows[0]))
+        else:
+            tables.append(_runs_table(dataset_rows, costs))
+    return tables
 
 
 def reader_tables(rows: Sequence[Row]) -> list[Table]:
-    """On a pool: each run's metrics for returning, first-time and anonymous readers."""
-    if "on_candidates" not in rows[0]:
+    """One table of each run's metrics for returning, first-time and anonymous readers. Only a pool has one."""
+    if not _is_on_pool(rows[0]):
         return []
-    metrics = [metric for metric in _metrics(rows[0]) if metric in rows[0]["groups"][0]]
-    body = [
-        [group["group"], row["name"], f"{group['impressions']:,}", *(f"{group[metric]:.4f}" for metric in metrics)]
-        for groups in zip(*(row["groups"] for row in rows), strict=True)
-        for row, group in zip(rows, groups, strict=True)
-    ]
+    groups = rows[0]["groups"]  # Every run has the same groups, in the same order.
+    metrics = [metric for metric in _metrics(rows[0]) if metric in groups[0]]
+    body = []
+    for place in range(len(groups)):
+        for row in rows:
+            group = row["groups"][place]
+            means = [f"{group[metric]:.4f}" for metric in metrics]
+            body.append([group["group"], row["name"], f"{group['impressions']:,}", *means])
     return [Table(["Readers", "Model", "Clicks", *map(label, metrics)], body, text_columns=2)]
 
 
 def paper_table(rows: Sequence[Row], costs: bool = False) -> Table:
-    """A group of columns for each dataset."""
-    groups = _by_dataset(rows)
-    names = list(dict.fromkeys(row["name"] for row in rows))
-    if len(groups) == 1:
+    """One table, with a row for each model and a group of columns for each dataset."""
+    datasets = _by_dataset(rows)
+    if len(datasets) == 1:
         return metric_tables(rows, costs)[0]
-    keys = [*_metrics(rows[0]), *(_COSTS if costs else ())]
-    cells = {(row["dataset"], row["name"]): _cells(row, own, keys) for own in groups.values() for row in own}
-    body = [[name, *(cell for key in groups for cell in cells.get((key, name), ["-"] * len(keys)))] for name in names]
-    title = "; ".join(_title(own[0]) for own in groups.values())
-    spans = [("", 1), *((str(name), len(keys)) for name in groups)]
-    return Table(["Model", *_headings(keys) * len(groups)], body, title, _caption(rows), groups=spans)
-
-
-def _one_run(row: Row) -> Table:
-    def interval(metric: str) -> str:
-        low = row[f"{metric}_low"]
-        high = row[f"{metric}_high"]
-        if low is None:
-            return "-" if metric.startswith("coverage") else "too little data"
-        return f"{low:.4f} to {high:.4f}"
-
-    body = [[label(metric), f"{row[metric]:.4f}", interval(metric)] for metric in _metrics(row)]
-    return Table(["Metric", row["name"], "95% interval"], body, _title(row), " ".join(_caveats([row])))
-
-
-def _runs(rows: list[Row], costs: bool) -> Table:
-    def test(row: Row) -> str:
-        if (p := row.get("auc_p")) is None:
-            return "reference" if "reference" in row else "best"
-        return "<0.001" if p < 0.001 else f"{p:.3f}"
-
     metrics = _metrics(rows[0])
-    prices = list(_COSTS if costs else ())
-    body = [[row["name"], *_cells(row, rows, metrics), test(row), *_cells(row, rows, prices)] for row in rows]
-    return Table(["Model", *_headings(metrics), "p (AUC)", *_headings(prices)], body, _title(rows[0]), _caption(rows))
+    cost_keys = list(_COSTS) if costs else []
+    headings = [label(metric) for metric in metrics] + [_COSTS[key].heading for key in cost_keys]
+
+    body = []
+    for model in dict.fromkeys(row["name"] for row in rows):
+        cells = [model]
+        for dataset_rows in datasets.values():
+            if row := _row_named(dataset_rows, model):
+                cells += _metric_cells(row, dataset_rows, metrics) + _cost_cells(row, cost_keys)
+            else:
+                cells += ["-"] * len(headings)
+        body.append(cells)
+    return Table(
+        columns=["Model", *headings * len(datasets)],
+        rows=body,
+        title="; ".join(_title(dataset_rows[0]) for dataset_rows in datasets.values()),
+        caption=_caption(rows),
+        groups=[("", 1), *((str(dataset), len(headings)) for dataset in datasets)],
+    )
 
 
-def _headings(keys: list[str]) -> list[str]:
-    return [_COSTS[key][0] if key in _COSTS else label(key) for key in keys]
+def verdict(rows: Sequence[Row]) -> str:
+    """A few sentences on what the AUCs of one dataset show, and what they do not."""
+    best = max(rows, key=lambda row: row["auc"])
+    opening = f"{best['name']} has the highest AUC, {best['auc']:.3f}."
+    tested = [row for row in rows if row.get("auc_p") is not None]
+    if not tested:
+        return opening
+    different = [row for row in tested if row["auc_p"] < LEVEL]
+    not_different = [row for row in tested if row["auc_p"] >= LEVEL]
+
+    reference = _row_named(rows, best.get("reference"))
+    if reference is None:
+        if not_different:
+            return f"{opening} This test cannot tell it from: {_names(not_different)}."
+        return f"{opening} It is ahead of every other."
+
+    relations = {
+        "Better than": [row for row in different if row["auc"] > reference["auc"]],
+        "Not told apart from": not_different,
+        "Worse than": [row for row in different if row["auc"] <= reference["auc"]],
+    }
+    sentences = [f"{words} {reference['name']}: {_names(related)}." for words, related in relations.items() if related]
+    return " ".join([opening, *sentences])
 
 
-def _cells(row: Row, rivals: list[Row], keys: list[str]) -> list[str]:
-    reference = next((other for other in rivals if other["name"] == row.get("reference")), None)
+def _by_dataset(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
+    """The rows of one dataset must be next to each other. Those of `dnr evaluate` name no dataset."""
+    return {name: list(group) for name, group in groupby(rows, lambda row: row.get("dataset"))}
 
-    def cell(key: str) -> str:
-        if key in _COSTS:
-            return format(row[key], _COSTS[key][1]) if key in row else "-"
-        spread = row.get(f"{key}_sd")
-        p = row.get(f"{key}_p")
-        text = f"{row[key]:.4f}" + ("" if spread is None else f" ±{spread:.3f}")
-        if p is not None and p < LEVEL:
-            text += "*" if reference and row[key] > reference[key] else "†"
-        return Strong(text) if row is max(rivals, key=lambda other: other[key]) else text
 
-    return list(map(cell, keys))
+def _metrics(row: Row) -> list[str]:
+    """The row's metrics. Only a metric has a second key that ends in "_low"."""
+    return [key.removesuffix("_low") for key in row if key.endswith("_low")]
+
+
+def _is_on_pool(row: Row) -> bool:
+    return "on_candidates" in row
+
+
+def _row_named(rows: Sequence[Row], name: str | None) -> Row | None:
+    return next((row for row in rows if row["name"] == name), None)
+
+
+def _names(rows: Sequence[Row]) -> str:
+    """Each name once, with commas between them."""
+    return ", ".join(dict.fromkeys(row["name"] for row in rows))
+
+
+def _single_run_table(row: Row) -> Table:
+    body = [[label(metric), f"{row[metric]:.4f}", _interval_cell(row, metric)] for metric in _metrics(row)]
+    return Table(["Metric", row["name"], "95% interval"], body, title=_title(row), caption=" ".join(_caveats([row])))
+
+
+def _runs_table(rows: list[Row], costs: bool) -> Table:
+    metrics = _metrics(rows[0])
+    cost_keys = list(_COSTS) if costs else []
+    columns = ["Model", *map(label, metrics), "p (AUC)", *(_COSTS[key].heading for key in cost_keys)]
+    body = [
+        [row["name"], *_metric_cells(row, rows, metrics), _p_value_cell(row), *_cost_cells(row, cost_keys)]
+        for row in rows
+    ]
+    return Table(columns, body, title=_title(rows[0]), caption=_caption(rows))
+
+
+def _interval_cell(row: Row, metric: str) -> str:
+    low = row[f"{metric}_low"]
+    high = row[f"{metric}_high"]
+    if low is not None:
+        return f"{low:.4f} to {high:.4f}"
+    return "-" if metric.startswith("coverage") else "too little data"
+
+
+def _p_value_cell(row: Row) -> str:
+    """The run that the others are tested against has no p-value."""
+    p_value = row.get("auc_p")
+    if p_value is None:
+        return "reference" if "reference" in row else "best"
+    return f"<{_SMALLEST_P_SHOWN}" if p_value < _SMALLEST_P_SHOWN else f"{p_value:.3f}"
+
+
+def _metric_cells(row: Row, dataset_rows: list[Row], metrics: list[str]) -> list[str]:
+    return [_metric_cell(row, dataset_rows, metric) for metric in metrics]
+
+
+def _metric_cell(row: Row, dataset_rows: list[Row], metric: str) -> str:
+    """Such as "0.6412 ±0.004†". `_caption` explains the marks."""
+    text = f"{row[metric]:.4f}"
+    spread = row.get(f"{metric}_sd")
+    if spread is not None:
+        text += f" ±{spread:.3f}"
+    p_value = row.get(f"{metric}_p")
+    if p_value is not None and p_value < LEVEL:
+        reference = _row_named(dataset_rows, row.get("reference"))
+        beats_reference = reference is not None and row[metric] > reference[metric]
+        text += "*" if beats_reference else "†"
+    best = max(dataset_rows, key=lambda other: other[metric])
+    return Strong(text) if row is best else text
+
+
+def _cost_cells(row: Row, cost_keys: list[str]) -> list[str]:
+    """Scores from another tool have no costs."""
+    return [format(row[key], _COSTS[key].number_format) if key in row else "-" for key in cost_keys]
 
 
 def _title(row: Row) -> str:
+    subject = row.get("dataset") or row["split"]
     unit = "clicks" if row.get("clicks") == "all" else "impressions"
-    title = f"{row.get('dataset') or row['split']}: {row['impressions']:,} {unit}, {row['protocol']} protocol"
+    title = f"{subject}: {row['impressions']:,} {unit}, {row['protocol']} protocol"
     if "refresh" in row:
         title += f", refreshed every {row['refresh']}"
     if "refit" in row:
-        title += ", fitted on train" + (" and valid" if row["refit"] else "")
+        title += ", fitted on train and valid" if row["refit"] else ", fitted on train"
     if "sample" in row:
         title += f" (a fixed sample of {row['sampled_from']:,})"
     if row["left_out"]:
@@ -116,49 +205,37 @@ def _title(row: Row) -> str:
 
 
 def _caption(rows: Sequence[Row]) -> str:
-    marks = "† is worse than the best at p < 0.05 (paired over users, Holm-corrected over all pairs)."
+    sentences = ["Bold is best."]
     if reference := rows[0].get("reference"):
-        marks = f"* is better than {reference} and † worse, at p < 0.05 (paired over users, Holm-corrected)."
-    spread = ["± is the spread between seeds."] if any("auc_sd" in row for row in rows) else []
-    return " ".join(["Bold is best.", marks, *spread, *_caveats(rows)])
+        sentences.append(f"* is better than {reference} and † worse, at p < 0.05 (paired over users, Holm-corrected).")
+    else:
+        sentences.append("† is worse than the best at p < 0.05 (paired over users, Holm-corrected over all pairs).")
+    if any("auc_sd" in row for row in rows):
+        sentences.append("± is the spread between seeds.")
+    return " ".join(sentences + _caveats(rows))
 
 
 def _caveats(rows: Sequence[Row]) -> list[str]:
-    def named(key: str) -> str:
-        return ", ".join(dict.fromkeys(row["name"] for row in rows if row.get(key)))
+    """A sentence for each reason to read these results with care."""
+
+    def names_with(flag: str) -> str:
+        return _names([row for row in rows if row.get(flag)])
 
     caveats = []
-    missed = rows[0]["impressions"] - rows[0]["on_candidates"] if "on_candidates" in rows[0] else 0
-    if missed and len(_by_dataset(rows)) == 1:
-        caveats.append(
-            f"{missed:,} clicks score 0: no list could hold their article, because it was read "
-            "before, a copy, or no candidate."
-        )
-    if single := named("single_checkpoint"):
-        caveats.append(f"Single checkpoints, so the spread between seeds is not counted: {single}.")
-    if fitted := named("fitted_on_split"):
-        caveats.append(f"Fitted on these very days: {fitted}.")
-    if unfinished := named("unfinished"):
-        caveats.append(f"Unfinished: {unfinished}.")
-    if len({row.get("trained_until") for row in rows} - {None}) > 1:
+    if _is_on_pool(rows[0]) and len(_by_dataset(rows)) == 1:
+        not_offered = rows[0]["impressions"] - rows[0]["on_candidates"]
+        if not_offered:
+            caveats.append(
+                f"{not_offered:,} clicks score 0: no list could hold their article, because it was read "
+                "before, a copy, or no candidate."
+            )
+    if names := names_with("single_checkpoint"):
+        caveats.append(f"Single checkpoints, so the spread between seeds is not counted: {names}.")
+    if names := names_with("fitted_on_split"):
+        caveats.append(f"Fitted on these very days: {names}.")
+    if names := names_with("unfinished"):
+        caveats.append(f"Unfinished: {names}.")
+    training_ends = {row.get("trained_until") for row in rows} - {None}
+    if len(training_ends) > 1:
         caveats.append("The runs learnt from different days.")
     return caveats
-
-
-def verdict(rows: Sequence[Row]) -> str:
-    """What the AUC of one dataset's rows shows, and what it does not."""
-    best = max(rows, key=lambda row: row["auc"])
-    opening = f"{best['name']} has the highest AUC, {best['auc']:.3f}."
-    others = [row for row in rows if row.get("auc_p") is not None]
-    if not others:
-        return opening
-    level = ", ".join(row["name"] for row in others if row["auc_p"] >= LEVEL)
-    if (name := best.get("reference")) is None:
-        return f"{opening} " + (f"This test cannot tell it from: {level}." if level else "It is ahead of every other.")
-    own = next(row["auc"] for row in rows if row["name"] == name)
-    better, worse = (
-        ", ".join(row["name"] for row in others if row["auc_p"] < LEVEL and (row["auc"] > own) == ahead)
-        for ahead in (True, False)
-    )
-    parts = {f"Better than {name}": better, f"Not told apart from {name}": level, f"Worse than {name}": worse}
-    return " ".join([opening, *(f"{relation}: {names}." for relation, names in parts.items() if names)])

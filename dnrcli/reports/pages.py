@@ -9,7 +9,7 @@ from dnrcli.reports.table import Strong, plain, web_link
 
 
 def render(template: str, package: str = "dnrcli.reports", /, **values: object) -> str:
-    """`template` is in the folder `templates` of `package`, and may extend those of the reports."""
+    """Fill a template with `values`. It is in the folder `templates` of `package`, and may extend those here."""
     return _environment(package).get_template(template).render(**values) + "\n"
 
 
@@ -21,8 +21,15 @@ def _environment(package: str) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+        finalize=_without_control_characters,
     )
     environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
     environment.filters["web_link"] = web_link
     return environment
+
+
+def _without_control_characters(value: object) -> object:
+    """Every value that a template prints goes through this. Markup is ours, and stays as it is."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return plain(value)
+    return value

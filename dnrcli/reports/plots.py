@@ -1,9 +1,10 @@
-"""Figures as inline SVG. Text stays text, so the browser's fonts draw any script."""
+"""Figures as inline SVG. Their text is not turned into shapes, so the browser's fonts can draw any script."""
 
 import io
+import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import polars as pl
@@ -11,90 +12,154 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dnrcli.reports.metrics import label
+from dnrcli.reports.metrics import LEVEL, Row, label
 from dnrcli.reports.table import plain
 
-_BLUE, _ORANGE, _GREY, _GREEN = "#1f5fa8", "#c8571b", "#6b7280", "#2e7d4f"
-_STYLE: Any = {
+_BLUE = "#1f5fa8"
+_ORANGE = "#c8571b"
+_GREY = "#6b7280"
+_GREEN = "#2e7d4f"
+_STYLE: Any = {  # matplotlib's own type for this is private
     "svg.fonttype": "none",
-    "svg.hashsalt": "dnr",
+    "svg.hashsalt": "dnr",  # so that the same figure gives the same bytes
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+_NO_METADATA = {"Date": None, "Creator": None, "Format": None, "Type": None}
+
+# Sizes of figures, in inches.
+_WIDTH = 10
+_INTERVALS_MARGIN = 0.9
+_INTERVAL_HEIGHT = 0.26
+_CURVES_MARGIN = 0.3
+_PANEL_HEIGHT = 1.7
+_SURROUNDINGS_HEIGHT = 7.5
+_PANELS_PER_ROW = 5
 
 
-def _svg(figure: Figure) -> Markup:
-    out = io.StringIO()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # glyphs that only the browser needs
-        figure.savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return Markup(out.getvalue()[out.getvalue().index("<svg") :])
+class _RelationStyle(NamedTuple):
+    colour: str
+    arrow: str  # matplotlib's arrow style, from the neighbour to the centre
+    weight_format: str
+    gap_at_centre: int  # in points
+
+
+_RELATIONS = {
+    "precedes": _RelationStyle(_GREY, arrow="->", weight_format=".0f", gap_at_centre=45),
+    "follows": _RelationStyle(_GREEN, arrow="<-", weight_format=".0f", gap_at_centre=45),
+    "similar": _RelationStyle(_BLUE, arrow="-", weight_format=".2f", gap_at_centre=18),
+}
+_CENTRE_LETTERS = 30
+_NEIGHBOUR_LETTERS = 24
+
+# Where the neighbours of a tag go. The tag is at (0, 0).
+_SIDE_X = 1.1
+_SIDE_SPACING = 0.135
+_ARC_COLUMNS = (0, -1, 1, -2, 2)  # in the order in which they are filled
+_ARC_SPACING = 0.3
+_ARC_TOP = 1.12
+_ARC_DROP = 0.17  # for each column away from the middle
 
 
 @matplotlib.rc_context(_STYLE)
-def intervals(rows: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Markup:
+def intervals(rows: Sequence[Row], metrics: Sequence[str]) -> Markup:
+    """A panel for each metric, with each model's mean and 95% interval. The highest AUC is at the top."""
     rows = sorted(rows, key=lambda row: row["auc"])
-    figure = Figure((10, 0.9 + 0.26 * len(rows)), layout="constrained")
-    for axes, metric in zip(figure.subplots(1, len(metrics), sharey=True), metrics, strict=True):
-        for place, row in enumerate(rows):
-            p = row.get(f"{metric}_p")
-            untested = _BLUE if row[f"{metric}_low"] is None else _ORANGE
-            colour = untested if p is None else _GREY if p < 0.05 else _BLUE
+    figure = Figure((_WIDTH, _INTERVALS_MARGIN + _INTERVAL_HEIGHT * len(rows)), layout="constrained")
+    panels = figure.subplots(nrows=1, ncols=len(metrics), sharey=True)
+    for axes, metric in zip(panels, metrics, strict=True):
+        for y, row in enumerate(rows):
+            colour = _colour_of_result(row, metric)
             if row[f"{metric}_low"] is not None:
-                axes.plot([row[f"{metric}_low"], row[f"{metric}_high"]], [place, place], color=colour)
-            axes.plot(row[metric], place, "o", color=colour, markersize=4)
+                axes.plot([row[f"{metric}_low"], row[f"{metric}_high"]], [y, y], color=colour)
+            axes.plot(row[metric], y, "o", color=colour, markersize=4)
         axes.set(title=label(metric), ylim=(-0.6, len(rows) - 0.4))
         axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(nbins=4))
         axes.grid(axis="x", alpha=0.25)
-    return _svg(figure)
+    return _as_svg(figure)
+
+
+def _colour_of_result(row: Row, metric: str) -> str:
+    """Orange for the best or the reference, and grey for a run that differs from it. Any other is blue."""
+    p_value = row.get(f"{metric}_p")
+    if p_value is not None:
+        return _GREY if p_value < LEVEL else _BLUE
+    has_interval = row[f"{metric}_low"] is not None
+    return _ORANGE if has_interval else _BLUE
 
 
 @matplotlib.rc_context(_STYLE)
-def learning_curves(curves: Mapping[str, Sequence[Sequence[Mapping[str, float]]]]) -> Markup:
-    """One panel a model, one line a seed."""
-    columns = 5
-    rows = -(-len(curves) // columns)
-    figure = Figure((10, 0.3 + 1.7 * rows), layout="constrained")
-    shared = None
+def learning_curves(curves: Mapping[str, Sequence[Sequence[Row]]]) -> Markup:
+    """A panel for each model, with a line for each seed. Each point of a curve has an `epoch` and an `auc`."""
+    panel_rows = math.ceil(len(curves) / _PANELS_PER_ROW)
+    figure = Figure((_WIDTH, _CURVES_MARGIN + _PANEL_HEIGHT * panel_rows), layout="constrained")
+    previous_axes = None
     for place, (model, seeds) in enumerate(curves.items()):
-        shared = axes = figure.add_subplot(rows, columns, place + 1, sharey=shared)
+        axes = figure.add_subplot(panel_rows, _PANELS_PER_ROW, place + 1, sharey=previous_axes)
         for curve in seeds:
-            axes.plot([p["epoch"] for p in curve], [p["auc"] for p in curve], ".-", color=_BLUE, alpha=0.7)
-        axes.set(title=model, xlabel="epoch", ylabel="" if place % columns else "validation AUC")
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+            epochs = [point["epoch"] for point in curve]
+            aucs = [point["auc"] for point in curve]
+            axes.plot(epochs, aucs, ".-", color=_BLUE, alpha=0.7)
+        starts_row = place % _PANELS_PER_ROW == 0
+        axes.set(title=model, xlabel="epoch", ylabel="validation AUC" if starts_row else "")
+        axes.xaxis.set_major_locator(MaxNLocator(nbins=4, integer=True))
         axes.grid(alpha=0.25)
-    return _svg(figure)
+        previous_axes = axes
+    return _as_svg(figure)
 
 
 @matplotlib.rc_context(_STYLE)
 def surroundings(tag: str, near: pl.DataFrame) -> Markup:
-    """Tags that come before on the left, those that come after on the right, similar ones above and below."""
-    figure = Figure((10, 7.5))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.4, 1.4), ylim=(-1.25, 1.25), frameon=False, xticks=[], yticks=[])
-    box = {"boxstyle": "round,pad=0.35", "facecolor": "white"}
-    for relation, colour, arrow in (("precedes", _GREY, "->"), ("follows", _GREEN, "<-"), ("similar", _BLUE, "-")):
-        part = near.filter(pl.col("relation") == relation)
-        for place, (name, _, weight) in enumerate(part.iter_rows()):
-            if relation == "similar":
-                column = (0, -1, 1, -2, 2)[place // 2 % 5]
-                x = 0.3 * column
-                y = (-1) ** place * (1.12 - 0.17 * abs(column))
-            else:
-                x = 1.1 if relation == "follows" else -1.1
-                y = 0.135 * ((part.height - 1) / 2 - place)
-            line = {"arrowstyle": arrow, "color": colour, "linewidth": 0.5 + 1.5 * weight / part["weight"].max()}
-            text = f"{plain(name)[:24]}  {weight:{'.2f' if relation == 'similar' else '.0f'}}"
-            shrink = {"shrinkB": 45 if relation != "similar" else 18, "alpha": 0.55}
+    """A tag among its neighbours. `near` has their `tag`, `relation` and `weight`."""
+    figure = Figure((_WIDTH, _SURROUNDINGS_HEIGHT))
+    whole_figure = (0, 0, 1, 1)
+    axes = figure.add_axes(whole_figure, xlim=(-1.4, 1.4), ylim=(-1.25, 1.25), frameon=False, xticks=[], yticks=[])
+    for relation, style in _RELATIONS.items():
+        neighbours = near.filter(relation=relation)
+        heaviest = neighbours["weight"].max()
+        for place, (name, weight) in enumerate(neighbours.select("tag", "weight").iter_rows()):
             axes.annotate(
-                text,
-                (0, 0),
-                (x, y),
+                f"{plain(name)[:_NEIGHBOUR_LETTERS]}  {weight:{style.weight_format}}",
+                xy=(0, 0),
+                xytext=_position(relation, place, neighbours.height),
                 ha="center",
                 va="center",
-                bbox=box | {"edgecolor": colour},
-                arrowprops=line | shrink,
+                bbox=_box(style.colour),
+                arrowprops={
+                    "arrowstyle": style.arrow,
+                    "color": style.colour,
+                    "linewidth": 0.5 + 1.5 * weight / heaviest,
+                    "shrinkB": style.gap_at_centre,
+                    "alpha": 0.55,
+                },
             )
-    axes.text(0, 0, plain(tag)[:30], ha="center", va="center", size=14, bbox=box | {"edgecolor": _ORANGE}, zorder=9)
-    return _svg(figure)
+    axes.text(0, 0, plain(tag)[:_CENTRE_LETTERS], ha="center", va="center", size=14, bbox=_box(_ORANGE), zorder=9)
+    return _as_svg(figure)
+
+
+def _position(relation: str, place: int, count: int) -> tuple[float, float]:
+    """Tags that precede go on the left, and those that follow on the right. Similar ones go above and below in turn."""
+    if relation == "similar":
+        column = _ARC_COLUMNS[(place // 2) % len(_ARC_COLUMNS)]
+        height = _ARC_TOP - _ARC_DROP * abs(column)
+        is_above = place % 2 == 0
+        return _ARC_SPACING * column, height if is_above else -height
+    x = _SIDE_X if relation == "follows" else -_SIDE_X
+    middle_place = (count - 1) / 2
+    return x, _SIDE_SPACING * (middle_place - place)
+
+
+def _box(colour: str) -> dict[str, str]:
+    return {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour}
+
+
+def _as_svg(figure: Figure) -> Markup:
+    out = io.StringIO()
+    # matplotlib warns of letters that its fonts lack. That does not matter, because the browser draws them.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(out, format="svg", metadata=_NO_METADATA)
+    document = out.getvalue()
+    return Markup(document[document.index("<svg") :])  # without the XML header

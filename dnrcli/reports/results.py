@@ -1,57 +1,87 @@
-"""Tables of datasets and artifacts."""
+"""Tables that describe a dataset or another artifact, from its manifest."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dnrcli.reports.table import Table
 
+Manifest = Mapping[str, Any]
+"""An artifact's `manifest.json`, or a part of it."""
+
 _SPLITS = ("train", "valid", "test", "unlabelled")
-_IN_THE_TITLE = (*_SPLITS, "logs", "users", "news")
-_COUNTED = {"articles": "rows of the news table", "missing articles": "articles without a news row"}
+_MAIN_COUNTS = (*_SPLITS, "logs", "users", "news")  # The table of splits shows these.
+_COUNT_LABELS = {"articles": "rows of the news table", "missing articles": "articles without a news row"}
 
 
-def dataset_tables(name: str, manifest: Mapping[str, Any]) -> list[Table]:
-    """The splits with their dates, as in Table I of DNR's paper; then what else was counted, and what was not read."""
+def to_the_minute(time: str) -> str:
+    """A written time, without its seconds and its zone."""
+    return time[: len("2019-11-14 08:30")]
+
+
+def dataset_tables(name: str, manifest: Manifest) -> list[Table]:
+    return [_splits_table(name, manifest), _other_counts_table(manifest)]
+
+
+def _splits_table(name: str, manifest: Manifest) -> Table:
+    """Each split's dates and size, as in Table I of DNR's paper."""
     counts = manifest["counts"]
-    dates = manifest.get("splits", {})
+    rows = []
+    for split in _SPLITS:
+        if counts[split]:
+            dates = manifest.get("splits", {}).get(split, {})
+            first = to_the_minute(dates.get("first", ""))
+            last = to_the_minute(dates.get("last", ""))
+            rows.append([split, first, last, f"{counts[split]:,}"])
+
     settings = manifest["settings"]
-    splits = [
-        [split, *(dates.get(split, {}).get(end, "")[:16] for end in ("first", "last")), f"{counts[split]:,}"]
-        for split in _SPLITS
-        if counts[split]
-    ]
-    title = f"{name}: {counts['logs']:,} impressions, {counts['users']:,} readers, {counts['news']:,} articles"
-    caption = []
+    sentences = []
     if not manifest["exposed"]:
-        caption.append(
+        sentences.append(
             "This is a click log. Models train on its impressions: a returning reader's clicks on an article that "
             f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."
         )
     if settings["categories"]:
-        caption.append(f"The domain is: {', '.join(settings['categories'])}.")
-    others = [
-        [_COUNTED.get(key, key), f"{count:,}"] for key, count in counts.items() if count and key not in _IN_THE_TITLE
-    ]
-    ignored = " ".join(f"Not read: {line}." for line in manifest.get("ignored", ()))
-    return [
-        Table(["Split", "From (UTC)", "To", "Impressions"], splits, title, " ".join(caption), text_columns=3),
-        Table(["Also counted", ""], others, caption=ignored),
-    ]
+        sentences.append(f"The domain is: {', '.join(settings['categories'])}.")
+    return Table(
+        columns=["Split", "From (UTC)", "To", "Impressions"],
+        rows=rows,
+        title=f"{name}: {counts['logs']:,} impressions, {counts['users']:,} readers, {counts['news']:,} articles",
+        caption=" ".join(sentences),
+        text_columns=3,
+    )
 
 
-def flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _other_counts_table(manifest: Manifest) -> Table:
+    """What else the build counted, and which of its inputs it did not read."""
+    rows = []
+    for key, count in manifest["counts"].items():
+        if count and key not in _MAIN_COUNTS:
+            rows.append([_COUNT_LABELS.get(key, key), f"{count:,}"])
+    caption = " ".join(f"Not read: {line}." for line in manifest.get("ignored", ()))
+    return Table(["Also counted", ""], rows, caption=caption)
+
+
+def flatten(facts: Manifest, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value with its path of keys, such as ("settings.seed", 0). Lists of objects are left out."""
     for key, value in facts.items():
+        is_list_of_objects = isinstance(value, list) and value and isinstance(value[0], Mapping)
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
-        elif not (isinstance(value, list) and value and isinstance(value[0], Mapping)):
+        elif not is_list_of_objects:
             yield prefix + key, value
 
 
-def facts_table(facts: Mapping[str, Any]) -> Table:
-    def text(value: object) -> str:
-        if isinstance(value, list):
-            return ", ".join(map(str, value))
-        return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    rows = [[key, text(value)] for key, value in flatten(facts) if not key.startswith("files.")]
+def facts_table(facts: Manifest) -> Table:
+    """Every fact except the sizes of the files."""
+    rows = [[key, _as_text(value)] for key, value in flatten(facts) if not key.startswith("files.")]
     return Table(["Fact", "Value"], rows, text_columns=2)
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return str(value)

@@ -1,4 +1,7 @@
-"""One table, and its renderings as text. Whatever a cell holds stays text in each of them."""
+"""A table, and how it is written as Markdown, LaTeX or CSV.
+
+Cells often hold text from outside, such as headlines. Each format escapes it, so that it cannot act as markup or code.
+"""
 
 import csv
 import io
@@ -6,26 +9,38 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-FORMULA_START = r"^[=+\-@]"  # of text that a spreadsheet would run
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_ESCAPE_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
-_ONE_COLUMN = 6  # table columns that fit one column of a two-column page
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "†": r"\dag{}",
-}
+FORMULA_START = r"^[=+\-@]"  # A spreadsheet runs text that starts like this.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # also marks that reverse text
+_TERMINAL_STYLE = r"\x1b\[[0-?]*[ -/]*[@-~]"  # changes a colour, or moves the cursor
+_TERMINAL_COMMAND = r"\x1b\][^\x07\x1b]*(\x07|\x1b\\)"  # sets a window's title, or makes a link
+_ESCAPE_CODE = re.compile(f"{_TERMINAL_STYLE}|{_TERMINAL_COMMAND}")
+_WEB_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
+_UNSAFE_IN_LINK = re.compile(r"[\x00-\x20\x7f-\x9f<>\"\\`()|]")
+# The last two alternatives are the colon of "https://" and the dot of "www.", from which Markdown would make links.
+_SPECIAL_IN_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$]|:(?=//)|(?<=www)\.")
+
+_MOST_COLUMNS_IN_HALF_A_PAGE = 6
+_RESULT = re.compile(r"(?P<mean>\d\.\d+)(?: ±(?P<spread>\d\.\d+))?(?P<mark>[*†]?)")  # such as 0.6412 ±0.004†
+_LATEX_MARKS = {"*": "^{*}", "†": r"^{\dagger}", "": ""}
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "*": "{*}",
+        "±": r"$\pm$",
+        "†": r"\dag{}",
+    }
+)
 
 
 class Strong(str):
-    """A cell to be set in bold."""
+    """A cell that is shown in bold."""
 
 
 @dataclass(frozen=True)
@@ -34,92 +49,135 @@ class Table:
     rows: Sequence[Sequence[str]]
     title: str = ""
     caption: str = ""
-    text_columns: int = 1  # those after them hold numbers
-    groups: Sequence[tuple[str, int]] = ()  # headings over the columns, each with how many it spans
+    text_columns: int = 1  # The columns after these hold numbers.
+    groups: Sequence[tuple[str, int]] = ()  # headings above the columns, each with the number of columns that it spans
 
 
 def plain(text: str) -> str:
-    """One line without escape codes and control characters."""
-    return " ".join(_CONTROL.sub(" ", _ESCAPE_CODE.sub("", text)).split())
+    """The text on one line, without escape codes and control characters."""
+    text = _ESCAPE_CODE.sub("", text)
+    text = _CONTROL.sub(" ", text)
+    return " ".join(text.split())
 
 
 def web_link(url: str) -> str:
-    """The address if it is a web address, with nothing in it that could end a link; otherwise empty."""
+    """The address, with every character that could end a link encoded. Empty if it is not a web address."""
     url = url.strip()
-    if not re.match(r"(?i)https?://[^\s/]", url):
+    if not _WEB_ADDRESS.match(url):
         return ""
-    return re.sub(r"[\x00-\x20\x7f-\x9f<>\"\\`()|]", lambda found: f"%{ord(found[0]):02X}", url)
+    return _UNSAFE_IN_LINK.sub(lambda match: f"%{ord(match.group()):02X}", url)
 
 
 def markdown_text(text: str) -> str:
-    escaped = re.sub(r"[\\`*_\[\]<>|~&$]|:(?=//)|(?<=www)\.", r"\\\g<0>", plain(text))
+    escaped = _SPECIAL_IN_MARKDOWN.sub(lambda match: "\\" + match.group(), plain(text))
     return f"**{escaped}**" if isinstance(text, Strong) else escaped
 
 
 def to_markdown(table: Table) -> str:
-    rule = ["---" if place < table.text_columns else "--:" for place in range(len(table.columns))]
-    over = [name for name, count in table.groups for _ in range(count)] or [""] * len(table.columns)
-    columns = [f"{group} {name}" for group, name in zip(over, table.columns, strict=True)]
-    head, *body = (map(markdown_text, row) for row in (columns, *table.rows))
-    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
-    return "\n\n".join(filter(None, (markdown_text(table.title), lines, markdown_text(table.caption)))) + "\n"
+    columns = table.columns
+    if table.groups:  # Markdown has only one row of headings, so each column's name begins with its group's.
+        group_of_column = [group for group, span in table.groups for _ in range(span)]
+        columns = [f"{group} {name}" for group, name in zip(group_of_column, columns, strict=True)]
+    alignments = ["---" if place < table.text_columns else "--:" for place in range(len(columns))]
+    lines = [
+        _markdown_line(map(markdown_text, columns)),
+        _markdown_line(alignments),
+        *(_markdown_line(map(markdown_text, row)) for row in table.rows),
+    ]
+    paragraphs = [markdown_text(table.title), "\n".join(lines), markdown_text(table.caption)]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph) + "\n"
+
+
+def _markdown_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def to_latex(table: Table) -> str:
-    """For the packages booktabs and graphicx. A table that is wider than its line shrinks to fit."""
-
-    def escaped(text: str) -> str:
-        return plain(text).translate(str.maketrans(_LATEX))
-
-    def cell(text: str) -> str:
-        figure = re.fullmatch(r"(\d\.\d+)(?: ±(\d\.\d+))?([*†]?)", text)
-        written = figure[1] if figure else escaped(text)
-        written = rf"\textbf{{{written}}}" if isinstance(text, Strong) else written
-        if figure and (figure[2] or figure[3]):
-            mark = {"*": "^{*}", "†": r"^{\dagger}", "": ""}[figure[3]]
-            written += f"${mark}" + (rf"_{{\pm {figure[2].lstrip('0')}}}$" if figure[2] else "$")
-        return written
-
-    head, *body = (" & ".join(map(cell, row)) + r" \\" for row in (table.columns, *table.rows))
-    over = []
-    rules = []
-    end = 0
-    for name, count in table.groups:
-        over.append(rf"\multicolumn{{{count}}}{{c}}{{{escaped(name)}}}")
-        rules += [rf"\cmidrule(lr){{{end + 1}-{end + count}}}"] if name else []
-        end += count
-    marked = any("$" in line for line in body)  # figures with marks line up on their left
-    align = "l" * table.text_columns + ("l" if marked else "r") * (len(table.columns) - table.text_columns)
-    place = "table*" if len(table.columns) > _ONE_COLUMN else "table"
+    """It needs the packages booktabs and graphicx. A table that is wider than the line shrinks to fit."""
+    body = [_latex_line(map(_latex_cell, row)) for row in table.rows]
+    has_marks = any("$" in line for line in body)
+    number_alignment = "l" if has_marks else "r"  # Marks differ in width, so marked numbers line up on the left.
+    alignments = "l" * table.text_columns + number_alignment * (len(table.columns) - table.text_columns)
+    environment = "table*" if len(table.columns) > _MOST_COLUMNS_IN_HALF_A_PAGE else "table"
+    caption = ". ".join(part for part in (table.title, table.caption) if part)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
-        rf"\begin{{{place}}}",
+        _latex_command("begin", environment),
         r"\centering\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{escaped('. '.join(filter(None, (table.title, table.caption))))}}}",
+        _latex_command("caption", _latex_text(caption)),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{align}}}",
+        _latex_command("begin", "tabular", alignments),
         r"\toprule",
-        *([" & ".join(over) + r" \\", "".join(rules)] if over else []),
-        *(head, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}}",
-        rf"\end{{{place}}}",
+        *_latex_group_lines(table.groups),
+        _latex_line(map(_latex_cell, table.columns)),
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",  # The second brace closes \resizebox.
+        _latex_command("end", environment),
     ]
     return "\n".join(lines) + "\n"
 
 
+def _latex_group_lines(groups: Sequence[tuple[str, int]]) -> list[str]:
+    """A line with the groups' headings, and a line that underlines them."""
+    if not groups:
+        return []
+    headings = []
+    underlines = []
+    first_column = 1
+    for name, span in groups:
+        headings.append(_latex_command("multicolumn", str(span), "c", _latex_text(name)))
+        if name:
+            underlines.append(_latex_command("cmidrule(lr)", f"{first_column}-{first_column + span - 1}"))
+        first_column += span
+    return [_latex_line(headings), "".join(underlines)]
+
+
+def _latex_cell(text: str) -> str:
+    """A result's mark becomes a superscript, and its spread a subscript."""
+    result = _RESULT.fullmatch(text)
+    cell = result["mean"] if result else _latex_text(text)
+    if isinstance(text, Strong):
+        cell = _latex_command("textbf", cell)
+    if not result:
+        return cell
+    scripts = _LATEX_MARKS[result["mark"]]
+    if result["spread"]:
+        scripts += r"_{\pm " + result["spread"].lstrip("0") + "}"
+    return f"{cell}${scripts}$" if scripts else cell
+
+
+def _latex_text(text: str) -> str:
+    return plain(text).translate(_LATEX_ESCAPES)
+
+
+def _latex_line(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _latex_command(name: str, *arguments: str) -> str:
+    r"""For example, \begin{tabular}{lrr}."""
+    return "\\" + name + "".join("{" + argument + "}" for argument in arguments)
+
+
 def to_csv(records: Sequence[Mapping[str, object]], columns: Iterable[str] = ()) -> str:
-    """Numbers stay numbers. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def cell(value: object) -> object:
-        if not isinstance(value, str | list):
-            return value
-        text = plain("; ".join(map(str, value)) if isinstance(value, list) else value)
-        return "'" + text if re.match(FORMULA_START, text) else text
-
+    """`columns` come first, and then every other key of the records."""
+    all_keys = [key for record in records for key in record]
+    header = list(dict.fromkeys([*columns, *all_keys]))
     out = io.StringIO()
-    writer = csv.DictWriter(
-        out, dict.fromkeys([*columns, *(key for row in records for key in row)]), lineterminator="\n"
-    )
+    writer = csv.DictWriter(out, header, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({key: cell(value) for key, value in row.items()} for row in records)
+    for record in records:
+        writer.writerow({key: _csv_cell(value) for key, value in record.items()})
     return out.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    """A number stays a number. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    if isinstance(value, list):
+        value = "; ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    text = plain(value)
+    return "'" + text if re.match(FORMULA_START, text) else text

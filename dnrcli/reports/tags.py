@@ -14,33 +14,41 @@ from dnrcli.reports.table import Table
 
 
 def neighbours_table(tag: str, near: pl.DataFrame) -> Table:
-    rows = [[name, relation, f"{weight:.3f}".removesuffix(".000")] for name, relation, weight in near.iter_rows()]
+    rows = []
+    for name, relation, weight in near.select("tag", "relation", "weight").iter_rows():
+        rows.append([name, relation, f"{weight:.3f}".removesuffix(".000")])  # A count gets no decimals.
     caption = f"A similar tag's weight is its cosine with {tag}; the others count how often they precede or follow it."
     return Table(["Tag", "Relation", "Weight"], rows, caption=caption, text_columns=2)
 
 
 def article_table(title: str, tags: pl.DataFrame) -> Table:
-    rows = [[tag, source, str(count), f"{weight:.3f}"] for tag, source, count, weight in tags.iter_rows()]
-    return Table(["Tag", "Source", "Count", "Weight"], rows, title, text_columns=2)
+    rows = [[row["tag"], row["source"], str(row["count"]), f"{row['weight']:.3f}"] for row in tags.to_dicts()]
+    return Table(["Tag", "Source", "Count", "Weight"], rows, title=title, text_columns=2)
 
 
 def top_tables(heaviest: pl.DataFrame, rising: pl.DataFrame) -> list[Table]:
-    weights = [[tag, f"{articles:,}", f"{weight:,.1f}"] for tag, articles, weight, _ in heaviest.iter_rows()]
-    tables = [Table(["Tag", "Articles", "Weight"], weights, "The heaviest tags")]
-    if rows := [[tag, f"{articles:,}", f"{recent:,}"] for tag, articles, _, recent in rising.iter_rows()]:
-        tables.append(Table(["Tag", "Articles", "Recent"], rows, "Rising in the newest tenth of the articles"))
+    """The second table is left out if no tag is rising."""
+    heaviest_rows = [[row["tag"], f"{row['articles']:,}", f"{row['weight']:,.1f}"] for row in heaviest.to_dicts()]
+    rising_rows = [[row["tag"], f"{row['articles']:,}", f"{row['recent']:,}"] for row in rising.to_dicts()]
+    tables = [Table(["Tag", "Articles", "Weight"], heaviest_rows, title="The heaviest tags")]
+    if rising_rows:
+        title = "Rising in the newest tenth of the articles"
+        tables.append(Table(["Tag", "Articles", "Recent"], rising_rows, title=title))
     return tables
 
 
 def graph_page(name: str, data: dict[str, Any]) -> str:
-    """The page's policy lets only this one script run, and the data cannot end its element."""
+    """One HTML file, with `data` as JSON and a script that draws it.
+
+    The page's security policy names the script by its digest, so no other script can run.
+    """
     script = files("dnrcli.reports").joinpath("templates/graph.js").read_text(encoding="utf-8")
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-    text = (
-        pl.Series([text])
-        .str.replace_all("<", "\\u003c", literal=True)
-        .str.replace_all(r"[\p{Cc}\p{Bidi_Control}]", " ")
-        .item()
-    )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return render("graph.html", name=name, data=Markup(text), script=Markup(script), script_digest=digest)
+    return render("graph.html", name=name, data=_embedded_json(data), script=Markup(script), script_digest=digest)
+
+
+def _embedded_json(data: dict[str, Any]) -> Markup:
+    """JSON that is safe inside a script element. It has no "<", so a title cannot close the element."""
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    # We use polars for this, because Python's `re` does not know these classes of characters.
+    return Markup(pl.Series([text]).str.replace_all(r"[\p{Cc}\p{Bidi_Control}]", " ").item())

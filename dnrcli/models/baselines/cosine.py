@@ -1,4 +1,4 @@
-"""The cosine between an article's sentence vector and the mean of the history's. Nothing is trained."""
+"""Scores an article by the cosine of its sentence vector with the mean vector of the history. Nothing is trained."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,10 @@ from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
 from dnrcli.text.vectors import unit
 
+_NEARNESS_ROWS = 3  # `nearness` writes the cosines with the history's mean, its nearest clicks and its last click.
+_WITH_THE_MEAN = 0
+_SHARPNESS = 1.0  # It affects only the cosine with the nearest clicks, which is not used here.
+
 
 @dataclass(frozen=True)
 class CosineSettings(ProfileSettings):
@@ -31,10 +35,10 @@ class CosineSession(Session):
     def __init__(self, catalogue: Catalogue, encode: ArticleEncoder, history: int) -> None:
         super().__init__(catalogue)
         self.encode = encode
-        self.history = history
-        self.encodings = Encodings(catalogue, self._append)
+        self.history = history  # how many of the newest clicks are used
+        self.encodings = Encodings(catalogue, self._append)  # gives each article's row of `vectors`
         self.vectors = np.zeros((0, 1), np.float32)
-        self.offered = PoolRows(self._gather)
+        self.pool_vectors = PoolRows(self._gather)  # keeps the pool's vectors together between requests
 
     def _append(self, articles: np.ndarray) -> None:
         self.vectors = appended(self.vectors, self.encodings.count, self.encode(self.catalogue.news[articles]))
@@ -43,23 +47,33 @@ class CosineSession(Session):
         return self.vectors[rows]
 
     def expect(self, articles: np.ndarray) -> None:
-        self.encodings.rows(articles)
+        self.encodings.rows(articles)  # encodes those that are new
 
-    def _read(self, requests: Requests) -> Ragged:
-        return self.encodings.lists(requests.history.take(slice(None), self.history))
+    def _history_rows(self, requests: Requests) -> Ragged:
+        return self.encodings.lists(requests.history.take(slice(None), newest=self.history))
 
     def score(self, requests: Requests) -> np.ndarray:
-        read = self._read(requests)
-        shown = self.encodings.lists(requests.candidates)
-        out = np.zeros((3, len(shown.values)), np.float32)
-        nearness(self.vectors, self.vectors.shape[1], 1.0, read.values, read.offsets, shown.values, shown.offsets, out)
-        return out[0]
+        history = self._history_rows(requests)
+        candidates = self.encodings.lists(requests.candidates)
+        cosines = np.zeros((_NEARNESS_ROWS, len(candidates.values)), np.float32)
+        width = self.vectors.shape[1]
+        nearness(
+            self.vectors,
+            width,
+            _SHARPNESS,
+            history.values,
+            history.offsets,
+            candidates.values,
+            candidates.offsets,
+            cosines,
+        )
+        return cosines[_WITH_THE_MEAN]
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        read = self._read(requests)
-        (offered, places) = self.offered.of(self.encodings.rows(pool))
-        readers = unit(np.stack([self.vectors[read[row]].sum(axis=0) for row in range(len(read))]))
-        return (readers @ offered.T).take(places, axis=1)
+        history = self._history_rows(requests)
+        article_vectors, places_of_pool = self.pool_vectors.of(self.encodings.rows(pool))
+        reader_vectors = unit(np.stack([self.vectors[history[row]].sum(axis=0) for row in range(len(history))]))
+        return (reader_vectors @ article_vectors.T).take(places_of_pool, axis=1)
 
 
 class Cosine(EncodedRecommender):

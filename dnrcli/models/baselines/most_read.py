@@ -1,4 +1,4 @@
-"""The list that news sites have today: what was clicked most in the last hours."""
+"""The "most read" list of a news site: what was clicked most in the last hours."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +28,11 @@ class MostReadSettings:
 
 
 class HourlyCounts(State):
-    """A ring of hours. `hours` says which hour each row of `counts` holds."""
+    """Each article's clicks in each of the last hours, as a ring buffer.
+
+    `counts` is [articles, slots], and `hours` says which hour each slot holds. Hours are counted from 1970. There is a
+    slot for each full hour, and one for the hour under way.
+    """
 
     def __init__(self, catalogue: Catalogue, hours: int) -> None:
         super().__init__()
@@ -43,13 +47,13 @@ class MostReadSession(StatefulSession):
 
     def observe(self, events: Events) -> None:
         self.keep_up()
-        _add(self.ring.counts, self.ring.hours, events.clicks.news, events.clicks.time // HOUR)
+        _count_clicks(self.ring.counts, self.ring.hours, events.clicks.news, events.clicks.time // HOUR)
 
     def _counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
-        """A frozen model's clock stands at its last click."""
+        """Each article's recent clicks. For a session that does not adapt, time stopped at its last click."""
         self.keep_up()
         now = requests.time // HOUR if self.adapts else np.full(len(requests), self.ring.hours.max())
-        return _sums(self.ring.counts, self.ring.hours, now, articles.values, articles.offsets)
+        return _recent_clicks(self.ring.counts, self.ring.hours, now, articles.values, articles.offsets)
 
     def score(self, requests: Requests) -> np.ndarray:
         return self._counts(requests, requests.candidates)
@@ -57,7 +61,9 @@ class MostReadSession(StatefulSession):
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         if requests.time.min() != requests.time.max():
             return super().score_pool(requests, pool)
-        counts = self._counts(requests.take(slice(1)), Ragged(pool, np.array([0, len(pool)])))
+        # All requests are of one moment, so they all get the scores of the first.
+        pool_as_one_list = Ragged(pool, np.array([0, len(pool)]))
+        counts = self._counts(requests.take(slice(1)), pool_as_one_list)
         return np.broadcast_to(counts, (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
@@ -66,29 +72,31 @@ class MostReadSession(StatefulSession):
 
 
 @compiled
-def _add(counts: np.ndarray, hours: np.ndarray, news: np.ndarray, click_hours: np.ndarray) -> None:
+def _count_clicks(counts: np.ndarray, hours: np.ndarray, news: np.ndarray, click_hours: np.ndarray) -> None:
     for article, hour in zip(news, click_hours):  # noqa: B905
         slot = hour % len(hours)
-        if hour > hours[slot]:
+        if hour > hours[slot]:  # A new hour takes over the slot.
             counts[:, slot] = 0
             hours[slot] = hour
-        counts[article, slot] += hour == hours[slot]
+        if hour == hours[slot]:  # If not, the click is too old to count.
+            counts[article, slot] += 1
 
 
 @compiled
-def _sums(
+def _recent_clicks(
     counts: np.ndarray, hours: np.ndarray, now: np.ndarray, articles: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:
-    sums = np.zeros(len(articles), np.float32)
+    """The recent clicks of each article of each list. `now` has each list's hour."""
+    totals = np.zeros(len(articles), np.float32)
     for row in range(len(now)):
-        counting = (hours > now[row] - len(hours)).astype(np.int32)
+        is_recent = (hours > now[row] - len(hours)).astype(np.int32)  # 1 or 0 for each slot
         for place in range(offsets[row], offsets[row + 1]):
+            clicks_per_slot = counts[articles[place]]
             total = 0
-            own = counts[articles[place]]
             for slot in range(len(hours)):
-                total += own[slot] * counting[slot]
-            sums[place] = total
-    return sums
+                total += clicks_per_slot[slot] * is_recent[slot]
+            totals[place] = total
+    return totals
 
 
 class MostRead(Recommender):
@@ -100,8 +108,9 @@ class MostRead(Recommender):
 
     def fit(self, train: Past, valid: Past) -> Facts:
         clicks = train.events.clicks
-        recent = clicks.news[clicks.time // HOUR >= clicks.time.max(initial=0) // HOUR - self.settings.hours]
-        articles, counts = np.unique(recent, return_counts=True)
+        last_hour = clicks.time.max(initial=0) // HOUR
+        is_recent = clicks.time // HOUR >= last_hour - self.settings.hours
+        articles, counts = np.unique(clicks.news[is_recent], return_counts=True)
         self.table = pl.DataFrame({"news_id": train.catalogue.articles.names_of(articles), "clicks": counts})
         return {}
 
@@ -109,7 +118,9 @@ class MostRead(Recommender):
         session = MostReadSession(catalogue, self.settings.hours, adapts=protocol.name == "replay")
         if not session.adapts:
             articles = catalogue.articles.numbers(self.table["news_id"])
-            session.ring.counts[articles[articles >= 0], 0] = self.table["clicks"].to_numpy()[articles >= 0]
+            in_catalogue = articles >= 0
+            any_slot = 0  # Time stands still in this session, so no slot ever grows old.
+            session.ring.counts[articles[in_catalogue], any_slot] = self.table["clicks"].to_numpy()[in_catalogue]
         return session
 
     def save(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The floor of every table."""
+"""Random scores: the baseline that shows what chance achieves."""
 
 import zlib
 from collections.abc import Iterable
@@ -14,33 +14,37 @@ from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.models.base import Facts, Recommender
 
+_SCORE_BITS = 24  # float32 holds this many exactly.
+
 
 class RandomSession(Session):
-    """A score is a hash of the seed, the user, the time and the article, so it repeats anywhere."""
+    """A score is a hash of the seed, the user, the time and the article, so it is the same in every run."""
 
     rowwise = True
 
     def __init__(self, catalogue: Catalogue, seed: int) -> None:
         super().__init__(catalogue)
         self.seed = seed
-        self.encodings = Encodings(catalogue, self._append)
-        self.hashes = np.zeros(0, np.uint64)
+        self.encodings = Encodings(catalogue, self._append)  # gives each article's row of `article_hashes`
+        self.article_hashes = np.zeros(0, np.uint64)
 
     def _append(self, articles: np.ndarray) -> None:
-        self.hashes = appended(
-            self.hashes, self.encodings.count, self._hash(self.catalogue.articles.names_of(articles))
-        )
+        hashes = self._hash(self.catalogue.articles.names_of(articles))
+        self.article_hashes = appended(self.article_hashes, self.encodings.count, hashes)
 
     def _hash(self, names: Iterable[str | None]) -> np.ndarray:
-        return mix(np.array([zlib.crc32((name or "").encode()) | self.seed << 32 for name in names], np.uint64))
+        """64 bits for each name. They are mixed from the seed (the upper half) and the name's checksum (the lower)."""
+        checksums = [zlib.crc32((name or "").encode()) for name in names]
+        return _mix(np.array([(self.seed << 32) | checksum for checksum in checksums], np.uint64))
 
     def score(self, requests: Requests) -> np.ndarray:
         names = self.catalogue.readers.names
-        users = self._hash(names[user] if user >= 0 else None for user in requests.user.tolist())
-        readers = mix(users + requests.time.astype(np.uint64))
+        user_hashes = self._hash(names[user] if user >= 0 else None for user in requests.user.tolist())
+        request_hashes = _mix(user_hashes + requests.time.astype(np.uint64))
         rows = self.encodings.rows(requests.candidates.values)
-        mixed = mix(readers.repeat(requests.candidates.lengths) ^ self.hashes[rows])
-        return (mixed >> 40).astype(np.float32) / 2**24
+        hashes = _mix(request_hashes.repeat(requests.candidates.lengths) ^ self.article_hashes[rows])
+        top_bits = hashes >> (64 - _SCORE_BITS)
+        return top_bits.astype(np.float32) / 2**_SCORE_BITS  # from 0 to 1
 
 
 class Random(Recommender):
@@ -64,8 +68,8 @@ class Random(Recommender):
         self.seed = int((folder / "seed.txt").read_text())
 
 
-def mix(x: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return x ^ (x >> 31)
+def _mix(bits: np.ndarray) -> np.ndarray:
+    """Scrambles 64-bit numbers, so that similar ones give unrelated results. It is the last step of SplitMix64."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)

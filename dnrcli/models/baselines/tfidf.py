@@ -1,8 +1,8 @@
-"""The cosine between an article's TF-IDF and that of the history."""
+"""Scores an article by the cosine of its TF-IDF vector with the reader's profile: the sum of the history's vectors."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,8 +19,26 @@ from dnrcli.settings import setting
 from dnrcli.text.tfidf import Tfidf
 from dnrcli.text.tokens import Tokenizer, full_text
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""A sparse matrix: where each row starts, and the column and weight of each entry."""
+_SMALLEST_NORM = 1e-12  # so that an empty profile scores 0
+
+
+class SparseRows(NamedTuple):
+    """A sparse matrix that compiled code can read. The entries of row `n` are `range(starts[n], starts[n + 1])`."""
+
+    starts: np.ndarray
+    terms: np.ndarray  # the column of each entry
+    weights: np.ndarray
+
+    def followed_by(self, more: sparse.csr_array) -> "SparseRows":
+        more = more.sorted_indices()
+        return SparseRows(
+            starts=np.concatenate([self.starts, self.starts[-1] + more.indptr[1:]]),
+            terms=np.concatenate([self.terms, more.indices], dtype=np.int32),
+            weights=np.concatenate([self.weights, more.data], dtype=np.float32),
+        )
+
+
+_NO_ROWS = SparseRows(starts=np.zeros(1, np.int64), terms=np.zeros(0, np.int32), weights=np.zeros(0, np.float32))
 
 
 @dataclass(frozen=True)
@@ -34,64 +52,69 @@ class TfidfSession(Session):
     def __init__(self, catalogue: Catalogue, model: "TfidfModel") -> None:
         super().__init__(catalogue)
         self.model = model
-        self.history = model.settings.history
-        self.encodings = Encodings(catalogue, self._append)
-        self.shown = self.read = (np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
-        self.profile = np.zeros(len(model.tfidf.terms))
+        self.history = model.settings.history  # how many of the newest clicks are used
+        self.encodings = Encodings(catalogue, self._append)  # gives each article's row of the next two
+        self.as_candidate = _NO_ROWS
+        self.as_click = _NO_ROWS  # what each article adds to a profile
+        self.profile = np.zeros(len(model.tfidf.terms))  # scratch space
 
     def _append(self, articles: np.ndarray) -> None:
-        rows = self.model.tfidf.transform(self.model.documents(self.catalogue.news[articles]))
-        self.shown = _extended(self.shown, rows)
-        self.read = _extended(self.read, self.model.spread(rows))
+        vectors = self.model.tfidf.transform(self.model.documents(self.catalogue.news[articles]))
+        vectors.sort_indices()  # A fixed order of the terms keeps the rounding of sums the same.
+        self.as_candidate = self.as_candidate.followed_by(vectors)
+        self.as_click = self.as_click.followed_by(self.model.spread(vectors))
 
     def expect(self, articles: np.ndarray) -> None:
-        self.encodings.rows(articles)
+        self.encodings.rows(articles)  # encodes those that are new
 
     def score(self, requests: Requests) -> np.ndarray:
-        read = self.encodings.lists(requests.history.take(slice(None), self.history))
-        shown = self.encodings.lists(requests.candidates)
-        return _cosines(self.read, self.shown, read.values, read.offsets, shown.values, shown.offsets, self.profile)
-
-
-def _extended(rows: Rows, more: sparse.csr_array) -> Rows:
-    starts, columns, weights = rows
-    more.sort_indices()
-    return (
-        np.concatenate([starts, starts[-1] + more.indptr[1:]]),
-        np.concatenate([columns, more.indices], dtype=np.int32),
-        np.concatenate([weights, more.data], dtype=np.float32),
-    )
+        history = self.encodings.lists(requests.history.take(slice(None), newest=self.history))
+        candidates = self.encodings.lists(requests.candidates)
+        return _cosines(
+            as_click=self.as_click,
+            as_candidate=self.as_candidate,
+            history=history.values,
+            history_offsets=history.offsets,
+            candidates=candidates.values,
+            offsets=candidates.offsets,
+            profile=self.profile,
+        )
 
 
 @compiled
 def _cosines(
-    read: Rows,
-    shown: Rows,
+    as_click: SparseRows,
+    as_candidate: SparseRows,
     history: np.ndarray,
     history_offsets: np.ndarray,
     candidates: np.ndarray,
     offsets: np.ndarray,
     profile: np.ndarray,
 ) -> np.ndarray:
-    """Each candidate's row of `shown`, times the unit sum of its history's rows of `read`. `profile` stays zero."""
-    (read_starts, read_terms, read_weights) = read
-    (starts, terms, weights) = shown
+    """The cosine of each candidate with the profile of its request. `profile` is all zero before and after."""
     scores = np.zeros(len(candidates), np.float32)
-    for row in range(len(offsets) - 1):
-        articles = history[history_offsets[row] : history_offsets[row + 1]]
-        squares = 0.0
-        for article in articles:
-            for entry in range(read_starts[article], read_starts[article + 1]):
-                squares += read_weights[entry] * (2 * profile[read_terms[entry]] + read_weights[entry])
-                profile[read_terms[entry]] += read_weights[entry]
-        for place in range(offsets[row], offsets[row + 1]):
+    for request in range(len(offsets) - 1):
+        clicks = history[history_offsets[request] : history_offsets[request + 1]]
+
+        squared_norm = 0.0
+        for article in clicks:
+            for entry in range(as_click.starts[article], as_click.starts[article + 1]):
+                term = as_click.terms[entry]
+                weight = as_click.weights[entry]
+                squared_norm += weight * (2 * profile[term] + weight)  # (p + w)² - p²
+                profile[term] += weight
+        norm = max(np.sqrt(squared_norm), _SMALLEST_NORM)
+
+        for place in range(offsets[request], offsets[request + 1]):
+            article = candidates[place]
             product = 0.0
-            for entry in range(starts[candidates[place]], starts[candidates[place] + 1]):
-                product += weights[entry] * profile[terms[entry]]
-            scores[place] = product / max(np.sqrt(squares), 1e-12)
-        for article in articles:
-            for entry in range(read_starts[article], read_starts[article + 1]):
-                profile[read_terms[entry]] = 0
+            for entry in range(as_candidate.starts[article], as_candidate.starts[article + 1]):
+                product += as_candidate.weights[entry] * profile[as_candidate.terms[entry]]
+            scores[place] = product / norm
+
+        for article in clicks:
+            for entry in range(as_click.starts[article], as_click.starts[article + 1]):
+                profile[as_click.terms[entry]] = 0
     return scores
 
 
@@ -102,10 +125,11 @@ class TfidfModel(Recommender):
     tokenizer: Tokenizer
 
     def documents(self, news: pl.DataFrame) -> pl.Series:
+        """A list of terms for each article."""
         return self.tokenizer.content_words(full_text(news))
 
     def spread(self, articles: sparse.csr_array) -> sparse.csr_array:
-        """What each article adds to a reader's profile."""
+        """What each article adds to a reader's profile. Here that is its own vector; PTGA adds more."""
         return articles
 
     def fit(self, train: Past, valid: Past) -> Facts:

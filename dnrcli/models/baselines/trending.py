@@ -1,8 +1,9 @@
-"""What everyone has clicked lately."""
+"""Scores an article by its clicks from all readers. Each click fades with time."""
 
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,7 +16,7 @@ from dnrcli.core.clock import FOREVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past
-from dnrcli.core.ragged import Ragged
+from dnrcli.core.ragged import Ragged, grown
 from dnrcli.core.replay import FROZEN, HOURLY, REPLAY, Protocol
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
@@ -27,19 +28,19 @@ from dnrcli.models.state import State
 from dnrcli.models.stateful import StatefulSession
 from dnrcli.settings import setting
 
-HALF_LIVES = (
-    3.0,
-    1 / 30,
-    1 / 12,
-    0.25,
-    0.5,
-    1.0,
-    8.0,
-    24.0,
-)  # hours, to choose among; the first stands without validation
-_CHOSEN_ON = 3000  # validation impressions
-_WARM_UP = 7 * DAY  # of earlier events, while choosing
-_NEVER_CLICKED = -1e9
+_MINUTE = 1 / 60
+# Validation chooses among these, in hours. Without a validation split, the first is used.
+HALF_LIVES = (3.0, 2 * _MINUTE, 5 * _MINUTE, 15 * _MINUTE, 30 * _MINUTE, 1.0, 8.0, 24.0)
+_TRIAL_IMPRESSIONS = 3000
+_TRIAL_METRIC = "ndcg@10"
+_WARM_UP = 7 * DAY  # A trial sees the events of this long before its first impression.
+_NEVER_CLICKED = -1e9  # the score that stands for the logarithm of 0
+
+_ONLY_HALF_LIFE = 0  # `Decayed` has a column for each half-life, and we give it one.
+# The columns of the cache of logarithms.
+_SUM = 0
+_LOG_OF_SUM = 1
+_CACHE_COLUMNS = 2
 
 
 @dataclass(frozen=True)
@@ -48,25 +49,30 @@ class TrendingSettings:
 
 
 class TrendingSession(StatefulSession):
-    """A score is the logarithm of the decayed count: it ranks alike, and old clicks do not vanish."""
+    """A score is the logarithm of the faded count. It ranks as the count does, but old clicks never round to 0.
+
+    An article's faded count at a time is its stored sum, times `exp(self.clicks.exponent(time))`.
+    """
 
     def __init__(self, catalogue: Catalogue, hours: float, adapts: bool) -> None:
         super().__init__(catalogue, State(), adapts)
         self.clicks = Decayed(catalogue, [hours * HOUR])
         self.state.include(clicks=self.clicks)
-        self._known = np.zeros((0, 2))  # each article's sum when it was last asked for, and its logarithm
+        self._log_cache = np.zeros((0, _CACHE_COLUMNS))  # a row for each article
 
     def observe(self, events: Events) -> None:
         self.keep_up()
         self.clicks.add(events.clicks.news, events.clicks.time)
 
     def _logs(self, articles: np.ndarray, exponent: float = 0.0) -> np.ndarray:
+        """The logarithm of each article's stored sum, plus `exponent`."""
         self.keep_up()
-        if len(self._known) < len(self.clicks.sums):
-            self._known = np.full((len(self.clicks.sums), 2), np.nan)
-        return _remembered_logs(self.clicks.sums, self._known, articles, exponent)
+        sums = self.clicks.sums
+        self._log_cache = grown(self._log_cache, len(sums), fill=np.nan)
+        return _cached_logs(sums, self._log_cache, articles, exponent)
 
     def _log_counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
+        """The logarithm of each article's faded count, at the time of its request."""
         logs = self._logs(articles.values)
         exponents = self.clicks.exponent(requests.time).repeat(articles.lengths)
         return np.where(logs > _NEVER_CLICKED, logs + exponents, _NEVER_CLICKED)
@@ -78,45 +84,46 @@ class TrendingSession(StatefulSession):
         exponents = self.clicks.exponent(requests.time)
         if exponents.min() != exponents.max():
             return np.stack([self._logs(pool, exponent) for exponent in exponents])
+        # All requests are of one moment, so they all get the same scores.
         return np.broadcast_to(self._logs(pool, exponents[0]), (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        span = duration(1 / self.clicks.rates[0])
+        mean_life = 1 / self.clicks.rates[_ONLY_HALF_LIFE]  # A faded count is about the clicks of this many seconds.
+        span = duration(mean_life)
         counts = np.exp(self._log_counts(requests, chosen))
         return [f"about {counted(count, 'click')} in the last {span}" for count in counts.tolist()]
 
 
 @compiled
-def _remembered_logs(sums: np.ndarray, known: np.ndarray, articles: np.ndarray, exponent: float) -> np.ndarray:
-    """Few sums change from one second to the next, and logarithms of a whole pool would take most of a replay."""
+def _cached_logs(sums: np.ndarray, cache: np.ndarray, articles: np.ndarray, exponent: float) -> np.ndarray:
+    """Logarithms of a whole pool would take most of a replay's time. So we take one only when its sum has changed."""
     logs = np.empty(len(articles))
     for place, article in enumerate(articles):
-        if known[article, 0] != sums[article, 0]:
-            known[article, 0], known[article, 1] = sums[article, 0], np.log(sums[article, 0])
-        logs[place] = max(known[article, 1] + exponent, _NEVER_CLICKED)
+        current_sum = sums[article, _ONLY_HALF_LIFE]
+        if cache[article, _SUM] != current_sum:
+            cache[article, _SUM] = current_sum
+            cache[article, _LOG_OF_SUM] = np.log(current_sum)
+        logs[place] = max(cache[article, _LOG_OF_SUM] + exponent, _NEVER_CLICKED)
     return logs
 
 
 class Trending(Recommender):
-    """Each kind of protocol gets its own half-life: a list that must last an hour needs a longer one."""
+    """Each kind of protocol gets its own half-life. For example, a list that must last an hour needs a longer one."""
 
     Settings: ClassVar[type] = TrendingSettings
     chooses = True
     needs_text = False
     refusal = "it ranks by clicks, and new articles have none"
     seconds_per_candidate = 1e-8
-    half_lives: dict[str, float]
-    table: pl.DataFrame  # news_id, clicks, time: the decayed counts when training ended
+    half_lives: dict[str, float]  # in hours, by the kind of protocol
+    table: pl.DataFrame  # news_id, clicks, time: the faded counts when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:
         options = HALF_LIVES if self.settings.half_life is None else [self.settings.half_life]
         self.half_lives = {}
         for protocol in (FROZEN, REPLAY, HOURLY):
-
-            def session(hours: float, adapts: bool = protocol != FROZEN) -> Session:
-                return TrendingSession(valid.catalogue, hours, adapts)
-
-            self.half_lives[protocol.kind] = choose(options, session, train, valid, protocol)
+            session_for_hours = partial(TrendingSession, valid.catalogue, adapts=protocol != FROZEN)
+            self.half_lives[protocol.kind] = choose(options, session_for_hours, train, valid, protocol)
         return self.refit(train)
 
     def refit(self, past: Past) -> Facts:
@@ -124,7 +131,8 @@ class Trending(Recommender):
         clicks = past.events.clicks
         session.observe(past.events)
         end = int(clicks.time.max()) if len(clicks) else 0
-        counts = session.clicks.sums[: len(past.catalogue), 0] * np.exp(session.clicks.exponent(end))
+        sums = session.clicks.sums[: len(past.catalogue), _ONLY_HALF_LIFE]
+        counts = sums * np.exp(session.clicks.exponent(end))
         table = past.catalogue.news.select("news_id", clicks=counts, time=pl.lit(end, pl.Int64))
         self.table = table.filter(pl.col("clicks") > 0)
         return {"half_lives": self.half_lives}
@@ -137,7 +145,8 @@ class Trending(Recommender):
             return self._new_session(catalogue, protocol.kind)
         session = self._new_session(catalogue, "frozen")
         table = self.table.sort("time")
-        counts, times = (table[name].to_numpy(writable=True) for name in ("clicks", "time"))
+        counts = table["clicks"].to_numpy(writable=True)
+        times = table["time"].to_numpy(writable=True)
         session.clicks.add(catalogue.articles.numbers(table["news_id"]), times, counts)
         return session
 
@@ -156,17 +165,20 @@ class Trending(Recommender):
 def choose(
     options: Sequence[float], session: Callable[[float], Session], train: Past, valid: Past, protocol: Protocol
 ) -> float:
-    """The option whose session ranks a sample of the validation days best; the first, if they cannot tell."""
-    sample = scoring.measurable(valid, _CHOSEN_ON)
+    """The option that ranks a sample of the validation split best, or the first if there is no such sample.
+
+    `session` makes a new session for an option.
+    """
+    sample = scoring.measurable(valid, _TRIAL_IMPRESSIONS)
     if sample is None or len(options) == 1:
         return options[0]
     start = int(sample.impressions.time[0]) - max(_WARM_UP, valid.events.pool_seconds or 0)
     sample = Past(sample.catalogue, sample.events.between(start, FOREVER), sample.impressions)
 
-    def merit(option: float) -> float:
+    def trial_score(option: float) -> float:
         trial = session(option)
-        if not trial.adapts:
+        if not trial.adapts:  # Replay tells it nothing, so it gets the clicks of the training split here.
             trial.observe(train.events.between(start, FOREVER))
-        return scoring.score(sample, trial, protocol).mean("ndcg@10")
+        return scoring.score(sample, trial, protocol).mean(_TRIAL_METRIC)
 
-    return max(options, key=merit)
+    return max(options, key=trial_score)
