@@ -28,11 +28,13 @@ NAMES = ("diversity", "novelty", "coverage", "calibration")
 @given(st.integers(0, 2**16), st.integers(2, 8))
 def test_the_metrics_are_their_definitions(dataset, seed, k):
     past = dataset.past("test", events=False).sample(12)
-    shown, topic = past.impressions, past.catalogue.topic
+    shown = past.impressions
+    topic = past.catalogue.topic
     scores = shown.candidates.like(np.random.default_rng(seed).random(len(shown.candidates.values)))
     values = Scored(shown, shown.candidates, scores.values).measure([f"{name}@{k}" for name in NAMES], past)
     tops = [shown.candidates[row][np.argsort(-scores[row])[:k]] for row in range(len(shown))]
-    clicks, histories = Counter(shown.candidates.values[shown.labels.values]), shown.history.lists()
+    clicks = Counter(shown.candidates.values[shown.labels.values])
+    histories = shown.history.lists()
     for row, top in enumerate(tops):
         information = [-math.log((clicks[article] + 1) / (clicks.total() + 1)) for article in top]
         counts = [np.bincount(topic[articles], minlength=topic.max() + 1) for articles in (top, histories[row])]
@@ -76,8 +78,8 @@ def test_another_tools_csv_with_the_sources_impression_ids(dnr, mind, form):
     if form == "spreadsheet":
         text = "Scores\r\n\r\n" + text.replace(",", ";").replace(".", ",").replace("impression_id", "Impression ID")
     Path("theirs.csv").write_text(text, "utf-8-sig")
-    own, theirs = dnr.json("evaluate", "own.parquet", "theirs.csv")
-    assert own["auc"] == theirs["auc"]
+    ours, theirs = dnr.json("evaluate", "own.parquet", "theirs.csv")
+    assert ours["auc"] == theirs["auc"]
     Path("theirs.csv").write_text(table[1:].write_csv())
     assert "1 candidates have no score" in dnr.error("evaluate", "theirs.csv", "--dataset", "data")
 
@@ -103,7 +105,7 @@ def test_marks_costs_and_the_verdict():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_tables_compile_and_fit_two_columns(tmp_path):
-    tables = "".join(to_latex(paper_table(own)) for own in (rows(), rows("x")))
+    tables = "".join(to_latex(paper_table(results)) for results in (rows(), rows("x")))
     page = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}" + f"\n{tables}"
     (tmp_path / "t.tex").write_text(page + r"Text.\end{document}", "utf-8")
     done = subprocess.run(
@@ -120,5 +122,5 @@ def test_at_80_columns_no_number_or_name_is_split(monkeypatch, capsys):
     text = capsys.readouterr().out
     assert max(map(len, text.splitlines())) <= 80
     for name, *cells in table.rows:
-        own = " ".join(re.findall(rf"(?m)^{re.escape(name)} .*", text))
-        assert all(own.count(cell) >= cells.count(cell) for cell in cells)
+        lines = " ".join(re.findall(rf"(?m)^{re.escape(name)} .*", text))
+        assert all(lines.count(cell) >= cells.count(cell) for cell in cells)

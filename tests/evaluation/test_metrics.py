@@ -88,7 +88,8 @@ SEEDS_AND_SPREADS = [(1, 0), (3, 0), (3, 0.02), (3, 0.05), (3, 0.2), (5, 0.05)]
 def test_intervals_cover_the_true_mean(seeds, spread):
     rng = np.random.default_rng(seeds)
     users = clustered_users(rng)
-    intervals = [Uncertainty(users).interval(simulated(rng, users, seeds, spread)) for _ in range(2000)]
+    uncertainty = Uncertainty(users)
+    intervals = [uncertainty.interval(simulated(rng, users, seeds, spread)) for _ in range(2000)]
     assert 0.93 <= np.mean([low < 0 < high for low, high in intervals]) <= 0.97
 
 
@@ -96,7 +97,8 @@ def test_intervals_cover_the_true_mean(seeds, spread):
 def test_equal_models_differ_at_the_nominal_rate(seeds, spread):
     rng = np.random.default_rng(seeds)
     users = clustered_users(rng)
-    uncertainty, difficulty = Uncertainty(users), rng.random(150)[users]
+    uncertainty = Uncertainty(users)
+    difficulty = rng.random(150)[users]
 
     def run():
         return difficulty + simulated(rng, users, seeds, spread)
@@ -113,10 +115,10 @@ def test_one_reader_or_no_spread_gives_no_interval():
 
 @given(st.lists(st.sampled_from([0.0, 1.0, 2.0]), min_size=2, max_size=7))
 def test_a_click_in_a_pool_measures_as_in_a_list(scores):
-    click, *rivals = scores
-    ranks = np.array([[sum(score > click for score in rivals), rivals.count(click), len(rivals)], [-1, 0, 3]])
+    click, *negatives = scores
+    ranks = np.array([[sum(score > click for score in negatives), negatives.count(click), len(negatives)], [-1, 0, 3]])
     in_pool, missed = metrics.per_click(ranks, ALL)
-    assert in_pool == pytest.approx(measure([1] + [0] * len(rivals), scores, ALL))
+    assert in_pool == pytest.approx(measure([1] + [0] * len(negatives), scores, ALL))
     assert not missed.any()
 
 

@@ -1,15 +1,62 @@
 "use strict";
-// Only one tag's neighbours, or the head of each community, is ever drawn, so the graph's size does not matter.
-const data = JSON.parse(document.getElementById("data").textContent);
-const COMMUNITY_TAGS = 16, FOUND = 20, LABEL_COLUMNS = 26;
-const part = (id) => document.getElementById(id);
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const colour = (group) => (group < 0 ? "#9aa3b0" : `hsl(${(group * 137.5 + 210) % 360} 62% ${group % 3 ? 42 : 55}%)`);
+// Draws the page of a tag graph. It shows either the overview or one tag's neighbours, never the whole graph.
+//
+// A tag is known by its number, which is its place in these lists of `data`:
+//   tags, counts, community       its name, its number of articles, and its community (negative for none)
+//   precedes, follows, similar    its neighbours, as [tag, weight, tag, weight, ...]; a cosine is in hundredths
+//   articles                      the articles that it weighs most in, as places in `data.titles`
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
 
+const TAGS_PER_COMMUNITY = 16;
+const TAGS_IN_COMMUNITY_NAME = 3;
+const MOST_MATCHES = 20;
+const LABEL_COLUMNS = 26;
+const LAST_NARROW_LETTER = "\u2e7f"; // Later letters, such as Chinese ones, take two columns.
+const GOLDEN_ANGLE = 137.5; // Hues that are this far apart stay distinct for many steps.
+const FIRST_HUE = 210;
+
+// Where the neighbours go, in the picture's units. The chosen tag is at (0, 0).
+const SIDE_X = 320;
+const SIDE_SPACING = 34;
+const ARROW_AT = 0.7; // of the way from the chosen tag to its neighbour
+const SIMILAR_COLUMNS = [-0.5, 0.5, -1.5, 1.5];
+const SIMILAR_SPACING = 215;
+const INNER_SIMILAR_Y = 225;
+const OUTER_SIMILAR_Y = 185;
+
+// For each community, its commonest tags.
 const members = [];
-data.community.forEach((group, tag) => {
-  if (group >= 0 && (members[group] ??= []).length < COMMUNITY_TAGS) members[group].push(tag);
+data.community.forEach((community, tag) => {
+  if (community < 0) return;
+  members[community] ??= [];
+  if (members[community].length < TAGS_PER_COMMUNITY) members[community].push(tag);
 });
+
+function counted(number, noun) {
+  const plural = number === 1 ? "" : "s";
+  return `${number.toLocaleString("en")} ${noun}${plural}`;
+}
+
+function colourOf(community) {
+  if (community < 0) return "#9aa3b0";
+  const hue = (FIRST_HUE + community * GOLDEN_ANGLE) % 360;
+  const lightness = community % 3 === 0 ? 55 : 42;
+  return `hsl(${hue} 62% ${lightness}%)`;
+}
+
+function shortened(text) {
+  let columns = 0;
+  let start = "";
+  for (const letter of text) {
+    columns += letter > LAST_NARROW_LETTER ? 2 : 1;
+    if (columns > LABEL_COLUMNS) return `${start}…`;
+    start += letter;
+  }
+  return text;
+}
+
+// Making elements. A child that is a string becomes text, and never markup.
 
 function html(name, ...children) {
   const element = document.createElement(name);
@@ -24,85 +71,185 @@ function svg(name, attributes, ...children) {
   return element;
 }
 
-function link(tag, text = data.tags[tag], dotted = true) {
-  const dot = Object.assign(html("span"), { className: "dot" });
-  dot.style.background = colour(data.community[tag]);
-  const title = count(data.counts[tag], "article");
-  return Object.assign(html("a", dotted ? dot : "", text), { className: "tag", href: `#${tag}`, title });
+function link(tag, text = data.tags[tag]) {
+  const element = html("a", text);
+  element.className = "tag";
+  element.href = `#${tag}`;
+  element.title = counted(data.counts[tag], "article");
+  return element;
 }
 
-function shortened(text) {
-  let columns = 0;
-  const kept = [...text].filter((letter) => (columns += letter > "\u2e7f" ? 2 : 1) <= LABEL_COLUMNS).join("");
-  return kept === text ? text : `${kept}…`;
+function linkWithDot(tag, text = data.tags[tag]) {
+  const dot = html("span");
+  dot.className = "dot";
+  dot.style.background = colourOf(data.community[tag]);
+  const element = link(tag, text);
+  element.prepend(dot);
+  return element;
 }
 
-function node(tag, x, y, label, weight = "") {
-  const radius = 4 + 1.2 * Math.log2(data.counts[tag]);
-  const places = { left: [-radius - 5, 5, "end"], right: [radius + 5, 5, "start"], above: [0, -radius - 7, "middle"], below: [0, radius + 17, "middle"] };
-  const [dx, dy, anchor] = places[label];
-  const text = svg("text", { x: x + dx, y: y + dy, "text-anchor": anchor }, shortened(data.tags[tag]), svg("tspan", { class: "weight" }, ` ${weight}`));
-  const title = svg("title", {}, `${data.tags[tag]}: ${count(data.counts[tag], "article")}`);
-  return svg("a", { href: `#${tag}` }, title, svg("circle", { cx: x, cy: y, r: radius, fill: colour(data.community[tag]) }), text);
-}
+// One tag and its neighbours.
 
-function drawTag(centre) {
-  const lines = [], nodes = [], groups = new Set([data.community[centre]]);
-  for (const relation of ["precedes", "follows", "similar"]) {
-    const pairs = data[relation][centre], size = pairs.length / 2, side = relation === "follows" ? 1 : -1;
-    for (let place = 0; place < size; place++) {
-      const tag = pairs[2 * place], weight = pairs[2 * place + 1];
-      groups.add(data.community[tag]);
-      if (relation === "similar") {
-        const column = [-0.5, 0.5, -1.5, 1.5][place >> 1], up = place % 2 ? 1 : -1;
-        const x = 215 * column, y = up * (Math.abs(column) < 1 ? 225 : 185);
-        lines.push(svg("path", { d: `M0 0L${x} ${y}`, stroke: "#7aa5d6", "stroke-dasharray": "5 4" }));
-        nodes.push(node(tag, x, y, up < 0 ? "above" : "below", (weight / 100).toFixed(2)));
-      } else {
-        const x = 320 * side, y = 34 * (place - (size - 1) / 2), [from, to] = side < 0 ? [`${x} ${y}`, "0 0"] : ["0 0", `${x} ${y}`];
-        const style = { stroke: "#b4bbc6", fill: "none", "stroke-width": 1 + Math.log2(weight) / 2, "marker-mid": "url(#arrow)" };
-        lines.push(svg("path", { d: `M${from}L${0.7 * x} ${0.7 * y}L${to}`, ...style }));
-        nodes.push(node(tag, x, y, side < 0 ? "left" : "right", `×${weight}`));
-      }
-    }
+function neighboursOf(centre, relation) {
+  const numbers = data[relation][centre];
+  const neighbours = [];
+  for (let place = 0; place < numbers.length; place += 2) {
+    neighbours.push({ tag: numbers[place], weight: numbers[place + 1] });
   }
-  const marker = { id: "arrow", viewBox: "0 -4 8 8", markerWidth: 10, markerHeight: 10, markerUnits: "userSpaceOnUse", orient: "auto" };
-  const arrow = svg("marker", marker, svg("path", { d: "M0 -4L8 0L0 4z", fill: "#8b94a3" }));
-  part("picture").replaceChildren(arrow, ...lines, ...nodes, svg("g", { class: "centre" }, node(centre, 0, 0, "above")));
-  const named = (group) => members[group].slice(0, 3).map((tag) => data.tags[tag]).join(", ");
-  part("legend").replaceChildren(...[...groups].filter((group) => group >= 0).map((group) => link(members[group][0], named(group))));
-  const titles = data.articles[centre], whole = titles.length === data.counts[centre];
-  part("heading").textContent = `${data.tags[centre]}: ${count(data.counts[centre], "article")}${whole ? "" : `, of which it weighs most in these ${titles.length}`}`;
-  part("titles").replaceChildren(...titles.map((article) => html("li", data.titles[article] || "(no title)")));
+  return neighbours;
 }
 
-function show() {
-  const tag = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : -1, chosen = tag in data.tags;
-  [part("overview").hidden, part("detail").hidden] = [chosen, !chosen];
-  part("search").value = "";
-  part("found").replaceChildren();
-  if (chosen) drawTag(tag);
+function tagNode(tag, x, y, labelSide, weightText = "") {
+  const radius = 4 + 1.2 * Math.log2(data.counts[tag]);
+  const labelPlaces = {
+    left: { x: x - radius - 5, y: y + 5, "text-anchor": "end" },
+    right: { x: x + radius + 5, y: y + 5, "text-anchor": "start" },
+    above: { x, y: y - radius - 7, "text-anchor": "middle" },
+    below: { x, y: y + radius + 17, "text-anchor": "middle" },
+  };
+  const weight = svg("tspan", { class: "weight" }, ` ${weightText}`);
+  const label = svg("text", labelPlaces[labelSide], shortened(data.tags[tag]), weight);
+  const tooltip = svg("title", {}, `${data.tags[tag]}: ${counted(data.counts[tag], "article")}`);
+  const circle = svg("circle", { cx: x, cy: y, r: radius, fill: colourOf(data.community[tag]) });
+  return svg("a", { href: `#${tag}` }, tooltip, circle, label);
+}
+
+// The tags that precede the centre go on its left, and those that follow it on its right.
+function drawSide(centre, side) {
+  const onLeft = side === "left";
+  const neighbours = neighboursOf(centre, onLeft ? "precedes" : "follows");
+  const middlePlace = (neighbours.length - 1) / 2;
+  return neighbours.map(({ tag, weight }, place) => {
+    const x = onLeft ? -SIDE_X : SIDE_X;
+    const y = SIDE_SPACING * (place - middlePlace);
+    const arrowPoint = `${ARROW_AT * x} ${ARROW_AT * y}`;
+    const line = svg("path", {
+      d: onLeft ? `M${x} ${y}L${arrowPoint}L0 0` : `M0 0L${arrowPoint}L${x} ${y}`,
+      stroke: "#b4bbc6",
+      fill: "none",
+      "stroke-width": 1 + Math.log2(weight) / 2,
+      "marker-mid": "url(#arrow)",
+    });
+    return { tag, line, node: tagNode(tag, x, y, side, `×${weight}`) };
+  });
+}
+
+// Similar tags go above and below the centre in turn.
+function drawSimilar(centre) {
+  return neighboursOf(centre, "similar").map(({ tag, weight }, place) => {
+    const column = SIMILAR_COLUMNS[Math.floor(place / 2)];
+    const isAbove = place % 2 === 0;
+    const distance = Math.abs(column) < 1 ? INNER_SIMILAR_Y : OUTER_SIMILAR_Y;
+    const x = SIMILAR_SPACING * column;
+    const y = isAbove ? -distance : distance;
+    const line = svg("path", { d: `M0 0L${x} ${y}`, stroke: "#7aa5d6", "stroke-dasharray": "5 4" });
+    const cosine = (weight / 100).toFixed(2);
+    return { tag, line, node: tagNode(tag, x, y, isAbove ? "above" : "below", cosine) };
+  });
+}
+
+function arrowMarker() {
+  const attributes = {
+    id: "arrow",
+    viewBox: "0 -4 8 8",
+    markerWidth: 10,
+    markerHeight: 10,
+    markerUnits: "userSpaceOnUse",
+    orient: "auto",
+  };
+  return svg("marker", attributes, svg("path", { d: "M0 -4L8 0L0 4z", fill: "#8b94a3" }));
+}
+
+function showTag(centre) {
+  const neighbours = [...drawSide(centre, "left"), ...drawSide(centre, "right"), ...drawSimilar(centre)];
+  const lines = neighbours.map((neighbour) => neighbour.line);
+  const nodes = neighbours.map((neighbour) => neighbour.node);
+  const centreNode = svg("g", { class: "centre" }, tagNode(centre, 0, 0, "above"));
+  byId("picture").replaceChildren(arrowMarker(), ...lines, ...nodes, centreNode);
+  showLegend([centre, ...neighbours.map((neighbour) => neighbour.tag)]);
+  showArticles(centre);
+}
+
+// A community is named after its commonest tags, and links to the first of them.
+function showLegend(tags) {
+  const communities = new Set(tags.map((tag) => data.community[tag]).filter((community) => community >= 0));
+  const links = [...communities].map((community) => {
+    const commonest = members[community].slice(0, TAGS_IN_COMMUNITY_NAME);
+    return linkWithDot(commonest[0], commonest.map((tag) => data.tags[tag]).join(", "));
+  });
+  byId("legend").replaceChildren(...links);
+}
+
+function showArticles(tag) {
+  const articles = data.articles[tag];
+  let heading = `${data.tags[tag]}: ${counted(data.counts[tag], "article")}`;
+  if (articles.length !== data.counts[tag]) heading += `, of which it weighs most in these ${articles.length}`;
+  byId("heading").textContent = heading;
+  byId("titles").replaceChildren(...articles.map((article) => html("li", data.titles[article] || "(no title)")));
+}
+
+// The overview, the search, and moving between views.
+
+function fillOverview() {
+  let summary = counted(data.total, "tag");
+  if (data.total > data.tags.length) {
+    summary += `, of which this page has the commonest ${data.tags.length.toLocaleString("en")}`;
+  }
+  byId("summary").textContent = `${summary}.`;
+  byId("rising-part").hidden = data.rising.length === 0;
+  byId("rising").append(...data.rising.map((tag) => linkWithDot(tag)));
+  members.forEach((tags, community) => byId("communities").append(communityCard(tags, community)));
+}
+
+// A commoner tag is written larger.
+function communityCard(tags, community) {
+  const highestCount = data.counts[tags[0]];
+  const card = html("div");
+  card.style.borderTopColor = colourOf(community);
+  for (const tag of tags) {
+    const element = link(tag);
+    element.style.fontSize = `${0.8 + 0.55 * Math.sqrt(data.counts[tag] / highestCount)}rem`;
+    card.append(element);
+  }
+  return card;
+}
+
+// The tags that contain `wanted`. An exact match comes first.
+function matchingTags(wanted) {
+  const exact = data.tags.indexOf(wanted);
+  const matches = exact < 0 ? [] : [exact];
+  for (let tag = 0; tag < data.tags.length && matches.length < MOST_MATCHES; tag++) {
+    if (tag !== exact && data.tags[tag].includes(wanted)) matches.push(tag);
+  }
+  return matches;
 }
 
 function search() {
-  const wanted = part("search").value.normalize("NFKC").toLowerCase().trim(), exact = data.tags.indexOf(wanted);
-  const found = exact < 0 ? [] : [exact];
-  for (let tag = 0; wanted && tag < data.tags.length && found.length < FOUND; tag++) {
-    if (tag !== exact && data.tags[tag].includes(wanted)) found.push(tag);
-  }
-  part("found").replaceChildren(...(wanted && !found.length ? ["No tag has that."] : found.map((tag) => link(tag))));
+  const wanted = byId("search").value.normalize("NFKC").toLowerCase().trim();
+  byId("found").replaceChildren();
+  if (!wanted) return;
+  const links = matchingTags(wanted).map((tag) => linkWithDot(tag));
+  if (links.length === 0) byId("found").append("No tag has that.");
+  byId("found").append(...links);
 }
 
-part("summary").textContent = count(data.total, "tag") + (data.total > data.tags.length ? `, of which this page has the commonest ${data.tags.length.toLocaleString("en")}.` : ".");
-part("rising-part").hidden = !data.rising.length;
-part("rising").append(...data.rising.map((tag) => link(tag)));
-members.forEach((tags, group) => {
-  const card = html("div", ...tags.map((tag) => link(tag, data.tags[tag], false)));
-  tags.forEach((tag, place) => (card.children[place].style.fontSize = `${0.8 + 0.55 * Math.sqrt(data.counts[tag] / data.counts[tags[0]])}rem`));
-  card.style.borderTopColor = colour(group);
-  part("communities").append(card);
-});
-part("search").addEventListener("input", search);
-part("search").addEventListener("keydown", (event) => event.key === "Enter" && part("found").querySelector("a")?.click());
-addEventListener("hashchange", show);
-show();
+function openFirstMatchOnEnter(event) {
+  if (event.key === "Enter") byId("found").querySelector("a")?.click();
+}
+
+// An address that ends in "#12" shows tag 12. Any other shows the overview.
+function showAddressedView() {
+  const tag = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : -1;
+  const isTag = tag in data.tags;
+  byId("overview").hidden = isTag;
+  byId("detail").hidden = !isTag;
+  byId("search").value = "";
+  byId("found").replaceChildren();
+  if (isTag) showTag(tag);
+}
+
+fillOverview();
+byId("search").addEventListener("input", search);
+byId("search").addEventListener("keydown", openFirstMatchOnEnter);
+addEventListener("hashchange", showAddressedView);
+showAddressedView();
