@@ -35,13 +35,12 @@ def follow_lists(index: TagIndex, readers: Readers, rules: Constants, shown: Sho
         if lists_left and (not clicks_left or shown.times[row] <= clicks.times[click]):
             history = lists.history[lists.history_offsets[row] : lists.history_offsets[row + 1]]
             places = slice(lists.offsets[row], lists.offsets[row + 1])
-            _judge_list(
-                index, readers, rules, lists.users[row], history, lists.candidates[places], shown.labels[places]
-            )
+            candidates = lists.candidates[places]
+            _judge_list(index, readers, rules, lists.users[row], history, candidates, labels=shown.labels[places])
             row += 1
         else:
             clicked = clicks.articles[click : click + 1]
-            _update_reader(index, readers, rules, clicks.users[click], no_history, clicked, _LOOSE_CLICK)
+            _update_reader(index, readers, rules, clicks.users[click], no_history, clicked, feedback=_LOOSE_CLICK)
             click += 1
 
 
@@ -67,9 +66,10 @@ def follow_pool(
             is_candidate[history] = False
             if len(history) and is_candidate[article]:
                 candidates = np.flatnonzero(is_candidate).astype(np.int32)
-                _judge_list(index, readers, rules, user, history, candidates, candidates == article)
+                _judge_list(index, readers, rules, user, history, candidates, labels=candidates == article)
             else:
-                _update_reader(index, readers, rules, user, history, clicks.articles[row : row + 1], _LOOSE_CLICK)
+                clicked = clicks.articles[row : row + 1]
+                _update_reader(index, readers, rules, user, history, clicked, feedback=_LOOSE_CLICK)
         last_clicked[article] = max(last_clicked[article], time)
 
 
@@ -107,7 +107,8 @@ def _judge_list(
     best_clicked = offer.scores[labels].max() if labels.any() else 0.0
     is_hit = best_clicked > 0 and (offer.scores > best_clicked).sum() < rules.top
     feedback = Feedback(HIT if is_hit else MISS, offer.best_tag, offer.best_source)
-    _update_reader(index, readers, rules, user, history, np.sort(candidates[labels]), feedback)
+    clicked = np.sort(candidates[labels])  # so that the order of the list does not matter
+    _update_reader(index, readers, rules, user, history, clicked, feedback=feedback)
 
 
 def _update_reader(

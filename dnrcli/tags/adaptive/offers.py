@@ -140,7 +140,7 @@ def tally_reading(
         log_weight_sums[place] = 0.0
     for article in read:
         for entry in range(articles.starts[article], articles.stops[article]):
-            place = marks[articles.tags[entry]] - 1
+            place = int(marks[articles.tags[entry]]) - 1
             if place >= 0:
                 interests[place, ARTICLES_READ] += 1
                 log_weight_sums[place] += index.log_weights[entry]
@@ -153,7 +153,7 @@ def _count_offered_tags(index: TagIndex, offered: np.ndarray, candidates: np.nda
     articles = index.articles
     entries = 0
     for article in candidates:
-        entries += articles.stops[article] - articles.starts[article]
+        entries += int(articles.stops[article] - articles.starts[article])
     distinct = np.empty(entries, np.int32)
     count = 0
     for article in candidates:

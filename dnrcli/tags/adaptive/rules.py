@@ -118,7 +118,7 @@ def add_articles(interests: InterestSet, count: int, articles: Integers, article
     rows = interests.rows
     is_new = interests.marks
 
-    new_entries = []  # one for each new tag, the newest first
+    new_entries: list[int] = []  # one for each new tag, the newest first
     for article in articles[::-1]:
         if len(new_entries) == len(rows):
             break
