@@ -53,9 +53,11 @@ class ReaderStates(State):
     def arrays(self, new_log_rows: int = 0) -> Readers:
         """The arrays, with room for all readers and tags that are known now, and for more rows in the log."""
         self.grow()
-        self.log = grown(self.log, self.log_length + new_log_rows)
-        self._marks = grown(self._marks, len(self.hot))
-        self._offered = grown(self._offered, len(self.hot))
+        if new_log_rows:
+            self.log = grown(self.log, self.log_length + new_log_rows)
+        if len(self._marks) < len(self.hot):
+            self._marks = np.zeros(len(self.hot), np.int32)
+            self._offered = np.zeros((len(self.hot), OFFERED_COLUMNS))
         return Readers(
             interests=self.interests,
             log_weight_sums=self.sums,
