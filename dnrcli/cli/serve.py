@@ -26,7 +26,7 @@ def serve(
 ) -> None:
     """Serve recommendations over HTTP, and update them after each click."""
     model = model or piped_if_any("MODEL")
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
         raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
     from dnrcli.publishing import routes, server
     from dnrcli.publishing.service import open_service

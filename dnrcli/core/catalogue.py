@@ -9,8 +9,6 @@ import polars as pl
 
 from dnrcli.core import clock
 from dnrcli.core.compiled import compiled
-from dnrcli.core.encodings import Encodings as Encodings
-from dnrcli.core.encodings import PoolRows as PoolRows
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import Ids
 from dnrcli.core.news import NEWS, TOPIC, as_news

@@ -5,13 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from dnrcli.datasets.devices import device_name as device_name
 from dnrcli.datasets.devices import device_names
 from dnrcli.datasets.event_kinds import clicked_column, showing_kinds
-from dnrcli.datasets.event_kinds import event_kind as event_kind
 from dnrcli.datasets.tables.table import UserTable
-from dnrcli.datasets.tables.words import ANONYMOUS as ANONYMOUS
-from dnrcli.datasets.tables.words import LABELLED_ID, NO_VALUE
+from dnrcli.datasets.tables.words import ANONYMOUS, LABELLED_ID, NO_VALUE
 
 LIST_COLUMNS = ("impression_id", "device", "reading", "history")  # these describe a whole list, not one article
 _SHOWING = "impression"  # the kind of event that we give to each article of a list

@@ -15,7 +15,6 @@ from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.ragged import Ragged
 from dnrcli.datasets.domains import followers
-from dnrcli.datasets.log_counts import IN_HISTORY as IN_HISTORY
 from dnrcli.datasets.log_counts import LogCounter
 from dnrcli.datasets.logs import Logs
 from dnrcli.datasets.splits import SplitRule
@@ -142,7 +141,7 @@ class ListWriter:
 
             stores_histories = self.histories == "lists"
             columns = list(_LIST_COLUMN_TYPES) if stores_histories else ["impression_id", "candidates", "labels"]
-            self.own = open_table("lists.parquet", columns)
+            self.impressions = open_table("lists.parquet", columns)
             if self.catalogue.domain.name:
                 self.others = open_table("other-lists.parquet", ["candidates", "labels"])
             # One batch is written while the next is read. Reading adds articles, so each batch takes the ids so far.
@@ -166,7 +165,7 @@ class ListWriter:
             interests = self.catalogue.interests(logs.history)
             extra_columns["interest"] = as_id_lists(interests, self.catalogue.topics.names)
             extra_columns["history"] = as_id_lists(logs.history.lists(_WHOLE_HISTORY), article_ids)
-        self.own.add(logs, article_ids, extra_columns)
+        self.impressions.add(logs, article_ids, extra_columns)
 
     def _is_in_domain(self, logs: Logs) -> np.ndarray:
         """Whether each impression's reader follows the domain, and it has a candidate in the domain."""
@@ -180,7 +179,7 @@ class ListWriter:
         With a domain there is also `background`. It is True for the clicks of impressions outside the domain.
         """
         article_ids = self.catalogue.articles.names
-        clicks = self.own.clicks(article_ids)
+        clicks = self.impressions.clicks(article_ids)
         if not self.others:
             return clicks
         other_clicks = self.others.clicks(article_ids).with_columns(impression_id=pl.lit(None, pl.Int64))
@@ -189,7 +188,7 @@ class ListWriter:
     def finish(self, clicks: pl.DataFrame, rule: SplitRule) -> Written:
         """Write the tables without lists. `clicks` has the columns of `labels_as_clicks`, and perhaps `known`."""
         counts = self._counter.counts
-        heads = self.own.heads()
+        heads = self.impressions.heads()
         source_times = np.concatenate(self._labelled_times) if heads.height else np.zeros(0, np.int64)
         split = rule.split(clock.seconds(heads["time"]), heads["labelled"].to_numpy(), source_times)
         first_columns = ["impression_id", "source", "source_id", "user_id", "time"]

@@ -19,7 +19,7 @@ class StatefulSession(Session):
         self.adapts = adapts
         self._sizes = (0, 0, 0)  # the numbers of articles, readers and categories that the state has room for
 
-    def keep_up(self) -> None:
+    def grow_state(self) -> None:
         """Grow the state if the catalogue has new articles, readers or categories. Call this before using the state."""
         sizes = (len(self.catalogue), len(self.catalogue.readers), len(self.catalogue.topics))
         if sizes != self._sizes:
@@ -30,7 +30,7 @@ class StatefulSession(Session):
         self.state.clear(self.catalogue.readers, reader)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        self.keep_up()
+        self.grow_state()
         self.state.recall(reader, articles, times)
 
     def snapshot(self) -> Snapshot:

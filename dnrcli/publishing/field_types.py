@@ -12,8 +12,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema
 
 from dnrcli import limits
 from dnrcli.core.folding import fold_category
+from dnrcli.datasets.devices import device_name
 from dnrcli.datasets.eligibility import eligibility
-from dnrcli.datasets.log_tables import ANONYMOUS, device_name, event_kind
+from dnrcli.datasets.event_kinds import event_kind
+from dnrcli.datasets.tables.words import ANONYMOUS
 from dnrcli.site.clock import latest_possible
 
 # Ids

@@ -23,7 +23,7 @@ from dnrcli.publishing.metrics import MEDIA_TYPE, Metrics, RequestTimer
 from dnrcli.publishing.posted import PostedEvent, parse_articles, parse_events
 from dnrcli.publishing.service import Service, present_moment
 from dnrcli.site import lists
-from dnrcli.site.events import Merge, last_merged
+from dnrcli.site.events import Merge, present_id
 from dnrcli.site.site import Site
 
 Parsed = TypeVar("Parsed")
@@ -148,7 +148,7 @@ class Routes:
         body = MergeBody.model_validate_json(await self._read_body(request))
         merge = Merge(_READER_ID.validate_python(user_id), body.into)
         site = await self._service.live_site.current()
-        are_one_reader = last_merged(site.merged, merge.user_id) == last_merged(site.merged, merge.into)
+        are_one_reader = present_id(site.merged, merge.user_id) == present_id(site.merged, merge.into)
         if merge.user_id in site.merged and not are_one_reader:
             message = "This id was merged into another reader before, as on a shared computer. Give it a new id."
             raise HTTPException(HTTPStatus.CONFLICT, message)

@@ -96,10 +96,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
-def last_merged(merged: dict[str, str], user_id: str) -> str:
+def present_id(merged: dict[str, str], user_id: str) -> str:
     """The id that a reader has now. `merged` maps each merged id to the id that it was merged into.
 
-    >>> last_merged({"cookie": "old login", "old login": "login"}, "cookie")
+    >>> present_id({"cookie": "old login", "old login": "login"}, "cookie")
     'login'
     """
     while user_id in merged:
@@ -107,10 +107,10 @@ def last_merged(merged: dict[str, str], user_id: str) -> str:
     return user_id
 
 
-def note_merge(merged: dict[str, str], merge: Merge) -> tuple[str, str] | None:
+def add_merge(merged: dict[str, str], merge: Merge) -> tuple[str, str] | None:
     """Add a merge to `merged`. Returns the id that ends and the id that stays, or None if they were one reader."""
-    source = last_merged(merged, merge.user_id)
-    target = last_merged(merged, merge.into)
+    source = present_id(merged, merge.user_id)
+    target = present_id(merged, merge.into)
     if source == target:
         return None
     merged[source] = target

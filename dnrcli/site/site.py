@@ -20,7 +20,7 @@ from dnrcli.core.session import Session
 from dnrcli.models.base import Recommender
 from dnrcli.models.baselines.trending import TrendingSession
 from dnrcli.site.copies import Copies
-from dnrcli.site.events import Article, Eligibility, Fields, Merge, last_merged, note_merge
+from dnrcli.site.events import Article, Eligibility, Fields, Merge, add_merge, present_id
 from dnrcli.site.rows import Rows
 from dnrcli.site.shown_lists import ShownLists
 from dnrcli.site.waiting import WaitingClicks
@@ -197,7 +197,7 @@ class Site:
         self.has_events = grown(self.has_events, len(self.catalogue.readers) + 1)
 
     def _present_id(self, user_id: str | None) -> str | None:
-        return None if user_id is None else last_merged(self.merged, user_id)
+        return None if user_id is None else present_id(self.merged, user_id)
 
     def reader(self, user_id: str | None) -> int:
         """The reader's number. It is UNKNOWN for an anonymous reader, and for one who has had no event yet."""
@@ -206,13 +206,13 @@ class Site:
 
     def all_ids_of(self, user_id: str) -> list[str]:
         """The reader's present id, and every id that was merged into it."""
-        present_id = last_merged(self.merged, user_id)
-        earlier_ids = [other for other in self.merged if last_merged(self.merged, other) == present_id]
-        return [present_id, *earlier_ids]
+        reader = present_id(self.merged, user_id)
+        earlier_ids = [other for other in self.merged if present_id(self.merged, other) == reader]
+        return [reader, *earlier_ids]
 
     def merge(self, event: Merge) -> tuple[int, int] | None:
         """Returns the reader number that ends and the one that replaces it, or None if no number ends."""
-        ids = note_merge(self.merged, event)
+        ids = add_merge(self.merged, event)
         if ids is None:
             return None
         old_id, new_id = ids

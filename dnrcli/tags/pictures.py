@@ -14,6 +14,7 @@ from dnrcli.tags.picture_files import PREPARATION, open_picture, read_picture
 from dnrcli.tags.tagger import PICTURE_LABELS
 from dnrcli.text import pretrained
 from dnrcli.text.tokens import is_chinese
+from dnrcli.text.vector_cache import cached_vectors, digest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,7 +33,7 @@ _PROMPTS_AT_ONCE = 32
 _PROMPT_TOKENS = 64  # SigLIP needs every text padded to this length.
 
 Batches = Iterator[tuple[list[int], np.ndarray]]
-"""What `pretrained.cached_vectors` asks for: some of the places that it gave, and their vectors."""
+"""What `cached_vectors` asks for: some of the places that it gave, and their vectors."""
 
 
 class _Siglip(NamedTuple):
@@ -81,14 +82,14 @@ class PictureLabeller:
 
     def _picture_vectors(self, paths: list[Path]) -> dict[int, np.ndarray]:
         """The vector of each picture that can be opened, by its place in `paths`."""
-        keys = [pretrained.digest(PREPARATION + read_picture(path)) for path in paths]
-        vectors = pretrained.cached_vectors(self.name, keys, lambda places: self._encode_pictures(paths, places))
+        keys = [digest(PREPARATION + read_picture(path)) for path in paths]
+        vectors = cached_vectors(self.name, keys, lambda places: self._encode_pictures(paths, places))
         return {place: vectors[key] for place, key in enumerate(keys) if key in vectors}
 
     def _label_vectors(self, labels: list[str]) -> np.ndarray:
         prompts = [f"this is a photo of {label}." for label in labels]
-        keys = [pretrained.digest(prompt.encode()) for prompt in prompts]
-        vectors = pretrained.cached_vectors(self.name, keys, lambda places: self._encode_prompts(prompts, places))
+        keys = [digest(prompt.encode()) for prompt in prompts]
+        vectors = cached_vectors(self.name, keys, lambda places: self._encode_prompts(prompts, places))
         return np.stack([vectors[key] for key in keys])
 
     def _encode_pictures(self, paths: list[Path], places: list[int]) -> Batches:

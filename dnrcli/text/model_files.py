@@ -1,12 +1,11 @@
 """The files of a pretrained model, in a local folder or on the Hugging Face hub. Nothing here imports torch."""
 
 import os
-from functools import cache
 from pathlib import Path
 
 from dnrcli.errors import InputError
 from dnrcli.store.cache import key_of
-from dnrcli.store.files import file_digest
+from dnrcli.store.files import cached_file_digest
 
 MAIN_FILES = ("config.json", "modules.json")  # every model has at least one of these
 _UNREAD_WEIGHTS = (".bin", ".h5", ".msgpack", ".onnx", ".ot", ".pt", ".pth")  # large, and dnr never loads them
@@ -67,13 +66,5 @@ def folder_digest(folder: Path) -> str:
         for name in names:
             path = Path(parent, name)
             if path.is_file() and not name.startswith(".") and path.suffix not in _UNREAD_WEIGHTS:
-                status = path.stat()
-                version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-                digests[path.relative_to(folder).as_posix()] = _remembered_digest(path.resolve(), version)
+                digests[path.relative_to(folder).as_posix()] = cached_file_digest(path.resolve()).hex()
     return key_of(sorted(digests.items()))
-
-
-@cache
-def _remembered_digest(path: Path, version: tuple[int, ...]) -> str:
-    """A process reads each `version` of a file once. Every write changes the file's ctime, and so its version."""
-    return file_digest(path).hex()

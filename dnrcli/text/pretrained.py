@@ -12,9 +12,6 @@ from safetensors import SafetensorError
 from dnrcli import progress
 from dnrcli.errors import InputError
 from dnrcli.text.model_files import cannot_load
-from dnrcli.text.vector_cache import cached_vectors, digest
-
-__all__ = ["cached_vectors", "digest", "installed", "load", "local_or_downloaded", "refuse_missing", "require_extra"]
 
 Loaded = TypeVar("Loaded")
 

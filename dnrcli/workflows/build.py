@@ -273,7 +273,7 @@ def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     target.catalogue.numbers(lists.clicks["news_id"])  # this adds ids that were clicked but never shown
     writer.write([replace(logs, heads=logs.heads.with_row_index("list"))])
     no_impression = pl.lit(None, pl.Int64)
-    in_domain = writer.own
+    in_domain = writer.impressions
     if in_domain.count:
         impression_ids = in_domain.heads().select("list", "impression_id")
         clicks = lists.clicks.join(impression_ids, on="list", how="left", maintain_order="left")

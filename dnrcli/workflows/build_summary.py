@@ -8,7 +8,8 @@ from dnrcli import progress
 from dnrcli.core import clock
 from dnrcli.core.dataset import LATER, SPLITS
 from dnrcli.datasets.gather import InputTables
-from dnrcli.datasets.writer import IN_HISTORY, Written
+from dnrcli.datasets.log_counts import IN_HISTORY
+from dnrcli.datasets.writer import Written
 
 _LABELLED_CLICKS = "labelled clicks"  # counted by the writer only for the warning below
 _SUSPICIOUS_REREADING = 0.25  # a share of the clicks

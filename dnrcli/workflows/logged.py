@@ -9,7 +9,7 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.core.news import NEWS
-from dnrcli.site.events import Article, Click, Eligibility, Merge, Shown, digest, last_merged, note_merge
+from dnrcli.site.events import Article, Click, Eligibility, Merge, Shown, add_merge, digest, present_id
 from dnrcli.site.journal import erased_until
 from dnrcli.site.logs import open_source
 from dnrcli.site.overlap import Overlap
@@ -61,7 +61,7 @@ class _LogContents:
                 case Eligibility(news_id, eligible):
                     self.eligible[news_id] = eligible
                 case Merge():
-                    note_merge(self.merged_into, event)
+                    add_merge(self.merged_into, event)
                 case Click(user_id, news_id, time, context):
                     clicked = True
                     rows.append((user_id, news_id, time, clicked, context.list_id, context.device, context.reading))
@@ -97,7 +97,7 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
     if not contents.merged_into or not event_tables:
         return TrainingTables(news, event_tables)
 
-    final_ids = {user_id: last_merged(contents.merged_into, user_id) for user_id in contents.merged_into}
+    final_ids = {user_id: present_id(contents.merged_into, user_id) for user_id in contents.merged_into}
     final_id = pl.col("user_id").replace(final_ids)
     merged_clicks = (
         pl.concat(table.select("user_id", "news_id", "time") for table in event_tables)

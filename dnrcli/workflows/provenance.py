@@ -15,8 +15,10 @@ from dnrcli.models import registry
 from dnrcli.models.outside_import import PACKAGE_PREFIX
 from dnrcli.store.cache import key_of
 from dnrcli.store.files import cached_file_digest
+from dnrcli.text.encoder_spec import split_options
+from dnrcli.text.model_files import folder_digest
 
-_LIBRARIES = ("torch", "numpy", "polars", "numba", "lightgbm", "gensim", "transformers")
+_LIBRARIES = ("torch", "numpy", "polars", "numba", "lightgbm", "gensim", "transformers", "sentence_transformers")
 _PACKAGES_THAT_DECIDE_SCORES = ("core", "evaluation", "models", "old_formats", "site", "tags", "text")
 _CODE_DIGEST_LENGTH = 16  # hexadecimal digits
 _MADE_BY_TORCH = "_remote_module_non_scriptable"  # torch writes this module to a temporary folder in each process
@@ -68,22 +70,17 @@ def run_key(
     outside_model = registry.outside(model)
     name = Path(model).name  # `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same
     recipe = [name, seed, settings, refit]
-    inputs = [fingerprint, vectors_identity(vectors), _encoder_files(settings.get("encoder"))]
+    inputs = [fingerprint, vectors_identity(vectors), _local_encoder_digest(settings.get("encoder"))]
     code = [code_digest(), outside_model.code().digest() if outside_model else None]
     return key_of(recipe, inputs, code)
 
 
-def _encoder_files(encoder: object) -> dict[str, str]:
-    """The digest of each file, if `encoder` names a local folder. Hidden files, such as git's, are left out."""
-    if not isinstance(encoder, str) or not encoder or not Path(encoder).is_dir():
-        return {}
-    digests = {}
-    for path in sorted(Path(encoder).rglob("*")):
-        relative = path.relative_to(encoder)
-        is_hidden = any(part.startswith(".") for part in relative.parts)
-        if path.is_file() and not is_hidden:
-            digests[relative.as_posix()] = cached_file_digest(path).hex()
-    return digests
+def _local_encoder_digest(encoder: object) -> str | None:
+    """None unless the setting names a folder."""
+    if not isinstance(encoder, str) or not encoder:
+        return None
+    location, _ = split_options(encoder)
+    return folder_digest(Path(location)) if Path(location).is_dir() else None
 
 
 def imported_files() -> dict[str, str]:

@@ -134,7 +134,7 @@ def _corrections(site: Site, changed_articles: pl.DataFrame) -> Journal:
     for article in articles_of(changed_articles, site.clock):
         logged_fields = site.rows.changed.get(article.news_id, {})
         fields = {name: value for name, value in article.fields.items() if name not in logged_fields}
-        changes.append(PlacedChange(replace(article, fields=fields), known=site.clock, clicks=0, lists=0))
+        changes.append(PlacedChange(replace(article, fields=fields), known=site.clock, clicks_before=0, lists_before=0))
     return Journal(changes=changes)
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from dnrcli.core.ragged import Ragged, compact, spans
 from dnrcli.models.neural.training.samples import ListNegatives
-from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.decay import DecayedCounts
 
 LISTS = st.lists(st.lists(st.integers(0, 3), max_size=4), min_size=1, max_size=8)
 
@@ -53,7 +53,7 @@ def test_negatives_are_unclicked_and_from_the_same_impression(lists, seed):
 @given(st.lists(st.tuples(st.integers(0, 10**5), st.integers(0, 2)), max_size=12), st.integers(0, 12))
 def test_decayed_counts_follow_their_definition_in_any_order_and_grouping(events, cut):
     times, items = np.array(events, int).reshape(-1, 2).T.copy()
-    counts, logs = Decayed(range(3), [7200, 100]), np.zeros((2, 3))
+    counts, logs = DecayedCounts(range(3), [7200, 100]), np.zeros((2, 3))
     counts.add(items[:cut], times[:cut])
     counts.add(items[cut:], times[cut:])
     counts.logs(np.arange(3), np.full(3, 10**5), 1e-9, logs)

@@ -13,7 +13,7 @@ from dnrcli.core.ages import HOUR
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import EXPOSURES, FROZEN, HOURLY, REPLAY, replay
 from dnrcli.models.neural.model import _earlier_clicks
-from dnrcli.models.neural.training.stays import Stays
+from dnrcli.models.neural.training.pool_intervals import PoolIntervals
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.evaluate import evaluate
 from dnrcli.workflows.train import train
@@ -65,14 +65,14 @@ def test_a_past_holds_nothing_later_even_behind_its_views(dataset, click_log):
 
 def test_negatives_come_evenly_from_the_pool_of_their_moment(click_log):
     past = click_log.past("test")
-    stays = Stays(past.events.clicks, past.events.pool_seconds, len(past.catalogue))
+    intervals = PoolIntervals.of(past.events.clicks, past.events.pool_seconds, len(past.catalogue))
     for question in list(replay(past, Spy(past.catalogue), REPLAY))[::50]:
         requests = question.requests.take(slice(0, 1))
-        drawn = stays.draw(requests.time, requests.history, 100_000, np.random.default_rng(0))
+        drawn = intervals.draw(requests.time, requests.history, 100_000, np.random.default_rng(0))
         articles, counts = np.unique(drawn, return_counts=True)
         assert articles.tolist() == np.setdiff1d(question.pool, requests.history.values).tolist()
         assert counts.max() < 1.4 * counts.min()
-    assert (stays.draw(requests.time, Ragged.from_lists([question.pool]), 2, np.random.default_rng(0)) == -1).all()
+    assert (intervals.draw(requests.time, Ragged.from_lists([question.pool]), 2, np.random.default_rng(0)) == -1).all()
 
 
 def test_mvls_graph_holds_none_of_its_training_labels(click_log):

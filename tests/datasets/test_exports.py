@@ -18,7 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli import limits, progress
-from dnrcli.datasets.log_tables import device_name, event_kind
+from dnrcli.datasets.devices import device_name
+from dnrcli.datasets.event_kinds import event_kind
 from dnrcli.datasets.tables.times import parse_times
 from dnrcli.errors import InputError
 from tests.support.damage import EDITS, damaged

@@ -103,7 +103,6 @@ def test_marks_costs_and_the_verdict():
     assert verdict(rows("x")).endswith("Not told apart from NRMS: same. Worse than NRMS: tfidf.")
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_tables_compile_and_fit_two_columns(tmp_path):
     tables = "".join(to_latex(paper_table(results)) for results in (rows(), rows("x")))
     page = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}" + f"\n{tables}"

@@ -172,14 +172,13 @@ def test_an_articles_tags_and_the_top_and_rising_ones(dnr, built):
     assert "holds no tags" in dnr.error("info", "data", "--top", 3)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_the_graphs_page_in_a_browser(dnr, built):
     from playwright.sync_api import expect, sync_playwright
 
     Path("graph.html").write_text(dnr("info", "graph", "--format", "html").stdout, "utf-8")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium", args=quiet).new_page()
         errors = []
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(Path("graph.html").resolve().as_uri())

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dnrcli.core.catalogue import Catalogue, Encodings, PoolRows
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.encodings import Encodings, PoolRows
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged, appended
 from dnrcli.core.replay import FROZEN, Protocol
@@ -14,13 +15,11 @@ from dnrcli.core.session import Session
 from dnrcli.models.base import Facts
 from dnrcli.models.baselines.tfidf import ProfileSettings
 from dnrcli.models.encoded import EncodedRecommender
-from dnrcli.models.plus.features.content import nearness
+from dnrcli.models.plus.features.content import COSINE_ROWS, MEAN, history_cosines
 from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
 from dnrcli.text.vectors import unit
 
-_NEARNESS_ROWS = 3  # `nearness` writes the cosines with the history's mean, its nearest clicks and its last click.
-_WITH_THE_MEAN = 0
 _SHARPNESS = 1.0  # It affects only the cosine with the nearest clicks, which is not used here.
 
 
@@ -55,9 +54,9 @@ class CosineSession(Session):
     def score(self, requests: Requests) -> np.ndarray:
         history = self._history_rows(requests)
         candidates = self.encodings.lists(requests.candidates)
-        cosines = np.zeros((_NEARNESS_ROWS, len(candidates.values)), np.float32)
+        cosines = np.zeros((COSINE_ROWS, len(candidates.values)), np.float32)
         width = self.vectors.shape[1]
-        nearness(
+        history_cosines(
             self.vectors,
             width,
             _SHARPNESS,
@@ -67,7 +66,7 @@ class CosineSession(Session):
             candidates.offsets,
             cosines,
         )
-        return cosines[_WITH_THE_MEAN]
+        return cosines[MEAN]
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         history = self._history_rows(requests)

@@ -46,12 +46,12 @@ class MostReadSession(StatefulSession):
         super().__init__(catalogue, self.ring, adapts)
 
     def observe(self, events: Events) -> None:
-        self.keep_up()
+        self.grow_state()
         _count_clicks(self.ring.counts, self.ring.hours, events.clicks.news, events.clicks.time // HOUR)
 
     def _counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
         """Each article's recent clicks. For a session that does not adapt, time stopped at its last click."""
-        self.keep_up()
+        self.grow_state()
         now = requests.time // HOUR if self.adapts else np.full(len(requests), self.ring.hours.max())
         return _recent_clicks(self.ring.counts, self.ring.hours, now, articles.values, articles.offsets)
 

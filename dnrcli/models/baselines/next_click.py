@@ -56,19 +56,19 @@ class NextClickSession(TrendingSession):
         self.next.add(one_column(clicked_before, LAST), clicks.news, clicks.time)
 
     def score(self, requests: Requests) -> np.ndarray:
-        self.keep_up()
+        self.grow_state()
         candidates = requests.candidates
         return self._next_click_part(requests, candidates) + self._trending_part(candidates.values)
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        self.keep_up()
+        self.grow_state()
         scores = np.tile(self._trending_part(pool), (len(requests), 1))
         self.next.add_shares(self._last_articles(requests), requests.time, pool, weight=1.0, scores=scores)
         return scores
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         """Each reason names the larger part of the score."""
-        self.keep_up()
+        self.grow_state()
         reasons = super().reasons(requests, chosen)
         next_click_is_larger = self._next_click_part(requests, chosen) > self._trending_part(chosen.values)
         for index in np.flatnonzero(next_click_is_larger):

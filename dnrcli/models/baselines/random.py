@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dnrcli.core.catalogue import Catalogue, Encodings
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.encodings import Encodings
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import appended
 from dnrcli.core.replay import FROZEN, Protocol

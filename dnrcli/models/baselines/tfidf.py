@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from dnrcli.core.catalogue import Catalogue, Encodings
+from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
+from dnrcli.core.encodings import Encodings
 from dnrcli.core.past import Past
 from dnrcli.core.replay import FROZEN, Protocol
 from dnrcli.core.requests import Requests

@@ -22,7 +22,7 @@ from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.evaluation import scoring
 from dnrcli.models.base import Facts, Recommender
-from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.plus.features.group import counted, duration
 from dnrcli.models.state import State
 from dnrcli.models.stateful import StatefulSession
@@ -36,7 +36,7 @@ _TRIAL_METRIC = "ndcg@10"
 _WARM_UP = 7 * DAY  # A trial sees the events of this long before its first impression.
 _NEVER_CLICKED = -1e9  # the score that stands for the logarithm of 0
 
-_ONLY_HALF_LIFE = 0  # `Decayed` has a column for each half-life, and we give it one.
+_ONLY_HALF_LIFE = 0  # `DecayedCounts` has a column for each half-life, and we give it one.
 # The columns of the cache of logarithms.
 _SUM = 0
 _LOG_OF_SUM = 1
@@ -56,17 +56,17 @@ class TrendingSession(StatefulSession):
 
     def __init__(self, catalogue: Catalogue, hours: float, adapts: bool) -> None:
         super().__init__(catalogue, State(), adapts)
-        self.clicks = Decayed(catalogue, [hours * HOUR])
+        self.clicks = DecayedCounts(catalogue, [hours * HOUR])
         self.state.include(clicks=self.clicks)
         self._log_cache = np.zeros((0, _CACHE_COLUMNS))  # a row for each article
 
     def observe(self, events: Events) -> None:
-        self.keep_up()
+        self.grow_state()
         self.clicks.add(events.clicks.news, events.clicks.time)
 
     def _logs(self, articles: np.ndarray, exponent: float = 0.0) -> np.ndarray:
         """The logarithm of each article's stored sum, plus `exponent`."""
-        self.keep_up()
+        self.grow_state()
         sums = self.clicks.sums
         self._log_cache = grown(self._log_cache, len(sums), fill=np.nan)
         return _cached_logs(sums, self._log_cache, articles, exponent)

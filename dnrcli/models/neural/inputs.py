@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 import torch
 
-from dnrcli.core.catalogue import Catalogue, Encodings
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.encodings import Encodings
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import Ids, numbered, numbers_of
 from dnrcli.core.ragged import Ragged

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dnrcli.core.catalogue import PoolRows
+from dnrcli.core.encodings import PoolRows
 from dnrcli.core.ragged import Ragged, ranges, spans
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session

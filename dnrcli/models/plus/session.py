@@ -44,7 +44,7 @@ class FeatureSession(StatefulSession):
         self.descriptions.encodings.rows(articles)
 
     def observe(self, events: Events) -> None:
-        self.keep_up()
+        self.grow_state()
         if self.inputs.sees == "lists":
             no_clicks = events.clicks.take(slice(0, 0))
             events = Events(events.shown.unlabelled(), no_clicks)
@@ -52,7 +52,7 @@ class FeatureSession(StatefulSession):
 
     def features(self, requests: Requests) -> np.ndarray:
         """float32 [features, candidates]"""
-        self.keep_up()
+        self.grow_state()
         return self.stack.compute(requests)
 
     def score(self, requests: Requests) -> np.ndarray:
@@ -60,7 +60,7 @@ class FeatureSession(StatefulSession):
 
     def retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[Ragged, np.ndarray]:
         """Each request's best unread articles by a cheap score; and the cheap scores, as [requests, pool]."""
-        self.keep_up()
+        self.grow_state()
         cheap_scores = retrieval_scores(requests, pool, self.stack.require(Popularity), self.stack.find(CoVisits))
         retrieved, _ = best_of(cheap_scores, pool, requests.history, self.inputs.retrieved, self.catalogue.precedence)
         return retrieved, cheap_scores
@@ -117,7 +117,7 @@ class PlusSession(FeatureSession):
         covisits = self.stack.find(CoVisits)
         if covisits is None:
             return super().score_related(articles, time, pool)
-        self.keep_up()
+        self.grow_state()
         article_rows = self.descriptions.encodings.rows(articles)
         pool_rows = self.descriptions.encodings.rows(pool)
         vectors = self.descriptions.vectors

@@ -34,10 +34,11 @@ _TEXT_ROWS = rows_of(_TEXT_FEATURES, _FEATURES)
 _PROJECTED_ROWS = rows_of(_PROJECTED_FEATURES, _FEATURES)
 _HISTORY_LENGTH = row_of("history length", _FEATURES)
 
-# The three rows that `nearness` writes.
+# The three rows that `history_cosines` writes.
 MEAN = row_of("mean", _TEXT_FEATURES)
 NEAREST = row_of("nearest", _TEXT_FEATURES)
 LAST = row_of("last", _TEXT_FEATURES)
+COSINE_ROWS = len(_TEXT_FEATURES)
 
 
 class Content(FeatureGroup):
@@ -67,7 +68,7 @@ class Content(FeatureGroup):
             return
         history_rows = descriptions.encodings.rows(history.values)
         candidate_rows = descriptions.encodings.rows(query.candidates)
-        nearness(
+        history_cosines(
             table=descriptions.vectors,
             width=space.text_width,
             sharpness=_TEXT_SHARPNESS,
@@ -77,7 +78,7 @@ class Content(FeatureGroup):
             offsets=query.offsets,
             out=out[_TEXT_ROWS],
         )
-        nearness(
+        history_cosines(
             table=descriptions.projected,
             width=space.projected_width,
             sharpness=_PROJECTED_SHARPNESS,
@@ -90,7 +91,7 @@ class Content(FeatureGroup):
 
 
 @vectorised
-def nearness(
+def history_cosines(
     table: np.ndarray,
     width: int,
     sharpness: float,

@@ -6,7 +6,7 @@ from dnrcli.core.ages import HOUR, MINUTE
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
-from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, either, row_of, rows_of
 
 _HALF_LIVES = (30 * MINUTE, 6 * HOUR)
@@ -34,7 +34,7 @@ class Context(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.views = Decayed(catalogue, _HALF_LIVES)
+        self.views = DecayedCounts(catalogue, _HALF_LIVES)
         self.include(views=self.views)
 
     def observe(self, events: Events) -> None:

@@ -13,7 +13,7 @@ _LARGEST_EXPONENT = 300.0  # of an event's weight; float64 overflows at exp(709)
 _NO_AMOUNTS = np.zeros(0)  # means that each event counts 1
 
 
-class Decayed(State):
+class DecayedCounts(State):
     """For each item and each half-life, a count of events. An event that is one half-life old counts 0.5.
 
     This uses forward decay. Old sums are not shrunk as time passes. Instead, later events get larger weights:

@@ -13,7 +13,7 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Impressions
-from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.plus.features.group import (
     Feature,
     FeatureGroup,
@@ -54,8 +54,8 @@ class Exposure(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.showings = Decayed(catalogue, HALF_LIVES)
-        self.expected_clicks = Decayed(catalogue, _RATE_HALF_LIVES)
+        self.showings = DecayedCounts(catalogue, HALF_LIVES)
+        self.expected_clicks = DecayedCounts(catalogue, _RATE_HALF_LIVES)
         self.include(shown=self.showings, expected=self.expected_clicks)
 
     def observe(self, events: Events) -> None:

@@ -11,7 +11,7 @@ from dnrcli.core.clock import NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age
-from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.plus.features.group import (
     Feature,
     FeatureGroup,
@@ -53,7 +53,7 @@ class Popularity(FeatureGroup):
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
         self.age = age
-        self.clicks = Decayed(catalogue, HALF_LIVES)
+        self.clicks = DecayedCounts(catalogue, HALF_LIVES)
         self.latest = self.table("latest", catalogue, np.int64, fill=NEVER)  # the time of each article's last click
         self.include(clicks=self.clicks)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from dnrcli.core.catalogue import Catalogue, Encodings
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.encodings import Encodings
 from dnrcli.core.ids import numbers_of
 from dnrcli.core.ragged import Ragged, appended, spans
 from dnrcli.text.tfidf import as_matrix

@@ -17,7 +17,7 @@ from dnrcli.core.clock import NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
-from dnrcli.models.plus.features.decay import Decayed
+from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, either, row_of, rows_of
 from dnrcli.models.plus.features.seen import VISIT_SECONDS
 
@@ -58,7 +58,7 @@ class Visits(FeatureGroup):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.latest = self.table("latest", catalogue.readers, np.int64, fill=NEVER)  # when each reader last clicked
-        self.counts_by_kind = [Decayed(catalogue, _HALF_LIVES) for _ in _KINDS]
+        self.counts_by_kind = [DecayedCounts(catalogue, _HALF_LIVES) for _ in _KINDS]
         self.include(**dict(zip(_KINDS, self.counts_by_kind, strict=True)))
 
     def observe(self, events: Events) -> None:
