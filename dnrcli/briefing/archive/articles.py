@@ -38,6 +38,8 @@ class Articles:
 
     def get(self, nums: Sequence[int]) -> list[Article]:
         """In the order of `nums`."""
+        if not nums:
+            return []
         rows = self.database.execute(f"{_SELECT} WHERE articles.num IN {IN_LIST}", [listed(nums)])
         found = {row["num"]: _article(row) for row in rows}
         return [found[num] for num in nums if num in found]

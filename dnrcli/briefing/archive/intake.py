@@ -53,7 +53,7 @@ class Intake:
         """`in_document` are the articles that other items of the same document have been found to be."""
         nums = sorted({num for key in item.keys for num in self.articles.with_key(key, _COMPARED)}, reverse=True)
         nums = [num for num in nums if num not in in_document or is_duplicate(in_document[num], item)]
-        for stored in self.articles.get(nums) if nums else ():
+        for stored in self.articles.get(nums):
             if stored.num in in_document or is_same(Item(stored), item):
                 return stored
         return None
