@@ -1,5 +1,6 @@
 """The product against the literal version of the adaptive tag algorithm."""
 
+import doctest
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dnrcli.core.ragged import offsets_of
+from dnrcli.tags import reader as reader_module
 from dnrcli.tags.adaptive import arrays, compiled, rules
 from dnrcli.tags.adaptive.arrays import INTEREST_COUNT, Lists, LooseClicks, Readers, ShownLists, TagIndex
 from dnrcli.tags.adaptive.rules import AGE, FUTURE_AGE, LOWEST_BETA, NONE, SOURCE, TAG, ArticleTags, Rules
@@ -156,6 +158,10 @@ def test_a_profiles_reader_agrees_with_the_literal_version(seed, size):
         assert list(reader.tag_weights()) == list(expected)
         assert reader.tag_weights() == pytest.approx(expected)
         assert [*reader.betas, reader.weight] == pytest.approx([*state["beta"], state["lambda"]])
+
+
+def test_the_readers_example_runs():
+    assert doctest.testmod(reader_module).failed == 0
 
 
 def test_lambda_and_beta_stay_in_range():

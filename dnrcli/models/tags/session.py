@@ -110,7 +110,7 @@ class AdaptiveSession(Session):
 
     def _offer_unread(self, requests: Requests, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same as [requests, pool] arrays. Read articles are not candidates, so equation 3 does not count them."""
-        unread = np.stack([~np.isin(pool, requests.history[row], kind="table") for row in range(len(requests))])
+        unread = _is_unread(pool, requests.history)
         candidates = Ragged.from_lengths(np.broadcast_to(pool, unread.shape)[unread], unread.sum(axis=1))
         scores = np.zeros(unread.shape)
         reached_by = np.full(unread.shape, NONE)
@@ -188,6 +188,16 @@ class AdaptiveSession(Session):
         self.readers.restore(snapshot)
         self.readers.log = snapshot["log"].copy()
         self.waiting.restore(snapshot["waiting"])
+
+
+def _is_unread(pool: np.ndarray, histories: Ragged) -> np.ndarray:
+    """[histories, pool]: whether each article of the pool is missing from each history. `pool` ascends."""
+    unread = np.ones((len(histories), len(pool)), bool)
+    if len(pool):
+        places = np.minimum(pool.searchsorted(histories.values), len(pool) - 1)
+        in_pool = pool[places] == histories.values
+        unread[histories.rows()[in_pool], places[in_pool]] = False
+    return unread
 
 
 def _as_lists(users: np.ndarray, histories: Ragged, candidates: Ragged) -> Lists:
