@@ -153,11 +153,11 @@ def _final_scores(session: Session, past: Past) -> np.ndarray:
     """
     requests = past.impressions.requests(slice(-_LAST_REQUESTS, None))
     requests = replace(requests, time=np.full(len(requests), past.impressions.time[-1] + 1))
-    if not past.pooled:
+    if not past.is_click_log:
         return session.score(requests)
     pool = np.unique(past.impressions.candidates.values)
     is_unread = np.stack([~np.isin(pool, requests.history[row]) for row in range(len(requests))])
-    without_candidates = requests.about(Ragged.empty(len(requests)))
+    without_candidates = requests.with_candidates(Ragged.empty(len(requests)))
     return session.score_pool(without_candidates, pool)[is_unread]
 
 
@@ -258,7 +258,7 @@ def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
     """A score depends neither on the other requests of its batch, nor on the order of the candidates."""
     requests = subject.requests
     candidates = requests.candidates
-    in_one_batch = candidates.like(subject.score(requests))
+    in_one_batch = candidates.with_values(subject.score(requests))
     shortest_history = int(requests.history.lengths.argmin())
     longest_history = int(requests.history.lengths.argmax())
     any_other = 7
@@ -271,7 +271,7 @@ def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
 
     random_keys = np.random.default_rng(0).random(len(candidates.values))
     shuffled_within_lists = np.lexsort((random_keys, candidates.rows()))
-    shuffled = requests.about(candidates.like(candidates.values[shuffled_within_lists]))
+    shuffled = requests.with_candidates(candidates.with_values(candidates.values[shuffled_within_lists]))
     _assert_close(subject.score(shuffled), in_one_batch.values[shuffled_within_lists])
 
 
@@ -287,8 +287,8 @@ def scores_alike_in_another_catalogue(subject: Subject) -> None:
     renumbered = replace(
         requests,
         user=last_reader - requests.user,
-        history=requests.history.like(last_article - requests.history.values),
-        candidates=requests.candidates.like(last_article - requests.candidates.values),
+        history=requests.history.with_values(last_article - requests.history.values),
+        candidates=requests.candidates.with_values(last_article - requests.candidates.values),
     )
     _assert_close(subject.model.session(other).score(renumbered), subject.score(requests))
 
@@ -354,7 +354,7 @@ def _changed_from(events: Events, moment: int) -> Events:
     """From `moment` on, every label is flipped, and every click gets another click's article."""
     labels = events.shown.labels
     is_flipped = (events.shown.time >= moment).repeat(labels.lengths)
-    shown = replace(events.shown, labels=labels.like(labels.values ^ is_flipped))
+    shown = replace(events.shown, labels=labels.with_values(labels.values ^ is_flipped))
     clicked_news = np.where(events.clicks.time >= moment, events.clicks.news[::-1], events.clicks.news)
     return replace(events, shown=shown, clicks=replace(events.clicks, news=clicked_news))
 
@@ -364,12 +364,12 @@ def ranks_a_pool_as_it_ranks_a_list(subject: Subject) -> None:
     model, past = subject.click_case()
     session = _session_with_events(model, past)
     pool = np.unique(past.impressions.candidates.values)
-    one_request = past.impressions.requests(slice(1)).about(Ragged.empty(1))
+    one_request = past.impressions.requests(slice(1)).with_candidates(Ragged.empty(1))
     unread = np.setdiff1d(pool, one_request.history.values)
     top_articles, top_scores = session.top(one_request, pool, _TOP)
     assert len(top_articles.values) == _TOP
     assert set(top_articles.values) <= set(unread)
-    list_scores = session.score(one_request.about(Ragged.from_lists([unread.tolist()])))
+    list_scores = session.score(one_request.with_candidates(Ragged.from_lists([unread.tolist()])))
     best_first = np.sort(list_scores)[::-1]
     _assert_close(top_scores, best_first[:_TOP])
     assert len(session.reasons(one_request, top_articles, pool)) == _TOP

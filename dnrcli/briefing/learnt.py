@@ -23,7 +23,7 @@ class Learnt:
         reader: Reader[str] = Reader(Rules())
         for article, tags in zip(lessons, _tags_of(lessons), strict=True):
             if article.verdict == "liked":
-                reader.like(tags)
+                reader.with_values(tags)
             else:
                 reader.skip(tags)
         liked = [article for article in lessons if article.verdict == "liked"]

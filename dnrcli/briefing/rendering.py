@@ -4,7 +4,7 @@ from datetime import datetime
 
 from dnrcli.briefing import local_time
 from dnrcli.briefing.briefing import Briefing, Item
-from dnrcli.reports.table import markdown_text, plain, to_csv, web_link
+from dnrcli.reports.table import markdown_text, safe_line, to_csv, web_link
 
 _COLUMNS = "id news_id title url score reason feed other_sources time abstract topic update also"
 _ALSO_IN_A_MESSAGE = 2  # other articles of a story
@@ -67,7 +67,7 @@ def text(briefing: Briefing) -> str:
             lines.append("")
         if section.footer:
             lines += [f"({section.footer})", ""]
-    return "\n".join(map(plain, [*lines, *briefing.remarks])).strip() + "\n"
+    return "\n".join(map(safe_line, [*lines, *briefing.remarks])).strip() + "\n"
 
 
 def page(briefing: Briefing) -> str:

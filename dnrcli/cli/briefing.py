@@ -12,7 +12,7 @@ from dnrcli import progress
 from dnrcli.briefing import rendering
 from dnrcli.briefing.briefing import Briefing, Item
 from dnrcli.cli.console import make_console, print_json
-from dnrcli.reports.table import plain, web_link
+from dnrcli.reports.table import safe_line, web_link
 
 Style = Literal["table", "json", "csv", "markdown", "html", "atom"]
 
@@ -39,25 +39,25 @@ def _draw(briefing: Briefing) -> None:
     console = make_console(stderr=False)
     for section in briefing.sections:
         if heading := briefing.heading(section):
-            console.print(plain(heading), style="bold underline")
+            console.print(safe_line(heading), style="bold underline")
         for item in section.items:
             _draw_story(console, item)
         if section.footer:
             _draw_detail(console, section.footer, style="italic")
         console.print()
     for remark in briefing.remarks:
-        console.print(plain(remark), style="yellow", soft_wrap=True)
-    console.print(plain(briefing.summary), style="dim", soft_wrap=True)
+        console.print(safe_line(remark), style="yellow", soft_wrap=True)
+    console.print(safe_line(briefing.summary), style="dim", soft_wrap=True)
 
 
 def _draw_story(console: Console, item: Item) -> None:
     _draw_title(console, item)
     facts = [item["reason"], rendering.origin(item), item["verdict"]]
-    _draw_detail(console, plain(" · ".join(fact for fact in facts if fact)))
+    _draw_detail(console, safe_line(" · ".join(fact for fact in facts if fact)))
     if item["earlier_title"]:
-        _draw_detail(console, plain(f"edited; it was: {item['earlier_title']}"))
+        _draw_detail(console, safe_line(f"edited; it was: {item['earlier_title']}"))
     if link := web_link(item["url"]):  # printed without line breaks, so that any terminal can open it
-        console.print(" " * _INDENT + plain(link), style="dim", soft_wrap=True)
+        console.print(" " * _INDENT + safe_line(link), style="dim", soft_wrap=True)
     for other_article in item["also"][:_OTHER_ARTICLES_SHOWN]:
         _draw_detail(console, "+ ", _linked_headline(other_article), style="")
     not_shown = len(item["also"]) - _OTHER_ARTICLES_SHOWN
@@ -81,4 +81,4 @@ def _draw_detail(console: Console, *parts: str | Text, style: str = "dim") -> No
 
 
 def _linked_headline(item: Item, bold: bool = False) -> Text:
-    return Text(plain(item["title"]), TextStyle(bold=bold, link=web_link(item["url"]) or None))
+    return Text(safe_line(item["title"]), TextStyle(bold=bold, link=web_link(item["url"]) or None))

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from dnrcli import progress
 from dnrcli.progress import Advance, Reporter
-from dnrcli.reports.table import Strong, Table, plain, to_csv, to_latex, to_markdown
+from dnrcli.reports.table import Strong, Table, safe_line, to_csv, to_latex, to_markdown
 
 _COLUMN_GAP = 2  # characters
 _WIDTH_WITHOUT_TERMINAL = 160
@@ -50,14 +50,14 @@ class Terminal(Reporter):
         )
 
     def note(self, message: str) -> None:
-        self.console.print(plain(message), style="dim", soft_wrap=True)
+        self.console.print(safe_line(message), style="dim", soft_wrap=True)
 
     @contextmanager
     def task(self, description: str, total: float | None) -> Iterator[Advance]:
         if not self.console.is_terminal:
             yield lambda amount: None
             return
-        task = self.bars.add_task(plain(description), total=total)
+        task = self.bars.add_task(safe_line(description), total=total)
         self.bars.start()
         try:
             yield lambda amount: self.bars.advance(task, amount)
@@ -69,7 +69,7 @@ class Terminal(Reporter):
 
 def print_error(message: str) -> None:
     lines = message.split("\n")[:_ERROR_LINES]
-    sys.stderr.write("dnr: " + "\n".join(plain(line) for line in lines) + "\n")
+    sys.stderr.write("dnr: " + "\n".join(safe_line(line) for line in lines) + "\n")
 
 
 def _column_blocks(table: Table, width: int) -> list[list[int]]:
@@ -78,7 +78,7 @@ def _column_blocks(table: Table, width: int) -> list[list[int]]:
     The text columns come first in the table, and every block repeats them.
     """
     columns = zip(table.columns, *table.rows, strict=True)  # each is its heading and its cells
-    widths = [max(cell_len(plain(cell)) for cell in column) for column in columns]
+    widths = [max(cell_len(safe_line(cell)) for cell in column) for column in columns]
     text_columns = list(range(table.text_columns))
     blocks = [text_columns.copy()]
     for column in range(table.text_columns, len(widths)):
@@ -97,7 +97,7 @@ def _rich_table(table: Table, columns: list[int]) -> RichTable:
     for column in columns:
         is_text = column < table.text_columns
         rich_table.add_column(
-            Text(plain(table.columns[column])),
+            Text(safe_line(table.columns[column])),
             justify="left" if is_text else "right",
             overflow="fold",
             no_wrap=not is_text,
@@ -108,7 +108,7 @@ def _rich_table(table: Table, columns: list[int]) -> RichTable:
 
 
 def _rich_cell(cell: str) -> Text:
-    lines = [plain(line) for line in cell.split("\n")]
+    lines = [safe_line(line) for line in cell.split("\n")]
     return Text("\n".join(lines), style="bold" if isinstance(cell, Strong) else "")
 
 
@@ -117,13 +117,13 @@ def draw(table: Table, stderr: bool = False) -> None:
     console = make_console(stderr)
     with console.capture() as captured:
         if table.title:
-            console.print(plain(table.title), style="bold")
+            console.print(safe_line(table.title), style="bold")
         for index, columns in enumerate(_column_blocks(table, console.width)):
             if index > 0:
                 console.line()
             console.print(_rich_table(table, columns))
         if table.caption:
-            console.print(plain(table.caption), style="dim")
+            console.print(safe_line(table.caption), style="dim")
     without_trailing_spaces = re.sub(r" +\n", "\n", captured.get())
     console.file.write(without_trailing_spaces)
 

@@ -10,7 +10,7 @@ from dnrcli.briefing.local_time import parse_day
 from dnrcli.cli.briefing import Style, print_briefing
 from dnrcli.core.ages import parse_age
 from dnrcli.errors import UsageError
-from dnrcli.reports.table import plain
+from dnrcli.reports.table import safe_line
 
 Words = list[str] | None
 
@@ -95,7 +95,7 @@ def recommend(
         answer = workflow.why(why, options, news=news or (), profile=profile, model=model, user=user, dataset=dataset)
         # Only the last line break is dnr's. One in a headline is removed with the other control characters.
         for line in answer.rsplit("\n", maxsplit=1):
-            print(plain(line))
+            print(safe_line(line))
         return
     workflow.recommend(
         options,

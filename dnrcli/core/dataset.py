@@ -50,9 +50,11 @@ class Dataset:
         self.path = artifact.path
         self.domain = Domain(settings["domain"], tuple(settings["categories"]))
         self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)  # stored only with a domain
-        self.pooled: bool = not manifest["exposed"]  # whether it is a click log
+        self.is_click_log: bool = not manifest["exposed"]  # whether it is a click log
         self.pool_seconds: int = round(settings["pool_hours"] * ages.HOUR)
-        self.news_rows: int = manifest["counts"]["articles"]  # later rows of `news` are for ids that only the log has
+        self.described_articles: int = manifest["counts"][
+            "articles"
+        ]  # later rows of `news` are for ids that only the log has
         self.has_news_table: bool = manifest["news_table"]
         # Where histories come from. "lists": that table has one for each impression. "histories": that table has one
         # for each reader and source. "clicks": a history is the reader's earlier clicks.
@@ -131,7 +133,7 @@ class Dataset:
     def last_impression_id(self) -> int:
         return self.scan("impressions").select(pl.max("impression_id")).collect().item() or _NO_IMPRESSION
 
-    def heads(self, split: str) -> pl.DataFrame:
+    def impression_rows(self, split: str) -> pl.DataFrame:
         """The split's rows of the table `impressions`, in their sources' order. They hold no lists."""
         return self.scan("impressions").filter(pl.col("split") == split).collect()
 
@@ -145,13 +147,13 @@ class Dataset:
         With `unlabelled_events`, the impressions of the split `unlabelled` are events too.
         """
         until = max((last + 1 for _, last in self._spans_of(splits)), default=clock.NEVER)
-        if self.pooled:
+        if self.is_click_log:
             return self._past_of_click_log(splits, until)
         return self._past_of_impression_log(splits, until, events=events, unlabelled_events=unlabelled_events)
 
     def everything(self) -> Past:
         """All labelled events as they were logged, including those after the test days. It has nothing to score."""
-        if self.pooled:
+        if self.is_click_log:
             clicks, _ = self.clicks(clock.FOREVER)
             return Past(self.catalogue(), Events(NOTHING_SHOWN, clicks, self.pool_seconds), NOTHING_SHOWN)
         return self._past_of_impression_log(splits=(), until=clock.FOREVER, events=True, unlabelled_events=False)
@@ -175,7 +177,7 @@ class Dataset:
             time=time,
             history=by_reader.take(user).before(time),
             candidates=one_candidate_each,
-            labels=one_candidate_each.like(np.ones(len(rows), bool)),
+            labels=one_candidate_each.with_values(np.ones(len(rows), bool)),
         )
         return Past(catalogue, Events(NOTHING_SHOWN, clicks, self.pool_seconds), impressions)
 
@@ -288,7 +290,7 @@ def _padded_labels(labels: Ragged, candidates: Ragged) -> Ragged:
     has_label = (labels.lengths > 0).repeat(candidates.lengths)
     values = np.zeros(len(candidates.values), bool)
     values[has_label] = labels.values
-    return candidates.like(values)
+    return candidates.with_values(values)
 
 
 def _take_marked(impressions: Impressions, marks: np.ndarray) -> Impressions:

@@ -57,7 +57,7 @@ class Encodings:
 
     def lists(self, articles: Ragged) -> Ragged:
         """`rows` for lists of articles."""
-        return articles.like(self.rows(articles.values))
+        return articles.with_values(self.rows(articles.values))
 
 
 class PoolRows(Generic[Table]):

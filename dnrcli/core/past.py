@@ -24,7 +24,7 @@ class Past:
     impressions: Impressions
 
     @property
-    def pooled(self) -> bool:
+    def is_click_log(self) -> bool:
         """Whether this is a click log, whose clicks are ranked against a pool."""
         return self.events.pool_seconds is not None
 

@@ -135,7 +135,7 @@ class Ragged:
         """The place of each value in its row."""
         return np.arange(len(self.values)) - self.offsets[:-1].repeat(self.lengths)
 
-    def like(self, values: np.ndarray) -> "Ragged":
+    def with_values(self, values: np.ndarray) -> "Ragged":
         """Other values in rows of the same lengths."""
         return Ragged(values, self.offsets)
 
@@ -169,7 +169,7 @@ class Ragged:
 
     def where(self, keep: np.ndarray) -> "Ragged":
         """The same rows with only the values that `keep` marks."""
-        return Ragged.from_lengths(self.values[keep], self.like(keep).sums())
+        return Ragged.from_lengths(self.values[keep], self.with_values(keep).sums())
 
     def followed_by(self, other: "Ragged") -> "Ragged":
         """Each row, with the same row of `other` after it."""
@@ -190,7 +190,7 @@ class Ragged:
         rows = np.flatnonzero(self.lengths[1:] == self.lengths[:-1]) + 1  # those as long as the row before
         current = self.take(rows)
         previous = self.take(rows - 1)
-        differences = current.like(current.values != previous.values).sums()
+        differences = current.with_values(current.values != previous.values).sums()
         is_repeat = np.zeros(len(self), bool)
         is_repeat[rows] = differences == 0
         return is_repeat
@@ -205,4 +205,8 @@ def compact(first: Ragged, second: Ragged, size: int) -> tuple[np.ndarray, Ragge
     is_used[first.values] = True
     is_used[second.values] = True
     new_number = is_used.cumsum(dtype=np.int32) - 1
-    return np.flatnonzero(is_used), first.like(new_number[first.values]), second.like(new_number[second.values])
+    return (
+        np.flatnonzero(is_used),
+        first.with_values(new_number[first.values]),
+        second.with_values(new_number[second.values]),
+    )

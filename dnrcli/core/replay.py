@@ -37,10 +37,10 @@ class Protocol:
     refresh: int = 0  # seconds. With 3600, the model knows the events and histories as of the last full hour.
 
     @classmethod
-    def parse(cls, name: str | None, refresh: str | None, pooled: bool) -> "Protocol":
+    def parse(cls, name: str | None, refresh: str | None, on_a_pool: bool) -> "Protocol":
         """From the options. The default is replay for a click log or with `--refresh`, and otherwise frozen."""
         if not name:
-            name = "replay" if pooled or refresh else "frozen"
+            name = "replay" if on_a_pool or refresh else "frozen"
         if name not in PROTOCOLS:
             raise UsageError(f"There is no protocol {name!r}. Use one of: {', '.join(PROTOCOLS)}.")
         if refresh and name != "replay":
@@ -138,7 +138,7 @@ def _new_rows_before_each(moments: np.ndarray, times: np.ndarray) -> Iterator[sl
 def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> Impressions:
     """The impressions without what the protocol hides."""
     asked = past.impressions
-    if past.pooled:  # the only candidate is the clicked article, which would give the answer away
+    if past.is_click_log:  # the only candidate is the clicked article, which would give the answer away
         asked = replace(asked, candidates=Ragged.empty(len(asked)))
     elif protocol.name != "replay":
         asked = replace(asked, history=asked.history.before(np.minimum(asked.time, hidden_from)))
@@ -162,7 +162,7 @@ def _visible_events(events: Events, protocol: Protocol, hidden_from: int) -> Eve
     first_hidden_list = events.shown.time.searchsorted(hidden_from)
     visible_labels = labels.values.copy()
     visible_labels[labels.offsets[first_hidden_list] :] = False
-    shown = replace(events.shown, labels=labels.like(visible_labels))
+    shown = replace(events.shown, labels=labels.with_values(visible_labels))
     return replace(events, shown=shown, clicks=events.between(clock.NEVER, hidden_from).clicks)
 
 

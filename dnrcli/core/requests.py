@@ -65,7 +65,7 @@ class Requests:
             keywords=self.keywords,
         )
 
-    def about(self, candidates: Ragged) -> "Requests":
+    def with_candidates(self, candidates: Ragged) -> "Requests":
         """The same requests with other candidates."""
         return replace(self, candidates=candidates)
 
@@ -114,7 +114,7 @@ class Impressions:
             time=np.zeros(0, np.int64),
             history=Histories.empty(0),
             candidates=no_lists,
-            labels=no_lists.like(np.zeros(0, bool)),
+            labels=no_lists.with_values(np.zeros(0, bool)),
         )
 
     def __len__(self) -> int:
@@ -155,4 +155,4 @@ class Impressions:
 
     def unlabelled(self) -> "Impressions":
         """The same impressions with every label False."""
-        return replace(self, labels=self.labels.like(np.zeros(len(self.labels.values), bool)))
+        return replace(self, labels=self.labels.with_values(np.zeros(len(self.labels.values), bool)))

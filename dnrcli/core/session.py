@@ -50,7 +50,7 @@ class Session(ABC):
         """
         offsets = np.arange(len(requests) + 1) * len(pool)
         pool_for_each = Ragged(np.tile(pool, len(requests)), offsets)
-        return self.score(requests.about(pool_for_each)).reshape(len(requests), len(pool))
+        return self.score(requests.with_candidates(pool_for_each)).reshape(len(requests), len(pool))
 
     def top(self, requests: Requests, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
         """For each request, the best articles of the pool that the reader has not read, and their scores."""

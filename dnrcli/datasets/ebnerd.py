@@ -234,7 +234,7 @@ class Bundle:
         is_uneven = time_counts != articles.lengths
         if is_uneven.any():
             raise InputError(f"{file}, row {is_uneven.argmax() + 1}: it has not as many times as articles.")
-        return _FolderHistories(table["user_id"].cast(pl.String), articles, articles.like(clock.seconds(times)))
+        return _FolderHistories(table["user_id"].cast(pl.String), articles, articles.with_values(clock.seconds(times)))
 
     def _recent_clicks(self, histories: _FolderHistories, start_time: int) -> pl.DataFrame:
         """The last days of the histories, as clicks that become known at the folder's `start_time`."""

@@ -70,7 +70,7 @@ class Lists:
             time=clock.seconds(heads["time"]),
             history=logs.history,
             candidates=logs.candidates,
-            labels=logs.candidates.like(logs.labels),
+            labels=logs.candidates.with_values(logs.labels),
         )
         if "device" in heads.columns:
             shown = replace(shown, device=device_numbers(heads["device"]))

@@ -38,7 +38,7 @@ class LogCounter:
             self.counts["mentions of missing articles"] += int(mentions)
 
         is_labelled = logs.heads["labelled"].to_numpy()
-        clicked = candidates.like(logs.labels).sums()[is_labelled]  # for each labelled impression
+        clicked = candidates.with_values(logs.labels).sums()[is_labelled]  # for each labelled impression
         unclicked = candidates.lengths[is_labelled] - clicked
         flags_by_name = {
             "empty histories": history.lengths == 0,

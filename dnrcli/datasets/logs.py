@@ -21,5 +21,5 @@ class Logs:
     labels: np.ndarray  # whether each of `candidates.values` was clicked
 
     def take(self, rows: np.ndarray) -> "Logs":
-        labels = self.candidates.like(self.labels).take(rows).values
+        labels = self.candidates.with_values(self.labels).take(rows).values
         return Logs(self.heads[rows], self.history.take(rows), self.candidates.take(rows), labels)

@@ -187,7 +187,7 @@ class _ParsedBlock:
     def with_numbers_of(self, catalogue: Catalogue) -> Logs:
         number_of_place = catalogue.numbers(self.ids)
         history = replace(self.logs.history, articles=number_of_place.take(self.logs.history.articles))
-        candidates = self.logs.candidates.like(number_of_place.take(self.logs.candidates.values))
+        candidates = self.logs.candidates.with_values(number_of_place.take(self.logs.candidates.values))
         return replace(self.logs, history=history, candidates=candidates)
 
 
@@ -233,7 +233,7 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
     if word_has_label.all():  # the usual case, which needs no counting
         label_counts = candidates.lengths
     else:
-        label_counts = candidates.like(word_has_label[candidates.values]).sums()
+        label_counts = candidates.with_values(word_has_label[candidates.values]).sums()
     is_partly_labelled = (label_counts > 0) & (label_counts < candidates.lengths)
     refuse_first(is_partly_labelled, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
     words_without_labels = words.str.head(-len("-1"))
@@ -245,7 +245,9 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
     logs = Logs(
         heads=rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=label_counts > 0),
         history=Histories.of(history),
-        candidates=candidates.like(candidates.values + len(history_ids)),  # their ids follow those of the histories
+        candidates=candidates.with_values(
+            candidates.values + len(history_ids)
+        ),  # their ids follow those of the histories
         labels=word_is_clicked.take(candidates.values),
     )
     return logs, pl.concat([history_ids, candidate_ids])

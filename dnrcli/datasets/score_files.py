@@ -83,7 +83,7 @@ def write_scores(
             columns = {
                 "impression_id": ids[rows].repeat(part.lengths),
                 "news_id": catalogue.articles.names.gather(part.values).to_arrow(),
-                "score": articles.like(scores).take(rows).values,
+                "score": articles.with_values(scores).take(rows).values,
             }
             file.write_table(pa.table(columns, schema=schema))
 
@@ -138,7 +138,7 @@ def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
     `path` and `where`, which names the split, are used in the error.
     """
     rows = _rows_by_impression(table, shown.ids)
-    scored = rows.like(table.articles[rows.values])  # the articles that the table has for each impression
+    scored = rows.with_values(table.articles[rows.values])  # the articles that the table has for each impression
     candidates = shown.candidates
     row_count = len(table.scores)
     has_right_counts = len(rows.values) == row_count and np.array_equal(scored.offsets, candidates.offsets)
@@ -160,4 +160,4 @@ def pool_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
     rows = _rows_by_impression(table, shown.ids)
     if not len(rows.values) or UNKNOWN in table.articles:
         raise InputError(f"{path} does not match {where}: it lists other impressions, or articles that are not there.")
-    return rows.like(table.articles[rows.values]), table.scores[rows.values]
+    return rows.with_values(table.articles[rows.values]), table.scores[rows.values]

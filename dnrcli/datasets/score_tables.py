@@ -50,9 +50,9 @@ def is_score_table(path: Path) -> bool:
 def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalogue, wanted: np.ndarray) -> ScoreRows:
     """The rows for the impressions whose ids, in the dataset, are `wanted`. All other rows are skipped."""
     table = read_table(InputFile.on_disk(path), _ScoreColumns())
-    heads = dataset.heads(split)
+    heads = dataset.impression_rows(split)
     # A click log's source has no impression ids, so there the table must use ours.
-    source_ids = heads["impression_id"].cast(pl.String) if dataset.pooled else heads["source_id"]
+    source_ids = heads["impression_id"].cast(pl.String) if dataset.is_click_log else heads["source_id"]
     if source_ids.is_duplicated().any():
         raise InputError(
             f"The split {split} spans sources whose impression ids overlap, so {path} cannot be matched to it. "

@@ -25,11 +25,11 @@ _CANDIDATES_AT_ONCE = 2**20
 _MOST_RANKS_IN_PLAIN_ZIP = 2**28  # more could pass 2 GB, which needs the zip64 format
 
 
-def source_heads(dataset: Dataset, split: str) -> pl.DataFrame:
+def source_rows(dataset: Dataset, split: str) -> pl.DataFrame:
     """The split's rows of the table `impressions`. It refuses a click log, and a split that has several sources."""
-    if dataset.pooled:
+    if dataset.is_click_log:
         raise InputError(f"{dataset.path} is a click log, which has no lists to give ranks for. Use Parquet scores.")
-    heads = dataset.heads(split)
+    heads = dataset.impression_rows(split)
     sources = heads["source"].unique(maintain_order=True)
     if len(sources) > 1:
         raise InputError(
@@ -43,7 +43,7 @@ def write_ranks(
     path: Path, dataset: Dataset, split: str, ids: np.ndarray, scores: Ragged, zipped_as: str | None
 ) -> None:
     """`scores` has a row for each of the impressions `ids`. With `zipped_as`, write a zip with a file of that name."""
-    heads = source_heads(dataset, split)
+    heads = source_rows(dataset, split)
     source = heads["source"][0]
     source_size = dataset.artifact.manifest["source_sizes"][source]
     if heads.height < source_size:
@@ -64,7 +64,7 @@ def write_ranks(
 
 def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> np.ndarray:
     """A score for each candidate of `shown`, which is minus its rank. Lines for other impressions are skipped."""
-    heads = source_heads(dataset, split)
+    heads = source_rows(dataset, split)
     lines = _read_lines(path)
     rows_of_heads = heads["impression_id"].to_numpy().searchsorted(shown.ids)
     source_ids = heads["source_id"].gather(rows_of_heads)

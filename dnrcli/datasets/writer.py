@@ -85,7 +85,7 @@ class _ImpressionTable:
         self._click_articles.append(logs.candidates.values[clicked_places])
         self._heads.append(logs.heads)
 
-        labels = logs.candidates.like(logs.labels)
+        labels = logs.candidates.with_values(logs.labels)
         is_labelled = logs.heads["labelled"].to_numpy()
         if not is_labelled.all():  # an impression without labels stores an empty list
             labels = labels.where(is_labelled.repeat(labels.lengths))
@@ -99,7 +99,7 @@ class _ImpressionTable:
         self.file.write_table(pa.table([columns[name] for name in schema.names], schema=schema))
         self.count += logs.heads.height
 
-    def heads(self) -> pl.DataFrame:
+    def impression_rows(self) -> pl.DataFrame:
         """All heads so far, each with its `impression_id`."""
         heads = pl.concat(self._heads, how="diagonal")
         return heads.with_row_index("impression_id", offset=1).cast({"impression_id": pl.Int64})
@@ -108,7 +108,7 @@ class _ImpressionTable:
         """A row for each clicked candidate."""
         rows = np.concatenate(self._click_rows)
         news_ids = article_ids.gather(np.concatenate(self._click_articles))
-        clicks = self.heads().select("user_id", "time", "impression_id")[rows]
+        clicks = self.impression_rows().select("user_id", "time", "impression_id")[rows]
         return clicks.select("user_id", news_ids.alias("news_id"), "time", "impression_id")
 
 
@@ -170,7 +170,7 @@ class ListWriter:
     def _is_in_domain(self, logs: Logs) -> np.ndarray:
         """Whether each impression's reader follows the domain, and it has a candidate in the domain."""
         inside = self.catalogue.inside
-        candidates_inside = logs.candidates.like(inside[logs.candidates.values]).sums()
+        candidates_inside = logs.candidates.with_values(inside[logs.candidates.values]).sums()
         return followers(logs.history, inside, self.share) & (candidates_inside > 0)
 
     def labels_as_clicks(self) -> pl.DataFrame:
@@ -188,7 +188,7 @@ class ListWriter:
     def finish(self, clicks: pl.DataFrame, rule: SplitRule) -> Written:
         """Write the tables without lists. `clicks` has the columns of `labels_as_clicks`, and perhaps `known`."""
         counts = self._counter.counts
-        heads = self.impressions.heads()
+        heads = self.impressions.impression_rows()
         source_times = np.concatenate(self._labelled_times) if heads.height else np.zeros(0, np.int64)
         split = rule.split(clock.seconds(heads["time"]), heads["labelled"].to_numpy(), source_times)
         first_columns = ["impression_id", "source", "source_id", "user_id", "time"]
@@ -196,7 +196,7 @@ class ListWriter:
         self._write_table("impressions", self._with_user_numbers(heads.select(*first_columns, split, other_columns)))
 
         if self.others:
-            other_heads = self.others.heads().select("user_id", "time", pl.col("^(device|reading)$"))
+            other_heads = self.others.impression_rows().select("user_id", "time", pl.col("^(device|reading)$"))
             self._write_table("others", self._with_user_numbers(other_heads))
             counts["impressions outside the domain"] = self.others.count
 

@@ -43,7 +43,7 @@ def novelty(top: Ragged, past: Past) -> np.ndarray:
     shown = past.impressions
     clicks = np.bincount(shown.candidates.values[shown.labels.values], minlength=len(past.catalogue))
     per_article = 1 - np.log1p(clicks[top.values]) / np.log1p(clicks.sum())
-    return top.like(per_article).sums() / top.lengths
+    return top.with_values(per_article).sums() / top.lengths
 
 
 def coverage(top: Ragged, past: Past) -> np.ndarray:
@@ -51,9 +51,9 @@ def coverage(top: Ragged, past: Past) -> np.ndarray:
 
     Each such article counts once. Its credit is divided among the lists that have it.
     """
-    offered = past.named_articles(newest=0) if past.pooled else np.unique(past.impressions.candidates.values)
+    offered = past.named_articles(newest=0) if past.is_click_log else np.unique(past.impressions.candidates.values)
     lists_per_article = np.bincount(top.values)
-    credit = top.like(1 / lists_per_article[top.values]).sums()
+    credit = top.with_values(1 / lists_per_article[top.values]).sums()
     return credit * len(top) / len(offered)
 
 
@@ -72,7 +72,7 @@ def calibration(top: Ragged, past: Past) -> np.ndarray:
 
 def _category_counts(articles: Ragged, past: Past) -> sparse.csr_array:
     """[lists, categories]: how many articles of each list are in each category. Those without one are left out."""
-    topics = articles.like(past.catalogue.topic[articles.values])
+    topics = articles.with_values(past.catalogue.topic[articles.values])
     topics = topics.where(topics.values != NO_TOPIC)
     shape = (len(topics), len(past.catalogue.topics))
     counts = sparse.csr_array((np.ones(len(topics.values)), topics.values, topics.offsets), shape)

@@ -145,7 +145,7 @@ def _by_novelty(train: Past, test: Past) -> Groups:
     shown = test.impressions
     seen_user = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)
     is_unseen = ~np.isin(shown.candidates.values, train.named_articles())
-    clicked_unseen = shown.labels.like(shown.labels.values & is_unseen).sums() > 0
+    clicked_unseen = shown.labels.with_values(shown.labels.values & is_unseen).sums() > 0
     return {
         "Seen user": seen_user,
         "Unseen user": ~seen_user,
@@ -159,13 +159,13 @@ def _by_domain(test: Past) -> Groups:
     catalogue = test.catalogue
     clicked = test.impressions.candidates.where(test.impressions.labels.values)
     if catalogue.domain.name:
-        inside = clicked.like(catalogue.inside[clicked.values]).sums() > 0
+        inside = clicked.with_values(catalogue.inside[clicked.values]).sums() > 0
         return {"Click in the domain": inside, "Click outside the domain": ~inside}
     categories = catalogue.category[clicked.values]
     clicks_per_category = np.bincount(categories[categories != NO_TOPIC])
     most_clicked = np.argsort(-clicks_per_category, kind="stable")[:_CATEGORY_GROUPS].tolist()
     return {
-        f"Click in {catalogue.topics.names[category]}": clicked.like(categories == category).sums() > 0
+        f"Click in {catalogue.topics.names[category]}": clicked.with_values(categories == category).sums() > 0
         for category in most_clicked
         if category != NO_TOPIC
     }

@@ -54,7 +54,7 @@ def per_impression(labels: Ragged, scores: np.ndarray, metrics: Sequence[str] = 
     """[impressions, metrics], with NaN in the rows that are not `usable`. There is one score for each label."""
     if not np.isfinite(scores).all():
         raise InputError(f"{np.count_nonzero(~np.isfinite(scores)):,} scores are not finite, so nothing can be ranked.")
-    score_lists = labels.like(scores)
+    score_lists = labels.with_values(scores)
     values = np.full((len(labels), len(metrics)), np.nan)
     for span in spans(labels.lengths, _CANDIDATES_AT_ONCE):
         ranks = _ClickRanks.of(labels.take(span), score_lists.take(span).values)

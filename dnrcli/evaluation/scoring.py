@@ -66,7 +66,7 @@ class Scored:
         tie_breaks = np.random.default_rng(0).random(len(self.scores), np.float32)
         table = pl.DataFrame({"row": self.articles.rows(), "minus_score": -self.scores, "tie_break": tie_breaks})
         order = table.select(pl.arg_sort_by("row", "minus_score", "tie_break")).to_series().to_numpy()
-        return _first(self.articles.like(self.articles.values[order]), count)
+        return _first(self.articles.with_values(self.articles.values[order]), count)
 
 
 def _first(lists: Ragged, count: int) -> Ragged:
@@ -86,7 +86,7 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
     impressions = past.impressions
     questions = replay(past, session, protocol, trained_until)
     no_scores = np.zeros(0, np.float32)
-    if not past.pooled:
+    if not past.is_click_log:
         batches = [require_finite(session.score(question.requests)) for question in questions]
         return Scored(impressions, impressions.candidates, scores=np.concatenate([no_scores, *batches]))
 
@@ -104,13 +104,13 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
     return Scored(impressions, Ragged.empty(len(impressions)), no_scores, ranks)
 
 
-def measurable(past: Past, most: int | None) -> Past | None:
+def measurable_sample(past: Past, most: int | None) -> Past | None:
     """`past` with a fixed sample of at most `most` impressions that can be measured. None if there are none.
 
     A shown list can be measured if it has both a click and an unclicked candidate. A click in a pool always can.
     """
     shown = past.impressions
-    if past.pooled:
+    if past.is_click_log:
         sample = shown.sample(most)
     else:
         usable_rows = np.flatnonzero(metrics.usable(shown.labels))
@@ -118,7 +118,7 @@ def measurable(past: Past, most: int | None) -> Past | None:
     return Past(past.catalogue, past.events, sample) if len(sample) else None
 
 
-def affordable(past: Past, seconds_per_candidate: float, seconds: float) -> int:
+def affordable_clicks(past: Past, seconds_per_candidate: float, seconds: float) -> int:
     """How many clicks of a click log a model can rank in about `seconds`. We go by the size of the last pool."""
     assert past.events.pool_seconds is not None
     if not len(past.impressions):

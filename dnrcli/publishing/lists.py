@@ -43,7 +43,7 @@ def lists(
     """The arguments are the command's options; `for_articles` is `--related`. Returns `output`."""
     write = writer_for(output)
     trained = load_model(model, device)
-    config = SiteConfig(trained.recommender, Protocol.parse("replay", refresh, pooled=True), keep_days)
+    config = SiteConfig(trained.recommender, Protocol.parse("replay", refresh, on_a_pool=True), keep_days)
     updates = Updates([*clicks, *news], eligible, ColumnRules.parse(columns, click_when))
     with replacing_own(output) as draft:
         dataset = trained.dataset()

@@ -167,7 +167,7 @@ def open_service(
     device: str = "auto",
 ) -> Iterator[Service]:
     """The arguments are those of `dnr serve`. Without a model, it serves the one that `state` served last."""
-    protocol = Protocol.parse("replay", refresh, pooled=True)
+    protocol = Protocol.parse("replay", refresh, on_a_pool=True)
     folder = StateFolder(state)
     if model and model.exists():
         load_model(model, "cpu")  # only a check: a model that cannot run must not replace the folder's copy

@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dnrcli.reports.table import Strong, plain, web_link
+from dnrcli.reports.table import Strong, safe_line, web_link
 
 
 def render(template: str, package: str = "dnrcli.reports", /, **values: object) -> str:
@@ -31,5 +31,5 @@ def _environment(package: str) -> Environment:
 def _without_control_characters(value: object) -> object:
     """Every value that a template prints goes through this. Markup is ours, and stays as it is."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return plain(value)
+        return safe_line(value)
     return value

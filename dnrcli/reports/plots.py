@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dnrcli.reports.metrics import LEVEL, Row, label
-from dnrcli.reports.table import plain
+from dnrcli.reports.table import safe_line
 
 _BLUE = "#1f5fa8"
 _ORANGE = "#c8571b"
@@ -122,7 +122,7 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
         heaviest = neighbours["weight"].max()
         for place, (name, weight) in enumerate(neighbours.select("tag", "weight").iter_rows()):
             axes.annotate(
-                f"{plain(name)[:_NEIGHBOUR_LETTERS]}  {weight:{style.weight_format}}",
+                f"{safe_line(name)[:_NEIGHBOUR_LETTERS]}  {weight:{style.weight_format}}",
                 xy=(0, 0),
                 xytext=_position(relation, place, neighbours.height),
                 ha="center",
@@ -136,7 +136,7 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
                     "alpha": 0.55,
                 },
             )
-    axes.text(0, 0, plain(tag)[:_CENTRE_LETTERS], ha="center", va="center", size=14, bbox=_box(_ORANGE), zorder=9)
+    axes.text(0, 0, safe_line(tag)[:_CENTRE_LETTERS], ha="center", va="center", size=14, bbox=_box(_ORANGE), zorder=9)
     return _as_svg(figure)
 
 

@@ -53,7 +53,7 @@ class Table:
     groups: Sequence[tuple[str, int]] = ()  # headings above the columns, each with the number of columns that it spans
 
 
-def plain(text: str) -> str:
+def safe_line(text: str) -> str:
     """The text on one line, without escape codes and control characters."""
     text = _ESCAPE_CODE.sub("", text)
     text = _CONTROL.sub(" ", text)
@@ -69,7 +69,7 @@ def web_link(url: str) -> str:
 
 
 def markdown_text(text: str) -> str:
-    escaped = _SPECIAL_IN_MARKDOWN.sub(lambda match: "\\" + match.group(), plain(text))
+    escaped = _SPECIAL_IN_MARKDOWN.sub(lambda match: "\\" + match.group(), safe_line(text))
     return f"**{escaped}**" if isinstance(text, Strong) else escaped
 
 
@@ -149,7 +149,7 @@ def _latex_cell(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return plain(text).translate(_LATEX_ESCAPES)
+    return safe_line(text).translate(_LATEX_ESCAPES)
 
 
 def _latex_line(cells: Iterable[str]) -> str:
@@ -179,5 +179,5 @@ def _csv_cell(value: object) -> object:
         value = "; ".join(map(str, value))
     if not isinstance(value, str):
         return value
-    text = plain(value)
+    text = safe_line(value)
     return "'" + text if re.match(FORMULA_START, text) else text

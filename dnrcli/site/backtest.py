@@ -48,7 +48,7 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
 
     in_split = (clicks.time >= start) & (clicks.time < stop)
     rows = np.flatnonzero(in_split & (clicks.origin != Origin.BACKGROUND))
-    if dataset.pooled and catalogue.domain.name:
+    if dataset.is_click_log and catalogue.domain.name:
         histories = record.histories(clicks.user[rows]).before(clicks.time[rows])
         rows = rows[followers(histories, catalogue.inside, dataset.domain_share)]
 
@@ -60,7 +60,7 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
         time=test_clicks.time,
         history=record.histories(test_clicks.user).before(test_clicks.time),
         candidates=one_article_each,
-        labels=one_article_each.like(np.ones(len(rows), bool)),
+        labels=one_article_each.with_values(np.ones(len(rows), bool)),
     )
     clicks_until_stop = clicks.take(slice(clicks.known.searchsorted(stop)))
     events = Events(Impressions.none(), clicks_until_stop, dataset.pool_seconds)
@@ -74,7 +74,7 @@ def _ids_of_clicks(dataset: Dataset, impression_ids: np.ndarray) -> np.ndarray:
     the last impression's: with 80 impressions, the third click gets 83.
     """
     new_ids = dataset.last_impression_id + np.arange(1, len(impression_ids) + 1)
-    if not dataset.pooled:  # an impression is a whole list here, so its id does not name one click
+    if not dataset.is_click_log:  # an impression is a whole list here, so its id does not name one click
         return new_ids
     return np.where(impression_ids > 0, impression_ids, new_ids)
 
@@ -176,7 +176,7 @@ class Backtest:
         if top_lists:
             dataset_numbers = self._past.catalogue.numbers(site.catalogue.articles.names)
             for tops in top_lists:
-                articles = tops.articles.like(dataset_numbers[tops.articles.values])
+                articles = tops.articles.with_values(dataset_numbers[tops.articles.values])
                 self._top_lists.append(replace(tops, articles=articles))
 
     def _encode_ahead(self, site: Site, now: int, clicked: np.ndarray) -> None:
@@ -225,7 +225,7 @@ class Backtest:
         return _TopLists(
             click_rows=rows,
             articles=articles.take(request_of_click),
-            scores=articles.like(top_scores).take(request_of_click).values,
+            scores=articles.with_values(top_scores).take(request_of_click).values,
         )
 
     def _result(self) -> Scored:
@@ -251,5 +251,5 @@ def _in_click_order(batches: list[_TopLists]) -> tuple[Ragged, np.ndarray]:
     """The articles and scores of all batches, with one row of articles for each test click."""
     order = np.concatenate([batch.click_rows for batch in batches]).argsort()
     articles = Ragged.concatenate([batch.articles for batch in batches])
-    scores = articles.like(np.concatenate([batch.scores for batch in batches]))
+    scores = articles.with_values(np.concatenate([batch.scores for batch in batches]))
     return articles.take(order), scores.take(order).values

@@ -132,11 +132,11 @@ def rank(site: Site, requests: Requests, articles: np.ndarray) -> Listing:
     if not len(articles):
         return _empty_listing(1, with_reasons=True)
     one_list = Ragged(articles, offsets=np.array([0, len(articles)]))
-    requests = requests.about(one_list)
+    requests = requests.with_candidates(one_list)
     session = session_for(site, requests)
     scores = session.score(requests)
     best_first = np.argsort(-scores, kind="stable")
-    ranked = one_list.like(articles[best_first])
+    ranked = one_list.with_values(articles[best_first])
     return Listing(ranked, scores[best_first], session.reasons(requests, ranked))
 
 

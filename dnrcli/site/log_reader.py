@@ -219,6 +219,6 @@ def _as_columns(rows: list[_ListRow]) -> ShownLists:
         device=np.array([row.device for row in rows], np.int8),
         reading=np.array([row.reading for row in rows], np.int32),
         candidates=candidates,
-        labels=candidates.like(np.zeros(len(candidates.values), bool)),
+        labels=candidates.with_values(np.zeros(len(candidates.values), bool)),
         already_shown=Ragged.from_lists([row.already_shown for row in rows]),
     )

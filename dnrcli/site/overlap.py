@@ -104,7 +104,7 @@ class Overlap:
 
         is_anonymous = journal.lists.user == UNKNOWN
         anonymous_lists = journal.lists.candidates.take(np.flatnonzero(is_anonymous))
-        is_new_showing = anonymous_lists.like(~self._match_each(keys.anonymous_showings))
+        is_new_showing = anonymous_lists.with_values(~self._match_each(keys.anonymous_showings))
         is_new_list = np.ones(len(journal.lists), bool)
         is_new_list[is_anonymous] = is_new_showing.sums() > 0
         is_new_list[~is_anonymous] = ~np.isin(keys.readers_lists, self._keys)

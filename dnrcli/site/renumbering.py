@@ -35,8 +35,8 @@ class Renumbering:
             lists,
             user=self.readers[lists.user],
             reading=self.articles[lists.reading],
-            candidates=lists.candidates.like(self.articles[lists.candidates.values]),
-            already_shown=lists.already_shown.like(self.articles[lists.already_shown.values]),
+            candidates=lists.candidates.with_values(self.articles[lists.candidates.values]),
+            already_shown=lists.already_shown.with_values(self.articles[lists.already_shown.values]),
         )
 
 

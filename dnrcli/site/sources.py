@@ -51,11 +51,13 @@ class SiteSources:
         kind = SiteKind(
             pool_seconds=dataset.pool_seconds,
             has_news_table=dataset.has_news_table,
-            click_log=dataset.pooled,
+            click_log=dataset.is_click_log,
             given_histories=dataset.histories != "clicks",
             domain=dataset.domain,
         )
-        news = dataset.scan("news").head(dataset.news_rows).collect()  # later rows are blank ones, for other ids
+        news = (
+            dataset.scan("news").head(dataset.described_articles).collect()
+        )  # later rows are blank ones, for other ids
         return cls(kind, news, exports=journal_of_dataset(dataset), logs=LOG_COPY.to_frame())
 
     # Adding and removing events

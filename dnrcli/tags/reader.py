@@ -30,7 +30,7 @@ class Reader(Generic[Tag]):
     """A like is a hit, and a skip is a miss. All tags of an article have the same weight.
 
     >>> reader = Reader(Rules())
-    >>> reader.like(["flood", "river"])
+    >>> reader.with_values(["flood", "river"])
     >>> reader.skip(["flood", "insurance"])
     >>> list(reader.tag_weights())
     ['river']
@@ -60,7 +60,7 @@ class Reader(Generic[Tag]):
         """The weight of each source of tags."""
         return self._weights[:LAMBDA]
 
-    def like(self, tags: Sequence[Tag]) -> None:
+    def with_values(self, tags: Sequence[Tag]) -> None:
         """Learn from a liked article with these tags."""
         feedback = self._feedback(HIT, tags)
         numbers = [self._number_of(tag) for tag in tags]

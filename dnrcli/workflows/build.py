@@ -275,7 +275,7 @@ def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     no_impression = pl.lit(None, pl.Int64)
     in_domain = writer.impressions
     if in_domain.count:
-        impression_ids = in_domain.heads().select("list", "impression_id")
+        impression_ids = in_domain.impression_rows().select("list", "impression_id")
         clicks = lists.clicks.join(impression_ids, on="list", how="left", maintain_order="left")
     else:
         clicks = lists.clicks.with_columns(impression_id=no_impression)

@@ -124,7 +124,7 @@ def _test_tasks(experiment: Experiment) -> dict[str, Task]:
     for name, dataset in datasets.items():
         for split in needed_splits:
             dataset.require(split)
-        protocol = Protocol.parse(experiment.protocol, experiment.refresh, dataset.pooled)
+        protocol = Protocol.parse(experiment.protocol, experiment.refresh, dataset.is_click_log)
         tasks[name] = Task(dataset, "test", protocol, experiment.sample)
     return tasks
 
@@ -132,7 +132,7 @@ def _test_tasks(experiment: Experiment) -> dict[str, Task]:
 def _check_before_work(experiment: Experiment, tasks: dict[str, Task], metrics: Sequence[str]) -> None:
     if experiment.reference not in (None, *experiment.models, *experiment.scores):
         raise InputError(f"The reference {experiment.reference!r} is none of: {', '.join(experiment.models)}.")
-    if measures.depth(metrics) > POOL_TOP and any(task.dataset.pooled for task in tasks.values()):
+    if measures.depth(metrics) > POOL_TOP and any(task.dataset.is_click_log for task in tasks.values()):
         raise UsageError(f"A comparison keeps the top {POOL_TOP} of each pool, so K cannot be larger.")
     for variant in experiment.models.values():
         for dataset_name in tasks:

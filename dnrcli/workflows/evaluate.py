@@ -65,7 +65,7 @@ def evaluate(
     task = Task(
         dataset=data,
         split=split,
-        protocol=Protocol.parse(protocol, refresh, data.pooled or pool),
+        protocol=Protocol.parse(protocol, refresh, data.is_click_log or pool),
         sample=common_option("sample", sample, origins),
         pool=pool,
         keep_days=keep_days,

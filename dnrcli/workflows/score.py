@@ -44,21 +44,21 @@ class Task:
     keep_days: int = KEEP_DAYS
 
     def __post_init__(self) -> None:
-        if self.pool and self.protocol.name == "exposures" and not self.dataset.pooled:
+        if self.pool and self.protocol.name == "exposures" and not self.dataset.is_click_log:
             raise UsageError("--pool takes the protocol replay or frozen: a pool has no exposures.")
 
     def __str__(self) -> str:
         return f"the split {self.split} of {self.dataset.path}"
 
     @property
-    def pooled(self) -> bool:
+    def is_click_log(self) -> bool:
         """Whether each click is ranked among the site's whole pool. Otherwise an impression's candidates are ranked."""
-        return self.pool or self.dataset.pooled
+        return self.pool or self.dataset.is_click_log
 
     @cached_property
     def _unsampled(self) -> Past:
         self.dataset.require(self.split)
-        if not self.pooled:
+        if not self.is_click_log:
             needs_events = self.protocol.name != "frozen"
             needs_unlabelled_events = self.protocol.name == "exposures"
             return self.dataset.past(self.split, events=needs_events, unlabelled_events=needs_unlabelled_events)
@@ -67,7 +67,7 @@ class Task:
         clicks = clicks_of(self.dataset, self.split)  # each click is given as an impression
         if not len(clicks.impressions):
             raise InputError(f"There is no click in {self}.")
-        if self.every_click or not self.dataset.pooled:
+        if self.every_click or not self.dataset.is_click_log:
             return clicks
         is_datasets_impression = clicks.impressions.ids <= self.dataset.last_impression_id
         return replace(clicks, impressions=clicks.impressions.take(np.flatnonzero(is_datasets_impression)))
@@ -84,13 +84,13 @@ class Task:
     @property
     def size(self) -> int:
         """The number of impressions before sampling."""
-        return len(self._unsampled.impressions) if self.pooled else self.dataset.size(self.split)
+        return len(self._unsampled.impressions) if self.is_click_log else self.dataset.size(self.split)
 
     def choose_sample_size(self, models: Iterable[Recommender]) -> None:
         """Set `sample`. If the user gave none, a pool is sampled so that the slowest model finishes in minutes."""
-        if self.sample is None and self.pooled:
+        if self.sample is None and self.is_click_log:
             slowest = max((model.seconds_per_candidate for model in models), default=_SECONDS_WITHOUT_A_MODEL)
-            self.sample = scoring.affordable(self._unsampled, slowest, _SCORING_SECONDS)
+            self.sample = scoring.affordable_clicks(self._unsampled, slowest, _SCORING_SECONDS)
             if self.sample < self.size:
                 progress.note(
                     f"Scoring a fixed sample of {self.sample:,} of the {self.size:,} clicks; "
@@ -102,7 +102,7 @@ class Task:
     def facts(self) -> dict[str, str | int]:
         """The task, as results and score files record it."""
         facts: dict[str, str | int] = {**self.protocol.facts(), "split": self.split}
-        if self.pooled:
+        if self.is_click_log:
             facts["clicks"] = EVERY_CLICK if self.every_click else "impressions"
         if self.sample:
             facts["sample"] = self.sample
@@ -134,7 +134,7 @@ class Task:
         require_text(model.name, model.recommender, self.dataset)
         span = model.trained_span()
         trained_until = span.last if span else None
-        if self.pooled:
+        if self.is_click_log:
             return self.backtest(model.recommender, top).run(trained_until)
         session = model.recommender.session(self.past.catalogue, self.protocol)
         return scoring.score(self.past, session, self.protocol, trained_until)
@@ -192,7 +192,7 @@ def predict(
     task = Task(
         dataset=data,
         split=split,
-        protocol=Protocol.parse(protocol, refresh, data.pooled or pool),
+        protocol=Protocol.parse(protocol, refresh, data.is_click_log or pool),
         sample=sample,
         pool=pool,
         keep_days=keep_days,
@@ -217,9 +217,9 @@ def _leaderboard_of(dataset: Dataset) -> str:
 def _write_submission(output: Path, task: Task, model: TrainedModel, leaderboard: str) -> None:
     if task.sample or task.pool:
         raise UsageError("A file of ranks covers every impression's own list, so it cannot have --sample or --pool.")
-    submissions.source_heads(task.dataset, task.split)  # it refuses a split that cannot be submitted, before scoring
+    submissions.source_rows(task.dataset, task.split)  # it refuses a split that cannot be submitted, before scoring
     name_in_zip = submissions.FILE_NAMES[leaderboard] if output.suffix.lower() == ".zip" else None
     with replacing_own(output) as draft:
         scored = task.score(model)
-        scores = scored.articles.like(scored.scores)
+        scores = scored.articles.with_values(scored.scores)
         submissions.write_ranks(draft, task.dataset, task.split, scored.impressions.ids, scores, name_in_zip)

@@ -43,7 +43,7 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     """
     updates = updates or Updates()
     sources = SiteSources.of(dataset)
-    known_news = dataset.news.head(dataset.news_rows) if sources.kind.has_news_table else dataset.news
+    known_news = dataset.news.head(dataset.described_articles) if sources.kind.has_news_table else dataset.news
     allowed_ids = read_eligible(updates.eligible, updates.rules, known_news) if updates.eligible else None
     service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
     tables = [path for path in updates.paths if path not in service_logs]

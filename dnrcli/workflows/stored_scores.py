@@ -62,9 +62,9 @@ def limit_to_covered_clicks(task: Task, files: Sequence[Path]) -> None:
     `dnr predict` covers every click. Other tools cover only the dataset's impressions.
     """
     partial_files = [path for path in files if score_files.origin_of(path).get("clicks") != EVERY_CLICK]
-    if not partial_files or not task.pooled:
+    if not partial_files or not task.is_click_log:
         return
-    if not task.dataset.pooled:
+    if not task.dataset.is_click_log:
         raise InputError(f"{partial_files[0]} has no scores for a pool. Write them with `dnr predict --pool`.")
     task.every_click = False
     progress.note(f"{partial_files[0]} covers only the dataset's impressions, so no other click is scored.")
@@ -98,12 +98,12 @@ def read_scores(path: Path, task: Task) -> Scored:
     else:
         scores = submissions.read_ranks(path, task.dataset, task.split, impressions)
         return Scored(impressions, impressions.candidates, scores)
-    if not past.pooled:
+    if not past.is_click_log:
         scores = score_files.list_scores(table, path, impressions, str(task))
         return Scored(impressions, impressions.candidates, scores)
     listed, scores = score_files.pool_scores(table, path, impressions, str(task))
     longest_list = int(listed.lengths.max())
-    scorer = _FileScorer(listed, listed.like(scores), past.catalogue.articles.names)
+    scorer = _FileScorer(listed, listed.with_values(scores), past.catalogue.articles.names)
     scored = task.backtest(model=None, top=longest_list, scorer=scorer.score_pool).run()
     assert scored.ranks is not None
     if (scored.ranks[:, OTHERS] > listed.lengths).any():

@@ -45,7 +45,7 @@ def metrics(path, part=20_000):
 
     labels = Dataset.open(path).split("train", "valid", "test").labels
     count, part = len(labels), min(part, len(labels))
-    scores = labels.like(np.random.default_rng(0).random(len(labels.values), np.float32))
+    scores = labels.with_values(np.random.default_rng(0).random(len(labels.values), np.float32))
     seconds = timed(per_impression, labels, scores.values)
     loop = timed(lambda: [numpy_metrics(labels[row], scores[row]) for row in range(part)]) * count / part
     print(f"{count:,} impressions: {seconds:.2f} s; loop {loop:.1f} s ({loop / seconds:.1f}x)")

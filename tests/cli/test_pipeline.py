@@ -110,7 +110,7 @@ def test_a_moved_folder_works_and_a_rebuilt_dataset_is_named(dnr, model, dataset
 def test_replay_puts_scores_back_in_the_sources_order(dnr, dataset):
     dnr("train", dataset.path, "--model", "trending", "--set", "half_life=3", "-o", "model")
     dnr("predict", "model", "--protocol", "replay", "-o", "scores.parquet")
-    scores = pl.read_parquet("scores.parquet").join(dataset.heads("test"), "impression_id").sample(50, seed=0)
+    scores = pl.read_parquet("scores.parquet").join(dataset.impression_rows("test"), "impression_id").sample(50, seed=0)
     clicks = dataset.scan("clicks").collect()
     for row in scores.iter_rows(named=True):
         times = clicks.filter(pl.col("news_id") == row["news_id"], pl.col("time") < row["time"])["time"]

@@ -41,7 +41,7 @@ def test_spans_cover_everything_once_within_the_budget(costs, budget):
 def test_negatives_are_unclicked_and_from_the_same_impression(lists, seed):
     labels = Ragged.from_lists(lists)
     clicked, row_of = labels.values.astype(bool), labels.rows()
-    samples = ListNegatives(labels.like(np.arange(len(clicked))), clicked, 4)
+    samples = ListNegatives(labels.with_values(np.arange(len(clicked))), clicked, 4)
     assert len(samples.rows) == sum(sum(row) for row in lists if not all(row))
     for click, *others in samples.draw(np.arange(len(samples.rows)), np.random.default_rng(seed)):
         assert clicked[click]

@@ -450,7 +450,7 @@ BEHAVIORS = "1\tU1\t11/9/2019 1:02:00 PM\tN1\tN1-0 N2-1\n"
 def test_behaviors_without_times_are_split_in_their_order(tmp_path, notes, time):
     text = "".join(f"{row}\tU{row}\t{time}N1\tN1-0 N2-1\n" for row in range(20))
     dataset = build(tmp_path, {"behaviors.tsv": text})
-    assert dataset.heads("test")["source_id"].to_list() == ["18", "19"]
+    assert dataset.impression_rows("test")["source_id"].to_list() == ["18", "19"]
     assert "has no times" in notes[0]
 
 
@@ -459,7 +459,7 @@ def test_without_times_the_dev_file_is_the_test(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "behaviors.tsv").write_text("".join(f"{row}\tU1\tN1\tN1-0 N2-1\n" for row in range(9)))
     dataset = build(tmp_path, {"readme.md": ""})
-    assert dataset.heads("test")["source"].to_list() == ["dev"] * 9
+    assert dataset.impression_rows("test")["source"].to_list() == ["dev"] * 9
 
 
 @pytest.mark.parametrize(

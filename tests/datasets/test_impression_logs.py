@@ -64,7 +64,7 @@ EXPECTED = [
 def test_every_layout_gives_the_same_lists(tmp_path, layout):
     dataset = build(tmp_path, {"news.csv": NEWS, "impressions.csv": LAYOUTS[layout]})
     assert listed(dataset) == EXPECTED
-    assert not dataset.pooled
+    assert not dataset.is_click_log
     assert dataset.past("test").events.clicks.origin.tolist() == [0, 0, 0]
 
 
@@ -205,7 +205,7 @@ def test_ebnerds_beyond_accuracy_lists_are_scored_but_never_observed(tmp_path):
     behaviors.write_parquet(folder / "test/behaviors.parquet")
     dataset = build_dataset([folder], tmp_path / "out")
     past = dataset.past("unlabelled", unlabelled_events=True)
-    ids = dataset.heads("unlabelled")["impression_id"]
+    ids = dataset.impression_rows("unlabelled")["impression_id"]
     assert sorted(past.impressions.ids) == ids.to_list()
     assert set(past.events.shown.ids) == set(range(1, dataset.last_impression_id + 1)) - set(ids[:15])
 

@@ -44,7 +44,7 @@ def test_clicks_become_impressions(tmp_path):
     counts = {key: count for key, count in dataset.artifact.manifest["counts"].items() if "without" in key}
     assert sorted(counts.values()) == [1, 1, 2]
     assert dataset.past("test").events.clicks.origin.tolist() == [1, 1, 1, 0, 0]  # without the reload
-    assert dataset.pooled
+    assert dataset.is_click_log
 
 
 @given(

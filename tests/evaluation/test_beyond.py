@@ -30,7 +30,7 @@ def test_the_metrics_are_their_definitions(dataset, seed, k):
     past = dataset.past("test", events=False).sample(12)
     shown = past.impressions
     topic = past.catalogue.topic
-    scores = shown.candidates.like(np.random.default_rng(seed).random(len(shown.candidates.values)))
+    scores = shown.candidates.with_values(np.random.default_rng(seed).random(len(shown.candidates.values)))
     values = Scored(shown, shown.candidates, scores.values).measure([f"{name}@{k}" for name in NAMES], past)
     tops = [shown.candidates[row][np.argsort(-scores[row])[:k]] for row in range(len(shown))]
     clicks = Counter(shown.candidates.values[shown.labels.values])
@@ -68,7 +68,7 @@ def test_another_tools_csv_with_the_sources_impression_ids(dnr, mind, form):
     dnr("build-dataset", "mind", "-o", "data")
     dnr("train", "data", "--model", "tfidf", "-o", "model")
     dnr("predict", "model", "-o", "own.parquet")
-    ids = Dataset.open(Path("data")).heads("test").select("impression_id", "source_id")
+    ids = Dataset.open(Path("data")).impression_rows("test").select("impression_id", "source_id")
     table = (
         pl.read_parquet("own.parquet")
         .join(ids, "impression_id")

@@ -42,7 +42,7 @@ def test_agrees_with_scikit_learn(dtype):
     rng = np.random.default_rng(0)
     rows = [rng.permutation([1, 0, *(rng.random(size) < 0.2)]) for size in rng.integers(0, 60, 150)]
     labels = Ragged.from_lists(rows)
-    scores = labels.like(rng.normal(size=len(labels.values)).astype(dtype))
+    scores = labels.with_values(rng.normal(size=len(labels.values)).astype(dtype))
     expected = [sklearn_metrics(labels[row], scores[row]) for row in range(len(rows))]
     np.testing.assert_allclose(metrics.per_impression(labels, scores.values), expected, atol=1e-9)
 

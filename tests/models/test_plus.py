@@ -87,7 +87,7 @@ def as_events(lists, clicks):
         time=column(lists, "time", np.int64),
         history=Histories.empty(len(lists)),
         candidates=candidates,
-        labels=candidates.like(labels),
+        labels=candidates.with_values(labels),
     )
     clicked = Clicks.of(
         column(clicks, "user", np.int32), column(clicks, "article", np.int32), column(clicks, "time", np.int64)
@@ -235,10 +235,10 @@ def test_the_features_of_training_are_those_of_scoring(request, data, monkeypatc
     monkeypatch.setattr(Ranker, "score", score_and_record)
     model = registry.create("dnr-plus", {"encoder": "words", "hidden": 0})
     model.refit(dataset.past("train"))
-    protocols = [FROZEN, REPLAY, HOURLY] if dataset.pooled else [FROZEN, EXPOSURES, REPLAY, HOURLY]
+    protocols = [FROZEN, REPLAY, HOURLY] if dataset.is_click_log else [FROZEN, EXPOSURES, REPLAY, HOURLY]
     assert [protocol for _, protocol, _ in collected] == protocols
     for past, protocol, examples in collected:
-        if dataset.pooled and protocol == FROZEN:  # there, training draws random negatives from the pool
+        if dataset.is_click_log and protocol == FROZEN:  # there, training draws random negatives from the pool
             continue
         scored.clear()
         scoring.score(past, model.session(past.catalogue, protocol), protocol)

@@ -75,7 +75,7 @@ def ids(answer):
 def test_replay_lists_and_the_service_agree(dnr, site, name):
     model = trained(site, name)
     dnr("predict", model, "--dataset", site / "whole", "--top", 5, "-o", "replayed.parquet")
-    head = Dataset.open(site / "whole").heads("test").row(200, named=True)
+    head = Dataset.open(site / "whole").impression_rows("test").row(200, named=True)
     replayed = pl.read_parquet("replayed.parquet").filter(pl.col("impression_id") == head["impression_id"])
     at = head["time"].isoformat()
     user = head["user_id"]

@@ -194,7 +194,7 @@ def test_logged_lists_never_cost_the_clicks(dnr):
     options = ("--test-days", 0, "--valid-days", 0)
     dnr("build-dataset", "news.csv", "clicks.csv", "state", *options, "-o", "next")
     following = Dataset.open(Path("next"))
-    assert following.pooled
+    assert following.is_click_log
     assert following.size("train") == Dataset.open(Path("data")).size("train")
     dnr("build-dataset", "news.csv", "clicks.csv", "state", *options, "--train-on", "lists", "-o", "of-lists")
     assert pl.read_parquet("of-lists/lists.parquet")["labels"].to_list() == [[True, False]] * 200

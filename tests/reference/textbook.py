@@ -33,7 +33,7 @@ def padded(batch, network, history=50, length=20):
         "topic": torch.from_numpy(table.topics.rows[table.topic]).long()[articles],
         "category": torch.from_numpy(table.topics.rows[table.category]).long()[articles],
         "history_mask": real[:, :history],
-        "interest": pad(batch.interest.like(batch.keywords.rows[batch.interest.values]), 10, 0),
+        "interest": pad(batch.interest.with_values(batch.keywords.rows[batch.interest.values]), 10, 0),
         "user": torch.from_numpy(batch.user).long(),
     }
 

@@ -303,7 +303,7 @@ class SiteMachine(RuleBasedStateMachine):
         config = SiteConfig(self.trained.recommender, keep_days=KEEP_DAYS)
         scored = Backtest(with_logs(self.sources, [self.log]), past, user_ids, config, TOP).run()
         names = catalogue.articles.names.to_list()
-        scores = scored.articles.like(scored.scores)
+        scores = scored.articles.with_values(scored.scores)
         return [
             [(names[article], score) for article, score in zip(scored.articles[row], scores[row], strict=True)]
             for row in range(count)

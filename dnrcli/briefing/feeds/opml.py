@@ -7,7 +7,7 @@ from lxml import etree
 
 from dnrcli.briefing.archive.feeds import Subscription
 from dnrcli.datasets import markup
-from dnrcli.reports.table import plain
+from dnrcli.reports.table import safe_line
 
 _OPML = re.compile(r"(?is)(?:<\?xml[^>]*>|<!DOCTYPE[^>]*>|\s)*<opml[\s>/]")
 _COMMENT = re.compile(r"(?s)<!--(?:(?!<!--).)*?-->")
@@ -67,7 +67,7 @@ def write_opml(subscriptions: Iterable[Subscription]) -> str:
         if parent not in folders:
             grandparent, _, name = parent.rpartition("/")
             folders[parent] = outline(grandparent, name)
-        title = markup.xml_text(plain(title))
+        title = markup.xml_text(safe_line(title))
         return etree.SubElement(folders[parent], "outline", text=title, title=title, **attributes)
 
     for subscription in subscriptions:

@@ -169,7 +169,7 @@ def choose(
 
     `session` makes a new session for an option.
     """
-    sample = scoring.measurable(valid, _TRIAL_IMPRESSIONS)
+    sample = scoring.measurable_sample(valid, _TRIAL_IMPRESSIONS)
     if sample is None or len(options) == 1:
         return options[0]
     start = int(sample.impressions.time[0]) - max(_WARM_UP, valid.events.pool_seconds or 0)

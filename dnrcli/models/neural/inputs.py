@@ -118,7 +118,7 @@ class NetworkInputs:
             abstract=nothing,
             entities=nothing,
             tags=nothing,
-            tag_weights=nothing.like(np.zeros(0, np.float32)),
+            tag_weights=nothing.with_values(np.zeros(0, np.float32)),
             tokens=nothing,
             row=first_row + np.arange(len(articles)),
             topic=self.catalogue.topic[articles],
@@ -139,7 +139,7 @@ class NetworkInputs:
             described = replace(described, abstract=self._numbers(abstract))
         if "entities" in self.needs:
             described = replace(
-                described, entities=described.title.like(self._linked_entities(news, words, described.title))
+                described, entities=described.title.with_values(self._linked_entities(news, words, described.title))
             )
         if "tags" in self.needs:
             tags, weights = self._tags(news)

@@ -51,7 +51,7 @@ def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
     """
     if not isinstance(lists, Padded):
         distinct, numbers = renumber(lists.values, size)
-        return distinct, lists.like(numbers)
+        return distinct, lists.with_values(numbers)
     if size < lists.mask.numel():
         return torch.arange(size, device=lists.mask.device), lists
     return lists.values, positions(lists)

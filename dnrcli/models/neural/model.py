@@ -111,9 +111,11 @@ class NetworkModel(Recommender):
 
     def _validation(self, valid: Past) -> Callable[[], float] | None:
         most = _VALIDATION_LISTS
-        if valid.pooled:
-            most = min(_VALIDATION_CLICKS, scoring.affordable(valid, self.seconds_per_candidate, _VALIDATION_SECONDS))
-        sample = scoring.measurable(valid, most)
+        if valid.is_click_log:
+            most = min(
+                _VALIDATION_CLICKS, scoring.affordable_clicks(valid, self.seconds_per_candidate, _VALIDATION_SECONDS)
+            )
+        sample = scoring.measurable_sample(valid, most)
         if sample is None:
             return None
         inputs = self.inputs(valid.catalogue)

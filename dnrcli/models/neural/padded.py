@@ -61,7 +61,7 @@ class Padded:
     def rows(self) -> Tensor:
         return torch.arange(self.table.numel(), device=self.table.device) // self.table.shape[1]
 
-    def like(self, values: Tensor) -> "Padded":
+    def with_values(self, values: Tensor) -> "Padded":
         return Padded(values.view(self.mask.shape), self.mask)
 
     def take(self, rows: Tensor) -> "Padded":

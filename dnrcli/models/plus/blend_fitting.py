@@ -132,7 +132,7 @@ def _spread_of(features: np.ndarray) -> np.ndarray:
 def _split_into_chunks(examples: Examples, mean: np.ndarray, spread: np.ndarray) -> list[_Chunk]:
     lists = examples.candidates
     weights = (examples.weights / examples.weights.sum()).repeat(lists.lengths).astype(np.float32)
-    clicks_in_list = lists.like(examples.labels).sums().repeat(lists.lengths).astype(np.float32)
+    clicks_in_list = lists.with_values(examples.labels).sums().repeat(lists.lengths).astype(np.float32)
     targets = weights * examples.labels / clicks_in_list
     chunks = []
     for span in spans(lists.lengths, _CANDIDATES_PER_CHUNK):

@@ -32,7 +32,7 @@ class Examples:
     weights: np.ndarray  # for each list
 
     def take(self, lists: np.ndarray | slice) -> "Examples":
-        all_columns = self.candidates.like(np.arange(len(self.labels)))
+        all_columns = self.candidates.with_values(np.arange(len(self.labels)))
         columns = all_columns.take(lists).values
         return Examples(
             features=self.features[:, columns],
@@ -106,8 +106,8 @@ def _labelled_requests(
         candidates, _ = session.retrieve(requests, question.pool)
     else:
         candidates = _with_random_negatives(clicked, question.pool, requests.history, rng)
-    labels = candidates.like(candidates.values == clicked.repeat(candidates.lengths))
-    return requests.about(candidates), labels
+    labels = candidates.with_values(candidates.values == clicked.repeat(candidates.lengths))
+    return requests.with_candidates(candidates), labels
 
 
 def _with_random_negatives(

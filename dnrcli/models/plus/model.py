@@ -54,7 +54,7 @@ class DnrPlus(EncodedRecommender):
         self.space = self._learn_space(train, first_for_rankers)
 
         ranker_days = train.since(int(impressions.time[first_for_rankers]))
-        sample = scoring.measurable(ranker_days, self.settings.impressions)
+        sample = scoring.measurable_sample(ranker_days, self.settings.impressions)
         if sample is None:
             raise InputError(_TOO_FEW_IMPRESSIONS)
         descriptions = Descriptions(train.catalogue, self.encoder, self.space)
@@ -73,7 +73,7 @@ class DnrPlus(EncodedRecommender):
     def protocols(self, past: Past) -> list[Protocol]:
         """The protocols that get a ranker."""
         refreshed = Protocol("replay", refresh=self.settings.refresh_seconds())
-        if past.pooled:  # a click log does not say what was shown
+        if past.is_click_log:  # a click log does not say what was shown
             return [FROZEN, REPLAY, refreshed]
         return [FROZEN, EXPOSURES, REPLAY, refreshed]
 
@@ -94,7 +94,7 @@ class DnrPlus(EncodedRecommender):
         progress.note(f"Describing {len(articles):,} articles.")
         text_vectors = self.encoder(news)
         progress.note(f"Learning the projection from {len(histories):,} histories.")
-        histories_as_news_rows = histories.like(articles.searchsorted(histories.values))
+        histories_as_news_rows = histories.with_values(articles.searchsorted(histories.values))
         return Space.fit(news, text_vectors, histories_as_news_rows, projected_width=self.settings.width)
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> PlusSession:

@@ -99,7 +99,7 @@ class PlusSession(FeatureSession):
         if not self.inputs.retrieved:
             return super().score_pool(requests, pool)
         retrieved, cheap_scores = self.retrieve(requests, pool)
-        features = self.features(requests.about(retrieved))
+        features = self.features(requests.with_candidates(retrieved))
         self._last_retrieval = _Retrieval(requests, retrieved, features)
         ranker_scores = self.ranker.score(features, self._click_priors(retrieved.values))
 
@@ -157,7 +157,7 @@ class PlusSession(FeatureSession):
             candidates, _ = self.retrieve(requests, pool)
         else:
             candidates = chosen
-        return candidates, self.features(requests.about(candidates))
+        return candidates, self.features(requests.with_candidates(candidates))
 
     def _click_priors(self, articles: np.ndarray) -> np.ndarray:
         """The part of each article's score that depends only on what it is about."""

@@ -58,7 +58,7 @@ class PlusSettings:
 
 def choose_inputs(settings: PlusSettings, past: Past, protocol: Protocol) -> Inputs:
     """What the ranker for `protocol` reads: all that the protocol and the log allow, except what the settings omit."""
-    is_click_log = past.pooled  # it has only clicks, and no lists that were shown
+    is_click_log = past.is_click_log  # it has only clicks, and no lists that were shown
     observed = _OBSERVED_UNDER[protocol.name]
     groups = list(_FROM_THE_REQUEST)
     if observed != "nothing" and not is_click_log:

@@ -42,7 +42,9 @@ def train_ranker(
     """The ranker for `protocol`, and facts about it. None if no impression has both a click and a negative."""
     inputs = choose_inputs(settings, past, protocol)
     rng = np.random.default_rng(seed)
-    if past.pooled and not inputs.retrieved:  # a click log's frozen ranker has little to learn, and needs no trees
+    if (
+        past.is_click_log and not inputs.retrieved
+    ):  # a click log's frozen ranker has little to learn, and needs no trees
         past = past.sample(_LARGE_LOG - 1)
     impression_count = len(past.impressions)
 

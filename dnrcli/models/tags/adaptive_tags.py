@@ -176,7 +176,7 @@ def _period(past: Past, rows: slice) -> Past | None:
     if not len(shown):
         return None
     start = _warm_up_start(past, int(shown.time[0]), _WARM_UP_CLICKS)
-    return scoring.measurable(Past(past.catalogue, past.events.between(start, FOREVER), shown), most=None)
+    return scoring.measurable_sample(Past(past.catalogue, past.events.between(start, FOREVER), shown), most=None)
 
 
 def _warm_up_start(past: Past, time: int, clicks: int) -> int:

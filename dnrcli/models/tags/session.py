@@ -114,7 +114,7 @@ class AdaptiveSession(Session):
         candidates = Ragged.from_lengths(np.broadcast_to(pool, unread.shape)[unread], unread.sum(axis=1))
         scores = np.zeros(unread.shape)
         reached_by = np.full(unread.shape, NONE)
-        scores[unread], reached_by[unread] = self._offer(requests.about(candidates))
+        scores[unread], reached_by[unread] = self._offer(requests.with_candidates(candidates))
         return scores, reached_by
 
     def observe(self, events: Events) -> None:

@@ -126,7 +126,7 @@ def test_a_network_that_looks_at_its_whole_list_is_scored_on_its_own_list(datase
     model, _ = trainer_of(dataset, "dkn", quick("dkn"))
     model.network.__class__ = ListLength
     one_reader_twice = dataset.split("test").requests().take(np.array([0, 0]))
-    requests = one_reader_twice.about(Ragged.from_lists([range(3), range(100)]))
+    requests = one_reader_twice.with_candidates(Ragged.from_lists([range(3), range(100)]))
     assert model.session(dataset.catalogue()).score(requests).tolist() == [3] * 3 + [100] * 100
 
 

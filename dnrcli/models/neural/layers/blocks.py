@@ -66,7 +66,7 @@ def packed_blocks(
     """
     titles = batch.articles.title
     order = np.lexsort((titles.lengths[batch.candidates.values], batch.candidates.rows()))
-    candidates = batch.candidates.like(batch.candidates.values[order])
+    candidates = batch.candidates.with_values(batch.candidates.values[order])
 
     def grid_of(articles: np.ndarray, is_history: bool) -> _Grid:
         rows = _side(len(articles), history_length) if is_history else len(articles)

@@ -77,7 +77,7 @@ class Mvl(Network):
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (vectors,) = news
         by_content = self.attended_match(vectors, batch)
-        candidate_nodes = batch.candidates.like(self._node(batch.articles.identity[batch.candidates.values]))
+        candidate_nodes = batch.candidates.with_values(self._node(batch.articles.identity[batch.candidates.values]))
         nodes, candidates = distinct_values(candidate_nodes, self.nodes.num_embeddings)
         user_views = self._graph_view(self.tensor(batch.user))
         article_views = self._graph_view(self.tensor(nodes))

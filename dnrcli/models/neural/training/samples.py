@@ -16,7 +16,7 @@ class ListNegatives:
 
     def __init__(self, candidates: Ragged, labels: np.ndarray, negatives: int) -> None:
         self.candidates = candidates
-        self.labels = candidates.like(labels)
+        self.labels = candidates.with_values(labels)
         self.negatives = negatives
         clicks = np.flatnonzero(labels)  # positions among all candidates
         rows = candidates.offsets.searchsorted(clicks, "right") - 1
@@ -65,7 +65,7 @@ class Batcher:
         self.shown = past.impressions
         self.as_batch = as_batch
         self.clicks: ListNegatives | PoolNegatives
-        if past.pooled:
+        if past.is_click_log:
             self.clicks = PoolNegatives(past, negatives)
         else:
             self.clicks = ListNegatives(self.shown.candidates, self.shown.labels.values, negatives)
@@ -81,4 +81,4 @@ class Batcher:
         drawn = self.clicks.draw(samples, rng)[share]
         candidates = Ragged(drawn.ravel(), np.arange(len(drawn) + 1) * drawn.shape[1])
         requests = self.shown.requests(self.clicks.rows[samples[share]])
-        return self.as_batch(requests.about(candidates))
+        return self.as_batch(requests.with_candidates(candidates))

@@ -21,8 +21,8 @@ def _cosine_features(prefix: str, aspect: str) -> tuple[Feature, ...]:
         return lambda value: f"{value:.2f} similar in {aspect} to {what}"
 
     return (
-        Feature(f"{prefix}mean", similar_to("their reading as a whole"), has_gap=True),
-        Feature(f"{prefix}nearest", similar_to("their closest articles"), has_gap=True),
+        Feature(f"{prefix}mean", similar_to("their reading as a whole"), with_gap_to_best=True),
+        Feature(f"{prefix}nearest", similar_to("their closest articles"), with_gap_to_best=True),
         Feature(f"{prefix}last", similar_to("their last article")),
     )
 

@@ -12,7 +12,7 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, deca
 _HALF_LIVES = (30 * MINUTE, 6 * HOUR)
 _SMOOTHING = 0.3  # added to a count before its logarithm is taken
 
-_VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, _SMOOTHING, has_gap=True)
+_VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, _SMOOTHING, with_gap_to_best=True)
 _FEATURES = (
     *_VIEW_FEATURES,
     Feature("list length"),

@@ -33,7 +33,7 @@ def _count_and_share(name: str, *, if_any: str, if_none: str, share_has_gap: boo
         return either(if_any, if_none, threshold=math.log(_ROUNDING_MARGIN * smoothing))
 
     count = Feature(name, phrase(_COUNT_SMOOTHING))
-    share = Feature(f"{name} share", phrase(_SHARE_SMOOTHING), has_gap=share_has_gap)
+    share = Feature(f"{name} share", phrase(_SHARE_SMOOTHING), with_gap_to_best=share_has_gap)
     return count, share
 
 

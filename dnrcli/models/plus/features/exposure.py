@@ -32,8 +32,8 @@ _SHOWING_SMOOTHING = 1.0
 _EXPECTED_SMOOTHING = 0.03
 _RATE_SMOOTHING = 1.0
 
-_SHOWING_FEATURES = decayed_counts("showing", HALF_LIVES, _SHOWING_SMOOTHING, has_gap=True)
-_EXPECTED_FEATURES = decayed_counts("expected click", _RATE_HALF_LIVES, _EXPECTED_SMOOTHING, has_gap=True)
+_SHOWING_FEATURES = decayed_counts("showing", HALF_LIVES, _SHOWING_SMOOTHING, with_gap_to_best=True)
+_EXPECTED_FEATURES = decayed_counts("expected click", _RATE_HALF_LIVES, _EXPECTED_SMOOTHING, with_gap_to_best=True)
 _FEATURES = (
     *_SHOWING_FEATURES,
     *_EXPECTED_FEATURES,
@@ -93,8 +93,8 @@ def _expected_clicks(shown: Impressions) -> tuple[Ragged, np.ndarray]:
         return new, shares.repeat(new.lengths)
     shares = clicks / np.maximum(earlier.lengths + new.lengths, 1)
     corrections = shares - 1 / np.maximum(earlier.lengths, 1)
-    earlier_amounts = earlier.like(corrections.repeat(earlier.lengths))
-    new_amounts = new.like(shares.repeat(new.lengths))
+    earlier_amounts = earlier.with_values(corrections.repeat(earlier.lengths))
+    new_amounts = new.with_values(shares.repeat(new.lengths))
     return earlier.followed_by(new), earlier_amounts.followed_by(new_amounts).values
 
 
@@ -106,7 +106,7 @@ class ClickRate(FeatureGroup):
     """log((clicks + 1) / (expected clicks + 1)), at each half-life. So a rarely shown article counts as average."""
 
     features = tuple(
-        Feature(f"click rate {written_age(half_life)}", _click_rate_phrase, has_gap=True)
+        Feature(f"click rate {written_age(half_life)}", _click_rate_phrase, with_gap_to_best=True)
         for half_life in _RATE_HALF_LIVES
     )
 

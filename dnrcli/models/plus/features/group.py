@@ -22,7 +22,9 @@ Phrase = Callable[[float], str]
 class Feature:
     name: str  # stored models refer to the feature by this name
     phrase: Phrase | None = None  # None if all candidates of a request have the same value, so that it is no reason
-    has_gap: bool = False  # adds the feature "NAME gap": the value minus the highest among the request's candidates
+    with_gap_to_best: bool = (
+        False  # adds the feature "NAME gap": the value minus the highest among the request's candidates
+    )
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,9 @@ def trend_phrase(subject: str, short_half_life: int, long_half_life: int) -> Phr
     return either(f"{subject} are rising", f"{subject} are not rising", threshold=steady)
 
 
-def decayed_counts(noun: str, half_lives: Sequence[int], smoothing: float, *, has_gap: bool) -> tuple[Feature, ...]:
+def decayed_counts(
+    noun: str, half_lives: Sequence[int], smoothing: float, *, with_gap_to_best: bool
+) -> tuple[Feature, ...]:
     """A feature for each half-life, with a name such as "clicks 30m". Its value is log(decayed count + smoothing)."""
 
     def feature(half_life: int) -> Feature:
@@ -107,6 +111,6 @@ def decayed_counts(noun: str, half_lives: Sequence[int], smoothing: float, *, ha
         def phrase(value: float) -> str:
             return f"about {counted(math.exp(value) - smoothing, noun)} in the last {duration(mean_lifetime)}"
 
-        return Feature(f"{noun}s {ages.written_age(half_life)}", phrase, has_gap=has_gap)
+        return Feature(f"{noun}s {ages.written_age(half_life)}", phrase, with_gap_to_best=with_gap_to_best)
 
     return tuple(feature(half_life) for half_life in half_lives)

@@ -26,7 +26,7 @@ from dnrcli.models.plus.features.group import (
 HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY, 8 * MINUTE, 2 * MINUTE)  # stored snapshots depend on this order
 _SMOOTHING = 0.1  # added to a count before its logarithm is taken
 
-_CLICK_FEATURES = decayed_counts("click", HALF_LIVES, _SMOOTHING, has_gap=True)
+_CLICK_FEATURES = decayed_counts("click", HALF_LIVES, _SMOOTHING, with_gap_to_best=True)
 _FEATURES = (
     *_CLICK_FEATURES,
     Feature("idle", duration_phrase("its last click, or else its first sighting, was {} ago", MINUTE)),

@@ -33,9 +33,9 @@ def _since_shown_phrase(value: float) -> str:
 
 
 _FEATURES = (
-    Feature("times shown", _times_shown_phrase, has_gap=True),
+    Feature("times shown", _times_shown_phrase, with_gap_to_best=True),
     Feature("times shown in this visit", lambda value: f"shown {counted(value, 'time')} in this visit"),
-    Feature("since shown", _since_shown_phrase, has_gap=True),
+    Feature("since shown", _since_shown_phrase, with_gap_to_best=True),
     Feature("in the last list", either("in the reader's last list", "not in the reader's last list")),
     Feature(
         "page opened", either("the reader has been on its page lately", "the reader has not been on its page lately")

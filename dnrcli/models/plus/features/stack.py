@@ -54,7 +54,7 @@ def features_of(group_names: Sequence[str]) -> list[Feature]:
     for name in group_names:
         group_features = GROUPS[name].features
         features += group_features
-        features += [Feature(base.name + _GAP_SUFFIX, base.phrase) for base in group_features if base.has_gap]
+        features += [Feature(base.name + _GAP_SUFFIX, base.phrase) for base in group_features if base.with_gap_to_best]
     return features
 
 
@@ -72,7 +72,7 @@ class FeatureStack(State):
         self.features = features_of(group_names)
         used_groups = [self.require(GROUPS[name]) for name in group_names]
         self._groups_and_rows = [(group, rows_of(group.features, self.features)) for group in used_groups]
-        bases = [feature.name for feature in self.features if feature.has_gap]
+        bases = [feature.name for feature in self.features if feature.with_gap_to_best]
         self._base_rows = np.array([row_of(name, self.features) for name in bases], np.int64)
         self._gap_rows = np.array([row_of(name + _GAP_SUFFIX, self.features) for name in bases], np.int64)
 

@@ -35,12 +35,12 @@ def _same_kind_phrase(value: float) -> str:
     return f"about {math.exp(value):,.0f} clicks lately at this point of a visit"
 
 
-_COUNTS_BY_KIND = [decayed_counts(kind, _HALF_LIVES, _SMOOTHING, has_gap=False) for kind in _KINDS]
+_COUNTS_BY_KIND = [decayed_counts(kind, _HALF_LIVES, _SMOOTHING, with_gap_to_best=False) for kind in _KINDS]
 _FEATURES = (
     *_COUNTS_BY_KIND[_OPENING],
     *_COUNTS_BY_KIND[_LATER],
     *_COUNTS_BY_KIND[_QUICK],
-    Feature("clicks like this one", _same_kind_phrase, has_gap=True),
+    Feature("clicks like this one", _same_kind_phrase, with_gap_to_best=True),
     Feature("share of opening clicks", either("often the first click of a visit", "seldom the first click of a visit")),
 )
 _ROWS_BY_KIND = [rows_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
