@@ -40,7 +40,8 @@ class Guard:
                 return None
             message = "Send the token as: Authorization: Bearer TOKEN."
             return JSONResponse({"error": message}, HTTPStatus.UNAUTHORIZED, headers={"WWW-Authenticate": "Bearer"})
-        comes_from_a_page = b"origin" in headers  # browsers add this header
+        # Browsers add these headers. Sec-Fetch-Site is "none" for an address that the user has typed.
+        comes_from_a_page = b"origin" in headers or headers.get(b"sec-fetch-site", b"none") != b"none"
         if comes_from_a_page or not _names_loopback(headers.get(b"host", b"")):
             message = "Without DNR_TOKEN, only programs on this machine are answered."
             return JSONResponse({"error": message}, HTTPStatus.FORBIDDEN)

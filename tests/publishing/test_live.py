@@ -239,6 +239,7 @@ def test_who_may_ask(dnr, site, monkeypatch):
     with client_of(model) as client:
         assert client.get("/recommend", headers={"Host": "example.org"}).status_code == 403
         assert client.post("/events", json=[GOOD], headers={"Origin": "https://example.org"}).status_code == 403
+        assert client.get("/recommend", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
         assert "Another service" in dnr.error("serve", model, "--state", "state")
     with client_of(model, token="secret") as client:
         assert client.get("/health").status_code == 200
