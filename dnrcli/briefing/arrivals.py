@@ -19,13 +19,15 @@ from dnrcli.store import artifacts
 
 @dataclass(frozen=True)
 class GivenNews:
+    """What the files of `--news` hold."""
+
     documents: list[Document]
     problems: list[str] = field(default_factory=list)  # of the files that could not be read
 
 
 @dataclass(frozen=True)
 class Arrivals:
-    nums: list[int]  # in the archive
+    nums: list[int]  # the articles' numbers in the archive
     problems: list[str] = field(default_factory=list)
     subscribed: bool = False  # whether they are what the subscriptions have brought
 
@@ -48,11 +50,13 @@ def read_news(paths: Sequence[Path]) -> GivenNews:
 
 def _files(path: Path) -> list[InputFile]:
     if str(path) == "-":
-        return [InputFile.in_memory("standard input", sys.stdin.buffer.read(limits.FEED_BYTES + 1))]
-    if re.match(r"https?:/", str(path)):
+        data = sys.stdin.buffer.read(limits.FEED_BYTES + 1)  # one byte more, so that too long an input is noticed
+        return [InputFile.in_memory("standard input", data)]
+    if re.match(r"https?:/", str(path)):  # a Path has only one slash left of the two
         raise InputError("--news takes files. Follow a feed with `dnr subscribe PROFILE URL`, or pipe it in.")
     if (path / artifacts.MANIFEST).is_file():
         return [InputFile.on_disk(artifacts.read(path, "dataset").path / "news.parquet")]
+    # A folder may hold logs of clicks beside its articles.
     return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
 
 
@@ -64,7 +68,7 @@ def from_news(archive: Archive, news: GivenNews) -> Arrivals:
 
 
 def from_subscriptions(archive: Archive, all_current: bool) -> Arrivals:
-    """Fetch, and give what no list has considered. With `all_current`, also the archive's `current_articles`."""
+    """Fetch, and give what no list has considered. `all_current` adds all that the feeds or the latest day hold."""
     problems = gather(archive).problems
     nums = set(archive.articles.waiting())
     if all_current:

@@ -12,6 +12,8 @@ _SITE = re.compile(r"(?i)https?://(?:www\.)?([^/:?#]+)")
 
 
 class Version(NamedTuple):
+    """What an article said before its feed edited it."""
+
     title: str
     abstract: str
 
@@ -38,7 +40,7 @@ class Article:
     fetched: int = 0  # when it first came
     versions: list[Version] = field(default_factory=list)  # before its feed edited it, the oldest first
     shown_on: str | None = None  # the day of the last list that showed it
-    title_tags: list[str] | None = None  # what a verdict on it teaches
+    title_tags: list[str] | None = None  # the tags that a verdict on it teaches; None until a list has tagged it
     verdict: Verdict | None = None
 
     @property
@@ -74,4 +76,6 @@ def short_id(news_id: str, url: str, title: str) -> str:
     """Seven characters that stay the same from day to day. The first is a letter, so no spreadsheet sees a number."""
     link = re.sub(r"^https?://(www\.)?|[?&](utm_\w+|fbclid|gclid)=[^&#]*", "", url.strip()).rstrip("/")
     digest = hashlib.sha256(f"{link or news_id}\n{title}".encode()).digest()
-    return chr(ord("g") + digest[0] % 20) + base64.b32encode(digest[1:6]).decode().lower()[:6]
+    letter = chr(ord("g") + digest[0] % 20)  # g to z, which are no hexadecimal digits either
+    rest = base64.b32encode(digest[1:6]).decode().lower()
+    return letter + rest[:6]

@@ -18,11 +18,13 @@ Item = dict[str, Any]
 
 @dataclass(frozen=True)
 class Section:
+    """The stories of one topic."""
+
     topic: str
     items: list[Item]
     folded: list[Item] = field(default_factory=list)  # the stories that got no place
-    elsewhere: bool = False  # whether its only articles stand under other topics
-    period: str = "today"
+    elsewhere: bool = False  # whether a story under another topic has articles on this one
+    period: str = "today"  # as in the footer "nothing today"
 
     @property
     def more(self) -> int:
@@ -63,7 +65,7 @@ class Briefing:
 
 def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section]:
     """One for each topic, and for any other that a story has."""
-    names = dict.fromkeys([*topics, *(story.topic for story in stories)]) or [UNNAMED]
+    names = dict.fromkeys([*topics, *(story.topic for story in stories)]) or [UNNAMED]  # always at least one section
     sections = []
     for name in names:
         own = [story for story in stories if story.topic == name]
@@ -79,7 +81,8 @@ def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section
 
 def summary_of(stories: Sequence[Story], source: str, profile: Profile) -> str:
     """`source` is what they were chosen from, as in `120 new articles`."""
-    summary = f"{counted(sum(story.placed for story in stories), 'story', 'stories')} from {source}"
+    placed = sum(story.placed for story in stories)
+    summary = f"{counted(placed, 'story', 'stories')} from {source}"
     if profile.interests and not profile.named_topics:
         summary += f" for {', '.join(profile.interests)}"
     if since := profile.options.get("since"):
@@ -90,17 +93,17 @@ def summary_of(stories: Sequence[Story], source: str, profile: Profile) -> str:
 
 
 def as_item(story: Story) -> Item:
-    return _brief(story.lead, story.score) | {
+    return _article_fields(story.lead, story.score) | {
         "reason": story.reason,
         "other_sources": story.publishers - 1,
         "abstract": story.lead.abstract,
         "topic": story.topic,
         "update": story.update,
-        "also": [_brief(*entry) for entry in zip(story.articles[1:], story.scores[1:], strict=True)],
+        "also": [_article_fields(*entry) for entry in zip(story.articles[1:], story.scores[1:], strict=True)],
     }
 
 
-def _brief(article: Article, score: float) -> Item:
+def _article_fields(article: Article, score: float) -> Item:
     return {
         "id": article.id,
         "news_id": article.news_id or article.id,

@@ -23,11 +23,13 @@ _ROUNDING = 1e-6  # a score that falls by less has not changed
 @dataclass(frozen=True)
 class History:
     articles: pl.DataFrame  # that the reader has read, the oldest first
-    categories: list[str]  # their interest
+    categories: list[str]  # those that the reader is most interested in
 
 
 @dataclass(frozen=True)
 class ModelOpinion:
+    """A model's scores of today's articles for one reader, and what is needed to explain them."""
+
     name: str  # of the model
     session: Session
     request: Requests  # one, with all of today's articles as its candidates
@@ -44,25 +46,26 @@ class ModelOpinion:
                 f"The model {model.name} cannot make a reading list: {refusal}. Leave it out, or use another."
             )
         words = [keyword.strip('"') for keyword in keywords]
-        typed = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
-        articles = pl.concat(part.select(NEWS.names()) for part in (news, history.articles, typed))
+        keyword_articles = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
+        articles = pl.concat(part.select(NEWS.names()) for part in (news, history.articles, keyword_articles))
         catalogue = Catalogue(_with_distinct_ids(articles))
         session = model.recommender.session(catalogue)
-        read = Ragged.from_lists([range(news.height, articles.height)])
+        read = Ragged.from_lists([range(news.height, articles.height)])  # all rows after today's articles
         candidates = Ragged.from_lists([range(news.height)])
-        request = Requests.of(catalogue.readers.add([user or None]), local_time.now(), read, candidates)
+        reader_numbers = catalogue.readers.add([user or None])
+        request = Requests.of(reader_numbers, local_time.now(), read, candidates)
         request = replace(request, keywords=(*history.categories, *words))
         causes = [*map(quoted, history.articles["title"]), *(f"your interest {word}" for word in words)]
         return cls(model.name, session, request, causes, _between_0_and_1(session.score(request)))
 
     def reasons(self, rows: np.ndarray) -> list[str]:
-        """The model's own, if it has one for each row."""
+        """The model's own reasons, if it has one for each row. Otherwise they are found by trial."""
         reasons = self.session.reasons(self.request, Ragged.from_lists([rows.tolist()]))
         return reasons if all(reasons) else strongest_causes(self.name, self.session, self.request, rows, self.causes)
 
 
 def _with_distinct_ids(articles: pl.DataFrame) -> pl.DataFrame:
-    """An id may stand both among the candidates and in the history, and typed keywords have none."""
+    """An id may stand both among the candidates and in the history, and the articles made from keywords have none."""
     needs_one = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
     return articles.with_columns(news_id=pl.when(needs_one).then(pl.format("#{}", pl.row_index())).otherwise("news_id"))
 
@@ -89,12 +92,14 @@ def strongest_causes(
         history=Ragged.from_lists([each.tolist() for each in histories]),
         candidates=Ragged.from_lists([articles.tolist()] * len(histories)),
     )
+    trial_scores = session.score(trials).reshape(len(histories), len(articles))
     reasons = []
-    for scores in session.score(trials).reshape(len(histories), len(articles)).T:
+    for scores in trial_scores.T:  # of one article
         with_all = scores[0]
         without_one = scores[1:]
         if len(tried) and without_one.min() < with_all - _ROUNDING:
-            reasons.append(f"{name}: because of {causes[tried[without_one.argmin()]]}")
+            strongest = tried[without_one.argmin()]
+            reasons.append(f"{name}: because of {causes[strongest]}")
         else:
             reasons.append(f"{name}: through no single earlier article")
     return reasons

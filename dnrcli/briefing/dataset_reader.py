@@ -30,7 +30,10 @@ _ALL_DAYS = 10**6  # a site's window that holds a whole dataset
 
 @dataclass
 class DatasetReader:
-    """The MODEL, `--dataset` and `--user` of `dnr recommend`. Each is opened when it is first needed."""
+    """A reader as a model or a dataset knows them: the MODEL, `--dataset` and `--user` of `dnr recommend`.
+
+    Each is opened when it is first needed.
+    """
 
     model_folder: Path | None
     dataset_folder: Path | None
@@ -56,7 +59,7 @@ class DatasetReader:
     def history(self) -> History:
         if not self.user:
             return History(NEWS.to_frame(), [])
-        site, _ = site_at(self.dataset, SiteConfig(None, keep_days=_ALL_DAYS), None)
+        site, _ = site_at(self.dataset, SiteConfig(model=None, keep_days=_ALL_DAYS), at=None)  # after all events
         read = site.record.lists(self._user_numbers(site))
         interest = site.catalogue.interests(Histories.of(read))
         return History(site.catalogue.news[read.values], site.catalogue.topics.names_of(interest.values).to_list())
@@ -72,8 +75,8 @@ class DatasetReader:
         news = self.dataset.news
         if splits := [split for split in SPLITS if self.dataset.size(split)]:
             past = self.dataset.past(splits[-1], events=False)
-            day = int(past.impressions.time[-1]) // ages.DAY * ages.DAY
-            news = news[past.since(day).named_articles(newest=0)]
+            day = int(past.impressions.time[-1]) // ages.DAY * ages.DAY  # the midnight before the last impression
+            news = news[past.since(day).named_articles(newest=0)]  # 0 leaves out the readers' histories
             progress.note(f"Ranking the articles that were shown on {_date(day)}.")
         return articles_of(news.filter(pl.col("title") != ""))
 
@@ -83,7 +86,7 @@ class DatasetReader:
         A score of 0.9 means that the article ranks above 90% of the candidates.
         """
         assert self.model
-        site, time = site_at(self.dataset, SiteConfig(self.model.recommender), None)
+        site, time = site_at(self.dataset, SiteConfig(self.model.recommender), at=None)  # after all events
         requests = lists.requests_of(site, self._user_numbers(site), time)
         pool = lists.candidates(site, time)
         listing = lists.recommend(site, requests, pool, top, reasons=True)

@@ -21,11 +21,14 @@ from dnrcli.errors import InputError, UsageError
 _MENTION = re.compile(r"@(?=everyone|here|channel|all\b|[!&]?\d{15})")
 _MASKED_LINK = re.compile(r"\](?=\()")
 _STATUS = re.compile(r"\berror[= ](\d{3})\b")
-_WORD_JOINER = "\u2060"
+_WORD_JOINER = "\u2060"  # it is invisible
 
 
 class Recipients:
-    """Each target is an Apprise URL, `env:NAME` for a variable that holds some, or a file with one a line."""
+    """The addresses that a briefing is sent to.
+
+    Each target is an Apprise URL, `env:NAME` for a variable that holds some, or a file with one a line.
+    """
 
     def __init__(self, targets: Sequence[str]) -> None:
         if find_spec("apprise") is None:
@@ -52,7 +55,7 @@ class Recipients:
 
 
 def _urls(target: str) -> list[tuple[str, str]]:
-    """Each with the words that a message may call it by."""
+    """Each URL with where it came from, which a message can say in place of the URL."""
     if "://" in target:
         return [(target.strip(), "given to --send")]
     if target.startswith("env:"):
@@ -86,9 +89,9 @@ def _service(url: str, source: str) -> Any:
     return service
 
 
-def _defused(live: re.Pattern[str], text: str) -> str:
-    """It looks the same."""
-    return live.sub(lambda found: found[0] + _WORD_JOINER, text)
+def _defused(active_markup: re.Pattern[str], text: str) -> str:
+    """Put an invisible character after each match. The text looks the same, but a chat no longer acts on it."""
+    return active_markup.sub(lambda found: found[0] + _WORD_JOINER, text)
 
 
 def _send(service: Any, briefing: Briefing) -> str | None:
@@ -96,7 +99,7 @@ def _send(service: Any, briefing: Briefing) -> str | None:
     import apprise
 
     style = service.resolve_format().value
-    if style == "html" and service.body_maxlen >= apprise.NotifyBase.body_maxlen:
+    if style == "html" and service.body_maxlen >= apprise.NotifyBase.body_maxlen:  # it takes long messages
         body = rendering.page(briefing)
         service.overflow_mode = apprise.OverflowMode.UPSTREAM  # a page cannot be split
     elif style == "markdown":

@@ -19,17 +19,18 @@ def prepare(archive: Archive, day: str) -> None:
     """Rank what has come since the reader last looked at an edition. Call it while the archive is `locked`."""
     follow_edits(archive, day)
     profile = archive.profile()
-    arrived = archive.articles.without_day()
+    arrived = archive.articles.without_day()  # no edition has considered them yet
     edition = archive.editions.get(day)
     if edition and edition.prepared and not arrived:
         return
     from dnrcli.briefing import pools
 
     carried = archive.editions.unseen_articles(local_time.days_before(day, _CARRIED_DAYS))
-    waiting = [article.num for story in archive.editions.stories(day) if not story.look for article in story.articles]
-    nums = pools.bounded(archive, sorted({*arrived, *carried, *waiting, *archive.articles.of_day(day)}))
+    unseen = [article.num for story in archive.editions.stories(day) if not story.look for article in story.articles]
+    nums = pools.bounded(archive, sorted({*arrived, *carried, *unseen, *archive.articles.of_day(day)}))
     seen = dict.fromkeys(archive.editions.seen_among(nums), "it is in an edition already")
-    ranked = pools.rank(archive, pools.pool_of(archive, archive.articles.get(nums), seen), profile)
+    pool = pools.pool_of(archive, archive.articles.get(nums), out=seen)
+    ranked = pools.rank(archive, pool, profile)
     with archive.transaction():
         archive.editions.begin(day, profile)
         archive.editions.mark_prepared(day)
@@ -59,11 +60,12 @@ def follow_edits(archive: Archive, day: str) -> None:
     assert edition
     profile = archive.profile()
     before = archive.editions.stories(day)
-    others = {*archive.articles.of_day(day), *archive.articles.held()}
+    current = {*archive.articles.of_day(day), *archive.articles.held()}
     nums = {article.num for story in before for article in story.articles}
-    nums |= set(pools.bounded(archive, sorted(others - archive.editions.seen_among(others))))
+    unseen = current - archive.editions.seen_among(current)
+    nums |= set(pools.bounded(archive, sorted(unseen)))
     pool = replace(
-        pools.pool_of(archive, archive.articles.get(sorted(nums)), {}),
+        pools.pool_of(archive, archive.articles.get(sorted(nums)), out={}),
         kept=[story for story in before if _is_kept(story)],
         kept_topics=_unchanged_topics(edition.profile, profile),
     )
@@ -104,14 +106,14 @@ def look_at(archive: Archive, day: str) -> tuple[Briefing, list[Story]]:
         nearest = " and ".join(filter(None, archive.editions.neighbours(day))) or "none yet"
         raise InputError(f"There is no edition of {day}. The nearest: {nearest}.")
     archive.editions.look(day)
-    stories = [story for story in archive.editions.stories(day) if story.look]  # a fetch may have ended just now
+    # A fetch may have added stories since that look. They are still unseen, and wait for the next one.
+    stories = [story for story in archive.editions.stories(day) if story.look]
     return _briefing(archive, edition, stories), stories
 
 
 def _briefing(archive: Archive, edition: Edition, stories: list[Story]) -> Briefing:
-    articles = {article.num for story in stories for article in story.articles} | {
-        *archive.articles.of_day(edition.day)
-    }
+    articles = {article.num for story in stories for article in story.articles}
+    articles.update(archive.articles.of_day(edition.day))
     return Briefing(
         day=edition.day,
         summary=summary_of(stories, counted(len(articles), "article"), edition.profile),
@@ -127,4 +129,5 @@ def stored_edition(path: Path, day: str | None = None) -> Briefing:
         day = day or archive.editions.latest_day()
         if day is None:
             raise InputError(f"{path} has no list yet. `dnr recommend --profile {path}` makes one.")
-        return look_at(archive, day)[0]
+        briefing, _ = look_at(archive, day)
+        return briefing

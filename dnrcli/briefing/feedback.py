@@ -23,10 +23,15 @@ def feedback(
     """Either all of it is saved or, after an error, none."""
     if not (liked or skipped or forget or knew or undo):
         raise UsageError("Say what to learn: --liked ID, --skipped ID, --knew ID, --undo ID or --forget WORDS.")
-    named: dict[Verdict | None, Sequence[str]] = {None: undo, "knew": knew, "skipped": skipped, "liked": liked}
+    names_by_verdict: dict[Verdict | None, Sequence[str]] = {
+        None: undo,
+        "knew": knew,
+        "skipped": skipped,
+        "liked": liked,
+    }
     with open_archive(path) as archive, archive.editing() as profile:
-        given: dict[str, Verdict | None] = {}
-        for verdict, names in named.items():
+        given: dict[str, Verdict | None] = {}  # by short id, to notice two verdicts on one article
+        for verdict, names in names_by_verdict.items():
             for name in names:
                 article = rate(archive, name, verdict)
                 if given.setdefault(article.id, verdict) != verdict:
@@ -61,7 +66,7 @@ def describe_profile(path: Path) -> dict[str, Any]:
         **{name: value for name, value in chosen.items() if value},
         "counts": {"shown": shown, "liked": len(learnt.liked), "skipped": len(learnt.skipped)},
         "learnt_tags": learnt.tags,
-        "lambda": learnt.reader.weight,
+        "lambda": learnt.reader.weight,  # lambda and beta are the learnt weights of Adaptive Tags
         "beta": learnt.reader.betas[TEXT_SOURCE],
         "last_liked": [article.title for article in learnt.liked[-_LAST_LIKED:]],
     }

@@ -23,7 +23,7 @@ def fetch(path: Path) -> Gathered:
 
 
 def refresh(archive: Archive, only: Collection[int] | None = None) -> Gathered:
-    """`only` are numbers of feeds."""
+    """Fetch the feeds, or `only` those with these numbers, and bring today's edition up to date."""
     with archive.locked():
         gathered = gather(archive, only)
         day = local_time.today()

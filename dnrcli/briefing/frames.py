@@ -23,7 +23,8 @@ def as_frame(articles: Sequence[Article]) -> pl.DataFrame:
     columns["time"] = [article.time for article in articles]
     for name in _LIST_FIELDS:  # polars reads lists far quicker from JSON than from Python
         columns[name] = [json.dumps(getattr(article, name)) for article in articles]
-    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String) | {"time": pl.Int64}).with_columns(
+    schema = dict.fromkeys(columns, pl.String) | {"time": pl.Int64}
+    frame = pl.DataFrame(columns, schema).with_columns(
         *(pl.col(name).str.json_decode(NEWS[name]) for name in _LIST_FIELDS),
         time=pl.from_epoch("time").cast(NEWS["time"]),
         images=pl.lit([], NEWS["images"]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,8 +25,10 @@ if TYPE_CHECKING:
 
 @dataclass
 class Gathered:
-    feeds: int = 0  # that could be read
-    new: int = 0  # articles
+    """What one fetch achieved."""
+
+    feeds: int = 0  # how many could be read
+    new: int = 0  # how many articles were new
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -45,12 +48,15 @@ class _Reading:
 
 
 def gather(archive: Archive, only: Collection[int] | None = None) -> Gathered:
-    """`only` are numbers of feeds. Each is stored in its own transaction. Call it while the archive is `locked`."""
+    """Read the feeds, or `only` those with these numbers. Call it while the archive is `locked`.
+
+    Each feed is stored in its own transaction.
+    """
     feeds = [feed for feed in archive.feeds.all() if only is None or feed.num in only]
     gathered = Gathered()
     intake = Intake(archive)
-    readings = [_from_disk(feed for feed in feeds if not feed.on_the_web), _from_the_web(feeds)]
-    for reading in (reading for source in readings for reading in source):
+    on_disk = (feed for feed in feeds if not feed.on_the_web)
+    for reading in chain(_from_disk(on_disk), _from_the_web(feeds)):
         if reading.asked:
             with archive.transaction():
                 _store(archive, reading, intake)
@@ -95,7 +101,7 @@ def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
     due.sort(key=lambda feed: feed.tried or 0)  # those for which the last fetch had no time come first
     with progress.task(f"Fetching {counted(len(due), 'feed')}", None):
         answers = download_all([Request(feed.address, feed.etag, feed.last_modified) for feed in due])
-    pages = []
+    pages = []  # each subscription that is a web page, with the address of the feed that the page names
     for feed, answer in zip(due, answers, strict=True):
         reading, linked = _read_answer(feed, answer)
         if linked and feed.succeeded is None:  # a working feed that turns into a page is broken, not moved
@@ -105,7 +111,8 @@ def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
     answers = download_all([Request(linked) for _, linked in pages]) if pages else []
     for (feed, linked), answer in zip(pages, answers, strict=True):
         progress.note(f"{feed.name} is a page, and names the feed {without_secrets(linked)}.")
-        yield _read_answer(feed, answer)[0]
+        reading, _ = _read_answer(feed, answer)
+        yield reading
 
 
 def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, str | None]:
@@ -115,7 +122,7 @@ def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, st
     feed.tried = local_time.now()
     if isinstance(answer, Failure):
         feed.gone = answer.gone
-        feed.not_before = feed.tried + int(answer.pause) if answer.is_long_pause else 0
+        feed.not_before = (feed.tried + int(answer.pause)) if answer.is_long_pause else 0
         return _Reading(feed, errors=[f"{feed.name}: {answer.cause.rstrip('.')}."], asked=answer.asked), None
     reading = _Reading(feed)
     if answer.body:
@@ -144,12 +151,13 @@ def _store(archive: Archive, reading: _Reading, intake: Intake) -> None:
     archive.articles.start_waiting(held)
     if held - set(feed.held):
         feed.grew = feed.tried
-    if held and feed.held and held.isdisjoint(feed.held):
+    if held and feed.held and held.isdisjoint(feed.held):  # all were replaced, so some may have been missed
         archive.editions.add_note(archive.feeds.label(feed), "gap")
-    if held and feed.covered:
+    if held and feed.covered:  # the first reading since the profile was migrated
         from dnrcli.briefing.archive.migration import apply_covered
 
         apply_covered(archive, feed, held)
     if held:
-        feed.held = sorted(held | set(feed.held) if reading.errors else held)
+        maybe_still_held = set(feed.held) if reading.errors else set()  # in the files that could not be read
+        feed.held = sorted(held | maybe_still_held)
     archive.feeds.save(feed)

@@ -25,20 +25,22 @@ def story_numbers(titles: pl.Series, rows: np.ndarray, likeness: Likeness, score
     clusters = np.arange(len(rows))
     for start in range(0, len(rows) - 1, BLOCK):  # a last block of one row needs no clustering
         block = slice(start, start + BLOCK)
-        clusters[block] = start + _clusters(rows[block], likeness, scores)
+        clusters[block] = start + _clusters(rows[block], likeness, scores)  # `start` keeps blocks' numbers apart
     return _joined_groups(pl.Series(clusters), fold_column(titles.gather(rows)))
 
 
 def _clusters(rows: np.ndarray, likeness: Likeness, scores: np.ndarray) -> np.ndarray:
-    """Average linkage. Its threshold is low, for the sake of large stories, so its clusters are then split.
+    """A cluster's number for each row, by average linkage.
 
-    Within a cluster, articles stay together only if a chain of links connects them.
+    The threshold is low, for the sake of large stories, so each cluster is then split: its articles stay together only
+    if a chain of links connects them. Two articles are linked if their own likeness is high.
     """
     row_scores = scores[rows].astype(np.float32)
     score_gaps = np.abs(row_scores[:, None] - row_scores)
     alike = likeness.within(rows) * (1 - _SCORE_GAP_PENALTY * score_gaps)
     distances = squareform(np.maximum(1 - alike, 0), checks=False)
-    clusters = fcluster(linkage(distances, "average"), 1 - likeness.thresholds.story, "distance")
+    tree = linkage(distances, method="average")
+    clusters = fcluster(tree, t=1 - likeness.thresholds.story, criterion="distance")
     links = likeness.linked(rows, rows, alike) & (clusters[:, None] == clusters)
     _, components = connected_components(sparse.csr_array(links), directed=False)
     return components
@@ -64,7 +66,8 @@ def echoes(stories: list[np.ndarray], likeness: Likeness) -> np.ndarray:
     rows = np.concatenate(stories)
     starts = np.cumsum([0, *map(len, stories[:-1])])
     leads = rows[starts]
-    article_is_near = likeness.between(rows, leads) >= likeness.thresholds.link - likeness.thresholds.echo_margin
+    least_likeness = likeness.thresholds.link - likeness.thresholds.echo_margin
+    article_is_near = likeness.between(rows, leads) >= least_likeness  # [articles, leads]
     story_is_near = np.logical_or.reduceat(article_is_near, starts)  # [stories, leads]: by any of its articles
     is_echo = np.zeros(len(stories), bool)
     for story in range(len(stories)):

@@ -22,10 +22,10 @@ from dnrcli.core.ages import DAY, HOUR
 from dnrcli.core.folding import fold
 
 _REISSUE_GAP = 6 * HOUR  # a correction is dated sooner than this; a new issue of a bulletin is dated later
-_UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
-_ROW_NUMBER = re.compile(r"\d{1,4}")  # tomorrow's export will use it again
-_RELATED = 0.4  # the share of words that two versions of a headline or a summary have in common
-_RETYPED = 0.9  # the share of characters that a headline keeps when a typing error is mended
+_SHORTEST_UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
+_ROW_NUMBER = re.compile(r"\d{1,4}")  # such a guid may be a table's row, which tomorrow's export uses again
+_MIN_SHARED_WORDS = 0.4  # the share of words that two versions of a headline or a summary have in common
+_MIN_KEPT_CHARACTERS = 0.9  # the share of characters that a headline keeps when a typing error is mended
 
 
 class _Match(Enum):
@@ -41,7 +41,7 @@ class Item:
         self.article = article
         self.headline = _folded(article.title)
         self.text = _folded(article.abstract)
-        self.link = address(article.url)
+        self.link = address(article.url)  # in a standard form, without scheme and tracking
         self.guid = article.news_id
 
     @cached_property
@@ -77,7 +77,7 @@ def is_same(old: Item, new: Item) -> bool:
     if link is _Match.EQUAL and not re.search("[/?#]", new.link):  # a front page names no article
         link = _Match.UNKNOWN
     guid = _match(old.guid, new.guid) if same_feed(old.article, new.article) else _Match.UNKNOWN
-    shares_a_name = _Match.EQUAL in (link, guid)
+    shares_a_name = _Match.EQUAL in (link, guid)  # a name is a link or a guid
     if old.headline != new.headline:
         return shares_a_name and _is_edit(old, new, link, guid)
     if shares_a_name:
@@ -87,7 +87,7 @@ def is_same(old: Item, new: Item) -> bool:
 
 def is_duplicate(first: Item, second: Item) -> bool:
     """The stricter rule for two items of one document, which seldom holds two versions of an article."""
-    same_name = first.link == second.link and bool(first.link or first.guid == second.guid)
+    same_name = first.link == second.link and (bool(first.link) or first.guid == second.guid)  # no link: by guid
     same_words = first.headline == second.headline and first.text == second.text
     return same_name and same_words and first.article.body == second.article.body
 
@@ -121,7 +121,7 @@ def _is_edit(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
     if guid is _Match.DIFFERENT or _long_apart(old, new):
         return False
     if link is _Match.DIFFERENT:  # the link was made from the headline, and has changed with it
-        return len(new.guid) >= _UNIQUE_GUID and (related or same_text)
+        return len(new.guid) >= _SHORTEST_UNIQUE_GUID and (related or same_text)
     if link is _Match.UNKNOWN and _ROW_NUMBER.fullmatch(new.guid):
         return False
     return _retyped(old.headline, new.headline) or (related and (same_text or _same_moment(old, new)))
@@ -151,7 +151,8 @@ def _related(first: str, second: str) -> bool:
         return True
     first_words = _words(first)
     second_words = _words(second)
-    return len(first_words & second_words) >= _RELATED * max(1, min(len(first_words), len(second_words)))
+    shorter = min(len(first_words), len(second_words))
+    return len(first_words & second_words) >= _MIN_SHARED_WORDS * max(1, shorter)
 
 
 def _words(text: str) -> set[str]:
@@ -163,7 +164,7 @@ def _retyped(first: str, second: str) -> bool:
     """Whether a headline only gained or lost an ending or a label, or had a typing error mended."""
     if re.findall(r"\d+", first) != re.findall(r"\d+", second):
         return False
-    return first in second or second in first or SequenceMatcher(None, first, second).ratio() >= _RETYPED
+    return first in second or second in first or SequenceMatcher(None, first, second).ratio() >= _MIN_KEPT_CHARACTERS
 
 
 def _folded(text: str) -> str:
@@ -171,6 +172,6 @@ def _folded(text: str) -> str:
 
 
 def _key(*parts: str) -> int:
-    """It fits an integer of SQLite."""
+    """A digest of the parts, which fits an integer of SQLite."""
     digest = hashlib.blake2b("\n".join(parts).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)

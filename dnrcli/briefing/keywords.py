@@ -12,7 +12,7 @@ UNNAMED = ""  # the topic of `--interest`
 
 _ACRONYM = re.compile("[A-Z]{2,3}")
 _NAMED_LINE = re.compile(r'(?s)([^:："]*)[:：](.*)')
-_MISUNDERSTANDINGS = {
+_MISUNDERSTANDINGS = {  # a pattern in a keyword, and what the reader is told of that keyword
     r" (?:AND|OR|NOT) ": "is taken as words in a row. Put commas between keywords: any one of them is enough.",
     r"^-[^\W\d]": "looks for this word. To leave it out, make it an exclusion.",
     r"\*$": "matches only the forms of this word, such as its plural. Add longer words as keywords of their own.",
@@ -49,10 +49,11 @@ def parse_topics(lines: Iterable[str], default_name: str | None = None) -> Topic
     topics: Topics = {}
     for line in lines:
         named = _NAMED_LINE.fullmatch(line)
-        keywords = split_keywords(named[2] if named else line)
+        given_name, keyword_text = named.groups() if named else ("", line)
+        keywords = split_keywords(keyword_text)
         if not keywords:
             raise UsageError(f'The topic {line!r} has no keywords. Write it as "Cyber: ransomware, data breach".')
-        name = " ".join(named[1].split()) if named else ""
+        name = " ".join(given_name.split())
         if not name:
             name = keywords[0].strip('"') if default_name is None else default_name
         name = known_name(name, topics)
@@ -81,7 +82,7 @@ def is_literal(keyword: str) -> bool:
 
 
 def literal_pattern(phrase: str) -> str:
-    """The phrase as written. Its small letters match capitals too, and its spaces match hyphens."""
+    """A pattern for the phrase as written. Its small letters match capitals too, and its spaces match hyphens."""
 
     def pattern_of(letter: str) -> str:
         if letter.isspace():

@@ -7,18 +7,18 @@ from dnrcli.briefing.article import Article
 from dnrcli.tags.adaptive.rules import Rules
 from dnrcli.tags.reader import TEXT_SOURCE, Reader
 
-__all__ = ["TEXT_SOURCE", "Learnt", "tag_weights"]
+__all__ = ["TEXT_SOURCE", "Learnt"]
 
 
 @dataclass(frozen=True)
 class Learnt:
     liked: list[Article]  # the oldest verdict first
     skipped: list[Article]  # the oldest verdict first
-    reader: Reader[str]
+    reader: Reader[str]  # the state of Adaptive Tags: the reader's tags and their weights
 
     @classmethod
     def of(cls, rated: Sequence[Article]) -> "Learnt":
-        """Learn from today's verdicts, from the start and in their order. So a changed verdict leaves no trace."""
+        """Learn anew from all verdicts as they stand now, in their order. So a changed verdict leaves no trace."""
         lessons = [article for article in rated if article.verdict != "knew"]  # "knew" says nothing about taste
         reader: Reader[str] = Reader(Rules())
         for article, tags in zip(lessons, _tags_of(lessons), strict=True):
@@ -35,10 +35,6 @@ class Learnt:
         """The reader's tags, the heaviest first."""
         weights = self.reader.tag_weights()
         return sorted(weights, key=lambda tag: -weights[tag])
-
-
-def tag_weights(reader: Reader[str]) -> dict[str, float]:
-    return reader.tag_weights()
 
 
 def _tags_of(articles: Sequence[Article]) -> list[list[str]]:

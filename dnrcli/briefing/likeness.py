@@ -14,23 +14,24 @@ from dnrcli.text.vectors import unit
 
 _FIRST_TERMS = 20  # that are compared, of a title and of an abstract
 _ABSTRACT_WEIGHT = 0.6  # of a term, against one in the title
-_PIECE_LETTERS = 4
+_PIECE_LETTERS = 4  # terms are compared by their overlapping pieces of this length
 _MEANING_SHARE = 0.85  # of the likeness, if there is an encoder; the rest is by words
-# Two articles that share a typed keyword need not report one event. The keyword loses this share of its weight.
+# Two articles that share a reader's keyword need not report one event. The keyword loses this share of its weight.
 # It keeps the rest, because a keyword may name the event itself.
 _KEYWORD_DISCOUNT = 0.4
-_NEIGHBOUR = 0.5  # the likeness in meaning from which a headline is drawn towards another
+_MIN_NEIGHBOUR_LIKENESS = 0.5  # in meaning; a headline is drawn towards those that are at least so alike
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Of likeness. They were chosen on a sample of the UCI News Aggregator's stories."""
+    """The levels of likeness that join articles into stories. They were chosen on a sample of UCI News Aggregator."""
 
     story: float  # the mean likeness between two groups of articles that tell one story
     link: float  # links two articles that share at least two terms
     link_without_terms: float  # links two that do not; one shared word is too often chance
-    echo_margin: float  # a story that is at most this far below a link with a better story is an echo of it
+    echo_margin: float  # a story echoes a better one if their likeness is at least `link` minus this
     abstracts_rise: float  # abstracts make all reports of one field alike, so they raise the first three by this
+    rise: float = 0.0  # how far the first three have been raised
 
     def raised(self, amount: float) -> "Thresholds":
         return replace(
@@ -38,17 +39,21 @@ class Thresholds:
             story=self.story + amount,
             link=self.link + amount,
             link_without_terms=self.link_without_terms + amount,
+            rise=self.rise + amount,
         )
 
 
 _BY_WORDS = Thresholds(story=0.065, link=0.2, link_without_terms=0.33, echo_margin=0.1, abstracts_rise=0.06)
 _WITH_MEANING = Thresholds(story=0.31, link=0.33, link_without_terms=0.42, echo_margin=0.03, abstracts_rise=0.1)
 _ENOUGH_ARTICLES = 400  # among fewer, every word looks rare, so the thresholds rise
+_RISE_SCALE = 0.065  # the rise among a quarter of that number; it grows with 1 / sqrt(articles)
 _GREATEST_RISE = 0.3
 
 
 @dataclass(frozen=True)
 class Likeness:
+    """Compares articles by their words and, if there is an encoder, by their meanings. An article is a row."""
+
     pieces: sparse.csr_array  # [articles, pieces of words]: TF-IDF, in rows of length 1
     present: sparse.csr_array  # [articles, terms]: 1 where the article has the term
     meanings: Meanings | None
@@ -62,13 +67,16 @@ class Likeness:
         vocabulary = pl.concat([titles, abstracts]).explode().drop_nulls().unique().sort()
         in_title = as_matrix(numbered(titles, vocabulary), len(vocabulary))
         in_abstract = as_matrix(numbered(abstracts, vocabulary), len(vocabulary))
-        is_typed = vocabulary.is_in([term for of_keyword in terms.terms_of(keywords) for term in of_keyword]).to_numpy()
-        discounts = sparse.diags_array(1 - _KEYWORD_DISCOUNT * is_typed)
-        counts = (in_title + _ABSTRACT_WEIGHT * in_abstract.sign()) @ discounts @ _pieces(vocabulary)
-        idf = inverse_document_frequency(counts.sign().sum(axis=0), len(titles))
+        term_counts = in_title + _ABSTRACT_WEIGHT * in_abstract.sign()  # in an abstract, a term counts only once
+        keyword_terms = [term for of_keyword in terms.terms_of(keywords) for term in of_keyword]
+        is_keyword = vocabulary.is_in(keyword_terms).to_numpy()
+        discounted = term_counts @ sparse.diags_array(1 - _KEYWORD_DISCOUNT * is_keyword)  # [articles, terms]
+        piece_counts = discounted @ _pieces(vocabulary)  # [articles, pieces]
+        articles_with_piece = piece_counts.sign().sum(axis=0)
+        idf = inverse_document_frequency(articles_with_piece, len(titles))
         abstract_share = float(np.mean(abstracts.list.len().to_numpy() > 0))
         return cls(
-            pieces=unit_rows(counts @ sparse.diags_array(idf)).astype(np.float32),
+            pieces=unit_rows(piece_counts @ sparse.diags_array(idf)).astype(np.float32),
             present=(in_title + in_abstract).sign(),
             meanings=meanings,
             vectors=None if meanings is None else _with_keywords_discounted(meanings),
@@ -88,11 +96,11 @@ class Likeness:
             return self._by_words(rows, rows)
         vectors = self.vectors[rows]
         pull = self.meanings.likeness(vectors, vectors)
-        rise = self.thresholds.story - _WITH_MEANING.story
-        pull[pull < _NEIGHBOUR + rise] = 0
+        pull[pull < _MIN_NEIGHBOUR_LIKENESS + self.thresholds.rise] = 0
         np.fill_diagonal(pull, 0)
-        drawn = vectors + pull @ vectors / np.maximum(pull.sum(axis=1, keepdims=True), 1)
-        drawn = unit(drawn) * np.linalg.norm(vectors, axis=1, keepdims=True)  # each keeps its length
+        total_pull = np.maximum(pull.sum(axis=1, keepdims=True), 1)  # at least 1, so that a weak pull stays weak
+        neighbours = (pull @ vectors) / total_pull
+        drawn = unit(vectors + neighbours) * np.linalg.norm(vectors, axis=1, keepdims=True)  # each keeps its length
         return _blended(self._by_words(rows, rows), self.meanings.likeness(drawn, drawn))
 
     def _by_words(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -106,8 +114,8 @@ class Likeness:
 
 def _thresholds(articles: int, abstract_share: float, with_meaning: bool) -> Thresholds:
     thresholds = _WITH_MEANING if with_meaning else _BY_WORDS
-    rise_for_few = np.clip(_BY_WORDS.story * (np.sqrt(_ENOUGH_ARTICLES / articles) - 1), 0, _GREATEST_RISE)
-    if with_meaning:  # which depends less on how rare the words look
+    rise_for_few = np.clip(_RISE_SCALE * (np.sqrt(_ENOUGH_ARTICLES / articles) - 1), 0, _GREATEST_RISE)
+    if with_meaning:  # meaning depends less on how rare the words look
         rise_for_few /= 2
     return thresholds.raised(max(rise_for_few, abstract_share * thresholds.abstracts_rise))
 
@@ -140,7 +148,9 @@ def _with_keywords_discounted(meanings: Meanings) -> np.ndarray:
         return meanings.articles
     mean = meanings.articles.mean(axis=0)
     mean /= np.linalg.norm(mean)
-    keywords = np.stack(list(meanings.keywords.values()))
-    differences = keywords - np.outer(keywords @ mean, mean)
-    directions = np.linalg.qr(differences.T).Q  # [width, keywords], at right angles to each other
+    # `flood` and `"flood"` have the same vector. For a repeated vector, QR would add an arbitrary direction.
+    distinct = {vector.tobytes(): vector for vector in meanings.keywords.values()}
+    keywords = np.stack(list(distinct.values()))
+    across_mean = keywords - np.outer(keywords @ mean, mean)  # each one's component at right angles to the mean
+    directions = np.linalg.qr(across_mean.T).Q  # [width, keywords], at right angles to each other
     return meanings.articles - _KEYWORD_DISCOUNT * meanings.articles @ directions @ directions.T

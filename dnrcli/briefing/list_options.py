@@ -9,25 +9,28 @@ from dnrcli.briefing.profile import Profile
 from dnrcli.core.ages import HOUR
 from dnrcli.errors import UsageError
 
-ANY_AGE = math.inf
+ANY_AGE = math.inf  # as `since`, it removes the profile's limit
 
 
 @dataclass(frozen=True)
 class ListOptions:
-    """What is None or empty comes from the profile. All but `again` and `digest` is saved there."""
+    """The options of one command. What is None or empty comes from the profile.
+
+    All but `again` and `digest` are saved there.
+    """
 
     interest: str = ""
     topics: Sequence[str] = ()  # each as NAME: WORDS
     exclude: str = ""
     top: int | None = None
-    since: float | None = None  # seconds
+    since: float | None = None  # the greatest age of an article, in seconds
     min_score: float | None = None
     encoder: str | None = None
-    again: bool = False
-    digest: int | None = None  # seconds
+    again: bool = False  # whether articles that were shown before are candidates too
+    digest: int | None = None  # the seconds that a digest looks back; None for an ordinary list
 
     def check(self) -> None:
-        parse_topics(self.topics)
+        parse_topics(self.topics)  # it raises an error for a topic without keywords
         if self.digest is not None and self.digest < HOUR:
             raise UsageError("--digest takes an hour or more. m means minutes; a month is 30d.")
         if self.min_score is not None and not 0 <= self.min_score <= 1:

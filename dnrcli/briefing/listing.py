@@ -24,6 +24,8 @@ Deliver = Callable[[Briefing], None]
 
 @dataclass(frozen=True)
 class Listing:
+    """One run of `dnr recommend`, after its articles have been read into the archive."""
+
     archive: Archive
     options: ListOptions
     profile: Profile  # as the options leave it
@@ -36,17 +38,16 @@ class Listing:
         pool = self._pool()
         self._note_undated(pool)
         ranked = pools.rank(self.archive, pool, self.profile, self.reader)
+        candidates = len(pool.articles) - len(pool.out)  # `out` has the reason of each article that is no candidate
         briefing = Briefing(
             day=day,
-            summary=summary_of(
-                ranked.stories, counted(len(pool.articles) - len(pool.out), "new article"), self.profile
-            ),
+            summary=summary_of(ranked.stories, counted(candidates, "new article"), self.profile),
             sections=sections_of(ranked.stories, self.profile.topics),
             problems=self.arrivals.problems,
             notes=list(dict.fromkeys([*self.archive.editions.unlisted_notes(), *ranked.encoder.notes])),
         )
         if save:
-            self._save(self.options)
+            self._save_options(self.options)
         deliver(briefing)
         if save:
             edition.follow_edits(self.archive, day)
@@ -59,7 +60,7 @@ class Listing:
         nums = self.archive.articles.fetched_since(local_time.now() - seconds)
         articles = self.archive.articles.get(pools.bounded(self.archive, nums))
         out = {article.num: "you marked it" for article in articles if article.verdict in ("skipped", "knew")}
-        pool = replace(pools.pool_of(self.archive, articles, out), earlier=[])
+        pool = replace(pools.pool_of(self.archive, articles, out), earlier=[])  # so no story counts as an update
         ranked = pools.rank(self.archive, pool, self.profile, self.reader)
         period = f"within {written_age(seconds)}"
         briefing = Briefing(
@@ -71,7 +72,9 @@ class Listing:
             title="Digest",
         )
         if save:
-            self._save(replace(self.options, top=None, since=None, min_score=None))  # those suit the digest alone
+            self._save_options(
+                replace(self.options, top=None, since=None, min_score=None)
+            )  # those suit the digest alone
             with self.archive.transaction():
                 ranked.save_tags_and_encoder(self.archive)
         deliver(briefing)
@@ -85,14 +88,15 @@ class Listing:
         article = found[0]
         pool = self._pool()
         others = [each for each in pool.articles if each.num != article.num]
-        is_ranked = article.num in self.arrivals.nums and len(others) < len(pool.articles)
+        is_in_pool = len(others) < len(pool.articles)
+        is_ranked = article.num in self.arrivals.nums and is_in_pool
         if not is_ranked:
-            cause = _met_before(article, again=False) or self._not_new(article)
+            cause = _met_before(article, again=False) or self._why_not_new(article)
             pool = replace(pool, articles=[*others, article], out=pool.out | {article.num: cause})
         selection, _ = pools.selection_of(self.archive, pool, self.profile, self.reader)
         return f"{article.title}\n{selection.why(article)}"
 
-    def _not_new(self, article: Article) -> str:
+    def _why_not_new(self, article: Article) -> str:
         if self.archive.articles.is_covered(article.num):
             return "an earlier list covered it, without a place for it"
         return "it is in the archive, but not among the articles that were read now"
@@ -112,7 +116,7 @@ class Listing:
         if undated and "since" in self.profile.options:
             progress.note(f"{undated:,} articles have no date, so --since leaves them in.")
 
-    def _save(self, options: ListOptions) -> None:
+    def _save_options(self, options: ListOptions) -> None:
         with self.archive.editing() as profile:
             if options.encoder not in (None, profile.options.get("encoder", "auto")):
                 self.archive.set_setting("encoder", None)  # so that `auto` chooses anew
@@ -130,14 +134,14 @@ class Listing:
         editions.add_listed(day, ranked.stories)
         editions.set_problems(day, list(dict.fromkeys([*self.arrivals.problems, *self.archive.feeds.errors()])))
         articles.set_day(self.arrivals.nums, day)
-        articles.mark_shown(
-            [article.num for story in ranked.stories if story.placed for article in story.articles], day
-        )
+        shown = [article.num for story in ranked.stories if story.placed for article in story.articles]
+        articles.mark_shown(shown, day)
         ranked.save_tags_and_encoder(self.archive)
         editions.mark_notes_listed()
 
 
 def _met_before(article: Article, again: bool) -> str | None:
+    """How the reader knows the article already, if they do. With `again`, having been shown does not count."""
     if article.verdict:
         return f"you marked it as {article.verdict}"
     return f"it was shown on {article.shown_on}" if article.shown_on and not again else None

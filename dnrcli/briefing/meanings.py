@@ -27,7 +27,10 @@ _NARROWEST_SCALE = 1e-3  # so that an encoder that tells nothing apart causes no
 
 @dataclass(frozen=True)
 class Meanings:
-    """The three cosines are the encoder's means on the probes above."""
+    """One encoder's vectors of the articles and keywords.
+
+    Encoders differ in the range of their cosines. The three here, which are means over `_PROBES`, set the scale.
+    """
 
     articles: np.ndarray  # [articles, width]; all vectors have length 1
     keywords: dict[str, np.ndarray]
@@ -36,14 +39,13 @@ class Meanings:
     headlines_cosine: float  # of two unrelated headlines
 
     @classmethod
-    def of(cls, name: str, news: pl.DataFrame, keywords: list[str]) -> "Meanings":
-        """`name` is the encoder's."""
-        encoder = SentenceEncoder(EncoderSpec.find(name))
+    def of(cls, encoder_name: str, news: pl.DataFrame, keywords: list[str]) -> "Meanings":
+        encoder = SentenceEncoder(EncoderSpec.find(encoder_name))
         documents = encoder.encode([*article_texts(news), *_PROBES.values()])
         queries = encoder.encode([*(keyword.strip('"') for keyword in keywords), *_PROBES], queries=True)
         articles, probe_headlines = np.split(documents, [news.height])
         keyword_vectors, probe_keywords = np.split(queries, [len(keywords)])
-        probe_cosines = probe_keywords @ probe_headlines.T
+        probe_cosines = probe_keywords @ probe_headlines.T  # the diagonal pairs each keyword with its own headline
         off_diagonal = ~np.eye(len(_PROBES), dtype=bool)
         return cls(
             articles=articles,

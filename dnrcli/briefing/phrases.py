@@ -4,8 +4,12 @@ _QUOTED_CHARACTERS = 40
 
 
 def quoted(title: str) -> str:
+    """In quotation marks, and cut short if it is long."""
     return f"“{title}”" if len(title) <= _QUOTED_CHARACTERS else f"“{title[: _QUOTED_CHARACTERS - 1].rstrip()}…”"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    """As in `1 feed` and `1,200 feeds`. Give `many` if the plural is not made with an s."""
+    plural = many or f"{one}s"
+    noun = one if count == 1 else plural
+    return f"{count:,} {noun}"

@@ -18,20 +18,22 @@ if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
 _MOST_RANKED = 20_000  # of a backlog, the newest so many articles; of the older ones, only those that had a place
-_BACKGROUND = 400  # among fewer articles every word looks rare, so the newest of the archive make up this number
+_SMALLEST_POOL = 400  # among fewer articles every word looks rare, so the archive's newest fill a pool up
 _FOLLOWED_DAYS = 7  # a story that was seen since then can have updates
-_FOLLOWED_ARTICLES = 500
+_FOLLOWED_ARTICLES = 500  # of those stories, the newest so many
 
 
 @dataclass(frozen=True)
 class Ranked:
+    """The stories of a ranking, and what the archive should remember of it."""
+
     stories: list[Story] = field(default_factory=list)
-    title_tags: dict[int, list[str]] = field(default_factory=dict)
+    title_tags: dict[int, list[str]] = field(default_factory=dict)  # by `Article.num`: what a verdict would teach
     encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
 
     def save_tags_and_encoder(self, archive: Archive) -> None:
         archive.articles.set_title_tags(self.title_tags)
-        if self.encoder.kept:
+        if self.encoder.kept:  # the encoder that `auto` has chosen
             archive.set_setting("encoder", self.encoder.kept)
         for note in self.encoder.notes:
             archive.editions.add_note(note)
@@ -39,17 +41,24 @@ class Ranked:
 
 def bounded(archive: Archive, nums: Sequence[int]) -> list[int]:
     """What is ranked of a backlog, which is given oldest first."""
-    return [*sorted(archive.editions.placed_among(nums[:-_MOST_RANKED])), *nums[-_MOST_RANKED:]]
+    older = nums[:-_MOST_RANKED]
+    newest = nums[-_MOST_RANKED:]
+    return [*sorted(archive.editions.placed_among(older)), *newest]
 
 
 def pool_of(archive: Archive, articles: Sequence[Article], out: Mapping[int, str], background: bool = True) -> Pool:
-    """`out` says which of the `articles` are no candidates, and why."""
+    """`out` says which of the `articles` are no candidates, and why.
+
+    With `background`, a small pool is filled up with other articles, which only show how common each word is.
+    """
     given = {article.num for article in articles}
     candidates = given - out.keys()
     others = []
-    if background and len(given) < _BACKGROUND:
-        others = list(islice((num for num in archive.articles.newest() if num not in given), _BACKGROUND - len(given)))
-    seen = archive.editions.seen_in_places(local_time.days_before(local_time.today(), _FOLLOWED_DAYS))
+    if background and len(given) < _SMALLEST_POOL:
+        not_given = (num for num in archive.articles.newest() if num not in given)
+        others = list(islice(not_given, _SMALLEST_POOL - len(given)))
+    first_day = local_time.days_before(local_time.today(), _FOLLOWED_DAYS)
+    seen = archive.editions.seen_in_places(first_day)
     followed = [num for num in seen if num not in candidates][-_FOLLOWED_ARTICLES:]
     return Pool(
         articles=[*articles, *archive.articles.get(others)],
@@ -62,7 +71,8 @@ def selection_of(
     archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None
 ) -> tuple[Selection, EncoderChoice]:
     encoder = EncoderChoice(profile.options.get("encoder", "auto"), archive.setting("encoder"))
-    return Selection.of(pool, profile, Learnt.of(archive.articles.rated()), encoder, reader), encoder
+    learnt = Learnt.of(archive.articles.rated())
+    return Selection.of(pool, profile, learnt, encoder, reader), encoder
 
 
 def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None) -> Ranked:
@@ -71,4 +81,5 @@ def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader 
         return Ranked()
     selection, encoder = selection_of(archive, pool, profile, reader)
     stories = selection.stories()
-    return Ranked(stories, selection.title_tags(stories) if archive.path else {}, encoder)
+    title_tags = selection.title_tags(stories) if archive.path else {}  # an archive in memory gets no verdicts
+    return Ranked(stories, title_tags, encoder)

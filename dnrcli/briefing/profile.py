@@ -11,10 +11,10 @@ DEFAULT_TOP = 10
 
 
 class Options(TypedDict, total=False):
-    """Only those that were given."""
+    """The options of a list. It holds only those that the reader has given."""
 
     top: int
-    since: float  # seconds
+    since: float  # the greatest age of an article, in seconds
     min_score: float  # without one, a list with topics holds only what is on them
     encoder: str
 
@@ -31,6 +31,7 @@ class Profile:
 
     @property
     def interests(self) -> list[str]:
+        """The keywords of the topic that has no name."""
         return self.topics.get(UNNAMED, [])
 
     @property
@@ -46,7 +47,7 @@ class Profile:
         return self.topics == other.topics and self.exclusions == other.exclusions
 
     def typing_notes(self, before: "Profile") -> list[str]:
-        """On what this profile has, and `before` had not."""
+        """Warnings on the keywords and exclusions that are new since `before`, if they look like misunderstandings."""
         keywords = [keyword for keyword in self.keywords if keyword not in before.keywords]
         return typing_notes(keywords, [word for word in self.exclusions if word not in before.exclusions])
 
@@ -58,24 +59,25 @@ class Profile:
     def forget(self, word: str) -> None:
         """Remove a topic by its name, or else a keyword or an exclusion."""
 
-        def others(words: Sequence[str]) -> list[str]:
+        def without_it(words: Sequence[str]) -> list[str]:
             return [other for other in words if other.strip('"').lower() != word.strip('"').lower()]
 
-        topics = {name: self.topics[name] for name in others(list(self.topics))}
-        if topics == self.topics:
-            topics = {name: others(keywords) for name, keywords in topics.items()}
-        if topics == self.topics and others(self.exclusions) == self.exclusions:
+        topics = {name: self.topics[name] for name in without_it(list(self.topics))}
+        if topics == self.topics:  # no topic has this name
+            topics = {name: without_it(keywords) for name, keywords in topics.items()}
+        if topics == self.topics and without_it(self.exclusions) == self.exclusions:
             named = ", ".join([*self.named_topics, *self.interests, *self.exclusions]) or "there are none"
             raise InputError(f"{word!r} is not one of the interests, topics or exclusions: {named}.")
         self.follow(topics)
-        self.exclusions = others(self.exclusions)
+        self.exclusions = without_it(self.exclusions)
 
     def merge(self, before: "Profile", after: "Profile") -> None:
         """Make the changes that led from `before` to `after`. What was changed elsewhere meanwhile stays."""
-        names = dict.fromkeys([*after.topics, *self.topics])
-        self.follow(
-            {name: _merged(*(profile.topics.get(name, []) for profile in (self, before, after))) for name in names}
-        )
+        topics = {
+            name: _merged(self.topics.get(name, []), before.topics.get(name, []), after.topics.get(name, []))
+            for name in dict.fromkeys([*after.topics, *self.topics])
+        }
+        self.follow(topics)
         self.exclusions = _merged(self.exclusions, before.exclusions, after.exclusions)
 
 

@@ -28,26 +28,33 @@ if TYPE_CHECKING:
 Degree = TypeVar("Degree", float, np.ndarray)
 
 ON_TOPIC = 0.5  # the lowest score of an article that is on a topic
-_OFF_TOPIC = 0.45  # the highest score of one that is not
+_BEST_OFF_TOPIC = 0.45  # the highest score of one that is not
 _REMEMBERED = 200  # the newest so many liked articles count, and as many skipped ones
 _LIKING_LIFT = 0.7  # likes move a degree at most this share of the way to 1
 _DISTASTE_LOSS = 0.4  # skips take at most this share of a degree's evidence
 _DISTASTE_LOSS_WITHOUT_TOPICS = 0.8
 _LEAST_WITH_SKIPS = 0.05  # without topics every score starts here, so that a skip has something to lower
-_REJECTED = 0.5  # this likeness with a skipped article takes an article off the topic, unless it has a keyword
+_REJECTING_LIKENESS = 0.5  # with a skipped article; it takes an article off the topic, unless that has a keyword
 
 
 def lowered(degree: Degree, kept_share: Degree) -> Degree:
-    """The degree that is left with that share of its evidence. A degree near 1 stays near 1."""
+    """The degree that is left with that share of its evidence, where a degree is 1 - exp(-evidence).
+
+    A degree near 1 stays near 1.
+    """
     return 1 - (1 - degree) ** kept_share
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Its first `count` rows are the articles to rank. Then come the liked, the skipped and the earlier articles."""
+    """The scores of a set of articles for one reader.
+
+    In `terms`, `meanings`, `taste` and `relevance`, the first `count` rows are the articles to rank. Then come the
+    liked, the skipped and the earlier articles.
+    """
 
     count: int
-    earlier: np.ndarray  # their rows
+    earlier: np.ndarray  # the rows of the earlier articles
     topics: list[str]
     terms: Terms
     meanings: Meanings | None
@@ -109,12 +116,13 @@ class Ranking:
         """Feedback and a model change the order. Neither takes an article that has a keyword off the topic."""
         ranked = slice(self.count)
         distaste = self.taste.distaste[ranked]
-        degree = 1 - (1 - relevance.degree[ranked]) * (1 - _LIKING_LIFT * self.taste.liking[ranked])
+        lift = _LIKING_LIFT * self.taste.liking[ranked]
+        degree = 1 - (1 - relevance.degree[ranked]) * (1 - lift)  # `lift` is a share of the way to 1
         if self.opinion:
             degree = (degree + self.opinion.scores) / 2
         degree = lowered(degree, kept_share=1 - _DISTASTE_LOSS * distaste)
-        on_topic = relevance.matched[ranked] | (relevance.on_topic[ranked] & (distaste < _REJECTED))
-        return np.where(on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _OFF_TOPIC * degree)
+        on_topic = relevance.matched[ranked] | (relevance.on_topic[ranked] & (distaste < _REJECTING_LIKENESS))
+        return np.where(on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _BEST_OFF_TOPIC * degree)
 
     def _scores_without_topics(self) -> np.ndarray:
         scores = self.taste.liking[: self.count]
@@ -125,7 +133,7 @@ class Ranking:
         return scores * (1 - _DISTASTE_LOSS_WITHOUT_TOPICS * self.taste.distaste[: self.count])
 
     def reasons(self, rows: list[int]) -> list[str]:
-        """On a topic, that is the reason. Otherwise it is the model's, a like, or a weak tie to a topic."""
+        """On a topic, an article gets the topic's reason. Otherwise the model's, a like, or a weak tie to a topic."""
         reasons = {row: self.relevance[self.best_topic[row]].reason(row) if self.relevance else "" for row in rows}
         off_topic = [row for row in rows if not reasons[row] or self.scores[row] < ON_TOPIC]
         by_model = {}

@@ -37,7 +37,7 @@ def recommend(
     """
     reader = _dataset_reader(options, profile, model, user, dataset)
     narrowed = news or profile or options.has_keywords or options.exclude or options.since
-    if reader and model and user and not narrowed:
+    if reader and model and user and not narrowed:  # then the list is the one that the live site would give
         briefing = reader.live_list(options.top or DEFAULT_TOP, options.min_score or 0)
         deliver(briefing)
         return briefing
@@ -74,22 +74,24 @@ def _listing(
     reader: "DatasetReader | None",
     archive_is_enough: bool,
 ) -> Iterator[Listing]:
-    """Open the profile, and read the articles into it. `archive_is_enough` allows a profile with no source of them."""
+    """Open the profile, and read the articles into it.
+
+    With `archive_is_enough`, it is no error if nothing brings new articles: the stored ones are used.
+    """
     given = arrivals.read_news(news) if news else None
     if not (given or reader or (path and exists(path))):
         raise UsageError(_NO_ARTICLES)
     with open_archive(path, create=True) as archive, archive.locked():
         stored = archive.profile()
-        profile = archive.profile()
+        profile = archive.profile()  # a second copy, which the options change
         options.apply(profile)
         for note in profile.typing_notes(stored):
             progress.note(note)
         if given:
             arrived = arrivals.from_news(archive, given)
         elif archive.feeds.count():
-            arrived = arrivals.from_subscriptions(
-                archive, all_current=options.again or not profile.selects_like(stored)
-            )
+            choices_changed = not profile.selects_like(stored)
+            arrived = arrivals.from_subscriptions(archive, all_current=options.again or choices_changed)
         elif reader:
             arrived = arrivals.from_news(archive, arrivals.GivenNews([Document(articles=reader.last_day())]))
         elif archive_is_enough:
@@ -102,6 +104,7 @@ def _listing(
 def _dataset_reader(
     options: ListOptions, profile: Path | None, model: Path | None, user: str | None, dataset: Path | None
 ) -> "DatasetReader | None":
+    """Check the arguments, and give the reader of the model or dataset, if one of those is named."""
     if not (options.has_keywords or profile or user):
         raise UsageError("Say who is reading: --topic, --interest, --profile or --user.")
     options.check()

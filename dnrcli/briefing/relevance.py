@@ -40,7 +40,7 @@ def spread(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Gives a weight for each article, at most 1, and one for each term. A weight is above 0 only for what occurs with the
     seeds more often than by chance.
     """
-    present = terms.present
+    present = terms.present  # [articles, terms]: 1 where the article has the term
     if not seeds.any():
         return np.zeros(len(seeds)), np.zeros(present.shape[1])
     articles_with_term = present.sum(axis=0)
@@ -48,18 +48,22 @@ def spread(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     terms_in_article = np.maximum(present.sum(axis=1), 1)
     weights = seeds
     for _ in range(_HOPS):
-        by_term = present.T @ (weights - weights.mean()) / (articles_with_term + _SMOOTHING) * is_shared
-        by_article = present @ by_term / terms_in_article**_DAMPING
+        above_chance = present.T @ (weights - weights.mean())  # [terms]
+        by_term = above_chance / (articles_with_term + _SMOOTHING) * is_shared
+        by_article = (present @ by_term) / terms_in_article**_DAMPING
         reached = np.maximum(by_article, 0) ** _DAMPING
-        weights = _RESTART * seeds + (1 - _RESTART) * reached * seeds.sum() / max(reached.sum(), _TINY)
+        passed_on = (1 - _RESTART) * reached * seeds.sum() / max(reached.sum(), _TINY)  # the total weight stays
+        weights = _RESTART * seeds + passed_on
     return by_article / max(np.abs(by_article).max(), _TINY), by_term
 
 
 @dataclass(frozen=True)
 class Relevance:
+    """What ties each article to one topic."""
+
     terms: Terms
     keywords: list[str]
-    matches: np.ndarray  # [articles, keywords]: as `Terms.match` gives them
+    matches: np.ndarray  # [articles, keywords]: 1 in the title, less in a later field, and 0 if it is absent
     closeness: np.ndarray  # [articles, keywords]: in meaning; 0 without an encoder
     about: np.ndarray  # [articles, keywords]: True if it has the keyword, or is close to it in meaning
     association: np.ndarray  # [articles]: how much its words occur with the matches
@@ -72,6 +76,7 @@ class Relevance:
         commonness = np.sqrt(np.maximum(matches.sum(axis=0), 1))  # a common keyword's matches each weigh less
         association, term_weights = spread(terms, seeds=(matches / commonness).sum(axis=1))
         evidence = _MATCH_WEIGHT * (matches**_MATCH_EXPONENT).sum(axis=1)
+        # `indirect` is [articles]: the evidence that needs no match. It alone orders the articles off the topic.
         if meanings is None:
             closeness = np.zeros(matches.shape)
             indirect = association
@@ -122,7 +127,9 @@ def _with_feedback(vectors: np.ndarray, closeness: np.ndarray, association: np.n
     """[articles]: nearness to the keywords, and to the mean vector of the best articles, in standard deviations."""
     centred = vectors - vectors.mean(axis=0)
     best_count = _best_count(len(vectors))
-    by_keywords = _standardised(_standardised(closeness).max(axis=1) + closeness.max(axis=1) / 2)
+    relative = _standardised(closeness).max(axis=1)  # against the other articles, for the keyword where it stands out
+    absolute = closeness.max(axis=1)
+    by_keywords = _standardised(relative + absolute / 2)
     by_association = _FEEDBACK_ASSOCIATION_WEIGHT * _standardised(association)
     evidence = by_keywords + by_association
     for _ in range(_FEEDBACK_ROUNDS):

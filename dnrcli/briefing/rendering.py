@@ -15,6 +15,7 @@ def local_text(iso_time: str) -> str:
 
 
 def sources(item: Item) -> str:
+    """As in `Daily Post · 2 other sources`."""
     others = item.get("other_sources")
     also = f"{others} other source{'s' if others > 1 else ''}" if others else ""
     return " · ".join(filter(None, (item["feed"], also)))
@@ -22,7 +23,8 @@ def sources(item: Item) -> str:
 
 def origin(item: Item) -> str:
     """Its sources, and its local time."""
-    return " · ".join(filter(None, (sources(item), item["time"] and local_text(item["time"]))))
+    time = local_text(item["time"]) if item["time"] else ""
+    return " · ".join(filter(None, (sources(item), time)))
 
 
 def csv(briefing: Briefing) -> str:
@@ -44,9 +46,8 @@ def markdown(briefing: Briefing) -> str:
         if heading := briefing.heading(section):
             lines += [f"## {markdown_text(heading)}", ""]
         for number, item in enumerate(section.items, 1):
-            facts = " · ".join(
-                filter(None, (item["reason"], origin(item), item["score"] and f"score {item['score']:.2f}"))
-            )
+            score = f"score {item['score']:.2f}" if item["score"] else ""
+            facts = " · ".join(filter(None, (item["reason"], origin(item), score)))
             lines.append(f"{number}. {'Update: ' if item['update'] else ''}**{linked(item)}** `{item['id']}`  ")
             lines.append(f"    {markdown_text(facts)}")
             lines += [f"    - {linked(other)} {markdown_text(other['feed'])}".rstrip() for other in item["also"]]

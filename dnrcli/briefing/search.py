@@ -28,16 +28,19 @@ class Query:
     text: str = ""  # words that must all occur, or an article's link or id
     liked: bool = False
     topic: str | None = None
-    feed: int | None = None  # the number of one, for what it holds now
-    since: int | None = None  # a time
+    feed: int | None = None  # a feed's number; only the articles that it holds now are searched
+    since: int | None = None  # Unix seconds
     top: int | None = DEFAULT_FOUND  # None is all
 
 
 def search(archive: Archive, query: Query) -> Briefing:
     """The last fetched articles that match, in the order of their dates."""
-    found = list(islice(_matches(archive, query), query.top and query.top + 1))
+    limit = query.top + 1 if query.top else query.top  # one more than is shown tells whether there are more
+    found = list(islice(_matches(archive, query), limit))
     articles = sorted(found[: query.top], key=_time_of, reverse=True)
-    stories = [Story([article], [0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles]
+    stories = [
+        Story([article], scores=[0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles
+    ]
     summary = counted(len(articles), "liked article" if query.liked else "article")
     if len(found) > len(articles):
         summary = f"The last {summary}"
@@ -57,19 +60,19 @@ def _matches(archive: Archive, query: Query) -> Iterator[Article]:
     """The last fetched first."""
     terms = _terms(query.text)
     topic = None if query.topic is None else _topic_name(archive, query.topic)
-    among = _among(archive, query)
+    allowed = _allowed_nums(archive, query)
     first_num = archive.articles.first_fetched_since(query.since) if query.since else 0
     if first_num is None:
         return iter(())
     found: Iterable[Article]
     if named := _named(archive, query.text.strip()):
-        found = [article for article in named if among is None or article.num in among]
+        found = [article for article in named if allowed is None or article.num in allowed]
     elif topic is not None:
-        found = _on_topic(archive, topic, terms, first_num, among)
+        found = _on_topic(archive, topic, terms, first_num, allowed)
     elif terms:
-        found = _with_terms(archive, terms, first_num, among)
+        found = _with_terms(archive, terms, first_num, allowed)
     else:
-        found = _read(archive, archive.articles.newest(first_num) if among is None else sorted(among, reverse=True))
+        found = _read(archive, archive.articles.newest(first_num) if allowed is None else sorted(allowed, reverse=True))
     return (article for article in found if not query.since or _time_of(article) >= query.since)
 
 
@@ -88,23 +91,24 @@ def _terms(text: str) -> list[str]:
     return terms
 
 
-def _among(archive: Archive, query: Query) -> set[int] | None:
+def _allowed_nums(archive: Archive, query: Query) -> set[int] | None:
     """The only articles that can be found; None is all."""
-    among = set(archive.articles.liked()) if query.liked else None
+    allowed = set(archive.articles.liked()) if query.liked else None
     if query.feed is not None:
         held = {num for feed in archive.feeds.all() if feed.num == query.feed for num in feed.held}
-        among = held if among is None else among & held
-    return among
+        allowed = held if allowed is None else allowed & held
+    return allowed
 
 
 def _named(archive: Archive, text: str) -> list[Article]:
+    """The articles that have this text as their link or short id."""
     if WEB_ADDRESS.match(text):
         return archive.articles.named(text)
     return archive.articles.with_id(text)
 
 
 def _topic_name(archive: Archive, typed: str) -> str:
-    """A topic of today, or of an earlier edition."""
+    """The stored spelling of the topic that the user typed. It may be a topic of today, or of an earlier edition."""
     names = dict.fromkeys([*archive.profile().topics, *archive.editions.topics()])
     name = known_name(typed.strip(), names)
     if name not in names:
@@ -113,24 +117,28 @@ def _topic_name(archive: Archive, typed: str) -> str:
 
 
 def _on_topic(
-    archive: Archive, topic: str, terms: Sequence[str], first_num: int, among: set[int] | None
+    archive: Archive, topic: str, terms: Sequence[str], first_num: int, allowed: set[int] | None
 ) -> Iterator[Article]:
-    """Those that have stood under the topic, and those that have one of its keywords, which may be newer than they."""
+    """The articles that have stood under the topic, and those that have one of its keywords.
+
+    A keyword may have been added after an article came, so the first kind does not include the second.
+    """
     listed = set(archive.editions.articles_of_topic(topic))
-    if among is not None:
-        listed &= among
+    if allowed is not None:
+        listed &= allowed
     sources = [_with_terms(archive, terms, first_num, listed) if terms else _read(archive, sorted(listed)[::-1])]
     for keyword in archive.profile().topics.get(topic, ()):
-        sources.append(_with_terms(archive, [keyword, *terms], first_num, among))
+        sources.append(_with_terms(archive, [keyword, *terms], first_num, allowed))
     merged = heapq.merge(*sources, key=lambda article: article.num, reverse=True)
+    # Each source gives the last fetched first, so the repeats of an article are next to each other.
     return (next(repeats) for _, repeats in groupby(merged, key=lambda article: article.num))
 
 
-def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, among: set[int] | None) -> Iterator[Article]:
+def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed: set[int] | None) -> Iterator[Article]:
     """The index knows neither capitals nor endings, so terms that must occur as written are checked in the text."""
     literals = [term.strip('"') for term in terms if is_literal(term) and not RUN_TOGETHER.search(term)]
     patterns = [re.compile(rf"(?<!\w){literal_pattern(_comparable(literal))}(?!\w)") for literal in literals]
-    nums = (num for num in archive.index.matches(terms, first_num) if among is None or num in among)
+    nums = (num for num in archive.index.matches(terms, first_num) if allowed is None or num in allowed)
     for article in _read(archive, nums):
         text = _comparable("\n".join(article.texts)) if patterns else ""
         if all(pattern.search(text) for pattern in patterns):
@@ -142,7 +150,7 @@ def _comparable(text: str) -> str:
 
 
 def _read(archive: Archive, nums: Iterable[int]) -> Iterator[Article]:
-    """Only as many as are asked for."""
+    """The articles, read in batches, so that a caller who stops early does not pay for the rest."""
     nums = iter(nums)
     while batch := list(islice(nums, _READ_AT_ONCE)):
         yield from archive.articles.get(batch)

@@ -25,10 +25,10 @@ from dnrcli.briefing.title_tags import title_tags
 if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
-_COVERAGE = 0.3  # the most that many outlets lift a story towards a score of 1
-_UPDATED = 0.8  # the share of its evidence that counts for an update
-_KNOWN = 0.3  # and for an update of a story that the reader knew
-_COMPARED = 100  # a topic's best stories, among which echoes are sought
+_COVERAGE_LIFT = 0.3  # the most that many outlets lift a story towards a score of 1
+_UPDATE_SHARE = 0.8  # the share of its evidence that counts for an update
+_KNOWN_UPDATE_SHARE = 0.3  # and for an update of a story that the reader knew
+_COMPARED_STORIES = 100  # a topic's best stories, among which echoes are sought
 _COMPARED_ARTICLES = 10  # of each of them
 _FIRST_ROUND, _MAIN_ROUND, _LAST_ROUND = range(3)  # in which a topic's stories get their places
 
@@ -52,7 +52,7 @@ class _Group:
     topic: int  # a position in the ranking's topics
     score: float
     update: bool = False
-    kept: Story | None = None  # the story of the edition that it goes on with
+    kept: Story | None = None  # the edition's story that this group stands for, if it is one of `Pool.kept`
 
     @property
     def lead(self) -> int:
@@ -61,7 +61,7 @@ class _Group:
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows of `news` and of `ranking` are the pool's articles."""
+    """Chooses the stories of one pool for one profile. The rows of `news` and of `ranking` are the pool's articles."""
 
     pool: Pool
     profile: Profile
@@ -107,8 +107,9 @@ class Selection:
         kept = [group for story in self.pool.kept if (group := self._kept_group(story))]
         groups = kept + self._new_groups(taken={row for group in kept for row in group.rows.tolist()})
         self._weigh_coverage_and_updates(groups)
-        groups.sort(key=self._order)
-        claims = {position: claim for claim, position in enumerate(self._claims(groups))}
+        groups.sort(key=self._sort_key)
+        # A group's claim is its rank in the contest for the `top` places, from 0.
+        claims = {position: claim for claim, position in enumerate(self._in_order_of_claim(groups))}
         listed = {}  # by claim
         for position, group in enumerate(groups):
             on_topic = bool(self.profile.topics) and group.score >= ON_TOPIC
@@ -136,6 +137,7 @@ class Selection:
         times = self.news["time"].dt.epoch("s").fill_null(0).to_numpy()
         rows = np.array([row for num, row in self.row_of.items() if num not in self.out and row not in taken], int)
         rows = rows[np.lexsort((-times[rows], -scores[rows]))]  # the best first, and among equals the newest
+        # Grouping compares BLOCK rows at a time. Take the whole blocks that hold a possible lead.
         blocks = math.ceil(np.count_nonzero(scores[rows] >= self.min_score) / BLOCK)
         rows = rows[: blocks * BLOCK]
         if not len(rows):
@@ -146,28 +148,30 @@ class Selection:
         groups = [_Group(story, self.ranking.best_topic[story[0]], scores[story[0]]) for story in stories]
         return [group for group in groups if group.score >= self.min_score]
 
-    def _publishers(self, rows: np.ndarray) -> int:
+    def _publisher_count(self, rows: np.ndarray) -> int:
         return len({self.pool.articles[row].publisher for row in rows})
 
     def _weigh_coverage_and_updates(self, groups: list[_Group]) -> None:
         """Many outlets lift a story. Continuing an earlier one lowers it, but not off its topic."""
         leads = np.array([group.lead for group in groups], int)
-        lowest = max(ON_TOPIC, self.min_score)
+        lowest = max(ON_TOPIC, self.min_score)  # scores move only between this and 1
         for group, earlier_row in zip(groups, continued_rows(leads, self.ranking.earlier, self.likeness), strict=True):
             group.update = bool(earlier_row != NO_ROW)
             if not (self.profile.topics and lowest <= group.score < 1):
                 continue
-            covering = self._publishers(group.rows[self.ranking.scores[group.rows] >= lowest])
-            group.score += (1 - group.score) * _COVERAGE * (1 - 1 / covering)
+            covering = self._publisher_count(group.rows[self.ranking.scores[group.rows] >= lowest])
+            group.score += (1 - group.score) * _COVERAGE_LIFT * (1 - 1 / covering)
             if group.update:
-                knew = self.pool.earlier[earlier_row - self.ranking.earlier[0]].verdict == "knew"
-                degree = lowered((group.score - lowest) / (1 - lowest), _KNOWN if knew else _UPDATED)
-                group.score = lowest + (1 - lowest) * degree
+                first_earlier_row = self.ranking.earlier[0]  # their rows follow each other, in the pool's order
+                continued = self.pool.earlier[earlier_row - first_earlier_row]
+                kept_share = _KNOWN_UPDATE_SHARE if continued.verdict == "knew" else _UPDATE_SHARE
+                degree = (group.score - lowest) / (1 - lowest)
+                group.score = lowest + (1 - lowest) * lowered(degree, kept_share)
 
-    def _order(self, group: _Group) -> tuple[float, int, int]:
-        return -group.score, -self._publishers(group.rows), -(self.pool.articles[group.lead].time or 0)
+    def _sort_key(self, group: _Group) -> tuple[float, int, int]:
+        return -group.score, -self._publisher_count(group.rows), -(self.pool.articles[group.lead].time or 0)
 
-    def _claims(self, groups: list[_Group]) -> list[int]:
+    def _in_order_of_claim(self, groups: list[_Group]) -> list[int]:
         """Positions in `groups`, in the order in which they get places. Topics take turns; what is on none is last."""
         queues: list[list[int]] = [[] for _ in self.ranking.topics]
         off_topic: list[int] = []
@@ -182,12 +186,12 @@ class Selection:
     def _varied(self, groups: list[_Group], about: np.ndarray) -> np.ndarray:
         """Their order. Each keyword that has news gets a story first, and stories that echo a better one come last.
 
-        `about` is [articles, keywords], as in `Relevance`.
+        `about` is [articles, keywords]: True where the article is about the keyword.
         """
         rounds = np.full(len(groups), _LAST_ROUND)
         if groups:
-            is_echo = echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED]], self.likeness)
-            rounds[:_COMPARED] = np.where(is_echo, _LAST_ROUND, _MAIN_ROUND)
+            is_echo = echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED_STORIES]], self.likeness)
+            rounds[:_COMPARED_STORIES] = np.where(is_echo, _LAST_ROUND, _MAIN_ROUND)
         served = np.zeros(about.shape[1], bool)  # the keywords that have a story in the first round
         for position in np.argsort(rounds, kind="stable"):
             keywords = about[groups[position].lead]
@@ -197,8 +201,9 @@ class Selection:
         return np.argsort(rounds, kind="stable")
 
     def _story(self, group: _Group, claim: int, reason: str) -> Story:
-        on_topic = zip(self.ranking.topics, self.ranking.relevance, strict=False)
-        topics = [name for name, relevance in on_topic if relevance.on_topic[group.rows].any()]
+        # Not strict: a reader without topics has one unnamed topic, but no relevance.
+        relevance_by_topic = zip(self.ranking.topics, self.ranking.relevance, strict=False)
+        topics = [name for name, relevance in relevance_by_topic if relevance.on_topic[group.rows].any()]
         topic = self.ranking.topics[group.topic]
         return Story(
             articles=[self.pool.articles[row] for row in group.rows],
@@ -238,4 +243,5 @@ class Selection:
 
 
 def _in_turn(queues: Sequence[Sequence[int]]) -> Iterator[int]:
+    """The first of each queue, then the second of each, and so on."""
     return (entry for entry in chain.from_iterable(zip_longest(*queues)) if entry is not None)

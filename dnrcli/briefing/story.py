@@ -16,7 +16,7 @@ class Story:
     reason: str = ""
     other_topics: list[str] = field(default_factory=list)  # that some of its articles are on
     update: bool = False  # whether it continues a story of the last days
-    placed: bool = True  # False if it got none of the places, and must be unfolded
+    placed: bool = True  # False if it got none of the list's places; it is then shown only on request
     claim: int = 0  # 0 for the story with the best claim to a place, 1 for the next
     look: int | None = None  # 1 if the day's first look at the edition found it, 2 for the second; None if none did
     seen_at: int | None = None  # the time of that look
@@ -27,4 +27,5 @@ class Story:
 
     @property
     def publishers(self) -> int:
+        """How many different ones report it."""
         return len({article.publisher for article in self.articles})

@@ -52,6 +52,7 @@ def remove(archive: Archive, feed: Feed) -> None:
 
 
 def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
+    """The feeds that a source stands for: those that it lists, if it is a list of feeds, or else itself."""
     if "://" in source:
         return [Subscription(web_address(source))]
     file = Path(source).expanduser()
@@ -61,12 +62,12 @@ def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
     return [Subscription(str(file.absolute()))] if listed is None else listed
 
 
-def web_address(typed: str) -> str:
+def web_address(address: str) -> str:
     """With its scheme in lower case, and without the comma that followed it in a list."""
-    typed = _FEED_SCHEME.sub(lambda scheme: scheme[1] or "https://", typed.strip().rstrip(",;"))
-    if not WEB_ADDRESS.match(typed):
-        raise InputError(f"{without_secrets(typed)} cannot be fetched. Only http and https addresses can.")
-    return re.sub(r"^\w+", lambda scheme: scheme[0].lower(), typed)
+    address = _FEED_SCHEME.sub(lambda scheme: scheme[1] or "https://", address.strip().rstrip(",;"))
+    if not WEB_ADDRESS.match(address):
+        raise InputError(f"{without_secrets(address)} cannot be fetched. Only http and https addresses can.")
+    return re.sub(r"^\w+", lambda scheme: scheme[0].lower(), address)
 
 
 def feeds_listed_in(name: str, data: bytes) -> list[Subscription] | None:

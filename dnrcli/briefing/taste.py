@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dnrcli.briefing.learnt import tag_weights
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.phrases import quoted
 from dnrcli.briefing.relevance import spread
@@ -20,7 +19,7 @@ _BEST_LIKENESS_WEIGHT = 0.5
 _TAGS_WEIGHT = 0.5
 _CATEGORY_WEIGHT = 0.3
 
-_BOTH_TAG_WEIGHTS = 1.1  # in equation 5 of the Adaptive Tags paper, the graph's weight is this less lambda
+_SUM_OF_TAG_WEIGHTS = 1.1  # in equation 5 of the Adaptive Tags paper, the weights are lambda and this minus lambda
 _MEANING_SHARE = 0.75  # of the likeness of two articles, if there is an encoder; the rest is by their words
 
 # The likeness from which a reason names the liked article
@@ -30,6 +29,8 @@ _RESEMBLES_WITH_MEANING = 0.3
 
 @dataclass(frozen=True)
 class Taste:
+    """A reader's likes and skips, and what they say of each article of `news`."""
+
     news: pl.DataFrame
     terms: Terms
     meanings: Meanings | None
@@ -60,14 +61,17 @@ class Taste:
 
     @cached_property
     def _tag_weights(self) -> np.ndarray:
-        """[terms]"""
-        return self.terms.weights(tag_weights(self.reader))
+        """[terms]: the weight of the reader's tags that have this term."""
+        return self.terms.weights(self.reader.tag_weights())
 
     def _by_tags(self) -> np.ndarray:
         """Equation 5: lambda weighs the reader's own tags against the terms that occur with their likes."""
-        own_tags = self.terms.matrix @ self._tag_weights / max(float(np.linalg.norm(self._tag_weights)), 1e-12)
-        association, _ = spread(self.terms, seeds=np.bincount(self.liked, minlength=self.news.height).astype(float))
-        return self.reader.weight * own_tags + (_BOTH_TAG_WEIGHTS - self.reader.weight) * np.maximum(association, 0)
+        length = max(float(np.linalg.norm(self._tag_weights)), 1e-12)
+        own_tags = (self.terms.matrix @ self._tag_weights) / length  # [articles]: a cosine
+        is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)
+        association, _ = spread(self.terms, seeds=is_liked)
+        lambda_ = self.reader.weight
+        return lambda_ * own_tags + (_SUM_OF_TAG_WEIGHTS - lambda_) * np.maximum(association, 0)
 
     @cached_property
     def _subcategories(self) -> pl.Series:
@@ -80,7 +84,8 @@ class Taste:
         return (self._share_of_likes(self._subcategories) + self._share_of_likes(self.news["category"])) / 2
 
     def _share_of_likes(self, names: pl.Series) -> np.ndarray:
-        numbers = names.rank("dense").to_numpy()
+        """[articles]: the share of the liked articles that have the same name as it. An empty name gets 0."""
+        numbers = names.rank("dense").to_numpy()  # equal names get equal numbers
         shares = np.bincount(numbers[self.liked], minlength=numbers.max() + 1) / len(self.liked)
         return np.where((names != "").to_numpy(), shares[numbers], 0)
 

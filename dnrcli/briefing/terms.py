@@ -64,7 +64,7 @@ def _strengths(texts: pl.Series, pattern: str) -> np.ndarray:
     """For each text, the strength of the field in which it first has the pattern; 0 if it has none."""
     has_pattern = texts.str.contains(pattern)
     before_the_match = texts.filter(has_pattern).str.replace(f"(?s)(?:{pattern}).*", "")
-    fields = before_the_match.str.count_matches(_FIELD_END).to_numpy()
+    fields = before_the_match.str.count_matches(_FIELD_END).to_numpy()  # as many fields have ended before the match
     strengths = np.zeros(len(texts))
     strengths[has_pattern.to_numpy()] = _STRENGTHS[np.minimum(fields, Field.BODY_AND_TAGS)]
     return strengths
@@ -90,6 +90,7 @@ class _OneLanguage:
         return {stemmer: " " + _stems(self.words, stemmer).list.join(" ") + " " for stemmer in stemmers}
 
     def match(self, keyword: str) -> np.ndarray:
+        """The strength of each article's match, by stems. Spaces around each stem make only whole words match."""
         strengths = np.zeros(len(self.rows))
         keyword_words = _words(pl.Series([keyword]), self.language)
         for stemmer, texts in self._stemmed_texts.items():
@@ -108,9 +109,11 @@ class _OneLanguage:
 
 @dataclass
 class Terms:
+    """The terms of a set of articles, which may be in several languages."""
+
     texts: pl.Series  # of each article, with its fields joined
     languages: np.ndarray  # of each article
-    parts: list[_OneLanguage]
+    parts: list[_OneLanguage]  # the articles, split by language
 
     @classmethod
     def of(cls, news: pl.DataFrame, feeds: pl.Series) -> "Terms":
@@ -145,7 +148,7 @@ class Terms:
 
     @cached_property
     def _columns(self) -> dict[str, int]:
-        """Of each term, in the matrices."""
+        """The column of each term in the matrices."""
         return {term: column for column, term in enumerate(self._tfidf.terms)}
 
     @cached_property
@@ -159,7 +162,7 @@ class Terms:
         return self.matrix.sign()
 
     def first_terms(self, field: Field, count: int) -> pl.Series:
-        """Of each article's title or abstract. Numbers count here, because they tell events apart."""
+        """The first `count` terms of each article's title or abstract. Numbers count here: they tell events apart."""
         return self._in_order(part.first_terms(field, count) for part in self.parts)
 
     def terms_of(self, phrases: Iterable[str]) -> list[list[str]]:

@@ -22,7 +22,7 @@ from dnrcli.store.files import beside, replacing
 
 
 class Archive:
-    """Without a path it lives in memory, for a list that is made without a profile."""
+    """An open profile file. Without a path it lives in memory, for a list that is made without a profile."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -52,7 +52,7 @@ class Archive:
             self.database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
     def profile(self) -> Profile:
-        return Profile(**self.setting("profile") or {})
+        return Profile(**(self.setting("profile") or {}))
 
     @contextmanager
     def editing(self) -> Iterator[Profile]:
@@ -60,7 +60,7 @@ class Archive:
         with self.transaction():
             profile = self.profile()
             yield profile
-            if not profile.selects_like(self.profile()):
+            if not profile.selects_like(self.profile()):  # the topics or exclusions differ from the stored ones
                 self.articles.wait_again(self.current_articles())
             self.set_setting("profile", asdict(profile))
 
@@ -90,7 +90,7 @@ def reopen_archive(path: Path | None) -> Iterator[Archive]:
 def _errors_as_messages(path: Path | None) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+    except (sqlite3.ProgrammingError, sqlite3.IntegrityError):  # a bug in dnr, and no fault of the file
         raise
     except sqlite3.DatabaseError as error:
         cause = "is damaged" if type(error) is sqlite3.DatabaseError else "cannot be used"
@@ -107,6 +107,7 @@ def _lock(path: Path) -> FileLock:
 
 
 def _make_current(path: Path, create: bool) -> None:
+    """Leave a profile of today's format at `path`: create one, or migrate a JSON profile, if that is needed."""
     if not exists(path) and not create:
         raise InputError(f"There is no profile {path}. `dnr read {path}` or `dnr subscribe {path} URL` makes it.")
     if _is_current(path):
@@ -123,7 +124,7 @@ def _make_current(path: Path, create: bool) -> None:
         with replacing(path) as draft:
             draft.chmod(database.OWNER_ONLY)
             with closing(Archive(draft)) as archive:
-                archive.database.execute("PRAGMA synchronous = OFF")  # `replacing` does it once, at the end
+                archive.database.execute("PRAGMA synchronous = OFF")  # `replacing` syncs the file once, at the end
                 database.create_tables(archive.database)
                 archive.index.create()
                 database.stamp(archive.database, artifacts.FORMAT)
@@ -133,6 +134,7 @@ def _make_current(path: Path, create: bool) -> None:
 
 
 def _is_current(path: Path) -> bool:
+    """Whether it is an SQLite profile. One whose format this release cannot read is an error."""
     version = database.stamped_version(path) if path.is_file() else None
     if version is not None:
         artifacts.check_format(path, version)

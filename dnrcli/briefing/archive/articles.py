@@ -27,11 +27,13 @@ _PLAIN_FIELDS = (
     "subcategory",
 )
 _SELECT = "SELECT articles.*, verdict FROM articles LEFT JOIN verdicts ON article = articles.num"
-_HELD = "SELECT value FROM feeds, json_each(held)"
+_HELD = "SELECT value FROM feeds, json_each(held)"  # the articles that were in the feeds when those were last read
 _NAMED_IDS = 5  # in a message
 
 
 class Articles:
+    """The table of articles. `num` is an article's row number, and `id` the short id that users type."""
+
     def __init__(self, database: Database, index: Index) -> None:
         self.database = database
         self.index = index
@@ -47,7 +49,7 @@ class Articles:
     def insert(self, article: Article, fetched: int) -> int:
         """Store an article that is known to be new. The caller adds its keys, and puts it into the index."""
         own_id = article.id or short_id(article.news_id, article.url, article.title)
-        while self.database.value("SELECT 1 FROM articles WHERE id = ?", own_id):
+        while self.database.value("SELECT 1 FROM articles WHERE id = ?", own_id):  # taken, so derive another
             last_num = self.database.value("SELECT max(num) FROM articles")
             own_id = short_id(f"{own_id} {last_num}", "", article.title)
         title_tags = None if article.title_tags is None else json.dumps(article.title_tags)
@@ -64,19 +66,20 @@ class Articles:
         columns = {name: getattr(article, name) for name in _PLAIN_FIELDS}
         columns["tags"] = "\n".join(article.tags)
         columns["entities"] = json.dumps(article.entities) if article.entities else ""
-        columns["versions"] = "\n".join("\t".join(" ".join(text.split()) for text in each) for each in article.versions)
+        columns["versions"] = "\n".join(_version_line(version) for version in article.versions)
         if self.index.exists:
             columns["folded"] = folded_copy("\n".join(article.texts))
         return columns
 
     def add_keys(self, num: int, keys: Iterable[int]) -> None:
+        """Keys are digests of an article's link, guid and words, by which it is recognised when it comes again."""
         self.database.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", [(key, num) for key in keys])
 
     def remove_key(self, num: int, key: int) -> None:
         self.database.execute("DELETE FROM keys WHERE key = ? AND article = ?", (key, num))
 
     def with_key(self, key: int, most: int = -1) -> list[int]:
-        """The newest first."""
+        """The newest first. To SQLite, a limit of -1 is no limit."""
         return self.database.column("SELECT article FROM keys WHERE key = ? ORDER BY article DESC LIMIT ?", key, most)
 
     def named(self, name: str) -> list[Article]:
@@ -100,10 +103,10 @@ class Articles:
             raise InputError(f"{len(found):,} articles have {name!r}. Give the id of one; the newest are {ids}.")
         return found[0]
 
-    # What lists have considered
+    # What lists have considered. `waiting` is 1 until one has, then 0; NULL if no subscription brought the article.
 
     def start_waiting(self, nums: Collection[int]) -> None:
-        """These came from a subscription. Those that none has brought before wait for the next list."""
+        """These came from a subscription. Those that come for the first time wait for the next list, unless shown."""
         first_time = f"waiting IS NULL AND num IN {IN_LIST}"
         self.database.execute(
             f"UPDATE articles SET waiting = 0 WHERE shown_on IS NOT NULL AND {first_time}", [listed(nums)]
@@ -122,6 +125,7 @@ class Articles:
         return self.database.column("SELECT num FROM articles WHERE waiting = 1 ORDER BY num")
 
     def is_covered(self, num: int) -> bool:
+        """Whether a list has considered it."""
         return self.database.value("SELECT waiting FROM articles WHERE num = ?", num) == 0
 
     def mark_shown(self, nums: Collection[int], day: str) -> None:
@@ -129,11 +133,11 @@ class Articles:
         self.stop_waiting(nums)
 
     def set_title_tags(self, tags: dict[int, list[str]]) -> None:
-        """An article that has a verdict keeps the tags that it was given for."""
+        """An article that has a verdict keeps its tags, so that what the verdict teaches does not change."""
         update = "UPDATE articles SET title_tags = ? WHERE num = ? AND num NOT IN (SELECT article FROM verdicts)"
         self.database.executemany(update, [(json.dumps(own), num) for num, own in tags.items()])
 
-    # What editions have considered
+    # What editions have considered. An article's `day` is that of the edition which did.
 
     def of_day(self, day: str) -> list[int]:
         return self.database.column("SELECT num FROM articles WHERE day = ? ORDER BY num", day)
@@ -175,6 +179,7 @@ class Articles:
         return (row[0] for row in rows)
 
     def count_shown(self) -> int:
+        """An article with a verdict counts as shown."""
         shown = "SELECT num FROM articles WHERE shown_on IS NOT NULL UNION SELECT article FROM verdicts"
         return self.database.value(f"SELECT count(*) FROM ({shown})")
 
@@ -209,6 +214,11 @@ class Articles:
             self.database.execute(f"DELETE FROM keys WHERE article IN {IN_LIST}", [listed(expired)])
             self.database.execute(f"DELETE FROM articles WHERE num IN {IN_LIST}", [listed(expired)])
             self.database.execute("DELETE FROM stories WHERE num NOT IN (SELECT story FROM entries)")
+
+
+def _version_line(version: Version) -> str:
+    """Its title, a tab, and its abstract. Tabs and line breaks inside them become spaces."""
+    return "\t".join(" ".join(text.split()) for text in version)
 
 
 def _article(row: sqlite3.Row) -> Article:

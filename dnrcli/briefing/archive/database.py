@@ -9,10 +9,10 @@ from typing import Any
 
 APPLICATION_ID = b"dnrP"  # in the file's header
 OWNER_ONLY = 0o600  # what someone reads is private
-_APPLICATION_ID_AT = 68
-_VERSION_AT = 60
+_APPLICATION_ID_AT = 68  # an offset in SQLite's header, in bytes
+_VERSION_AT = 60  # the offset of `user_version`, which has 4 bytes
 _MAGIC = b"SQLite format 3\0"
-_BUSY_SECONDS = 60
+_BUSY_SECONDS = 60  # how long to wait for another writer
 
 IN_LIST = "(SELECT value FROM json_each(?))"
 """For `WHERE num IN ...`, with `listed(values)` as its parameter. There is no limit to the number of values."""
@@ -30,7 +30,7 @@ class Database(sqlite3.Connection):
             yield
             return
         self.execute("BEGIN IMMEDIATE")
-        with self:
+        with self:  # commits, or rolls back after an error
             yield
 
     def column(self, query: str, *parameters: object) -> list[Any]:
@@ -56,7 +56,7 @@ class Database(sqlite3.Connection):
 def connect(path: Path | None) -> Database:
     """None is a database in memory."""
     uri = f"{path.resolve().as_uri()}?mode=rw" if path else ":memory:"
-    database = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, factory=Database, uri=True)
+    database = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, factory=Database, uri=True)
     database.row_factory = sqlite3.Row
     database.execute("PRAGMA foreign_keys = ON")
     return database
@@ -68,6 +68,7 @@ def create_tables(database: Database) -> None:
 
 
 def stamp(database: Database, version: int) -> None:
+    """Mark the file's header as that of a profile of this format."""
     database.execute(f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}")
     database.execute(f"PRAGMA user_version = {version}")
 

@@ -3,6 +3,9 @@
 A story is *unseen* from the fetch that made it until the reader next looks at the edition. Until then each fetch may
 replace it, so that the places go to the best of all that came since the last look. A *seen* story stays as it is.
 Only an edit of the topics or the exclusions can remove it.
+
+In the table of stories, `look` is NULL while a story is unseen, and then the number of the day's look that found it.
+A story is `placed` if it got one of the edition's few places. `claim` is its rank in the contest for them, from 0.
 """
 
 import json
@@ -31,9 +34,9 @@ class Edition:
 @dataclass(frozen=True)
 class DaySummary:
     day: str
-    placed: int
+    placed: int  # how many of its stories have a place
     stories: int
-    opened: bool
+    opened: bool  # whether the reader has looked at it
 
 
 class Editions:
@@ -48,7 +51,7 @@ class Editions:
         return Edition(day, Profile(**json.loads(row["profile"])), json.loads(row["problems"]), bool(row["prepared"]))
 
     def latest_day(self) -> str | None:
-        """Today's, if there is one. A clock that was once ahead does not keep a later day on top."""
+        """The day of the newest edition. Days after today, left by a clock that was once ahead, come last."""
         return self.database.value("SELECT day FROM editions ORDER BY day > ?, day DESC", local_time.today())
 
     def neighbours(self, day: str) -> tuple[str | None, str | None]:
@@ -80,13 +83,17 @@ class Editions:
         self.save(day, profile)
 
     def save(self, day: str, profile: Profile) -> None:
+        """Make the day's edition if there is none, and store the profile that it is ranked for."""
         self.database.execute(
             "INSERT INTO editions (day, profile) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET profile = ?2",
             (day, json.dumps(asdict(profile))),
         )
 
     def _remove_carried(self, day: str) -> bool:
-        """Remove the day's unseen stories that have no article of that day. They are in their own days' editions."""
+        """Remove the day's unseen stories whose articles all came earlier, and stand in earlier editions.
+
+        True if any was removed.
+        """
         removed = self.database.execute(
             """DELETE FROM stories WHERE day = :day AND look IS NULL AND NOT EXISTS (
                 SELECT 1 FROM entries JOIN articles ON article = articles.num
@@ -156,9 +163,8 @@ class Editions:
         placed = [article.num for story in stories if story.placed for article in story.articles]
         self.database.execute(f"UPDATE stories SET placed = 1 WHERE {holding}", (day, listed(placed)))
         nums = [article.num for story in stories for article in story.articles]
-        self._mark_seen(
-            day, self.database.column(f"SELECT num FROM stories WHERE look IS NULL AND {holding}", day, listed(nums))
-        )
+        unseen = self.database.column(f"SELECT num FROM stories WHERE look IS NULL AND {holding}", day, listed(nums))
+        self._mark_seen(day, unseen)
 
     def remove_unseen(self, day: str) -> None:
         self.database.execute("DELETE FROM stories WHERE day = ? AND look IS NULL", [day])
@@ -169,7 +175,7 @@ class Editions:
     def look(self, day: str) -> None:
         """The reader has the edition before their eyes: its unseen stories are seen from now on."""
         unseen = "SELECT num FROM stories WHERE day = ? AND look IS NULL"
-        if self.database.value(unseen, day):  # otherwise it need not wait for a writer
+        if self.database.value(unseen, day):  # asked first, because a transaction waits for other writers
             with self.database.transaction():
                 self._mark_seen(day, self.database.column(unseen, day))
 
@@ -206,11 +212,11 @@ class Editions:
         return list(dict.fromkeys(self.database.column(found, first_day)))
 
     def topic_of(self, num: int) -> str | None:
-        """Under which the article last stood."""
+        """The topic under which the article last stood."""
         return self.database.value(f"SELECT topic FROM {_ENTRIES} WHERE article = ? ORDER BY story DESC", num)
 
     def articles_of_topic(self, topic: str) -> list[int]:
-        """All that have stood under it."""
+        """All the articles that have stood under this topic."""
         return self.database.column(f"SELECT article FROM {_ENTRIES} WHERE topic = ?", topic)
 
     def topics(self) -> list[str]:
@@ -219,6 +225,7 @@ class Editions:
     # Notes for the reader, such as a gap in a feed
 
     def add_note(self, text: str, kind: Literal["gap", "edit", "other"] = "other") -> None:
+        """The `text` of a gap is only the feed's name. All gaps are later told in one note."""
         note = (local_time.today(), kind, text)
         self.database.execute("INSERT OR IGNORE INTO notes (day, kind, text) VALUES (?, ?, ?)", note)
 
@@ -227,6 +234,7 @@ class Editions:
         return self._notes("day = ? AND kind != 'edit'", day)
 
     def unlisted_notes(self) -> list[str]:
+        """Those that no list has carried yet."""
         return self._notes("NOT listed")
 
     def mark_notes_listed(self) -> None:

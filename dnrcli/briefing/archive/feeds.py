@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 from dataclasses import dataclass, field
 
 from dnrcli.briefing import local_time
@@ -11,9 +12,9 @@ from dnrcli.core.ages import DAY
 
 WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")
 
-_LISTS = ("held", "covered")
+_JSON_COLUMNS = ("held", "covered")
 _TITLE = "iif(own_title != '', own_title, given_title)"
-_QUIET_DAYS = 30
+_QUIET_DAYS = 30  # a feed without a new article for so long is called quiet
 
 
 @dataclass(frozen=True)
@@ -25,25 +26,25 @@ class Subscription:
 
 @dataclass
 class Feed:
-    """schema.sql explains the fields."""
+    """A subscription, and what is known of it. It is a row of the table `feeds`; times are Unix seconds."""
 
     num: int
-    source: str
-    address: str
-    own_title: str = ""
+    source: str  # as subscribed: an address, a file or a folder
+    address: str  # where it is now, after discovery and permanent redirects
+    own_title: str = ""  # the reader's
     folder: str = ""
-    given_title: str = ""
+    given_title: str = ""  # the feed's
     etag: str = ""
     last_modified: str = ""
-    tried: int | None = None
-    succeeded: int | None = None
-    grew: int | None = None
-    failures: int = 0
-    error: str = ""
-    not_before: int = 0
-    gone: bool = False
-    held: list[int] = field(default_factory=list)
-    covered: list[str] = field(default_factory=list)
+    tried: int | None = None  # the time of the last attempt
+    succeeded: int | None = None  # of the last that worked
+    grew: int | None = None  # of the last that brought a new article
+    failures: int = 0  # in a row
+    error: str = ""  # of the last attempt
+    not_before: int = 0  # the time until which its host asked to be left alone
+    gone: bool = False  # it answered 410
+    held: list[int] = field(default_factory=list)  # the articles that it held when it was last read
+    covered: list[str] = field(default_factory=list)  # keys of the items that lists had considered before a migration
     name: str = ""  # its address without secrets, and unlike any other feed's; it is not stored
 
     @property
@@ -78,7 +79,7 @@ class Feeds:
 
     def all(self) -> list[Feed]:
         rows = self.database.execute("SELECT * FROM feeds ORDER BY num")
-        feeds = [Feed(**dict(row) | {name: json.loads(row[name]) for name in _LISTS}) for row in rows]
+        feeds = [_feed(row) for row in rows]
         names = distinct_names({feed.num: feed.address for feed in feeds})
         for feed in feeds:
             feed.name = names[feed.num]
@@ -98,7 +99,7 @@ class Feeds:
         return self.database.value("SELECT count(*) FROM feeds")
 
     def last_tried(self) -> int:
-        """When the feeds were last fetched; 0 if one never was."""
+        """When the feeds were last fetched; 0 if any of them has never been."""
         return self.database.value("SELECT iif(count(tried) = count(*), max(tried), 0) FROM feeds") or 0
 
     def follow(self, subscription: Subscription) -> int:
@@ -116,6 +117,11 @@ class Feeds:
         self.database.execute("DELETE FROM feeds WHERE num = ?", [feed.num])
 
     def save(self, feed: Feed) -> None:
-        columns = vars(feed) | {name: json.dumps(getattr(feed, name)) for name in _LISTS}
+        columns = vars(feed) | {name: json.dumps(getattr(feed, name)) for name in _JSON_COLUMNS}
         del columns["name"]
         self.database.update("feeds", feed.num, columns)
+
+
+def _feed(row: sqlite3.Row) -> Feed:
+    columns = dict(row) | {name: json.loads(row[name]) for name in _JSON_COLUMNS}
+    return Feed(**columns)

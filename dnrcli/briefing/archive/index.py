@@ -7,6 +7,7 @@ from dnrcli.briefing.archive.database import IN_LIST, Database, listed
 from dnrcli.core.folding import fold, visible, without_accents
 
 _COLUMNS = "title, abstract, body, other_text, tags, versions, folded"
+# English stems, without accents. Letters, numbers, private characters and combining marks make up words.
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 
 RUN_TOGETHER = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
@@ -17,17 +18,19 @@ _NEEDS_FOLDING = re.compile(r"[^\x00-\xac\xae-\xde\xe0-\xff\u2010-\u2027\u20ac]"
 
 
 def _as_indexed(text: str) -> str:
-    """Queries are treated in the same way."""
+    """In lower case, without accents or invisible characters. Articles and queries are both treated so."""
     return RUN_TOGETHER.sub(r" \g<0> ", without_accents(fold(visible(text))))
 
 
 def folded_copy(text: str) -> str:
-    """Empty if SQLite's own tokenizer reads the text well."""
+    """The text for the column `folded`. It is empty if SQLite's own tokenizer reads the original well."""
     return _as_indexed(text) if _NEEDS_FOLDING.search(text) else ""
 
 
 class Index:
-    """It holds no text of its own. So a row must leave it before the row is changed or deleted.
+    """An FTS5 index over the table of articles.
+
+    It holds no text of its own. So a row must leave it before the row is changed or deleted.
 
     A profile in memory is never searched, and has no index.
     """
@@ -61,6 +64,6 @@ class Index:
 
 
 def _quoted(phrase: str) -> str:
-    """Inside quotes, nothing is an operator of FTS5."""
+    """Inside quotes, nothing is an operator of FTS5. A possessive 's goes, and so does what would end the quotes."""
     words = re.sub(r"""'s\b|["\0]""", " ", _as_indexed(phrase))
     return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'

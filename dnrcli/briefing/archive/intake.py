@@ -8,26 +8,25 @@ from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.article import Article, Version
 from dnrcli.briefing.identity import Item, is_duplicate, is_same, same_feed
 
-_COMPARED = 20  # of the articles that share a link or a guid, the newest so many are compared with an item
+_MOST_COMPARED = 20  # of the articles that share a link or a guid, the newest so many are compared with an item
 _LATEST_VERSIONS = 10  # that are kept, beside the first
-_OTHER_CHARACTERS = (
-    100_000  # the latest so many are kept of other feeds' words; a live blog in two feeds would grow without end
-)
+# Of other feeds' words, only the latest so many characters are kept. A live blog in two feeds would grow without end.
+_OTHER_CHARACTERS = 100_000
 
 
 class Intake:
-    """One fetch, or one reading of `--news`."""
+    """Stores the items of one fetch, or of one reading of `--news`. A document is what one feed or table holds."""
 
     def __init__(self, archive: Archive) -> None:
         self.articles = archive.articles
         self.editions = archive.editions
-        self.new = 0  # articles
-        self._met: set[int] = set()  # in the documents so far
+        self.new = 0  # how many articles were not in the archive yet
+        self._in_earlier_documents: set[int] = set()  # numbers of articles
 
     def take(self, articles: Sequence[Article]) -> list[int]:
         """Store the items of one document, and give the number of each one's article. Call it in a transaction."""
         items = [Item(article) for article in articles]
-        nums = [next(iter(self.articles.with_key(item.fingerprint(), most=1)), None) for item in items]
+        nums = [self._unchanged_article(item) for item in items]
         in_document = {num: item for num, item in zip(nums, items, strict=True) if num}
         new = []
         for place, item in enumerate(items):
@@ -46,13 +45,22 @@ class Intake:
             in_document.setdefault(num, item)
         self.articles.index.add(new)
         self.new += len(new)
-        self._met.update(in_document)
+        self._in_earlier_documents.update(in_document)
         return [num for num in nums if num]
 
+    def _unchanged_article(self, item: Item) -> int | None:
+        """The number of the article as which exactly this item was stored before."""
+        found = self.articles.with_key(item.fingerprint(), most=1)
+        return found[0] if found else None
+
     def _stored_version(self, item: Item, in_document: dict[int, Item]) -> Article | None:
-        """`in_document` are the articles that other items of the same document have been found to be."""
-        nums = sorted({num for key in item.keys for num in self.articles.with_key(key, _COMPARED)}, reverse=True)
-        nums = [num for num in nums if num not in in_document or is_duplicate(in_document[num], item)]
+        """The stored article of which the item is a version, if there is one.
+
+        `in_document` has the items of the same document that have an article already, by that article's number.
+        """
+        sharing_a_key = {num for key in item.keys for num in self.articles.with_key(key, most=_MOST_COMPARED)}
+        newest_first = sorted(sharing_a_key, reverse=True)
+        nums = [num for num in newest_first if num not in in_document or is_duplicate(in_document[num], item)]
         for stored in self.articles.get(nums):
             if stored.num in in_document or is_same(Item(stored), item):
                 return stored
@@ -61,7 +69,7 @@ class Intake:
     def _update(self, stored: Article, item: Item) -> None:
         """Only the feed that brought an article can replace its text. Otherwise two feeds would take turns at it."""
         new = item.article
-        is_own_feed = same_feed(stored, new) and stored.num not in self._met
+        is_own_feed = same_feed(stored, new) and stored.num not in self._in_earlier_documents
         version = _own_version(stored, new) if is_own_feed else _with_other_version(stored, new)
         if is_own_feed and version == stored:
             return  # only its date is new, and some feeds set that at each request
@@ -80,9 +88,9 @@ class Intake:
 
 
 def _own_version(stored: Article, new: Article) -> Article:
-    version = replace(
-        stored, **{name: getattr(new, name) for name in ("url", "news_id", "title", "abstract", "body", "tags")}
-    )
+    """The stored article with its own feed's new text. The title and abstract that it had join its `versions`."""
+    edited = {name: getattr(new, name) for name in ("url", "news_id", "title", "abstract", "body", "tags")}
+    version = replace(stored, **edited)
     if new.title != stored.title or new.abstract != stored.abstract:
         version.time = new.time
         version.versions = list(dict.fromkeys([*stored.versions, Version(stored.title, stored.abstract)]))
@@ -94,4 +102,5 @@ def _with_other_version(stored: Article, other: Article) -> Article:
     """Another feed's words may match a topic that the first one's do not, so they are kept too."""
     known = "\n".join([stored.title, stored.abstract, stored.body, stored.other_text, *stored.tags])
     more = [text for text in (other.title, other.abstract, other.body, *other.tags) if text not in known]
-    return replace(stored, other_text="\n".join([stored.other_text, *more]).strip()[-_OTHER_CHARACTERS:])
+    other_text = "\n".join([stored.other_text, *more]).strip()
+    return replace(stored, other_text=other_text[-_OTHER_CHARACTERS:])

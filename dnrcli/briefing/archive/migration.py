@@ -43,7 +43,8 @@ def migrate(path: Path, archive: "Archive") -> None:
             num = articles[short_id].num
             archive.articles.rate(num, "liked" if liked else "skipped", archive.editions.topic_of(num))
         for short_id in old.known:
-            archive.articles.rate(articles[short_id].num, "knew", archive.editions.topic_of(articles[short_id].num))
+            num = articles[short_id].num
+            archive.articles.rate(num, "knew", archive.editions.topic_of(num))
         _store_feeds(archive, old)
     copy = _keep_copy(path.resolve(), old.format)
     progress.note(f"{path} is now an archive of format {artifacts.FORMAT}. The old file is kept as {copy.name}.")
@@ -108,8 +109,9 @@ def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, arti
         )
         days[old.last["day"]].append(story)
     for short_id, item in old.shown.items():
-        days.setdefault(item["day"], []).append(Story([articles[short_id]], [0.0]))
+        days.setdefault(item["day"], []).append(Story([articles[short_id]], scores=[0.0]))
     for day, stories in sorted(days.items()):
+        # The old profile's topics are known to hold only for today, and for the day of its last list.
         has_topics = day in (local_time.today(), old.last and old.last["day"])
         archive.editions.save(day, profile if has_topics else Profile())
         archive.editions.add(day, stories)
@@ -128,7 +130,7 @@ def _store_feeds(archive: "Archive", old: JsonProfile) -> None:
 
 
 def _keep_copy(path: Path, version: int) -> Path:
-    """Under a name that holds nothing else."""
+    """Copy the file to a name beside it that is free, or that holds the same bytes already."""
     data = path.read_bytes()
     suffixes = (f"format-{version}" if attempt == 1 else f"format-{version}-{attempt}" for attempt in count(1))
     copies = (path.with_name(f"{path.name}.{suffix}.json") for suffix in suffixes)
@@ -149,6 +151,7 @@ def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None
 
 
 def _old_key(article: Article) -> str:
+    """The key by which the earlier release knew the article, as in `Feed.covered`."""
     return item_key(
         url=article.url,
         feed=article.feed,

@@ -11,23 +11,26 @@ _MAIL_DATE = re.compile(
     r"(?i)(\w{3},? )?\d\d? [a-z]{3} \d{2,4} [\d:]+( ([+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T))?( \(\w+\))?"
 )
 _WEEKDAY = re.compile(r"^[^\W\d]+\.?,\s*")
-_SEVERAL_ZONES = re.compile(r"\bIST\b")  # India, Ireland and Israel
-_DAY_OR_MONTH = re.compile(r"(0?[1-9]|1[0-2])([/-])(?!\1\2)(0?[1-9]|1[0-2])\2\d\d")
+_AMBIGUOUS_ZONE = re.compile(r"\bIST\b")  # India, Ireland and Israel
+# As in 03/04/27: either of two different numbers could be the month.
+_AMBIGUOUS_ORDER = re.compile(r"(0?[1-9]|1[0-2])([/-])(?!\1\2)(0?[1-9]|1[0-2])\2\d\d")
+_LONGEST_DATE = 100  # characters
 _GIVE_UP_AFTER = 20  # failures in a row, each of which has tried every language
 
 
 class DateReader:
-    """For one feed, whose dates share a language. `unread` counts those that it could not read."""
+    """Reads the dates of one feed, which share a language. `unread` counts those that it could not read."""
 
     def __init__(self) -> None:
-        self.unread = self._failures = 0
+        self.unread = 0
+        self._failures = 0  # in a row, of the slow parser for any language
 
     def __call__(self, text: str) -> datetime | None:
         """In UTC, without a zone."""
         text = " ".join(text.split())
         if not text:
             return None
-        time = self._read(text[:100])
+        time = self._read(text[:_LONGEST_DATE])
         if time is None or not 1900 < time.year < 9999:
             self.unread += 1
             return None
@@ -36,7 +39,7 @@ class DateReader:
     def _read(self, text: str) -> datetime | None:
         with suppress(ValueError, OverflowError):
             return parsedate_to_datetime(text) if _MAIL_DATE.fullmatch(text) else datetime.fromisoformat(text)
-        if _SEVERAL_ZONES.search(text) or _DAY_OR_MONTH.match(text) or self._failures >= _GIVE_UP_AFTER:
+        if _AMBIGUOUS_ZONE.search(text) or _AMBIGUOUS_ORDER.match(text) or self._failures >= _GIVE_UP_AFTER:
             return None
         time = None
         with suppress(ValueError, OverflowError):

@@ -11,6 +11,8 @@ _HEAD_BYTES = 2**20
 
 
 class _Head(HTMLParser):
+    """Collects a page's base address, and its links to feeds."""
+
     def __init__(self) -> None:
         super().__init__()
         self.base = ""
@@ -30,7 +32,8 @@ class _Head(HTMLParser):
 def linked_feed(page: bytes, url: str) -> str | None:
     """The first `<link rel="alternate">` to a feed. Feeds of comments come last."""
     head = _Head()
-    head.feed(page[:_HEAD_BYTES].decode(errors="replace").replace("<![", ""))  # Python refuses unknown sections
+    html = page[:_HEAD_BYTES].decode(errors="replace")
+    head.feed(html.replace("<![", ""))  # HTMLParser fails on a `<![...` section that it does not know
     base = absolute(url, head.base) or url
     addresses = [absolute(base, link) for link in head.feeds + head.comment_feeds]
     return next(filter(WEB_ADDRESS.match, addresses), None)

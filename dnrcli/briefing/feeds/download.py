@@ -22,13 +22,13 @@ from dnrcli.briefing import local_time
 from dnrcli.core.ages import DAY
 from dnrcli.errors import InputError
 
-_AT_ONCE = 100
-_AT_ONCE_A_HOST = 2
+_AT_ONCE = 100  # requests
+_AT_ONCE_A_HOST = 2  # requests to one host
 _ALL_SECONDS = 120  # after which no more requests are begun
-_REDIRECTS = 10
+_MOST_REDIRECTS = 10
 _ATTEMPTS = 3  # for a feed whose host asks for short pauses
 _SHORT_PAUSE = 10  # seconds; a longer one is left to a later fetch
-_DEFAULT_PAUSE = 1  # after a 429 that names none
+_DEFAULT_PAUSE = 1  # seconds, after a 429 that names no pause
 _LONGEST_PAUSE = 7 * DAY
 _IN_MEMORY_BYTES = 2**20  # a larger body waits on disk until it is read
 _PERMANENT = (httpx.codes.MOVED_PERMANENTLY, httpx.codes.PERMANENT_REDIRECT)
@@ -74,7 +74,7 @@ class Download:
 @dataclass(frozen=True)
 class Failure:
     cause: str
-    gone: bool = False  # for good, by its own word
+    gone: bool = False  # the server says that the feed is gone for good
     pause: float = 0  # seconds that the host asked for
     asked: bool = True  # False if there was no time left for the request
 
@@ -85,9 +85,9 @@ class Failure:
 
 @dataclass
 class _Host:
-    places: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE_A_HOST))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE_A_HOST))
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)  # used once it has asked for a pause
-    busy: Failure | None = None  # its last request for one
+    busy: Failure | None = None  # the last answer in which it asked for a pause
     resume_at: float = 0  # on the monotonic clock
 
     def pause_left(self) -> float:
@@ -109,7 +109,7 @@ class _Downloader:
     def __init__(self, open_clients: AsyncExitStack) -> None:
         self.open_clients = open_clients
         self.clients: dict[str | None, httpx.AsyncClient] = {}  # by proxy
-        self.places = asyncio.Semaphore(_AT_ONCE)
+        self.slots = asyncio.Semaphore(_AT_ONCE)
         self.hosts: dict[tuple[str, int | None], _Host] = defaultdict(_Host)
         self.deadline = time.monotonic() + _ALL_SECONDS
 
@@ -117,7 +117,7 @@ class _Downloader:
         try:
             url = httpx.URL(request.url)
             host = self.hosts[url.host, url.port]
-            async with host.places:
+            async with host.slots:
                 return await self._patiently(request, host)
         except Exception as error:  # the network's libraries let many kinds through, such as ssl's and OverflowError
             return Failure(_cause(error))
@@ -141,7 +141,7 @@ class _Downloader:
     async def _attempt(self, request: Request, host: _Host) -> Download | Failure:
         if time.monotonic() > self.deadline:
             return Failure(f"other feeds took all of {_ALL_SECONDS} s. It comes first next time", asked=False)
-        async with self.places, asyncio.timeout(limits.FETCH_SECONDS):
+        async with self.slots, asyncio.timeout(limits.FETCH_SECONDS):
             result = await self._following_redirects(request)
         if isinstance(result, Failure) and result.pause:
             host.busy = result
@@ -155,12 +155,12 @@ class _Downloader:
         request = httpx.Request("GET", wanted.url, headers=_HEADERS | conditions)
         permanent_url = wanted.url
         all_permanent = True
-        for _ in range(_REDIRECTS + 1):
+        for _ in range(_MOST_REDIRECTS + 1):
             client = await self._client(request.url)
             async with aclosing(await client.send(request, stream=True)) as answer:
                 if answer.status_code == httpx.codes.NOT_MODIFIED and conditions:
                     return Download(str(request.url), permanent_url, body=None)
-                if answer.next_request is None:
+                if answer.next_request is None:  # it is no redirect
                     return await _downloaded(answer, permanent_url) if answer.is_success else _refusal(answer)
             target = answer.next_request.url
             loses_tls = request.url.scheme == "https" and target.scheme == "http"
@@ -168,7 +168,7 @@ class _Downloader:
             if all_permanent:
                 permanent_url = _with_password(target, httpx.URL(permanent_url))
             request = answer.next_request
-        return Failure(f"it redirects more than {_REDIRECTS} times")
+        return Failure(f"it redirects more than {_MOST_REDIRECTS} times")
 
     async def _client(self, url: httpx.URL) -> httpx.AsyncClient:
         """The standard library reads the proxy variables, because httpx refuses some, such as `[::1]` in no_proxy."""
@@ -225,7 +225,7 @@ async def _downloaded(answer: httpx.Response, permanent_url: str) -> Download:
 
 
 def _validator(answer: httpx.Response, header: str) -> str:
-    """Only one that can be sent back."""
+    """The value of ETag or Last-Modified. It is empty if it could not be sent back in a request's header."""
     value = answer.headers.get(header, "")
     return value if value.isascii() and value.isprintable() else ""
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 _LOGIN = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:(?!\d+/).*)@")  # a password may hold a slash
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")
-_DIGITS_OF_A_KEY = 2
+_DIGITS_OF_A_KEY = 2  # a long run with at least so many digits is taken to be a key, and not a word
 _SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
+# Up to five short words, or a small number.
 _PLAIN_VALUE = re.compile(r"(?:[a-z]{1,15}|[A-Z][a-z]{1,15})(?:(?:[+_-]|%20)[A-Za-z]{1,15}){0,4}|\d{1,4}")
 
 
@@ -23,29 +24,31 @@ def without_secrets(source: str) -> str:
     """
     if "://" not in source:
         return source
-    return _LONG_RUN.sub(_unless_a_key, without_login_and_query(source))
+    return _LONG_RUN.sub(_hidden_if_a_key, without_login_and_query(source))
 
 
-def _unless_a_key(run: re.Match[str]) -> str:
+def _hidden_if_a_key(run: re.Match[str]) -> str:
     return "…" if sum(map(str.isdigit, run[0])) >= _DIGITS_OF_A_KEY else run[0]
 
 
 def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
-    """For feeds by number. Those that differ only in their query get its plain words, and their number.
+    """A name for each feed, by its number. Feeds that differ only in their query get its plain words, and that number.
 
     >>> distinct_names({1: "https://a.example/rss?q=tram&key=k3y", 2: "https://a.example/rss?q=ferry&key=k3y"})[2]
     'https://a.example/rss?q=ferry (feed 2)'
     """
     names = {num: without_secrets(address) for num, address in addresses.items()}
     parameters = {num: address.partition("?")[2].split("&") for num, address in addresses.items()}
-    feeds_named = Counter(names.values())
-    feeds_with = Counter((names[num], parameter) for num, own in parameters.items() for parameter in set(own))
+    count_of_name = Counter(names.values())
+    count_with_parameter = Counter((names[num], parameter) for num, own in parameters.items() for parameter in set(own))
     distinct = {}
     for num, name in names.items():
-        differing = [parameter for parameter in parameters[num] if feeds_with[name, parameter] < feeds_named[name]]
+        differing = [
+            parameter for parameter in parameters[num] if count_with_parameter[name, parameter] < count_of_name[name]
+        ]
         query = "&".join(filter(_is_plain, differing))
         with_query = f"{name}?{query}" if query else name
-        distinct[num] = name if feeds_named[name] == 1 else f"{with_query} (feed {num})"
+        distinct[num] = name if count_of_name[name] == 1 else f"{with_query} (feed {num})"
     return distinct
 
 

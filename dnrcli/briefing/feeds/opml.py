@@ -29,6 +29,7 @@ def read_feed_list(name: str, data: bytes) -> list[Subscription] | None:
 def _address_lines(lines: list[str]) -> list[Subscription] | None:
     """A title or a heading, such as `url`, may stand above them."""
     addresses = [line.strip('",;') for line in lines]
+    # A first line with markup or separators is no heading of a list: it starts a feed or a table.
     if addresses and not _ADDRESS_LINE.fullmatch(addresses[0]) and not re.search("[<{,;\t]", lines[0]):
         addresses = addresses[1:]
     if addresses and all(_ADDRESS_LINE.fullmatch(address) for address in addresses):
@@ -39,16 +40,18 @@ def _address_lines(lines: list[str]) -> list[Subscription] | None:
 def _outlines(text: str) -> list[Subscription]:
     """By pattern and not by an XML parser, which drops an outline that has an unescaped quote in its title."""
     found = []
-    folders: list[str] = []  # of the open outlines
-    for outline in _OUTLINE.split(text)[1:]:
+    folders: list[str] = []  # a name for each open outline; it is empty for a feed
+    for outline in _OUTLINE.split(text)[1:]:  # the text from one `<outline` to the next
         title = _attribute(outline, "text") or _attribute(outline, "title")
         address = _attribute(outline, "xmlUrl")
         if address:
             found.append(Subscription(address, title, folder="/".join(filter(None, folders[:_DEEPEST_FOLDER]))))
-        start_tag, *ends = re.split(r"(?i)</outline\s*>", outline)
-        if not re.search(r"/>\s*(?:</body|$)", start_tag):
-            folders.append("" if address else title.replace("/", "⁄"))
-        del folders[max(0, len(folders) - len(ends)) :]
+        start_tag, *after_end_tags = re.split(r"(?i)</outline\s*>", outline)
+        closes_itself = re.search(r"/>\s*(?:</body|$)", start_tag)
+        if not closes_itself:
+            folders.append("" if address else title.replace("/", "⁄"))  # a look-alike, because / separates folders
+        still_open = max(0, len(folders) - len(after_end_tags))
+        del folders[still_open:]
     return found
 
 
@@ -61,7 +64,7 @@ def _attribute(outline: str, name: str) -> str:
 def write_opml(subscriptions: Iterable[Subscription]) -> str:
     root = etree.Element("opml", version="2.0")
     etree.SubElement(etree.SubElement(root, "head"), "title").text = "Feeds"
-    folders = {"": etree.SubElement(root, "body")}
+    folders = {"": etree.SubElement(root, "body")}  # the element of each folder, by its path
 
     def outline(parent: str, title: str, **attributes: str) -> markup.Element:
         if parent not in folders:

@@ -24,8 +24,9 @@ _JSON_FEED = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
 _ROOTS = ("rss", "feed", "RDF")
 _ROOT_END = re.compile(r"</(?:[\w.-]+:)?(?:rss|feed|RDF)\s*>")
 _ITEM_TAG = re.compile(r"<(/?)(?:[\w.-]+:)?(?:item|entry)(?:\s[^<>]*)?(?<!/)>")
-_SIDE_NAMESPACES = re.compile("search.yahoo.com/mrss|itunes.com|^(media|itunes):")  # about a picture or a recording
-_DUBLIN_CORE_SOURCE = re.compile(r"(?:purl\.org/dc/[^}]*}|^dc(?:terms)?:)source$")  # what it derives from; no outlet
+_MEDIA_NAMESPACES = re.compile("search.yahoo.com/mrss|itunes.com|^(media|itunes):")  # about a picture or a recording
+# Unlike the `source` of RSS, which names an outlet, this names a work that the item derives from.
+_DUBLIN_CORE_SOURCE = re.compile(r"(?:purl\.org/dc/[^}]*}|^dc(?:terms)?:)source$")
 _OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # as aggregators put them after each headline
 _WORDPRESS_FOOTER = re.compile(r"\s*The post .{1,300} (?:appeared first|first appeared) on .{1,100}$")
 _MOST_PARTS = 5000  # feeds in a row, and what stands between them
@@ -57,6 +58,7 @@ def is_feed(data: bytes) -> bool:
 
 
 def _start(data: bytes) -> bytes:
+    """The first bytes of the text. Without its zero bytes, UTF-16 reads like ASCII."""
     return data[:_HEAD_CHARACTERS].replace(b"\0", b"").lstrip(_BEFORE_TEXT)
 
 
@@ -74,7 +76,7 @@ def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None
         if part == _MOST_PARTS:
             raise InputError(f"{name} has more than the limit of {_MOST_PARTS:,} feeds in a row.")
         try:
-            if re.sub(r"(?s)<!--.*?-->", "", text[:_HEAD_CHARACTERS]).strip():
+            if re.sub(r"(?s)<!--.*?-->", "", text[:_HEAD_CHARACTERS]).strip():  # more than comments
                 documents.append(_xml_feed(name, text, url))
         except InputError as error:
             errors.append(error)
@@ -102,7 +104,7 @@ def _document(name: str, title: str, items: list[tuple[Article, str]]) -> Docume
 
 
 def _tidy(article: Article) -> None:
-    """Give it a title and a short abstract. An outlet's name is none of the article's words, so it leaves both."""
+    """Give it a title and a short abstract. An outlet's name is removed from the end of both."""
     abstract = article.abstract or article.body
     abstract = abstract[:-_TAIL_CHARACTERS] + _WORDPRESS_FOOTER.sub("", abstract[-_TAIL_CHARACTERS:])
     if article.outlet:
@@ -121,15 +123,17 @@ def _tidy(article: Article) -> None:
 
 def _xml_feed(name: str, text: str, url: str) -> Document:
     root = markup.parse(text)
-    if root is not None and _name(root) == "opml":
+    if root is not None and _local_name(root) == "opml":
         raise InputError(f"{name} is a list of feeds, not a feed. Save it, and run: dnr subscribe PROFILE FILE")
-    if root is None or _name(root) not in _ROOTS:
+    if root is None or _local_name(root) not in _ROOTS:
         heading = re.search(r"(?is)<title>(.{1,100}?)</title>", text[:_HEAD_CHARACTERS])
         says = f" It says: {heading[1].strip()}" if heading else ""
         raise WebPage(f"{name} is a web or error page, not an RSS or Atom feed.{says}")
     elements = _whole_items(name, text, root)
     channel = _Fields(next(root.iter("{*}channel"), root), url)
-    if not (url and _name(root) == "feed"):  # Atom says that links are relative to the feed. RSS leaves it open.
+    # In Atom, links are relative to the feed's own address. RSS leaves that open, so the channel's link is preferred.
+    is_downloaded_atom = url and _local_name(root) == "feed"
+    if not is_downloaded_atom:
         url = next((link for link in (channel.link(), channel.link("self")) if "://" in link), url)
     items = []
     for element in reversed(elements):  # each leaves the tree once read, so an item around it does not read it again
@@ -139,6 +143,7 @@ def _xml_feed(name: str, text: str, url: str) -> Document:
 
 
 def _whole_items(name: str, text: str, root: Element) -> list[Element]:
+    """The feed's items. If the text is cut off, only those that have their end tag."""
     depth = 0
     ended = 0
     for tag in _ITEM_TAG.finditer(markup.without_cdata(text)):
@@ -157,8 +162,11 @@ def _whole_items(name: str, text: str, root: Element) -> list[Element]:
 
 
 def _xml_item(fields: "_Fields") -> tuple[Article, str]:
+    """The article, and the text of its date."""
     source = fields.first("source")
-    outlet = "" if source is None else _Fields(source, "").headline() or " ".join((source.text or "").split())
+    outlet = ""
+    if source is not None:  # Atom gives it a title; in RSS the name is its text
+        outlet = _Fields(source, base="").headline() or " ".join((source.text or "").split())
     article = Article(
         title=fields.headline(),
         url=fields.link() or fields.permalink(),
@@ -171,7 +179,8 @@ def _xml_item(fields: "_Fields") -> tuple[Article, str]:
     return article, fields.text("pubdate", "published", "date", "issued", "updated", "modified")
 
 
-def _name(element: Element) -> str:
+def _local_name(element: Element) -> str:
+    """Its tag without `{namespace}` or `prefix:`."""
     return element.tag.rpartition("}")[2].rpartition(":")[2] if isinstance(element.tag, str) else ""
 
 
@@ -182,13 +191,14 @@ class _Fields:
         self.base = base
         self.children: dict[str, list[Element]] = {}
         for child in element.iterchildren(etree.Element):
-            if _SIDE_NAMESPACES.search(child.tag):
+            if _MEDIA_NAMESPACES.search(child.tag):
                 for part in child.iter(etree.Element):
-                    self.children.setdefault(f"side {_name(part).lower()}", []).append(part)
+                    self.children.setdefault(f"side {_local_name(part).lower()}", []).append(part)
             elif not _DUBLIN_CORE_SOURCE.search(child.tag):
-                self.children.setdefault(_name(child).lower(), []).append(child)
+                self.children.setdefault(_local_name(child).lower(), []).append(child)
 
     def first(self, *names: str) -> Element | None:
+        """The first child that is not empty. The names are tried in their order."""
         found = (child for name in names for child in self.children.get(name, ()))
         return next((child for child in found if len(child) or (child.text or "").strip()), None)
 
@@ -197,9 +207,11 @@ class _Fields:
         return "" if element is None else "".join(element.itertext())[:_MARKUP_CHARACTERS]
 
     def _is_plain(self, element: Element) -> bool:
-        return element.get("type", "text" if "/Atom}" in element.tag else "html") in ("text", "text/plain")
+        default_type = "text" if "/Atom}" in element.tag else "html"
+        return element.get("type", default_type) in ("text", "text/plain")
 
     def prose(self, *names: str, aggregated: bool = False) -> str:
+        """A field as plain text. If it is `aggregated`, the names of outlets that aggregators add are removed."""
         element = self.first(*names)
         if element is None:
             return ""
@@ -213,7 +225,7 @@ class _Fields:
         return text_of_html(_OUTLET_NAMES.sub(" ", html) if aggregated else html)
 
     def headline(self) -> str:
-        """A headline may be about <script>, so only formatting goes."""
+        """The title. Only tags that format it are removed, because a headline may be about <script>."""
         element = self.first("title")
         title = self.text("title")
         if element is not None and not self._is_plain(element):
@@ -246,7 +258,9 @@ class _Fields:
 
 def _json_feed(name: str, data: bytes, url: str, charset: str | None) -> Document:
     try:
-        feed = json.loads(webencodings.decode(data, webencodings.lookup(charset or "") or "utf-8")[0])
+        encoding = webencodings.lookup(charset or "") or "utf-8"
+        text, _ = webencodings.decode(data, encoding)
+        feed = json.loads(text)
         base = absolute(url, _json_text(feed, "home_page_url")) or url
         return _document(name, _json_text(feed, "title"), list(_json_items(feed["items"], base)))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

@@ -6,7 +6,8 @@ from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
 
 _GZIP = b"\x1f\x8b"
-_MARKS = (b"<", b"=", b"&", b"{", b"[", b'"')  # each may become an object in memory, of some hundred bytes
+# In XML or JSON, each of these may become an object of some hundred bytes. So their number limits the memory needed.
+_STRUCTURE_MARKS = (b"<", b"=", b"&", b"{", b"[", b'"')
 
 
 def read_file(file: InputFile, subscribed: bool = False) -> list[Document]:
@@ -30,13 +31,14 @@ def read_download(name: str, data: bytes, url: str, charset: str | None) -> list
     if not is_feed(data):
         raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
     _check_marks(name, data)
-    return _within_limits(name, [_read_table(name, data)] if _is_table(data) else read_feeds(name, data, url, charset))
+    documents = [_read_table(name, data)] if _is_table(data) else read_feeds(name, data, url, charset)
+    return _within_limits(name, documents)
 
 
 def _unpacked(name: str, data: bytes, limit: int) -> bytes:
     if data.startswith(_GZIP):
         try:
-            data = InputFile.in_memory("packed.gz", data).read(limit)
+            data = InputFile.in_memory("packed.gz", data).read(limit)  # the name's ending makes it unpack
         except InputError as error:
             raise InputError(str(error).replace("packed.gz", name, 1)) from None
     if not data.strip():
@@ -45,6 +47,7 @@ def _unpacked(name: str, data: bytes, limit: int) -> bytes:
 
 
 def _is_table(data: bytes) -> bool:
+    """Sitemaps and WordPress exports are markup, but they are read as tables."""
     if not is_feed(data):
         return True
     if b"<urlset" not in data and b"<sitemapindex" not in data and b"wordpress.org/export/" not in data:
@@ -61,12 +64,12 @@ def _read_table(name: str, data: bytes) -> Document:
     from dnrcli.datasets.tables.reading import as_articles, read_table
 
     file = InputFile.in_memory(name, data)
-    news = mind.read_news(file) if mind.is_news(file, ColumnRules()) else as_articles(read_table(file), False)
+    news = mind.read_news(file) if mind.is_news(file, ColumnRules()) else as_articles(read_table(file), need_ids=False)
     return Document(articles=[article for article in articles_of(news) if article.title])
 
 
 def _check_marks(name: str, data: bytes) -> None:
-    if sum(map(data.count, _MARKS)) > limits.FEED_MARKS:
+    if sum(map(data.count, _STRUCTURE_MARKS)) > limits.FEED_MARKS:
         raise InputError(f"{name} has more than the limit of {limits.FEED_MARKS:,} tags and attributes.")
 
 

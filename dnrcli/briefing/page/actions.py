@@ -56,7 +56,7 @@ class Fields:
 
 def verdict(visit: Visit, fields: Fields) -> Outcome:
     chosen = fields.values.get("verdict")
-    if chosen not in list(_VERDICT_MESSAGES):
+    if chosen not in list(_VERDICT_MESSAGES):  # a list, because a JSON value may not be hashable
         raise BadRequest
     rate(visit.archive, fields.get("id", str), chosen)
     return Outcome(_VERDICT_MESSAGES[chosen])
@@ -66,17 +66,19 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
     """Only the editor's own changes are made, so a tab that was opened long ago undoes nothing."""
     archive = visit.archive
     try:
-        base = Profile(**fields.get("base", dict))
+        base = Profile(**fields.get("base", dict))  # the profile as it was when the editor was opened
     except TypeError:
         raise BadRequest from None
     lines = [line for line in fields.get("topics", str).splitlines() if line.strip()]
-    typed = Profile(parse_topics(lines, default_name=UNNAMED), split_keywords(fields.get("exclude", str)))
+    edited = Profile(
+        topics=parse_topics(lines, default_name=UNNAMED), exclusions=split_keywords(fields.get("exclude", str))
+    )
     top = fields.get("top", int)
     if top < 1:
         raise InputError("There must be at least one place.")
     with archive.editing() as profile:
         changed_elsewhere = not profile.selects_like(base)
-        profile.merge(base, typed)
+        profile.merge(base, edited)
         if top != base.top:
             profile.options["top"] = top
     notes = [f"Saved {counted(len(profile.topics), 'topic')} and {counted(len(profile.exclusions), 'exclusion')}."]
@@ -86,7 +88,7 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
         with archive.locked():
             edition.follow_edits(archive, day)
         notes.append(f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}.")
-    warnings = typed.typing_notes(base)
+    warnings = edited.typing_notes(base)  # on new keywords that probably do not mean what the reader thinks
     return Outcome(" ".join([*notes, *warnings]), trouble=bool(warnings))
 
 
@@ -107,13 +109,14 @@ def add_feeds(visit: Visit, fields: Fields) -> Outcome:
     """Addresses as they are typed, with or without https://."""
     from dnrcli.briefing.subscribe import web_address
 
-    typed = fields.get("addresses", str).split()
-    if not typed:
+    entered = fields.get("addresses", str).split()
+    if not entered:
         raise InputError("Type the address of a feed, or of a site.")
-    for address in typed:
-        if "://" not in address and not re.match(r"[^/.~]+\.[^/]+", address):
+    for address in entered:
+        starts_with_host = re.match(r"[^/.~]+\.[^/]+", address)
+        if "://" not in address and not starts_with_host:
             raise InputError(f"{address} is no web address. Files and folders are followed with `dnr subscribe`.")
-    addresses = [web_address(address if "://" in address else f"https://{address}") for address in typed]
+    addresses = [web_address(address if "://" in address else f"https://{address}") for address in entered]
     return _follow(visit.archive, [Subscription(address) for address in addresses])
 
 

@@ -13,10 +13,12 @@ _RETRY_AFTER = MINUTE  # if a fetch has left today without an edition
 
 
 class Fetcher:
+    """Fetches a profile's feeds in a background thread, one fetch at a time."""
+
     def __init__(self, profile: Path) -> None:
         self.profile = profile
         self.error = ""  # of the last fetch as a whole; each feed's own is in the archive
-        self._started = 0
+        self._started = 0  # the time at which the last fetch began
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
@@ -33,7 +35,8 @@ class Fetcher:
         if self.lacks_today(archive):
             due = not self.error or now - self._started >= _RETRY_AFTER
         else:
-            due = archive.feeds.count() > 0 and now - max(archive.feeds.last_tried(), self._started) >= FETCH_EVERY
+            last_fetch = max(archive.feeds.last_tried(), self._started)
+            due = archive.feeds.count() > 0 and now - last_fetch >= FETCH_EVERY
         with self._lock:
             if due and not self.busy:
                 self._thread = threading.Thread(target=self.run, daemon=True)

@@ -21,10 +21,13 @@ Parameters = Mapping[str, str]
 
 _MORNING_WAIT = 15  # seconds that the day's first visit waits for the fetch, before it says that it is under way
 _MOST_FOUND = 5000  # on one screen
+_MORE_FACTOR = 4  # the link to more results asks for so many times the present number
 
 
 @dataclass(frozen=True)
 class Visit:
+    """What one HTTP request works with."""
+
     archive: Archive
     fetcher: Fetcher
 
@@ -51,6 +54,7 @@ def today(visit: Visit, parameters: Parameters) -> Answer:
     day = archive.editions.latest_day()
     if visit.fetcher.lacks_today(archive) and visit.fetcher.busy:
         return _render(visit, "waiting", latest=day)
+    # Without topics or likes, there is nothing to rank the feeds' articles by.
     if day is None or (archive.feeds.count() and not archive.profile().topics and not archive.articles.liked()):
         return _render(visit, "welcome", subscriptions=archive.feeds.all(), latest=day, **_editor(archive.profile()))
     return _edition(visit, day)
@@ -64,6 +68,7 @@ def _edition(visit: Visit, typed_day: str) -> Answer:
     except InputError as error:
         return _render(visit, "days", days=editions.days(), error=str(error))
     earlier, later = editions.neighbours(day)
+    # By their lead's id: when the stories were first seen that came after the day's first look at the edition.
     added = {
         story.lead.id: local_time.iso_text(story.seen_at) for story in stories if story.seen_at and story.look != 1
     }
@@ -85,6 +90,7 @@ def days(visit: Visit, parameters: Parameters) -> Answer:
 
 
 def found(visit: Visit, parameters: Parameters) -> Answer:
+    """The search form, and its results."""
     top = parameters.get("top", "")
     top_count = min(int(top), _MOST_FOUND) if top.isdecimal() else DEFAULT_FOUND
     form = {name: parameters.get(name, "").strip() for name in ("q", "liked", "topic", "since", "feed")}
@@ -111,7 +117,7 @@ def found(visit: Visit, parameters: Parameters) -> Answer:
         results=results,
         error=error,
         form=form,
-        more=form | {"top": 4 * top_count} if has_more else None,
+        more=(form | {"top": _MORE_FACTOR * top_count}) if has_more else None,
         topic_names=list(visit.archive.profile().named_topics),
     )
 
@@ -125,11 +131,11 @@ def topics(visit: Visit, parameters: Parameters) -> Answer:
 
 
 def _editor(profile: Profile) -> dict[str, Any]:
-    """The editor sends `base` back, so that only its own changes are saved."""
+    """The values for the editor of topics. It sends `base` back, so that only its own changes are saved."""
     lines = [f"{name}: {', '.join(keywords)}" for name, keywords in profile.named_topics.items()]
     if profile.interests:
         unnamed = ", ".join(profile.interests)
-        lines.append(f": {unnamed}" if ":" in unnamed else unnamed)
+        lines.append(f": {unnamed}" if ":" in unnamed else unnamed)  # or the text before a colon would be a name
     return {
         "topic_lines": lines,
         "exclusions": ", ".join(profile.exclusions),

@@ -26,7 +26,10 @@ _BODY_BYTES = 8 * 2**20
 
 
 class ReadingPage(ThreadingHTTPServer):
-    """A profile that does not exist is made. If today has no edition yet, the feeds are fetched first."""
+    """The server of one profile's page.
+
+    A profile that does not exist is made. If today has no edition yet, the feeds are fetched first.
+    """
 
     def __init__(self, profile: Path, port: int) -> None:
         try:
@@ -44,15 +47,15 @@ class ReadingPage(ThreadingHTTPServer):
     def open_in_browser(self) -> None:
         """Through a private file, because anyone can read a browser's command line."""
         folder = beside(self.profile.resolve(), "cache")
-        folder.mkdir(0o700, exist_ok=True)
-        door = folder / "open.html"
-        door.write_text(f'<meta http-equiv="refresh" content="0; url={self.url}">')
-        threading.Thread(target=webbrowser.open, args=(door.as_uri(),), daemon=True).start()
+        folder.mkdir(mode=0o700, exist_ok=True)
+        redirect_page = folder / "open.html"
+        redirect_page.write_text(f'<meta http-equiv="refresh" content="0; url={self.url}">')
+        threading.Thread(target=webbrowser.open, args=(redirect_page.as_uri(),), daemon=True).start()
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: ReadingPage
-    timeout = 30
+    timeout = 30  # seconds that a connection may stay silent
 
     def _route(self) -> str | None:
         """What follows the secret; None if the request is not from the page's owner."""
@@ -72,6 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(lambda visit: SCREENS[route](visit, parameters))
 
     def do_POST(self) -> None:
+        # Only JSON is accepted, which a form on another site cannot send.
         route = self._route() if self.headers.get_content_type() == "application/json" else None
         length = self.headers.get("Content-Length", "")
         if route not in ACTIONS:
@@ -80,7 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(_message(f"It is larger than the limit of {_BODY_BYTES // 2**20} MB.", HTTPStatus.BAD_REQUEST))
         else:
             body = self.rfile.read(int(length))
-            self._answer(lambda visit: Answer.json(vars(ACTIONS[route](visit, Fields(body)))))
+            action = ACTIONS[route]
+            self._answer(lambda visit: Answer.json(vars(action(visit, Fields(body)))))
 
     def _refuse(self, route: str | None) -> None:
         if route is None:
