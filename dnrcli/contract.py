@@ -33,10 +33,10 @@ from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import train
 
 _REQUESTS = 40  # most checks score this many impressions
-_LAST_REQUESTS = 10
+_LAST_REQUESTS = 10  # two sessions are compared on this many requests
 _FEW_STEPS = 2
 _TOP = 5
-_MIN_AUC = 0.57
+_MIN_AUC = 0.57  # random scores get 0.5
 _MIN_GAIN_FROM_HISTORY = 0.03  # in AUC
 _TEST_DAY = "11/13/2019"  # the last day of the generated impressions, as behaviors.tsv writes it
 _OPEN_FORMATS = {".parquet", ".safetensors", ".json", ".txt", ".py"}
@@ -97,7 +97,7 @@ class Subject:
         model = registry.create(self.name, settings, Options(seed))
         past = dataset.past("train", "valid")
         valid_from, _ = dataset.spans["valid"]
-        valid = past.since(valid_from if validate else FOREVER)  # nothing comes after FOREVER
+        valid = past.since(valid_from if validate else FOREVER)  # since FOREVER: no impressions to validate on
         model.fit(past.before(valid_from), valid)
         return model
 
@@ -141,7 +141,7 @@ def _session_with_events(
     session = model.session(past.catalogue, protocol)
     if until is None:
         until = int(past.impressions.time[0])
-    if session.adapts:
+    if session.adapts:  # whether it learns from events
         session.observe(past.events.between(NEVER, until))
     return session
 
@@ -156,7 +156,8 @@ def _final_scores(session: Session, past: Past) -> np.ndarray:
     if not past.is_click_log:
         return session.score(requests)
     pool = np.unique(past.impressions.candidates.values)
-    is_unread = np.stack([~np.isin(pool, requests.history[row]) for row in range(len(requests))])
+    histories = [requests.history[row] for row in range(len(requests))]
+    is_unread = np.stack([~np.isin(pool, history) for history in histories])  # [requests, pool]
     without_candidates = requests.with_candidates(Ragged.empty(len(requests)))
     return session.score_pool(without_candidates, pool)[is_unread]
 
@@ -175,7 +176,8 @@ def history_gain(subject: Subject) -> tuple[float, float]:
     """The AUC on the test day, and the AUC when readers get each other's histories."""
 
     def auc_on(past: Past) -> float:
-        return scoring.score(past, subject.model.session(past.catalogue), FROZEN).mean()
+        session = subject.model.session(past.catalogue)
+        return scoring.score(past, session, FROZEN).mean()
 
     impressions = subject.test.impressions
     random_order = np.random.default_rng(0).permutation(len(impressions))
@@ -281,7 +283,9 @@ def scores_alike_in_another_catalogue(subject: Subject) -> None:
     requests = subject.requests
     # The other catalogue has one extra article first, and then everything in reverse order.
     extra = as_news(pl.DataFrame({"news_id": ["z"], "title": ["Police hunt new words"], "category": ["aaa"]}))
-    other = Catalogue(pl.concat([extra, catalogue.news.reverse()]), Ids(catalogue.readers.names.reverse()))
+    other_news = pl.concat([extra, catalogue.news.reverse()])
+    other_readers = Ids(catalogue.readers.names.reverse())
+    other = Catalogue(other_news, other_readers)
     last_article = len(other) - 1
     last_reader = len(other.readers) - 1
     renumbered = replace(
@@ -322,7 +326,8 @@ def takes_articles_later(subject: Subject) -> None:
         early_count = len(catalogue) // 2
         every_second_title = pl.when(pl.row_index() % 2 == 0).then("title").otherwise(pl.lit(""))
         early_news = catalogue.news.head(early_count).with_columns(title=every_second_title)
-        session = model.session(Catalogue(early_news, Ids(catalogue.readers.names), catalogue.domain), REPLAY)
+        early_catalogue = Catalogue(early_news, Ids(catalogue.readers.names), catalogue.domain)
+        session = model.session(early_catalogue, REPLAY)
         # Score them once, so that the session caches whatever it caches about them.
         early = Ragged.from_lists([range(early_count)])
         session.score(Requests.of(user=[0], time=int(past.impressions.time[0]), history=early, candidates=early))
@@ -340,8 +345,10 @@ def replay_does_not_leak(subject: Subject) -> None:
     """Changing the events from some moment on changes no score up to that moment."""
     past = subject.test
     middle_row = len(past.impressions) // 2
-    changed_past = replace(past, events=_changed_from(past.events, int(past.impressions.time[middle_row])))
-    scores = scoring.score(past, subject.model.session(past.catalogue, REPLAY), REPLAY).scores
+    middle_time = int(past.impressions.time[middle_row])
+    changed_past = replace(past, events=_changed_from(past.events, middle_time))
+    original_session = subject.model.session(past.catalogue, REPLAY)
+    scores = scoring.score(past, original_session, REPLAY).scores  # one for each candidate of each impression
     session = subject.model.session(past.catalogue, REPLAY)
     changed_scores = scoring.score(changed_past, session, REPLAY).scores
     end_of_middle_row = past.impressions.labels.offsets[middle_row + 1]
@@ -369,7 +376,8 @@ def ranks_a_pool_as_it_ranks_a_list(subject: Subject) -> None:
     top_articles, top_scores = session.top(one_request, pool, _TOP)
     assert len(top_articles.values) == _TOP
     assert set(top_articles.values) <= set(unread)
-    list_scores = session.score(one_request.with_candidates(Ragged.from_lists([unread.tolist()])))
+    unread_as_list = Ragged.from_lists([unread.tolist()])
+    list_scores = session.score(one_request.with_candidates(unread_as_list))
     best_first = np.sort(list_scores)[::-1]
     _assert_close(top_scores, best_first[:_TOP])
     assert len(session.reasons(one_request, top_articles, pool)) == _TOP

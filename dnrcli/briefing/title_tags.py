@@ -9,28 +9,34 @@ from dnrcli.tags.phrases import Lexicon
 from dnrcli.text.languages import languages_of
 from dnrcli.text.tokens import Tokenizer
 
-_TAGS_AN_ARTICLE = 5
-_LEARNT_FROM = 1500  # about so many articles of a language show how its names are spelt
+_TAGS_PER_ARTICLE = 5
+_SAMPLE_SIZE = 1500  # articles of one language. That is enough to learn how its names are spelt.
 
 
 def title_tags(articles: pl.DataFrame, languages: np.ndarray, rows: Sequence[int]) -> dict[int, list[str]]:
-    """The tags of each of these rows that has any. `languages` has one for each article, and may go on beyond them."""
+    """The tags of these `rows` of `articles`. A row without tags is left out.
+
+    `languages` starts with the language of each article. Any further entries are ignored.
+    """
     titles = articles.with_columns(abstract=pl.lit(""), body=pl.lit(""))
     tags_by_row: dict[int, list[str]] = {}
     for language in sorted(set(languages[rows].tolist())):
         wanted = [row for row in rows if languages[row] == language]
         in_language = np.flatnonzero(languages[: articles.height] == language)
-        step = len(in_language) // _LEARNT_FROM + 1
-        lexicon = Lexicon.fit(titles[np.union1d(in_language[::step], wanted)], Tokenizer(language))
-        tags = lexicon.heaviest(titles[wanted], _TAGS_AN_ARTICLE).group_by("article").agg("tag")
+        step = len(in_language) // _SAMPLE_SIZE + 1
+        sample = np.union1d(in_language[::step], wanted)
+        lexicon = Lexicon.fit(titles[sample], Tokenizer(language))
+        tags = lexicon.heaviest(titles[wanted], _TAGS_PER_ARTICLE).group_by("article").agg("tag")
+        # The column `article` holds positions in `wanted`.
         tags_by_row |= {wanted[position]: its_tags for position, its_tags in tags.iter_rows()}
     return tags_by_row
 
 
 def title_words(titles: Sequence[str]) -> dict[str, list[str]]:
-    """The distinct content words of each title, in its in_language language."""
+    """The distinct content words of each title, in the title's own language."""
     texts = pl.Series(titles, dtype=pl.String)
-    languages = np.array(languages_of(texts, pl.repeat("", len(texts), eager=True)))
+    one_group = pl.repeat("", len(texts), eager=True)  # a doubtful title gets its group's usual language
+    languages = np.array(languages_of(texts, groups=one_group))
     words_by_title: dict[str, list[str]] = {}
     for language in set(languages.tolist()):
         in_language = texts.filter(languages == language)

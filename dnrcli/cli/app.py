@@ -37,10 +37,10 @@ from dnrcli.machine import THREAD_SETTINGS
 
 # Python collects garbage after every 700 new objects by default. That takes a tenth of a short command's time.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
-_BAD_INPUT = 1  # exit statuses
-_BAD_USAGE = 2
+_EXIT_BAD_INPUT = 1
+_EXIT_BAD_USAGE = 2
 
-_COMMANDS_BY_USER: dict[str, list[Callable[..., None]]] = {
+_COMMANDS_BY_AUDIENCE: dict[str, list[Callable[..., None]]] = {
     "For researchers": [build_dataset, refactor_tags, tag_graph, train, predict, evaluate, compare],
     "For analysts": [subscribe, fetch, recommend, read, search, feedback],
     "For publishers": [lists, serve],
@@ -57,19 +57,19 @@ def _summary_of(command: Callable[..., None]) -> str:
     return (command.__doc__ or "").partition("\n\n")[0]
 
 
-class _CommandsByUser(TyperGroup):
-    """In the help, list the commands under their users. Wrap long summaries, which typer would cut off."""
+class _CommandsByAudience(TyperGroup):
+    """A command group whose help has a section for each audience. It wraps summaries that typer would cut off."""
 
     def format_commands(self, ctx: object, formatter: Any) -> None:  # typer keeps the formatter's class private
         name_width = max(len(name) for name in self.commands)  # so that all groups line up
-        for heading, commands in _COMMANDS_BY_USER.items():
+        for heading, commands in _COMMANDS_BY_AUDIENCE.items():
             rows = [(_name_of(command).ljust(name_width), _summary_of(command)) for command in commands]
             with formatter.section(heading):
                 formatter.write_dl(rows)  # a definition list: two columns
 
 
 app = Typer(
-    cls=_CommandsByUser,
+    cls=_CommandsByAudience,
     help="News recommendation. A step prints the path of what it wrote, so steps join with pipes:\n\n"
     "dnr build-dataset MINDsmall_train.zip MINDsmall_dev.zip -o data | dnr train -o model | dnr evaluate",
     add_completion=False,
@@ -85,6 +85,7 @@ def _with_error_handling(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**options: object) -> None:
+        # Of the processes that torchrun starts, only the first prints. A plain Reporter is silent.
         progress.reporter = Terminal() if progress.is_first_process() else progress.Reporter()
         try:
             command(**options)
@@ -97,7 +98,7 @@ def _with_error_handling(command: Callable[..., None]) -> Callable[..., None]:
             if message is None:
                 raise
             print_error(message)
-            raise Exit(_BAD_USAGE if isinstance(error, UsageError) else _BAD_INPUT) from None
+            raise Exit(_EXIT_BAD_USAGE if isinstance(error, UsageError) else _EXIT_BAD_INPUT) from None
 
     return run
 
@@ -117,7 +118,7 @@ def _message_for(error: Exception) -> str | None:
 
 
 def _add_commands() -> None:
-    for commands in _COMMANDS_BY_USER.values():
+    for commands in _COMMANDS_BY_AUDIENCE.values():
         for command in commands:
             app.command(_name_of(command))(_with_error_handling(command))
 

@@ -52,15 +52,17 @@ def _draw(briefing: Briefing) -> None:
 
 def _draw_story(console: Console, item: Item) -> None:
     _draw_title(console, item)
-    facts = [item["reason"], rendering.origin(item), item["verdict"]]
+    sources_and_time = rendering.origin(item)
+    facts = [item["reason"], sources_and_time, item["verdict"]]  # the verdict is the reader's feedback, if any
     _draw_detail(console, safe_line(" · ".join(fact for fact in facts if fact)))
     if item["earlier_title"]:
         _draw_detail(console, safe_line(f"edited; it was: {item['earlier_title']}"))
     if link := web_link(item["url"]):  # printed without line breaks, so that any terminal can open it
         console.print(" " * _INDENT + safe_line(link), style="dim", soft_wrap=True)
-    for other_article in item["also"][:_OTHER_ARTICLES_SHOWN]:
+    other_articles = item["also"]
+    for other_article in other_articles[:_OTHER_ARTICLES_SHOWN]:
         _draw_detail(console, "+ ", _linked_headline(other_article), style="")
-    not_shown = len(item["also"]) - _OTHER_ARTICLES_SHOWN
+    not_shown = len(other_articles) - _OTHER_ARTICLES_SHOWN
     if not_shown > 0:
         _draw_detail(console, f"+ {not_shown:,} other articles on this story")
 

@@ -73,5 +73,6 @@ def compare(
     if style == "html":
         print((output / "report.html").read_text(encoding="utf-8"), end="")
         return
+    # LaTeX and Markdown get a single table, laid out for a paper.
     tables = [paper_table(rows, costs)] if style in ("latex", "markdown") else metric_tables(rows, costs)
     show(style, tables, title="Model comparison", records=without_groups(rows), json_data=rows)

@@ -19,7 +19,7 @@ from dnrcli.reports.table import Strong, Table, safe_line, to_csv, to_latex, to_
 
 _COLUMN_GAP = 2  # characters
 _WIDTH_WITHOUT_TERMINAL = 160
-_ERROR_LINES = 2
+_ERROR_LINES = 2  # dnr promises that an error takes one or two lines, even if it quotes a longer text
 # Control characters and changes of writing direction. JSON allows them, but a terminal would act on them.
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -34,7 +34,7 @@ def make_console(stderr: bool) -> Console:
 
 
 class Terminal(Reporter):
-    """Shows notes on stderr. It shows progress bars too if that is a terminal, and not a log file."""
+    """A reporter that prints notes on stderr. If stderr is a terminal, it draws progress bars too."""
 
     def __init__(self) -> None:
         self.console = make_console(stderr=True)
@@ -77,11 +77,12 @@ def _column_blocks(table: Table, width: int) -> list[list[int]]:
 
     The text columns come first in the table, and every block repeats them.
     """
-    columns = zip(table.columns, *table.rows, strict=True)  # each is its heading and its cells
-    widths = [max(cell_len(safe_line(cell)) for cell in column) for column in columns]
-    text_columns = list(range(table.text_columns))
+    cells_by_column = zip(table.columns, *table.rows, strict=True)  # each starts with the column's heading
+    widths = [max(cell_len(safe_line(cell)) for cell in cells) for cells in cells_by_column]
+    text_column_count = table.text_columns
+    text_columns = list(range(text_column_count))
     blocks = [text_columns.copy()]
-    for column in range(table.text_columns, len(widths)):
+    for column in range(text_column_count, len(widths)):
         block = blocks[-1]
         width_with_column = sum(widths[index] + _COLUMN_GAP for index in block) + widths[column]
         has_numbers = block != text_columns

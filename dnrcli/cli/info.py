@@ -89,7 +89,7 @@ def _show_neighbours(path: Path, tag: str, count: int, style: str) -> None:
     from dnrcli.reports.tags import neighbours_table
     from dnrcli.workflows.tag_views import TagViews
 
-    tag, neighbours = TagViews(path).around(tag, count)
+    tag, neighbours = TagViews(path).around(tag, count)  # `tag` is now spelt as in the graph
     tables = [neighbours_table(tag, neighbours)]
     if style == "html":
         from dnrcli.reports import pages, plots

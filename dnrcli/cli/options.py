@@ -11,7 +11,7 @@ from typer import Option
 from dnrcli.errors import InputError, UsageError
 
 _MAX_PIPED_CHARACTERS = 2**16
-_MAX_PATH_CHARACTERS = 1000
+_MAX_PATH_CHARACTERS = 1000  # a longer line on stdin is taken for a file's contents
 
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Settings = Annotated[
@@ -121,7 +121,10 @@ def pairs(settings: list[str] | None) -> dict[str, object]:
 
 
 def _lower_case_key(key: str) -> str:
-    """An outside model's name keeps its case: `Mine.py:Mean.History` gives `Mine.py:Mean.history`."""
+    """The key in lower case, except for the name of a user's own model, which is written as FILE.py:Class.
+
+    So `Mine.py:Mean.History` gives `Mine.py:Mean.history`.
+    """
     if ":" not in key:
         return key.lower()
     model, dot, name = key.rpartition(".")

@@ -93,7 +93,7 @@ def recommend(
     )
     if why is not None:
         answer = workflow.why(why, options, news=news or (), profile=profile, model=model, user=user, dataset=dataset)
-        # Only the last line break is dnr's. One in a headline is removed with the other control characters.
+        # The answer is usually a headline, a line break and the reason. Line breaks inside the headline are removed.
         for line in answer.rsplit("\n", maxsplit=1):
             print(safe_line(line))
         return
@@ -111,7 +111,8 @@ def recommend(
 
 def _check_modes(given_modes: list[str], has_profile: bool) -> None:
     """`given_modes` are the options that ask for something other than a new list."""
-    if len(given_modes) > 1 and given_modes != ["--last", "--day"]:
+    allowed_pair = ["--last", "--day"]  # in the order in which `recommend` lists the modes
+    if len(given_modes) > 1 and given_modes != allowed_pair:
         raise UsageError(f"{' and '.join(given_modes)} do not go together.")
     for mode in given_modes:
         if mode != "--why" and not has_profile:
@@ -126,7 +127,7 @@ def _parse_max_age(text: str) -> float:
 
 
 def _delivery(targets: list[str], style: Style | None) -> Callable[[Briefing], None]:
-    """Give a function that prints a briefing, sends it, or both. The targets are checked now, before any fetching."""
+    """A function that prints a briefing, sends it, or both. The targets are checked now, before any fetching."""
     if not targets:
         return lambda briefing: print_briefing(briefing, style or "table")
     from dnrcli.briefing.delivery import Recipients

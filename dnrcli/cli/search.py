@@ -29,7 +29,9 @@ def search(
 
     if top is None and not liked:  # --liked has no limit by default
         top = workflow.DEFAULT_FOUND
-    since_time = None if since is None or since.lower() == "any" else parse_since(since)
+    since_time = None
+    if since is not None and since.lower() != "any":  # `--since any` means no limit, as it does for `dnr recommend`
+        since_time = parse_since(since)
     wanted = workflow.Query(text=" ".join(query or ()), liked=liked, topic=topic, since=since_time, top=top)
     with open_archive(profile) as archive:
         results = workflow.search(archive, wanted)

@@ -26,7 +26,8 @@ def serve(
 ) -> None:
     """Serve recommendations over HTTP, and update them after each click."""
     model = model or piped_if_any("MODEL")
-    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
+    has_serve_extra = all(find_spec(package) for package in ("fastapi", "prometheus_client", "uvicorn"))
+    if not has_serve_extra:
         raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
     from dnrcli.publishing import routes, server
     from dnrcli.publishing.service import open_service

@@ -54,7 +54,7 @@ def _show_feeds(profile: Path, style: str) -> None:
             f"{feed.title}\n{feed.name}".strip(),
             f"{feed.health}\n{feed.cause}".strip(),
             local_text(feed.succeeded) if feed.succeeded else "never",
-            f"{len(feed.held):,}",
+            f"{len(feed.held):,}",  # the articles that the feed had when it was last read
         ]
         for feed in feeds
     ]

@@ -38,7 +38,7 @@ def train(
     from dnrcli.machine import reuse_memory
     from dnrcli.workflows import train as workflow
 
-    reuse_memory()
+    reuse_memory()  # keeps freed memory for the next training step, which is faster
     trained = workflow.train(
         source,
         output,

@@ -27,7 +27,7 @@ _TRACKING = re.compile(rf"(?i)(?:amp;)?(?:(?:{_TRACKING_NAMES})(?:=|$)|(?:mod|re
 _BEGINNING = re.compile(ADDRESS)
 _SCHEME = re.compile(r"(?i)^(?:https?:)?//")
 _OPTIONAL_HOST_PARTS = re.compile(r"^(?:www|m)\.(?=.*\.)|:(?:80|443)$")  # www., m. and the default ports
-_ESCAPED_SEPARATOR = re.compile(r"(?i)%(2[356BF]|3[BDF])")  # of # % & + / ; = ?
+_ESCAPED_SEPARATOR = re.compile(r"(?i)%(2[356BF]|3[BDF])")  # the escapes of these characters: # % & + / ; = ?
 _ROUTE_STARTS = ("/", "!")  # a fragment such as #/story/12 names a page, not a place in one
 _TEXT_FRAGMENT = ":~:"  # what a browser adds to highlight some words
 
@@ -40,7 +40,7 @@ def without_tracking(link: str) -> str:
     """The link without its tracking parameters. A fragment stays, unless it is a tracking parameter too."""
     page, _, fragment = link.partition("#")
     fragment, _, _highlighted_words = fragment.partition(_TEXT_FRAGMENT)
-    fragment = _without_tracking_parameters(fragment)
+    fragment = _without_tracking_parameters(fragment)  # a fragment may have a query too, as in #/story?utm_source=x
     if fragment and not _TRACKING.match(fragment):
         return f"{_without_tracking_parameters(page)}#{fragment}"
     return _without_tracking_parameters(page)
@@ -99,7 +99,7 @@ class Addresses:
     """Finds a known article by a link or path. It indexes each article's `url`, and its id if that is an address."""
 
     def __init__(self, news: pl.DataFrame) -> None:
-        self._ids: set[str] = set()
+        self._ids: set[str] = set()  # only the ids that are addresses
         self._by_id = _PageIndex()
         self._by_url = _PageIndex()
         url = pl.col("url").cast(pl.String) if "url" in news.columns else pl.lit(None, pl.String)

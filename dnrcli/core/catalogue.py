@@ -35,7 +35,10 @@ class Domain:
 
 
 class Catalogue:
-    """An article's number is its row in `news`. Articles are never removed, so their numbers never change."""
+    """All known articles and readers, each with a number.
+
+    An article's number is its row in `news`. Articles are never removed, so their numbers never change.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Catalogue:
         self.serials = np.zeros(0, np.int64)  # the number in the article's id, or 0
 
         self._alphabetical_rank = np.zeros(0, np.int64)  # of each topic's name
-        self._id_hashes = np.zeros(0, np.int64)
+        self._id_hashes = np.zeros(0, np.int64)  # only the first `_hashed_count` entries are in use
         self._hashed_count = 0
         self._precedence: np.ndarray | None = None
         self._update_arrays(np.arange(self.news.height), self.news)
@@ -93,9 +96,11 @@ class Catalogue:
         """Add articles, and return their numbers. A row for a known id replaces the earlier row."""
         count_before = len(self)
         numbers = self.articles.add(news["news_id"])
-        # Keep each article's last row. The numbers come out ascending, so the known articles are first.
+        # Keep each article's last row. `np.unique` finds first places, so it is given the numbers in reverse.
         distinct, places_from_end = np.unique(numbers[::-1], return_index=True)
-        rows = news.select(NEWS.names())[len(numbers) - 1 - places_from_end]
+        last_places = len(numbers) - 1 - places_from_end
+        rows = news.select(NEWS.names())[last_places]
+        # `distinct` ascends, so the known articles come before the new ones.
         first_new = int(distinct.searchsorted(count_before))
         self._replace_rows(distinct[:first_new], rows[:first_new])
         self._append_rows(rows[first_new:])

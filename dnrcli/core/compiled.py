@@ -10,8 +10,8 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_REORDER_SUMS = {"reassoc", "contract"}
-# numba can also run these other constructs in parallel. They are switched off.
+_REORDER_SUMS = {"reassoc", "contract"}  # the fast-math flags for regrouping sums, and for fused multiply-add
+# Besides `prange` loops, numba would run these constructs in parallel. This switches them off.
 _ONLY_PRANGE_LOOPS = dict.fromkeys(
     ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
 )
@@ -55,6 +55,7 @@ def match_threads() -> None:
 def _compile(
     function: Function, fastmath: set[str] | bool = False, parallel: dict[str, bool] | bool = False
 ) -> Function:
+    # With error_model="numpy", a division by zero raises no exception, so divisions need no check.
     njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath, parallel=parallel)
     try:
         return cast(Function, njit(cache=True)(function))

@@ -43,6 +43,8 @@ _TIME_IN_SECONDS = pl.col("time").dt.epoch("s")
 
 
 class Dataset:
+    """A dataset's folder, opened for reading. A table is read only when it is needed."""
+
     def __init__(self, artifact: artifacts.Artifact) -> None:
         manifest = old_datasets.completed_manifest(artifact.manifest)
         settings = manifest["settings"]
@@ -50,15 +52,17 @@ class Dataset:
         self.path = artifact.path
         self.domain = Domain(settings["domain"], tuple(settings["categories"]))
         self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)  # stored only with a domain
-        self.is_click_log: bool = not manifest["exposed"]  # whether it is a click log
+        self.is_click_log: bool = not manifest["exposed"]  # "exposed" means that it has the lists that were shown
         self.pool_seconds: int = round(settings["pool_hours"] * ages.HOUR)
-        self.described_articles: int = manifest["counts"][
-            "articles"
-        ]  # later rows of `news` are for ids that only the log has
+        # The first so many rows of `news` came from a news table. Later rows are blank, for ids that only the log has.
+        self.described_articles: int = manifest["counts"]["articles"]
         self.has_news_table: bool = manifest["news_table"]
-        # Where histories come from. "lists": that table has one for each impression. "histories": that table has one
-        # for each reader and source. "clicks": a history is the reader's earlier clicks.
+        # The name of the table that readers' histories come from:
+        # - "lists" has a history for each impression.
+        # - "histories" has one for each reader and source file.
+        # - With "clicks", a history is the reader's earlier clicks.
         self.histories: str = manifest["histories"]
+        # Whether some click came later than the second in which its list was shown.
         self._has_delayed_clicks: bool = manifest["delayed_clicks"]
 
     @classmethod
@@ -125,6 +129,7 @@ class Dataset:
         """The split's period, as `start <= time < stop`."""
         if "bounds" not in self.artifact.manifest:
             return old_datasets.split_bounds(*self.spans[split])
+        # The stored bounds are the ends of train, valid and test, which is the order of SPLITS.
         edges = [clock.NEVER, *self.artifact.manifest["bounds"]]
         place = SPLITS.index(split)
         return edges[place], edges[place + 1]
@@ -146,7 +151,8 @@ class Dataset:
         With `events=False`, only the clicks that pools and histories need are read.
         With `unlabelled_events`, the impressions of the split `unlabelled` are events too.
         """
-        until = max((last + 1 for _, last in self._spans_of(splits)), default=clock.NEVER)
+        split_ends = [last + 1 for _, last in self._spans_of(splits)]
+        until = max(split_ends, default=clock.NEVER)
         if self.is_click_log:
             return self._past_of_click_log(splits, until)
         return self._past_of_impression_log(splits, until, events=events, unlabelled_events=unlabelled_events)
@@ -194,21 +200,23 @@ class Dataset:
             scored = replace(scored, history=by_reader.take(scored.user).before(scored.time))
         if self._has_delayed_clicks:  # a label was not yet known when its list was shown
             shown = shown.unlabelled()
-        return Past(catalogue, Events(shown, clicks, delayed=clicks.answers is not None), scored)
+        # A session can join a delayed click to its list only by the list's id. Older datasets did not store that id.
+        clicks_name_their_lists = clicks.answers is not None
+        return Past(catalogue, Events(shown, clicks, delayed=clicks_name_their_lists), scored)
 
     def _rows_to_read(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> pl.DataFrame:
         """The impressions before `until` that are scored (`is_scored`) or observed (`is_event`), in time order.
 
         Each has its `row` in the table `lists`, or its `other_row` in the table `other-lists`.
         """
-        heads = self._scan_with_numbers("impressions").with_row_index("row").filter(until > _TIME_IN_SECONDS)
+        impressions = self._scan_with_numbers("impressions").with_row_index("row").filter(until > _TIME_IN_SECONDS)
         is_event = pl.lit(events)
         if not unlabelled_events:
             is_event &= pl.col("split") != "unlabelled"
-        if SCORED_ONLY in heads.collect_schema():
+        if SCORED_ONLY in impressions.collect_schema():
             is_event &= ~pl.col(SCORED_ONLY).fill_null(False)
-        heads = heads.with_columns(is_scored=pl.col("split").is_in(splits), is_event=is_event)
-        table = heads.filter(pl.col("is_scored") | pl.col("is_event")).drop("source", "source_id", "user_id").collect()
+        marked = impressions.with_columns(is_scored=pl.col("split").is_in(splits), is_event=is_event)
+        table = marked.filter(pl.col("is_scored") | pl.col("is_event")).drop("source", "source_id", "user_id").collect()
         if events and self.has("others"):
             others = self.scan("others").with_row_index("other_row").filter(until > _TIME_IN_SECONDS)
             others = others.with_columns(impression_id=pl.lit(_NO_IMPRESSION, pl.Int64), is_scored=False, is_event=True)
@@ -220,8 +228,9 @@ class Dataset:
         table = self._scan_with_numbers("clicks")
         columns = table.collect_schema().names()
         known = pl.col("known").dt.epoch("s") if "known" in columns else _TIME_IN_SECONDS
-        origin = pl.when(pl.col("impression_id").is_null()).then(int(Origin.LOOSE)).otherwise(int(Origin.LABEL))
-        if "background" in columns:
+        is_outside_impressions = pl.col("impression_id").is_null()  # otherwise the click is an impression's label
+        origin = pl.when(is_outside_impressions).then(int(Origin.LOOSE)).otherwise(int(Origin.LABEL))
+        if "background" in columns:  # it marks clicks from outside the domain, and from EB-NeRD's histories
             origin = pl.when("background").then(int(Origin.BACKGROUND)).otherwise(origin)
         table = table.filter(known < until)
 
@@ -236,6 +245,7 @@ class Dataset:
             time=time,
             known=read(known) if "known" in columns else time,
             origin=read(origin.cast(pl.Int8)),
+            # A click "answers" the list in which it was made. This is that list's id, stored for delayed clicks.
             answers=read(pl.col("answers").fill_null(_NO_IMPRESSION)) if "answers" in columns else None,
         )
         return clicks, read(pl.col("impression_id").fill_null(_NO_IMPRESSION))
@@ -257,7 +267,7 @@ class Dataset:
         )
         if "device" in table.columns:
             impressions = replace(impressions, device=device_numbers(table["device"]))
-        if "reading" in table.columns:
+        if "reading" in table.columns:  # the article on whose page the list was shown
             impressions = replace(impressions, reading=numbers_of(table["reading"], article_ids))
         return impressions
 
@@ -273,10 +283,10 @@ class Dataset:
         return Histories.empty(table.height)
 
 
-def _without_reloads(clicks: Clicks, impression_ids: np.ndarray, readers: int) -> tuple[Clicks, np.ndarray]:
+def _without_reloads(clicks: Clicks, impression_ids: np.ndarray, reader_count: int) -> tuple[Clicks, np.ndarray]:
     """Drop a reader's further clicks on an article. A live site does not count them, so training must not either."""
     record = ReadingRecord()
-    record.make_room(readers)
+    record.make_room(reader_count)
     is_counted = record.add(clicks.user, clicks.news, clicks.time)
     if is_counted.all():
         return clicks, impression_ids
@@ -296,6 +306,7 @@ def _padded_labels(labels: Ragged, candidates: Ragged) -> Ragged:
 def _take_marked(impressions: Impressions, marks: np.ndarray) -> Impressions:
     """The marked impressions. If they are consecutive, they are not copied."""
     rows = np.flatnonzero(marks)
-    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+    are_consecutive = len(rows) > 0 and rows[-1] - rows[0] + 1 == len(rows)
+    if are_consecutive:
         return impressions.take(slice(rows[0], rows[-1] + 1))
     return impressions.take(rows)

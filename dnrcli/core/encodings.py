@@ -29,7 +29,10 @@ def _weakly_bound(method: Callable[[np.ndarray], Table]) -> Callable[[np.ndarray
 
 
 class Encodings:
-    """Knows which row of a session's tables holds each article. An article is encoded when it is first needed."""
+    """An index from articles to the rows of a session's tables of vectors.
+
+    An article is encoded when it is first needed.
+    """
 
     def __init__(self, catalogue: "Catalogue", append: Callable[[np.ndarray], None]) -> None:
         """`append` encodes the given articles, and puts them at the end of the session's tables."""
@@ -37,7 +40,7 @@ class Encodings:
         self.count = 0  # rows in the tables
         self._append = _weakly_bound(append)
         self._row_of_article = np.zeros(0, np.int32)  # it has spare entries at its end
-        self._revisions_seen = len(catalogue.revised)
+        self._revisions_seen = len(catalogue.revised)  # `revised` grows whenever an article is edited
 
     def rows(self, articles: np.ndarray) -> np.ndarray:
         """The row of each article. New and revised articles are encoded first."""
@@ -47,7 +50,7 @@ class Encodings:
             row_of_article[newly_revised] = _MISSING
             self._revisions_seen += len(newly_revised)
         rows = row_of_article.take(articles)
-        if len(rows) and rows.min() == _MISSING:
+        if len(rows) and rows.min() == _MISSING:  # _MISSING is below every real row
             missing = np.unique(articles[rows == _MISSING])
             self._append(missing)
             row_of_article[missing] = self.count + np.arange(len(missing))

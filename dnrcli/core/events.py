@@ -26,7 +26,7 @@ class Origin(IntEnum):
 
 @dataclass(frozen=True)
 class Clicks:
-    """Each array has one entry for each click. Times are Unix seconds."""
+    """A batch of clicks. Each array has one entry for each click. Times are Unix seconds."""
 
     user: np.ndarray  # int32 reader numbers; UNKNOWN for an anonymous reader
     news: np.ndarray  # int32 article numbers
@@ -37,7 +37,10 @@ class Clicks:
 
     @classmethod
     def of(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray) -> "Clicks":
-        """Loose clicks, given in the order of arrival. A late click became known at the newest time before it."""
+        """Clicks outside any impression, given in the order of their arrival.
+
+        A click may arrive after a newer one. It then became known at the time of the newest click so far.
+        """
         origin = np.full(len(time), Origin.LOOSE, np.int8)
         return cls(user, news, time, known=np.maximum.accumulate(time), origin=origin)
 

@@ -10,12 +10,13 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 from dnrcli.core.ragged import Ragged
 
-LONGEST = 10_000  # only this many of a history's newest clicks count. Otherwise a robot would take quadratic time.
+# Only this many of a history's newest clicks count. Otherwise a robot's clicks would take quadratic time to process.
+LONGEST = 10_000
 
 
 @dataclass(frozen=True)
 class Histories:
-    """History `i` is `articles[starts[i]:stops[i]]`, oldest first."""
+    """Several histories in one array. History `i` is `articles[starts[i]:stops[i]]`, oldest first."""
 
     articles: np.ndarray
     starts: np.ndarray
@@ -32,15 +33,16 @@ class Histories:
 
     @classmethod
     def by_reader(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray, readers: int) -> "Histories":
-        """One history for each reader, from clicks in time order."""
+        """One history for each reader, from clicks in time order. `readers` is the number of readers."""
         order, offsets = group(user, readers)
         return cls.of_readers(Ragged(news[order], offsets), time[order])
 
     @classmethod
     def of_readers(cls, lists: Ragged, times: np.ndarray | None = None) -> "Histories":
         """Like `of`, with one more history at the end. It is empty, and the reader number UNKNOWN (-1) finds it."""
+        starts = lists.offsets  # its last entry starts the extra history
         stops = np.append(lists.offsets[1:], lists.offsets[-1])
-        return cls(lists.values, lists.offsets, stops, times)
+        return cls(lists.values, starts, stops, times)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -14,7 +14,10 @@ _FEW_IDS = 2000  # up to this many ids, a dictionary is quicker than polars
 
 
 class Ids:
-    """Distinct ids, numbered in the order of their arrival. Adding one never renumbers another."""
+    """Distinct ids, numbered in the order of their arrival. Adding one never renumbers another.
+
+    In the methods, a "name" is an id as text.
+    """
 
     def __init__(self, names: pl.Series | Sequence[str] = ()) -> None:
         self._names = pl.Series(names, dtype=pl.String)
@@ -45,7 +48,8 @@ class Ids:
     def add(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
         """The numbers of these ids. Each new id gets the next number. A null stays UNKNOWN."""
         numbers = self.numbers(names)
-        if not len(numbers) or numbers.min() != UNKNOWN:
+        all_are_known = not len(numbers) or numbers.min() != UNKNOWN  # UNKNOWN is below every number
+        if all_are_known:
             return numbers
         if isinstance(names, pl.Series) and len(names) > _FEW_IDS:
             self._add_many(names.filter(numbers == UNKNOWN))
@@ -96,7 +100,8 @@ class Ids:
 
 def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:
     """The place of each value among the distinct strings `known`. Any other value gets `unknown`."""
-    codes = values.cast(pl.String).cast(pl.Enum(known.cast(pl.String)), strict=False).to_physical()
+    known_enum = pl.Enum(known.cast(pl.String))  # polars stores an Enum's value as its place among the categories
+    codes = values.cast(pl.String).cast(known_enum, strict=False).to_physical()
     return codes.cast(pl.Int32).fill_null(unknown).to_numpy(writable=True)
 
 
@@ -108,7 +113,9 @@ def numbered(lists: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> Ragg
 
 def flattened(lists: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The values of a column of lists, end to end, and each list's length. A null list is empty."""
-    return pl.Series(lists.to_arrow().flatten()), lists.list.len().fill_null(0).to_numpy().astype(np.int64)
+    values = pl.Series(lists.to_arrow().flatten())
+    lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
+    return values, lengths
 
 
 def to_ragged(lists: pl.Series) -> Ragged:

@@ -15,12 +15,13 @@ from dnrcli.core.ragged import Ragged, offsets_of, ranges, rows_between
 def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl.Series | None = None) -> Ragged:
     """Gather lists from the same column of one or more files.
 
-    Each series has one entry for each list of the result: its row in that file, or null if it is not in that file.
-    A list that is in no file is empty. With `article_ids`, the lists hold ids, and these become their places in
-    `article_ids`. Without it, the lists hold flags.
+    Each series in `rows_by_file` has one entry for each list of the result: the list's row in that file, or null.
+    A list that is in no file is empty.
+    With `article_ids`, the stored lists hold ids, and the result holds each id's place in `article_ids`.
+    Without it, the lists hold booleans, such as labels.
     """
     arrow_ids = None if article_ids is None else article_ids.to_arrow().cast(pa.string())
-    parts: list[tuple[np.ndarray, Ragged]] = []
+    parts: list[tuple[np.ndarray, Ragged]] = []  # (places in the result, the lists for those places)
     for path, rows in rows_by_file.items():
         parts += _read_row_groups(path, column, rows, arrow_ids)
 
@@ -41,8 +42,9 @@ def _read_row_groups(
     path: Path, column: str, rows: pl.Series, article_ids: pa.Array | None
 ) -> Iterator[tuple[np.ndarray, Ragged]]:
     """For each row group that has some of the `rows`: their places in `rows`, and their lists."""
-    places = rows.is_not_null().arg_true().to_numpy()
-    places = places[np.argsort(rows.drop_nulls().to_numpy(), kind="stable")]  # in the file's order
+    filled_places = rows.is_not_null().arg_true().to_numpy()
+    file_order = np.argsort(rows.drop_nulls().to_numpy(), kind="stable")
+    places = filled_places[file_order]
     ascending_rows = rows.gather(places).to_numpy()
     group_start = 0
     with path.open("rb") as stream, pq.ParquetFile(stream) as file:
@@ -61,7 +63,8 @@ def _as_ragged(lists: pa.Array, article_ids: pa.Array | None) -> Ragged:
     lengths = np.diff(lists.offsets)
     if article_ids is None:
         return Ragged.from_lengths(flat.to_numpy(zero_copy_only=False), lengths)
-    # Ids are stored as indices into a dictionary. Usually that is the start of `article_ids`, so they are our numbers.
+    # Parquet stores the ids as indices into a dictionary of ids. Usually the dictionary equals the start of
+    # `article_ids`, and then the indices are already the articles' numbers.
     numbers = flat.indices.to_numpy(zero_copy_only=False)
     if not flat.dictionary.equals(article_ids[: len(flat.dictionary)]):
         number_of_index = numbers_of(pl.Series(flat.dictionary), pl.Series(article_ids))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dnrcli.core import ages
 
-CLICK_WITHIN = 30 * ages.MINUTE  # after a showing
+CLICK_WITHIN = 30 * ages.MINUTE  # a click can answer a list for this long after the list was shown
 
 
 @dataclass(slots=True)
@@ -27,7 +27,7 @@ class OpenLists:
 
     def __init__(self) -> None:
         self.lists: deque[OpenList] = deque()  # oldest first
-        self._latest: dict[Hashable, OpenList] = {}  # by `_key`
+        self._latest: dict[Hashable, OpenList] = {}  # the latest list with each `_key`
         self._by_reader: dict[str | None, deque[OpenList]] = {}
 
     def add(self, shown: OpenList) -> None:

@@ -34,7 +34,7 @@ class Past:
 
         The clicked article may appear in its history, or as the article that is being read.
         """
-        histories_grow = self.impressions.history.times is not None
+        histories_grow = self.impressions.history.times is not None  # only histories made from clicks have times
         return histories_grow or bool((self.impressions.reading != UNKNOWN).any())
 
     def before(self, time: int) -> "Past":
@@ -45,6 +45,7 @@ class Past:
         return replace(self, impressions=self.impressions.between(time, FOREVER))
 
     def sample(self, most: int | None) -> "Past":
+        """The same events, with a fixed sample of at most `most` impressions."""
         return replace(self, impressions=self.impressions.sample(most))
 
     def named_articles(self, newest: int = LONGEST) -> np.ndarray:
@@ -54,10 +55,10 @@ class Past:
         """
         impressions = self.impressions
         is_needed = np.zeros(len(self.catalogue), bool)
-        impressions.history.mark(is_needed, newest)
+        impressions.history.mark(is_needed, newest)  # sets their articles to True
         is_needed[impressions.candidates.values] = True
         is_needed[impressions.reading[impressions.reading != UNKNOWN]] = True
-        if self.events.pool_seconds is not None and len(impressions):
+        if self.events.pool_seconds is not None and len(impressions):  # a click log
             pool_start = impressions.time[0] - self.events.pool_seconds
             published = self.catalogue.published
             is_needed[self.events.between(pool_start, FOREVER).clicks.news] = True

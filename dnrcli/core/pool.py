@@ -12,11 +12,11 @@ from dnrcli.core.ragged import grown
 from dnrcli.core.session import Snapshot
 
 DEFAULT_SECONDS = 2 * DAY
-_SILENCE_SHARE = 0.25
+_SILENCE_SHARE = 0.25  # of the pool's period; see `Pool`
 
 
 class Pool:
-    """An article stays in the pool for `seconds` after its last event or its publication.
+    """The recent articles. An article stays in the pool for `seconds` after its last event or its publication.
 
     A silence is a period without any event. It counts as at most a quarter of `seconds`, so it never empties the pool.
     Take a pool of 48 hours. A silence of three days counts as 12 hours, so the pool keeps the 36 hours before it.
@@ -71,14 +71,14 @@ class Pool:
         for start, end in reversed(self._skipped):
             if end < horizon:
                 break
-            horizon -= end - start
+            horizon -= end - start  # this time does not count, so the pool reaches further back
         return horizon
 
     def published_by(self, now: int) -> int:
         """The time up to which articles count as published.
 
-        A client with a fast clock can move our clock into the future. That must not end an embargo, so the real time
-        is the limit.
+        This is `now`, or the site's clock if that is later. But a client with a fast clock can move the site's clock
+        into the future. That must not release articles early, so the site's clock counts only up to the real time.
         """
         return max(now, min(self.clock, int(wall_clock())))
 
@@ -124,7 +124,7 @@ def _touch(first: np.ndarray, latest: np.ndarray, articles: np.ndarray, times: n
 def _members(
     latest: np.ndarray, published: np.ndarray, allowed: np.ndarray, horizon: int, published_by: int
 ) -> np.ndarray:
-    """The loops have no `if`, which makes them much faster."""
+    """The numbers of the pool's articles. The loops have no `if`, which makes them much faster."""
     is_member = np.empty(len(published), np.bool_)
     for article in range(len(published)):
         is_recent = max(latest[article], published[article]) >= horizon

@@ -19,7 +19,7 @@ from dnrcli.machine import has_bfloat16
 TESTED_TORCH_VERSIONS = ("2.13.0",)
 _FEWEST_ROWS = 16  # with fewer rows, preparing oneDNN's kernel costs more than it saves
 _MOST_UNPADDED_ROWS = 128
-_SIGNIFICANT_BITS = 5  # of a padded count of rows
+_SIGNIFICANT_BITS = 5  # a count of rows is rounded up to this many leading bits, which adds at most a sixteenth
 _ONE_DNN_TYPES = (torch.float32, torch.bfloat16) if has_bfloat16(torch.device("cpu")) else (torch.float32,)
 
 
@@ -50,8 +50,8 @@ def _round_up(count: int, step: int) -> int:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same result as `torch.nn.functional.linear`."""
     width = x.shape[-1]
-    is_large = width > 0 and x.numel() >= _FEWEST_ROWS * width
-    if not (is_large and _suits_one_dnn(x)):
+    has_enough_rows = width > 0 and x.numel() >= _FEWEST_ROWS * width
+    if not (has_enough_rows and _suits_one_dnn(x)):
         return F.linear(x, weight, bias)
     return _apply_padded(lambda rows: _OneDnnLinear.apply(rows, weight, bias), x)
 
@@ -108,6 +108,7 @@ class _OneDnnLinear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
         product = _one_dnn_linear if x.dtype == torch.float32 else F.linear  # for bfloat16, torch itself uses oneDNN
+        # product(a, b) is a @ b.T. So these are grad @ weight, and grad.T @ x.
         x_grad = product(grad, weight.T) if needs_x else None
         weight_grad = product(x.T, grad.T).T if needs_weight else None
         bias_grad = grad.sum(0) if needs_bias else None

@@ -30,7 +30,10 @@ def rows_between(ascending: np.ndarray, start: int, stop: int) -> slice:
 
 
 def renumber(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique(values, return_inverse=True)` without a sort, for values below `size`."""
+    """The distinct values, ascending, and each value's place among them. All values must be below `size`.
+
+    This is `np.unique(values, return_inverse=True)` without a sort.
+    """
     present = np.zeros(size, bool)
     present[values] = True
     distinct = np.flatnonzero(present)
@@ -150,7 +153,8 @@ class Ragged:
             return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
         lengths = self.lengths[rows] if newest is None else np.minimum(self.lengths[rows], newest)
         ends = self.offsets[1:][rows]
-        return Ragged.from_lengths(self.values[ranges(ends - lengths, lengths)], lengths)
+        places = ranges(ends - lengths, lengths)
+        return Ragged.from_lengths(self.values[places], lengths)
 
     def find(self, wanted: "Ragged") -> np.ndarray:
         """Look up each value of `wanted` in the same row here. Returns its first place in `values`, or -1."""
@@ -169,7 +173,8 @@ class Ragged:
 
     def where(self, keep: np.ndarray) -> "Ragged":
         """The same rows with only the values that `keep` marks."""
-        return Ragged.from_lengths(self.values[keep], self.with_values(keep).sums())
+        kept_per_row = self.with_values(keep).sums()
+        return Ragged.from_lengths(self.values[keep], kept_per_row)
 
     def followed_by(self, other: "Ragged") -> "Ragged":
         """Each row, with the same row of `other` after it."""
@@ -182,7 +187,8 @@ class Ragged:
         """The sum of each row. For flags, this is the number that are True."""
         sums = np.zeros(len(self), np.result_type(self.values.dtype, np.int64))
         filled = self.lengths > 0
-        sums[filled] = np.add.reduceat(self.values, self.offsets[:-1][filled], dtype=sums.dtype)
+        starts = self.offsets[:-1][filled]  # `reduceat` would give an empty row the next row's first value
+        sums[filled] = np.add.reduceat(self.values, starts, dtype=sums.dtype)
         return sums
 
     def repeats(self) -> np.ndarray:

@@ -23,7 +23,7 @@ def distinct_rows(scores: np.ndarray) -> np.ndarray:
 
     A model that ignores the reader, such as most-read, broadcasts its row.
     """
-    is_broadcast = scores.strides[0] == 0
+    is_broadcast = scores.strides[0] == 0  # all rows share the same memory
     rows = scores[:1] if is_broadcast else scores
     return rows if rows.flags.carray else rows.copy()  # numba would compile again for another memory layout
 
@@ -82,7 +82,10 @@ def _best_of(
     count: int,
     precedence: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each request's list is `articles[start:end]`. It is kept in order by insertion sort."""
+    """The values and offsets of a Ragged of the best articles, and their scores.
+
+    The current request's list is `articles[start:end]`. It is kept in order by insertion sort.
+    """
     request_count = len(skipped_offsets) - 1
     count = min(count, len(pool))
     articles = np.empty(request_count * count, np.int32)
@@ -109,7 +112,7 @@ def _best_of(
                 continue
             if not is_full:
                 end += 1
-            slot = end - 1
+            slot = end - 1  # in a full list, the worst article is overwritten
             while slot > start and beats(row_scores[place], pool[place], slot - 1):
                 articles[slot] = articles[slot - 1]
                 best_scores[slot] = best_scores[slot - 1]
@@ -143,7 +146,7 @@ def _rank_clicks(
             ranks[click, ABOVE] = NOT_OFFERED
             ranks[click, OTHERS] = offered_count
             continue
-        row_scores = scores[min(row, len(scores) - 1)]
+        row_scores = scores[min(row, len(scores) - 1)]  # a broadcast row serves all requests
         score = row_scores[place]
         above = 0
         tied = 0

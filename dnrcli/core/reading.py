@@ -15,16 +15,21 @@ from dnrcli.core.session import Snapshot
 _START = 0
 _LENGTH = 1
 _CAPACITY = 2
+_COLUMN_COUNT = 3
 _SMALLEST_CAPACITY = 2
 _LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
 _NO_TALLY = np.zeros(0, np.int64)  # in place of the clicks per reader, for a small batch
 
 
 class ReadingRecord:
-    """Each history is in the order of the clicks' own times. Within one second, it is in the order of arrival."""
+    """The history of every reader, which grows as clicks are added.
+
+    Each history is in the order of the clicks' own times. Within one second, it is in the order of arrival.
+    """
 
     def __init__(self) -> None:
-        self._segments = np.zeros((1, 3), np.int64)  # the last row stays empty, for the index UNKNOWN (-1)
+        # One row for each reader. The last row stays empty, so that the anonymous reader (-1) has an empty history.
+        self._segments = np.zeros((1, _COLUMN_COUNT), np.int64)
         self._articles = np.zeros(0, np.int32)
         self._times = np.zeros(0, np.uint32)
         self._used = 0  # where the last segment ends in `_articles` and `_times`
@@ -37,7 +42,7 @@ class ReadingRecord:
         return record
 
     def make_room(self, readers: int) -> None:
-        """Call this before a new reader's number is used."""
+        """Make room for this many readers. Call this before a new reader's number is used."""
         self._segments = grown(self._segments, readers + 1)
 
     def add(self, users: np.ndarray, articles: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -58,7 +63,7 @@ class ReadingRecord:
     def move(self, source: int, target: int) -> None:
         """Give one reader's clicks to another."""
         articles, times = self.clicks_of(source)
-        self._segments[source] = 0
+        self._segments[source] = 0  # an empty segment
         self.add(np.full(len(articles), target, np.int32), articles, times)
 
     def clicks_of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
@@ -147,7 +152,7 @@ def _contains(articles: np.ndarray, wanted: np.int32) -> bool:
 
 @compiled
 def _enlarged(array: np.ndarray, needed: int) -> np.ndarray:
-    """Compiled code cannot call `ragged.grown`, so this is its stand-in."""
+    """A copy with room for half as much again as is needed. Compiled code cannot call `ragged.grown`."""
     larger = np.zeros(needed * 3 // 2, array.dtype)
     larger[: len(array)] = array
     return larger

@@ -16,7 +16,7 @@ from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.past import Past
 from dnrcli.core.pool import Pool
 from dnrcli.core.ragged import Ragged, spans
-from dnrcli.core.requests import Impressions, Requests
+from dnrcli.core.requests import UNKNOWN_DEVICE, Impressions, Requests
 from dnrcli.core.session import Session
 from dnrcli.errors import UsageError
 
@@ -49,7 +49,7 @@ class Protocol:
 
     @property
     def kind(self) -> str:
-        """The name, or `refresh`: a model may have a ranker for each kind."""
+        """The protocol's name, or "refresh" if it has one. A model may train a separate ranker for each kind."""
         return "refresh" if self.refresh else self.name
 
     def facts(self) -> dict[str, str]:
@@ -83,7 +83,8 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     exposures the click stays hidden, and under frozen the first impression does too.
 
     The requests of one question share their second, because a later request's history may hold an earlier one's label.
-    Only where no request can reveal another, and a rowwise session observes nothing, are many seconds asked at once.
+    Many seconds are asked at once only if all of this holds: the session scores each request by itself (`rowwise`),
+    it observes nothing, and no request can reveal another's label (`revealing`).
     """
     if not len(past.impressions):
         return
@@ -100,7 +101,7 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     if session.rowwise and not is_observing and not past.revealing:
         first_rows = np.zeros(1, np.int64)  # all in one
     else:
-        first_rows = np.flatnonzero(np.diff(asked.time, prepend=clock.NEVER))  # one for each second
+        first_rows = np.flatnonzero(np.diff(asked.time, prepend=clock.NEVER))  # the rows at which the time changes
     moments = asked.time[first_rows]
     timeline = zip(
         moments.tolist(),
@@ -111,7 +112,8 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
         strict=True,
     )
 
-    session.expect(past.named_articles(session.history))
+    needed_articles = past.named_articles(newest=session.history)
+    session.expect(needed_articles)  # so that it can encode them all at once
     with progress.task("Replaying" if is_observing else "Scoring", len(asked)) as advance:
         for moment, (start, stop), new_lists, new_clicks, new_pool_clicks in timeline:
             if is_observing:
@@ -148,7 +150,7 @@ def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> I
             asked,
             time=last_refresh,
             history=asked.history.before(last_refresh),
-            device=np.zeros_like(asked.device),
+            device=np.full_like(asked.device, UNKNOWN_DEVICE),
             reading=np.full_like(asked.reading, UNKNOWN),
         )
     return asked
@@ -169,7 +171,7 @@ def _visible_events(events: Events, protocol: Protocol, hidden_from: int) -> Eve
 def _batches(asked: Impressions, start: int, stop: int, pool_size: int) -> Iterator[slice]:
     """Cut the rows `start:stop` into batches that are small enough for one call of a session."""
     rows = slice(start, stop)
-    if stop - start == 1:
+    if stop - start == 1:  # a shortcut for the commonest case
         yield rows
         return
     costs = asked.candidates.lengths[rows] + asked.history.take(rows).lengths + pool_size

@@ -28,7 +28,10 @@ def fixed_sample(count: int, most: int | None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Requests:
-    """All that is known before a reader chooses. Each array has one entry, or one row, for each request."""
+    """A batch of requests for scores. A request holds all that is known before its reader chooses.
+
+    Each array has one entry, or one row, for each request.
+    """
 
     user: np.ndarray  # int32 numbers among the catalogue's readers; UNKNOWN for an anonymous one
     time: np.ndarray  # int64 Unix seconds
@@ -85,7 +88,7 @@ class Impressions:
     history: Histories
     candidates: Ragged
     labels: Ragged  # whether each candidate was clicked; all False where that is not known
-    # Only a live site gives these two. A list may be reported in parts, which have one id.
+    # Only a live site gives these two. It may report one list in several parts, which then share their id.
     known: np.ndarray | None = None  # when it became known, which may be after its time
     already_shown: Ragged | None = None  # the articles of the earlier parts of the same list
 

@@ -17,7 +17,7 @@ Snapshot = dict[str, np.ndarray]
 
 
 class Session(ABC):
-    """It observes events and scores requests. It caches the articles that it has encoded.
+    """A trained model in use. It observes events and scores requests. It caches the articles that it has encoded.
 
     Its state must depend only on the events, and not on how they were cut into batches.
     """

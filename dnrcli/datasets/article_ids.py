@@ -10,14 +10,17 @@ from dnrcli.core.news import NEWS
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.errors import InputError
 
-_ID_COLUMNS = ("news_id", "reading", "history")  # the columns that hold article ids
+_ID_COLUMNS = ("news_id", "reading", "history")  # these hold article ids; `reading` is the article being read
 _TEXT_COLUMNS = ("abstract", "body")
 _TOO_MANY_FOR_CHANCE = 10  # if a log has this many ids and none is in the news table, the columns are mismatched
 _IDS_IN_MESSAGE = 2
 
 
 def one_row_each(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each id's first row, with its empty fields filled from later rows. If any row is not eligible, that wins."""
+    """Each id's first row, with its empty fields filled from later rows.
+
+    If any of an article's rows has `eligible` False, so has the result.
+    """
     news = rows.unique("news_id", keep="first", maintain_order=True)
     if news.height == rows.height:
         return news
@@ -46,16 +49,20 @@ def _is_filled(name: str, dtype: pl.DataType) -> pl.Expr:
 
 
 def match_addresses(
-    news: Sequence[pl.DataFrame], logs: Sequence[pl.DataFrame], known: pl.DataFrame | None
-) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
-    """The news tables and the logs, with all links and paths of one article replaced by one id.
+    news: Sequence[pl.DataFrame],
+    logs: Sequence[pl.DataFrame],
+    articles_of_logs: Sequence[pl.DataFrame],
+    known: pl.DataFrame | None,
+) -> tuple[list[pl.DataFrame], list[pl.DataFrame], list[pl.DataFrame]]:
+    """The same three kinds of table, with all links and paths of one article replaced by one id.
 
     That id comes from `known`, the news table of an existing dataset. Failing that, it comes from the news tables.
     Failing that, it is the commonest spelling in the logs.
+    `articles_of_logs` are news tables that were made from the logs' own columns. They get the same ids as the logs.
     """
-    log_addresses = _addresses_in(logs)
+    log_addresses = _addresses_in([*logs, *articles_of_logs])
     if not log_addresses and not _addresses_in(news):
-        return list(news), list(logs)
+        return list(news), list(logs), list(articles_of_logs)
     index = Addresses(NEWS.to_frame() if known is None else known)
     renamed_news = [_with_new_ids(table, _register_news_ids(table, index)) for table in news]
     for table in renamed_news:
@@ -65,7 +72,9 @@ def match_addresses(
     for address in log_addresses:
         new_ids[address] = index.resolve(address)
         index.add(new_ids[address], url=None)  # so that later spellings find this id
-    return renamed_news, [_with_new_ids(log, new_ids) for log in logs]
+    renamed_logs = [_with_new_ids(log, new_ids) for log in logs]
+    renamed_articles = [_with_new_ids(table, new_ids) for table in articles_of_logs]
+    return renamed_news, renamed_logs, renamed_articles
 
 
 def _register_news_ids(news: pl.DataFrame, index: Addresses) -> dict[str, str]:
@@ -96,7 +105,7 @@ def _addresses_in(tables: Sequence[pl.DataFrame]) -> list[str]:
     ids = pl.concat(columns).alias("id")
     with_slash = ids.filter(ids.str.contains("/", literal=True))  # a quick filter before the slow pattern
     counts = with_slash.value_counts().filter(pl.col("id").str.contains(ADDRESS))
-    cleaned = {address: clean_id(address) for address in counts["id"]}
+    cleaned = {address: clean_id(address) for address in counts["id"]}  # without tracking parameters
     uses_of_cleaned = Counter[str]()
     for address, count in counts.iter_rows():
         uses_of_cleaned[cleaned[address]] += count

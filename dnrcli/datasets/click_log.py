@@ -81,9 +81,12 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
 
 
 def write_click_log(
-    folder: Path, clicks: Clicks, catalogue: Catalogue, pool_seconds: int, share: float, rule: SplitRule
+    folder: Path, clicks: Clicks, catalogue: Catalogue, pool_seconds: int, domain_share: float, rule: SplitRule
 ) -> Written:
-    """Write the tables `clicks` and `impressions`. `share` is the option `--domain-share`."""
+    """Write the tables `clicks` and `impressions`.
+
+    With a domain, a click is an impression only if more than `domain_share` of its reader's history is in the domain.
+    """
     if len(clicks) and not len(catalogue.readers):
         raise InputError(
             "No click has a reader: their ids are all blank. Name another column with --column user_id=THEIRS."
@@ -95,10 +98,10 @@ def write_click_log(
         status = status[status != _DUPLICATE]
 
     rows = np.flatnonzero(status == _IMPRESSION)  # the rows of `clicks` that are impressions so far
-    source_times = clicks.time[rows]
+    source_times = clicks.time[rows]  # taken before the domain is applied, so that the splits do not depend on it
     if catalogue.domain.name:
         histories = ReadingRecord.of(clicks, len(catalogue.readers)).histories(clicks.user[rows])
-        is_follower = followers(histories.before(source_times), catalogue.inside, share)
+        is_follower = followers(histories.before(source_times), catalogue.inside, domain_share)
         status[rows[~is_follower]] = _OUTSIDE_DOMAIN
         rows = rows[is_follower]
     split = pl.Series("split", [], SPLIT)
@@ -115,15 +118,17 @@ def write_click_log(
         if count := int(np.count_nonzero(status == reason_status)):
             counts[f"clicks without an impression: {reason}"] = count
     counts["clicks"] = len(clicks)
-    counts["news"] = int(np.count_nonzero(np.bincount(clicks.news)))
-    return Written({SOURCE: len(source_times)}, counts, histories="clicks", bounds=rule.bounds(source_times))
+    counts["news"] = int(np.count_nonzero(np.bincount(clicks.news)))  # the distinct articles that were clicked
+    return Written(
+        source_sizes={SOURCE: len(source_times)}, counts=counts, histories="clicks", bounds=rule.bounds(source_times)
+    )
 
 
 def _write_tables(
     folder: Path, clicks: Clicks, impression_rows: np.ndarray, split: pl.Series, catalogue: Catalogue
 ) -> None:
     """`impression_rows` are the rows of `clicks` that are impressions, and `split` has the split of each."""
-    impression_ids = np.zeros(len(clicks), np.int64)
+    impression_ids = np.zeros(len(clicks), np.int64)  # 0 for a click that is not an impression
     impression_ids[impression_rows] = np.arange(1, len(impression_rows) + 1)
 
     def part_of_clicks(rows: slice) -> pl.DataFrame:
@@ -156,7 +161,7 @@ def _write_tables(
 
 
 def _write_in_parts(path: Path, row_count: int, make_part: Callable[[slice], pl.DataFrame]) -> None:
-    """Ids as text take many times the memory of their numbers, so the table is never whole in memory."""
+    """Write a table without ever holding all of it. Ids as text take many times the memory of their numbers."""
     schema = make_part(slice(0, 0)).to_arrow().schema
     repetitive = [name for name in _REPETITIVE_COLUMNS if name in schema.names]
     with (

@@ -40,8 +40,8 @@ def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]
     category_by_name = {category: category for category in all_categories} | dict(aliases)
 
     def categories_named(*wanted: str) -> set[str]:
-        keys = set(map(_key, wanted))
-        return {category for spelling, category in category_by_name.items() if _key(spelling) in keys}
+        keys = set(map(_bare_name, wanted))
+        return {category for spelling, category in category_by_name.items() if _bare_name(spelling) in keys}
 
     parts = [part.strip() for part in name.split(",") if part.strip()] or [name]
     categories: set[str] = set()
@@ -58,7 +58,7 @@ def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]
     return Domain(name, tuple(sorted(categories)))
 
 
-def _key(name: str) -> str:
+def _bare_name(name: str) -> str:
     """A name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
 
@@ -66,7 +66,7 @@ def _key(name: str) -> str:
 def _paper_domain_named(name: str) -> str | None:
     """A last `s` does not matter: `International affairs` is `international-affair`."""
     for domain in PAPER_DOMAINS:
-        if name == domain or _key(name).removesuffix("s") == _key(domain):
+        if name == domain or _bare_name(name).removesuffix("s") == _bare_name(domain):
             return domain
     return None
 

@@ -34,7 +34,7 @@ ARTICLES = "articles.parquet"
 BEHAVIORS = "behaviors.parquet"
 HISTORY = "history.parquet"
 DAY_START = 7 * ages.HOUR  # EB-NeRD's weeks begin at 07:00
-_TEST_FOLDER = "validation"  # its real test set has no labels
+_TEST_FOLDER = "validation"  # EB-NeRD's real test set has no labels, so this folder is our test split
 _ALL_DAYS = 10_000  # more days than any log has
 _HISTORY_AS_EVENTS = 2 * ages.DAY  # the last days of a history also become events, to warm up counts and co-visits
 _IDS_AT_ONCE = 4_000_000
@@ -90,6 +90,8 @@ _HISTORY_COLUMNS = _Columns(required=("user_id", "article_id_fixed", "impression
 
 @dataclass(frozen=True)
 class Folder:
+    """One folder of a download: its file of impressions, and its file of readers' histories."""
+
     name: str  # such as `train`
     behaviors: InputFile
     history: InputFile
@@ -178,19 +180,19 @@ def read_articles(file: InputFile, unused_columns: dict[str, list[str]]) -> tupl
 
 
 class Bundle:
-    """Reads the folders of one download. A reader's history is stored once for each folder, not with each impression.
+    """The folders of one download. A reader's history is stored once for each folder, not with each impression.
 
-    Use up `logs` first. The other methods need what it has read.
+    Iterate over all of `logs` first. The other methods need what it has read.
     """
 
-    def __init__(self, folders: Sequence[Folder], catalogue: Catalogue, ignored: dict[str, list[str]]) -> None:
-        """`ignored` receives the names of the columns that are not read, by file."""
+    def __init__(self, folders: Sequence[Folder], catalogue: Catalogue, unused_columns: dict[str, list[str]]) -> None:
+        """`unused_columns` receives the names of the columns that are not read, by file."""
         self.folders = folders
         self.catalogue = catalogue
-        self._unused_columns = ignored
+        self._unused_columns = unused_columns
         self._start_times: dict[str, int] = {}  # of each folder's first impression
         self._history_clicks: list[pl.DataFrame] = []
-        self._histories_written = 0
+        self._histories_written = 0  # by the folders before the current one
 
     def logs(self, path: Path) -> Iterator[Logs]:
         """The impressions. While they are read, the histories are written to `path`."""
@@ -214,7 +216,7 @@ class Bundle:
         if is_wrong.any():
             cause = f"it has no articles in view, or more than the limit of {limits.CANDIDATES:,}."
             raise InputError(f"{folder.behaviors}, row {is_wrong.argmax() + 1}: {cause}")
-        for rows in spans(list_lengths, _IDS_AT_ONCE):
+        for rows in spans(list_lengths, _IDS_AT_ONCE):  # slices of rows, each with at most so many ids
             yield self._as_logs(folder, behaviors[rows], histories)
         self._histories_written += len(histories.user_ids)
 
@@ -262,28 +264,34 @@ class Bundle:
 
     def _as_logs(self, folder: Folder, behaviors: pl.DataFrame, histories: _FolderHistories) -> Logs:
         is_labelled = "article_ids_clicked" in behaviors.columns
-        heads = behaviors.select(
+        impressions = behaviors.select(
             source=pl.lit(folder.name),
             source_id=pl.col("impression_id").cast(pl.String),
             user_id=pl.col("user_id").cast(pl.String),
             time=pl.col("impression_time").cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None),
             labelled=is_labelled,
         )
+        # Each impression's row in this folder's histories, or null. In the written file, earlier folders come first.
         all_rows = pl.int_range(len(histories.user_ids), eager=True)
-        history_rows = heads["user_id"].replace_strict(histories.user_ids, all_rows, default=None).cast(pl.Int64)
-        heads = heads.with_columns(history_row=history_rows + self._histories_written)
+        history_rows = impressions["user_id"].replace_strict(histories.user_ids, all_rows, default=None).cast(pl.Int64)
+        impressions = impressions.with_columns(history_row=history_rows + self._histories_written)
         if "device_type" in behaviors.columns:
-            heads = heads.with_columns(device=device_names(behaviors["device_type"]))
-        if "article_id" in behaviors.columns:
-            heads = heads.with_columns(reading=behaviors["article_id"].cast(pl.Int64).cast(pl.String))
-            self.catalogue.numbers(heads["reading"])  # adds the ids that it lacks
+            impressions = impressions.with_columns(device=device_names(behaviors["device_type"]))
+        if "article_id" in behaviors.columns:  # the article on whose page the list was shown
+            impressions = impressions.with_columns(reading=behaviors["article_id"].cast(pl.Int64).cast(pl.String))
+            self.catalogue.numbers(impressions["reading"])  # adds the ids that it lacks
         if "is_beyond_accuracy" in behaviors.columns:
             # The test set has invented lists, on which the leaderboard measures diversity. No reader saw them.
-            heads = heads.with_columns(behaviors["is_beyond_accuracy"].cast(pl.Boolean).alias(SCORED_ONLY))
+            impressions = impressions.with_columns(behaviors["is_beyond_accuracy"].cast(pl.Boolean).alias(SCORED_ONLY))
         candidates = self._article_numbers(behaviors["article_ids_inview"])
-        clicked = self._article_numbers(behaviors["article_ids_clicked"]) if is_labelled else Ragged.empty(heads.height)
-        history = Histories.of_readers(histories.articles).take(history_rows.fill_null(UNKNOWN).to_numpy())
-        return Logs(heads, history, candidates, labels=clicked.find(candidates) >= 0)
+        if is_labelled:
+            clicked = self._article_numbers(behaviors["article_ids_clicked"])
+        else:
+            clicked = Ragged.empty(impressions.height)
+        by_reader = Histories.of_readers(histories.articles)  # the row UNKNOWN is an empty history
+        history = by_reader.take(history_rows.fill_null(UNKNOWN).to_numpy())
+        is_clicked = clicked.find(candidates) >= 0  # `find` gives -1 for a candidate that is not among the clicks
+        return Logs(impressions, history, candidates, labels=is_clicked)
 
     def with_histories(self, clicks: pl.DataFrame) -> pl.DataFrame:
         """The impressions' `clicks`, and the histories' recent clicks, which are marked as `background`.
@@ -293,6 +301,7 @@ class Bundle:
         keys = ["user_id", "news_id"]
         first_labels = clicks.group_by(keys).agg(label_time=pl.min("time"))
         history_clicks = pl.concat(self._history_clicks).join(first_labels, on=keys, how="left", maintain_order="left")
+        # A history's click is `known` from its folder's start. It is a repeat if an impression had it before that.
         is_new = pl.col("label_time").is_null() | (pl.col("label_time") >= pl.col("known"))
         history_clicks = history_clicks.filter(is_new).drop("label_time").with_columns(background=True)
         all_clicks = pl.concat([clicks.with_columns(known="time"), history_clicks], how="diagonal")

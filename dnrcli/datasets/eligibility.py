@@ -32,7 +32,8 @@ def eligibility(word: str) -> bool:
 
 def may_mean_eligibility(name: str) -> bool:
     """Whether the name of an unread column or key suggests that it should keep an article out of lists."""
-    return bool(re.search(_HIDING_NAMES, key(name)))
+    letters_and_digits = key(name)
+    return bool(re.search(_HIDING_NAMES, letters_and_digits))
 
 
 def _plain(word: str) -> str:
@@ -44,11 +45,12 @@ def eligible_column(table: UserTable) -> pl.Series:
 
     If the filled cells all say yes, a blank means no. If they all say no, a blank is null, which changes nothing.
     """
-    cells = table.ids("eligible", filled=False)
+    cells = table.ids("eligible", filled=False)  # as text, in which 1.0 becomes 1. Blanks are allowed.
 
     def error_at_first(word: str, cause: str) -> InputError:
         row = (cells == word).arg_true()[0]
-        return table.error_at(row, f"in the column {table.source['eligible']}, {cause}")
+        header_in_file = table.source["eligible"]
+        return table.error_at(row, f"in the column {header_in_file}, {cause}")
 
     words = [word for word in cells.unique(maintain_order=True) if word]
     meanings: dict[str, bool | None] = {}
@@ -65,7 +67,7 @@ def eligible_column(table: UserTable) -> pl.Series:
         if not words:
             raise error_at_first("", "the cell is blank, and so are all the others. Write yes or no.")
         meanings[""] = False if has_yes else None
-    elif not has_no:
+    elif not has_no:  # `x` usually means yes, but beside ticks it may be a cross for no
         crosses = [word for word in words if _plain(word) == "x"]
         if crosses and any(_plain(word) in _TICKS for word in words):
             raise error_at_first(crosses[0], f"{crosses[0]!r} beside ticks could mean no. Write yes or no.")

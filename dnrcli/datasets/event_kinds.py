@@ -1,4 +1,9 @@
-"""Decides which rows of the user's log are clicks, which show an article, and which are other events."""
+"""Decides which rows of the user's log are clicks, which show an article, and which are other events.
+
+A "showing" is an event in which an article was shown. A "read" is an event such as `page_view`, which may be a click.
+Words are compared by their `key`: in lower case, with only letters and digits.
+`table.source` gives the file's own name for each of our columns.
+"""
 
 from typing import Literal
 
@@ -13,7 +18,7 @@ from dnrcli.errors import InputError
 _NO = ("false", "no", "n", "f")
 _CLICKED_LABELS = ("true", "yes", "y", "t", "clicked", "click")
 _UNCLICKED_LABELS = (*_NO, "", "null", "\\n")  # MySQL writes \N for null
-_UNCLICKED_EVENTS = ("0", "-1", *_NO)
+_UNCLICKED_EVENTS = ("0", "-1", *_NO)  # in the column `event`, these mean shown and not clicked
 _AMBIGUOUS_HEADERS = ("type", "kind", "activity")  # such a column may hold the kind of article, not the kind of event
 
 
@@ -38,7 +43,7 @@ def clicked_column(table: UserTable) -> pl.Series | None:
 
     None means that the table does not tell kinds of row apart, so that every row is a click.
     """
-    if table.has("event") and table.rules.is_click_when_column(table.source["event"]):
+    if table.has("event") and table.rules.is_click_when_column(table.source["event"]):  # the user gave --click-when
         return _clicked_by_event(table, table.rules.click_values)
     if table.has("label"):
         return _clicked_by_label(table)
@@ -58,7 +63,8 @@ def _guess_click_kinds(table: UserTable) -> list[str] | None:
 
     # Beside `click`, a `view` is a showing. But beside `click` and `page_view`, either could be the click.
     if clicks and all(kind in showings for kind in reads):
-        _note_unknown_kinds(table, [kind for kind in kinds if key(kind) not in EVENTS and kind not in showings])
+        unknown_kinds = [kind for kind in kinds if key(kind) not in EVENTS and kind not in showings]
+        _note_unknown_kinds(table, unknown_kinds)
         return clicks
     if showings and not reads and len(showings) + len(others) == len(kinds):
         return []  # the clicks are in another table
@@ -80,6 +86,7 @@ def _note_unknown_kinds(table: UserTable, kinds: list[str]) -> None:
 
 
 def _event_column(table: UserTable) -> pl.Series:
+    """Each row's kind of event, as text in lower case. It may be empty."""
     return table.ids("event", filled=False).str.to_lowercase()
 
 
@@ -94,13 +101,14 @@ def _clicked_by_event(table: UserTable, click_kinds: list[str]) -> pl.Series:
     is_showing = events.is_in(showings)
     if table.has("impression_id"):  # any event that names a list shows that its article was in that list
         is_showing |= table.optional_ids("impression_id").is_not_null()
-    return is_click.set(~is_click & ~is_showing, None)
+    is_other_event = ~is_click & ~is_showing
+    return is_click.set(is_other_event, None)
 
 
 def _clicked_by_label(table: UserTable) -> pl.Series:
     """A label is a number, which is a click if it is above 0, or a word such as `yes`."""
     labels = table.text("label").str.to_lowercase()
-    by_number = table.numbers("label").fill_nan(0) > 0
+    by_number = table.numbers("label").fill_nan(0) > 0  # null where the label is not a number
     meanings = dict.fromkeys(_CLICKED_LABELS, True) | dict.fromkeys(_UNCLICKED_LABELS, False)
     is_click = by_number.fill_null(labels.replace_strict(meanings, default=None))
     if is_click.has_nulls():

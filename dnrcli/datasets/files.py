@@ -25,6 +25,8 @@ _GIGABYTE = 2**30
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file on disk, in a zip or in memory, or a pipe."""
+
     path: Path  # for a file in a zip, the zip's path followed by the file's
     size: int | None  # in bytes, unpacked; None for a gzip file or a pipe
     opener: Callable[[], IO[bytes]]
@@ -83,7 +85,7 @@ class InputFile:
                     return data.getvalue()
 
     def blocks(self, size: int = limits.LINE_BYTES) -> Iterator[tuple[int, bytes]]:
-        """Blocks of whole lines, of about `size` bytes. Each comes after the number of its first line."""
+        """Blocks of whole lines, of about `size` bytes. Yields (number of the first line, block)."""
         line = 1
         total_bytes = 0
         unfinished_line = b""  # the end of the previous chunk
@@ -100,7 +102,7 @@ class InputFile:
                 total_bytes += len(chunk)
                 _check_unpacked(self.path, total_bytes)
                 check_packing(self.path, total_bytes, self.packed)
-                end_of_lines = len(chunk) if is_last else chunk.rfind(b"\n") + 1
+                end_of_lines = len(chunk) if is_last else chunk.rfind(b"\n") + 1  # 0 if no line ends in it
                 if end_of_lines:
                     yield line, unfinished_line + memoryview(chunk)[:end_of_lines]  # the view saves a copy
                     line += chunk.count(b"\n")
@@ -169,6 +171,9 @@ def _check_unpacked(path: Path, size: int) -> None:
 
 
 def check_packing(path: Path, size: int, packed: int | None, advice: str = "If it is real, unpack it first.") -> None:
-    """Refuse a small file that would fill the memory. Real logs unpack to 5 to 50 times their size."""
+    """Refuse a small file that would fill the memory. Real logs unpack to 5 to 50 times their size.
+
+    `size` is the unpacked size. Up to PACKED_BYTES, any ratio is allowed.
+    """
     if packed is not None and size > max(limits.PACKED_BYTES, limits.PACKING_RATIO * packed):
         raise InputError(f"{path} unpacks to more than the limit of {limits.PACKING_RATIO} times its size. {advice}")

@@ -12,7 +12,7 @@ from dnrcli.errors import InputError
 from dnrcli.store.artifacts import MANIFEST
 
 _TABLE_SUFFIX = r"\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls)"
-# As in news.csv or clicks-2024.json. A file named `posts` is only tried, in `_may_be_table`.
+# As in news.csv or clicks-2024.json. The name `posts` is left to `_may_be_table`; it may not hold news.
 _NEWS_OR_LOG_NAME = re.compile(rf"((?!posts){NEWS_FILE}|{LOG_FILE})([-_ .(\d].*)?{_TABLE_SUFFIX}")
 _RECBOLE_SUFFIXES = (".inter", ".item")
 _SITE_EXPORT = r"(sitemap|wordpress|export)"
@@ -25,13 +25,16 @@ _DEEPEST = 5  # levels of folders inside a source
 
 @dataclass
 class Selection:
+    """The files of one source that are to be read, and the names of the rest."""
+
     files: list[InputFile] = field(default_factory=list)  # to read
     optional: set[Path] = field(default_factory=set)  # those of `files` to skip if they lack a table's columns
     unread: list[str] = field(default_factory=list)  # the names of the other files and folders
 
 
 def select_files(path: Path) -> Selection:
-    if not path.is_dir() and path.suffix.lower() != ".zip":
+    is_single_file = not path.is_dir() and path.suffix.lower() != ".zip"
+    if is_single_file:
         return Selection(files_in(path))
     if (path / MANIFEST).is_file() and (path / "impressions.parquet").is_file():
         raise InputError(f"{path} is a dataset already. Give it to `dnr train`.")
@@ -44,7 +47,8 @@ def select_files(path: Path) -> Selection:
         )
     distinct_tables: dict[Path, InputFile] = {}
     for file in tables:
-        distinct_tables.setdefault(file.path.parent / file.name, file)  # of x.tsv and x.tsv.gz, only x.tsv is read
+        # `file.name` lacks any `.gz`, and the files are sorted. So of x.tsv and x.tsv.gz, only x.tsv is read.
+        distinct_tables.setdefault(file.path.parent / file.name, file)
     table_paths = {file.path for file in tables}
     unread_files = [file.path.name for file in all_files if file.path not in table_paths]
     return Selection(
@@ -74,7 +78,7 @@ def _may_be_table(file: InputFile) -> bool:
     return has_table_suffix and (holds_word(file.name, LOG_FILE) or holds_word(file.name, NEWS_FILE))
 
 
-def _files_below(path: Path, depth: int) -> tuple[list[InputFile], list[Path]]:
+def _files_below(path: Path, levels_left: int) -> tuple[list[InputFile], list[Path]]:
     """The files of a folder and of its subfolders, and the subfolders that were not entered.
 
     If the folder has no table, all subfolders are entered. Otherwise only those that hold parts of a log.
@@ -89,8 +93,8 @@ def _files_below(path: Path, depth: int) -> tuple[list[InputFile], list[Path]]:
         if child.name.startswith(".") or was_written_by_dnr:
             continue
         if child.is_dir():
-            if depth and (_holds_parts_of_log(child) or not has_table):
-                child_files, child_skipped = _files_below(child, depth - 1)
+            if levels_left and (_holds_parts_of_log(child) or not has_table):
+                child_files, child_skipped = _files_below(child, levels_left - 1)
                 files += child_files
                 skipped += child_skipped
             else:

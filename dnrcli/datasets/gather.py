@@ -22,8 +22,10 @@ from dnrcli.errors import InputError
 
 @dataclass
 class InputTables:
+    """All that was read from the given files, and what was left out."""
+
     news: list[pl.DataFrame] = field(default_factory=list)  # the user's tables come first
-    logs: list[pl.DataFrame] = field(default_factory=list)  # the user's logs, as `as_events` returns them
+    logs: list[pl.DataFrame] = field(default_factory=list)  # the user's logs, with one row for each event
     behaviors: dict[str, InputFile] = field(default_factory=dict)  # MIND's logs, by the name of their source
     folders: list[ebnerd.Folder] = field(default_factory=list)  # EB-NeRD's logs
     entity_vectors: list[pl.DataFrame] = field(default_factory=list)
@@ -73,15 +75,15 @@ def gather(
     `known` is the news table of an existing dataset. Links and paths in the files are matched to its articles too.
     """
     inputs = InputTables()
-    files: dict[Path, InputFile] = {}  # a file that is given twice is read once
-    required: set[Path] = set()  # the other files are skipped if they turn out not to be tables
+    files: dict[Path, InputFile] = {}  # by resolved path, so a file that is given twice is read once
+    required: set[Path] = set()  # keys of `files`. The other files are skipped if they turn out not to be tables.
     for selection in map(select_files, paths):
         files |= {file.path.resolve(): file for file in selection.files}
-        required |= {file.path for file in selection.files} - selection.optional
+        required |= {file.path.resolve() for file in selection.files if file.path not in selection.optional}
         inputs.unused_files += selection.unread
     user_files = _add_public_files(inputs, list(files.values()), rules)
     parts = _read_user_files(inputs, user_files, required, rules, target)
-    rules.check_used()
+    rules.check_used()  # refuses an option such as --column if no table has the column that it names
     _add_parts(inputs, parts, known)
 
     kinds_of_log = [kind for kind in (inputs.behaviors, inputs.folders, inputs.logs) if kind]
@@ -120,6 +122,12 @@ def _add_public_files(inputs: InputTables, files: Sequence[InputFile], rules: Co
             inputs.news.append(mind.read_news(file))
         elif file.name != ebnerd.HISTORY:
             user_files.append(file)
+
+    # An EB-NeRD history is read only together with the behaviors in its folder.
+    used_histories = [log.history for log in inputs.folders]
+    for file in files:
+        if file.name == ebnerd.HISTORY and file not in used_histories:
+            inputs.unused_files.append(file.path.name)
     return user_files
 
 
@@ -133,11 +141,18 @@ def _source_name(file: InputFile, taken: Sequence[str]) -> str:
 def _read_user_files(
     inputs: InputTables, files: Sequence[InputFile], required: set[Path], rules: ColumnRules, target: Path
 ) -> list[Part]:
-    """A file that lacks a table's columns is an error if it is `required`. Otherwise it is noted in `inputs`."""
+    """The tables in the user's files.
+
+    A file that lacks a table's columns is an error if its resolved path is in `required`. Otherwise it is noted in
+    `inputs` as unused.
+    """
+
+    def is_required(file: InputFile) -> bool:
+        return file.path.resolve() in required
 
     def parts_or_error(file: InputFile) -> list[Part] | NoSuchColumn:
         try:
-            return read_parts(file, rules, target, is_optional=file.path not in required)
+            return read_parts(file, rules, target, is_optional=not is_required(file))
         except NoSuchColumn as error:
             return error
 
@@ -148,7 +163,7 @@ def _read_user_files(
         for file, result in zip(files, results, strict=True):
             if not isinstance(result, NoSuchColumn):
                 parts += result
-            elif file.path in required:
+            elif is_required(file):
                 raise result
             else:
                 inputs.unused_files.append(file.path.name)
@@ -164,15 +179,10 @@ def _add_parts(inputs: InputTables, parts: Sequence[Part], known: pl.DataFrame |
     """Put the user's tables into `inputs`, with one id for each article and each reader."""
     news = [part.rows for part in parts if not part.is_log] + inputs.news
     logs = _with_distinct_list_ids([part for part in parts if part.is_log])
-    articles_of_logs = []
+    articles_of_logs = []  # without a news table, one is made from the logs' columns, such as their titles
     if not news:
         articles_of_logs = [part.articles for part in parts if part.articles is not None]
-
-    # The articles of the logs are matched as if they were logs, so that both get the same ids.
-    news, matched = match_addresses(news, [*logs, *articles_of_logs], known)
-    log_count = len(logs)
-    logs = matched[:log_count]
-    articles_of_logs = matched[log_count:]
+    news, logs, articles_of_logs = match_addresses(news, logs, articles_of_logs, known)
 
     inputs.logs = match_readers(logs, inputs.counts)
     inputs.titles_from_logs = bool(articles_of_logs)
@@ -183,19 +193,23 @@ def _add_parts(inputs: InputTables, parts: Sequence[Part], known: pl.DataFrame |
         inputs.counts += part.counts
         unused = [*inputs.unused_columns.get(part.file.path.name, []), *part.unused_columns]
         if not inputs.titles_from_logs:
-            unused += part.article_columns
+            unused += part.article_columns  # a log's titles are not needed beside a news table
         inputs.unused_columns[part.file.path.name] = list(dict.fromkeys(unused))
 
 
 def _with_distinct_list_ids(parts: Sequence[Part]) -> list[pl.DataFrame]:
-    """The parts' events. Where lists got their rows' numbers as ids, each file continues the numbers of the last."""
+    """The events of each part, renumbered so that the shown lists of different files do not share an id.
+
+    A file without a column `impression_id` numbers its lists 1, 2, 3 and so on. The next such file continues from
+    there. Ids that a file gives itself are not changed.
+    """
     logs = []
-    last_id = 0
+    greatest_id = 0
     for part in parts:
         rows = part.rows
         if part.has_row_numbers_as_ids and rows.height:
-            ids = rows["impression_id"].cast(pl.Int64) + last_id
+            ids = rows["impression_id"].cast(pl.Int64) + greatest_id
             rows = rows.with_columns(ids.cast(pl.String))
-            last_id = ids[-1]
+            greatest_id = int(ids.to_numpy().max())
         logs.append(rows)
     return logs
