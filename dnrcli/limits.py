@@ -15,7 +15,7 @@ SHEET_EMPTY_CELLS = 10_000_000
 UNPACKED_BYTES = 32 * _GIB  # of one file in a zip or gzip
 PACKING_RATIO = 100  # a file may unpack to this many times its own size
 PACKED_BYTES = 64 * _MIB  # up to this unpacked size, the ratio is not checked
-PACKED_ROWS = 5_000_000  # a Parquet file with more rows may have at most PACKING_RATIO rows for each byte
+PACKED_ROWS = 5_000_000  # above this, a Parquet file may have at most PACKING_RATIO rows for each of its bytes
 
 # Feeds
 FEED_BYTES = 256 * _MIB  # of a feed's file

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 THREAD_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
-"""For the environment. OpenMP's idle threads spin far longer, which slows training fivefold beside any other work."""
+"""Environment variables. By default, OpenMP's idle threads spin far longer than this before they sleep.
+
+That makes training five times slower when anything else runs on the machine.
+"""
 
 _M_TRIM_THRESHOLD = -1  # glibc's numbers for these two options
 _M_MMAP_THRESHOLD = -3
@@ -40,7 +43,8 @@ def choose_device(name: str = "auto") -> "torch.device":
     name = check_device(name)
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+    _, _, given_index = name.partition(":")
+    index = int(given_index or os.environ.get("LOCAL_RANK", "0"))  # torchrun sets LOCAL_RANK for each process
     if index >= torch.cuda.device_count():
         raise InputError(f"PyTorch finds no device cuda:{index}. Use --device cpu, or install a CUDA build of it.")
     if _has_kernels(index):
@@ -52,7 +56,7 @@ def choose_device(name: str = "auto") -> "torch.device":
 
 @cache
 def _has_kernels(index: int) -> bool:
-    """A CUDA build lists a card that is too old or too new for it, and fails only at the first kernel."""
+    """Whether torch can compute on this card. It lists even one that is too old or too new for it, so we try it."""
     import torch
 
     try:
@@ -73,9 +77,9 @@ def reproducible(device: "torch.device", seed: int) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng([device] if on_card else []))
         if on_card:
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS needs this to be deterministic
             stack.enter_context(torch.cuda.device(device))
-            stack.callback(
+            stack.callback(  # restores the caller's mode on exit
                 torch.use_deterministic_algorithms,
                 torch.are_deterministic_algorithms_enabled(),
                 warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
@@ -110,7 +114,7 @@ def has_bfloat16(device: "torch.device") -> bool:
 
 
 def _glibc(function: str) -> Callable[..., int] | None:
-    """None on other systems, and on a Linux with another C library."""
+    """The function of this name in glibc. None outside Linux, or if the C library lacks it."""
     return getattr(ctypes.CDLL(None), function, None) if sys.platform == "linux" else None
 
 
@@ -125,13 +129,16 @@ def reuse_memory() -> None:
 
 
 def release_memory() -> None:
-    """Give back what glibc keeps of freed blocks, before work whose blocks have other sizes."""
+    """Return glibc's freed blocks to the system. Call this before work that needs blocks of other sizes."""
     if trim := _glibc("malloc_trim"):
         trim(0)
 
 
 def yield_the_processor(task: int) -> None:
-    """Let a process or a thread, and the threads that it starts, run only when no other needs the processor."""
+    """Let a process or a thread, and the threads that it starts, run only when no other needs the processor.
+
+    `task` is the id that the system has for it.
+    """
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(task, os.SCHED_IDLE, os.sched_param(0))

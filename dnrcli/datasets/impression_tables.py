@@ -24,13 +24,16 @@ from dnrcli.datasets.log_tables import LIST_COLUMNS
 from dnrcli.datasets.logs import Logs
 from dnrcli.errors import InputError
 
-SOURCE = "impressions"
-_CONTEXT_COLUMNS = ("device", "reading")
+SOURCE = "impressions"  # the name under which a dataset records where these lists came from
+_CONTEXT_COLUMNS = ("device", "reading")  # `reading` is the article on whose page the list was shown
 
 
 @dataclass(frozen=True)
 class Lists:
-    """In `shown` and `clicks`, the column `list` holds a row of `heads`."""
+    """The lists that a site showed, and its clicks.
+
+    In `shown` and `clicks`, the column `list` is a row number of `heads`.
+    """
 
     heads: pl.DataFrame  # one row for each list, in time order: user_id, time, size, and any of LIST_COLUMNS
     shown: pl.DataFrame  # one row for each article of a list: list, news_id, clicked
@@ -63,23 +66,25 @@ class Lists:
     def as_events(self, catalogue: Catalogue) -> tuple[Clicks, Impressions]:
         """The events that a dataset of these lists would hold. The lists get the ids 1, 2, 3 and so on."""
         logs = self.logs(catalogue)
-        heads = logs.heads
+        list_rows = logs.heads
         shown = Impressions.of(
-            ids=np.arange(1, heads.height + 1),
-            user=catalogue.readers.add(heads["user_id"]),
-            time=clock.seconds(heads["time"]),
+            ids=np.arange(1, list_rows.height + 1),
+            user=catalogue.readers.add(list_rows["user_id"]),
+            time=clock.seconds(list_rows["time"]),
             history=logs.history,
             candidates=logs.candidates,
             labels=logs.candidates.with_values(logs.labels),
         )
-        if "device" in heads.columns:
-            shown = replace(shown, device=device_numbers(heads["device"]))
-        if "reading" in heads.columns:
-            shown = replace(shown, reading=catalogue.numbers(heads["reading"]))
+        if "device" in list_rows.columns:
+            shown = replace(shown, device=device_numbers(list_rows["device"]))
+        if "reading" in list_rows.columns:
+            shown = replace(shown, reading=catalogue.numbers(list_rows["reading"]))
         clicks = self._numbered_clicks(catalogue)
+        # For each click: the id of its list, or 0 outside any list.
         list_ids = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
-        if self.delayed:
+        if self.delayed:  # The labels were not known yet when a list was shown. Instead, `answers` names the list.
             return replace(clicks, answers=list_ids), shown.unlabelled()
+        # LABEL marks a click that is also a label of a list. LOOSE marks any other.
         origin = np.where(list_ids > 0, Origin.LABEL, Origin.LOOSE).astype(np.int8)
         return replace(clicks, origin=origin), shown
 
@@ -87,16 +92,16 @@ class Lists:
         """The lists in the form that the dataset's writer takes. Unknown ids are added to the catalogue."""
         candidates = Ragged.from_lengths(catalogue.numbers(self.shown["news_id"]), self.heads["size"].to_numpy())
         if "reading" in self.heads.columns:
-            catalogue.numbers(self.heads["reading"])
+            catalogue.numbers(self.heads["reading"])  # called only to add unknown ids
         history = self._histories(catalogue)
         source_id = pl.int_range(1, pl.len() + 1).cast(pl.String)
         if "impression_id" in self.heads.columns:
             source_id = pl.coalesce("impression_id", source_id)
         context = [name for name in _CONTEXT_COLUMNS if name in self.heads.columns]
-        heads = self.heads.select(
+        list_rows = self.heads.select(
             pl.lit(SOURCE).alias("source"), source_id.alias("source_id"), "user_id", "time", *context, labelled=True
         )
-        return Logs(heads, history, candidates, labels=self.shown["clicked"].to_numpy(writable=True))
+        return Logs(list_rows, history, candidates, labels=self.shown["clicked"].to_numpy(writable=True))
 
     def _histories(self, catalogue: Catalogue) -> Histories:
         """Each list's history: that of the column `history`, or else its reader's earlier clicks."""
@@ -133,25 +138,27 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     events = events.with_columns(pl.col("time").dt.truncate("1s"), pl.col("clicked").fill_null(True))
     events = events.sort("time", "user_id", maintain_order=True).with_row_index("order")
     events = _with_list_column(events)
-    has_only_clicks = pl.col("clicked").all().over("list")  # such a group is not a shown list
+    # A group that has only clicks is not a shown list. Its clicks are joined to other lists below.
+    has_only_clicks = pl.col("clicked").all().over("list")
     separate_clicks = events.filter(has_only_clicks)
-    rows = events.filter(~has_only_clicks).with_columns(pl.col("list").rank("dense") - 1)  # lists 0, 1, 2, ...
+    in_lists = events.filter(~has_only_clicks).with_columns(pl.col("list").rank("dense") - 1)  # lists 0, 1, 2, ...
 
-    shown = rows.group_by("list", "news_id").agg(pl.min("order")).sort("list", "order")
-    list_columns = [name for name in LIST_COLUMNS if name in rows.columns]
-    heads = rows.unique("list", keep="first").sort("list").select("user_id", "time", *list_columns)
-    heads = heads.with_columns(size=shown["list"].rle().struct.field("len"))
-    if (heads["size"] > limits.CANDIDATES).any():
+    shown = in_lists.group_by("list", "news_id").agg(pl.min("order")).sort("list", "order")
+    list_columns = [name for name in LIST_COLUMNS if name in in_lists.columns]
+    list_rows = in_lists.unique("list", keep="first").sort("list").select("user_id", "time", *list_columns)
+    sizes = shown["list"].rle().struct.field("len")  # `shown` is sorted, so each run of equal values is one list
+    list_rows = list_rows.with_columns(size=sizes)
+    if (list_rows["size"] > limits.CANDIDATES).any():
         raise InputError(f"One list has more candidates than the limit of {limits.CANDIDATES:,}. Check impression_id.")
 
-    clicks_in_lists = rows.filter("clicked").select("user_id", "news_id", "time", "list")
-    all_clicks = pl.concat([clicks_in_lists, _joined_to_lists(separate_clicks, shown, heads)])
+    clicks_in_lists = in_lists.filter("clicked").select("user_id", "news_id", "time", "list")
+    all_clicks = pl.concat([clicks_in_lists, _joined_to_lists(separate_clicks, shown, list_rows)])
     clicks = _without_repeats(all_clicks.sort("time", "user_id", "news_id", "list"))
     counts["repeated click rows"] += all_clicks.height - clicks.height
 
     labels = clicks.select("list", "news_id", clicked=True).drop_nulls()
     shown = shown.join(labels, on=["list", "news_id"], how="left", maintain_order="left")
-    return Lists(heads, shown.select("list", "news_id", pl.col("clicked").fill_null(False)), clicks)
+    return Lists(list_rows, shown.select("list", "news_id", pl.col("clicked").fill_null(False)), clicks)
 
 
 def _with_list_column(events: pl.DataFrame) -> pl.DataFrame:
@@ -179,15 +186,19 @@ def _without_repeats(clicks: pl.DataFrame) -> pl.DataFrame:
     return clicks.filter(is_first | (is_loose & pl.col("user_id").is_null()))
 
 
-def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, heads: pl.DataFrame) -> pl.DataFrame:
-    """The clicks with the column `list`: the list in which each was made, by the rule of OpenLists, or null."""
+def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, list_rows: pl.DataFrame) -> pl.DataFrame:
+    """The clicks with the column `list`: the list in which each was made, or null.
+
+    `OpenLists` decides. It takes the reader's latest list that showed the article, if that list is recent.
+    """
     # The loop below is slow, so it gets only the readers who have both lists and clicks.
-    lists = heads.with_row_index("list").join(clicks, on="user_id", how="semi", maintain_order="left")
+    lists = list_rows.with_row_index("list").join(clicks, on="user_id", how="semi", maintain_order="left")
     articles_by_list = shown.join(lists, on="list", how="semi").group_by("list").agg("news_id")
     lists = lists.join(articles_by_list, on="list", maintain_order="left")
     joinable_clicks = clicks.with_row_index("row").join(lists, on="user_id", how="semi", maintain_order="left")
 
-    # Both kinds of row are (time, is_click, row, reader, news). False sorts first, so lists come before clicks.
+    # Both kinds of row are (time, is_click, row, reader, news). `news` is a click's id, or a list's ids.
+    # False sorts first, so within one second the lists come before the clicks.
     seconds = pl.col("time").dt.epoch("s")
     timeline = heapq.merge(
         lists.select(seconds, pl.lit(False), "list", "user_id", "news_id").iter_rows(),

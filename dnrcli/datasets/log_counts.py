@@ -10,11 +10,13 @@ from dnrcli.core.ragged import grown
 from dnrcli.datasets.logs import Logs
 
 IN_HISTORY = "clicks on an article already in the history"
-_LONG_HISTORY = 50
-_FEW_UNCLICKED = 3
+_LONG_HISTORY = 50  # clicks
+_FEW_UNCLICKED = 3  # candidates of one impression
 
 
 class LogCounter:
+    """Adds up `counts` over the batches of a log."""
+
     def __init__(self, news_rows: int) -> None:
         """Articles with a number of `news_rows` or more have no row in the news table."""
         self.counts: Counter[str] = Counter()
@@ -27,29 +29,31 @@ class LogCounter:
         return int(self._is_mentioned.sum())
 
     def add(self, logs: Logs, article_count: int) -> None:
+        """`article_count` is the number of articles so far, including those that only the log names."""
         history = logs.history
         candidates = logs.candidates
         self._is_mentioned = grown(self._is_mentioned, article_count)
         self._is_mentioned[candidates.values] = True
-        history.mark(self._is_mentioned)
+        history.mark(self._is_mentioned)  # sets True for each article of a history
         if article_count > self._news_rows:
             is_missing = np.arange(article_count) >= self._news_rows
             mentions = history.count(is_missing).sum() + is_missing[candidates.values].sum()
             self.counts["mentions of missing articles"] += int(mentions)
 
         is_labelled = logs.heads["labelled"].to_numpy()
-        clicked = candidates.with_values(logs.labels).sums()[is_labelled]  # for each labelled impression
-        unclicked = candidates.lengths[is_labelled] - clicked
+        click_counts = candidates.with_values(logs.labels).sums()[is_labelled]  # for each labelled impression
+        unclicked_counts = candidates.lengths[is_labelled] - click_counts
+        has_few_unclicked = (unclicked_counts >= 1) & (unclicked_counts <= _FEW_UNCLICKED)
         flags_by_name = {
             "empty histories": history.lengths == 0,
             f"histories over {_LONG_HISTORY}": history.lengths > _LONG_HISTORY,
-            "impressions with no click": clicked == 0,
-            "impressions with only clicks": unclicked == 0,
-            f"impressions with 1-{_FEW_UNCLICKED} unclicked": (unclicked >= 1) & (unclicked <= _FEW_UNCLICKED),
+            "impressions with no click": click_counts == 0,
+            "impressions with only clicks": unclicked_counts == 0,
+            f"impressions with 1-{_FEW_UNCLICKED} unclicked": has_few_unclicked,
         }
         for name, flags in flags_by_name.items():
             self.counts[name] += int(flags.sum())
-        self.counts["labelled clicks"] += int(clicked.sum())
+        self.counts["labelled clicks"] += int(click_counts.sum())
         self.counts[IN_HISTORY] += _count_clicks_in_history(
             history_articles=history.articles,
             history_starts=history.starts,
@@ -72,7 +76,7 @@ def _count_clicks_in_history(
     count = 0
     for row in range(len(history_starts)):
         stop = history_stops[row]
-        start = max(history_starts[row], stop - LONGEST)
+        start = max(history_starts[row], stop - LONGEST)  # only the newest LONGEST clicks of a history count
         for place in range(candidate_offsets[row], candidate_offsets[row + 1]):
             if labels[place] and candidates[place] in history_articles[start:stop]:
                 count += 1

@@ -1,4 +1,4 @@
-"""Turns the user's log into events: one row for each click, and for each article that was shown."""
+"""Turns the user's log into events: one row for each click, and for each showing of an article in a list."""
 
 from collections import Counter
 from dataclasses import replace
@@ -34,6 +34,7 @@ def as_events(table: UserTable, counts: Counter[str]) -> pl.DataFrame:
     has_no_article = table.text("news_id").str.contains(NO_VALUE)
     counts["rows without an article"] += int(has_no_article.sum())
     table = table.where(~has_no_article)
+    # True for a click, False for a showing, and null for any other event. None if every row is a click.
     clicked = clicked_column(table)
     if clicked is not None:
         counts["rows of other events"] += clicked.null_count()
@@ -80,7 +81,8 @@ def _explode_news_ids(table: UserTable) -> UserTable:
     ids = table.id_lists("news_id")
     has_articles = ids.list.len() > 0
     # An empty list becomes a row with an empty id, which is later counted as a row without an article.
-    rows = table.numbered().rows.with_columns(news_id=pl.when(has_articles).then(ids).otherwise(pl.lit([""])))
+    ids_or_blank = pl.when(has_articles).then(ids).otherwise(pl.lit([""]))
+    rows = table.numbered().rows.with_columns(news_id=ids_or_blank)
     if not table.has("label") or not _holds_lists(table, "label"):
         return replace(table, rows=rows.explode("news_id"))
     labels = table.id_lists("label")
@@ -97,7 +99,8 @@ def _explode_candidates(table: UserTable) -> UserTable:
     lists = table.id_lists("candidates")
     has_list = lists.list.len() > 0
     has_only_list = has_list & (ids == "")
-    # A click may come with the list in which it was made. But beside an article, `impressions` may be only a count.
+    # A row may have both a clicked article and the list in which it was clicked. But in such a row, a column with a
+    # name such as `impressions` may hold a count, and not a list.
     is_surely_list = not table.rules.may_hold_counts(table.source["candidates"])
     has_article_and_list = has_list & (ids != "") & is_surely_list
     if table.has("news_id") and not (has_only_list | has_article_and_list).any():
@@ -117,7 +120,9 @@ def _explode_candidates(table: UserTable) -> UserTable:
         lists_alone.explode("news_id"),
         rows.filter(~is_replaced_by_list),
     ]
-    return replace(table, rows=pl.concat(parts), source={"news_id": table.source["candidates"]} | table.source)
+    # If the file has no column for `news_id`, messages name its column of candidates instead.
+    source = {"news_id": table.source["candidates"]} | table.source
+    return replace(table, rows=pl.concat(parts), source=source)
 
 
 def _readers_and_times(table: UserTable) -> pl.DataFrame:
@@ -157,7 +162,8 @@ def _events_of_labelled_lists(table: UserTable, counts: Counter[str]) -> pl.Data
     if "impression_id" not in lists.columns:
         lists = lists.with_columns(impression_id=pl.int_range(1, pl.len() + 1).cast(pl.String))
     candidates, clicked_ids = _candidates_and_clicked_ids(table)
-    stray_rows = (clicked_ids.list.set_difference(candidates).list.len() > 0).arg_true()
+    clicked_but_not_shown = clicked_ids.list.set_difference(candidates)
+    stray_rows = (clicked_but_not_shown.list.len() > 0).arg_true()
     if len(stray_rows):
         raise table.error_at(stray_rows[0], "a clicked article is not among its candidates.")
     lists = _drop_untimed(lists.with_columns(news_id=candidates, clicked_ids=clicked_ids), counts)
@@ -166,9 +172,11 @@ def _events_of_labelled_lists(table: UserTable, counts: Counter[str]) -> pl.Data
 
 
 def _candidates_and_clicked_ids(table: UserTable) -> tuple[pl.Series, pl.Series]:
-    """Two columns of lists. A table can say in three ways that N2 was clicked and N1 was not.
+    """Two columns of lists. A table can say in three ways that N2 was clicked and N1 was not:
 
-    Its `label` is `N2`; or its `label` is `0 1`; or it has no `label`, and its candidates are `N1-0 N2-1`, as in MIND.
+    - it has no `label`, and its candidates are `N1-0 N2-1`, as in MIND;
+    - its `label` has a flag for each candidate: `0 1`;
+    - its `label` has the clicked ids: `N2`.
     """
     candidates = table.id_lists("candidates")
     if not table.has("label") and _ids_end_in_labels(candidates):

@@ -1,4 +1,4 @@
-"""The form in which each reader of an impression log passes it to the dataset's writer."""
+"""The form in which an impression log is passed to the dataset's writer, whatever format it was read from."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,12 @@ from dnrcli.core.ragged import Ragged
 class Logs:
     """A batch of impressions from one source file. Its first three fields have one row for each impression."""
 
-    # The columns that are not lists: source, source_id, user_id, time and labelled.
-    # There may also be device, reading, history_row and scored_only.
+    # The table of impressions, without their lists. It has the columns source, source_id (the impression's id in that
+    # source), user_id, time, and labelled (whether its clicks are known). It may also have:
+    # - device;
+    # - reading: the article on whose page the list was shown;
+    # - history_row: its row in the dataset's table `histories`;
+    # - scored_only: True for a list that no reader ever saw.
     heads: pl.DataFrame
     history: Histories
     candidates: Ragged  # article numbers

@@ -9,9 +9,9 @@ from dnrcli.core import ages
 from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.tables.words import holds_word
 
-_FIRST_DAY = 946_684_800  # 2000-01-01
+_FIRST_DAY = 946_684_800  # 2000-01-01, in Unix seconds
 _DAYS_OF_WHOLE_LOG = range(10)  # so that validation and test get a tenth each
-# By a word in the name of the file, or at the end of the name of its folder.
+# Each key is a pattern for a word in the file's name, or for the last word in its folder's name.
 _DAYS_OF_SPLITS = {"train": range(9), "(dev|val|valid|validation)": range(9, 10), "test": range(10, 11)}
 
 
@@ -22,7 +22,8 @@ class MadeUpTimes:
 
     @classmethod
     def for_file(cls, file: InputFile) -> "MadeUpTimes":
-        line_count = max(first_line + block.rstrip().count(b"\n") for first_line, block in file.blocks())
+        last_lines_of_blocks = (first_line + block.rstrip().count(b"\n") for first_line, block in file.blocks())
+        line_count = max(last_lines_of_blocks)
         return cls(_days_of(file), line_count)
 
     def of_lines(self, line_numbers: pl.Series) -> pl.Series:

@@ -46,6 +46,7 @@ _OTHER_ELEMENTS = re.compile(
     "|object|ol|picture|pre|section|source|summary|svg|table|tbody|td|tfoot|th|thead|title|tr|ul|video"
     "|.*[:-].*"  # a name with a prefix, or that of a custom element
 )
+# Attributes that need no value, as in `<video controls>`.
 _BARE_ATTRIBUTES = re.compile(r"(?i)(?:[\s/]|allowfullscreen|async|autoplay|controls|hidden|loop|muted|nowrap|open)*")
 
 
@@ -73,7 +74,7 @@ def _document_edges(data: bytes) -> Iterator[int]:
             yield match.start()
         elif kind == "root_end":
             yield match.end()
-        elif previous_kind == "root_start" and match[0].endswith(b">"):
+        elif previous_kind == "root_start" and match[0].endswith(b">"):  # from here on, `kind` is "root_start"
             continue  # a bare `<feed>` inside a document is a word of its text. A real root has attributes.
         elif previous_kind != "declaration":  # a root starts a document, unless its declaration has just done so
             yield match.start()
@@ -88,12 +89,12 @@ def _decoded(name: str, data: bytes, charset: str | None) -> str:
     good_count = len(as_utf8) - ascii_count - bad_count
     if good_count > _GOOD_PER_BAD * bad_count:
         return as_utf8
-    labels = [charset] if charset else []
+    declared_names = [charset] if charset else []
     if declaration := _DECLARED_ENCODING.match(data):
-        labels.append(declaration["label"].decode())
-    for label in labels:
-        encoding = webencodings.lookup(label)  # as in browsers, where latin-1 means windows-1252
-        if encoding and not encoding.name.startswith("utf-"):
+        declared_names.append(declaration["label"].decode())
+    for declared_name in declared_names:
+        encoding = webencodings.lookup(declared_name)  # as in browsers, where latin-1 means windows-1252
+        if encoding and not encoding.name.startswith("utf-"):  # UTF-8 was tried above, and UTF-16 in `documents`
             text, _ = encoding.codec_info.decode(data, "replace")
             return text
     if not bad_count:
@@ -124,9 +125,8 @@ def _mended(flaw: re.Match[str]) -> str:
         return text
     reference = flaw["reference"] or ""
     if reference.startswith("#"):
-        character = html.unescape(text).replace(
-            _REPLACEMENT, ""
-        )  # an invalid number, such as half an emoji, is dropped
+        # An invalid number, such as half an emoji, gives _REPLACEMENT. It is dropped.
+        character = html.unescape(text).replace(_REPLACEMENT, "")
         return html.escape(character)
     return html.escape(html5.get(reference, text))  # `&nbsp;` becomes its character, and a bare & or < is escaped
 

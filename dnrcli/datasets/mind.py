@@ -25,6 +25,7 @@ from dnrcli.datasets.threads import in_threads
 from dnrcli.errors import InputError, at_line
 
 NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "title_entities", "abstract_entities")
+# A line of `behaviors.tsv` is one impression. `source_id` is its id in that file.
 BEHAVIOR_FIELDS = ("source_id", "user_id", "time", "history", "candidates")
 ENTITY_VECTORS = "entity_embedding.vec"
 _UNTIMED_FIELDS = tuple(name for name in BEHAVIOR_FIELDS if name != "time")
@@ -52,7 +53,7 @@ def is_behaviors(file: InputFile, rules: ColumnRules) -> bool:
 def is_news(file: InputFile, rules: ColumnRules, beside_behaviors: bool = False) -> bool:
     """Whether to read a file by MIND's order of columns, and not by a header of its own."""
     header = header_of(file, rules)
-    if header:
+    if header:  # MIND's file, to which someone has added a header
         fits_mind = len(header) >= len(NEWS_FIELDS) and rules.has("title", [header[_TITLE_PLACE]])
         return fits_mind and _has_entity_lists(file)
     return _has_entity_lists(file) or (beside_behaviors and file.name == "news.tsv")
@@ -103,7 +104,7 @@ def _count_heading_rows(rows: pl.Series) -> int:
 
 
 def _is_header(fields: list[str]) -> bool:
-    starts_with_id = re.search(r"\d", fields[0])
+    starts_with_id = re.search(r"\d", fields[0])  # an id has a digit, and a column's name has none
     names_time = re.search("(?i)time|date|history", fields[_TIME_PLACE])  # without times, `history` stands there
     names_title = len(fields) > _TITLE_PLACE and re.search("(?i)title", fields[_TITLE_PLACE])
     return bool(names_time or names_title) and not starts_with_id
@@ -115,10 +116,11 @@ def _check_field_counts(file: InputFile, rows: pl.DataFrame, names: Sequence[str
     if misfit is None:
         return
     line, fields = misfit
-    standard = "the lines above have" if names == _UNTIMED_FIELDS else "MIND has"
-    cause = f"it has {len(fields)} tab-separated fields where {standard} {len(names)}."
+    others_have = "the lines above have" if names == _UNTIMED_FIELDS else "MIND has"
+    cause = f"it has {len(fields)} tab-separated fields where {others_have} {len(names)}."
     if names == BEHAVIOR_FIELDS and len(fields) == len(names) - 1:
         if fields[0].startswith("U"):  # a user's id
+            # MIND_HOME completes this sentence: "MIND is published at ...".
             cause += f" This looks like the early format without impression ids; the current {MIND_HOME}"
         else:
             cause += " They are the impression, user, time, history and candidates. Is the time missing?"
@@ -142,7 +144,7 @@ def read_news(file: InputFile) -> pl.DataFrame:
 
 
 def _parse_entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Series:
-    """A column of MIND's JSON as lists of our ENTITY."""
+    """A column of MIND's JSON as lists of structs, with the fields `id`, `label` and `title_mentions`."""
     text = rows[column].str.strip_chars().replace("", "[]")
     try:
         entities = text.str.json_decode(_ENTITIES)
@@ -153,15 +155,16 @@ def _parse_entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Seri
         half = rows.height // 2
         return pl.concat([_parse_entities(file, rows[:half], column), _parse_entities(file, rows[half:], column)])
     field = pl.element().struct.field
-    mention_count = _MOST_MENTIONS if column == "title_entities" else 0
-    title_mentions = field("SurfaceForms").list.head(mention_count)
+    mentions_to_keep = _MOST_MENTIONS if column == "title_entities" else 0
+    title_mentions = field("SurfaceForms").list.head(mentions_to_keep)  # the words that name the entity in the text
     return entities.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=title_mentions))
 
 
 def _fields_if_untimed(file: InputFile) -> Sequence[str] | None:
     """The names of the fields if the first lines all lack the time, or leave it empty. Otherwise None."""
     start = file.start().decode(errors="ignore")
-    labelled_lines = [line for line in start.splitlines()[:_SAMPLE_LINES] if re.search(r"-[01]\b", line)]
+    first_lines = start.splitlines()[:_SAMPLE_LINES]
+    labelled_lines = [line for line in first_lines if re.search(r"-[01]\b", line)]  # with a candidate such as N12-0
     if len(labelled_lines) > 1 and not start.endswith("\n"):
         labelled_lines.pop()  # it may be cut off
     rows = [re.split("\t" if "\t" in line else "[,;]", line.rstrip()) for line in labelled_lines]
@@ -178,7 +181,10 @@ def _fields_if_untimed(file: InputFile) -> Sequence[str] | None:
 
 @dataclass(frozen=True)
 class _ParsedBlock:
-    """Blocks are parsed in threads, which must not change the catalogue. So each numbers its articles by itself."""
+    """The impressions of one block of lines.
+
+    Blocks are parsed in threads, which must not change the catalogue. So each block numbers its articles by itself.
+    """
 
     logs: Logs  # its articles are places in `ids`
     ids: pl.Series
@@ -237,17 +243,16 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
     is_partly_labelled = (label_counts > 0) & (label_counts < candidates.lengths)
     refuse_first(is_partly_labelled, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
     words_without_labels = words.str.head(-len("-1"))
-    candidate_ids = pl.select(
-        pl.when(pl.Series(word_has_label)).then(words_without_labels).otherwise(words)
-    ).to_series()
+    id_of_word = pl.when(pl.Series(word_has_label)).then(words_without_labels).otherwise(words)
+    candidate_ids = pl.select(id_of_word).to_series()
 
     time = parse_times(rows["time"], lambda row, cause: at_line(file, rows["line"][row], cause), month_first=True)
+    # The series that is returned has the ids of the histories first, and then those of the candidates.
+    candidate_places = candidates.values + len(history_ids)
     logs = Logs(
         heads=rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=label_counts > 0),
         history=Histories.of(history),
-        candidates=candidates.with_values(
-            candidates.values + len(history_ids)
-        ),  # their ids follow those of the histories
+        candidates=candidates.with_values(candidate_places),
         labels=word_is_clicked.take(candidates.values),
     )
     return logs, pl.concat([history_ids, candidate_ids])

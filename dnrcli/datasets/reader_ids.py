@@ -15,7 +15,7 @@ _COOKIE_PREFIX = "cookie:"  # put before a cookie's id that equals someone else'
 
 
 def match_readers(logs: Sequence[pl.DataFrame], counts: Counter[str]) -> list[pl.DataFrame]:
-    """The logs without the column `cookie_id`. It fills an empty `user_id` where that is safe."""
+    """The logs without the column `cookie_id`. Where it is safe, the cookie fills an empty `user_id`."""
     row_count = sum(log.height for log in logs)
     if not row_count:
         return [log.drop("cookie_id", strict=False) for log in logs]
@@ -57,7 +57,7 @@ def _reader_by_cookie(logs: Sequence[pl.DataFrame]) -> pl.DataFrame:
         .then(logins.list.first())
         .when(logins.list.len() > 1)
         .then(None)
-        .when(cookie.is_in(all_logins.implode()))
+        .when(cookie.is_in(all_logins.implode()))  # no login, but the cookie is spelled like one
         .then(_COOKIE_PREFIX + cookie)
         .otherwise(cookie)
     )

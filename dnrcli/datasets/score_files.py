@@ -1,6 +1,7 @@
 """Score files: Parquet with the columns `impression_id`, `news_id` and `score`.
 
-For an impression log they hold every candidate. For a click log they hold only the top of each click's pool.
+For an impression log they hold every candidate. For a click log they hold only the top of each click's pool, which is
+all the articles that could have been recommended at that time.
 """
 
 import json
@@ -89,8 +90,9 @@ def write_scores(
 
 
 def read_scores(path: Path, catalogue: Catalogue) -> ScoreRows:
-    """The columns' names may be in any letter case."""
-    parts = [ScoreRows(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))]
+    """All rows of a score file. The columns' names may be in any letter case."""
+    no_rows = ScoreRows(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+    parts = [no_rows]  # so that an empty file has a part to concatenate
     with path.open("rb") as stream:
         try:
             file = pq.ParquetFile(stream, page_checksum_verification=True)
@@ -101,7 +103,7 @@ def read_scores(path: Path, catalogue: Catalogue) -> ScoreRows:
                 if scores.dtype != pl.Float32:
                     scores = scores.cast(pl.Float64)
                 part = ScoreRows(
-                    impression_ids=ids.cast(pl.Int64).fill_null(0).to_numpy(),
+                    impression_ids=ids.cast(pl.Int64).fill_null(0).to_numpy(),  # no impression has the id 0
                     articles=numbers_of(news_ids, catalogue.articles.names),
                     scores=scores.to_numpy(),
                 )
@@ -144,7 +146,7 @@ def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
     has_right_counts = len(rows.values) == row_count and np.array_equal(scored.offsets, candidates.offsets)
     if has_right_counts and np.array_equal(scored.values, candidates.values):  # the same order too
         return table.scores[rows.values]
-    places = scored.find(candidates)
+    places = scored.find(candidates)  # for each candidate: its place in `scored.values`, or -1
     unscored_count = np.count_nonzero(places < 0)
     if has_right_counts and not unscored_count:
         return table.scores[rows.values[places]]

@@ -16,13 +16,11 @@ from dnrcli.datasets.tables.columns import LOG_HEADERS, ColumnRules, listed
 from dnrcli.datasets.tables.reading import read_table
 from dnrcli.errors import InputError
 
-_HEADERS = {
+_HEADERS = {  # each column, with the headers that mean it, separated by spaces
     "impression_id": f"{LOG_HEADERS['impression_id']} imp_id impression",
     "news_id": LOG_HEADERS["news_id"],
     "score": "score prediction pred",
 }
-
-
 _SNIFF_BYTES = 2**12
 _ZIP_SIGNATURE = b"PK"
 _LINE_OF_RANKS = rb"\w\s+\[[\d\s,]"  # as in `17 [2,1,3]`
@@ -50,9 +48,9 @@ def is_score_table(path: Path) -> bool:
 def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalogue, wanted: np.ndarray) -> ScoreRows:
     """The rows for the impressions whose ids, in the dataset, are `wanted`. All other rows are skipped."""
     table = read_table(InputFile.on_disk(path), _ScoreColumns())
-    heads = dataset.impression_rows(split)
+    impressions = dataset.impression_rows(split)
     # A click log's source has no impression ids, so there the table must use ours.
-    source_ids = heads["impression_id"].cast(pl.String) if dataset.is_click_log else heads["source_id"]
+    source_ids = impressions["impression_id"].cast(pl.String) if dataset.is_click_log else impressions["source_id"]
     if source_ids.is_duplicated().any():
         raise InputError(
             f"The split {split} spans sources whose impression ids overlap, so {path} cannot be matched to it. "
@@ -63,8 +61,8 @@ def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalo
     if len(bad_rows):
         row = bad_rows[0]
         raise table.error_at(row, f"the score {table.text('score')[row]!r} is not a finite number.")
-    rows_of_heads = numbers_of(table.ids("impression_id"), source_ids)
-    impression_ids = heads["impression_id"].to_numpy()[rows_of_heads]
-    is_wanted = (rows_of_heads != UNKNOWN) & np.isin(impression_ids, wanted)
+    places = numbers_of(table.ids("impression_id"), source_ids)  # for each score: its row of `impressions`, or UNKNOWN
+    impression_ids = impressions["impression_id"].to_numpy()[places]
+    is_wanted = (places != UNKNOWN) & np.isin(impression_ids, wanted)
     articles = numbers_of(table.ids("news_id"), catalogue.articles.names)
     return ScoreRows(impression_ids[is_wanted], articles[is_wanted], scores.to_numpy()[is_wanted])

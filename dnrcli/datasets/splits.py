@@ -10,7 +10,7 @@ from dnrcli.core import ages, clock
 from dnrcli.core.dataset import LATER, SPLITS
 from dnrcli.errors import InputError
 
-SPLIT = pl.Enum([*SPLITS, LATER])
+SPLIT = pl.Enum([*SPLITS, LATER])  # LATER marks an impression after the test days
 _SPLITS_IN_TIME_ORDER = ("train", "valid", "test", LATER)
 _SMALLEST_TEST_DAY = 1 / 8  # of a typical day's impressions. A smaller last day holds only stray events.
 _DAYS_IN_MESSAGE = 14
@@ -30,22 +30,22 @@ class SplitRule:
         """For impressions at these times: where validation starts, where the test starts, and where it ends."""
         if self.test_until is not None:
             times = times[times < self.test_until]
-        days = _without_stray_days(self._count_by_day(times))
+        days = _without_stray_days(self._count_by_day(times))  # the first second of each
         end_of_log = days[-1] + ages.DAY if days else clock.FOREVER
         if self.test_from is not None:
             if self.test_until is not None:
                 test_end = self.test_until
             elif end_of_log > self.test_from:
                 test_end = end_of_log
-            else:  # the user asks for the stray days
+            else:  # `test_from` lies among the stray days at the end, so they are tested after all
                 test_end = clock.FOREVER
             return [self.test_from - self.valid_days * ages.DAY, self.test_from, test_end]
 
         test_end = min(end_of_log, self.test_until or clock.FOREVER)
-        edges = [*days, test_end]
+        day_starts = [*days, test_end]  # a test of 0 days starts at `test_end`
         first_test_day = max(0, len(days) - self.test_days)
         first_valid_day = max(0, first_test_day - self.valid_days)
-        return [edges[first_valid_day], edges[first_test_day], test_end]
+        return [day_starts[first_valid_day], day_starts[first_test_day], test_end]
 
     def split(self, times: np.ndarray, labelled: np.ndarray, source_times: np.ndarray) -> pl.Series:
         """The split of each impression.
@@ -54,8 +54,8 @@ class SplitRule:
         bounds, so that all domains of one log are tested on the same days.
         """
         bounds = self.bounds(source_times)
-        period = np.searchsorted(bounds, times, "right")
-        split = pl.Series("split", _SPLITS_IN_TIME_ORDER, SPLIT).gather(period)
+        bounds_passed = np.searchsorted(bounds, times, "right")  # from 0 for "train" to 3 for LATER
+        split = pl.Series("split", _SPLITS_IN_TIME_ORDER, SPLIT).gather(bounds_passed)
         split = split.scatter(np.flatnonzero(~labelled), "unlabelled")
         if len(source_times):
             _, test_start, _ = bounds
@@ -95,7 +95,8 @@ def _without_stray_days(counts: Counter[int]) -> list[int]:
     days = sorted(counts)
     if not days:
         return days
-    # A typical day is that of the median impression. Many tiny days would distort the median day.
+    # With the days sorted by size, the typical one holds the middle impression. The plain median of the sizes would
+    # be too low in a log with many tiny days.
     sizes = np.sort(list(counts.values()))
     typical_size = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)]
     while counts[days[-1]] < _SMALLEST_TEST_DAY * typical_size:

@@ -29,26 +29,26 @@ def source_rows(dataset: Dataset, split: str) -> pl.DataFrame:
     """The split's rows of the table `impressions`. It refuses a click log, and a split that has several sources."""
     if dataset.is_click_log:
         raise InputError(f"{dataset.path} is a click log, which has no lists to give ranks for. Use Parquet scores.")
-    heads = dataset.impression_rows(split)
-    sources = heads["source"].unique(maintain_order=True)
+    impressions = dataset.impression_rows(split)
+    sources = impressions["source"].unique(maintain_order=True)
     if len(sources) > 1:
         raise InputError(
             f"The split {split} spans {', '.join(sources)}, whose impression ids overlap, but a file of ranks is for "
             "one of them. Build a dataset from that one alone and give it with --dataset."
         )
-    return heads
+    return impressions
 
 
 def write_ranks(
     path: Path, dataset: Dataset, split: str, ids: np.ndarray, scores: Ragged, zipped_as: str | None
 ) -> None:
     """`scores` has a row for each of the impressions `ids`. With `zipped_as`, write a zip with a file of that name."""
-    heads = source_rows(dataset, split)
-    source = heads["source"][0]
+    impressions = source_rows(dataset, split)
+    source = impressions["source"][0]
     source_size = dataset.artifact.manifest["source_sizes"][source]
-    if heads.height < source_size:
-        progress.note(f"These ranks cover only {heads.height:,} of the {source_size:,} impressions of {source}.")
-    order = ids.argsort()  # the order of `heads`
+    if impressions.height < source_size:
+        progress.note(f"These ranks cover only {impressions.height:,} of the {source_size:,} impressions of {source}.")
+    order = ids.argsort()  # by ascending id, which is the order of `impressions`
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(path.open("wb"))
         if zipped_as:
@@ -58,25 +58,26 @@ def write_ranks(
         for span in spans(scores.lengths[order], _CANDIDATES_AT_ONCE):
             score_lists = to_lists(scores.take(order[span]))
             ranks = score_lists.list.eval(pl.element().rank("ordinal", descending=True))
-            lines = heads["source_id"][span] + " [" + ranks.cast(pl.List(pl.String)).list.join(",") + "]\n"
+            ranks_as_text = ranks.cast(pl.List(pl.String)).list.join(",")
+            lines = impressions["source_id"][span] + " [" + ranks_as_text + "]\n"
             file.write(lines.str.join().item().encode())
 
 
 def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> np.ndarray:
     """A score for each candidate of `shown`, which is minus its rank. Lines for other impressions are skipped."""
-    heads = source_rows(dataset, split)
+    impressions = source_rows(dataset, split)
     lines = _read_lines(path)
-    rows_of_heads = heads["impression_id"].to_numpy().searchsorted(shown.ids)
-    source_ids = heads["source_id"].gather(rows_of_heads)
-    places = numbers_of(source_ids, lines["id"])
+    rows_of_shown = impressions["impression_id"].to_numpy().searchsorted(shown.ids)  # the ids in a split ascend
+    source_ids = impressions["source_id"].gather(rows_of_shown)
+    places = numbers_of(source_ids, lines["id"])  # for each impression of `shown`: its row of `lines`, or UNKNOWN
     missing_ids = source_ids.filter(places == UNKNOWN)
     if len(missing_ids):
         raise InputError(
             f"{path} has no line for {len(missing_ids):,} of the {len(shown):,} impressions of the split {split}, "
             f"such as {missing_ids[0]}. It is cut off, or is for other impressions."
         )
-    lines = lines[places]
-    ranks = lines["ranks"].str.extract_all(r"\d+").cast(pl.List(pl.Int32), strict=False)
+    lines_of_shown = lines[places]
+    ranks = lines_of_shown["ranks"].str.extract_all(r"\d+").cast(pl.List(pl.Int32), strict=False)
     sizes = shown.candidates.lengths
     has_each_rank_once = (
         (ranks.list.n_unique() == sizes)
@@ -87,7 +88,8 @@ def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> 
     wrong_rows = (~has_each_rank_once.fill_null(False)).arg_true()
     if len(wrong_rows):
         row = wrong_rows[0]
-        raise at_line(path, lines["line"][row], f"this impression needs each rank from 1 to {sizes[row]} once.")
+        line = lines_of_shown["line"][row]
+        raise at_line(path, line, f"this impression needs each rank from 1 to {sizes[row]} once.")
     return -to_ragged(ranks).values.astype(np.float32)
 
 

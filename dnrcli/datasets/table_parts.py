@@ -37,7 +37,7 @@ class Part:
 
 
 def read_parts(file: InputFile, rules: ColumnRules, target: Path, is_optional: bool) -> list[Part]:
-    """One part for each table in the file. Picture paths become relative to `target`.
+    """One part for each table in the file. Picture paths become relative to the folder `target`.
 
     `is_optional` means that the file's name leaves doubt whether it is a table at all.
     """
@@ -60,7 +60,7 @@ def _is_log_without_readers(table: UserTable, is_optional: bool) -> bool:
 
 def _unused_columns(table: UserTable, dropped: Sequence[str] = ()) -> list[str]:
     """`dropped` are columns that were recognised, and then not used."""
-    if table.has("time") and not table.splits_time:
+    if table.has("time") and not table.splits_time:  # `time` has the day too, so `date` is not read
         dropped = [*dropped, "date"]
     return table.unused(dropped)
 
@@ -113,9 +113,11 @@ def _articles_of_log(table: UserTable, columns: Sequence[str]) -> pl.DataFrame |
     table = table.where(is_one_article & has_something & is_first_of_its_kind)
     # In a news table, `time` is the time of publication. In a log, that column is `published`.
     rows = table.rows.drop("time", "date", strict=False).rename({"published": "time"}, strict=False)
-    source = table.source | {"time": table.source.get("published", "")}
-    return as_articles(replace(table, rows=rows, source=source))
+    names_in_file = table.source | {"time": table.source.get("published", "")}
+    return as_articles(replace(table, rows=rows, source=names_in_file))
 
 
 def _is_filled(table: UserTable, name: str) -> pl.Series:
-    return table.rows[name].is_not_null() if name == "tags" else table.text(name) != ""
+    if name == "tags":  # it may hold lists, which cannot be read as text
+        return table.rows[name].is_not_null()
+    return table.text(name) != ""

@@ -20,15 +20,16 @@ from dnrcli.datasets.logs import Logs
 from dnrcli.datasets.splits import SplitRule
 from dnrcli.datasets.threads import run_in_threads
 
+# The type of a column of lists of ids. Each distinct id is stored only once.
 ID_LISTS = pa.large_list(pa.dictionary(pa.int32(), pa.string()))
 _LIST_COLUMN_TYPES = {
     "impression_id": pa.int64(),
     "history": ID_LISTS,
     "candidates": ID_LISTS,
     "labels": pa.large_list(pa.bool_()),
-    "interest": ID_LISTS,
+    "interest": ID_LISTS,  # the main topics of the history
 }
-_HEADS_SCHEMA = pl.Schema(
+_IMPRESSION_SCHEMA = pl.Schema(
     {
         "source": pl.String(),
         "source_id": pl.String(),
@@ -46,7 +47,7 @@ class Written:
 
     source_sizes: dict[str, int]  # the impressions of each source, including those outside the domain
     counts: Counter[str]
-    histories: str  # see `Dataset.histories`
+    histories: str  # the table in which the dataset finds histories: lists, histories or clicks
     bounds: list[int]  # where validation starts, where the test starts, and where it ends
 
 
@@ -69,21 +70,22 @@ def as_id_lists(numbers: Ragged, ids: pl.Series) -> pa.Array:
 
 
 class _ImpressionTable:
-    """Impressions that are being written. Their lists go to a file at once. Their heads and clicks stay in memory."""
+    """Impressions that are being written. Their lists go to a file at once. Their other columns stay in memory."""
 
     def __init__(self, file: pq.ParquetWriter) -> None:
         self.file = file
         self.count = 0
         # Each of these lists gains a part with each batch.
-        self._heads = [_HEADS_SCHEMA.to_frame()]
+        self._impression_rows = [_IMPRESSION_SCHEMA.to_frame()]
         self._click_rows = [np.zeros(0, np.int64)]  # each click's impression, as its row in this table
         self._click_articles = [np.zeros(0, np.int32)]
 
     def add(self, logs: Logs, article_ids: pl.Series, extra_columns: dict[str, pa.Array] | None = None) -> None:
+        """`logs` is a batch of impressions. `logs.heads` has a row for each, with the columns that are not lists."""
         clicked_places = np.flatnonzero(logs.labels)
         self._click_rows.append(self.count + logs.candidates.rows_at(clicked_places))
         self._click_articles.append(logs.candidates.values[clicked_places])
-        self._heads.append(logs.heads)
+        self._impression_rows.append(logs.heads)
 
         labels = logs.candidates.with_values(logs.labels)
         is_labelled = logs.heads["labelled"].to_numpy()
@@ -100,9 +102,9 @@ class _ImpressionTable:
         self.count += logs.heads.height
 
     def impression_rows(self) -> pl.DataFrame:
-        """All heads so far, each with its `impression_id`."""
-        heads = pl.concat(self._heads, how="diagonal")
-        return heads.with_row_index("impression_id", offset=1).cast({"impression_id": pl.Int64})
+        """A row for each impression so far, with its `impression_id` and without its lists."""
+        rows = pl.concat(self._impression_rows, how="diagonal")
+        return rows.with_row_index("impression_id", offset=1).cast({"impression_id": pl.Int64})
 
     def clicks(self, article_ids: pl.Series) -> pl.DataFrame:
         """A row for each clicked candidate."""
@@ -113,25 +115,29 @@ class _ImpressionTable:
 
 
 class ListWriter:
-    """Call `write` with all impressions, and then `finish` with all clicks.
+    """Writes an impression log. Call `write` with all impressions, and then `finish` with all clicks.
 
-    Impressions outside the domain go to separate tables. They are events, but nothing is scored on them.
+    A dataset may be limited to a domain, such as sports. Impressions outside it go to separate tables. They are
+    events, but nothing is scored on them.
     """
 
-    own: _ImpressionTable  # the dataset's impressions; set by `write`
+    impressions: _ImpressionTable  # the dataset's impressions; set by `write`
 
-    def __init__(self, folder: Path, catalogue: Catalogue, share: float, histories: str) -> None:
-        """`share` is the option `--domain-share`. For `histories`, see `Dataset.histories`."""
+    def __init__(self, folder: Path, catalogue: Catalogue, domain_share: float, histories_from: str) -> None:
+        """A reader follows the domain if more than `domain_share` of their history is in it.
+
+        `histories_from` is the table in which the dataset will find histories: lists, histories or clicks.
+        """
         self.folder = folder
         self.catalogue = catalogue
-        self.share = share
-        self.histories = histories
+        self.domain_share = domain_share
+        self.histories_from = histories_from
         self.others: _ImpressionTable | None = None  # the impressions outside the domain, if there is one
         self.source_sizes: Counter[str] = Counter()
         self._counter = LogCounter(news_rows=len(catalogue))
         self._labelled_times = [np.zeros(0, np.int64)]
 
-    def write(self, runs: Iterable[Logs]) -> None:
+    def write(self, batches: Iterable[Logs]) -> None:
         """Write the lists of these batches."""
         with ExitStack() as stack:
 
@@ -139,18 +145,18 @@ class ListWriter:
                 schema = pa.schema({column: _LIST_COLUMN_TYPES[column] for column in columns})
                 return _ImpressionTable(stack.enter_context(open_list_file(self.folder / name, schema)))
 
-            stores_histories = self.histories == "lists"
+            stores_histories = self.histories_from == "lists"
             columns = list(_LIST_COLUMN_TYPES) if stores_histories else ["impression_id", "candidates", "labels"]
             self.impressions = open_table("lists.parquet", columns)
             if self.catalogue.domain.name:
                 self.others = open_table("other-lists.parquet", ["candidates", "labels"])
             # One batch is written while the next is read. Reading adds articles, so each batch takes the ids so far.
-            batches = ((logs, self.catalogue.articles.names) for logs in runs)
-            run_in_threads(self._add, batches, workers=1)
+            calls = ((logs, self.catalogue.articles.names) for logs in batches)
+            run_in_threads(self._add, calls, workers=1)
 
     def _add(self, logs: Logs, article_ids: pl.Series) -> None:
         self._labelled_times.append(clock.seconds(logs.heads.filter("labelled")["time"]))
-        source = logs.heads["source"][0]
+        source = logs.heads["source"][0]  # a batch comes from one file
         self.source_sizes[source] += logs.heads.height
         if self.others:
             is_in_domain = self._is_in_domain(logs)
@@ -161,7 +167,7 @@ class ListWriter:
             return
         self._counter.add(logs, len(article_ids))
         extra_columns = {}
-        if self.histories == "lists":
+        if self.histories_from == "lists":
             interests = self.catalogue.interests(logs.history)
             extra_columns["interest"] = as_id_lists(interests, self.catalogue.topics.names)
             extra_columns["history"] = as_id_lists(logs.history.lists(_WHOLE_HISTORY), article_ids)
@@ -169,9 +175,9 @@ class ListWriter:
 
     def _is_in_domain(self, logs: Logs) -> np.ndarray:
         """Whether each impression's reader follows the domain, and it has a candidate in the domain."""
-        inside = self.catalogue.inside
+        inside = self.catalogue.inside  # whether each article is in the domain
         candidates_inside = logs.candidates.with_values(inside[logs.candidates.values]).sums()
-        return followers(logs.history, inside, self.share) & (candidates_inside > 0)
+        return followers(logs.history, inside, self.domain_share) & (candidates_inside > 0)
 
     def labels_as_clicks(self) -> pl.DataFrame:
         """A row for each clicked candidate: `user_id`, `news_id`, `time` and `impression_id`.
@@ -186,25 +192,30 @@ class ListWriter:
         return pl.concat([clicks.with_columns(background=False), other_clicks.with_columns(background=True)])
 
     def finish(self, clicks: pl.DataFrame, rule: SplitRule) -> Written:
-        """Write the tables without lists. `clicks` has the columns of `labels_as_clicks`, and perhaps `known`."""
+        """Write the tables without lists.
+
+        `clicks` has the columns of `labels_as_clicks`, and perhaps `known`: the time at which each click became known.
+        """
         counts = self._counter.counts
-        heads = self.impressions.impression_rows()
-        source_times = np.concatenate(self._labelled_times) if heads.height else np.zeros(0, np.int64)
-        split = rule.split(clock.seconds(heads["time"]), heads["labelled"].to_numpy(), source_times)
+        rows = self.impressions.impression_rows()
+        source_times = np.concatenate(self._labelled_times) if rows.height else np.zeros(0, np.int64)
+        split = rule.split(clock.seconds(rows["time"]), rows["labelled"].to_numpy(), source_times)
         first_columns = ["impression_id", "source", "source_id", "user_id", "time"]
-        other_columns = pl.exclude(*first_columns, "labelled", "list")
-        self._write_table("impressions", self._with_user_numbers(heads.select(*first_columns, split, other_columns)))
+        other_columns = pl.exclude(*first_columns, "labelled", "list")  # a caller may add `list` for its own use
+        impressions = rows.select(*first_columns, split, other_columns)
+        self._write_table("impressions", self._with_user_numbers(impressions))
 
         if self.others:
-            other_heads = self.others.impression_rows().select("user_id", "time", pl.col("^(device|reading)$"))
-            self._write_table("others", self._with_user_numbers(other_heads))
+            optional_columns = pl.col("^(device|reading)$")  # a pattern selects only those that exist
+            other_rows = self.others.impression_rows().select("user_id", "time", optional_columns)
+            self._write_table("others", self._with_user_numbers(other_rows))
             counts["impressions outside the domain"] = self.others.count
 
         order = [pl.col(name).dt.epoch("s") for name in ("known", "time") if name in clicks.columns]
         clicks = self._with_user_numbers(clicks.sort(order, maintain_order=True))
         self._write_table("clicks", clicks.with_columns(news_num=self.catalogue.numbers(clicks["news_id"])))
         counts.update(clicks=clicks.height, news=self._counter.mentioned_articles)
-        return Written(self.source_sizes, counts, self.histories, rule.bounds(source_times))
+        return Written(self.source_sizes, counts, self.histories_from, rule.bounds(source_times))
 
     def _with_user_numbers(self, table: pl.DataFrame) -> pl.DataFrame:
         return table.with_columns(user_num=self.catalogue.readers.add(table["user_id"]))

@@ -1,6 +1,7 @@
 """Metrics beyond accuracy. They describe the top of each list, apart from whether it was clicked.
 
 Each runs from 0 to 1. For example, a higher diversity means a more diverse list.
+An article's category here is `catalogue.topic`: its subcategory, or else its category.
 """
 
 import numpy as np
@@ -19,7 +20,8 @@ _CLICKS_AT_ONCE = 2**22  # of the histories
 
 def measure(name: str, top: Ragged, past: Past) -> np.ndarray:
     """A value for each impression of `past`, or NaN where there is none. `top` has each one's best articles."""
-    if name in OF_CATEGORIES and not past.catalogue.topic.any():
+    has_categories = past.catalogue.topic.any()  # NO_TOPIC is 0
+    if name in OF_CATEGORIES and not has_categories:
         raise InputError(f"{name} goes by the articles' categories, and this dataset has none.")
     functions = {"diversity": diversity, "novelty": novelty, "coverage": coverage, "calibration": calibration}
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -30,6 +32,7 @@ def diversity(top: Ragged, past: Past) -> np.ndarray:
     """The share of a list's pairs of articles whose categories differ."""
     counts = _category_counts(top, past)
     length = counts.sum(axis=1)
+    # Ordered pairs. An article with itself is a pair of one category, so the subtraction removes those too.
     differing_pairs = length**2 - counts.multiply(counts).sum(axis=1)
     all_pairs = length**2 - length
     return differing_pairs / all_pairs
@@ -51,6 +54,7 @@ def coverage(top: Ragged, past: Past) -> np.ndarray:
 
     Each such article counts once. Its credit is divided among the lists that have it.
     """
+    # `newest=0` leaves out the articles that are only in histories.
     offered = past.named_articles(newest=0) if past.is_click_log else np.unique(past.impressions.candidates.values)
     lists_per_article = np.bincount(top.values)
     credit = top.with_values(1 / lists_per_article[top.values]).sums()
@@ -61,7 +65,7 @@ def calibration(top: Ragged, past: Past) -> np.ndarray:
     """One minus the Jensen-Shannon divergence, in bits, between the categories of the list and of the history."""
     history = past.impressions.history
     values = []
-    for span in spans(history.lengths + 1, _CLICKS_AT_ONCE):
+    for span in spans(history.lengths + 1, _CLICKS_AT_ONCE):  # + 1, so that empty histories fill a span too
         listed = _as_shares(_category_counts(top.take(span), past))
         read = _as_shares(_category_counts(history.take(span).lists(), past))
         divergence = _entropy((listed + read) / 2) - (_entropy(listed) + _entropy(read)) / 2

@@ -48,11 +48,14 @@ class Example:
 
 
 def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> list[Row]:
-    """Metrics for clicks in a pool, grouped by what the site knew of the reader at the time of the click."""
+    """Metrics for the clicks of a click log, grouped by what the site knew of the reader at the time of the click.
+
+    `values` is [clicks, metrics]. A row's `on_candidates` counts the clicks whose article could have been recommended.
+    """
     assert scored.ranks is not None and scored.returning is not None
     anonymous = scored.impressions.user < 0
     groups = {"returning": scored.returning, "first-time": ~scored.returning & ~anonymous, "anonymous": anonymous}
-    was_candidate = scored.ranks[:, ABOVE] != NOT_OFFERED
+    was_candidate = scored.ranks[:, ABOVE] != NOT_OFFERED  # this column has a count, or else that mark
     rows = _group_means(groups, values, metrics)
     for row in rows:
         members = groups[row["group"]]
@@ -66,7 +69,7 @@ class Breakdown:
     def __init__(self, train: Past, test: Past) -> None:
         self.test = test
         self.catalogue = test.catalogue
-        self.groups = _by_history_length(test) | _by_novelty(train, test) | _by_domain(test)
+        self.groups = _by_history_length(test) | _by_seen_in_training(train, test) | _by_domain(test)
         # Both are by model, with one item for each seed.
         self.values: dict[str, list[np.ndarray]] = defaultdict(list)
         self.tops: dict[str, list[Ragged]] = defaultdict(list)
@@ -94,10 +97,11 @@ class Breakdown:
         """One impression, with the top five of each model's first seed. No result affects which one is drawn."""
         shown = self.test.impressions
         catalogue = self.catalogue
-        wishes_met = np.add(
-            shown.history.lengths >= _GOOD_HISTORY, shown.candidates.lengths >= _GOOD_CANDIDATES, dtype=int
-        )
-        row = int(np.random.default_rng(0).choice(np.flatnonzero(wishes_met == wishes_met.max())))
+        has_good_history = shown.history.lengths >= _GOOD_HISTORY
+        has_good_candidates = shown.candidates.lengths >= _GOOD_CANDIDATES
+        wishes_met = np.add(has_good_history, has_good_candidates, dtype=int)  # 0, 1 or 2
+        best_rows = np.flatnonzero(wishes_met == wishes_met.max())
+        row = int(np.random.default_rng(0).choice(best_rows))
         clicked = shown.candidates[row][shown.labels[row]]
         history = shown.history.take(slice(row, row + 1))
 
@@ -112,13 +116,13 @@ class Breakdown:
                 for article in articles.tolist()
             ]
 
-        first_seeds = {model: self.tops[model][0] for model in models}
+        tops_of_first_seed = {model: self.tops[model][0] for model in models}
         return Example(
             user=catalogue.readers.names_of(shown.user[row : row + 1]).item() or "(anonymous)",
             interest=catalogue.topics.names_of(catalogue.interests(history).values).to_list(),
             history=described(history.lists(_HISTORY_SHOWN).values),
             clicked=described(np.sort(clicked)[:_CLICKS_SHOWN]),
-            tops={model: described(tops[row]) for model, tops in first_seeds.items()},
+            tops={model: described(tops[row]) for model, tops in tops_of_first_seed.items()},
         )
 
 
@@ -140,11 +144,11 @@ def _by_history_length(test: Past) -> Groups:
     return {f"History {name}": (low <= lengths) & (lengths <= high) for name, (low, high) in _HISTORY_LENGTHS.items()}
 
 
-def _by_novelty(train: Past, test: Past) -> Groups:
+def _by_seen_in_training(train: Past, test: Past) -> Groups:
     """By whether the training split has the reader, and whether it has all the clicked articles."""
     shown = test.impressions
-    seen_user = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)
-    is_unseen = ~np.isin(shown.candidates.values, train.named_articles())
+    seen_user = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)  # an anonymous reader is negative
+    is_unseen = ~np.isin(shown.candidates.values, train.named_articles())  # for each candidate
     clicked_unseen = shown.labels.with_values(shown.labels.values & is_unseen).sums() > 0
     return {
         "Seen user": seen_user,

@@ -64,21 +64,22 @@ def per_impression(labels: Ragged, scores: np.ndarray, metrics: Sequence[str] = 
 
 
 def per_click(ranks: np.ndarray, metrics: Sequence[str] = DEFAULT) -> np.ndarray:
-    """[clicks, metrics] for clicks in a pool. `ranks` comes from `rank_clicks`.
+    """[clicks, metrics] for a click log, in which each click is ranked among a pool of articles.
 
-    A click on an article that was not offered scores 0.
+    `ranks` is [clicks, 3]. Its columns count the other offered articles: those ABOVE the clicked one, those TIED with
+    it, and all OTHERS. If the clicked article was not offered, ABOVE is the negative NOT_OFFERED, and it scores 0.
     """
     negatives = ranks[:, OTHERS]
     click_ranks = _ClickRanks(
-        impression=np.arange(len(ranks)),
+        impression=np.arange(len(ranks)),  # each click is an impression of its own
         above=np.maximum(ranks[:, ABOVE], 0),
         tied=ranks[:, TIED] + 1,
         clicks_tied_before=np.zeros(len(ranks), np.int64),
         lengths=negatives + 1,
     )
     values = click_ranks.measure(metrics)
-    alone = negatives == 0  # AUC is then 0 / 0, and counts as perfect.
-    values[alone] = np.nan_to_num(values[alone], nan=1.0)
+    is_only_candidate = negatives == 0  # AUC is then 0 / 0, and counts as perfect.
+    values[is_only_candidate] = np.nan_to_num(values[is_only_candidate], nan=1.0)
     values[ranks[:, ABOVE] == NOT_OFFERED] = 0
     return values
 
@@ -99,7 +100,7 @@ def _descending_keys(scores: np.ndarray) -> np.ndarray:
     bits = as_float32.view(np.int32)
     ones_if_negative = bits >> 31
     ascending = bits ^ (ones_if_negative & _ALL_BUT_SIGN)
-    return _ALL_BUT_SIGN - ascending.astype(np.int64)
+    return np.iinfo(np.int32).max - ascending.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -114,18 +115,19 @@ class _ClickRanks:
 
     @classmethod
     def of(cls, labels: Ragged, scores: np.ndarray) -> "_ClickRanks":
-        # One sort of these keys orders the candidates by impression, and then by score.
+        # One sort of these keys orders the candidates by impression, and then by falling score.
         keys = (labels.rows() << _SCORE_BITS) | _descending_keys(scores)
         click_keys = np.sort(keys[labels.values.astype(bool, copy=False)])
         keys.sort()
         impression = click_keys >> _SCORE_BITS
         tie_start = keys.searchsorted(click_keys)
         tie_stop = keys.searchsorted(click_keys, "right")
+        first_click_of_tie = click_keys.searchsorted(click_keys)
         return cls(
             impression=impression,
             above=tie_start - labels.offsets[impression],
             tied=tie_stop - tie_start,
-            clicks_tied_before=np.arange(len(click_keys)) - click_keys.searchsorted(click_keys),
+            clicks_tied_before=np.arange(len(click_keys)) - first_click_of_tie,
             lengths=labels.lengths,
         )
 
@@ -142,7 +144,8 @@ class _ClickRanks:
         clicks = np.bincount(self.impression, minlength=len(self.lengths))
         if kind == "auc":
             best_rank_sum = clicks * (clicks + 1) / 2
-            wrong_pairs = self._expected_gain(ranks) - best_rank_sum  # an unclicked candidate above a click
+            rank_sum = self._expected_gain(ranks)
+            wrong_pairs = rank_sum - best_rank_sum  # each unclicked candidate above a click adds 1 to the sum
             return 1 - wrong_pairs / (clicks * (self.lengths - clicks))
         if kind == "mrr":
             return self._expected_gain(in_top / ranks) / clicks
@@ -151,7 +154,9 @@ class _ClickRanks:
             best_gain = gains.cumsum()[clicks - 1]
             return self._expected_gain(gains) / best_gain
         if kind == "f1":
-            return 2 * self._expected_gain(in_top) / (np.minimum(cutoff, self.lengths) + clicks)
+            clicks_in_top = self._expected_gain(in_top)
+            top_length = np.minimum(cutoff, self.lengths)
+            return 2 * clicks_in_top / (top_length + clicks)
         return self._chance_of_hit(cutoff)
 
     def _expected_gain(self, gains: np.ndarray) -> np.ndarray:

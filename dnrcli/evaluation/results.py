@@ -16,6 +16,8 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Run:
+    """One model's values of the metrics, for one or more seeds."""
+
     name: str
     values: np.ndarray  # [seeds, impressions, metrics]
     seeded: bool = False  # whether another seed could give other scores
@@ -27,7 +29,10 @@ class Run:
 
 
 def is_measured(values: np.ndarray) -> np.ndarray:
-    """Whether each impression counts. `values` is [impressions, metrics], and the first metric (AUC) decides."""
+    """Whether each impression has an AUC, which needs both a click and an unclicked candidate.
+
+    `values` is [impressions, metrics]. AUC is always the first metric.
+    """
     return ~np.isnan(values[:, 0])
 
 
@@ -52,12 +57,15 @@ def summarise(
         shared["reference"] = reference
     shared["impressions"] = int(measured.sum())
     shared["left_out"] = int((~measured).sum())
+    # `single_checkpoint` warns that another seed could give other figures, and that only one was tried.
     rows = {run.name: {"name": run.name, **shared, "single_checkpoint": run.seeded and run.seeds == 1} for run in runs}
 
     usual_uncertainty = Uncertainty(users[measured])
     for column, metric in enumerate(metrics):
-        # A metric may lack more impressions, as calibration lacks those without a history.
-        has_value = np.all([~np.isnan(run.values[:, :, column]).any(axis=0) for run in runs], axis=0)
+        # An impression counts only if it has a value in every seed of every run. Some metrics have fewer such
+        # impressions than AUC has. For example, calibration needs a history.
+        has_value_by_run = [~np.isnan(run.values[:, :, column]).any(axis=0) for run in runs]
+        has_value = np.all(has_value_by_run, axis=0)
         if not has_value.any():
             raise InputError(f"No impression of this split has a value of {metric}.")
         uncertainty = usual_uncertainty if (has_value == measured).all() else Uncertainty(users[has_value])
@@ -71,7 +79,7 @@ def _summarise_metric(
     metric: str, runs: dict[str, np.ndarray], uncertainty: Uncertainty, reference: str | None
 ) -> dict[str, Row]:
     """Each run's keys for one metric. `runs` has [seeds, impressions] values for each run's name."""
-    can_be_tested = not metric.startswith(OF_ALL_LISTS)
+    can_be_tested = not metric.startswith(OF_ALL_LISTS)  # coverage is not a mean of independent impressions
     any_has_seeds = any(len(values) > 1 for values in runs.values())
     if not can_be_tested:
         p_values = {}

@@ -15,8 +15,8 @@ from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.evaluation import beyond, metrics
 
-_FEWEST_CLICKS = 100  # that are ranked, however slow the model is
-_RANK_COLUMNS = 3  # of `rank_clicks`
+_FEWEST_CLICKS = 100  # at least this many are ranked, however slow the model is
+_RANK_COLUMNS = 3  # above, tied and others; see `Scored.ranks`
 
 
 class NotFinite(InputError):
@@ -26,13 +26,17 @@ class NotFinite(InputError):
 
 @dataclass(frozen=True)
 class Scored:
-    """A model's answers, with one row for each impression. On a click log, an impression is one click."""
+    """A model's scores, with one row for each impression.
+
+    A click log has no shown lists. There an impression is one click, and its list is a pool of recent articles.
+    """
 
     impressions: Impressions
-    articles: Ragged  # each impression's candidates; on a pool, the top of its list
+    articles: Ragged  # each impression's candidates; on a click log, the top of its list, best first
     scores: np.ndarray  # one for each of `articles.values`
-    # Only a pool has these two.
-    ranks: np.ndarray | None = None  # each click's place in its whole list, as `rank_clicks` gives it
+    # Only a click log has the next two.
+    # [clicks, 3]: how many other articles of the pool rank above the clicked one, are tied with it, and exist in all.
+    ranks: np.ndarray | None = None
     returning: np.ndarray | None = None  # whether the site knew a history of each click's reader
 
     def measure(self, names: Sequence[str] = metrics.DEFAULT, past: Past | None = None) -> np.ndarray:
@@ -43,8 +47,11 @@ class Scored:
             return self._accuracy(accuracy_names)
 
         assert past is not None
-        accuracy_names = accuracy_names or ["auc"]  # Measuring any of them checks that the scores are finite.
-        columns = dict(zip(accuracy_names, self._accuracy(accuracy_names).T, strict=True))
+        if not accuracy_names:
+            # This AUC is never returned. It is computed only because that refuses scores that are not finite.
+            accuracy_names = ["auc"]
+        accuracy = self._accuracy(accuracy_names)
+        columns = dict(zip(accuracy_names, accuracy.T, strict=True))
         longest_top = self.top(metrics.depth(beyond_names))
         for name in beyond_names:
             kind, cutoff = metrics.kind_and_cutoff(name)
@@ -61,7 +68,7 @@ class Scored:
 
     def top(self, count: int) -> Ragged:
         """Each impression's best articles. Ties are broken at random, in the same way each time."""
-        if self.ranks is not None:  # A site's list is in order already.
+        if self.ranks is not None:  # On a click log, `articles` is in order already.
             return _first(self.articles, count)
         tie_breaks = np.random.default_rng(0).random(len(self.scores), np.float32)
         table = pl.DataFrame({"row": self.articles.rows(), "minus_score": -self.scores, "tie_break": tie_breaks})
@@ -75,6 +82,7 @@ def _first(lists: Ragged, count: int) -> Ragged:
 
 def require_finite(scores: np.ndarray) -> np.ndarray:
     """Returns `scores` if all are finite. They are one list, or [requests, pool]."""
+    # If one row was broadcast to all requests, `distinct_rows` gives only that row. It removes no other rows.
     to_check = scores if scores.ndim == 1 else distinct_rows(scores)
     if not np.isfinite(to_check).all():
         raise NotFinite
@@ -84,6 +92,7 @@ def require_finite(scores: np.ndarray) -> np.ndarray:
 def score(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None) -> Scored:
     """Score each impression's candidates. On a click log, rank each click in its pool instead, for validation."""
     impressions = past.impressions
+    # A question is a batch of requests. Before each, `replay` gives the session the events that it may know by then.
     questions = replay(past, session, protocol, trained_until)
     no_scores = np.zeros(0, np.float32)
     if not past.is_click_log:
@@ -96,10 +105,14 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
         requests = question.requests
         scores = require_finite(session.score_pool(requests, question.pool))
         request_of_click = np.arange(len(requests))  # Click `n` belongs to request `n`.
-        clicked = impressions.candidates.values[question.rows]
-        precedence = past.catalogue.precedence
+        clicked = impressions.candidates.values[question.rows]  # Here an impression's one candidate is its click.
         ranks[question.rows] = rank_clicks(
-            scores, question.pool, requests.history, request_of_click, clicked, precedence
+            scores=scores,
+            pool=question.pool,
+            skipped=requests.history,
+            requests=request_of_click,
+            clicked=clicked,
+            precedence=past.catalogue.precedence,  # breaks ties
         )
     return Scored(impressions, Ragged.empty(len(impressions)), no_scores, ranks)
 

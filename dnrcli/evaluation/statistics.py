@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr as t_distribution
 from scipy.special import stdtrit as t_quantile
 
-LEVEL = 0.05
+LEVEL = 0.05  # of significance; it gives 95% intervals
 _NEGLIGIBLE = 1e-24  # A smaller variance is only rounding.
 _SMALLEST_P = 1e-300  # so that its logarithm is finite
 _BISECTIONS = 60
@@ -26,7 +26,9 @@ _NO_VARIANCE = Variance(value=0.0, degrees_of_freedom=1.0)
 
 
 class Uncertainty:
-    """One reader's impressions are not independent, so errors are clustered by reader.
+    """Gives intervals and p-values for means over one set of impressions.
+
+    One reader's impressions are not independent, so errors are clustered by reader.
 
     All values are [seeds, impressions]. With several seeds, the spread between them is added. With one seed, an
     interval or a test is about that one trained model, and not about its method.
@@ -114,14 +116,18 @@ class Uncertainty:
         return Variance(variance, degrees_of_freedom=min(self.readers - 1, effective_readers))
 
     def _between_seeds(self, runs: Sequence[np.ndarray]) -> Variance:
-        """Part of the spread between seeds is noise that the variance between readers has already. We subtract it."""
+        """The variance that the choice of seeds adds. `runs` has the values of one model, or of two.
+
+        Part of the spread between seeds is noise that the variance between readers has already. We subtract it.
+        """
         spreads = []
         noise = 0.0
         for values in runs:
             seeds = len(values)
             if seeds > 1:
-                spreads.append(Variance(values.mean(axis=1).var(ddof=1) / seeds, degrees_of_freedom=seeds - 1))
-                residuals = np.stack([self._residuals(one_seed) for one_seed in values])
+                seed_means = values.mean(axis=1)
+                spreads.append(Variance(seed_means.var(ddof=1) / seeds, degrees_of_freedom=seeds - 1))
+                residuals = np.stack([self._residuals(one_seed) for one_seed in values])  # [seeds, readers]
                 noise += residuals.var(axis=0, ddof=1).sum() / seeds
         total = _total(spreads)
         if total - noise < _NEGLIGIBLE:
@@ -135,9 +141,11 @@ def _total(variances: Sequence[Variance]) -> float:
 
 
 def _half_width(variances: Sequence[Variance], level: float) -> float:
-    """Of Cochran and Cox's interval. Its quantile is the mean of the parts' t quantiles, weighted by variance.
+    """Half the width of Cochran and Cox's interval.
 
-    The usual way, Satterthwaite's, pools the degrees of freedom. With three seeds it covers as little as 91%.
+    Its quantile is the mean of the parts' t quantiles, weighted by variance.
+    The usual way, Satterthwaite's, pools the degrees of freedom. With three seeds, its 95% interval
+    holds the true mean in as few as 91% of the cases.
     """
     total = _total(variances)
     quantile = sum(-t_quantile(part.degrees_of_freedom, level / 2) * part.value / total for part in variances)
@@ -168,5 +176,6 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     smallest_first = np.argsort(p_values)
     tests_left = np.arange(len(p_values), 0, -1)
     corrected = np.empty(len(p_values))
-    corrected[smallest_first] = np.maximum.accumulate(p_values[smallest_first] * tests_left)
+    scaled = p_values[smallest_first] * tests_left
+    corrected[smallest_first] = np.maximum.accumulate(scaled)  # A larger p-value must never end below a smaller one.
     return np.minimum(corrected, 1)

@@ -37,7 +37,10 @@ class NoSettings:
 
 
 class Recommender(ABC):
-    """A `Past`, which the methods take, is some days of a log: their articles, events and impressions."""
+    """The base class of all models.
+
+    A `Past`, which the methods take, is some days of a log: their articles, events and impressions.
+    """
 
     Settings: ClassVar[type] = NoSettings  # a dataclass; its fields are the keys of --set
     needs_text: ClassVar[bool] = True  # whether it needs articles with text, and not only their ids
@@ -82,8 +85,9 @@ class Recommender(ABC):
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
         """A new session, which scores the articles of `catalogue`.
 
-        If the session adapts, it starts with no events, and the caller gives it all that it should know. If it does not
-        adapt, it starts with what the model remembers from training.
+        `protocol` says which later events the session will be told. Under FROZEN, it is told none.
+        A session that learns from events (it "adapts") starts with none, and the caller gives it all that it should
+        know. Any other starts with what the model remembers from training.
         """
 
     @abstractmethod

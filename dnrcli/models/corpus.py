@@ -20,7 +20,10 @@ _DEFAULT_VECTORS = "word2vec"
 
 @dataclass
 class Corpus:
-    """Each of the three is slow to make. So it is made, and its libraries are imported, when it is first asked for."""
+    """The word vectors, the tagger and the graph of tags for one news table.
+
+    Each is slow to make. So it is made, and its libraries are imported, when it is first asked for.
+    """
 
     news: pl.DataFrame
     vectors: str | None = None  # the value of --vectors; without it, Word2vec is trained on the news

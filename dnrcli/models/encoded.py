@@ -9,7 +9,10 @@ from dnrcli.text.sentences import SentenceEncoder
 
 
 class EncodedRecommender(Recommender):
-    """A subclass's settings must have `encoder`, which is a name or None, and `history`, a number of clicks."""
+    """A recommender with a fixed encoder of articles.
+
+    A subclass's settings must have `encoder`, which is a name or None, and `history`, a number of clicks.
+    """
 
     encoder: ArticleEncoder
 
@@ -25,7 +28,7 @@ class EncodedRecommender(Recommender):
     def prepare(self, past: Past) -> None:
         """Encode the articles that training will need. The result is not used here: this only fills the cache."""
         encode = self._encoder_for(past)
-        articles = past.named_articles(self.settings.history)
+        articles = past.named_articles(newest=self.settings.history)  # candidates, and the newest clicks of histories
         encode(past.catalogue.news[articles])
 
     def settle_encoder(self, train: Past) -> None:

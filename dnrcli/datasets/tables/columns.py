@@ -59,7 +59,7 @@ ARTICLE_HEADERS_IN_LOGS = {
 }
 _LISTS_OR_COUNTS = {"impressions", "shown", "items"}  # headers of `candidates` that some tables use for counts
 _WORDPRESS_HEADERS = {"status": "post_status status", "post_type": "post_type type", "password": "post_password"}
-_WORDPRESS_KEYS = {"titlerendered", "posttitle", "poststatus", "posttype"}
+_WORDPRESS_KEYS = {"titlerendered", "posttitle", "poststatus", "posttype"}  # any of these marks a WordPress table
 _OUR_NAMES = list(NEWS_HEADERS | LOG_HEADERS | ARTICLE_HEADERS_IN_LOGS)
 
 
@@ -160,7 +160,7 @@ class ColumnRules:
             if is_wordpress(header):
                 places |= self._match(file, header, _WORDPRESS_HEADERS)
         self._seen_headers.update(dict.fromkeys(header))
-        for place in places.values():
+        for place in places.values():  # an option may name a nested column by its last part, so that counts as used too
             self._used_keys |= {key(header[place]), _key_of_last_part(header[place])}
         return places
 
@@ -176,10 +176,9 @@ class ColumnRules:
         if has_one_article_a_row and self.may_hold_counts(candidates_header):
             del places["candidates"]
         elif "label" not in places:  # the labels may be inside the candidates, as in `items.clicked`
+            label_keys = keys_of(LOG_HEADERS["label"])
             for place, cell in enumerate(header):
-                if cell.startswith(f"{candidates_header}.") and _key_of_last_part(cell) in keys_of(
-                    LOG_HEADERS["label"]
-                ):
+                if cell.startswith(f"{candidates_header}.") and _key_of_last_part(cell) in label_keys:
                     places["label"] = place
                     break
         return places
@@ -191,16 +190,18 @@ class ColumnRules:
         places = {}
         for name, synonyms in usual_headers.items():
             given_keys = [_key_of_full_header(file, header, name, theirs) for theirs in self.given(name)]
-            # A header that an option maps is no longer a synonym of anything else. It does keep its own name.
+            # A header that an option maps is no longer a synonym, unless it is our own name for the column. So with
+            # `--column title=summary`, `summary` is not read as the abstract.
             usual_keys = [
                 usual for usual in map(key, synonyms.split()) if usual not in mapped_keys or usual == key(name)
             ]
             present_keys = [wanted for wanted in (*given_keys, *usual_keys) if wanted in header_keys]
             if not present_keys:
                 continue
-            if header_keys.count(present_keys[0]) > 1:
+            best_key = present_keys[0]
+            if header_keys.count(best_key) > 1:
                 raise InputError(f"{file} has two columns named {name}. Remove or rename one.")
-            places[name] = header_keys.index(present_keys[0])
+            places[name] = header_keys.index(best_key)
         return places
 
     def check_used(self) -> None:

@@ -22,7 +22,7 @@ _HEADER_WITHIN_LINES = 30
 _HEADER_WITHIN_BYTES = 2**20
 _LONGEST_HEADER = 10_000  # characters
 _ROWS_TO_SUGGEST_FROM = 5  # if no header is found, the error quotes the widest of the first rows
-# A quote at the start of a field. The group `rest` matches if a closing quote then ends the field.
+# A quote at the start of a field of a TSV file. The group `rest` matches if a closing quote then ends the field.
 _OPENING_QUOTE = re.compile(rb'"(?<![^\t\n]")(?P<rest>(?:[^"\t]|"")*+"(?=\t|\r?$))?', re.M)
 
 
@@ -65,10 +65,12 @@ def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTabl
     """`data` is the file's content, in UTF-8."""
     header = _find_header(file, data, rules)
     layout = _Layout(file, header, rules.places(file, header.cells, is_named_as_news(file)))
+    # In a TSV file, quotes are often ordinary text.
     uses_quotes = b'"' in data and (header.separator != "\t" or _has_only_proper_quotes(data))
-    parts = [_as_frame(layout, lines=[], rows=[])]
+    parts = [_as_frame(layout, lines=[], rows=[])]  # so that a file without rows still gives its columns
     unfinished: _Block | None = None  # the start of a row whose quoted field continues in the next block
-    for first_line, lines in InputFile.in_memory(str(file).removesuffix(".gz"), data).blocks():
+    unpacked_file = InputFile.in_memory(str(file).removesuffix(".gz"), data)  # with .gz, it would be unpacked again
+    for first_line, lines in unpacked_file.blocks():
         block = _below_line(header.line, _Block(first_line, lines))
         if unfinished:
             block = _Block(unfinished.first_line, unfinished.data + block.data)
@@ -80,8 +82,8 @@ def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTabl
     if unfinished:
         cause = 'a quote is never closed. Put quotes round the field, and write " in it as "".'
         raise at_line(file, unfinished.first_line, cause)
-    source = {name: header.cells[place] for name, place in layout.places.items()}
-    return UserTable(file, header.cells, source, pl.concat(parts), rules)
+    names_in_file = {name: header.cells[place] for name, place in layout.places.items()}
+    return UserTable(file, header.cells, names_in_file, pl.concat(parts), rules)
 
 
 def header_of(file: InputFile, rules: ColumnRules) -> list[str]:
@@ -120,7 +122,8 @@ def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> _Header:
         if rules.is_header(cells):
             has_several_names = sum(1 for cell in cells if cell.strip()) > 1
             # A single word is a header only at the top of a file of one column. Otherwise it is the table's title.
-            if has_several_names or (not rows_above and _has_one_column(lines[number:], rules)):
+            lines_below = lines[number:]
+            if has_several_names or (not rows_above and _has_one_column(lines_below, rules)):
                 return _Header(number, cells, separator)
         rows_above.append(cells)
     widest_row = max(rows_above[:_ROWS_TO_SUGGEST_FROM], key=len, default=[])
@@ -140,7 +143,10 @@ def _split_line(line: str, rules: ColumnRules) -> tuple[list[str], str]:
 
 
 def _has_one_column(lines: list[str], rules: ColumnRules) -> bool:
-    """One line of a single cell is enough, because the others may hold commas as ordinary text."""
+    """Whether these lines are of a table with one column.
+
+    One line of a single cell is enough, because the others may hold commas as ordinary text.
+    """
     widths = []
     for line in lines:
         cells, _ = _split_line(line, rules)
@@ -178,7 +184,8 @@ def _parse_with_quotes(layout: _Layout, block: _Block) -> tuple[pl.DataFrame, _B
                 row_lines.append(block.first_line + lines_done)
             lines_done = reader.line_num
     except csv.Error as error:
-        if "unexpected end" not in str(error):
+        ends_inside_quotes = "unexpected end" in str(error)
+        if not ends_inside_quotes:
             cause = f'{error}. Put quotes round such a field, and write " inside it as "".'
             raise at_line(layout.file, block.first_line + lines_done, cause) from None
         unfinished = _Block(block.first_line + lines_done, "".join(lines[lines_done:]).encode())
@@ -188,8 +195,9 @@ def _parse_with_quotes(layout: _Layout, block: _Block) -> tuple[pl.DataFrame, _B
 def _parse_without_quotes(layout: _Layout, block: _Block) -> pl.DataFrame:
     separator = layout.header.separator
     text = pl.col("text").str.strip_chars_end("\r")
-    is_data = text.str.contains(rf"[^\s{separator}]") & (text != separator.join(layout.header.cells))
-    lines = scan_numbered_lines(block.data, block.first_line).filter(is_data)
+    is_filled = text.str.contains(rf"[^\s{separator}]")
+    is_not_header = text != separator.join(layout.header.cells)
+    lines = scan_numbered_lines(block.data, block.first_line).filter(is_filled & is_not_header)
     rows = lines.select("line", fields=text.str.split(separator)).collect()
     if misfit := first_misfit(rows, layout.width, layout.least_width):
         line, fields = misfit

@@ -23,6 +23,8 @@ _CANDIDATES_KEYS = keys_of(LOG_HEADERS["candidates"])
 
 @dataclass
 class Contents:
+    """What was found in one JSON value."""
+
     rows: Sequence[object]  # the events if there are any, or else the articles. Not yet checked to be objects.
     articles: list[Row] = field(default_factory=list)  # the articles, if `rows` holds events
     unread: list[str] = field(default_factory=list)  # the names of the other lists
@@ -30,6 +32,8 @@ class Contents:
 
 @dataclass(frozen=True, eq=False)  # compared by identity
 class _NamedList:
+    """A list of objects inside an envelope."""
+
     name: str  # its key in the envelope
     objects: list[Row]
     is_table: bool  # whether its objects look like articles or events
@@ -53,7 +57,7 @@ def contents(value: object, rules: ColumnRules) -> Contents:
     logs = [table for table in tables if _is_log(table, rules)]
     log_set = set(logs)
     news_tables = _likely_news_tables([table for table in tables if table not in log_set])
-    if logs:
+    if logs:  # beside a log, only a list with titles counts as articles
         news_tables = [table for table in news_tables if rules.has("title", table.first)]
     tables_read = {*logs, *news_tables}
     unread = [inner.name for inner in lists if inner not in tables_read]
@@ -85,7 +89,8 @@ def _lists_in(envelope: Row, rules: ColumnRules, depth: int, needs_table_name: b
 def _lists_in_each(objects: list[Row], rules: ColumnRules, depth: int) -> list[_NamedList]:
     """The lists inside objects that are all envelopes themselves, such as the sections of a front page.
 
-    The result is empty if the objects are ordinary rows. Rows have lists too, so the lists' names must fit.
+    The result is empty if the objects are ordinary rows. A row may hold lists too, such as an article's `related`.
+    So here a list counts as a table only if it has a name such as `articles` or `clicks`.
     """
     if depth <= 0:
         return []
@@ -109,6 +114,7 @@ def _is_one_readers_log(name: str, first: Row, envelope: Row, rules: ColumnRules
         return False
     if holds_word(name, LOG_FILE) or key(name) in EVENTS:
         return True
+    # The name says nothing. The objects must then look like clicks, and the envelope must not be an event itself.
     return rules.has("news_id", first) and not rules.has("title", first) and not rules.has("time", envelope)
 
 
@@ -136,7 +142,7 @@ def _likely_news_tables(tables: list[_NamedList]) -> list[_NamedList]:
     if not tables:
         return []
     likely = [table for table in tables if not holds_word(table.name, _NOT_ARTICLES)]
-    if not likely:  # there is nothing better than a list such as `pages`
+    if not likely:  # There is nothing better than a list such as `pages`. Take the longest, and of equals the last.
         return [max(reversed(tables), key=lambda table: len(table.objects))]
     longest = max(likely, key=lambda table: len(table.objects))
     return [table for table in likely if _id_and_title_keys(table) == _id_and_title_keys(longest)]

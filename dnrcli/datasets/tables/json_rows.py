@@ -1,4 +1,7 @@
-"""Reads JSON and JSON Lines. The objects may follow each other, or stand in a list, or in lists in an envelope."""
+"""Reads JSON and JSON Lines. The objects may follow each other, or stand in a list, or in lists in an envelope.
+
+An envelope is an object that wraps the rows, as in `{"status": "ok", "articles": [...]}`.
+"""
 
 import json
 import re
@@ -31,7 +34,7 @@ class RowCollector:
         self._rules = rules
         self._is_news = is_news
         self._header: dict[str, None] = {}  # an ordered set of all keys so far
-        self._source: dict[str, str] = {}  # their key for each of our columns
+        self._source: dict[str, str] = {}  # the file's key for each of our columns
         self._frames: list[pl.DataFrame] = []
         self._pending_rows: list[Row] = []  # not yet in a frame
         self._pending_lines: list[int] = []
@@ -70,16 +73,16 @@ class RowCollector:
 
 def read_json(file: InputFile, text: str, rules: ColumnRules) -> list[UserTable]:
     """The file's table. If the file has both a log and articles, two tables, in that order."""
-    main_rows = RowCollector(file, rules, is_news=is_named_as_news(file))
-    article_rows = RowCollector(file, rules, is_news=True)
-    unread_lists: dict[str, None] = {}  # an ordered set
+    main_rows = RowCollector(file, rules, is_news=is_named_as_news(file))  # a log or a news table
+    article_rows = RowCollector(file, rules, is_news=True)  # articles that come beside a log
+    unread_lists: dict[str, None] = {}  # an ordered set of their names
     left_out = Counter[str]()
 
     def add(line: int, row: object) -> None:
         if not isinstance(row, dict):
             raise at_line(file, line, "each article or click must be a JSON object.")
-        match metarank.kind_of(row):
-            case None:
+        match metarank.kind_of(row):  # Metarank is a ranking service, whose files mix articles and events
+            case None:  # an ordinary row
                 main_rows.add(line, row)
             case "item":
                 article_rows.add(line, metarank.as_article(row, rules))
@@ -111,7 +114,7 @@ def _is_flat(row: Row) -> bool:
 
 
 def _values(file: InputFile, text: str) -> Iterator[tuple[int, object]]:
-    """Each top-level JSON value, after the number of the line on which it starts."""
+    """For each top-level JSON value: the number of the line on which it starts, and the value."""
     decoder = json.JSONDecoder()
     line = 1
     end = 0  # of the previous value

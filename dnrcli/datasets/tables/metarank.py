@@ -1,4 +1,7 @@
-"""Reads Metarank's events. One file holds articles (`item`), lists (`ranking`) and what readers did (`interaction`)."""
+"""Reads the events of Metarank, a ranking service.
+
+One file holds articles (`item`), shown lists (`ranking`) and what readers did (`interaction`).
+"""
 
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.nested import Row, flat_row
@@ -34,6 +37,6 @@ def as_event(row: Row, rules: ColumnRules) -> Row:
         event["impression_id"] = event.pop("id")
     else:
         event["impression_id"] = event.pop("ranking", None)
-    if not rules.is_in_options("event"):
+    if not rules.is_in_options("event"):  # neither --column nor --click-when names this key
         del event["event"]  # so that `type`, such as `click`, is read as the kind of event
     return event

@@ -18,9 +18,11 @@ from dnrcli.datasets.tables.columns import LOG_HEADERS, NEWS_HEADERS, ColumnRule
 
 DEPTH = 3  # the levels of objects inside a row that are flattened
 _PAIR_KEY_FIELDS = ("key", "name")
+# Fields that can stand for a whole object in a list, the best first.
 _ID_FIELDS = f"{LOG_HEADERS['news_id']} id url link src path".split()
 _NAME_FIELDS = ["name", "title", "label", "term", "slug"]
 _TAG_KEYS = keys_of(NEWS_HEADERS["tags"])
+# The headers of those of our columns that hold lists.
 _LIST_KEYS = _TAG_KEYS | keys_of(
     NEWS_HEADERS["images"], LOG_HEADERS["candidates"], LOG_HEADERS["history"], LOG_HEADERS["label"]
 )
@@ -48,12 +50,13 @@ def flat_row(row: Row, rules: ColumnRules, prefix: str = "", depth: int = DEPTH)
 
 
 def _flat_objects(name: str, objects: list[Row], rules: ColumnRules, depth: int) -> Row:
+    """The columns for the list of objects that a row has under `name`."""
     if key_field := _pair_key_field(objects[0]):
         as_object = {str(pair.get(key_field)): _plain_value(pair.get("value")) for pair in objects}
         return flat_row(as_object, rules, f"{name}.", depth - 1)
     if not _is_wanted(name, objects[0], rules):
         return {name: None}  # the name stays, so that the summary lists it as not read
-    fields = dict.fromkeys(field for item in objects for field in item)
+    fields = dict.fromkeys(field for item in objects for field in item)  # an ordered set
     return {column: [item.get(field) for item in objects] for column, field in _field_by_column(name, fields).items()}
 
 
@@ -97,8 +100,8 @@ def _columns_of_objects(
         pair_value = pl.coalesce(pair_value.struct.field(field).cast(pl.String) for field in value_type.to_schema())
     distinct_keys = column.list.eval(pair_key).explode().drop_nulls().unique().sort()
     return {
-        f"{name}.{text}": column.list.eval(pair_value.filter(pair_key == text)).list.first()
-        for text in table.select(distinct_keys).collect().to_series()
+        f"{name}.{one_key}": column.list.eval(pair_value.filter(pair_key == one_key)).list.first()
+        for one_key in table.select(distinct_keys).collect().to_series()
     }
 
 
@@ -110,12 +113,12 @@ def _pair_key_field(fields: Collection[str]) -> str | None:
 
 
 def _has_one_field_per_type(fields: Iterable[str]) -> bool:
-    """GA4 stores a value in an object with the fields `string_value`, `int_value` and so on, and fills one of them."""
+    """Google Analytics 4 stores a value as an object with `string_value`, `int_value` and so on. One is filled."""
     return all(field.lower().endswith("value") for field in fields)
 
 
 def _plain_value(value: object) -> object:
-    """The filled field of one of GA4's values. Any other value is unchanged."""
+    """The filled field of an object that has one field per type. Any other value is unchanged."""
     if isinstance(value, dict) and _has_one_field_per_type(value):
         return next((inner for inner in value.values() if inner is not None), None)
     return value
@@ -133,7 +136,8 @@ def _field_by_column(name: str, fields: Iterable[str]) -> dict[str, str]:
     field_by_key = {key(field): field for field in fields}
     columns = {f"{name}.{field}": field for field in field_by_key.values()}
     # A tag is best known by its name, and anything else by its id.
-    preferred = _NAME_FIELDS + _ID_FIELDS if key(name) in _TAG_KEYS else _ID_FIELDS + _NAME_FIELDS
+    holds_tags = key(name) in _TAG_KEYS
+    preferred = [*_NAME_FIELDS, *_ID_FIELDS] if holds_tags else [*_ID_FIELDS, *_NAME_FIELDS]
     for field in preferred:
         if key(field) in field_by_key:
             return {name: field_by_key[key(field)]} | columns

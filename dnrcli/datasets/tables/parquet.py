@@ -30,15 +30,17 @@ def read_parquet_table(file: InputFile, data: bytes, rules: ColumnRules) -> User
     with _refusing_damage(file):
         table = pl.scan_parquet(data)
         count = table.select(pl.len()).collect().item()
-        if count > max(limits.PACKING_RATIO * len(data), limits.PACKED_ROWS):  # it would fill the memory
+        # A small file can unpack to enough rows to fill the memory.
+        most_rows = max(limits.PACKING_RATIO * len(data), limits.PACKED_ROWS)
+        if count > most_rows:
             raise InputError(f"{file} has {count:,} rows in only {len(data):,} bytes. Check how it was exported.")
         columns = flat_columns(table, rules)
         header = list(columns)
         places = rules.places(file, header, is_named_as_news(file))
-        source = {name: header[place] for name, place in places.items()}
-        rows = table.select(columns[theirs].alias(name) for name, theirs in source.items()).collect()
-    rows = rows.with_columns(_readable_ids(rows[name]) for name in _ID_COLUMNS if name in source)
-    return UserTable(file, header, source, rows, rules)
+        names_in_file = {name: header[place] for name, place in places.items()}
+        rows = table.select(columns[theirs].alias(name) for name, theirs in names_in_file.items()).collect()
+    rows = rows.with_columns(_readable_ids(rows[name]) for name in _ID_COLUMNS if name in names_in_file)
+    return UserTable(file, header, names_in_file, rows, rules)
 
 
 def damaged_file(file: object) -> InputError:

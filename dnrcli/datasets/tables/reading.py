@@ -22,14 +22,14 @@ _SQLITE_SIGNATURE = b"SQLite format 3\0"
 _JSON_START = re.compile(rb"\s*(\{|\[\s*[{\]])")  # an object, a list of objects, or an empty list
 _JSON_WITHIN = 4096  # bytes
 _UTF16_WITHIN = 16  # bytes. A header in UTF-16 has several NUL bytes among them.
-_ADRESSA_CATEGORY = "category1"  # this column holds `category|subcategory`
+_ADRESSA_CATEGORY = "category1"  # in the Adressa dataset, this column holds `category|subcategory`
 # The encodings that Excel saves, the commonest first. If two fit equally well, the earlier one is taken.
 _ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
 
 
 def read_tables(file: InputFile, rules: ColumnRules) -> list[UserTable]:
     """The file's table. A JSON file with both a log and articles gives two, in that order."""
-    return [published_posts(table) for table in _read(file, rules)]
+    return [published_posts(table) for table in _read(file, rules)]  # this changes only a table from WordPress
 
 
 def read_table(file: InputFile, rules: ColumnRules | None = None) -> UserTable:
@@ -50,7 +50,7 @@ def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
         data = workbook.first_sheet(file, data)
     elif not is_site_export(data):  # XML names its own encoding
         data = _as_utf8(file, data)
-    if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):
+    if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):  # for a web page, the next line raises the error
         return [read_site_export(file, data, rules)]
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.")
@@ -65,7 +65,7 @@ def _as_utf8(file: InputFile, data: bytes) -> bytes:
         return data.removeprefix(BOM).replace(b"\0", b"")  # fixed-width exports pad their text with NULs
     import charset_normalizer
 
-    guesses = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
+    guesses = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)  # it tries only these
     # `chaos` says how unlikely the decoded text looks.
     best = min(guesses, key=lambda guess: (guess.chaos, _ENCODINGS.index(guess.encoding)), default=None)
     if best is None:
@@ -85,7 +85,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | None = None) -> pl.DataFrame:
-    """The table with the columns of NEWS.
+    """The table as a news table, with the columns of `core.news.NEWS`.
 
     A dataset needs each article's id. A reading list (`need_ids=False`) needs only its title.
     Dates such as 0000-00-00 become null, and are added to `counts`.

@@ -28,7 +28,7 @@ def kind_of(data: bytes) -> str | None:
     if not start.startswith(b"<"):
         return None
     root = _START_TAG.search(_COMMENT.sub(b"", start))
-    if root is None:
+    if root is None:  # there is only a doctype or a comment so far
         return "html"
     if _WORDPRESS_NAMESPACE.search(root["attributes"]):
         return "wxr"
@@ -76,7 +76,8 @@ def _wordpress_posts(root: Element) -> Iterator[tuple[Element, Row]]:
         # content:encoded and excerpt:encoded differ only in their namespace.
         texts = {"excerpt": "", "content": ""}
         for child in item.iterfind("{*}encoded"):
-            texts["excerpt" if "excerpt" in child.tag else "content"] = child.text or ""
+            part = "excerpt" if "excerpt" in child.tag else "content"  # lxml's `tag` includes the namespace
+            texts[part] = child.text or ""
         categories = _terms(item, "category")
         time = _text(item, "{*}post_date_gmt")
         if not time or time.startswith(_ZERO_DATE):

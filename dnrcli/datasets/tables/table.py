@@ -22,7 +22,7 @@ _ROUNDED_NUMBER = r"^\d([.,]\d+)?[eE]\+\d+$"  # as in 1.23E+11
 _ID_IN_LIST = r"""[^\s,;|\[\]"']+"""  # any text between separators, brackets and quotes
 _TIME_OF_DAY = r"^\s*\d\d?:\d\d"
 _SAMPLE_ROWS = 100
-_STRONG_SEPARATORS = r"[;|；]"
+_STRONG_SEPARATORS = r"[;|；]"  # in a cell that has one of these, a comma is ordinary text
 _COMMAS = r"[,，、]"
 
 
@@ -32,6 +32,8 @@ def is_named_as_news(file: InputFile) -> bool:
 
 @dataclass(frozen=True)
 class UserTable:
+    """A table that was read from one file. "Our columns" have our names, such as `news_id`, and not the file's."""
+
     file: InputFile
     header: Sequence[str]  # the file's names of all its columns
     source: dict[str, str]  # the file's name for each of our columns
@@ -102,7 +104,7 @@ class UserTable:
     def ids(self, name: str, filled: bool = True) -> pl.Series:
         """The column as `text`, where 17.0 becomes 17. pandas and spreadsheets write whole numbers in that way."""
         ids = self.text(name, filled)
-        may_hold_floats = ids.str.contains_any([".0", "+"]).any()  # a quick test before the slow patterns
+        may_hold_floats = ids.str.contains_any([".0", "+"]).any()  # as in 17.0 or 1.23E+11; quicker than a pattern
         if not may_hold_floats:
             return ids
         ids = _without_point_zero(ids)

@@ -40,8 +40,9 @@ _FIRST_FULL_YEAR = 1000  # a smaller year means that %Y has matched something el
 
 # Times as numbers.
 _FORMAT_BY_DIGITS = {len("20240131093000"): "%Y%m%d%H%M%S", len("202401310930"): "%Y%m%d%H%M"}
-_LOWEST_UNIX_SECONDS = 10**8  # 1973. With this range, the size of a number tells its unit.
-_HIGHEST_UNIX_SECONDS = 10**10  # 2286
+# This range spans less than a factor of 1000, so a number fits it in only one unit: seconds, milliseconds and so on.
+_LOWEST_UNIX_SECONDS = 10**8  # the year 1973
+_HIGHEST_UNIX_SECONDS = 10**10  # the year 2286
 _SHEET_DAYS = (30_000, 60_000)  # a spreadsheet counts days from 1900; these are 1982 and 2064
 _SHEET_DAY_OF_1970 = 25_569
 
@@ -93,8 +94,8 @@ def _are_unix_times(text: pl.Series) -> bool:
 
 def _without_zero_times(times: pl.Series) -> pl.Series:
     """Null for valid times that tools use as placeholders."""
-    extremes = pl.select(pl.concat([pl.lit(times).min(), pl.lit(times).max()])).to_series()
-    if extremes.dt.year().is_between(_FIRST_YEAR_AFTER_ZERO_DAYS, _LAST_REAL_YEAR).all():
+    first_and_last = pl.select(pl.concat([pl.lit(times).min(), pl.lit(times).max()])).to_series()
+    if first_and_last.dt.year().is_between(_FIRST_YEAR_AFTER_ZERO_DAYS, _LAST_REAL_YEAR).all():  # the usual case
         return times
     is_midnight_somewhere = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)  # zones differ by half hours
     is_zero = times.dt.date().is_in(_ZERO_DAYS) & is_midnight_somewhere
@@ -113,7 +114,8 @@ def parse_times(values: pl.Series, error_at: ErrorAt, month_first: bool = False)
     text = values.cast(pl.String).str.strip_chars().replace("", None)
     if month_first:
         as_in_mind = _parse(text, MIND_FORMAT)
-        if not _is_unparsed(as_in_mind, text).any() and not (as_in_mind.dt.year() < _FIRST_FULL_YEAR).any():
+        all_are_parsed = not _is_unparsed(as_in_mind, text).any()
+        if all_are_parsed and not (as_in_mind.dt.year() < _FIRST_FULL_YEAR).any():
             return as_in_mind
     times = _from_numbers(text)
     if _is_unparsed(times, text).any():
@@ -145,6 +147,7 @@ def _fill_from_dates(times: pl.Series, text: pl.Series, error_at: ErrorAt, month
         _refuse_if_year_may_be_first(text, better_reading, has_dots, error_at)
     if as_month_first.null_count() != as_day_first.null_count():
         return better_reading
+    # Both orders parse equally many dates.
     if has_dots:
         return as_day_first
     if not month_first:
@@ -159,6 +162,7 @@ def _refuse_if_year_may_be_first(text: pl.Series, times: pl.Series, has_dots: bo
     """24-03-01 may be in 2024 or in 2001. `times` were read with the year last.
 
     That reading is accepted if the other one gives an impossible date, or spreads the dates over more days.
+    If the spreads are equal, dots decide for it, because 24.03.01 is usually written with the year last.
     """
     rows = text.str.contains(_DATE_WITHOUT_CENTURY).arg_true()
     if rows.is_empty():
@@ -233,9 +237,12 @@ def _unix_microseconds(number: pl.Expr) -> pl.Expr:
 
 
 def _from_digits_without_separators(text: pl.Series) -> pl.Series | None:
-    """The times, if all values read like 202401310930. As Unix times, they would lie around 1976, 2034 or 2610."""
+    """The times, if all values read like 2024013109, 202401310930 or 20240131093000. Otherwise None.
+
+    Such values could also be Unix times. But that is unlikely: they would lie around 2034, 1976 or 2610.
+    """
     first = text.drop_nulls().first()
-    if not isinstance(first, str) or not first.startswith(("19", "20")):
+    if not isinstance(first, str) or not first.startswith(("19", "20")):  # the century
         return None
     digits = len(first)
     if digits == len("2024013109"):  # polars cannot parse an hour without its minutes

@@ -51,7 +51,7 @@ def _as_list(value: object) -> list[object]:
 
 
 def published_posts(table: UserTable) -> UserTable:
-    """A table of WordPress's without drafts, pictures and menus, and with plain text. Any other table is unchanged."""
+    """Drop drafts, pictures and menus from a WordPress table, and make its text plain. Any other is unchanged."""
     if table.is_log or not is_wordpress(table.header):
         return table
     is_hidden = pl.repeat(False, table.rows.height, eager=True)

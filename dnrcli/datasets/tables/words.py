@@ -23,7 +23,7 @@ ANONYMOUS = (
 """An id that stands for an anonymous reader. Python and polars both accept this pattern."""
 
 
-# Kinds of event, as `key` spells them: `$pageview`, `Page View` and `page_view` are one word.
+# Kinds of event. `keys_of` keeps only lower-case letters and digits, so `$pageview` and `Page View` match `page_view`.
 CLICK_EVENTS = keys_of(
     "click clicked clicks tap tapped select select_content select_item article_click article_clicked item_click "
     "item_clicked recommendation_click recommendation_clicked teaser_click"

@@ -44,7 +44,10 @@ def first_sheet(file: InputFile, data: bytes) -> bytes:
 
 
 def _check_size(file: InputFile, archive: zipfile.ZipFile) -> None:
-    """fastexcel allocates every cell up to the last row and column. If it cannot, it aborts the whole process."""
+    """Refuse a sheet that is too large.
+
+    fastexcel allocates every cell up to the last row and column. If it cannot, it aborts the whole process.
+    """
     members = archive.infolist()
     unpacked_size = sum(member.file_size for member in members)
     packed_size = sum(member.compress_size for member in members)
@@ -86,7 +89,8 @@ def _extent(sheet: IO[bytes]) -> tuple[str, int, int]:
     while block := sheet.read(_BLOCK_BYTES):
         block = unfinished_tag + block
         end_of_tags = block.rfind(b">") + 1
-        unfinished_tag = block[end_of_tags:][-_BLOCK_BYTES:]  # it is cut, so that it cannot grow without limit
+        after_tags = block[end_of_tags:]
+        unfinished_tag = after_tags[-_BLOCK_BYTES:]  # it is cut, so that it cannot grow without limit
         if cells := _FILLED_CELL.findall(block[:end_of_tags]):
             cell_columns, cell_rows = zip(*cells, strict=True)
             columns.update(cell_columns)

@@ -20,7 +20,7 @@ from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP, ArticleEncoder
 from dnrcli.text.vectors import unit
 
-_SHARPNESS = 1.0  # It affects only the cosine with the nearest clicks, which is not used here.
+_SHARPNESS = 1.0  # `history_cosines` needs a value, but it does not affect the row MEAN, which is all that we read.
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class CosineSettings(ProfileSettings):
 
 
 class CosineSession(Session):
-    rowwise = True
+    rowwise = True  # a request's scores do not depend on the other requests
 
     def __init__(self, catalogue: Catalogue, encode: ArticleEncoder, history: int) -> None:
         super().__init__(catalogue)
@@ -40,7 +40,8 @@ class CosineSession(Session):
         self.pool_vectors = PoolRows(self._gather)  # keeps the pool's vectors together between requests
 
     def _append(self, articles: np.ndarray) -> None:
-        self.vectors = appended(self.vectors, self.encodings.count, self.encode(self.catalogue.news[articles]))
+        new_vectors = self.encode(self.catalogue.news[articles])
+        self.vectors = appended(self.vectors, used=self.encodings.count, rows=new_vectors)
 
     def _gather(self, rows: np.ndarray) -> np.ndarray:
         return self.vectors[rows]
@@ -49,29 +50,32 @@ class CosineSession(Session):
         self.encodings.rows(articles)  # encodes those that are new
 
     def _history_rows(self, requests: Requests) -> Ragged:
+        """Each request's newest clicks, as rows of `vectors`."""
         return self.encodings.lists(requests.history.take(slice(None), newest=self.history))
 
     def score(self, requests: Requests) -> np.ndarray:
         history = self._history_rows(requests)
         candidates = self.encodings.lists(requests.candidates)
+        # A row for each kind of cosine. The row MEAN compares a candidate with the history's mean vector.
         cosines = np.zeros((COSINE_ROWS, len(candidates.values)), np.float32)
-        width = self.vectors.shape[1]
         history_cosines(
-            self.vectors,
-            width,
-            _SHARPNESS,
-            history.values,
-            history.offsets,
-            candidates.values,
-            candidates.offsets,
-            cosines,
+            table=self.vectors,
+            width=self.vectors.shape[1],
+            sharpness=_SHARPNESS,
+            histories=history.values,
+            history_offsets=history.offsets,
+            candidates=candidates.values,
+            offsets=candidates.offsets,
+            out=cosines,
         )
         return cosines[MEAN]
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         history = self._history_rows(requests)
+        # `article_vectors` may hold more articles than the pool. `places_of_pool` says where the pool's are.
         article_vectors, places_of_pool = self.pool_vectors.of(self.encodings.rows(pool))
-        reader_vectors = unit(np.stack([self.vectors[history[row]].sum(axis=0) for row in range(len(history))]))
+        history_sums = np.stack([self.vectors[history[row]].sum(axis=0) for row in range(len(history))])
+        reader_vectors = unit(history_sums)  # Article vectors have length 1 too, so a dot product is a cosine.
         return (reader_vectors @ article_vectors.T).take(places_of_pool, axis=1)
 
 

@@ -24,7 +24,7 @@ from dnrcli.settings import setting
 
 @dataclass(frozen=True)
 class MostReadSettings:
-    hours: int = setting(24, "full hours whose clicks count, beside those of the hour under way", 1, 24 * 31)
+    hours: int = setting(24, "full hours whose clicks count, beside those of the hour under way", low=1, high=24 * 31)
 
 
 class HourlyCounts(State):
@@ -34,10 +34,11 @@ class HourlyCounts(State):
     slot for each full hour, and one for the hour under way.
     """
 
-    def __init__(self, catalogue: Catalogue, hours: int) -> None:
+    def __init__(self, catalogue: Catalogue, full_hours: int) -> None:
         super().__init__()
-        self.counts = self.table("counts", catalogue, np.int32, hours + 1)
-        self.hours = self.table("hours", range(hours + 1), np.int64)
+        slots = full_hours + 1
+        self.counts = self.table("counts", catalogue, np.int32, slots)  # zeros, with a row for each article
+        self.hours = self.table("hours", range(slots), np.int64)
 
 
 class MostReadSession(StatefulSession):
@@ -46,7 +47,7 @@ class MostReadSession(StatefulSession):
         super().__init__(catalogue, self.ring, adapts)
 
     def observe(self, events: Events) -> None:
-        self.grow_state()
+        self.grow_state()  # adds rows for articles that are new in the catalogue
         _count_clicks(self.ring.counts, self.ring.hours, events.clicks.news, events.clicks.time // HOUR)
 
     def _counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
@@ -63,11 +64,13 @@ class MostReadSession(StatefulSession):
             return super().score_pool(requests, pool)
         # All requests are of one moment, so they all get the scores of the first.
         pool_as_one_list = Ragged(pool, np.array([0, len(pool)]))
-        counts = self._counts(requests.take(slice(1)), pool_as_one_list)
+        first_request = requests.take(slice(1))
+        counts = self._counts(first_request, pool_as_one_list)
         return np.broadcast_to(counts, (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        span = counted(len(self.ring.hours) - 1, "hour")
+        full_hours = len(self.ring.hours) - 1
+        span = counted(full_hours, "hour")  # such as "24 hours"
         return [f"{counted(count, 'click')} in the last {span}" for count in self._counts(requests, chosen).tolist()]
 
 

@@ -36,7 +36,7 @@ class NextClickSettings(TrendingSettings):
 
 
 class NextClickSession(TrendingSession):
-    """An article's score is the sum of two parts:
+    """Scores an article by the sum of two parts:
 
     - its share of the clicks that came right after the reader's last article;
     - `trending_weight` times its share of all recent clicks.
@@ -52,8 +52,9 @@ class NextClickSession(TrendingSession):
     def observe(self, events: Events) -> None:
         super().observe(events)
         clicks = events.clicks
-        clicked_before = self.recent.push(clicks)
-        self.next.add(one_column(clicked_before, LAST), clicks.news, clicks.time)
+        clicked_before = self.recent.push(clicks)  # a row for each click: its reader's last few articles before it
+        previous_articles = one_column(clicked_before, LAST)  # [clicks, 1]
+        self.next.add(previous_articles, clicks.news, clicks.time)
 
     def score(self, requests: Requests) -> np.ndarray:
         self.grow_state()
@@ -63,6 +64,7 @@ class NextClickSession(TrendingSession):
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         self.grow_state()
         scores = np.tile(self._trending_part(pool), (len(requests), 1))
+        # This adds the next-click part to `scores`, in place.
         self.next.add_shares(self._last_articles(requests), requests.time, pool, weight=1.0, scores=scores)
         return scores
 
@@ -77,7 +79,7 @@ class NextClickSession(TrendingSession):
 
     def _next_click_part(self, requests: Requests, articles: Ragged) -> np.ndarray:
         strengths = self.next.strengths(self._last_articles(requests), requests.time, articles.values, articles.offsets)
-        return strengths[:, SHARE]
+        return strengths[:, SHARE]  # each article's share of the clicks that followed the reader's last article
 
     def _trending_part(self, articles: np.ndarray) -> np.ndarray:
         return self.trending_weight * self.clicks.shares(articles)
@@ -98,11 +100,11 @@ class NextClickSession(TrendingSession):
 
 class NextClick(Trending):
     Settings = NextClickSettings
-    trending_weights: dict[str, float]  # by the kind of protocol
+    trending_weights: dict[str, float]  # by `Protocol.kind`: frozen, replay or refresh
     pairs: pl.DataFrame  # source, next, time: each article's latest next clicks when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.trending_weights = {}
+        self.trending_weights = {}  # `refit` reads this before the weights are chosen
         facts = super().fit(train, valid)  # chooses the half-lives, and then calls `refit`
         weights = TRENDING_WEIGHTS if self.settings.trending is None else [self.settings.trending]
         for protocol in (FROZEN, REPLAY, HOURLY):

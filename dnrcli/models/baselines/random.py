@@ -21,7 +21,7 @@ _SCORE_BITS = 24  # float32 holds this many exactly.
 class RandomSession(Session):
     """A score is a hash of the seed, the user, the time and the article, so it is the same in every run."""
 
-    rowwise = True
+    rowwise = True  # a request's scores do not depend on the other requests
 
     def __init__(self, catalogue: Catalogue, seed: int) -> None:
         super().__init__(catalogue)
@@ -31,7 +31,7 @@ class RandomSession(Session):
 
     def _append(self, articles: np.ndarray) -> None:
         hashes = self._hash(self.catalogue.articles.names_of(articles))
-        self.article_hashes = appended(self.article_hashes, self.encodings.count, hashes)
+        self.article_hashes = appended(self.article_hashes, used=self.encodings.count, rows=hashes)
 
     def _hash(self, names: Iterable[str | None]) -> np.ndarray:
         """64 bits for each name. They are mixed from the seed (the upper half) and the name's checksum (the lower)."""
@@ -43,12 +43,14 @@ class RandomSession(Session):
         user_hashes = self._hash(names[user] if user >= 0 else None for user in requests.user.tolist())
         request_hashes = _mix(user_hashes + requests.time.astype(np.uint64))
         rows = self.encodings.rows(requests.candidates.values)
-        hashes = _mix(request_hashes.repeat(requests.candidates.lengths) ^ self.article_hashes[rows])
+        request_hash_of_candidate = request_hashes.repeat(requests.candidates.lengths)
+        hashes = _mix(request_hash_of_candidate ^ self.article_hashes[rows])
         top_bits = hashes >> (64 - _SCORE_BITS)
         return top_bits.astype(np.float32) / 2**_SCORE_BITS  # from 0 to 1
 
 
 class Random(Recommender):
+    # Why it cannot rank a reading list.
     refusal = "it knows nothing about readers or articles"
     seeded = True
     needs_text = False

@@ -44,23 +44,24 @@ _NO_ROWS = SparseRows(starts=np.zeros(1, np.int64), terms=np.zeros(0, np.int32),
 
 @dataclass(frozen=True)
 class ProfileSettings:
-    history: int = setting(50, "newest clicks that are read", 1)
+    history: int = setting(50, "newest clicks that are read", low=1)
 
 
 class TfidfSession(Session):
-    rowwise = True
+    rowwise = True  # a request's scores do not depend on the other requests
 
     def __init__(self, catalogue: Catalogue, model: "TfidfModel") -> None:
         super().__init__(catalogue)
         self.model = model
         self.history = model.settings.history  # how many of the newest clicks are used
-        self.encodings = Encodings(catalogue, self._append)  # gives each article's row of the next two
-        self.as_candidate = _NO_ROWS
+        self.encodings = Encodings(catalogue, self._append)  # gives each article's row in the two matrices below
+        self.as_candidate = _NO_ROWS  # each article's TF-IDF vector, of length 1
         self.as_click = _NO_ROWS  # what each article adds to a profile
         self.profile = np.zeros(len(model.tfidf.terms))  # scratch space
 
     def _append(self, articles: np.ndarray) -> None:
-        vectors = self.model.tfidf.transform(self.model.documents(self.catalogue.news[articles]))
+        documents = self.model.documents(self.catalogue.news[articles])
+        vectors = self.model.tfidf.transform(documents)
         vectors.sort_indices()  # A fixed order of the terms keeps the rounding of sums the same.
         self.as_candidate = self.as_candidate.followed_by(vectors)
         self.as_click = self.as_click.followed_by(self.model.spread(vectors))
@@ -102,7 +103,7 @@ def _cosines(
             for entry in range(as_click.starts[article], as_click.starts[article + 1]):
                 term = as_click.terms[entry]
                 weight = as_click.weights[entry]
-                squared_norm += weight * (2 * profile[term] + weight)  # (p + w)² - p²
+                squared_norm += weight * (2 * profile[term] + weight)  # this term's square grows by (p + w)² - p²
                 profile[term] += weight
         norm = max(np.sqrt(squared_norm), _SMALLEST_NORM)
 
@@ -130,7 +131,7 @@ class TfidfModel(Recommender):
         return self.tokenizer.content_words(full_text(news))
 
     def spread(self, articles: sparse.csr_array) -> sparse.csr_array:
-        """What each article adds to a reader's profile. Here that is its own vector; PTGA adds more."""
+        """What each article adds to a reader's profile. Here that is its own vector. A subclass may add more terms."""
         return articles
 
     def fit(self, train: Past, valid: Past) -> Facts:

@@ -28,10 +28,10 @@ from dnrcli.models.state import State
 from dnrcli.models.stateful import StatefulSession
 from dnrcli.settings import setting
 
-_MINUTE = 1 / 60
+_MINUTE = 1 / 60  # in hours
 # Validation chooses among these, in hours. Without a validation split, the first is used.
 HALF_LIVES = (3.0, 2 * _MINUTE, 5 * _MINUTE, 15 * _MINUTE, 30 * _MINUTE, 1.0, 8.0, 24.0)
-_TRIAL_IMPRESSIONS = 3000
+_TRIAL_IMPRESSIONS = 3000  # A trial measures one option on this many impressions of the validation split.
 _TRIAL_METRIC = "ndcg@10"
 _WARM_UP = 7 * DAY  # A trial sees the events of this long before its first impression.
 _NEVER_CLICKED = -1e9  # the score that stands for the logarithm of 0
@@ -45,29 +45,33 @@ _CACHE_COLUMNS = 2
 
 @dataclass(frozen=True)
 class TrendingSettings:
-    half_life: float | None = setting(None, "hours in which a click loses half its weight; auto tries 2m to 24h", 0.01)
+    half_life: float | None = setting(
+        None, "hours in which a click loses half its weight; auto tries 2m to 24h", low=0.01
+    )
 
 
 class TrendingSession(StatefulSession):
-    """A score is the logarithm of the faded count. It ranks as the count does, but old clicks never round to 0.
+    """Scores an article by the logarithm of its faded count of clicks.
 
+    The logarithm ranks as the count does, but old clicks never round to 0.
     An article's faded count at a time is its stored sum, times `exp(self.clicks.exponent(time))`.
     """
 
-    def __init__(self, catalogue: Catalogue, hours: float, adapts: bool) -> None:
+    def __init__(self, catalogue: Catalogue, half_life_hours: float, adapts: bool) -> None:
         super().__init__(catalogue, State(), adapts)
-        self.clicks = DecayedCounts(catalogue, [hours * HOUR])
+        self.clicks = DecayedCounts(catalogue, [half_life_hours * HOUR])
         self.state.include(clicks=self.clicks)
         self._log_cache = np.zeros((0, _CACHE_COLUMNS))  # a row for each article
 
     def observe(self, events: Events) -> None:
-        self.grow_state()
+        self.grow_state()  # adds rows for articles that are new in the catalogue
         self.clicks.add(events.clicks.news, events.clicks.time)
 
     def _logs(self, articles: np.ndarray, exponent: float = 0.0) -> np.ndarray:
         """The logarithm of each article's stored sum, plus `exponent`."""
         self.grow_state()
         sums = self.clicks.sums
+        # NaN equals no sum, so a new row counts as out of date.
         self._log_cache = grown(self._log_cache, len(sums), fill=np.nan)
         return _cached_logs(sums, self._log_cache, articles, exponent)
 
@@ -96,7 +100,10 @@ class TrendingSession(StatefulSession):
 
 @compiled
 def _cached_logs(sums: np.ndarray, cache: np.ndarray, articles: np.ndarray, exponent: float) -> np.ndarray:
-    """Logarithms of a whole pool would take most of a replay's time. So we take one only when its sum has changed."""
+    """The logarithm of each article's sum, plus `exponent`.
+
+    Logarithms of a whole pool would take most of a replay's time. So we take one only when its sum has changed.
+    """
     logs = np.empty(len(articles))
     for place, article in enumerate(articles):
         current_sum = sums[article, _ONLY_HALF_LIFE]
@@ -108,14 +115,18 @@ def _cached_logs(sums: np.ndarray, cache: np.ndarray, articles: np.ndarray, expo
 
 
 class Trending(Recommender):
-    """Each kind of protocol gets its own half-life. For example, a list that must last an hour needs a longer one."""
+    """Chooses a half-life on the validation split, and remembers the faded counts at the end of training.
+
+    A protocol says how fresh the model's clicks are: FROZEN at training, as of each request (REPLAY), or as of the last
+    full hour (HOURLY). Each gets its own half-life. For example, a list that must last an hour needs a longer one.
+    """
 
     Settings: ClassVar[type] = TrendingSettings
     chooses = True
     needs_text = False
     refusal = "it ranks by clicks, and new articles have none"
     seconds_per_candidate = 1e-8
-    half_lives: dict[str, float]  # in hours, by the kind of protocol
+    half_lives: dict[str, float]  # in hours, by `Protocol.kind`: frozen, replay, or refresh for HOURLY
     table: pl.DataFrame  # news_id, clicks, time: the faded counts when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:
@@ -143,6 +154,7 @@ class Trending(Recommender):
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> TrendingSession:
         if protocol.name == "replay":
             return self._new_session(catalogue, protocol.kind)
+        # This session will see no clicks, so it starts with the counts of training.
         session = self._new_session(catalogue, "frozen")
         table = self.table.sort("time")
         counts = table["clicks"].to_numpy(writable=True)
@@ -163,22 +175,23 @@ class Trending(Recommender):
 
 
 def choose(
-    options: Sequence[float], session: Callable[[float], Session], train: Past, valid: Past, protocol: Protocol
+    options: Sequence[float], new_session: Callable[[float], Session], train: Past, valid: Past, protocol: Protocol
 ) -> float:
     """The option that ranks a sample of the validation split best, or the first if there is no such sample.
 
-    `session` makes a new session for an option.
+    `new_session` makes a session for an option.
     """
     sample = scoring.measurable_sample(valid, _TRIAL_IMPRESSIONS)
     if sample is None or len(options) == 1:
         return options[0]
+    # On a click log, the clicks of the last `pool_seconds` decide which articles are ranked. So those are needed too.
     start = int(sample.impressions.time[0]) - max(_WARM_UP, valid.events.pool_seconds or 0)
-    sample = Past(sample.catalogue, sample.events.between(start, FOREVER), sample.impressions)
+    trial_past = Past(sample.catalogue, sample.events.between(start, FOREVER), sample.impressions)
 
     def trial_score(option: float) -> float:
-        trial = session(option)
+        trial = new_session(option)
         if not trial.adapts:  # Replay tells it nothing, so it gets the clicks of the training split here.
             trial.observe(train.events.between(start, FOREVER))
-        return scoring.score(sample, trial, protocol).mean(_TRIAL_METRIC)
+        return scoring.score(trial_past, trial, protocol).mean(_TRIAL_METRIC)
 
     return max(options, key=trial_score)

@@ -19,7 +19,7 @@ from dnrcli.models.neural import kernels
 from dnrcli.models.neural.kernels import Context
 
 # torch has the dot products only as a private operator, which any release may change.
-HAS_PRIVATE_DOT_PRODUCTS = torch.__version__.partition("+")[0] in TESTED_TORCH_VERSIONS
+HAS_PRIVATE_DOT_PRODUCTS = torch.__version__.partition("+")[0] in TESTED_TORCH_VERSIONS  # without `+cpu` and the like
 
 
 def tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
@@ -35,7 +35,7 @@ class Consecutive(Ragged):
 
 
 class Bags:
-    """Bag `i` holds the table rows `index[offsets[i]:offsets[i + 1]]`.
+    """A batch of bags on a device. Bag `i` holds the table rows `index[offsets[i]:offsets[i + 1]]`.
 
     A table may be in bfloat16, and then its sums are too. Logits and weights are in float32.
     """
@@ -63,7 +63,8 @@ class Bags:
         return self.sum(table) / self.offsets.diff().clamp(min=1)[:, None]
 
     def max(self, table: Tensor) -> Tensor:
-        supported = table if kernels.run_on(table) else table.float()  # CUDA cannot differentiate this in bfloat16
+        # CUDA cannot differentiate this in bfloat16. `kernels.run_on` is true only for a tensor on the CPU.
+        supported = table if kernels.run_on(table) else table.float()
         return F.embedding_bag(self.index, supported, self.offsets[:-1], mode="max").to(table.dtype)
 
     def dot(self, queries: Tensor, table: Tensor) -> Tensor:
@@ -95,7 +96,8 @@ class Bags:
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
         """[items]: `matrix[bag, columns[row]]`, for each item's bag and row."""
-        return matrix.flatten().index_select(0, self.bag * matrix.shape[1] + columns[self.index])
+        flat_places = self.bag * matrix.shape[1] + columns[self.index]
+        return matrix.flatten().index_select(0, flat_places)
 
     @cached_property
     def over_items(self) -> "Bags":
@@ -109,12 +111,20 @@ class Bags:
 
     def dot_products(self, queries: Tensor, table: Tensor) -> Tensor:
         """[items], in float32."""
-        if not (len(self.index) and HAS_PRIVATE_DOT_PRODUCTS and kernels.run_on(table)):
+        can_use_operator = len(self.index) > 0 and HAS_PRIVATE_DOT_PRODUCTS and kernels.run_on(table)
+        if not can_use_operator:
             return (queries[self.bag].float() * table[self.index].float()).sum(1)
-        operator = torch.ops.aten._embedding_bag_per_sample_weights_backward
-        sum_mode = 0
-        no_padding_row = -1
-        return operator(queries, table, self.index, self.offsets[:-1], self.bag, sum_mode, no_padding_row).float()
+        # The gradient of a weighted sum by its weights is these dot products, if the queries stand for `grad`.
+        products = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            grad=queries,
+            weight=table,
+            indices=self.index,
+            offsets=self.offsets[:-1],
+            offset2bag=self.bag,
+            mode=0,  # sum
+            padding_idx=-1,  # no row is padding
+        )
+        return products.float()
 
     def scatter(self, rows: int, values: list[Tensor], weights: list[Tensor] | None) -> Tensor:
         """[rows, width], the transpose of `sum`: each item adds its bag's value, times its weight, to its own row.
@@ -127,18 +137,21 @@ class Bags:
             row_offsets = torch.arange(rows + 1, device=self.device).clamp_(max=len(self.index))
         else:
             by_row = self.index.int().argsort(stable=True)
-            row_offsets = F.pad(torch.bincount(self.index, minlength=rows).cumsum(0), (1, 0))
-        # Now each row is a bag. Its items name rows of the terms' values, which lie below each other in one table.
+            items_per_row = torch.bincount(self.index, minlength=rows)
+            row_offsets = F.pad(items_per_row.cumsum(0), (1, 0))  # puts a 0 first
+        # The result is itself a weighted sum over lists, with one list for each of the `rows`. A list has an entry for
+        # each of that row's items and each term. The entry points into `table`, where the terms' values are stacked.
         terms = len(values)
         table = values[0].contiguous() if terms == 1 else torch.cat(values)
         bags = self.bag[by_row]
-        index = torch.stack([bags + term * len(self.ragged) for term in range(terms)], 1).flatten()
-        scales = None if weights is None else torch.stack(weights, 1)[by_row].flatten()
+        bag_count = len(self.ragged)
+        index = torch.stack([bags + term * bag_count for term in range(terms)], dim=1).flatten()  # [items * terms]
+        scales = None if weights is None else torch.stack(weights, dim=1)[by_row].flatten()
         return _weighted_sums(table, index, row_offsets * terms, scales)
 
 
 def _weighted_sums(table: Tensor, index: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
-    """With detached inputs, torch takes a quicker way that keeps nothing for a backward pass."""
+    """[bags, width]. With detached inputs, torch takes a quicker way that keeps nothing for a backward pass."""
     scales = None if weights is None else weights.detach().to(table.dtype)
     return F.embedding_bag(
         index, table.detach(), offsets, mode="sum", per_sample_weights=scales, include_last_offset=True
@@ -157,7 +170,7 @@ class _Sum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         table, weights = ctx.saved_tensors
-        table_grad = ctx.bags.scatter(ctx.rows, [grad], None if weights is None else [weights])
+        table_grad = ctx.bags.scatter(rows=ctx.rows, values=[grad], weights=None if weights is None else [weights])
         weights_grad = None if table is None else ctx.bags.dot_products(grad.contiguous(), table)
         return table_grad, weights_grad, None
 
@@ -173,7 +186,7 @@ class _Dot(torch.autograd.Function):
     def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         queries, table = ctx.saved_tensors
         queries_grad = ctx.bags.weighted_sums(table, grad.contiguous())
-        table_grad = ctx.bags.scatter(len(table), [queries], [grad])
+        table_grad = ctx.bags.scatter(rows=len(table), values=[queries], weights=[grad])
         return queries_grad, table_grad, None
 
 
@@ -192,7 +205,8 @@ class _Attend(torch.autograd.Function):
         weights_grad = bags.dot_products(grad.contiguous(), table)
         logits_grad = weights * (weights_grad - bags.totals(weights * weights_grad))  # through the softmax
         queries_grad = bags.weighted_sums(table, logits_grad)
-        table_grad = bags.scatter(len(table), [grad, queries], [weights, logits_grad])  # by the sum, and by the logits
+        # The table is used twice, so its gradient has two terms: one from the sum, and one from the logits.
+        table_grad = bags.scatter(rows=len(table), values=[grad, queries], weights=[weights, logits_grad])
         return queries_grad, table_grad, None
 
 
