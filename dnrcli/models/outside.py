@@ -68,7 +68,7 @@ class OutsideModel:
         return model_class
 
     def load_stored_class(self, folder: Path, file_names: Iterable[str]) -> type:
-        """The class of the trained model in `folder`, if its code is trusted. `file_names` are the manifest's."""
+        """The class of the trained model in `folder`, if its code is trusted. Its manifest lists `file_names`."""
         if not self.is_file:
             if not self._is_trusted_module():
                 raise _not_trusted(folder, self.place, trust_value=self.place)
@@ -99,7 +99,7 @@ class OutsideModel:
         else:
             trusted = self._is_trusted_module()
         if not trusted:
-            raise _not_trusted("it", self.place, trust_value=self.place)
+            raise _not_trusted(needed_by="it", code_place=self.place, trust_value=self.place)
 
     @property
     def _package(self) -> str:
@@ -124,15 +124,16 @@ class OutsideModel:
         return model_class
 
     def _mark_of_module(self) -> Path:
+        """The file whose existence says that this module was named."""
         return cache_folder("named", key_of(self.place))
 
     def _mark_of_file(self, code: ModelCode) -> Path:
-        """Says that this code was named at this path."""
+        """The file whose existence says that this code was named at this path."""
         return cache_folder("named", key_of(Path(self.place).resolve(), code.digest()))
 
 
 def _mark_of_code(code: ModelCode) -> Path:
-    """Says that this code was named, at any path."""
+    """The file whose existence says that this code was named, at any path."""
     return cache_folder("named", code.digest())
 
 
@@ -144,6 +145,7 @@ def _leave_marks(marks: Iterable[Path]) -> None:
 
 
 def _trust_values() -> list[str]:
+    """The entries of DNR_TRUST. Each is a file's path, a module's name, or the digest of a model's code."""
     return [value for value in os.environ.get(TRUST_VARIABLE, "").split(",") if value]
 
 

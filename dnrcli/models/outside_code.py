@@ -15,7 +15,9 @@ _NEVER_HELPERS = {*sys.stdlib_module_names, "dnrcli"}
 
 @dataclass(frozen=True)
 class ModelCode:
-    """A helper is a module that the model's file imports from its own folder, directly or through another helper.
+    """The source of a model's file and of its helpers.
+
+    A helper is a module that the model's file imports from its own folder, directly or through another helper.
 
     A trained model's folder has a copy of each file. The model's file becomes `source.py`, and the helper
     `layers/gate.py` becomes `source.layers.gate.py`.

@@ -8,8 +8,9 @@ from torch import Tensor
 from dnrcli.core.ragged import Ragged, compact
 from dnrcli.models.neural.lists import Lists, Numbers, rounded_up
 
-LISTS = ("title", "abstract", "entities", "tags", "tag_weights", "tokens")  # the fields of `Articles`, by kind
-NUMBERS = ("topic", "category", "identity", "row")
+# The fields of `Articles` that have a list for each article, and those that have one number.
+LIST_FIELDS = ("title", "abstract", "entities", "tags", "tag_weights", "tokens")
+NUMBER_FIELDS = ("topic", "category", "identity", "row")
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,12 @@ class Phrases:
     """Categories or keywords. A known one has a row in a trained table; a new one has row 0 and its own vector."""
 
     rows: Numbers  # [phrases]
-    extra: Numbers  # [phrases, word width], zero for the known
+    extra: Numbers  # [phrases, word width]: the vector of each new phrase, and zero for a known one
 
 
 @dataclass(frozen=True)
 class Articles:
-    """One row an article. The fields that a network does not ask for are empty."""
+    """A table with one row for each article. The fields that a network does not ask for are empty."""
 
     title: Lists  # words; never empty in a network that reads words
     abstract: Lists  # words
@@ -32,39 +33,39 @@ class Articles:
     tokens: Lists  # for a pretrained encoder that is fine-tuned
     topic: Numbers  # the subcategory or else the category, as a position in `topics`
     category: Numbers  # a position in `topics`
-    identity: Numbers  # 0 for an article that training did not meet
+    identity: Numbers  # the article's row in a trained table; 0 for one that training did not meet
     row: Numbers  # a position in `vectors`
     topics: Phrases
-    vectors: Tensor | None = None  # of a frozen encoder, on the network's device
+    vectors: Tensor | None = None  # from a pretrained encoder that is not fine-tuned, on the network's device
 
     def __len__(self) -> int:
         return len(self.title)
 
     def take(self, rows: Numbers | slice) -> "Articles":
-        lists = {name: getattr(self, name).take(rows) for name in LISTS}
-        numbers = {name: getattr(self, name)[rows] for name in NUMBERS}
+        lists = {name: getattr(self, name).take(rows) for name in LIST_FIELDS}
+        numbers = {name: getattr(self, name)[rows] for name in NUMBER_FIELDS}
         return replace(self, **lists, **numbers)
 
     def extended(self, more: "Articles") -> "Articles":
-        """These rows and then those of `more`, whose `topics` and `vectors` must include these rows' too."""
+        """These rows and then those of `more`, whose `topics` and `vectors` are kept and so must serve all rows."""
         lists: dict[str, Lists] = {
-            name: Ragged.concatenate([getattr(self, name), getattr(more, name)]) for name in LISTS
+            name: Ragged.concatenate([getattr(self, name), getattr(more, name)]) for name in LIST_FIELDS
         }
         numbers: dict[str, Numbers] = {
-            name: np.concatenate([getattr(self, name), getattr(more, name)]) for name in NUMBERS
+            name: np.concatenate([getattr(self, name), getattr(more, name)]) for name in NUMBER_FIELDS
         }
-        return replace(more, **lists | numbers)
+        return replace(more, **(lists | numbers))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Requests, one a row, over a table of articles."""
+    """Requests, one in each row, and the table of the articles that they refer to."""
 
     articles: Articles
     user: Numbers  # 0 for a user that training did not meet
     history: Lists  # rows of `articles`, oldest first
     candidates: Lists  # rows of `articles`
-    interest: Lists  # positions in `keywords`
+    interest: Lists  # the reader's keywords or categories, as positions in `keywords`
     keywords: Phrases
 
     def __len__(self) -> int:
@@ -80,6 +81,6 @@ class Batch:
         )
 
     def compact(self) -> "Batch":
-        """The same requests with a table of only the articles that they name. It is padded by `rounded_up`."""
+        """The same requests with a table of only the articles that they name. Its last row may be repeated."""
         distinct, history, candidates = compact(self.history, self.candidates, len(self.articles))
         return replace(self, articles=self.articles.take(rounded_up(distinct)), history=history, candidates=candidates)

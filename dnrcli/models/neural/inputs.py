@@ -19,11 +19,11 @@ from dnrcli.models.neural.vocabulary import Vocabulary
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 from dnrcli.text.tfidf import as_matrix
 
-_ABSTRACT_WORDS = 50
+_ABSTRACT_WORDS = 50  # the most that are read
 
 
 class NetworkInputs:
-    """`articles` has a row for each article that has been asked for so far."""
+    """Makes a network's batches. `articles` has a row for each article that has been asked for so far."""
 
     articles: Articles
 
@@ -41,9 +41,10 @@ class NetworkInputs:
         self.needs = network.needs
         self.network = network
         self.sentences = sentences
-        self.encodings = Encodings(catalogue, self._append)
+        self.encodings = Encodings(catalogue, self._append)  # knows each article's row, and appends a missing one
         self._known_users = Ids(vocabulary.users)
-        self._users = np.zeros(1, np.int32)  # by reader number; the last is for anonymous readers, whose number is -1
+        # The network's number for each of the catalogue's readers. The extra last entry serves the anonymous reader -1.
+        self._user_of_reader = np.zeros(1, np.int32)
         self._last_keywords: dict[tuple[str, ...], Phrases] = {}  # a cache of one entry
         self._topics = self._phrases(catalogue.topics.names)
         self.articles = self._describe(np.zeros(0, np.int32), first_row=0)
@@ -51,7 +52,7 @@ class NetworkInputs:
     def batch(self, requests: Requests) -> Batch:
         newest = requests.history
         if len(newest.values) > self.settings.history:  # otherwise no history can be too long
-            newest = newest.take(slice(None), self.settings.history)
+            newest = newest.take(slice(None), newest=self.settings.history)
         history = self.encodings.lists(newest)  # this adds any new articles to `self.articles`
         candidates = self.encodings.lists(requests.candidates)
         interest, keywords = self._interests(requests)
@@ -65,24 +66,25 @@ class NetworkInputs:
         )
 
     def _interests(self, requests: Requests) -> tuple[Ragged, Phrases]:
-        """Each reader's interest, as positions among the phrases. Those are typed keywords, or else categories."""
+        """Each reader's interest as positions among phrases, and the phrases: given keywords, or else categories."""
         if not requests.keywords:
             return self.catalogue.interests(Histories.of(requests.history)), self._current_topics()
         if requests.keywords not in self._last_keywords:
             self._last_keywords = {requests.keywords: self._phrases(pl.Series(requests.keywords, dtype=pl.String))}
         count = len(requests.keywords)
-        all_for_each = Ragged(np.tile(np.arange(count), len(requests)), count * np.arange(len(requests) + 1))
-        return all_for_each, self._last_keywords[requests.keywords]
+        positions = np.tile(np.arange(count), len(requests))  # every request has all the keywords
+        offsets = count * np.arange(len(requests) + 1)
+        return Ragged(positions, offsets), self._last_keywords[requests.keywords]
 
     def users(self, readers: np.ndarray) -> np.ndarray:
-        """0 for a reader that training did not meet."""
+        """The network's number for each reader. It is 0 for one that training did not meet."""
         if not len(self._known_users):
             return np.zeros(len(readers), np.int32)
-        mapped = len(self._users) - 1
+        mapped = len(self._user_of_reader) - 1  # the catalogue's readers that have an entry so far
         if mapped < len(self.catalogue.readers):
-            new = self._known_users.numbers(self.catalogue.readers.names[mapped:]) + 1
-            self._users = np.insert(self._users, mapped, new)
-        return self._users[readers]
+            new = self._known_users.numbers(self.catalogue.readers.names[mapped:]) + 1  # unknown, -1, becomes 0
+            self._user_of_reader = np.insert(self._user_of_reader, mapped, new)
+        return self._user_of_reader[readers]
 
     def _current_topics(self) -> Phrases:
         if len(self._topics.rows) < len(self.catalogue.topics):
@@ -90,7 +92,7 @@ class NetworkInputs:
         return self._topics
 
     def _append(self, articles: np.ndarray) -> None:
-        self.articles = self.articles.extended(self._describe(articles, len(self.articles)))
+        self.articles = self.articles.extended(self._describe(articles, first_row=len(self.articles)))
 
     def _phrases(self, names: pl.Series) -> Phrases:
         rows = numbers_of(names, self.vocabulary.topics) + 1  # 0 for an unknown one
@@ -101,12 +103,13 @@ class NetworkInputs:
         return Phrases(rows, extra)
 
     def phrase_vectors(self, names: pl.Series) -> np.ndarray:
-        """Of categories or keywords: by the pretrained encoder, or the mean of the network's own word vectors."""
+        """A vector for each category or keyword: the pretrained encoder's, or the mean of its words' vectors."""
         if self.sentences:
             return self.sentences.encode(names.to_list(), queries=True)
         words = self.network.words
         width = self.vocabulary.word_width
-        vectors = torch.cat([words.weight.detach(), words.fixed[:-1]]).cpu().numpy()[:, :width]
+        known_words = torch.cat([words.weight.detach(), words.fixed[:-1]])  # the last row is for unknown words
+        vectors = known_words.cpu().numpy()[:, :width]
         missing_columns = width - vectors.shape[1]  # LibFM's word vectors are narrower
         return self.vocabulary.phrase_vectors(names, np.pad(vectors, ((0, 0), (0, missing_columns))))
 
@@ -132,15 +135,15 @@ class NetworkInputs:
             return self._with_sentences(described, self.sentences, article_texts(news))
         words = self.vocabulary.tokenizer.words(news["title"]).list.head(self.settings.title_length)
         one_unknown_word = [""]  # for a title without words
-        words = pl.select(pl.when(pl.lit(words).list.len() > 0).then(words).otherwise(one_unknown_word)).to_series()
-        described = replace(described, title=self._numbers(words))
+        has_words = pl.lit(words).list.len() > 0
+        words = pl.select(pl.when(has_words).then(words).otherwise(one_unknown_word)).to_series()
+        described = replace(described, title=self._word_numbers(words))
         if "abstract" in self.needs:
             abstract = self.vocabulary.tokenizer.words(news["abstract"]).list.head(_ABSTRACT_WORDS)
-            described = replace(described, abstract=self._numbers(abstract))
+            described = replace(described, abstract=self._word_numbers(abstract))
         if "entities" in self.needs:
-            described = replace(
-                described, entities=described.title.with_values(self._linked_entities(news, words, described.title))
-            )
+            entities = self._linked_entities(news, words, described.title)
+            described = replace(described, entities=described.title.with_values(entities))
         if "tags" in self.needs:
             tags, weights = self._tags(news)
             described = replace(described, tags=tags, tag_weights=weights)
@@ -153,18 +156,19 @@ class NetworkInputs:
         old = self.articles.vectors
         return replace(described, vectors=new if old is None else torch.cat([old, new]))
 
-    def _numbers(self, words: pl.Series) -> Ragged:
+    def _word_numbers(self, words: pl.Series) -> Ragged:
+        """For lists of words. An unknown word gets the number after the last known one."""
         return numbered(words, self.vocabulary.words["word"], unknown=self.vocabulary.words.height)
 
     def _linked_entities(self, news: pl.DataFrame, words: pl.Series, title: Ragged) -> np.ndarray:
         """The entity at each word of each title; 0 where none is mentioned."""
-        mentions = news.select("entities").with_row_index().explode("entities").unnest("entities")
-        mentions = mentions.explode("title_mentions").drop_nulls("title_mentions")
+        entities = news.select("entities").with_row_index().explode("entities").unnest("entities")
+        mentions = entities.explode("title_mentions").drop_nulls("title_mentions")
         linked = np.zeros(len(title.values), np.int32)
         titles = words.to_list()
-        numbers = numbers_of(mentions["id"], self.vocabulary.entities) + 1
+        entity_numbers = numbers_of(mentions["id"], self.vocabulary.entities) + 1
         mention_words = self.vocabulary.tokenizer.words(mentions["title_mentions"]).to_list()
-        for row, entity, mention in zip(mentions["index"], numbers, mention_words, strict=True):
+        for row, entity, mention in zip(mentions["index"], entity_numbers, mention_words, strict=True):
             for position in range(len(titles[row])):
                 if titles[row][position : position + len(mention)] == mention:
                     start = title.offsets[row] + position
@@ -176,10 +180,10 @@ class NetworkInputs:
         tagger = self.vocabulary.tagger
         tfidf = self.vocabulary.tag_tfidf
         assert tagger and tfidf
-        words = self._numbers(self.vocabulary.tokenizer.words(tfidf.terms))
+        words = self._word_numbers(self.vocabulary.tokenizer.words(tfidf.terms))
         share_of_each_word = 1 / np.maximum(words.lengths, 1)
         columns = self.vocabulary.words.height + 1  # with one for unknown words
         shares = as_matrix(words, columns, share_of_each_word.repeat(words.lengths))  # [tags, words]
-        matrix = tfidf.transform(tagger.documents(news)) @ shares
+        matrix = tfidf.transform(tagger.documents(news)) @ shares  # sparse [articles, words]
         matrix.sort_indices()
         return Ragged(matrix.indices, matrix.indptr), Ragged(matrix.data, matrix.indptr)

@@ -18,6 +18,7 @@ Numbers = Any  # np.ndarray or Tensor
 
 
 def bags_of(lists: Lists, device: torch.device) -> Bags | PaddedBags:
+    """An object that sums, or attends over, the rows of a table that each list names."""
     return PaddedBags(lists) if isinstance(lists, Padded) else Bags(lists, device)
 
 
@@ -40,7 +41,8 @@ def rows_of(table: Tensor, index: Numbers) -> Tensor:
     """`table[index]` with a fast and reproducible gradient."""
     if isinstance(index, Tensor):
         return F.embedding(index, table)
-    return Bags(Ragged(index, np.arange(len(index) + 1)), table.device).sum(table)
+    lists_of_one = Ragged(index, np.arange(len(index) + 1))
+    return Bags(lists_of_one, table.device).sum(table)
 
 
 def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
@@ -58,7 +60,7 @@ def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
 
 
 def rounded_up(rows: np.ndarray) -> np.ndarray:
-    """With the last row repeated up to a count that `core.products` need not pad."""
+    """`rows`, with the last repeated up to one of a few counts. Each new shape of a matrix product costs time."""
     return np.pad(rows, (0, spare_rows(len(rows))), "edge")
 
 
@@ -83,7 +85,8 @@ def stacked(first: Lists, second: Lists) -> Lists:
 def windows(texts: Lists, shifts: list[int]) -> Lists:
     """One list for each position of each text: the rows that a convolution adds up there.
 
-    Those are rows of a table [words * taps, filters]. A tap that looks beyond the end of the text adds none.
+    A tap is the part of the filters that looks at one of the `shifts`. A word's product with a tap is the row
+    `word * taps + tap` of a table [words * taps, filters]. A tap that looks beyond the end of the text adds no row.
     """
     reach = max(map(abs, shifts))
     taps = len(shifts)
@@ -99,4 +102,5 @@ def windows(texts: Lists, shifts: list[int]) -> Lists:
     line[cells] = texts.values * taps
     columns = [line[cells + shift] + tap for tap, shift in enumerate(shifts)]
     rows = np.stack(columns, axis=1).ravel()
-    return Ragged.from_lengths(rows[rows >= 0], np.sum([column >= 0 for column in columns], axis=0))
+    taps_inside = np.sum([column >= 0 for column in columns], axis=0)  # for each position
+    return Ragged.from_lengths(rows[rows >= 0], taps_inside)

@@ -38,11 +38,12 @@ from dnrcli.text.vectors import WordVectors
 
 _VALIDATION_LISTS = 20_000  # the most that one validation scores, of an impression log
 _VALIDATION_CLICKS = 2000  # and of a click log
-_VALIDATION_SECONDS = 20  # that ranking pools may take, roughly
-_ENTITY_WIDTH = 100  # where no file gives their vectors
+_VALIDATION_SECONDS = 20  # roughly the longest that one validation on a click log may take
+_ENTITY_WIDTH = 100  # of entity vectors, if the data set has none
 
 
 def pretrained_encoder(settings: NetworkSettings) -> str | None:
+    """Its name, or None if the network uses word vectors. `--encoder words` asks for those explicitly."""
     name = getattr(settings, "encoder", None)
     return None if name == WORDS else name
 
@@ -50,11 +51,11 @@ def pretrained_encoder(settings: NetworkSettings) -> str | None:
 class NetworkModel(Recommender):
     seeded = True
     distributed = True
-    chooses = True
+    chooses = True  # the number of epochs, on the validation days
     network: Network
     vocabulary: Vocabulary
     sizes: Sizes
-    sentences: SentenceEncoder | None = None
+    sentences: SentenceEncoder | None = None  # the pretrained encoder, if there is one
 
     def __init__(self, architecture: type[Network], settings: NetworkSettings, options: Options | None = None) -> None:
         super().__init__(settings, options)
@@ -76,7 +77,8 @@ class NetworkModel(Recommender):
             if "tags" in self.architecture.needs:
                 self.corpus(past).cache_vectors(of_tags=True)
         elif not self.settings.fine_tune:
-            sentences.encode(article_texts(past.catalogue.news[past.named_articles(self.settings.history)]))
+            needed_news = past.catalogue.news[past.named_articles(self.settings.history)]
+            sentences.encode(article_texts(needed_news))
 
     def _find_encoder(self) -> SentenceEncoder | None:
         if not self.sentences and (name := pretrained_encoder(self.settings)):
@@ -98,7 +100,8 @@ class NetworkModel(Recommender):
     def fit(self, train: Past, valid: Past) -> Facts:
         with reproducible(choose_device(self.options.device), self.options.seed):
             trainer = self.trainer(train)
-            facts = trainer.run(self._validation(valid), self.options.checkpoint).facts()
+            record = trainer.run(self._validation(valid), self.options.checkpoint)
+            facts = record.facts()
         self._best_epoch = facts.get("best_epoch")
         return facts | (self.sentences.spec.facts() if self.sentences else {})
 
@@ -106,32 +109,31 @@ class NetworkModel(Recommender):
         """Train anew, for as many epochs as validation found best."""
         checkpoint = self.options.checkpoint and self.options.checkpoint.second_stage()
         with reproducible(choose_device(self.options.device), self.options.seed):
-            record = self.trainer(past).run(None, checkpoint, self._best_epoch)
+            record = self.trainer(past).run(None, checkpoint, self._best_epoch)  # without validation
         return {"refit_steps": record.step, "stopped": record.stopped}
 
     def _validation(self, valid: Past) -> Callable[[], float] | None:
+        """A function that gives the network's AUC on a sample of `valid`. None if there is nothing to measure."""
         most = _VALIDATION_LISTS
         if valid.is_click_log:
-            most = min(
-                _VALIDATION_CLICKS, scoring.affordable_clicks(valid, self.seconds_per_candidate, _VALIDATION_SECONDS)
-            )
+            affordable = scoring.affordable_clicks(valid, self.seconds_per_candidate, _VALIDATION_SECONDS)
+            most = min(_VALIDATION_CLICKS, affordable)
         sample = scoring.measurable_sample(valid, most)
         if sample is None:
             return None
         inputs = self.inputs(valid.catalogue)
-        large = (
-            len(valid.impressions) > most
-        )  # then training and scoring each hold much memory, in blocks of other sizes
+        # On a large log, training and scoring each free much memory, in blocks that the other cannot reuse.
+        is_large = len(valid.impressions) > most
 
         def validate() -> float:
-            if large:
+            if is_large:
                 release_memory()
             try:
                 return scoring.score(sample, NetworkSession(self.network, inputs), FROZEN).mean()
             except scoring.NotFinite:
                 return np.nan
             finally:
-                if large:
+                if is_large:
                     release_memory()
 
         return validate
@@ -148,27 +150,35 @@ class NetworkModel(Recommender):
         else:
             vectors = corpus.word_vectors
         self.vocabulary = Vocabulary.fit(train, self.settings.history, vectors, needs, tagger)
-        known = self.vocabulary
-        words = _rows_or_zeros(vectors.matrix, numbers_of(known.words["word"], vectors.words))
-        entities = None if sentences else self._entity_vectors(train.catalogue.entity_vectors)
+        vocabulary = self.vocabulary
+        word_vectors = _rows_or_zeros(vectors.matrix, numbers_of(vocabulary.words["word"], vectors.words))
+        entity_vectors = None if sentences else self._entity_vectors(train.catalogue.entity_vectors)
         self.sizes = Sizes(
-            trained_words=int(known.words["trained"].sum()),
-            words=len(words),
-            word_width=words.shape[1],
-            topics=len(known.topics),
-            users=len(known.users),
-            articles=len(known.articles),
-            entities=len(known.entities),
-            entity_width=_ENTITY_WIDTH if entities is None else entities.shape[1],
+            trained_words=int(vocabulary.words["trained"].sum()),
+            words=len(word_vectors),
+            word_width=word_vectors.shape[1],
+            topics=len(vocabulary.topics),
+            users=len(vocabulary.users),
+            articles=len(vocabulary.articles),
+            entities=len(vocabulary.entities),
+            entity_width=_ENTITY_WIDTH if entity_vectors is None else entity_vectors.shape[1],
             domain=train.catalogue.domain.name,
         )
         release_memory()
         self.network = self._build()
         inputs = self.inputs(train.catalogue)
-        inputs.encodings.rows(train.named_articles(self.settings.history))  # describe them all at once
-        topics = inputs.phrase_vectors(known.topics) if sentences else known.phrase_vectors(known.topics, words)
-        clicks = partial(_earlier_clicks, train, inputs)
-        self.network.start(Start(torch.from_numpy(words), torch.from_numpy(topics), entities, clicks))
+        inputs.encodings.rows(train.named_articles(self.settings.history))  # fills `inputs.articles` in one go
+        if sentences:
+            topic_vectors = inputs.phrase_vectors(vocabulary.topics)
+        else:
+            topic_vectors = vocabulary.phrase_vectors(vocabulary.topics, word_vectors)
+        start = Start(
+            words=torch.from_numpy(word_vectors),
+            topics=torch.from_numpy(topic_vectors),
+            entities=entity_vectors,
+            earlier_clicks=partial(_earlier_clicks, train, inputs),
+        )
+        self.network.start(start)
         samples = Batcher(train, self.settings.negatives, inputs.batch)
         trainer = Trainer(self.network, samples, self.settings, self.options.seed)
         device = self.network.device
@@ -176,15 +186,15 @@ class NetworkModel(Recommender):
         if padded is None:
             padded = self.network.built_in and device.type == "cuda"
         if padded:
-            trainer.pad_batches(Collator(trainer.draw(0), self.settings.history, self.settings.title_length, device))
+            first_batch = trainer.draw(step=0)
+            trainer.pad_batches(Collator(first_batch, self.settings.history, self.settings.title_length, device))
         return trainer
 
     def _entity_vectors(self, table: pl.DataFrame | None) -> torch.Tensor | None:
         if table is None:
             return None
-        return torch.from_numpy(
-            _rows_or_zeros(table["vector"].to_numpy(), numbers_of(self.vocabulary.entities, table["id"]))
-        )
+        rows = numbers_of(self.vocabulary.entities, table["id"])
+        return torch.from_numpy(_rows_or_zeros(table["vector"].to_numpy(), rows))
 
     def inputs(self, catalogue: Catalogue) -> NetworkInputs:
         return NetworkInputs(catalogue, self.vocabulary, self.settings, self.network, self.sentences)
@@ -207,7 +217,7 @@ class NetworkModel(Recommender):
         self.vocabulary = Vocabulary.load(folder, self.architecture.needs, self.sizes.word_width)
         if name := pretrained_encoder(self.settings):
             self.sentences = SentenceEncoder(EncoderSpec.load(name, folder), self.options.device)
-        with torch.random.fork_rng([]):  # the first weights are random, and must not disturb the caller's generator
+        with torch.random.fork_rng(devices=[]):  # the random first weights must not disturb the caller's generator
             self.network = self._build()
         stored = safetensors.torch.load_file(folder / "weights.safetensors")
         self.network.load_state_dict(with_current_names(stored, self.network.state_dict().keys()))
@@ -225,7 +235,7 @@ def _earlier_clicks(train: Past, inputs: NetworkInputs) -> tuple[np.ndarray, np.
     """
     impressions = train.impressions
     _, first_impressions = np.unique(impressions.user, return_index=True)
-    first_impressions = first_impressions[impressions.user[first_impressions] >= 0]
+    first_impressions = first_impressions[impressions.user[first_impressions] >= 0]  # not of anonymous readers
     histories = impressions.history.take(first_impressions).lists(inputs.settings.history)
     readers = impressions.user[first_impressions].repeat(histories.lengths)
 

@@ -25,31 +25,31 @@ CLICK = 0  # in training, the position of the click among a sample's candidates
 
 @dataclass(frozen=True)
 class NetworkSettings(Schedule):
-    negatives: int = setting(4, "unclicked candidates drawn for each click", 1)
-    history: int = setting(50, "newest clicks that are read", 1)
-    title_length: int = setting(20, "words of a title that are read", 1)
+    negatives: int = setting(4, "unclicked candidates drawn for each click", low=1)
+    history: int = setting(50, "newest clicks that are read", low=1)
+    title_length: int = setting(20, "words of a title that are read", low=1)
     dropout: float = setting(
-        0.2, "on a batch's distinct words; except in DNR, DKN, MVL and FIM also on their contexts", 0, 0.95
+        0.2, "on a batch's distinct words; except in DNR, DKN, MVL and FIM also on their contexts", low=0, high=0.95
     )
 
 
 @dataclass(frozen=True)
 class EncoderSettings(NetworkSettings):
-    """Of a network that takes article vectors, and so has the argument `encoder`."""
+    """The settings of a network that takes article vectors, and so has the argument `encoder`."""
 
     WITH_ENCODER: ClassVar[dict[str, float]] = {"learning_rate": 1e-3}  # the defaults that a pretrained one changes
 
     encoder: str | None = setting(None, "a pretrained sentence encoder's name or folder; auto is the model's own")
-    fine_tune: int = setting(0, "top layers of that encoder that are trained too", 0)
-    tokens: int = setting(32, "of each article, that a fine-tuned encoder reads", 4)
-    encoder_rate: float = setting(2e-5, "Adam's step size for those layers", 0)
-    warm_up: int = setting(20, "steps over which that rate rises from zero", 0)
-    clip: float = setting(1.0, "the longest that their gradient may be", 0)
+    fine_tune: int = setting(0, "top layers of that encoder that are trained too", low=0)
+    tokens: int = setting(32, "of each article, that a fine-tuned encoder reads", low=4)
+    encoder_rate: float = setting(2e-5, "Adam's step size for those layers", low=0)
+    warm_up: int = setting(20, "steps over which that rate rises from zero", low=0)
+    clip: float = setting(1.0, "the longest that their gradient may be", low=0)
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """What the training data fixes about a network."""
+    """The sizes of a network's tables, which the training data decides."""
 
     trained_words: int  # those that occur in training
     words: int
@@ -59,16 +59,16 @@ class Sizes:
     articles: int
     entities: int
     entity_width: int
-    domain: str | None
+    domain: str | None  # the name of the data's news domain, such as "crime"
 
 
 @dataclass(frozen=True)
 class Start:
     """What a network's weights may start from."""
 
-    words: Tensor
-    topics: Tensor
-    entities: Tensor | None
+    words: Tensor  # [words, word width]
+    topics: Tensor  # [topics, word width]
+    entities: Tensor | None  # [entities, entity width]
     earlier_clicks: Callable[[], tuple[np.ndarray, np.ndarray]]  # users and article identities, from before training
 
 
@@ -76,7 +76,7 @@ class Network(nn.Module):
     """A scorer over a news encoder. One that reads words itself has no encoder, and overrides `encode_news`."""
 
     Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
-    needs: ClassVar[frozenset[str]] = frozenset()  # of: abstract, entities, tags, identities
+    needs: ClassVar[frozenset[str]] = frozenset()  # its optional inputs: abstract, entities, tags, identities
     # The memory that `score` takes for each pair of a candidate and a click of the history, counted in article vectors
     pair_cost: ClassVar[float] = 0
     seconds_per_candidate: ClassVar[float] = 5e-6  # roughly; it decides how much of a large pool is sampled
@@ -107,7 +107,7 @@ class Network(nn.Module):
 
     @property
     def built_in(self) -> bool:
-        """Whether it is one of dnr's own. An outside network is not padded unasked, and its lists are not merged."""
+        """Whether it is one of dnr's own. Only those get padded batches by default, and merged requests."""
         return type(self).__module__.startswith(f"{__package__}.")
 
     def bags(self, rows: Lists) -> Bags | PaddedBags:
@@ -120,7 +120,8 @@ class Network(nn.Module):
         """[candidates]: each candidate's vector times the history's mean, which is weighted by attention from it."""
         candidates = rows_of(vectors, batch.candidates.values)
         history_of_each = batch.history.take(batch.candidates.rows())
-        return (self.bags(history_of_each).attend(candidates, vectors) * candidates).sum(1)
+        readers = self.bags(history_of_each).attend(candidates, vectors)  # [candidates, width]
+        return (readers * candidates).sum(1)
 
     def forward(self, batch: Batch) -> Tensor:
         """[samples, 1 + negatives]"""
@@ -132,12 +133,12 @@ class Network(nn.Module):
 
 
 def click_losses(scores: Tensor) -> Tensor:
-    """DNR's equation 9, from [samples, 1 + negatives] to [samples]."""
+    """The softmax cross-entropy of each click (DNR's equation 9), from [samples, 1 + negatives] to [samples]."""
     return -scores.float().log_softmax(1)[:, CLICK]
 
 
 class TwoTower(Network):
-    """A score is a reader's vector times an article's, so a whole pool takes one matrix product.
+    """A network whose score is a reader's vector times an article's, so a whole pool takes one matrix product.
 
     The article vectors are the first tensor that `encode_news` gives.
     """

@@ -1,6 +1,6 @@
 """Lists that are padded to one length and held as tensors. A GPU trains on these.
 
-Their shapes do not depend on their values, so nothing here waits for the device and a whole step can be captured.
+Their shapes do not depend on their values, so nothing here waits for the device and a step can be a CUDA graph.
 """
 
 from dataclasses import dataclass
@@ -13,13 +13,14 @@ from torch.nn import functional as F
 from dnrcli.core.ragged import Ragged
 from dnrcli.models.neural.bags import tensor
 
-_HOLE = -1
-_HIDDEN = -1e9  # the logit of a hole; with minus infinity, an empty list's softmax would be NaN
+_HOLE = -1  # in a cell after the end of its list
+_HOLE_LOGIT = -1e9  # with minus infinity, an empty list's softmax would be NaN
 
 
 def pad(lists: Ragged, longest: int | None = None) -> np.ndarray:
     """[rows, longest] values, with -1 in the holes."""
-    filled = np.arange(longest or lists.lengths.max(initial=1)) < lists.lengths[:, None]
+    columns = longest or lists.lengths.max(initial=1)
+    filled = np.arange(columns) < lists.lengths[:, None]
     table = np.full(filled.shape, _HOLE, lists.values.dtype)
     table[filled] = lists.values
     return table
@@ -27,7 +28,7 @@ def pad(lists: Ragged, longest: int | None = None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Padded:
-    """It has the methods of `Ragged` that networks use.
+    """Lists as the rows of one table. It has those methods of `Ragged`, the unpadded form, that networks use.
 
     A *hole* is a cell after the end of its list. Holes count among the values, and `PaddedBags` ignores them.
     """
@@ -44,7 +45,7 @@ class Padded:
 
     @classmethod
     def with_holes(cls, table: Tensor) -> "Padded":
-        """Of a table whose negative values are holes."""
+        """The lists of a table whose negative values are holes."""
         return cls(table.clamp(min=0), table >= 0)
 
     def __len__(self) -> int:
@@ -59,6 +60,7 @@ class Padded:
         return self.mask.sum(1)
 
     def rows(self) -> Tensor:
+        """The row of each value."""
         return torch.arange(self.table.numel(), device=self.table.device) // self.table.shape[1]
 
     def with_values(self, values: Tensor) -> "Padded":
@@ -69,12 +71,15 @@ class Padded:
 
 
 def masked_softmax(logits: Tensor, mask: Tensor, dim: int) -> Tensor:
-    """Zero where `mask` is False, also where all of it is."""
-    return logits.float().masked_fill(~mask, _HIDDEN).softmax(dim) * mask
+    """A softmax that gives zero where `mask` is False, even if it is False all along `dim`."""
+    return logits.float().masked_fill(~mask, _HOLE_LOGIT).softmax(dim) * mask
 
 
 class PaddedBags:
-    """`Bags` for padded lists. Every gather is an embedding, whose gradient a GPU sums in a fixed order."""
+    """`Bags` for padded lists. A *bag* is one list. An *item* is one of its cells, and names a row of a table.
+
+    Rows are always looked up as an embedding, whose gradient a GPU sums in a fixed order.
+    """
 
     def __init__(self, lists: Padded) -> None:
         self.lists = lists
@@ -87,16 +92,20 @@ class PaddedBags:
         return self.index.where(self.mask.flatten(), any_rows)
 
     def each(self, table: Tensor) -> Tensor:
+        """[items, ...]: each item's row."""
         if self.lists.consecutive:
             return table
-        return F.embedding(self._rows(len(table)), table.view(len(table), -1)).view(-1, *table.shape[1:])
+        flat_rows = F.embedding(self._rows(len(table)), table.view(len(table), -1))
+        return flat_rows.view(-1, *table.shape[1:])
 
     def _grid(self, items: Tensor) -> Tensor:
         """From [items, ...] to [bags, longest, ...]."""
         return items.unflatten(0, self.mask.shape)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        scales = (self.mask if weights is None else self._grid(weights) * self.mask).to(table.dtype)
+        """[bags, width]. `weights` has one for each item."""
+        masked_weights = self.mask if weights is None else self._grid(weights) * self.mask
+        scales = masked_weights.to(table.dtype)  # [bags, longest]
         if self.lists.consecutive or scales.requires_grad:
             return (scales[:, None] @ self._grid(self.each(table))).squeeze(1)
         return F.embedding_bag(self._grid(self._rows(len(table))), table, mode="sum", per_sample_weights=scales)
@@ -105,12 +114,15 @@ class PaddedBags:
         return self.sum(table) / self.lists.lengths.clamp(min=1)[:, None]
 
     def max(self, table: Tensor) -> Tensor:
-        peaks = self._grid(self.each(table)).masked_fill(~self.mask[..., None], _HIDDEN).max(1).values
+        rows = self._grid(self.each(table))  # [bags, longest, width]
+        peaks = rows.masked_fill(~self.mask[..., None], _HOLE_LOGIT).max(1).values
         is_not_empty = self.mask[:, :1]
         return peaks * is_not_empty
 
     def dot(self, queries: Tensor, table: Tensor) -> Tensor:
-        return (self._grid(self.each(table)) @ queries.to(table.dtype)[..., None]).flatten().float()
+        """[items]: each item's row times its bag's query. `queries` is [bags, width]."""
+        rows = self._grid(self.each(table))  # [bags, longest, width]
+        return (rows @ queries.to(table.dtype)[..., None]).flatten().float()
 
     def attend(self, queries: Tensor, table: Tensor) -> Tensor:
         rows = self.each(table)  # gathered once, for the logits and for the sum
@@ -119,12 +131,17 @@ class PaddedBags:
 
     def softmax(self, logits: Tensor) -> Tensor:
         mask = self.mask if logits.dim() == 1 else self.mask[..., None]
-        return masked_softmax(self._grid(logits), mask, 1).flatten(0, 1)
+        return masked_softmax(self._grid(logits), mask, dim=1).flatten(0, 1)
 
     def spread(self, values: Tensor) -> Tensor:
+        """From [bags, ...] to [items, ...]: each item gets its bag's row."""
         return values[:, None].expand(*self.mask.shape, *values.shape[1:]).flatten(0, 1)
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
-        """By a one-hot product and not by indexing, so that the gradient is summed in a fixed order."""
-        chosen = self._grid(columns[self.index])[..., None] == torch.arange(matrix.shape[1], device=matrix.device)
-        return (matrix[:, None] * chosen).sum(2).flatten()
+        """[items]: `matrix[bag, columns[row]]`, for each item's bag and row.
+
+        It uses a one-hot product and not indexing, so that the gradient is summed in a fixed order.
+        """
+        wanted = self._grid(columns[self.index])  # [bags, longest]
+        one_hot = wanted[..., None] == torch.arange(matrix.shape[1], device=matrix.device)
+        return (matrix[:, None] * one_hot).sum(2).flatten()

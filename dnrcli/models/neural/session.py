@@ -41,7 +41,7 @@ class _GrowingTable:
 
 
 class NetworkSession(Session):
-    rowwise = True
+    rowwise = True  # a request's scores do not depend on the other requests of the call
 
     def __init__(self, network: Network, inputs: NetworkInputs) -> None:
         super().__init__(inputs.catalogue)
@@ -53,20 +53,20 @@ class NetworkSession(Session):
         self._offered: PoolRows[Encoded] = PoolRows(self._offer)
 
     def expect(self, articles: np.ndarray) -> None:
-        self.inputs.encodings.rows(articles)
+        self.inputs.encodings.rows(articles)  # adds them to the inputs, so that `_news` encodes them together
 
     def _news(self) -> Encoded:
         """What the network makes of all the articles that the inputs have. The new ones are encoded now."""
         if self._encoded_articles < len(self.inputs.articles):
             new = self.inputs.articles.take(slice(self._encoded_articles, None))
-            words = new.title.lengths + new.abstract.lengths + new.tokens.lengths + 1
+            words = new.title.lengths + new.abstract.lengths + new.tokens.lengths + 1  # never 0, even without text
             for span in spans(words, _WORDS_AT_ONCE):
                 articles = new.take(span)
                 encoded = self.network.encode_news(articles)
                 self._tables = self._tables or [_GrowingTable(like=rows) for rows in encoded]
-                parts_to_come = words[span.stop :].sum() / words[span].sum()
+                spans_to_come = words[span.stop :].sum() / words[span].sum()
                 for table, rows in zip(self._tables, encoded, strict=True):
-                    table.append(rows, expected=parts_to_come * len(rows))
+                    table.append(rows, expected=spans_to_come * len(rows))
                 self._encoded_articles += len(articles)
         return tuple(table.rows for table in self._tables)
 
@@ -86,19 +86,20 @@ class NetworkSession(Session):
         if len(batch) == 1:
             return self.network.score(news, batch).cpu().numpy()
         candidates = batch.candidates
-        order = np.lexsort((batch.history.sums(), batch.user))  # equal readers come together
+        order = np.lexsort((batch.history.sums(), batch.user))  # equal histories have equal sums, so they come together
         order = order[candidates.lengths[order] > 0]
         parts = []
         for span in spans(self._costs(batch)[order], _ITEMS_AT_ONCE):
             part = batch.take(order[span])
             parts.append(self.network.score(news, _merge_equal_readers(part) if self.network.built_in else part))
         scores = np.empty(len(candidates.values), np.float32)
-        scores[ranges(candidates.offsets[order], candidates.lengths[order])] = torch.cat(parts).cpu().numpy()
+        original_places = ranges(candidates.offsets[order], candidates.lengths[order])
+        scores[original_places] = torch.cat(parts).cpu().numpy()
         return scores
 
     def _costs(self, batch: Batch) -> np.ndarray:
         """The memory that each request takes, counted in article vectors."""
-        pairs = (batch.history.lengths.max() + 1) * batch.candidates.lengths
+        pairs = (batch.history.lengths.max() + 1) * batch.candidates.lengths  # as if padded to the longest history
         return batch.history.lengths + batch.candidates.lengths + (self.network.pair_cost * pairs).astype(int)
 
     @torch.inference_mode()
@@ -122,13 +123,15 @@ def _split_long_lists(batch: Batch) -> Batch:
     starts = np.flatnonzero(candidates.places() % _PAIRED_CANDIDATES == 0)
     pieces = Ragged(candidates.values, np.append(starts, len(candidates.values)))
     without_candidates = replace(batch, candidates=Ragged.empty(len(batch)))  # so that `take` copies no long list
-    return replace(without_candidates.take(candidates.rows()[starts]), candidates=pieces)
+    request_of_piece = candidates.rows()[starts]
+    return replace(without_candidates.take(request_of_piece), candidates=pieces)
 
 
 def _merge_equal_readers(batch: Batch) -> Batch:
     """Consecutive requests with the same user, history and interest become one, with all their candidates."""
     same_user = np.diff(batch.user, prepend=-1) == 0
-    repeats_the_last = same_user & batch.history.repeats() & batch.interest.repeats()
-    firsts = np.flatnonzero(~repeats_the_last)
-    merged = Ragged(batch.candidates.values, batch.candidates.offsets[np.append(firsts, len(batch))])
+    same_as_previous = same_user & batch.history.repeats() & batch.interest.repeats()
+    firsts = np.flatnonzero(~same_as_previous)
+    merged_offsets = batch.candidates.offsets[np.append(firsts, len(batch))]
+    merged = Ragged(batch.candidates.values, merged_offsets)
     return replace(batch.take(firsts), candidates=merged)

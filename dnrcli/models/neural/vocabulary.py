@@ -17,9 +17,12 @@ _ID_LISTS = ("topics", "users", "articles", "entities")
 
 @dataclass
 class Vocabulary:
-    """A word's number is its row. In the four lists of ids, numbers start at 1, and 0 stands for an unknown id."""
+    """What a network has rows for.
 
-    words: pl.DataFrame  # word, count, and whether training meets it; those that it meets come first
+    A word's number is its row of `words`. In the four lists of ids, numbers start at 1, and 0 stands for an unknown id.
+    """
+
+    words: pl.DataFrame  # word, count, and trained (whether it occurs in training); the trained come first
     topics: pl.Series
     users: pl.Series
     articles: pl.Series
@@ -37,9 +40,9 @@ class Vocabulary:
         news = train.catalogue.news
         in_training = news[train.named_articles(history)]
         trained_words = _trained_words(in_training, vectors, needs, tagger).to_frame("word").with_columns(trained=True)
-        words = vectors.table.join(trained_words, "word", "full", coalesce=True)
+        words = vectors.table.join(trained_words, on="word", how="full", coalesce=True)
         words = words.with_columns(pl.col("count").fill_null(0), pl.col("trained").fill_null(False))
-        readers = np.unique(train.impressions.user)
+        readers = np.unique(train.impressions.user)  # negative for an anonymous one
         entities = news["entities"].explode().struct.field("id").drop_nulls().unique().sort()
         no_ids = pl.Series(dtype=pl.String)
         return cls(
@@ -56,7 +59,7 @@ class Vocabulary:
 
     def phrase_vectors(self, names: pl.Series, word_vectors: np.ndarray) -> np.ndarray:
         """The mean vector of each category's or keyword's words."""
-        known = WordVectors(self.words.select("word", "count"), word_vectors, "")
+        known = WordVectors(self.words.select("word", "count"), word_vectors, origin="")
         counts = {word: count for word, count in known.counts.items() if count}
         return known.mean(self.tokenizer.category_words(names, counts))
 

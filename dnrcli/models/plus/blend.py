@@ -66,7 +66,7 @@ class Blend:
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """[features, candidates]: each feature's distance from its mean, times the score's gradient for it."""
         weights, biases = self._raw_layer
-        is_active = weights[HIDDEN] @ features + biases[HIDDEN] > 0  # [hidden units, candidates]
+        is_active = (weights[HIDDEN] @ features + biases[HIDDEN]) > 0  # [hidden units, candidates]
         hidden_gradients = weights[HIDDEN].T @ (is_active * self.outer[:, np.newaxis])
         gradients = weights[LINEAR][:, np.newaxis] + hidden_gradients
         return gradients * (features - self.mean[:, np.newaxis])
@@ -77,7 +77,8 @@ class Blend:
 
         `mean` and `spread` are merged into them, so that scoring need not standardise the features first.
         """
-        weights = np.ascontiguousarray(np.vstack([self.linear, self.inner.T]) / self.spread)
+        for_standardised = np.vstack([self.linear, self.inner.T])  # the rows LINEAR and HIDDEN
+        weights = np.ascontiguousarray(for_standardised / self.spread)
         linear_bias = np.float32(0)
         biases = np.append(linear_bias, self.bias) - weights @ self.mean
         return weights, biases[:, np.newaxis]

@@ -20,22 +20,23 @@ _INITIAL_OUTER_DEVIATION = 0.2
 _LINEAR_PENALTY = 300.0
 _HIDDEN_PENALTY = 60.0
 
-_LEAST_SPREAD_OF_RANGE = 0.1  # without this limit, the rare values of a mostly constant feature would become huge
+# A spread is at least this share of the feature's range. Else a mostly constant feature's rare values would be huge.
+_LEAST_SPREAD_OF_RANGE = 0.1
 _CONSTANT_SPREAD = 1e-4  # a feature with no more spread than this is ignored
 
 # The columns of `_Parameters.units`.
 _WEIGHTS = slice(0, -1)
 _BIAS = -1
 
-_FIRST_HIDDEN = HIDDEN.start  # for the compiled loops
+_FIRST_HIDDEN = HIDDEN.start  # the compiled loops need a number, not a slice
 
 
 class _Parameters(NamedTuple):
     """Views of the parts of one flat vector, which is what L-BFGS works on."""
 
     units: np.ndarray  # [1 + hidden units, features + 1]: the rows are LINEAR and HIDDEN
-    outer: np.ndarray  # [hidden units]
-    prior: np.ndarray  # [description width]
+    outer: np.ndarray  # [hidden units]: the weight of each in the score
+    prior: np.ndarray  # [description width]: times an article's description, it gives that article's click prior
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class _Chunk(NamedTuple):
 def fit_blend(
     examples: Examples, descriptions: np.ndarray, *, hidden_units: int, prior_penalty: float, rng: np.random.Generator
 ) -> Blend:
-    """The values of `examples.candidates` must be row numbers of `descriptions`."""
+    """`descriptions` has a vector for each article. The values of `examples.candidates` must be its row numbers."""
     from scipy.optimize import minimize
     from threadpoolctl import threadpool_limits
 
@@ -91,20 +92,20 @@ def fit_blend(
     def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
         parameters = layout.split(vector.astype(np.float32))
         click_priors = (used_descriptions @ parameters.prior)[article_of_candidate]
-        loss = penalties @ vector**2
+        loss = penalties @ (vector**2)
         flat_gradient = layout.zeros()
         gradient = layout.split(flat_gradient)
         score_gradients = np.empty(len(click_priors), np.float32)
         for chunk in chunks:
-            units = chunk.inputs @ parameters.units.T
+            units = chunk.inputs @ parameters.units.T  # [candidates, 1 + hidden units]
             scores = _forward(units, parameters.outer, click_priors[chunk.candidates])
-            chunk_gradients = score_gradients[chunk.candidates]
+            chunk_gradients = score_gradients[chunk.candidates]  # a view, which the next line fills
             loss += _softmax_loss(scores, chunk.offsets, chunk.weights, chunk.targets, gradients=chunk_gradients)
             unit_gradients = _backward(units, parameters.outer, chunk_gradients, outer_gradient=gradient.outer)
             gradient.units[:] += unit_gradients.T @ chunk.inputs
         article_gradients = np.bincount(article_of_candidate, weights=score_gradients, minlength=len(used_rows))
         gradient.prior[:] = article_gradients.astype(np.float32) @ used_descriptions
-        advance(1)
+        advance(1)  # the progress bar, which is opened below
         return loss, flat_gradient + 2 * penalties * vector
 
     start = _random_start(layout, rng)

@@ -59,10 +59,11 @@ def grow_trees(job: BoostingJob) -> str:
 def _grow_in_this_process(job: BoostingJob) -> str:
     import lightgbm
 
+    candidate_weights = (job.list_weights / job.list_weights.mean()).repeat(job.list_lengths)
     dataset = lightgbm.Dataset(
         job.features.T,
         label=job.labels,
-        weight=(job.list_weights / job.list_weights.mean()).repeat(job.list_lengths),
+        weight=candidate_weights,
         group=job.list_lengths,
         feature_name=[re.sub(r"\W+", "_", name) for name in job.feature_names],  # LightGBM's names have no spaces
     )
@@ -75,7 +76,7 @@ def _grow_in_this_process(job: BoostingJob) -> str:
 def _grow_in_child_process(job: BoostingJob) -> str:
     with tempfile.TemporaryDirectory(prefix="dnr-trees-") as folder, progress.task("Growing trees"):
         np.savez(Path(folder, _JOB_FILE), **vars(job))
-        command = [sys.executable, "-P", "-m", __name__, folder]
+        command = [sys.executable, "-P", "-m", __name__, folder]  # -P: import nothing from the current folder
         child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if child.returncode != 0:
             raise InputError(_explain_failure(child))

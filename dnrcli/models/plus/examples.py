@@ -46,9 +46,9 @@ class Examples:
 class _Batch:
     """The examples from one step of the replay."""
 
-    features: np.ndarray
+    features: np.ndarray  # [features, candidates]
     candidates: Ragged
-    labels: np.ndarray
+    labels: np.ndarray  # for each candidate
     times: np.ndarray  # for each list
 
 
@@ -69,15 +69,15 @@ def collect_examples(
     session = FeatureSession(descriptions, inputs, history_limit)
     batches = []
     lists_with_click = 0
-    for question in replay(past, session, protocol):
+    for question in replay(past, session, protocol):  # some requests; the session has seen only what came before them
         requests, labels = _labelled_requests(past, question, session, rng)
         clicks = labels.sums()
         lists_with_click += int(np.count_nonzero(clicks))
         is_usable = (clicks > 0) & (clicks < labels.lengths)
         if not is_usable.any():
             continue
-        # Features are computed for whole lists, because some compare a candidate with the others.
         is_chosen = _clicks_and_some_negatives(labels, most_negatives, rng) & is_usable.repeat(labels.lengths)
+        # Features are computed for whole lists, because some compare a candidate with the others.
         batch = _Batch(
             features=session.features(requests)[:, is_chosen],
             candidates=requests.candidates.where(is_chosen).take(np.flatnonzero(is_usable)),
@@ -102,11 +102,12 @@ def _labelled_requests(
 
     # A click log has only the clicked article of each request. The candidates come from the pool of recent articles.
     clicked = past.impressions.candidates.take(question.rows).values
-    if session.inputs.retrieved:
+    if session.inputs.retrieved:  # the ranker scores only a shortlist of the pool
         candidates, _ = session.retrieve(requests, question.pool)
     else:
         candidates = _with_random_negatives(clicked, question.pool, requests.history, rng)
-    labels = candidates.with_values(candidates.values == clicked.repeat(candidates.lengths))
+    is_clicked = candidates.values == clicked.repeat(candidates.lengths)
+    labels = candidates.with_values(is_clicked)
     return requests.with_candidates(candidates), labels
 
 
@@ -138,7 +139,7 @@ def _join(batches: Sequence[_Batch]) -> Examples:
     features = np.empty((feature_count, len(labels)), np.float32)  # so that each feature's row is contiguous
     np.concatenate([batch.features for batch in batches], axis=1, out=features)
     times = np.concatenate([batch.times for batch in batches])
-    ages = times[-1] - times
+    ages = times[-1] - times  # the replay gave the lists oldest first
     oldest_age = max(ages[0], 1)
     return Examples(
         features=features,

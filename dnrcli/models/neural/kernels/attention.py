@@ -27,11 +27,11 @@ class PackedAttention(torch.autograd.Function):
         width = table.shape[1] // _PARTS
         ctx.save_for_backward(table)
         ctx.sequences = sequences
-        ctx.index = sequences.values.astype(np.int64)
+        ctx.index = sequences.values.astype(np.int64)  # each item's row of the table
         ctx.offsets = sequences.offsets.astype(np.int64)
         ctx.lanes = lanes_for(heads)
         outputs = table.new_empty(len(sequences.values), width)
-        match_threads()
+        match_threads()  # numba takes as many threads as torch
         _forward(as_array(table), as_array(outputs), ctx.index, ctx.offsets, width, ctx.lanes)
         return outputs
 
@@ -45,8 +45,10 @@ class PackedAttention(torch.autograd.Function):
         )
         if isinstance(ctx.sequences, Consecutive):  # each item has a row of its own
             return item_grad, None, None
-        one_bag_an_item = Bags(Ragged(ctx.sequences.values, np.arange(items + 1)), table.device)
-        return one_bag_an_item.scatter(len(table), [item_grad], None), None, None
+        # Items may share a row. Each row's gradient is the sum over its items.
+        single_items = Bags(Ragged(ctx.sequences.values, np.arange(items + 1)), table.device)
+        table_grad = single_items.scatter(rows=len(table), values=[item_grad], weights=None)
+        return table_grad, None, None
 
 
 @on_all_cores
@@ -100,7 +102,7 @@ def _differentiate(
     weight_grad = _dot_products(output_grad, values, length, width, lanes)
     logit_grad = _through_softmax(weight_grad, weights, length, width, lanes)
     stride = _PARTS * width
-    query_grad = out
+    query_grad = out  # an item's three gradients lie side by side, so these views differ only in where they start
     key_grad = out[width:]
     value_grad = out[2 * width :]
     _weighted_sums(logit_grad, keys, query_grad, out_stride=stride, width=width, lanes=lanes, transposed=False)
@@ -129,7 +131,7 @@ def _dot_products(first: np.ndarray, second: np.ndarray, length: int, width: int
     out = np.empty(length * length * heads, np.float32)
     for row in range(length):
         for other in range(0, length, 2):  # two sums at a time, because each addition must wait for the one before
-            next_other = min(other + 1, length - 1)
+            next_other = min(other + 1, length - 1)  # of an odd number of rows, the last is done twice
             total = repeated(0, lanes)
             next_total = repeated(0, lanes)
             for column in range(0, width, heads):

@@ -34,7 +34,7 @@ _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _SHORT = ir.IntType(16)
 _FUSED = ("contract",)  # lets LLVM make one instruction of a product and a sum
-_ALIGNMENT = 2  # bytes; a vector may start at any number of an array
+_ALIGNMENT = 2  # bytes, the size of a bfloat16: a vector may start at any element of an array
 
 _BFLOAT_SHIFT = 16  # a bfloat16 is the upper half of a float32
 _HALF_A_BFLOAT_STEP = 0x7FFF  # added before the lower half is cut off, it rounds to the nearest
@@ -78,7 +78,7 @@ def _constant(element: ir.Type, count: int, value: float) -> ir.Constant:
 def _pointer(
     context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, start: ir.Value, count: int
 ) -> ir.Value:
-    """To `array[start : start + count]`, as one vector."""
+    """A pointer to `array[start : start + count]`, as one vector."""
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
     element = _FLOAT if array_type.dtype == types.float32 else _SHORT
     return builder.bitcast(first, ir.VectorType(element, count).as_pointer())
@@ -100,7 +100,7 @@ def load(
         bits = builder.shl(widened, _constant(_INT, count, _BFLOAT_SHIFT))
         return builder.bitcast(bits, ir.VectorType(_FLOAT, count))
 
-    return Vector(count)(array_type, types.intp, lanes), emit
+    return Vector(count)(array_type, types.intp, lanes), emit  # numba writes a signature as ResultType(argument types)
 
 
 @intrinsic
@@ -110,7 +110,7 @@ def store(typing: TypingContext, array_type: types.Array, start_type: types.Inte
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> None:
         array, start, values = arguments
-        if array_type.dtype != types.float32:
+        if array_type.dtype != types.float32:  # bfloat16
             bits = builder.bitcast(values, ir.VectorType(_INT, count))
             rounded = builder.add(bits, _constant(_INT, count, _HALF_A_BFLOAT_STEP))
             upper_half = builder.lshr(rounded, _constant(_INT, count, _BFLOAT_SHIFT))
@@ -169,9 +169,8 @@ def exp(typing: TypingContext, vector: Vector) -> Definition:
         for coefficient in _TAYLOR_OF_EXP:  # Horner's scheme
             series = builder.fadd(builder.fmul(series, rest, flags=_FUSED), number(coefficient), flags=_FUSED)
         # 2**power is the float32 whose exponent is `power` and whose mantissa is 0.
-        exponent = builder.add(
-            builder.fptosi(power, ir.VectorType(_INT, count)), _constant(_INT, count, _EXPONENT_BIAS)
-        )
+        integer_power = builder.fptosi(power, ir.VectorType(_INT, count))
+        exponent = builder.add(integer_power, _constant(_INT, count, _EXPONENT_BIAS))
         two_to_the_power = builder.bitcast(builder.shl(exponent, _constant(_INT, count, _MANTISSA_BITS)), floats)
         return builder.fmul(series, two_to_the_power)
 

@@ -32,12 +32,12 @@ class PooledConvolution(torch.autograd.Function):
         cubes, weight, winners = ctx.saved_tensors
         count, *_, channels = cubes.shape
         bordered = F.pad(cubes, _BORDER)
-        taps = weight.movedim(1, -1).contiguous()  # [filters, 3, 3, 3, channels]
+        taps = weight.movedim(1, -1).contiguous()  # the weights as [filters, 3, 3, 3, channels]
         bordered_grad = torch.zeros(bordered.shape)
         taps_grad = torch.zeros(count, *taps.shape)  # one for each cube, so that no two threads write to one place
         sides = bordered.shape[1:-1]
         voxel_numbers = torch.arange(sides.numel()).view(sides)
-        match_threads()
+        match_threads()  # numba takes as many threads as torch
         _backward(
             grad=grad.float().contiguous().flatten(1, 3).numpy(),
             winners=winners.flatten(1, 3).numpy(),
@@ -49,7 +49,9 @@ class PooledConvolution(torch.autograd.Function):
             taps_grad=as_array(taps_grad),
             lanes=lanes_for(SIDE * channels),
         )
-        return bordered_grad[:, 1:-1, 1:-1, 1:-1].to(cubes.dtype), taps_grad.sum(0).movedim(-1, 1)
+        cubes_grad = bordered_grad[:, 1:-1, 1:-1, 1:-1].to(cubes.dtype)
+        weight_grad = taps_grad.sum(0).movedim(-1, 1)
+        return cubes_grad, weight_grad
 
 
 @on_all_cores
@@ -57,19 +59,19 @@ def _backward(
     grad: np.ndarray,  # [cubes, pools, filters]
     winners: np.ndarray,  # [cubes, pools, filters]: the number of the winning voxel, in the cube without its border
     corners: np.ndarray,  # for each such number, the voxel of the bordered cube at which its window begins
-    lines: np.ndarray,  # a window is nine lines of three voxels; each begins so many voxels after the corner
+    lines: np.ndarray,  # a window is nine lines of three voxels: the distance from its corner to each, in voxels
     cubes: np.ndarray,  # this array and the next three are flat
     taps: np.ndarray,
     cubes_grad: np.ndarray,
     taps_grad: np.ndarray,
-    lanes: Lanes,  # one vector holds one line, with all its channels
+    lanes: Lanes,  # its length is that of a SIMD vector, which holds one line with all its channels
 ) -> None:
     count, pools, filters = grad.shape
     line_size = len(lanes)
     channels = line_size // SIDE
     cube_size = len(cubes) // count
     for cube in prange(count):
-        cube_start = np.int64(cube) * cube_size  # `prange` counts without a sign, which numba would mix into a float
+        cube_start = np.int64(cube) * cube_size  # `cube` is unsigned, and unsigned times signed is a float in numba
         taps_grad_start = np.int64(cube) * len(taps)
         for pool in range(pools):
             for filter_number in range(filters):
@@ -78,10 +80,10 @@ def _backward(
                 scale = repeated(grad[cube, pool, filter_number], lanes)
                 corner = corners[winners[cube, pool, filter_number]]
                 for line in range(len(lines)):
-                    in_cubes = cube_start + (corner + lines[line]) * channels
-                    in_taps = (filter_number * len(lines) + line) * line_size
-                    in_taps_grad = taps_grad_start + in_taps
-                    to_cube = scale * load(taps, in_taps, lanes)
-                    to_taps = scale * load(cubes, in_cubes, lanes)
-                    store(cubes_grad, in_cubes, load(cubes_grad, in_cubes, lanes) + to_cube)
-                    store(taps_grad, in_taps_grad, load(taps_grad, in_taps_grad, lanes) + to_taps)
+                    cubes_at = cube_start + (corner + lines[line]) * channels
+                    taps_at = (filter_number * len(lines) + line) * line_size
+                    taps_grad_at = taps_grad_start + taps_at
+                    to_cube = scale * load(taps, taps_at, lanes)
+                    to_taps = scale * load(cubes, cubes_at, lanes)
+                    store(cubes_grad, cubes_at, load(cubes_grad, cubes_at, lanes) + to_cube)
+                    store(taps_grad, taps_grad_at, load(taps_grad, taps_grad_at, lanes) + to_taps)

@@ -2,6 +2,8 @@
 
 Self-attention keeps its heads *interleaved*, because its kernel needs that. With the heads a and b, the columns are
 a1 b1 a2 b2 and not a1 a2 b1 b2. The weights are stored in the usual order.
+
+A *table* has a row for each word or article. `Lists` hold numbers of its rows, and an *item* is one entry of a list.
 """
 
 from collections.abc import Sequence
@@ -23,7 +25,7 @@ def _interleaved(columns: Tensor, groups: int) -> Tensor:
 
 
 class AdditiveAttention(nn.Module):
-    """A row's logit is `query · tanh(project(row))`."""
+    """Pools rows by learnt attention. A row's logit is `query · tanh(project(row))`."""
 
     def __init__(self, width: int, query: int) -> None:
         super().__init__()
@@ -31,8 +33,9 @@ class AdditiveAttention(nn.Module):
         self.query = nn.Linear(query, 1, bias=False)
 
     def logits(self, table: Tensor, heads: int = 1) -> Tensor:
-        """[rows], in float32. `table` has the columns of so many interleaved heads."""
-        hidden = self.project.product(table, _interleaved(self.project.weight, heads), self.project.bias)
+        """[rows], in float32. If the columns of `table` are interleaved, `heads` says for how many heads."""
+        weight = _interleaved(self.project.weight, heads)
+        hidden = self.project.product(table, weight, self.project.bias)
         (query,) = self.query.weight
         return (tanh(hidden) @ query.to(hidden.dtype)).float()
 
@@ -55,7 +58,8 @@ class AdditiveAttention(nn.Module):
 def pool(table: Tensor, logits: Tensor, groups: Lists) -> Tensor:
     """The mean of each group's rows, weighted by the softmax of those rows' logits."""
     bags = bags_of(groups, table.device)
-    return bags.sum(table, bags.softmax(bags.each(logits))).float()
+    weights = bags.softmax(bags.each(logits))  # [items]
+    return bags.sum(table, weights).float()
 
 
 def self_attend(table: Tensor, sequences: Lists, heads: int) -> Tensor:
@@ -70,15 +74,17 @@ def self_attend(table: Tensor, sequences: Lists, heads: int) -> Tensor:
         return table.new_zeros(0, table.shape[1] // _PARTS)
     padded = Padded.of(sequences, table.device)
     _, longest = padded.mask.shape
-    return rows_of(_attend_padded(table, padded, heads), sequences.rows() * longest + sequences.places())
+    filled_cells = sequences.rows() * longest + sequences.places()
+    return rows_of(_attend_padded(table, padded, heads), filled_cells)
 
 
 def _attend_padded(table: Tensor, sequences: Padded, heads: int) -> Tensor:
-    """[sequences * longest, width], with rows for the holes too."""
+    """[sequences * longest, width], with rows for the padding too."""
     count, longest = sequences.mask.shape
-    items = bags_of(sequences, table.device).each(table).view(count, longest, _PARTS, -1, heads)
+    item_rows = bags_of(sequences, table.device).each(table)
+    items = item_rows.view(count, longest, _PARTS, -1, heads)
     queries, keys, values = items.permute(2, 0, 4, 1, 3).contiguous()  # each [sequences, heads, longest, head width]
-    logits = queries @ keys.mT * queries.shape[-1] ** -0.5
+    logits = (queries @ keys.mT) * queries.shape[-1] ** -0.5
     weights = masked_softmax(logits, sequences.mask[:, None, None], dim=-1)
     outputs = (weights.to(values.dtype) @ values).movedim(1, -1)  # [sequences, longest, head width, heads]
     return outputs.reshape(count * longest, -1)
@@ -104,14 +110,17 @@ class SelfAttention(nn.Module):
         nn.init.eye_(values)
 
     def keys(self, vectors: Tensor) -> Tensor:
-        """The table of queries, keys and values. They do not depend on the position, so each distinct row needs one."""
+        """[rows, 3 * heads * head width]: each vector's query, key and value, with interleaved heads.
+
+        They do not depend on the position, so a word that occurs many times needs them only once.
+        """
         by_head = self.project.weight.view(_PARTS, self.heads, self.head_width, -1)
         weight = by_head.transpose(1, 2).flatten(0, 2)
         bias = _interleaved(self.project.bias.view(_PARTS, -1), self.heads).flatten()
         return self.project.product(vectors, weight, bias)
 
-    def forward(self, keys: Tensor, sequences: Lists) -> Tensor:
-        """[sequences, heads * head width], in the usual order. `keys` is what the method of that name gave."""
-        outputs = self.dropout(self_attend(keys, sequences, self.heads))
+    def forward(self, table: Tensor, sequences: Lists) -> Tensor:
+        """[sequences, heads * head width], in the usual order. `table` comes from the method `keys`."""
+        outputs = self.dropout(self_attend(table, sequences, self.heads))
         pooled = self.pool(outputs, positions(sequences), self.heads)
         return _interleaved(pooled, groups=self.head_width)

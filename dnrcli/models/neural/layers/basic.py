@@ -11,20 +11,20 @@ from torch.nn import functional as F
 from dnrcli.core.products import linear
 from dnrcli.models.neural import kernels
 
-_DRAWS_A_WORD = 4  # numbers of 16 bits in one of the generator's 64
-_VALUES_OF_A_DRAW = 2**16
-_SEEDS = 2**62
+_DRAWS_PER_RAW = 4  # the generator gives raw numbers of 64 bits, and a draw takes 16
+_INT16_VALUES = 2**16
+_SEED_LIMIT = 2**62
 
 
 def tanh(x: Tensor) -> Tensor:
-    """torch's float32 tanh takes several times as long as its sigmoid on some processors."""
+    """Computed from the sigmoid on a CPU, where torch's float32 tanh can take several times as long."""
     if kernels.run_on(x) and x.dtype == torch.float32:
         return (2 * x).sigmoid() * 2 - 1
     return x.tanh()
 
 
 class Dropout(nn.Module):
-    """On a CPU it takes 16 bits an element from a quick generator, because torch's own spends 10 ns on each."""
+    """Dropout that, on a CPU, draws from a quick generator of numpy's. torch's own spends 10 ns on each element."""
 
     def __init__(self, share: float) -> None:
         super().__init__()
@@ -33,10 +33,10 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.share and kernels.run_on(x)):
             return F.dropout(x, self.share, self.training)
-        generator = np.random.SFC64(int(torch.randint(_SEEDS, ())))  # so torch's seed still decides
-        words = generator.random_raw(x.numel() // _DRAWS_A_WORD + 1)
-        draws = torch.from_numpy(words.view(np.int16)[: x.numel()]).view(x.shape)
-        lowest_kept = round(self.share * _VALUES_OF_A_DRAW) + np.iinfo(np.int16).min
+        generator = np.random.SFC64(int(torch.randint(_SEED_LIMIT, ())))  # so torch's seed still decides
+        raw = generator.random_raw(x.numel() // _DRAWS_PER_RAW + 1)
+        draws = torch.from_numpy(raw.view(np.int16)[: x.numel()]).view(x.shape)
+        lowest_kept = round(self.share * _INT16_VALUES) + np.iinfo(np.int16).min
         is_kept = draws.ge_(lowest_kept)
         return x * is_kept.to(x.dtype).div_(1 - self.share)
 
@@ -48,7 +48,7 @@ class LargeProduct(nn.Module):
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of its product, and of its result."""
+        """The type in which the product is computed and returned."""
         return torch.bfloat16 if self.in_bfloat16 and self.training else torch.float32
 
     def product(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -19,11 +19,11 @@ from dnrcli.models.neural.layers.convolution import CUBE_POOL
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.padded import Padded
 
-_CANDIDATES_A_BLOCK = 5
+_CANDIDATES_PER_BLOCK = 5
 
 
 class Block(NamedTuple):
-    """Each has a tensor [requests, articles, words, width] for each level, with zeros in the holes."""
+    """Candidates and their history: for each level, a tensor [requests, articles, words, width], padded with zeros."""
 
     candidates: list[Tensor]
     history: list[Tensor]  # the newest article first
@@ -31,17 +31,17 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class _Grid:
-    """Some articles of one request, in so many rows and columns."""
+    """The layout of some articles of one request: a row for each article, a column for each word, and padding."""
 
     articles: np.ndarray
     rows: int
-    words: int
+    columns: int
     is_history: bool
 
     def is_filled(self, titles: Ragged) -> np.ndarray:
-        """[rows * words]"""
+        """[rows * columns]: whether each cell holds a word."""
         lengths = np.pad(titles.lengths[self.articles], (0, self.rows - len(self.articles)))
-        return (np.arange(self.words) < lengths[:, None]).ravel()
+        return (np.arange(self.columns) < lengths[:, None]).ravel()
 
 
 def padded_block(levels: Sequence[Tensor], batch: Batch) -> Block:
@@ -53,14 +53,15 @@ def padded_block(levels: Sequence[Tensor], batch: Batch) -> Block:
         return [rows_of(level, words.table) * is_filled[..., None] for level in levels]
 
     history = batch.history
-    newest_first = (history.lengths[:, None] - history.mask.cumsum(1)).clamp(min=0)
-    return Block(vectors_of(batch.candidates), vectors_of(Padded(history.table.gather(1, newest_first), history.mask)))
+    reversed_columns = (history.lengths[:, None] - history.mask.cumsum(1)).clamp(min=0)  # 2, 1, 0, 0... for 3 clicks
+    newest_first = Padded(history.table.gather(1, reversed_columns), history.mask)
+    return Block(vectors_of(batch.candidates), vectors_of(newest_first))
 
 
 def packed_blocks(
     levels: Sequence[Tensor], batch: Batch, history_length: int, title_length: int
 ) -> tuple[list[Block], np.ndarray]:
-    """Small blocks of one request each, with as little padding as may be. Also the order of the candidates in them.
+    """Small blocks of one request each, with the least possible padding. Also the order of the candidates in them.
 
     A request's candidates are sorted by the length of their titles, so that those of one block are about equally long.
     """
@@ -70,13 +71,14 @@ def packed_blocks(
 
     def grid_of(articles: np.ndarray, is_history: bool) -> _Grid:
         rows = _side(len(articles), history_length) if is_history else len(articles)
-        return _Grid(articles, rows, _side(titles.lengths[articles].max(initial=0), title_length), is_history)
+        longest_title = titles.lengths[articles].max(initial=0)
+        return _Grid(articles, rows, _side(longest_title, title_length), is_history)
 
-    grids = []
+    grids = []  # for each request: that of its history, and then those of its candidates
     for request in np.flatnonzero(candidates.lengths):
         grids.append(grid_of(batch.history[request][::-1], is_history=True))
-        for start in range(0, candidates.lengths[request], _CANDIDATES_A_BLOCK):
-            grids.append(grid_of(candidates[request][start : start + _CANDIDATES_A_BLOCK], is_history=False))
+        for start in range(0, candidates.lengths[request], _CANDIDATES_PER_BLOCK):
+            grids.append(grid_of(candidates[request][start : start + _CANDIDATES_PER_BLOCK], is_history=False))
     blocks = []
     history: list[Tensor] = []
     for grid, vectors in zip(grids, _filled_grids(levels, titles, grids), strict=True):
@@ -88,17 +90,18 @@ def packed_blocks(
 
 
 def _filled_grids(levels: Sequence[Tensor], titles: Ragged, grids: list[_Grid]) -> list[list[Tensor]]:
-    """For each grid, [1, rows, words, width] at each level. Each cell is a bag of one word or none."""
+    """For each grid, [1, rows, columns, width] at each level."""
     words = positions(titles, np.concatenate([grid.articles for grid in grids])).values
     words_in_cell = np.concatenate([grid.is_filled(titles) for grid in grids])
+    # Each cell is a list of one word or none. So its sum is that word's vector, or zeros.
     cells = Bags(Ragged.from_lengths(words, words_in_cell), levels[0].device)
-    sizes = [grid.rows * grid.words for grid in grids]
+    sizes = [grid.rows * grid.columns for grid in grids]
     by_level = [cells.sum(level).split(sizes) for level in levels]
     return [
-        [level[number].view(1, grid.rows, grid.words, -1) for level in by_level] for number, grid in enumerate(grids)
+        [level[number].view(1, grid.rows, grid.columns, -1) for level in by_level] for number, grid in enumerate(grids)
     ]
 
 
 def _side(filled: int, full: int) -> int:
-    """How much of a side the convolution must see: what is filled, a border of one, and the rest of that pool."""
+    """How long a grid's side must be: its filled cells, and one more that the filter reaches, in whole pools."""
     return min(full, CUBE_POOL * math.ceil((filled + 1) / CUBE_POOL))

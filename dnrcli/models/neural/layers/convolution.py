@@ -45,7 +45,8 @@ class Convolution(LargeProduct):
     def slide(self, products: Tensor, texts: Lists) -> Tensor:
         """[positions, filters], from what `taps` gave."""
         _, _, filters = self.weight.shape
-        return bags_of(windows(texts, self.shifts), products.device).sum(products.view(-1, filters))
+        window_at_each_position = bags_of(windows(texts, self.shifts), products.device)
+        return window_at_each_position.sum(products.view(-1, filters))
 
 
 def centred(window: int, dilation: int = 1) -> list[int]:

@@ -11,6 +11,8 @@ from dnrcli.models.neural.lists import bags_of, distinct_values, positions, rows
 
 
 class NewsEncoder(nn.Module):
+    """The base class. Its `words(texts)` gives word vectors, and the texts as lists of those vectors' rows."""
+
     width: int
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
@@ -41,7 +43,7 @@ class TopicAttentiveCnn(NewsEncoder):
 
 
 class AttentiveCnn(NewsEncoder):
-    """LSTUR's: a CNN and additive attention over the title, joined with vectors of the category and subcategory."""
+    """LSTUR's encoder: a CNN and additive attention over the title, joined with category and subcategory vectors."""
 
     def __init__(
         self, word_width: int, filters: int, query: int, topics: int, topic_width: int, dropout: float
@@ -62,7 +64,7 @@ class AttentiveCnn(NewsEncoder):
 
 
 class SelfAttentive(NewsEncoder):
-    """NRMS's: multi-head self-attention and additive attention over the title."""
+    """NRMS's encoder: multi-head self-attention and additive attention over the title."""
 
     def __init__(self, word_width: int, heads: int, head_width: int, query: int, dropout: float) -> None:
         super().__init__()
@@ -75,20 +77,20 @@ class SelfAttentive(NewsEncoder):
 
 
 class KnowledgeCnn(NewsEncoder):
-    """DKN's: CNNs of several widths over words and their linked entities, max-pooled."""
+    """DKN's encoder: CNNs of several widths over words and their linked entities, max-pooled."""
 
     def __init__(self, word_width: int, filters: int, window: int, entities: int, entity_width: int) -> None:
         super().__init__()
         self.width = filters * window
         self.entities = Identities(entities, entity_width, spread=0.1)
         self.align = Linear(entity_width, word_width, bias=False)
-        widths = range(1, window + 1)
-        self.over_words = nn.ModuleList(Convolution(word_width, filters, range(width)) for width in widths)
-        self.over_entities = nn.ModuleList(Convolution(word_width, filters, range(width)) for width in widths)
+        windows = range(1, window + 1)
+        self.over_words = nn.ModuleList(Convolution(word_width, filters, shifts=range(size)) for size in windows)
+        self.over_entities = nn.ModuleList(Convolution(word_width, filters, shifts=range(size)) for size in windows)
 
     def start(self, topics: Tensor, entities: Tensor | None) -> None:
         if entities is not None:
-            self.entities.weight.data[1:] = entities
+            self.entities.weight.data[1:] = entities  # row 0 stands for no entity
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         word_vectors, title_words = words(articles.title)
@@ -98,9 +100,8 @@ class KnowledgeCnn(NewsEncoder):
         pooled = []
         for over_words, over_entities in zip(self.over_words, self.over_entities, strict=True):
             # A convolution over two channels is the sum of one over each.
-            pooled.append(
-                titles.max(over_words(word_vectors, title_words) + over_entities(entity_vectors, title_entities))
-            )
+            contexts = over_words(word_vectors, title_words) + over_entities(entity_vectors, title_entities)
+            pooled.append(titles.max(contexts))
         return torch.cat(pooled, 1).relu().float()
 
 
@@ -120,9 +121,10 @@ class MultiField(NewsEncoder):
         self.topics.weight.data.copy_(topics)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        texts = stacked(articles.title, articles.abstract)
+        texts = stacked(articles.title, articles.abstract)  # all titles, and then all abstracts
         contexts = self.convolution(*words(texts)).relu_()
         title, abstract = self.over_words(contexts, positions(texts)).chunk(2)
-        topic = rows_of(self.topic_field(self.topics(articles.topics)).relu(), articles.topic)
+        topic_vectors = self.topic_field(self.topics(articles.topics)).relu()  # [topics, filters]
+        topic = rows_of(topic_vectors, articles.topic)
         has_abstract = tensor(articles.abstract.lengths, title.device) > 0
         return self.over_fields.across([title, abstract, topic], present=[None, has_abstract, None])

@@ -68,7 +68,8 @@ class FineTuned(Frozen, LargeProduct):
 
     def sentence_vectors(self, articles: Articles) -> Tensor:
         tokens = articles.tokens
-        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        in_bfloat16 = self.dtype == torch.bfloat16  # `dtype` comes from `LargeProduct`
+        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=in_bfloat16):
             if isinstance(tokens, Padded):
                 return self.model.document_vectors(tokens.table, tokens.mask)
             return self._encode_without_padding(tokens)

@@ -23,13 +23,13 @@ from dnrcli.models.neural.lists import Lists, rows_of
 from dnrcli.models.neural.padded import Padded
 
 _NEW = 2  # the parts of a row are reset, update and new
-_KEEP_THE_STATE = 1e4  # added to x_update in a hole of the padding, it makes `update` 1
+_KEEP_THE_STATE = 1e4  # added to x_update at a step that is only padding, it makes `update` 1
 
 
 def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear) -> Tensor:
-    """[histories, hidden].
+    """[histories, hidden]: the state after each history's last click. `first` is the state before its first.
 
-    `inputs` is `x` of each article, [articles, 3 * hidden]. `recurrence` makes `r` of a state.
+    `inputs` is `x` of each article, [articles, 3 * hidden]. `recurrence` computes `r` from a state.
     """
 
     def run(steps: Tensor, first_states: Tensor, counts: list[int]) -> Tensor:
@@ -38,20 +38,23 @@ def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear
     _, hidden = first.shape
     if isinstance(history, Padded):
         _, longest = history.mask.shape
-        in_holes = (_KEEP_THE_STATE * ~history.mask.T).reshape(-1, 1).expand(-1, hidden)
-        steps = rows_of(inputs, history.table.T.flatten()) + F.pad(in_holes, (hidden, hidden))
+        is_padding = ~history.mask.T  # [time, histories]
+        to_update = (_KEEP_THE_STATE * is_padding).reshape(-1, 1).expand(-1, hidden)
+        to_all_parts = F.pad(to_update, (hidden, hidden))  # nothing is added to x_reset and x_new
+        steps = rows_of(inputs, history.table.T.flatten()) + to_all_parts
         return run(steps, first, counts=[len(history)] * longest)
     longest_first = np.argsort(-history.lengths, kind="stable")
     history = history.take(longest_first)
-    times = history.places()
+    times = history.places()  # each click's position in its history
     steps = rows_of(inputs, history.values[np.argsort(times, kind="stable")])
     states = run(steps, rows_of(first, longest_first), counts=np.bincount(times, minlength=1).tolist())
     return rows_of(states, np.argsort(longest_first))
 
 
 class _Gru(torch.autograd.Function):
-    """`steps` holds `x` for the first time step, then for the second, and so on.
+    """The GRU's loop over time, with a gradient that is written by hand.
 
+    `steps` holds `x` of all sequences for the first time step, then for the second, and so on.
     At each time step only the first `counts[time]` sequences are still running.
     """
 
@@ -68,14 +71,16 @@ class _Gru(torch.autograd.Function):
         previous = first.new_empty(len(steps), hidden)  # the state before the step
         r_new = torch.empty_like(previous)
         states = first.clone()
-        ctx.spans = [slice(start, stop) for start, stop in pairwise(offsets_of(np.array(counts, int)).tolist())]
+        offsets = offsets_of(np.array(counts, int)).tolist()
+        ctx.spans = [slice(start, stop) for start, stop in pairwise(offsets)]  # the rows of each time step
         by_time = zip(*(table.split(counts) for table in (gates, new, previous, r_new)), strict=True)
         for gates_now, new_now, previous_now, r_new_now in by_time:
             state = states[: len(new_now)]
             previous_now.copy_(state)
             r = recur(previous_now.to(dtype)).float()
             r_new_now.copy_(r[:, 2 * hidden :])
-            reset, update = gates_now.add_(r[:, : 2 * hidden]).sigmoid_().chunk(2, dim=1)
+            gates_now.add_(r[:, : 2 * hidden]).sigmoid_()
+            reset, update = gates_now.chunk(2, dim=1)
             _tanh_in_place(new_now.addcmul_(reset, r_new_now))
             torch.lerp(new_now, state, update, out=state)
         ctx.save_for_backward(gates, new, previous, r_new, weight)
@@ -103,7 +108,7 @@ class _Gru(torch.autograd.Function):
             x_new_grad[span].mul_(state_grad)
             r_grad[span].mul_(state_grad.to(weight.dtype)[:, None])
             through_r = recur_back(r_grad[span].flatten(1)).float()
-            torch.addcmul(through_r, state_grad, update[span], out=state_grad)
+            torch.addcmul(through_r, state_grad, update[span], out=state_grad)  # now that of the state before the step
         weight_grad = r_grad.flatten(1).T @ previous.to(weight.dtype)
         bias_grad = r_grad.sum(0).flatten()
         x_grad = r_grad  # the two differ only in their last part
@@ -116,5 +121,5 @@ def _float_copy(values: Tensor) -> Tensor:
 
 
 def _tanh_in_place(x: Tensor) -> None:
-    """By way of the sigmoid, which is quicker on some processors."""
+    """tanh(x) = 2 * sigmoid(2 * x) - 1, which is quicker on some processors."""
     x.mul_(2).sigmoid_().mul_(2).sub_(1)

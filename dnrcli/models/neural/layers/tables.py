@@ -32,7 +32,7 @@ class Words(nn.Module):
         if width < vectors.shape[1]:
             components = torch.linalg.eigh(vectors.T @ vectors).eigenvectors  # the strongest last
             vectors = vectors @ components[:, -width:]
-        given_columns = slice(vectors.shape[1])
+        given_columns = slice(0, vectors.shape[1])  # a wider table keeps zeros in the rest
         self.weight[:, given_columns] = vectors[:trained]
         self.fixed[:-1, given_columns] = vectors[trained:]
 
@@ -43,12 +43,12 @@ class Words(nn.Module):
         trained = len(self.weight)
         distinct, texts = distinct_values(texts, trained + len(self.fixed))
         if self.training:
-            distinct = rounded_up(distinct)
+            distinct = rounded_up(distinct)  # repeats the last, so that few different shapes occur
         index = tensor(distinct, self.weight.device)
-        split = int(distinct.searchsorted(trained))  # `distinct` is sorted, so the trained words come first
-        vectors = self.weight.index_select(0, index[:split])
-        if split < len(index):
-            vectors = torch.cat([vectors, self.fixed[index[split:] - trained]])
+        first_fixed = int(distinct.searchsorted(trained))  # `distinct` is sorted, so the trained words come first
+        vectors = self.weight.index_select(0, index[:first_fixed])
+        if first_fixed < len(index):
+            vectors = torch.cat([vectors, self.fixed[index[first_fixed:] - trained]])
         return self.dropout(vectors), texts
 
 
@@ -78,17 +78,18 @@ class Identities(nn.Embedding):
         self.dropout = dropout
 
     def of(self, numbers: Numbers) -> Tensor:
-        """In training, a share `dropout` of the rows is treated as unknown."""
+        """The vector of each number. In training, a share `dropout` of the numbers is treated as unknown."""
         index = tensor(numbers, self.weight.device)
         if self.training and self.dropout:
-            index = index * (torch.rand(len(index), device=index.device) >= self.dropout)
+            is_kept = torch.rand(len(index), device=index.device) >= self.dropout
+            index = index * is_kept
         return self(index)
 
 
 class Users(Identities):
     """Identities of which a batch names very few, so that a gradient of the whole table would be wasteful.
 
-    `RowAdagrad` sets `looked_up` to a list. Each look-up then goes into that list, and gets a gradient of its own.
+    The optimiser `RowAdagrad` sets `looked_up` to a list. Each look-up then goes into it, with a gradient of its own.
     """
 
     looked_up: list[tuple[Tensor, Tensor]] | None = None  # the numbers, and their rows

@@ -27,7 +27,7 @@ class Caum(Network):
     """
 
     Settings = CaumSettings
-    pair_cost = 8
+    pair_cost = 8  # the memory for one candidate and one click, counted in article vectors
     seconds_per_candidate = 2e-4
 
     def __init__(self, settings: CaumSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
@@ -36,7 +36,7 @@ class Caum(Network):
         width = self.encoder.width
         hidden = settings.heads * settings.head_width
         self.heads = settings.heads
-        self.click_keys = Linear(width, 3 * hidden)
+        self.click_keys = Linear(width, 3 * hidden)  # self-attention's query, key and value
         self.candidate_keys = Linear(width, 3 * hidden, bias=False)
         self.click_cnn = Convolution(width, hidden)
         self.candidate_cnn = Linear(width, hidden, bias=False)
@@ -51,13 +51,14 @@ class Caum(Network):
         return vectors, self.click_keys(vectors), self.click_cnn.taps(vectors)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        vectors, keys, taps = news
+        vectors, click_keys, click_taps = news  # taps: a vector's products with each position of the CNN's window
         candidates = rows_of(vectors, batch.candidates.values)
         history = batch.history.take(batch.candidates.rows())  # a copy for each candidate
         pairs = positions(history)  # of a candidate and one click; each tensor below has a row for each
         bags = self.bags(pairs)
-        keys = rows_of(keys, history.values) + bags.spread(self.candidate_keys(candidates))
-        by_cnn = self.click_cnn.slide(taps, history) + bags.spread(self.candidate_cnn(candidates))
+        # `spread` copies a candidate's row to each of its pairs.
+        keys = rows_of(click_keys, history.values) + bags.spread(self.candidate_keys(candidates))
+        by_cnn = self.click_cnn.slide(click_taps, history) + bags.spread(self.candidate_cnn(candidates))
         by_attention = self_attend(keys, pairs, self.heads)
         clicks = self.merge(self.dropout(torch.cat([by_cnn, by_attention], 1)))
         queries = tanh(self.click_query(clicks) + bags.spread(self.candidate_query(candidates)))

@@ -15,4 +15,5 @@ class DeepFm(LibFm):
         self.deep = nn.Sequential(perceptron([FIELDS * settings.factors, _HIDDEN, _HIDDEN]), nn.Linear(_HIDDEN, 1))
 
     def combine(self, fields: Tensor) -> Tensor:
+        """From [candidates, FIELDS, factors] to a score for each candidate."""
         return super().combine(fields) + self.deep(fields.flatten(1)).flatten()

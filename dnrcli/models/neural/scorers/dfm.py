@@ -19,7 +19,7 @@ class DfmSettings(FmSettings):
 
 
 class Dfm(LibFm):
-    """It takes LibFM's four fields and its per-article bias, and replaces the products between fields."""
+    """A network that takes LibFM's four fields and its per-article bias, and replaces the products between fields."""
 
     Settings = DfmSettings
 
@@ -31,13 +31,13 @@ class Dfm(LibFm):
         self.output = nn.Sequential(perceptron([2 * width, width]), nn.Linear(width, 1))
 
     def combine(self, fields: Tensor) -> Tensor:
+        """From [candidates, fields, width] to scores. The reader's two fields come before the article's two."""
         candidates, _, width = fields.shape
         views = torch.stack([tower(fields) for tower in self.towers], 2)  # [candidates, fields, depths, width]
         sides = views.view(candidates, 2, -1, width)  # the views of the reader's fields, then those of the article's
-        _, _, views_a_side, _ = sides.shape
+        _, _, views_per_side, _ = sides.shape
         weights = self.attention(sides).softmax(2)
         reader, article = (weights * sides).sum(2).unbind(1)
         fused = self.output(torch.cat([reader, article], 1)).flatten()
-        return fused + views_a_side * (reader * article).sum(
-            1
-        )  # the factor makes up for the means, where LibFM has sums
+        # LibFM multiplies sums of fields. `reader` and `article` are means, so their product is scaled up.
+        return fused + views_per_side * (reader * article).sum(1)

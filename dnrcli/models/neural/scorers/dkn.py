@@ -14,14 +14,14 @@ from dnrcli.settings import setting
 @dataclass(frozen=True)
 class DknSettings(EncoderSettings):
     learning_rate: float = rate(1e-3)
-    filters: int = setting(100, "CNN filters of each width", 1)
-    window: int = setting(3, "the widest filter", 1)
+    filters: int = setting(100, "CNN filters of each width", low=1)
+    window: int = setting(3, "the widest filter", low=1)
 
 
 class Dkn(Network):
     Settings = DknSettings
     needs = frozenset({"entities"})
-    pair_cost = 1 / 8
+    pair_cost = 1 / 8  # the memory for one candidate and one click, counted in article vectors
 
     def __init__(self, settings: DknSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)

@@ -18,14 +18,16 @@ GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}  # the paper's g
 class DnrSettings(EncoderSettings):
     PRESETS: ClassVar = {"paper": {"learning_rate": 1e-4, "batch_size": 100, "dropout": 0}}
 
-    filters: int = setting(300, "CNN filters", 1)
-    window: int = setting(3, "words under a filter", 1)
-    query: int = setting(200, "width of the attention query", 1)
-    gamma_ge: float | None = setting(None, "weight of general preference; auto is the paper's for the domain", 0)
-    gamma_sp: float | None = setting(None, "weight of specific preference; auto is the paper's for the domain", 0)
+    filters: int = setting(300, "CNN filters", low=1)
+    window: int = setting(3, "words under a filter", low=1)
+    query: int = setting(200, "width of the attention query", low=1)
+    gamma_ge: float | None = setting(None, "weight of general preference; auto is the paper's for the domain", low=0)
+    gamma_sp: float | None = setting(None, "weight of specific preference; auto is the paper's for the domain", low=0)
 
 
 class Dnr(TwoTower):
+    """The layers have the names of the paper's matrices. Numbers in brackets are its equations."""
+
     Settings = DnrSettings
 
     def __init__(self, settings: DnrSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
@@ -46,29 +48,37 @@ class Dnr(TwoTower):
         self.keywords.weight.data.copy_(start.topics)
 
     def encode_news(self, articles: Articles) -> Encoded:
-        return self.encoder(articles, self.words, self.topics(articles.topics)), self.tensor(articles.topic)
+        vectors = self.encoder(articles, self.words, self.topics(articles.topics))
+        return vectors, self.tensor(articles.topic)
 
     def preferences(self, news: Encoded, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The two terms of equation 8: [requests, width] for article vectors, and [requests, topics]."""
-        vectors, topic = news
+        """The two terms of equation 8.
+
+        General preference is [requests, width], and multiplies an article's vector. Specific preference is
+        [requests, topics], and is looked up by an article's topic.
+        """
+        vectors, article_topic = news
         history = self.bags(batch.history)
         topics = self.topics(batch.articles.topics)  # [topics, width]
         interest = self.bags(batch.interest).mean(self.keywords(batch.keywords))  # [requests, width]
         specific = self.w_sp(interest) @ topics.T  # (5), times each topic
         topic_logits = self.w_v(interest).tanh() @ topics.T  # [requests, topics]
-        attention = history.softmax(history.pick(topic_logits, topic))  # (6): a click has the logit of its topic
-        return self.gamma_ge * history.sum(vectors, attention), self.gamma_sp * specific  # (7)
+        attention = history.softmax(
+            history.pick(topic_logits, article_topic)
+        )  # (6): a click has the logit of its topic
+        general = history.sum(vectors, attention)  # (7)
+        return self.gamma_ge * general, self.gamma_sp * specific
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        vectors, topic = news
+        vectors, article_topic = news
         general, specific = self.preferences(news, batch)
         candidates = self.bags(batch.candidates)
-        return candidates.dot(general, vectors) + candidates.pick(specific, topic)  # (8)
+        return candidates.dot(general, vectors) + candidates.pick(specific, article_topic)  # (8)
 
     def offer(self, news: Encoded, rows: Tensor) -> Encoded:
         return tuple(table[rows] for table in news)
 
     def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:
-        vectors, topic = offered
+        vectors, article_topic = offered
         general, specific = self.preferences(news, batch)
-        return general @ vectors.T + specific.index_select(1, topic)
+        return general @ vectors.T + specific.index_select(1, article_topic)

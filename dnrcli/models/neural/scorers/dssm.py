@@ -15,11 +15,11 @@ _WIDTHS = (300, 128)  # of the layers after the first
 
 @dataclass(frozen=True)
 class DssmSettings(NetworkSettings):
-    scale: float = setting(10.0, "multiplies the cosine", 0)
+    scale: float = setting(10.0, "multiplies the cosine", low=0)
 
 
 class Dssm(TwoTower):
-    """The first layer, from TF-IDF, is the table of word vectors."""
+    """Its first layer is the table of word vectors: it sums the words of an article's tags, weighted by TF-IDF."""
 
     Settings = DssmSettings
     needs = frozenset({"tags"})
@@ -36,4 +36,5 @@ class Dssm(TwoTower):
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         _, first_layer = news
-        return self.scale * F.normalize(self.layers(self.bags(batch.history).mean(first_layer)))
+        history_mean = self.bags(batch.history).mean(first_layer)
+        return self.scale * F.normalize(self.layers(history_mean))

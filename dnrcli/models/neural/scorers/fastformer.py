@@ -43,16 +43,16 @@ class Block(nn.Module):
         """
         items = positions(sequences)
         bags = bags_of(items, queries.device)
-        queries = rows_of(queries, sequences.values)
+        item_queries = rows_of(queries, sequences.values)
 
-        def global_vector(values: Tensor, logits: Linear) -> Tensor:
+        def global_vector(values: Tensor, to_logits: Linear) -> Tensor:
             """[items, hidden]: each item gets its sequence's weighted mean. Each head has weights of its own."""
-            weights = bags.softmax(self.scale * logits(values)).to(values.dtype)  # [items, heads]
-            weighted = values.unflatten(1, (-1, self.heads)) * weights[:, None]
+            weights = bags.softmax(self.scale * to_logits(values)).to(values.dtype)  # [items, heads]
+            weighted = values.unflatten(1, (-1, self.heads)) * weights[:, None]  # [items, head width, heads]
             return bags.spread(bags.sum(weighted.flatten(1)))
 
-        keys = rows_of(keys, sequences.values) * global_vector(queries, self.query_logits)
-        outputs = self.transform(queries * global_vector(keys, self.key_logits)) + queries
+        mixed_keys = rows_of(keys, sequences.values) * global_vector(item_queries, self.query_logits)
+        outputs = self.transform(item_queries * global_vector(mixed_keys, self.key_logits)) + item_queries
         return self.pool(self.dropout(outputs), items)
 
 
@@ -74,8 +74,9 @@ class Fastformer(TwoTower):
         super().__init__(settings, sizes)
         self.encoder = encoder or OverWords(settings, sizes.word_width)
         width = self.encoder.width
-        self.over_history = Block(width, settings.heads, math.ceil(width / settings.heads), settings.query)
-        if encoder:  # begin near the mean of the history's vectors
+        head_width = math.ceil(width / settings.heads)
+        self.over_history = Block(width, settings.heads, head_width, settings.query)
+        if encoder:  # a pretrained one: begin near the mean of the history's vectors
             nn.init.eye_(self.over_history.query.weight)
 
     def encode_news(self, articles: Articles) -> Encoded:
@@ -85,4 +86,4 @@ class Fastformer(TwoTower):
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         _, queries, keys = news
         readers = self.over_history(queries, keys, batch.history)
-        return readers[:, : self.encoder.width]  # whole heads may have made it a little wider
+        return readers[:, : self.encoder.width]  # rounding the head width up may have added columns

@@ -25,7 +25,7 @@ _SECOND_FILTERS = 16
 
 @dataclass(frozen=True)
 class FimSettings(NetworkSettings):
-    filters: int = setting(150, "filters of each dilated convolution", 1)
+    filters: int = setting(150, "filters of each dilated convolution", low=1)
 
 
 class Fim(Network):
@@ -35,7 +35,7 @@ class Fim(Network):
     """
 
     Settings = FimSettings
-    pair_cost = 2
+    pair_cost = 2  # the memory for one candidate and one click, counted in article vectors
     seconds_per_candidate = 5e-4
 
     def __init__(self, settings: FimSettings, sizes: Sizes) -> None:
@@ -46,13 +46,14 @@ class Fim(Network):
             for width, dilation in zip(input_widths, _DILATIONS, strict=True)
         )
         self.norms = nn.ModuleList(nn.LayerNorm(settings.filters) for _ in _DILATIONS)
-        levels = 1 + len(_DILATIONS)
+        levels = 1 + len(_DILATIONS)  # a word is described by its own vector, and by each convolution's output
+        # These two only hold weights, for `pooled_convolution`. CUBE_POOL is the side of a filter and of a pool.
         self.first = nn.Conv3d(levels, _FIRST_FILTERS, CUBE_POOL, padding=1)
         self.second = nn.Conv3d(_FIRST_FILTERS, _SECOND_FILTERS, CUBE_POOL, padding=1)
         self.history_length = settings.history
         self.title_length = settings.title_length
         cube = (settings.history, settings.title_length, settings.title_length)
-        self.once_pooled = [math.ceil(side / CUBE_POOL) for side in cube]
+        self.once_pooled = [math.ceil(side / CUBE_POOL) for side in cube]  # the cube's shape after one pooling
         twice_pooled = [math.ceil(side / CUBE_POOL) for side in self.once_pooled]
         self.output = nn.Linear(_SECOND_FILTERS * math.prod(twice_pooled), 1)
 
@@ -71,7 +72,7 @@ class Fim(Network):
         if isinstance(batch.history, Padded):
             return self._scores([padded_block(news, batch)]).flatten()
         blocks, order = packed_blocks(news, batch, self.history_length, self.title_length)
-        return rows_of(self._scores(blocks), np.argsort(order)).flatten()
+        return rows_of(self._scores(blocks), np.argsort(order)).flatten()  # back in the candidates' own order
 
     def _scores(self, blocks: list[Block]) -> Tensor:
         """[candidates, 1], in the order of the blocks."""
@@ -85,9 +86,11 @@ class Fim(Network):
             torch.einsum("rcid,rhjd->rchij", candidates, history) * candidates.shape[-1] ** -0.5
             for candidates, history in zip(block.candidates, block.history, strict=True)
         ]
-        pooled = pooled_convolution(torch.stack(matches, -1).flatten(0, 1), self.first.weight)
+        cubes = torch.stack(matches, -1).flatten(0, 1)  # [candidates, history, candidate words, clicked words, levels]
+        pooled = pooled_convolution(cubes, self.first.weight)
         _, depth, height, width, _ = pooled.shape
         full_depth, full_height, full_width = self.once_pooled
+        # Zeros fill up the rest of the cube. `F.pad` takes (before, after) for each dimension, from the last one.
         return F.pad(pooled, (0, 0, 0, full_width - width, 0, full_height - height, 0, full_depth - depth))
 
 

@@ -18,7 +18,7 @@ FIELDS = 4  # two of the reader, and two of the article
 @dataclass(frozen=True)
 class FmSettings(NetworkSettings):
     learning_rate: float = rate(1e-3)
-    factors: int = setting(64, "width of a feature's vector", 1)
+    factors: int = setting(64, "width of a feature's vector", low=1)
 
 
 class LibFm(Network):
@@ -31,12 +31,13 @@ class LibFm(Network):
     needs = frozenset({"tags", "identities"})
 
     def __init__(self, settings: FmSettings, sizes: Sizes) -> None:
-        super().__init__(settings, sizes, settings.factors)
+        super().__init__(settings, sizes, word_width=settings.factors)
+        # `words` serves a candidate's tags, and `read_words` those of the articles that the reader has read.
         self.read_words = Words(sizes.trained_words, sizes.words, settings.factors, settings.dropout)
         self.users = Users(sizes.users, settings.factors)
         self.news = Identities(sizes.articles, settings.factors)
-        self.word_bias = Identities(sizes.words, 1, spread=0)
-        self.news_bias = Identities(sizes.articles, 1, spread=0)
+        self.word_bias = Identities(sizes.words, width=1, spread=0)
+        self.news_bias = Identities(sizes.articles, width=1, spread=0)
 
     def encode_news(self, articles: Articles) -> Encoded:
         """An article's tags as part of a history; its tags and its identity as a candidate; and its bias."""
@@ -51,12 +52,14 @@ class LibFm(Network):
         between_tags = (as_candidate.square().sum(1, keepdim=True) - squares) / 2
         with_identity = (as_candidate * identity).sum(1, keepdim=True)
         linear = self.bags(articles.tags).sum(self.word_bias.weight, weights) + self.news_bias.of(articles.identity)
-        return bags.sum(history_factors, weights), as_candidate, identity, linear + (between_tags + with_identity)
+        as_history = bags.sum(history_factors, weights)
+        bias = linear + (between_tags + with_identity)  # all the terms that do not depend on the reader
+        return as_history, as_candidate, identity, bias
 
     def fields(self, news: Encoded, batch: Batch) -> Tensor:
         """[candidates, FIELDS, factors]: the user, the history's tags, the article, and the article's tags."""
         as_history, as_candidate, identity, _ = news
-        requests = batch.candidates.rows()
+        requests = batch.candidates.rows()  # of each candidate
         articles = batch.candidates.values
         user = rows_of(self.users.of(batch.user), requests)
         history = rows_of(self.bags(batch.history).mean(as_history), requests)

@@ -20,11 +20,11 @@ from dnrcli.settings import setting
 @dataclass(frozen=True)
 class LsturSettings(EncoderSettings):
     learning_rate: float = rate(1e-3)
-    filters: int = setting(300, "CNN filters", 1)
-    query: int = setting(200, "width of the attention query", 1)
-    topic_width: int = setting(50, "width of the category's and the subcategory's vector", 1)
+    filters: int = setting(300, "CNN filters", low=1)
+    query: int = setting(200, "width of the attention query", low=1)
+    topic_width: int = setting(50, "width of the category's and the subcategory's vector", low=1)
     mode: Literal["ini", "con"] = setting("ini", "the user vector starts the GRU, or is joined to its output")
-    mask: float = setting(0.5, "how often training hides the user vector", 0, 1)
+    mask: float = setting(0.5, "how often training hides the user vector", low=0, high=1)
 
 
 class Lstur(TwoTower):
@@ -42,13 +42,14 @@ class Lstur(TwoTower):
         hidden = width // 2 if self.joined else width
         user_width = width - hidden if self.joined else width
         self.users = Users(sizes.users, user_width, dropout=settings.mask)
-        self.gru_input = Linear(width, 3 * hidden)
+        self.gru_input = Linear(width, 3 * hidden)  # for the reset gate, the update gate and the new state
         self.gru_state = Linear(hidden, 3 * hidden)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         user = self.users.of(batch.user)
-        first = user.new_zeros(len(user), self.gru_state.in_features) if self.joined else user
+        first_state = user.new_zeros(len(user), self.gru_state.in_features) if self.joined else user
         (vectors,) = news
         articles, history = distinct_values(batch.history, len(vectors))
-        last = last_state(self.gru_input(rows_of(vectors, articles)), history, first, self.gru_state)
+        inputs = self.gru_input(rows_of(vectors, articles))  # once for each distinct article
+        last = last_state(inputs, history, first_state, self.gru_state)
         return torch.cat([last, user], 1) if self.joined else last

@@ -16,22 +16,22 @@ from dnrcli.models.neural.scorers.nrms import NrmsSettings
 from dnrcli.models.neural.training.schedule import rate
 from dnrcli.settings import setting
 
-_SHORTEST = 1e-6  # the least length by which a vector is divided
+_SMALLEST_NORM = 1e-6  # avoids a division by zero
 
 
 @dataclass(frozen=True)
 class MinerSettings(NrmsSettings):
     learning_rate: float = rate(3e-4)
-    interests: int = setting(32, "context codes, and so interest vectors", 1)
-    topic_weight: float = setting(1.0, "lambda: how much a click of the candidate's category draws attention", 0)
-    disagreement: float = setting(0.8, "beta: the penalty on the mean cosine between a reader's interests", 0)
+    interests: int = setting(32, "context codes, and so interest vectors", low=1)
+    topic_weight: float = setting(1.0, "lambda: how much a click of the candidate's category draws attention", low=0)
+    disagreement: float = setting(0.8, "beta: the penalty on the mean cosine between a reader's interests", low=0)
 
 
 class Miner(Network):
     """Its paper encodes articles with BERT, as `encoder` does. Without that, the encoder is NRMS's."""
 
     Settings = MinerSettings
-    pair_cost = 3
+    pair_cost = 3  # the memory for one candidate and one click, counted in article vectors
     seconds_per_candidate = 3e-5
 
     def __init__(self, settings: MinerSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
@@ -56,19 +56,21 @@ class Miner(Network):
 
     def interests(self, news: Encoded, batch: Batch) -> Tensor:
         """[candidates, interests, width]. The categories make them depend on the candidate."""
-        vectors, logits, topic = news
+        vectors, logits, article_topic = news
         history = Padded.of(batch.history.take(batch.candidates.rows()), self.device)  # a copy for each candidate
-        topics = F.normalize(self.topics(batch.articles.topics), eps=_SHORTEST)
-        cosines = rows_of(topics, topic[self.tensor(batch.candidates.values)]) @ topics.T  # [candidates, topics]
-        bias = self.topic_weight * self.bags(history).pick(cosines, topic).view(*history.mask.shape, 1)
+        topics = F.normalize(self.topics(batch.articles.topics), eps=_SMALLEST_NORM)
+        candidate_topic = article_topic[self.tensor(batch.candidates.values)]
+        cosines = rows_of(topics, candidate_topic) @ topics.T  # [candidates, topics]
+        click_cosines = self.bags(history).pick(cosines, article_topic)  # of each click's topic with the candidate's
+        bias = self.topic_weight * click_cosines.view(*history.mask.shape, 1)  # [candidates, clicks, 1]
         weights = masked_softmax(rows_of(logits, history.table) + bias, history.mask[..., None], dim=1)
         return weights.mT @ rows_of(vectors, history.table)
 
     def match(self, interests: Tensor, news: Encoded, batch: Batch) -> Tensor:
         """[candidates]: each interest's product with the candidate, weighted by the candidate's attention to it."""
         vectors, _, _ = news
-        candidates = rows_of(vectors, batch.candidates.values)[..., None]
-        weights = (F.gelu(self.target(interests)).float() @ candidates).softmax(1)
+        candidates = rows_of(vectors, batch.candidates.values)[..., None]  # [candidates, width, 1]
+        weights = (F.gelu(self.target(interests)).float() @ candidates).softmax(1)  # [candidates, interests, 1]
         return (weights * (interests @ candidates)).sum((1, 2))
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
@@ -77,8 +79,9 @@ class Miner(Network):
     def losses(self, batch: Batch) -> Tensor:
         news = self.encode_news(batch.articles)
         interests = self.interests(news, batch)
-        for_the_click = interests.unflatten(0, (len(batch), -1))[:, CLICK]
+        for_the_click = interests.unflatten(0, (len(batch), -1))[:, CLICK]  # [samples, interests, width]
         # The mean cosine over all pairs of interests is the squared length of their mean direction.
-        mean_cosine = F.normalize(for_the_click, dim=2, eps=_SHORTEST).mean(1).square().sum(1)
+        mean_direction = F.normalize(for_the_click, dim=2, eps=_SMALLEST_NORM).mean(1)
+        mean_cosine = mean_direction.square().sum(1)
         scores = self.match(interests, news, batch).view(len(batch), -1)
         return click_losses(scores) + self.disagreement * mean_cosine

@@ -20,24 +20,25 @@ _HOPS = 2
 @dataclass(frozen=True)
 class MvlSettings(EncoderSettings):
     learning_rate: float = rate(1e-4)
-    filters: int = setting(300, "CNN filters", 1)
-    query: int = setting(200, "width of the attention queries", 1)
-    node_width: int = setting(64, "width of a node of the click graph", 1)
-    neighbours: int = setting(8, "neighbours sampled for each node", 1)
+    filters: int = setting(300, "CNN filters", low=1)
+    query: int = setting(200, "width of the attention queries", low=1)
+    node_width: int = setting(64, "width of a node of the click graph", low=1)
+    neighbours: int = setting(8, "neighbours sampled for each node", low=1)
 
 
 class Mvl(Network):
-    """Nodes are 0 (unknown), then users, then articles. Edges are clicks from before any training label."""
+    """The graph's nodes are 0 (unknown), then users, then articles. Its edges are clicks from before training."""
 
     Settings = MvlSettings
     needs = frozenset({"abstract", "identities"})
-    pair_cost = 1 / 8
-    neighbours: Tensor
+    pair_cost = 1 / 8  # the memory for one candidate and one click, counted in article vectors
+    neighbours: Tensor  # [nodes, sampled neighbours]
 
     def __init__(self, settings: MvlSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
         self.encoder = encoder or MultiField(sizes.word_width, settings.filters, settings.query, sizes.topics)
         self.user_count = sizes.users
+        # `Users` is a table of which a batch updates only a few rows. Here it holds the articles too.
         self.nodes = Users(sizes.users + sizes.articles, settings.node_width, spread=0.1)
         self.hops = nn.ModuleList(
             nn.Linear(2 * settings.node_width, settings.node_width, bias=False) for _ in range(_HOPS)
@@ -54,13 +55,15 @@ class Mvl(Network):
         sources = np.concatenate([users, articles])  # each click is an edge in both directions
         targets = np.concatenate([articles, users])
         degree = np.bincount(sources, minlength=len(self.neighbours))[:, None]
-        first_edge = degree.cumsum(0) - degree
-        edges = (first_edge + torch.rand(self.neighbours.shape).numpy() * degree).astype(int)
-        by_source = np.append(targets[np.argsort(sources, kind="stable")], 0)  # the last node may have no edge
-        self.neighbours.copy_(torch.from_numpy(np.where(degree > 0, by_source[edges], 0)))
+        first_edge = degree.cumsum(0) - degree  # of each node, when the edges are sorted by source
+        drawn_edges = (first_edge + torch.rand(self.neighbours.shape).numpy() * degree).astype(int)
+        by_source = np.argsort(sources, kind="stable")
+        sorted_targets = np.append(targets[by_source], 0)  # a last node without edges points one past the end
+        neighbours = np.where(degree > 0, sorted_targets[drawn_edges], 0)
+        self.neighbours.copy_(torch.from_numpy(neighbours))
 
     def _node(self, identity: Numbers) -> Numbers:
-        """Of an article. An unknown one stays 0. It takes arrays and tensors, so it cannot use `where`."""
+        """An article's node. An unknown one stays 0. This takes arrays and tensors, so it cannot use `where`."""
         is_known = identity > 0
         return is_known * (identity + self.user_count)
 
@@ -77,7 +80,8 @@ class Mvl(Network):
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (vectors,) = news
         by_content = self.attended_match(vectors, batch)
-        candidate_nodes = batch.candidates.with_values(self._node(batch.articles.identity[batch.candidates.values]))
+        identities = batch.articles.identity[batch.candidates.values]
+        candidate_nodes = batch.candidates.with_values(self._node(identities))
         nodes, candidates = distinct_values(candidate_nodes, self.nodes.num_embeddings)
         user_views = self._graph_view(self.tensor(batch.user))
         article_views = self._graph_view(self.tensor(nodes))

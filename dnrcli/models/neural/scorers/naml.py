@@ -18,13 +18,13 @@ from dnrcli.settings import setting
 @dataclass(frozen=True)
 class NamlSettings(EncoderSettings):
     learning_rate: float = rate(3e-3)
-    filters: int = setting(400, "CNN filters", 1)
-    query: int = setting(200, "width of the attention queries", 1)
-    topic_width: int = setting(100, "width of the category's and the subcategory's vector", 1)
+    filters: int = setting(400, "CNN filters", low=1)
+    query: int = setting(200, "width of the attention queries", low=1)
+    topic_width: int = setting(100, "width of the category's and the subcategory's vector", low=1)
 
 
 class MultiView(NewsEncoder):
-    """The views are the title, the abstract if there is one, the category and the subcategory."""
+    """NAML's encoder. Its views are the title, the abstract if there is one, the category and the subcategory."""
 
     def __init__(self, settings: NamlSettings, sizes: Sizes) -> None:
         super().__init__()
@@ -43,11 +43,12 @@ class MultiView(NewsEncoder):
         for text, convolution, attention in zip(texts, self.convolutions, self.over_words, strict=True):
             contexts = self.dropout(convolution(*words(text)).relu_())
             views.append(attention(contexts, positions(text)))
-        topics = self.topics.of(articles.topics.rows)
-        for layer, topic_of_article in zip(self.topic_views, (articles.category, articles.topic), strict=True):
-            views.append(rows_of(layer(topics).relu(), topic_of_article))
-        has_abstract = tensor(articles.abstract.lengths, topics.device) > 0
-        return self.over_views.across(views, present=[None, has_abstract, None, None])
+        topic_vectors = self.topics.of(articles.topics.rows)
+        category_and_subcategory = (articles.category, articles.topic)
+        for layer, topic_of_article in zip(self.topic_views, category_and_subcategory, strict=True):
+            views.append(rows_of(layer(topic_vectors).relu(), topic_of_article))
+        has_abstract = tensor(articles.abstract.lengths, topic_vectors.device) > 0
+        return self.over_views.across(views, present=[None, has_abstract, None, None])  # None: every article has it
 
 
 class Naml(TwoTower):

@@ -16,9 +16,9 @@ from dnrcli.settings import setting
 @dataclass(frozen=True)
 class NpaSettings(NetworkSettings):
     learning_rate: float = rate(1e-4)
-    filters: int = setting(400, "CNN filters", 1)
-    user_width: int = setting(50, "width of a user's vector", 1)
-    query: int = setting(200, "width of the two queries", 1)
+    filters: int = setting(400, "CNN filters", low=1)
+    user_width: int = setting(50, "width of a user's vector", low=1)
+    query: int = setting(200, "width of the two queries", low=1)
 
 
 class Npa(Network):
@@ -34,17 +34,21 @@ class Npa(Network):
         self.news_query = _query_layers(settings)
 
     def encode_news(self, articles: Articles) -> Encoded:
-        return (self.dropout(self.convolution(*self.words(articles.title)).relu_()),)  # [positions, filters]
+        word_vectors, titles = self.words(articles.title)
+        contexts = self.convolution(word_vectors, titles).relu_()  # [words of all titles, filters]
+        return (self.dropout(contexts),)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (contexts,) = news
         user = self.users.of(batch.user)
         titles = batch.articles.title
         # An article's vector depends on who reads it, so it is made anew for each item of each list.
+        # These have the items of all histories first, and then all candidates.
         articles = joined(batch.history.values, batch.candidates.values)
         requests = joined(batch.history.rows(), batch.candidates.rows())
         word_queries = rows_of(self.word_query(user), requests)
-        vectors = self.bags(positions(titles, articles)).attend(word_queries, contexts).float()
+        title_words = self.bags(positions(titles, articles))  # each item's rows of `contexts`
+        vectors = title_words.attend(word_queries, contexts).float()
         history, candidates = vectors.split([len(batch.history.values), len(batch.candidates.values)])
         reader = self.bags(positions(batch.history)).attend(self.news_query(user), history)
         return self.bags(positions(batch.candidates)).dot(reader, candidates)

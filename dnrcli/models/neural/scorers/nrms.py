@@ -16,9 +16,9 @@ from dnrcli.settings import setting
 @dataclass(frozen=True)
 class NrmsSettings(EncoderSettings):
     learning_rate: float = rate(3e-3)
-    heads: int = setting(16, "attention heads", 1)
-    head_width: int = setting(16, "width of a head; a pretrained encoder's own width decides it", 1)
-    query: int = setting(200, "width of the pooling query", 1)
+    heads: int = setting(16, "attention heads", low=1)
+    head_width: int = setting(16, "width of a head; a pretrained encoder's own width decides it", low=1)
+    query: int = setting(200, "width of the pooling query", low=1)
 
     def title_encoder(self, sizes: Sizes) -> SelfAttentive:
         return SelfAttentive(sizes.word_width, self.heads, self.head_width, self.query, self.dropout)
@@ -32,7 +32,7 @@ class Nrms(TwoTower):
         heads = settings.heads
         head_width = settings.head_width
         self.encoder = encoder or settings.title_encoder(sizes)
-        if encoder:
+        if encoder:  # a pretrained one
             head_width = math.ceil(encoder.width / heads)
         self.over_history = SelfAttention(self.encoder.width, heads, head_width, settings.query)
         if encoder:
@@ -43,5 +43,6 @@ class Nrms(TwoTower):
         return vectors, self.over_history.keys(vectors)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
-        _, keys = news
-        return self.over_history(keys, batch.history)[:, : self.encoder.width]  # whole heads may be a little wider
+        _, queries_keys_and_values = news
+        readers = self.over_history(queries_keys_and_values, batch.history)
+        return readers[:, : self.encoder.width]  # rounding the head width up may have added columns

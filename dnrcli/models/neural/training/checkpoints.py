@@ -14,7 +14,7 @@ from dnrcli.store.files import replacing
 
 
 def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    """safetensors makes a file that only its owner can read. This one gets the permissions of any new file."""
+    """Write a file with the usual permissions. By itself, safetensors makes one that only its owner can read."""
     path.touch()
     mode = path.stat().st_mode
     safetensors.torch.save_file({name: value.contiguous() for name, value in tensors.items()}, path)
@@ -34,7 +34,7 @@ def read_state(path: Path, data: bytes) -> tuple[dict[str, Tensor], dict[str, An
     try:
         tensors = safetensors.torch.load(data)
         facts = json.loads(tensors.pop("facts").numpy().tobytes())
-        if "digest" not in facts or facts["digest"] == _digest(tensors):
+        if "digest" not in facts or facts["digest"] == _digest(tensors):  # an older file has no digest
             return tensors, facts
     except (safetensors.SafetensorError, KeyError, ValueError):
         pass

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from dnrcli.core.ragged import compact
 from dnrcli.models.neural.bags import tensor
-from dnrcli.models.neural.batches import LISTS, NUMBERS, Articles, Batch, Phrases
+from dnrcli.models.neural.batches import LIST_FIELDS, NUMBER_FIELDS, Articles, Batch, Phrases
 from dnrcli.models.neural.padded import Padded, pad
 
+# A batch's table of articles has one of a few capacities.
 _GROWTH = 1.2  # from one capacity to the next
-_ALIGNMENT = 64  # articles
+_ALIGNMENT = 64  # each capacity is a multiple of this
 
 Layout = tuple[tuple[int, ...], ...]  # the shape of each array in a packed batch
 
@@ -27,27 +28,30 @@ class PackedBatch:
 
 
 class Collator:
-    """For batches over the same articles as `example`, which must be all that training names."""
+    """Packs a batch into one buffer, sends that to the device, and unpacks it there as padded tensors.
+
+    The table of articles of `example` is kept on the device. It must have all the articles that training names.
+    """
 
     def __init__(self, example: Batch, history: int, title_length: int, device: torch.device) -> None:
         self.device = device
-        self.history = history
+        self.history_length = history
         self.keywords = _phrases_on(device, example.keywords)
         self.articles = _articles_on(device, example.articles, title_length)
 
     def pack(self, batch: Batch) -> PackedBatch:
         articles, history, candidates = compact(batch.history, batch.candidates, len(self.articles))
         most_interests = int(batch.interest.lengths.max(initial=2))
+        interest_columns = 2 ** math.ceil(math.log2(most_interests))  # the next power of two
         arrays = [
             np.resize(articles, _capacity(len(articles))),  # padded with repeats, which no request names
             batch.user,
-            pad(history, self.history),
+            pad(history, self.history_length),
             pad(candidates),
-            pad(batch.interest, 2 ** math.ceil(math.log2(most_interests))),  # to the next power of two
+            pad(batch.interest, interest_columns),
         ]
-        buffer = torch.empty(
-            sum(array.size for array in arrays), dtype=torch.int64, pin_memory=self.device.type == "cuda"
-        )
+        size = sum(array.size for array in arrays)
+        buffer = torch.empty(size, dtype=torch.int64, pin_memory=self.device.type == "cuda")
         np.concatenate(arrays, axis=None, out=buffer.numpy())
         return PackedBatch(buffer, tuple(array.shape for array in arrays))
 
@@ -55,7 +59,7 @@ class Collator:
         return replace(packed, buffer=packed.buffer.to(self.device, non_blocking=True))
 
     def unpack(self, packed: PackedBatch) -> Batch:
-        """Of a packed batch that is on the device."""
+        """`packed` must be on the device already."""
         parts = packed.buffer.split([math.prod(shape) for shape in packed.layout])
         arrays = [part.view(shape) for part, shape in zip(parts, packed.layout, strict=True)]
         articles, user, history, candidates, interest = arrays
@@ -83,7 +87,7 @@ def _articles_on(device: torch.device, articles: Articles, title_length: int) ->
     longest = {}  # a list that is not named here is as long as its longest row
     if len(articles.title.values):
         longest = {"title": title_length, "entities": title_length}
-    fields = {name: Padded.of(getattr(articles, name), device, longest.get(name)) for name in LISTS}
-    numbers = {name: tensor(getattr(articles, name), device) for name in NUMBERS}
+    lists = {name: Padded.of(getattr(articles, name), device, longest.get(name)) for name in LIST_FIELDS}
+    numbers = {name: tensor(getattr(articles, name), device) for name in NUMBER_FIELDS}
     vectors = None if articles.vectors is None else articles.vectors.to(device)
-    return Articles(**fields, **numbers, topics=_phrases_on(device, articles.topics), vectors=vectors)
+    return Articles(**lists, **numbers, topics=_phrases_on(device, articles.topics), vectors=vectors)

@@ -31,9 +31,13 @@ class PoolIntervals:
         time = clicks.time[by_article]
         is_first = np.ones(len(news), bool)  # of an interval's clicks
         is_first[1:] = (np.diff(news) != 0) | (np.diff(time) > pool_seconds)
-        is_last = np.roll(is_first, -1)
+        is_last = np.roll(is_first, -1)  # the click before a first one, and the very last click
         by_start = np.argsort(time[is_first], kind="stable")
-        return cls(news[is_first][by_start], time[is_first][by_start], time[is_last][by_start] + pool_seconds)
+        return cls(
+            article=news[is_first][by_start],
+            start=time[is_first][by_start],
+            end=time[is_last][by_start] + pool_seconds,
+        )
 
     def draw(self, time: np.ndarray, excluded: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:
         """[times, count] articles, drawn evenly from each moment's pool. NO_ARTICLE if all of it is `excluded`."""

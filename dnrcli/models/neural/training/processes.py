@@ -26,7 +26,7 @@ class ProcessGroup:
         return summed.tolist()
 
     def share_first(self, tensors: list[Tensor]) -> None:
-        """Overwrite them with the first process's."""
+        """Overwrite the tensors with those of the first process."""
         if self.size == 1:
             return
         for tensor in tensors:
@@ -66,6 +66,7 @@ class ProcessGroup:
             return data
         size = int(self.first_value(lambda: len(data)))
         content = data if self.rank == 0 else bytes(size)
-        buffer = torch.frombuffer(bytearray(content + b"\0"), dtype=torch.uint8).to(self.device)  # it cannot be empty
+        never_empty = bytearray(content + b"\0")  # `frombuffer` refuses an empty one
+        buffer = torch.frombuffer(never_empty, dtype=torch.uint8).to(self.device)
         distributed.broadcast(buffer, src=0)
         return buffer.cpu().numpy().tobytes()[:size]

@@ -12,15 +12,16 @@ from dnrcli.models.neural.training.pool_intervals import NO_ARTICLE, PoolInterva
 
 
 class ListNegatives:
-    """For an impression log. A sample is a click, and its negatives are unclicked candidates of the same list."""
+    """The samples of an impression log. Each is a click, and its negatives are unclicked candidates of its list."""
 
     def __init__(self, candidates: Ragged, labels: np.ndarray, negatives: int) -> None:
         self.candidates = candidates
         self.labels = candidates.with_values(labels)
         self.negatives = negatives
         clicks = np.flatnonzero(labels)  # positions among all candidates
-        rows = candidates.offsets.searchsorted(clicks, "right") - 1
-        has_negative = np.bincount(rows, minlength=len(candidates)) < candidates.lengths
+        rows = candidates.rows_at(clicks)
+        clicks_in_list = np.bincount(rows, minlength=len(candidates))
+        has_negative = clicks_in_list < candidates.lengths
         is_usable = has_negative[rows]
         self.rows = rows[is_usable]  # each sample's impression
         self.clicked = candidates.values[clicks[is_usable]]
@@ -31,19 +32,20 @@ class ListNegatives:
         unclicked = self.candidates.take(rows).where(~self.labels.take(rows).values)
         # Sorting by the row's number plus a random fraction shuffles each list within itself.
         shuffled = unclicked.values[np.argsort(unclicked.rows() + rng.random(len(unclicked.values)))]
-        first_of_each = unclicked.offsets[:-1, None] + np.arange(self.negatives) % unclicked.lengths[:, None]
-        return np.column_stack([self.clicked[samples], shuffled[first_of_each]])
+        places_in_list = np.arange(self.negatives) % unclicked.lengths[:, None]  # [samples, negatives]
+        drawn = shuffled[unclicked.offsets[:-1, None] + places_in_list]
+        return np.column_stack([self.clicked[samples], drawn])
 
 
 class PoolNegatives:
-    """For a click log. A sample is a click, and its negatives are unread articles of the pool of that moment."""
+    """The samples of a click log. Each is a click, and its negatives are unread articles of that moment's pool."""
 
     def __init__(self, past: Past, negatives: int) -> None:
         assert past.events.pool_seconds is not None
         self.shown = past.impressions
         self.negatives = negatives
         self.intervals = PoolIntervals.of(past.events.clicks, past.events.pool_seconds, len(past.catalogue))
-        self.rows = np.arange(len(self.shown))
+        self.rows = np.arange(len(self.shown))  # in a click log each impression is one click, its only candidate
         self.clicked = self.shown.candidates.values
 
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -51,9 +53,8 @@ class PoolNegatives:
         time = self.shown.time[samples]
         clicked = self.clicked[samples, None]
         read = self.shown.history.take(samples).lists()
-        read_or_clicked = Ragged.from_lengths(
-            np.insert(read.values, read.offsets[1:], clicked.ravel()), read.lengths + 1
-        )
+        each_followed_by_its_click = np.insert(read.values, read.offsets[1:], clicked.ravel())
+        read_or_clicked = Ragged.from_lengths(each_followed_by_its_click, read.lengths + 1)
         drawn = self.intervals.draw(time, read_or_clicked, self.negatives, rng)
         return np.hstack([clicked, np.where(drawn == NO_ARTICLE, clicked, drawn)])
 
@@ -76,7 +77,7 @@ class Batcher:
     def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
         """This process's `share` of the samples.
 
-        Each process draws the negatives of all, so that one seed decides them.
+        Each process draws negatives for all the samples, so that they do not depend on the number of processes.
         """
         drawn = self.clicks.draw(samples, rng)[share]
         candidates = Ragged(drawn.ravel(), np.arange(len(drawn) + 1) * drawn.shape[1])

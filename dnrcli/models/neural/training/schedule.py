@@ -8,18 +8,18 @@ from dnrcli.settings import setting
 
 def rate(default: float) -> float:
     """The setting `learning_rate`, for which each model has a default of its own."""
-    return setting(default, "Adam's step size", 0)
+    return setting(default, "Adam's step size", low=0)
 
 
 @dataclass(frozen=True)
 class Schedule:
     learning_rate: float = rate(3e-4)
-    batch_size: int = setting(100, "clicks in a step, over all processes", 1)
-    epochs: int | None = setting(None, "run exactly this many epochs; auto stops early", 1)
-    max_epochs: int = setting(20, "the most epochs that early stopping may take", 1)
-    max_steps: int | None = setting(None, "stop after this many steps", 1)
-    patience: int = setting(3, "validations without a gain before stopping", 1)
-    validate_every: int = setting(2000, "steps between validations in a longer epoch", 1)
+    batch_size: int = setting(100, "clicks in a step, over all processes", low=1)
+    epochs: int | None = setting(None, "run exactly this many epochs; auto stops early", low=1)
+    max_epochs: int = setting(20, "the most epochs that early stopping may take", low=1)
+    max_steps: int | None = setting(None, "stop after this many steps", low=1)
+    patience: int = setting(3, "validations without a gain before stopping", low=1)
+    validate_every: int = setting(2000, "steps between validations in a longer epoch", low=1)
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "of the large products in training")
     sparse_users: bool | None = setting(None, "update only the batch's users, by Adagrad; auto does for large tables")
     padded: bool | None = setting(None, "train on batches of a few fixed shapes; auto does on a GPU, for dnr's models")

@@ -26,9 +26,10 @@ from dnrcli.models.neural.training.updates import PaddedUpdater, Updater
 from dnrcli.store.artifacts import Checkpoint
 
 _EPOCHS_WITHOUT_VALIDATION = 3
-_SAVE_SECONDS = 120  # the longest pause between saving the state and being due to save it again
-_SAVE_COST = 10  # a shorter pause is so many times as long as the saving took
-_SEEDS = 2**62
+# After saving the state, the next save waits for a multiple of the time that this one took, up to a limit.
+_SAVE_PAUSE_FACTOR = 10
+_LONGEST_SAVE_PAUSE = 120  # seconds
+_SEED_LIMIT = 2**62
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")  # of each weight
 # Each is a part of a seed, so that the two get independent random numbers.
 _NEGATIVES_STREAM = 1
@@ -69,7 +70,10 @@ class Record:
 
 
 class Trainer:
-    """All randomness of a step comes from the seed and the step's number, so a resumed run is the same run."""
+    """Trains a network, alone or as one of several processes.
+
+    All randomness of a step comes from the seed and the step's number, so a resumed run is the same run.
+    """
 
     def __init__(self, module: Network, samples: Samples, schedule: Schedule, seed: int) -> None:
         if not len(samples):
@@ -107,25 +111,27 @@ class Trainer:
         samples = self._samples_of(step)
         rank = self.processes.rank
         share = slice(0, 1) if rank >= len(samples) else slice(rank, None, self.processes.size)
-        return self.samples.batch(samples, np.random.default_rng([self.seed, _NEGATIVES_STREAM, step + 1]), share)
+        rng = np.random.default_rng([self.seed, _NEGATIVES_STREAM, step + 1])
+        return self.samples.batch(samples, rng, share)
 
     def batch(self, step: int) -> Batch:
-        """The same, with a table of only the articles that it names."""
+        """Like `draw`, but with a table of only the articles that it names."""
         return self.draw(step).compact()
 
     def step(self) -> Tensor:
         """One update. Gives this process's part of the batch's mean loss."""
         step = self.record.step
         count = len(self._samples_of(step))
-        weight = 0.0 if self.processes.rank >= count else 1 / count
-        seed = int(np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1]).integers(_SEEDS))
+        has_no_share = self.processes.rank >= count  # see `draw`
+        sample_weight = 0.0 if has_no_share else 1 / count
+        seed = int(np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1]).integers(_SEED_LIMIT))
         reseed(self.module.device, seed + self.processes.rank)
         if not self.module.training:
             self.module.train()
         if self.padded:
-            loss = self.padded.update(self.draw(step), weight, step)
+            loss = self.padded.update(self.draw(step), sample_weight, step)
         else:
-            loss = self.updater.update(self.batch(step), weight, step)
+            loss = self.updater.update(self.batch(step), sample_weight, step)
         self.record.step += 1
         self.record.samples += count
         return loss
@@ -149,16 +155,18 @@ class Trainer:
         next_save = time.monotonic()
         with _deferred_interrupt() as interrupt:
             while record.step < last_step and not record.stopped and not self._out_of_patience():
-                title = self._title(math.ceil(epochs), may_stop_early=validate is not None and not self.schedule.epochs)
+                may_stop_early = validate is not None and not self.schedule.epochs
+                title = self._title(math.ceil(epochs), may_stop_early)
                 reached_validation = self._steps_until_validation(last_step, title, interrupt)
                 if reached_validation and record.stopped != "diverged":
                     self._validate(validate)
-                is_due = not record.stopped and record.step < last_step and time.monotonic() > next_save
-                if checkpoint and (is_due or record.stopped == "interrupted"):
+                save_is_due = not record.stopped and record.step < last_step and time.monotonic() > next_save
+                if checkpoint and (save_is_due or record.stopped == "interrupted"):
                     started = time.monotonic()
                     self._save(checkpoint)
-                    next_save = time.monotonic() + min(_SAVE_COST * (time.monotonic() - started), _SAVE_SECONDS)
-        self.module.load_state_dict(self.best_weights, strict=False)
+                    save_seconds = time.monotonic() - started
+                    next_save = time.monotonic() + min(_SAVE_PAUSE_FACTOR * save_seconds, _LONGEST_SAVE_PAUSE)
+        self.module.load_state_dict(self.best_weights, strict=False)  # they include no buffers, and may be empty
         return record
 
     def _title(self, epochs: int, may_stop_early: bool) -> str:
@@ -166,16 +174,17 @@ class Trainer:
         return f"Epoch {epoch} of at most {epochs}" if may_stop_early else f"Epoch {epoch} of {epochs}"
 
     def _steps_until_validation(self, last_step: int, title: str, interrupt: threading.Event) -> bool:
-        """Validation comes every `validate_every` steps of an epoch, and at its end.
+        """Train until the next validation, which comes every `validate_every` steps of an epoch, and at its end.
 
-        False if it stopped before that.
+        Gives False if training stopped before that.
         """
         record = self.record
         every = self.schedule.validate_every
         step_in_epoch = record.step % self.steps_per_epoch
         epoch_start = record.step - step_in_epoch
         epoch_end = min(epoch_start + self.steps_per_epoch, last_step)
-        stop = min(epoch_start + (step_in_epoch // every + 1) * every, epoch_end)
+        next_multiple = (step_in_epoch // every + 1) * every
+        stop = min(epoch_start + next_multiple, epoch_end)
         with progress.task(title, total=epoch_end - epoch_start) as advance:
             advance(step_in_epoch)
             while record.step < stop and not record.stopped:
@@ -185,7 +194,7 @@ class Trainer:
         return record.step == stop
 
     def _take_steps(self, steps: int, interrupt: threading.Event) -> None:
-        """And record their losses. The processes also learn here whether any of them was interrupted."""
+        """Take the steps and record their losses. The processes also learn whether any of them was interrupted."""
         started = time.perf_counter()
         own_losses = torch.stack([self.step() for _ in range(steps)]).tolist()
         *losses, interrupted = self.processes.total(*own_losses, interrupt.is_set())
@@ -198,7 +207,7 @@ class Trainer:
 
     def _validate(self, validate: Callable[[], float] | None) -> None:
         record = self.record
-        if not self.updater.capturable:  # a captured step owns its gradients
+        if not self.updater.capturable:  # free the gradients' memory, unless a CUDA graph needs it
             self.module.zero_grad()
         auc = self.processes.first_value(validate) if validate else None
         if auc is not None and not math.isfinite(auc):
@@ -227,7 +236,7 @@ class Trainer:
         for name, weight in self.module.named_parameters():
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{key}/{name}": value for key, value in self.updater.adam.state.get(weight, {}).items()}
-        tensors |= {f"squares/{name}": rows.squares for name, rows in self.updater.by_rows.items()}
+        tensors |= {f"squares/{name}": adagrad.squares for name, adagrad in self.updater.by_rows.items()}
         running = replace(self.record, stopped=None)
         save_state(checkpoint.path, tensors, {"job": checkpoint.job, "record": asdict(running)})
 
@@ -249,8 +258,8 @@ class Trainer:
                 self.best_weights[name] = tensors[f"best/{name}"]
             if f"step/{name}" in tensors:
                 self.updater.adam.state[weight] = {key: tensors[f"{key}/{name}"].clone() for key in _ADAM_STATE}
-        for name, rows in self.updater.by_rows.items():
-            rows.squares.copy_(tensors[f"squares/{name}"])
+        for name, adagrad in self.updater.by_rows.items():
+            adagrad.squares.copy_(tensors[f"squares/{name}"])
         progress.note(f"Resuming after step {self.record.step:,}.")
 
 
@@ -264,7 +273,8 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
     def defer(*_: object) -> None:
         flag.set()
-        if not torch.distributed.is_initialized():  # torchrun passes on the signal that the terminal also sent
+        # Under torchrun one Ctrl-C arrives twice, from the terminal and from torchrun. So there it stays deferred.
+        if not torch.distributed.is_initialized():
             signal.signal(signal.SIGINT, previous)
 
     previous = signal.signal(signal.SIGINT, defer)

@@ -18,13 +18,13 @@ from dnrcli.models.neural.training.collate import Collator, Layout, PackedBatch
 from dnrcli.models.neural.training.processes import ProcessGroup
 from dnrcli.models.neural.training.schedule import Schedule
 
-_LARGE_TABLE = 2**23  # numbers; above this, dense Adam's pass over a user table outweighs the rest of a step
-_ROW_RATE = 10  # times Adam's rate, because Adam's momentum would go on moving a row for about so many steps
+_LARGE_TABLE = 2**23  # elements; above this, Adam's pass over a whole user table takes longer than the rest of a step
+_ROW_RATE = 10  # times Adam's rate, because Adam's momentum would go on moving a row for about this many steps
 _EPSILON = 1e-8
 
 
 class RowAdagrad:
-    """Updates only the rows that a batch looked up, and keeps one number of state for each row.
+    """An optimiser that updates only the rows that a batch looked up, and keeps one number of state for each row.
 
     A large table is held in bfloat16, to save memory: training keeps a copy of the best version too. An update is far
     larger than the rounding.
@@ -37,7 +37,7 @@ class RowAdagrad:
         self.squares = table.weight.new_zeros(len(table.weight))  # the sum of each row's mean squared gradients
         if table.weight.numel() > _LARGE_TABLE:
             table.bfloat16()
-        table.looked_up = []
+        table.looked_up = []  # from now on, the table records each look-up here: (row numbers, rows)
         table.weight.requires_grad = False
 
     @torch.no_grad()
@@ -55,12 +55,14 @@ class RowAdagrad:
 
 
 class Updater:
+    """Updates a network by Adam. Its sparse tables of users have optimisers of their own."""
+
     def __init__(self, network: Network, settings: Schedule, processes: ProcessGroup) -> None:
         self.network = network
         self.settings = settings
         self.processes = processes
         in_bfloat16 = has_bfloat16(network.device) if settings.precision == "auto" else settings.precision == "bfloat16"
-        self.by_rows: dict[str, RowAdagrad] = {}
+        self.by_rows: dict[str, RowAdagrad] = {}  # by the name of their table
         self.tuned: list[Tensor] = []  # a pretrained encoder's weights
         for name, layer in network.named_modules():
             if isinstance(layer, LargeProduct):
@@ -72,25 +74,26 @@ class Updater:
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
         others = [weight for weight in self.weights if not any(weight is tuned for tuned in self.tuned)]
         groups = [{"params": weights} for weights in (others, self.tuned) if weights]
+        # Whether an update may be recorded as a CUDA graph
         self.capturable = settings.capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
         self.adam = torch.optim.Adam(groups, settings.learning_rate, fused=True, capturable=self.capturable)
         processes.share_first([*network.parameters(), *network.buffers()])
 
-    def update(self, batch: Batch, weight: float, step: int) -> Tensor:
-        """Gives the batch's loss, which is `weight` times the sum over its samples."""
+    def update(self, batch: Batch, sample_weight: float, step: int) -> Tensor:
+        """Gives the batch's loss, which is `sample_weight` times the sum over its samples."""
         self.adam.zero_grad()
-        loss = self.network.losses(batch).sum() * weight
+        loss = self.network.losses(batch).sum() * sample_weight
         loss.backward()
         self.processes.add_gradients(self.weights)
         if self.tuned:
             assert isinstance(self.settings, EncoderSettings)
-            warmth = min(1.0, (step + 1) / (self.settings.warm_up + 1))
+            warm_up_share = min(1.0, (step + 1) / (self.settings.warm_up + 1))
             *_, tuned_group = self.adam.param_groups
-            tuned_group["lr"] = warmth * self.settings.encoder_rate
+            tuned_group["lr"] = warm_up_share * self.settings.encoder_rate
             torch.nn.utils.clip_grad_norm_(self.tuned, self.settings.clip)
         self.adam.step()
-        for rows in self.by_rows.values():
-            rows.step()
+        for adagrad in self.by_rows.values():
+            adagrad.step()
         return loss.detach()
 
 
@@ -102,6 +105,8 @@ def _is_sparse(table: Users, settings: Schedule) -> bool:
 
 @dataclass(frozen=True)
 class _CapturedUpdate:
+    """One update, recorded as a CUDA graph."""
+
     graph: torch.cuda.CUDAGraph
     buffer: Tensor  # from which it reads its packed batch
     loss: Tensor
@@ -118,19 +123,21 @@ class PaddedUpdater:
     def __init__(self, updater: Updater, collator: Collator) -> None:
         self.updater = updater
         self.collator = collator
-        self.captured: dict[tuple[Layout, float], _CapturedUpdate] = {}  # a graph holds the loss's weight too
+        self.captured: dict[
+            tuple[Layout, float], _CapturedUpdate
+        ] = {}  # by shapes and sample weight: a graph fixes both
         if updater.capturable:
             self._pool = torch.cuda.graph_pool_handle()
             self._side_stream = torch.cuda.Stream()
 
-    def update(self, batch: Batch, weight: float, step: int) -> Tensor:
+    def update(self, batch: Batch, sample_weight: float, step: int) -> Tensor:
         packed = self.collator.pack(batch)
-        if captured := self.captured.get((packed.layout, weight)):
+        if captured := self.captured.get((packed.layout, sample_weight)):
             return captured.replay(packed)
         sent = self.collator.send(packed)
 
         def run() -> Tensor:
-            return self.updater.update(self.collator.unpack(sent), weight, step)
+            return self.updater.update(self.collator.unpack(sent), sample_weight, step)
 
         if not self.updater.capturable:
             return run()
@@ -138,6 +145,6 @@ class PaddedUpdater:
         with torch.cuda.stream(self._side_stream):  # this run makes Adam's state and the libraries' work space
             loss = run()
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._side_stream):  # waits for that run, and itself runs nothing
-            self.captured[packed.layout, weight] = _CapturedUpdate(graph, sent.buffer, run())
+        with torch.cuda.graph(graph, self._pool, self._side_stream):  # waits for that run; this one is only recorded
+            self.captured[packed.layout, sample_weight] = _CapturedUpdate(graph, sent.buffer, run())
         return loss

@@ -83,7 +83,10 @@ def _compute(
     times: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, which is [features, candidates]. `offsets` says where each request's candidates start."""
+    """Fill `out`, which is [features, candidates].
+
+    `offsets` says where each request's candidates start. `times` has, for each candidate, the time of its request.
+    """
     for request in range(len(offsets) - 1):
         columns = range(offsets[request], offsets[request + 1])
         lowest_age = np.inf

@@ -12,7 +12,10 @@ _RECENT_CLICKS = 10
 
 
 def _features_for(level: str) -> tuple[Feature, ...]:
-    """A share's value is its square root, which suits a linear model better. So the phrases square it."""
+    """The features of "category" or "subcategory".
+
+    A feature holds the square root of a share, which suits a linear model better. So the phrases square it.
+    """
     return (
         Feature(
             f"{level} share", lambda value: f"{value**2:.0%} of their reading is in its {level}", with_gap_to_best=True

@@ -66,6 +66,7 @@ class Content(FeatureGroup):
         space = descriptions.space
         if space.description_width == 0:  # the articles have neither text nor categories
             return
+        # `rows` describes any new articles, so it must come before the tables are read.
         history_rows = descriptions.encodings.rows(history.values)
         candidate_rows = descriptions.encodings.rows(query.candidates)
         history_cosines(
@@ -130,7 +131,7 @@ def history_cosines(
                 sum_of_exponentials = np.float32(0)
                 for cosine in cosines:
                     sum_of_exponentials += math.exp(np.float32(sharpness) * cosine)
-                out[MEAN, column] = cosines.sum() / norm_of_sum
+                out[MEAN, column] = cosines.sum() / norm_of_sum  # the mean has the direction of the sum
                 out[NEAREST, column] = math.log(sum_of_exponentials / len(history)) / sharpness
                 out[LAST, column] = cosines[-1]
 

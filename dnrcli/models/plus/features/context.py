@@ -35,7 +35,7 @@ class Context(FeatureGroup):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.views = DecayedCounts(catalogue, _HALF_LIVES)
-        self.include(views=self.views)
+        self.include(views=self.views)  # so that the counts grow and are saved with this group
 
     def observe(self, events: Events) -> None:
         if len(events.shown):

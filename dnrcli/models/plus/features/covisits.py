@@ -16,6 +16,7 @@ from dnrcli.models.plus.features.pairs import COUNT, SHARE, ArticlePairs
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 from dnrcli.models.plus.features.recent import LAST, SECOND_LAST, RecentClicks, one_column
 
+# An article keeps only this many of its newest pairs.
 NEXT_PAIRS_PER_ARTICLE = 128
 TOGETHER_PAIRS_PER_ARTICLE = 512
 _POPULARITY_COLUMN = HALF_LIVES.index(3 * HOUR)  # of the click counts that a lift is compared with
@@ -104,15 +105,16 @@ class CoVisits(FeatureGroup):
     def observe(self, events: Events) -> None:
         clicks = events.clicks
         if len(clicks):
-            clicked_before = self.recent.push(clicks)
+            clicked_before = self.recent.push(clicks)  # for each click, a row of its reader's previous articles
             self.next.add(one_column(clicked_before, LAST), clicks.news, clicks.time)
             self.together.add(clicked_before, clicks.news, clicks.time, both_ways=True)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         def strengths(pairs: ArticlePairs, sources: np.ndarray) -> np.ndarray:
+            """For each candidate, the COUNT and SHARE of the pairs that lead to it from its request's `sources`."""
             return pairs.strengths(sources, query.requests.time, query.candidates, query.offsets)
 
-        recent = self.recent.windows_of(query.requests.user)
+        recent = self.recent.windows_of(query.requests.user)  # for each request, a row of its reader's last articles
         last = one_column(recent, LAST)
         second_last = one_column(recent, SECOND_LAST)
         _compute(
@@ -163,7 +165,7 @@ def _compute(
         last_article = recent[request, LAST]
         for column in range(offsets[request], offsets[request + 1]):
             log_click_share = math.log(click_shares[column] + _SHARE_SMOOTHING)
-            mean_share = with_recent[column, SHARE] / recent_count
+            mean_share = with_recent[column, SHARE] / recent_count  # SHARE is a sum over the recent articles
             out[_AFTER_LAST_LIFT, column] = out[_AFTER_LAST_SHARE, column] - log_click_share
             out[_WITH_RECENT_LIFT, column] = math.log(mean_share + _SHARE_SMOOTHING) - log_click_share
             out[_PAIRS_OF_LAST, column] = math.log1p(next_pair_counts[last_article])

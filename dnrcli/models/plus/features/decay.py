@@ -34,7 +34,10 @@ class DecayedCounts(State):
         self.landmarks = self.table("landmarks", self.rates, np.int64, fill=NEVER)  # [half-lives]
 
     def add(self, items: np.ndarray, times: np.ndarray, amounts: np.ndarray = _NO_AMOUNTS) -> None:
-        """Count one event for each entry of `items`. A negative entry means no item, and is skipped."""
+        """Count one event for each entry of `items`. A negative entry means no item, and is skipped.
+
+        `amounts` says how much each event counts. It may be negative, to correct an earlier one.
+        """
         _add(
             sums=self.sums,
             totals=self.totals,
@@ -117,15 +120,15 @@ def _logs(
     smoothing: float,
     out: np.ndarray,
 ) -> None:
-    for half_life in range(len(out)):
+    for column in range(len(out)):
         scale = 0.0
         for index, item in enumerate(items):
             is_new_time = index == 0 or times[index] != times[index - 1]
             if is_new_time:
-                exponent = (landmarks[half_life] - times[index]) * rates[half_life]
+                exponent = (landmarks[column] - times[index]) * rates[column]
                 scale = math.exp(min(exponent, _LARGEST_EXPONENT))
-            count = max(sums[item, half_life], 0.0) * scale  # negative amounts can leave a sum just below 0
-            out[half_life, index] = math.log(count + smoothing)
+            count = max(sums[item, column], 0.0) * scale  # negative amounts can leave a sum just below 0
+            out[column, index] = math.log(count + smoothing)
 
 
 @compiled

@@ -25,7 +25,8 @@ from dnrcli.models.plus.features.group import (
 )
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 
-_RATE_HALF_LIVES = HALF_LIVES[:-1]  # all but the shortest
+# HALF_LIVES is not sorted: it ends with the shortest, which is left out here. `ClickRate` needs the others to be first.
+_RATE_HALF_LIVES = HALF_LIVES[:-1]
 
 # These are added to a count before its logarithm is taken.
 _SHOWING_SMOOTHING = 1.0
@@ -64,7 +65,8 @@ class Exposure(FeatureGroup):
             return
         self.showings.add(shown.candidates.values, shown.time.repeat(shown.candidates.lengths))
         if events.delayed:
-            # A click may come with its list or after it. Both must give the same counts, so labels are not used.
+            # A click may come with its list or after it, and both must give the same counts. So the labels are dropped,
+            # and each list then counts as having one click.
             shown = shown.unlabelled()
         articles, amounts = _expected_clicks(shown)
         self.expected_clicks.add(articles.values, shown.time.repeat(articles.lengths), amounts)
@@ -74,6 +76,7 @@ class Exposure(FeatureGroup):
         self.expected_clicks.logs(query.candidates, query.times, _EXPECTED_SMOOTHING, out[_EXPECTED_ROWS])
         # The rows hold logarithms, so each difference stands for a ratio.
         np.subtract(out[_SHOWINGS_30M], out[_SHOWINGS_3H], out=out[_TREND])
+        # A showing adds about 1 / (its list's length) expected clicks. So showings / expected clicks is that length.
         np.subtract(out[_SHOWINGS_3H], out[_EXPECTED_3H], out=out[_LIST_LENGTH])
 
 
@@ -103,7 +106,10 @@ def _click_rate_phrase(value: float) -> str:
 
 
 class ClickRate(FeatureGroup):
-    """log((clicks + 1) / (expected clicks + 1)), at each half-life. So a rarely shown article counts as average."""
+    """An article's clicks compared with its expected clicks, at each half-life.
+
+    The value is log((clicks + 1) / (expected clicks + 1)). So a rarely shown article counts as average.
+    """
 
     features = tuple(
         Feature(f"click rate {written_age(half_life)}", _click_rate_phrase, with_gap_to_best=True)
@@ -118,5 +124,6 @@ class ClickRate(FeatureGroup):
     def compute(self, query: Query, out: np.ndarray) -> None:
         log_expected_clicks = np.empty_like(out)
         self.expected_clicks.logs(query.candidates, query.times, _RATE_SMOOTHING, log_expected_clicks)
+        # `clicks` has all HALF_LIVES. `out` has fewer rows, so it gets the first ones, which are _RATE_HALF_LIVES.
         self.clicks.logs(query.candidates, query.times, _RATE_SMOOTHING, out)
         out -= log_expected_clicks
