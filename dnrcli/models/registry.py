@@ -96,7 +96,7 @@ def create_for(artifact: "Artifact", options: "Options") -> "Recommender":
     from dnrcli.models.outside import OutsideModel
 
     name = artifact.manifest["model"]
-    if ":" in name:
+    if ":" in name:  # a user's own model, such as FILE.py:Class
         model_class = OutsideModel.parse(name).load_stored_class(artifact.path, artifact.manifest["files"])
     else:
         model_class = _class_of(name)
@@ -125,7 +125,7 @@ def _instantiate(
     if not issubclass(model_class, Network):
         raise UsageError(f"{name} is neither a Network nor a Recommender. Subclass one of them.")
     network_settings = configure(model_class.Settings, values)
-    if pretrained_encoder(network_settings):
+    if pretrained_encoder(network_settings):  # some defaults are then different, such as the learning rate
         defaults_with_encoder = getattr(network_settings, "WITH_ENCODER", {})
         network_settings = configure(model_class.Settings, {**defaults_with_encoder, **values})
     return NetworkModel(model_class, network_settings, options)

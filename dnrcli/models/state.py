@@ -29,7 +29,7 @@ class State:
 
     def __init__(self) -> None:
         self._tables: dict[str, _Table] = {}
-        self._parts: dict[str, State] = {}
+        self._parts: dict[str, State] = {}  # other states; see `include`
 
     def table(self, name: str, rows: Sized, dtype: type, *shape: int, fill: float = 0) -> np.ndarray:
         """A new array of the shape `(len(rows), *shape)`. The caller must assign it to the attribute `name`."""
@@ -78,7 +78,7 @@ class State:
         """Replace each table by a copy of `snapshot[prefix + its name]`."""
         for name, table in self._tables.items():
             saved = snapshot[prefix + name]
-            can_grow = isinstance(table.items, Catalogue | Ids)
+            can_grow = isinstance(table.items, Catalogue | Ids)  # articles, or ids such as the readers'
             if can_grow:  # with spare rows, the next new reader or article does not cause another copy
                 setattr(self, name, with_spare_rows(saved, fill=table.fill))
             else:

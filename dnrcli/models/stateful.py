@@ -30,6 +30,7 @@ class StatefulSession(Session):
         self.state.clear(self.catalogue.readers, reader)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+        """Two ids of one reader were merged, and these clicks are now the reader's whole history."""
         self.grow_state()
         self.state.recall(reader, articles, times)
 

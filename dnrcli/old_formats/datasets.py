@@ -11,8 +11,8 @@ from dnrcli.core.pool import DEFAULT_SECONDS
 def completed_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """The manifest with values for the keys that later releases added."""
     defaults = {
-        "news_table": manifest["counts"]["articles"] > 0,
-        "histories": "lists" if manifest["exposed"] else "clicks",
+        "news_table": manifest["counts"]["articles"] > 0,  # whether the source had one
+        "histories": "lists" if manifest["exposed"] else "clicks",  # "exposed": the log says what was shown
         "delayed_clicks": False,
     }
     settings = {"pool_hours": DEFAULT_SECONDS / HOUR} | manifest["settings"]
@@ -39,9 +39,10 @@ def with_numbers(table: pl.LazyFrame, readers: pl.Series, articles: pl.Series) -
 
 
 def _place_among(column: str, ids: pl.Series) -> pl.Expr:
+    """The position in `ids` of each value of the column."""
     return pl.col(column).cast(pl.Enum(ids)).to_physical().cast(pl.Int32)
 
 
 def split_bounds(first_impression: int, last_impression: int) -> tuple[int, int]:
     """Format 2 did not store where splits start and end. The times of a split's impressions stand in for that."""
-    return first_impression, last_impression + 1
+    return first_impression, last_impression + 1  # seconds; the end is exclusive

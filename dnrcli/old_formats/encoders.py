@@ -14,7 +14,7 @@ class FixedModules:
 
     pooling: list[str] = field(default_factory=lambda: ["mean"])  # several results are joined end to end
     dense: list[str] = field(default_factory=list)  # the folders of the dense layers after the pooling
-    pools_prompt: bool = True
+    pools_prompt: bool = True  # whether the pooling includes the prompt's tokens
     lower_case: bool = False
 
 

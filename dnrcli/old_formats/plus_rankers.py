@@ -1,7 +1,8 @@
 """The rankers of a dnr-plus model of format 1.
 
 Such a model has no `rankers.json`, because it always had the same two rankers. `OF_FORMAT_1` is what that file would
-hold. The features are in the order of the stored weights.
+hold. For each ranker, `retrieved: 0` means that it ranks a whole pool, and `sees` is what it observes while it is in
+use. The features are in the order of the stored weights.
 """
 
 _CONTENT_FEATURES = [

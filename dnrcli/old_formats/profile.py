@@ -21,13 +21,13 @@ SHOWN_FIELDS = ("news_id", "title", "url", "abstract", "category", "subcategory"
 
 _OPTION_TYPES = {"top": int, "since": int | float, "min_score": int | float, "encoder": str}
 _TRACKING = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)=[^&#]*&?|\b(?:mod|ref|source)=rss\w*&?"
-_KEY_CHARACTERS = 16
+_KEY_CHARACTERS = 16  # of the hash in `item_key`
 _FIRST_BYTES = 100  # a file with no brace among them is not read further
 
 
 @dataclass
 class JsonProfile:
-    """Format 1 had only the fields that have no default."""
+    """The contents of the file. Format 1 had only the fields that have no default."""
 
     kind: str
     format: int
@@ -39,26 +39,26 @@ class JsonProfile:
     exclusions: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     subscriptions: list[str] = field(default_factory=list)
-    covered: dict[str, list[str]] = field(default_factory=dict)  # the `item_key`s of each feed at the last list
-    last: dict[str, Any] | None = None  # that list
+    covered: dict[str, list[str]] = field(default_factory=dict)  # by feed: the `item_key`s that the last list read
+    last: dict[str, Any] | None = None  # the last reading list that was made
 
     def is_whole(self) -> bool:
-        """A field that is missing or malformed may also raise an error."""
+        """Whether the fields have the right types. For one that is missing or malformed, it may raise an error."""
         lists_of_text = [self.interests, self.known, self.exclusions, self.subscriptions]
         lists_of_text += [*self.named_topics.values(), *self.covered.values()]
         for item in self.shown.values():
-            date.fromisoformat(item["day"])
+            date.fromisoformat(item["day"])  # only a check: it raises ValueError
             lists_of_text += [item["tags"], [item[name] for name in SHOWN_FIELDS]]
         for item in self.listed_items():
             lists_of_text.append([item[name] for name in ("id", "news_id", "title", "url", "feed")])
         return (
-            all(isinstance(texts, list) and all(isinstance(text, str) for text in texts) for texts in lists_of_text)
+            all(_is_list_of_text(value) for value in lists_of_text)
             and all(isinstance(value, _OPTION_TYPES[name]) for name, value in self.options.items())
             and {*self.verdicts, *self.known} <= self.shown.keys()
         )
 
     def listed_stories(self) -> Iterator[tuple[ListedItem, bool]]:
-        """Each story of the last list, and whether it had a place."""
+        """Each story of the last list, and whether it was shown. The others were the next in line."""
         if self.last is None:
             return
         for section in self.last["sections"]:
@@ -66,14 +66,19 @@ class JsonProfile:
             yield from ((story, False) for story in section["next_items"])
 
     def listed_items(self) -> list[ListedItem]:
-        """The leads of those stories, and the articles under them."""
+        """The lead article of each story of the last list, and the story's other articles."""
         return [item for story, _ in self.listed_stories() for item in (story, *story["also"])]
+
+
+def _is_list_of_text(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(text, str) for text in value)
 
 
 def read_json_profile(path: Path) -> JsonProfile:
     try:
         with path.open("rb") as file:
-            stored = json.load(file) if b"{" in file.peek(1)[:_FIRST_BYTES] else {}
+            beginning = file.peek(1)[:_FIRST_BYTES]  # `peek` returns a whole buffer, and does not move on
+            stored = json.load(file) if b"{" in beginning else {}
         if stored["kind"] == "profile":
             artifacts.check_format(path, stored["format"])
             profile = JsonProfile(**stored)
@@ -91,8 +96,10 @@ def cached_articles_file(profile: Path) -> Path:
 
 def item_key(*, url: str, feed: str, guid: str, title: str, abstract: str, time: datetime | None) -> str:
     """How format 2 knew an item: by its link, or else by its guid, or else by its text and time in UTC."""
-    page, _, query = re.sub(r"^https?://(www\.)?", "", url.strip()).partition("?")
-    link = f"{page.rstrip('/')}?{re.sub(_TRACKING, '', query)}".rstrip("?&")
+    without_scheme = re.sub(r"^https?://(www\.)?", "", url.strip())
+    page, _, query = without_scheme.partition("?")
+    query_without_tracking = re.sub(_TRACKING, "", query)
+    link = f"{page.rstrip('/')}?{query_without_tracking}".rstrip("?&")
     if re.search("[/?]", link):  # it is more than a site's name
         name = link
     elif guid:

@@ -12,13 +12,14 @@ _ROW_KEYS = ("title", "category", "subcategory", "abstract", "body", "url", "tag
 def upgraded_records(record: Record) -> list[Record]:
     """A record of any format, as one or two of today's records.
 
-    Format 2 did not store the site's clock. It also stored an article's row and its eligibility as one record.
+    Format 2 did not store the site's clock. It also had one record for an article's row and its eligibility, which
+    says whether the article may be listed.
     """
     is_in_todays_form = "clock" in record
     if is_in_todays_form:
         return [record]
-    record = record | {"clock": NEVER}
-    if record["type"] == "forget":
+    record = record | {"clock": NEVER}  # a time before all real times
+    if record["type"] == "forget":  # the erasure of a reader
         return [{"until": NEVER} | record]
     if record["type"] == "article" and "eligible" in record:
         return _split_article(record)

@@ -1,6 +1,6 @@
 """A publisher's two commands: `dnr lists` writes lists to a file, and `dnr serve` answers over HTTP.
 
-`lists` and `list_files` are the first. All other modules are the service:
+The modules `lists` and `list_files` are for `dnr lists`. All other modules are the service:
 
     HTTP              server, guard, routes, answers, metrics
     Reading requests  body_reader, field_types, bodies, posted

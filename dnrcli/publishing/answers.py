@@ -68,7 +68,10 @@ def _as_iso_time(seconds: int) -> str | None:
 
 
 def list_answer(items: list[Item], model_name: str) -> JSONResponse:
-    """The client may send `list_id` back with the list's showings and clicks. Every list is of the arm "model"."""
+    """The client may send `list_id` back with the list's showings and clicks.
+
+    `arm` is the arm of an A/B test that the list belongs to. The service runs no such test, so it is always "model".
+    """
     list_id = secrets.token_hex(_LIST_ID_BYTES)
     return JSONResponse({"items": items, "list_id": list_id, "model": model_name, "arm": "model"})
 
@@ -79,13 +82,14 @@ def error_answer(_request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"error": message}, HTTPStatus.UNPROCESSABLE_ENTITY)
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    # What is left is a LogError.
+    # What is left is a LogError: the service's event log cannot be reached or written.
     return JSONResponse({"error": f"{error} Send it again; an id counts once."}, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def _first_fault(error: ValidationError) -> str:
     """As in "row 2, news_id: Field required"."""
     fault = error.errors(include_input=False)[0]
+    # "loc" is the path to the wrong value: list indexes, which count from 0, and field names.
     steps = [f"row {step + 1}" if isinstance(step, int) else step for step in fault["loc"]]
     place = ", ".join(steps) or "request"
     cause = fault["msg"].removeprefix("Value error, ").rstrip(".")

@@ -28,9 +28,10 @@ _DEFAULT_TOP = 10
 
 
 class Body(BaseModel):
-    """Refuses a key that it does not know, and names the nearest right one."""
+    """The base of all that a client sends. It refuses a key that it does not know, and names the nearest right one."""
 
-    # Other names for the fields, as `header_key` spells them. For example: {"headline": "title"}.
+    # Other names for the fields, such as {"headline": "title"}.
+    # They are spelt as by `header_key`: in lower case, with only letters and digits.
     synonyms: ClassVar[dict[str, str]] = {}
 
     @model_validator(mode="before")
@@ -72,7 +73,7 @@ class BodyWithContext(Body):
     reading: OptionalId = None  # the id or link of the article whose page is open
 
     def context(self, addresses: Addresses, list_id: str | None = None) -> Context:
-        reading = addresses.resolve(self.reading) if self.reading else None
+        reading = addresses.resolve(self.reading) if self.reading else None  # turns a link into an id
         return Context(list_id=list_id, device=self.device, reading=reading)
 
 
@@ -97,4 +98,4 @@ class RelatedQuery(Body):
 
 
 class MergeBody(Body):
-    into: NamedReader
+    into: NamedReader  # the id that the reader has from now on

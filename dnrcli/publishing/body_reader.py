@@ -13,7 +13,7 @@ _MEGABYTE = 2**20
 
 
 class BodyReader:
-    """It limits the time and the size of each body, and the size of all unfinished bodies together."""
+    """Reads bodies, with limits on the time and size of each, and on the size of all unfinished ones together."""
 
     def __init__(self) -> None:
         self._unfinished_bytes = 0

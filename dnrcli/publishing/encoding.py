@@ -18,7 +18,7 @@ _BATCH_SIZE = 64  # articles. Between two batches, another request's articles ge
 
 
 class EncodingAhead:
-    """It does nothing if `encoder` is None, as for a model that has no sentence encoder."""
+    """Fills a sentence encoder's cache. It does nothing if `encoder` is None, as for a model that has none."""
 
     def __init__(self, encoder: SentenceEncoder | None) -> None:
         self.encoded_ids: set[str] = set()  # the articles whose present text is in the encoder's cache
@@ -26,10 +26,10 @@ class EncodingAhead:
         self._thread = ThreadPoolExecutor(max_workers=1, initializer=_lower_this_threads_priority)
 
     async def for_events(self, site: Site, events: Sequence[Event]) -> None:
-        """Encode the new texts in these events, and any old article that a click or a showing brings back."""
+        """Encode the new texts in these events, and any clicked or shown article that is not in the cache."""
         if self._encoder is None:
             return
-        changes: dict[str, Fields] = {}
+        changes: dict[str, Fields] = {}  # by article id, the new values of its fields
         mentioned_ids: list[str] = []
         for event in events:
             match event:
@@ -43,7 +43,7 @@ class EncodingAhead:
         await self.for_articles(site, mentioned_ids)
 
     async def for_articles(self, site: Site, ids: Iterable[str]) -> None:
-        """Encode those of these articles that have a row, and are not in the cache yet."""
+        """Encode those of these articles that are in the site's news table, and are not in the cache yet."""
         if self._encoder is None:
             return
         uncached_ids = [news_id for news_id in dict.fromkeys(ids) if news_id not in self.encoded_ids]

@@ -61,6 +61,7 @@ NamedReader = Annotated[Id, AfterValidator(_refuse_anonymous)]
 
 _EARLIEST_TIME = 10**8  # in 1973
 _LATEST_TIME = 2**32  # in 2106
+# Makes pydantic parse a field as a datetime, although the field is declared as an int.
 _PARSED_AS_DATETIME = GetPydanticSchema(lambda _declared_type, schema_of: schema_of(datetime))
 
 
@@ -84,7 +85,7 @@ Time = Annotated[int, _PARSED_AS_DATETIME, AfterValidator(_as_unix_seconds)]
 
 PastTime = Annotated[Time, AfterValidator(_refuse_the_future)]
 
-# Words, which are read as in a table
+# Words. They are read by the same rules as the cells of a dataset's files.
 
 
 def _as_category(name: str) -> str:
@@ -114,7 +115,7 @@ def _as_device(word: object) -> str | None:
 def _as_eligibility(word: object) -> bool | None:
     if word is None or isinstance(word, bool):
         return word
-    return eligibility(str(word))
+    return eligibility(str(word))  # True for a word that means yes, and False for one that means no
 
 
 Category = Annotated[str, AfterValidator(_as_category), BeforeValidator(_as_text)]

@@ -1,4 +1,8 @@
-"""A site together with its position in a service's log. It is built from the log, or loaded from a snapshot."""
+"""A site together with its position in a service's log. It is built from the log, or loaded from a snapshot.
+
+The *starting events* are those of the dataset that the model was trained on. The log has the events since then.
+An *erasure* is the deletion of one reader.
+"""
 
 import json
 import shutil
@@ -47,30 +51,30 @@ class Setup:
     def of(cls, state: StateFolder, protocol: Protocol, keep_days: int, device: str) -> "Setup":
         model = load_model(state.model, device)
         dataset_fingerprint = artifacts.read(state.starting_events).manifest["dataset"]
-        kind = load_kind(state.starting_events)
-        key = key_of(model.artifact.manifest, dataset_fingerprint, kind, protocol, keep_days, code_digest())
+        site_kind = load_kind(state.starting_events)  # such as whether it is a click log
+        key = key_of(model.artifact.manifest, dataset_fingerprint, site_kind, protocol, keep_days, code_digest())
         return cls(state, model.name, SiteConfig(model.recommender, protocol, keep_days), key)
 
 
 class Follower:
-    """Its site has taken in the starting events, and the log's entries up to `position`."""
+    """Follows a log. Its site has taken in the starting events, and the log's entries up to `position`."""
 
     def __init__(
         self, setup: Setup, site: Site, log_reader: LogReader, log_identity: str, position: str, event_count: int
     ) -> None:
         self.setup = setup
         self.site = site
-        self.log_reader = log_reader
+        self.log_reader = log_reader  # turns logged events into a journal, which a site can take in
         self.log_identity = log_identity
         self.position = position
         self.event_count = event_count  # how many events a rebuild would read
         self.differs_from_log = False  # whether a rebuild would give another state, as it would after an erasure
-        self.checked_gap: str | None = None  # the last position that was missing from the log and was looked into
+        self.checked_gap: str | None = None  # a position found missing from the log; it is checked only once
 
         self._erased_until: dict[str, int] = {}  # for the digest of each erased id, the site's clock at its erasure
         self._note_erasures(log_reader.erasures)
         self.addresses = Addresses(_starting_articles(site))  # finds the article that a link or a path means
-        self._add_addresses(site.rows.changed)
+        self._add_addresses(site.rows.changed)  # the articles that events have added or changed
 
     # Making one
 
@@ -106,7 +110,7 @@ class Follower:
 
     @property
     def needs_rebuild(self) -> bool:
-        return self.differs_from_log or self.site.window_has_moved
+        return self.differs_from_log or self.site.window_has_moved  # only a rebuild drops days that are too old
 
     def take(self, events: Sequence[Logged], position: str) -> None:
         """Take in the log's next events. `position` is that of the last one."""
@@ -121,13 +125,15 @@ class Follower:
         new_erasures = self.log_reader.erasures[earlier_erasure_count:]
         self._note_erasures(new_erasures)
 
-        # A replica with an older dataset has an earlier clock. A rebuild would put its events among our starting ones.
+        # Another replica may have an older dataset, and so log events with times before this site's clock.
+        # Here they came last, but a rebuild would sort them among the starting events.
         came_out_of_order = journal.first_known < earlier_clock
         if new_erasures or came_out_of_order:
             self.differs_from_log = True
 
-        self._add_addresses(placed.change.news_id for placed in journal.changes if isinstance(placed.change, Article))
-        if not self.site.kind.has_news_table:
+        changes = (placed.change for placed in journal.changes)
+        self._add_addresses(change.news_id for change in changes if isinstance(change, Article))
+        if not self.site.kind.has_news_table:  # then every clicked or shown id is an article
             self._add_addresses(journal.articles)
         self.position = position
         self.event_count += len(events)
@@ -151,13 +157,13 @@ class Follower:
     def load_compiled_code(self) -> None:
         """Give a few invented events to a throwaway site, so that the first real event need not wait for numba."""
         throwaway = new_site(self.setup.config, self.site.kind, NEWS.to_frame(), days=[])
-        now = self.site.pool.moment(int(wall_clock()))
+        now = self.site.pool.moment(int(wall_clock()))  # the time, kept close to the site's clock
         events: list[Event] = [
             Article("article", fields={}, arrived=now),
             Shown("reader", ("article",), now),
             Click("reader", "article", now),
         ]
-        log_reader = LogReader(Overlap.of(Journal()), last_list_id=0)
+        log_reader = LogReader(Overlap.of(Journal()), last_list_id=0)  # one that knows no earlier events
         take_in(throwaway, log_reader.read(map(Logged, events)))
 
     # The snapshot
@@ -165,6 +171,7 @@ class Follower:
     def save(self) -> None:
         with artifacts.write(self.setup.state.snapshot, "snapshot") as draft:
             save_site(self.site, draft.folder)
+            # The overlap holds keys of the starting events, by which their repeats in the log are recognised.
             save_arrays(self.log_reader.overlap.snapshot(), draft.folder, "overlap")
             (draft.folder / _LOG_READER_FILE).write_text(json.dumps(self.log_reader.to_json()), encoding="utf-8")
             facts = {

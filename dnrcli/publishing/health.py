@@ -6,7 +6,7 @@ from dnrcli import progress
 
 
 class Problem(Enum):
-    """Anyone can read these texts, so they name no path and no host. The cause is printed on stderr instead."""
+    """What can be wrong. Anyone can read these texts, so they name no path and no host. The cause goes to stderr."""
 
     READING = "the log cannot be reached"
     WRITING = "the log cannot be written"
@@ -19,7 +19,7 @@ _PROBLEMS_THAT_STOP_EVENTS = {Problem.READING, Problem.WRITING, Problem.FOLLOWIN
 
 
 class Health:
-    """A problem is printed once when it begins, and once when it ends."""
+    """The present problems. Each is printed once when it begins, and once when it ends."""
 
     def __init__(self) -> None:
         self.problems: set[Problem] = set()

@@ -15,7 +15,10 @@ SMALL_SITE = 10_000  # events. Up to this many, a thread writes the snapshot soo
 
 
 class Housekeeping:
-    """`log_address` is None for the folder's SQLite log. A snapshot is due every `snapshot_seconds`."""
+    """Does the chores, one round at a time. A snapshot is due every `snapshot_seconds`.
+
+    `log_address` is that of a Redis log, or None for the SQLite log in the service's folder.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class Housekeeping:
             return True
 
     async def _do_chores(self) -> None:
-        await self._live_site.wait_for_catch_up()
+        await self._live_site.wait_for_catch_up()  # until the site has the log's newest entries
         if self._live_site.follower.needs_rebuild:
             await self._write_snapshot()  # which rebuilds the site from the log
             await self._live_site.switch_to_snapshot()
@@ -76,13 +79,14 @@ class Housekeeping:
 
     async def _purge_log(self) -> None:
         """SQLite must purge in the thread that writes. Redis takes long to purge, and must not hold up the writes."""
-        thread = self._workers.housekeeper if self._log.shared else self._workers.log_writer
+        is_redis = self._log.shared
+        thread = self._workers.housekeeper if is_redis else self._workers.log_writer
         await thread.run(self._log.purge)
 
     def save_progress(self, last_read: LogProgress) -> None:
         """Save how far the log was read, so that the next start can notice a loss.
 
-        It also brings the health up to date with the report of a loss, which the user deletes when it is dealt with.
+        It also updates the health: a loss is a problem until the user deletes the file that reports it.
         """
         if self._setup.state.loss_report.exists():
             self._health.problems.add(Problem.LOSS)
@@ -96,7 +100,7 @@ class Housekeeping:
         """Call this when the service answers no more, and its threads have stopped."""
         follower = self._live_site.follower
         try:
-            if follower.differs_from_log:
+            if follower.differs_from_log:  # as after an erasure; the snapshot must then be made from the log
                 write_snapshot(self._setup, self._log)
             elif self._has_unsaved_events():
                 follower.save()

@@ -15,7 +15,8 @@ Writer = Callable[[Iterator[pl.DataFrame], BinaryIO], None]
 """Writes tables with the same columns to one open file."""
 
 _ROWS_AT_ONCE = 500_000
-_HARMLESS_ID = r"^[+\-][\w.\-]*$"  # such as -17 or -Nx3_a. A harmful formula needs a bracket, a bar or a colon.
+# An id such as -17 or -Nx3_a starts like a spreadsheet formula. But a harmful one needs a bracket, a bar or a colon.
+_HARMLESS_ID = r"^[+\-][\w.\-]*$"
 
 
 def writer_for(output: Path) -> Writer:
@@ -52,7 +53,7 @@ def _write_json_lines(parts: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 
 def _with_formulas_escaped(table: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet would run a cell such as =1+1. A leading apostrophe makes it plain text."""
-    text = pl.col(pl.String)
+    text = pl.col(pl.String)  # every text column
     escaped = text.str.replace(FORMULA_START, "'$0")  # $0 is the character that matched
     return table.with_columns(pl.when(text.str.contains(_HARMLESS_ID)).then(text).otherwise(escaped))
 

@@ -43,9 +43,10 @@ def lists(
     """The arguments are the command's options; `for_articles` is `--related`. Returns `output`."""
     write = writer_for(output)
     trained = load_model(model, device)
-    config = SiteConfig(trained.recommender, Protocol.parse("replay", refresh, on_a_pool=True), keep_days)
+    protocol = Protocol.parse("replay", refresh, on_a_pool=True)  # under replay, the model knows all earlier events
+    config = SiteConfig(trained.recommender, protocol, keep_days)
     updates = Updates([*clicks, *news], eligible, ColumnRules.parse(columns, click_when))
-    with replacing_own(output) as draft:
+    with replacing_own(output) as draft:  # `draft` becomes `output` at the end; only dnr's own file is replaced
         dataset = trained.dataset()
         asked_time = None if at is None else parse_time(at, "--at")
         site, now = site_at(dataset, config, asked_time, updates)
@@ -61,7 +62,7 @@ def lists(
 
 
 def _report_pool(site: Site, now: int, pool: np.ndarray) -> None:
-    """An empty pool is an error."""
+    """Say how many articles may be listed. An empty pool is an error."""
     if not len(pool):
         pool_age = ages.written_age(site.pool.seconds)
         raise InputError(f"No eligible article was clicked or added in the {pool_age} before {clock.written(now)}.")
@@ -88,7 +89,7 @@ def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons
         for readers in site_lists.in_batches(site, all_readers, pool):
             yield table_for(readers, site.catalogue.readers.names_of(readers))
             advance(len(readers))
-    for earlier_id in site.merged:
+    for earlier_id in site.merged:  # the ids that were merged into another one
         reader = site.reader(earlier_id)
         if reader != UNKNOWN:
             yield table_for_one(reader, earlier_id)

@@ -22,12 +22,15 @@ from dnrcli.site.records import events_in
 from dnrcli.site.site import Site
 
 _BATCH_SIZE = 100  # entries. Requests are answered between two batches.
-_READ_WAIT_SECONDS = 0.05  # that an answer waits for what other replicas have written
+_READ_WAIT_SECONDS = 0.05  # the longest that an answer waits for what other replicas have written
 _PAUSE_SECONDS = 0.01  # between the steps of a background thread's work in Python, so that answers go on
 
 
 class LiveSite:
-    """A *catch-up* reads the log's new entries, and gives them to the site. Only one runs at a time.
+    """The site that is being served, and the work that keeps it up to date.
+
+    A *catch-up* reads the log's new entries, and gives them to the site. Only one runs at a time.
+    A *shared* log is one in Redis, which other replicas write to as well. The other kind is a local SQLite file.
 
     Only the event loop's thread touches the served site. A rebuilt site replaces it in one step.
     """
@@ -35,7 +38,7 @@ class LiveSite:
     def __init__(
         self, follower: Follower, log: EventLog, encoding: EncodingAhead, health: Health, workers: Workers
     ) -> None:
-        self.follower = follower
+        self.follower = follower  # the site, with its position in the log
         self.encoding = encoding
         self.entries_taken = 0  # since the service started
         self._log = log
@@ -63,7 +66,7 @@ class LiveSite:
         """Encode the articles that lists need. Then make a list for a known and an unknown reader, as a trial."""
         site.build_indexes(pause)
         now = site.clock + 1
-        readers = site.record.readers()
+        readers = site.record.readers()  # all who have read anything
         encoded = lists.encode_ahead(site, now, readers)
         self.encoding.encoded_ids.update(site.catalogue.articles.names_of(encoded).to_list())
         pool = lists.candidates(site, now)
@@ -136,7 +139,8 @@ class LiveSite:
         count = 0
         while True:
             tail = await self._tail_after(follower.position)
-            if not tail.position_exists and follower.checked_gap != follower.position:
+            is_new_gap = not tail.position_exists and follower.checked_gap != follower.position
+            if is_new_gap:
                 await self._look_into_gap(follower)
             if tail.entries:
                 logged_events = events_in([stored.text for stored in tail.entries])
@@ -152,16 +156,17 @@ class LiveSite:
     async def _tail_after(self, position: str) -> Tail:
         if self._log.shared:
             return await self._workers.log_reader.run(self._log.tail, position, _BATCH_SIZE)
-        return self._log.tail(position, _BATCH_SIZE)  # SQLite answers in less time than a thread's handover takes
+        return self._log.tail(position, _BATCH_SIZE)  # SQLite is quicker than passing the job to a thread
 
     async def _look_into_gap(self, follower: Follower) -> None:
         """The last entry that the follower read is gone: it was erased, or lost. Either way, a rebuild is needed."""
         thread = self._workers.log_reader
-        if await thread.run(losses.has_lost_entries, self._log, self._progress_of(follower)):
+        was_lost = await thread.run(losses.has_lost_entries, self._log, self._progress_of(follower))
+        if was_lost:
             self._health.problems.add(Problem.LOSS)
             await thread.run(losses.recover, follower.setup.state, self._log, losses.Essentials.of_follower(follower))
         follower.checked_gap = follower.position
-        follower.differs_from_log = True
+        follower.differs_from_log = True  # so housekeeping rebuilds the site
 
     # Replacing the site
 

@@ -22,8 +22,8 @@ _LOGGED_AT_ONCE = 1000  # events
 class Essentials:
     """What is logged again after a loss. Without it, withdrawn articles and erased readers would come back."""
 
-    withdrawn: set[str] = field(default_factory=set)
-    posted_rows: dict[str, Fields] = field(default_factory=dict)  # by id. They hold embargoes and corrections.
+    withdrawn: set[str] = field(default_factory=set)  # the ids of the articles that must not be listed
+    posted_rows: dict[str, Fields] = field(default_factory=dict)  # by article id; they hold embargoes and corrections
     erasures: list[Erase] = field(default_factory=list)
 
     @classmethod
@@ -65,7 +65,7 @@ def has_lost_entries(log: EventLog, last_read: LogProgress) -> bool:
         return True
     if log.has(last_read.position):
         return False
-    # An erasure removes entries too, but it is then logged after them.
+    # The entry is gone. If a reader's erasure removed it, that erasure is logged at a later position.
     return not _erasures_after(log, last_read.position)
 
 

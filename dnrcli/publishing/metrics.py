@@ -23,7 +23,7 @@ _MEGABYTE = 2**20
 
 
 class Metrics:
-    """Each service has its own registry, so that two services in one process do not mix their figures."""
+    """The figures of one service. It has its own registry, so that two services in one process do not mix theirs."""
 
     def __init__(self, service: Service) -> None:
         disable_created_metrics()  # or else each series would get a second one, with the time of its creation
@@ -43,12 +43,12 @@ class Metrics:
             registry=self._registry,
         )
         # `labels` finds the series for given labels. That takes longer than the counting, so its results are cached.
-        self._requests_of = cache(requests.labels)
-        self._durations_of = cache(durations.labels)
+        self._request_counter_of = cache(requests.labels)
+        self._duration_histogram_of = cache(durations.labels)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._requests_of(route, status).inc()
-        self._durations_of(route).observe(seconds)
+        self._request_counter_of(route, status).inc()
+        self._duration_histogram_of(route).observe(seconds)
 
     def as_text(self) -> bytes:
         return generate_latest(self._registry)
@@ -65,7 +65,7 @@ class _ServiceState(Collector):
         problems = self._service.health.problems
         reader_count = int(site.has_events.sum())
         pool_size = len(lists.candidates(site, present_moment()))
-        newest_event = max(site.clock, 0)
+        newest_event_time = max(site.clock, 0)  # before the first event, the clock is negative
         log_is_reachable = int(Problem.READING not in problems)
         peak_bytes = int(peak_megabytes() * _MEGABYTE)
         entries_taken = self._service.live_site.entries_taken
@@ -74,7 +74,7 @@ class _ServiceState(Collector):
         yield GaugeMetricFamily("dnr_readers", "Readers with an event in the window.", reader_count)
         yield GaugeMetricFamily("dnr_pool_articles", "Articles that may be listed now.", pool_size)
         yield GaugeMetricFamily("dnr_waiting_clicks", "Clicks on ids that have no row yet.", len(site.waiting))
-        yield GaugeMetricFamily("dnr_newest_event_timestamp_seconds", "The site's clock.", newest_event)
+        yield GaugeMetricFamily("dnr_newest_event_timestamp_seconds", "The site's clock.", newest_event_time)
         yield GaugeMetricFamily("dnr_log_reachable", "1 if the log can be read, or else 0.", log_is_reachable)
         yield GaugeMetricFamily("dnr_problems", "Problems that /health names.", len(problems))
         yield GaugeMetricFamily("dnr_peak_memory_bytes", "The most memory that the process has used.", peak_bytes)

@@ -27,7 +27,7 @@ from dnrcli.publishing.field_types import (
 from dnrcli.site.events import Article, Click, Eligibility, Event, Fields, Shown, digest
 from dnrcli.site.logs.base import NO_KEY
 
-# For each column of a table, the field of a posted row that means the same.
+# For each column of a dataset's log or news table, the field of a posted row that means the same.
 _EVENT_FIELD_OF_COLUMN = {
     "user_id": "user_id",
     "news_id": "news_id",
@@ -64,7 +64,7 @@ class EventRow(BodyWithContext):
     list_id: OptionalId = None
 
     def event(self, addresses: Addresses, now: int) -> Click | Shown:
-        news_id = addresses.resolve(self.news_id)
+        news_id = addresses.resolve(self.news_id)  # a client may send the article's link in place of its id
         event_time = now if self.time is None else self.time
         context = self.context(addresses, self.list_id)
         if self.type == "click":
@@ -72,7 +72,7 @@ class EventRow(BodyWithContext):
         return Shown(self.user_id, (news_id,), event_time, context)
 
     def key(self) -> str:
-        """The same for an event and its repeat, so that the log stores it once. Logs hold these keys."""
+        """The same for an event and its repeat, so that the log stores it once. Stored logs hold these keys."""
         is_click = self.type == "click"
         if self.id and is_click:
             return digest("id", self.id)
@@ -82,7 +82,7 @@ class EventRow(BodyWithContext):
             return digest(self.type, self.user_id, self.news_id, "list", self.list_id)
         if self.user_id and self.time:
             return digest(self.type, self.user_id, self.news_id, self.time)
-        return NO_KEY
+        return NO_KEY  # it cannot be told from a repeat, so it is always stored
 
 
 class ArticleRow(Body):
@@ -98,8 +98,8 @@ class ArticleRow(Body):
     time: Time | None = None
     tags: TextList | None = None
     images: TextList | None = None
-    eligible: Eligible = None
-    attributes: JsonObject = Field(default={})
+    eligible: Eligible = None  # whether the article may be listed
+    attributes: JsonObject = Field(default={})  # any other facts about the article
 
     @classmethod
     def _with_extra_key(cls, accepted: JsonObject, name: str, value: object) -> JsonObject:
@@ -124,9 +124,10 @@ class ArticleRow(Body):
             raise unknown_key(name, [meant_field])
 
     def events(self, addresses: Addresses, now: int) -> list[Event]:
-        """The eligibility comes first, so that a withdrawn article is not listed in between."""
+        """One or two events. The eligibility comes first, so that a withdrawn article is not listed in between."""
         news_id = self.news_id
-        if is_address(news_id):  # Unlike `resolve`, this keeps a #fragment: the entries of a live blog differ in it.
+        if is_address(news_id):  # it is a link
+            # `addresses.resolve` would drop a #fragment, which is all that tells the entries of a live blog apart.
             news_id = addresses.find(news_id) or without_tracking(news_id)
         article = Article(news_id, self._news_fields(), arrived=now, attributes=self.attributes)
         if self.eligible is None:

@@ -46,7 +46,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     metrics = Metrics(service)
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Guard, token=token)  # refuses requests that may not use the service
     app.add_middleware(RequestTimer, metrics=metrics)  # The last one added runs first, so refusals are counted too.
     for error_type in answers.REPORTED_ERRORS:
         app.add_exception_handler(error_type, answers.error_answer)
@@ -65,6 +65,8 @@ def create_app(service: Service, token: str | None) -> FastAPI:
 
 
 class Routes:
+    """The handler of each route."""
+
     def __init__(self, service: Service, metrics: Metrics) -> None:
         self._service = service
         self._metrics = metrics
@@ -89,7 +91,7 @@ class Routes:
         """Articles that may not be shown are left out. Ids that the site does not know come last."""
         body = RankBody.model_validate_json(await self._read_body(request))
         resolved_ids = [self._addresses.resolve(id_or_link) for id_or_link in body.news_ids]
-        ids = list(dict.fromkeys(resolved_ids))
+        ids = list(dict.fromkeys(resolved_ids))  # without repeats
         site = await self._site_with(ids)
         now = body.at or present_moment()
 
@@ -120,7 +122,7 @@ class Routes:
         return lists.requests_of(site, readers, now, sent.context(self._addresses))
 
     async def _site_with(self, ids: list[str]) -> Site:
-        """The site, with these articles in its catalogue, even if they are older than its window."""
+        """The site, with these articles in its catalogue, even if they are older than the days that it keeps."""
         live_site = self._service.live_site
         await live_site.encoding.for_articles(await live_site.current(), ids)
         site = self._service.site  # read only now: a rebuilt site may have replaced the old one during the encoding
@@ -136,7 +138,7 @@ class Routes:
         return JSONResponse({"count": len(posted), "new": sum(was_new)})
 
     def _is_from_before_an_erasure(self, row: PostedEvent) -> bool:
-        """An event without a time of its own is happening now, so it never is."""
+        """Whether its reader was erased after the event. An event without a time of its own is happening now."""
         return row.time_was_given and self._service.follower.was_erased(row.event)
 
     async def articles(self, request: Request) -> JSONResponse:
@@ -145,11 +147,13 @@ class Routes:
         return JSONResponse({"count": posted.row_count})
 
     async def merge(self, request: Request, user_id: str) -> JSONResponse:
+        """Say that `user_id` is the same reader as the body's `into`, as after a login."""
         body = MergeBody.model_validate_json(await self._read_body(request))
         merge = Merge(_READER_ID.validate_python(user_id), body.into)
         site = await self._service.live_site.current()
         are_one_reader = present_id(site.merged, merge.user_id) == present_id(site.merged, merge.into)
-        if merge.user_id in site.merged and not are_one_reader:
+        was_merged_before = merge.user_id in site.merged
+        if was_merged_before and not are_one_reader:
             message = "This id was merged into another reader before, as on a shared computer. Give it a new id."
             raise HTTPException(HTTPStatus.CONFLICT, message)
         await self._service.append([merge])
@@ -174,6 +178,7 @@ class Routes:
 
     @property
     def _addresses(self) -> Addresses:
+        """Finds the id of the article that a link means."""
         return self._service.follower.addresses
 
     async def _read_body(self, request: Request) -> bytes:

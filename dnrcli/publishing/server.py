@@ -17,8 +17,8 @@ from dnrcli.publishing.guard import is_loopback
 TOKEN_VARIABLE = "DNR_TOKEN"
 
 _BACKLOG = 2048  # connections that may wait to be accepted
-_SHUTDOWN_SECONDS = 10  # that running requests get to finish
-_THREAD_SWITCH_SECONDS = 0.0002  # for which a background thread can keep Python's global lock from the event loop
+_SHUTDOWN_SECONDS = 10  # how long running requests get to finish
+_THREAD_SWITCH_SECONDS = 0.0002  # how long a background thread may keep Python's global lock from the event loop
 
 
 def required_token(host: str) -> str | None:

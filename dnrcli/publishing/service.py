@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 SNAPSHOT_SECONDS = 600  # between two snapshots
 TICK_SECONDS = 0.5  # between two rounds of each background task
 RETRY_SECONDS = 15  # after housekeeping has failed
-_WRITE_WAIT_SECONDS = 5.0  # that a write waits for its turn, and again for the site to take it in
+_WRITE_WAIT_SECONDS = 5.0  # the longest that a write waits for its turn, and again for the site to take it in
 
 
 def present_moment() -> int:
@@ -42,9 +42,10 @@ def present_moment() -> int:
 
 @dataclass(frozen=True)
 class Service:
-    """The event loop's thread answers requests, and does nothing slow.
+    """The parts of a running service, and the writes and background tasks that use several of them.
 
-    Other threads write the log, read Redis, encode articles and load snapshots.
+    The event loop's thread answers requests, and does nothing slow. Other threads write the log, read Redis, encode
+    articles and load snapshots.
     """
 
     setup: Setup
@@ -74,9 +75,9 @@ class Service:
     # Writing
 
     async def append(self, events: Sequence[Event], keys: Sequence[str] | None = None) -> list[bool]:
-        """Store the events durably. Returns whether each was new: one whose key the log already has is not.
+        """Store the events durably. Returns whether each was new. An event is a repeat if the log has its key.
 
-        The next answer knows the events, unless the log has become unreadable. `health` then says so.
+        The service's next answer reflects the events, unless the log has become unreadable. `health` then says so.
         """
         if not events:
             return []
@@ -98,7 +99,8 @@ class Service:
         await self.live_site.wait_for_catch_up()
         was_known = self.site.reader(user_id) != UNKNOWN
         now = int(time.time())
-        erasures = [Erase(digest(each_id), now, self.site.clock) for each_id in self.site.all_ids_of(user_id)]
+        ids = self.site.all_ids_of(user_id)  # several, if ids were merged
+        erasures = [Erase(reader=digest(each_id), time=now, clock=self.site.clock) for each_id in ids]
         await self._write(lambda: self.log.erase(erasures))
 
         # Housekeeping now rebuilds the site without the reader. The shield lets it finish even if the client leaves.
@@ -141,8 +143,8 @@ class Service:
             await asyncio.sleep(TICK_SECONDS)
             if Problem.READING in self.health.problems:  # every chore needs the log
                 continue
-            has_worked = await self.housekeeping.run_once()
-            if not has_worked:
+            has_succeeded = await self.housekeeping.run_once()
+            if not has_succeeded:
                 await asyncio.sleep(RETRY_SECONDS)
 
     # Stopping
@@ -173,7 +175,7 @@ def open_service(
         load_model(model, "cpu")  # only a check: a model that cannot run must not replace the folder's copy
     with folder.locked(), closing(folder.continue_log(log)) as event_log:
         with progress.task("Taking in the events so far"):
-            folder.adopt(model)
+            folder.adopt(model)  # copies the model and its dataset's events into the folder
             setup = Setup.of(folder, protocol, keep_days, device)
             service = Service.start(setup, event_log, log_address=log)
         yield service

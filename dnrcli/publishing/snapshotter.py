@@ -21,7 +21,7 @@ from dnrcli.site.logs.base import EventLog
 
 
 def write_snapshot(setup: Setup, log: EventLog) -> None:
-    """It works on a site of its own, and does not touch the one that is being served."""
+    """Bring a separate copy of the site up to date, and save it. The site that is being served is not touched."""
     Follower.up_to_date(setup, log).save()
 
 
@@ -33,7 +33,7 @@ class _Job:
     log_address: str | None
     protocol: Protocol
     keep_days: int
-    setup_key: str
+    setup_key: str  # a hash of the model, the dataset, the options and dnr's code
 
     def to_line(self) -> bytes:
         return json.dumps(asdict(self)).encode() + b"\n"

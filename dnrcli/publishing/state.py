@@ -31,12 +31,13 @@ class LogProgress:
     """Which log the service follows, and how far it has read it."""
 
     place: str  # the address of a Redis log, or "" for the folder's SQLite file
-    identity: str
-    position: str
+    identity: str  # the log's random id. A log that was wiped gets a new one.
+    position: str  # of the last entry that was read, or START
 
     @classmethod
     def of(cls, log: EventLog, identity: str, position: str) -> "LogProgress":
-        return cls(log.name if log.shared else "", identity, position)
+        place = log.name if log.shared else ""  # only a Redis log is shared
+        return cls(place, identity, position)
 
     @property
     def has_read_from_redis(self) -> bool:
@@ -96,13 +97,15 @@ class StateFolder:
     def continue_log(self, address: str | None) -> EventLog:
         """Open the log for writing. It must be the one that this folder followed before.
 
-        Another log would undo withdrawals and erasures. But the SQLite log may move into an empty Redis database.
+        Another log would bring back withdrawn articles and erased readers.
+        But the SQLite log may move into an empty Redis database.
         """
         last_read = self.last_progress()
         if last_read and last_read.has_read_from_redis:
             return self._reopen_redis(address, last_read)
         log = self.open_log(address, writable=True)
         if isinstance(log, RedisLog) and self.sqlite_log.exists():
+            # An older release left the SQLite file in place after a change to Redis. Such a file must not be moved.
             file_is_a_leftover = folder_may_have_followed_redis(
                 has_progress_file=last_read is not None, redis_has_entries=log.head() != START
             )
@@ -123,7 +126,7 @@ class StateFolder:
 
     def _move_sqlite_log(self, target: RedisLog) -> None:
         with closing(SqliteLog(self.sqlite_log, writable=True)) as source:
-            if source.head() != START:
+            if source.head() != START:  # it has entries
                 self._copy_entries(source, target)
         # These two hold positions of the SQLite log, which mean nothing in Redis.
         (self.path / PROGRESS_FILE).unlink(missing_ok=True)
@@ -131,7 +134,7 @@ class StateFolder:
         self.sqlite_log.unlink()
 
     def _copy_entries(self, source: SqliteLog, target: RedisLog) -> None:
-        if target.head() != START:
+        if target.head() != START:  # it has entries
             raise InputError(
                 f"Both {source.name} and {target.name} hold events. To move the first, name an empty Redis database. "
                 "To follow the second alone, use a new --state."

@@ -26,7 +26,8 @@ from dnrcli.models.plus.trees import Trees
 from dnrcli.old_formats import plus_rankers
 from dnrcli.text.articles import ArticleEncoder
 
-_FALLBACK = {"exposures": "frozen", "refresh": "replay", "replay": "frozen"}  # for a kind of protocol without a ranker
+# If a kind of protocol has no ranker, it uses the ranker of this other kind.
+_FALLBACK = {"exposures": "frozen", "refresh": "replay", "replay": "frozen"}
 _TOO_FEW_IMPRESSIONS = "Too few training impressions have both a click and an unclicked candidate."
 
 _WEIGHTS_FILE = "weights.safetensors"
@@ -37,24 +38,25 @@ _TREES_FILE = "trees-{kind}.txt"
 
 class DnrPlus(EncodedRecommender):
     Settings = PlusSettings
-    seeded = True
+    seeded = True  # another seed gives another model
     needs_text = False
-    seconds_per_candidate = 3e-8
+    seconds_per_candidate = 3e-8  # roughly how long scoring takes
     settings: PlusSettings
-    space: Space
+    space: Space  # turns an article into a description and a projected vector
     rankers: dict[str, Ranker]  # by the kind of protocol
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.settle_encoder(train)
-        # Histories with times are made of the log's own clicks, so a projection that is learnt from them has seen the
-        # labels. Then the first third of the impressions is for the projection, and only the rest is for the rankers.
+        self.settle_encoder(train)  # sets `self.encoder`, and writes its name into the settings
+        # The space's projection is learnt from histories. If those have times, they are made of the log's own clicks,
+        # which are also the rankers' labels. To keep the labels from leaking, the projection then gets the first third
+        # of the impressions, and the rankers get the rest.
         impressions = train.impressions
         histories_hold_labels = impressions.history.times is not None
         first_for_rankers = len(impressions) // 3 if histories_hold_labels else 0
         self.space = self._learn_space(train, first_for_rankers)
 
         ranker_days = train.since(int(impressions.time[first_for_rankers]))
-        sample = scoring.measurable_sample(ranker_days, self.settings.impressions)
+        sample = scoring.measurable_sample(ranker_days, most=self.settings.impressions)
         if sample is None:
             raise InputError(_TOO_FEW_IMPRESSIONS)
         descriptions = Descriptions(train.catalogue, self.encoder, self.space)
@@ -66,7 +68,7 @@ class DnrPlus(EncodedRecommender):
                 ranker, facts = trained
                 self.rankers[protocol.kind] = ranker
                 ranker_facts[protocol.kind] = facts
-        if protocols[0].kind not in self.rankers:  # the others can fall back on this one
+        if protocols[0].kind not in self.rankers:  # the frozen ranker, on which all others can fall back
             raise InputError(_TOO_FEW_IMPRESSIONS)
         return {"rankers": ranker_facts, **self.encoder.facts()}
 
@@ -87,9 +89,10 @@ class DnrPlus(EncodedRecommender):
         _, first_of_each_reader = np.unique(impressions.user[preferred], return_index=True)
         whole_histories = impressions.history.take(preferred[first_of_each_reader])
         cut_off_times = np.full(len(whole_histories), impressions.time[first_for_rankers])
-        histories = whole_histories.before(cut_off_times).lists(self.settings.history)
+        histories = whole_histories.before(cut_off_times).lists(newest=self.settings.history)
 
-        articles = np.union1d(train.named_articles(self.settings.history), histories.values)
+        needed_for_scoring = train.named_articles(newest=self.settings.history)
+        articles = np.union1d(needed_for_scoring, histories.values)
         news = train.catalogue.news[articles]
         progress.note(f"Describing {len(articles):,} articles.")
         text_vectors = self.encoder(news)
@@ -134,12 +137,12 @@ class DnrPlus(EncodedRecommender):
         if (folder / _RANKERS_FILE).exists():
             stored_rankers = json.loads((folder / _RANKERS_FILE).read_bytes())
         else:
-            stored_rankers = plus_rankers.OF_FORMAT_1
+            stored_rankers = plus_rankers.OF_FORMAT_1  # the oldest models have no such file
         self.rankers = {}
         for kind, stored in stored_rankers.items():
             inputs = Inputs(groups=stored["groups"], retrieved=stored["retrieved"], sees=stored["sees"])
             # A group may have gained features since the model was trained. The ranker ignores those.
-            rows = [inputs.names.index(name) for name in stored["features"]]
+            rows = [inputs.names.index(name) for name in stored["features"]]  # where each stored feature is today
             blend = Blend.from_arrays(arrays, prefix=kind).widened(rows, feature_count=len(inputs.names))
             trees_file = folder / _TREES_FILE.format(kind=kind)
             trees = Trees.parse(trees_file.read_text(encoding="utf-8"), rows) if trees_file.exists() else None

@@ -37,8 +37,9 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Ranker:
-    """A score is the blend's score, plus the article's click prior, plus the trees' score if there are trees.
+    """A trained scorer. It adds the blend's score, the article's click prior and, if there are trees, their score.
 
+    The blend is a linear term and one hidden layer. The click prior says how often articles on a subject are clicked.
     In all methods, `features` is [features, candidates] and `priors` has the click prior of each candidate.
     """
 
@@ -63,8 +64,9 @@ class Ranker:
         """For each candidate, a phrase about the feature that raised its score most."""
         contributions = self.contributions(features, priors)
         prior_row = len(features)
+        strongest_rows = contributions.argmax(axis=0).tolist()
         reasons = []
-        for candidate, row in enumerate(contributions.argmax(axis=0).tolist()):
+        for candidate, row in enumerate(strongest_rows):
             if contributions[row, candidate] <= 0:
                 reasons.append("nothing speaks for it")
             elif row == prior_row:
@@ -77,8 +79,10 @@ class Ranker:
     def importance(self, features: np.ndarray, priors: np.ndarray, lists: Ragged) -> dict[str, float]:
         """How much each feature's contribution varies within a list, as a share of the total. The largest is first."""
         contributions = self.contributions(features, priors)
-        list_means = np.add.reduceat(contributions, lists.offsets[:-1], axis=1) / lists.lengths
-        deviations = np.abs(contributions - list_means.repeat(lists.lengths, axis=1)).mean(axis=1)
+        list_sums = np.add.reduceat(contributions, lists.offsets[:-1], axis=1)  # [features + 1, lists]
+        list_means = list_sums / lists.lengths
+        mean_of_own_list = list_means.repeat(lists.lengths, axis=1)  # [features + 1, candidates]
+        deviations = np.abs(contributions - mean_of_own_list).mean(axis=1)
         shares = deviations / (deviations.sum() or 1)
         share_of = dict(zip([*self.inputs.names, _PRIOR_NAME], shares.round(3).tolist(), strict=True))
         largest_first = sorted(share_of, key=lambda name: share_of[name], reverse=True)
@@ -88,8 +92,8 @@ class Ranker:
     def _credit_matrix(self) -> np.ndarray:
         """[features, features]: a 1 in a cell gives the contribution of the column's feature to the row's feature.
 
-        Most features keep their contribution. That of "mean gap" goes to "mean", and likewise for the other gaps. A
-        feature without a phrase is the same for a whole list. It is no reason for an article, so it gets nothing.
+        Most features keep their contribution. A feature "X gap", which is X minus its highest value in the list, gives
+        its contribution to X. A feature without a phrase is the same for a whole list, so it gets nothing.
         """
         names = self.inputs.names
         matrix = np.zeros((len(names), len(names)), np.float32)

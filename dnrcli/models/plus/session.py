@@ -35,8 +35,8 @@ class FeatureSession(StatefulSession):
         super().__init__(descriptions.catalogue, self.stack, adapts=inputs.sees != "nothing")
         self.descriptions = descriptions
         self.inputs = inputs
-        self.history = history_limit
-        if inputs.retrieved:
+        self.history = history_limit  # how many of a history's newest articles are encoded
+        if inputs.retrieved:  # how many articles of a pool are retrieved for the ranker; 0 means no retrieval
             self.stack.require(Popularity)  # retrieval needs its counts, even if its features are left out
 
     def expect(self, articles: np.ndarray) -> None:
@@ -45,7 +45,7 @@ class FeatureSession(StatefulSession):
 
     def observe(self, events: Events) -> None:
         self.grow_state()
-        if self.inputs.sees == "lists":
+        if self.inputs.sees == "lists":  # it may know what was shown, but not what was clicked
             no_clicks = events.clicks.take(slice(0, 0))
             events = Events(events.shown.unlabelled(), no_clicks)
         self.stack.observe(events)
@@ -62,7 +62,13 @@ class FeatureSession(StatefulSession):
         """Each request's best unread articles by a cheap score; and the cheap scores, as [requests, pool]."""
         self.grow_state()
         cheap_scores = retrieval_scores(requests, pool, self.stack.require(Popularity), self.stack.find(CoVisits))
-        retrieved, _ = best_of(cheap_scores, pool, requests.history, self.inputs.retrieved, self.catalogue.precedence)
+        retrieved, _ = best_of(
+            cheap_scores,
+            pool,
+            skipped=requests.history,
+            count=self.inputs.retrieved,
+            precedence=self.catalogue.precedence,  # breaks ties
+        )
         return retrieved, cheap_scores
 
 
@@ -76,11 +82,13 @@ class _Retrieval:
 
 
 class PlusSession(FeatureSession):
+    """A feature session with a trained ranker, so that it can score."""
+
     def __init__(self, descriptions: Descriptions, ranker: Ranker, history_limit: int) -> None:
         super().__init__(descriptions, ranker.inputs, history_limit)
         self.ranker = ranker
         self._priors = np.zeros(0, np.float32)  # a cache, with the same rows as `descriptions.vectors`
-        self._cached_priors = 0  # how many of its rows are filled
+        self._prior_count = 0  # how many of its rows are filled
         self._last_retrieval: _Retrieval | None = None  # so that `reasons` need not compute the features again
 
     def observe(self, events: Events) -> None:
@@ -106,7 +114,8 @@ class PlusSession(FeatureSession):
         # Cheap scores can be tiny. Without the logarithm, float32 would make them equal after the penalty.
         scores = np.log(cheap_scores + _TINY, out=cheap_scores)
         scores -= _NOT_RETRIEVED_PENALTY
-        scores[retrieved.rows(), pool.searchsorted(retrieved.values)] = ranker_scores
+        pool_columns = pool.searchsorted(retrieved.values)  # a pool's article numbers ascend
+        scores[retrieved.rows(), pool_columns] = ranker_scores
         return scores
 
     def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
@@ -134,7 +143,7 @@ class PlusSession(FeatureSession):
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         ranked, features = self._ranked_candidates(requests, chosen, pool)
-        columns = ranked.find(chosen)  # -1 for an article that was not retrieved, and so has no features
+        columns = ranked.find(chosen)  # of `features`; -1 for an article that was not retrieved
         was_ranked = columns >= 0
         ranked_columns = columns[was_ranked]
         reasons = np.full(len(columns), "among the more read articles", dtype=object)
@@ -149,7 +158,7 @@ class PlusSession(FeatureSession):
     ) -> tuple[Ragged, np.ndarray]:
         """The candidates among which the reasons are worked out, and their features."""
         last = self._last_retrieval
-        if pool is None:
+        if pool is None:  # the requests bring their own candidates
             candidates = requests.candidates
         elif last is not None and last.requests is requests:
             return last.candidates, last.features
@@ -163,10 +172,10 @@ class PlusSession(FeatureSession):
         """The part of each article's score that depends only on what it is about."""
         encodings = self.descriptions.encodings
         rows = encodings.rows(articles)  # this may add rows to `descriptions.vectors`
-        if self._cached_priors < encodings.count:
-            new_vectors = self.descriptions.vectors[self._cached_priors : encodings.count]
+        if self._prior_count < encodings.count:
+            new_vectors = self.descriptions.vectors[self._prior_count : encodings.count]
             # A matrix-vector product, in float64 so that it does not depend on the batch.
             new_priors = np.einsum("ij,j->i", new_vectors, self.ranker.blend.prior, dtype=np.float64)
-            self._priors = appended(self._priors, self._cached_priors, new_priors.astype(np.float32))
-            self._cached_priors = encodings.count
+            self._priors = appended(self._priors, self._prior_count, new_priors.astype(np.float32))
+            self._prior_count = encodings.count
         return self._priors.take(rows)

@@ -12,6 +12,7 @@ from dnrcli.models.plus.ranker import Inputs, Observed
 from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP
 
+# What a ranker may observe under each protocol. "lists" are the shown lists alone; "events" are lists and clicks.
 _OBSERVED_UNDER: dict[str, Observed] = {"frozen": "nothing", "exposures": "lists", "replay": "events"}
 
 # Feature groups, by what they are computed from. "trails" is the group of co-visits.
@@ -21,7 +22,7 @@ _FROM_CLICKS = ("popularity", "habits", "trails")
 _FROM_LISTS_AND_CLICKS = ("click-rate",)
 _ONLY_FOR_CLICK_LOGS = ("visits", "serials")  # on impression logs they did not help
 
-_LEFT_OUT_BY_LIVE = {
+_LEFT_OUT_BY_LIVE = {  # for each value of the setting `live`, the groups that it leaves out
     "all": (),
     "counts": ("habits", "trails"),
     "trails": ("exposure", "popularity", "visits", "click-rate"),
@@ -70,10 +71,11 @@ def choose_inputs(settings: PlusSettings, past: Past, protocol: Protocol) -> Inp
     left_out = settings.groups_left_out()
     if is_click_log:
         left_out.add("context")
-    has_categories = past.catalogue.topic.any()
+    has_categories = past.catalogue.topic.any()  # an article without a category has the topic number 0
     if not has_categories:
         left_out.add("categories")
 
+    # A click log is ranked against a whole pool, so a cheap score first retrieves the best few.
     retrieves = is_click_log and observed == "events"
     return Inputs(
         groups=[group for group in groups if group not in left_out],

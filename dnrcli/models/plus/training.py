@@ -1,4 +1,8 @@
-"""Training one ranker of dnr-plus: collect examples, fit the blend, and grow the trees."""
+"""Training one ranker of dnr-plus: collect examples, fit the blend, and grow the trees.
+
+The blend is a linear term and one hidden layer over the features. It also has a click prior, which says how often
+articles on a subject are clicked. An example is one list of candidates, with their features and labels.
+"""
 
 from dataclasses import replace
 
@@ -25,7 +29,7 @@ _MOST_NEGATIVES = 100
 
 _LARGE_LOG = 8000  # lists; with fewer, trees only overfit
 _DEFAULT_TREES = 200
-_PRIOR_PENALTY = 12.0
+_PRIOR_PENALTY = 12.0  # regularises the click prior
 _LARGE_LOG_PRIOR_PENALTY = 40.0  # with many clicks on few articles, the click prior would learn them by heart
 
 # With trees, the blend is fitted on fewer candidates, and its score counts half. The two stages are fitted
@@ -42,21 +46,21 @@ def train_ranker(
     """The ranker for `protocol`, and facts about it. None if no impression has both a click and a negative."""
     inputs = choose_inputs(settings, past, protocol)
     rng = np.random.default_rng(seed)
-    if (
-        past.is_click_log and not inputs.retrieved
-    ):  # a click log's frozen ranker has little to learn, and needs no trees
+    is_frozen_on_click_log = past.is_click_log and not inputs.retrieved  # there, all other rankers retrieve
+    if is_frozen_on_click_log:  # it has little to learn, so it gets a sample that is just too small for trees
         past = past.sample(_LARGE_LOG - 1)
     impression_count = len(past.impressions)
 
     progress.note(f"Ranker for {protocol.kind}: computing the features of {impression_count:,} impressions.")
+    affordable_negatives = _CANDIDATE_BUDGET // impression_count
     release_memory()
-    examples, recall = collect_examples(
+    examples, retrieval_recall = collect_examples(
         past,
         protocol,
         inputs=inputs,
         descriptions=descriptions,
         history_limit=settings.history,
-        most_negatives=int(np.clip(_CANDIDATE_BUDGET // impression_count, _FEWEST_NEGATIVES, _MOST_NEGATIVES)),
+        most_negatives=int(np.clip(affordable_negatives, _FEWEST_NEGATIVES, _MOST_NEGATIVES)),
         rng=rng,
     )
     if examples is None:
@@ -78,7 +82,7 @@ def train_ranker(
 
     facts: Facts = {"impressions": len(examples.candidates), "trees": 0 if trees is None else trees.count}
     if inputs.retrieved:
-        facts["retrieval_recall"] = round(recall, 4)
+        facts["retrieval_recall"] = round(retrieval_recall, 4)
     facts["importance"] = _importance(ranker, examples, vectors)
     return ranker, facts
 
@@ -98,7 +102,8 @@ def fit_trees(examples: Examples, feature_names: list[str], tree_count: int, see
 
 
 def _is_large(examples: Examples) -> bool:
-    return len(examples.candidates) >= _LARGE_LOG
+    list_count = len(examples.candidates)
+    return list_count >= _LARGE_LOG
 
 
 def _tree_count(settings: PlusSettings, examples: Examples) -> int:
@@ -113,7 +118,9 @@ def _fit_blend(
     prior_penalty = _LARGE_LOG_PRIOR_PENALTY if _is_large(examples) else _PRIOR_PENALTY
     candidate_count = len(examples.labels)
     if has_trees and candidate_count > _BLEND_CANDIDATES_WITH_TREES:
-        is_sampled = rng.random(len(examples.candidates)) < _BLEND_CANDIDATES_WITH_TREES / candidate_count
+        list_count = len(examples.candidates)
+        sampled_share = _BLEND_CANDIDATES_WITH_TREES / candidate_count
+        is_sampled = rng.random(list_count) < sampled_share
         examples = examples.take(np.flatnonzero(is_sampled))
     if not settings.prior:
         vectors = np.zeros_like(vectors)  # the click prior then has nothing to learn from, and stays 0

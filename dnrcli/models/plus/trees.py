@@ -30,7 +30,7 @@ _RIGHT = 1
 
 @dataclass(frozen=True)
 class Trees:
-    """Each array has a row for each tree.
+    """All trees of one model, as arrays with a row for each tree.
 
     As in LightGBM, the nodes that split are numbered 0, 1, 2... and the leaves -1, -2, -3... A tree with fewer nodes
     than its row has room for is padded with nodes at which every candidate goes left.
@@ -40,7 +40,8 @@ class Trees:
     feature_rows: np.ndarray  # [trees, nodes]: the feature that a node tests
     thresholds: np.ndarray  # [trees, nodes]: a candidate with a higher value goes right
     children: np.ndarray  # [trees, nodes, 2]: the numbers of the left and the right child
-    values: np.ndarray  # [trees, nodes and leaves]: their mean scores; a leaf's negative number counts from the end
+    # [trees, nodes and leaves]: the mean score of each, by its number. So the leaves are at the end of a row.
+    values: np.ndarray
     masks: np.ndarray  # [trees, nodes]: the leaves that remain possible if a candidate goes right at the node
     leaf_values: np.ndarray  # [trees, leaves]: a leaf's score, by the hash of its bit
 
@@ -60,7 +61,8 @@ class Trees:
             leaf_values=np.zeros(shape, np.float32),
         )
         for tree, paragraph in enumerate(paragraphs):
-            trees._read_tree(tree, dict(line.split("=", 1) for line in paragraph.splitlines()))
+            fields = dict(line.split("=", maxsplit=1) for line in paragraph.splitlines())
+            trees._read_tree(tree, fields)
         if rows is not None:
             trees.feature_rows[:] = np.array(rows)[trees.feature_rows]
         return trees
@@ -99,12 +101,13 @@ class Trees:
         """Give the leaves below `node` the bits from `first_bit` on, from left to right. Returns the next free bit."""
         is_leaf = node < 0
         if is_leaf:
-            bit_hash = ((_DE_BRUIJN << first_bit) & _ALL_LEAVES) >> _HASH_SHIFT
+            product = (_DE_BRUIJN << first_bit) & _ALL_LEAVES  # the leaf's bit times _DE_BRUIJN, cut to 32 bits
+            bit_hash = product >> _HASH_SHIFT
             self.leaf_values[tree, bit_hash] = self.values[tree, node]
             return first_bit + 1
         left_child, right_child = self.children[tree, node].tolist()
         first_right_bit = self._assign_bits(tree, left_child, first_bit)
-        left_leaves = (1 << first_right_bit) - (1 << first_bit)
+        left_leaves = (1 << first_right_bit) - (1 << first_bit)  # the bits in range(first_bit, first_right_bit)
         self.masks[tree, node] = _ALL_LEAVES & ~left_leaves
         return self._assign_bits(tree, right_child, first_right_bit)
 

@@ -1,4 +1,8 @@
-"""The adaptive tag algorithm as a recommender."""
+"""The adaptive tag algorithm as a recommender.
+
+The *crowd* is the readers who gave feedback most recently. A tag's *hot term*, the paper's equation 2, says how much
+the crowd is interested in it.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,7 +40,7 @@ _CHOICES: Choices = {  # Validation tries these, in this order.
 }
 _TRIAL_METRIC = "ndcg@5"
 _TRIAL_IMPRESSIONS = 6000
-_WARM_UP_CLICKS = 20_000  # that are replayed first: enough to fill the largest crowd of `_CHOICES`
+_WARM_UP_CLICKS = 20_000  # replayed before anything is scored: enough to fill the largest crowd of `_CHOICES`
 _WARM_UP_CLICKS_PER_MEMBER = 20  # for a larger crowd that the user has set
 _MOST_READERS_WITH_LARGE_SETS = 100_000  # Each tag of each reader's interest set takes 28 bytes.
 _TAGGER_SETTINGS: dict[str | None, dict[str, object]] = {  # by the value of the setting `tags`
@@ -47,7 +51,7 @@ _TAGGER_SETTINGS: dict[str | None, dict[str, object]] = {  # by the value of the
 
 @dataclass(frozen=True)
 class AdaptiveTagsSettings(AdaptiveSettings):
-    size: int | None = setting(None, "tags in a reader's interest set; the paper has 17 to 37", 1)  # type: ignore[assignment]
+    size: int | None = setting(None, "tags in a reader's interest set; the paper has 17 to 37", low=1)  # type: ignore[assignment]
     tags: Literal["words", "original"] | None = setting(
         None, "the paper's single words, or original tags alone; auto is the usual tags"
     )
@@ -55,10 +59,10 @@ class AdaptiveTagsSettings(AdaptiveSettings):
 
 class AdaptiveTagsModel(Recommender):
     Settings = AdaptiveTagsSettings
-    chooses = True
+    chooses = True  # `fit` chooses settings on the validation days
     seconds_per_candidate = 1e-7
     tagger: Tagger
-    nodes: pl.DataFrame  # tag, correlation, neighbours, hot (equation 2 when training ended)
+    nodes: pl.DataFrame  # of the tag graph: tag, correlation, neighbours, hot (the hot term when training ended)
 
     def corpus(self, past: Past) -> Corpus:
         if self.settings.tags and self.options.graph_folder:
@@ -76,7 +80,7 @@ class AdaptiveTagsModel(Recommender):
         self.nodes = _nodes_with_neighbours(corpus.graph, most=self.settings.neighbours)
         tagged = TaggedArticles(train.catalogue, self.tagger, self.nodes)
 
-        choices = self._open_choices(readers=len(train.catalogue.readers))
+        choices = self._open_choices(reader_count=len(train.catalogue.readers))
         defaults = {name: values[0] for name, values in choices.items()}
         self.settings = replace(self.settings, **defaults)
         trials = self._choose_settings(choices, tagged, _trial_periods(train, valid))
@@ -87,10 +91,10 @@ class AdaptiveTagsModel(Recommender):
         self._store_hot_terms(TaggedArticles(past.catalogue, self.tagger, self.nodes), past)
         return {}
 
-    def _open_choices(self, readers: int) -> Choices:
+    def _open_choices(self, reader_count: int) -> Choices:
         """The choices for the settings that the user has left open."""
         choices = {name: values for name, values in _CHOICES.items() if getattr(self.settings, name) is None}
-        if "size" in choices and readers > _MOST_READERS_WITH_LARGE_SETS:
+        if "size" in choices and reader_count > _MOST_READERS_WITH_LARGE_SETS:
             choices["size"] = (min(choices["size"]),)
         return choices
 
@@ -106,7 +110,8 @@ class AdaptiveTagsModel(Recommender):
             for change in changes:
                 settings = replace(self.settings, **change)
                 score = _replay_score(tagged, settings, periods)
-                trials.append({name: getattr(settings, name) for name in _CHOICES} | {_TRIAL_METRIC: score})
+                tried_values = {name: getattr(settings, name) for name in _CHOICES}
+                trials.append(tried_values | {_TRIAL_METRIC: score})
                 if score > best_score:
                     self.settings = settings
                     best_score = score
@@ -114,14 +119,15 @@ class AdaptiveTagsModel(Recommender):
         return trials
 
     def _store_hot_terms(self, tagged: TaggedArticles, past: Past) -> None:
-        """Replay the end of `past`, and store each tag's equation 2. A session that does not adapt uses these."""
-        start = NEVER  # A crowd without a limit needs every event.
+        """Replay the end of `past`, and store each tag's hot term. A session that does not adapt uses these."""
+        start = NEVER  # before all times. `crowd=0` means all readers, which needs every event.
         if self.settings.crowd:
             clicks = max(_WARM_UP_CLICKS, _WARM_UP_CLICKS_PER_MEMBER * self.settings.crowd)
             start = _warm_up_start(past, FOREVER, clicks)
         session = AdaptiveSession(tagged, self.settings, adapts=True)
         for part in past.events.between(start, FOREVER).parts():
             session.observe(part)
+        # `hot` has an entry for each tag, and the graph's tags come first.
         self.nodes = self.nodes.with_columns(hot=session.readers.hot[: self.nodes.height])
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> AdaptiveSession:
@@ -142,8 +148,9 @@ class AdaptiveTagsModel(Recommender):
 
 def _nodes_with_neighbours(graph: TagGraph, most: int) -> pl.DataFrame:
     """`tag`, `correlation` and `neighbours`: a list of the `most` most similar tags."""
-    neighbours = graph.similar().group_by(tag="source").agg(neighbours=pl.col("target").head(most))
-    nodes = graph.nodes.join(neighbours, "tag", "left", maintain_order="left")
+    edges = graph.similar()  # each source's most similar target comes first
+    neighbours = edges.group_by(tag="source").agg(neighbours=pl.col("target").head(most))
+    nodes = graph.nodes.join(neighbours, on="tag", how="left", maintain_order="left")
     return nodes.select("tag", "correlation", pl.col("neighbours").fill_null([]))
 
 
@@ -176,15 +183,20 @@ def _period(past: Past, rows: slice) -> Past | None:
     if not len(shown):
         return None
     start = _warm_up_start(past, int(shown.time[0]), _WARM_UP_CLICKS)
-    return scoring.measurable_sample(Past(past.catalogue, past.events.between(start, FOREVER), shown), most=None)
+    period = Past(past.catalogue, past.events.between(start, FOREVER), shown)
+    return scoring.measurable_sample(period, most=None)
 
 
 def _warm_up_start(past: Past, time: int, clicks: int) -> int:
-    """Where a replay must start to see this many clicks before `time`, and on a click log a whole pool too."""
+    """The time at which a replay must start, to see this many clicks before `time`. NEVER means from the beginning.
+
+    On a click log, the candidates are the articles clicked in the last `pool_seconds`. The replay must see those too.
+    """
     click_times = past.events.clicks.known
     clicks_before = int(click_times.searchsorted(time))
     if clicks_before <= clicks:
         return NEVER
     start_for_clicks = int(click_times[clicks_before - clicks])
-    start_for_pool = int(click_times[clicks_before - 1]) - (past.events.pool_seconds or 0)
+    last_click_time = int(click_times[clicks_before - 1])
+    start_for_pool = last_click_time - (past.events.pool_seconds or 0)
     return min(start_for_clicks, start_for_pool)

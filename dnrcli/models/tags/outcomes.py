@@ -16,7 +16,7 @@ _CLICK = 1
 
 @dataclass
 class Outcome:
-    """A list, with the articles that were clicked in it. Without candidates, it is a click that answers no list."""
+    """A list, with the articles that were clicked in it. Without candidates, it is a click outside any list."""
 
     user: int
     clicked: list[int]
@@ -26,7 +26,7 @@ class Outcome:
 
 
 class WaitingLists:
-    """A list is judged at its first click. After 30 minutes without one, it is a miss."""
+    """The shown lists that have no click yet. A list is judged at its first click, or as a miss after 30 minutes."""
 
     def __init__(self) -> None:
         self._waiting: dict[int, Outcome] = {}  # by the list's id, the oldest first
@@ -35,6 +35,7 @@ class WaitingLists:
         """Take in new events. Returns the outcomes that they decide, in order."""
         shown = events.shown
         clicks = events.clicks
+        # Events are ordered by the time at which they became known, which may be after they happened.
         lists_known = shown.time if shown.known is None else shown.known
         timeline = heapq.merge(
             ((known, _LIST, row) for row, known in enumerate(lists_known.tolist())),
@@ -44,6 +45,8 @@ class WaitingLists:
         outcomes: list[Outcome] = []
         for known, kind, row in timeline:
             outcomes += self._pop_expired(now=known)
+            # Skipped are anonymous readers, who have a negative number, and lists outside the domain, which have id 0.
+            # Of the clicks, only LOOSE ones count: those that are neither a list's label nor background data.
             if kind == _LIST and shown.ids[row] > 0 and shown.user[row] >= 0:
                 candidates = shown.candidates[row]
                 outcome = Outcome(
@@ -58,6 +61,7 @@ class WaitingLists:
                 else:
                     self._wait(int(shown.ids[row]), outcome)
             elif kind == _CLICK and clicks.origin[row] == Origin.LOOSE and clicks.user[row] >= 0:
+                # `answers` has the id of the list in which each click was made, or 0.
                 list_id = 0 if clicks.answers is None else int(clicks.answers[row])
                 outcomes.append(self._outcome_of_click(list_id, int(clicks.user[row]), int(clicks.news[row])))
         return outcomes
@@ -70,7 +74,7 @@ class WaitingLists:
             self._waiting[list_id] = outcome
 
     def _pop_expired(self, now: int) -> list[Outcome]:
-        """The lists that no click can answer any more. They stop waiting."""
+        """The lists that are too old to get a click. They stop waiting."""
         expired = []
         for list_id, outcome in self._waiting.items():
             if outcome.known + CLICK_WITHIN >= now:
@@ -79,7 +83,7 @@ class WaitingLists:
         return [self._waiting.pop(list_id) for list_id in expired]
 
     def _outcome_of_click(self, list_id: int, user: int, article: int) -> Outcome:
-        """The waiting list that the click answers, or else the click alone."""
+        """The waiting list in which the click was made, or else the click alone."""
         if list_id not in self._waiting or article not in self._waiting[list_id].candidates:
             return Outcome(user, clicked=[article])
         outcome = self._waiting.pop(list_id)

@@ -33,16 +33,18 @@ class ReaderStates(State):
     """Owns the arrays of `Readers`, and makes them grow. The tables' names are keys of stored snapshots."""
 
     def __init__(self, tagged: TaggedArticles, size: int) -> None:
+        """`size` is the number of tags in a reader's interest set."""
         super().__init__()
         readers = tagged.catalogue.readers
         self.interests = self.table("interests", readers, np.int32, size, INTEREST_COLUMNS)
-        self.sums = self.table("sums", readers, np.float64, size)
-        self.weights = self.table("weights", readers, np.float64, WEIGHT_COLUMNS)
+        self.sums = self.table("sums", readers, np.float64, size)  # of each interest's log weights
+        self.weights = self.table("weights", readers, np.float64, WEIGHT_COLUMNS)  # the paper's betas and lambda
         self.status = self.table("status", readers, np.int64, STATUS_COLUMNS)
-        self.hot = self.table("hot", tagged.tags, np.float64)
-        self.crowd = self.table("crowd", range(COUNTERS), np.int64)
-        self.latest = self.table("latest", tagged.catalogue, np.int64, fill=NEVER)  # each article's newest click
-        self.log = np.zeros((0, LOG_COLUMNS), np.int32)
+        self.hot = self.table("hot", tagged.tags, np.float64)  # the more negative, the more recent readers like it
+        self.crowd = self.table("crowd", range(COUNTERS), np.int64)  # a few counters, such as the log's length
+        self.latest = self.table("latest", tagged.catalogue, np.int64, fill=NEVER)  # when each article was last clicked
+        self.log = np.zeros((0, LOG_COLUMNS), np.int32)  # a row for each article that a reader has read
+        # Scratch space for the algorithm, with a row for each tag.
         self._marks = np.zeros(0, np.int32)
         self._offered = np.zeros((0, OFFERED_COLUMNS))
 
@@ -72,9 +74,13 @@ class ReaderStates(State):
 
 
 class AdaptiveSession(Session):
-    """It does not learn from anonymous readers, from impressions outside the domain, or from timed histories."""
+    """Scores candidates by each reader's tags, and adapts those tags to the reader's clicks.
 
-    rowwise = True
+    It does not learn from anonymous readers, from impressions outside the dataset's domain (its chosen categories), or
+    from histories that the source gave with times.
+    """
+
+    rowwise = True  # a request's scores do not depend on the other requests of the same call
 
     def __init__(self, tagged: TaggedArticles, settings: AdaptiveSettings, adapts: bool) -> None:
         super().__init__(tagged.catalogue)
@@ -109,7 +115,10 @@ class AdaptiveSession(Session):
         return compiled.offer_lists(self.tagged.index(), self.readers.arrays(), self.rules, lists)
 
     def _offer_unread(self, requests: Requests, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same as [requests, pool] arrays. Read articles are not candidates, so equation 3 does not count them."""
+        """Like `_offer`, but for a pool: both results are [requests, pool].
+
+        Read articles are left out of the candidates, because the paper's equation 3 counts the candidates' tags.
+        """
         unread = _is_unread(pool, requests.history)
         candidates = Ragged.from_lengths(np.broadcast_to(pool, unread.shape)[unread], unread.sum(axis=1))
         scores = np.zeros(unread.shape)
@@ -120,7 +129,7 @@ class AdaptiveSession(Session):
     def observe(self, events: Events) -> None:
         if events.pool_seconds is not None:
             self._observe_click_log(events, events.pool_seconds)
-        elif events.delayed:
+        elif events.delayed:  # as on a live site: a list's clicks come later than the list
             self._observe_outcomes(self.waiting.take(events))
         else:
             self._observe_impression_log(events)
@@ -133,11 +142,12 @@ class AdaptiveSession(Session):
 
     def _observe_impression_log(self, events: Events) -> None:
         shown = events.shown
-        counts = (shown.ids > 0) & (shown.user >= 0)  # in the domain, and not anonymous
-        if not counts.all():
-            shown = shown.take(np.flatnonzero(counts))
+        is_usable = (shown.ids > 0) & (shown.user >= 0)  # in the domain, and not anonymous
+        if not is_usable.all():
+            shown = shown.take(np.flatnonzero(is_usable))
         clicks = events.clicks
-        loose = clicks.take(np.flatnonzero((clicks.origin == Origin.LOOSE) & (clicks.user >= 0)))
+        is_loose = clicks.origin == Origin.LOOSE  # neither a label of a shown list, nor background data
+        loose = clicks.take(np.flatnonzero(is_loose & (clicks.user >= 0)))
         lists = _as_lists(shown.user, shown.history.lists(), shown.candidates)
         self._follow(
             ShownLists(lists, times=shown.time, labels=shown.labels.values),
@@ -145,6 +155,7 @@ class AdaptiveSession(Session):
         )
 
     def _observe_outcomes(self, outcomes: list[Outcome]) -> None:
+        """An outcome is a list with its clicks. One without candidates is a loose click, which belongs to no list."""
         times = np.arange(len(outcomes))  # only their order matters
         users = np.array([outcome.user for outcome in outcomes], np.int32)
         is_list = np.array([bool(outcome.candidates) for outcome in outcomes], bool)
@@ -160,13 +171,16 @@ class AdaptiveSession(Session):
         )
 
     def _follow(self, shown: ShownLists, clicks: LooseClicks) -> None:
+        """Let the algorithm learn from these lists and clicks."""
         index = self.tagged.index()  # first, because it may add tags that the readers' arrays need room for
         most_log_rows = len(shown.lists.history) + len(shown.lists.candidates) + len(clicks.articles)
         compiled.follow_lists(index, self.readers.arrays(most_log_rows), self.rules, shown, clicks)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        read = set(compiled.articles_read(self.readers.arrays(), reader).tolist())
-        self._observe_outcomes([Outcome(reader, [article]) for article in articles.tolist() if article not in read])
+        """Two ids of one reader were merged. Learn from those of the clicks that this id did not have."""
+        already_read = set(compiled.articles_read(self.readers.arrays(), reader).tolist())
+        new_articles = [article for article in articles.tolist() if article not in already_read]
+        self._observe_outcomes([Outcome(reader, clicked=[article]) for article in new_articles])
 
     def forget(self, reader: int) -> None:
         self.waiting.forget(reader)

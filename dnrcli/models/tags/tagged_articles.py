@@ -30,8 +30,9 @@ class TaggedArticles:
         """Forget all articles' tags, and number the tags in this order. `tags` must begin with the graph's."""
         self.tags = Ids(tags)
         self._revisions_seen = len(self.catalogue.revised)
-        neighbour_lists = numbered(self.nodes["neighbours"], tags)
-        neighbours = np.full((self.nodes.height, neighbour_lists.lengths.max(initial=0)), NONE, np.int32)
+        neighbour_lists = numbered(self.nodes["neighbours"], tags)  # the same lists, with numbers for the names
+        most_neighbours = neighbour_lists.lengths.max(initial=0)
+        neighbours = np.full((self.nodes.height, most_neighbours), NONE, np.int32)  # NONE pads the shorter lists
         neighbours[neighbour_lists.rows(), neighbour_lists.places()] = neighbour_lists.values
         no_articles = ArticleTags(
             starts=np.zeros(0, np.int64),
@@ -50,29 +51,35 @@ class TaggedArticles:
     def index(self) -> TagIndex:
         """The index of the whole catalogue. Articles that are new, or were revised, are tagged first."""
         catalogue = self.catalogue
-        indexed = len(self._index.articles.starts)
-        if indexed < len(catalogue) or self._revisions_seen < len(catalogue.revised):
+        indexed_count = len(self._index.articles.starts)
+        if indexed_count < len(catalogue) or self._revisions_seen < len(catalogue.revised):
             revised = np.array(catalogue.revised[self._revisions_seen :], int)
-            new = np.arange(indexed, len(catalogue))
+            new = np.arange(indexed_count, len(catalogue))
             self._index = self._index_with(np.union1d(revised, new))
             self._revisions_seen = len(catalogue.revised)
         return self._index
 
     def _index_with(self, articles: np.ndarray) -> TagIndex:
-        """The index with new entries for `articles` at its end. A revised article's old entries stay, unused."""
+        """The index with new entries for `articles` at its end. A revised article's old entries stay, unused.
+
+        An entry is one tag of one article. The entries of article `n` are `range(starts[n], stops[n])`.
+        """
         old = self._index
         entries = self.tagger.tag(self.catalogue.news[articles])
         tag_numbers = self.tags.add(entries["tag"])
-        sources = entries["source"].to_physical().to_numpy().astype(np.int8)
+        sources = entries["source"].to_physical().to_numpy().astype(np.int8)  # where each tag came from, as a number
 
-        offsets = len(old.articles.tags) + offsets_of(np.bincount(entries["article"], minlength=len(articles)))
-        new_articles = len(self.catalogue) - len(old.articles.starts)
-        starts = np.pad(old.articles.starts, (0, new_articles))
-        stops = np.pad(old.articles.stops, (0, new_articles))
+        # `entries` is sorted by "article", which is a position in `articles`.
+        tags_per_article = np.bincount(entries["article"], minlength=len(articles))
+        offsets = len(old.articles.tags) + offsets_of(tags_per_article)
+        new_article_count = len(self.catalogue) - len(old.articles.starts)
+        starts = np.pad(old.articles.starts, (0, new_article_count))
+        stops = np.pad(old.articles.stops, (0, new_article_count))
         starts[articles] = offsets[:-1]
         stops[articles] = offsets[1:]
 
-        new_tags = self.tags.names[len(old.correlation) :]
+        old_tag_count = len(old.correlation)
+        new_tags = self.tags.names[old_tag_count:]  # not in the graph, so they have no correlation and no neighbours
         return TagIndex(
             articles=ArticleTags(
                 starts=starts,

@@ -21,10 +21,9 @@ Phrase = Callable[[float], str]
 @dataclass(frozen=True)
 class Feature:
     name: str  # stored models refer to the feature by this name
-    phrase: Phrase | None = None  # None if all candidates of a request have the same value, so that it is no reason
-    with_gap_to_best: bool = (
-        False  # adds the feature "NAME gap": the value minus the highest among the request's candidates
-    )
+    phrase: Phrase | None = None  # None if all candidates of a request have the same value, which explains no choice
+    # Whether to add the feature "NAME gap": the value minus the highest value among the request's candidates.
+    with_gap_to_best: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class FeatureGroup(State):
         self.catalogue = catalogue
 
     def observe(self, events: Events) -> None:
-        """Update the state. The result must be the same whether the lists or the clicks are taken first."""
+        """Update the state from shown lists and clicks. The result must not depend on which kind is taken first."""
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         """Fill `out`, which has a row for each feature and a column for each candidate. It starts as float32 zeros."""

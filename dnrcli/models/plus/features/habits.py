@@ -17,7 +17,7 @@ from dnrcli.models.plus.features.age import AGE_UNIT, Age
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, duration_phrase, either, row_of
 from dnrcli.models.plus.features.seen import LONG_AGO, VISIT_SECONDS
 
-CLICKS_PER_READER = 50
+CLICKS_PER_READER = 50  # older clicks are forgotten
 
 # The two fields of a remembered click.
 _TIME = 0
@@ -50,7 +50,7 @@ class Habits(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
-        self.age = age
+        self.age = age  # `age.first` has the time at which each article appeared
         # A ring buffer for each reader: [readers, clicks, 2 fields]. A new click overwrites the oldest.
         self.ring = self.table("ring", catalogue.readers, np.uint32, CLICKS_PER_READER, 2)
         self.added = self.table("added", catalogue.readers, np.int64)  # how many clicks each buffer has ever taken
@@ -74,7 +74,7 @@ class Habits(FeatureGroup):
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         _compute(
-            clicks=self.ring,
+            rings=self.ring,
             added=self.added,
             first_seen=self.age.first,
             readers=query.requests.user,
@@ -94,7 +94,7 @@ def _slot(number: int) -> int:
 
 
 @compiled
-def _remembered_numbers(added: np.ndarray, reader: int) -> range:
+def _remembered_click_numbers(added: np.ndarray, reader: int) -> range:
     """The numbers of the clicks that are still in the reader's buffer. An anonymous reader (-1) has none."""
     total = 0 if reader < 0 else added[reader]
     return range(max(0, total - CLICKS_PER_READER), total)
@@ -102,13 +102,13 @@ def _remembered_numbers(added: np.ndarray, reader: int) -> range:
 
 @compiled
 def _remember_clicks(
-    clicks: np.ndarray, added: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
+    rings: np.ndarray, added: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
 ) -> None:
     """Insert each click into its reader's buffer. A click that is reported late goes before the newer ones."""
     for index, reader in enumerate(readers):
         if reader < 0:  # anonymous
             continue
-        buffer = clicks[reader]
+        buffer = rings[reader]
         time = times[index]
         number = added[reader]
         is_full = number >= CLICKS_PER_READER
@@ -133,7 +133,7 @@ def _contains(articles: np.ndarray, wanted: np.int32) -> bool:
 
 @compiled
 def _complete_histories(
-    clicks: np.ndarray, added: np.ndarray, readers: np.ndarray, given: np.ndarray, given_offsets: np.ndarray
+    rings: np.ndarray, added: np.ndarray, readers: np.ndarray, given: np.ndarray, given_offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The articles of all completed histories, end to end, and the offsets at which each history starts."""
     articles = np.empty(len(given) + CLICKS_PER_READER * len(readers), np.int32)
@@ -143,8 +143,8 @@ def _complete_histories(
         start = offsets[request]
         stop = start + len(history)
         articles[start:stop] = history
-        for number in _remembered_numbers(added, reader):
-            article = np.int32(clicks[reader, _slot(number), _ARTICLE])
+        for number in _remembered_click_numbers(added, reader):
+            article = np.int32(rings[reader, _slot(number), _ARTICLE])
             if not _contains(articles[start:stop], article):
                 articles[stop] = article
                 stop += 1
@@ -154,7 +154,7 @@ def _complete_histories(
 
 @compiled
 def _compute(
-    clicks: np.ndarray,
+    rings: np.ndarray,
     added: np.ndarray,
     first_seen: np.ndarray,
     readers: np.ndarray,
@@ -171,17 +171,18 @@ def _compute(
     """
     for request, reader in enumerate(readers):
         now = times[request]
-        numbers = _remembered_numbers(added, reader)
+        numbers = _remembered_click_numbers(added, reader)
 
-        # After the loop, the next three describe the reader's last click. Without a click, the times stay in 1970.
+        # The loop ends at the reader's last click, so the `last_` variables then describe that click.
+        # Without a click the two times stay 0, and a distance from them is cut to LONG_AGO.
         last_click_time = 0
-        last_appeared = 0
+        last_appeared = 0  # when the clicked article appeared
         last_age = 0.0  # of the article, when it was clicked
-        usual_age = 0.0  # the mean of those ages
+        usual_age = 0.0  # the mean of that age over all remembered clicks
         clicks_in_visit = 0
         for number in numbers:
-            last_click_time = int(np.int64(clicks[reader, _slot(number), _TIME]))  # signed, for the differences below
-            last_appeared = first_seen[clicks[reader, _slot(number), _ARTICLE]]
+            last_click_time = int(np.int64(rings[reader, _slot(number), _TIME]))  # signed, for the differences below
+            last_appeared = first_seen[rings[reader, _slot(number), _ARTICLE]]
             last_age = math.log1p(max(last_click_time - last_appeared, 0) / AGE_UNIT)
             usual_age += last_age / len(numbers)
             if now - last_click_time <= VISIT_SECONDS:
@@ -192,7 +193,7 @@ def _compute(
         history = histories[history_offsets[request] : history_offsets[request + 1]]
         for column in range(offsets[request], offsets[request + 1]):
             article = candidates[column]
-            appeared = min(first_seen[article], now)
+            appeared = min(first_seen[article], now)  # an article that nobody has seen yet appears now
             seconds_apart = min(abs(appeared - last_appeared), LONG_AGO)
             out[_SINCE_LAST_CLICK, column] = since_last_click
             out[_APART_FROM_LAST, column] = math.log1p(seconds_apart / AGE_UNIT)

@@ -58,16 +58,16 @@ class ArticlePairs(State):
 
     def add(self, sources: np.ndarray, articles: np.ndarray, times: np.ndarray, *, both_ways: bool = False) -> None:
         """Add a pair from each of `sources[i]` to `articles[i]`. With `both_ways`, add the reverse pair too."""
-        # At worst, each pair of a row and each reverse pair moves a whole buffer to the free rows.
-        room_for_a_row = 2 * sources.shape[1] * self.capacity
-        row = 0
-        while row < len(articles):
-            self.entries = grown(self.entries, self.used + room_for_a_row)
-            row, self.used = _add_while_there_is_room(
+        # At worst, each pair of a click and each reverse pair moves a whole buffer to the free end of `entries`.
+        room_per_click = 2 * sources.shape[1] * self.capacity
+        click = 0
+        while click < len(articles):  # compiled code cannot grow `entries`, so it returns whenever it needs more room
+            self.entries = grown(self.entries, self.used + room_per_click)
+            click, self.used = _add_while_there_is_room(
                 buffers=self._buffers(),
                 used=self.used,
-                room_for_a_row=room_for_a_row,
-                first_row=row,
+                room_per_click=room_per_click,
+                first_click=click,
                 sources=sources,
                 articles=articles,
                 times=times,
@@ -78,9 +78,10 @@ class ArticlePairs(State):
         """The sources, partners and times of all remembered pairs. Each source's oldest pair comes first."""
         lengths = np.minimum(self.added, self.capacity)
         layout = Ragged.from_lengths(np.zeros(lengths.sum()), lengths)  # a row for each source; the values are unused
-        sources = layout.rows()
+        sources = layout.rows()  # each source, repeated once for each of its pairs
         overwritten = self.added - lengths
-        slots = (overwritten[sources] + layout.places()) % self.capacity
+        pair_numbers = overwritten[sources] + layout.places()  # each source's pairs count from 0, in the order added
+        slots = pair_numbers % self.capacity
         entries = self.entries[self.starts[sources] + slots]
         return sources, entries[:, _PARTNER].astype(np.int32), entries[:, _TIME].astype(np.int64)
 
@@ -126,7 +127,8 @@ class ArticlePairs(State):
 
     def _zeroed_scratch(self) -> np.ndarray:
         """Zeros with a row for each article. A compiled loop sums into them, and sets them back to zero afterwards."""
-        self._scratch = grown(self._scratch, len(self.added))
+        article_rows = len(self.added)
+        self._scratch = grown(self._scratch, article_rows)
         return self._scratch
 
 
@@ -142,23 +144,23 @@ def _entries_of(buffers: _Buffers, source: int) -> np.ndarray:
 def _add_while_there_is_room(
     buffers: _Buffers,
     used: int,
-    room_for_a_row: int,
-    first_row: int,
+    room_per_click: int,
+    first_click: int,
     sources: np.ndarray,
     articles: np.ndarray,
     times: np.ndarray,
     both_ways: bool,
 ) -> tuple[int, int]:
-    """Returns the first row that was not added, and how many entries are now used."""
-    for row in range(first_row, len(articles)):
-        if used + room_for_a_row > len(buffers.entries):
-            return row, used
-        for source in sources[row]:
-            if source == UNKNOWN or source == articles[row]:
+    """Returns the first click whose pairs were not added, and how many entries are now used."""
+    for click in range(first_click, len(articles)):
+        if used + room_per_click > len(buffers.entries):
+            return click, used
+        for source in sources[click]:
+            if source == UNKNOWN or source == articles[click]:
                 continue
-            used = _add_pair(buffers, used, source, articles[row], times[row])
+            used = _add_pair(buffers, used, source, articles[click], times[click])
             if both_ways:
-                used = _add_pair(buffers, used, articles[row], source, times[row])
+                used = _add_pair(buffers, used, articles[click], source, times[click])
     return len(articles), used
 
 
@@ -166,7 +168,7 @@ def _add_while_there_is_room(
 def _add_pair(buffers: _Buffers, used: int, source: int, partner: int, time: int) -> int:
     """Returns how many entries are now used."""
     count = buffers.added[source]
-    is_full = count & (count - 1) == 0  # a growing buffer is full when its count is 0 or a power of two
+    is_full = (count & (count - 1)) == 0  # a growing buffer is full when its count is 0 or a power of two
     if is_full and count < buffers.capacity:  # move the buffer to the free rows, and double its size
         buffers.entries[used : used + count] = _entries_of(buffers, source)
         buffers.starts[source] = used

@@ -52,10 +52,10 @@ class Popularity(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
-        self.age = age
+        self.age = age  # `age.first` has the time at which each article was first shown or clicked
         self.clicks = DecayedCounts(catalogue, HALF_LIVES)
         self.latest = self.table("latest", catalogue, np.int64, fill=NEVER)  # the time of each article's last click
-        self.include(clicks=self.clicks)
+        self.include(clicks=self.clicks)  # so that it grows and is saved with this state
 
     def observe(self, events: Events) -> None:
         clicks = events.clicks
@@ -64,7 +64,7 @@ class Popularity(FeatureGroup):
             np.maximum.at(self.latest, clicks.news, clicks.time)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        self.clicks.logs(query.candidates, query.times, _SMOOTHING, out[_CLICK_ROWS])
+        self.clicks.logs(query.candidates, query.times, _SMOOTHING, out=out[_CLICK_ROWS])  # log(count + smoothing)
         _compute_idle_and_trends(self.latest, self.age.first, query.candidates, query.times, out)
 
 

@@ -24,7 +24,7 @@ class RecentClicks(State):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.articles = self.table("articles", catalogue.readers, np.int32, WINDOW, fill=UNKNOWN)
-        self.times = self.table("times", catalogue.readers, np.uint32, WINDOW)
+        self.times = self.table("times", catalogue.readers, np.uint32, WINDOW)  # of those clicks
 
     def push(self, clicks: Clicks) -> np.ndarray:
         """Remember these clicks. Returns [clicks, WINDOW]: the articles that the reader had clicked before each."""
@@ -62,7 +62,7 @@ def _push(
         if slot < 0:  # it is older than the whole window
             continue
         newer_clicks = WINDOW - 1 - slot
-        for older in range(slot + 1):
+        for older in range(slot + 1):  # copy the older clicks, so that they end in the last column
             clicked_before[click, older + newer_clicks] = windows[reader, older]
         for older in range(slot):  # the older clicks move left, and the oldest drops out
             windows[reader, older] = windows[reader, older + 1]

@@ -21,8 +21,8 @@ def retrieval_scores(
     """float32 [requests, pool]. Without `covisits`, all readers get the same scores."""
     scores = popularity.clicks.weighted_shares(pool, _POPULARITY_WEIGHTS, copies=len(requests))
     if covisits is not None:
-        recent = covisits.recent.windows_of(requests.user)
-        last = one_column(recent, LAST)
+        recent = covisits.recent.windows_of(requests.user)  # [requests, clicks]: each reader's last few articles
+        last = one_column(recent, LAST)  # [requests, 1]
         covisits.next.add_shares(last, requests.time, pool, weight=_NEXT_WEIGHT, scores=scores)
         covisits.together.add_shares(recent, requests.time, pool, weight=_TOGETHER_WEIGHT, scores=scores)
     return scores

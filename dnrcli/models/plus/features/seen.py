@@ -18,7 +18,7 @@ _ROUNDING_ERROR = 1e-3  # of a float32 feature, at most
 
 # The two fields of a sighting.
 _TIME = 0
-_ARTICLE = 1
+_ARTICLE = 1  # an article's number, or its `_page_code`
 
 
 def _times_shown_phrase(value: float) -> str:
@@ -57,14 +57,15 @@ _SHARE_SEEN = row_of("share of the list seen", _FEATURES)
 class Seen(FeatureGroup):
     """Remembers each reader's latest sightings.
 
-    A sighting is a time and an article. The article was in a list that the reader saw, or the list was on its page.
+    A sighting is a time and an article. Either the reader saw the article in a list, or they had the article's page
+    open when they saw a list.
     """
 
     features = _FEATURES
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
-        self.age = age
+        self.age = age  # `age.first` has the time at which each article was first shown or clicked
         # A ring buffer for each reader: [readers, sightings, 2 fields]. A new sighting overwrites the oldest.
         self.ring = self.table("ring", catalogue.readers, np.uint32, SIGHTINGS_PER_READER, 2)
         self.added = self.table("added", catalogue.readers, np.int64)  # how many sightings each reader has ever had
@@ -144,9 +145,9 @@ def _compute(
     for request, reader in enumerate(readers):
         now = times[request]
         sighting_count = 0 if reader < 0 else min(added[reader], SIGHTINGS_PER_READER)
-        since_last_list = LONG_AGO
+        since_last_list = LONG_AGO  # every sighting has the time of a list, so the newest one gives this
         for slot in range(sighting_count):
-            seen_articles[slot] = sightings[reader, slot, _ARTICLE]
+            seen_articles[slot] = sightings[reader, slot, _ARTICLE]  # as int32, a page code is negative again
             elapsed = now - np.int64(sightings[reader, slot, _TIME])
             seconds_ago[slot] = min(max(elapsed, 0), LONG_AGO)
             since_last_list = min(since_last_list, seconds_ago[slot])

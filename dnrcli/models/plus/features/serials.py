@@ -10,7 +10,7 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
-_RECENT_CLICKS = 20
+_RECENT_CLICKS = 20  # of a history, among which the "nearest" id is looked for
 _FEWEST_FOR_OUTLIERS = 10  # in a shorter list, no number is treated as an outlier
 _OUTLIER_DISTANCE = 3  # an outlier lies this many times the width of the usual range above that range
 

@@ -73,7 +73,8 @@ def _describe(news: pl.DataFrame, text_vectors: np.ndarray, centre: np.ndarray, 
     # An unknown topic has the number -1. It lands in an extra last column, which is then dropped.
     topic_columns = np.zeros((news.height, len(topics) + 1), np.float32)
     for level in ("category", "subcategory"):
-        topic_columns[np.arange(news.height), numbers_of(news[level], topics)] = _TOPIC_WEIGHT
+        topic_numbers = numbers_of(news[level], topics)
+        topic_columns[np.arange(news.height), topic_numbers] = _TOPIC_WEIGHT
     return np.hstack([unit(text_vectors - centre), topic_columns[:, :-1]])
 
 
@@ -91,7 +92,7 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
 
     # A history of n clicks has the weight sqrt(n), so that heavy readers do not dominate. All weights add up to 1.
     lengths = histories.lengths
-    weight_of_a_click = lengths**-0.5 / np.sqrt(lengths).sum()  # for each history
+    weight_of_a_click = (lengths**-0.5) / np.sqrt(lengths).sum()  # [histories]
     weight_of_a_pair = weight_of_a_click / (lengths - 1)  # a click makes a pair with each other click of its history
 
     def summed_by_article(history_weights: np.ndarray) -> np.ndarray:
@@ -105,14 +106,15 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
     # The outer product of a history's sum covers all pairs of its clicks. That includes each click paired with itself,
     # so those pairs are subtracted.
     cross_covariance = -_sum_of_outer_products(centred, summed_by_article(weight_of_a_pair))
-    for batch in spans(lengths, _CLICKS_AT_ONCE):
-        history_sums = as_matrix(histories.take(batch), article_count) @ centred
+    for batch in spans(lengths, budget=_CLICKS_AT_ONCE):  # a slice of the histories
+        click_counts = as_matrix(histories.take(batch), article_count)  # sparse [histories, articles]
+        history_sums = click_counts @ centred
         cross_covariance += _sum_of_outer_products(history_sums, weight_of_a_pair[batch])
 
     variances, axes = np.linalg.eigh(covariance)
     whitening = axes / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + _TINY)
     correlations, directions = np.linalg.eigh(whitening.T @ cross_covariance @ whitening)
-    weakest_first = whitening @ directions * np.sqrt(np.maximum(correlations, 0))
+    weakest_first = (whitening @ directions) * np.sqrt(np.maximum(correlations, 0))  # `eigh` sorts in ascending order
     strongest_first = np.flip(weakest_first, axis=1)
     return origin, strongest_first[:, :width].astype(np.float32, order="C")
 
@@ -133,8 +135,8 @@ class Descriptions:
         self.catalogue = catalogue
         self.encode = encode
         self.space = space
-        self.encodings = Encodings(catalogue, self._append)
-        self.vectors = np.zeros((0, space.description_width), np.float32)
+        self.encodings = Encodings(catalogue, self._append)  # it calls `_append` with the missing articles
+        self.vectors = np.zeros((0, space.description_width), np.float32)  # the descriptions
         self.projected = np.zeros((0, space.projected_width), np.float32)
 
     def _append(self, articles: np.ndarray) -> None:

@@ -64,6 +64,8 @@ def base_name(name: str) -> str:
 
 
 class FeatureStack(State):
+    """The named groups. They observe events together, and each fills its own rows of the matrix."""
+
     def __init__(self, group_names: Sequence[str], descriptions: Descriptions, history_limit: int) -> None:
         super().__init__()
         self._descriptions = descriptions
@@ -72,9 +74,9 @@ class FeatureStack(State):
         self.features = features_of(group_names)
         used_groups = [self.require(GROUPS[name]) for name in group_names]
         self._groups_and_rows = [(group, rows_of(group.features, self.features)) for group in used_groups]
-        bases = [feature.name for feature in self.features if feature.with_gap_to_best]
-        self._base_rows = np.array([row_of(name, self.features) for name in bases], np.int64)
-        self._gap_rows = np.array([row_of(name + _GAP_SUFFIX, self.features) for name in bases], np.int64)
+        base_names = [feature.name for feature in self.features if feature.with_gap_to_best]
+        self._base_rows = np.array([row_of(name, self.features) for name in base_names], np.int64)
+        self._gap_rows = np.array([row_of(name + _GAP_SUFFIX, self.features) for name in base_names], np.int64)
 
     def find(self, group_class: type[Group]) -> Group | None:
         """The group of this class, if the stack has one."""
@@ -86,7 +88,7 @@ class FeatureStack(State):
         if group_class not in self._groups:
             name = _NAME_OF[group_class]
             self._groups[group_class] = self._create(name)
-            self.include(**{name: self._groups[group_class]})
+            self.include(**{name: self._groups[group_class]})  # so that it grows and is saved with the stack
         return cast(Group, self._groups[group_class])
 
     def _create(self, name: str) -> FeatureGroup:
@@ -132,6 +134,7 @@ class FeatureStack(State):
 
 @compiled
 def _fill_gaps(base_rows: np.ndarray, gap_rows: np.ndarray, offsets: np.ndarray, matrix: np.ndarray) -> None:
+    """Fill each gap row from its base row. The columns of request `i` are `offsets[i]:offsets[i + 1]`."""
     for index, base_row in enumerate(base_rows):
         gap_row = gap_rows[index]
         for request in range(len(offsets) - 1):

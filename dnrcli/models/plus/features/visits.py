@@ -44,6 +44,7 @@ _FEATURES = (
     Feature("share of opening clicks", either("often the first click of a visit", "seldom the first click of a visit")),
 )
 _ROWS_BY_KIND = [rows_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
+# `decayed_counts` names each feature by its kind and its half-life, as in "later clicks 20m".
 _ROW_20M_BY_KIND = tuple(row_of(f"{kind}s 20m", _FEATURES) for kind in _KINDS)
 _OPENING_4H = row_of("opening clicks 4h", _FEATURES)
 _LATER_4H = row_of("later clicks 4h", _FEATURES)
@@ -59,7 +60,8 @@ class Visits(FeatureGroup):
         super().__init__(catalogue)
         self.latest = self.table("latest", catalogue.readers, np.int64, fill=NEVER)  # when each reader last clicked
         self.counts_by_kind = [DecayedCounts(catalogue, _HALF_LIVES) for _ in _KINDS]
-        self.include(**dict(zip(_KINDS, self.counts_by_kind, strict=True)))
+        counts_by_name = dict(zip(_KINDS, self.counts_by_kind, strict=True))
+        self.include(**counts_by_name)  # so that they grow and are saved with this state
 
     def observe(self, events: Events) -> None:
         clicks = events.clicks
@@ -74,7 +76,7 @@ class Visits(FeatureGroup):
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         for counts, rows in zip(self.counts_by_kind, _ROWS_BY_KIND, strict=True):
-            counts.logs(query.candidates, query.times, _SMOOTHING, out[rows])
+            counts.logs(query.candidates, query.times, _SMOOTHING, out=out[rows])  # log(count + smoothing)
         _compare_kinds(self.latest, query.requests.user, query.requests.time, query.offsets, out)
 
 
@@ -118,4 +120,4 @@ def _compare_kinds(
         for column in range(offsets[request], offsets[request + 1]):
             out[_CLICKS_OF_SAME_KIND, column] = out[row_of_same_kind, column]
             highest_other_kind = max(out[_LATER_4H, column], out[_QUICK_4H, column])
-            out[_OPENING_SHARE, column] = out[_OPENING_4H, column] - highest_other_kind
+            out[_OPENING_SHARE, column] = out[_OPENING_4H, column] - highest_other_kind  # the log of a ratio
