@@ -10,19 +10,22 @@ from dnrcli.errors import UsageError
 
 SettingsT = TypeVar("SettingsT")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_LARGEST_NUMBER = 1e15
+_LARGEST_NUMBER = 1e15  # for every setting. It also keeps out "inf".
 _FINE_TUNED_LAYERS = 2  # what `--fine-tune` means
 
 
 def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A dataclass field with its meaning and, for a number, its range. Like `field`, it fits any annotation."""
+    """A dataclass field with its help text. For a number, `low` and `high` are the inclusive bounds.
+
+    The return type is Any, so that a type checker accepts it as the default of any field.
+    """
     return field(default=default, metadata={"meaning": meaning, "low": low, "high": high})
 
 
 def configure(settings_class: type[SettingsT], given: Mapping[str, object]) -> SettingsT:
     """Build the settings from text or values.
 
-    The key `preset` names an entry of the class's PRESETS. Other keys override that entry.
+    A class may have `PRESETS`: named dictionaries of settings. The key `preset` picks one, and other keys override it.
     """
     values = {key.strip().lower().replace("-", "_"): value for key, value in given.items()}
     presets = getattr(settings_class, "PRESETS", {})
@@ -65,7 +68,7 @@ def with_encoder(settings: Mapping[str, object], encoder: str | None, fine_tune:
 
 
 def _unknown_setting(key: str, settings_class: type) -> UsageError:
-    if key == "encoder":
+    if key == "encoder":  # it comes from `--encoder`, so a list of the settings would not help
         return UsageError("This takes no encoder: it does not describe an article by one vector.")
     names = ", ".join(sorted(setting_names(settings_class))) or "none"
     return UsageError(f"There is no setting {key!r}. The settings are: {names}.")
@@ -73,7 +76,8 @@ def _unknown_setting(key: str, settings_class: type) -> UsageError:
 
 def _convert(key: str, text: str, annotation: type, low: float, high: float) -> object:
     """Turn text into a value of the annotated type: str, bool, a Literal, int or float, each perhaps with `| None`."""
-    if get_origin(annotation) in (Union, UnionType):
+    may_be_none = get_origin(annotation) in (Union, UnionType)
+    if may_be_none:
         if text.lower() in ("auto", "none"):
             return None
         annotation = next(member for member in get_args(annotation) if member is not NoneType)

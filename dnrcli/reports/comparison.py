@@ -22,9 +22,9 @@ class Section:
     """The results on one dataset."""
 
     name: str
-    rows: list[Row]  # as `summarise` gives them
+    rows: list[Row]  # one for each model: its name, metrics, intervals and p-values
     curves: dict[str, list[list[Row]]]  # for each model and each of its seeds: the `epoch` and `auc` of each check
-    breakdown: Breakdown
+    breakdown: Breakdown  # the models' top lists, for the example and the metrics beyond accuracy
     settings: dict[str, tuple[str, dict[str, Any]]]  # for each row's name: its model, and that model's settings
 
 
@@ -36,10 +36,10 @@ class _SectionView:
     verdict: str
     dates: str
     table: Table
-    intervals: Markup
-    curves: Markup | None
-    groups: Table
-    beyond: Table
+    intervals: Markup  # a figure
+    curves: Markup | None  # a figure
+    groups: Table  # the AUCs in each group of impressions
+    beyond: Table  # the metrics beyond accuracy
     example: Example
     settings: Mapping[str, tuple[str, Mapping[str, object]]]
 
@@ -51,7 +51,7 @@ def comparison_page(sections: Sequence[Section], metrics: Sequence[str]) -> str:
 def _view(section: Section, metrics: Sequence[str]) -> _SectionView:
     rows = section.rows
     (table,) = metric_tables(rows, costs=True)
-    curves = {model: seeds for model, seeds in section.curves.items() if _was_validated(seeds)}
+    curves = {model: by_seed for model, by_seed in section.curves.items() if _was_validated(by_seed)}
     best_first = [row["name"] for row in sorted(rows, key=lambda row: -row["auc"])]
     return _SectionView(
         name=section.name,
@@ -67,35 +67,35 @@ def _view(section: Section, metrics: Sequence[str]) -> _SectionView:
     )
 
 
-def _was_validated(seeds: list[list[Row]]) -> bool:
+def _was_validated(curves_by_seed: list[list[Row]]) -> bool:
     """A model that is not trained in epochs has no curve. One without a validation split has a curve without AUCs."""
-    if not seeds:
+    if not curves_by_seed:
         return False
-    first_curve = seeds[0]
+    first_curve = curves_by_seed[0]
     return first_curve[0]["auc"] is not None
 
 
 def _groups_table(rows: Sequence[Row]) -> Table:
     """Each model's AUC in each group of impressions. The best of a group is bold."""
     aucs = {row["name"]: [group["auc"] for group in row["groups"]] for row in rows}
-    best_aucs = [max(column) for column in zip(*aucs.values(), strict=True)]
-    sizes = {group["group"]: f"{group['impressions']:,}" for group in rows[0]["groups"]}
-    body = [["impressions", *sizes.values()]]
+    best_aucs = [max(group_aucs) for group_aucs in zip(*aucs.values(), strict=True)]
+    group_sizes = {group["group"]: f"{group['impressions']:,}" for group in rows[0]["groups"]}
+    body = [["impressions", *group_sizes.values()]]
     for model, model_aucs in aucs.items():
         cells = [model]
         for auc, best_auc in zip(model_aucs, best_aucs, strict=True):
             text = f"{auc:.3f}"
             cells.append(Strong(text) if auc == best_auc else text)
         body.append(cells)
-    return Table(["Model", *sizes], body)
+    return Table(["Model", *group_sizes], body)
 
 
 def _beyond_accuracy_table(section: Section) -> Table:
     models = [row["name"] for row in section.rows]
     measured = {model: section.breakdown.beyond_accuracy(model) for model in models}
-    names = list(measured[models[0]])
+    metrics = list(measured[models[0]])
     body = []
     for model, values in measured.items():
-        cells = [f"{values[name]:.3f}" if name in values else "-" for name in names]
+        cells = [f"{values[metric]:.3f}" if metric in values else "-" for metric in metrics]
         body.append([model, *cells])
-    return Table(["Model", *map(str.capitalize, names)], body)
+    return Table(["Model", *map(str.capitalize, metrics)], body)

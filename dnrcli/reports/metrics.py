@@ -9,7 +9,8 @@ from dnrcli.reports.table import Strong, Table
 Row = Mapping[str, Any]
 """One run's results, as `dnrcli.evaluation.results.summarise` describes them."""
 
-LEVEL = 0.05  # of the tests. It is repeated here because `evaluation` loads scipy, and commands must start fast.
+# The significance level. It is not imported from `evaluation`, because that loads scipy and commands must start fast.
+LEVEL = 0.05
 _SMALLEST_P_SHOWN = 0.001
 _LABELS = {"auc": "AUC", "mrr": "MRR", "ndcg": "nDCG", "f1": "F1"}
 
@@ -44,7 +45,7 @@ def metric_tables(rows: Sequence[Row], costs: bool = False) -> list[Table]:
 
 
 def reader_tables(rows: Sequence[Row]) -> list[Table]:
-    """One table of each run's metrics for returning, first-time and anonymous readers. Only a pool has one."""
+    """One table of each run's metrics for returning, first-time and anonymous readers. Only for runs on a pool."""
     if not _is_on_pool(rows[0]):
         return []
     groups = rows[0]["groups"]  # Every run has the same groups, in the same order.
@@ -95,8 +96,8 @@ def verdict(rows: Sequence[Row]) -> str:
     different = [row for row in tested if row["auc_p"] < LEVEL]
     not_different = [row for row in tested if row["auc_p"] >= LEVEL]
 
-    reference = _row_named(rows, best.get("reference"))
-    if reference is None:
+    reference = _row_named(rows, best.get("reference"))  # every row names the same reference run, or none
+    if reference is None:  # the runs were tested against the best one
         if not_different:
             return f"{opening} This test cannot tell it from: {_names(not_different)}."
         return f"{opening} It is ahead of every other."
@@ -111,16 +112,17 @@ def verdict(rows: Sequence[Row]) -> str:
 
 
 def _by_dataset(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
-    """The rows of one dataset must be next to each other. Those of `dnr evaluate` name no dataset."""
+    """The rows by their dataset's name, which is None for `dnr evaluate`. A dataset's rows must be consecutive."""
     return {name: list(group) for name, group in groupby(rows, lambda row: row.get("dataset"))}
 
 
 def _metrics(row: Row) -> list[str]:
-    """The row's metrics. Only a metric has a second key that ends in "_low"."""
+    """The names of the row's metrics. They are found by their intervals: "auc" is one if the row has "auc_low"."""
     return [key.removesuffix("_low") for key in row if key.endswith("_low")]
 
 
 def _is_on_pool(row: Row) -> bool:
+    """Whether each click was ranked among all recent articles (the pool), and not within a list that was shown."""
     return "on_candidates" in row
 
 
@@ -154,7 +156,7 @@ def _interval_cell(row: Row, metric: str) -> str:
     high = row[f"{metric}_high"]
     if low is not None:
         return f"{low:.4f} to {high:.4f}"
-    return "-" if metric.startswith("coverage") else "too little data"
+    return "-" if metric.startswith("coverage") else "too little data"  # coverage never has an interval
 
 
 def _p_value_cell(row: Row) -> str:
@@ -191,7 +193,8 @@ def _cost_cells(row: Row, cost_keys: list[str]) -> list[str]:
 
 def _title(row: Row) -> str:
     subject = row.get("dataset") or row["split"]
-    unit = "clicks" if row.get("clicks") == "all" else "impressions"
+    every_click_was_scored = row.get("clicks") == "all"
+    unit = "clicks" if every_click_was_scored else "impressions"
     title = f"{subject}: {row['impressions']:,} {unit}, {row['protocol']} protocol"
     if "refresh" in row:
         title += f", refreshed every {row['refresh']}"
@@ -223,6 +226,7 @@ def _caveats(rows: Sequence[Row]) -> list[str]:
 
     caveats = []
     if _is_on_pool(rows[0]) and len(_by_dataset(rows)) == 1:
+        # On a pool, "impressions" counts all clicks, and "on_candidates" those whose article a list could hold.
         not_offered = rows[0]["impressions"] - rows[0]["on_candidates"]
         if not_offered:
             caveats.append(

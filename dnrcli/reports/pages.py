@@ -9,7 +9,7 @@ from dnrcli.reports.table import Strong, safe_line, web_link
 
 
 def render(template: str, package: str = "dnrcli.reports", /, **values: object) -> str:
-    """Fill a template with `values`. It is in the folder `templates` of `package`, and may extend those here."""
+    """Fill a template from the folder `templates` of `package`. It may extend a template of `dnrcli.reports`."""
     return _environment(package).get_template(template).render(**values) + "\n"
 
 
@@ -29,7 +29,7 @@ def _environment(package: str) -> Environment:
 
 
 def _without_control_characters(value: object) -> object:
-    """Every value that a template prints goes through this. Markup is ours, and stays as it is."""
+    """Every value that a template prints goes through this. `Markup` is HTML that dnr made, so it is kept."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return safe_line(value)
     return value

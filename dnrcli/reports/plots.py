@@ -1,4 +1,4 @@
-"""Figures as inline SVG. Their text is not turned into shapes, so the browser's fonts can draw any script."""
+"""Figures as inline SVG. Their text is not turned into shapes, so the browser's fonts can draw any language."""
 
 import io
 import math
@@ -51,10 +51,10 @@ _RELATIONS = {
     "follows": _RelationStyle(_GREEN, arrow="<-", weight_format=".0f", gap_at_centre=45),
     "similar": _RelationStyle(_BLUE, arrow="-", weight_format=".2f", gap_at_centre=18),
 }
-_CENTRE_LETTERS = 30
+_CENTRE_LETTERS = 30  # a longer tag is cut
 _NEIGHBOUR_LETTERS = 24
 
-# Where the neighbours of a tag go. The tag is at (0, 0).
+# Where the neighbours of a tag go: in a column on each side, and in an arc above and below. The tag is at (0, 0).
 _SIDE_X = 1.1
 _SIDE_SPACING = 0.135
 _ARC_COLUMNS = (0, -1, 1, -2, 2)  # in the order in which they are filled
@@ -83,10 +83,11 @@ def intervals(rows: Sequence[Row], metrics: Sequence[str]) -> Markup:
 
 
 def _colour_of_result(row: Row, metric: str) -> str:
-    """Orange for the best or the reference, and grey for a run that differs from it. Any other is blue."""
+    """Orange for the best run or the reference, and grey for one that differs significantly from it. Otherwise blue."""
     p_value = row.get(f"{metric}_p")
     if p_value is not None:
         return _GREY if p_value < LEVEL else _BLUE
+    # A run has no p-value if the others are tested against it, or if there is too little data even for an interval.
     has_interval = row[f"{metric}_low"] is not None
     return _ORANGE if has_interval else _BLUE
 
@@ -97,9 +98,9 @@ def learning_curves(curves: Mapping[str, Sequence[Sequence[Row]]]) -> Markup:
     panel_rows = math.ceil(len(curves) / _PANELS_PER_ROW)
     figure = Figure((_WIDTH, _CURVES_MARGIN + _PANEL_HEIGHT * panel_rows), layout="constrained")
     previous_axes = None
-    for place, (model, seeds) in enumerate(curves.items()):
+    for place, (model, curves_by_seed) in enumerate(curves.items()):
         axes = figure.add_subplot(panel_rows, _PANELS_PER_ROW, place + 1, sharey=previous_axes)
-        for curve in seeds:
+        for curve in curves_by_seed:
             epochs = [point["epoch"] for point in curve]
             aucs = [point["auc"] for point in curve]
             axes.plot(epochs, aucs, ".-", color=_BLUE, alpha=0.7)
@@ -115,11 +116,11 @@ def learning_curves(curves: Mapping[str, Sequence[Sequence[Row]]]) -> Markup:
 def surroundings(tag: str, near: pl.DataFrame) -> Markup:
     """A tag among its neighbours. `near` has their `tag`, `relation` and `weight`."""
     figure = Figure((_WIDTH, _SURROUNDINGS_HEIGHT))
-    whole_figure = (0, 0, 1, 1)
+    whole_figure = (0, 0, 1, 1)  # left, bottom, width, height
     axes = figure.add_axes(whole_figure, xlim=(-1.4, 1.4), ylim=(-1.25, 1.25), frameon=False, xticks=[], yticks=[])
     for relation, style in _RELATIONS.items():
         neighbours = near.filter(relation=relation)
-        heaviest = neighbours["weight"].max()
+        highest_weight = neighbours["weight"].max()
         for place, (name, weight) in enumerate(neighbours.select("tag", "weight").iter_rows()):
             axes.annotate(
                 f"{safe_line(name)[:_NEIGHBOUR_LETTERS]}  {weight:{style.weight_format}}",
@@ -131,12 +132,13 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
                 arrowprops={
                     "arrowstyle": style.arrow,
                     "color": style.colour,
-                    "linewidth": 0.5 + 1.5 * weight / heaviest,
+                    "linewidth": 0.5 + 1.5 * weight / highest_weight,
                     "shrinkB": style.gap_at_centre,
                     "alpha": 0.55,
                 },
             )
-    axes.text(0, 0, safe_line(tag)[:_CENTRE_LETTERS], ha="center", va="center", size=14, bbox=_box(_ORANGE), zorder=9)
+    centre_label = safe_line(tag)[:_CENTRE_LETTERS]
+    axes.text(0, 0, centre_label, ha="center", va="center", size=14, bbox=_box(_ORANGE), zorder=9)
     return _as_svg(figure)
 
 
@@ -146,7 +148,8 @@ def _position(relation: str, place: int, count: int) -> tuple[float, float]:
         column = _ARC_COLUMNS[(place // 2) % len(_ARC_COLUMNS)]
         height = _ARC_TOP - _ARC_DROP * abs(column)
         is_above = place % 2 == 0
-        return _ARC_SPACING * column, height if is_above else -height
+        y = height if is_above else -height
+        return _ARC_SPACING * column, y
     x = _SIDE_X if relation == "follows" else -_SIDE_X
     middle_place = (count - 1) / 2
     return x, _SIDE_SPACING * (middle_place - place)

@@ -9,12 +9,12 @@ Manifest = Mapping[str, Any]
 """An artifact's `manifest.json`, or a part of it."""
 
 _SPLITS = ("train", "valid", "test", "unlabelled")
-_MAIN_COUNTS = (*_SPLITS, "logs", "users", "news")  # The table of splits shows these.
+_MAIN_COUNTS = (*_SPLITS, "logs", "users", "news")  # The table of splits shows these. "logs" counts impressions.
 _COUNT_LABELS = {"articles": "rows of the news table", "missing articles": "articles without a news row"}
 
 
 def to_the_minute(time: str) -> str:
-    """A written time, without its seconds and its zone."""
+    """A time such as "2019-11-14 08:30:15", without its seconds and its zone."""
     return time[: len("2019-11-14 08:30")]
 
 
@@ -35,7 +35,8 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
 
     settings = manifest["settings"]
     sentences = []
-    if not manifest["exposed"]:
+    is_click_log = not manifest["exposed"]  # "exposed" means that the dataset has the lists that were shown
+    if is_click_log:
         sentences.append(
             "This is a click log. Models train on its impressions: a returning reader's clicks on an article that "
             f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."

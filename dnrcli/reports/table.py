@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 FORMULA_START = r"^[=+\-@]"  # A spreadsheet runs text that starts like this.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # also marks that reverse text
+# Control characters other than tab and newline, and the Unicode marks that change the direction of text.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TERMINAL_STYLE = r"\x1b\[[0-?]*[ -/]*[@-~]"  # changes a colour, or moves the cursor
 _TERMINAL_COMMAND = r"\x1b\][^\x07\x1b]*(\x07|\x1b\\)"  # sets a window's title, or makes a link
 _ESCAPE_CODE = re.compile(f"{_TERMINAL_STYLE}|{_TERMINAL_COMMAND}")
@@ -93,12 +94,13 @@ def _markdown_line(cells: Iterable[str]) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """It needs the packages booktabs and graphicx. A table that is wider than the line shrinks to fit."""
+    """The table in LaTeX. It needs the packages booktabs and graphicx. If it is too wide, it shrinks to fit."""
     body = [_latex_line(map(_latex_cell, row)) for row in table.rows]
-    has_marks = any("$" in line for line in body)
+    has_marks = any("$" in line for line in body)  # `_latex_cell` writes marks and spreads in math mode
     number_alignment = "l" if has_marks else "r"  # Marks differ in width, so marked numbers line up on the left.
     alignments = "l" * table.text_columns + number_alignment * (len(table.columns) - table.text_columns)
-    environment = "table*" if len(table.columns) > _MOST_COLUMNS_IN_HALF_A_PAGE else "table"
+    needs_whole_page_width = len(table.columns) > _MOST_COLUMNS_IN_HALF_A_PAGE
+    environment = "table*" if needs_whole_page_width else "table"
     caption = ". ".join(part for part in (table.title, table.caption) if part)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
@@ -135,17 +137,17 @@ def _latex_group_lines(groups: Sequence[tuple[str, int]]) -> list[str]:
 
 
 def _latex_cell(text: str) -> str:
-    """A result's mark becomes a superscript, and its spread a subscript."""
+    """In a result such as "0.6412 ±0.004†", the mark becomes a superscript and the spread a subscript."""
     result = _RESULT.fullmatch(text)
     cell = result["mean"] if result else _latex_text(text)
     if isinstance(text, Strong):
         cell = _latex_command("textbf", cell)
     if not result:
         return cell
-    scripts = _LATEX_MARKS[result["mark"]]
+    sub_and_superscript = _LATEX_MARKS[result["mark"]]
     if result["spread"]:
-        scripts += r"_{\pm " + result["spread"].lstrip("0") + "}"
-    return f"{cell}${scripts}$" if scripts else cell
+        sub_and_superscript += r"_{\pm " + result["spread"].lstrip("0") + "}"
+    return f"{cell}${sub_and_superscript}$" if sub_and_superscript else cell
 
 
 def _latex_text(text: str) -> str:

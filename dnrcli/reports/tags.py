@@ -14,6 +14,7 @@ from dnrcli.reports.table import Table
 
 
 def neighbours_table(tag: str, near: pl.DataFrame) -> Table:
+    """`near` has a row for each neighbour of `tag` in the tag graph."""
     rows = []
     for name, relation, weight in near.select("tag", "relation", "weight").iter_rows():
         rows.append([name, relation, f"{weight:.3f}".removesuffix(".000")])  # A count gets no decimals.
@@ -27,7 +28,7 @@ def article_table(title: str, tags: pl.DataFrame) -> Table:
 
 
 def top_tables(heaviest: pl.DataFrame, rising: pl.DataFrame) -> list[Table]:
-    """The second table is left out if no tag is rising."""
+    """A table of the tags with the most weight, and one of the tags that are becoming common, if there are any."""
     heaviest_rows = [[row["tag"], f"{row['articles']:,}", f"{row['weight']:,.1f}"] for row in heaviest.to_dicts()]
     rising_rows = [[row["tag"], f"{row['articles']:,}", f"{row['recent']:,}"] for row in rising.to_dicts()]
     tables = [Table(["Tag", "Articles", "Weight"], heaviest_rows, title="The heaviest tags")]
@@ -50,5 +51,6 @@ def graph_page(name: str, data: dict[str, Any]) -> str:
 def _embedded_json(data: dict[str, Any]) -> Markup:
     """JSON that is safe inside a script element. It has no "<", so a title cannot close the element."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
-    # We use polars for this, because Python's `re` does not know these classes of characters.
-    return Markup(pl.Series([text]).str.replace_all(r"[\p{Cc}\p{Bidi_Control}]", " ").item())
+    # Blank out control characters and marks of text direction. Python's `re` lacks these classes, but polars has them.
+    cleaned = pl.Series([text]).str.replace_all(r"[\p{Cc}\p{Bidi_Control}]", " ").item()
+    return Markup(cleaned)

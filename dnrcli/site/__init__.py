@@ -1,6 +1,6 @@
 """A news site: its events, its state and its rules. `evaluate` on a pool, `lists` and `serve` all use this package.
 
-An event takes this way:
+An event goes through these steps:
 
 1. `exports` reads it from a dataset or a table, or `log_reader` reads it from a service's log.
 2. A `Journal` holds it, in order with all other events.

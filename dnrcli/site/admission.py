@@ -1,5 +1,8 @@
 """Adds a journal's articles and readers to a site's catalogue, before the site takes in the journal's events.
 
+A *row* is an article's row of the news table, which comes as an `Article` event. `site.rows` has those that have come.
+The site's *window* is the time from `site.start` on. Earlier clicks and lists do not count.
+
 Changing the catalogue takes milliseconds. So it is done once for the whole journal, and not once for each event.
 """
 
@@ -41,7 +44,7 @@ def _rows_to_preload(site: Site, journal: Journal) -> dict[str, Article]:
             first_rows[row.news_id] = row
             row_known_at[row.news_id] = placed.known
 
-    first_mentions = {}
+    first_mentions = {}  # by id, when the first click or showing became known
     if first_rows and not site.kind.has_news_table:
         first_mentions = journal.first_mentions()
 
@@ -56,10 +59,12 @@ def _rows_to_preload(site: Site, journal: Journal) -> dict[str, Article]:
 def _admit_articles(site: Site, journal: Journal, preloaded_rows: dict[str, Article]) -> np.ndarray:
     """Returns the site's number for each of the journal's articles."""
     news_ids = _mentioned_since(journal, site.start) + _published_since(journal, site.start)
-    if site.kind.has_news_table:
+    if site.kind.has_news_table:  # then only an id with a row is an article
         news_ids = [news_id for news_id in news_ids if news_id in preloaded_rows or news_id in site.rows]
-    site.admit_articles(news_ids, coming={news_id: row.fields for news_id, row in preloaded_rows.items()})
-    return ending_in_unknown(site.catalogue.articles.numbers(journal.articles))
+    preloaded_fields = {news_id: row.fields for news_id, row in preloaded_rows.items()}
+    site.admit_articles(news_ids, coming=preloaded_fields)
+    site_numbers = site.catalogue.articles.numbers(journal.articles)
+    return ending_in_unknown(site_numbers)
 
 
 def _mentioned_since(journal: Journal, start: int) -> list[str]:
@@ -69,7 +74,7 @@ def _mentioned_since(journal: Journal, start: int) -> list[str]:
     is_mentioned[clicks.news[clicks.time >= start]] = True
     lists = journal.lists
     if len(lists):
-        if start > NEVER:
+        if start > NEVER:  # otherwise all lists count, and a copy is not needed
             lists = lists.take(np.flatnonzero(lists.time >= start))
         is_mentioned[lists.candidates.values] = True
         is_mentioned[lists.reading] = True
@@ -77,7 +82,7 @@ def _mentioned_since(journal: Journal, start: int) -> list[str]:
 
 
 def _published_since(journal: Journal, start: int) -> list[str]:
-    """A row without a time counts as published when it arrived."""
+    """The ids of the journal's rows that were published since `start`. A row without a time counts from its arrival."""
     news_ids = []
     for placed in journal.changes:
         row = placed.change

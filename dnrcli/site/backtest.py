@@ -39,7 +39,8 @@ def by_model(site: Site, requests: Requests, pool: np.ndarray, _click_rows: np.n
 def clicks_of(dataset: Dataset, split: str) -> Past:
     """The test clicks of a split, each as an impression whose only candidate is the clicked article.
 
-    Every click of the split's days is a test click. With a domain, only those of the readers who follow it are.
+    Every click of the split's days is a test click. A dataset may have a domain, which is a set of categories. Then
+    only the clicks of readers whose histories have enough articles of that domain are test clicks.
     """
     start, stop = dataset.bounds(split)
     catalogue = dataset.catalogue()
@@ -47,10 +48,12 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
     record = ReadingRecord.of(clicks, len(catalogue.readers))
 
     in_split = (clicks.time >= start) & (clicks.time < stop)
-    rows = np.flatnonzero(in_split & (clicks.origin != Origin.BACKGROUND))
+    is_background = clicks.origin == Origin.BACKGROUND  # from outside the domain, or from a history in the source
+    rows = np.flatnonzero(in_split & ~is_background)
     if dataset.is_click_log and catalogue.domain.name:
         histories = record.histories(clicks.user[rows]).before(clicks.time[rows])
-        rows = rows[followers(histories, catalogue.inside, dataset.domain_share)]
+        follows_domain = followers(histories, catalogue.inside, dataset.domain_share)
+        rows = rows[follows_domain]
 
     test_clicks = clicks.take(rows)
     one_article_each = Ragged(test_clicks.news, offsets=np.arange(len(rows) + 1))
@@ -68,7 +71,7 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
 
 
 def _ids_of_clicks(dataset: Dataset, impression_ids: np.ndarray) -> np.ndarray:
-    """A distinct id for every click of the dataset.
+    """A distinct id for every click of the dataset. `impression_ids` has the id of each click's impression, or 0.
 
     On a click log, a click that is one of the dataset's impressions keeps that id. Any other click gets an id after
     the last impression's: with 80 impressions, the third click gets 83.
@@ -110,8 +113,9 @@ class _TopLists:
 
 
 class Backtest:
-    """`past.impressions` are the test clicks, in the order of time, and `user_ids` has the reader of each.
+    """One replay of a site, in which the test clicks are ranked.
 
+    `past.impressions` are the test clicks, in the order of time, and `user_ids` has the reader of each.
     The result has each click's rank. If `top` is not 0, it also has that many articles of each click's list.
     """
 
@@ -143,23 +147,25 @@ class Backtest:
         last_time = int(test_clicks.time[-1])
         journal = self._sources.journal().before(last_time + 1)
         moments = moments_of(journal, self._past, self._user_ids, self._config.protocol.refresh)
-        with progress.task("Replaying", len(test_clicks)) as advance:
+        with progress.task("Replaying", len(test_clicks)) as count_done:
             for window in by_window(journal, moments, self._config.keep_days):
-                self._replay(journal, window, trained_until, advance)
+                self._replay(journal, window, trained_until, count_done)
         return self._result()
 
-    def _replay(self, journal: Journal, window: Window, trained_until: int | None, advance: progress.Advance) -> None:
-        """Build a new site for this window, and rank the test clicks of its moments."""
+    def _replay(
+        self, journal: Journal, window: Window, trained_until: int | None, count_done: progress.Advance
+    ) -> None:
+        """Build a new site for this window of days. Rank the test clicks of each moment at which it makes lists."""
         site = new_site(self._config, self._sources.kind, self._sources.news, window.days)
         intake = Intake.begin(site, journal)
         first_moment = window.moments[0]
-        if self._config.protocol.name != "replay":
+        if self._config.protocol.name != "replay":  # only under "replay" does the model go on learning
             _freeze_model(intake, first_moment, trained_until)
         intake.advance(first_moment.cursor)
 
         # The site and the dataset number their articles differently.
         site_numbers = site.catalogue.articles.numbers(self._past.catalogue.articles.names)
-        clicked = site_numbers[self._past.impressions.candidates.values]
+        clicked = site_numbers[self._past.impressions.candidates.values]  # the article of each test click
         if self._config.model:
             self._encode_ahead(site, first_moment.time, clicked)
 
@@ -171,9 +177,9 @@ class Backtest:
                 batch_tops = self._rank_batch(site, requests, pool, click_rows, clicked)
                 if batch_tops is not None:
                     top_lists.append(batch_tops)
-            advance(moment.rows.stop - moment.rows.start)
+            count_done(moment.rows.stop - moment.rows.start)
 
-        if top_lists:
+        if top_lists:  # they have the site's numbers, and the result needs the dataset's
             dataset_numbers = self._past.catalogue.numbers(site.catalogue.articles.names)
             for tops in top_lists:
                 articles = tops.articles.with_values(dataset_numbers[tops.articles.values])
@@ -183,7 +189,8 @@ class Backtest:
         """One large batch is much quicker for an encoder than a few articles at each moment."""
         readers = np.array([site.reader(user_id) for user_id in set(self._user_ids)], np.int32)
         lists.encode_ahead(site, now, readers)
-        site.model_session.expect(np.unique(clicked[clicked != UNKNOWN]))
+        clicked_articles = np.unique(clicked[clicked != UNKNOWN])
+        site.model_session.expect(clicked_articles)  # encodes them too
 
     def _batches(self, site: Site, moment: Moment, pool: np.ndarray) -> Iterator[tuple[Requests, Ragged]]:
         """Batches of requests, with the rows of each request's test clicks.
@@ -209,11 +216,11 @@ class Backtest:
         if len(pool):
             first_click_rows = click_rows.values[click_rows.offsets[:-1]]
             scores = self._scorer(site, requests, pool, first_click_rows)
-            scores = require_finite(distinct_rows(scores))
+            scores = require_finite(distinct_rows(scores))  # just one row, if the model ignores the reader
         else:
             scores = np.zeros((len(requests), 0), np.float32)
-        skipped = lists.skipped(site, scores, pool, requests.history)
-        precedence = site.catalogue.precedence
+        skipped = lists.skipped(site, scores, pool, requests.history)  # read articles and copies
+        precedence = site.catalogue.precedence  # breaks ties between equal scores
 
         rows = click_rows.values
         request_of_click = click_rows.rows()
@@ -222,6 +229,7 @@ class Backtest:
         if not self._top:
             return None
         articles, top_scores = best_of(scores, pool, skipped, self._top, precedence)
+        # `articles` has a list for each request. Each click gets the list of its request.
         return _TopLists(
             click_rows=rows,
             articles=articles.take(request_of_click),
@@ -243,7 +251,8 @@ def _freeze_model(intake: Intake, first_moment: Moment, trained_until: int | Non
     frozen_at = first_moment.time
     if trained_until is not None:
         frozen_at = min(frozen_at, trained_until + 1)
-    intake.advance(min(intake.journal.cursor(frozen_at), first_moment.cursor))
+    end_of_training = intake.journal.cursor(frozen_at)
+    intake.advance(min(end_of_training, first_moment.cursor))
     intake.site.learning = False
 
 

@@ -33,11 +33,11 @@ class Clock:
 
     def tick(self, time: int, reader: str | int | None) -> int:
         """Take in the next event. Returns the time at which it became known."""
-        is_another_reader = reader is None or reader != self.stray_reader
+        is_another_reader = reader is None or reader != self.stray_reader  # an anonymous reader always is
         if self.stray_time is not None and is_another_reader and self.is_stray(time):
             # Two readers agree that much time has passed. Jump to the earlier of their times.
             self.now = max(self.now, min(time, self.stray_time))
-        if self.is_stray(time):
+        if self.is_stray(time):  # asked again, because the clock may just have jumped
             self.stray_time = time
             self.stray_reader = reader
         else:

@@ -48,13 +48,14 @@ class Copies:
         """
         if not self._any_title_is_shared:
             return Ragged.empty(len(read))
-        columns = np.flatnonzero(self._shares_title[pool])
+        columns = np.flatnonzero(self._shares_title[pool])  # only these can be copies
         if not len(columns):
             return Ragged.empty(len(read))
         precedence = self._catalogue.precedence[pool[columns]]  # of two equal scores, the higher precedence wins
         columns = columns[np.argsort(-precedence)]
+        score_rows = distinct_rows(scores)  # just one row, if the model ignores the reader
         values, offsets = _hidden_copies(
-            scores=np.ascontiguousarray(distinct_rows(scores)[:, columns]),
+            scores=np.ascontiguousarray(score_rows[:, columns]),
             articles=pool[columns],
             read_values=read.values,
             read_offsets=read.offsets,
@@ -84,7 +85,8 @@ def _hidden_copies(
     """The loop of `Copies.hidden`. Returns the values and offsets of a `Ragged`.
 
     `articles` are sorted by precedence, the highest first. `scores` has a column for each of them. It has a row for
-    each request, or one row that all requests share.
+    each request, or one row that all requests share. `title_of`, `published` and `first_events` have an entry for each
+    article of the catalogue. `first_events` has the time at which it was first clicked or shown.
     """
 
     def time_of(article: int) -> int:
@@ -103,7 +105,7 @@ def _hidden_copies(
     for request in range(request_count):
         read = read_values[read_offsets[request] : read_offsets[request + 1]]
         request_scores = scores[0] if len(scores) == 1 else scores[request]
-        best_first = articles[np.argsort(-request_scores, kind="mergesort")]
+        best_first = articles[np.argsort(-request_scores, kind="mergesort")]  # stable, so precedence breaks ties
 
         # An article of the queue can be hidden only by an earlier one. A read article is never hidden.
         queue = np.concatenate((read, best_first))

@@ -43,7 +43,7 @@ class Context:
     """Where a click or a showing happened."""
 
     list_id: str | None = None  # the publisher's id of the list
-    device: str | None = None  # one of `DEVICES`
+    device: str | None = None  # one of `core.requests.DEVICES`
     reading: str | None = None  # the id of the article whose page was open
 
 
@@ -81,8 +81,10 @@ class Erase:
     """A reader was deleted. Their events up to `time` no longer count, whichever source they come from."""
 
     reader: str  # the `digest` of the reader's id. The id itself must not be stored.
-    time: int  # by the wall clock
-    clock: int  # the site's clock at that moment. The service ignores the reader's events up to it, if they come again.
+    time: int  # when the reader was deleted, by the wall clock
+    # The site's clock at that moment, which is the time of its newest event.
+    # If the reader's events up to this time are sent again, the service ignores them.
+    clock: int
 
 
 Change = Article | Eligibility | Merge
@@ -109,9 +111,9 @@ def present_id(merged: dict[str, str], user_id: str) -> str:
 
 def add_merge(merged: dict[str, str], merge: Merge) -> tuple[str, str] | None:
     """Add a merge to `merged`. Returns the id that ends and the id that stays, or None if they were one reader."""
-    source = present_id(merged, merge.user_id)
-    target = present_id(merged, merge.into)
-    if source == target:
+    ending_id = present_id(merged, merge.user_id)
+    staying_id = present_id(merged, merge.into)
+    if ending_id == staying_id:
         return None
-    merged[source] = target
-    return source, target
+    merged[ending_id] = staying_id
+    return ending_id, staying_id

@@ -27,7 +27,7 @@ from dnrcli.site.shown_lists import ShownLists
 def journal_of_dataset(dataset: Dataset) -> Journal:
     """All events of the dataset, except those whose time is in the future."""
     past = dataset.everything()
-    lists_have_histories = dataset.histories == "lists"
+    lists_have_histories = dataset.histories == "lists"  # `histories` names where the dataset keeps them
     whole = _journal(past.catalogue, past.events.clicks, past.events.shown, lists_have_histories)
     until_now = whole.before(latest_possible() + 1)
     _report_future_events(whole.event_count - until_now.event_count)
@@ -35,25 +35,28 @@ def journal_of_dataset(dataset: Dataset) -> Journal:
 
 
 def journal_of_tables(logs: Sequence[pl.DataFrame]) -> Journal:
-    """`logs` are tables of clicks or showings, with the columns that `as_events` gives them."""
+    """`logs` are tables of clicks or showings, with the columns that `log_tables.as_events` gives them."""
     if _row_count(logs) == 0:
         return Journal()
     catalogue = Catalogue()  # it learns the ids while the rows are numbered
     if has_showings(logs):
-        lists = gather_lists(pl.concat(logs, how="diagonal"), Counter())
+        ignored_counts: Counter[str] = Counter()  # only the build of a dataset reports what it counted
+        lists = gather_lists(pl.concat(logs, how="diagonal"), ignored_counts)
         clicks, shown = lists.as_events(catalogue)
-        return _journal(catalogue, clicks, shown, lists_have_histories="history" in lists.heads.columns)
+        lists_have_histories = "history" in lists.heads.columns  # that table has one row for each list
+        return _journal(catalogue, clicks, shown, lists_have_histories)
     clicks = numbered_clicks(list(logs), catalogue)
+    origins = np.full(len(clicks), Origin.LOOSE, np.int8)  # no click is the label of an impression
     return Journal(
         articles=catalogue.articles.names.to_list(),
         readers=catalogue.readers.names.to_list(),
-        clicks=replace(clicks, origin=np.full(len(clicks), Origin.LOOSE, np.int8)),
+        clicks=replace(clicks, origin=origins),
     )
 
 
 def without_future(logs: Sequence[pl.DataFrame]) -> tuple[list[pl.DataFrame], int]:
     """The tables without the rows whose time is in the future, and the number of rows that were left out."""
-    latest = clock.datetimes(np.array([latest_possible()])).item()
+    latest = clock.datetimes(np.array([latest_possible()])).item()  # as a datetime, like the column `time`
     until_now = []
     for log in logs:
         has_future_rows = (log["time"] > latest).any()
@@ -79,8 +82,8 @@ def _journal(catalogue: Catalogue, clicks: Clicks, shown: Impressions, lists_hav
     journal = Journal(articles, readers, clicks, ShownLists.of(shown))
     if not lists_have_histories:
         return journal
-    histories = Journal(articles, readers, _histories_as_clicks(shown))
-    return histories.joined(journal)
+    journal_of_histories = Journal(articles, readers, _histories_as_clicks(shown))
+    return journal_of_histories.joined(journal)
 
 
 def _histories_as_clicks(shown: Impressions) -> Clicks:
@@ -94,7 +97,7 @@ def _histories_as_clicks(shown: Impressions) -> Clicks:
         news=histories.values,
         time=times,
         known=times,
-        origin=np.full(len(times), Origin.GIVEN, np.int8),
+        origin=np.full(len(times), Origin.GIVEN, np.int8),  # marks that these are not their true times
     )
 
 

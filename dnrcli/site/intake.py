@@ -1,4 +1,7 @@
-"""Gives a journal's events to a site, in order."""
+"""Gives a journal's events to a site, in order.
+
+An article's *row* is its row of the news table. The site's *window* is the time from `site.start` on.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -29,12 +32,11 @@ class Intake:
     def __init__(self, site: Site, journal: Journal, admission: Admission) -> None:
         self.site = site
         self.journal = journal
-        self._renumbering = admission.renumbering
-        self._preloaded_rows = admission.preloaded_rows
+        self._renumbering = admission.renumbering  # from the journal's numbers to the site's
+        self._preloaded_rows = admission.preloaded_rows  # by id, the rows that the catalogue has in advance
         self._done = Cursor()  # the site has all events before this place
-        self._new_row_order: dict[
-            str, int
-        ] = {}  # ids that have just got their first row: 0 for the earliest, and so on
+        # The ids that have got their first row since waiting clicks were last released: 0 for the earliest, and so on.
+        self._new_row_order: dict[str, int] = {}
 
     @classmethod
     def begin(cls, site: Site, journal: Journal) -> "Intake":
@@ -67,7 +69,7 @@ class Intake:
 
     def _merge(self, merge: Merge) -> None:
         """After a merge, the journal's later events of the old reader must go to the new one."""
-        self._release_waiting_clicks()
+        self._release_waiting_clicks()  # they come before the merge
         site_numbers = self.site.merge(merge)
         if site_numbers is None:
             return
@@ -88,27 +90,26 @@ class Intake:
 
     def _take_activity_until(self, clicks_end: int, lists_end: int) -> None:
         while self._done.clicks < clicks_end or self._done.lists < lists_end:
-            self._release_waiting_clicks()
+            self._release_waiting_clicks()  # they come before all later activity
             click_rows, list_rows = self._next_batch(clicks_end, lists_end)
             self._take_batch(click_rows, list_rows)
             self._done = Cursor(click_rows.stop, list_rows.stop, self._done.changes)
 
     def _next_batch(self, clicks_end: int, lists_end: int) -> tuple[slice, slice]:
-        """The rows of the next clicks and lists. If many are left, both are cut after the same second."""
+        """The slices of the next clicks and lists. If many are left, both are cut after the same second."""
         first_click = self._done.clicks
         first_list = self._done.lists
         if clicks_end - first_click > _BATCH_SIZE or lists_end - first_list > _BATCH_SIZE:
             clicks_known = self.journal.clicks.known[first_click:clicks_end]
             lists_known = self.journal.lists.known[first_list:lists_end]
-            too_long = [known for known in (clicks_known, lists_known) if len(known) > _BATCH_SIZE]
-            last_second = min(known[_BATCH_SIZE] for known in too_long)
+            last_second = min(known[_BATCH_SIZE] for known in (clicks_known, lists_known) if len(known) > _BATCH_SIZE)
             clicks_end = first_click + int(clicks_known.searchsorted(last_second, "right"))
             lists_end = first_list + int(lists_known.searchsorted(last_second, "right"))
         return slice(first_click, clicks_end), slice(first_list, lists_end)
 
     def _take_batch(self, click_rows: slice, list_rows: slice) -> None:
         """Every event moves the clock, even one that does not count."""
-        known = self.journal.clicks.known[click_rows]
+        known = self.journal.clicks.known[click_rows]  # when each event became known
         lists = NO_LISTS
         if list_rows.stop > list_rows.start:
             known = np.sort(np.concatenate([known, self.journal.lists.known[list_rows]]))
@@ -123,7 +124,7 @@ class Intake:
     def _lists_that_count(self, rows: slice) -> ShownLists:
         """The lists within the window, with the site's numbers. Ids that are no articles yet are left out."""
         lists = self._renumbering.of_lists(self.journal.lists.take(rows))
-        exists = self.site.exists
+        exists = self.site.exists  # for each article number; False for UNKNOWN
         candidate_exists = exists[lists.candidates.values]
         lists = replace(
             lists,

@@ -1,6 +1,9 @@
 """A journal holds a site's events, from any source, in the order in which they became known to the site.
 
 An event has two times. `time` is when it happened. `known` is when the site learnt of it, which may be later.
+
+There are three kinds of events: clicks, shown lists, and *changes*. A change is an article's row, an article's
+eligibility, or a merge of two readers.
 """
 
 from collections.abc import Sequence
@@ -19,7 +22,8 @@ from dnrcli.site.shown_lists import NO_LISTS, ShownLists
 
 ClicksOrLists = TypeVar("ClicksOrLists", Clicks, ShownLists)
 
-NO_LIST_ID = 0  # in `Clicks.answers`, for a click that came from no known list
+# `Clicks.answers` has the id of the list that each click came from, or this if that list is not known.
+NO_LIST_ID = 0
 NO_CLICKS = Clicks(
     user=np.zeros(0, np.int32),
     news=np.zeros(0, np.int32),
@@ -48,7 +52,10 @@ class PlacedChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Journal:
-    """`articles` and `readers` are ids. The numbers in `clicks` and `lists` are indexes into them."""
+    """A site's events, each kind in the order of `known`.
+
+    `articles` and `readers` are ids. The numbers in `clicks` and `lists` are indexes into them.
+    """
 
     articles: Sequence[str] = ()
     readers: Sequence[str] = ()
@@ -116,7 +123,10 @@ class Journal:
         return np.union1d(click_days, list_days).tolist()
 
     def with_strays_clamped(self) -> "Journal":
-        """For an export. An event that is too far ahead of the clock gets the clock's time: see `Clock`."""
+        """A stray is an event too far ahead of the site's clock. It gets the clock's time: see `Clock`.
+
+        This is only for a journal of exported tables, in which `known` is still the same as `time`.
+        """
         times = np.concatenate([self.lists.known, self.clicks.known])
         readers = np.concatenate([self.lists.user, self.clicks.user])
         by_time = times.argsort(kind="stable")
@@ -166,7 +176,7 @@ class Journal:
         """
         if not erasures:
             return self
-        until_by_digest = erased_until(erasures)
+        until_by_digest = erased_until(erasures)  # an erasure names its reader by a hash of the id
         until_by_reader = np.full(len(self.readers) + 1, NEVER)  # the extra entry takes the index UNKNOWN (-1)
         until_by_reader[:-1] = [until_by_digest.get(digest(user_id), NEVER) for user_id in self.readers]
         remaining = self.filtered(
@@ -174,7 +184,7 @@ class Journal:
             keep_list=self.lists.time > until_by_reader[self.lists.user],
         )
 
-        is_gone = until_by_reader > NEVER
+        is_gone = until_by_reader > NEVER  # erased, and without any later click or list
         is_gone[remaining.clicks.user] = False
         is_gone[remaining.lists.user] = False
         readers = list(self.readers)
@@ -202,18 +212,18 @@ class Journal:
         readers, reader_numbers = union_of_ids(self.readers, other.readers)
         renumbering = Renumbering(readers=reader_numbers, articles=article_numbers)
 
-        clicks = _with_answers(self.clicks)
+        clicks = _with_list_ids(self.clicks)
         if len(other.clicks):
-            other_clicks = _with_answers(renumbering.of_clicks(other.clicks))
+            other_clicks = _with_list_ids(renumbering.of_clicks(other.clicks))
             clicks = _sorted_by_known(_concatenated(clicks, other_clicks))
         lists = self.lists
         if len(other.lists):
             lists = _sorted_by_known(lists.followed_by(renumbering.of_lists(other.lists)))
 
+        own_changes = _moved_later(self.changes, other.cursors(self._changes_known()))
         # A change of the other journal comes after this journal's events of the same second: hence the + 1.
-        changes = _moved_later(self.changes, other.cursors(self._changes_known()))
-        changes += _moved_later(other.changes, self.cursors(other._changes_known() + 1))
-        changes.sort(key=lambda placed: placed.known)
+        other_changes = _moved_later(other.changes, self.cursors(other._changes_known() + 1))
+        changes = sorted(own_changes + other_changes, key=lambda placed: placed.known)
         return Journal(articles, readers, clicks, lists, changes)
 
 
@@ -233,7 +243,7 @@ def _is_erased_merge(placed: PlacedChange, until_by_digest: dict[str, int]) -> b
 
 
 def _moved_later(changes: Sequence[PlacedChange], cursors: Sequence[Cursor]) -> list[PlacedChange]:
-    """Each cursor counts the events of another journal that now also come before its change."""
+    """The changes with their places in a joined journal. Each has a cursor: its place in the other journal."""
     return [
         placed._replace(
             clicks_before=placed.clicks_before + cursor.clicks,
@@ -248,7 +258,8 @@ def _without_repeats(ascending: np.ndarray) -> np.ndarray:
     return ascending[np.diff(ascending, prepend=NEVER) > 0]
 
 
-def _with_answers(clicks: Clicks) -> Clicks:
+def _with_list_ids(clicks: Clicks) -> Clicks:
+    """The clicks with the optional array `answers` filled in."""
     if clicks.answers is not None:
         return clicks
     return replace(clicks, answers=np.full(len(clicks), NO_LIST_ID, np.int64))

@@ -1,6 +1,9 @@
-"""Stores the journal of a site's exports as four tables. An export has no changes, so none are stored.
+"""Stores the journal of a site's exports (a dataset or a publisher's tables) as four Parquet files.
 
-Datasets hold these files, so their names and columns are a stored format.
+Such a journal has only clicks and lists. Its `Journal.changes` is always empty, so that field is not stored.
+
+Datasets hold these files, so their names and columns are a stored format. The columns are named after the fields of
+`Clicks` and `ShownLists`. If one of those fields is renamed, existing datasets can no longer be read.
 """
 
 from pathlib import Path
@@ -40,7 +43,7 @@ def load_journal(folder: Path) -> Journal:
 
 
 def _as_table(events: Clicks | ShownLists) -> pl.DataFrame:
-    """A column for each field that is not None."""
+    """A column for each field that is not None. The field's name is stored as the column's, so it must not change."""
     columns: dict[str, pl.Series | np.ndarray] = {}
     for name, values in vars(events).items():
         if isinstance(values, Ragged):

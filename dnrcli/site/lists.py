@@ -30,7 +30,7 @@ class Listing:
 
 
 def candidates(site: Site, now: int, category: str | None = None) -> np.ndarray:
-    """The articles of the pool that may be listed.
+    """The pool: the articles that were clicked, shown or published lately, and that may be listed.
 
     `category` is the name of a category or a subcategory, as `fold_category` spells it.
     """
@@ -38,8 +38,10 @@ def candidates(site: Site, now: int, category: str | None = None) -> np.ndarray:
     if category is None:
         return pool
     catalogue = site.catalogue
-    wanted = catalogue.topics.number(category)
-    return pool[(catalogue.category[pool] == wanted) | (catalogue.topic[pool] == wanted)]
+    wanted = catalogue.topics.number(category)  # categories and subcategories are numbered together
+    in_category = catalogue.category[pool] == wanted
+    in_subcategory = catalogue.topic[pool] == wanted
+    return pool[in_category | in_subcategory]
 
 
 def may_be_shown(site: Site, articles: np.ndarray, now: int) -> np.ndarray:
@@ -50,7 +52,8 @@ def may_be_shown(site: Site, articles: np.ndarray, now: int) -> np.ndarray:
 
 def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None = None) -> Requests:
     """A request for each reader, with the reader's history. `users` are numbers from `Site.reader`."""
-    requests = Requests.of(users, site.pool.moment(now), site.record.lists(users), None)
+    time = site.pool.moment(now)  # `now`, but kept close to the site's newest event
+    requests = Requests.of(users, time, history=site.record.lists(users), candidates=None)
     if context and context.device:
         requests.device[:] = DEVICES.index(context.device)
     if context and context.reading:
@@ -59,7 +62,7 @@ def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None
 
 
 def session_for(site: Site, requests: Requests) -> Session:
-    """The session that scores these requests. They must all need the same one, as a batch of `in_batches` does."""
+    """The session (a running model) that scores these requests. All must need the same one, as in `in_batches`."""
     nobody_has_a_history = len(requests.history.values) == 0
     if nobody_has_a_history and site.new_reader_session is not None:
         return site.new_reader_session
@@ -89,7 +92,7 @@ def _within_budget(users: np.ndarray, costs: np.ndarray) -> Iterator[np.ndarray]
 
 
 def skipped(site: Site, scores: np.ndarray, pool: np.ndarray, read: Ragged) -> Ragged:
-    """For each request, what its list leaves out: the articles that were read, and copies."""
+    """For each request, what its list leaves out: the articles that were read, and copies of one story."""
     return read.followed_by(site.copies.hidden(scores, pool, read))
 
 
@@ -122,8 +125,8 @@ def related(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count:
     if not len(pool):
         return _empty_listing(len(articles), with_reasons=False)
     pool_scores = site.model_session.score_related(articles, site.pool.moment(now), pool)
-    each_by_itself = Ragged(articles, offsets=np.arange(len(articles) + 1))
-    best, scores = _best(site, pool_scores, pool, each_by_itself, count)
+    read = Ragged(articles, offsets=np.arange(len(articles) + 1))  # each list's reader has read just that one article
+    best, scores = _best(site, pool_scores, pool, read, count)
     return Listing(best, scores)
 
 
@@ -148,7 +151,8 @@ def encode_ahead(site: Site, now: int, users: np.ndarray) -> np.ndarray:
     session = site.model_session
     is_needed = site.catalogue.published > now
     is_needed[site.pool.at(now)] = True
-    site.record.histories(users).mark(is_needed, session.history)
+    histories = site.record.histories(users)
+    histories.mark(is_needed, newest=session.history)  # sets their articles' flags in `is_needed`
     articles = np.flatnonzero(is_needed)
     session.expect(articles)
     return articles
@@ -156,7 +160,7 @@ def encode_ahead(site: Site, now: int, users: np.ndarray) -> np.ndarray:
 
 def _best(site: Site, scores: np.ndarray, pool: np.ndarray, read: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
     left_out = skipped(site, scores, pool, read)
-    return best_of(scores, pool, left_out, count, site.catalogue.precedence)
+    return best_of(scores, pool, left_out, count, site.catalogue.precedence)  # `precedence` breaks ties
 
 
 def _empty_listing(request_count: int, with_reasons: bool) -> Listing:

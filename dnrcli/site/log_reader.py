@@ -26,7 +26,10 @@ _LONGEST_LIST = 1000  # articles. Further showings begin another list.
 
 
 class LogReader:
-    """`overlap` holds the events of the site's earlier sources. `last_list_id` is the highest id of their lists."""
+    """Reads one log from its start, and keeps what it must remember between two batches.
+
+    `overlap` holds the events of the site's earlier sources. `last_list_id` is the highest id of their lists.
+    """
 
     def __init__(self, overlap: Overlap, last_list_id: int) -> None:
         self.overlap = overlap
@@ -50,13 +53,14 @@ class LogReader:
                     self._read_showings(event, draft)
                 case Erase():
                     self.erasures.append(event)
-                case _:
+                case _:  # an article's row, its eligibility, or a merge
                     draft.add_change(event, known=self._clock.now)
         return draft.finish()
 
     def _read_click(self, click: Click, draft: "_JournalDraft") -> None:
         known = self._clock.tick(click.time, click.user_id)
         self._open_lists.close_old(known)
+        # The list in which the click was made, if it can be found.
         source_list = self._open_lists.answered_by(click.user_id, click.context.list_id, click.news_id, click.time)
         if source_list is None:
             draft.add_click(click, known, NO_LIST_ID)
@@ -75,7 +79,8 @@ class LogReader:
                 continue
             if open_list is None or is_repeat or _is_complete(open_list):
                 open_list = self._begin_list(event)
-            elif not self._clock.is_stray(event.time):  # one stray list must not count as two strays in a row
+            elif not self._clock.is_stray(event.time):
+                # A stray is far ahead of the clock, and two in a row make it jump. So a stray list ticks only once.
                 self._clock.tick(event.time, event.user_id)
             draft.add_showing(news_id, open_list, event, known=self._clock.now)
             open_list.articles.append(news_id)
@@ -83,7 +88,14 @@ class LogReader:
     def _begin_list(self, event: Shown) -> OpenList:
         self._last_list_id += 1
         known = self._clock.tick(event.time, event.user_id)
-        open_list = OpenList(self._last_list_id, event.user_id, event.context.list_id, event.time, known, articles=[])
+        open_list = OpenList(
+            number=self._last_list_id,
+            reader=event.user_id,
+            name=event.context.list_id,
+            time=event.time,
+            known=known,
+            articles=[],
+        )
         self._open_lists.add(open_list)
         return open_list
 
@@ -170,7 +182,7 @@ class _JournalDraft:
         """Only if the last row is of the same list and second, and no change has come after it."""
         if not self._list_rows:
             return False
-        if self._changes and self._changes[-1].lists_before == len(self._list_rows):
+        if self._changes and self._changes[-1].lists_before == len(self._list_rows):  # a change follows the last row
             return False
         last_row = self._list_rows[-1]
         return last_row.list_id == list_id and last_row.known == known
@@ -181,7 +193,7 @@ class _JournalDraft:
         return _ListRow(
             list_id=open_list.number,
             user=self._reader_number(event.user_id),
-            time=min(open_list.time, open_list.known),
+            time=min(open_list.time, open_list.known),  # a stray list counts as shown at the clock's time
             known=known,
             device=DEVICES.index(event.context.device or "unknown"),
             reading=self._article_number(event.context.reading) if is_first_row else UNKNOWN,
@@ -194,7 +206,7 @@ class _JournalDraft:
             news=np.array(self._click_articles, np.int32),
             time=np.array(self._click_times, np.int64),
             known=np.array(self._click_known, np.int64),
-            origin=np.full(len(self._click_times), Origin.LOOSE, np.int8),
+            origin=np.full(len(self._click_times), Origin.LOOSE, np.int8),  # no click is the label of an impression
             answers=np.array(self._click_list_ids, np.int64),
         )
         return Journal(

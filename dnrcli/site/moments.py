@@ -23,7 +23,7 @@ class Moment(NamedTuple):
 
 
 class Window(NamedTuple):
-    """The moments between two moves of the site's window. One site serves them all."""
+    """The moments that share one window: the span of days that a site remembers. One `Site` serves them all."""
 
     days: list[int]  # the days with events up to the first moment. They decide where the window starts.
     moments: list[Moment]
@@ -39,7 +39,7 @@ def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], ref
     list_times = click_times
     if refresh:
         list_times = click_times - click_times % refresh
-    first_rows = np.flatnonzero(np.diff(list_times, prepend=clock.NEVER))
+    first_rows = np.flatnonzero(np.diff(list_times, prepend=clock.NEVER))  # the first click of each moment
     times = list_times[first_rows]
     row_ranges = pairwise([*first_rows.tolist(), len(click_times)])
 
@@ -49,10 +49,11 @@ def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], ref
         rows = slice(start, stop)
         has_stray_click = click_times[stop - 1] > journal.clock_at(cursor) + LONGEST_STEP
         if has_stray_click:
-            # The journal dates a stray click back to the clock's time. So the site would know it before it is scored.
+            # A stray click is far ahead of the site's clock, and the journal dates it back to the clock's time.
+            # So the site would know the click before it is scored, unless the cursor stops before it.
             news_ids = past.catalogue.articles.names_of(past.impressions.candidates.values[rows])
             test_clicks = set(zip(user_ids[rows], news_ids, strict=True))
-            cursor = max(previous_cursor, _moved_before(test_clicks, journal, cursor))
+            cursor = max(previous_cursor, _moved_before(test_clicks, journal, cursor))  # a site cannot go back
         moments.append(Moment(time, cursor, rows))
         previous_cursor = cursor
     return moments
@@ -75,7 +76,8 @@ def _moved_before(test_clicks: set[tuple[str | None, str]], journal: Journal, cu
 
 
 def by_window(journal: Journal, moments: list[Moment], keep_days: int) -> Iterator[Window]:
-    all_days = journal.days()
+    """Group the moments by the start of the window that the site has at each of them."""
+    all_days = journal.days()  # those with events, counted from 1970
 
     def days_until(moment: Moment) -> list[int]:
         today = journal.clock_at(moment.cursor) // ages.DAY

@@ -23,7 +23,8 @@ _KIND_BITS = 2
 _HASH_BITS = 29
 _TIME_SHIFT = _KIND_BITS + _HASH_BITS
 
-# The kinds, and the id that each one hashes. A known reader's click needs no key: a repeat of it is a reload.
+# The kinds of keys, and whose id each one hashes.
+# A known reader's click needs no key, because the site counts only their first click on an article anyway.
 _ANONYMOUS_CLICK = 0  # the article's
 _ANONYMOUS_SHOWING = 1  # the article's
 _READERS_LIST = 2  # the reader's
@@ -39,7 +40,7 @@ class Overlap:
     def __init__(self, keys: np.ndarray, unmatched: np.ndarray) -> None:
         self._keys = keys  # distinct and ascending
         self._unmatched = unmatched  # for each key, how many earlier events no later event has matched yet
-        self._newest_time = int(keys[-1] >> _TIME_SHIFT) if len(keys) else NEVER
+        self._newest_time = int(keys[-1] >> _TIME_SHIFT) if len(keys) else NEVER  # no later event can be a repeat
         # The `user_id` and `list_id` of repeated lists. A later part of such a list may have another time.
         self._repeated_lists: set[tuple[str | None, str | None]] = set()
 
@@ -70,7 +71,7 @@ class Overlap:
     def _is_repeated_click(self, click: Click) -> bool:
         if click.user_id is not None or click.time > self._newest_time:
             return False
-        return self._match(_key(_ANONYMOUS_CLICK, _hash(click.news_id), click.time))
+        return self._use_up(_key(_ANONYMOUS_CLICK, _hash(click.news_id), click.time))
 
     def _is_repeated_list(self, user_id: str, shown: Shown) -> bool:
         list_id = shown.context.list_id
@@ -88,7 +89,7 @@ class Overlap:
             return shown
         new_ids = []
         for news_id in shown.news_ids:
-            is_repeat = self._match(_key(_ANONYMOUS_SHOWING, _hash(news_id), shown.time))
+            is_repeat = self._use_up(_key(_ANONYMOUS_SHOWING, _hash(news_id), shown.time))
             if not is_repeat:
                 new_ids.append(news_id)
         return replace(shown, news_ids=tuple(new_ids)) if new_ids else None
@@ -100,11 +101,11 @@ class Overlap:
         keys = _keys_of(journal)
 
         is_new_click = np.ones(len(journal.clicks), bool)
-        is_new_click[journal.clicks.user == UNKNOWN] = ~self._match_each(keys.anonymous_clicks)
+        is_new_click[journal.clicks.user == UNKNOWN] = ~self._use_up_each(keys.anonymous_clicks)
 
         is_anonymous = journal.lists.user == UNKNOWN
-        anonymous_lists = journal.lists.candidates.take(np.flatnonzero(is_anonymous))
-        is_new_showing = anonymous_lists.with_values(~self._match_each(keys.anonymous_showings))
+        anonymous_showings = journal.lists.candidates.take(np.flatnonzero(is_anonymous))  # a row for each list
+        is_new_showing = anonymous_showings.with_values(~self._use_up_each(keys.anonymous_showings))
         is_new_list = np.ones(len(journal.lists), bool)
         is_new_list[is_anonymous] = is_new_showing.sums() > 0
         is_new_list[~is_anonymous] = ~np.isin(keys.readers_lists, self._keys)
@@ -113,13 +114,14 @@ class Overlap:
 
     # Matching
 
-    def _match_each(self, keys: np.ndarray) -> np.ndarray:
+    def _use_up_each(self, keys: np.ndarray) -> np.ndarray:
+        """`_use_up` for each key. Returns whether each is a repeat."""
         is_repeat = np.zeros(len(keys), bool)
         for row in np.flatnonzero(np.isin(keys, self._keys)).tolist():
-            is_repeat[row] = self._match(keys[row])
+            is_repeat[row] = self._use_up(keys[row])
         return is_repeat
 
-    def _match(self, key: int) -> bool:
+    def _use_up(self, key: int) -> bool:
         """Use up one earlier event with this key. Returns False if none is left."""
         place = self._place_of(key)
         if place is None or self._unmatched[place] == 0:

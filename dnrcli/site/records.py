@@ -29,7 +29,7 @@ class Logged:
     """An event in a log. It becomes known at its own time or at `clock_at_arrival`, whichever is later."""
 
     event: Event
-    clock_at_arrival: int = NEVER  # the site's clock when the service got the event, and not the wall clock
+    clock_at_arrival: int = NEVER  # the time of the site's newest event when the service got this one
 
 
 # Writing
@@ -42,9 +42,11 @@ def to_record(logged: Logged) -> Record:
 def _event_record(event: Event) -> Record:
     match event:
         case Click(user_id, news_id, time, context):
-            return {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time} | _keys_of(context)
+            return {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time} | _context_record(context)
         case Shown(user_id, news_ids, time, context):
-            return {"type": "impression", "user_id": user_id, "news_ids": news_ids, "time": time} | _keys_of(context)
+            return {"type": "impression", "user_id": user_id, "news_ids": news_ids, "time": time} | _context_record(
+                context
+            )
         case Article():
             return _article_record(event)
         case Eligibility(news_id, eligible):
@@ -55,13 +57,13 @@ def _event_record(event: Event) -> Record:
             return {"type": "forget", "reader": reader, "time": time, "until": clock}
 
 
-def _keys_of(context: Context) -> Record:
-    """Only those that have a value."""
+def _context_record(context: Context) -> Record:
+    """The fields of the context that have a value."""
     return {key: getattr(context, key) for key in _CONTEXT_KEYS if getattr(context, key) is not None}
 
 
 def _article_record(article: Article) -> Record:
-    """A record's `time` is when the article was posted. So the row's own `time` is stored as `published`."""
+    """A record's `time` is when the article arrived. So the article's field `time` is stored as `published`."""
     record: Record = {"type": "article", "news_id": article.news_id, "time": article.arrived}
     for name, value in article.fields.items():
         key = "published" if name == "time" else name
@@ -83,13 +85,13 @@ def events_in(texts: list[str]) -> list[Logged]:
     """The events of these JSON records."""
     events = []
     for stored_record in parse_records(texts):
-        for record in upgraded_records(stored_record):
+        for record in upgraded_records(stored_record):  # a record of an older format may become two
             events.append(Logged(_event_of(record), record["clock"]))
     return events
 
 
 def events_of(texts: pl.Series) -> Iterator[Logged]:
-    """The same for a long column of JSON records. Only one batch of its events is in memory at a time."""
+    """`events_in` for a long column of JSON records. Only one batch of its events is in memory at a time."""
     for start in range(0, len(texts), _PARSED_AT_ONCE):
         yield from events_in(texts[start : start + _PARSED_AT_ONCE].to_list())
 

@@ -12,7 +12,7 @@ from dnrcli.site.shown_lists import ShownLists
 
 @dataclass(frozen=True)
 class Renumbering:
-    """`readers[old]` and `articles[old]` are the new numbers.
+    """A map from old numbers to new ones: `readers[old]` and `articles[old]` are the new numbers.
 
     Both arrays end with one extra UNKNOWN. As UNKNOWN is -1, it indexes that entry, and so stays UNKNOWN.
     """

@@ -1,4 +1,4 @@
-"""A site's whole news table, with every correction. Unlike the catalogue, it keeps articles that left the window."""
+"""A site's whole news table, with every correction. Unlike the catalogue, it also keeps the old articles."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,11 +8,12 @@ from dnrcli.core.ids import UNKNOWN, Ids
 from dnrcli.core.news import NEWS, as_news
 from dnrcli.site.events import Article, Fields
 
-_FIELD_TYPES = pl.Schema({**NEWS, "time": pl.Int64()})  # an event gives its time in Unix seconds
+# NEWS is the schema of the news table. An event has the same fields, but gives its time in Unix seconds.
+_FIELD_TYPES = pl.Schema({**NEWS, "time": pl.Int64()})
 
 
 class Rows:
-    """The table that the site started with never changes. Later rows and corrections are kept beside it."""
+    """The rows of the news table. The site's first table never changes: later rows and corrections lie beside it."""
 
     def __init__(self, table: pl.DataFrame) -> None:
         self.table = table.select(NEWS.names())
@@ -36,7 +37,8 @@ class Rows:
         """
         coming = coming or {}
         original = self._original_rows(ids)
-        changes = _as_table([self.changed.get(news_id, {}) | coming.get(news_id, {}) for news_id in ids])
+        changed_fields = [self.changed.get(news_id, {}) | coming.get(news_id, {}) for news_id in ids]
+        changes = _as_table(changed_fields)  # null where a cell has not changed
         changed_columns = [column.fill_null(original[column.name]) for column in changes.iter_columns()]
         return as_news(original.with_columns(changed_columns))
 
@@ -52,7 +54,7 @@ class Rows:
 
 
 def _as_table(rows: Sequence[Fields]) -> pl.DataFrame:
-    """It has only the columns that some row has. A cell is null where its row lacks the field."""
+    """A table with only the columns that some row has. A cell is null where its row lacks the field."""
     names = {name for row in rows for name in row}
     columns = [pl.Series(name, [row.get(name) for row in rows], _FIELD_TYPES[name]) for name in names]
     table = pl.DataFrame(columns)

@@ -11,11 +11,12 @@ from dnrcli.core.requests import Impressions
 
 @dataclass(frozen=True)
 class ShownLists:
-    """A row is one list. A list that was reported in several parts has a row for each part.
+    """A table of shown lists. A row is one list, or one part of a list that was reported in several parts.
 
-    This is `Impressions` without the histories. A dataset stores the fields by these names, so do not rename them.
+    This is `Impressions` without the histories.
     """
 
+    # Do not rename these fields. `journal_files` takes its stored column names from them, through `vars`.
     ids: np.ndarray  # int64; the parts of one list have the same id
     user: np.ndarray  # int32 reader numbers; UNKNOWN for an anonymous reader
     time: np.ndarray  # int64: when the list was shown

@@ -1,4 +1,7 @@
-"""The state of a site, and what each event does to it."""
+"""The state of a site, and what each event does to it.
+
+A *row* is an article's row of the news table. The *window* is the span of recent days that the site remembers.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,13 +38,13 @@ _NEW_READERS_HALF_LIFE = 1.0  # hours, of the trending list that readers without
 
 @dataclass(frozen=True)
 class SiteKind:
-    """What a dataset says about its site."""
+    """What a dataset says about its site. Datasets store these fields by name, so do not rename them."""
 
     pool_seconds: int  # for how long an article stays a candidate after its publication or its last event
     has_news_table: bool  # if so, only ids with a row are articles. Otherwise every clicked or shown id is one.
     click_log: bool  # if so, the models were trained on clicks alone, and they do not observe shown lists
     given_histories: bool  # whether the source gave readers' histories apart from the clicks, as MIND does
-    domain: Domain
+    domain: Domain  # the categories that the dataset is about, if it is limited to some
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,14 @@ class SiteConfig:
     """What the user chose."""
 
     model: Recommender | None  # None if the scores come from a file
-    protocol: Protocol = REPLAY
-    keep_days: int = KEEP_DAYS
+    protocol: Protocol = REPLAY  # which events the model may learn from
+    keep_days: int = KEEP_DAYS  # the length of the window
 
 
 class Site:
-    """The state depends on the events and on when each became known. It does not depend on how they were batched.
+    """A site's articles, readers and running models, after the events that it has taken in.
 
+    The state depends on the events and on when each became known. It does not depend on how they were batched.
     The catalogue holds only the readers and articles of the window. Rows, eligibility and merges are kept for good.
     Use `new_site` to make one.
     """
@@ -74,8 +78,8 @@ class Site:
         self.withdrawn = withdrawn  # the ids that are not eligible
         self.exists = np.zeros(0, bool)  # False while the catalogue has an article whose row has not arrived
         self.listable = np.zeros(0, bool)  # whether the article exists and is eligible
-        self.pool = Pool(catalogue, kind.pool_seconds)
-        self.copies = Copies(catalogue, self.pool)
+        self.pool = Pool(catalogue, kind.pool_seconds)  # the recent articles, from which lists are chosen
+        self.copies = Copies(catalogue, self.pool)  # finds articles that tell the same story
         self._outdated_ids: set[str] = set()  # articles with a correction that the catalogue does not have yet
         self._index_articles(np.arange(len(catalogue)))
 
@@ -83,7 +87,7 @@ class Site:
         self.record = ReadingRecord()  # what each reader has read
         self.has_events = np.zeros(1, bool)  # whether the reader has clicked or was shown a list
         self.merged: dict[str, str] = {}  # for each merged id, the id that it was merged into
-        self.waiting = WaitingClicks()
+        self.waiting = WaitingClicks()  # clicks on ids that have no row yet
         self._make_room_for_readers()
 
         self.sessions = _start_sessions(config, catalogue)
@@ -175,7 +179,7 @@ class Site:
         self.exists[number] = True
         self.listable[number] = event.news_id not in self.withdrawn
         if is_first_row and event.published is None and event.arrived >= self.start:
-            self.pool.keep_from(number, event.arrived)
+            self.pool.keep_from(number, event.arrived)  # as if it were published on arrival
 
     def apply_corrections(self) -> None:
         """Bring the catalogue up to date with `rows`. That takes milliseconds, so corrections are applied together."""
@@ -228,11 +232,11 @@ class Site:
         self.has_events[old_reader] = False
         self.has_events[new_reader] = True
         self.record.move(old_reader, new_reader)
-        self.apply_corrections()
+        self.apply_corrections()  # the sessions are about to read the catalogue
         for session in self._learning_sessions():
             articles, times = self.record.clicks_of(new_reader)
             session.forget(old_reader)
-            session.recall(new_reader, articles, times)
+            session.recall(new_reader, articles, times)  # sets the reader's whole history
 
     # Clicks and lists
 
@@ -250,20 +254,23 @@ class Site:
         counted_clicks = self._record_clicks(clicks)
         shown = self._record_lists(lists)
         pool_seconds = self.kind.pool_seconds if self.kind.click_log else None
-        events = Events(shown, counted_clicks, pool_seconds, delayed=True)
+        events = Events(shown, counted_clicks, pool_seconds, delayed=True)  # a list's clicks may come after it
         if len(events):
             for session in self._learning_sessions():
                 session.observe(events)
 
     def _record_clicks(self, clicks: Clicks) -> Clicks:
-        """Returns the clicks that count for popularity. A reload does not, nor does an entry of a given history."""
+        """Returns the clicks that count for popularity.
+
+        A reader's second click on an article does not count. Nor does one that was made from a history in the source.
+        """
         self._mark_as_active(clicks.user)
         is_counted = self.record.add(clicks.user, clicks.news, clicks.time)
         if self.kind.given_histories:
             is_counted &= clicks.origin != Origin.GIVEN
         if not is_counted.all():
             clicks = clicks.take(is_counted)
-        self.pool.touch(clicks.news, clicks.time)
+        self.pool.touch(clicks.news, clicks.time)  # keeps them in the pool
         return clicks
 
     def _record_lists(self, lists: ShownLists) -> Impressions:

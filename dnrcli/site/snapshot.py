@@ -37,8 +37,8 @@ class ChangedRow(NamedTuple):
     """What events have said about one article: see `Rows`."""
 
     news_id: str
-    fields: Fields
-    links: list[str]
+    fields: Fields  # the newest value of each
+    links: list[str]  # every url that it has had
 
 
 def save_site(site: Site, folder: Path) -> None:
@@ -53,11 +53,11 @@ def save_site(site: Site, folder: Path) -> None:
     facts = SiteFacts(start=site.start, days=site.days, withdrawn=sorted(site.withdrawn), merged=site.merged)
     (folder / _FACTS_FILE).write_text(json.dumps(facts), encoding="utf-8")
 
-    save_arrays({"has_events": site.has_events}, folder, "readers")
-    save_arrays(site.record.snapshot(), folder, "record")
-    save_arrays(site.pool.snapshot(), folder, "pool")
+    save_arrays({"has_events": site.has_events}, folder, prefix="readers")
+    save_arrays(site.record.snapshot(), folder, prefix="record")
+    save_arrays(site.pool.snapshot(), folder, prefix="pool")
     for name, session in site.sessions.items():
-        save_arrays(session.snapshot(), folder, name)
+        save_arrays(session.snapshot(), folder, prefix=name)
 
 
 def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
@@ -77,11 +77,11 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
     site.merged = facts["merged"]
     site.waiting = WaitingClicks(read_table(folder / "waiting.parquet"))
 
-    site.has_events = load_arrays(folder, "readers")["has_events"]
-    site.record.restore(load_arrays(folder, "record"))
-    site.pool.restore(load_arrays(folder, "pool"))
+    site.has_events = load_arrays(folder, prefix="readers")["has_events"]
+    site.record.restore(load_arrays(folder, prefix="record"))
+    site.pool.restore(load_arrays(folder, prefix="pool"))
     for name, session in site.sessions.items():
-        session.restore(load_arrays(folder, name))
+        session.restore(load_arrays(folder, prefix=name))
     return site
 
 

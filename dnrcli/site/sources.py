@@ -40,24 +40,23 @@ LOG_COPY = pl.Schema(
 class SiteSources:
     kind: SiteKind
     news: pl.DataFrame  # it has a column `eligible` if the publisher's table had one
-    exports: Journal  # with the times as they were given, even stray ones
+    exports: Journal  # the events of datasets and tables, with their times as given, even those far ahead
     logs: pl.DataFrame  # LOG_COPY: the entries of any number of logs, each log in its own order
 
     @classmethod
     def of(cls, dataset: Dataset) -> "SiteSources":
-        """Some datasets store their sources, such as those built with a log. For the others, their tables suffice."""
+        """Load the sources if the dataset stores them, as one built with a log does. Else make them from its tables."""
         if _KIND_FILE in dataset.artifact.manifest["files"]:
             return cls.load(dataset.path)
         kind = SiteKind(
             pool_seconds=dataset.pool_seconds,
             has_news_table=dataset.has_news_table,
             click_log=dataset.is_click_log,
-            given_histories=dataset.histories != "clicks",
+            given_histories=dataset.histories != "clicks",  # `histories` names where they come from
             domain=dataset.domain,
         )
-        news = (
-            dataset.scan("news").head(dataset.described_articles).collect()
-        )  # later rows are blank ones, for other ids
+        # The publisher's rows come first. The later ones are blank, for ids that only the log has.
+        news = dataset.scan("news").head(dataset.described_articles).collect()
         return cls(kind, news, exports=journal_of_dataset(dataset), logs=LOG_COPY.to_frame())
 
     # Adding and removing events
@@ -71,14 +70,15 @@ class SiteSources:
     def with_log(self, log: EventLog) -> "SiteSources":
         """With a copy of the log as it is now, in place of any earlier copy.
 
-        An erasure in one log holds for all sources. So this log and the others each apply the other's erasures.
+        An erasure in one log holds for all sources. So this log's erasures are applied to the other sources, and
+        the other logs' erasures to this one.
         """
         identity = log.identity()
         batches = [_copy_of_batch(identity, batch) for batch in log.batches()]
-        copy = pl.concat([LOG_COPY.to_frame(), *batches])
-        others = self.except_log(identity).without(erasures_in(copy))
-        copy = _without_erased(copy, erasures_in(others.logs))
-        return replace(others, logs=pl.concat([others.logs, copy]))
+        whole_copy = pl.concat([LOG_COPY.to_frame(), *batches])
+        others = self.except_log(identity).without(erasures_in(whole_copy))
+        kept_copy = _without_erased(whole_copy, erasures_in(others.logs))
+        return replace(others, logs=pl.concat([others.logs, kept_copy]))
 
     def except_log(self, identity: str) -> "SiteSources":
         return replace(self, logs=self.logs.filter(pl.col("log") != identity))
@@ -102,12 +102,13 @@ class SiteSources:
         return journal
 
     def journal_with(self, live_events: Iterable[Logged]) -> tuple[Journal, LogReader]:
-        """Also with the events so far of a log that still grows. The `LogReader` can read that log's later events."""
+        """`journal()` joined with the events of a log that still grows, and the reader for that log's later events."""
         journal = self.journal()
         log_reader = self._log_reader_after(journal)
         return journal.joined(log_reader.read(live_events)), log_reader
 
     def _log_reader_after(self, earlier: Journal) -> LogReader:
+        """A reader for the next log. It leaves out events that the exports have, but not those of other logs."""
         return LogReader(Overlap.of(self.exports), earlier.last_list_id)
 
     def site(self, config: SiteConfig, journal: Journal) -> Site:

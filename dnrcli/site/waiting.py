@@ -17,7 +17,7 @@ class WaitingClick(NamedTuple):
 
 
 class WaitingClicks:
-    """A table needs little memory but is slow to extend. So new clicks go to a buffer first."""
+    """All waiting clicks. A table needs little memory but is slow to extend, so new clicks go to a buffer first."""
 
     def __init__(self, table: pl.DataFrame | None = None) -> None:
         self._table = _SCHEMA.to_frame() if table is None else table

@@ -31,7 +31,7 @@ _CLICKS_PER_READER = 12
 _ACTIVITY_SKEW = 1.5  # above 1, readers with low numbers click more than others
 _FAVOURITE_THEME_SHARE = 0.7  # of a reader's clicks; the others are on a random theme
 _MEAN_AGE_DAYS = 0.7  # of a clicked article
-_DIVERTED_SHARE = 0.5  # of the clicks on every second article, which go to the article before it
+_DIVERTED_SHARE = 0.5  # of the clicks on a theme's odd-numbered articles. They go to the theme's previous article.
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def stories(count: int, rng: np.random.Generator) -> list[Story]:
         theme = number % len(lines)
         category, subcategory, *title_parts = lines[theme].split("\t")
         place = str(rng.choice(PLACES))
-        event = " ".join(rng.choice(part.split("|")) for part in title_parts)
-        title = f"{event} in {place}{rng.choice(_ENDINGS)}"
+        what_happened = " ".join(rng.choice(part.split("|")) for part in title_parts)
+        title = f"{what_happened} in {place}{rng.choice(_ENDINGS)}"
         news.append(Story(theme, category, subcategory, title, place))
     return news
 
@@ -71,12 +71,13 @@ def write_sample(
 ) -> None:
     """Write `news.tsv` and `behaviors.tsv`. The logs begin on 9 November 2019, as MIND's do.
 
+    `impressions`, `articles` and `days` are counts.
     Histories hold the first two thirds of the articles, and lists show the last third.
     """
     rng = np.random.default_rng(seed)
     news = stories(articles, rng)
     theme_of = np.array([story.theme for story in news])
-    appeal = rng.normal(0, appeal_spread, articles)
+    appeal = rng.normal(0, appeal_spread, size=articles)  # of each article, to every reader alike
     old_articles, new_articles = np.split(np.arange(articles), [articles * 2 // 3])
     reader_count = max(1, impressions // _IMPRESSIONS_PER_READER)
     readers = [_invent_reader(theme_of, old_articles, rng) for _ in range(reader_count)]
@@ -126,7 +127,18 @@ def _mind_news_line(number: int, story: Story) -> str:
     entity = {"Label": story.place, "WikidataId": f"X{PLACES.index(story.place)}", "SurfaceForms": [story.place]}
     abstract = f"An invented report from {story.place}." if number % 2 else ""
     url = f"https://example.org/{number}"
-    fields = (f"N{number}", story.category, story.subcategory, story.title, abstract, url, json.dumps([entity]), "[]")
+    title_entities = json.dumps([entity])
+    abstract_entities = "[]"
+    fields = (
+        f"N{number}",
+        story.category,
+        story.subcategory,
+        story.title,
+        abstract,
+        url,
+        title_entities,
+        abstract_entities,
+    )
     return "\t".join(fields) + "\n"
 
 
@@ -145,9 +157,10 @@ def write_click_sample(folder: Path, clicks: int = 4000, articles: int = 240, da
     time = np.sort(rng.integers(days * DAY, size=clicks))
     user = (reader_count * rng.random(clicks) ** _ACTIVITY_SKEW).astype(np.int64)
     is_on_favourite = rng.random(clicks) < _FAVOURITE_THEME_SHARE
-    theme = np.where(is_on_favourite, user % theme_count, rng.integers(theme_count, size=clicks))
+    favourite_theme = user % theme_count
+    theme = np.where(is_on_favourite, favourite_theme, rng.integers(theme_count, size=clicks))
     newest_round = time * round_count / (days * DAY)
-    age_in_rounds = rng.exponential(_MEAN_AGE_DAYS * round_count / days, clicks)
+    age_in_rounds = rng.exponential(_MEAN_AGE_DAYS * round_count / days, size=clicks)
     clicked_round = np.maximum(newest_round - age_in_rounds, 0).astype(np.int64)
     is_diverted = (clicked_round % 2 == 1) & (rng.random(clicks) < _DIVERTED_SHARE)
     clicked_round[is_diverted] -= 1  # this makes the articles of even rounds more popular

@@ -24,11 +24,11 @@ from dnrcli.store.files import beside, cached_file_digest, flush_to_disk, relati
 
 Manifest = dict[str, Any]  # JSON; its keys depend on the kind of artifact
 
-FORMAT = 3
+FORMAT = 3  # the version of the format that this dnr writes
 MANIFEST = "manifest.json"
 _FINGERPRINT_LENGTH = 16  # hexadecimal digits
 _AT_FDCWD = -100  # for Linux's renameat2: paths are relative to the current folder
-_RENAME_EXCHANGE = 2
+_RENAME_EXCHANGE = 2  # the flag that makes renameat2 swap its two paths
 _REQUIRED_FIELDS = {"kind": str, "format": int, "files": dict, "fingerprint": str}
 _REQUIRED_FIELDS_BY_KIND: dict[str, dict[str, type]] = {
     "dataset": {"settings": dict, "counts": dict, "exposed": bool, "source_sizes": dict},
@@ -57,7 +57,7 @@ class Artifact:
 
     def source(self, kind: str) -> "Artifact":
         """Open the artifact of this kind that this one was made from."""
-        if kind not in self.manifest["sources"]:
+        if kind not in self.manifest["sources"]:  # `dnr serve` keeps a copy of a model without these links
             raise InputError(f"{self.path} is a service's own copy, without its {kind}. Give the trained folder.")
         return follow(self.manifest["sources"][kind], folder=self.path, kind=kind, owner=self.path)
 
@@ -162,7 +162,7 @@ class Checkpoint:
 
 
 def check_target(target: Path, kind: str) -> Manifest | None:
-    """Refuse a target unless it is new, empty or an artifact of this kind. Give that artifact's manifest, or None."""
+    """Refuse a target unless it is new, empty or an artifact of this kind. Returns that one's manifest, or None."""
     _recover(target.resolve())
     if Path.cwd().is_relative_to(target.resolve()):
         raise InputError(f"{target} holds the current folder, so it cannot be replaced. Name a new folder with -o.")
@@ -186,7 +186,7 @@ class Reservation:
 
     @contextmanager
     def write(self, *sources: Artifact) -> Iterator[Draft]:
-        """Give a draft, which replaces the target when the block ends without error.
+        """Yield a draft, which replaces the target when the block ends without error.
 
         `sources` are the artifacts that it is made from.
         """
@@ -195,8 +195,9 @@ class Reservation:
         shutil.rmtree(draft.folder, ignore_errors=True)
         draft.folder.mkdir()
         yield draft
-        _seal(draft, self.kind, {source.kind: source.link(final) for source in sources})
-        previous = check_target(self.target, self.kind)
+        links = {source.kind: source.link(final) for source in sources}
+        _seal(draft, self.kind, links)
+        previous = check_target(self.target, self.kind)  # again, because it may have changed during the work
         if previous:
             _copy_user_files(final, draft.folder, artifact_files={MANIFEST, *previous["files"]})
         _swap(draft.folder, final)
@@ -263,7 +264,8 @@ def _swap(new: Path, final: Path) -> None:
     if not final.exists():
         new.rename(final)
         return
-    if _exchange(new, final):
+    was_exchanged = _exchange(new, final)
+    if was_exchanged:  # the old folder is now at `new`, and is removed with the scratch folder
         return
     previous = beside(final, "previous")
     shutil.rmtree(previous, ignore_errors=True)
@@ -273,8 +275,11 @@ def _swap(new: Path, final: Path) -> None:
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one atomic step. Give False if the system cannot do that."""
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    """Swap two folders in one atomic step. Returns False if the system cannot do that."""
+    if sys.platform != "linux":
+        return False
+    c_library = ctypes.CDLL(None)
+    renameat2 = getattr(c_library, "renameat2", None)
     if renameat2 is None:
         return False
     status = renameat2(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)

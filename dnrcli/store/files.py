@@ -40,7 +40,7 @@ def cached_file_digest(path: Path) -> bytes:
 
 @cache
 def _digest_of_version(path: Path, version: tuple[int, ...]) -> bytes:
-    """`version` is only part of the cache's key."""
+    """`version` is not used here. It is in the cache's key, so that a changed file is read again."""
     return file_digest(path)
 
 
@@ -81,7 +81,7 @@ def replacing_own(target: Path) -> Iterator[Path]:
     It is for formats that cannot record who wrote them. A hidden receipt beside the file holds two digests: of the
     new file, and of the one before. So the file is still recognised if the process dies before the last rename.
     """
-    receipt = beside(target.resolve(), "dnr")
+    receipt = beside(target.resolve(), purpose="dnr")
     _verified_digest(target, receipt)  # refuse before any work is done
     with replacing(target) as draft:
         yield draft
@@ -91,7 +91,7 @@ def replacing_own(target: Path) -> Iterator[Path]:
 
 
 def _verified_digest(target: Path, receipt: Path) -> str:
-    """The file's digest, which must be on the receipt. It is "" if the file is missing or empty."""
+    """The file's digest, or "" if the file is missing or empty. Raises InputError if the receipt does not have it."""
     if not target.is_file() or not target.stat().st_size:
         return ""
     digest = file_digest(target).hex()

@@ -16,7 +16,7 @@ from dnrcli.site.records import Logged, Record, to_record
 
 START = "0"  # the position before the first entry
 READ_AT_ONCE = 20_000  # entries
-NO_KEY = ""  # for an event that cannot be told from a repeat of it. It is always stored.
+NO_KEY = ""  # An entry without a key is never taken for a repeat, so it is always stored.
 
 
 class LogError(InputError):
@@ -103,9 +103,9 @@ class EventLog(ABC):
 
     def batches(self, after: str = START) -> Iterator[list[Stored]]:
         """All entries after a position. Those that are appended meanwhile are left out, so that the reading ends."""
-        last = _comparable(self.head())
+        last_position = _comparable(self.head())
         while True:
-            batch = [stored for stored in self.read(after) if _comparable(stored.position) <= last]
+            batch = [stored for stored in self.read(after) if _comparable(stored.position) <= last_position]
             if not batch:
                 return
             yield batch

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.02
 _PROBE_SECONDS = 60  # after which the key of `check_writable` expires
 _BUSY_FLAGS = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
 
-# In a range of stream positions:
+# How Redis writes the first and the last position of a stream, in a range.
 _FIRST = "-"
 _LAST = "+"
 
@@ -33,12 +33,12 @@ class RedisLog(EventLog):
     def __init__(self, url: str, writable: bool) -> None:
         self.name = _without_password(url)
         self._writable = writable
-        self._library = _import_redis()
+        self._redis_package = _import_redis()
         try:
-            self._client = self._library.Redis.from_url(
+            self._client = self._redis_package.Redis.from_url(
                 url,
                 decode_responses=True,
-                retry=self._library.retry.Retry(self._library.backoff.NoBackoff(), retries=1),
+                retry=self._redis_package.retry.Retry(self._redis_package.backoff.NoBackoff(), retries=1),
                 socket_timeout=_TIMEOUT_SECONDS,
                 socket_connect_timeout=_TIMEOUT_SECONDS,
             )
@@ -54,7 +54,7 @@ class RedisLog(EventLog):
     def _as_log_errors(self) -> Iterator[None]:
         try:
             yield
-        except self._library.RedisError as error:
+        except self._redis_package.RedisError as error:
             raise LogError(f"The log {self.name} cannot be used: {error}") from None
 
     def _call(self, *command: str | int) -> Any:
@@ -70,11 +70,11 @@ class RedisLog(EventLog):
             return self._client.info(section)
 
     def _settings(self, pattern: str) -> dict[str, str]:
-        """Empty if the server does not show its settings, as many hosted ones do not."""
+        """The server's settings whose names match. Empty if the server hides them, as many hosted ones do."""
         with self._as_log_errors():
             try:
                 return self._client.config_get(pattern)
-            except self._library.ResponseError:
+            except self._redis_package.ResponseError:
                 return {}
 
     # Checks
@@ -106,7 +106,10 @@ class RedisLog(EventLog):
         return self._call("GET", "dnr:identity") or ""
 
     def take_identity(self, identity: str) -> None:
-        """Take the identity of a log that was moved here. A dataset's copy of that log then does not count twice."""
+        """Take the identity of a log whose entries were moved here.
+
+        A dataset may hold a copy of that log. This log then replaces that copy, so nothing counts twice.
+        """
         self._call("SET", "dnr:identity", identity)
 
     # Reading
@@ -138,12 +141,12 @@ class RedisLog(EventLog):
     # Writing
 
     def append(self, entries: Sequence[Entry]) -> list[bool]:
-        call_id = uuid.uuid4().hex
+        call_id = uuid.uuid4().hex  # lets the script recognise a retry of this call
         arguments = [call_id]
         for entry in entries:
             arguments += [entry.key, entry.reader, entry.text]
         digits = self._run_script(redis_scripts.APPEND, *arguments)
-        return [digit == "1" for digit in digits]
+        return [digit == "1" for digit in digits]  # one digit for each entry: 1 if it was new
 
     def erase(self, erasures: Sequence[Erase]) -> None:
         arguments = []
@@ -154,7 +157,9 @@ class RedisLog(EventLog):
     # Taking erased entries out of the server's files
 
     def purge(self) -> None:
+        """An erased entry's bytes stay in the stream. So replace the stream by a copy, and then rewrite the files."""
         while True:
+            # The number of erasures so far, and what that number was at the last purge.
             erasure_count, purged_count = self._call("MGET", "dnr:erasures", "dnr:purged")
             if erasure_count == purged_count:
                 return
@@ -190,7 +195,7 @@ class RedisLog(EventLog):
         with self._as_log_errors():
             try:
                 self._client.execute_command(command)
-            except self._library.ResponseError as error:
+            except self._redis_package.ResponseError as error:
                 is_only_busy = "in progress" in str(error) or "child process" in str(error)
                 if is_only_busy:  # the purge fails, and is tried again later
                     raise

@@ -18,7 +18,7 @@ A script finds its arguments in ARGV. Lua counts from 1, and `..` joins two stri
 # Arguments: a random id of this call; then the key, the reader and the record of each entry.
 # Returns a digit for each entry: 1 if it was new, and 0 if it was a repeat.
 APPEND = """
-    local result_seconds = 600
+    local result_seconds = 600  -- for which the result is kept
 
     -- The client repeats a call whose answer did not come. The entries must not be stored twice.
     local result_key = 'dnr:call:' .. ARGV[1]
@@ -70,7 +70,7 @@ COPY_ABANDONED = "again"  # another erasure has come, or the copy has expired
 COPY_BATCH = """
     local copy_key = ARGV[1]
     local erasures_at_start = ARGV[2]
-    local last_copied = ARGV[3]
+    local last_copied = ARGV[3]  -- '0' for the first batch
     local batch_size = ARGV[4]
     local copy_seconds = 600  -- after which the server drops a copy that nobody finishes
 
@@ -84,12 +84,12 @@ COPY_BATCH = """
         return 'again'
     end
 
-    local after_last_copied = '(' .. last_copied
+    local after_last_copied = '(' .. last_copied  -- the bracket leaves out that position itself
     local entries = redis.call('XRANGE', 'dnr:log', after_last_copied, '+', 'COUNT', batch_size)
     for _, entry in ipairs(entries) do
         redis.call('XADD', copy_key, entry[POSITION], unpack(entry[FIELDS]))
     end
-    if #entries == tonumber(batch_size) then
+    if #entries == tonumber(batch_size) then  -- a full batch, so more entries may follow
         redis.call('EXPIRE', copy_key, copy_seconds)
         return entries[#entries][POSITION]
     end
@@ -97,6 +97,6 @@ COPY_BATCH = """
     if redis.call('EXISTS', copy_key) == 1 then
         redis.call('UNLINK', 'dnr:log')
         redis.call('RENAME', copy_key, 'dnr:log')
-        redis.call('PERSIST', 'dnr:log')
+        redis.call('PERSIST', 'dnr:log')  -- the copy had an expiry time
     end
     return 'done'"""

@@ -17,7 +17,7 @@ SQLITE_FILE = "log.sqlite"
 _FILE_SIGNATURE = b"SQLite format 3\0"  # the first bytes of every SQLite file
 _LOCK_WAIT_SECONDS = 30  # for another connection's lock
 _CHECKPOINT_WAIT_SECONDS = 1  # shorter, because new events wait while a checkpoint does
-_MOVED_AT_ONCE = 2000  # entries
+_MOVED_AT_ONCE = 2000  # entries, when they are moved to another log
 _PROBE_BYTES = 2**17  # that `check_writable` tries to write
 
 # With synchronous = FULL, a committed entry survives a power cut. With secure_delete, a deleted one is overwritten.
@@ -36,10 +36,11 @@ _SCHEMA = """
 
 
 class SqliteLog(EventLog):
-    """It has two connections, so that reading never waits for a write. Only one thread may write."""
+    """A log in a file. It has two connections, so that reading never waits for a write. Only one thread may write."""
 
     def __init__(self, path: Path, writable: bool) -> None:
-        if _table_names(path) and not holds_a_log(path):
+        is_another_database = _table_names(path) and not holds_a_log(path)
+        if is_another_database:
             raise InputError(f"{path} is not a log of dnr, so it was left alone. Name another --state.")
         self.name = str(path)
         self._read_lock = threading.Lock()

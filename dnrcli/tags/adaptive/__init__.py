@@ -1,7 +1,8 @@
 """The adaptive tag algorithm: equations 1 to 5 of its paper, and the rules for feedback in its Table 1.
 
-Each reader has an interest set: the tags that they met most recently. Candidates are ranked by those tags. A hit
-strengthens the tag that made the offer, and a miss drops it.
+Each reader has an interest set: the tags that they met most recently. Candidates are ranked by those tags, and that
+ranking is an *offer*. It is a hit if the reader clicks near its top, and otherwise a miss. A hit strengthens the
+offer's best tag, and a miss drops that tag from the set.
 
     rules       one reader's interest set, hit and miss. Profiles and the model `adaptive-tags` share them.
     settings    the model's settings

@@ -1,5 +1,8 @@
 """The arrays that the adaptive tag algorithm works on. Tags, articles and readers are numbered from 0.
 
+A reader's *interest set* holds the tags that they met most recently. The *crowd* is the readers who gave feedback most
+recently. The equations are those of the algorithm's paper.
+
 Two linked lists are stored in these arrays: the crowd, and each reader's reading log. A link is a row's number plus
 one, so that 0 means no row.
 """
@@ -14,7 +17,7 @@ from dnrcli.tags.adaptive.rules import ArticleTags
 HAS_STATE = 0  # 1 from the reader's first feedback on
 INTEREST_COUNT = 1  # the rows of the interest set that are in use
 MISSED = 2  # 1 if the last offer was a miss
-IN_CROWD = 3
+IN_CROWD = 3  # 1 while the reader is in the crowd
 OLDER = 4  # a link to the reader who joined the crowd just before this one
 NEWER = 5  # a link to the reader who joined just after
 LAST_READ = 6  # a link to the reader's newest row of the log
@@ -25,7 +28,7 @@ OLDEST = 0  # a link to the reader who has been in the crowd longest
 NEWEST = 1  # a link to the reader who joined last
 CROWD_SIZE = 2
 LOG_LENGTH = 3  # the rows of the log that are in use
-COUNTERS = 4
+COUNTERS = 4  # how many there are
 
 # The columns of `Readers.log`.
 ARTICLE = 0
@@ -43,7 +46,7 @@ class TagIndex(NamedTuple):
 
     articles: ArticleTags
     log_weights: np.ndarray  # [entries of `articles`]: the logarithm of the tag's weight in its article
-    correlation: np.ndarray  # [tags]: equation 4
+    correlation: np.ndarray  # [tags]: each tag's graph term, which is equation 4
     neighbours: np.ndarray  # [tags, most neighbours]: the strongest first, padded with NONE
     tie_order: np.ndarray  # [tags]: of two equally hot tags, the one with the lower number here comes first
 
@@ -53,14 +56,14 @@ class Readers(NamedTuple):
 
     interests: np.ndarray  # int32 [readers, size, INTEREST_COLUMNS]: each reader's interest set
     log_weight_sums: np.ndarray  # [readers, size]: each interest's log weights, summed over the articles read
-    weights: np.ndarray  # [readers, WEIGHT_COLUMNS]: the betas and lambda
+    weights: np.ndarray  # [readers, WEIGHT_COLUMNS]: a beta for each source of tags, and then lambda
     status: np.ndarray  # int64 [readers, STATUS_COLUMNS]
     hot: np.ndarray  # [tags]: equation 2, as a running total. The more negative it is, the hotter the tag.
     counters: np.ndarray  # int64 [COUNTERS]
     log: np.ndarray  # int32 [rows, LOG_COLUMNS]: every article that was read
     # Scratch space, which is all zero between calls.
     marks: np.ndarray  # int32 [tags]
-    offered: np.ndarray  # [tags, OFFERED_COLUMNS]
+    offered: np.ndarray  # [tags, OFFERED_COLUMNS]: totals over the candidates of the list that is being scored
 
 
 class Lists(NamedTuple):
@@ -82,7 +85,7 @@ class ShownLists(NamedTuple):
 
 
 class LooseClicks(NamedTuple):
-    """Clicks that answer no list, in time order."""
+    """Clicks that were not made in any shown list, in time order."""
 
     users: np.ndarray
     articles: np.ndarray

@@ -33,7 +33,7 @@ def _compile(function: Function) -> Function:
     checksum = _SOURCE_CHECKSUM
 
     def closure(*arguments: object) -> object:
-        _ = checksum
+        _ = checksum  # using it makes it a variable of the closure
         return function(*arguments)
 
     closure.__qualname__ = function.__name__  # numba names the cache's files after this

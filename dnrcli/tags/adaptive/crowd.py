@@ -2,6 +2,8 @@
 
 The sum is a running total, `Readers.hot`. A reader's terms are added when they join the crowd, and subtracted when
 they leave it. So a reader must leave before their state changes, and join again afterwards.
+
+The crowd is a doubly linked list, from OLDEST to NEWEST. A link is a reader's number plus one, and 0 means nobody.
 """
 
 from dnrcli.tags.adaptive.arrays import CROWD_SIZE, IN_CROWD, INTEREST_COUNT, NEWER, NEWEST, OLDER, OLDEST, Readers
@@ -9,11 +11,11 @@ from dnrcli.tags.adaptive.rules import TAG, reader_term
 from dnrcli.tags.adaptive.settings import Constants
 
 
-def join_crowd(readers: Readers, rules: Constants, user: int) -> None:
+def join_crowd(readers: Readers, constants: Constants, user: int) -> None:
     """Add a reader as the newest member. If the crowd is then too large, its oldest member leaves."""
     status = readers.status
     counters = readers.counters
-    _add_to_hot(readers, rules, user, 1.0)
+    _add_to_hot(readers, constants, user, 1.0)
 
     previous_newest = counters[NEWEST]
     status[user, IN_CROWD] = 1
@@ -26,18 +28,18 @@ def join_crowd(readers: Readers, rules: Constants, user: int) -> None:
     counters[NEWEST] = user + 1
     counters[CROWD_SIZE] += 1
 
-    has_limit = rules.crowd > 0
-    if has_limit and counters[CROWD_SIZE] > rules.crowd:
-        leave_crowd(readers, rules, counters[OLDEST] - 1)
+    has_limit = constants.crowd > 0  # `crowd` is the most members that it may have
+    if has_limit and counters[CROWD_SIZE] > constants.crowd:
+        leave_crowd(readers, constants, counters[OLDEST] - 1)
 
 
-def leave_crowd(readers: Readers, rules: Constants, user: int) -> None:
+def leave_crowd(readers: Readers, constants: Constants, user: int) -> None:
     """Take a reader out of the crowd, if they are in it."""
     status = readers.status
     counters = readers.counters
     if not status[user, IN_CROWD]:
         return
-    _add_to_hot(readers, rules, user, -1.0)
+    _add_to_hot(readers, constants, user, -1.0)
 
     # Link the reader's two neighbours to each other.
     older = status[user, OLDER]
@@ -54,10 +56,10 @@ def leave_crowd(readers: Readers, rules: Constants, user: int) -> None:
     counters[CROWD_SIZE] -= 1
 
 
-def _add_to_hot(readers: Readers, rules: Constants, user: int, sign: float) -> None:
+def _add_to_hot(readers: Readers, constants: Constants, user: int, sign: float) -> None:
     """Add the reader's terms of equation 2 to the total. With a sign of -1, subtract them."""
     weights = readers.weights[user]
     for place in range(readers.status[user, INTEREST_COUNT]):
         interest = readers.interests[user, place]
-        term = reader_term(rules.alpha2, interest, readers.log_weight_sums[user, place], weights)
+        term = reader_term(constants.alpha2, interest, readers.log_weight_sums[user, place], weights)
         readers.hot[interest[TAG]] += sign * term

@@ -1,4 +1,8 @@
-"""Following a log: each list is judged as a hit or a miss, and each click joins its reader's state."""
+"""Learning from events: each list is judged as a hit or a miss, and each click joins its reader's state.
+
+`Readers.log` holds the articles that each reader has read, as a linked list from the newest. A link is a row's number
+plus one, and 0 ends the list. A *loose* click is one that was not made in a shown list.
+"""
 
 import numpy as np
 
@@ -23,31 +27,37 @@ from dnrcli.tags.adaptive.settings import Constants
 _LOOSE_CLICK = Feedback(verdict=NO_OFFER, tag=NONE, source=NONE)
 
 
-def follow_lists(index: TagIndex, readers: Readers, rules: Constants, shown: ShownLists, clicks: LooseClicks) -> None:
+def follow_lists(
+    index: TagIndex, readers: Readers, constants: Constants, shown: ShownLists, clicks: LooseClicks
+) -> None:
     """Learn from shown lists and loose clicks, merged in time order. Within one second, lists come first."""
     lists = shown.lists
-    no_history = lists.history[:0]
-    row = 0
-    click = 0
-    while row < len(shown.times) or click < len(clicks.times):
-        lists_left = row < len(shown.times)
-        clicks_left = click < len(clicks.times)
-        if lists_left and (not clicks_left or shown.times[row] <= clicks.times[click]):
-            history = lists.history[lists.history_offsets[row] : lists.history_offsets[row + 1]]
-            places = slice(lists.offsets[row], lists.offsets[row + 1])
+    no_history = lists.history[:0]  # empty, but of the type that numba expects
+    next_list = 0
+    next_click = 0
+    while next_list < len(shown.times) or next_click < len(clicks.times):
+        lists_left = next_list < len(shown.times)
+        clicks_left = next_click < len(clicks.times)
+        if lists_left and (not clicks_left or shown.times[next_list] <= clicks.times[next_click]):
+            history = lists.history[lists.history_offsets[next_list] : lists.history_offsets[next_list + 1]]
+            places = slice(lists.offsets[next_list], lists.offsets[next_list + 1])
             candidates = lists.candidates[places]
-            _judge_list(index, readers, rules, lists.users[row], history, candidates, labels=shown.labels[places])
-            row += 1
+            _judge_list(
+                index, readers, constants, lists.users[next_list], history, candidates, labels=shown.labels[places]
+            )
+            next_list += 1
         else:
-            clicked = clicks.articles[click : click + 1]
-            _update_reader(index, readers, rules, clicks.users[click], no_history, clicked, feedback=_LOOSE_CLICK)
-            click += 1
+            clicked = clicks.articles[next_click : next_click + 1]
+            _update_reader(
+                index, readers, constants, clicks.users[next_click], no_history, clicked, feedback=_LOOSE_CLICK
+            )
+            next_click += 1
 
 
 def follow_pool(
     index: TagIndex,
     readers: Readers,
-    rules: Constants,
+    constants: Constants,
     clicks: LooseClicks,
     last_clicked: np.ndarray,
     pool_seconds: int,
@@ -60,16 +70,16 @@ def follow_pool(
     for row, user in enumerate(clicks.users):
         article = clicks.articles[row]
         time = clicks.times[row]
-        if user >= 0:
+        if user >= 0:  # not anonymous
             history = articles_read(readers, user)
             is_candidate = last_clicked >= time - pool_seconds
             is_candidate[history] = False
             if len(history) and is_candidate[article]:
                 candidates = np.flatnonzero(is_candidate).astype(np.int32)
-                _judge_list(index, readers, rules, user, history, candidates, labels=candidates == article)
+                _judge_list(index, readers, constants, user, history, candidates, labels=candidates == article)
             else:
                 clicked = clicks.articles[row : row + 1]
-                _update_reader(index, readers, rules, user, history, clicked, feedback=_LOOSE_CLICK)
+                _update_reader(index, readers, constants, user, history, clicked, feedback=_LOOSE_CLICK)
         last_clicked[article] = max(last_clicked[article], time)
 
 
@@ -83,9 +93,9 @@ def articles_read(readers: Readers, user: int) -> np.ndarray:
     return np.array(articles, np.int32)
 
 
-def forget(readers: Readers, rules: Constants, user: int) -> None:
+def forget(readers: Readers, constants: Constants, user: int) -> None:
     """Take a reader out of the crowd and the log. The caller must then clear the reader's rows of the other arrays."""
-    leave_crowd(readers, rules, user)
+    leave_crowd(readers, constants, user)
     link = readers.status[user, LAST_READ]
     while link:
         row = readers.log[link - 1]
@@ -96,25 +106,26 @@ def forget(readers: Readers, rules: Constants, user: int) -> None:
 def _judge_list(
     index: TagIndex,
     readers: Readers,
-    rules: Constants,
+    constants: Constants,
     user: int,
     history: np.ndarray,
     candidates: np.ndarray,
     labels: np.ndarray,
 ) -> None:
     """Make the offer that the reader would have had. It is a hit if a tag put a clicked article among the top."""
-    offer = make_offer(index, readers, rules, user, history, candidates)
-    best_clicked = offer.scores[labels].max() if labels.any() else 0.0
-    is_hit = best_clicked > 0 and (offer.scores > best_clicked).sum() < rules.top
+    offer = make_offer(index, readers, constants, user, history, candidates)
+    best_clicked_score = offer.scores[labels].max() if labels.any() else 0.0
+    # A score of 0 means that no tag reached the article.
+    is_hit = best_clicked_score > 0 and (offer.scores > best_clicked_score).sum() < constants.top
     feedback = Feedback(HIT if is_hit else MISS, offer.best_tag, offer.best_source)
     clicked = np.sort(candidates[labels])  # so that the order of the list does not matter
-    _update_reader(index, readers, rules, user, history, clicked, feedback=feedback)
+    _update_reader(index, readers, constants, user, history, clicked, feedback=feedback)
 
 
 def _update_reader(
     index: TagIndex,
     readers: Readers,
-    rules: Constants,
+    constants: Constants,
     user: int,
     history: np.ndarray,
     clicked: np.ndarray,
@@ -122,31 +133,31 @@ def _update_reader(
 ) -> None:
     """Apply feedback to a reader's stored state. `history` is used only if they have no state yet."""
     status = readers.status[user]
-    rows = readers.interests[user]
+    interests = readers.interests[user]
     if not status[HAS_STATE]:
-        _store_first_state(index, readers, rules, user, history)
-    leave_crowd(readers, rules, user)
+        _store_first_state(index, readers, constants, user, history)
+    leave_crowd(readers, constants, user)  # The crowd's total holds the old state. The reader joins again below.
 
     count = apply_feedback(
-        interests=InterestSet(rows, readers.marks),
+        interests=InterestSet(interests, readers.marks),
         count=status[INTEREST_COUNT],
         weights=readers.weights[user],
         feedback=feedback,
         clicked=clicked,
         article_tags=index.articles,
-        delta=rules.delta,
+        delta=constants.delta,
     )
     status[INTEREST_COUNT] = count
     if feedback.verdict != NO_OFFER:
         status[MISSED] = feedback.verdict == MISS
     _add_to_log(readers, user, clicked)
-    tally_reading(index, readers.marks, rows[:count], readers.log_weight_sums[user], articles_read(readers, user))
+    tally_reading(index, readers.marks, interests[:count], readers.log_weight_sums[user], articles_read(readers, user))
 
-    join_crowd(readers, rules, user)
+    join_crowd(readers, constants, user)
 
 
-def _store_first_state(index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray) -> None:
-    reader = view_of(index, readers, rules, user, history)
+def _store_first_state(index: TagIndex, readers: Readers, constants: Constants, user: int, history: np.ndarray) -> None:
+    reader = view_of(index, readers, constants, user, history)
     count = len(reader.interests)
     readers.interests[user, :count] = reader.interests
     readers.weights[user] = reader.weights

@@ -1,4 +1,8 @@
-"""Scoring candidates: a reader's tags are ranked by equations 1 to 5, and each candidate by its best tag."""
+"""Scoring candidates: a reader's tags are ranked by equations 1 to 5, and each candidate by its best tag.
+
+The equations are those of the algorithm's paper. The reader's *interest set* holds the tags that they met most
+recently. The *crowd* is the readers who gave feedback most recently. Their tags are the *hot* ones.
+"""
 
 from typing import NamedTuple
 
@@ -33,10 +37,10 @@ from dnrcli.tags.adaptive.rules import (
 from dnrcli.tags.adaptive.settings import Constants
 
 # The rows of the terms of equation 5.
-_HISTORY = 0  # equation 1
-_HOT = 1  # equation 2
-_FUTURE = 2  # equation 3
-_GRAPH = 3  # equation 4
+_HISTORY = 0  # equation 1: the tag in the articles that the reader has read
+_HOT = 1  # equation 2: the tag in the articles that the crowd has read
+_FUTURE = 2  # equation 3: the tag in the candidates
+_GRAPH = 3  # equation 4: the tag in the tag graph
 _TERMS = 4
 
 _TIE_DECIMALS = 9  # scores that agree to this many decimals are tied
@@ -58,37 +62,38 @@ class Offer(NamedTuple):
     scores: np.ndarray  # [candidates]; 0 for a candidate that no tag reaches
     reached_by: np.ndarray  # [candidates]: the tag that gave the score, or NONE
     best_tag: int  # the highest ranked tag that any candidate has, or NONE
-    best_source: int  # that tag's source, or NONE
+    best_source: int  # where that tag came from (the text, a picture or the original tags), or NONE
 
 
-def offer_lists(index: TagIndex, readers: Readers, rules: Constants, lists: Lists) -> tuple[np.ndarray, np.ndarray]:
+def offer_lists(index: TagIndex, readers: Readers, constants: Constants, lists: Lists) -> tuple[np.ndarray, np.ndarray]:
     """For each candidate of each list: its score, and the tag that gave it."""
     scores = np.empty(len(lists.candidates))
     reached_by = np.empty(len(lists.candidates), np.int32)
     for row, user in enumerate(lists.users):
         history = lists.history[lists.history_offsets[row] : lists.history_offsets[row + 1]]
         places = slice(lists.offsets[row], lists.offsets[row + 1])
-        offer = make_offer(index, readers, rules, user, history, lists.candidates[places])
+        offer = make_offer(index, readers, constants, user, history, lists.candidates[places])
         scores[places] = offer.scores
         reached_by[places] = offer.reached_by
     return scores, reached_by
 
 
 def make_offer(
-    index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray, candidates: np.ndarray
+    index: TagIndex, readers: Readers, constants: Constants, user: int, history: np.ndarray, candidates: np.ndarray
 ) -> Offer:
     """Score one reader's candidates."""
-    reader = view_of(index, readers, rules, user, history)
+    reader = view_of(index, readers, constants, user, history)
     offered_tags = _count_offered_tags(index, readers.offered, candidates)
-    tags = _tags_to_rank(index, readers.hot, rules, reader, offered_tags)
+    tags = _tags_to_rank(index, readers.hot, constants, reader, offered_tags)
 
     # An extra tag, which is not in the interest set, counts as one from the text (source 0).
     sources = np.zeros(len(tags), np.int32)
     for place in range(len(reader.interests)):
         sources[place] = reader.interests[place, SOURCE]
 
-    tag_scores = _score_tags(index, readers, rules, reader, tags, sources)
-    ranking = np.argsort(-np.round(tag_scores, _TIE_DECIMALS), kind="mergesort")  # stable: the newer tag wins a tie
+    tag_scores = _score_tags(index, readers, constants, reader, tags, sources)
+    # The sort is stable and the interests are listed newest first, so the newer tag wins a tie.
+    ranking = np.argsort(-np.round(tag_scores, _TIE_DECIMALS), kind="mergesort")
 
     best_tag = NONE
     best_source = NONE
@@ -98,14 +103,14 @@ def make_offer(
             best_source = sources[place]
             break
 
-    for tag in offered_tags:
+    for tag in offered_tags:  # `offered` is scratch space, and must be all zero again
         readers.offered[tag, CANDIDATES] = 0
         readers.offered[tag, LOG_WEIGHT_SUM] = 0
-    scores, reached_by = _score_candidates(index, readers.marks, rules, tags[ranking], candidates)
+    scores, reached_by = _score_candidates(index, readers.marks, constants, tags[ranking], candidates)
     return Offer(scores, reached_by, best_tag, best_source)
 
 
-def view_of(index: TagIndex, readers: Readers, rules: Constants, user: int, history: np.ndarray) -> ReaderView:
+def view_of(index: TagIndex, readers: Readers, constants: Constants, user: int, history: np.ndarray) -> ReaderView:
     """The reader's stored state. A reader who has given no feedback has none, so one is made from `history`."""
     if user >= 0 and readers.status[user, HAS_STATE]:
         count = readers.status[user, INTEREST_COUNT]
@@ -117,12 +122,13 @@ def view_of(index: TagIndex, readers: Readers, rules: Constants, user: int, hist
             in_crowd=readers.status[user, IN_CROWD] != 0,
             missed=readers.status[user, MISSED] != 0,
         )
-    rows = np.zeros((rules.size, INTEREST_COLUMNS), np.int32)
+    rows = np.zeros((constants.size, INTEREST_COLUMNS), np.int32)
+    # The set starts with 0 rows in use.
     count = add_articles(InterestSet(rows, readers.marks), 0, history, index.articles)
     log_weight_sums = np.zeros(count)
     tally_reading(index, readers.marks, rows[:count], log_weight_sums, history)
     weights = np.empty(WEIGHT_COLUMNS)
-    set_start_weights(weights, rules.start_beta, rules.start_lambda)
+    set_start_weights(weights, constants.start_beta, constants.start_lambda)
     return ReaderView(rows[:count], log_weight_sums, weights, has_state=False, in_crowd=False, missed=False)
 
 
@@ -131,7 +137,8 @@ def tally_reading(
 ) -> None:
     """For each interest, count the articles of `read` that have its tag, and sum the tag's log weights in them.
 
-    The results go into the column ARTICLES_READ of `interests`, and into `log_weight_sums`.
+    The results go into the column ARTICLES_READ of `interests`, and into `log_weight_sums`. `marks` is scratch space
+    with a place for each tag. It is all zero before and after.
     """
     articles = index.articles
     for place in range(len(interests)):
@@ -151,10 +158,10 @@ def tally_reading(
 def _count_offered_tags(index: TagIndex, offered: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Fill the rows of `offered` for the candidates' tags. Returns those tags, each once."""
     articles = index.articles
-    entries = 0
+    entry_count = 0  # an entry is one tag of one article
     for article in candidates:
-        entries += int(articles.stops[article] - articles.starts[article])
-    distinct = np.empty(entries, np.int32)
+        entry_count += int(articles.stops[article] - articles.starts[article])
+    distinct = np.empty(entry_count, np.int32)
     count = 0
     for article in candidates:
         for entry in range(articles.starts[article], articles.stops[article]):
@@ -168,14 +175,14 @@ def _count_offered_tags(index: TagIndex, offered: np.ndarray, candidates: np.nda
 
 
 def _tags_to_rank(
-    index: TagIndex, hot: np.ndarray, rules: Constants, reader: ReaderView, offered_tags: np.ndarray
+    index: TagIndex, hot: np.ndarray, constants: Constants, reader: ReaderView, offered_tags: np.ndarray
 ) -> np.ndarray:
     """The tags of the interest set, and then two kinds of extra tags.
 
     Until the reader's first feedback, graph neighbours fill the free places of the set. The hottest tags of the
     candidates come last.
     """
-    tags = np.empty(rules.size + rules.hottest, np.int32)
+    tags = np.empty(constants.size + constants.hottest, np.int32)
     count = 0
     for interest in reader.interests:
         tags[count] = interest[TAG]
@@ -183,11 +190,11 @@ def _tags_to_rank(
     if not reader.has_state:
         for interest in reader.interests:
             for neighbour in index.neighbours[interest[TAG]]:
-                if neighbour != NONE and count < rules.size and neighbour not in tags[:count]:
+                if neighbour != NONE and count < constants.size and neighbour not in tags[:count]:
                     tags[count] = neighbour
                     count += 1
-    if rules.hottest:
-        for tag in _hottest(hot, index.tie_order, offered_tags, rules.hottest):
+    if constants.hottest:
+        for tag in _hottest(hot, index.tie_order, offered_tags, constants.hottest):
             if tag != NONE and tag not in tags[:count]:
                 tags[count] = tag
                 count += 1
@@ -218,7 +225,7 @@ def _hottest(hot: np.ndarray, tie_order: np.ndarray, tags: np.ndarray, count: in
 
 
 def _score_tags(
-    index: TagIndex, readers: Readers, rules: Constants, reader: ReaderView, tags: np.ndarray, sources: np.ndarray
+    index: TagIndex, readers: Readers, constants: Constants, reader: ReaderView, tags: np.ndarray, sources: np.ndarray
 ) -> np.ndarray:
     """Equation 5 for each tag. `tags` begins with those of the reader's interests, in the same order."""
     offered = readers.offered
@@ -226,33 +233,34 @@ def _score_tags(
     terms = np.zeros((_TERMS, len(tags)))
     for place, tag in enumerate(tags):
         terms[_HOT, place] = readers.hot[tag]
-        future_age = rules.size  # of an extra tag
+        future_age = constants.size  # for an extra tag, which has no age of its own
         if place < len(reader.interests):
             interest = reader.interests[place]
             log_weight_sum = reader.log_weight_sums[place]
             future_age = interest[FUTURE_AGE]
-            terms[_HISTORY, place] = reader_term(rules.alpha1, interest, log_weight_sum, weights)
+            terms[_HISTORY, place] = reader_term(constants.alpha1, interest, log_weight_sum, weights)
             if not reader.in_crowd:  # Equation 2 includes this reader, but the running total has only the crowd.
-                terms[_HOT, place] += reader_term(rules.alpha2, interest, log_weight_sum, weights)
-        if rules.future and offered[tag, CANDIDATES]:
+                terms[_HOT, place] += reader_term(constants.alpha2, interest, log_weight_sum, weights)
+        if constants.future and offered[tag, CANDIDATES]:
             terms[_FUTURE, place] = faded_log_shares(
-                alpha=rules.alpha3,
+                alpha=constants.alpha3,
                 age=future_age,
                 articles=offered[tag, CANDIDATES],
                 log_weight_sum=offered[tag, LOG_WEIGHT_SUM],
                 beta=weights[sources[place]],
             )
-        if rules.always_graph or reader.missed:
+        if constants.always_graph or reader.missed:
             terms[_GRAPH, place] = index.correlation[tag]
-    if rules.balanced and len(tags):
+    if constants.balanced and len(tags):  # scale each term so that its largest magnitude is 1
         for term in terms:
             term /= max(np.abs(term).max(), _SMALLEST_SCALE)
     lambda_ = weights[LAMBDA]
+    # Equations 1 to 3 are sums of logarithms that are below zero. So subtracting them raises a tag's score.
     return (1 - lambda_) * terms[_GRAPH] - lambda_ * (terms[_HISTORY] + terms[_HOT] + terms[_FUTURE])
 
 
 def _score_candidates(
-    index: TagIndex, marks: np.ndarray, rules: Constants, ranked_tags: np.ndarray, candidates: np.ndarray
+    index: TagIndex, marks: np.ndarray, constants: Constants, ranked_tags: np.ndarray, candidates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's score, and the tag that gave it.
 
@@ -271,9 +279,9 @@ def _score_candidates(
     for place, article in enumerate(candidates):
         for entry in range(articles.starts[article], articles.stops[article]):
             points = marks[articles.tags[entry]]
-            if points > scores[place]:
+            if points > scores[place]:  # the fraction is at most 1, so a tag with fewer points never wins
                 heaviness = 1 / (2 - index.log_weights[entry])  # rises with the weight, from 0 to 1/2
-                fraction = heaviness if rules.low_first else 1 - heaviness
+                fraction = heaviness if constants.low_first else 1 - heaviness
                 scores[place] = points - fraction
                 reached_by[place] = articles.tags[entry]
 

@@ -1,5 +1,8 @@
 """One reader's interest set, and how a hit or a miss changes it (the paper's Table 1).
 
+The interest set holds the tags that the reader met most recently. An offer is a ranking of articles by those tags. It
+is a hit if the reader clicks near its top, and otherwise a miss.
+
 These functions run in two ways. A profile calls them as they are, with lists. The model runs them compiled, with
 arrays. So they use only what works on both, such as `table[row][column]`, and this file does not import numpy.
 """
@@ -40,17 +43,17 @@ NO_OFFER = 0  # a click that answers no offer
 
 @dataclass(frozen=True)
 class Rules:
-    size: int = setting(27, "tags in a reader's interest set", 1)
-    start_lambda: float = setting(0.99, "first weight of equations 1-3 against the graph", 0, 1)
-    delta: float = setting(0.035, "change of lambda on a hit or a miss", 0, 1)
-    alpha1: float = setting(0.95, "decay of the history term", 0, 1)
-    alpha2: float = setting(0.9, "decay of the hot term", 0, 1)
-    alpha3: float = setting(0.9, "decay of the future term", 0, 1)
-    start_beta: float = setting(0.99, "first weight of each source of tags", LOWEST_BETA, 1)
+    size: int = setting(27, "tags in a reader's interest set", low=1)
+    start_lambda: float = setting(0.99, "first weight of equations 1-3 against the graph", low=0, high=1)
+    delta: float = setting(0.035, "change of lambda on a hit or a miss", low=0, high=1)
+    alpha1: float = setting(0.95, "decay of the history term", low=0, high=1)
+    alpha2: float = setting(0.9, "decay of the hot term", low=0, high=1)
+    alpha3: float = setting(0.9, "decay of the future term", low=0, high=1)
+    start_beta: float = setting(0.99, "first weight of each source of tags", low=LOWEST_BETA, high=1)
 
 
 class ArticleTags(NamedTuple):
-    """An entry is one tag of one article. The entries of article `n` are `range(starts[n], stops[n])`."""
+    """The tags of all articles. An entry is one tag of one article. Article `n` has `range(starts[n], stops[n])`."""
 
     starts: Integers  # [articles]
     stops: Integers  # [articles]
@@ -59,7 +62,7 @@ class ArticleTags(NamedTuple):
 
 
 class InterestSet(NamedTuple):
-    """The paper's A. Only the first rows are in use. The functions below take their number as `count`."""
+    """One reader's tags: the paper's A. Only the first rows are in use. Below, `count` is the number of those."""
 
     rows: IntegerTable  # [size, INTEREST_COLUMNS], the newest tag first
     marks: Integers  # [tags]: scratch space, which is all zero between calls
@@ -72,7 +75,7 @@ class Feedback(NamedTuple):
 
 
 def set_start_weights(weights: Floats, start_beta: float, start_lambda: float) -> None:
-    for source in range(LAMBDA):
+    for source in range(LAMBDA):  # the betas are the columns before lambda
         weights[source] = start_beta
     weights[LAMBDA] = start_lambda
 
@@ -80,7 +83,7 @@ def set_start_weights(weights: Floats, start_beta: float, start_lambda: float) -
 def faded_log_shares(alpha: float, age: int, articles: int, log_weight_sum: float, beta: float) -> float:
     """The form of equations 1 to 3: alpha^age times the sum of a tag's log shares in some articles.
 
-    A tag's share in an article is its weight there, times the beta of its source.
+    A tag's share in an article is its weight there, times the beta of its source. `articles` is how many they are.
     """
     return alpha ** float(age) * (log_weight_sum + articles * math.log(beta))
 
@@ -116,11 +119,11 @@ def add_articles(interests: InterestSet, count: int, articles: Integers, article
     The caller must update the column ARTICLES_READ afterwards.
     """
     rows = interests.rows
-    is_new = interests.marks
+    is_new = interests.marks  # for each tag: whether `articles` bring it to the front
 
     new_entries: list[int] = []  # one for each new tag, the newest first
     for article in articles[::-1]:
-        if len(new_entries) == len(rows):
+        if len(new_entries) == len(rows):  # the new tags alone fill the set
             break
         for entry in range(article_tags.stops[article] - 1, article_tags.starts[article] - 1, -1):
             tag = article_tags.tags[entry]
@@ -145,12 +148,15 @@ def add_articles(interests: InterestSet, count: int, articles: Integers, article
         interest[SOURCE] = article_tags.sources[entry]
         interest[AGE] = place
         interest[FUTURE_AGE] = count - place
-        is_new[interest[TAG]] = 0
+        is_new[interest[TAG]] = 0  # leave the scratch space all zero
     return count
 
 
 def _adjust_weights(weights: Floats, feedback: Feedback, delta: float) -> None:
-    """A hit raises lambda and the beta of the tag's source. A miss lowers both."""
+    """A hit raises lambda and the beta of the tag's source. A miss lowers both.
+
+    A beta is at most 1, so its square root is higher and its square is lower.
+    """
     weights[LAMBDA] = min(1.0, max(0.0, weights[LAMBDA] + feedback.verdict * delta))
     if feedback.source == NONE:
         return

@@ -8,7 +8,10 @@ from dnrcli.tags.adaptive.rules import Rules
 
 
 class Constants(NamedTuple):
-    """`AdaptiveSettings` in a form that compiled code can read: only numbers and booleans."""
+    """`AdaptiveSettings` in a form that compiled code can read: only numbers and booleans.
+
+    The fields are explained there, and in `Rules`.
+    """
 
     size: int
     crowd: int
@@ -20,24 +23,27 @@ class Constants(NamedTuple):
     alpha1: float
     alpha2: float
     alpha3: float
-    balanced: bool
-    low_first: bool
+    balanced: bool  # whether each of the four terms is scaled to 1
+    low_first: bool  # whether, of the articles with one tag, those in which it weighs least come first
     future: bool
-    always_graph: bool
+    always_graph: bool  # if not, the graph term counts only after a miss
 
 
 @dataclass(frozen=True)
 class AdaptiveSettings(Rules):
-    """Training chooses a value for each setting that is None. "As printed" means as in the paper."""
+    """The settings of the model, beyond those of `Rules`. "As printed" means as in the paper.
+
+    Training chooses a value for each setting that is None.
+    """
 
     scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")
     first: Literal["high", "low"] | None = setting(None, "which share of the tag puts an article first")
-    crowd: int | None = setting(None, "the latest readers that the hot term sums over; 0 is all, as printed", 0)
-    hottest: int | None = setting(None, "the candidates' hottest tags that are scored too; 0 is as printed", 0)
+    crowd: int | None = setting(None, "the latest readers that the hot term sums over; 0 is all, as printed", low=0)
+    hottest: int | None = setting(None, "the candidates' hottest tags that are scored too; 0 is as printed", low=0)
     future: bool | None = setting(None, "whether the future term counts, as printed")
     graph_term: Literal["always", "after-miss"] = setting("always", "after-miss is the paper's faster variant")
-    top: int = setting(5, "K: a click among this many is a hit", 1)
-    neighbours: int = setting(5, "graph neighbours that follow each tag", 0)
+    top: int = setting(5, "K: a click among this many is a hit", low=1)
+    neighbours: int = setting(5, "graph neighbours that follow each tag", low=0)
 
     def constants(self) -> Constants:
         """A setting that is still None gets the paper's value."""
