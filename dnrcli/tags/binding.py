@@ -12,12 +12,13 @@ _LONGEST_GUESS = 4  # words, of a name that the corpus does not know
 def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
     """Adds `bound` (the word joins the one before it) and `in_name` (it does so as part of a name).
 
-    `mentions` must also have each word's `count` in the corpus, and each mention's `naming`.
-    `links` is a result of `learn_links`.
+    `mentions` has a row for each word of the text, in order. So `shift()` gives the word before. It must also have
+    the word's `count` in the corpus, and the mention's `naming`: the chance that it is part of a name.
+    `links` are the pairs and triples of words that belong together in the corpus, from `learn_links`.
     """
     pairs = links.select(pair="link", pair_is_name="named", pair_strength="strength")
     triples = links.select(triple="link", triple_is_name="named")
-    mentions = with_links(mentions)
+    mentions = with_links(mentions)  # adds the `pair` and the `triple` that end at each word
     mentions = mentions.join(pairs, "pair", "left", maintain_order="left")
     mentions = mentions.join(triples, "triple", "left", maintain_order="left")
     mentions = _with_names(mentions)
@@ -28,11 +29,11 @@ def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
     """Adds `in_name`. A name is known from the corpus or from punctuation, or else is guessed from capitals."""
     capital = pl.col("capital")
     count = pl.col("count")
-    joiner = pl.col("joiner")
-    quoted = pl.col("quoted")
+    joiner = pl.col("joiner")  # what stands before the word: a space, a hyphen, "·" or ""; null after punctuation
+    quoted = pl.col("quoted")  # inside the brackets of a Chinese title
 
     is_initial = pl.col("word").str.len_chars() == 1
-    is_chinese = pl.col("part_of_speech").is_not_null()
+    is_chinese = pl.col("part_of_speech").is_not_null()  # only Chinese words have one
     is_name = (pl.col("naming") > NAME_THRESHOLD) & ~is_chinese & (pl.col("content") | is_initial)
     mentions = mentions.with_columns(follows_name=_if_joined((joiner != "") & is_name & is_name.shift()))
 
@@ -42,7 +43,7 @@ def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
     one_is_rare = pl.min_horizontal(count, count.shift()) < _RARE_COUNT
     ends_known_pair = _if_joined(pl.col("pair_is_name") | (joiner == "·") | (quoted & quoted.shift()))
     ends_known_triple = _if_joined(pl.col("triple_is_name"))
-    is_particle_of_triple = _of_next(ends_known_triple)
+    is_particle_of_triple = _of_next(ends_known_triple)  # the "of" in "isle of marr"
     mentions = mentions.with_columns(
         guessed=_if_joined(follows_name & (just_two | one_is_rare)),
         known=ends_known_pair | ends_known_triple | is_particle_of_triple,
@@ -65,7 +66,7 @@ def _continues_phrase() -> pl.Expr:
     part_of_speech = pl.col("part_of_speech")
     is_noun = part_of_speech.str.starts_with("n")
     one_character = pl.col("word").str.len_chars() == 1
-    is_surname = one_character & part_of_speech.str.starts_with("nr")
+    is_surname = one_character & part_of_speech.str.starts_with("nr")  # jieba's code for a person
     was_split_off = _if_joined(is_noun & is_noun.shift() & (one_character | is_surname.shift()))
 
     strength = pl.max_horizontal(pl.col("pair_strength").fill_null(0), was_split_off.cast(pl.Float64))

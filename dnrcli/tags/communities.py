@@ -9,27 +9,28 @@ _COMMON_TAGS = 2500  # Communities are found among this many of the commonest ta
 _EDGES_PER_TAG = 8
 
 
-def communities(tags: pl.DataFrame, count: int, most: int) -> np.ndarray:
-    """[count]: each tag's community. Community 0 is the largest, and only the `most` largest are kept.
+def communities(tags: pl.DataFrame, tag_count: int, most: int) -> np.ndarray:
+    """[tag_count]: each tag's community. Community 0 is the largest, and only the `most` largest are kept.
 
     `tags` has a row for each tag of each article: `article`, and the tag's `number`. Tags are numbered from 0 to
-    `count - 1`, the commonest first. Louvain's method groups the common tags. Each rarer tag then joins the community
-    that it most often shares an article with.
+    `tag_count - 1`, the commonest first. Louvain's method groups the common tags. Each rarer tag then joins the
+    community that it most often shares an article with.
     """
     is_common = pl.col("number") < _COMMON_TAGS
     graph = _co_occurrence_graph(tags.filter(is_common))
     groups = [list(group) for group in networkx.community.louvain_communities(graph, seed=0)]
-    articles_per_tag = np.bincount(tags["number"], minlength=count)
+    articles_per_tag = np.bincount(tags["number"], minlength=tag_count)
     groups.sort(key=lambda group: -articles_per_tag[group].sum())
 
-    community_of = np.full(count, NONE)
+    community_of = np.full(tag_count, NONE)
     for community, group in enumerate(groups[:most]):
         community_of[group] = community
 
     placed = tags.select("article", community=community_of[tags["number"].to_numpy()])
-    meetings = tags.filter(~is_common).join(placed.filter(pl.col("community") != NONE), "article")
-    votes = meetings.group_by("number").agg(pl.col("community").mode().min())  # The larger community wins a tie.
-    community_of[votes["number"].to_numpy()] = votes["community"].to_numpy()
+    placed = placed.filter(pl.col("community") != NONE)
+    votes = tags.filter(~is_common).join(placed, "article")  # a row for each placed tag in an article of a rare tag
+    winners = votes.group_by("number").agg(pl.col("community").mode().min())  # The larger community wins a tie.
+    community_of[winners["number"].to_numpy()] = winners["community"].to_numpy()
     return community_of
 
 

@@ -18,7 +18,7 @@ _BLOCK = 2048  # rows of vectors that are multiplied at once, by as many others
 _NEAREST_BLOCK = 512  # rows that are multiplied at once by all well-known tags
 _DEFAULT_NEAREST = 5
 _WELL_KNOWN_ARTICLES = 5  # A tag with this many articles is well known.
-_HALF_TRUST_ARTICLES = 3  # The association with a tag of this many articles is half its cosine.
+_HALF_TRUST_ARTICLES = 3  # An edge's cosine counts half if its rarer tag has only this many articles.
 _ROUNDING = 1e-6  # Two ways of computing one cosine may differ by this much.
 
 # For choosing a threshold.
@@ -30,9 +30,13 @@ _HIGHEST_THRESHOLD = 0.99
 
 @dataclass(frozen=True)
 class GraphSettings:
-    threshold: float | None = setting(None, "cosine above which two tags are joined; auto aims at `degree`", 0, 1)
-    degree: int = setting(20, "undirected edges for the average tag, and at most one pair in a hundred", 1)
-    nearest: int | None = setting(None, "well-known tags that each joins even below it; auto is 5 for phrase tags", 0)
+    threshold: float | None = setting(
+        None, "cosine above which two tags are joined; auto aims at `degree`", low=0, high=1
+    )
+    degree: int = setting(20, "undirected edges for the average tag, and at most one pair in a hundred", low=1)
+    nearest: int | None = setting(
+        None, "well-known tags that each joins even below it; auto is 5 for phrase tags", low=0
+    )
 
 
 class Pairs(NamedTuple):
@@ -56,7 +60,8 @@ _NO_PAIRS = Pairs(first=np.zeros(0, np.int64), second=np.zeros(0, np.int64), cos
 
 @dataclass(frozen=True)
 class TagGraph:
-    nodes: pl.DataFrame  # tag, articles (how many have it), correlation (the sum of its cosines: equation 4)
+    # A tag's correlation is the sum of its undirected edges' cosines: equation 4 of the adaptive-tags paper.
+    nodes: pl.DataFrame  # tag, articles (how many have it), correlation
     edges: pl.DataFrame  # source, target, kind, weight (a count if directed, or else a cosine)
 
     def save(self, folder: Path) -> None:
@@ -75,6 +80,7 @@ class TagGraph:
         weight = pl.col("weight")
         is_directed = pl.col("kind") == "directed"
 
+        # By chance, a tag would follow another in proportion to how often each is a source and a target.
         count = pl.when(is_directed).then(weight).otherwise(0)
         expected_count = count.sum().over("source") * count.sum().over("target") / count.sum()
 
@@ -89,7 +95,8 @@ class TagGraph:
     def neighbours(self, most: int, tag: str | None = None) -> pl.DataFrame:
         """`centre`, `tag`, `relation` and `weight`. A row says that `tag` follows, precedes or is similar to `centre`.
 
-        Each centre has its `most` most associated neighbours of each relation. With `tag`, that is the only centre.
+        For each centre and relation, the `most` neighbours with the highest association are kept.
+        If the argument `tag` is given, it is the only centre.
         """
         edges = self.ranked()
 
@@ -129,14 +136,15 @@ def build_graph(tags: pl.DataFrame, tagger: Tagger, settings: GraphSettings) -> 
     """The graph of `tags`, which come from `tagger.tag`, and the threshold that was used."""
     nodes = tags.group_by("tag").len("articles").sort("articles", "tag", descending=[True, False])
     names = nodes["tag"]
-    vectors = tagger.tag_vectors(names, composed=False)
+    vectors = tagger.tag_vectors(names, composed=False)  # zeros for a tag that has no vector to trust
     threshold = choose_threshold(vectors, settings)
 
     pairs = correlated_pairs(vectors, threshold)
     if nearest_count := _nearest_count(tagger, settings):
-        well_known = np.flatnonzero((nodes["articles"] >= _WELL_KNOWN_ARTICLES).to_numpy() & vectors.any(axis=1))
-        above_chance = max(tagger.settings.alpha or 0, 0)
-        weaker_pairs = nearest_pairs(vectors, well_known, nearest_count, low=above_chance, high=threshold)
+        has_enough_articles = (nodes["articles"] >= _WELL_KNOWN_ARTICLES).to_numpy()
+        well_known = np.flatnonzero(has_enough_articles & vectors.any(axis=1))
+        chance_cosine = max(tagger.settings.alpha or 0, 0)  # by default, a cosine that random words seldom exceed
+        weaker_pairs = nearest_pairs(vectors, well_known, nearest_count, low=chance_cosine, high=threshold)
         pairs = Pairs.concatenate([pairs, weaker_pairs])
 
     sum_as_first = np.bincount(pairs.first, weights=pairs.cosine, minlength=len(names))
@@ -151,7 +159,8 @@ def _nearest_count(tagger: Tagger, settings: GraphSettings) -> int:
     """The setting `nearest`. By default only phrase tags with an automatic threshold get such edges."""
     if settings.nearest is not None:
         return settings.nearest
-    return _DEFAULT_NEAREST if tagger.lexicon and settings.threshold is None else 0
+    has_phrase_tags = tagger.lexicon is not None
+    return _DEFAULT_NEAREST if has_phrase_tags and settings.threshold is None else 0
 
 
 def _consecutive_tags(tags: pl.DataFrame) -> pl.DataFrame:
@@ -176,7 +185,7 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
         return settings.threshold or 1.0
     sample_size = max(_FEWEST_SAMPLED_TAGS, _SAMPLED_COSINES // tag_count)
     sample = np.random.default_rng(0).permutation(tag_count)[:sample_size]
-    cosines = vectors[sample] @ vectors.T
+    cosines = vectors[sample] @ vectors.T  # [sample, tags]
     cosines[np.arange(len(sample)), sample] = -1  # A tag is not its own neighbour.
 
     threshold = settings.threshold
@@ -184,7 +193,8 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
         share_joined = min(_MOST_PAIRS_JOINED, settings.degree / tag_count)
         quantile = np.quantile(cosines, 1 - share_joined)
         threshold = round(float(quantile.clip(0, _HIGHEST_THRESHOLD)), 3)
-    edges = (cosines > threshold).mean() * tag_count**2 / 2
+    pair_count = tag_count**2 / 2
+    edges = (cosines > threshold).mean() * pair_count
     if edges > limits.GRAPH_EDGES:
         raise InputError(
             f"A threshold of {threshold} gives about {edges:,.0f} edges; the limit is {limits.GRAPH_EDGES:,}. Raise it."
@@ -195,7 +205,8 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
 def nearest_pairs(vectors: np.ndarray, rows: np.ndarray, count: int, low: float, high: float) -> Pairs:
     """Pairs each of `rows` with its `count` nearest among them. Only cosines between `low` and `high` are kept.
 
-    Rare tags that share an article have the highest cosines. So a threshold alone leaves common tags without edges.
+    A threshold alone leaves common tags without edges, because the highest cosines are those of rare tags that share
+    an article.
     """
     count = min(count, len(rows) - 1)
     if count <= 0:
@@ -209,7 +220,7 @@ def nearest_pairs(vectors: np.ndarray, rows: np.ndarray, count: int, low: float,
         closest = np.argpartition(cosines, -count)[:, -count:]
         ends.append(np.column_stack([rows[block].repeat(count), rows[closest].ravel()]))
     lower_first = np.sort(np.concatenate(ends), axis=1)
-    first, second = np.unique(lower_first, axis=0).T
+    first, second = np.unique(lower_first, axis=0).T  # each pair once
     cosine = pair_cosines(vectors, first, second)
     in_range = (cosine > low) & (cosine < high - _ROUNDING)
     return Pairs(first[in_range], second[in_range], cosine[in_range])
@@ -219,6 +230,7 @@ def correlated_pairs(vectors: np.ndarray, threshold: float) -> Pairs:
     """Every pair of rows whose cosine is above `threshold`. The upper triangle of all cosines is made in blocks."""
     rows = np.flatnonzero(vectors.any(axis=1))
     nonzero = vectors[rows]
+    # Each block is named by its top left corner. `down` and `across` count from there.
     corners = [(top, left) for top in range(0, len(rows), _BLOCK) for left in range(top, len(rows), _BLOCK)]
     parts = [_NO_PAIRS]
     with progress.task("Correlating tags", len(corners)) as advance:

@@ -10,7 +10,7 @@ from dnrcli.tags.naming import NAME_THRESHOLD, UNKNOWN_NAMING
 _PARTICLES = ["of", "af", "al", "bin", "da", "de", "del", "der", "di", "du", "la", "le", "van", "von"]
 _WORDS_BACK = {"pair": 1, "triple": 2}  # from a link's last word to its first
 
-# The least that a link needs. Its share is its count over the count of its rarer word.
+# Lower limits for a link to be kept. A link's share is its count, divided by the count of its rarer word.
 _NAME_SHARE = 0.07
 _COMPOUND_SHARE = 0.6  # for a Chinese compound noun
 _PHRASE_COUNT = 4
@@ -24,7 +24,7 @@ _FUNCTION_WORD = "^[cdprumy]"  # particles, pronouns, adverbs and the like, whic
 def with_links(mentions: pl.DataFrame) -> pl.DataFrame:
     """Adds `pair` and `triple`: the links that end at each word, or null."""
     word = pl.col("word")
-    joined = pl.col("joiner").is_not_null()
+    joined = pl.col("joiner").is_not_null()  # no punctuation stands between this word and the one before
     after_particle = joined & joined.shift() & word.shift().is_in(_PARTICLES)
     return mentions.with_columns(
         pair=pl.when(joined).then(word.shift() + " " + word),
@@ -35,17 +35,19 @@ def with_links(mentions: pl.DataFrame) -> pl.DataFrame:
 def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
     """`link`, `named` (whether it is a name) and `strength` (as a phrase; 0 if it is none).
 
-    `mentions` must also have each word's `count` and `naming` in the corpus.
+    `mentions` has a row for each word of the corpus, in order. It must also have the word's `count` in the corpus,
+    and its `naming`: the chance that it is part of a name.
     """
     mentions = with_links(mentions)
     link_count = pl.col("link_count")
     first_count = pl.col("first_count")
     last_count = pl.col("last_count")
-    both_content = pl.col("both_content")
+    both_content = pl.col("both_content")  # both words carry meaning, unlike "the"
     not_chinese = pl.col("not_chinese")
     share = link_count / pl.min_horizontal(first_count, last_count)
 
-    # The smoothing adds one mention, whose chance of capitals is the lower naming of the two words.
+    # A link is a name if it is usually written with capitals. To smooth that share, we add one imagined mention.
+    # Its chance of capitals is the lower naming of the two words.
     capitalised_share = (pl.col("capitalised") + pl.col("lower_naming")) / (pl.col("telling") + 1)
     is_name = (capitalised_share > UNKNOWN_NAMING) & not_chinese & pl.col("any_content") & (share >= _NAME_SHARE)
 
@@ -65,25 +67,25 @@ def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
 def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
     """A row for each pair, or each triple, that occurs twice or more. It has facts about the first and last words.
 
-    `telling` counts the link's mentions where capitals tell something. `capitalised` counts those of them where both
-    words have one.
+    `telling` counts the link's mentions where capitals tell something, which they do not in title case, for example.
+    `capitalised` counts those of them where both words have a capital.
     """
 
     def of_first_word(column: pl.Expr) -> pl.Expr:
         return column.shift(_WORDS_BACK[kind])
 
-    capital = pl.col("capital")
+    capital = pl.col("capital")  # null where a capital tells nothing
     content = pl.col("content")
     count = pl.col("count").cast(pl.Float64)
     naming = pl.col("naming")
-    part_of_speech = pl.col("part_of_speech")
+    part_of_speech = pl.col("part_of_speech")  # null unless the word is Chinese
 
     first_has_capital = of_first_word(capital).fill_null(of_first_word(naming) > NAME_THRESHOLD)
     noun = part_of_speech.str.contains(_NOUN).fill_null(False)
     # A single Chinese character can be part of a noun, unless it is a function word.
     noun_part = (pl.col("word").str.len_chars() == 1) & ~part_of_speech.str.contains(_FUNCTION_WORD).fill_null(True)
     occurrences = mentions.select(
-        link=kind,
+        link=kind,  # the column `pair` or `triple`
         both_capitals=pl.when(capital.is_not_null()).then(capital & first_has_capital),
         first_count=of_first_word(count),
         last_count=count,
@@ -95,7 +97,7 @@ def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
         chinese_nouns=(noun & of_first_word(noun | noun_part)) | (noun_part & of_first_word(noun)),
     ).drop_nulls("link")
     links = occurrences.group_by("link").agg(
-        pl.exclude("both_capitals").first(),
+        pl.exclude("both_capitals").first(),  # these describe the words, so any one mention will do
         link_count=pl.len().cast(pl.Float64),
         capitalised=pl.col("both_capitals").sum(),
         telling=pl.col("both_capitals").count(),

@@ -69,8 +69,9 @@ def _tokens(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
 
     A text is one field of one article. The column `text` numbers them.
     """
-    texts = news.select(FIELDS).with_row_index("article").unpivot(index="article", variable_name="field")
-    texts = texts.filter(pl.col("value") != "").sort("article", maintain_order=True)
+    fields = news.select(FIELDS).with_row_index("article")
+    texts = fields.unpivot(index="article", variable_name="field")
+    texts = texts.filter(pl.col("value") != "").sort("article", maintain_order=True)  # `value` is the field's text
 
     # No name or phrase crosses a comma, so we put one wherever a name must end.
     plain = normalise_column(texts["value"])
@@ -113,8 +114,8 @@ def _capital() -> pl.Expr:
     has_case = pl.col("has_case")
     starts_upper = pl.col("starts_upper")
     opens_sentence = pl.col("opens_sentence")
-    shows_title_case = has_case & ~opens_sentence & (pl.col("word").str.len_chars() > _SHORT_WORD)
-    share_of_capitals = starts_upper.filter(shows_title_case).mean().over("text").fill_null(1)
+    can_show_title_case = has_case & ~opens_sentence & (pl.col("word").str.len_chars() > _SHORT_WORD)
+    share_of_capitals = starts_upper.filter(can_show_title_case).mean().over("text").fill_null(1)
     in_title_case = share_of_capitals >= _TITLE_CASE_SHARE
     capital_is_forced = starts_upper & (opens_sentence | in_title_case)
     return pl.when(has_case & ~capital_is_forced).then(starts_upper)
@@ -127,14 +128,14 @@ def _parts_of_speech(words: pl.Series) -> pl.DataFrame:
 
 
 def _part_of_speech(word: str) -> str:
-    """jieba's code, such as `nr` or `nrt` for a person's name, and `nz` for another proper noun.
+    """The code from jieba, a library for Chinese: `nr` or `nrt` for a person, `nz` for another proper noun, etc.
 
     Most two-character names in jieba's dictionary are also everyday words. We give those a code of our own, `nw`.
     """
     import rjieba
 
     codes = [code for _, code in rjieba.tag(word)]
-    code = codes[0] if len(codes) == 1 else "nz"
+    code = codes[0] if len(codes) == 1 else "nz"  # a word that the tagger splits is taken for a proper noun
     if code == "zg":  # a character that is rare outside names
         return "nr"
     if len(word) == 2 and code == "nz":

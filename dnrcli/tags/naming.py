@@ -1,6 +1,7 @@
 """A word's naming is the chance that it is part of a name, from 0 to 1.
 
-It comes from capitals or, for a Chinese word, from its part of speech. The expressions here work on mentions.
+It comes from capitals or, for a Chinese word, from its part of speech. The expressions here work on mentions, which
+are single occurrences of words. A mention's `capital` is null where any word would have one, as at a sentence's start.
 """
 
 import polars as pl
@@ -24,7 +25,7 @@ _NAMING_BY_PART_OF_SPEECH = {
 
 
 def naming_of_word() -> pl.Expr:
-    """Aggregates a word's mentions: the smoothed share with a capital, among those where a capital tells something."""
+    """Aggregates a word's mentions into the smoothed share that has a capital. Those with a null are not counted."""
     capital = pl.col("capital")
     return (capital.sum() + UNKNOWN_NAMING * _PRIOR_MENTIONS) / (capital.count() + _PRIOR_MENTIONS)
 
@@ -35,11 +36,11 @@ def naming_of_mention() -> pl.Expr:
     part_of_speech = pl.col("part_of_speech")
     usual = pl.col("naming").fill_null(UNKNOWN_NAMING)
     by_spelling = (
-        pl.when(pl.col("inner_capital") & (usual > _EMPHASIS_NAMING))
+        pl.when(pl.col("inner_capital") & (usual > _EMPHASIS_NAMING))  # like FBI and iPhone
         .then(1.0)
         .when(capital)
-        .then((1 + usual) / 2)
-        .when(capital.is_null() & pl.col("content"))
+        .then((1 + usual) / 2)  # halfway from the usual naming to certainty
+        .when(capital.is_null() & pl.col("content"))  # `content` is false for words such as "the"
         .then(usual)
         .otherwise(0.0)
     )

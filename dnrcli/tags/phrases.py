@@ -33,8 +33,9 @@ _NOT_A_SUBJECT = "^[vadmtrfbscqpzuil]"  # jieba's codes for verbs, adjectives, i
 _BASE_SALIENCE = 0.25  # The first factor is this plus the unit's naming.
 _LONG_TAG_FACTOR = 1.8  # for several words, or three Chinese characters
 _SURE_NAMING = 0.8  # A unit with a lower naming counts less if it is common.
-_COMMON_SHARE = 0.003  # Such a unit counts half when it makes up this share of all tags' uses...
-_COMMON_ARTICLES = 50  # ...or is in this many articles, whichever is more.
+# Such a unit counts half when its number of articles reaches the larger of these two:
+_COMMON_SHARE = 0.003  # of all pairs of a tag and an article
+_COMMON_ARTICLES = 50
 _LOSS_PER_PLACE = 0.03  # for each word before the unit
 _MOST_PLACES_COUNTED = 15
 _FIELD_FACTORS = {"title": 1.0, "abstract": 0.4, "body": 0.2}
@@ -42,6 +43,8 @@ _FIELD_FACTORS = {"title": 1.0, "abstract": 0.4, "body": 0.2}
 
 @dataclass(frozen=True)
 class Lexicon:
+    """The words, names and phrases of one corpus. It finds them in any text, and weighs them."""
+
     words: pl.DataFrame  # word, count, naming
     links: pl.DataFrame  # link, named, strength: see `learn_links`
     tags: pl.DataFrame  # key, tag (the commonest spelling of that key), articles (how many have it)
@@ -51,11 +54,13 @@ class Lexicon:
     def fit(cls, news: pl.DataFrame, tokenizer: Tokenizer) -> "Lexicon":
         news = news.unique(["title", "abstract"], maintain_order=True)  # A repeated headline makes no phrase.
         characters = int(full_text(news).str.len_chars().sum())
-        corpus = mentions(news.gather_every(characters // _CHARACTERS_LEARNT_FROM + 1), tokenizer)
+        sample = news.gather_every(characters // _CHARACTERS_LEARNT_FROM + 1)
+        corpus = mentions(sample, tokenizer)
         words = corpus.group_by("word").agg(count=pl.len(), naming=naming_of_word()).sort("word")
         links = learn_links(corpus.join(words, "word", "left", maintain_order="left"))
         without_tags = cls(words, links, pl.DataFrame(), tokenizer)
-        return replace(without_tags, tags=_commonest_spellings(without_tags._joined(corpus)))
+        units = without_tags._as_units(corpus)
+        return replace(without_tags, tags=_commonest_spellings(units))
 
     def units(self, news: pl.DataFrame) -> pl.DataFrame:
         """Every unit of the text, in order: `article`, `tag`, `content`, `named` and `salience`.
@@ -68,7 +73,8 @@ class Lexicon:
         batches = []
         start = 0
         for length in batch_lengths:
-            units = self._weighted(self._joined(mentions(news.slice(start, length), self.tokenizer)))
+            words = mentions(news.slice(start, length), self.tokenizer)
+            units = self._with_salience(self._as_units(words))
             batches.append(units.with_columns(pl.col("article") + start))
             start += length
         return pl.concat(batches)
@@ -80,12 +86,12 @@ class Lexicon:
         rank = pl.col("salience").rank("ordinal", descending=True).over("article")
         return tags.filter(rank <= most)
 
-    def _joined(self, words: pl.DataFrame) -> pl.DataFrame:
+    def _as_units(self, words: pl.DataFrame) -> pl.DataFrame:
         """Join mentions into units. Each has its `tag` as it is spelt here, and its `key`."""
         words = words.join(self.words, "word", "left", maintain_order="left")
         words = words.with_columns(count=pl.col("count").fill_null(0), naming=naming_of_mention())
         words = with_bindings(words, self.links).with_columns(
-            unit=(~pl.col("bound")).cum_sum(),
+            unit=(~pl.col("bound")).cum_sum(),  # a word that is not bound to the one before starts a new unit
             piece=pl.when("bound").then(pl.col("joiner") + pl.col("word")).otherwise("word"),
         )
         is_subject = pl.col("content") & ~pl.col("part_of_speech").str.contains(_NOT_A_SUBJECT).fill_null(False)
@@ -109,16 +115,16 @@ class Lexicon:
         distinct = letters.unique()
         word_keys = letters.replace(distinct, _singulars(distinct, self.tokenizer.language or ENGLISH))
         if self.tokenizer.language in _GENITIVE_S_LANGUAGES:
-            letters = letters.str.replace(r"(....)s$", "$1")
+            letters = letters.str.replace(r"(....)s$", "$1")  # a short name, such as Lars, keeps its s
         name_keys = "=" + letters
-        return name_keys.zip_with(is_name, word_keys)
+        return name_keys.zip_with(is_name, word_keys)  # the word key where it is no name
 
     @cached_property
     def _all_uses(self) -> int:
         """The number of pairs of a tag and an article in the corpus."""
         return int(self.tags["articles"].sum())
 
-    def _weighted(self, units: pl.DataFrame) -> pl.DataFrame:
+    def _with_salience(self, units: pl.DataFrame) -> pl.DataFrame:
         """Give each unit its key's usual spelling, and its salience."""
         units = units.join(self.tags.rename({"tag": "usual_tag"}), "key", "left", maintain_order="left")
         naming = pl.col("naming")

@@ -33,7 +33,7 @@ _PROMPTS_AT_ONCE = 32
 _PROMPT_TOKENS = 64  # SigLIP needs every text padded to this length.
 
 Batches = Iterator[tuple[list[int], np.ndarray]]
-"""What `cached_vectors` asks for: some of the places that it gave, and their vectors."""
+"""Each batch has some places in the list of pictures or prompts, and the vector for each of those places."""
 
 
 class _Siglip(NamedTuple):
@@ -43,7 +43,10 @@ class _Siglip(NamedTuple):
 
 
 class PictureLabeller:
-    """The vectors of pictures and labels are cached by their content. The model is loaded only if one is new."""
+    """Chooses labels for the pictures of articles.
+
+    The vectors of pictures and labels are cached by their content. The model is loaded only if one is new.
+    """
 
     def __init__(self, name: str = MODEL, device: str = "cpu") -> None:
         pretrained.require_extra("--images")
@@ -59,13 +62,16 @@ class PictureLabeller:
         return _Siglip(model.to(self.device), tokenizer, processor)
 
     def label(self, news: pl.DataFrame, folder: Path, corpus_tags: pl.Series) -> pl.DataFrame:
-        """PICTURE_LABELS: the top labels of each article's pictures, the best first. Paths are relative to `folder`."""
+        """`news_id`, `title` and `labels`: the top labels of each article's pictures, the best first.
+
+        The paths in the column `images` are relative to `folder`.
+        """
         pictures = news.select("news_id", "title", "images", chinese=is_chinese(news["title"]))
         pictures = pictures.explode("images").drop_nulls("images")
         picture_vectors = self._picture_vectors([folder.resolve() / name for name in pictures["images"]])
         self.skipped = pictures.height - len(picture_vectors)
         if not picture_vectors:
-            return PICTURE_LABELS.to_frame()
+            return PICTURE_LABELS.to_frame()  # no rows
 
         labels = _possible_labels(corpus_tags)
         label_vectors = self._label_vectors(labels)
@@ -75,13 +81,15 @@ class PictureLabeller:
             best_first = np.argsort(-(label_vectors @ vector))
             top_labels.append([labels[place] for place in best_first[:_LABELS_PER_PICTURE]])
 
-        rows = pictures[list(picture_vectors)].with_columns(labels=pl.Series(top_labels)).explode("labels")
+        opened_pictures = pictures[list(picture_vectors)]  # the keys are row numbers
+        rows = opened_pictures.with_columns(labels=pl.Series(top_labels)).explode("labels")
         in_articles_language = pl.when("chinese").then(pl.col("labels").replace(SCENES)).otherwise("labels")
         rows = rows.with_columns(labels=in_articles_language)
         return rows.group_by("news_id", "title", maintain_order=True).agg("labels")
 
     def _picture_vectors(self, paths: list[Path]) -> dict[int, np.ndarray]:
         """The vector of each picture that can be opened, by its place in `paths`."""
+        # PREPARATION names the way in which pictures are opened, so a change to that gives new keys.
         keys = [digest(PREPARATION + read_picture(path)) for path in paths]
         vectors = cached_vectors(self.name, keys, lambda places: self._encode_pictures(paths, places))
         return {place: vectors[key] for place, key in enumerate(keys) if key in vectors}

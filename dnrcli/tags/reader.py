@@ -27,7 +27,10 @@ TEXT_SOURCE = 0  # all of this reader's tags come from the text
 
 
 class Reader(Generic[Tag]):
-    """A like is a hit, and a skip is a miss. All tags of an article have the same weight.
+    """One reader's interest set: the tags that they are interested in, each with a weight.
+
+    In the rules of the adaptive-tags paper, a like is a hit, and a skip is a miss. Here all tags of an article have
+    the same weight in it.
 
     >>> reader = Reader(Rules())
     >>> reader.with_values(["flood", "river"])
@@ -38,21 +41,21 @@ class Reader(Generic[Tag]):
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._rows = [[0] * INTEREST_COLUMNS for _ in range(rules.size)]  # the interest set
-        self._count = 0  # the rows that are in use
-        self._weights = [0.0] * WEIGHT_COLUMNS
+        self._rows = [[0] * INTEREST_COLUMNS for _ in range(rules.size)]  # the interest set, the newest tag first
+        self._count = 0  # how many of the rows are in use
+        self._weights = [0.0] * WEIGHT_COLUMNS  # a beta for each source of tags, and then lambda
         set_start_weights(self._weights, rules.start_beta, rules.start_lambda)
 
         # The rules work on numbered tags. Each list below has an item for each number.
         self._numbers: dict[Tag, int] = {}
         self._tags: list[Tag] = []
-        self._articles_read: list[int] = []
-        self._log_weight_sums: list[float] = []
-        self._marks: list[int] = []
+        self._articles_read: list[int] = []  # how many liked articles have the tag
+        self._log_weight_sums: list[float] = []  # the sum of the logs of the tag's weight in those articles
+        self._marks: list[int] = []  # scratch space for the rules
 
     @property
     def weight(self) -> float:
-        """Lambda: how much the reader's tags count against their neighbours."""
+        """Lambda: how much the reader's own tags count, compared with their neighbours in the tag graph."""
         return self._weights[LAMBDA]
 
     @property
@@ -66,7 +69,7 @@ class Reader(Generic[Tag]):
         numbers = [self._number_of(tag) for tag in tags]
         for number in numbers:
             self._articles_read[number] += 1
-            self._log_weight_sums[number] -= math.log(len(tags))
+            self._log_weight_sums[number] -= math.log(len(tags))  # the tag's weight here is 1 / len(tags)
         self._apply(feedback, numbers)
 
     def skip(self, tags: Sequence[Tag]) -> None:
@@ -79,11 +82,11 @@ class Reader(Generic[Tag]):
         return {self._tags[interest[TAG]]: self._weight_of(interest) for interest in reversed(interests)}
 
     def _weight_of(self, interest: list[int]) -> float:
-        """Equation 1, with its sign turned as in equation 5."""
+        """The history term (the paper's equation 1). It is a sum of logs, and is negated as in equation 5."""
         return -reader_term(self._rules.alpha1, interest, self._log_weight_sums[interest[TAG]], self._weights)
 
     def _feedback(self, verdict: int, tags: Sequence[Tag]) -> Feedback:
-        """The verdict goes to the heaviest of the article's tags that are in the interest set."""
+        """The verdict, HIT or MISS, goes to the heaviest of the article's tags that are in the interest set."""
         interests = {self._tags[interest[TAG]]: interest for interest in self._rows[: self._count]}
         shared = [interests[tag] for tag in tags if tag in interests]
         if not shared:

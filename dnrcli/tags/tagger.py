@@ -30,7 +30,8 @@ _CHANCE_SAMPLE = 2000  # words
 _GENERAL_SHARE = 0.01  # An original tag is too general to filter by if it is on over this share of the articles...
 _GENERAL_ARTICLES = 20  # ...and on over this many.
 _FORMAT_WORDS = ("news", "video", "videos")  # words of category names that say nothing of the subject
-_SALIENCE = {"picture": 0.5, "original": 2.0, "category": 0.2}  # A name in a title has 1 to 3, and a plain word 0.3.
+# Salience is how much a tag tells about its article. For comparison, a name in a title has 1 to 3, a plain word 0.3.
+_SALIENCE = {"picture": 0.5, "original": 2.0, "category": 0.2}
 _CHINESE_SALIENCE_SHARE = 0.3  # A Chinese tag needs this share of the highest salience in its article.
 _MENTIONS_FOR_OWN_VECTOR = 3  # From this many, a tag's own vector is better than the mean of its words' vectors.
 _PAIRS_AT_ONCE = 4096
@@ -43,19 +44,23 @@ class TagSettings:
 
     phrases: bool = setting(True, "names and phrases as tags, weighed by salience; false is single words, by count")
     text: bool = setting(True, "take tags from the text; false leaves pictures and original tags")
-    alpha: float | None = setting(None, "cosine above which a text tag stays; auto comes from the vectors", -1, 1)
-    beta: float | None = setting(None, "the same for a picture tag", -1, 1)
-    distinctive: int = setting(10, "text tags kept where no original tag can filter them", 1)
+    alpha: float | None = setting(
+        None, "cosine above which a text tag stays; auto comes from the vectors", low=-1, high=1
+    )
+    beta: float | None = setting(None, "the same for a picture tag", low=-1, high=1)
+    distinctive: int = setting(10, "text tags kept where no original tag can filter them", low=1)
 
 
 @dataclass(frozen=True)
 class Tagger:
+    """Gives articles their tags. It is fitted on one corpus, and can then tag new articles too."""
+
     settings: TagSettings  # Its `alpha` and `beta` are never None.
     vectors: WordVectors
     tfidf: Tfidf
     general: list[str]  # the original tags that are too general to filter by
     pictures: pl.DataFrame  # PICTURE_LABELS of the articles that it was fitted on
-    lexicon: Lexicon | None = None  # None if the setting `phrases` is false
+    lexicon: Lexicon | None = None  # the corpus's names and phrases; None if the setting `phrases` is false
 
     @classmethod
     def fit(
@@ -91,7 +96,7 @@ class Tagger:
         if self.lexicon and self.vectors.origin in ("word2vec", "co-occurrence"):
             rows = numbers_of(tags, self.vectors.words)
             mention_counts = self.vectors.table["count"].to_numpy()[rows]
-            has_own_vector = (rows >= 0) & (mention_counts >= _MENTIONS_FOR_OWN_VECTOR)
+            has_own_vector = (rows >= 0) & (mention_counts >= _MENTIONS_FOR_OWN_VECTOR)  # an unknown tag has row -1
             vectors[has_own_vector] = self.vectors.matrix[rows[has_own_vector]]
             if not composed and self.vectors.origin == "word2vec":
                 vectors[~has_own_vector] = 0
@@ -104,11 +109,12 @@ class Tagger:
         proposals = pl.concat([text_tags, self._picture_tags(news)], how="diagonal").with_row_index("order")
         proposals = proposals.with_columns(pl.col("named").fill_null(False))
         anchors = pl.concat([original.select("article", "tag"), proposals.filter("named").select("article", "tag")])
-        accepted = self._with_agreement(proposals, anchors).filter(self._stays()).select(original.columns)
+        proposals = self._with_agreement(proposals, anchors)
+        accepted = proposals.filter(self._stays()).select(original.columns)
         return _merged(pl.concat([accepted, original]))
 
     def _text_tags(self, news: pl.DataFrame) -> pl.DataFrame:
-        """Proposals from the text. They also have `named`, and a `score` that says how distinctive they are."""
+        """Proposals from the text. They also have `named` (is it a name?) and a `score` (how distinctive is it?)."""
         if self.lexicon:
             units = self.lexicon.units(news).filter("content")
             tags = units.group_by("article", "tag", maintain_order=True).agg(
@@ -138,8 +144,9 @@ class Tagger:
         """
         tags = pl.concat([proposals["tag"], anchors["tag"]]).unique(maintain_order=True)
         vectors = self.tag_vectors(tags)
-        vector_row = pl.col("tag").cast(pl.Enum(tags)).to_physical().cast(pl.Int64)
-        has_vector = vector_row.is_in(pl.Series(np.flatnonzero(vectors.any(axis=1))).implode())
+        vector_row = pl.col("tag").cast(pl.Enum(tags)).to_physical().cast(pl.Int64)  # the tag's place in `tags`
+        nonzero_rows = pl.Series(np.flatnonzero(vectors.any(axis=1)))
+        has_vector = vector_row.is_in(nonzero_rows.implode())
 
         anchors = anchors.filter(has_vector).select("article", "tag", anchor_row=vector_row)
         anchored_articles = anchors.filter(~pl.col("tag").is_in(self.general))["article"].unique()
@@ -155,6 +162,7 @@ class Tagger:
         """Whether a proposal becomes a tag. Without an anchor, the most distinctive words and the top label do."""
         score = pl.col("score")
         from_text = pl.col("source") == "text"
+        # `order` numbers the proposals, and a picture's best label comes first.
         is_top_label = ~from_text & (pl.col("order") == pl.col("order").min().over("article", "source"))
         rank = score.rank("ordinal", descending=True).over("article", "source")
         is_distinctive = rank <= self.settings.distinctive
@@ -168,8 +176,8 @@ class Tagger:
             is_chinese = from_text & pl.col("tag").str.contains(r"\p{Han}")
             is_salient = score >= _CHINESE_SALIENCE_SHARE * score.max().over("article")
             with_anchor = pl.when(is_chinese).then(is_salient).otherwise(with_anchor)
-            with_anchor &= is_distinctive | ~from_text
-            without_anchor &= is_salient | ~is_chinese
+            with_anchor &= is_distinctive | ~from_text  # a text tag must also be distinctive
+            without_anchor &= is_salient | ~is_chinese  # a Chinese tag must also be salient
         return pl.when("anchored").then(with_anchor).otherwise(without_anchor)
 
     def documents(self, news: pl.DataFrame) -> pl.Series:
@@ -201,7 +209,7 @@ class Tagger:
 
 
 def learn_words(news: pl.DataFrame, choice: str, settings: TagSettings) -> tuple[WordVectors, Lexicon | None]:
-    """The vectors and the lexicon that `Tagger.fit` needs. `choice` names the vectors, as in `vectors_for`."""
+    """The vectors and the lexicon that `Tagger.fit` needs. `choice` is `word2vec`, `random` or a vector file."""
     if not settings.phrases:
         return vectors_for(news, choice), None
     lexicon = Lexicon.fit(news, Tokenizer.of(news))
@@ -213,7 +221,7 @@ def learn_words(news: pl.DataFrame, choice: str, settings: TagSettings) -> tuple
 
 
 def original_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> pl.DataFrame:
-    """The tags that came with each article. One that has none gets its category's words and its entities."""
+    """The tags that came with each article. An article without any gets its category's words and its entities."""
     tokenizer = vectors.tokenizer
     category_words = tokenizer.category_words(news["category"] + " " + news["subcategory"], vectors.counts)
     names_a_subject = tokenizer.is_content(pl.element())

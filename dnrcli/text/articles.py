@@ -25,7 +25,10 @@ _WORDS_FILE = "word-vectors.parquet"
 
 @dataclass(frozen=True)
 class ArticleEncoder:
-    """It has either `sentences` or `words`. For articles without text it has neither, and its vectors have width 0."""
+    """Turns articles into vectors.
+
+    It has either `sentences` or `words`. For articles without text it has neither, and its vectors have width 0.
+    """
 
     name: str  # a sentence encoder's name, WORDS or NO_TEXT
     sentences: SentenceEncoder | None = None
@@ -55,11 +58,11 @@ class ArticleEncoder:
         return cls(WORDS, words=words, tokenizer=vectors.tokenizer)
 
     def __call__(self, news: pl.DataFrame) -> np.ndarray:
-        """[articles, width] in float32, each of length 1. With `words`, it is their sum, weighted by TF-IDF."""
+        """[articles, width] in float32, each of length 1. Word vectors are summed, weighted by TF-IDF."""
         if self.sentences is not None:
             return self.sentences.encode(article_texts(news))
         if self.words is not None:
-            weights = Tfidf(self.words).transform(_content_words(news, self.tokenizer))
+            weights = Tfidf(self.words).transform(_content_words(news, self.tokenizer))  # [articles, words]
             return unit(weights @ self.words["vector"].to_numpy()).astype(np.float32)
         return np.zeros((news.height, 0), np.float32)
 

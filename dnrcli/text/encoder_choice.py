@@ -11,12 +11,12 @@ import polars as pl
 from dnrcli.text import encoder_spec
 from dnrcli.text.languages import ENGLISH, main_language
 
-_WORD_IN_ANOTHER_SCRIPT = r"[\p{L}--\p{Latin}]{2}"
+_WORD_IN_ANOTHER_SCRIPT = r"[\p{L}--\p{Latin}]{2}"  # two letters in a row that are not Latin
 # The multilingual encoder is needed when more than this share is not in English:
 _SHARE_OF_TITLES = 0.2  # of a model's titles, going by their script
 _SHARE_OF_FIRST_LIST = 0.02  # of the articles of a profile's first list
 _SHARE_OF_FEED = 0.5  # of one feed's articles
-_FEWEST_IN_FEED = 5  # foreign articles. A few English headlines are always mistaken for another language.
+_FEWEST_IN_FEED = 5  # A feed also needs this many foreign articles, because some English ones are always misjudged.
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def encoder_for_reading_list(
 
 def _foreign_titles(titles: pl.Series) -> str | None:
     titles = titles.filter(titles != "")
-    in_another_script = titles.str.contains(_WORD_IN_ANOTHER_SCRIPT).sum()
-    if in_another_script > _SHARE_OF_TITLES * len(titles) or main_language(titles) != ENGLISH:
+    count_in_another_script = titles.str.contains(_WORD_IN_ANOTHER_SCRIPT).sum()
+    if count_in_another_script > _SHARE_OF_TITLES * len(titles) or main_language(titles) != ENGLISH:
         return "many titles are not in English"
     return None
 

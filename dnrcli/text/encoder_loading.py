@@ -67,10 +67,10 @@ def load_encoder(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) ->
 
 def _listed_modules(spec: EncoderSpec) -> list[_Module]:
     """The modules that sentence-transformers will load, with those inside a router."""
-    if spec.fixed_modules is not None:
+    if spec.fixed_modules is not None:  # a model from an older release stores its own list
         dense = [_Module("sentence_transformers.models.Dense", folder) for folder in spec.fixed_modules.dense]
         return [_PLAIN_TRANSFORMER, *dense]
-    if spec.name in (ENGLISH, SMALL_ENGLISH, MULTILINGUAL):  # these are known, so the hub need not be asked
+    if spec.name in (ENGLISH, SMALL_ENGLISH, MULTILINGUAL):  # dnr's own choices, so the hub need not be asked
         return [_PLAIN_TRANSFORMER]
     entries = _read_json(spec, "modules.json")
     if entries is None:
@@ -82,7 +82,8 @@ def _listed_modules(spec: EncoderSpec) -> list[_Module]:
 
 
 def _with_inner_modules(spec: EncoderSpec, module: _Module) -> list[_Module]:
-    if Path(module.folder).anchor or ".." in Path(module.folder).parts:
+    is_absolute = bool(Path(module.folder).anchor)
+    if is_absolute or ".." in Path(module.folder).parts:
         raise InputError(f"{spec.name} keeps a module outside its own folder: {module.folder}.")
     modules = [module]
     if module.kind in _ROUTERS:
@@ -163,7 +164,7 @@ def _refuse_missing_weights(spec: EncoderSpec, transformer: Transformer, folder:
 
 
 def _refuse_other_media(spec: EncoderSpec, transformer: Transformer) -> None:
-    """If a headline is a picture's URL, an encoder that reads pictures would download that picture."""
+    """Only text is allowed. An encoder that reads pictures would download any headline that is a picture's URL."""
     if set(transformer.modalities) - {"text", "message"}:
         raise InputError(f"{spec.name} reads pictures or sound. Name an encoder that reads only text.")
 

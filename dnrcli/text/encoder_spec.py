@@ -11,6 +11,7 @@ from dnrcli.store.cache import key_of
 from dnrcli.text import pretrained
 from dnrcli.text.model_files import MAIN_FILES, folder_digest, model_file
 
+# The encoders that are used when the user names none.
 ENGLISH = "sentence-transformers/all-distilroberta-v1"
 SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -29,7 +30,7 @@ class EncoderSpec:
     document_prompt: str | None = None
     query_prompt: str | None = None
     max_tokens: int = MAX_TOKENS  # longer texts are cut
-    fixed_modules: FixedModules | None = None  # only for models from older releases
+    fixed_modules: FixedModules | None = None  # the steps after the transformer, for models of older releases
 
     @classmethod
     def find(cls, given: str) -> "EncoderSpec":
@@ -71,7 +72,7 @@ class EncoderSpec:
         """The encoder of the model in `folder`. `name` is the encoder in that model's settings."""
         path = folder / _FILE
         stored = json.loads(path.read_bytes()) if path.exists() else None
-        fields = upgraded_encoder(name, stored)
+        fields = upgraded_encoder(name, stored)  # fills in what older releases did not store
         if fields["fixed_modules"] is not None:
             fields["fixed_modules"] = FixedModules(**fields["fixed_modules"])
         return cls(**fields)

@@ -17,7 +17,7 @@ _CHINESE = "zh"
 STOPWORDS = tuple(files("dnrcli.text").joinpath("stopwords.txt").read_text(encoding="utf-8").split())
 _SAMPLE_TITLES = 300  # enough to tell a corpus's language
 _SAMPLE_CHARACTERS = 300  # enough to tell one text's language
-_CLEAR_LEAD = 12.0  # in log-likelihood. A text's language must lead its group's usual language by this much.
+_CLEAR_LEAD = 12.0  # in log-likelihood: the lead that a text's language needs over its group's usual one
 _NORWEGIAN = {"nb": "no", "nn": "no"}  # the libraries have one code for its two written forms
 # Snowball has no stemmer for these languages, so each uses that of a close relative.
 _RELATED_STEMMERS = {**_NORWEGIAN, "hr": "sr", "bs": "sr", "uk": "ru", "be": "ru", "bg": "ru", "mk": "ru"}
@@ -39,7 +39,7 @@ def main_language(titles: "pl.Series") -> str:
     """The language that most of these titles are in. It is English if they are all empty."""
     titles = titles.filter(titles != "")
     step = len(titles) // _SAMPLE_TITLES + 1
-    sample = titles.gather_every(step).str.to_lowercase().str.join("\n").item()
+    sample = titles.gather_every(step).str.to_lowercase().str.join("\n").item()  # as one text
     if not sample:
         return ENGLISH
     language, _ = detector().result().classify(sample)

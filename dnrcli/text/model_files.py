@@ -31,7 +31,8 @@ def _hub_file(name: str, revision: str | None, path: str) -> Path | None:
         return Path(cached)
     if cached is not None:  # the cache has recorded that there is no such file
         return None
-    # `hf download` does not record absent files. Offline, a downloaded model is taken to be complete.
+    # `hf download` does not record absent files. So when we are offline, a file that a downloaded model lacks in
+    # the cache is taken not to exist.
     if hub.is_offline_mode() and _is_downloaded(name, revision):
         return None
     hub.logging.set_verbosity_error()

@@ -71,7 +71,7 @@ def local_or_downloaded(name: str, load_model: Callable[[bool], Loaded]) -> Load
 
 
 def refuse_missing(name: str, missing_weights: Collection[str]) -> None:
-    """transformers fills missing weights with random numbers, and only warns. The vectors would mean nothing."""
+    """Refuse a model that lacks weights. transformers would fill them with random numbers, and only warn."""
     if missing_weights:
         raise InputError(
             f"{name} lacks {len(missing_weights):,} of its weights, such as {min(missing_weights)}.\n"

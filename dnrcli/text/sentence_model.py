@@ -18,7 +18,7 @@ _PLACEHOLDER = "!"  # stands for a text without any tokens, which a transformer 
 
 
 class SentenceModel:
-    """Its weights are frozen, until a caller unfreezes the `top_layers`."""
+    """Turns texts into vectors. Its weights are frozen, until a caller unfreezes the `top_layers`."""
 
     def __init__(self, spec: EncoderSpec, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         from dnrcli.text.encoder_loading import load_encoder  # it takes seconds to import
@@ -44,7 +44,7 @@ class SentenceModel:
         """The positions of each batch's texts. `lengths` has the number of tokens in each text."""
         for length in np.unique(lengths):
             positions = np.flatnonzero(lengths == length)
-            for span in spans(lengths[positions], _TOKENS_PER_BATCH[self.device.type]):
+            for span in spans(lengths[positions], budget=_TOKENS_PER_BATCH[self.device.type]):
                 yield positions[span]
 
     def _prompt(self, task: str) -> str:
@@ -96,7 +96,7 @@ class SentenceModel:
         """
         features = {"input_ids": token_ids, "attention_mask": is_token.long(), "prompt_length": self._prompt_length}
         vectors = self.encoder(features, task="document")["sentence_embedding"]
-        return F.normalize(vectors[:, : self.encoder.truncate_dim].float())
+        return F.normalize(vectors[:, : self.encoder.truncate_dim].float())  # None keeps the whole width
 
     @cached_property
     def _prompt_length(self) -> int:

@@ -35,7 +35,7 @@ def article_texts(news: pl.DataFrame) -> list[str]:
 
 
 class SentenceEncoder:
-    """The model, and torch, are loaded only when some text is not in the cache."""
+    """Turns texts into vectors. The model, and torch, are loaded only when some text is not in the cache."""
 
     def __init__(self, spec: EncoderSpec, device: str = "auto") -> None:
         self.spec = spec
@@ -43,6 +43,7 @@ class SentenceEncoder:
 
     @cached_property
     def _identity(self) -> str:
+        """Names this encoder's cache. It changes whenever the vectors would."""
         return self.spec.identity()
 
     @cached_property
@@ -57,7 +58,7 @@ class SentenceEncoder:
 
     def load(self) -> None:
         """Load the model now, and not when a new text first needs it."""
-        _ = self._identity
+        _ = self._identity  # reading a cached property computes it
         _ = self._model
 
     def encode(self, texts: Sequence[str], queries: bool = False) -> np.ndarray:

@@ -51,7 +51,7 @@ class Tfidf:
 
     def transform(self, documents: pl.Series) -> sparse.csr_array:
         """[documents, terms], with rows of length 1. Unknown terms are left out."""
-        all_terms = numbered(documents, self.terms)
+        all_terms = numbered(documents, self.terms)  # each term as its row in the table, or -1
         known_terms = all_terms.where(all_terms.values >= 0)
         weights = self.table["idf"].to_numpy()[known_terms.values]
         return unit_rows(as_matrix(known_terms, len(self.terms), weights))

@@ -29,7 +29,7 @@ _FILE = "tokenizer.json"
 # For splitting a category name such as `newspolitics`:
 _LONGEST_COMPOUND = 40  # letters
 _SHORTEST_PIECE = 2
-_SHORTEST_MEAN_PIECE = 3
+_SHORTEST_MEAN_PIECE = 3  # a split into shorter pieces, on average, is probably an accident
 _LOG_CORPUS_SIZE = 14  # about a million words. It turns a word's count into a probability.
 
 
@@ -44,7 +44,7 @@ def full_text(news: pl.DataFrame) -> pl.Series:
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """A model is stored with its tokenizer, so that new text is split like its training text."""
+    """Splits text by one language's rules. A model stores it, so that new text is split like its training text."""
 
     language: str | None = None  # an ISO 639-1 code. With None, only the rules for English and Chinese apply.
 
@@ -62,7 +62,7 @@ class Tokenizer:
         if not needs_icu.any():
             return words
         mixed_script_words = spaced.str.extract_all(_MIXED_SCRIPT_WORD)
-        return words.zip_with(~needs_icu, mixed_script_words)  # the second column's value where ICU was needed
+        return words.zip_with(~needs_icu, mixed_script_words)  # `mixed_script_words` where ICU was needed
 
     def spaced(self, texts: pl.Series) -> pl.Series:
         """The texts with a space between words, wherever their language writes none."""
@@ -147,7 +147,7 @@ def _split_compound(word: str, counts: Mapping[str, int]) -> list[str]:
                 cost = before.cost + _LOG_CORPUS_SIZE - math.log(counts[piece])
                 splits.append(_Split(cost, [*before.pieces, piece]))
         if splits:
-            best[end] = min(splits)
+            best[end] = min(splits)  # the lowest cost
     whole = best.get(len(word))
     if whole is None or len(word) < _SHORTEST_MEAN_PIECE * len(whole.pieces):
         return [word]

@@ -18,7 +18,7 @@ _KEY_BYTES = 16
 _FLOAT32_BYTES = 4
 _KEYS_PER_QUERY = 900  # older versions of SQLite allow 999 parameters
 _LOCK_WAIT_SECONDS = 600
-_LENGTH_TOLERANCE = 1e-4
+_NORM_TOLERANCE = 1e-4
 
 
 def digest(content: bytes) -> bytes:
@@ -77,7 +77,7 @@ class _VectorStore:
         if self._connection is None:
             return
         rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
-        with suppress(sqlite3.Error), self._connection:
+        with suppress(sqlite3.Error), self._connection:  # leaving the connection's block commits
             self._connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
 
     def close(self) -> None:
@@ -108,7 +108,7 @@ def _replace_with_empty(path: Path) -> sqlite3.Connection | None:
 
 
 def _undamaged_vectors(blobs: dict[bytes, bytes]) -> dict[bytes, np.ndarray]:
-    """An undamaged vector has as many bytes as most of the others, and its length is 1."""
+    """An undamaged vector has as many bytes as most of the others, and its norm is 1."""
     if not blobs:
         return {}
     usual_size = statistics.mode(len(blob) for blob in blobs.values())
@@ -116,4 +116,4 @@ def _undamaged_vectors(blobs: dict[bytes, bytes]) -> dict[bytes, np.ndarray]:
         return {}
     vectors = {key: np.frombuffer(blob, np.float32) for key, blob in blobs.items() if len(blob) == usual_size}
     with np.errstate(all="ignore"):  # damaged numbers may overflow
-        return {key: vector for key, vector in vectors.items() if abs(vector @ vector - 1) < _LENGTH_TOLERANCE}
+        return {key: vector for key, vector in vectors.items() if abs(vector @ vector - 1) < _NORM_TOLERANCE}

@@ -15,7 +15,7 @@ from dnrcli.errors import InputError, at_line
 _FASTTEXT_MAGIC = struct.pack("<i", 793712314)  # the first bytes of a fastText model
 _PICKLE_MAGIC = b"\x80"
 _SAMPLE_BYTES = 4096  # from the start of a file, to tell its format
-_LOWEST_TEXT_BYTE = ord("\t")
+_LOWEST_TEXT_BYTE = ord("\t")  # a lower byte shows that the file is binary
 _LONGEST_WORD = 200  # bytes
 _SMALLEST_WIDTH = 2
 
@@ -35,7 +35,7 @@ def read_vectors(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
         entries = _text_entries(file, wanted)
     vectors: dict[str, np.ndarray] = {}
     for word, vector in entries:
-        is_exact_match = word in wanted
+        is_exact_match = word in wanted  # it replaces the vector of a spelling with capitals
         if is_exact_match or word.lower() not in vectors:
             vectors[word.lower()] = vector
     return vectors
@@ -146,8 +146,8 @@ def _binary_entries(file: InputFile, wanted: set[str], is_fasttext: bool) -> Ite
 
     with tempfile.TemporaryDirectory() as folder, progress.task(f"Reading {file.path.name}"):
         path = file.path.absolute()
-        is_packed = not path.is_file() or path.suffix.lower() == ".gz"
-        if is_packed:  # gensim cannot read inside a zip, and misreads gzip
+        is_inside_zip = not path.is_file()
+        if is_inside_zip or path.suffix.lower() == ".gz":  # gensim cannot read inside a zip, and misreads gzip
             path = Path(folder, "vectors.bin")
             with file.open() as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target)

@@ -21,7 +21,7 @@ from dnrcli.text.vector_files import read_vectors
 
 WIDTH = 300
 SMALL_CORPUS = 150_000  # words. On fewer, Word2vec relates words at random.
-_MIN_COUNT = 2  # a rarer word gets no Word2vec vector, and is not looked for in category names
+_MIN_COUNT = 2  # a word with fewer uses gets no Word2vec vector, and is not looked for in category names
 _RANDOM_SCALE = 0.1  # the standard deviation of random vectors
 _WORD2VEC_METHOD = "gensim skip-gram, two halves"  # part of the cache key: change it whenever the training changes
 
@@ -57,12 +57,13 @@ class WordVectors:
 
         A phrase gets zeros unless the share of its words that have a vector is over `known_over`.
         """
-        all_words = numbered(phrases, self.words)
+        all_words = numbered(phrases, self.words)  # each word as its row in the table, or -1
         known_words = all_words.where(all_words.values >= 0)
         has_enough = known_words.lengths > known_over * all_words.lengths
         weight_by_phrase = np.where(has_enough, 1 / np.maximum(known_words.lengths, 1), 0)
         weights = weight_by_phrase.astype(np.float32).repeat(known_words.lengths)
-        return as_matrix(known_words, len(self.words), weights) @ self.matrix
+        phrase_by_word = as_matrix(known_words, len(self.words), weights)  # sparse
+        return phrase_by_word @ self.matrix
 
     def save(self, path: Path) -> None:
         metadata = {"origin": self.origin, "language": self.tokenizer.language or ""}
@@ -117,9 +118,10 @@ def _checked_choice(choice: str) -> str:
 def _sentences(news: pl.DataFrame, tokenizer: Tokenizer, phrased: pl.Series | None) -> pl.Series:
     """A list of words for each article: those of its category, its text and its tags. All three need vectors."""
     text_words = tokenizer.words(full_text(news))
-    repeated_words = dict(_word_counts(text_words).filter(pl.col("count") >= _MIN_COUNT).iter_rows())
+    repeated_words = _word_counts(text_words).filter(pl.col("count") >= _MIN_COUNT)
+    known_counts = dict(repeated_words.iter_rows())  # for splitting a name such as `newspolitics`
     category_names = news["category"] + " " + news["subcategory"]
-    category_words = tokenizer.category_words(category_names, repeated_words).list.unique(maintain_order=True)
+    category_words = tokenizer.category_words(category_names, known_counts).list.unique(maintain_order=True)
     tag_words = tokenizer.words(news["tags"].list.join(" ; "))
     sentences = pl.select(pl.concat_list(category_words, text_words, tag_words)).to_series()
     if phrased is None:
@@ -188,7 +190,7 @@ def _cached(key: str, make: Callable[[], WordVectors]) -> WordVectors:
         if checksum_file.read_bytes() == file_digest(path):
             return WordVectors.load(path)
     vectors = make()
-    if progress.is_first_process():
+    if progress.is_first_process():  # of those that torchrun starts
         with suppress(OSError, InputError, pl.exceptions.PolarsError), replacing(path) as draft:
             vectors.save(draft)
             checksum_file.write_bytes(file_digest(draft))

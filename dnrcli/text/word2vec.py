@@ -85,7 +85,7 @@ def _shuffled_parts(sentences: Ragged, words: list[str], epochs: int) -> Iterato
     not_empty = np.flatnonzero(sentences.lengths)
     for _ in range(epochs):
         order = rng.permutation(not_empty)
-        for span in spans(sentences.lengths[order], _WORDS_PER_PART):
+        for span in spans(sentences.lengths[order], budget=_WORDS_PER_PART):
             part = sentences.take(order[span])
-            part_words = word_array[part.values].tolist()
+            part_words = word_array[part.values].tolist()  # all of the part's sentences, end to end
             yield [part_words[start:stop] for start, stop in pairwise(part.offsets.tolist())]

@@ -36,6 +36,7 @@ from dnrcli.workflows.build_summary import summarise_dataset
 from dnrcli.workflows.logged import TrainingTables, training_tables, with_logs
 
 _MAX_POOL_HOURS = 1_000_000
+# A placeholder. `build_dataset` puts the real kind in its place before the site's sources are saved.
 _KIND_NOT_YET_KNOWN = SiteKind(
     pool_seconds=0, has_news_table=False, click_log=False, given_histories=False, domain=Domain()
 )
@@ -73,7 +74,8 @@ def build_dataset(
         inputs.counts["events in the future"] = future_events
         news = inputs.articles()
         has_news_table = news.height > 0 and not inputs.titles_from_logs
-        site_sources = None  # all of the site's events; stored only if the dataset's other tables lack some
+        # All of the site's events, for replaying it. They are stored only if the dataset's other tables lack some.
+        site_sources = None
         if service_logs:
             site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs)
             lists = _lists_to_train_on(inputs, tables.logs, train_on)
@@ -84,14 +86,15 @@ def build_dataset(
             lists = _lists_to_train_on(inputs, inputs.logs, train_on)
 
         catalogue = Catalogue(news, domain=find_domain(domain, news, inputs.aliases))
-        default_test_days = PAPER_TEST_DAYS if is_the_papers(catalogue.domain) else 1
+        default_test_days = PAPER_TEST_DAYS if is_the_papers(catalogue.domain) else 1  # a domain of DNR's paper
         split_rule = SplitRule(
             test_days=default_test_days if test_days is None else test_days,
             valid_days=valid_days,
             test_from=test_start,
             test_until=test_end,
         )
-        if has_showings(inputs.logs) and lists is None:  # the clicks are the examples; only the site needs the lists
+        if has_showings(inputs.logs) and lists is None:
+            # The clicks are the training examples. The shown lists are kept only for replaying the site.
             site_sources = site_sources or _site_sources_of(news, inputs.logs)
             for log in inputs.logs:
                 catalogue.numbers(log["news_id"].unique(maintain_order=True))  # this adds ids that have no news row
@@ -118,7 +121,7 @@ def build_dataset(
                 pool_seconds=pool_seconds,
                 has_news_table=has_news_table,
                 click_log=is_click_log,
-                given_histories=written.histories != "clicks",
+                given_histories=written.histories != "clicks",  # the input listed them; they were not made from clicks
                 domain=catalogue.domain,
             )
             replace(site_sources, kind=kind).save(draft.folder)
@@ -142,15 +145,15 @@ def build_dataset(
                 "pool_hours": pool_hours,
             },
             "news_table": has_news_table,
-            "bounds": [int(bound) for bound in written.bounds],
-            "exposed": not is_click_log,
-            "histories": written.histories,
+            "bounds": [int(bound) for bound in written.bounds],  # the times at which the splits start and end
+            "exposed": not is_click_log,  # whether the candidates are what readers were shown
+            "histories": written.histories,  # the table that holds them
             "delayed_clicks": bool(lists and lists.delayed),
             "source_sizes": dict(written.source_sizes),
             **summary,
         }
         impressions_read = sum(written.source_sizes.values())
-        impressions_kept = draft.manifest["counts"]["logs"]
+        impressions_kept = draft.manifest["counts"]["logs"]  # DNR's paper calls an impression a log
         if domain and impressions_read and not impressions_kept:
             raise InputError(
                 f"None of the {impressions_read:,} logs has more than {domain_share:.0%} of its history "
@@ -221,7 +224,7 @@ def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], trai
 
 
 def _are_mostly_lists(exports: Sequence[pl.DataFrame], events: Sequence[pl.DataFrame], lists: Lists) -> bool:
-    """Whether showings come in lists, and most clicks answer one. `lists` are those of all `events`.
+    """Whether showings come in lists, and most clicks were made in one. `lists` are those of all `events`.
 
     If there are exports, they alone decide. So what a service logs never changes the kind of dataset.
     """
@@ -271,21 +274,26 @@ def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     writer = target.writer(histories_from="lists" if "history" in lists.heads.columns else "clicks")
     logs = lists.logs(target.catalogue)
     target.catalogue.numbers(lists.clicks["news_id"])  # this adds ids that were clicked but never shown
-    writer.write([replace(logs, heads=logs.heads.with_row_index("list"))])
+    numbered_heads = logs.heads.with_row_index("list")  # a row for each list; a click names its list by this number
+    writer.write([replace(logs, heads=numbered_heads)])
     no_impression = pl.lit(None, pl.Int64)
-    in_domain = writer.impressions
+    in_domain = writer.impressions  # the writer sets the others aside
     if in_domain.count:
         impression_ids = in_domain.impression_rows().select("list", "impression_id")
         clicks = lists.clicks.join(impression_ids, on="list", how="left", maintain_order="left")
     else:
         clicks = lists.clicks.with_columns(impression_id=no_impression)
-    if lists.delayed:  # clicks came after their lists, so each is an event of its own that names its list
+    if lists.delayed:
+        # Clicks came after their lists. So each is an event of its own, whose column `answers` names its impression.
         clicks = clicks.with_columns(answers="impression_id", impression_id=no_impression)
     return writer.finish(clicks.drop("list"), target.split_rule)
 
 
 def _write_catalogue(folder: Path, inputs: InputTables, catalogue: Catalogue, given_news: pl.DataFrame) -> None:
-    """The catalogue has the rows of `given_news` first, and then a blank row for each id that only events name."""
+    """Write the articles, the readers and any entity vectors.
+
+    The catalogue has the rows of `given_news` first, and then a blank row for each id that only events name.
+    """
     ids_without_row = catalogue.articles.names[given_news.height :]
     news = catalogue.news
     extra_columns = given_news.drop(NEWS.names())

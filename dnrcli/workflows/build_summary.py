@@ -12,19 +12,20 @@ from dnrcli.datasets.log_counts import IN_HISTORY
 from dnrcli.datasets.writer import Written
 
 _LABELLED_CLICKS = "labelled clicks"  # counted by the writer only for the warning below
-_SUSPICIOUS_REREADING = 0.25  # a share of the clicks
+_SUSPICIOUS_REREADING = 0.25  # the share of clicks that are on an article already in the reader's history
 
 
 def summarise_dataset(
     folder: Path, inputs: InputTables, written: Written, articles_with_row: int, articles_without_row: int
 ) -> dict[str, object]:
-    """`folder` holds the tables that have just been written."""
+    """The manifest's `counts`, `splits` and `ignored`. `folder` holds the tables that have just been written."""
     impressions = pl.scan_parquet(folder / "impressions.parquet", glob=False)
     seconds = pl.col("time").dt.epoch("s")
     splits = impressions.group_by("split").agg(size=pl.len(), first=seconds.min(), last=seconds.max())
     split_rows = splits.sort("split").collect().to_dicts()
     sizes = {row["split"]: row["size"] for row in split_rows}
-    of_known_readers = impressions.filter(pl.col("split") != LATER, pl.col("user_num") >= 0)  # anonymous is negative
+    is_in_a_split = pl.col("split") != LATER  # LATER marks the impressions after the test days
+    of_known_readers = impressions.filter(is_in_a_split, pl.col("user_num") >= 0)  # an anonymous reader's is negative
     _note_rereading(written.counts[IN_HISTORY], written.counts[_LABELLED_CLICKS])
 
     counts = {
@@ -36,11 +37,12 @@ def summarise_dataset(
     }
     if LATER in sizes:
         counts["impressions after the test days"] = sizes[LATER]
+    # Among the writer's counts are `clicks`, and `news`: the number of distinct articles that the log mentions.
     other_counts = written.counts.copy()
     other_counts.update(inputs.counts)  # a Counter adds them
     del other_counts[_LABELLED_CLICKS]
     counts.update({name: int(count) for name, count in other_counts.items()})
-    if not counts["logs"]:  # `news` counts the articles in impressions; without any, it counts the news table
+    if not counts["logs"]:  # without impressions, we replace the writer's `news` by the size of the news table
         counts["news"] = articles_with_row
 
     dates = {

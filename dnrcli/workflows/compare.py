@@ -74,11 +74,12 @@ def compare(
         experiment = replace(from_options, models=variants_of(models, settings or {}))
         return _run_experiment(experiment, output, device, write_resolved=True)
     file = experiment_files[0]
-    file_alone = Experiment(datasets=[file], models={})
-    if from_options != file_alone or settings or tuple(models) != registry.COMPARED:
+    file_alone = Experiment(datasets=[file], models={})  # what `from_options` is if no other option was given
+    has_chosen_models = tuple(models) != registry.COMPARED
+    if from_options != file_alone or settings or has_chosen_models:
         raise UsageError("An experiment file says all that is run. Put the other datasets and options in it.")
-    is_outputs_resolved_file = file.resolve() == (output / _RESOLVED).resolve()
-    return _run_experiment(read_experiment(file), output, device, write_resolved=not is_outputs_resolved_file)
+    would_overwrite_file = file.resolve() == (output / _RESOLVED).resolve()
+    return _run_experiment(read_experiment(file), output, device, write_resolved=not would_overwrite_file)
 
 
 def _run_experiment(experiment: Experiment, output: Path, device: str, write_resolved: bool) -> list[ResultRow]:
@@ -90,9 +91,11 @@ def _run_experiment(experiment: Experiment, output: Path, device: str, write_res
     with _locked(output):
         write_json(output / artifacts.MANIFEST, manifest)
         sections = []
+        # A `row` is the name of a row of the table: a model with its settings, or another tool's score files.
         used_settings: dict[str, dict[str, Settings]] = {row: {} for row in experiment.models}  # by row and dataset
         for dataset_name, task in tasks.items():
             score_files = {row: by_dataset[dataset_name] for row, by_dataset in experiment.scores.items()}
+            # Both of these calls may change which impressions the task scores, so they come before any scores are read.
             limit_to_covered_clicks(task, [path for paths in score_files.values() for path in paths])
             seed_counts = _plan_runs(dataset_name, task, experiment, device)
             file_scores = {
@@ -102,7 +105,7 @@ def _run_experiment(experiment: Experiment, output: Path, device: str, write_res
             sections.append(dataset_section(dataset_name, task, trials, file_scores, experiment, metrics))
             for row, row_trials in trials.items():
                 used_settings[row][dataset_name] = row_trials[0].recipe.settings
-        results = [row for section in sections for row in section.rows]
+        results = [result for section in sections for result in section.rows]
         write_json(output / "results.json", results)
         if write_resolved:
             _write_resolved(experiment, used_settings, output / _RESOLVED)
@@ -132,6 +135,7 @@ def _test_tasks(experiment: Experiment) -> dict[str, Task]:
 def _check_before_work(experiment: Experiment, tasks: dict[str, Task], metrics: Sequence[str]) -> None:
     if experiment.reference not in (None, *experiment.models, *experiment.scores):
         raise InputError(f"The reference {experiment.reference!r} is none of: {', '.join(experiment.models)}.")
+    # The depth is the largest K of those metrics that read the top of each list, such as coverage@K.
     if measures.depth(metrics) > POOL_TOP and any(task.dataset.is_click_log for task in tasks.values()):
         raise UsageError(f"A comparison keeps the top {POOL_TOP} of each pool, so K cannot be larger.")
     for variant in experiment.models.values():
@@ -143,7 +147,7 @@ def _check_before_work(experiment: Experiment, tasks: dict[str, Task], metrics: 
 
 
 def _manifest(experiment: Experiment, dataset_names: list[str]) -> artifacts.Manifest:
-    """It lists no files, because the folder of a comparison grows with each run."""
+    """The comparison's manifest. It lists no files, because the folder grows with each run."""
     return {
         "kind": "comparison",
         "format": artifacts.FORMAT,
@@ -165,7 +169,8 @@ def _manifest(experiment: Experiment, dataset_names: list[str]) -> artifacts.Man
 @contextmanager
 def _locked(output: Path) -> Iterator[None]:
     """Make the comparison's folder if it is new, and keep other comparisons out of it."""
-    if artifacts.check_target(output, "comparison") is None:
+    previous_manifest = artifacts.check_target(output, "comparison")
+    if previous_manifest is None:
         with artifacts.write(output, "comparison"):
             pass  # an artifact with no files yet
     try:
@@ -195,7 +200,7 @@ def _plan_runs(dataset_name: str, task: Task, experiment: Experiment, device: st
     seed_counts = {}
     for row, model in models.items():
         asked_for = experiment.models[row].seeds or experiment.seeds
-        seed_counts[row] = asked_for if model.seeded else 1
+        seed_counts[row] = asked_for if model.seeded else 1  # one run is enough if the seed changes nothing
     return seed_counts
 
 
@@ -241,7 +246,8 @@ def _write_resolved(experiment: Experiment, used_settings: dict[str, dict[str, S
     The user may have edited the previous file. So if that differs, it is kept under another name.
     """
     variants = {
-        row: Variant(variant.model, variant.seeds, on=used_settings[row]) for row, variant in experiment.models.items()
+        row: Variant(variant.model, variant.seeds, on=used_settings[row])  # `on` holds settings by dataset
+        for row, variant in experiment.models.items()
     }
     previous = path.read_bytes() if path.exists() else None
     write_experiment(replace(experiment, models=variants), path)

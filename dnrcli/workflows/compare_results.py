@@ -24,25 +24,29 @@ def dataset_section(
     experiment: Experiment,
     metrics: Sequence[str],
 ) -> Section:
-    """`trials` are dnr's runs, and `file_scores` come from score files. Each row has one entry for each seed."""
-    breakdown = Breakdown(task.dataset.past("train", events=False), task.past)
+    """The report's section for one dataset. Its table has a row for each model or score file.
+
+    `trials` are dnr's runs, and `file_scores` come from score files. Both have a list for each row's name, with one
+    entry for each seed.
+    """
+    breakdown = Breakdown(train=task.dataset.past("train", events=False), test=task.past)  # results by group
     runs = []
     curves = {}
     settings = {}
-    for row, row_trials in trials.items():
+    for row_name, row_trials in trials.items():
         scores_by_seed = (trial.scored() for trial in row_trials)  # read one at a time, to save memory
-        values, facts = _measure(row, scores_by_seed, dataset_name, task, breakdown, metrics)
+        values, facts = _measure(row_name, scores_by_seed, dataset_name, task, breakdown, metrics)
         results = [result for trial in row_trials if (result := trial.result())]
         facts["refit"] = experiment.refit
         facts.update(_mean_costs(results))
         recipe = row_trials[0].recipe
-        runs.append(Run(row, values, seeded=registry.create(recipe.model).seeded, facts=facts))
-        curves[row] = [result.curve for result in results if result.curve]
-        settings[row] = (recipe.model, recipe.settings)
-    for row, row_scores in file_scores.items():
-        values, facts = _measure(row, row_scores, dataset_name, task, breakdown, metrics)
-        runs.append(Run(row, values, seeded=True, facts=facts))
-    # The reference is missing where this dataset cannot run it. The best row is then used.
+        runs.append(Run(row_name, values, seeded=registry.create(recipe.model).seeded, facts=facts))
+        curves[row_name] = [result.curve for result in results if result.curve]
+        settings[row_name] = (recipe.model, recipe.settings)
+    for row_name, row_scores in file_scores.items():
+        values, facts = _measure(row_name, row_scores, dataset_name, task, breakdown, metrics)
+        runs.append(Run(row_name, values, seeded=True, facts=facts))
+    # The other rows are tested against the reference. If it could not run on this dataset, None chooses the best row.
     reference = experiment.reference if experiment.reference in (*trials, *file_scores) else None
     rows = summarise(runs, task.past.impressions.user, metrics, task.facts(), reference)
     note_if_all_at_chance([row for row in rows if row["name"] != "random"])
@@ -50,7 +54,7 @@ def dataset_section(
 
 
 def _measure(
-    row: str,
+    row_name: str,
     scores_by_seed: Iterable[Scored],
     dataset_name: str,
     task: Task,
@@ -61,7 +65,7 @@ def _measure(
     values_by_seed = []
     for scored in scores_by_seed:
         values = scored.measure(metrics, task.past)
-        breakdown.add(row, scored, values)
+        breakdown.add(row_name, scored, values)
         values_by_seed.append(values)
     test_from, test_until = task.dataset.spans["test"]
     facts: ResultRow = {
@@ -69,7 +73,7 @@ def _measure(
         "seeds": len(values_by_seed),
         "test_from": clock.written(test_from),
         "test_until": clock.written(test_until),
-        "groups": breakdown.by_group(row, metrics),
+        "groups": breakdown.by_group(row_name, metrics),
     }
     # The pool and its readers are the same for every seed, so the last seed's scores stand for all.
     if on_the_pool := pool_facts(scored, np.mean(values_by_seed, axis=0), metrics):

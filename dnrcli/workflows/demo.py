@@ -39,10 +39,11 @@ def demo(folder: Path) -> list[ResultRow]:
 
 
 def _refuse_edited_sample(folder: Path) -> None:
-    if artifacts.check_target(folder, "demo") is None:
+    previous_manifest = artifacts.check_target(folder, "demo")
+    if previous_manifest is None:
         return
     try:
-        artifacts.read(folder)
+        artifacts.read(folder)  # it raises if a file no longer matches the manifest
     except InputError:
         raise InputError(
             f"The sample in {folder} has been edited, so it was left alone. Name another folder with -o."

@@ -50,6 +50,7 @@ def evaluate(
     """Give one row for each run. If there are score files, they decide the split, the protocol and the sample."""
     metrics = measures.parse(metrics)
     runs = list(dict.fromkeys(runs))  # without repeats
+    # An origin says how a score file was made. It is empty for a model's folder and for another tool's file.
     origins = {run: score_files.origin_of(run) for run in runs}
     data = Dataset.open(dataset) if dataset else _common_dataset(origins)
     for run, origin in origins.items():
@@ -86,7 +87,8 @@ def evaluate(
             seeded = origins[run].get("seeded", True)
         values = scored.measure(metrics, task.past)
         facts = training_facts[run] | pool_facts(scored, values, metrics)
-        measured.append(Run(_row_name(run, runs), np.stack([values]), seeded, facts))
+        values_by_seed = np.stack([values])  # [1, impressions, metrics]
+        measured.append(Run(_row_name(run, runs), values_by_seed, seeded, facts))
     rows = summarise(measured, task.past.impressions.user, metrics, task.facts())
     random_runs = [run for run, model in models.items() if model.name == "random"]
     note_if_all_at_chance([row for row, run in zip(rows, runs, strict=True) if run not in random_runs])
@@ -97,6 +99,7 @@ def pool_facts(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> Re
     """For scores of a pool: how many clicks were on a candidate, and the metrics of each kind of reader."""
     if scored.ranks is None:
         return {}
+    # A click on an article that its reader was not offered has NOT_OFFERED in place of the count of articles above it.
     on_candidates = int((scored.ranks[:, ABOVE] != NOT_OFFERED).sum())
     return {"on_candidates": on_candidates, "groups": by_kind_of_reader(scored, values, metrics)}
 
@@ -107,7 +110,10 @@ def note_if_all_at_chance(rows: Sequence[ResultRow]) -> None:
 
 
 def _is_at_chance(row: ResultRow) -> bool:
-    """A click on an article outside the pool has an AUC of 0, so such clicks lower the level of chance."""
+    """Whether the confidence interval of the AUC reaches down to chance.
+
+    A click on an article outside the pool has an AUC of 0, so such clicks lower the level of chance.
+    """
     share_on_candidates = row.get("on_candidates", row["impressions"]) / row["impressions"]
     return row["auc_low"] is not None and row["auc_low"] <= CHANCE_AUC * share_on_candidates
 
@@ -118,7 +124,7 @@ def _common_dataset(origins: dict[Path, Origin]) -> Dataset:
     for run, origin in origins.items():
         if origin:
             source = artifacts.follow(origin["dataset"], folder=run.resolve().parent, kind="dataset", owner=run)
-        elif run.is_dir() or not run.exists():
+        elif run.is_dir() or not run.exists():  # for a missing path, `read` raises the error
             source = artifacts.read(run, "model").source("dataset")
         else:
             continue

@@ -52,13 +52,13 @@ class Experiment:
     seeds: int = 3
     metrics: Sequence[str] = ()
     protocol: str | None = None
-    refresh: str | None = None
-    sample: int | None = None
-    refit: bool = False
-    vectors: str | None = None
+    refresh: str | None = None  # how often a model is given new events, such as "1h"
+    sample: int | None = None  # how many impressions are scored; 0 is all
+    refit: bool = False  # whether models learn from the validation days too, once their choices are made
+    vectors: str | None = None  # word vectors: word2vec, random or a file
     reference: str | None = None  # the row that the others are tested against; without one, the best
     trials: int = 20  # of each search
-    tune_by: str = "auc"
+    tune_by: str = "auc"  # the metric that a grid or a search maximises
 
 
 def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[str, Variant]:
@@ -72,7 +72,9 @@ def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[s
     used_keys: set[str] = set()
     for model in map(registry.canonical, models):
         prefix = f"{model}."
-        accepted_keys = setting_names(type(registry.create(model).settings)) - registry.fixed_settings(model).keys()
+        settings_class = type(registry.create(model).settings)
+        fixed_keys = registry.fixed_settings(model).keys()  # the model's name sets these, as in dnr-no-sp
+        accepted_keys = setting_names(settings_class) - fixed_keys
         shared = {key: value for key, value in settings.items() if key in accepted_keys}
         specific = {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
         used_keys.update(shared)

@@ -31,7 +31,10 @@ _VALUE_TYPES: dict[str, type] = {  # any other key takes a string
 
 
 def read_experiment(path: Path) -> Experiment:
-    """Read and check the file. An outside model in it is refused unless the user has installed or named its code."""
+    """Read and check the file.
+
+    An outside model is one that is not part of dnr. It is refused unless the user has installed or named its code.
+    """
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         table.pop("versions", None)  # only a record of the libraries that wrote the file
@@ -48,7 +51,7 @@ def _check_table(table: object, dataclass_type: type, where: str) -> None:
     for key, value in table.items():
         if key not in known_keys:
             raise InputError(f"{where} has no key {key!r}. Its keys are: {', '.join(known_keys)}.")
-        minimum = 0 if key == "sample" else 1
+        minimum = 0 if key == "sample" else 1  # a sample of 0 means all impressions
         is_too_small = type(value) is int and value < minimum
         if type(value) is not _VALUE_TYPES.get(key, str) or is_too_small:
             raise InputError(f"{key} in {where} cannot be {value!r}.")
@@ -63,8 +66,9 @@ def _experiment(table: TomlTable, folder: Path) -> Experiment:
     models = {name: _variant(name, entry, folder, dataset_names) for name, entry in table["models"].items()}
     scores = {}
     for name, entry in table.get("scores", {}).items():
-        by_dataset = entry if isinstance(entry, dict) else {dataset_names[0]: entry}
-        if name in models or by_dataset.keys() != set(dataset_names) or not all(by_dataset.values()):
+        by_dataset = entry if isinstance(entry, dict) else {dataset_names[0]: entry}  # short form for one dataset
+        covers_every_dataset = by_dataset.keys() == set(dataset_names) and all(by_dataset.values())
+        if name in models or not covers_every_dataset:
             raise InputError(
                 f"scores.{name} needs a name of its own, and files for each of: {', '.join(dataset_names)}."
             )
@@ -107,7 +111,7 @@ def _is_model_file(model: str) -> bool:
 
 def _trusted_model(model: str, folder: Path) -> str:
     """The model's name for the registry. No code of an outside model may run before this check."""
-    if ":" not in model:
+    if ":" not in model:  # an outside model is named like `mine.py:Mean`
         return registry.canonical(model)
     if _is_model_file(model):
         model = str(folder / model)
@@ -132,7 +136,7 @@ def _check_values_to_try(variant: Variant) -> None:
     for key, space in [*variant.grid.items(), *variant.search.items()]:
         values = (space.low, space.high) if isinstance(space, Range) else tuple(space)
         for value in values:
-            variant.all_settings(dataset_name="", tuned={key: value})
+            variant.all_settings(dataset_name="", tuned={key: value})  # it raises for a wrong key or value
 
 
 def write_experiment(experiment: Experiment, path: Path) -> None:
@@ -141,11 +145,11 @@ def write_experiment(experiment: Experiment, path: Path) -> None:
     table = asdict(experiment)
     table["versions"] = versions()
     for variant in table["models"].values():
-        for settings in variant["on"].values():
+        for settings in variant["on"].values():  # those for each dataset
             unset_keys = [key for key, value in settings.items() if value is None]
             settings.update(dict.fromkeys(unset_keys, "auto"))  # TOML has no null
         if _is_model_file(variant["model"]):
-            variant["model"] = Path(variant["model"])
+            variant["model"] = Path(variant["model"])  # so that `_for_toml` makes it relative
     if experiment.vectors and Path(experiment.vectors).is_file():
         table["vectors"] = Path(experiment.vectors)
     with replacing(path) as draft:

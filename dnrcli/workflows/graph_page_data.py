@@ -19,16 +19,17 @@ _RELATIONS = ("precedes", "follows", "similar")
 
 
 def graph_page_data(views: TagViews) -> dict[str, object]:
-    nodes = views.graph.nodes.head(_MAX_TAGS)
+    nodes = views.graph.nodes.head(_MAX_TAGS)  # the commonest tags come first
     page_tags = nodes["tag"]
     article_tags = _with_tag_numbers(views.tags, "tag", page_tags, new_column="number")
 
     heaviest_first = article_tags.sort("weight", "article", descending=True)
-    top_articles = heaviest_first.filter(pl.int_range(pl.len()).over("number") < _ARTICLES_PER_TAG)
+    place_within_tag = pl.int_range(pl.len()).over("number")
+    top_articles = heaviest_first.filter(place_within_tag < _ARTICLES_PER_TAG)
     titles = views.dataset.news["title"].gather(top_articles["article"].unique().sort())
-    top_articles = top_articles.with_columns(title_number=pl.col("article").rank("dense") - 1)
+    top_articles = top_articles.with_columns(title_number=pl.col("article").rank("dense") - 1)  # the place in `titles`
 
-    _, rising = views.top(_RISING_TAGS)
+    _, rising = views.top(_RISING_TAGS)  # tags that are unusually frequent in the newest articles
     rising = _with_tag_numbers(rising, "tag", page_tags, new_column="number")
     return {
         "tags": page_tags.to_list(),

@@ -25,11 +25,11 @@ _EVENT_ROWS = pl.Schema(
         "clicked": pl.Boolean(),
         "impression_id": pl.String(),
         "device": pl.String(),
-        "reading": pl.String(),
+        "reading": pl.String(),  # the id of the article whose page was open
     }
 )
 _OPTIONAL_COLUMNS = ("impression_id", "device", "reading")
-_ROWS_AT_ONCE = 100_000  # rows are turned into a table this often, because tuples take much more memory
+_ROWS_AT_ONCE = 100_000  # rows are turned into a table at this count, because tuples take much more memory
 
 
 @dataclass
@@ -45,9 +45,9 @@ class TrainingTables:
 class _LogContents:
     """What the logs have said so far."""
 
-    articles: Rows
-    eligible: dict[str, bool] = field(default_factory=dict)  # by news id
-    merged_into: dict[str, str] = field(default_factory=dict)  # by user id
+    articles: Rows  # the news table, with the logs' new articles and corrections
+    eligible: dict[str, bool] = field(default_factory=dict)  # by news id, whether the article may be listed
+    merged_into: dict[str, str] = field(default_factory=dict)  # by user id, the id that a merge gave the reader
     event_tables: list[pl.DataFrame] = field(default_factory=list)
 
     def add(self, log: Iterable[Logged], overlap: Overlap) -> None:
@@ -85,7 +85,10 @@ def with_logs(sources: SiteSources, paths: Sequence[Path]) -> SiteSources:
 
 
 def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> TrainingTables:
-    """Each article has its latest fields. Erased readers are gone, and a merged reader has one id from the start."""
+    """Join the services' logs in `sources` to the exported tables of events.
+
+    Each article has its latest fields. Erased readers are gone, and a merged reader has one id from the start.
+    """
     contents = _LogContents(Rows(sources.news))
     for log in sources.each_log():
         contents.add(log, Overlap.of(sources.exports))

@@ -67,7 +67,7 @@ def run_key(
     fingerprint: str, model: str, *, seed: int, settings: Mapping[str, object], vectors: str | None, refit: bool
 ) -> str:
     """A hash of all that is known to decide a model before it is trained. `fingerprint` is that of the data."""
-    outside_model = registry.outside(model)
+    outside_model = registry.outside(model)  # a user's own model; None for one of dnr's
     name = Path(model).name  # `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same
     recipe = [name, seed, settings, refit]
     inputs = [fingerprint, vectors_identity(vectors), _local_encoder_digest(settings.get("encoder"))]
@@ -92,7 +92,8 @@ def imported_files() -> dict[str, str]:
     digests = {}
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        if package in _UNTRACKED_PACKAGES or package.startswith(PACKAGE_PREFIX):
+        is_models_own = package.startswith(PACKAGE_PREFIX)
+        if package in _UNTRACKED_PACKAGES or is_models_own:
             continue
         file = getattr(module, "__dict__", {}).get("__file__")  # asking a lazy module itself would load it
         if isinstance(file, str) and file.endswith(".py") and Path(file).is_file():

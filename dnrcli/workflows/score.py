@@ -40,8 +40,9 @@ class Task:
     protocol: Protocol
     sample: int | None = None  # how many impressions; 0 is all, and None leaves it to `choose_sample_size`
     pool: bool = False  # whether to rank the whole pool even on an impression log
-    every_click: bool = True  # False scores only a click log's impressions, which is all that other tools' files have
-    keep_days: int = KEEP_DAYS
+    # Not every click of a click log became an impression. False scores only those that did, as other tools' files do.
+    every_click: bool = True
+    keep_days: int = KEEP_DAYS  # how many days of events the replayed site keeps
 
     def __post_init__(self) -> None:
         if self.pool and self.protocol.name == "exposures" and not self.dataset.is_click_log:
@@ -59,6 +60,7 @@ class Task:
     def _unsampled(self) -> Past:
         self.dataset.require(self.split)
         if not self.is_click_log:
+            # Under `frozen` a model learns nothing new. Under `exposures` it sees what was shown, but no clicks.
             needs_events = self.protocol.name != "frozen"
             needs_unlabelled_events = self.protocol.name == "exposures"
             return self.dataset.past(self.split, events=needs_events, unlabelled_events=needs_unlabelled_events)
@@ -69,6 +71,7 @@ class Task:
             raise InputError(f"There is no click in {self}.")
         if self.every_click or not self.dataset.is_click_log:
             return clicks
+        # Clicks that are not impressions of the dataset have higher ids than those that are.
         is_datasets_impression = clicks.impressions.ids <= self.dataset.last_impression_id
         return replace(clicks, impressions=clicks.impressions.take(np.flatnonzero(is_datasets_impression)))
 
@@ -112,14 +115,14 @@ class Task:
     def check_overlap(self, run: Path, trained: Span | None) -> bool:
         """Give whether the run learnt from days of this split. That is refused for test days, and noted for others."""
         self.dataset.require(self.split)
-        scored = Span(*self.dataset.spans[self.split])
-        if trained is None or trained.last < scored.first:
+        split_span = Span(*self.dataset.spans[self.split])
+        if trained is None or trained.last < split_span.first:
             return False
-        if scored.last < trained.first:
+        if split_span.last < trained.first:
             progress.note(f"{run} learnt from days after {self}, which no live model could.")
             return False
-        overlap_from = clock.written(max(scored.first, trained.first))
-        overlap_until = clock.written(min(scored.last, trained.last))
+        overlap_from = clock.written(max(split_span.first, trained.first))
+        overlap_until = clock.written(min(split_span.last, trained.last))
         overlap = f"{overlap_from} to {overlap_until}"
         if self.split in ("test", "unlabelled"):
             raise InputError(
@@ -141,7 +144,7 @@ class Task:
 
     def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:
         """A replay of the site, in which each click is ranked in the list that its reader would have had."""
-        user_ids = ids_as_given(self.dataset, self.past)
+        user_ids = ids_as_given(self.dataset, self.past)  # each reader's id at the click, before any later merge
         config = SiteConfig(model, self.protocol, self.keep_days)
         return Backtest(self._site_sources, self.past, user_ids, config, top, scorer)
 

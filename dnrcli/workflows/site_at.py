@@ -43,6 +43,7 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     """
     updates = updates or Updates()
     sources = SiteSources.of(dataset)
+    # The rows after the described articles are blank. They stand for ids that only the events name.
     known_news = dataset.news.head(dataset.described_articles) if sources.kind.has_news_table else dataset.news
     allowed_ids = read_eligible(updates.eligible, updates.rules, known_news) if updates.eligible else None
     service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
@@ -52,15 +53,18 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     new_articles = news.filter(~is_known)
     changed_articles = news.filter(is_known)
 
+    # Add the updates to the dataset's sources, and build the site from them.
     for export in exports:
-        sources = sources.with_exports(export.without(erasures_in(sources.logs)))
+        erasures = erasures_in(sources.logs)  # an export must not bring an erased reader's events back
+        sources = sources.with_exports(export.without(erasures))
     if at is not None:
         sources = replace(sources, exports=sources.exports.before(at))
     sources = replace(sources, news=_with_new_rows(sources.news, news))
     sources = with_logs(sources, service_logs)
-    journal = sources.journal()
+    journal = sources.journal()  # all events, in the order in which the site learnt of them
     site = sources.site(config, journal if at is None else journal.before(at))
 
+    # Apply what the tables say about articles: corrections, new articles without a time, and withdrawals.
     take_in(site, _corrections(site, changed_articles))
     now = _second_after_newest(site, new_articles) if at is None else at
     _publish_undated(site, new_articles, now)
@@ -76,21 +80,21 @@ def _read_tables(
     paths: Sequence[Path], rules: ColumnRules, known_news: pl.DataFrame
 ) -> tuple[pl.DataFrame, list[Journal]]:
     """Give the articles, with a column `eligible`, and the events."""
-    inputs = gather(paths, Path(), rules, may_be_empty=True, known=known_news)
+    inputs = gather(paths, target=Path(), rules=rules, may_be_empty=True, known=known_news)
     if inputs.behaviors or inputs.folders:
         raise InputError("New clicks must be a table with user_id, news_id and time.")
     _refuse_unread_eligibility(inputs)
     for line in inputs.ignored():
         progress.note(f"Not read: {line}.")
     news = NEWS.to_frame().with_columns(eligible=pl.lit(None, pl.Boolean))  # no rows yet
-    if not inputs.titles_from_logs:
+    if not inputs.titles_from_logs:  # articles that were made from a table of events are not taken
         news = pl.concat([news, inputs.articles()], how="diagonal_relaxed").select(news.columns)
     event_tables, _ = without_future(inputs.logs)
     return news, [journal_of_tables(group) for group in _distinct_exports(event_tables)]
 
 
 def _refuse_unread_eligibility(inputs: InputTables) -> None:
-    """A column such as `withdrawn` would be ignored, and its articles would then be listed against the user's wish."""
+    """Refuse a column such as `withdrawn`. If it were ignored, its articles would be listed against the user's wish."""
     if any("eligible" in table.columns for table in inputs.news):
         return
     for file, columns in inputs.unused_columns.items():
@@ -134,7 +138,9 @@ def _corrections(site: Site, changed_articles: pl.DataFrame) -> Journal:
     for article in articles_of(changed_articles, site.clock):
         logged_fields = site.rows.changed.get(article.news_id, {})
         fields = {name: value for name, value in article.fields.items() if name not in logged_fields}
-        changes.append(PlacedChange(replace(article, fields=fields), known=site.clock, clicks_before=0, lists_before=0))
+        correction = replace(article, fields=fields)
+        # It becomes known now. No clicks or lists come before it, because this journal has none.
+        changes.append(PlacedChange(correction, known=site.clock, clicks_before=0, lists_before=0))
     return Journal(changes=changes)
 
 
@@ -144,7 +150,7 @@ def _second_after_newest(site: Site, new_articles: pl.DataFrame) -> int:
     times_in_logs = [fields["time"] for fields in site.rows.changed.values() if "time" in fields]
     times_in_tables = clock.seconds(new_articles["time"]).tolist()
     published = np.array([*times_in_tables, *times_in_logs], np.int64)
-    newest = int(published[published <= real_now].max(initial=site.clock))
+    newest = int(published[published <= real_now].max(initial=site.clock))  # the clock is at the newest event
     return min(newest, real_now) + 1
 
 

@@ -25,6 +25,7 @@ from dnrcli.workflows.train import Span
 Origin = dict[str, Any]
 OptionT = TypeVar("OptionT", str, int)
 
+# The options that all runs of a table must share, each with its value for a file that does not record it.
 _WHEN_NOT_RECORDED: dict[str, Any] = {"split": None, "protocol": None, "refresh": "", "sample": 0}
 
 
@@ -106,7 +107,8 @@ def read_scores(path: Path, task: Task) -> Scored:
     scorer = _FileScorer(listed, listed.with_values(scores), past.catalogue.articles.names)
     scored = task.backtest(model=None, top=longest_list, scorer=scorer.score_pool).run()
     assert scored.ranks is not None
-    if (scored.ranks[:, OTHERS] > listed.lengths).any():
+    others_offered = scored.ranks[:, OTHERS]  # for each click, how many articles it was ranked against
+    if (others_offered > listed.lengths).any():
         progress.note(
             f"{path} lists only the top of each pool, so only metrics at a K up to {longest_list:,} are exact."
         )
@@ -136,6 +138,7 @@ class _FileScorer:
         articles = self._numbers_in(site)[listed.values]
         columns = pool.searchsorted(articles).clip(max=len(pool) - 1)
         is_in_pool = pool[columns] == articles
-        scores = np.full((len(clicks), len(pool)), UNLISTED)
-        scores[listed.rows()[is_in_pool], columns[is_in_pool]] = self.scores.take(clicks).values[is_in_pool]
+        scores = np.full((len(clicks), len(pool)), UNLISTED)  # the lowest possible score
+        listed_scores = self.scores.take(clicks).values
+        scores[listed.rows()[is_in_pool], columns[is_in_pool]] = listed_scores[is_in_pool]
         return scores

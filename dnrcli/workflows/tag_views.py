@@ -15,7 +15,7 @@ from dnrcli.tags.graph import TagGraph, surprise
 from dnrcli.tags.tagger import Tagger
 
 _RECENT_SHARE = 0.1  # the newest tenth of the articles are recent
-_MIN_RISE = 3.0  # a tag is rising if its count in recent articles has at least this `surprise`
+_MIN_RISE = 3.0  # the least `surprise` of a rising tag: how far its count in recent articles is above chance
 _WEIGHT_DECIMALS = 6  # sums that differ only by rounding errors count as ties
 
 
@@ -47,7 +47,7 @@ class TagViews:
     def tags(self) -> pl.DataFrame:
         """One row for each tag of each article: `article` (a row of the news), `tag`, `source`, `count`, `weight`."""
         news = self.dataset.news
-        if lacks_tag_table(self.artifact):
+        if lacks_tag_table(self.artifact):  # older releases stored only the tagger
             return Tagger.load(self.path).tag(news)
         stored = pl.read_parquet(self.path / "tags.parquet", glob=False)
         article_numbers = numbers_of(stored["news_id"], news["news_id"])
@@ -91,6 +91,7 @@ class TagViews:
             .agg(articles=pl.len(), weight=pl.sum("weight"), recent=pl.sum("recent"), dated=pl.count("recent"))
         )
         heaviest = totals.sort(pl.col("weight").round(_WEIGHT_DECIMALS), "tag", descending=[True, False])
+        # `dated` counts a tag's articles that have a time. By chance, the overall share of them would be recent.
         expected_recent = pl.col("dated") * news["recent"].mean()
         rise = surprise(pl.col("recent").cast(pl.Float64), expected_recent)
         rising = totals.filter(pl.col("recent") > 1, rise >= _MIN_RISE).sort(rise, "tag", descending=[True, False])

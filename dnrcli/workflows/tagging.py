@@ -87,6 +87,7 @@ def tag_graph(
     exports_inside = graphml is not None and graphml.resolve().parent == output.resolve()
     if graphml and exports_inside and graphml.suffix.lower() in (".parquet", ".json"):
         raise InputError(f"{graphml} could be one of the graph's own files. Name a .graphml file.")
+    # An export outside the folder is written to a draft, which replaces the file only if all else succeeds.
     exporting_outside = replacing_own(graphml) if graphml and not exports_inside else nullcontext()
     with (
         exporting_outside as outside_draft,
@@ -96,7 +97,7 @@ def tag_graph(
             tagger = Tagger.load(source)
             tags = pl.read_parquet(source / "tags.parquet", glob=False)
         else:
-            tagger = Corpus(dataset.news).tagger
+            tagger = Corpus(dataset.news).tagger  # fitted with the default settings
             tags = _as_stored_table(tagger.tag(dataset.news), dataset.news)
         graph, threshold = build_graph(tags.rename({"news_id": "article"}), tagger, graph_settings)
         tags.write_parquet(draft.folder / "tags.parquet")
@@ -112,5 +113,6 @@ def tag_graph(
             **provenance(),
         }
         if graphml:
-            write_graphml(graph, outside_draft or draft.folder / graphml.name)
+            inside_draft = draft.folder / graphml.name
+            write_graphml(graph, outside_draft or inside_draft)
     return artifacts.read(output)

@@ -50,7 +50,7 @@ class TrainedModel:
 
     def trained_span(self) -> Span | None:
         """The time that the model learnt from. None if only its dataset could tell, and that is gone."""
-        splits = splits_in_place_of_dates(self.artifact)
+        splits = splits_in_place_of_dates(self.artifact)  # only for older models, which recorded no dates
         if splits is None:
             manifest = self.artifact.manifest
             return Span(clock.read(manifest["trained_from"]), clock.read(manifest["trained_until"]))
@@ -90,7 +90,7 @@ def train(
     """Train on a dataset, or on a tag graph and its dataset. Under torchrun, all processes but the first give None."""
     model = registry.canonical(model)
     recommender = registry.create(model, settings)
-    outside_model = registry.outside(model)
+    outside_model = registry.outside(model)  # a user's own model; None for one of dnr's
     outside_code = outside_model.code() if outside_model else None  # read now: it may be edited during training
     if epochs and hasattr(recommender.settings, "epochs"):
         recommender.settings = replace(recommender.settings, epochs=epochs)
@@ -109,7 +109,7 @@ def train(
     if refit is None:
         refit = bool(getattr(recommender.settings, "final_fit", False))
     refit = refit and dataset.size("valid") > 0
-    job = run_key(
+    job_key = run_key(
         source_artifact.fingerprint,
         model,
         seed=seed,
@@ -117,7 +117,8 @@ def train(
         vectors=vectors,
         refit=refit,
     )
-    checkpoint = Checkpoint(beside(output.resolve(), "resume"), job, resume)
+    checkpoint_path = beside(output.resolve(), "resume")  # a hidden file next to the output
+    checkpoint = Checkpoint(checkpoint_path, job_key, resume)
     recommender.options = Options(
         seed=seed,
         vectors=vectors,
@@ -125,6 +126,7 @@ def train(
         graph_folder=source if is_graph else None,
         checkpoint=checkpoint,
     )
+    # The output is checked and locked first, so that a long training is not lost to a bad path.
     reserving = artifacts.reserve(output, "model") if is_writer else nullcontext()
     with reserving as reservation:
         started = time.perf_counter()
@@ -145,7 +147,7 @@ def train(
             **provenance(),
         }
         _store(reservation, recommender, manifest, [dataset.artifact, source_artifact], outside_code)
-    for stage in (checkpoint, checkpoint.second_stage()):
+    for stage in (checkpoint, checkpoint.second_stage()):  # the second stage is the refit
         stage.path.unlink(missing_ok=True)
     return artifacts.read(output)
 
@@ -200,7 +202,7 @@ def _store(
     )
     if stop_cause == "diverged" and "best_epoch" not in training:  # there are no good weights to write
         raise InputError(divergence_message)
-    previous = reservation.previous
+    previous = reservation.previous  # the manifest of the model that is already there, if any
     target_is_finished = previous is not None and not previous.get("training", {}).get("stopped")
     if stop_cause and target_is_finished:
         output = reservation.target.with_name(f"{reservation.target.name}.unfinished")

@@ -2,7 +2,8 @@
 
 A run's folder holds:
     model/          the trained model
-    trained.json    the run's key, under `begun` during training and under `key` after it; and the files it imported
+    trained.json    the run's key, in the field `begun` during training and in the field `key` after it.
+                    For a user's own model, `imports` has a digest of each Python file that it imported.
     TASK.parquet    the scores, where TASK is a name such as `frozen` or `replay-valid`
     TASK.json       the costs and the learning curve. It is written last, so it shows that the run has finished.
 """
@@ -30,7 +31,9 @@ from dnrcli.workflows.score import POOL_TOP, Task
 from dnrcli.workflows.train import load_model, train
 
 _RECORD = "trained.json"
-_RANK_COLUMNS = ["above", "tied", "rivals"]  # the stored names of the columns of `Scored.ranks`
+# The stored names of the columns of `Scored.ranks`. For each click on a pool, they count the other articles: those
+# ranked above the clicked one, those tied with it, and all of them.
+_RANK_COLUMNS = ["above", "tied", "rivals"]
 _KEY_DIGITS_IN_NAME = 8
 
 
@@ -64,6 +67,8 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Trial:
+    """A run and its folder. `key` is a hash of its recipe, its data and the code."""
+
     folder: Path
     recipe: Recipe
     key: str
@@ -107,7 +112,7 @@ class Trial:
             top_articles,
             scores,
             ranks=ranks.select(_RANK_COLUMNS).to_numpy(),
-            returning=ranks["returning"].to_numpy(),
+            returning=ranks["returning"].to_numpy(),  # whether the site knew a history of the reader
         )
 
     def run(self, device: str) -> None:
@@ -155,7 +160,8 @@ class Trial:
     def _write_record(self, record: dict[str, Any]) -> dict[str, Any]:
         """Write `trained.json`, and give what was written. For an outside model, add the files imported so far."""
         if registry.outside(self.recipe.model):
-            record = record | {"imports": imported_files() | record.get("imports", {})}
+            imports = imported_files() | record.get("imports", {})  # a file keeps the digest that was first recorded
+            record = record | {"imports": imports}
         write_json(self.folder / _RECORD, record)
         return record
 
@@ -174,8 +180,8 @@ def _holds_another_run(folder: Path, key: str) -> bool:
     if not folder.exists():
         return False
     record = _read_json(folder / _RECORD)
-    same_key = key in (record.get("key"), record.get("begun"))
-    return not (same_key and are_unchanged(record.get("imports", {})))
+    has_same_key = key in (record.get("key"), record.get("begun"))
+    return not (has_same_key and are_unchanged(record.get("imports", {})))
 
 
 def _read_json(path: Path) -> dict[str, Any]:

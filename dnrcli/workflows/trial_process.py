@@ -53,7 +53,7 @@ def run_in_subprocess(trial: Trial, device: str) -> None:
 
 def _run_job(job_json: str) -> None:
     job = json.loads(job_json)
-    reuse_memory()
+    reuse_memory()  # keeps freed blocks, which makes training faster
     task = Task(
         dataset=Dataset.open(Path(job["dataset"])),
         split=job["split"],

@@ -27,7 +27,10 @@ class _Attempt:
 def tune(
     folder: Path, dataset_name: str, variant: Variant, validation: Task, experiment: Experiment, device: str
 ) -> Settings:
-    """Give the best settings of the grid or search, with seed 0. `folder` keeps the runs, and `trials.json`."""
+    """Give the best settings of the grid or search. Each is tried with seed 0.
+
+    `folder` keeps the runs, and a list of their results in `trials.json`.
+    """
     attempts: list[_Attempt] = []
 
     def measure(settings: Settings) -> float:
@@ -54,7 +57,7 @@ def tune(
 
 
 def _search(spaces: dict[str, Choices | Range], measure: Callable[[Settings], float], trial_count: int) -> None:
-    """Let Optuna choose what to measure. Its sampler is seeded, so a repeated search finds all its runs finished."""
+    """Let Optuna choose what to measure. Its sampler is seeded, so a repeated search reuses the earlier runs."""
     if not find_spec("optuna"):
         raise InputError("A search needs the `tune` extra. In dnr's folder, run: pip install '.[tune]'")
     import optuna
