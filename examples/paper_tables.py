@@ -44,7 +44,7 @@ def results_table(title: str, rows: list[dict[str, Any]]) -> Table:
 
     body = [[row["dataset"], row["name"], *cells(row)] for row in rows]
     caption = "† is worse than the domain's best model at p < 0.05."
-    return Table(["Domain", "Model", *map(label, DEFAULT)], body, title, caption, text_columns=2)
+    return Table(["Domain", "Model", *map(label, DEFAULT)], body, title, caption, text_column_count=2)
 
 
 def main(

@@ -6,8 +6,9 @@ from typing import Any
 
 from dnrcli.briefing.archive import Archive, open_archive
 from dnrcli.briefing.article import Article, Verdict
-from dnrcli.briefing.learnt import TEXT_SOURCE, Learnt
+from dnrcli.briefing.learnt import Learnt
 from dnrcli.errors import UsageError
+from dnrcli.tags.reader import TEXT_SOURCE
 
 _LAST_LIKED = 3  # titles in a description
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from dnrcli.briefing.article import Article
 from dnrcli.tags.adaptive.rules import Rules
-from dnrcli.tags.reader import TEXT_SOURCE, Reader
-
-__all__ = ["TEXT_SOURCE", "Learnt"]
+from dnrcli.tags.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Learnt:
         reader: Reader[str] = Reader(Rules())
         for article, tags in zip(lessons, _tags_of(lessons), strict=True):
             if article.verdict == "liked":
-                reader.with_values(tags)
+                reader.like(tags)
             else:
                 reader.skip(tags)
         liked = [article for article in lessons if article.verdict == "liked"]

@@ -79,10 +79,9 @@ def _column_blocks(table: Table, width: int) -> list[list[int]]:
     """
     cells_by_column = zip(table.columns, *table.rows, strict=True)  # each starts with the column's heading
     widths = [max(cell_len(safe_line(cell)) for cell in cells) for cells in cells_by_column]
-    text_column_count = table.text_columns
-    text_columns = list(range(text_column_count))
+    text_columns = list(range(table.text_column_count))
     blocks = [text_columns.copy()]
-    for column in range(text_column_count, len(widths)):
+    for column in range(table.text_column_count, len(widths)):
         block = blocks[-1]
         width_with_column = sum(widths[index] + _COLUMN_GAP for index in block) + widths[column]
         has_numbers = block != text_columns
@@ -96,7 +95,7 @@ def _column_blocks(table: Table, width: int) -> list[list[int]]:
 def _rich_table(table: Table, columns: list[int]) -> RichTable:
     rich_table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
-        is_text = column < table.text_columns
+        is_text = column < table.text_column_count
         rich_table.add_column(
             Text(safe_line(table.columns[column])),
             justify="left" if is_text else "right",

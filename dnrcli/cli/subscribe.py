@@ -58,5 +58,5 @@ def _show_feeds(profile: Path, style: str) -> None:
         ]
         for feed in feeds
     ]
-    table = Table(["number", "feed", "health", "last read", "articles"], rows, text_columns=4)
+    table = Table(["number", "feed", "health", "last read", "articles"], rows, text_column_count=4)
     show(style, [table], title="Feeds", records=[health_of(feed) for feed in feeds])

@@ -61,7 +61,7 @@ class Dataset:
         # - "lists" has a history for each impression.
         # - "histories" has one for each reader and source file.
         # - With "clicks", a history is the reader's earlier clicks.
-        self.histories: str = manifest["histories"]
+        self.histories_from: str = manifest["histories"]
         # Whether some click came later than the second in which its list was shown.
         self._has_delayed_clicks: bool = manifest["delayed_clicks"]
 
@@ -189,13 +189,13 @@ class Dataset:
 
     def _past_of_impression_log(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> Past:
         catalogue = self.catalogue()
-        needs_clicks = events or self.histories == "clicks"
+        needs_clicks = events or self.histories_from == "clicks"
         clicks, _ = self.clicks(until if needs_clicks else clock.NEVER)
         table = self._rows_to_read(splits, until, events=events, unlabelled_events=unlabelled_events)
         impressions = self._read_impressions(table, catalogue.articles.names)
         scored = _take_marked(impressions, table["is_scored"].to_numpy())
         shown = _take_marked(impressions, table["is_event"].to_numpy())
-        if self.histories == "clicks":
+        if self.histories_from == "clicks":
             by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
             scored = replace(scored, history=by_reader.take(scored.user).before(scored.time))
         if self._has_delayed_clicks:  # a label was not yet known when its list was shown
@@ -229,7 +229,7 @@ class Dataset:
         columns = table.collect_schema().names()
         known = pl.col("known").dt.epoch("s") if "known" in columns else _TIME_IN_SECONDS
         is_outside_impressions = pl.col("impression_id").is_null()  # otherwise the click is an impression's label
-        origin = pl.when(is_outside_impressions).then(int(Origin.LOOSE)).otherwise(int(Origin.LABEL))
+        origin = pl.when(is_outside_impressions).then(int(Origin.OUTSIDE_IMPRESSIONS)).otherwise(int(Origin.LABEL))
         if "background" in columns:  # it marks clicks from outside the domain, and from EB-NeRD's histories
             origin = pl.when("background").then(int(Origin.BACKGROUND)).otherwise(origin)
         table = table.filter(known < until)
@@ -273,9 +273,9 @@ class Dataset:
 
     def _read_histories(self, table: pl.DataFrame, article_ids: pl.Series) -> Histories:
         """The stored history of each row. They are empty if histories come from the clicks."""
-        if self.histories == "lists":
+        if self.histories_from == "lists":
             return Histories.of(read_lists("history", {self._file("lists"): table["row"]}, article_ids))
-        if self.histories == "histories":  # many impressions share a history, which is read once
+        if self.histories_from == "histories":  # many impressions share a history, which is read once
             history_rows = table["history_row"].fill_null(UNKNOWN).to_numpy()
             distinct_rows, places = np.unique(history_rows, return_inverse=True)
             rows_by_file = {self._file("histories"): pl.Series(distinct_rows).replace(UNKNOWN, None)}

@@ -19,7 +19,7 @@ class Origin(IntEnum):
     """Where a click comes from."""
 
     LABEL = 0  # a clicked candidate of one of the dataset's impressions
-    LOOSE = 1  # any other click by the dataset's readers
+    OUTSIDE_IMPRESSIONS = 1  # any other click by the dataset's readers
     BACKGROUND = 2  # from an impression outside the domain, or from a history that the source gave with times
     GIVEN = 3  # an entry of a history that the source gave without times. Sessions never observe these.
 
@@ -41,7 +41,7 @@ class Clicks:
 
         A click may arrive after a newer one. It then became known at the time of the newest click so far.
         """
-        origin = np.full(len(time), Origin.LOOSE, np.int8)
+        origin = np.full(len(time), Origin.OUTSIDE_IMPRESSIONS, np.int8)
         return cls(user, news, time, known=np.maximum.accumulate(time), origin=origin)
 
     def __len__(self) -> int:

@@ -18,7 +18,7 @@ _COLUMN_COUNT = 3
 NOT_OFFERED = -1  # in the column ABOVE, if the clicked article itself was not offered
 
 
-def distinct_rows(scores: np.ndarray) -> np.ndarray:
+def without_broadcast(scores: np.ndarray) -> np.ndarray:
     """The scores as a C-contiguous array. If one row was broadcast to all requests, only that row.
 
     A model that ignores the reader, such as most-read, broadcasts its row.
@@ -33,7 +33,7 @@ def best_of(
 ) -> tuple[Ragged, np.ndarray]:
     """The `count` best articles for each request, best first, and their scores."""
     articles, offsets, best_scores = _best_of(
-        distinct_rows(scores), pool, skipped.values, skipped.offsets, count, precedence
+        without_broadcast(scores), pool, skipped.values, skipped.offsets, count, precedence
     )
     return Ragged(articles, offsets), best_scores
 
@@ -52,7 +52,7 @@ def rank_clicks(
     Precedence breaks all ties, except those between UNLISTED articles.
     """
     return _rank_clicks(
-        scores=distinct_rows(scores),
+        scores=without_broadcast(scores),
         pool=pool,
         skipped=skipped.values,
         skipped_offsets=skipped.offsets,

@@ -120,7 +120,10 @@ def write_click_log(
     counts["clicks"] = len(clicks)
     counts["news"] = int(np.count_nonzero(np.bincount(clicks.news)))  # the distinct articles that were clicked
     return Written(
-        source_sizes={SOURCE: len(source_times)}, counts=counts, histories="clicks", bounds=rule.bounds(source_times)
+        source_sizes={SOURCE: len(source_times)},
+        counts=counts,
+        histories_from="clicks",
+        bounds=rule.bounds(source_times),
     )
 
 

@@ -26,8 +26,8 @@ class InputTables:
 
     news: list[pl.DataFrame] = field(default_factory=list)  # the user's tables come first
     logs: list[pl.DataFrame] = field(default_factory=list)  # the user's logs, with one row for each event
-    behaviors: dict[str, InputFile] = field(default_factory=dict)  # MIND's logs, by the name of their source
-    folders: list[ebnerd.Folder] = field(default_factory=list)  # EB-NeRD's logs
+    mind_logs: dict[str, InputFile] = field(default_factory=dict)  # MIND's logs, by the name of their source
+    ebnerd_logs: list[ebnerd.Folder] = field(default_factory=list)  # EB-NeRD's logs
     entity_vectors: list[pl.DataFrame] = field(default_factory=list)
     titles_from_logs: bool = False  # whether there was no news table, so that `news` was made from a log's columns
     aliases: dict[str, str] = field(default_factory=dict)  # other names of categories
@@ -86,13 +86,13 @@ def gather(
     rules.check_used()  # refuses an option such as --column if no table has the column that it names
     _add_parts(inputs, parts, known)
 
-    kinds_of_log = [kind for kind in (inputs.behaviors, inputs.folders, inputs.logs) if kind]
+    kinds_of_log = [kind for kind in (inputs.mind_logs, inputs.ebnerd_logs, inputs.logs) if kind]
     if len(kinds_of_log) > 1:
         raise InputError(
             "The sources hold logs of several kinds: MIND's, EB-NeRD's or your own. Build one dataset from each."
         )
     has_rows = any(table.height for table in [*inputs.news, *inputs.logs])
-    if not (has_rows or inputs.behaviors or inputs.folders or may_be_empty):
+    if not (has_rows or inputs.mind_logs or inputs.ebnerd_logs or may_be_empty):
         left_out = "".join(f" Left out: {count:,} {reason}." for reason, count in inputs.counts.items() if count)
         raise InputError(f"No articles and no clicks in {', '.join(map(str, paths))}.{left_out}")
     return inputs
@@ -107,11 +107,11 @@ def _add_public_files(inputs: InputTables, files: Sequence[InputFile], rules: Co
     for file in files:
         folder = file.path.parent
         if file in mind_logs:
-            name = _source_name(file, taken=list(inputs.behaviors))
-            inputs.behaviors[name] = file
+            name = _source_name(file, taken=list(inputs.mind_logs))
+            inputs.mind_logs[name] = file
         elif file.name == ebnerd.BEHAVIORS and folder in ebnerd_histories:
-            name = _source_name(file, taken=[other.name for other in inputs.folders])
-            inputs.folders.append(ebnerd.Folder(name, behaviors=file, history=ebnerd_histories[folder]))
+            name = _source_name(file, taken=[other.name for other in inputs.ebnerd_logs])
+            inputs.ebnerd_logs.append(ebnerd.Folder(name, behaviors=file, history=ebnerd_histories[folder]))
         elif file.name == ebnerd.ARTICLES and ebnerd_histories:
             news, aliases = ebnerd.read_articles(file, inputs.unused_columns)
             inputs.news.append(news)
@@ -124,7 +124,7 @@ def _add_public_files(inputs: InputTables, files: Sequence[InputFile], rules: Co
             user_files.append(file)
 
     # An EB-NeRD history is read only together with the behaviors in its folder.
-    used_histories = [log.history for log in inputs.folders]
+    used_histories = [log.history for log in inputs.ebnerd_logs]
     for file in files:
         if file.name == ebnerd.HISTORY and file not in used_histories:
             inputs.unused_files.append(file.path.name)
@@ -169,7 +169,7 @@ def _read_user_files(
                 inputs.unused_files.append(file.path.name)
                 skipped_errors.append(result)
             advance(1)
-    nothing_was_read = not (parts or inputs.news or inputs.behaviors or inputs.folders)
+    nothing_was_read = not (parts or inputs.news or inputs.mind_logs or inputs.ebnerd_logs)
     if skipped_errors and nothing_was_read:
         raise skipped_errors[0]
     return parts

@@ -32,10 +32,10 @@ _CONTEXT_COLUMNS = ("device", "reading")  # `reading` is the article on whose pa
 class Lists:
     """The lists that a site showed, and its clicks.
 
-    In `shown` and `clicks`, the column `list` is a row number of `heads`.
+    In `shown` and `clicks`, the column `list` is a row number of `list_rows`.
     """
 
-    heads: pl.DataFrame  # one row for each list, in time order: user_id, time, size, and any of LIST_COLUMNS
+    list_rows: pl.DataFrame  # one row for each list, in time order: user_id, time, size, and any of LIST_COLUMNS
     shown: pl.DataFrame  # one row for each article of a list: list, news_id, clicked
     clicks: pl.DataFrame  # user_id, news_id, time, list. `list` is null for a click outside any list.
 
@@ -43,15 +43,15 @@ class Lists:
     def delayed(self) -> bool:
         """Whether some click came later than the second in which its list was shown."""
         clicks_in_lists = self.clicks.drop_nulls("list")
-        list_times = self.heads["time"].gather(clicks_in_lists["list"])
+        list_times = self.list_rows["time"].gather(clicks_in_lists["list"])
         return bool((clicks_in_lists["time"] > list_times).any())
 
     @property
     def come_in_lists(self) -> bool:
         """Whether at least half of the lists have several articles, so that there is something to rank."""
-        if self.heads.is_empty():
+        if self.list_rows.is_empty():
             return False
-        return (self.heads["size"] > 1).sum() >= self.heads.height / 2
+        return (self.list_rows["size"] > 1).sum() >= self.list_rows.height / 2
 
     @property
     def loose_clicks(self) -> int:
@@ -66,7 +66,7 @@ class Lists:
     def as_events(self, catalogue: Catalogue) -> tuple[Clicks, Impressions]:
         """The events that a dataset of these lists would hold. The lists get the ids 1, 2, 3 and so on."""
         logs = self.logs(catalogue)
-        list_rows = logs.heads
+        list_rows = logs.list_rows
         shown = Impressions.of(
             ids=np.arange(1, list_rows.height + 1),
             user=catalogue.readers.add(list_rows["user_id"]),
@@ -84,34 +84,34 @@ class Lists:
         list_ids = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
         if self.delayed:  # The labels were not known yet when a list was shown. Instead, `answers` names the list.
             return replace(clicks, answers=list_ids), shown.unlabelled()
-        # LABEL marks a click that is also a label of a list. LOOSE marks any other.
-        origin = np.where(list_ids > 0, Origin.LABEL, Origin.LOOSE).astype(np.int8)
+        # LABEL marks a click that is also a label of a list. OUTSIDE_IMPRESSIONS marks any other.
+        origin = np.where(list_ids > 0, Origin.LABEL, Origin.OUTSIDE_IMPRESSIONS).astype(np.int8)
         return replace(clicks, origin=origin), shown
 
     def logs(self, catalogue: Catalogue) -> Logs:
         """The lists in the form that the dataset's writer takes. Unknown ids are added to the catalogue."""
-        candidates = Ragged.from_lengths(catalogue.numbers(self.shown["news_id"]), self.heads["size"].to_numpy())
-        if "reading" in self.heads.columns:
-            catalogue.numbers(self.heads["reading"])  # called only to add unknown ids
+        candidates = Ragged.from_lengths(catalogue.numbers(self.shown["news_id"]), self.list_rows["size"].to_numpy())
+        if "reading" in self.list_rows.columns:
+            catalogue.numbers(self.list_rows["reading"])  # called only to add unknown ids
         history = self._histories(catalogue)
         source_id = pl.int_range(1, pl.len() + 1).cast(pl.String)
-        if "impression_id" in self.heads.columns:
+        if "impression_id" in self.list_rows.columns:
             source_id = pl.coalesce("impression_id", source_id)
-        context = [name for name in _CONTEXT_COLUMNS if name in self.heads.columns]
-        list_rows = self.heads.select(
+        context = [name for name in _CONTEXT_COLUMNS if name in self.list_rows.columns]
+        list_rows = self.list_rows.select(
             pl.lit(SOURCE).alias("source"), source_id.alias("source_id"), "user_id", "time", *context, labelled=True
         )
         return Logs(list_rows, history, candidates, labels=self.shown["clicked"].to_numpy(writable=True))
 
     def _histories(self, catalogue: Catalogue) -> Histories:
         """Each list's history: that of the column `history`, or else its reader's earlier clicks."""
-        if "history" in self.heads.columns:
-            ids, lengths = flattened(self.heads["history"])
+        if "history" in self.list_rows.columns:
+            ids, lengths = flattened(self.list_rows["history"])
             return Histories.of(Ragged.from_lengths(catalogue.numbers(ids), lengths))
-        users = catalogue.readers.add(self.heads["user_id"])
+        users = catalogue.readers.add(self.list_rows["user_id"])
         clicks = self._numbered_clicks(catalogue)
         by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
-        return by_reader.take(users).before(clock.seconds(self.heads["time"]))
+        return by_reader.take(users).before(clock.seconds(self.list_rows["time"]))
 
     def _numbered_clicks(self, catalogue: Catalogue) -> Clicks:
         return Clicks.of(

@@ -40,7 +40,7 @@ class LogCounter:
             mentions = history.count(is_missing).sum() + is_missing[candidates.values].sum()
             self.counts["mentions of missing articles"] += int(mentions)
 
-        is_labelled = logs.heads["labelled"].to_numpy()
+        is_labelled = logs.list_rows["labelled"].to_numpy()
         click_counts = candidates.with_values(logs.labels).sums()[is_labelled]  # for each labelled impression
         unclicked_counts = candidates.lengths[is_labelled] - click_counts
         has_few_unclicked = (unclicked_counts >= 1) & (unclicked_counts <= _FEW_UNCLICKED)

@@ -19,11 +19,11 @@ class Logs:
     # - reading: the article on whose page the list was shown;
     # - history_row: its row in the dataset's table `histories`;
     # - scored_only: True for a list that no reader ever saw.
-    heads: pl.DataFrame
+    list_rows: pl.DataFrame
     history: Histories
     candidates: Ragged  # article numbers
     labels: np.ndarray  # whether each of `candidates.values` was clicked
 
     def take(self, rows: np.ndarray) -> "Logs":
         labels = self.candidates.with_values(self.labels).take(rows).values
-        return Logs(self.heads[rows], self.history.take(rows), self.candidates.take(rows), labels)
+        return Logs(self.list_rows[rows], self.history.take(rows), self.candidates.take(rows), labels)

@@ -217,7 +217,7 @@ def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterat
 
     with progress.task(f"Reading {source}", file.size) as advance:
         for parsed in in_threads(parse, file.blocks(), workers=2):
-            if parsed.logs.heads.height:
+            if parsed.logs.list_rows.height:
                 yield parsed.with_numbers_of(catalogue)
             advance(parsed.byte_count)
 
@@ -250,7 +250,9 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
     # The series that is returned has the ids of the histories first, and then those of the candidates.
     candidate_places = candidates.values + len(history_ids)
     logs = Logs(
-        heads=rows.select(pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=label_counts > 0),
+        list_rows=rows.select(
+            pl.lit(source).alias("source"), "source_id", "user_id", time=time, labelled=label_counts > 0
+        ),
         history=Histories.of(history),
         candidates=candidates.with_values(candidate_places),
         labels=word_is_clicked.take(candidates.values),

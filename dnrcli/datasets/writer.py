@@ -47,7 +47,7 @@ class Written:
 
     source_sizes: dict[str, int]  # the impressions of each source, including those outside the domain
     counts: Counter[str]
-    histories: str  # the table in which the dataset finds histories: lists, histories or clicks
+    histories_from: str  # the table in which the dataset finds histories: lists, histories or clicks
     bounds: list[int]  # where validation starts, where the test starts, and where it ends
 
 
@@ -81,25 +81,28 @@ class _ImpressionTable:
         self._click_articles = [np.zeros(0, np.int32)]
 
     def add(self, logs: Logs, article_ids: pl.Series, extra_columns: dict[str, pa.Array] | None = None) -> None:
-        """`logs` is a batch of impressions. `logs.heads` has a row for each, with the columns that are not lists."""
+        """`logs` is a batch of impressions.
+
+        `logs.list_rows` has a row for each, with the columns that are not lists.
+        """
         clicked_places = np.flatnonzero(logs.labels)
         self._click_rows.append(self.count + logs.candidates.rows_at(clicked_places))
         self._click_articles.append(logs.candidates.values[clicked_places])
-        self._impression_rows.append(logs.heads)
+        self._impression_rows.append(logs.list_rows)
 
         labels = logs.candidates.with_values(logs.labels)
-        is_labelled = logs.heads["labelled"].to_numpy()
+        is_labelled = logs.list_rows["labelled"].to_numpy()
         if not is_labelled.all():  # an impression without labels stores an empty list
             labels = labels.where(is_labelled.repeat(labels.lengths))
         columns = {
-            "impression_id": self.count + 1 + np.arange(logs.heads.height),
+            "impression_id": self.count + 1 + np.arange(logs.list_rows.height),
             "candidates": as_id_lists(logs.candidates, article_ids),
             "labels": pa.LargeListArray.from_arrays(labels.offsets, labels.values),
             **(extra_columns or {}),
         }
         schema = self.file.schema
         self.file.write_table(pa.table([columns[name] for name in schema.names], schema=schema))
-        self.count += logs.heads.height
+        self.count += logs.list_rows.height
 
     def impression_rows(self) -> pl.DataFrame:
         """A row for each impression so far, with its `impression_id` and without its lists."""
@@ -155,15 +158,15 @@ class ListWriter:
             run_in_threads(self._add, calls, workers=1)
 
     def _add(self, logs: Logs, article_ids: pl.Series) -> None:
-        self._labelled_times.append(clock.seconds(logs.heads.filter("labelled")["time"]))
-        source = logs.heads["source"][0]  # a batch comes from one file
-        self.source_sizes[source] += logs.heads.height
+        self._labelled_times.append(clock.seconds(logs.list_rows.filter("labelled")["time"]))
+        source = logs.list_rows["source"][0]  # a batch comes from one file
+        self.source_sizes[source] += logs.list_rows.height
         if self.others:
             is_in_domain = self._is_in_domain(logs)
-            is_other = ~is_in_domain & logs.heads["labelled"].to_numpy()
+            is_other = ~is_in_domain & logs.list_rows["labelled"].to_numpy()
             self.others.add(logs.take(np.flatnonzero(is_other)), article_ids)
             logs = logs.take(np.flatnonzero(is_in_domain))
-        if not logs.heads.height:
+        if not logs.list_rows.height:
             return
         self._counter.add(logs, len(article_ids))
         extra_columns = {}

@@ -8,7 +8,7 @@ import polars as pl
 
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.ranking import distinct_rows, rank_clicks
+from dnrcli.core.ranking import rank_clicks, without_broadcast
 from dnrcli.core.replay import Protocol, replay
 from dnrcli.core.requests import Impressions, fixed_sample
 from dnrcli.core.session import Session
@@ -82,8 +82,8 @@ def _first(lists: Ragged, count: int) -> Ragged:
 
 def require_finite(scores: np.ndarray) -> np.ndarray:
     """Returns `scores` if all are finite. They are one list, or [requests, pool]."""
-    # If one row was broadcast to all requests, `distinct_rows` gives only that row. It removes no other rows.
-    to_check = scores if scores.ndim == 1 else distinct_rows(scores)
+    # If one row was broadcast to all requests, `without_broadcast` gives only that row. It removes no other rows.
+    to_check = scores if scores.ndim == 1 else without_broadcast(scores)
     if not np.isfinite(to_check).all():
         raise NotFinite
     return scores

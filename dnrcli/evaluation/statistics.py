@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr as t_distribution
 from scipy.special import stdtrit as t_quantile
 
-LEVEL = 0.05  # of significance; it gives 95% intervals
+SIGNIFICANCE_LEVEL = 0.05  # of significance; it gives 95% intervals
 _NEGLIGIBLE = 1e-24  # A smaller variance is only rounding.
 _SMALLEST_P = 1e-300  # so that its logarithm is finite
 _BISECTIONS = 60
@@ -51,7 +51,7 @@ class Uncertainty:
         variances = self._variances(values)
         if not variances:
             return None
-        half_width = _half_width(variances, LEVEL)
+        half_width = _half_width(variances, SIGNIFICANCE_LEVEL)
         return float(values.mean() - half_width), float(values.mean() + half_width)
 
     def paired_p(self, first: np.ndarray, second: np.ndarray) -> float:

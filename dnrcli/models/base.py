@@ -44,7 +44,9 @@ class Recommender(ABC):
 
     Settings: ClassVar[type] = NoSettings  # a dataclass; its fields are the keys of --set
     needs_text: ClassVar[bool] = True  # whether it needs articles with text, and not only their ids
-    chooses: ClassVar[bool] = False  # whether `fit` uses the validation days to choose something, such as a half-life
+    uses_validation: ClassVar[bool] = (
+        False  # whether `fit` uses the validation days to choose something, such as a half-life
+    )
     seeded: ClassVar[bool] = False  # whether another seed gives another model
     distributed: ClassVar[bool] = False  # whether the processes of torchrun train it together
     refusal: str | None = None  # if it cannot rank new articles for a reading list: the reason, for the message

@@ -78,12 +78,15 @@ def list_answer(items: list[Item], model_name: str) -> JSONResponse:
 
 def error_answer(_request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, ValidationError):
-        message = f"{_first_fault(error)}. Nothing was taken."
+        message = f"{_first_fault(error)}. Nothing was stored."
         return JSONResponse({"error": message}, HTTPStatus.UNPROCESSABLE_ENTITY)
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     # What is left is a LogError: the service's event log cannot be reached or written.
-    return JSONResponse({"error": f"{error} Send it again; an id counts once."}, HTTPStatus.SERVICE_UNAVAILABLE)
+    return JSONResponse(
+        {"error": f"{error} Send it again; events with the same id are stored only once."},
+        HTTPStatus.SERVICE_UNAVAILABLE,
+    )
 
 
 def _first_fault(error: ValidationError) -> str:

@@ -203,5 +203,5 @@ def _query_of(request: Request) -> JsonObject:
 def _refuse_any_query(request: Request) -> None:
     if request.query_params:
         first_name = next(iter(request.query_params))[:QUOTED_CHARACTERS]
-        message = f"{first_name!r} is not known: this route takes no parameter. Nothing was taken."
+        message = f"{first_name!r} is not known: this route takes no parameter. Nothing was stored."
         raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, message)

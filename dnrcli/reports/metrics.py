@@ -10,7 +10,7 @@ Row = Mapping[str, Any]
 """One run's results, as `dnrcli.evaluation.results.summarise` describes them."""
 
 # The significance level. It is not imported from `evaluation`, because that loads scipy and commands must start fast.
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 _SMALLEST_P_SHOWN = 0.001
 _LABELS = {"auc": "AUC", "mrr": "MRR", "ndcg": "nDCG", "f1": "F1"}
 
@@ -56,7 +56,7 @@ def reader_tables(rows: Sequence[Row]) -> list[Table]:
             group = row["groups"][place]
             means = [f"{group[metric]:.4f}" for metric in metrics]
             body.append([group["group"], row["name"], f"{group['impressions']:,}", *means])
-    return [Table(["Readers", "Model", "Clicks", *map(label, metrics)], body, text_columns=2)]
+    return [Table(["Readers", "Model", "Clicks", *map(label, metrics)], body, text_column_count=2)]
 
 
 def paper_table(rows: Sequence[Row], costs: bool = False) -> Table:
@@ -93,8 +93,8 @@ def verdict(rows: Sequence[Row]) -> str:
     tested = [row for row in rows if row.get("auc_p") is not None]
     if not tested:
         return opening
-    different = [row for row in tested if row["auc_p"] < LEVEL]
-    not_different = [row for row in tested if row["auc_p"] >= LEVEL]
+    different = [row for row in tested if row["auc_p"] < SIGNIFICANCE_LEVEL]
+    not_different = [row for row in tested if row["auc_p"] >= SIGNIFICANCE_LEVEL]
 
     reference = _row_named(rows, best.get("reference"))  # every row names the same reference run, or none
     if reference is None:  # the runs were tested against the best one
@@ -178,7 +178,7 @@ def _metric_cell(row: Row, dataset_rows: list[Row], metric: str) -> str:
     if spread is not None:
         text += f" ±{spread:.3f}"
     p_value = row.get(f"{metric}_p")
-    if p_value is not None and p_value < LEVEL:
+    if p_value is not None and p_value < SIGNIFICANCE_LEVEL:
         reference = _row_named(dataset_rows, row.get("reference"))
         beats_reference = reference is not None and row[metric] > reference[metric]
         text += "*" if beats_reference else "†"

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dnrcli.reports.metrics import LEVEL, Row, label
+from dnrcli.reports.metrics import SIGNIFICANCE_LEVEL, Row, label
 from dnrcli.reports.table import safe_line
 
 _BLUE = "#1f5fa8"
@@ -86,7 +86,7 @@ def _colour_of_result(row: Row, metric: str) -> str:
     """Orange for the best run or the reference, and grey for one that differs significantly from it. Otherwise blue."""
     p_value = row.get(f"{metric}_p")
     if p_value is not None:
-        return _GREY if p_value < LEVEL else _BLUE
+        return _GREY if p_value < SIGNIFICANCE_LEVEL else _BLUE
     # A run has no p-value if the others are tested against it, or if there is too little data even for an interval.
     has_interval = row[f"{metric}_low"] is not None
     return _ORANGE if has_interval else _BLUE

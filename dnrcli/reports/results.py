@@ -48,7 +48,7 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
         rows=rows,
         title=f"{name}: {counts['logs']:,} impressions, {counts['users']:,} readers, {counts['news']:,} articles",
         caption=" ".join(sentences),
-        text_columns=3,
+        text_column_count=3,
     )
 
 
@@ -75,7 +75,7 @@ def flatten(facts: Manifest, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def facts_table(facts: Manifest) -> Table:
     """Every fact except the sizes of the files."""
     rows = [[key, _as_text(value)] for key, value in flatten(facts) if not key.startswith("files.")]
-    return Table(["Fact", "Value"], rows, text_columns=2)
+    return Table(["Fact", "Value"], rows, text_column_count=2)
 
 
 def _as_text(value: object) -> str:

@@ -50,7 +50,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     title: str = ""
     caption: str = ""
-    text_columns: int = 1  # The columns after these hold numbers.
+    text_column_count: int = 1  # The columns after these hold numbers.
     groups: Sequence[tuple[str, int]] = ()  # headings above the columns, each with the number of columns that it spans
 
 
@@ -79,7 +79,7 @@ def to_markdown(table: Table) -> str:
     if table.groups:  # Markdown has only one row of headings, so each column's name begins with its group's.
         group_of_column = [group for group, span in table.groups for _ in range(span)]
         columns = [f"{group} {name}" for group, name in zip(group_of_column, columns, strict=True)]
-    alignments = ["---" if place < table.text_columns else "--:" for place in range(len(columns))]
+    alignments = ["---" if place < table.text_column_count else "--:" for place in range(len(columns))]
     lines = [
         _markdown_line(map(markdown_text, columns)),
         _markdown_line(alignments),
@@ -98,7 +98,7 @@ def to_latex(table: Table) -> str:
     body = [_latex_line(map(_latex_cell, row)) for row in table.rows]
     has_marks = any("$" in line for line in body)  # `_latex_cell` writes marks and spreads in math mode
     number_alignment = "l" if has_marks else "r"  # Marks differ in width, so marked numbers line up on the left.
-    alignments = "l" * table.text_columns + number_alignment * (len(table.columns) - table.text_columns)
+    alignments = "l" * table.text_column_count + number_alignment * (len(table.columns) - table.text_column_count)
     needs_whole_page_width = len(table.columns) > _MOST_COLUMNS_IN_HALF_A_PAGE
     environment = "table*" if needs_whole_page_width else "table"
     caption = ". ".join(part for part in (table.title, table.caption) if part)

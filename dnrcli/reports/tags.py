@@ -19,12 +19,12 @@ def neighbours_table(tag: str, near: pl.DataFrame) -> Table:
     for name, relation, weight in near.select("tag", "relation", "weight").iter_rows():
         rows.append([name, relation, f"{weight:.3f}".removesuffix(".000")])  # A count gets no decimals.
     caption = f"A similar tag's weight is its cosine with {tag}; the others count how often they precede or follow it."
-    return Table(["Tag", "Relation", "Weight"], rows, caption=caption, text_columns=2)
+    return Table(["Tag", "Relation", "Weight"], rows, caption=caption, text_column_count=2)
 
 
 def article_table(title: str, tags: pl.DataFrame) -> Table:
     rows = [[row["tag"], row["source"], str(row["count"]), f"{row['weight']:.3f}"] for row in tags.to_dicts()]
-    return Table(["Tag", "Source", "Count", "Weight"], rows, title=title, text_columns=2)
+    return Table(["Tag", "Source", "Count", "Weight"], rows, title=title, text_column_count=2)
 
 
 def top_tables(heaviest: pl.DataFrame, rising: pl.DataFrame) -> list[Table]:

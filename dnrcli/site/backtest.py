@@ -13,7 +13,7 @@ from dnrcli.core.events import Events, Origin
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.ranking import ABOVE, OTHERS, TIED, best_of, distinct_rows, rank_clicks
+from dnrcli.core.ranking import ABOVE, OTHERS, TIED, best_of, rank_clicks, without_broadcast
 from dnrcli.core.reading import ReadingRecord
 from dnrcli.core.requests import Impressions, Requests
 from dnrcli.datasets.domains import followers
@@ -216,7 +216,7 @@ class Backtest:
         if len(pool):
             first_click_rows = click_rows.values[click_rows.offsets[:-1]]
             scores = self._scorer(site, requests, pool, first_click_rows)
-            scores = require_finite(distinct_rows(scores))  # just one row, if the model ignores the reader
+            scores = require_finite(without_broadcast(scores))  # just one row, if the model ignores the reader
         else:
             scores = np.zeros((len(requests), 0), np.float32)
         skipped = lists.skipped(site, scores, pool, requests.history)  # read articles and copies

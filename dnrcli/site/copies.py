@@ -11,7 +11,7 @@ from dnrcli.core.folding import fold_column
 from dnrcli.core.ids import UNKNOWN, Ids
 from dnrcli.core.pool import Pool
 from dnrcli.core.ragged import Ragged, grown
-from dnrcli.core.ranking import distinct_rows
+from dnrcli.core.ranking import without_broadcast
 
 COPY_WITHIN = 12 * HOUR  # Less than a day, so that a daily column is not a copy of yesterday's.
 
@@ -53,7 +53,7 @@ class Copies:
             return Ragged.empty(len(read))
         precedence = self._catalogue.precedence[pool[columns]]  # of two equal scores, the higher precedence wins
         columns = columns[np.argsort(-precedence)]
-        score_rows = distinct_rows(scores)  # just one row, if the model ignores the reader
+        score_rows = without_broadcast(scores)  # just one row, if the model ignores the reader
         values, offsets = _hidden_copies(
             scores=np.ascontiguousarray(score_rows[:, columns]),
             articles=pool[columns],

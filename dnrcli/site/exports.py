@@ -27,7 +27,7 @@ from dnrcli.site.shown_lists import ShownLists
 def journal_of_dataset(dataset: Dataset) -> Journal:
     """All events of the dataset, except those whose time is in the future."""
     past = dataset.everything()
-    lists_have_histories = dataset.histories == "lists"  # `histories` names where the dataset keeps them
+    lists_have_histories = dataset.histories_from == "lists"
     whole = _journal(past.catalogue, past.events.clicks, past.events.shown, lists_have_histories)
     until_now = whole.before(latest_possible() + 1)
     _report_future_events(whole.event_count - until_now.event_count)
@@ -43,10 +43,10 @@ def journal_of_tables(logs: Sequence[pl.DataFrame]) -> Journal:
         ignored_counts: Counter[str] = Counter()  # only the build of a dataset reports what it counted
         lists = gather_lists(pl.concat(logs, how="diagonal"), ignored_counts)
         clicks, shown = lists.as_events(catalogue)
-        lists_have_histories = "history" in lists.heads.columns  # that table has one row for each list
+        lists_have_histories = "history" in lists.list_rows.columns
         return _journal(catalogue, clicks, shown, lists_have_histories)
     clicks = numbered_clicks(list(logs), catalogue)
-    origins = np.full(len(clicks), Origin.LOOSE, np.int8)  # no click is the label of an impression
+    origins = np.full(len(clicks), Origin.OUTSIDE_IMPRESSIONS, np.int8)  # no click is the label of an impression
     return Journal(
         articles=catalogue.articles.names.to_list(),
         readers=catalogue.readers.names.to_list(),

@@ -206,7 +206,9 @@ class _JournalDraft:
             news=np.array(self._click_articles, np.int32),
             time=np.array(self._click_times, np.int64),
             known=np.array(self._click_known, np.int64),
-            origin=np.full(len(self._click_times), Origin.LOOSE, np.int8),  # no click is the label of an impression
+            origin=np.full(
+                len(self._click_times), Origin.OUTSIDE_IMPRESSIONS, np.int8
+            ),  # no click is the label of an impression
             answers=np.array(self._click_list_ids, np.int64),
         )
         return Journal(

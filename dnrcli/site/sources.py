@@ -52,7 +52,7 @@ class SiteSources:
             pool_seconds=dataset.pool_seconds,
             has_news_table=dataset.has_news_table,
             click_log=dataset.is_click_log,
-            given_histories=dataset.histories != "clicks",  # `histories` names where they come from
+            given_histories=dataset.histories_from != "clicks",
             domain=dataset.domain,
         )
         # The publisher's rows come first. The later ones are blank, for ids that only the log has.

@@ -33,7 +33,7 @@ class Reader(Generic[Tag]):
     the same weight in it.
 
     >>> reader = Reader(Rules())
-    >>> reader.with_values(["flood", "river"])
+    >>> reader.like(["flood", "river"])
     >>> reader.skip(["flood", "insurance"])
     >>> list(reader.tag_weights())
     ['river']
@@ -63,7 +63,7 @@ class Reader(Generic[Tag]):
         """The weight of each source of tags."""
         return self._weights[:LAMBDA]
 
-    def with_values(self, tags: Sequence[Tag]) -> None:
+    def like(self, tags: Sequence[Tag]) -> None:
         """Learn from a liked article with these tags."""
         feedback = self._feedback(HIT, tags)
         numbers = [self._number_of(tag) for tag in tags]

@@ -32,7 +32,7 @@ def _choose(english_encoder: str, reason_for_multilingual: str | None) -> Chosen
 
 
 def encoder_for_model(titles: pl.Series) -> ChosenEncoder:
-    return _choose(encoder_spec.ENGLISH, _foreign_titles(titles))
+    return _choose(encoder_spec.ENGLISH_ENCODER, _foreign_titles(titles))
 
 
 def encoder_for_reading_list(

@@ -12,7 +12,7 @@ from sentence_transformers.sentence_transformer.modules import Dense, Pooling, T
 from dnrcli.errors import InputError
 from dnrcli.old_formats.encoders import FixedModules
 from dnrcli.text import pretrained
-from dnrcli.text.encoder_spec import ENGLISH, MULTILINGUAL, SMALL_ENGLISH, EncoderSpec
+from dnrcli.text.encoder_spec import ENGLISH_ENCODER, MULTILINGUAL, SMALL_ENGLISH, EncoderSpec
 from dnrcli.text.model_files import cannot_load
 
 # The kinds of module that dnr runs. A router holds other modules: one chain for queries, and one for documents.
@@ -70,7 +70,7 @@ def _listed_modules(spec: EncoderSpec) -> list[_Module]:
     if spec.fixed_modules is not None:  # a model from an older release stores its own list
         dense = [_Module("sentence_transformers.models.Dense", folder) for folder in spec.fixed_modules.dense]
         return [_PLAIN_TRANSFORMER, *dense]
-    if spec.name in (ENGLISH, SMALL_ENGLISH, MULTILINGUAL):  # dnr's own choices, so the hub need not be asked
+    if spec.name in (ENGLISH_ENCODER, SMALL_ENGLISH, MULTILINGUAL):  # dnr's own choices, so the hub need not be asked
         return [_PLAIN_TRANSFORMER]
     entries = _read_json(spec, "modules.json")
     if entries is None:

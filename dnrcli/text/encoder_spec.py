@@ -12,7 +12,7 @@ from dnrcli.text import pretrained
 from dnrcli.text.model_files import MAIN_FILES, folder_digest, model_file
 
 # The encoders that are used when the user names none.
-ENGLISH = "sentence-transformers/all-distilroberta-v1"
+ENGLISH_ENCODER = "sentence-transformers/all-distilroberta-v1"
 SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 96

@@ -102,7 +102,7 @@ def build_dataset(
         # Write the impressions and the clicks.
         target = _Target(draft.folder, catalogue, domain_share, split_rule)
         is_click_log = False
-        if inputs.folders:
+        if inputs.ebnerd_logs:
             written = _write_ebnerd(target, inputs, test_days_given=test_days is not None)
         elif lists:
             written = _write_shown_lists(target, lists)
@@ -121,7 +121,8 @@ def build_dataset(
                 pool_seconds=pool_seconds,
                 has_news_table=has_news_table,
                 click_log=is_click_log,
-                given_histories=written.histories != "clicks",  # the input listed them; they were not made from clicks
+                given_histories=written.histories_from
+                != "clicks",  # the input listed them; they were not made from clicks
                 domain=catalogue.domain,
             )
             replace(site_sources, kind=kind).save(draft.folder)
@@ -147,7 +148,7 @@ def build_dataset(
             "news_table": has_news_table,
             "bounds": [int(bound) for bound in written.bounds],  # the times at which the splits start and end
             "exposed": not is_click_log,  # whether the candidates are what readers were shown
-            "histories": written.histories,  # the table that holds them
+            "histories": written.histories_from,  # the table that holds them
             "delayed_clicks": bool(lists and lists.delayed),
             "source_sizes": dict(written.source_sizes),
             **summary,
@@ -180,7 +181,7 @@ def _read_service_logs(
     folder: Path, inputs: InputTables, news: pl.DataFrame, paths: Sequence[Path]
 ) -> tuple[SiteSources, TrainingTables]:
     """Add services' logs to the exports. If readers were merged, this also writes `merged-clicks.parquet`."""
-    if inputs.behaviors or inputs.folders:
+    if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("A service's log cannot be added to MIND's or EB-NeRD's files. Build one dataset from each.")
     sources = with_logs(_site_sources_of(news, inputs.logs), paths)
     tables = training_tables(sources, inputs.logs)
@@ -196,7 +197,7 @@ def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], trai
 
     `events` are the exports in `inputs`, perhaps with a service's events. This adds to `inputs.counts`.
     """
-    if train_on == "clicks" and (inputs.behaviors or inputs.folders):
+    if train_on == "clicks" and (inputs.mind_logs or inputs.ebnerd_logs):
         raise UsageError("--train-on clicks is for your own tables. To rank this log's pool, use evaluate --pool.")
     if not has_showings(events) or train_on == "clicks":
         if train_on == "lists" and events:
@@ -208,7 +209,7 @@ def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], trai
         raise InputError("--train-on lists needs lists, and most showings here stand alone. Check impression_id.")
     if train_on is None:
         if not _are_mostly_lists(inputs.logs, events, lists):
-            inputs.counts["shown lists, kept beside the clicks"] = lists.heads.height
+            inputs.counts["shown lists, kept beside the clicks"] = lists.list_rows.height
             if lists.come_in_lists:
                 progress.note(
                     "The clicks are the training examples. To train on the shown lists, add --train-on lists."
@@ -253,9 +254,9 @@ class _Target:
 def _write_mind(target: _Target, inputs: InputTables) -> Written:
     """A build of news alone also comes here, with no behaviors files."""
     writer = target.writer(histories_from="lists")
-    blocks_by_file = (mind.read_behaviors(file, name, target.catalogue) for name, file in inputs.behaviors.items())
+    blocks_by_file = (mind.read_behaviors(file, name, target.catalogue) for name, file in inputs.mind_logs.items())
     writer.write(chain.from_iterable(blocks_by_file))
-    for name, file in inputs.behaviors.items():
+    for name, file in inputs.mind_logs.items():
         if not writer.source_sizes[name]:
             raise InputError(f"{file} holds no impressions.")
     return writer.finish(writer.labels_as_clicks(), target.split_rule)
@@ -263,7 +264,7 @@ def _write_mind(target: _Target, inputs: InputTables) -> Written:
 
 def _write_ebnerd(target: _Target, inputs: InputTables, test_days_given: bool) -> Written:
     writer = target.writer(histories_from="histories")
-    bundle = ebnerd.Bundle(inputs.folders, target.catalogue, inputs.unused_columns)
+    bundle = ebnerd.Bundle(inputs.ebnerd_logs, target.catalogue, inputs.unused_columns)
     writer.write(bundle.logs(target.folder / "histories.parquet"))
     clicks = bundle.with_histories(writer.labels_as_clicks())
     return writer.finish(clicks, bundle.split_rule(target.split_rule, test_days_given))
@@ -271,11 +272,11 @@ def _write_ebnerd(target: _Target, inputs: InputTables, test_days_given: bool) -
 
 def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     """Write the lists of a site's own tables as impressions, and give each click the id of its list's impression."""
-    writer = target.writer(histories_from="lists" if "history" in lists.heads.columns else "clicks")
+    writer = target.writer(histories_from="lists" if "history" in lists.list_rows.columns else "clicks")
     logs = lists.logs(target.catalogue)
     target.catalogue.numbers(lists.clicks["news_id"])  # this adds ids that were clicked but never shown
-    numbered_heads = logs.heads.with_row_index("list")  # a row for each list; a click names its list by this number
-    writer.write([replace(logs, heads=numbered_heads)])
+    numbered_rows = logs.list_rows.with_row_index("list")  # a row for each list; a click names its list by this number
+    writer.write([replace(logs, list_rows=numbered_rows)])
     no_impression = pl.lit(None, pl.Int64)
     in_domain = writer.impressions  # the writer sets the others aside
     if in_domain.count:

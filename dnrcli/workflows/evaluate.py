@@ -21,7 +21,7 @@ from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store import artifacts
 from dnrcli.workflows.score import Task
 from dnrcli.workflows.stored_scores import (
-    Origin,
+    ScoreFileOrigin,
     common_option,
     limit_to_covered_clicks,
     note_if_unfinished,
@@ -118,7 +118,7 @@ def _is_at_chance(row: ResultRow) -> bool:
     return row["auc_low"] is not None and row["auc_low"] <= CHANCE_AUC * share_on_candidates
 
 
-def _common_dataset(origins: dict[Path, Origin]) -> Dataset:
+def _common_dataset(origins: dict[Path, ScoreFileOrigin]) -> Dataset:
     """The one dataset that the runs were made from. Other tools' score files do not name one."""
     by_fingerprint = {}
     for run, origin in origins.items():
@@ -158,7 +158,7 @@ def _row_name(run: Path, runs: Sequence[Path]) -> str:
     return run.name if run.name and is_unique else str(run)
 
 
-def _check_training(task: Task, run: Path, model: TrainedModel | None, origin: Origin) -> ResultRow:
+def _check_training(task: Task, run: Path, model: TrainedModel | None, origin: ScoreFileOrigin) -> ResultRow:
     """Refuse a run that learnt from the test days. Give the facts about its training that belong in its row."""
     if model:
         span = model.trained_span()

@@ -52,14 +52,14 @@ class Task:
         return f"the split {self.split} of {self.dataset.path}"
 
     @property
-    def is_click_log(self) -> bool:
+    def ranks_pool(self) -> bool:
         """Whether each click is ranked among the site's whole pool. Otherwise an impression's candidates are ranked."""
         return self.pool or self.dataset.is_click_log
 
     @cached_property
     def _unsampled(self) -> Past:
         self.dataset.require(self.split)
-        if not self.is_click_log:
+        if not self.ranks_pool:
             # Under `frozen` a model learns nothing new. Under `exposures` it sees what was shown, but no clicks.
             needs_events = self.protocol.name != "frozen"
             needs_unlabelled_events = self.protocol.name == "exposures"
@@ -87,11 +87,11 @@ class Task:
     @property
     def size(self) -> int:
         """The number of impressions before sampling."""
-        return len(self._unsampled.impressions) if self.is_click_log else self.dataset.size(self.split)
+        return len(self._unsampled.impressions) if self.ranks_pool else self.dataset.size(self.split)
 
     def choose_sample_size(self, models: Iterable[Recommender]) -> None:
         """Set `sample`. If the user gave none, a pool is sampled so that the slowest model finishes in minutes."""
-        if self.sample is None and self.is_click_log:
+        if self.sample is None and self.ranks_pool:
             slowest = max((model.seconds_per_candidate for model in models), default=_SECONDS_WITHOUT_A_MODEL)
             self.sample = scoring.affordable_clicks(self._unsampled, slowest, _SCORING_SECONDS)
             if self.sample < self.size:
@@ -105,7 +105,7 @@ class Task:
     def facts(self) -> dict[str, str | int]:
         """The task, as results and score files record it."""
         facts: dict[str, str | int] = {**self.protocol.facts(), "split": self.split}
-        if self.is_click_log:
+        if self.ranks_pool:
             facts["clicks"] = EVERY_CLICK if self.every_click else "impressions"
         if self.sample:
             facts["sample"] = self.sample
@@ -137,7 +137,7 @@ class Task:
         require_text(model.name, model.recommender, self.dataset)
         span = model.trained_span()
         trained_until = span.last if span else None
-        if self.is_click_log:
+        if self.ranks_pool:
             return self.backtest(model.recommender, top).run(trained_until)
         session = model.recommender.session(self.past.catalogue, self.protocol)
         return scoring.score(self.past, session, self.protocol, trained_until)

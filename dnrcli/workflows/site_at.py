@@ -81,7 +81,7 @@ def _read_tables(
 ) -> tuple[pl.DataFrame, list[Journal]]:
     """Give the articles, with a column `eligible`, and the events."""
     inputs = gather(paths, target=Path(), rules=rules, may_be_empty=True, known=known_news)
-    if inputs.behaviors or inputs.folders:
+    if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("New clicks must be a table with user_id, news_id and time.")
     _refuse_unread_eligibility(inputs)
     for line in inputs.ignored():

@@ -22,14 +22,14 @@ from dnrcli.workflows.score import EVERY_CLICK, Task
 from dnrcli.workflows.train import Span
 
 # How a score file was made, as JSON from its metadata. It is empty for another tool's file and for a model's folder.
-Origin = dict[str, Any]
+ScoreFileOrigin = dict[str, Any]
 OptionT = TypeVar("OptionT", str, int)
 
 # The options that all runs of a table must share, each with its value for a file that does not record it.
 _WHEN_NOT_RECORDED: dict[str, Any] = {"split": None, "protocol": None, "refresh": "", "sample": 0}
 
 
-def common_option(key: str, given: OptionT | None, origins: Mapping[Path, Origin]) -> OptionT | None:
+def common_option(key: str, given: OptionT | None, origins: Mapping[Path, ScoreFileOrigin]) -> OptionT | None:
     """The one split, protocol, refresh or sample that the user and all score files agree on. None if none says."""
     common = given
     for path, origin in origins.items():
@@ -45,12 +45,12 @@ def common_option(key: str, given: OptionT | None, origins: Mapping[Path, Origin
     return common
 
 
-def require_same_dataset(path: Path, origin: Origin, dataset: Dataset) -> None:
+def require_same_dataset(path: Path, origin: ScoreFileOrigin, dataset: Dataset) -> None:
     if origin and origin["dataset"]["fingerprint"] != dataset.artifact.fingerprint:
         raise InputError(f"{path} holds scores for another dataset than {dataset.path}. Run `dnr predict` again.")
 
 
-def recorded_span(origin: Origin) -> Span | None:
+def recorded_span(origin: ScoreFileOrigin) -> Span | None:
     """The time that the file's model learnt from, if the file says."""
     if "trained_until" not in origin:
         return None
@@ -63,7 +63,7 @@ def limit_to_covered_clicks(task: Task, files: Sequence[Path]) -> None:
     `dnr predict` covers every click. Other tools cover only the dataset's impressions.
     """
     partial_files = [path for path in files if score_files.origin_of(path).get("clicks") != EVERY_CLICK]
-    if not partial_files or not task.is_click_log:
+    if not partial_files or not task.ranks_pool:
         return
     if not task.dataset.is_click_log:
         raise InputError(f"{partial_files[0]} has no scores for a pool. Write them with `dnr predict --pool`.")
@@ -75,7 +75,7 @@ def read_scores_for_comparison(path: Path, task: Task) -> Scored:
     """Read a score file for a comparison's table. One from `dnr predict` must have been made for the same task."""
     origin = score_files.origin_of(path)
     require_same_dataset(path, origin, task.dataset)
-    task_facts: Origin = {**_WHEN_NOT_RECORDED, **task.facts()}
+    task_facts: ScoreFileOrigin = {**_WHEN_NOT_RECORDED, **task.facts()}
     for key in _WHEN_NOT_RECORDED:
         common_option(key, task_facts[key], {path: origin})  # it raises if they differ
     note_if_unfinished(path, origin.get("stopped"))

@@ -160,14 +160,14 @@ def _fit(recommender: Recommender, dataset: Dataset, refit: bool) -> Facts:
     train_and_valid = dataset.past("train", "valid")
     valid_from = Span(*dataset.spans["train"]).last + 1
     facts: Facts = {}
-    if recommender.chooses or not refit:
+    if recommender.uses_validation or not refit:
         valid = train_and_valid.since(valid_from)
         facts = recommender.fit(train_and_valid.before(valid_from), valid)
         if facts.get("best_auc") is not None and not facts.get("stopped"):
             _note_if_at_chance(facts["best_auc"], len(valid.impressions))
     if not refit or facts.get("stopped"):
         return facts | {"fitted_on": ["train"]}
-    if recommender.chooses:
+    if recommender.uses_validation:
         progress.note("Fitting again, on the training and validation days together.")
     return facts | recommender.refit(train_and_valid) | {"fitted_on": ["train", "valid"]}
 

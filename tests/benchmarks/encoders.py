@@ -18,7 +18,7 @@ from dnrcli.machine import reuse_memory
 from dnrcli.models import registry
 from dnrcli.models.neural.layers.pretrained import FineTuned
 from dnrcli.text import pretrained, sentences
-from dnrcli.text.encoder_spec import ENGLISH, SMALL_ENGLISH, EncoderSpec
+from dnrcli.text.encoder_spec import ENGLISH_ENCODER, SMALL_ENGLISH, EncoderSpec
 from tests.reference.textbook import loss_of, pad
 
 LARGER = "sentence-transformers/all-mpnet-base-v2"
@@ -41,7 +41,7 @@ def vectors(dataset):
     texts = sentences.article_texts(dataset.news.head(TEXTS))
     model, tokenizer = pretrained.load(LARGER, "AutoModel", "AutoTokenizer")
     for bfloat16 in (True, False):
-        ours = sentences.SentenceEncoder(EncoderSpec.find(ENGLISH))
+        ours = sentences.SentenceEncoder(EncoderSpec.find(ENGLISH_ENCODER))
 
         def plain(bfloat16=bfloat16):
             rows = tokenizer(texts, truncation=True, max_length=96)["input_ids"]

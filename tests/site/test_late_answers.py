@@ -8,7 +8,7 @@ import pytest
 
 from dnrcli.core.open_lists import OpenList, OpenLists
 from dnrcli.core.replay import REPLAY
-from dnrcli.tags.adaptive import LAMBDA
+from dnrcli.tags.adaptive.rules import LAMBDA
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.train import load_model, train
 from tests.support.in_process import RunningService

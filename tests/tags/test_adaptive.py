@@ -148,7 +148,7 @@ def test_a_profiles_reader_agrees_with_the_literal_version(seed, size):
         heaviest = max((tag for tag in tags if tag in weights), key=weights.get, default=None)
         best = None if heaviest is None else {"tag": heaviest, "j": TEXT_SOURCE}
         if rng.random() < 0.6:
-            reader.with_values(tags)
+            reader.like(tags)
             literal.feedback("me", [], [article], best, hit=True)
         else:
             reader.skip(tags)
@@ -167,7 +167,7 @@ def test_the_readers_example_runs():
 def test_lambda_and_beta_stay_in_range():
     reader = Reader(Rules(size=40))
     for tag in range(40):
-        reader.with_values([tag])
+        reader.like([tag])
     assert reader.weight == 1
     for tag in range(40):
         reader.skip([tag])

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from dnrcli.errors import InputError
 from dnrcli.text import pretrained, sentences
 from dnrcli.text.encoder_choice import encoder_for_model
-from dnrcli.text.encoder_spec import ENGLISH, MULTILINGUAL, EncoderSpec
+from dnrcli.text.encoder_spec import ENGLISH_ENCODER, MULTILINGUAL, EncoderSpec
 from dnrcli.text.sentence_model import SentenceModel
 
 TEXTS = ["Floods close the old bridge", "Rates", "", "A much longer headline about the strikers who won the cup"]
@@ -273,7 +273,7 @@ assert not {{"torch", "transformers", "sentence_transformers"}} & set(sys.module
 @pytest.mark.parametrize(
     ("titles", "expected"),
     [
-        (["Police close the old bridge after a flood"], ENGLISH),
+        (["Police close the old bridge after a flood"], ENGLISH_ENCODER),
         (["Politiet lukker den gamle bro efter oversvømmelse"], MULTILINGUAL),
         (["Police close the old bridge after a flood"] * 3 + ["北京"], MULTILINGUAL),
     ],

@@ -122,7 +122,7 @@ class Trending(Recommender):
     """
 
     Settings: ClassVar[type] = TrendingSettings
-    chooses = True
+    uses_validation = True
     needs_text = False
     refusal = "it ranks by clicks, and new articles have none"
     seconds_per_candidate = 1e-8

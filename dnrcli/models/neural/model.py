@@ -51,7 +51,7 @@ def pretrained_encoder(settings: NetworkSettings) -> str | None:
 class NetworkModel(Recommender):
     seeded = True
     distributed = True
-    chooses = True  # the number of epochs, on the validation days
+    uses_validation = True  # the number of epochs, on the validation days
     network: Network
     vocabulary: Vocabulary
     sizes: Sizes

@@ -59,7 +59,7 @@ class AdaptiveTagsSettings(AdaptiveSettings):
 
 class AdaptiveTagsModel(Recommender):
     Settings = AdaptiveTagsSettings
-    chooses = True  # `fit` chooses settings on the validation days
+    uses_validation = True  # `fit` chooses settings on the validation days
     seconds_per_candidate = 1e-7
     tagger: Tagger
     nodes: pl.DataFrame  # of the tag graph: tag, correlation, neighbours, hot (the hot term when training ended)

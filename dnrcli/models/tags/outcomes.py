@@ -46,7 +46,7 @@ class WaitingLists:
         for known, kind, row in timeline:
             outcomes += self._pop_expired(now=known)
             # Skipped are anonymous readers, who have a negative number, and lists outside the domain, which have id 0.
-            # Of the clicks, only LOOSE ones count: those that are neither a list's label nor background data.
+            # Of the clicks, only OUTSIDE_IMPRESSIONS ones count: those that are neither a list's label nor background data.
             if kind == _LIST and shown.ids[row] > 0 and shown.user[row] >= 0:
                 candidates = shown.candidates[row]
                 outcome = Outcome(
@@ -60,7 +60,7 @@ class WaitingLists:
                     outcomes.append(outcome)
                 else:
                     self._wait(int(shown.ids[row]), outcome)
-            elif kind == _CLICK and clicks.origin[row] == Origin.LOOSE and clicks.user[row] >= 0:
+            elif kind == _CLICK and clicks.origin[row] == Origin.OUTSIDE_IMPRESSIONS and clicks.user[row] >= 0:
                 # `answers` has the id of the list in which each click was made, or 0.
                 list_id = 0 if clicks.answers is None else int(clicks.answers[row])
                 outcomes.append(self._outcome_of_click(list_id, int(clicks.user[row]), int(clicks.news[row])))

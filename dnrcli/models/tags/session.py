@@ -146,7 +146,7 @@ class AdaptiveSession(Session):
         if not is_usable.all():
             shown = shown.take(np.flatnonzero(is_usable))
         clicks = events.clicks
-        is_loose = clicks.origin == Origin.LOOSE  # neither a label of a shown list, nor background data
+        is_loose = clicks.origin == Origin.OUTSIDE_IMPRESSIONS  # neither a label of a shown list, nor background data
         loose = clicks.take(np.flatnonzero(is_loose & (clicks.user >= 0)))
         lists = _as_lists(shown.user, shown.history.lists(), shown.candidates)
         self._follow(

@@ -12,7 +12,3 @@ offer's best tag, and a miss drops that tag from the set.
     learning    following a log of lists and clicks
     compiled    the same functions, compiled by numba. No other file here imports numba.
 """
-
-from dnrcli.tags.adaptive.rules import LAMBDA
-
-__all__ = ["LAMBDA"]
