@@ -46,7 +46,7 @@ class WaitingLists:
         for known, kind, row in timeline:
             outcomes += self._pop_expired(now=known)
             # Skipped are anonymous readers, who have a negative number, and lists outside the domain, which have id 0.
-            # Of the clicks, only OUTSIDE_IMPRESSIONS ones count: those that are neither a list's label nor background data.
+            # A click counts only if it is neither the label of a list nor background data.
             if kind == _LIST and shown.ids[row] > 0 and shown.user[row] >= 0:
                 candidates = shown.candidates[row]
                 outcome = Outcome(
