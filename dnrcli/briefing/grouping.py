@@ -71,8 +71,8 @@ def echoes(stories: list[np.ndarray], likeness: Likeness) -> np.ndarray:
     story_is_near = np.logical_or.reduceat(article_is_near, starts)  # [stories, leads]: by any of its articles
     is_echo = np.zeros(len(stories), bool)
     for story in range(len(stories)):
-        better = slice(story)
-        is_echo[story] = (story_is_near[better, story] & ~is_echo[better]).any()
+        is_near_this_lead = story_is_near[:story, story]  # for each better story
+        is_echo[story] = (is_near_this_lead & ~is_echo[:story]).any()
     return is_echo
 
 

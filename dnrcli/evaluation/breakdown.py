@@ -55,7 +55,8 @@ def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]
     assert scored.ranks is not None and scored.returning is not None
     anonymous = scored.impressions.user < 0
     groups = {"returning": scored.returning, "first-time": ~scored.returning & ~anonymous, "anonymous": anonymous}
-    was_candidate = scored.ranks[:, ABOVE] != NOT_OFFERED  # this column has a count, or else that mark
+    ranked_above = scored.ranks[:, ABOVE]  # how many articles rank above the clicked one, or NOT_OFFERED
+    was_candidate = ranked_above != NOT_OFFERED
     rows = _group_means(groups, values, metrics)
     for row in rows:
         members = groups[row["group"]]
@@ -86,7 +87,7 @@ class Breakdown:
     def beyond_accuracy(self, model: str) -> dict[str, float]:
         """Of the model's top five: the metrics that this dataset allows, and the share that is in its domain."""
         tops = self.tops[model]
-        has_categories = self.catalogue.topic.any()
+        has_categories = (self.catalogue.topic != NO_TOPIC).any()
         names = [name for name in beyond.NAMES if has_categories or name not in beyond.OF_CATEGORIES]
         measured = {name: np.concatenate([beyond.measure(name, top, self.test) for top in tops]) for name in names}
         if self.catalogue.inside.any():
@@ -99,10 +100,11 @@ class Breakdown:
         catalogue = self.catalogue
         has_good_history = shown.history.lengths >= _GOOD_HISTORY
         has_good_candidates = shown.candidates.lengths >= _GOOD_CANDIDATES
-        wishes_met = np.add(has_good_history, has_good_candidates, dtype=int)  # 0, 1 or 2
-        best_rows = np.flatnonzero(wishes_met == wishes_met.max())
+        criteria_met = has_good_history.astype(int) + has_good_candidates.astype(int)
+        best_rows = np.flatnonzero(criteria_met == criteria_met.max())
         row = int(np.random.default_rng(0).choice(best_rows))
-        clicked = shown.candidates[row][shown.labels[row]]
+        is_clicked = shown.labels[row]
+        clicked = shown.candidates[row][is_clicked]
         history = shown.history.take(slice(row, row + 1))
 
         def described(articles: np.ndarray) -> list[ExampleArticle]:
@@ -149,7 +151,8 @@ def _by_seen_in_training(train: Past, test: Past) -> Groups:
     shown = test.impressions
     seen_user = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)  # an anonymous reader is negative
     is_unseen = ~np.isin(shown.candidates.values, train.named_articles())  # for each candidate
-    clicked_unseen = shown.labels.with_values(shown.labels.values & is_unseen).sums() > 0
+    is_unseen_click = shown.labels.with_values(shown.labels.values & is_unseen)
+    clicked_unseen = is_unseen_click.sums() > 0  # for each impression
     return {
         "Seen user": seen_user,
         "Unseen user": ~seen_user,
@@ -168,8 +171,10 @@ def _by_domain(test: Past) -> Groups:
     categories = catalogue.category[clicked.values]
     clicks_per_category = np.bincount(categories[categories != NO_TOPIC])
     most_clicked = np.argsort(-clicks_per_category, kind="stable")[:_CATEGORY_GROUPS].tolist()
-    return {
-        f"Click in {catalogue.topics.names[category]}": clicked.with_values(categories == category).sums() > 0
-        for category in most_clicked
-        if category != NO_TOPIC
-    }
+    groups = {}
+    for category in most_clicked:
+        if category != NO_TOPIC:
+            name = catalogue.topics.names[category]
+            clicks_in_category = clicked.with_values(categories == category).sums()  # for each impression
+            groups[f"Click in {name}"] = clicks_in_category > 0
+    return groups

@@ -35,7 +35,7 @@ class Scored:
     articles: Ragged  # each impression's candidates; on a click log, the top of its list, best first
     scores: np.ndarray  # one for each of `articles.values`
     # Only a click log has the next two.
-    # [clicks, 3]: how many other articles of the pool rank above the clicked one, are tied with it, and exist in all.
+    # [clicks, 3]. The columns count the pool's other articles: those above the clicked one, those tied with it, all.
     ranks: np.ndarray | None = None
     returning: np.ndarray | None = None  # whether the site knew a history of each click's reader
 
@@ -48,7 +48,7 @@ class Scored:
 
         assert past is not None
         if not accuracy_names:
-            # This AUC is never returned. It is computed only because that refuses scores that are not finite.
+            # Computing the AUC checks that the scores are finite. Its value is not returned.
             accuracy_names = ["auc"]
         accuracy = self._accuracy(accuracy_names)
         columns = dict(zip(accuracy_names, accuracy.T, strict=True))

@@ -20,7 +20,8 @@ def upgraded_records(record: Record) -> list[Record]:
         return [record]
     record = record | {"clock": NEVER}  # a time before all real times
     if record["type"] == "forget":  # the erasure of a reader
-        return [{"until": NEVER} | record]
+        defaults = {"until": NEVER}
+        return [defaults | record]
     if record["type"] == "article" and "eligible" in record:
         return _split_article(record)
     return [record]

@@ -46,15 +46,16 @@ def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
     not_chinese = pl.col("not_chinese")
     share = link_count / pl.min_horizontal(first_count, last_count)
 
-    # A link is a name if it is usually written with capitals. To smooth that share, we add one imagined mention.
-    # Its chance of capitals is the lower naming of the two words.
-    capitalised_share = (pl.col("capitalised") + pl.col("lower_naming")) / (pl.col("telling") + 1)
+    # A link is a name if it is usually written with capitals. That share is smoothed with one pseudo-count,
+    # whose prior is the smaller `naming` of the two words.
+    capitalised_share = (pl.col("capitalised") + pl.col("min_naming")) / (pl.col("informative") + 1)
     is_name = (capitalised_share > UNKNOWN_NAMING) & not_chinese & pl.col("any_content") & (share >= _NAME_SHARE)
 
     # The strength is the normalised pointwise mutual information.
     probability = link_count / max(mentions.height, 1)
-    strength = (link_count * mentions.height / first_count / last_count).log() / -probability.log()
-    plain_words = both_content & not_chinese & (pl.col("higher_naming") <= NAME_THRESHOLD)
+    pmi = (link_count * mentions.height / first_count / last_count).log()
+    strength = pmi / -probability.log()
+    plain_words = both_content & not_chinese & (pl.col("max_naming") <= NAME_THRESHOLD)
     is_phrase = plain_words & (link_count >= _PHRASE_COUNT) & (strength >= _PHRASE_STRENGTH)
     is_compound = pl.col("chinese_nouns") & (share >= _COMPOUND_SHARE)
     phrase_strength = pl.when(is_phrase | is_compound).then(strength.fill_nan(1)).otherwise(0.0)
@@ -67,7 +68,7 @@ def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
 def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
     """A row for each pair, or each triple, that occurs twice or more. It has facts about the first and last words.
 
-    `telling` counts the link's mentions where capitals tell something, which they do not in title case, for example.
+    `informative` counts the link's mentions where capitals are evidence of a name. In title case they are not.
     `capitalised` counts those of them where both words have a capital.
     """
 
@@ -84,6 +85,8 @@ def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
     noun = part_of_speech.str.contains(_NOUN).fill_null(False)
     # A single Chinese character can be part of a noun, unless it is a function word.
     noun_part = (pl.col("word").str.len_chars() == 1) & ~part_of_speech.str.contains(_FUNCTION_WORD).fill_null(True)
+    ends_in_noun = noun & of_first_word(noun | noun_part)
+    ends_in_noun_part = noun_part & of_first_word(noun)
     occurrences = mentions.select(
         link=kind,  # the column `pair` or `triple`
         both_capitals=pl.when(capital.is_not_null()).then(capital & first_has_capital),
@@ -91,15 +94,15 @@ def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
         last_count=count,
         both_content=content & of_first_word(content),
         any_content=content | of_first_word(content),
-        lower_naming=pl.min_horizontal(naming, of_first_word(naming)),
-        higher_naming=pl.max_horizontal(naming, of_first_word(naming)),
+        min_naming=pl.min_horizontal(naming, of_first_word(naming)),
+        max_naming=pl.max_horizontal(naming, of_first_word(naming)),
         not_chinese=part_of_speech.is_null() & of_first_word(part_of_speech).is_null(),
-        chinese_nouns=(noun & of_first_word(noun | noun_part)) | (noun_part & of_first_word(noun)),
+        chinese_nouns=ends_in_noun | ends_in_noun_part,
     ).drop_nulls("link")
     links = occurrences.group_by("link").agg(
         pl.exclude("both_capitals").first(),  # these describe the words, so any one mention will do
         link_count=pl.len().cast(pl.Float64),
         capitalised=pl.col("both_capitals").sum(),
-        telling=pl.col("both_capitals").count(),
+        informative=pl.col("both_capitals").count(),
     )
     return links.filter(pl.col("link_count") > 1)

@@ -62,7 +62,8 @@ def evaluate(
         refresh = ages.written_age(ages.parse_age(refresh, "--refresh"))  # spelled as score files spell it
     refresh = common_option("refresh", refresh, origins)
     protocol = common_option("protocol", protocol, origins)
-    pool = pool or any("clicks" in origin for origin in origins.values())  # only scores of a pool have that key
+    has_pool_scores = any("clicks" in origin for origin in origins.values())  # only their origin has the key "clicks"
+    pool = pool or has_pool_scores
     task = Task(
         dataset=data,
         split=split,
@@ -91,7 +92,8 @@ def evaluate(
         measured.append(Run(_row_name(run, runs), values_by_seed, seeded, facts))
     rows = summarise(measured, task.past.impressions.user, metrics, task.facts())
     random_runs = [run for run, model in models.items() if model.name == "random"]
-    note_if_all_at_chance([row for row, run in zip(rows, runs, strict=True) if run not in random_runs])
+    non_random_rows = [row for row, run in zip(rows, runs, strict=True) if run not in random_runs]
+    note_if_all_at_chance(non_random_rows)
     return rows
 
 

@@ -94,7 +94,8 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
         contents.add(log, Overlap.of(sources.exports))
     erasure_times = erased_until(erasures_in(sources.logs))
     event_tables = [_without_erased(export, erasure_times) for export in exports] + contents.event_tables
-    extra_columns = sources.news.drop(set(NEWS.names()) - {"news_id"})
+    standard_names = [name for name in NEWS.names() if name != "news_id"]
+    extra_columns = sources.news.drop(standard_names)  # keeps `news_id`, for the join
     news = contents.articles.everything().join(extra_columns, on="news_id", how="left", maintain_order="left")
     news = _with_eligibility(news, contents.eligible)
     if not contents.merged_into or not event_tables:

@@ -4,12 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-_LOGIN = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:(?!\d+/).*)@")  # a password may hold a slash
+_LOGIN = re.compile(
+    r"(?<=://)"  # after the scheme
+    r"(?:[^/]*"  # either a login without a slash,
+    r"|[^/:]*:(?!\d+/).*)"  # or user:password, where the password may hold a slash; host:8080/ is not that
+    r"@"
+)
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")
 _DIGITS_OF_A_KEY = 2  # a long run with at least so many digits is taken to be a key, and not a word
 _SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
-# Up to five short words, or a small number.
-_PLAIN_VALUE = re.compile(r"(?:[a-z]{1,15}|[A-Z][a-z]{1,15})(?:(?:[+_-]|%20)[A-Za-z]{1,15}){0,4}|\d{1,4}")
+_PLAIN_VALUE = re.compile(
+    r"(?:[a-z]{1,15}|[A-Z][a-z]{1,15})"  # a short word, in lower case or capitalised,
+    r"(?:(?:[+_-]|%20)[A-Za-z]{1,15}){0,4}"  # and up to four more, each after a separator;
+    r"|\d{1,4}"  # or a small number
+)
 
 
 def without_login_and_query(url: str) -> str:
@@ -28,7 +36,9 @@ def without_secrets(source: str) -> str:
 
 
 def _hidden_if_a_key(run: re.Match[str]) -> str:
-    return "…" if sum(map(str.isdigit, run[0])) >= _DIGITS_OF_A_KEY else run[0]
+    text = run.group()
+    digit_count = sum(character.isdigit() for character in text)
+    return "…" if digit_count >= _DIGITS_OF_A_KEY else text
 
 
 def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
@@ -40,9 +50,13 @@ def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
     names = {num: without_secrets(address) for num, address in addresses.items()}
     parameters = {num: address.partition("?")[2].split("&") for num, address in addresses.items()}
     count_of_name = Counter(names.values())
-    count_with_parameter = Counter((names[num], parameter) for num, own in parameters.items() for parameter in set(own))
+    count_with_parameter: Counter[tuple[str, str]] = Counter()  # how many feeds of a name have a parameter
+    for num, name in names.items():
+        for parameter in set(parameters[num]):
+            count_with_parameter[name, parameter] += 1
     distinct = {}
     for num, name in names.items():
+        # A parameter differs if some feed of the same name lacks it.
         differing = [
             parameter for parameter in parameters[num] if count_with_parameter[name, parameter] < count_of_name[name]
         ]

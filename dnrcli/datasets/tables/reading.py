@@ -20,8 +20,8 @@ from dnrcli.errors import InputError
 
 _SQLITE_SIGNATURE = b"SQLite format 3\0"
 _JSON_START = re.compile(rb"\s*(\{|\[\s*[{\]])")  # an object, a list of objects, or an empty list
-_JSON_WITHIN = 4096  # bytes
-_UTF16_WITHIN = 16  # bytes. A header in UTF-16 has several NUL bytes among them.
+_JSON_SNIFF_BYTES = 4096
+_UTF16_SNIFF_BYTES = 16  # A header in UTF-16 has several NUL bytes among its first bytes.
 _ADRESSA_CATEGORY = "category1"  # in the Adressa dataset, this column holds `category|subcategory`
 # The encodings that Excel saves, the commonest first. If two fit equally well, the earlier one is taken.
 _ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
@@ -50,17 +50,17 @@ def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
         data = workbook.first_sheet(file, data)
     elif not is_site_export(data):  # XML names its own encoding
         data = _as_utf8(file, data)
-    if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):  # for a web page, the next line raises the error
-        return [read_site_export(file, data, rules)]
+    if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):
+        return [read_site_export(file, data, rules)]  # this refuses a web page with an error
     if not re.search(rb"\S", data):
         raise InputError(f"{file} is empty.")
-    if _JSON_START.match(data[:_JSON_WITHIN]):
+    if _JSON_START.match(data[:_JSON_SNIFF_BYTES]):
         return read_json(file, data.decode(), rules)
     return [read_delimited(file, data, rules)]
 
 
 def _as_utf8(file: InputFile, data: bytes) -> bytes:
-    is_utf16 = data[:_UTF16_WITHIN].count(b"\0") > 1
+    is_utf16 = data[:_UTF16_SNIFF_BYTES].count(b"\0") > 1
     if not is_utf16 and _is_utf8(data):
         return data.removeprefix(BOM).replace(b"\0", b"")  # fixed-width exports pad their text with NULs
     import charset_normalizer

@@ -21,7 +21,12 @@ SIGNATURES = (_XLSX_SIGNATURE, _XLS_SIGNATURE)  # the first bytes of such files
 _BOOK = "xl/workbook.xml"  # lists the sheets, each with the id of a relation
 _RELATIONS = "xl/_rels/workbook.xml.rels"  # gives the file for each such id
 # A cell's start tag, as in <c r="B12">. The groups are B and 12. An empty cell's tag ends with />, and does not match.
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>""")
+_FILLED_CELL = re.compile(
+    rb"<(?:\w+:)?c\s"  # the tag's name, with or without a namespace prefix
+    rb"(?:[^<>]*?\s)?"  # any attributes before `r`
+    rb"""r=["']([A-Za-z]{1,7})(\d{1,10})["']"""  # the column and the row
+    rb"[^<>]*(?<!/)>"  # any other attributes, then > but not />
+)
 _BLOCK_BYTES = 2**22
 _LETTERS = 26
 
@@ -72,8 +77,10 @@ def _path_of_first_sheet(archive: zipfile.ZipFile) -> str:
     relations = etree.fromstring(archive.read(_RELATIONS), parser)
     path_by_id = {relation.get("Id"): relation.get("Target", "") for relation in relations}
     # A sheet's attribute `r:id` has a namespace, so lxml names it `{...}id`.
-    sheet_ids = (value for sheet in book.iter("{*}sheet") for name, value in sheet.items() if name.endswith("}id"))
-    path = path_by_id[next(sheet_ids, "")]  # relative to xl/, or absolute
+    sheets = book.iter("{*}sheet")  # in any namespace
+    sheet_ids = (value for sheet in sheets for name, value in sheet.items() if name.endswith("}id"))
+    first_id = next(sheet_ids, "")
+    path = path_by_id[first_id]  # relative to xl/, or absolute
     return posixpath.normpath(posixpath.join("xl", path)).lstrip("/")
 
 

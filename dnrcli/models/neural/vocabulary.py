@@ -45,11 +45,13 @@ class Vocabulary:
         readers = np.unique(train.impressions.user)  # negative for an anonymous one
         entities = news["entities"].explode().struct.field("id").drop_nulls().unique().sort()
         no_ids = pl.Series(dtype=pl.String)
+        has_id_embeddings = "identities" in needs  # a vector for each user id and each article id
+        users = train.catalogue.readers.names_of(readers[readers >= 0]).sort() if has_id_embeddings else no_ids
         return cls(
             words=words.sort("trained", "count", "word", descending=[True, True, False]),
             topics=pl.concat([news["category"], news["subcategory"]]).unique().sort(),
-            users=train.catalogue.readers.names_of(readers[readers >= 0]).sort() if "identities" in needs else no_ids,
-            articles=in_training["news_id"] if "identities" in needs else no_ids,
+            users=users,
+            articles=in_training["news_id"] if has_id_embeddings else no_ids,
             entities=entities if "entities" in needs else no_ids,
             word_width=vectors.matrix.shape[1],
             tagger=tagger,
