@@ -202,8 +202,9 @@ def test_names_tell_feeds_apart_and_keep_their_secrets(dnr, site):
     assert "hunter" not in said
     assert all(name in said for name in ("/rss?desk=tram (feed 1)", "/rss (feed 2)"))
     assert distinct_names({1: "https://a.example/rss?q=tram"}) == {1: "https://a.example/rss"}
-    for secret in ("https://a.example?to=me@b.example&key=hunter", "https://me:hunter/2@a.example"):
-        assert without_secrets(secret) == "https://a.example"
+    for login in ("", "me:hunter/2@", "me:hunter?2@", "me:hun/ter@2@", "me@b.example:hunter@"):
+        assert without_secrets(f"https://{login}a.example?to=me@b.example&key=hunter") == "https://a.example"
+    assert without_secrets("https://[::1]:8?to=me@b.example&key=hunter") == "https://[::1]:8"
     assert without_secrets("https://a.example:8/@me/hunter1234567890/rss") == "https://a.example:8/@me/…/rss"
 
 

@@ -4,12 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-_LOGIN = re.compile(
-    r"(?<=://)"  # after the scheme
-    r"(?:[^/]*"  # either a login without a slash,
-    r"|[^/:]*:(?!\d+/).*)"  # or user:password, where the password may hold a slash; host:8080/ is not that
-    r"@"
-)
+_LOGIN = re.compile(r"(?<=://)[^/?]*@")
+# People also type a password with a bare / or ?. Then what follows the colon is not a port, as in host:8080/.
+_USER_AND_ANY_PASSWORD = re.compile(r"(?<=://)[^/?:@\[]*:(?!\d+[/?])[^@]*@")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")
 _DIGITS_OF_A_KEY = 2  # a long run with at least so many digits is taken to be a key, and not a word
 _SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
@@ -21,7 +18,9 @@ _PLAIN_VALUE = re.compile(
 
 
 def without_login_and_query(url: str) -> str:
-    return _LOGIN.sub("", url.partition("?")[0])
+    url = _USER_AND_ANY_PASSWORD.sub("", url, count=1)
+    url = _LOGIN.sub("", url)
+    return url.partition("?")[0]
 
 
 def without_secrets(source: str) -> str:
