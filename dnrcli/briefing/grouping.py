@@ -59,20 +59,24 @@ def _joined_groups(*labellings: pl.Series) -> np.ndarray:
 
 
 def echoes(stories: list[np.ndarray], likeness: Likeness) -> np.ndarray:
-    """True for each story that nearly belongs to a better one, unless that one is an echo itself.
+    """True for each echo: a story whose lead is nearly linked to an article of a higher-ranked story.
 
-    `stories` are the best first. Each is the rows of its articles, with its lead first.
+    A story that is an echo itself makes no other story one.
+    `stories` are in rank order. Each is the rows of its articles, with its lead first.
     """
     rows = np.concatenate(stories)
     starts = np.cumsum([0, *map(len, stories[:-1])])
     leads = rows[starts]
     least_likeness = likeness.thresholds.link - likeness.thresholds.echo_margin
     article_is_near = likeness.between(rows, leads) >= least_likeness  # [articles, leads]
-    story_is_near = np.logical_or.reduceat(article_is_near, starts)  # [stories, leads]: by any of its articles
+    # A story is near a lead if any of its articles is.
+    story_is_near = np.logical_or.reduceat(article_is_near, starts)  # [stories, leads]
     is_echo = np.zeros(len(stories), bool)
     for story in range(len(stories)):
-        is_near_this_lead = story_is_near[:story, story]  # for each better story
-        is_echo[story] = (is_near_this_lead & ~is_echo[:story]).any()
+        higher_ranked = slice(0, story)
+        is_near_this_lead = story_is_near[higher_ranked, story]
+        is_original = ~is_echo[higher_ranked]
+        is_echo[story] = (is_near_this_lead & is_original).any()
     return is_echo
 
 

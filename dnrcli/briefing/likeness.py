@@ -12,14 +12,15 @@ from dnrcli.core.ids import numbered
 from dnrcli.text.tfidf import as_matrix, inverse_document_frequency, unit_rows
 from dnrcli.text.vectors import unit
 
-_FIRST_TERMS = 20  # that are compared, of a title and of an abstract
-_ABSTRACT_WEIGHT = 0.6  # of a term, against one in the title
-_PIECE_LETTERS = 4  # terms are compared by their overlapping pieces of this length
-_MEANING_SHARE = 0.85  # of the likeness, if there is an encoder; the rest is by words
+_FIRST_TERMS = 20  # only this many terms of a title, and of an abstract, are compared
+_ABSTRACT_WEIGHT = 0.6  # the weight of a term in the abstract; one in the title weighs 1
+_PIECE_LETTERS = 4  # terms are compared by their character n-grams (pieces) of this length
+_MIN_SHARED_TERMS = 2  # articles that share fewer terms need a higher likeness to be linked
+_MEANING_SHARE = 0.85  # with an encoder, the embeddings give this share of the likeness, and TF-IDF the rest
 # Two articles that share a reader's keyword need not report one event. The keyword loses this share of its weight.
 # It keeps the rest, because a keyword may name the event itself.
 _KEYWORD_DISCOUNT = 0.4
-_MIN_NEIGHBOUR_LIKENESS = 0.5  # in meaning; a headline is drawn towards those that are at least so alike
+_MIN_NEIGHBOUR_LIKENESS = 0.5  # two articles are neighbours if their embeddings are at least this alike
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Thresholds:
 _BY_WORDS = Thresholds(story=0.065, link=0.2, link_without_terms=0.33, echo_margin=0.1, abstracts_rise=0.06)
 _WITH_MEANING = Thresholds(story=0.31, link=0.33, link_without_terms=0.42, echo_margin=0.03, abstracts_rise=0.1)
 _ENOUGH_ARTICLES = 400  # among fewer, every word looks rare, so the thresholds rise
-_RISE_SCALE = 0.065  # the rise among a quarter of that number; it grows with 1 / sqrt(articles)
+_RISE_SCALE = 0.065  # rise = _RISE_SCALE * (sqrt(_ENOUGH_ARTICLES / articles) - 1)
 _GREATEST_RISE = 0.3
 
 
@@ -91,17 +92,18 @@ class Likeness:
         return _blended(self._by_words(first, second), by_meaning)
 
     def within(self, rows: np.ndarray) -> np.ndarray:
-        """[rows, rows]. A short headline says little, so each vector is first drawn towards its neighbours."""
+        """[rows, rows]. A short headline says little, so each embedding is first smoothed with its neighbours'."""
         if self.meanings is None or self.vectors is None:
             return self._by_words(rows, rows)
         vectors = self.vectors[rows]
-        pull = self.meanings.likeness(vectors, vectors)
-        pull[pull < _MIN_NEIGHBOUR_LIKENESS + self.thresholds.rise] = 0
-        np.fill_diagonal(pull, 0)
-        total_pull = np.maximum(pull.sum(axis=1, keepdims=True), 1)  # at least 1, so that a weak pull stays weak
-        neighbours = (pull @ vectors) / total_pull
-        drawn = unit(vectors + neighbours) * np.linalg.norm(vectors, axis=1, keepdims=True)  # each keeps its length
-        return _blended(self._by_words(rows, rows), self.meanings.likeness(drawn, drawn))
+        weights = self.meanings.likeness(vectors, vectors)
+        weights[weights < _MIN_NEIGHBOUR_LIKENESS + self.thresholds.rise] = 0
+        np.fill_diagonal(weights, 0)
+        total_weights = np.maximum(weights.sum(axis=1, keepdims=True), 1)  # at least 1, so weak neighbours stay weak
+        neighbour_means = (weights @ vectors) / total_weights
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+        smoothed = unit(vectors + neighbour_means) * norms  # each keeps its length
+        return _blended(self._by_words(rows, rows), self.meanings.likeness(smoothed, smoothed))
 
     def _by_words(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return (self.pieces[first] @ self.pieces[second].T).toarray()
@@ -109,7 +111,9 @@ class Likeness:
     def linked(self, first: np.ndarray, second: np.ndarray, likeness: np.ndarray) -> np.ndarray:
         """[first, second]: True where their `likeness` is high enough to link two articles."""
         shared_terms = (self.present[first] @ self.present[second].T).toarray()
-        return likeness >= np.where(shared_terms >= 2, self.thresholds.link, self.thresholds.link_without_terms)
+        share_enough_terms = shared_terms >= _MIN_SHARED_TERMS
+        threshold = np.where(share_enough_terms, self.thresholds.link, self.thresholds.link_without_terms)
+        return likeness >= threshold
 
 
 def _thresholds(articles: int, abstract_share: float, with_meaning: bool) -> Thresholds:
@@ -133,9 +137,12 @@ def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
     def pieces_of(term: str) -> str:
         whole = f" {term} "
         starts = range(len(whole) - _PIECE_LETTERS + 1)
-        return "\n".join([whole, *(whole[start : start + _PIECE_LETTERS] for start in starts)])
+        ngrams = [whole[start : start + _PIECE_LETTERS] for start in starts]
+        return "\n".join([whole, *ngrams])
 
-    pieces = pl.Series(list(map(pieces_of, vocabulary)), dtype=pl.String).str.split("\n")  # quicker than from lists
+    # polars splits joined strings faster than it reads Python lists.
+    joined_pieces = pl.Series([pieces_of(term) for term in vocabulary], dtype=pl.String)
+    pieces = joined_pieces.str.split("\n")
     distinct = pieces.explode().drop_nulls().unique().sort()
     rows = numbered(pieces, distinct)
     weights = rows.lengths.astype(np.float32) ** -0.5

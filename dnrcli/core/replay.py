@@ -103,14 +103,11 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     else:
         first_rows = np.flatnonzero(np.diff(asked.time, prepend=clock.NEVER))  # the rows at which the time changes
     moments = asked.time[first_rows]
-    timeline = zip(
-        moments.tolist(),
-        pairwise([*first_rows.tolist(), len(asked)]),
-        _new_rows_before_each(moments, visible.shown.time),
-        _new_rows_before_each(moments, visible.clicks.known),
-        _new_rows_before_each(moments, all_clicks.known),
-        strict=True,
-    )
+    row_ranges = pairwise([*first_rows.tolist(), len(asked)])
+    lists_by_moment = _new_rows_before_each(moments, visible.shown.time)
+    clicks_by_moment = _new_rows_before_each(moments, visible.clicks.known)  # `known` is when a click became known
+    pool_clicks_by_moment = _new_rows_before_each(moments, all_clicks.known)
+    timeline = zip(moments.tolist(), row_ranges, lists_by_moment, clicks_by_moment, pool_clicks_by_moment, strict=True)
 
     needed_articles = past.named_articles(newest=session.history)
     session.expect(needed_articles)  # so that it can encode them all at once
@@ -121,7 +118,7 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
                     session.observe(part)
             pool_articles = None
             pool_size = 0
-            if pool:
+            if pool is not None:
                 pool.advance(all_clicks.known[new_pool_clicks])
                 pool.touch(all_clicks.news[new_pool_clicks], all_clicks.time[new_pool_clicks])
                 pool_articles = pool.at(moment)

@@ -43,7 +43,9 @@ def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]
         keys = set(map(_bare_name, wanted))
         return {category for spelling, category in category_by_name.items() if _bare_name(spelling) in keys}
 
-    parts = [part.strip() for part in name.split(",") if part.strip()] or [name]
+    parts = [part.strip() for part in name.split(",") if part.strip()]
+    if not parts:  # only commas or spaces; the loop looks this up as one name
+        parts = [name]
     categories: set[str] = set()
     for part in parts:
         paper_domain = _paper_domain_named(part)

@@ -172,7 +172,8 @@ class ColumnRules:
         if "candidates" not in places:
             return places
         candidates_header = header[places["candidates"]]
-        has_one_article_a_row = "news_id" in places and ("label" in places or "event" not in places)
+        is_event_log = "event" in places and "label" not in places  # some of its events may show a list
+        has_one_article_a_row = "news_id" in places and not is_event_log
         if has_one_article_a_row and self.may_hold_counts(candidates_header):
             del places["candidates"]
         elif "label" not in places:  # the labels may be inside the candidates, as in `items.clicked`
@@ -192,9 +193,9 @@ class ColumnRules:
             given_keys = [_key_of_full_header(file, header, name, theirs) for theirs in self.given(name)]
             # A header that an option maps is no longer a synonym, unless it is our own name for the column. So with
             # `--column title=summary`, `summary` is not read as the abstract.
-            usual_keys = [
-                usual for usual in map(key, synonyms.split()) if usual not in mapped_keys or usual == key(name)
-            ]
+            taken_keys = mapped_keys - {key(name)}
+            synonym_keys = [key(synonym) for synonym in synonyms.split()]
+            usual_keys = [synonym_key for synonym_key in synonym_keys if synonym_key not in taken_keys]
             present_keys = [wanted for wanted in (*given_keys, *usual_keys) if wanted in header_keys]
             if not present_keys:
                 continue

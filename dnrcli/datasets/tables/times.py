@@ -52,7 +52,10 @@ _NO_DATE = "|".join(
         NO_VALUE,  # its flag (?i) holds for the whole pattern
         r"^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1)$",
         r"^-62135596800(?:000)?$",  # the year 1 as Unix time, which is Go's zero time
-        r"^(?:000[01][-/.]0[01][-/.]0[01]|0?0[-/.]0?0[-/.]00|0?1[-/.]0?1[-/.]0001|9999-12-31)",
+        r"^000[01][-/.]0[01][-/.]0[01]",  # 0000-00-00 or 0001-01-01
+        r"^0?0[-/.]0?0[-/.]00",  # 00/00/0000
+        r"^0?1[-/.]0?1[-/.]0001",  # 1/1/0001
+        r"^9999-12-31",
         r"\s-0001\s",  # PHP's year for 0000-00-00
     ]
 )
@@ -94,7 +97,9 @@ def _are_unix_times(text: pl.Series) -> bool:
 
 def _without_zero_times(times: pl.Series) -> pl.Series:
     """Null for valid times that tools use as placeholders."""
-    first_and_last = pl.select(pl.concat([pl.lit(times).min(), pl.lit(times).max()])).to_series()
+    earliest = pl.lit(times).min()
+    latest = pl.lit(times).max()
+    first_and_last = pl.select(pl.concat([earliest, latest])).to_series()
     if first_and_last.dt.year().is_between(_FIRST_YEAR_AFTER_ZERO_DAYS, _LAST_REAL_YEAR).all():  # the usual case
         return times
     is_midnight_somewhere = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)  # zones differ by half hours
@@ -161,8 +166,8 @@ def _fill_from_dates(times: pl.Series, text: pl.Series, error_at: ErrorAt, month
 def _refuse_if_year_may_be_first(text: pl.Series, times: pl.Series, has_dots: bool, error_at: ErrorAt) -> None:
     """24-03-01 may be in 2024 or in 2001. `times` were read with the year last.
 
-    That reading is accepted if the other one gives an impossible date, or spreads the dates over more days.
-    If the spreads are equal, dots decide for it, because 24.03.01 is usually written with the year last.
+    Year last is accepted if year first gives an impossible date, the same dates, or dates that span more days.
+    If the spans are equal, it is accepted only for dates with dots, which are usually written with the year last.
     """
     rows = text.str.contains(_DATE_WITHOUT_CENTURY).arg_true()
     if rows.is_empty():
@@ -269,5 +274,7 @@ def _fill(times: pl.Series, text: pl.Series, date_formats: Sequence[str]) -> pl.
         if rows.is_empty():
             break
         parsed = _parse(text.gather(rows), date_format + time_of_day)
-        times.scatter(rows, parsed.set(parsed.dt.year() < _FIRST_FULL_YEAR, None))
+        has_short_year = parsed.dt.year() < _FIRST_FULL_YEAR
+        parsed = parsed.set(has_short_year, None)
+        times.scatter(rows, parsed)  # in place
     return times

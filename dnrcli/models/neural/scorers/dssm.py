@@ -30,9 +30,11 @@ class Dssm(TwoTower):
         self.scale = settings.scale
 
     def encode_news(self, articles: Articles) -> Encoded:
-        vectors, tags = self.words(articles.tags)
-        first_layer = self.bags(tags).sum(vectors, self.tensor(articles.tag_weights.values))
-        return F.normalize(self.layers(first_layer)), first_layer
+        word_vectors, tag_words = self.words(articles.tags)  # `tag_words` holds rows of `word_vectors`
+        tfidf_weights = self.tensor(articles.tag_weights.values)
+        first_layer = self.bags(tag_words).sum(word_vectors, tfidf_weights)
+        news_vectors = F.normalize(self.layers(first_layer))
+        return news_vectors, first_layer  # `readers` averages the first layer over a history
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         _, first_layer = news
