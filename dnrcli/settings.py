@@ -69,7 +69,7 @@ def with_encoder(settings: Mapping[str, object], encoder: str | None, fine_tune:
 
 def _unknown_setting(key: str, settings_class: type) -> UsageError:
     if key == "encoder":  # it comes from `--encoder`, so a list of the settings would not help
-        return UsageError("This takes no encoder: it does not describe an article by one vector.")
+        return UsageError("This model takes no encoder: it does not describe an article by one vector.")
     names = ", ".join(sorted(setting_names(settings_class))) or "none"
     return UsageError(f"There is no setting {key!r}. The settings are: {names}.")
 
@@ -108,4 +108,6 @@ def _number(key: str, text: str, number_type: type, low: float, high: float) -> 
         wanted += f" from {low:g}"
     if high < math.inf:
         wanted += f" to {high:g}"
+    if "," in text:
+        wanted += ", written without a comma"
     raise UsageError(f"{key} cannot be {text!r}. Use {wanted}.")

@@ -68,7 +68,7 @@ def _bare_name(name: str) -> str:
 def _paper_domain_named(name: str) -> str | None:
     """A last `s` does not matter: `International affairs` is `international-affair`."""
     for domain in PAPER_DOMAINS:
-        if name == domain or _bare_name(name).removesuffix("s") == _bare_name(domain):
+        if name == domain or _bare_name(name).removesuffix("s") == _bare_name(domain).removesuffix("s"):
             return domain
     return None
 

@@ -83,13 +83,14 @@ def recover(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
 
     # The snapshot's position is no longer safe to resume from: a new entry may get the position of a lost one.
     shutil.rmtree(state.snapshot, ignore_errors=True)
-    _report_loss(state, log)
+    _report_loss(state, log, essentials)
 
 
-def _report_loss(state: StateFolder, log: EventLog) -> None:
+def _report_loss(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
     message = (
         f"{clock.written(int(time.time()))} UTC: the log {log.name} has lost events that it had acknowledged. "
-        "Lists now follow what is left, and articles, withdrawals and erasures were logged again. "
+        f"Lists now follow what is left. Logged again: articles {len(essentials.posted_rows):,}, "
+        f"withdrawals {len(essentials.withdrawn):,}, erasures {len(essentials.erasures):,}. "
         f"Send the lost events again, then delete {state.loss_report}."
     )
     progress.note(message)

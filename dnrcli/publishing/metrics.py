@@ -105,5 +105,5 @@ class RequestTimer:
             await self._app(scope, receive, send_and_note_status)
         finally:
             # The router has put the route into the scope. Its path is a pattern, so no label holds a reader's id.
-            route = scope["route"].path if "route" in scope else _NO_ROUTE
+            route = scope["route"].path_format if "route" in scope else _NO_ROUTE
             self._metrics.count_request(route, int(status), time.perf_counter() - started)

@@ -234,7 +234,7 @@ def _caveats(rows: Sequence[Row]) -> list[str]:
                 "before, a copy, or no candidate."
             )
     if names := names_with("single_checkpoint"):
-        caveats.append(f"Single checkpoints, so the spread between seeds is not counted: {names}.")
+        caveats.append(f"Trained with one seed only, so the intervals leave out how much seeds differ: {names}.")
     if names := names_with("fitted_on_split"):
         caveats.append(f"Fitted on these very days: {names}.")
     if names := names_with("unfinished"):

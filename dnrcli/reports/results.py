@@ -41,6 +41,8 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
             "This is a click log. Models train on its impressions: a returning reader's clicks on an article that "
             f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."
         )
+    if counts.get("articles", 0) > counts["news"]:
+        sentences.append("The title counts only the articles that the log names.")
     if settings["categories"]:
         sentences.append(f"The domain is: {', '.join(settings['categories'])}.")
     return Table(

@@ -339,6 +339,11 @@ def test_times_survive_their_spellings(times):
     assert parse_times(pl.Series(texts), lambda row, cause: InputError(cause)).to_list() == expected
 
 
+def test_a_year_of_two_digits_may_be_of_the_last_century():
+    times = parse_times(pl.Series(["12/31/99 10:00", "1/13/00 10:00"]), lambda row, cause: InputError(cause))
+    assert times.dt.year().to_list() == [1999, 2000]
+
+
 @given(EDITS, EDITS, st.booleans())
 def test_damaged_tables_give_a_dataset_or_a_message(tmp_path, news_edits, click_edits, as_json):
     news, clicks = (frame.write_ndjson() for frame in frames()) if as_json else (NEWS, CLICKS)

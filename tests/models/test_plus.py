@@ -1,9 +1,11 @@
 """dnr-plus: its compiled features against their definitions, its trees against LightGBM, and its rankers."""
 
 import os
+import re
 import sys
 from dataclasses import replace
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import lightgbm
 import numpy as np
@@ -28,7 +30,7 @@ from dnrcli.models.plus.examples import Examples, collect_examples
 from dnrcli.models.plus.features import covisits, habits, seen
 from dnrcli.models.plus.features.space import Descriptions, Space
 from dnrcli.models.plus.features.stack import GROUPS, FeatureStack
-from dnrcli.models.plus.ranker import Ranker
+from dnrcli.models.plus.ranker import Inputs, Ranker
 from dnrcli.text import pretrained
 from dnrcli.text.vectors import unit
 from tests.reference.features import Article, Click, Limits, LiteralFeatures, Request, Shown
@@ -274,3 +276,20 @@ def test_without_the_extra_it_uses_word_vectors_from_the_corpus(dnr, dataset, mo
     assert "no feature group 'x'" in dnr.error(
         "train", dataset.path, "--model", "dnr-plus", "--set", "without=x", "-o", "m", status=2
     )
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_no_reason_speaks_of_a_history_that_the_reader_lacks(group):
+    inputs = Inputs([group], retrieved=0, sees="events")
+    count = len(inputs.features)
+    blend = SimpleNamespace(contributions=lambda features: np.eye(count, dtype=np.float32))  # one feature for each
+    ranker = Ranker(inputs, blend)
+    features = np.ones((count, count), np.float32)
+    about_reading = re.compile(r"their .*(reading|article|click)|reader's .*article|they .*read")
+
+    def count_about_reading(has_history):
+        reasons = ranker.reasons(features, np.zeros(count), np.full(count, has_history))
+        return sum(about_reading.search(reason) is not None for reason in reasons)
+
+    assert count_about_reading(has_history=False) == 0
+    assert (count_about_reading(has_history=True) > 0) == GROUPS[group].describes_history

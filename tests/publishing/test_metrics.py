@@ -45,7 +45,7 @@ def test_each_service_has_its_own_metrics():
         ("dnr_log_entries_total",): 3,
         ("dnr_requests_total", "/recommend", "200"): 2,
         ("dnr_requests_total", "/recommend", "422"): 1,
-        ("dnr_requests_total", "/users/{user_id:path}/merge", "200"): 1,
+        ("dnr_requests_total", "/users/{user_id}/merge", "200"): 1,
         ("dnr_requests_total", "other", "404"): 1,
         ("dnr_request_seconds_count", "/recommend"): 3,
         ("dnr_request_seconds_bucket", "+Inf", "/recommend"): 3,

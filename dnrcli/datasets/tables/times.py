@@ -27,7 +27,8 @@ _STANDARD_SPELLINGS = (  # a pattern and its replacement, applied in this order
     (r"^(\d{4})(\d\d)(\d\d)($|[ T])", "$1-$2-$3$4"),  # 20240131
     (r"^(\d\d?)/([A-Za-z]+)/(\d{4}):", "$1-$2-$3 "),  # 31/Jan/2024:09:30, as in a web server's log
     (r"^(\d+)[/.年](\d+)[/.月](\d+)日?", "$1-$2-$3"),  # other separators
-    (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-(\d\d)\b", "$1-20$2"),  # a year of two digits
+    (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-([7-9]\d)\b", "$1-19$2"),  # a year of two digits, from 70 to 99
+    (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-(\d\d)\b", "$1-20$2"),  # any other year of two digits
     (r"(\d)(?:st|nd|rd|th)\b", "$1"),  # 31st
     (r"(\d)T(\d)", "$1 $2"),  # the T of ISO 8601
     (r"\s*(?:Z|UTC|GMT)$", ""),

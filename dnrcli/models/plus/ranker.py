@@ -9,7 +9,7 @@ import numpy as np
 from dnrcli.core.ragged import Ragged
 from dnrcli.models.plus.blend import Blend
 from dnrcli.models.plus.features.group import Feature
-from dnrcli.models.plus.features.stack import base_name, features_of
+from dnrcli.models.plus.features.stack import GROUPS, base_name, features_of
 from dnrcli.models.plus.trees import Trees
 
 Observed = Literal["nothing", "lists", "events"]
@@ -33,6 +33,12 @@ class Inputs:
     @cached_property
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    @cached_property
+    def history_rows(self) -> list[int]:
+        """The rows of the features whose phrases speak of the reader's history."""
+        history_groups = [name for name in self.groups if GROUPS[name].describes_history]
+        return [self.names.index(feature.name) for feature in features_of(history_groups)]
 
 
 @dataclass(frozen=True)
@@ -60,9 +66,13 @@ class Ranker:
             contributions = contributions + self.trees.contributions(features)
         return np.vstack([self._credit_matrix @ contributions, priors])
 
-    def reasons(self, features: np.ndarray, priors: np.ndarray) -> list[str]:
-        """For each candidate, a phrase about the feature that raised its score most."""
+    def reasons(self, features: np.ndarray, priors: np.ndarray, has_history: np.ndarray) -> list[str]:
+        """For each candidate, a phrase about the feature that raised its score most.
+
+        `has_history` says for each candidate whether its reader has read anything.
+        """
         contributions = self.contributions(features, priors)
+        contributions[self.inputs.history_rows] *= has_history
         prior_row = len(features)
         strongest_rows = contributions.argmax(axis=0).tolist()
         reasons = []

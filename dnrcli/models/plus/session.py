@@ -146,10 +146,12 @@ class PlusSession(FeatureSession):
         columns = ranked.find(chosen)  # of `features`; -1 for an article that was not retrieved
         was_ranked = columns >= 0
         ranked_columns = columns[was_ranked]
+        has_history = (requests.history.lengths > 0).repeat(chosen.lengths)
         reasons = np.full(len(columns), "among the more read articles", dtype=object)
         reasons[was_ranked] = self.ranker.reasons(
             features=np.ascontiguousarray(features[:, ranked_columns]),
             priors=self._click_priors(ranked.values[ranked_columns]),
+            has_history=has_history[was_ranked],
         )
         return reasons.tolist()
 

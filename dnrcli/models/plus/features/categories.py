@@ -42,6 +42,7 @@ _SAME_AS_LAST = row_of("last category", _CATEGORY_FEATURES)
 
 class Categories(FeatureGroup):
     features = _FEATURES
+    describes_history = True
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         categories = self.catalogue.category

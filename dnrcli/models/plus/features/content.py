@@ -49,6 +49,7 @@ class Content(FeatureGroup):
     """
 
     features = _FEATURES
+    describes_history = True
 
     def __init__(self, catalogue: Catalogue, descriptions: Descriptions, history_limit: int) -> None:
         """Only the newest `history_limit` articles of a history are used."""

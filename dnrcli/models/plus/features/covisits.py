@@ -93,6 +93,7 @@ class CoVisits(FeatureGroup):
     """
 
     features = _FEATURES
+    describes_history = True
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity) -> None:
         super().__init__(catalogue)

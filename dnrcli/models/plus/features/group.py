@@ -41,6 +41,7 @@ class FeatureGroup(State):
     """Some related features, and the state that they are computed from."""
 
     features: ClassVar[tuple[Feature, ...]]
+    describes_history: ClassVar[bool] = False  # if so, its phrases are no reasons for a reader who has read nothing
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()

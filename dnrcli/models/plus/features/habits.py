@@ -47,6 +47,7 @@ _NEWER_THAN_LAST = row_of("newer than the last", _FEATURES)
 
 class Habits(FeatureGroup):
     features = _FEATURES
+    describes_history = True
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)

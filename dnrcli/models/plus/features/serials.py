@@ -15,29 +15,16 @@ _FEWEST_FOR_OUTLIERS = 10  # in a shorter list, no number is treated as an outli
 _OUTLIER_DISTANCE = 3  # an outlier lies this many times the width of the usual range above that range
 
 
-def _behind_newest_phrase(value: float) -> str:
-    if value == 0:
-        return "it has the newest id of these"
-    return f"its id is {math.expm1(value):,.0f} below the newest"
-
-
-def _from_last_phrase(value: float) -> str:
-    return f"its id is {math.sinh(value):+,.0f} from their last article's"
-
-
-def _apart_from_last_phrase(value: float) -> str:
-    return f"its id is within {math.expm1(value):,.0f} of their last article's"
-
-
-def _apart_from_nearest_phrase(value: float) -> str:
-    return f"its id is within {math.expm1(value):,.0f} of one that they read"
+def _phrase(_value: float) -> str:
+    """It gives no distance: an id without digits counts as 0, and an outlier's number is replaced."""
+    return "its id, as a sign of when it was written"
 
 
 _FEATURES = (
-    Feature("ids behind the newest", _behind_newest_phrase),
-    Feature("ids from the last", _from_last_phrase),
-    Feature("ids apart from the last", _apart_from_last_phrase),
-    Feature("ids apart from the nearest", _apart_from_nearest_phrase),
+    Feature("ids behind the newest", _phrase),
+    Feature("ids from the last", _phrase),
+    Feature("ids apart from the last", _phrase),
+    Feature("ids apart from the nearest", _phrase),
 )
 _BEHIND_NEWEST = row_of("ids behind the newest", _FEATURES)
 _FROM_LAST = row_of("ids from the last", _FEATURES)
