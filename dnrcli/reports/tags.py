@@ -18,7 +18,10 @@ def neighbours_table(tag: str, near: pl.DataFrame) -> Table:
     rows = []
     for name, relation, weight in near.select("tag", "relation", "weight").iter_rows():
         rows.append([name, relation, f"{weight:.3f}".removesuffix(".000")])  # A count gets no decimals.
-    caption = f"A similar tag's weight is its cosine with {tag}; the others count how often they precede or follow it."
+    caption = (
+        f"A similar tag's weight is its cosine with {tag}; the others count how often they precede or follow it. "
+        "The order is by association, which also depends on how common the tags are."
+    )
     return Table(["Tag", "Relation", "Weight"], rows, caption=caption, text_column_count=2)
 
 

@@ -1,5 +1,9 @@
 from pathlib import Path
 
+import pytest
+
+from dnrcli.datasets import domains
+
 
 def test_a_build_of_news_alone_counts_its_articles(dnr):
     Path("news.csv").write_text("news_id,title\na,Flood in town\nb,Vote today\n")
