@@ -26,6 +26,8 @@ _SHORTEST_UNIQUE_GUID = 16  # characters; a shorter guid may be a position in th
 _ROW_NUMBER = re.compile(r"\d{1,4}")  # such a guid may be a table's row, which tomorrow's export uses again
 _MIN_SHARED_WORDS = 0.4  # the share of words that two versions of a headline or a summary have in common
 _MIN_KEPT_CHARACTERS = 0.9  # the share of characters that a headline keeps when a typing error is mended
+_CHINESE_OR_JAPANESE = r"\u3040-\u9fff"  # a range of characters
+_WORD = re.compile(rf"[{_CHINESE_OR_JAPANESE}]|[^\W{_CHINESE_OR_JAPANESE}]+")  # one of those, or a run of other letters
 
 
 class _Match(Enum):
@@ -87,7 +89,8 @@ def is_same(old: Item, new: Item) -> bool:
 
 def is_duplicate(first: Item, second: Item) -> bool:
     """The stricter rule for two items of one document, which seldom holds two versions of an article."""
-    same_name = first.link == second.link and (bool(first.link) or first.guid == second.guid)  # no link: by guid
+    has_link = bool(first.link or second.link)
+    same_name = (first.link == second.link) if has_link else (first.guid == second.guid)
     same_words = first.headline == second.headline and first.text == second.text
     return same_name and same_words and first.article.body == second.article.body
 
@@ -124,7 +127,9 @@ def _is_edit(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
         return len(new.guid) >= _SHORTEST_UNIQUE_GUID and (related or same_text)
     if link is _Match.UNKNOWN and _ROW_NUMBER.fullmatch(new.guid):
         return False
-    return _retyped(old.headline, new.headline) or (related and (same_text or _same_moment(old, new)))
+    if _retyped(old.headline, new.headline):
+        return True
+    return related and (same_text or _same_moment(old, new))
 
 
 def _match(first: str | int | None, second: str | int | None) -> _Match:
@@ -157,7 +162,7 @@ def _related(first: str, second: str) -> bool:
 
 def _words(text: str) -> set[str]:
     """Each character is a word in Chinese and Japanese."""
-    return set(re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text))
+    return set(_WORD.findall(text))
 
 
 def _retyped(first: str, second: str) -> bool:

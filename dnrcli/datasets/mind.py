@@ -37,6 +37,7 @@ _HEADER_WITHIN_LINES = 30
 _HEADER_WITHIN_BYTES = 200
 _MOST_TITLE_CELLS = 2  # a row with no more filled cells than this is a title above the table
 _MOST_MENTIONS = 100  # of one entity in a title
+_LABEL_LENGTH = 2  # the "-0" or "-1" at the end of a candidate
 _LOOKS_LIKE_TIME = r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
 _ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Label": pl.String, "SurfaceForms": pl.List(pl.String)}))
 
@@ -78,7 +79,8 @@ def _parse_block(file: InputFile, first_line: int, block: bytes, names: Sequence
     """
     if first_line == 1 and is_web_page(block[:SNIFF_BYTES]):
         raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
-    if names != NEWS_FIELDS and b"\t" not in block:  # behaviors saved as CSV; none of their fields holds a comma
+    holds_behaviors = names != NEWS_FIELDS
+    if holds_behaviors and b"\t" not in block:  # they were saved as CSV; none of their fields holds a comma
         separator = b";" if b";" in block else b","
         block = block.replace(separator, b"\t")
     text = pl.col("text")
@@ -155,8 +157,9 @@ def _parse_entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Seri
         half = rows.height // 2
         return pl.concat([_parse_entities(file, rows[:half], column), _parse_entities(file, rows[half:], column)])
     field = pl.element().struct.field
-    mentions_to_keep = _MOST_MENTIONS if column == "title_entities" else 0
-    title_mentions = field("SurfaceForms").list.head(mentions_to_keep)  # the words that name the entity in the text
+    mentions = field("SurfaceForms")  # the words that name the entity in the text
+    mentions_to_keep = _MOST_MENTIONS if column == "title_entities" else 0  # an abstract's entity gets an empty list
+    title_mentions = mentions.list.head(mentions_to_keep)
     return entities.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=title_mentions))
 
 
@@ -242,7 +245,7 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
         label_counts = candidates.with_values(word_has_label[candidates.values]).sums()
     is_partly_labelled = (label_counts > 0) & (label_counts < candidates.lengths)
     refuse_first(is_partly_labelled, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
-    words_without_labels = words.str.head(-len("-1"))
+    words_without_labels = words.str.head(-_LABEL_LENGTH)  # all but the last characters
     id_of_word = pl.when(pl.Series(word_has_label)).then(words_without_labels).otherwise(words)
     candidate_ids = pl.select(id_of_word).to_series()
 

@@ -201,6 +201,7 @@ class ListWriter:
         """
         counts = self._counter.counts
         rows = self.impressions.impression_rows()
+        # The times of all labelled impressions, including those outside the domain.
         source_times = np.concatenate(self._labelled_times) if rows.height else np.zeros(0, np.int64)
         split = rule.split(clock.seconds(rows["time"]), rows["labelled"].to_numpy(), source_times)
         first_columns = ["impression_id", "source", "source_id", "user_id", "time"]
@@ -214,8 +215,11 @@ class ListWriter:
             self._write_table("others", self._with_user_numbers(other_rows))
             counts["impressions outside the domain"] = self.others.count
 
-        order = [pl.col(name).dt.epoch("s") for name in ("known", "time") if name in clicks.columns]
-        clicks = self._with_user_numbers(clicks.sort(order, maintain_order=True))
+        # Sort the clicks by when they became known, and then by when they were made. Both count in whole seconds.
+        time_columns = [name for name in ("known", "time") if name in clicks.columns]
+        sort_keys = [pl.col(name).dt.epoch("s") for name in time_columns]
+        clicks = clicks.sort(sort_keys, maintain_order=True)
+        clicks = self._with_user_numbers(clicks)
         self._write_table("clicks", clicks.with_columns(news_num=self.catalogue.numbers(clicks["news_id"])))
         counts.update(clicks=clicks.height, news=self._counter.mentioned_articles)
         return Written(self.source_sizes, counts, self.histories_from, rule.bounds(source_times))

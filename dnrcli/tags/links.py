@@ -49,12 +49,13 @@ def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
     # A link is a name if it is usually written with capitals. That share is smoothed with one pseudo-count,
     # whose prior is the smaller `naming` of the two words.
     capitalised_share = (pl.col("capitalised") + pl.col("min_naming")) / (pl.col("informative") + 1)
-    is_name = (capitalised_share > UNKNOWN_NAMING) & not_chinese & pl.col("any_content") & (share >= _NAME_SHARE)
+    usually_capitalised = capitalised_share > UNKNOWN_NAMING  # above the `naming` of a word without evidence
+    is_name = usually_capitalised & not_chinese & pl.col("any_content") & (share >= _NAME_SHARE)
 
     # The strength is the normalised pointwise mutual information.
     probability = link_count / max(mentions.height, 1)
     pmi = (link_count * mentions.height / first_count / last_count).log()
-    strength = pmi / -probability.log()
+    strength = pmi / -probability.log()  # NaN if this is 0 / 0, which counts as full strength below
     plain_words = both_content & not_chinese & (pl.col("max_naming") <= NAME_THRESHOLD)
     is_phrase = plain_words & (link_count >= _PHRASE_COUNT) & (strength >= _PHRASE_STRENGTH)
     is_compound = pl.col("chinese_nouns") & (share >= _COMPOUND_SHARE)
@@ -81,7 +82,9 @@ def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
     naming = pl.col("naming")
     part_of_speech = pl.col("part_of_speech")  # null unless the word is Chinese
 
-    first_has_capital = of_first_word(capital).fill_null(of_first_word(naming) > NAME_THRESHOLD)
+    # Where the first word's capital tells nothing, as at the start of a sentence, its `naming` decides.
+    first_is_usually_name = of_first_word(naming) > NAME_THRESHOLD
+    first_has_capital = of_first_word(capital).fill_null(first_is_usually_name)
     noun = part_of_speech.str.contains(_NOUN).fill_null(False)
     # A single Chinese character can be part of a noun, unless it is a function word.
     noun_part = (pl.col("word").str.len_chars() == 1) & ~part_of_speech.str.contains(_FUNCTION_WORD).fill_null(True)

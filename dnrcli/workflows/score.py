@@ -29,6 +29,7 @@ EVERY_CLICK = "all"  # the value of `clicks` in results, when every click was sc
 POOL_TOP = 100  # `predict` writes this many articles of each pool
 _SCORING_SECONDS = 180  # if the slowest model would need longer on a pool, the clicks are sampled
 _SECONDS_WITHOUT_A_MODEL = 1e-12  # for each candidate: score files cost nearly nothing
+_EBNERD_HISTORY_TABLE = "histories"  # only EB-NeRD keeps its histories in a table of their own
 
 
 @dataclass
@@ -72,8 +73,8 @@ class Task:
         if self.every_click or not self.dataset.is_click_log:
             return clicks
         # Clicks that are not impressions of the dataset have higher ids than those that are.
-        is_datasets_impression = clicks.impressions.ids <= self.dataset.last_impression_id
-        return replace(clicks, impressions=clicks.impressions.take(np.flatnonzero(is_datasets_impression)))
+        is_impression = clicks.impressions.ids <= self.dataset.last_impression_id
+        return replace(clicks, impressions=clicks.impressions.take(np.flatnonzero(is_impression)))
 
     @cached_property
     def past(self) -> Past:
@@ -213,8 +214,8 @@ def predict(
 
 
 def _leaderboard_of(dataset: Dataset) -> str:
-    has_table_of_histories = dataset.artifact.manifest.get("histories") == "histories"  # only EB-NeRD has one
-    return "ebnerd" if has_table_of_histories else "mind"
+    histories_from = dataset.artifact.manifest.get("histories")  # the name of the table that holds the histories
+    return "ebnerd" if histories_from == _EBNERD_HISTORY_TABLE else "mind"
 
 
 def _write_submission(output: Path, task: Task, model: TrainedModel, leaderboard: str) -> None:

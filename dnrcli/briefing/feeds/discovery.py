@@ -8,6 +8,7 @@ from dnrcli.briefing.feeds.parsing import absolute
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json", "application/rdf+xml")
 _HEAD_BYTES = 2**20
+_COMMENTS = re.compile(r"[ck]omm?ent", re.IGNORECASE)  # as in "comments", "Kommentare" and "comentarios"
 
 
 class _Head(HTMLParser):
@@ -25,15 +26,19 @@ class _Head(HTMLParser):
             self.base = self.base or values.get("href", "")
         is_alternative = tag == "link" and "alternate" in values.get("rel", "").lower().split()
         if is_alternative and values.get("type", "").lower().startswith(_FEED_TYPES) and values.get("href"):
-            of_comments = re.search(r"(?i)[ck]omm?ent", values["href"] + values.get("title", ""))
-            (self.comment_feeds if of_comments else self.feeds).append(values["href"])
+            link = values["href"]
+            if _COMMENTS.search(link + values.get("title", "")):
+                self.comment_feeds.append(link)
+            else:
+                self.feeds.append(link)
 
 
 def linked_feed(page: bytes, url: str) -> str | None:
     """The first `<link rel="alternate">` to a feed. Feeds of comments come last."""
     head = _Head()
     html = page[:_HEAD_BYTES].decode(errors="replace")
-    head.feed(html.replace("<![", ""))  # HTMLParser fails on a `<![...` section that it does not know
+    html = html.replace("<![", "")  # HTMLParser fails on a `<![...` section that it does not know
+    head.feed(html)  # HTMLParser's method, which parses the text
     base = absolute(url, head.base) or url
     addresses = [absolute(base, link) for link in head.feeds + head.comment_feeds]
     return next(filter(WEB_ADDRESS.match, addresses), None)

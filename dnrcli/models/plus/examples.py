@@ -32,8 +32,9 @@ class Examples:
     weights: np.ndarray  # for each list
 
     def take(self, lists: np.ndarray | slice) -> "Examples":
-        all_columns = self.candidates.with_values(np.arange(len(self.labels)))
-        columns = all_columns.take(lists).values
+        column_numbers = np.arange(len(self.labels))  # each candidate has one column of `features`
+        columns_by_list = self.candidates.with_values(column_numbers)
+        columns = columns_by_list.take(lists).values
         return Examples(
             features=self.features[:, columns],
             candidates=self.candidates.take(lists),
@@ -125,11 +126,14 @@ def _with_random_negatives(
 
 def _clicks_and_some_negatives(labels: Ragged, most_negatives: int, rng: np.random.Generator) -> np.ndarray:
     """A mask of the candidates. It has every click, and up to `most_negatives` random negatives of each list."""
+    is_clicked = labels.values
+    random_keys = rng.random(len(is_clicked))
     # lexsort's last key decides first: sort by list, then negatives before clicks, then at random.
-    order = np.lexsort((rng.random(len(labels.values)), labels.values, labels.rows()))
-    first_of_each_list = order[labels.places() < most_negatives]
-    is_chosen = labels.values.copy()
-    is_chosen[first_of_each_list] = True
+    order = np.lexsort((random_keys, is_clicked, labels.rows()))
+    place_in_list = labels.places()  # it holds for `order` too, because the sort moves no candidate out of its list
+    sampled = order[place_in_list < most_negatives]
+    is_chosen = is_clicked.copy()
+    is_chosen[sampled] = True
     return is_chosen
 
 
