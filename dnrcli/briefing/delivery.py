@@ -20,7 +20,9 @@ from dnrcli.errors import InputError, UsageError
 # Chats act on these even in plain text: a mention alerts people, and [text](address) hides where a link leads.
 _MENTION = re.compile(r"@(?=everyone|here|channel|all\b|[!&]?\d{15})")
 _MASKED_LINK = re.compile(r"\](?=\()")
-_STATUS = re.compile(r"\berror[= ](\d{3})\b")
+
+_HTTP_STATUS = re.compile(r"\berror[= ](\d{3})\b")  # in Apprise's log, as in "error=404"
+_URL_SEPARATOR = re.compile(r"[\s,]+(?=\w+://)")  # spaces or commas, but only before the next URL
 _WORD_JOINER = "\u2060"  # it is invisible
 
 
@@ -41,11 +43,11 @@ class Recipients:
         if not (briefing.items or briefing.remarks):
             progress.note("There is nothing new, so nothing was sent.")
             return
-        failures = [
-            f"address {number} ({service.service_name}): {cause}"
-            for number, service in enumerate(self.services, 1)
-            if (cause := _send(service, briefing))
-        ]
+        failures = []
+        for number, service in enumerate(self.services, 1):
+            cause = _send(service, briefing)
+            if cause:
+                failures.append(f"address {number} ({service.service_name}): {cause}")
         if failures:
             others = len(self.services) - len(failures)
             reached = f" It did reach {counted(others, 'other address', 'other addresses')}." if others else ""
@@ -70,7 +72,7 @@ def _urls(target: str) -> list[tuple[str, str]]:
             "--send takes an address such as mailto://..., or env:NAME, or a file of addresses that exists."
         )
     lines = [line.strip() for line in text.splitlines() if not line.strip().startswith("#")]
-    urls = [url for line in lines for url in re.split(r"[\s,]+(?=\w+://)", line) if url]
+    urls = [url for line in lines for url in _URL_SEPARATOR.split(line) if url]
     if not urls:
         raise InputError(f"There is no address {source}.")
     return [(url, source) for url in urls]
@@ -95,11 +97,12 @@ def _defused(active_markup: re.Pattern[str], text: str) -> str:
 
 
 def _send(service: Any, briefing: Briefing) -> str | None:
-    """What went wrong, if anything did. Each service gets the format that it shows best."""
+    """Send the briefing in the format that the service shows best. Returns the cause of a failure, or None."""
     import apprise
 
     style = service.resolve_format().value
-    if style == "html" and service.body_maxlen >= apprise.NotifyBase.body_maxlen:  # it takes long messages
+    default_max_length = apprise.NotifyBase.body_maxlen  # a service with short messages has a lower limit
+    if style == "html" and service.body_maxlen >= default_max_length:
         body = rendering.page(briefing)
         service.overflow_mode = apprise.OverflowMode.UPSTREAM  # a page cannot be split
     elif style == "markdown":
@@ -109,7 +112,7 @@ def _send(service: Any, briefing: Briefing) -> str | None:
         body = _defused(_MASKED_LINK, _defused(_MENTION, rendering.text(briefing)))
     subject = f"{briefing.title}, {briefing.day}: {counted(len(briefing.items), 'story', 'stories')}"
     result = apprise.Apprise([service]).notify(body, subject, body_format=style, log_level=logging.WARNING)
-    if result:
+    if result:  # it is true if the message was sent
         return None
-    status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
+    status = _HTTP_STATUS.search(" ".join(entry.message for entry in result.logs()))
     return f"the server answered {status[1]}" if status else "the server could not be reached, or refused it"

@@ -20,7 +20,8 @@ from dnrcli.errors import InputError
 
 DEFAULT_FOUND = 50
 _READ_AT_ONCE = 100  # articles
-_TERM = re.compile(r'"[^"]+"|[^\s",]+')
+_TERM = re.compile(r'"[^"]+"|[^\s",]+')  # a quoted phrase, or a word
+_NEGATED_WORD = re.compile(r"-[^\W\d]")  # starts like "-sport", but not like "-5"
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,12 @@ def search(archive: Archive, query: Query) -> Briefing:
 
 
 def _matches(archive: Archive, query: Query) -> Iterator[Article]:
-    """The last fetched first."""
+    """The matching articles, the last fetched first. An article's `num` is its number in the order of fetching."""
     terms = _terms(query.text)
     topic = None if query.topic is None else _topic_name(archive, query.topic)
     allowed = _allowed_nums(archive, query)
     first_num = archive.articles.first_fetched_since(query.since) if query.since else 0
-    if first_num is None:
+    if first_num is None:  # nothing was fetched since then
         return iter(())
     found: Iterable[Article]
     if named := _named(archive, query.text.strip()):
@@ -71,8 +72,10 @@ def _matches(archive: Archive, query: Query) -> Iterator[Article]:
         found = _on_topic(archive, topic, terms, first_num, allowed)
     elif terms:
         found = _with_terms(archive, terms, first_num, allowed)
+    elif allowed is None:
+        found = _read(archive, archive.articles.newest(first_num))
     else:
-        found = _read(archive, archive.articles.newest(first_num) if allowed is None else sorted(allowed, reverse=True))
+        found = _read(archive, sorted(allowed, reverse=True))
     return (article for article in found if not query.since or _time_of(article) >= query.since)
 
 
@@ -86,7 +89,7 @@ def _terms(text: str) -> list[str]:
     if text.strip() and not terms:
         raise InputError(f"{text!r} has no word to search for.")
     for term in terms:
-        if term in ("OR", "NOT") or re.match(r"-[^\W\d]", term):
+        if term in ("OR", "NOT") or _NEGATED_WORD.match(term):
             raise InputError(f"A search cannot use {term}: all its words must occur. To find it as text, quote it.")
     return terms
 
@@ -126,7 +129,11 @@ def _on_topic(
     listed = set(archive.editions.articles_of_topic(topic))
     if allowed is not None:
         listed &= allowed
-    sources = [_with_terms(archive, terms, first_num, listed) if terms else _read(archive, sorted(listed)[::-1])]
+    if terms:
+        listed_matches = _with_terms(archive, terms, first_num, allowed=listed)
+    else:
+        listed_matches = _read(archive, sorted(listed, reverse=True))
+    sources = [listed_matches]
     for keyword in archive.profile().topics.get(topic, ()):
         sources.append(_with_terms(archive, [keyword, *terms], first_num, allowed))
     merged = heapq.merge(*sources, key=lambda article: article.num, reverse=True)
@@ -135,7 +142,11 @@ def _on_topic(
 
 
 def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed: set[int] | None) -> Iterator[Article]:
-    """The index knows neither capitals nor endings, so terms that must occur as written are checked in the text."""
+    """The articles that have all the terms.
+
+    The index ignores case and word endings, so terms that must occur as written are also checked in the text.
+    """
+    # Scripts such as Chinese (RUN_TOGETHER) have no word boundaries to match, so their terms are left to the index.
     literals = [term.strip('"') for term in terms if is_literal(term) and not RUN_TOGETHER.search(term)]
     patterns = [re.compile(rf"(?<!\w){literal_pattern(_comparable(literal))}(?!\w)") for literal in literals]
     nums = (num for num in archive.index.matches(terms, first_num) if allowed is None or num in allowed)

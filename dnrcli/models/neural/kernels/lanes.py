@@ -79,7 +79,9 @@ def _pointer(
     context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, start: ir.Value, count: int
 ) -> ir.Value:
     """A pointer to `array[start : start + count]`, as one vector."""
-    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
+    struct_class = context.make_array(array_type)
+    array_struct = struct_class(context, builder, array)  # gives access to the array's fields
+    first = builder.gep(array_struct.data, [start])  # the address of `array[start]`
     element = _FLOAT if array_type.dtype == types.float32 else _SHORT
     return builder.bitcast(first, ir.VectorType(element, count).as_pointer())
 
@@ -140,7 +142,8 @@ def maximum(typing: TypingContext, first: Vector, second: Vector) -> Definition:
         left, right = arguments
         return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
-    return first(first, second), emit
+    result_type = first
+    return result_type(first, second), emit
 
 
 @intrinsic
@@ -174,7 +177,8 @@ def exp(typing: TypingContext, vector: Vector) -> Definition:
         two_to_the_power = builder.bitcast(builder.shl(exponent, _constant(_INT, count, _MANTISSA_BITS)), floats)
         return builder.fmul(series, two_to_the_power)
 
-    return vector(vector), emit
+    result_type = vector
+    return result_type(vector), emit
 
 
 def _define_operator(python_operator: Callable[..., object], llvm_instruction: str) -> None:
@@ -185,7 +189,8 @@ def _define_operator(python_operator: Callable[..., object], llvm_instruction: s
         def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
             return getattr(builder, llvm_instruction)(*arguments, flags=_FUSED)
 
-        return first(first, second), emit
+        result_type = first
+        return result_type(first, second), emit
 
     def for_vectors(first: object, second: object) -> object:
         return apply(first, second)

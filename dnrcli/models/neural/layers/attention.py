@@ -25,7 +25,10 @@ def _interleaved(columns: Tensor, groups: int) -> Tensor:
 
 
 class AdditiveAttention(nn.Module):
-    """Pools rows by learnt attention. A row's logit is `query · tanh(project(row))`."""
+    """Pools rows by learnt attention. A row's logit is `query · tanh(project(row))`.
+
+    The constructor's `query` is the width of the query vector.
+    """
 
     def __init__(self, width: int, query: int) -> None:
         super().__init__()
@@ -34,7 +37,7 @@ class AdditiveAttention(nn.Module):
 
     def logits(self, table: Tensor, heads: int = 1) -> Tensor:
         """[rows], in float32. If the columns of `table` are interleaved, `heads` says for how many heads."""
-        weight = _interleaved(self.project.weight, heads)
+        weight = _interleaved(self.project.weight, heads)  # its columns in the same order as the table's
         hidden = self.project.product(table, weight, self.project.bias)
         (query,) = self.query.weight
         return (tanh(hidden) @ query.to(hidden.dtype)).float()
@@ -74,15 +77,16 @@ def self_attend(table: Tensor, sequences: Lists, heads: int) -> Tensor:
         return table.new_zeros(0, table.shape[1] // _PARTS)
     padded = Padded.of(sequences, table.device)
     _, longest = padded.mask.shape
-    filled_cells = sequences.rows() * longest + sequences.places()
-    return rows_of(_attend_padded(table, padded, heads), filled_cells)
+    padded_outputs = _attend_padded(table, padded, heads)
+    unpadded_rows = sequences.rows() * longest + sequences.places()  # each item's row in `padded_outputs`
+    return rows_of(padded_outputs, unpadded_rows)
 
 
 def _attend_padded(table: Tensor, sequences: Padded, heads: int) -> Tensor:
     """[sequences * longest, width], with rows for the padding too."""
     count, longest = sequences.mask.shape
     item_rows = bags_of(sequences, table.device).each(table)
-    items = item_rows.view(count, longest, _PARTS, -1, heads)
+    items = item_rows.view(count, longest, _PARTS, -1, heads)  # [sequences, longest, parts, head width, heads]
     queries, keys, values = items.permute(2, 0, 4, 1, 3).contiguous()  # each [sequences, heads, longest, head width]
     logits = (queries @ keys.mT) * queries.shape[-1] ** -0.5
     weights = masked_softmax(logits, sequences.mask[:, None, None], dim=-1)
@@ -115,7 +119,7 @@ class SelfAttention(nn.Module):
         They do not depend on the position, so a word that occurs many times needs them only once.
         """
         by_head = self.project.weight.view(_PARTS, self.heads, self.head_width, -1)
-        weight = by_head.transpose(1, 2).flatten(0, 2)
+        weight = by_head.transpose(1, 2).flatten(0, 2)  # interleaves the heads of its rows, which are the outputs
         bias = _interleaved(self.project.bias.view(_PARTS, -1), self.heads).flatten()
         return self.project.product(vectors, weight, bias)
 
@@ -123,4 +127,4 @@ class SelfAttention(nn.Module):
         """[sequences, heads * head width], in the usual order. `table` comes from the method `keys`."""
         outputs = self.dropout(self_attend(table, sequences, self.heads))
         pooled = self.pool(outputs, positions(sequences), self.heads)
-        return _interleaved(pooled, groups=self.head_width)
+        return _interleaved(pooled, groups=self.head_width)  # undoes the interleaving

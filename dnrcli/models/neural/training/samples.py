@@ -29,9 +29,11 @@ class ListNegatives:
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """[samples, 1 + negatives]: the click, then negatives, which repeat only where there are too few."""
         rows = self.rows[samples]
-        unclicked = self.candidates.take(rows).where(~self.labels.take(rows).values)
+        is_clicked = self.labels.take(rows).values
+        unclicked = self.candidates.take(rows).where(~is_clicked)
         # Sorting by the row's number plus a random fraction shuffles each list within itself.
-        shuffled = unclicked.values[np.argsort(unclicked.rows() + rng.random(len(unclicked.values)))]
+        sort_keys = unclicked.rows() + rng.random(len(unclicked.values))
+        shuffled = unclicked.values[np.argsort(sort_keys)]
         places_in_list = np.arange(self.negatives) % unclicked.lengths[:, None]  # [samples, negatives]
         drawn = shuffled[unclicked.offsets[:-1, None] + places_in_list]
         return np.column_stack([self.clicked[samples], drawn])
@@ -53,8 +55,10 @@ class PoolNegatives:
         time = self.shown.time[samples]
         clicked = self.clicked[samples, None]
         read = self.shown.history.take(samples).lists()
-        each_followed_by_its_click = np.insert(read.values, read.offsets[1:], clicked.ravel())
-        read_or_clicked = Ragged.from_lengths(each_followed_by_its_click, read.lengths + 1)
+        # Append each sample's click to its history, so that neither is drawn as a negative.
+        history_ends = read.offsets[1:]
+        articles = np.insert(read.values, history_ends, clicked.ravel())
+        read_or_clicked = Ragged.from_lengths(articles, read.lengths + 1)
         drawn = self.intervals.draw(time, read_or_clicked, self.negatives, rng)
         return np.hstack([clicked, np.where(drawn == NO_ARTICLE, clicked, drawn)])
 
@@ -80,6 +84,7 @@ class Batcher:
         Each process draws negatives for all the samples, so that they do not depend on the number of processes.
         """
         drawn = self.clicks.draw(samples, rng)[share]
-        candidates = Ragged(drawn.ravel(), np.arange(len(drawn) + 1) * drawn.shape[1])
+        sample_count, list_length = drawn.shape
+        candidates = Ragged(drawn.ravel(), offsets=np.arange(sample_count + 1) * list_length)
         requests = self.shown.requests(self.clicks.rows[samples[share]])
         return self.as_batch(requests.with_candidates(candidates))
