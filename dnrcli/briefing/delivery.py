@@ -18,7 +18,7 @@ from dnrcli.briefing.phrases import counted
 from dnrcli.errors import InputError, UsageError
 
 # Chats act on these even in plain text: a mention alerts people, and [text](address) hides where a link leads.
-_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|[!&]?\d{15})")
+_MENTION = re.compile(r"@(?=everyone|here|(?:channel|all)\b|[!&]?\d{15})")
 _MASKED_LINK = re.compile(r"\](?=\()")
 
 _HTTP_STATUS = re.compile(r"\berror[= ](\d{3})\b")  # in Apprise's log, as in "error=404"

@@ -47,7 +47,7 @@ def search(archive: Archive, query: Query) -> Briefing:
         summary = f"The last {summary}"
     if query.text:
         summary += f" with {query.text}"
-    if query.topic is not None:
+    if query.topic is not None and not _named(archive, query.text.strip()):  # a link or an id ignores the topic
         summary += f" on {query.topic}"
     if query.since:
         summary += f", since {local_time.local_text(query.since)}"

@@ -122,8 +122,10 @@ class SqliteLog(EventLog):
             return
         with self._as_log_errors():
             self._set_lock_wait(_CHECKPOINT_WAIT_SECONDS)
-            was_blocked, _, _ = self._write_connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            self._set_lock_wait(_LOCK_WAIT_SECONDS)
+            try:
+                was_blocked, _, _ = self._write_connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            finally:
+                self._set_lock_wait(_LOCK_WAIT_SECONDS)
         if was_blocked:
             raise LogError(f"Another program is reading {self.name}, so erased entries are still in its files.")
         self._needs_purge = False
