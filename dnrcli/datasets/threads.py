@@ -16,14 +16,22 @@ def in_threads(
 
     Unlike `Executor.map`, it reads only a few calls ahead, so a long stream does not fill the memory.
     """
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Result]] = deque()
+    is_abandoned = False
+    try:
         for arguments in calls:
             pending.append(pool.submit(function, *arguments))
             if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except GeneratorExit:
+        # The garbage collector may close this generator while `threading` holds a lock. A wait would then never end.
+        is_abandoned = True
+        raise
+    finally:
+        pool.shutdown(wait=not is_abandoned, cancel_futures=is_abandoned)
 
 
 def run_in_threads(function: Callable[[*Arguments], None], calls: Iterable[tuple[*Arguments]], workers: int) -> None:
