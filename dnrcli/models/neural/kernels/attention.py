@@ -41,7 +41,13 @@ class PackedAttention(torch.autograd.Function):
         items, width = grad.shape
         item_grad = table.new_empty(items, _PARTS * width)
         _backward(
-            as_array(table), as_array(grad.contiguous()), as_array(item_grad), ctx.index, ctx.offsets, width, ctx.lanes
+            table=as_array(table),
+            grad=as_array(grad.contiguous()),
+            item_grad=as_array(item_grad),
+            index=ctx.index,
+            offsets=ctx.offsets,
+            width=width,
+            lanes=ctx.lanes,
         )
         if isinstance(ctx.sequences, Consecutive):  # each item has a row of its own
             return item_grad, None, None
