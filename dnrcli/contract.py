@@ -34,8 +34,8 @@ from dnrcli.workflows.train import train
 
 _REQUESTS = 40  # most checks score this many impressions
 _LAST_REQUESTS = 10  # two sessions are compared on this many requests
-_FEW_STEPS = 2
-_TOP = 5
+_FEW_STEPS = 2  # training steps, for checks that do not need a good model
+_TOP = 5  # the length of a top list
 _MIN_AUC = 0.57  # random scores get 0.5
 _MIN_GAIN_FROM_HISTORY = 0.03  # in AUC
 _TEST_DAY = "11/13/2019"  # the last day of the generated impressions, as behaviors.tsv writes it
@@ -50,7 +50,7 @@ class Samples:
 
     @cached_property
     def lists(self) -> Dataset:
-        """Impressions in which a click follows the reader's history, and little else."""
+        """An impression log in which clicks depend on the reader's history, and hardly on an article's popularity."""
         write_sample(self.folder / "lists", impressions=1500, articles=240, days=5, appeal_spread=0.4)
         return build_dataset([self.folder / "lists"], self.folder / "lists-data")
 
@@ -72,7 +72,7 @@ class Samples:
 
 
 def _flip_labels(line: str) -> str:
-    """Turn "N1-0 N2-1" into "N1-1 N2-0"."""
+    """Turn "N1-0 N2-1" into "N1-1 N2-0". The "-x" is a placeholder during the swap."""
     return line.replace("-0", "-x").replace("-1", "-0").replace("-x", "-1")
 
 
@@ -95,8 +95,8 @@ class Subject:
         self, dataset: Dataset, settings: Mapping[str, object], seed: int = 0, validate: bool = False
     ) -> Recommender:
         model = registry.create(self.name, settings, Options(seed))
-        past = dataset.past("train", "valid")
-        valid_from, _ = dataset.spans["valid"]
+        past = dataset.past("train", "valid")  # these splits' impressions, and all events up to their end
+        valid_from, _ = dataset.spans["valid"]  # the times of the split's first and last impression
         valid = past.since(valid_from if validate else FOREVER)  # since FOREVER: no impressions to validate on
         model.fit(past.before(valid_from), valid)
         return model
@@ -117,6 +117,7 @@ class Subject:
 
     @cached_property
     def requests(self) -> Requests:
+        """The first impressions of the test day, without their labels."""
         return self.test.impressions.requests(slice(_REQUESTS))
 
     def score(self, requests: Requests) -> np.ndarray:
@@ -152,7 +153,8 @@ def _final_scores(session: Session, past: Past) -> np.ndarray:
     On a click log, their candidates are the articles that are clicked on the test day and that the reader has not read.
     """
     requests = past.impressions.requests(slice(-_LAST_REQUESTS, None))
-    requests = replace(requests, time=np.full(len(requests), past.impressions.time[-1] + 1))
+    after_the_end = past.impressions.time[-1] + 1
+    requests = replace(requests, time=np.full(len(requests), after_the_end))
     if not past.is_click_log:
         return session.score(requests)
     pool = np.unique(past.impressions.candidates.values)
@@ -165,8 +167,8 @@ def _final_scores(session: Session, past: Past) -> np.ndarray:
 def _one_at_a_time(events: Events) -> list[Events]:
     """Each shown list and each click as Events of its own, in the order in which they became known."""
     no_rows = slice(0, 0)
-    single_lists = [events.take(slice(row, row + 1), no_rows) for row in range(len(events.shown))]
-    single_clicks = [events.take(no_rows, slice(row, row + 1)) for row in range(len(events.clicks))]
+    single_lists = [events.take(shown=slice(row, row + 1), clicks=no_rows) for row in range(len(events.shown))]
+    single_clicks = [events.take(shown=no_rows, clicks=slice(row, row + 1)) for row in range(len(events.clicks))]
     singles = single_lists + single_clicks
     times = np.concatenate([events.shown.time, events.clicks.known])
     return [singles[index] for index in np.argsort(times, kind="stable")]
@@ -177,7 +179,7 @@ def history_gain(subject: Subject) -> tuple[float, float]:
 
     def auc_on(past: Past) -> float:
         session = subject.model.session(past.catalogue)
-        return scoring.score(past, session, FROZEN).mean()
+        return scoring.score(past, session, FROZEN).mean("auc")
 
     impressions = subject.test.impressions
     random_order = np.random.default_rng(0).permutation(len(impressions))
@@ -260,20 +262,22 @@ def batch_mates_and_order_do_not_matter(subject: Subject) -> None:
     """A score depends neither on the other requests of its batch, nor on the order of the candidates."""
     requests = subject.requests
     candidates = requests.candidates
-    in_one_batch = candidates.with_values(subject.score(requests))
-    shortest_history = int(requests.history.lengths.argmin())
-    longest_history = int(requests.history.lengths.argmax())
-    any_other = 7
-    for row in (shortest_history, longest_history, any_other):
+    in_one_batch = candidates.with_values(subject.score(requests))  # a Ragged with a row of scores for each request
+    row_of_shortest = int(requests.history.lengths.argmin())
+    row_of_longest = int(requests.history.lengths.argmax())
+    arbitrary_row = 7
+    for row in (row_of_shortest, row_of_longest, arbitrary_row):
         alone = requests.take(np.array([row]))
         _assert_close(subject.score(alone), in_one_batch[row])
 
     rows_with_a_repeat = np.array([5, 3, 5, 0])
-    _assert_close(subject.score(requests.take(rows_with_a_repeat)), in_one_batch.take(rows_with_a_repeat).values)
+    small_batch = requests.take(rows_with_a_repeat)
+    _assert_close(subject.score(small_batch), in_one_batch.take(rows_with_a_repeat).values)
 
     random_keys = np.random.default_rng(0).random(len(candidates.values))
-    shuffled_within_lists = np.lexsort((random_keys, candidates.rows()))
-    shuffled = requests.with_candidates(candidates.with_values(candidates.values[shuffled_within_lists]))
+    shuffled_within_lists = np.lexsort((random_keys, candidates.rows()))  # by request first, then by the random key
+    shuffled_candidates = candidates.with_values(candidates.values[shuffled_within_lists])
+    shuffled = requests.with_candidates(shuffled_candidates)
     _assert_close(subject.score(shuffled), in_one_batch.values[shuffled_within_lists])
 
 
@@ -286,6 +290,7 @@ def scores_alike_in_another_catalogue(subject: Subject) -> None:
     other_news = pl.concat([extra, catalogue.news.reverse()])
     other_readers = Ids(catalogue.readers.names.reverse())
     other = Catalogue(other_news, other_readers)
+    # So article 0 is now `last_article`, and the old last article is now 1, just after the extra one.
     last_article = len(other) - 1
     last_reader = len(other.readers) - 1
     renumbered = replace(
@@ -330,7 +335,8 @@ def takes_articles_later(subject: Subject) -> None:
         session = model.session(early_catalogue, REPLAY)
         # Score them once, so that the session caches whatever it caches about them.
         early = Ragged.from_lists([range(early_count)])
-        session.score(Requests.of(user=[0], time=int(past.impressions.time[0]), history=early, candidates=early))
+        first_time = int(past.impressions.time[0])
+        session.score(Requests.of(user=[0], time=first_time, history=early, candidates=early))
 
         first_batch_end = early_count + 5  # the first batch has both corrected and new articles
         session.add_articles(catalogue.news[:first_batch_end])
@@ -360,7 +366,7 @@ def replay_does_not_leak(subject: Subject) -> None:
 def _changed_from(events: Events, moment: int) -> Events:
     """From `moment` on, every label is flipped, and every click gets another click's article."""
     labels = events.shown.labels
-    is_flipped = (events.shown.time >= moment).repeat(labels.lengths)
+    is_flipped = (events.shown.time >= moment).repeat(labels.lengths)  # one flag for each label
     shown = replace(events.shown, labels=labels.with_values(labels.values ^ is_flipped))
     clicked_news = np.where(events.clicks.time >= moment, events.clicks.news[::-1], events.clicks.news)
     return replace(events, shown=shown, clicks=replace(events.clicks, news=clicked_news))

@@ -24,22 +24,31 @@ class Field(IntEnum):
     BODY_AND_TAGS = 2
 
 
-_STRENGTHS = np.array([1.0, 0.8, 0.6])  # of a match in each field
+_STRENGTHS = np.array([1.0, 0.8, 0.6])  # the strength of a match, indexed by Field
 
 # These two marks are letters in Unicode. So the tokenizer keeps them as words, and no phrase matches across them.
 _FIELD_END = "ǁ"
 _CLAUSE_END = "ǀ"
-_PUNCTUATION = r"[\n,;:!?]|(\w{3})\.\s"  # a full stop counts only after a word that is too long for an abbreviation
+# A full stop counts only after three letters or digits, so "flood. " ends a clause and "Dr. " does not.
+_FULL_STOP = r"(\w{3})\.\s"
+_PUNCTUATION = rf"[\n,;:!?]|{_FULL_STOP}"
+_KEPT_LETTERS = "$1"  # in a replacement, this puts back the three characters that _FULL_STOP matched
 
-_RUN_TOGETHER = rf"{UNSPACED}|\p{{Han}}|\p{{Hangul}}"  # scripts in which a word can stand inside a longer run
+# A character of a script in which spaces do not separate all words, such as Thai, Japanese, Chinese and Korean.
+_RUN_TOGETHER = rf"{UNSPACED}|\p{{Han}}|\p{{Hangul}}"
+_NO_LETTER_BEFORE = r"\b{start-half}"  # polars' syntax for "no letter, digit or underscore comes just before"
+_NO_LETTER_AFTER = r"\b{end-half}"
+_ALL_THE_REST = r"(?s:.*)"  # to the end of the text, across line breaks
+_STARTS_WITH_TWO_DIGITS = r"^\d\d"  # as in 737 or 20th
+_WORD = r"\S+"
 _SHORTEST_PART = 4  # letters, in each half of a compound that may be written apart
 _NO_STEMMING = ""  # in place of a language
-_WORDS_IN_A_REASON = 2
+_WORDS_IN_A_REASON = 2  # a reason tells the reader why an article was chosen
 
 
 def _words(texts: pl.Series, language: str) -> pl.Series:
     """A list of words for each text, with a mark at the end of each clause."""
-    marked = texts.str.replace_all(_PUNCTUATION, f"$1 {_CLAUSE_END} ")
+    marked = texts.str.replace_all(_PUNCTUATION, f"{_KEPT_LETTERS} {_CLAUSE_END} ")
     marked = marked.str.replace_all("İ", "I", literal=True)  # in lower case, this Turkish letter would gain a dot
     return Tokenizer(language).words(marked)
 
@@ -57,16 +66,18 @@ def _spellings(stems: list[str]) -> list[str]:
     if len(stems) > 1:
         return [" ".join(stems), together]
     cuts = range(_SHORTEST_PART, len(together) - _SHORTEST_PART + 1)
-    return [together, *(f"{together[:cut]} {together[cut:]}" for cut in cuts)]
+    apart = [f"{together[:cut]} {together[cut:]}" for cut in cuts]
+    return [together, *apart]
 
 
 def _strengths(texts: pl.Series, pattern: str) -> np.ndarray:
     """For each text, the strength of the field in which it first has the pattern; 0 if it has none."""
     has_pattern = texts.str.contains(pattern)
-    before_the_match = texts.filter(has_pattern).str.replace(f"(?s)(?:{pattern}).*", "")
-    fields = before_the_match.str.count_matches(_FIELD_END).to_numpy()  # as many fields have ended before the match
+    before_the_match = texts.filter(has_pattern).str.replace(f"(?s:{pattern}){_ALL_THE_REST}", "")
+    fields_ended = before_the_match.str.count_matches(_FIELD_END).to_numpy()
+    field_of_match = np.minimum(fields_ended, Field.BODY_AND_TAGS)  # an article's own text may contain the mark
     strengths = np.zeros(len(texts))
-    strengths[has_pattern.to_numpy()] = _STRENGTHS[np.minimum(fields, Field.BODY_AND_TAGS)]
+    strengths[has_pattern.to_numpy()] = _STRENGTHS[field_of_match]
     return strengths
 
 
@@ -75,17 +86,20 @@ class _OneLanguage:
     """The articles that are in one language."""
 
     language: str
-    rows: np.ndarray  # among all the articles
-    words: pl.Series  # a list for each article
+    rows: np.ndarray  # the positions of these articles among all the articles
+    words: pl.Series  # a list of words for each article
 
     @cached_property
     def content_words(self) -> pl.Series:
-        """Without stop words and numbers."""
+        """Each article's words, without stop words and numbers."""
         return self.words.list.filter(Tokenizer(self.language).is_content(pl.element()))
 
     @cached_property
     def _stemmed_texts(self) -> dict[str, pl.Series]:
-        """By the stemmer's language. Others than the article's own are tried too, in case that was mistaken."""
+        """For each stemmer's language, the articles as texts of stems, such as " flood hit citi ".
+
+        The articles' language may have been detected wrongly, so English stems and unstemmed words are tried too.
+        """
         stemmers = {ENGLISH} if self.language == ENGLISH else {self.language, ENGLISH, _NO_STEMMING}
         return {stemmer: " " + _stems(self.words, stemmer).list.join(" ") + " " for stemmer in stemmers}
 
@@ -94,16 +108,19 @@ class _OneLanguage:
         strengths = np.zeros(len(self.rows))
         keyword_words = _words(pl.Series([keyword]), self.language)
         for stemmer, texts in self._stemmed_texts.items():
-            if stems := _stems(keyword_words, stemmer)[0].to_list():
+            stems = _stems(keyword_words, stemmer)[0].to_list()  # the series has only one row
+            if stems:
                 pattern = "|".join(f" {pl.escape_regex(spelling)} " for spelling in _spellings(stems))
                 strengths = np.maximum(strengths, _strengths(texts, pattern))
         return strengths
 
     def first_terms(self, field: Field, count: int) -> pl.Series:
-        field_text = self.words.list.join(" ").str.split(_FIELD_END).list.get(field)
-        is_number = pl.element().str.contains(r"^\d\d")
+        """For each article, the stems of the first `count` content words and numbers of one field."""
+        field_texts = self.words.list.join(" ").str.split(_FIELD_END)
+        field_text = field_texts.list.get(field)
+        is_number = pl.element().str.contains(_STARTS_WITH_TWO_DIGITS)
         is_content = Tokenizer(self.language).is_content(pl.element())
-        words = field_text.str.extract_all(r"\S+").list.filter(is_content | is_number)
+        words = field_text.str.extract_all(_WORD).list.filter(is_content | is_number)
         return _stems(words.list.head(count), self.language)
 
 
@@ -111,8 +128,8 @@ class _OneLanguage:
 class Terms:
     """The terms of a set of articles, which may be in several languages."""
 
-    texts: pl.Series  # of each article, with its fields joined
-    languages: np.ndarray  # of each article
+    texts: pl.Series  # the text of each article, with its fields joined
+    languages: np.ndarray  # the language of each article
     parts: list[_OneLanguage]  # the articles, split by language
 
     @classmethod
@@ -120,16 +137,18 @@ class Terms:
         """`feeds` names each article's feed, which hints at its language."""
         body_and_tags = pl.concat_str("body", pl.col("tags").list.join("\n"), separator="\n")
         joined = pl.concat_str("title", "abstract", body_and_tags, separator=f" {_FIELD_END} ")
-        texts = normalise_column(visible_column(news.select(joined).to_series()))
+        raw_texts = news.select(joined).to_series()
+        texts = normalise_column(visible_column(raw_texts))  # NFKC, without invisible characters
         languages = np.array(languages_of(news["title"] + " " + news["abstract"], feeds))
         parts = []
         for language in np.unique(languages).tolist():
             rows = np.flatnonzero(languages == language)
-            parts.append(_OneLanguage(language, rows, _words(texts.gather(rows), language)))
+            words = _words(texts.gather(rows), language)
+            parts.append(_OneLanguage(language, rows, words))
         return cls(texts, languages, parts)
 
     def _in_order(self, by_part: Iterable[pl.Series]) -> pl.Series:
-        """Join one column of each part into a column with a row for each article."""
+        """Join a column from each of `self.parts` into one column, in the articles' original order."""
         rows = np.concatenate([part.rows for part in self.parts])
         return pl.concat(by_part).gather(np.argsort(rows))
 
@@ -139,7 +158,7 @@ class Terms:
 
     @cached_property
     def _content_terms(self) -> pl.Series:
-        """The term of each of those words."""
+        """For each article, the term of each word in `_content_words`."""
         return self._in_order(_stems(part.content_words, part.language) for part in self.parts)
 
     @cached_property
@@ -153,7 +172,7 @@ class Terms:
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        """[articles, terms]: TF-IDF, in rows of length 1."""
+        """[articles, terms]: TF-IDF. Each row has an L2 norm of 1."""
         return self._tfidf.transform(self._content_terms)
 
     @cached_property
@@ -184,19 +203,22 @@ class Terms:
         if pl.Series([bare]).str.contains(_RUN_TOGETHER).item():
             return _strengths(self.texts, f"(?i){pl.escape_regex(bare)}")
         if is_literal(keyword):
-            return _strengths(self.texts, rf"\b{{start-half}}{literal_pattern(bare)}\b{{end-half}}")  # as whole words
-        return self._in_order(pl.Series(part.match(bare)) for part in self.parts).to_numpy()
+            return _strengths(self.texts, _NO_LETTER_BEFORE + literal_pattern(bare) + _NO_LETTER_AFTER)
+        strengths_by_part = (pl.Series(part.match(bare)) for part in self.parts)
+        return self._in_order(strengths_by_part).to_numpy()
 
     def weights(self, by_word: Mapping[str, float]) -> np.ndarray:
         """[terms]: each word's weight is added to its terms."""
         weights = np.zeros(len(self._columns))
         for terms, weight in zip(self.terms_of(by_word), by_word.values(), strict=True):
-            weights[[self._columns[term] for term in terms if term in self._columns]] += weight
+            columns = [self._columns[term] for term in terms if term in self._columns]
+            weights[columns] += weight
         return weights
 
     def strongest(self, row: int, weights: np.ndarray) -> str:
         """The two words of an article whose terms have the highest weights, if those are above 0."""
         pairs = zip(self._content_terms[row], self._content_words[row], strict=True)
         word_of_column = {self._columns[term]: word for term, word in pairs}
-        best = sorted(word_of_column, key=lambda column: -weights[column])[:_WORDS_IN_A_REASON]
+        heaviest_first = sorted(word_of_column, key=lambda column: -weights[column])
+        best = heaviest_first[:_WORDS_IN_A_REASON]
         return ", ".join(word_of_column[column] for column in best if weights[column] > 0)

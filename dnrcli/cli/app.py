@@ -39,6 +39,8 @@ from dnrcli.machine import THREAD_SETTINGS
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _EXIT_BAD_INPUT = 1
 _EXIT_BAD_USAGE = 2
+# polars reports a full disk as a general error, whose text contains "(os error 28)".
+_POLARS_OS_ERROR = r"\(os error (?P<number>\d+)\)"
 
 _COMMANDS_BY_AUDIENCE: dict[str, list[Callable[..., None]]] = {
     "For researchers": [build_dataset, refactor_tags, tag_graph, train, predict, evaluate, compare],
@@ -104,23 +106,25 @@ def _with_error_handling(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _message_for(error: Exception) -> str | None:
-    """None for an error that is a bug, and should show its traceback."""
+    """The message to print. Returns None if the error is a bug, which should show its traceback."""
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError):
         return "The machine ran out of memory. Use fewer days or --sample, or a machine with more."
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
-    polars_os_error = re.search(r"\(os error (?P<number>\d+)\)", str(error))  # how polars reports a full disk
+    polars_os_error = re.search(_POLARS_OS_ERROR, str(error))
     if polars_os_error:
-        return f"{os.strerror(int(polars_os_error['number']))}."
+        error_number = int(polars_os_error["number"])
+        return f"{os.strerror(error_number)}."
     return None
 
 
 def _add_commands() -> None:
     for commands in _COMMANDS_BY_AUDIENCE.values():
         for command in commands:
-            app.command(_name_of(command))(_with_error_handling(command))
+            register = app.command(_name_of(command))
+            register(_with_error_handling(command))
 
 
 _add_commands()
@@ -142,7 +146,7 @@ def _global_options(
 
 
 def main() -> None:
-    for name, value in THREAD_SETTINGS.items():
+    for name, value in THREAD_SETTINGS.items():  # environment variables for OpenMP
         os.environ.setdefault(name, value)
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,4 +1,4 @@
-"""A briefing on a terminal, in about four lines a story."""
+"""Prints a briefing, which is a reader's list of stories. On a terminal, each story takes about four lines."""
 
 import sys
 from typing import Literal
@@ -38,7 +38,8 @@ def print_briefing(briefing: Briefing, style: str) -> None:
 def _draw(briefing: Briefing) -> None:
     console = make_console(stderr=False)
     for section in briefing.sections:
-        if heading := briefing.heading(section):
+        heading = briefing.heading(section)
+        if heading:
             console.print(safe_line(heading), style="bold underline")
         for item in section.items:
             _draw_story(console, item)
@@ -54,12 +55,14 @@ def _draw_story(console: Console, item: Item) -> None:
     _draw_title(console, item)
     sources_and_time = rendering.origin(item)
     facts = [item["reason"], sources_and_time, item["verdict"]]  # the verdict is the reader's feedback, if any
-    _draw_detail(console, safe_line(" · ".join(fact for fact in facts if fact)))
+    facts_line = " · ".join(fact for fact in facts if fact)
+    _draw_detail(console, safe_line(facts_line))
     if item["earlier_title"]:
         _draw_detail(console, safe_line(f"edited; it was: {item['earlier_title']}"))
-    if link := web_link(item["url"]):  # printed without line breaks, so that any terminal can open it
+    link = web_link(item["url"])  # empty if the URL is not a web address
+    if link:  # it is printed without line breaks, so that any terminal can open it
         console.print(" " * _INDENT + safe_line(link), style="dim", soft_wrap=True)
-    other_articles = item["also"]
+    other_articles = item["also"]  # more articles on the same story
     for other_article in other_articles[:_OTHER_ARTICLES_SHOWN]:
         _draw_detail(console, "+ ", _linked_headline(other_article), style="")
     not_shown = len(other_articles) - _OTHER_ARTICLES_SHOWN
@@ -71,8 +74,10 @@ def _draw_title(console: Console, item: Item) -> None:
     """The story's id and its headline. A long headline continues on indented lines."""
     update_label = "Update: " if item["update"] else ""
     title = Text.assemble((update_label, "yellow"), _linked_headline(item, bold=True))
-    first_line, *more_lines = title.wrap(console, max(_MIN_TITLE_WIDTH, console.width - _INDENT))
-    console.print(Text.assemble((f"{item['id']}  ", "cyan"), first_line), soft_wrap=True)
+    title_width = max(_MIN_TITLE_WIDTH, console.width - _INDENT)
+    first_line, *more_lines = title.wrap(console, title_width)
+    id_label = f"{item['id']}  "
+    console.print(Text.assemble((id_label, "cyan"), first_line), soft_wrap=True)
     for line in more_lines:
         console.print(Padding.indent(line, _INDENT))
 
@@ -83,4 +88,5 @@ def _draw_detail(console: Console, *parts: str | Text, style: str = "dim") -> No
 
 
 def _linked_headline(item: Item, bold: bool = False) -> Text:
-    return Text(safe_line(item["title"]), TextStyle(bold=bold, link=web_link(item["url"]) or None))
+    link = web_link(item["url"]) or None
+    return Text(safe_line(item["title"]), TextStyle(bold=bold, link=link))

@@ -55,6 +55,7 @@ def compare(
     datasets = datasets or piped("DATASET")
     from dnrcli.workflows import compare as workflow
 
+    given_settings = pairs(settings)  # ["heads=8"] becomes {"heads": "8"}
     rows = workflow.compare(
         datasets,
         output,
@@ -62,7 +63,7 @@ def compare(
         seeds=seeds,
         protocol=protocol,
         metrics=names(metrics),
-        settings=with_encoder(pairs(settings), encoder, fine_tune),
+        settings=with_encoder(given_settings, encoder, fine_tune),  # adds the settings that these two options stand for
         vectors=vectors,
         device=device,
         refresh=refresh,
@@ -75,4 +76,5 @@ def compare(
         return
     # LaTeX and Markdown get a single table, laid out for a paper.
     tables = [paper_table(rows, costs)] if style in ("latex", "markdown") else metric_tables(rows, costs)
+    # CSV prints `records`. It cannot hold the rows' nested `groups`, so only JSON has them.
     show(style, tables, title="Model comparison", records=without_groups(rows), json_data=rows)

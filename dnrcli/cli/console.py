@@ -20,8 +20,11 @@ from dnrcli.reports.table import Strong, Table, safe_line, to_csv, to_latex, to_
 _COLUMN_GAP = 2  # characters
 _WIDTH_WITHOUT_TERMINAL = 160
 _ERROR_LINES = 2  # dnr promises that an error takes one or two lines, even if it quotes a longer text
-# Control characters and changes of writing direction. JSON allows them, but a terminal would act on them.
-_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTERS = r"\x7f-\x9f"  # DEL and the C1 controls
+_DIRECTION_CHANGES = r"\u202a-\u202e\u2066-\u2069"  # these switch between left-to-right and right-to-left text
+# JSON allows these characters, but a terminal would act on them.
+_UNSAFE_IN_JSON = re.compile(f"[{_CONTROL_CHARACTERS}{_DIRECTION_CHANGES}]")
+_SPACES_AT_LINE_END = r" +\n"
 
 Record = Mapping[str, object]
 
@@ -54,6 +57,7 @@ class Terminal(Reporter):
 
     @contextmanager
     def task(self, description: str, total: float | None) -> Iterator[Advance]:
+        """Show a progress bar during a `with` block. Yields a function that advances the bar by an amount."""
         if not self.console.is_terminal:
             yield lambda amount: None
             return
@@ -69,7 +73,13 @@ class Terminal(Reporter):
 
 def print_error(message: str) -> None:
     lines = message.split("\n")[:_ERROR_LINES]
-    sys.stderr.write("dnr: " + "\n".join(safe_line(line) for line in lines) + "\n")
+    text = "\n".join(safe_line(line) for line in lines)
+    sys.stderr.write(f"dnr: {text}\n")
+
+
+def _widest(cells: Sequence[str]) -> int:
+    """The width of the widest cell on a terminal, where a Chinese character takes two places."""
+    return max(cell_len(safe_line(cell)) for cell in cells)
 
 
 def _column_blocks(table: Table, width: int) -> list[list[int]]:
@@ -78,7 +88,7 @@ def _column_blocks(table: Table, width: int) -> list[list[int]]:
     The text columns come first in the table, and every block repeats them.
     """
     cells_by_column = zip(table.columns, *table.rows, strict=True)  # each starts with the column's heading
-    widths = [max(cell_len(safe_line(cell)) for cell in cells) for cells in cells_by_column]
+    widths = [_widest(cells) for cells in cells_by_column]
     text_columns = list(range(table.text_column_count))
     blocks = [text_columns.copy()]
     for column in range(table.text_column_count, len(widths)):
@@ -103,7 +113,8 @@ def _rich_table(table: Table, columns: list[int]) -> RichTable:
             no_wrap=not is_text,
         )
     for row in table.rows:
-        rich_table.add_row(*(_rich_cell(row[column]) for column in columns))
+        cells = [_rich_cell(row[column]) for column in columns]
+        rich_table.add_row(*cells)
     return rich_table
 
 
@@ -124,13 +135,19 @@ def draw(table: Table, stderr: bool = False) -> None:
             console.print(_rich_table(table, columns))
         if table.caption:
             console.print(safe_line(table.caption), style="dim")
-    without_trailing_spaces = re.sub(r" +\n", "\n", captured.get())
+    without_trailing_spaces = re.sub(_SPACES_AT_LINE_END, "\n", captured.get())
     console.file.write(without_trailing_spaces)
 
 
 def print_json(data: object) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False)
-    print(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match.group()):04x}", text))
+    print(_UNSAFE_IN_JSON.sub(_json_escape, text))
+
+
+def _json_escape(character: re.Match[str]) -> str:
+    """The matched character as JSON's escape: a backslash, `u` and four hexadecimal digits."""
+    code_point = ord(character.group())
+    return f"\\u{code_point:04x}"
 
 
 def show(style: str, tables: Sequence[Table], title: str, records: Sequence[Record], json_data: object = None) -> None:
@@ -158,7 +175,10 @@ def show(style: str, tables: Sequence[Table], title: str, records: Sequence[Reco
 
 def without_groups(rows: Sequence[Record]) -> list[Record]:
     """Rows of metrics for CSV, which cannot hold their nested `groups`."""
-    return [{key: value for key, value in row.items() if key != "groups"} for row in rows]
+    flat_rows: list[Record] = []
+    for row in rows:
+        flat_rows.append({key: value for key, value in row.items() if key != "groups"})
+    return flat_rows
 
 
 def note_counts(counts: Mapping[str, int]) -> None:

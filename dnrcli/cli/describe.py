@@ -10,8 +10,9 @@ from dnrcli.store import artifacts
 
 def describe(path: Path) -> dict[str, Any]:
     """The manifest of an artifact, the origin of a score file, or what a profile has learnt."""
-    if not path.is_file():
+    if not path.is_file():  # an artifact, such as a dataset or a model, is a folder
         return artifacts.read(path).manifest
-    if origin := score_files.origin_of(path):
+    origin = score_files.origin_of(path)  # what a score file records about how it was made
+    if origin:
         return {"kind": "scores", **origin}
     return describe_profile(path)

@@ -56,4 +56,5 @@ def evaluate(
         keep_days=keep_days,
     )
     tables = metric_tables(rows) + reader_tables(rows)
+    # CSV prints `records`. It cannot hold the rows' nested `groups`, so only JSON has them.
     show(style, tables, title="Evaluation", records=without_groups(rows), json_data=rows)

@@ -30,7 +30,8 @@ def feedback(
         undo=_split_at_commas(undo),
     )
     learnt_tags = workflow.describe_profile(profile)["learnt_tags"]
-    progress.note(f"Learnt tags: {', '.join(learnt_tags[:_TAGS_SHOWN]) or 'none yet'}")
+    shown_tags = ", ".join(learnt_tags[:_TAGS_SHOWN]) or "none yet"
+    progress.note(f"Learnt tags: {shown_tags}")
     print(profile)
 
 

@@ -30,7 +30,8 @@ def info(
     """Show an artifact's kind, settings and counts. With --format html, a graph becomes a page to explore."""
     artifact = given_or_piped(artifact, "ARTIFACT")
     selectors = [option for option in (tag, article, category) if option is not None]
-    if len(selectors) > 1 or (article and top):
+    has_top_with_article = bool(article and top)
+    if len(selectors) > 1 or has_top_with_article:
         raise UsageError("Give only one of --tag, --article and --category. --top does not go with --article.")
     if article is not None:
         _show_article_tags(artifact, article, style)
@@ -64,7 +65,9 @@ def _print_graph_page(path: Path) -> None:
     from dnrcli.workflows.graph_page_data import graph_page_data
     from dnrcli.workflows.tag_views import TagViews
 
-    print(graph_page(path.resolve().name, graph_page_data(TagViews(path))), end="")
+    data = graph_page_data(TagViews(path))
+    html = graph_page(path.resolve().name, data)
+    print(html, end="")
 
 
 def _show_article_tags(path: Path, news_id: str, style: str) -> None:
@@ -94,7 +97,7 @@ def _show_neighbours(path: Path, tag: str, count: int, style: str) -> None:
     if style == "html":
         from dnrcli.reports import pages, plots
 
-        figure = plots.surroundings(tag, neighbours)
+        figure = plots.surroundings(tag, neighbours)  # a drawing of the tag with its neighbours
         print(pages.render("tables.html", title=tag, figure=figure, tables=tables), end="")
     else:
         show(style, tables, title=tag, records=neighbours.to_dicts())

@@ -78,7 +78,7 @@ Sample = Annotated[
 
 
 def piped(name: str) -> list[Path]:
-    """The paths that the step before printed, one on each line. `name` is the argument's name, for messages."""
+    """The paths that the previous command of the pipe printed. `name` is the argument's name, for messages."""
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError(f"{name} is missing. Give it, or pipe it in from the step before.")
     text = sys.stdin.read(_MAX_PIPED_CHARACTERS)
@@ -91,6 +91,7 @@ def piped(name: str) -> list[Path]:
 
 
 def given_or_piped(path: Path | None, name: str) -> Path:
+    """`path` if the user gave it. Otherwise the one path that the previous command of the pipe printed."""
     if path:
         return path
     first, *others = piped(name)
@@ -127,8 +128,8 @@ def _lower_case_key(key: str) -> str:
     """
     if ":" not in key:
         return key.lower()
-    model, dot, name = key.rpartition(".")
-    return model + dot + name.lower()
+    model, dot, setting = key.rpartition(".")
+    return model + dot + setting.lower()
 
 
 def names(text: str) -> list[str]:

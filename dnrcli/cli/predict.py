@@ -41,7 +41,9 @@ def predict(
     model = given_or_piped(model, "MODEL")
     from dnrcli.workflows import score
 
-    submission: bool | str  # a leaderboard's name, True for the dataset's own leaderboard, or False for Parquet
+    # What to write. False means scores as Parquet. "mind" or "ebnerd" means ranks in that leaderboard's format.
+    # True means ranks too, in the format of the leaderboard that the dataset belongs to.
+    submission: bool | str
     if style is None:
         submission = output.suffix.lower() in (".txt", ".zip")
     elif style == "parquet":

@@ -65,14 +65,16 @@ def recommend(
     if send and why is not None:
         raise UsageError("--send and --why do not go together.")
     deliver = _delivery(send or [], style)
-    if profile and (last or day is not None):
+    wants_stored_edition = last or day is not None  # an edition holds the stories that were shown on one day
+    if profile and wants_stored_edition:
         from dnrcli.briefing.edition import stored_edition
 
         ranking_options = (model, news, user, interest, topic, top, since, exclude, min_score, again, encoder)
         if any(ranking_options):
             mode = "--last" if day is None else "--day"
             progress.note(f"{mode} prints an edition as it is. Options that choose or rank stories are not used.")
-        deliver(stored_edition(profile, None if day is None else parse_day(day)))
+        edition_day = None if day is None else parse_day(day)  # None means the latest day
+        deliver(stored_edition(profile, edition_day))
         return
     from dnrcli.text.languages import detector
 
@@ -93,7 +95,8 @@ def recommend(
     )
     if why is not None:
         answer = workflow.why(why, options, news=news or (), profile=profile, model=model, user=user, dataset=dataset)
-        # The answer is usually a headline, a line break and the reason. Line breaks inside the headline are removed.
+        # The answer is usually a headline, a line break and the reason. The headline may have line breaks of its own.
+        # So the answer is split only at its last line break, and `safe_line` removes the others.
         for line in answer.rsplit("\n", maxsplit=1):
             print(safe_line(line))
         return
@@ -120,7 +123,7 @@ def _check_modes(given_modes: list[str], has_profile: bool) -> None:
 
 
 def _parse_max_age(text: str) -> float:
-    """In seconds."""
+    """The value of `--since` in seconds. The word `any` means no limit."""
     from dnrcli.briefing.list_options import ANY_AGE
 
     return ANY_AGE if text.lower() == "any" else parse_age(text, "--since")

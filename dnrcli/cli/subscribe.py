@@ -25,7 +25,8 @@ def subscribe(
 ) -> None:
     """Follow feeds, list them, or export them."""
     actions = [bool(sources), listing, export]
-    if actions.count(True) != 1 or (remove and not sources):
+    has_nothing_to_remove = remove and not sources
+    if actions.count(True) != 1 or has_nothing_to_remove:
         raise UsageError("Give either feeds to follow or --remove, or --list, or --export, which prints to stdout.")
     from dnrcli.briefing import subscribe as workflow
     from dnrcli.briefing.archive import open_archive
@@ -51,9 +52,9 @@ def _show_feeds(profile: Path, style: str) -> None:
     rows = [
         [
             str(feed.num),
-            f"{feed.title}\n{feed.name}".strip(),
-            f"{feed.health}\n{feed.cause}".strip(),
-            local_text(feed.succeeded) if feed.succeeded else "never",
+            f"{feed.title}\n{feed.name}".strip(),  # the name is the feed's address or path
+            f"{feed.health}\n{feed.cause}".strip(),  # the cause says why the feed fails, if it does
+            local_text(feed.succeeded) if feed.succeeded else "never",  # the time of the last successful fetch
             f"{len(feed.held):,}",  # the articles that the feed had when it was last read
         ]
         for feed in feeds

@@ -44,12 +44,12 @@ def train(
         output,
         model,
         seed=seed,
-        settings=with_encoder(pairs(settings), encoder, fine_tune),
+        settings=with_encoder(pairs(settings), encoder, fine_tune),  # a dict of --set, --encoder and --fine-tune
         vectors=vectors,
         device=device,
         resume=resume,
         epochs=epochs,
         refit=refit,
     )
-    if trained:  # under torchrun, only the first process prints
+    if trained:  # under torchrun, it is None in every process but the first
         print(output)

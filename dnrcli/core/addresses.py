@@ -13,21 +13,36 @@ from urllib.parse import unquote
 
 import polars as pl
 
-ADDRESS = r"(?i)^(?:https?://|/|(?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?/)"
-"""How a link or a path begins. Python and polars both accept this pattern."""
+_HOST = r"(?:[a-z0-9-]+\.)+[a-z]{2,}"  # as in news.paper.example
+_OPTIONAL_PORT = r"(?::\d+)?"  # as in :8080
+ADDRESS = rf"(?i)^(?:https?://|/|{_HOST}{_OPTIONAL_PORT}/)"
+"""How a link or a path begins: with `https://`, `/` or `paper.example/`. Python and polars both accept this pattern."""
 
-_TRACKING_NAMES = (
-    r"(?:utm|mtm|pk|hsa|itm)_\w+|at_(?:medium|campaign\w*|custom\d|link_\w+|ptr_\w+|format|bbc_team)"
-    r"|ns_(?:campaign|mchannel|source|linkname|fee)|wt[._]mc(?:_id)?|gad_(?:source|campaignid)|mc_[ce]id"
-    r"|(?:fb|g|d|ms|tw|tt|y)clid|msclkid|[gw]braid|gclsrc|srsltid|igshid|mibextid|li_fat_id|mkt_tok|_hsenc|_hsmi|_ga|_gl"
-    r"|ocid|cmpid|smid|smtyp|xtor|ref_src|traffic_source|echobox|guccounter|guce_referrer\w*"
+# The names of the parameters that analytics and advertising tools add to links.
+_TRACKING_NAMES = "|".join(
+    [
+        r"(?:utm|mtm|pk|hsa|itm)_\w+",  # as in utm_source
+        r"at_(?:medium|campaign\w*|custom\d|link_\w+|ptr_\w+|format|bbc_team)",  # as in at_medium
+        r"ns_(?:campaign|mchannel|source|linkname|fee)",
+        r"wt[._]mc(?:_id)?",  # as in wt.mc_id
+        r"gad_(?:source|campaignid)",
+        r"mc_[ce]id",
+        r"(?:fb|g|d|ms|tw|tt|y)clid",  # click ids, as in fbclid
+        r"msclkid|[gw]braid|gclsrc|srsltid|igshid|mibextid|li_fat_id|mkt_tok|_hsenc|_hsmi|_ga|_gl",
+        r"ocid|cmpid|smid|smtyp|xtor|ref_src|traffic_source|echobox|guccounter|guce_referrer\w*",
+    ]
 )
-# A tracking parameter, or one such as `source=rss`. `amp;` is what is left of an `&` that was escaped twice.
-_TRACKING = re.compile(rf"(?i)(?:amp;)?(?:(?:{_TRACKING_NAMES})(?:=|$)|(?:mod|ref|source|src|cmp|from)=rss)")
+_TRACKING_PARAMETER = rf"(?:{_TRACKING_NAMES})(?:=|$)"  # a whole name, with or without a value
+_FEED_PARAMETER = r"(?:mod|ref|source|src|cmp|from)=rss"  # as in source=rss
+_LEFTOVER_AMP = r"(?:amp;)?"  # a parameter starts with this if the `&` before it was written as `&amp;`
+_TRACKING = re.compile(rf"(?i){_LEFTOVER_AMP}(?:{_TRACKING_PARAMETER}|{_FEED_PARAMETER})")
 _BEGINNING = re.compile(ADDRESS)
-_SCHEME = re.compile(r"(?i)^(?:https?:)?//")
-_OPTIONAL_HOST_PARTS = re.compile(r"^(?:www|m)\.(?=.*\.)|:(?:80|443)$")  # www., m. and the default ports
-_ESCAPED_SEPARATOR = re.compile(r"(?i)%(2[356BF]|3[BDF])")  # the escapes of these characters: # % & + / ; = ?
+_SCHEME = re.compile(r"(?i)^(?:https?:)?//")  # http://, https:// or only //
+_WWW_OR_MOBILE = r"^(?:www|m)\.(?=.*\.)"  # only if another dot follows: m.paper.example has it, and m.example has not
+_DEFAULT_PORT = r":(?:80|443)$"
+_OPTIONAL_HOST_PARTS = re.compile(f"{_WWW_OR_MOBILE}|{_DEFAULT_PORT}")
+_SEPARATOR_CODES = "|".join(f"{ord(separator):X}" for separator in "#%&+/;=?")  # in hexadecimal: 23|25|...
+_ESCAPED_SEPARATOR = re.compile(f"(?i)%(?P<code>{_SEPARATOR_CODES})")  # as in %2F
 _ROUTE_STARTS = ("/", "!")  # a fragment such as #/story/12 names a page, not a place in one
 _TEXT_FRAGMENT = ":~:"  # what a browser adds to highlight some words
 
@@ -91,7 +106,7 @@ def _unescaped(page: str) -> str:
     if "%" not in page:
         return page
     # %25 is an escaped percent sign, so `unquote` turns %252F back into %2F.
-    protected = _ESCAPED_SEPARATOR.sub(lambda escape: f"%25{escape[1].upper()}", page)
+    protected = _ESCAPED_SEPARATOR.sub(lambda escape: f"%25{escape['code'].upper()}", page)
     return unquote(protected, errors="backslashreplace")  # different invalid bytes stay different
 
 
@@ -121,7 +136,8 @@ class Addresses:
         if text in self._ids:
             return text
         host, page = _host_and_page(text)
-        if news_id := self._by_id.find(host, page):
+        news_id = self._by_id.find(host, page)
+        if news_id:
             return news_id
         is_front_page = not page
         return None if is_front_page else self._by_url.find(host, page)
@@ -144,7 +160,7 @@ class _PageIndex:
         host, page = _host_and_page(link)
         id_by_host = self._id_by_page_and_host.setdefault(page, {})
         first_id = id_by_host.setdefault(host, news_id)
-        if first_id != news_id:
+        if first_id != news_id:  # another article has the same address
             id_by_host[host] = None
 
     def find(self, host: str, page: str) -> str | None:

@@ -8,11 +8,13 @@ MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 _UNIT_SECONDS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
-_AGE = re.compile(r"(?P<number>\d{1,5}(?:\.\d+)?)\s*(?P<unit>m|min(?:ute)?s?|h|hours?|d|days?|w|weeks?)")
+_NUMBER = r"\d{1,5}(?:\.\d+)?"  # up to five digits, with optional decimals
+_UNIT = r"m|mins?|minutes?|h|hours?|d|days?|w|weeks?"
+_AGE = re.compile(rf"(?P<number>{_NUMBER})\s*(?P<unit>{_UNIT})")  # as in "12h" or "1.5 days"
 
 
 def parse_age(text: str, option: str) -> int:
-    """The age in seconds. `option` is named in the error."""
+    """The age in seconds. `option` is the name of the command-line option, for the error message."""
     age = _AGE.fullmatch(text.strip().lower())
     if not age:
         raise UsageError(f"{option} cannot be {text!r}. Give an age such as 90m, 12h, 2d or 1w.")

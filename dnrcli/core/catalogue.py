@@ -19,7 +19,7 @@ NO_TOPIC = 0  # the number of the empty name in `Catalogue.topics`
 _MOST_CHUNKS = 50  # a news table with more polars chunks is copied into one
 _HASH_BITS = 30
 _LATEST_TIME = 2**33 - 1  # 33 bits of time and 30 of hash fit in an int64
-_SERIAL = r"^\D*(\d{1,15})$"  # the 123 of the id N123
+_SERIAL = r"^\D*(\d{1,15})$"  # captures the 123 of the id N123: any non-digits, and then only digits
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Catalogue:
         self.published = np.zeros(0, np.int64)  # Unix seconds, or NEVER
         self.serials = np.zeros(0, np.int64)  # the number in the article's id, or 0
 
-        self._alphabetical_rank = np.zeros(0, np.int64)  # of each topic's name
+        self._alphabetical_rank = np.zeros(0, np.int64)  # for each topic, its name's place in alphabetical order
         self._id_hashes = np.zeros(0, np.int64)  # only the first `_hashed_count` entries are in use
         self._hashed_count = 0
         self._precedence: np.ndarray | None = None
@@ -85,9 +85,10 @@ class Catalogue:
         return self._precedence
 
     def _hashes_of_ids(self) -> np.ndarray:
-        """One for each article. Each id is hashed only once."""
+        """The hash of each article's id. The hashes are cached, so only new ids are hashed."""
         new_ids = self.news["news_id"][self._hashed_count :].cast(pl.Binary).to_list()
-        new_hashes = np.fromiter(map(zlib.crc32, new_ids), np.int64) % 2**_HASH_BITS
+        checksums = np.fromiter(map(zlib.crc32, new_ids), np.int64)
+        new_hashes = checksums % 2**_HASH_BITS
         self._id_hashes = appended(self._id_hashes, self._hashed_count, new_hashes)
         self._hashed_count += len(new_hashes)
         return self._id_hashes[: self._hashed_count]
@@ -118,6 +119,7 @@ class Catalogue:
         return numbers
 
     def _replace_rows(self, numbers: np.ndarray, rows: pl.DataFrame) -> None:
+        """`rows[place]` is the new row of the known article `numbers[place]`."""
         changed = [place for place, number in enumerate(numbers.tolist()) if rows.row(place) != self.news.row(number)]
         if not changed:
             return
@@ -136,13 +138,15 @@ class Catalogue:
         count = self.news.height
 
         def updated(array: np.ndarray, values: np.ndarray) -> np.ndarray:
-            copy = with_spare_rows(array, count)[:count]  # another thread may be reading the old array
+            # Write to a copy with `count` entries, because another thread may be reading the old array.
+            copy = with_spare_rows(array, count)[:count]
             copy[numbers] = values
             return copy
 
         serials = rows["news_id"].str.extract(_SERIAL).cast(pl.Int64, strict=False).fill_null(0)
-        self.category = updated(self.category, self.topics.add(rows["category"]))
-        self.topic = updated(self.topic, self.topics.add(rows.select(TOPIC).to_series()))
+        topic_names = rows.select(TOPIC).to_series()
+        self.category = updated(self.category, self.topics.add(rows["category"]))  # `add` returns the names' numbers
+        self.topic = updated(self.topic, self.topics.add(topic_names))
         self.inside = updated(self.inside, self.domain.holds(rows))
         self.published = updated(self.published, clock.seconds(rows["time"]))
         self.serials = updated(self.serials, serials.to_numpy())
@@ -180,7 +184,11 @@ def _commonest_topics(
     alphabetical_rank: np.ndarray,
     most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `most` commonest topics of each history, in alphabetical order, as the values and offsets of a Ragged."""
+    """The `most` commonest topics of each history, in alphabetical order, as the values and offsets of a Ragged.
+
+    History `row` is `articles[starts[row]:stops[row]]`. `topic_of` and `inside` are indexed by article.
+    `alphabetical_rank` is indexed by topic.
+    """
     counts = np.zeros(len(alphabetical_rank), np.int64)  # clicks on each topic in the current history
     seen = np.empty(len(alphabetical_rank), np.int32)  # the distinct topics of the current history
     offsets = np.zeros(len(starts) + 1, np.int64)
@@ -189,14 +197,15 @@ def _commonest_topics(
         seen_count = 0
         for article in articles[starts[row] : stops[row]]:
             topic = topic_of[article]
-            if topic == NO_TOPIC or (only_inside and not inside[article]):
+            is_outside_domain = only_inside and not inside[article]
+            if topic == NO_TOPIC or is_outside_domain:
                 continue
             if counts[topic] == 0:
                 seen[seen_count] = topic
                 seen_count += 1
             counts[topic] += 1
 
-        for _ in range(min(seen_count, most)):
+        for _ in range(min(seen_count, most)):  # each round chooses the commonest topic that is left
             best = seen[0]
             for topic in seen[1:seen_count]:
                 wins_tie = counts[topic] == counts[best] and alphabetical_rank[topic] < alphabetical_rank[best]
@@ -211,7 +220,7 @@ def _commonest_topics(
                 chosen[place - 1] = best
                 place -= 1
 
-        for topic in seen[:seen_count]:
+        for topic in seen[:seen_count]:  # reset the counts for the next history
             counts[topic] = 0
         offsets[row + 1] = len(chosen)
     return np.array(chosen, np.int32), offsets

@@ -18,7 +18,8 @@ def seconds(times: pl.Series, missing: int = NEVER) -> np.ndarray:
 
 def datetimes(times: np.ndarray) -> pl.Series:
     """The reverse of `seconds`: a column named `time`, in UTC without a zone."""
-    return (pl.Series("time", times, pl.Int64) * MICROSECONDS).cast(pl.Datetime("us"))
+    microseconds = pl.Series("time", times, pl.Int64) * MICROSECONDS
+    return microseconds.cast(pl.Datetime("us"))
 
 
 def written(time: int) -> str:

@@ -32,12 +32,13 @@ def vectorised(function: Function) -> Function:
 
 def on_all_cores(function: Function) -> Function:
     """Like `vectorised`, but the function's `numba.prange` loops run on several threads."""
-    return _compile(function, fastmath=_REORDER_SUMS, parallel=dict(_ONLY_PRANGE_LOOPS))  # numba empties the dict
+    parallel_options = dict(_ONLY_PRANGE_LOOPS)  # a copy, because numba empties the dict that it is given
+    return _compile(function, fastmath=_REORDER_SUMS, parallel=parallel_options)
 
 
 def match_threads() -> None:
     """Give numba as many threads as torch uses. Call this before an `on_all_cores` function."""
-    torch = sys.modules.get("torch")  # importing it would take seconds
+    torch = sys.modules.get("torch")  # None unless it is imported already; importing it here would take seconds
     numba_limit = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     from_environment = os.environ.get("OMP_NUM_THREADS", "")
     if torch:
@@ -59,5 +60,5 @@ def _compile(
     njit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath, parallel=parallel)
     try:
         return cast(Function, njit(cache=True)(function))
-    except RuntimeError:  # no folder for the cache can be written
+    except RuntimeError:  # numba found no writable folder for its cache
         return cast(Function, njit(cache=False)(function))

@@ -9,6 +9,8 @@ It is a folder of Parquet tables:
 - `histories`: EB-NeRD's histories, which many impressions share.
 
 A click log has no lists. Its impressions are some of its clicks.
+The domain is the set of categories that the dataset's readers follow.
+The module `old_datasets` supplies what is missing from datasets that earlier versions of dnr built.
 """
 
 from collections.abc import Sequence
@@ -54,7 +56,7 @@ class Dataset:
         self.domain_share: float = settings.get("domain_share", DOMAIN_SHARE)  # stored only with a domain
         self.is_click_log: bool = not manifest["exposed"]  # "exposed" means that it has the lists that were shown
         self.pool_seconds: int = round(settings["pool_hours"] * ages.HOUR)
-        # The first so many rows of `news` came from a news table. Later rows are blank, for ids that only the log has.
+        # How many of the first rows of `news` came from a news table. The rest are blank, for ids only in the log.
         self.described_articles: int = manifest["counts"]["articles"]
         self.has_news_table: bool = manifest["news_table"]
         # The name of the table that readers' histories come from:
@@ -136,7 +138,8 @@ class Dataset:
 
     @cached_property
     def last_impression_id(self) -> int:
-        return self.scan("impressions").select(pl.max("impression_id")).collect().item() or _NO_IMPRESSION
+        highest = self.scan("impressions").select(pl.max("impression_id")).collect().item()  # None for an empty table
+        return highest or _NO_IMPRESSION
 
     def impression_rows(self, split: str) -> pl.DataFrame:
         """The split's rows of the table `impressions`, in their sources' order. They hold no lists."""
@@ -176,7 +179,7 @@ class Dataset:
         rows = np.flatnonzero(is_in_splits & (impression_ids != _NO_IMPRESSION))
         user = clicks.user[rows]
         time = clicks.time[rows]
-        one_candidate_each = Ragged(clicks.news[rows], np.arange(len(rows) + 1))
+        one_candidate_each = Ragged(values=clicks.news[rows], offsets=np.arange(len(rows) + 1))
         impressions = Impressions.of(
             ids=impression_ids[rows],
             user=user,
@@ -190,7 +193,7 @@ class Dataset:
     def _past_of_impression_log(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> Past:
         catalogue = self.catalogue()
         needs_clicks = events or self.histories_from == "clicks"
-        clicks, _ = self.clicks(until if needs_clicks else clock.NEVER)
+        clicks, _ = self.clicks(until if needs_clicks else clock.NEVER)  # before NEVER, there are no clicks
         table = self._rows_to_read(splits, until, events=events, unlabelled_events=unlabelled_events)
         impressions = self._read_impressions(table, catalogue.articles.names)
         scored = _take_marked(impressions, table["is_scored"].to_numpy())
@@ -201,7 +204,7 @@ class Dataset:
         if self._has_delayed_clicks:  # a label was not yet known when its list was shown
             shown = shown.unlabelled()
         # A session can join a delayed click to its list only by the list's id. Older datasets did not store that id.
-        clicks_name_their_lists = clicks.answers is not None
+        clicks_name_their_lists = clicks.answers is not None  # `answers` holds the id of each click's list
         return Past(catalogue, Events(shown, clicks, delayed=clicks_name_their_lists), scored)
 
     def _rows_to_read(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> pl.DataFrame:
@@ -216,7 +219,8 @@ class Dataset:
         if SCORED_ONLY in impressions.collect_schema():
             is_event &= ~pl.col(SCORED_ONLY).fill_null(False)
         marked = impressions.with_columns(is_scored=pl.col("split").is_in(splits), is_event=is_event)
-        table = marked.filter(pl.col("is_scored") | pl.col("is_event")).drop("source", "source_id", "user_id").collect()
+        needed = marked.filter(pl.col("is_scored") | pl.col("is_event"))
+        table = needed.drop("source", "source_id", "user_id").collect()
         if events and self.has("others"):
             others = self.scan("others").with_row_index("other_row").filter(until > _TIME_IN_SECONDS)
             others = others.with_columns(impression_id=pl.lit(_NO_IMPRESSION, pl.Int64), is_scored=False, is_event=True)
@@ -224,7 +228,7 @@ class Dataset:
         return table.sort(_TIME_IN_SECONDS, maintain_order=True)
 
     def clicks(self, until: int) -> tuple[Clicks, np.ndarray]:
-        """The clicks that were known before `until`, and the id of each one's impression, or 0."""
+        """The clicks that were known before `until`, and the id of each click's impression (0 if it has none)."""
         table = self._scan_with_numbers("clicks")
         columns = table.collect_schema().names()
         known = pl.col("known").dt.epoch("s") if "known" in columns else _TIME_IN_SECONDS
@@ -235,7 +239,7 @@ class Dataset:
         table = table.filter(known < until)
 
         def read(column: pl.Expr) -> np.ndarray:
-            """One column at a time, which takes less memory."""
+            """Read one column. Reading the columns one by one takes less memory than reading the whole table."""
             return table.select(column).collect().to_series().to_numpy(writable=True)
 
         time = read(_TIME_IN_SECONDS)
@@ -274,12 +278,15 @@ class Dataset:
     def _read_histories(self, table: pl.DataFrame, article_ids: pl.Series) -> Histories:
         """The stored history of each row. They are empty if histories come from the clicks."""
         if self.histories_from == "lists":
-            return Histories.of(read_lists("history", {self._file("lists"): table["row"]}, article_ids))
+            rows_by_file = {self._file("lists"): table["row"]}
+            return Histories.of(read_lists("history", rows_by_file, article_ids))
         if self.histories_from == "histories":  # many impressions share a history, which is read once
             history_rows = table["history_row"].fill_null(UNKNOWN).to_numpy()
             distinct_rows, places = np.unique(history_rows, return_inverse=True)
-            rows_by_file = {self._file("histories"): pl.Series(distinct_rows).replace(UNKNOWN, None)}
-            return Histories.of(read_lists("history", rows_by_file, article_ids)).take(places)
+            rows_or_null = pl.Series(distinct_rows).replace(UNKNOWN, None)  # a null gets an empty history
+            rows_by_file = {self._file("histories"): rows_or_null}
+            distinct_histories = Histories.of(read_lists("history", rows_by_file, article_ids))
+            return distinct_histories.take(places)
         return Histories.empty(table.height)
 
 
@@ -294,7 +301,7 @@ def _without_reloads(clicks: Clicks, impression_ids: np.ndarray, reader_count: i
 
 
 def _padded_labels(labels: Ragged, candidates: Ragged) -> Ragged:
-    """One label for each candidate. The split `unlabelled` stores empty lists of labels, and gets False."""
+    """One label for each candidate. The split `unlabelled` stores no labels, so its candidates get False."""
     if len(labels.values) == len(candidates.values):
         return labels
     has_label = (labels.lengths > 0).repeat(candidates.lengths)

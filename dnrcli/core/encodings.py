@@ -1,4 +1,4 @@
-"""Caches for a session's encoded articles."""
+"""Caches for the vectors of a session's articles. A session is a trained model in use."""
 
 import inspect
 import weakref
@@ -40,13 +40,14 @@ class Encodings:
         self.count = 0  # rows in the tables
         self._append = _weakly_bound(append)
         self._row_of_article = np.zeros(0, np.int32)  # it has spare entries at its end
-        self._revisions_seen = len(catalogue.revised)  # `revised` grows whenever an article is edited
+        self._revisions_seen = len(catalogue.revised)  # `revised` gets an article's number whenever it is edited
 
     def rows(self, articles: np.ndarray) -> np.ndarray:
         """The row of each article. New and revised articles are encoded first."""
         self._row_of_article = grown(self._row_of_article, len(self.catalogue), _MISSING)
         row_of_article = self._row_of_article[: len(self.catalogue)]
-        if newly_revised := self.catalogue.revised[self._revisions_seen :]:
+        newly_revised = self.catalogue.revised[self._revisions_seen :]
+        if newly_revised:
             row_of_article[newly_revised] = _MISSING
             self._revisions_seen += len(newly_revised)
         rows = row_of_article.take(articles)
@@ -59,13 +60,14 @@ class Encodings:
         return rows
 
     def lists(self, articles: Ragged) -> Ragged:
-        """`rows` for lists of articles."""
+        """The same lists, with each article replaced by its row."""
         return articles.with_values(self.rows(articles.values))
 
 
 class PoolRows(Generic[Table]):
     """A copy of the pool's rows of a session's table, next to each other for fast matrix products.
 
+    The pool is the set of recent articles from which lists are chosen.
     The copy is cached. It is rebuilt when a requested row is missing.
     """
 
@@ -73,11 +75,11 @@ class PoolRows(Generic[Table]):
         """`gather` copies the given rows out of the session's table."""
         self._gather = _weakly_bound(gather)
         self._copy: Table | None = None
-        self._place_in_copy = np.zeros(0, np.int64)  # for each row of the session's table
+        self._place_in_copy = np.zeros(0, np.int64)  # indexed by the row in the session's table; may be _MISSING
 
     def of(self, rows: np.ndarray) -> tuple[Table, np.ndarray]:
         """A copy that holds these rows, and their places in it."""
-        size = int(rows.max(initial=-1)) + 1
+        size = int(rows.max(initial=-1)) + 1  # the length that `_place_in_copy` needs; 0 if there are no rows
         has_all_rows = size <= len(self._place_in_copy) and _MISSING not in self._place_in_copy.take(rows)
         if self._copy is None or not has_all_rows:
             self._copy = self._gather(rows)

@@ -11,17 +11,17 @@ from dnrcli.core.ragged import rows_between
 from dnrcli.core.requests import Impressions
 
 NOTHING_SHOWN = Impressions.none()
-_PART_SIZE = 2**16  # lists or clicks that a session observes at a time
+_PART_SIZE = 2**16  # a session (a model in use) observes about this many lists and clicks at a time
 _AFTER_ALL_TIMES = 2**62
 
 
 class Origin(IntEnum):
     """Where a click comes from."""
 
-    LABEL = 0  # a clicked candidate of one of the dataset's impressions
+    LABEL = 0  # the click is a positive label in one of the dataset's impressions
     OUTSIDE_IMPRESSIONS = 1  # any other click by the dataset's readers
-    BACKGROUND = 2  # from an impression outside the domain, or from a history that the source gave with times
-    GIVEN = 3  # an entry of a history that the source gave without times. Sessions never observe these.
+    BACKGROUND = 2  # from an impression outside the dataset's domain, or from a reader's history that has click times
+    GIVEN = 3  # from a reader's history that has no click times. A model never observes these as events.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Clicks:
     def of(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray) -> "Clicks":
         """Clicks outside any impression, given in the order of their arrival.
 
-        A click may arrive after a newer one. It then became known at the time of the newest click so far.
+        A click is known from the time of the newest click so far. So the times [5, 3, 8] are known at [5, 5, 8].
         """
         origin = np.full(len(time), Origin.OUTSIDE_IMPRESSIONS, np.int8)
         return cls(user, news, time, known=np.maximum.accumulate(time), origin=origin)
@@ -77,6 +77,7 @@ class Events:
         if len(self) <= _PART_SIZE:
             yield self
             return
+        # A new part starts at the time of every _PART_SIZE-th list, and of every _PART_SIZE-th click.
         starts = np.union1d(self.shown.time[::_PART_SIZE], self.clicks.known[::_PART_SIZE])
         for start, stop in pairwise([*starts, _AFTER_ALL_TIMES]):
             yield self.between(start, stop)

@@ -14,8 +14,25 @@ if TYPE_CHECKING:
     import polars as pl
 
 # Both Python and polars read these patterns.
-_INVISIBLE = r"[\u00ad\u034f\u061c\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]"  # soft hyphens, joiners and the like
-_ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"  # combining accents, and Hebrew and Arabic vowel marks
+_INVISIBLE = (
+    "["
+    r"\u00ad"  # soft hyphen
+    r"\u034f"  # combining grapheme joiner
+    r"\u061c"  # Arabic letter mark
+    r"\u200b-\u200f"  # zero-width space and joiners, and marks of writing direction
+    r"\u2060-\u2064"  # word joiner, and invisible mathematical operators
+    r"\ufe00-\ufe0f"  # variation selectors
+    r"\ufeff"  # byte order mark
+    "]"
+)
+_ACCENTS = (
+    "["
+    r"\u0300-\u036f"  # combining accents
+    r"\u0591-\u05c7"  # Hebrew accents and vowel marks
+    r"\u064b-\u065f"  # Arabic vowel marks
+    "]"
+)
+# Removing accents does not change these letters, so they are replaced one by one.
 _PLAIN_LETTERS = {"ł": "l", "ı": "i", "ß": "ss", "ς": "σ", "đ": "d"}
 _TO_PLAIN_LETTERS = str.maketrans(_PLAIN_LETTERS)
 
@@ -48,7 +65,7 @@ def fold_category_column(names: "pl.Series") -> "pl.Series":
 
 
 def visible(text: str) -> str:
-    """Without the characters that take no space."""
+    """The text without its zero-width characters."""
     return re.sub(_INVISIBLE, "", text)
 
 
@@ -58,7 +75,8 @@ def visible_column(texts: "pl.Series") -> "pl.Series":
 
 def without_accents(text: str) -> str:
     """`é` becomes `e`, and `ł` becomes `l`. The text must be in lower case."""
-    bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFD", text))
+    decomposed = unicodedata.normalize("NFD", text)  # each accent is now a character of its own
+    bare = re.sub(_ACCENTS, "", decomposed)
     return unicodedata.normalize("NFC", bare.translate(_TO_PLAIN_LETTERS))
 
 

@@ -1,4 +1,4 @@
-"""Readers' histories: the articles that each had read.
+"""Readers' histories. A history is the list of articles that a reader had read.
 
 All histories are slices of one shared array, so a long history is not copied for each request.
 """
@@ -34,13 +34,13 @@ class Histories:
     @classmethod
     def by_reader(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray, readers: int) -> "Histories":
         """One history for each reader, from clicks in time order. `readers` is the number of readers."""
-        order, offsets = group(user, readers)
+        order, offsets = group(user, readers)  # `order` sorts the clicks by reader
         return cls.of_readers(Ragged(news[order], offsets), time[order])
 
     @classmethod
     def of_readers(cls, lists: Ragged, times: np.ndarray | None = None) -> "Histories":
         """Like `of`, with one more history at the end. It is empty, and the reader number UNKNOWN (-1) finds it."""
-        starts = lists.offsets  # its last entry starts the extra history
+        starts = lists.offsets  # the extra history starts and stops at the last offset
         stops = np.append(lists.offsets[1:], lists.offsets[-1])
         return cls(lists.values, starts, stops, times)
 
@@ -62,7 +62,8 @@ class Histories:
 
     def lists(self, newest: int = LONGEST) -> Ragged:
         """A copy of the `newest` articles of each history."""
-        return Ragged(*_copy_newest(self.articles, self.starts, self.stops, newest))
+        values, offsets = _copy_newest(self.articles, self.starts, self.stops, newest)
+        return Ragged(values, offsets)
 
     def mark(self, marks: np.ndarray, newest: int = LONGEST) -> None:
         """Set `marks[article]` to True for each of the `newest` articles of each history."""
@@ -108,13 +109,14 @@ def _stops_before(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, limi
 def _copy_newest(
     articles: np.ndarray, starts: np.ndarray, stops: np.ndarray, newest: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The values and offsets of a Ragged."""
+    """Copy the last `newest` articles of each history. Returns the values and offsets of a Ragged."""
     offsets = np.zeros(len(starts) + 1, np.int64)
     for row in range(len(starts)):
         offsets[row + 1] = offsets[row] + min(stops[row] - starts[row], newest)
     values = np.empty(offsets[-1], np.int32)
     for row in range(len(starts)):
-        shift = stops[row] - offsets[row + 1]  # from a place in `values` to the place in `articles`
+        # The copy ends at `offsets[row + 1]` in `values`, and the history ends at `stops[row]` in `articles`.
+        shift = stops[row] - offsets[row + 1]
         for place in range(offsets[row], offsets[row + 1]):
             values[place] = articles[place + shift]
     return values, offsets
@@ -123,5 +125,6 @@ def _copy_newest(
 @compiled
 def _mark(articles: np.ndarray, starts: np.ndarray, stops: np.ndarray, newest: int, marks: np.ndarray) -> None:
     for row in range(len(starts)):
-        for place in range(max(starts[row], stops[row] - newest), stops[row]):
+        start = max(starts[row], stops[row] - newest)
+        for place in range(start, stops[row]):
             marks[articles[place]] = True

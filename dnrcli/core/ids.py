@@ -40,15 +40,16 @@ class Ids:
         return UNKNOWN if name is None else self._built_dictionary().get(name, UNKNOWN)
 
     def numbers(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
-        """UNKNOWN for a null, and for an id that has not been added."""
-        if isinstance(names, pl.Series) and (len(names) > _FEW_IDS or self._dictionary is None):
+        """The number of each id. A null, or an id that has not been added, gets UNKNOWN."""
+        polars_is_quicker = len(names) > _FEW_IDS or self._dictionary is None
+        if isinstance(names, pl.Series) and polars_is_quicker:
             return numbers_of(names, self.names)
         return np.array([self.number(name) for name in names], np.int32)
 
     def add(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
         """The numbers of these ids. Each new id gets the next number. A null stays UNKNOWN."""
         numbers = self.numbers(names)
-        all_are_known = not len(numbers) or numbers.min() != UNKNOWN  # UNKNOWN is below every number
+        all_are_known = len(numbers) == 0 or numbers.min() != UNKNOWN  # UNKNOWN is below every number
         if all_are_known:
             return numbers
         if isinstance(names, pl.Series) and len(names) > _FEW_IDS:
@@ -60,7 +61,7 @@ class Ids:
     def _add_many(self, unknown_names: pl.Series) -> None:
         new_names = unknown_names.cast(pl.String).drop_nulls().unique(maintain_order=True)
         self._names = pl.concat([self.names, new_names], rechunk=True)
-        self._dictionary = None
+        self._dictionary = None  # it is out of date now
         self._count = len(self._names)
 
     def _add_few(self, names: pl.Series | Sequence[str | None]) -> None:
@@ -82,13 +83,14 @@ class Ids:
     def build_index(self, pause: float = 0) -> dict[str, int]:
         """Build the dictionary that `number` needs.
 
-        It sleeps for `pause` seconds after each part, so that other threads can run.
+        It works through the ids in parts, and sleeps for `pause` seconds after each, so that other threads can run.
         """
         names = self.names
         dictionary: dict[str, int] = {}
         for start in range(0, len(names), _FEW_IDS):
             part = names[start : start + _FEW_IDS].to_list()
-            dictionary.update(zip(part, range(start, start + len(part)), strict=True))
+            numbers = range(start, start + len(part))
+            dictionary.update(zip(part, numbers, strict=True))
             if pause:
                 time.sleep(pause)
         self._dictionary = dictionary
@@ -101,7 +103,7 @@ class Ids:
 def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:
     """The place of each value among the distinct strings `known`. Any other value gets `unknown`."""
     known_enum = pl.Enum(known.cast(pl.String))  # polars stores an Enum's value as its place among the categories
-    codes = values.cast(pl.String).cast(known_enum, strict=False).to_physical()
+    codes = values.cast(pl.String).cast(known_enum, strict=False).to_physical()  # null for any other value
     return codes.cast(pl.Int32).fill_null(unknown).to_numpy(writable=True)
 
 

@@ -16,6 +16,7 @@ def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl
     """Gather lists from the same column of one or more files.
 
     Each series in `rows_by_file` has one entry for each list of the result: the list's row in that file, or null.
+    For example, {a: [7, null], b: [null, 2]} gives two lists: row 7 of the file a, and row 2 of the file b.
     A list that is in no file is empty.
     With `article_ids`, the stored lists hold ids, and the result holds each id's place in `article_ids`.
     Without it, the lists hold booleans, such as labels.
@@ -25,7 +26,7 @@ def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl
     for path, rows in rows_by_file.items():
         parts += _read_row_groups(path, column, rows, arrow_ids)
 
-    list_count = max(map(len, rows_by_file.values()))
+    list_count = max(len(rows) for rows in rows_by_file.values())
     lengths = np.zeros(list_count, np.int64)
     for places, lists in parts:
         lengths[places] = lists.lengths
@@ -33,7 +34,8 @@ def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl
     values = np.empty(offsets[-1], bool if article_ids is None else np.int32)
     while parts:
         places, lists = parts.pop()  # each part is freed once it is copied
-        values[ranges(offsets[places], lists.lengths)] = lists.values
+        destinations = ranges(offsets[places], lists.lengths)  # the index in `values` for each of this part's values
+        values[destinations] = lists.values
     pa.default_memory_pool().release_unused()
     return Ragged(values, offsets)
 
@@ -41,18 +43,19 @@ def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl
 def _read_row_groups(
     path: Path, column: str, rows: pl.Series, article_ids: pa.Array | None
 ) -> Iterator[tuple[np.ndarray, Ragged]]:
-    """For each row group that has some of the `rows`: their places in `rows`, and their lists."""
+    """Read each row group that holds some of the `rows`. Yields those rows' places in `rows`, and their lists."""
     filled_places = rows.is_not_null().arg_true().to_numpy()
     file_order = np.argsort(rows.drop_nulls().to_numpy(), kind="stable")
-    places = filled_places[file_order]
+    places = filled_places[file_order]  # the places in `rows` that are not null, sorted by their row in the file
     ascending_rows = rows.gather(places).to_numpy()
     group_start = 0
     with path.open("rb") as stream, pq.ParquetFile(stream) as file:
         for group in range(file.num_row_groups):
             group_stop = group_start + file.metadata.row_group(group).num_rows
-            in_group = rows_between(ascending_rows, group_start, group_stop)
+            in_group = rows_between(ascending_rows, group_start, group_stop)  # a slice of `ascending_rows`
             if in_group.stop > in_group.start:
-                all_lists = file.read_row_group(group, [column])[column].combine_chunks()
+                table = file.read_row_group(group, columns=[column])
+                all_lists = table[column].combine_chunks()
                 lists = all_lists.take(ascending_rows[in_group] - group_start)
                 yield places[in_group], _as_ragged(lists, article_ids)
             group_start = group_stop

@@ -19,7 +19,7 @@ NEWS = pl.Schema(
     }
 )
 TOPIC = pl.when(pl.col("subcategory") != "").then("subcategory").otherwise("category").alias("topic")
-"""An article's topic is its subcategory, or else its category. DNR's paper calls this the category."""
+"""An article's topic is its subcategory, or else its category. The paper on the DNR model calls this the category."""
 
 
 def as_news(table: pl.DataFrame) -> pl.DataFrame:
@@ -38,4 +38,5 @@ def as_news(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def has_text(news: pl.DataFrame) -> bool:
+    """Whether any article has a title."""
     return bool((news["title"] != "").any())

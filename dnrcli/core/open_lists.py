@@ -17,7 +17,7 @@ class OpenList:
     reader: str | None  # None for an anonymous reader
     name: str | None  # the site's id of the list, if it gave one
     time: int  # when it was shown
-    known: int  # when it became known
+    known: int  # when we learnt of it, which may be later than `time`
     articles: list[str]
     answered: bool = False
 
@@ -36,7 +36,7 @@ class OpenLists:
         self._by_reader.setdefault(shown.reader, deque()).append(shown)
 
     def find(self, reader: str | None, name: str | None, time: int) -> OpenList | None:
-        """The list that a showing belongs to. A site may report one list in several parts."""
+        """The open list with this reader and name (or time). A site may report one list in several parts."""
         return self._latest.get(_key(reader, name, time))
 
     def answered_by(self, reader: str | None, name: str | None, article: str, time: int) -> OpenList | None:
@@ -65,11 +65,11 @@ class OpenLists:
             key = _key(old.reader, old.name, old.time)
             if self._latest.get(key) is old:
                 del self._latest[key]
-            self._by_reader[old.reader].popleft()
+            self._by_reader[old.reader].popleft()  # the oldest list of all is also its reader's oldest
             if not self._by_reader[old.reader]:
                 del self._by_reader[old.reader]
 
 
 def _key(reader: str | None, name: str | None, time: int) -> Hashable:
-    """A list is identified by its reader and its name. Without a name, by its reader and its second."""
+    """A list is identified by its reader and its name. If it has no name, the time of showing is used instead."""
     return (reader, time if name is None else name)

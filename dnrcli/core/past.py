@@ -25,17 +25,18 @@ class Past:
 
     @property
     def is_click_log(self) -> bool:
-        """Whether this is a click log, whose clicks are ranked against a pool."""
+        """Whether this is a click log, which has no shown lists. Its clicks are ranked in a pool of recent articles."""
         return self.events.pool_seconds is not None
 
     @property
     def revealing(self) -> bool:
         """Whether a later request can reveal an earlier request's label.
 
-        The clicked article may appear in its history, or as the article that is being read.
+        The clicked article may appear in the later request's history, or as the page on which its list is shown.
         """
         histories_grow = self.impressions.history.times is not None  # only histories made from clicks have times
-        return histories_grow or bool((self.impressions.reading != UNKNOWN).any())
+        has_page = self.impressions.reading != UNKNOWN  # `reading` is the article on whose page the list was shown
+        return histories_grow or bool(has_page.any())
 
     def before(self, time: int) -> "Past":
         return Past(self.catalogue, self.events.between(NEVER, time), self.impressions.between(NEVER, time))
@@ -57,10 +58,13 @@ class Past:
         is_needed = np.zeros(len(self.catalogue), bool)
         impressions.history.mark(is_needed, newest)  # sets their articles to True
         is_needed[impressions.candidates.values] = True
-        is_needed[impressions.reading[impressions.reading != UNKNOWN]] = True
+        being_read = impressions.reading[impressions.reading != UNKNOWN]
+        is_needed[being_read] = True
         if self.events.pool_seconds is not None and len(impressions):  # a click log
             pool_start = impressions.time[0] - self.events.pool_seconds
             published = self.catalogue.published
-            is_needed[self.events.between(pool_start, FOREVER).clicks.news] = True
-            is_needed[(published >= pool_start) & (published <= impressions.time[-1])] = True
+            clicked_lately = self.events.between(pool_start, FOREVER).clicks.news
+            is_needed[clicked_lately] = True
+            is_published_lately = (published >= pool_start) & (published <= impressions.time[-1])
+            is_needed[is_published_lately] = True
         return np.flatnonzero(is_needed).astype(np.int32)

@@ -12,7 +12,7 @@ from dnrcli.core.ragged import grown
 from dnrcli.core.session import Snapshot
 
 DEFAULT_SECONDS = 2 * DAY
-_SILENCE_SHARE = 0.25  # of the pool's period; see `Pool`
+_SILENCE_SHARE = 0.25  # a silence counts as at most this share of the pool's period; see `Pool`
 
 
 class Pool:
@@ -35,7 +35,8 @@ class Pool:
         """Move the clock forward. `known` holds the ascending times at which new events became known."""
         if not len(known):
             return
-        if known[-1] - self.clock > self.longest_silence:
+        may_have_silence = known[-1] - self.clock > self.longest_silence
+        if may_have_silence:
             self._note_silences(known)
         self.clock = max(self.clock, int(known[-1]))
 
@@ -56,11 +57,12 @@ class Pool:
 
         This does nothing if the article has had an event, because it is then not new.
         """
-        if self.first_events()[article] == FOREVER:
+        has_no_event = self.first_events()[article] == FOREVER
+        if has_no_event:
             self._latest[article] = max(self._latest[article], time)
 
     def moment(self, now: int) -> int:
-        """The time to give to a model: `now`, but between the clock and `longest_silence` after the clock."""
+        """The time to give to a model. It is `now`, clamped to the range from `clock` to `clock + longest_silence`."""
         if self.clock == NEVER:
             return now
         return min(max(now, self.clock), self.clock + self.longest_silence)
@@ -69,7 +71,7 @@ class Pool:
         """The pool's start. An article is in the pool if its last event, or its publication, is not older than this."""
         horizon = self.moment(now) - self.seconds
         for start, end in reversed(self._skipped):
-            if end < horizon:
+            if end < horizon:  # this silence, and all earlier ones, ended before the pool starts
                 break
             horizon -= end - start  # this time does not count, so the pool reaches further back
         return horizon
@@ -80,7 +82,8 @@ class Pool:
         This is `now`, or the site's clock if that is later. But a client with a fast clock can move the site's clock
         into the future. That must not release articles early, so the site's clock counts only up to the real time.
         """
-        return max(now, min(self.clock, int(wall_clock())))
+        trusted_clock = min(self.clock, int(wall_clock()))
+        return max(now, trusted_clock)
 
     def at(self, now: int, allowed: np.ndarray | None = None, not_before: int = NEVER) -> np.ndarray:
         """The numbers of the pool's articles, ascending. Articles that are not yet published are left out.
@@ -89,7 +92,8 @@ class Pool:
         """
         self._make_room()
         allowed = np.ones(len(self.catalogue), bool) if allowed is None else allowed
-        horizon = max(self.horizon(now), not_before, NEVER + 1)  # NEVER marks an article without any time
+        # An article with no event and no publication time has the time NEVER. `NEVER + 1` keeps it out of the pool.
+        horizon = max(self.horizon(now), not_before, NEVER + 1)
         return _members(self._latest, self.catalogue.published, allowed, horizon, self.published_by(now))
 
     def first_events(self) -> np.ndarray:
@@ -124,7 +128,10 @@ def _touch(first: np.ndarray, latest: np.ndarray, articles: np.ndarray, times: n
 def _members(
     latest: np.ndarray, published: np.ndarray, allowed: np.ndarray, horizon: int, published_by: int
 ) -> np.ndarray:
-    """The numbers of the pool's articles. The loops have no `if`, which makes them much faster."""
+    """The numbers of the pool's articles. `latest`, `published` and `allowed` are indexed by article.
+
+    The loops have no `if`, which makes them much faster.
+    """
     is_member = np.empty(len(published), np.bool_)
     for article in range(len(published)):
         is_recent = max(latest[article], published[article]) >= horizon
@@ -132,6 +139,6 @@ def _members(
     members = np.empty(len(published) + 1, np.int32)
     count = 0
     for article in range(len(published)):
-        members[count] = article  # the next article overwrites it, unless it is a member
+        members[count] = article  # if this article is no member, `count` stays, and the next article overwrites it
         count += is_member[article]
     return members[:count]

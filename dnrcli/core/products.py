@@ -18,8 +18,9 @@ from dnrcli.machine import has_bfloat16
 
 TESTED_TORCH_VERSIONS = ("2.13.0",)
 _FEWEST_ROWS = 16  # with fewer rows, preparing oneDNN's kernel costs more than it saves
-_MOST_UNPADDED_ROWS = 128
-_SIGNIFICANT_BITS = 5  # a count of rows is rounded up to this many leading bits, which adds at most a sixteenth
+_MOST_UNPADDED_ROWS = 128  # a matrix with more rows is padded; see `spare_rows`
+# Padding rounds a row count up until only its first 5 binary digits can be 1. That adds at most a sixteenth.
+_SIGNIFICANT_BITS = 5
 _ONE_DNN_TYPES = (torch.float32, torch.bfloat16) if has_bfloat16(torch.device("cpu")) else (torch.float32,)
 
 
@@ -39,11 +40,12 @@ def spare_rows(count: int) -> int:
     """
     if count <= _MOST_UNPADDED_ROWS:
         return 0
-    step = 2 ** (count.bit_length() - _SIGNIFICANT_BITS)
+    step = 2 ** (count.bit_length() - _SIGNIFICANT_BITS)  # 1,000 has 10 binary digits, so its step is 32
     return _round_up(count, step) - count
 
 
 def _round_up(count: int, step: int) -> int:
+    """The smallest multiple of `step` that is at least `count`."""
     return (count + step - 1) // step * step
 
 
@@ -71,9 +73,10 @@ def _suits_one_dnn(tensor: Tensor) -> bool:
 
 def _apply_padded(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """Apply `product` to `x` [..., width] as one matrix, padded with `spare_rows` of zeros."""
-    rows = x.flatten(0, -2)
+    rows = x.flatten(0, -2)  # merges all dimensions but the last
     count, width = rows.shape
-    if spare := spare_rows(count):
+    spare = spare_rows(count)
+    if spare:
         padded = torch.cat([rows, rows.new_zeros(spare, width)])
         result = product(padded)[:count]
     else:
@@ -105,11 +108,11 @@ class _OneDnnLinear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-        x, weight = ctx.saved_tensors
+        x, weight = ctx.saved_tensors  # [rows, inputs] and [outputs, inputs]; `grad` is [rows, outputs]
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
         product = _one_dnn_linear if x.dtype == torch.float32 else F.linear  # for bfloat16, torch itself uses oneDNN
-        # product(a, b) is a @ b.T. So these are grad @ weight, and grad.T @ x.
-        x_grad = product(grad, weight.T) if needs_x else None
-        weight_grad = product(x.T, grad.T).T if needs_weight else None
+        # product(a, b) is a @ b.T.
+        x_grad = product(grad, weight.T) if needs_x else None  # grad @ weight
+        weight_grad = product(x.T, grad.T).T if needs_weight else None  # (x.T @ grad).T, which is grad.T @ x
         bias_grad = grad.sum(0) if needs_bias else None
         return x_grad, weight_grad, bias_grad

@@ -20,7 +20,8 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     ends_in_result = lengths.cumsum()
     starts_in_result = ends_in_result - lengths
     total = ends_in_result[-1] if len(lengths) else 0
-    return np.arange(total) + (starts - starts_in_result).repeat(lengths)
+    shifts = starts - starts_in_result  # for each range, what to add to a place in the result to get its value
+    return np.arange(total) + shifts.repeat(lengths)
 
 
 def rows_between(ascending: np.ndarray, start: int, stop: int) -> slice:
@@ -65,7 +66,7 @@ def grown(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
 
 def with_spare_rows(array: np.ndarray, rows: int = 0, fill: float = 0) -> np.ndarray:
     """A copy with at least `rows` rows, and then a quarter more. The new rows hold `fill`."""
-    capacity = _plus_a_quarter(max(rows, len(array))) + 1
+    capacity = _plus_a_quarter(max(rows, len(array))) + 1  # the 1 gives even a tiny array a spare row
     shape = (capacity, *array.shape[1:])
     # `np.zeros` takes no memory until it is written to.
     longer = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
@@ -82,7 +83,8 @@ def spans(costs: np.ndarray, budget: int) -> Iterator[slice]:
     cost_before = offsets_of(costs)
     start = 0
     while start < len(costs):
-        last_affordable_stop = int(cost_before.searchsorted(cost_before[start] + budget, "right")) - 1
+        cost_limit = cost_before[start] + budget
+        last_affordable_stop = int(cost_before.searchsorted(cost_limit, "right")) - 1
         stop = max(start + 1, last_affordable_stop)
         yield slice(start, stop)
         start = stop
@@ -127,7 +129,7 @@ class Ragged:
         return self.offsets[1:] - self.offsets[:-1]
 
     def rows(self) -> np.ndarray:
-        """The row of each value."""
+        """The row of each value. Rows of the lengths [2, 0, 3] give [0, 0, 2, 2, 2]."""
         return np.arange(len(self)).repeat(self.lengths)
 
     def rows_at(self, places: np.ndarray) -> np.ndarray:
@@ -135,7 +137,7 @@ class Ragged:
         return self.offsets.searchsorted(places, "right") - 1
 
     def places(self) -> np.ndarray:
-        """The place of each value in its row."""
+        """The place of each value in its row. Rows of the lengths [2, 0, 3] give [0, 1, 0, 1, 2]."""
         return np.arange(len(self.values)) - self.offsets[:-1].repeat(self.lengths)
 
     def with_values(self, values: np.ndarray) -> "Ragged":
@@ -145,7 +147,7 @@ class Ragged:
     def take(self, rows: np.ndarray | slice, newest: int | None = None) -> "Ragged":
         """The given rows, each cut to its last `newest` values."""
         if not len(self.values):  # a shortcut: all rows are empty
-            count = len(self.offsets[1:][rows])
+            count = len(self.offsets[1:][rows])  # indexing counts the rows, whether `rows` is a slice, mask or array
             return Ragged(self.values, np.zeros(count + 1, np.int64))
         if isinstance(rows, slice) and newest is None:  # a view, without copying the values
             start, stop, _ = rows.indices(len(self))
@@ -163,8 +165,9 @@ class Ragged:
         keys = self._row_and_value_keys()
         wanted_keys = wanted._row_and_value_keys()
         order = keys.argsort(kind="stable")
-        places_in_order = keys.searchsorted(wanted_keys, sorter=order).clip(max=len(keys) - 1)
-        places = order[places_in_order]
+        places_in_order = keys.searchsorted(wanted_keys, sorter=order)
+        places_in_order = places_in_order.clip(max=len(keys) - 1)  # a key above all others would be out of range
+        places = order[places_in_order]  # where each wanted key is, if it is there at all
         return np.where(keys[places] == wanted_keys, places, -1)
 
     def _row_and_value_keys(self) -> np.ndarray:
@@ -180,8 +183,9 @@ class Ragged:
         """Each row, with the same row of `other` after it."""
         if not len(other.values):
             return self
-        ends = self.offsets[1:].repeat(other.lengths)
-        return Ragged(np.insert(self.values, ends, other.values), self.offsets + other.offsets)
+        insert_at = self.offsets[1:].repeat(other.lengths)  # for each value of `other`, the end of its row here
+        values = np.insert(self.values, insert_at, other.values)
+        return Ragged(values, self.offsets + other.offsets)
 
     def sums(self) -> np.ndarray:
         """The sum of each row. For flags, this is the number that are True."""
@@ -193,7 +197,8 @@ class Ragged:
 
     def repeats(self) -> np.ndarray:
         """Whether each row equals the row before it."""
-        rows = np.flatnonzero(self.lengths[1:] == self.lengths[:-1]) + 1  # those as long as the row before
+        is_as_long_as_next = self.lengths[:-1] == self.lengths[1:]
+        rows = np.flatnonzero(is_as_long_as_next) + 1  # the rows that are as long as the row before them
         current = self.take(rows)
         previous = self.take(rows - 1)
         differences = current.with_values(current.values != previous.values).sums()
@@ -210,7 +215,7 @@ def compact(first: Ragged, second: Ragged, size: int) -> tuple[np.ndarray, Ragge
     is_used = np.zeros(size, bool)
     is_used[first.values] = True
     is_used[second.values] = True
-    new_number = is_used.cumsum(dtype=np.int32) - 1
+    new_number = is_used.cumsum(dtype=np.int32) - 1  # indexed by old value: how many smaller values are in use
     return (
         np.flatnonzero(is_used),
         first.with_values(new_number[first.values]),

@@ -10,10 +10,10 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.ragged import Ragged
 
 UNLISTED = float(np.finfo(np.float32).min)  # stands for the score of an article that a score file does not list
-# The columns that `rank_clicks` returns. Each counts the other articles that the click's request was offered.
-ABOVE = 0  # those that rank above the clicked article
-TIED = 1  # those that are tied with it
-OTHERS = 2  # all of them
+# The columns that `rank_clicks` returns.
+ABOVE = 0  # how many offered articles rank above the clicked article
+TIED = 1  # how many other offered articles are tied with it
+OTHERS = 2  # how many articles were offered besides the clicked one
 _COLUMN_COUNT = 3
 NOT_OFFERED = -1  # in the column ABOVE, if the clicked article itself was not offered
 
@@ -25,7 +25,8 @@ def without_broadcast(scores: np.ndarray) -> np.ndarray:
     """
     is_broadcast = scores.strides[0] == 0  # all rows share the same memory
     rows = scores[:1] if is_broadcast else scores
-    return rows if rows.flags.carray else rows.copy()  # numba would compile again for another memory layout
+    # `carray` means C-contiguous, aligned and writable. numba would compile again for any other kind of array.
+    return rows if rows.flags.carray else rows.copy()
 
 
 def best_of(
@@ -84,6 +85,7 @@ def _best_of(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values and offsets of a Ragged of the best articles, and their scores.
 
+    `skipped` and `skipped_offsets` are the values and offsets of a Ragged with a row for each request.
     The current request's list is `articles[start:end]`. It is kept in order by insertion sort.
     """
     request_count = len(skipped_offsets) - 1
@@ -93,6 +95,7 @@ def _best_of(
     offsets = np.zeros(request_count + 1, np.int64)
 
     def beats(score: float, article: int, slot: int) -> bool:
+        """Whether the article ranks above the one that is now at `articles[slot]`."""
         if score == best_scores[slot]:
             return precedence[article] > precedence[articles[slot]]
         return score > best_scores[slot]
@@ -104,7 +107,7 @@ def _best_of(
         offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
         start = offsets[row]
         end = start
-        for place in range(len(pool) - 1, -1, -1):  # the newest first, because they usually score highest
+        for place in range(len(pool) - 1, -1, -1):  # backwards: the newest articles usually score highest
             is_full = end - start == count
             if is_full and not beats(row_scores[place], pool[place], end - 1):
                 continue
@@ -142,7 +145,8 @@ def _rank_clicks(
             offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
             offered_count = int(np.count_nonzero(offered))
         place = np.searchsorted(pool, clicked[click])
-        if place == len(pool) or pool[place] != clicked[click] or not offered[place]:
+        is_in_pool = place < len(pool) and pool[place] == clicked[click]
+        if not is_in_pool or not offered[place]:
             ranks[click, ABOVE] = NOT_OFFERED
             ranks[click, OTHERS] = offered_count
             continue

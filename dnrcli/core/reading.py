@@ -18,7 +18,7 @@ _CAPACITY = 2
 _COLUMN_COUNT = 3
 _SMALLEST_CAPACITY = 2
 _LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
-_NO_TALLY = np.zeros(0, np.int64)  # in place of the clicks per reader, for a small batch
+_NO_TALLY = np.zeros(0, np.int64)  # a small batch passes this as `clicks_per_reader`, to avoid counting them
 
 
 class ReadingRecord:
@@ -43,10 +43,13 @@ class ReadingRecord:
 
     def make_room(self, readers: int) -> None:
         """Make room for this many readers. Call this before a new reader's number is used."""
-        self._segments = grown(self._segments, readers + 1)
+        self._segments = grown(self._segments, readers + 1)  # one more for the anonymous reader's empty row
 
     def add(self, users: np.ndarray, articles: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Record clicks. Returns whether each one counts: it is anonymous, or its reader's first on that article."""
+        """Record clicks. Returns a flag for each, which is False if its reader had clicked that article before.
+
+        An anonymous click always counts, but it is not recorded.
+        """
         is_large = len(users) >= _LARGE_BATCH
         is_counted, self._articles, self._times, self._used = _add(
             segments=self._segments,
@@ -68,7 +71,7 @@ class ReadingRecord:
 
     def clicks_of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
         """Copies of one reader's articles and their times."""
-        start, length, _ = self._segments[user]
+        start, length, _capacity = self._segments[user]
         rows = slice(start, start + length)
         return self._articles[rows].copy(), self._times[rows].astype(np.int64)
 
@@ -113,12 +116,14 @@ def _add(
             continue
         start = segments[user, _START]
         length = segments[user, _LENGTH]
-        newest_articles = articles[start + max(0, length - LONGEST) : start + length]
+        too_old_count = max(0, length - LONGEST)  # only the newest LONGEST clicks are searched for a repeat
+        newest_articles = articles[start + too_old_count : start + length]
         if _contains(newest_articles, clicked[row]):
             is_counted[row] = False
             continue
         if length == segments[user, _CAPACITY]:  # it is full: move it to the end of the arrays, with more room
-            wanted = length + clicks_per_reader[user] if len(clicks_per_reader) else _SMALLEST_CAPACITY
+            is_large_batch = len(clicks_per_reader) > 0
+            wanted = (length + clicks_per_reader[user]) if is_large_batch else _SMALLEST_CAPACITY
             capacity = max(2 * length, wanted)
             if used + capacity > len(articles):
                 articles = _enlarged(articles, used + capacity)
@@ -152,7 +157,7 @@ def _contains(articles: np.ndarray, wanted: np.int32) -> bool:
 
 @compiled
 def _enlarged(array: np.ndarray, needed: int) -> np.ndarray:
-    """A copy with room for half as much again as is needed. Compiled code cannot call `ragged.grown`."""
+    """A copy whose length is 1.5 times `needed`. Compiled code cannot call `ragged.grown`."""
     larger = np.zeros(needed * 3 // 2, array.dtype)
     larger[: len(array)] = array
     return larger

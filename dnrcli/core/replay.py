@@ -21,7 +21,7 @@ from dnrcli.core.session import Session
 from dnrcli.errors import UsageError
 
 PROTOCOLS = ("frozen", "exposures", "replay")
-_SCORES_AT_ONCE = 2**21  # in one call of a session
+_SCORES_AT_ONCE = 2**21  # about this many scores are asked for in one call of a session (a model in use)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Protocol:
     def parse(cls, name: str | None, refresh: str | None, on_a_pool: bool) -> "Protocol":
         """From the options. The default is replay for a click log or with `--refresh`, and otherwise frozen."""
         if not name:
-            name = "replay" if on_a_pool or refresh else "frozen"
+            name = "replay" if (on_a_pool or refresh) else "frozen"
         if name not in PROTOCOLS:
             raise UsageError(f"There is no protocol {name!r}. Use one of: {', '.join(PROTOCOLS)}.")
         if refresh and name != "replay":
@@ -49,7 +49,7 @@ class Protocol:
 
     @property
     def kind(self) -> str:
-        """The protocol's name, or "refresh" if it has one. A model may train a separate ranker for each kind."""
+        """The word "refresh" if `refresh` is set, and otherwise the name. A model may train a ranker for each kind."""
         return "refresh" if self.refresh else self.name
 
     def facts(self) -> dict[str, str]:
@@ -78,11 +78,13 @@ class Question:
 def replay(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None) -> Iterator[Question]:
     """Each impression as a request, in time order, after `session` has observed what the protocol lets it know.
 
-    Take a click at 9:00, and impressions at 9:00 and 9:05. Under replay the first is asked before the click is
-    observed, and the second after it. With a refresh of one hour both are asked as of 9:00, before the click. Under
-    exposures the click stays hidden, and under frozen the first impression does too.
+    For example, there is a click at 9:00, and there are impressions at 9:00 and 9:05:
+    - Under replay, the session observes the click between the two impressions.
+    - With a refresh of one hour, both impressions are asked as of 9:00, before the click is observed.
+    - Under exposures, the session observes the list of 9:00 before it is asked at 9:05. It never observes the click.
+    - Under frozen, it observes nothing.
 
-    The requests of one question share their second, because a later request's history may hold an earlier one's label.
+    The requests of one question have the same time, because a later request's history may reveal an earlier label.
     Many seconds are asked at once only if all of this holds: the session scores each request by itself (`rowwise`),
     it observes nothing, and no request can reveal another's label (`revealing`).
     """
@@ -93,13 +95,13 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
         hidden_from = min(hidden_from, trained_until + 1)
     asked = _impressions_as_asked(past, protocol, hidden_from)
     visible = _visible_events(past.events, protocol, hidden_from)
-    all_clicks = past.events.clicks  # the pool follows them under every protocol
-    is_observing = session.adapts and protocol.name != "frozen"
+    all_clicks = past.events.clicks  # the pool of recent articles is updated from all clicks, under every protocol
+    is_observing = session.adapts and protocol.name != "frozen"  # a session that `adapts` learns from events
     pool = None if past.events.pool_seconds is None else Pool(past.catalogue, past.events.pool_seconds)
 
     # A moment is a group of impressions that are asked together.
     if session.rowwise and not is_observing and not past.revealing:
-        first_rows = np.zeros(1, np.int64)  # all in one
+        first_rows = np.zeros(1, np.int64)  # all impressions form one moment
     else:
         first_rows = np.flatnonzero(np.diff(asked.time, prepend=clock.NEVER))  # the rows at which the time changes
     moments = asked.time[first_rows]
@@ -109,7 +111,7 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     pool_clicks_by_moment = _new_rows_before_each(moments, all_clicks.known)
     timeline = zip(moments.tolist(), row_ranges, lists_by_moment, clicks_by_moment, pool_clicks_by_moment, strict=True)
 
-    needed_articles = past.named_articles(newest=session.history)
+    needed_articles = past.named_articles(newest=session.history)  # `history` is how many articles of a history it uses
     session.expect(needed_articles)  # so that it can encode them all at once
     with progress.task("Replaying" if is_observing else "Scoring", len(asked)) as advance:
         for moment, (start, stop), new_lists, new_clicks, new_pool_clicks in timeline:
@@ -159,8 +161,9 @@ def _visible_events(events: Events, protocol: Protocol, hidden_from: int) -> Eve
         return events
     labels = events.shown.labels
     first_hidden_list = events.shown.time.searchsorted(hidden_from)
+    first_hidden_label = labels.offsets[first_hidden_list]
     visible_labels = labels.values.copy()
-    visible_labels[labels.offsets[first_hidden_list] :] = False
+    visible_labels[first_hidden_label:] = False
     shown = replace(events.shown, labels=labels.with_values(visible_labels))
     return replace(events, shown=shown, clicks=events.between(clock.NEVER, hidden_from).clicks)
 
@@ -171,6 +174,7 @@ def _batches(asked: Impressions, start: int, stop: int, pool_size: int) -> Itera
     if stop - start == 1:  # a shortcut for the commonest case
         yield rows
         return
+    # A request's cost is the number of articles that it involves.
     costs = asked.candidates.lengths[rows] + asked.history.take(rows).lengths + pool_size
     for span in spans(costs, _SCORES_AT_ONCE):
         yield slice(start + span.start, start + span.stop)

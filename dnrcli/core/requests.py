@@ -23,7 +23,8 @@ def fixed_sample(count: int, most: int | None) -> np.ndarray:
     """A random sample of at most `most` of `count` rows, ascending. It is the same on every call."""
     if most is None or count <= most:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+    rng = np.random.default_rng(seed=0)
+    return np.sort(rng.choice(count, most, replace=False))
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Impressions:
     On a click log an impression is one click. The clicked article is its only candidate, and is ranked in the pool.
     """
 
-    ids: np.ndarray  # 0 for an impression outside the dataset's domain
+    ids: np.ndarray  # 0 for an impression outside the dataset's domain (the categories that its readers follow)
     user: np.ndarray
     time: np.ndarray
     device: np.ndarray
@@ -88,8 +89,8 @@ class Impressions:
     history: Histories
     candidates: Ragged
     labels: Ragged  # whether each candidate was clicked; all False where that is not known
-    # Only a live site gives these two. It may report one list in several parts, which then share their id.
-    known: np.ndarray | None = None  # when it became known, which may be after its time
+    # Only a live site sets the next two fields. It may report one list in several parts, which then share their id.
+    known: np.ndarray | None = None  # when each impression became known, which may be after its `time`
     already_shown: Ragged | None = None  # the articles of the earlier parts of the same list
 
     @classmethod
@@ -138,12 +139,14 @@ class Impressions:
         )
 
     def between(self, start: int, stop: int) -> "Impressions":
-        """Those with `start <= time < stop`."""
+        """The impressions with `start <= time < stop`."""
         return self.take(rows_between(self.time, start, stop))
 
     def sample(self, most: int | None) -> "Impressions":
         """A fixed sample, in the same order."""
-        return self if most is None or len(self) <= most else self.take(fixed_sample(len(self), most))
+        if most is None or len(self) <= most:
+            return self
+        return self.take(fixed_sample(len(self), most))
 
     def requests(self, rows: np.ndarray | slice = slice(None)) -> Requests:
         """These rows without their ids and labels."""
@@ -158,4 +161,5 @@ class Impressions:
 
     def unlabelled(self) -> "Impressions":
         """The same impressions with every label False."""
-        return replace(self, labels=self.labels.with_values(np.zeros(len(self.labels.values), bool)))
+        all_false = np.zeros(len(self.labels.values), bool)
+        return replace(self, labels=self.labels.with_values(all_false))

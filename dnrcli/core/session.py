@@ -44,22 +44,25 @@ class Session(ABC):
         """One score for each of `requests.candidates.values`. Scoring must not change later scores."""
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
-        """Scores of shape [requests, pool]. `pool` holds ascending article numbers.
+        """Scores of shape [requests, pool]. `pool` holds the numbers of the recent articles, ascending.
 
         Callers ignore the scores of articles that the reader has read.
         """
         offsets = np.arange(len(requests) + 1) * len(pool)
         pool_for_each = Ragged(np.tile(pool, len(requests)), offsets)
-        return self.score(requests.with_candidates(pool_for_each)).reshape(len(requests), len(pool))
+        flat_scores = self.score(requests.with_candidates(pool_for_each))
+        return flat_scores.reshape(len(requests), len(pool))
 
     def top(self, requests: Requests, pool: np.ndarray, count: int) -> tuple[Ragged, np.ndarray]:
         """For each request, the best articles of the pool that the reader has not read, and their scores."""
-        return best_of(self.score_pool(requests, pool), pool, requests.history, count, self.catalogue.precedence)
+        scores = self.score_pool(requests, pool)
+        tie_breakers = self.catalogue.precedence
+        return best_of(scores, pool, skipped=requests.history, count=count, precedence=tie_breakers)
 
     def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
         """[articles, pool]: the scores for a new reader who is reading each article."""
         new_readers = np.full(len(articles), UNKNOWN)
-        one_article_each = Ragged(articles, np.arange(len(articles) + 1))
+        one_article_each = Ragged(values=articles, offsets=np.arange(len(articles) + 1))
         requests = Requests.of(new_readers, time, history=one_article_each, candidates=None)
         return self.score_pool(replace(requests, reading=articles), pool)
 
@@ -71,7 +74,10 @@ class Session(ABC):
         """Erase all that the session holds about one reader. Their share of the site-wide counts may stay."""
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:  # noqa: B027
-        """Set a reader's whole history, after two ids were merged. The site-wide counts already hold these clicks."""
+        """Replace a reader's whole history. This is called when two ids turn out to belong to the same reader.
+
+        These clicks were observed before, so they must not be added to the site-wide counts again.
+        """
 
     def snapshot(self) -> Snapshot:
         """A copy of all that `observe` has taught it."""

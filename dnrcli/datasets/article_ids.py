@@ -19,13 +19,14 @@ _IDS_IN_MESSAGE = 2
 def one_row_each(rows: pl.DataFrame) -> pl.DataFrame:
     """Each id's first row, with its empty fields filled from later rows.
 
-    If any of an article's rows has `eligible` False, so has the result.
+    The column `eligible` is an exception: if it is False in any of an article's rows, it is False in the result.
     """
     news = rows.unique("news_id", keep="first", maintain_order=True)
     if news.height == rows.height:
         return news
     news = _filled_from(rows, news, "title", keys=["news_id"])
-    for column in rows.drop("news_id", "title").columns:
+    other_columns = rows.drop("news_id", "title").columns
+    for column in other_columns:
         # Text comes only from a row with the same title. A row with another title may be in another language.
         keys = ["news_id", "title"] if column in _TEXT_COLUMNS else ["news_id"]
         news = _filled_from(rows, news, column, keys)
@@ -56,15 +57,21 @@ def match_addresses(
 ) -> tuple[list[pl.DataFrame], list[pl.DataFrame], list[pl.DataFrame]]:
     """The same three kinds of table, with all links and paths of one article replaced by one id.
 
-    That id comes from `known`, the news table of an existing dataset. Failing that, it comes from the news tables.
-    Failing that, it is the commonest spelling in the logs.
+    An "address" is a link or a path. The id is taken from the first of these that has the article:
+    1. `known`, which is the news table of an existing dataset.
+    2. The tables in `news`.
+    3. The logs, where the commonest spelling wins.
+
     `articles_of_logs` are news tables that were made from the logs' own columns. They get the same ids as the logs.
     """
     log_addresses = _addresses_in([*logs, *articles_of_logs])
     if not log_addresses and not _addresses_in(news):
         return list(news), list(logs), list(articles_of_logs)
     index = Addresses(NEWS.to_frame() if known is None else known)
-    renamed_news = [_with_new_ids(table, _register_news_ids(table, index)) for table in news]
+    renamed_news = []
+    for table in news:
+        new_news_ids = _register_news_ids(table, index)
+        renamed_news.append(_with_new_ids(table, new_news_ids))
     for table in renamed_news:
         for news_id, url in table.select("news_id", "url").iter_rows():
             index.add(news_id, url)
@@ -80,7 +87,7 @@ def match_addresses(
 def _register_news_ids(news: pl.DataFrame, index: Addresses) -> dict[str, str]:
     """Add the table's ids that are addresses to the index. Returns the new id for each.
 
-    Ids that differ in their fragments stay different, because the table says that each is an article.
+    Ids such as /live#1 and /live#2 stay different, because the table has a row for each of them.
     """
     new_ids = {}
     for address in filter(is_address, news["news_id"]):
@@ -98,7 +105,10 @@ def _flat(column: pl.Series) -> pl.Series:
 
 
 def _addresses_in(tables: Sequence[pl.DataFrame]) -> list[str]:
-    """The distinct ids that are addresses, the commonest first. Links come before paths, which are matched to them."""
+    """The distinct ids that are addresses: first the links and then the paths, each with the commonest first.
+
+    Links come first so that they are already indexed when a path is looked up.
+    """
     columns = [_flat(column) for table in tables for column in _id_columns(table)]
     if not columns:
         return []
@@ -119,7 +129,8 @@ def _addresses_in(tables: Sequence[pl.DataFrame]) -> list[str]:
 
 def _with_new_ids(table: pl.DataFrame, new_ids: dict[str, str]) -> pl.DataFrame:
     def renamed(column: pl.Series) -> pl.Series:
-        changes = {old: new_ids[old] for old in _flat(column).unique() if old in new_ids and new_ids[old] != old}
+        old_ids = _flat(column).unique()
+        changes = {old: new_ids[old] for old in old_ids if old in new_ids and new_ids[old] != old}
         if not changes:
             return column
         if column.dtype == pl.List:
@@ -131,11 +142,15 @@ def _with_new_ids(table: pl.DataFrame, new_ids: dict[str, str]) -> pl.DataFrame:
 
 def check_some_match(news: Sequence[pl.DataFrame], logs: Sequence[pl.DataFrame]) -> None:
     """Refuse a log and a news table that name their articles in different ways."""
-    if not any(table.height for table in news) or not any(log.height for log in logs):
+    has_news = any(table.height for table in news)
+    has_events = any(log.height for log in logs)
+    if not has_news or not has_events:
         return
     news_ids = pl.concat([table["news_id"] for table in news])
-    if any(log["news_id"].is_in(news_ids.implode()).any() for log in logs):
-        return
+    for log in logs:
+        is_in_news = log["news_id"].is_in(news_ids.implode())  # `is_in` takes the ids as one list
+        if is_in_news.any():
+            return
     log_ids = pl.concat([log["news_id"] for log in logs]).unique(maintain_order=True)
     if len(log_ids) >= _TOO_MANY_FOR_CHANCE or log_ids.str.contains(ADDRESS).any():
         raise InputError(

@@ -1,7 +1,8 @@
 """Writes the dataset of a click log, which has clicks and no shown lists.
 
 A click becomes an impression if its reader had read something before, had not read this article, and the article was
-in the pool. Only strictly earlier clicks decide that. Pools and histories are derived from the clicks, never stored.
+in the pool of recently clicked articles. Only clicks of earlier seconds decide that.
+Pools and histories are derived from the clicks, and are never stored.
 """
 
 from collections import Counter
@@ -26,7 +27,7 @@ from dnrcli.datasets.threads import run_in_threads
 from dnrcli.datasets.writer import Written
 from dnrcli.errors import InputError
 
-SOURCE = "clicks"
+SOURCE = "clicks"  # the value of the column `source` for every impression
 _ROWS_AT_ONCE = 2**19
 _REPETITIVE_COLUMNS = ("source", "split", "news_id")  # Parquet stores these with a dictionary
 
@@ -34,7 +35,7 @@ _REPETITIVE_COLUMNS = ("source", "split", "news_id")  # Parquet stores these wit
 _IMPRESSION = 0
 _DUPLICATE = 1  # the same reader, article and second as another row. It is dropped.
 _ANONYMOUS = 2
-_FIRST = 3
+_FIRST = 3  # the reader had no history yet
 _READ_BEFORE = 4
 _OUTSIDE_POOL = 5
 _OUTSIDE_DOMAIN = 6
@@ -68,7 +69,7 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
     catalogue.readers = Ids(user_ids)
     # Articles without a news row are numbered in the order of their first clicks.
     places = table["news_place"].unique(maintain_order=True)
-    number_of_place = np.zeros(len(news_ids), np.int32)
+    number_of_place = np.zeros(len(news_ids), np.int32)  # the catalogue's number for each entry of `news_ids`
     number_of_place[places] = catalogue.numbers(news_ids.gather(places))
     time = clock.seconds(table["time"])
     return Clicks(
@@ -85,7 +86,8 @@ def write_click_log(
 ) -> Written:
     """Write the tables `clicks` and `impressions`.
 
-    With a domain, a click is an impression only if more than `domain_share` of its reader's history is in the domain.
+    A domain is a set of categories. If there is one, a click is an impression only if more than `domain_share` of its
+    reader's history is in the domain.
     """
     if len(clicks) and not len(catalogue.readers):
         raise InputError(
@@ -100,22 +102,26 @@ def write_click_log(
     rows = np.flatnonzero(status == _IMPRESSION)  # the rows of `clicks` that are impressions so far
     source_times = clicks.time[rows]  # taken before the domain is applied, so that the splits do not depend on it
     if catalogue.domain.name:
-        histories = ReadingRecord.of(clicks, len(catalogue.readers)).histories(clicks.user[rows])
-        is_follower = followers(histories.before(source_times), catalogue.inside, domain_share)
-        status[rows[~is_follower]] = _OUTSIDE_DOMAIN
+        record = ReadingRecord.of(clicks, len(catalogue.readers))
+        histories = record.histories(clicks.user[rows]).before(source_times)  # one for each of `rows`
+        is_follower = followers(histories, catalogue.inside, domain_share)  # `inside` flags the domain's articles
+        outside_rows = rows[~is_follower]
+        status[outside_rows] = _OUTSIDE_DOMAIN
         rows = rows[is_follower]
     split = pl.Series("split", [], SPLIT)
     if len(rows):
         split = rule.split(clicks.time[rows], labelled=np.ones(len(rows), bool), source_times=source_times)
         is_after_test = (split == LATER).to_numpy()
-        status[rows[is_after_test]] = _AFTER_TEST
+        late_rows = rows[is_after_test]
+        status[late_rows] = _AFTER_TEST
         rows = rows[~is_after_test]
         split = split.filter(~is_after_test)
     _write_tables(folder, clicks, rows, split, catalogue)
 
     counts = Counter({"repeated click rows": duplicate_count})
     for reason_status, reason in _WHY_NO_IMPRESSION.items():
-        if count := int(np.count_nonzero(status == reason_status)):
+        count = int(np.count_nonzero(status == reason_status))
+        if count:
             counts[f"clicks without an impression: {reason}"] = count
     counts["clicks"] = len(clicks)
     counts["news"] = int(np.count_nonzero(np.bincount(clicks.news)))  # the distinct articles that were clicked
@@ -149,7 +155,7 @@ def _write_tables(
         rows = impression_rows[part]
         return pl.DataFrame({"impression_id": impression_ids[rows]}).with_columns(
             source=pl.lit(SOURCE),
-            source_id=pl.Series(rows + 1).cast(pl.String),
+            source_id=pl.Series(rows + 1).cast(pl.String),  # the click's row in `clicks`, counted from 1
             user_id=catalogue.readers.names_of(clicks.user[rows]),
             time=clock.datetimes(clicks.time[rows]),
             split=split[part],
@@ -191,7 +197,8 @@ def _statuses_by_pool(
 ) -> np.ndarray:
     """_ANONYMOUS, _IMPRESSION or _OUTSIDE_POOL for each click."""
     status = np.empty(len(user), np.int8)
-    # The last two different seconds in which each article was clicked.
+    # The last two different seconds in which each article was clicked. Once the current click is recorded,
+    # `latest_second` is its own second, and `previous_second` is that of the last strictly earlier click.
     latest_second = np.full(article_count, clock.NEVER)
     previous_second = np.full(article_count, clock.NEVER)
     for row, article in enumerate(news):
@@ -212,7 +219,9 @@ def _mark_first_and_repeated(
     status: np.ndarray, news: np.ndarray, time: np.ndarray, order: np.ndarray, offsets: np.ndarray, article_count: int
 ) -> None:
     """Set _FIRST, _READ_BEFORE and _DUPLICATE in `status`. `order` and `offsets` group the clicks by reader."""
-    last_reader = np.full(article_count, -1)  # of each article, among the clicks visited so far
+    # For each article, the reader and the time of the click on it that the loops visited last.
+    # The loops finish one reader before the next, so `last_reader[article] == reader` means a repeated click.
+    last_reader = np.full(article_count, -1)
     last_time = np.full(article_count, clock.NEVER)
     for reader in range(len(offsets) - 1):
         rows = order[offsets[reader] : offsets[reader + 1]]

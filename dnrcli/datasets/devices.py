@@ -1,4 +1,4 @@
-"""The names that logs give to devices, as one of DEVICES."""
+"""Maps the names that logs give to devices onto ours: desktop, mobile, tablet and unknown."""
 
 import polars as pl
 

@@ -10,7 +10,7 @@ from dnrcli.core.catalogue import Domain
 from dnrcli.core.histories import Histories
 from dnrcli.errors import InputError, nearest
 
-# The three domains of DNR's paper, each with its subcategories of MIND.
+# The three domains that the paper on the DNR model uses, each with its subcategories in the MIND dataset.
 PAPER_DOMAINS = {
     "national-politics": (
         "northamerica-video",
@@ -27,6 +27,7 @@ PAPER_DOMAINS = {
     "international-affair": ("middleeast-top-stories", "newsworld"),
 }
 PAPER_TEST_DAYS = 2
+_NOT_LETTER_OR_DIGIT = r"[\W_]"
 
 
 def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]) -> Domain:
@@ -49,24 +50,24 @@ def find_domain(name: str | None, news: pl.DataFrame, aliases: Mapping[str, str]
     categories: set[str] = set()
     for part in parts:
         paper_domain = _paper_domain_named(part)
-        if paper_domain and (matches := categories_named(*PAPER_DOMAINS[paper_domain])):
-            categories |= matches
-            if len(parts) == 1:
-                name = paper_domain  # in its standard spelling
-        elif matches := categories_named(part):
-            categories |= matches
-        else:
+        matches = categories_named(*PAPER_DOMAINS[paper_domain]) if paper_domain else set()
+        if matches and len(parts) == 1:
+            name = paper_domain  # the domain is named in the paper's spelling
+        if not matches:  # try it as the name of one category
+            matches = categories_named(part)
+        if not matches:
             raise _no_such_category(part, paper_domain, category_by_name)
+        categories |= matches
     return Domain(name, tuple(sorted(categories)))
 
 
 def _bare_name(name: str) -> str:
     """A name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(_NOT_LETTER_OR_DIGIT, "", name.lower())
 
 
 def _paper_domain_named(name: str) -> str | None:
-    """A last `s` does not matter: `International affairs` is `international-affair`."""
+    """The paper's domain of this name, or None. A final `s` does not matter, as in `International affairs`."""
     for domain in PAPER_DOMAINS:
         if name == domain or _bare_name(name).removesuffix("s") == _bare_name(domain).removesuffix("s"):
             return domain

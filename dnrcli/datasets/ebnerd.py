@@ -36,7 +36,8 @@ HISTORY = "history.parquet"
 DAY_START = 7 * ages.HOUR  # EB-NeRD's weeks begin at 07:00
 _TEST_FOLDER = "validation"  # EB-NeRD's real test set has no labels, so this folder is our test split
 _ALL_DAYS = 10_000  # more days than any log has
-_HISTORY_AS_EVENTS = 2 * ages.DAY  # the last days of a history also become events, to warm up counts and co-visits
+# The clicks in the last days of a history also become events, so that popularity and co-visit counts do not start at 0.
+_HISTORY_AS_EVENTS = 2 * ages.DAY
 _IDS_AT_ONCE = 4_000_000
 
 _TEXT_COLUMNS = {"title": "title", "abstract": "subtitle", "body": "body", "url": "url"}  # ours: theirs
@@ -158,7 +159,7 @@ def read_articles(file: InputFile, unused_columns: dict[str, list[str]]) -> tupl
         lists = column(name).cast(pl.List(pl.String)).fill_null([])
         return lists.list.drop_nulls().list.unique(maintain_order=True)
 
-    entity_name = pl.element()
+    entity_name = pl.element()  # one item of `ner_clusters`, which lists an article's named entities
     entity = pl.struct(id=entity_name.str.to_lowercase(), label=entity_name, title_mentions=pl.concat_list(entity_name))
     category_name = text("category_str").str.to_lowercase().replace("", None)
     news = table.select(
@@ -190,9 +191,9 @@ class Bundle:
         self.folders = folders
         self.catalogue = catalogue
         self._unused_columns = unused_columns
-        self._start_times: dict[str, int] = {}  # of each folder's first impression
+        self._start_times: dict[str, int] = {}  # the time of each folder's first impression, by the folder's name
         self._history_clicks: list[pl.DataFrame] = []
-        self._histories_written = 0  # by the folders before the current one
+        self._histories_written = 0  # how many histories the earlier folders had
 
     def logs(self, path: Path) -> Iterator[Logs]:
         """The impressions. While they are read, the histories are written to `path`."""
@@ -211,17 +212,21 @@ class Bundle:
         self._history_clicks.append(self._recent_clicks(histories, start_time))
         self._write_histories(histories_file, folder, histories)
 
-        list_lengths = behaviors["article_ids_inview"].list.drop_nulls().list.len().fill_null(0).to_numpy()
+        shown_lists = behaviors["article_ids_inview"].list.drop_nulls()
+        list_lengths = shown_lists.list.len().fill_null(0).to_numpy()
         is_wrong = (list_lengths == 0) | (list_lengths > limits.CANDIDATES)
         if is_wrong.any():
             cause = f"it has no articles in view, or more than the limit of {limits.CANDIDATES:,}."
             raise InputError(f"{folder.behaviors}, row {is_wrong.argmax() + 1}: {cause}")
-        for rows in spans(list_lengths, _IDS_AT_ONCE):  # slices of rows, each with at most so many ids
+        for rows in spans(list_lengths, _IDS_AT_ONCE):  # slices of rows, each with at most _IDS_AT_ONCE ids
             yield self._as_logs(folder, behaviors[rows], histories)
         self._histories_written += len(histories.user_ids)
 
     def _article_numbers(self, id_lists: pl.Series) -> Ragged:
-        """EB-NeRD's ids are integers. Each distinct one is turned into text only once."""
+        """The lists, with each id replaced by the article's number in the catalogue.
+
+        EB-NeRD's ids are integers, and the catalogue's ids are text. Each distinct id is converted only once.
+        """
         ids, lengths = flattened(id_lists.list.drop_nulls())
         distinct_ids = ids.unique(maintain_order=True)
         distinct_numbers = pl.Series(self.catalogue.numbers(distinct_ids.cast(pl.String)))
@@ -236,14 +241,16 @@ class Bundle:
         is_uneven = time_counts != articles.lengths
         if is_uneven.any():
             raise InputError(f"{file}, row {is_uneven.argmax() + 1}: it has not as many times as articles.")
-        return _FolderHistories(table["user_id"].cast(pl.String), articles, articles.with_values(clock.seconds(times)))
+        time_lists = articles.with_values(clock.seconds(times))  # in rows of the same lengths as `articles`
+        return _FolderHistories(table["user_id"].cast(pl.String), articles, time_lists)
 
     def _recent_clicks(self, histories: _FolderHistories, start_time: int) -> pl.DataFrame:
         """The last days of the histories, as clicks that become known at the folder's `start_time`."""
         times = histories.times.values
         places = np.flatnonzero((times >= start_time - _HISTORY_AS_EVENTS) & (times <= start_time))
+        reader_rows = histories.articles.rows_at(places)  # the history that each of these clicks belongs to
         columns = {
-            "user_id": histories.user_ids.gather(histories.articles.rows_at(places)),
+            "user_id": histories.user_ids.gather(reader_rows),
             "news_id": self.catalogue.articles.names_of(histories.articles.values[places]),
             "time": clock.datetimes(times[places]),
             "known": clock.datetimes(np.full(len(places), start_time)),
@@ -279,7 +286,7 @@ class Bundle:
             impressions = impressions.with_columns(device=device_names(behaviors["device_type"]))
         if "article_id" in behaviors.columns:  # the article on whose page the list was shown
             impressions = impressions.with_columns(reading=behaviors["article_id"].cast(pl.Int64).cast(pl.String))
-            self.catalogue.numbers(impressions["reading"])  # adds the ids that it lacks
+            self.catalogue.numbers(impressions["reading"])  # called only to add unknown ids to the catalogue
         if "is_beyond_accuracy" in behaviors.columns:
             # The test set has invented lists, on which the leaderboard measures diversity. No reader saw them.
             impressions = impressions.with_columns(behaviors["is_beyond_accuracy"].cast(pl.Boolean).alias(SCORED_ONLY))
@@ -288,7 +295,7 @@ class Bundle:
             clicked = self._article_numbers(behaviors["article_ids_clicked"])
         else:
             clicked = Ragged.empty(impressions.height)
-        by_reader = Histories.of_readers(histories.articles)  # the row UNKNOWN is an empty history
+        by_reader = Histories.of_readers(histories.articles)  # taking the row UNKNOWN from it gives an empty history
         history = by_reader.take(history_rows.fill_null(UNKNOWN).to_numpy())
         is_clicked = clicked.find(candidates) >= 0  # `find` gives -1 for a candidate that is not among the clicks
         return Logs(impressions, history, candidates, labels=is_clicked)
@@ -299,6 +306,7 @@ class Bundle:
         A later folder's history repeats the clicks of an earlier folder's impressions. Those are not added twice.
         """
         keys = ["user_id", "news_id"]
+        # `label_time` is when the reader first clicked the article in an impression.
         first_labels = clicks.group_by(keys).agg(label_time=pl.min("time"))
         history_clicks = pl.concat(self._history_clicks).join(first_labels, on=keys, how="left", maintain_order="left")
         # A history's click is `known` from its folder's start. It is a repeat if an impression had it before that.
@@ -316,6 +324,6 @@ class Bundle:
             return rule
         test_start = min(test_starts)
         if test_start == min(self._start_times.values()):  # there is no earlier folder to train on
-            return replace(rule, test_days=_ALL_DAYS)
+            return replace(rule, test_days=_ALL_DAYS)  # so every day is a test day
         full_hour = test_start - test_start % ages.HOUR
         return replace(rule, test_from=full_hour, test_until=given.test_until or clock.FOREVER)

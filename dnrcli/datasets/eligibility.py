@@ -15,8 +15,10 @@ from dnrcli.errors import InputError
 _TICKS = ("✓", "✔", "☑", "✅")
 _YES = ("yes", "y", "true", "t", "1", "on", "eligible", "x", *_TICKS)
 _NO = ("no", "n", "false", "f", "0", "off", "ineligible", "not eligible", "✗", "✘", "❌", "☐")
-# `eligible` with its usual misspellings, and other names of columns that would keep an article out of lists.
-_HIDING_NAMES = r"el+[ie]g[ai]b|embargo|^(is)?(deleted|hidden|withdrawn|retracted|unpublished|draft)$"
+_ELIGIBLE_IN_ANY_SPELLING = r"el+[ie]g[ai]b"  # found in eligible, elligible, elegible and eligable
+_HIDDEN_FLAG = r"^(is)?(deleted|hidden|withdrawn|retracted|unpublished|draft)$"  # as in `draft` or `isdeleted`
+# The names of columns that are probably meant to keep an article out of lists.
+_HIDING_NAMES = f"{_ELIGIBLE_IN_ANY_SPELLING}|embargo|{_HIDDEN_FLAG}"
 _EMOJI_STYLE = "\ufe0f"  # an invisible character that phones put after a tick
 
 
@@ -31,7 +33,7 @@ def eligibility(word: str) -> bool:
 
 
 def may_mean_eligibility(name: str) -> bool:
-    """Whether the name of an unread column or key suggests that it should keep an article out of lists."""
+    """Whether a column or JSON key that dnr ignores is probably meant to keep an article out of lists."""
     letters_and_digits = key(name)
     return bool(re.search(_HIDING_NAMES, letters_and_digits))
 
@@ -45,7 +47,8 @@ def eligible_column(table: UserTable) -> pl.Series:
 
     If the filled cells all say yes, a blank means no. If they all say no, a blank is null, which changes nothing.
     """
-    cells = table.ids("eligible", filled=False)  # as text, in which 1.0 becomes 1. Blanks are allowed.
+    # `ids` reads any column as text, so that the number 1.0 becomes "1". `filled=False` allows blank cells.
+    cells = table.ids("eligible", filled=False)
 
     def error_at_first(word: str, cause: str) -> InputError:
         row = (cells == word).arg_true()[0]
@@ -75,7 +78,7 @@ def eligible_column(table: UserTable) -> pl.Series:
 
 
 def read_eligible(path: Path, rules: ColumnRules, known: pl.DataFrame) -> pl.Series:
-    """The ids that the file allows, spelt as in the news table `known`. An id whose rows disagree is left out."""
+    """The ids that the file allows, spelt as in the news table `known`. An id is left out if any row of it says no."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
@@ -87,6 +90,6 @@ def read_eligible(path: Path, rules: ColumnRules, known: pl.DataFrame) -> pl.Ser
         addresses = Addresses(known)
         ids = pl.Series("news_id", [addresses.resolve(text) for text in ids], pl.String)
     if table.has("eligible"):
-        denied = ids.filter(~eligible_column(table))
+        denied = ids.filter(~eligible_column(table))  # a null stays null, so a blank cell denies nothing
         ids = ids.filter(~ids.is_in(denied.implode()))
     return ids.unique(maintain_order=True)

@@ -23,7 +23,10 @@ _AMBIGUOUS_HEADERS = ("type", "kind", "activity")  # such a column may hold the 
 
 
 def event_kind(word: str) -> Literal["click", "impression"] | None:
-    """None if the word is not clearly either. For example, `view` is a click in some tools and a showing in others."""
+    """Whether the word means a click or an impression. Returns None if it could mean both, or means neither.
+
+    For example, `view` is a click in some tools and a showing in others.
+    """
     may_be_click = key(word) in CLICK_EVENTS or key(word) in READ_EVENTS
     may_be_showing = key(word) in SHOWN_EVENTS
     if may_be_click and not may_be_showing:
@@ -34,7 +37,7 @@ def event_kind(word: str) -> Literal["click", "impression"] | None:
 
 
 def showing_kinds(kinds: list[str]) -> list[str]:
-    """Those kinds of event that mean that an article was shown."""
+    """The `kinds` that mean that an article was shown."""
     return [kind for kind in kinds if key(kind) in SHOWN_EVENTS or kind.lower() in _UNCLICKED_EVENTS]
 
 
@@ -61,17 +64,21 @@ def _guess_click_kinds(table: UserTable) -> list[str] | None:
     showings = showing_kinds(kinds)
     others = [kind for kind in kinds if key(kind) in OTHER_EVENTS]
 
-    # Beside `click`, a `view` is a showing. But beside `click` and `page_view`, either could be the click.
-    if clicks and all(kind in showings for kind in reads):
+    # In a log with `click` and `view`, the `view` is taken as a showing, because that word is in both lists.
+    # A log with `click` and `page_view` is unclear, because `page_view` is only a read and could be the click too.
+    reads_can_be_showings = all(kind in showings for kind in reads)
+    if clicks and reads_can_be_showings:
         unknown_kinds = [kind for kind in kinds if key(kind) not in EVENTS and kind not in showings]
         _note_unknown_kinds(table, unknown_kinds)
         return clicks
-    if showings and not reads and len(showings) + len(others) == len(kinds):
+    has_only_showings_and_others = len(showings) + len(others) == len(kinds)
+    if showings and not reads and has_only_showings_and_others:
         return []  # the clicks are in another table
-    has_one_kind_of_read = reads == kinds and len(set(map(key, reads))) <= 1
+    distinct_reads = {key(kind) for kind in reads}  # `page_view` and `pageview` are the same
+    has_only_one_kind_of_read = reads == kinds and len(distinct_reads) <= 1
     has_no_known_kind = not (clicks or reads or showings or others)
     is_about_articles = has_no_known_kind and key(table.source["event"]) in _AMBIGUOUS_HEADERS
-    if has_one_kind_of_read or is_about_articles:
+    if has_only_one_kind_of_read or is_about_articles:
         return None
     raise _unclear(table, "event", kinds)
 
@@ -87,10 +94,11 @@ def _note_unknown_kinds(table: UserTable, kinds: list[str]) -> None:
 
 def _event_column(table: UserTable) -> pl.Series:
     """Each row's kind of event, as text in lower case. It may be empty."""
-    return table.ids("event", filled=False).str.to_lowercase()
+    return table.ids("event", filled=False).str.to_lowercase()  # `ids` reads any column as text
 
 
 def _clicked_by_event(table: UserTable, click_kinds: list[str]) -> pl.Series:
+    """For each row: True if its event is one of `click_kinds`, False for a showing, and otherwise null."""
     events = _event_column(table)
     kinds = events.unique(maintain_order=True).to_list()
     showings = showing_kinds(kinds)
@@ -99,7 +107,7 @@ def _clicked_by_event(table: UserTable, click_kinds: list[str]) -> pl.Series:
     if click_kinds and not is_click.any() and not has_only_showings:
         raise _unclear(table, "event", kinds)
     is_showing = events.is_in(showings)
-    if table.has("impression_id"):  # any event that names a list shows that its article was in that list
+    if table.has("impression_id"):  # if any event has a list's id, its article must have been shown in that list
         is_showing |= table.optional_ids("impression_id").is_not_null()
     is_other_event = ~is_click & ~is_showing
     return is_click.set(is_other_event, None)
@@ -110,7 +118,8 @@ def _clicked_by_label(table: UserTable) -> pl.Series:
     labels = table.text("label").str.to_lowercase()
     by_number = table.numbers("label").fill_nan(0) > 0  # null where the label is not a number
     meanings = dict.fromkeys(_CLICKED_LABELS, True) | dict.fromkeys(_UNCLICKED_LABELS, False)
-    is_click = by_number.fill_null(labels.replace_strict(meanings, default=None))
+    by_word = labels.replace_strict(meanings, default=None)  # null where the label is not a known word
+    is_click = by_number.fill_null(by_word)
     if is_click.has_nulls():
         raise _unclear(table, "label", labels.unique(maintain_order=True).to_list())
     return is_click

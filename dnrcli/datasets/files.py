@@ -16,9 +16,9 @@ from dnrcli.errors import InputError, at_line
 
 MIND_HOME = "MIND is published at https://msnews.github.io."
 BOM = b"\xef\xbb\xbf"  # the byte order mark, which some programs put before UTF-8 text
-_READ_BYTES = 2**24  # at a time
+_READ_BYTES = 2**24  # this many bytes are read at a time
 SNIFF_BYTES = 512  # enough to recognise a web page
-_ENCRYPTED_FLAG = 1  # among the flags of a file in a zip
+_ENCRYPTED_FLAG = 1  # this bit is set in the `flag_bits` of an encrypted file in a zip
 _MEGABYTE = 2**20
 _GIGABYTE = 2**30
 
@@ -28,9 +28,9 @@ class InputFile:
     """A file on disk, in a zip or in memory, or a pipe."""
 
     path: Path  # for a file in a zip, the zip's path followed by the file's
-    size: int | None  # in bytes, unpacked; None for a gzip file or a pipe
+    size: int | None  # the unpacked size in bytes; None for a gzip file or a pipe
     opener: Callable[[], IO[bytes]]
-    packed: int | None = None  # in bytes, packed; None for a plain file or a pipe
+    packed: int | None = None  # the compressed size in bytes; None for a plain file or a pipe
 
     def __str__(self) -> str:
         return str(self.path)
@@ -86,7 +86,7 @@ class InputFile:
 
     def blocks(self, size: int = limits.LINE_BYTES) -> Iterator[tuple[int, bytes]]:
         """Blocks of whole lines, of about `size` bytes. Yields (number of the first line, block)."""
-        line = 1
+        line_number = 1
         total_bytes = 0
         unfinished_line = b""  # the end of the previous chunk
         ends_lines_with_cr = False  # as old Macs do
@@ -95,26 +95,30 @@ class InputFile:
                 is_last = len(chunk) < size
                 if total_bytes == 0:
                     chunk = chunk.removeprefix(BOM)
-                    ends_lines_with_cr = b"\n" not in chunk
+                    ends_lines_with_cr = b"\n" not in chunk  # the first chunk decides for the whole file
                 if ends_lines_with_cr:
                     chunk = chunk.replace(b"\r", b"\n")
-                self._check_first_line(line, unfinished_line, chunk)
+                self._check_first_line(line_number, unfinished_line, chunk)
                 total_bytes += len(chunk)
                 _check_unpacked(self.path, total_bytes)
                 check_packing(self.path, total_bytes, self.packed)
-                end_of_lines = len(chunk) if is_last else chunk.rfind(b"\n") + 1  # 0 if no line ends in it
+                after_last_newline = chunk.rfind(b"\n") + 1  # 0 if the chunk has no newline
+                end_of_lines = len(chunk) if is_last else after_last_newline
                 if end_of_lines:
-                    yield line, unfinished_line + memoryview(chunk)[:end_of_lines]  # the view saves a copy
-                    line += chunk.count(b"\n")
+                    yield line_number, unfinished_line + memoryview(chunk)[:end_of_lines]  # a view avoids one copy
+                    line_number += chunk.count(b"\n")
                     unfinished_line = b""
                 unfinished_line += chunk[end_of_lines:]
         if unfinished_line:
-            yield line, unfinished_line
+            yield line_number, unfinished_line
 
     def _check_first_line(self, line: int, unfinished_line: bytes, chunk: bytes) -> None:
-        """Only a chunk's first line can be too long, because it alone continues from the chunk before."""
-        rest_of_line = chunk.index(b"\n") + 1 if b"\n" in chunk else len(chunk)
-        if len(unfinished_line) + rest_of_line > limits.LINE_BYTES:
+        """Refuse a line that is too long.
+
+        A chunk is within the limit, so only its first line can be too long: that line may start in an earlier chunk.
+        """
+        bytes_in_chunk = (chunk.index(b"\n") + 1) if b"\n" in chunk else len(chunk)
+        if len(unfinished_line) + bytes_in_chunk > limits.LINE_BYTES:
             raise at_line(self, line, f"the line is longer than the limit of {limits.LINE_BYTES // _MEGABYTE} MB.")
 
 
@@ -171,9 +175,9 @@ def _check_unpacked(path: Path, size: int) -> None:
 
 
 def check_packing(path: Path, size: int, packed: int | None, advice: str = "If it is real, unpack it first.") -> None:
-    """Refuse a small file that would fill the memory. Real logs unpack to 5 to 50 times their size.
+    """Refuse a zip bomb: a small file that would fill the memory. Real logs unpack to 5 to 50 times their size.
 
-    `size` is the unpacked size. Up to PACKED_BYTES, any ratio is allowed.
+    `size` is the unpacked size, and `packed` the compressed one. If `size` is within PACKED_BYTES, any ratio passes.
     """
     if packed is not None and size > max(limits.PACKED_BYTES, limits.PACKING_RATIO * packed):
         raise InputError(f"{path} unpacks to more than the limit of {limits.PACKING_RATIO} times its size. {advice}")

@@ -12,15 +12,22 @@ from dnrcli.errors import InputError
 from dnrcli.store.artifacts import MANIFEST
 
 _TABLE_SUFFIX = r"\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls)"
-# As in news.csv or clicks-2024.json. The name `posts` is left to `_may_be_table`; it may not hold news.
-_NEWS_OR_LOG_NAME = re.compile(rf"((?!posts){NEWS_FILE}|{LOG_FILE})([-_ .(\d].*)?{_TABLE_SUFFIX}")
+# NEWS_FILE matches a word such as `news`, `articles` or `posts`. LOG_FILE matches one such as `clicks` or `events`.
+# A file named `posts` might not hold news, so that name is left to `_may_be_table`.
+_NEWS_WORD_BUT_NOT_POSTS = rf"(?!posts){NEWS_FILE}"
+_OPTIONAL_DETAIL = r"([-_ .(\d].*)?"  # a separator or a digit, and then anything: "-2024", "2" or " (copy)"
+# As in news.csv or clicks-2024.json.
+_NEWS_OR_LOG_NAME = re.compile(rf"({_NEWS_WORD_BUT_NOT_POSTS}|{LOG_FILE}){_OPTIONAL_DETAIL}{_TABLE_SUFFIX}")
 _RECBOLE_SUFFIXES = (".inter", ".item")
-_SITE_EXPORT = r"(sitemap|wordpress|export)"
-# One part of a large log, as in part-0001.parquet or 2024-03-17T22.csv.
-_PART_NAME = re.compile(rf"(part-.*|(data|hour|day)?[-_ ]?\d[-_ :.\dthz]*)({_TABLE_SUFFIX})?")
+_SITE_EXPORT = r"(sitemap|wordpress|export)"  # a word in the name of an XML file that lists a site's articles
+_OPTIONAL_PREFIX = r"(data|hour|day)?[-_ ]?"  # as in "day_"
+_NUMBER_OR_TIME = r"\d[-_ :.\dthz]*"  # as in 0001, 22h or 2024-03-17t22:00z. Names are matched in lower case.
+# One part of a large log, as in part-0001.parquet, day_3.csv or 2024-03-17t22.csv.
+_PART_NAME = re.compile(rf"(part-.*|{_OPTIONAL_PREFIX}{_NUMBER_OR_TIME})({_TABLE_SUFFIX})?")
 _LOG_FOLDER = re.compile(rf"{LOG_FILE}(\.zip)?")  # as in clicks/ or clicks.zip
-_PARTITION_FOLDER = re.compile(r"(\w+=)?\d[-_\dt]*")  # as in 2024-03-17/ or hour=22/
-_DEEPEST = 5  # levels of folders inside a source
+# An optional `key=`, and then a number or a date, as in hour=22/ or 2024-03-17/.
+_PARTITION_FOLDER = re.compile(r"(\w+=)?\d[-_\dt]*")
+_DEEPEST = 5  # at most this many levels of subfolders are searched
 
 
 @dataclass
@@ -28,7 +35,7 @@ class Selection:
     """The files of one source that are to be read, and the names of the rest."""
 
     files: list[InputFile] = field(default_factory=list)  # to read
-    optional: set[Path] = field(default_factory=set)  # those of `files` to skip if they lack a table's columns
+    optional: set[Path] = field(default_factory=set)  # these `files` are skipped if they lack the expected columns
     unread: list[str] = field(default_factory=list)  # the names of the other files and folders
 
 
@@ -75,13 +82,14 @@ def _may_be_table(file: InputFile) -> bool:
         return has_table_suffix or "." not in file.name
     if file.name.endswith(".xml"):
         return holds_word(file.name, _SITE_EXPORT) or holds_word(file.name, NEWS_FILE)
-    return has_table_suffix and (holds_word(file.name, LOG_FILE) or holds_word(file.name, NEWS_FILE))
+    has_table_word = holds_word(file.name, LOG_FILE) or holds_word(file.name, NEWS_FILE)
+    return has_table_suffix and has_table_word
 
 
 def _files_below(path: Path, levels_left: int) -> tuple[list[InputFile], list[Path]]:
     """The files of a folder and of its subfolders, and the subfolders that were not entered.
 
-    If the folder has no table, all subfolders are entered. Otherwise only those that hold parts of a log.
+    If the folder has no table, all subfolders are entered. If it has one, only subfolders with parts of a log are.
     """
     files = files_in(path)
     skipped: list[Path] = []
@@ -93,7 +101,8 @@ def _files_below(path: Path, levels_left: int) -> tuple[list[InputFile], list[Pa
         if child.name.startswith(".") or was_written_by_dnr:
             continue
         if child.is_dir():
-            if levels_left and (_holds_parts_of_log(child) or not has_table):
+            is_worth_entering = not has_table or _holds_parts_of_log(child)
+            if levels_left and is_worth_entering:
                 child_files, child_skipped = _files_below(child, levels_left - 1)
                 files += child_files
                 skipped += child_skipped
@@ -108,4 +117,6 @@ def _files_below(path: Path, levels_left: int) -> tuple[list[InputFile], list[Pa
 
 def _holds_parts_of_log(path: Path) -> bool:
     name = path.name.lower()
-    return bool(_LOG_FOLDER.fullmatch(name) or _PARTITION_FOLDER.fullmatch(name)) or (path / ebnerd.BEHAVIORS).exists()
+    if _LOG_FOLDER.fullmatch(name) or _PARTITION_FOLDER.fullmatch(name):
+        return True
+    return (path / ebnerd.BEHAVIORS).exists()  # one of EB-NeRD's folders
