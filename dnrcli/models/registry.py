@@ -75,7 +75,7 @@ def fixed_settings(name: str) -> Mapping[str, object]:
 
 
 def outside(name: str) -> "OutsideModel | None":
-    """Where the code of a user's own model is. None for one of dnr's models."""
+    """Find the code of an *outside* model, which is one that a user has written. None for one of dnr's own models."""
     if name in MODELS:
         return None
     from dnrcli.models.outside import OutsideModel
@@ -97,14 +97,16 @@ def create_for(artifact: "Artifact", options: "Options") -> "Recommender":
 
     name = artifact.manifest["model"]
     if ":" in name:  # a user's own model, such as FILE.py:Class
-        model_class = OutsideModel.parse(name).load_stored_class(artifact.path, artifact.manifest["files"])
+        outside_model = OutsideModel.parse(name)
+        model_class = outside_model.load_stored_class(artifact.path, artifact.manifest["files"])
     else:
         model_class = _class_of(name)
     return _instantiate(model_class, name, artifact.manifest["settings"], options)
 
 
 def _class_of(name: str) -> type:
-    if outside_model := outside(name):
+    outside_model = outside(name)
+    if outside_model is not None:
         return outside_model.load_class()
     module, _, class_name = MODELS[name].target.partition(":")
     return getattr(import_module(f"dnrcli.models.{module}"), class_name)
@@ -125,7 +127,8 @@ def _instantiate(
     if not issubclass(model_class, Network):
         raise UsageError(f"{name} is neither a Network nor a Recommender. Subclass one of them.")
     network_settings = configure(model_class.Settings, values)
-    if pretrained_encoder(network_settings):  # some defaults are then different, such as the learning rate
+    # If the settings name a pretrained encoder, some defaults are different, such as the learning rate.
+    if pretrained_encoder(network_settings):
         defaults_with_encoder = getattr(network_settings, "WITH_ENCODER", {})
         network_settings = configure(model_class.Settings, {**defaults_with_encoder, **values})
     return NetworkModel(model_class, network_settings, options)

@@ -45,7 +45,8 @@ class State:
     def grow(self) -> None:
         """Give each table rows for the items that have been added."""
         for name, table in self._tables.items():
-            setattr(self, name, grown(getattr(self, name), len(table.items), table.fill))
+            array = getattr(self, name)
+            setattr(self, name, grown(array, len(table.items), table.fill))
         for part in self._parts.values():
             part.grow()
 
@@ -59,7 +60,7 @@ class State:
             part.clear(items, row)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Two ids of one reader were merged, and these clicks are now the reader's whole history.
+        """Two ids of one reader were merged, and the clicks on `articles` at `times` are now their whole history.
 
         A state that remembers each reader's clicks overrides this method.
         """
@@ -69,7 +70,10 @@ class State:
     def snapshot(self) -> Snapshot:
         """A copy of each table, without its spare rows. The tables of a part have keys such as "part.table"."""
         self.grow()
-        snapshot = {name: getattr(self, name)[: len(table.items)].copy() for name, table in self._tables.items()}
+        snapshot = {}
+        for name, table in self._tables.items():
+            array = getattr(self, name)
+            snapshot[name] = array[: len(table.items)].copy()
         for part_name, part in self._parts.items():
             snapshot |= {f"{part_name}.{key}": array for key, array in part.snapshot().items()}
         return snapshot

@@ -1,4 +1,8 @@
-"""A base class for sessions that keep all that they learn in a `State`."""
+"""A base class for sessions that keep all that they learn in a `State`.
+
+A *session* is a trained model in use: it observes events and scores requests. A `State` is a set of arrays, with a row
+for each article, reader or category.
+"""
 
 import numpy as np
 
@@ -30,7 +34,7 @@ class StatefulSession(Session):
         self.state.clear(self.catalogue.readers, reader)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Two ids of one reader were merged, and these clicks are now the reader's whole history."""
+        """Two ids of one reader were merged, and the clicks on `articles` at `times` are now their whole history."""
         self.grow_state()
         self.state.recall(reader, articles, times)
 

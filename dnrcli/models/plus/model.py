@@ -1,4 +1,14 @@
-"""dnr-plus as a recommender. It has a ranker for each kind of protocol, trained on what that protocol may know."""
+"""dnr-plus as a recommender. It has a ranker for each kind of protocol, trained on what that protocol may know.
+
+A *protocol* says what a model learns after its training. There are four kinds:
+
+- frozen: nothing;
+- exposures: which lists were shown, but not what was clicked;
+- replay: all earlier lists and clicks;
+- refresh: like replay, but the model is brought up to date only at intervals, such as once an hour.
+
+A ranker adds up the scores of a small network (the *blend*) and, if it has any, of boosted trees.
+"""
 
 import json
 from dataclasses import asdict
@@ -52,7 +62,7 @@ class DnrPlus(EncodedRecommender):
         # of the impressions, and the rankers get the rest.
         impressions = train.impressions
         histories_hold_labels = impressions.history.times is not None
-        first_for_rankers = len(impressions) // 3 if histories_hold_labels else 0
+        first_for_rankers = len(impressions) // 3 if histories_hold_labels else 0  # a row of `impressions`
         self.space = self._learn_space(train, first_for_rankers)
 
         ranker_days = train.since(int(impressions.time[first_for_rankers]))
@@ -64,7 +74,8 @@ class DnrPlus(EncodedRecommender):
         self.rankers = {}
         ranker_facts = {}
         for protocol in protocols:
-            if trained := train_ranker(sample, protocol, descriptions, self.settings, self.options.seed):
+            trained = train_ranker(sample, protocol, descriptions, self.settings, self.options.seed)
+            if trained is not None:
                 ranker, facts = trained
                 self.rankers[protocol.kind] = ranker
                 ranker_facts[protocol.kind] = facts
@@ -82,17 +93,20 @@ class DnrPlus(EncodedRecommender):
     def _learn_space(self, train: Past, first_for_rankers: int) -> Space:
         """Learn from one history of each reader, as it was just before the impression `first_for_rankers`."""
         impressions = train.impressions
-        # Take each reader's first impression from that one on. If there is none, take their last one before it.
-        later = np.arange(first_for_rankers, len(impressions))
-        earlier_backwards = np.arange(first_for_rankers)[::-1]
-        preferred = np.concatenate([later, earlier_backwards])
-        _, first_of_each_reader = np.unique(impressions.user[preferred], return_index=True)
-        whole_histories = impressions.history.take(preferred[first_of_each_reader])
+        # For each reader, choose their first impression at or after `first_for_rankers`. If they have none there,
+        # choose their last impression before it. `np.unique` finds each reader's first place in this order of rows.
+        later_rows = np.arange(first_for_rankers, len(impressions))
+        earlier_rows_backwards = np.arange(first_for_rankers)[::-1]
+        rows_by_preference = np.concatenate([later_rows, earlier_rows_backwards])
+        _, first_places = np.unique(impressions.user[rows_by_preference], return_index=True)
+        row_of_each_reader = rows_by_preference[first_places]
+
+        whole_histories = impressions.history.take(row_of_each_reader)
         cut_off_times = np.full(len(whole_histories), impressions.time[first_for_rankers])
         histories = whole_histories.before(cut_off_times).lists(newest=self.settings.history)
 
         needed_for_scoring = train.named_articles(newest=self.settings.history)
-        articles = np.union1d(needed_for_scoring, histories.values)
+        articles = np.union1d(needed_for_scoring, histories.values)  # sorted, as `searchsorted` needs below
         news = train.catalogue.news[articles]
         progress.note(f"Describing {len(articles):,} articles.")
         text_vectors = self.encoder(news)
@@ -143,7 +157,8 @@ class DnrPlus(EncodedRecommender):
             inputs = Inputs(groups=stored["groups"], retrieved=stored["retrieved"], sees=stored["sees"])
             # A group may have gained features since the model was trained. The ranker ignores those.
             rows = [inputs.names.index(name) for name in stored["features"]]  # where each stored feature is today
-            blend = Blend.from_arrays(arrays, prefix=kind).widened(rows, feature_count=len(inputs.names))
+            stored_blend = Blend.from_arrays(arrays, prefix=kind)
+            blend = stored_blend.widened(rows, feature_count=len(inputs.names))
             trees_file = folder / _TREES_FILE.format(kind=kind)
             trees = Trees.parse(trees_file.read_text(encoding="utf-8"), rows) if trees_file.exists() else None
             self.rankers[kind] = Ranker(inputs, blend, trees)

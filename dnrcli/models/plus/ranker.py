@@ -1,4 +1,7 @@
-"""A ranker turns features into scores, and explains those scores. dnr-plus has one for each kind of protocol."""
+"""A ranker turns features into scores, and explains those scores.
+
+dnr-plus has a ranker for each kind of protocol. A protocol says what a model may learn while it is in use.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,6 +75,7 @@ class Ranker:
         `has_history` says for each candidate whether its reader has read anything.
         """
         contributions = self.contributions(features, priors)
+        # For a reader who has read nothing, a feature about the history becomes 0, so that it is never the reason.
         contributions[self.inputs.history_rows] *= has_history
         prior_row = len(features)
         strongest_rows = contributions.argmax(axis=0).tolist()
@@ -82,8 +86,9 @@ class Ranker:
             elif row == prior_row:
                 reasons.append("articles on such subjects are often clicked")
             else:
-                phrase = self.inputs.features[row].phrase
-                reasons.append(phrase(float(features[row, candidate])) if phrase else "")
+                phrase = self.inputs.features[row].phrase  # a function that puts the feature's value into words
+                value = float(features[row, candidate])
+                reasons.append(phrase(value) if phrase else "")
         return reasons
 
     def importance(self, features: np.ndarray, priors: np.ndarray, lists: Ragged) -> dict[str, float]:
@@ -93,8 +98,10 @@ class Ranker:
         list_means = list_sums / lists.lengths
         mean_of_own_list = list_means.repeat(lists.lengths, axis=1)  # [features + 1, candidates]
         deviations = np.abs(contributions - mean_of_own_list).mean(axis=1)
-        shares = deviations / (deviations.sum() or 1)
-        share_of = dict(zip([*self.inputs.names, _PRIOR_NAME], shares.round(3).tolist(), strict=True))
+        total = deviations.sum() or 1  # avoids a division by zero
+        shares = (deviations / total).round(3).tolist()
+        row_names = [*self.inputs.names, _PRIOR_NAME]
+        share_of = dict(zip(row_names, shares, strict=True))
         largest_first = sorted(share_of, key=lambda name: share_of[name], reverse=True)
         return {name: share_of[name] for name in largest_first if share_of[name]}
 
@@ -103,11 +110,12 @@ class Ranker:
         """[features, features]: a 1 in a cell gives the contribution of the column's feature to the row's feature.
 
         Most features keep their contribution. A feature "X gap", which is X minus its highest value in the list, gives
-        its contribution to X. A feature without a phrase is the same for a whole list, so it gets nothing.
+        its contribution to X. A feature without a phrase is the same for a whole list, so its contribution is dropped.
         """
         names = self.inputs.names
         matrix = np.zeros((len(names), len(names)), np.float32)
         for column, feature in enumerate(self.inputs.features):
             if feature.phrase is not None:
-                matrix[names.index(base_name(feature.name)), column] = 1
+                row = names.index(base_name(feature.name))  # "X" for both "X" and "X gap"
+                matrix[row, column] = 1
         return matrix

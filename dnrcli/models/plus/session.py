@@ -21,7 +21,8 @@ _CANDIDATES_AT_ONCE = 2**15
 _NOT_RETRIEVED_PENALTY = np.float32(1000)  # puts the rest of a pool below all retrieved articles
 _TINY = np.float32(1e-30)  # avoids log(0)
 
-# The score of a related article is a weighted sum of three things.
+# The score of a related article is a weighted sum of three things: how often the two articles are read together, how
+# similar their texts are, and the related article's share of recent clicks (which decay with a half-life of 3 hours).
 _RELATED_COVISIT_WEIGHT = 1.0
 _RELATED_TEXT_WEIGHT = np.float32(0.1)
 _RELATED_POPULARITY_WEIGHTS = half_life_weights({3 * HOUR: 0.01})
@@ -59,9 +60,14 @@ class FeatureSession(StatefulSession):
         raise NotImplementedError("A FeatureSession has no ranker.")
 
     def retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[Ragged, np.ndarray]:
-        """Each request's best unread articles by a cheap score; and the cheap scores, as [requests, pool]."""
+        """Returns each request's best unread articles by a cheap score, and all cheap scores as [requests, pool].
+
+        `pool` has the articles that may be recommended. It is the same for all requests.
+        """
         self.grow_state()
-        cheap_scores = retrieval_scores(requests, pool, self.stack.require(Popularity), self.stack.find(CoVisits))
+        popularity = self.stack.require(Popularity)
+        covisits = self.stack.find(CoVisits)  # None if the ranker does not use co-visits
+        cheap_scores = retrieval_scores(requests, pool, popularity, covisits)
         retrieved, _ = best_of(
             cheap_scores,
             pool,
@@ -87,7 +93,7 @@ class PlusSession(FeatureSession):
     def __init__(self, descriptions: Descriptions, ranker: Ranker, history_limit: int) -> None:
         super().__init__(descriptions, ranker.inputs, history_limit)
         self.ranker = ranker
-        self._priors = np.zeros(0, np.float32)  # a cache, with the same rows as `descriptions.vectors`
+        self._priors = np.zeros(0, np.float32)  # the cache of `_click_priors`, with the rows of `descriptions.vectors`
         self._prior_count = 0  # how many of its rows are filled
         self._last_retrieval: _Retrieval | None = None  # so that `reasons` need not compute the features again
 
@@ -115,7 +121,8 @@ class PlusSession(FeatureSession):
         scores = np.log(cheap_scores + _TINY, out=cheap_scores)
         scores -= _NOT_RETRIEVED_PENALTY
         pool_columns = pool.searchsorted(retrieved.values)  # a pool's article numbers ascend
-        scores[retrieved.rows(), pool_columns] = ranker_scores
+        request_rows = retrieved.rows()  # the request of each retrieved article
+        scores[request_rows, pool_columns] = ranker_scores
         return scores
 
     def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
@@ -131,7 +138,8 @@ class PlusSession(FeatureSession):
         pool_rows = self.descriptions.encodings.rows(pool)
         vectors = self.descriptions.vectors
         scores = covisits.clicks.weighted_shares(pool, _RELATED_POPULARITY_WEIGHTS, copies=len(articles))
-        scores += _RELATED_TEXT_WEIGHT * (vectors[article_rows] @ vectors[pool_rows].T)
+        similarities = vectors[article_rows] @ vectors[pool_rows].T
+        scores += _RELATED_TEXT_WEIGHT * similarities
         covisits.together.add_shares(
             sources=articles.reshape(-1, 1),
             times=np.full(len(articles), time),
@@ -142,8 +150,9 @@ class PlusSession(FeatureSession):
         return scores
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
+        """A phrase for each chosen article. `chosen` has a row of articles for each request."""
         ranked, features = self._ranked_candidates(requests, chosen, pool)
-        columns = ranked.find(chosen)  # of `features`; -1 for an article that was not retrieved
+        columns = ranked.find(chosen)  # each chosen article's column in `features`; -1 if it was not retrieved
         was_ranked = columns >= 0
         ranked_columns = columns[was_ranked]
         has_history = (requests.history.lengths > 0).repeat(chosen.lengths)

@@ -1,4 +1,8 @@
-"""The settings of dnr-plus, and the feature groups that they give each ranker."""
+"""The settings of dnr-plus, and the feature groups that they give each ranker.
+
+dnr-plus has a ranker for each protocol, which says what a model may learn while it is in use. A ranker adds up the
+scores of a small network (the *blend*) and of boosted trees. A setting that is None appears as "auto" in the help.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -33,20 +37,24 @@ _LEFT_OUT_BY_LIVE = {  # for each value of the setting `live`, the groups that i
 class PlusSettings:
     encoder: str | None = setting(None, ENCODER_HELP)
     history: int = setting(100, "newest clicks whose text is read", low=1)
+    # Articles' vectors are projected onto the directions in which one click best predicts the reader's other clicks.
     width: int = setting(128, "directions of the projection that histories teach; 0 leaves it out", low=0)
     hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", low=0)
     prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
     trees: int | None = setting(None, "boosted trees after the blend; auto is 200, or none on a small log", low=0)
     retrieved: int = setting(90, "articles of a pool that reach the ranker", low=1)
+    # With --refresh, lists are made only at intervals, such as once an hour. A separate ranker is trained for that.
     refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
     live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, co-visits (trails) or all")
     without: str = setting("", "feature groups to leave out, separated by commas")
     impressions: int = setting(100_000, "the most impressions that a ranker is fitted on", low=1)
+    # Whether `dnr train` by default ends with a second fit (a refit), which also uses the held-out days.
     final_fit: bool = setting(True, "what train does without --refit or --no-refit")
 
     def __post_init__(self) -> None:
         self.refresh_seconds()  # refuses an age that cannot be read
-        if unknown := sorted(self.groups_left_out() - GROUPS.keys()):
+        unknown = sorted(self.groups_left_out() - GROUPS.keys())
+        if unknown:
             raise UsageError(f"There is no feature group {unknown[0]!r}. The groups are: {', '.join(GROUPS)}.")
 
     def refresh_seconds(self) -> int:
@@ -70,7 +78,7 @@ def choose_inputs(settings: PlusSettings, past: Past, protocol: Protocol) -> Inp
 
     left_out = settings.groups_left_out()
     if is_click_log:
-        left_out.add("context")
+        left_out.add("context")  # these features describe the shown list and the page that it was on
     has_categories = past.catalogue.topic.any()  # an article without a category has the topic number 0
     if not has_categories:
         left_out.add("categories")

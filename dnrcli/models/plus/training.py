@@ -27,7 +27,7 @@ _CANDIDATE_BUDGET = 800_000
 _FEWEST_NEGATIVES = 8
 _MOST_NEGATIVES = 100
 
-_LARGE_LOG = 8000  # lists; with fewer, trees only overfit
+_LARGE_LOG = 8000  # A log with this many lists counts as large. With fewer lists, trees only overfit.
 _DEFAULT_TREES = 200
 _PRIOR_PENALTY = 12.0  # regularises the click prior
 _LARGE_LOG_PRIOR_PENALTY = 40.0  # with many clicks on few articles, the click prior would learn them by heart
@@ -37,7 +37,7 @@ _LARGE_LOG_PRIOR_PENALTY = 40.0  # with many clicks on few articles, the click p
 _BLEND_CANDIDATES_WITH_TREES = 200_000
 _BLEND_WEIGHT_WITH_TREES = 0.5
 
-_LISTS_FOR_IMPORTANCE = 1000  # the newest ones
+_LISTS_FOR_IMPORTANCE = 1000  # the features' importance is measured on this many of the newest lists
 
 
 def train_ranker(
@@ -46,8 +46,10 @@ def train_ranker(
     """The ranker for `protocol`, and facts about it. None if no impression has both a click and a negative."""
     inputs = choose_inputs(settings, past, protocol)
     rng = np.random.default_rng(seed)
-    is_frozen_on_click_log = past.is_click_log and not inputs.retrieved  # there, all other rankers retrieve
-    if is_frozen_on_click_log:  # it has little to learn, so it gets a sample that is just too small for trees
+    # The frozen ranker observes no events while it is in use. On a click log, it is the only ranker that does not first
+    # retrieve its candidates. It has little to learn there, so it gets a sample that is just too small for trees.
+    is_frozen_on_click_log = past.is_click_log and not inputs.retrieved
+    if is_frozen_on_click_log:
         past = past.sample(_LARGE_LOG - 1)
     impression_count = len(past.impressions)
 
@@ -68,7 +70,7 @@ def train_ranker(
 
     # From here on, a candidate is a row of `vectors`, not an article number.
     examples = replace(examples, candidates=descriptions.encodings.lists(examples.candidates))
-    vectors = descriptions.vectors[: descriptions.encodings.count]
+    vectors = descriptions.vectors[: descriptions.encodings.count]  # [articles, width], without the spare rows
     tree_count = _tree_count(settings, examples)
 
     progress.note(f"Ranker for {protocol.kind}: fitting the blend.")
@@ -129,5 +131,6 @@ def _fit_blend(
 
 def _importance(ranker: Ranker, examples: Examples, vectors: np.ndarray) -> dict[str, float]:
     newest = examples.take(slice(-_LISTS_FOR_IMPORTANCE, None))
-    priors = (vectors @ ranker.blend.prior)[newest.candidates.values]
-    return ranker.importance(np.ascontiguousarray(newest.features), priors, newest.candidates)
+    article_priors = vectors @ ranker.blend.prior
+    candidate_priors = article_priors[newest.candidates.values]
+    return ranker.importance(np.ascontiguousarray(newest.features), candidate_priors, newest.candidates)

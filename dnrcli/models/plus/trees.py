@@ -15,7 +15,7 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 
 MOST_LEAVES = 32  # the bits of a mask
-_ALL_LEAVES = 2**MOST_LEAVES - 1
+_ALL_LEAVES = 2**MOST_LEAVES - 1  # the mask with every bit set
 _BLOCK = 96  # candidates that are scored together
 _NODES_AT_ONCE = 4
 
@@ -26,6 +26,16 @@ _HASH_SHIFT = 32 - 5
 _ROOT = 0
 _LEFT = 0
 _RIGHT = 1
+
+# In LightGBM's text, a tree is a line such as "Tree=0", then lines such as "num_leaves=31", and then an empty line.
+_TREE_PARAGRAPH = re.compile(
+    r"""
+    ^Tree=\d+\n
+    (.*?)  # the lines "key=value"
+    \n\n
+    """,
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Trees:
     feature_rows: np.ndarray  # [trees, nodes]: the feature that a node tests
     thresholds: np.ndarray  # [trees, nodes]: a candidate with a higher value goes right
     children: np.ndarray  # [trees, nodes, 2]: the numbers of the left and the right child
-    # [trees, nodes and leaves]: the mean score of each, by its number. So the leaves are at the end of a row.
+    # [trees, nodes and leaves]: the mean score at each node or leaf. A leaf's negative number counts from the end.
     values: np.ndarray
     masks: np.ndarray  # [trees, nodes]: the leaves that remain possible if a candidate goes right at the node
     leaf_values: np.ndarray  # [trees, leaves]: a leaf's score, by the hash of its bit
@@ -48,8 +58,7 @@ class Trees:
     @classmethod
     def parse(cls, text: str, rows: list[int] | None = None) -> "Trees":
         """The text's feature `i` is the row `rows[i]` of the matrices that will be scored. By default it is row `i`."""
-        # A tree is a line "Tree=N", then lines "key=value", and then an empty line.
-        paragraphs = re.findall(r"^Tree=\d+\n(.*?)\n\n", text, re.MULTILINE | re.DOTALL)
+        paragraphs = _TREE_PARAGRAPH.findall(text)
         shape = (len(paragraphs), MOST_LEAVES)
         trees = cls(
             text=text,
@@ -87,7 +96,7 @@ class Trees:
 
         leaf_count = int(fields["num_leaves"])
         node_count = leaf_count - 1
-        leaves = -1 - np.arange(leaf_count)
+        leaves = -1 - np.arange(leaf_count)  # their numbers: -1, -2, -3...
         self.feature_rows[tree, :node_count] = numbers("split_feature")
         self.thresholds[tree, :node_count] = _round_down_to_float32(numbers("threshold"))
         self.children[tree, :node_count, _LEFT] = numbers("left_child")
@@ -101,7 +110,8 @@ class Trees:
         """Give the leaves below `node` the bits from `first_bit` on, from left to right. Returns the next free bit."""
         is_leaf = node < 0
         if is_leaf:
-            product = (_DE_BRUIJN << first_bit) & _ALL_LEAVES  # the leaf's bit times _DE_BRUIJN, cut to 32 bits
+            leaf_bit = 1 << first_bit
+            product = (leaf_bit * _DE_BRUIJN) % 2**32  # it wraps around, as in `_hash_of_lowest_bit`
             bit_hash = product >> _HASH_SHIFT
             self.leaf_values[tree, bit_hash] = self.values[tree, node]
             return first_bit + 1
@@ -115,7 +125,8 @@ class Trees:
 def _round_down_to_float32(thresholds: np.ndarray) -> np.ndarray:
     """A float32 value is above the rounded threshold exactly if it is above the original one."""
     nearest = thresholds.astype(np.float32)
-    return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+    next_lower = np.nextafter(nearest, -np.inf)
+    return np.where(nearest > thresholds, next_lower, nearest)
 
 
 @compiled
@@ -168,9 +179,11 @@ def _score(
 
 @compiled
 def _hash_of_lowest_bit(mask: np.uint32) -> np.uint32:
-    """The casts keep the arithmetic within 32 bits."""
-    lowest_bit = np.uint32(mask & np.uint32(-np.int64(mask)))  # x & -x keeps only the lowest set bit of x
-    return np.uint32(lowest_bit * np.uint32(_DE_BRUIJN)) >> np.uint32(_HASH_SHIFT)
+    """A number from 0 to 31, which stands for the mask's lowest set bit. The casts keep the arithmetic in 32 bits."""
+    negated = np.uint32(-np.int64(mask))
+    lowest_bit = np.uint32(mask & negated)  # x & -x keeps only the lowest set bit of x
+    product = np.uint32(lowest_bit * np.uint32(_DE_BRUIJN))
+    return product >> np.uint32(_HASH_SHIFT)
 
 
 @compiled

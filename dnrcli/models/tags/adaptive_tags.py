@@ -1,7 +1,7 @@
 """The adaptive tag algorithm as a recommender.
 
-The *crowd* is the readers who gave feedback most recently. A tag's *hot term*, the paper's equation 2, says how much
-the crowd is interested in it.
+Each reader has an *interest set* of tags, which adapts to their clicks. The *crowd* is the readers who gave feedback
+most recently. A tag's *hot term*, equation 2 of the algorithm's paper, says how much the crowd is interested in it.
 """
 
 from dataclasses import dataclass, replace
@@ -31,18 +31,19 @@ Choices = dict[str, tuple[str | int | bool, ...]]
 """The values that some settings may take, by the setting's name. The first value is the default."""
 
 _CHOICES: Choices = {  # Validation tries these, in this order.
-    "scale": ("literal", "balanced"),
-    "hottest": (0, 5),
-    "future": (True, False),
-    "crowd": (100, 10, 1000),
-    "first": ("high", "low"),
-    "size": (27, 100),
+    "scale": ("literal", "balanced"),  # add the terms of a tag's score as the paper does, or each scaled to 1
+    "hottest": (0, 5),  # how many of the candidates' hottest tags are scored, besides the reader's own
+    "future": (True, False),  # whether the paper's "future" term counts
+    "crowd": (100, 10, 1000),  # readers in the crowd
+    "first": ("high", "low"),  # whether a high or a low weight of a tag puts an article first
+    "size": (27, 100),  # tags in an interest set
 }
 _TRIAL_METRIC = "ndcg@5"
 _TRIAL_IMPRESSIONS = 6000
 _WARM_UP_CLICKS = 20_000  # replayed before anything is scored: enough to fill the largest crowd of `_CHOICES`
 _WARM_UP_CLICKS_PER_MEMBER = 20  # for a larger crowd that the user has set
-_MOST_READERS_WITH_LARGE_SETS = 100_000  # Each tag of each reader's interest set takes 28 bytes.
+# With more readers, only the smallest "size" is tried, to save memory: each tag of each interest set takes 28 bytes.
+_MOST_READERS_WITH_LARGE_SETS = 100_000
 _TAGGER_SETTINGS: dict[str | None, dict[str, object]] = {  # by the value of the setting `tags`
     "words": {"preset": "paper"},
     "original": {"text": False},
@@ -62,9 +63,11 @@ class AdaptiveTagsModel(Recommender):
     uses_validation = True  # `fit` chooses settings on the validation days
     seconds_per_candidate = 1e-7
     tagger: Tagger
-    nodes: pl.DataFrame  # of the tag graph: tag, correlation, neighbours, hot (the hot term when training ended)
+    # A row for each tag of the tag graph: `tag`, `correlation`, `neighbours`, and `hot` (its hot term after training).
+    nodes: pl.DataFrame
 
     def corpus(self, past: Past) -> Corpus:
+        """The tags of the articles, and the graph of those tags."""
         if self.settings.tags and self.options.graph_folder:
             raise UsageError("A graph has its tags already. Leave out the setting `tags`, or train on its dataset.")
         corpus = super().corpus(past)
@@ -102,8 +105,9 @@ class AdaptiveTagsModel(Recommender):
         """Change one setting at a time, and keep each change that scores better. Returns a record of every trial."""
         if not choices or not periods:
             return []
-        no_change: dict[str, object] = {}
-        changes = [no_change] + [{name: value} for name, values in choices.items() for value in values[1:]]
+        changes: list[dict[str, object]] = [{}]  # the first trial changes nothing, so it scores the defaults
+        for name, (_default, *alternatives) in choices.items():
+            changes += [{name: value} for value in alternatives]
         trials = []
         best_score = -1.0
         with progress.task("Choosing settings on validation", len(changes)) as advance:
@@ -122,8 +126,8 @@ class AdaptiveTagsModel(Recommender):
         """Replay the end of `past`, and store each tag's hot term. A session that does not adapt uses these."""
         start = NEVER  # before all times. `crowd=0` means all readers, which needs every event.
         if self.settings.crowd:
-            clicks = max(_WARM_UP_CLICKS, _WARM_UP_CLICKS_PER_MEMBER * self.settings.crowd)
-            start = _warm_up_start(past, FOREVER, clicks)
+            click_count = max(_WARM_UP_CLICKS, _WARM_UP_CLICKS_PER_MEMBER * self.settings.crowd)
+            start = _warm_up_start(past, FOREVER, click_count)
         session = AdaptiveSession(tagged, self.settings, adapts=True)
         for part in past.events.between(start, FOREVER).parts():
             session.observe(part)
@@ -159,7 +163,8 @@ def _replay_score(tagged: TaggedArticles, settings: AdaptiveSettings, periods: l
     per_period = []
     for period in periods:
         session = AdaptiveSession(tagged, settings, adapts=True)
-        per_period.append(scoring.score(period, session, REPLAY).measure([_TRIAL_METRIC]))
+        scored = scoring.score(period, session, REPLAY)
+        per_period.append(scored.measure([_TRIAL_METRIC]))  # a value for each impression
     values = np.concatenate(per_period)
     return float(np.nanmean(values)) if np.isfinite(values).any() else 0.0
 
@@ -178,7 +183,10 @@ def _trial_periods(train: Past, valid: Past) -> list[Past]:
 
 
 def _period(past: Past, rows: slice) -> Past | None:
-    """These impressions, without the events before their warm-up. None if no impression can be measured."""
+    """A part of `past`: the impressions at `rows`, and the events from a short warm-up before them onwards.
+
+    None if none of those impressions can be measured.
+    """
     shown = past.impressions.take(rows)
     if not len(shown):
         return None
@@ -187,16 +195,16 @@ def _period(past: Past, rows: slice) -> Past | None:
     return scoring.measurable_sample(period, most=None)
 
 
-def _warm_up_start(past: Past, time: int, clicks: int) -> int:
-    """The time at which a replay must start, to see this many clicks before `time`. NEVER means from the beginning.
+def _warm_up_start(past: Past, time: int, click_count: int) -> int:
+    """When a replay must start, to see `click_count` clicks before `time`. NEVER means from the beginning.
 
     On a click log, the candidates are the articles clicked in the last `pool_seconds`. The replay must see those too.
     """
-    click_times = past.events.clicks.known
+    click_times = past.events.clicks.known  # when each click became known; ascending
     clicks_before = int(click_times.searchsorted(time))
-    if clicks_before <= clicks:
+    if clicks_before <= click_count:
         return NEVER
-    start_for_clicks = int(click_times[clicks_before - clicks])
+    start_for_clicks = int(click_times[clicks_before - click_count])
     last_click_time = int(click_times[clicks_before - 1])
     start_for_pool = last_click_time - (past.events.pool_seconds or 0)
     return min(start_for_clicks, start_for_pool)

@@ -1,4 +1,8 @@
-"""Adaptive tags judges a list by its clicks. On a live site those come after the list, so the list has to wait."""
+"""Matches shown lists with their clicks, for the adaptive tag algorithm.
+
+The algorithm learns from a list together with its clicks. On a live site the clicks arrive after the list, so the list
+has to wait for them.
+"""
 
 import heapq
 import json
@@ -37,21 +41,23 @@ class WaitingLists:
         clicks = events.clicks
         # Events are ordered by the time at which they became known, which may be after they happened.
         lists_known = shown.time if shown.known is None else shown.known
-        timeline = heapq.merge(
-            ((known, _LIST, row) for row, known in enumerate(lists_known.tolist())),
-            ((known, _CLICK, row) for row, known in enumerate(clicks.known.tolist())),
-        )
+        list_events = ((known, _LIST, row) for row, known in enumerate(lists_known.tolist()))
+        click_events = ((known, _CLICK, row) for row, known in enumerate(clicks.known.tolist()))
+        timeline = heapq.merge(list_events, click_events)
         histories = shown.history.lists()
         outcomes: list[Outcome] = []
         for known, kind, row in timeline:
             outcomes += self._pop_expired(now=known)
-            # Skipped are anonymous readers, who have a negative number, and lists outside the domain, which have id 0.
-            # A click counts only if it is neither the label of a list nor background data.
-            if kind == _LIST and shown.ids[row] > 0 and shown.user[row] >= 0:
+            if kind == _LIST:
+                is_anonymous = shown.user[row] < 0
+                is_in_domain = shown.ids[row] > 0  # a list outside the dataset's chosen categories has the id 0
+                if is_anonymous or not is_in_domain:
+                    continue
                 candidates = shown.candidates[row]
+                was_clicked = shown.labels[row]  # a boolean for each candidate
                 outcome = Outcome(
                     user=int(shown.user[row]),
-                    clicked=candidates[shown.labels[row]].tolist(),
+                    clicked=candidates[was_clicked].tolist(),
                     candidates=candidates.tolist(),
                     history=histories[row].tolist(),
                     known=known,
@@ -60,10 +66,16 @@ class WaitingLists:
                     outcomes.append(outcome)
                 else:
                     self._wait(int(shown.ids[row]), outcome)
-            elif kind == _CLICK and clicks.origin[row] == Origin.OUTSIDE_IMPRESSIONS and clicks.user[row] >= 0:
+            else:
+                is_anonymous = clicks.user[row] < 0
+                # Any other click came as a label of its list, and was handled above, or is not to be learnt from.
+                came_without_its_list = clicks.origin[row] == Origin.OUTSIDE_IMPRESSIONS
+                if is_anonymous or not came_without_its_list:
+                    continue
                 # `answers` has the id of the list in which each click was made, or 0.
                 list_id = 0 if clicks.answers is None else int(clicks.answers[row])
-                outcomes.append(self._outcome_of_click(list_id, int(clicks.user[row]), int(clicks.news[row])))
+                outcome = self._outcome_of_click(list_id, user=int(clicks.user[row]), article=int(clicks.news[row]))
+                outcomes.append(outcome)
         return outcomes
 
     def _wait(self, list_id: int, outcome: Outcome) -> None:
@@ -99,4 +111,5 @@ class WaitingLists:
         return np.frombuffer(json.dumps(waiting).encode(), np.uint8)
 
     def restore(self, snapshot: np.ndarray) -> None:
-        self._waiting = {list_id: Outcome(**fields) for list_id, fields in json.loads(snapshot.tobytes())}
+        waiting = json.loads(snapshot.tobytes())
+        self._waiting = {list_id: Outcome(**fields) for list_id, fields in waiting}

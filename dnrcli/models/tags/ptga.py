@@ -32,6 +32,7 @@ class Ptga(TfidfModel):
     tag_graph: pl.DataFrame  # a row for each edge: source, target, weight. See `_strongest_edges`.
 
     def documents(self, news: pl.DataFrame) -> pl.Series:
+        """The tags of each article."""
         return self.tagger.documents(news)
 
     def spread(self, articles: sparse.csr_array) -> sparse.csr_array:
@@ -48,6 +49,7 @@ class Ptga(TfidfModel):
         return articles + neighbour_weight * (articles @ one_step)
 
     def prepare(self, past: Past) -> None:
+        """Fill the cache of tag vectors, which the tagger needs, before the training is timed."""
         self.corpus(past).cache_vectors(of_tags=True)
 
     def fit(self, train: Past, valid: Past) -> Facts:
@@ -55,7 +57,7 @@ class Ptga(TfidfModel):
         self.tokenizer = self.tagger.vectors.tokenizer  # not used here, but the base class saves one
         documents = self.documents(train.catalogue.news)
         self.tfidf = Tfidf.fit(documents)
-        has_tag = self.tfidf.transform(documents).sign()
+        has_tag = self.tfidf.transform(documents).sign()  # each positive TF-IDF weight becomes 1
         self.tag_graph = _strongest_edges(has_tag, most_per_tag=self.settings.edges)
         return {}
 
@@ -78,8 +80,10 @@ def _strongest_edges(has_tag: sparse.csr_array, most_per_tag: int) -> pl.DataFra
     """
     together = (has_tag.T @ has_tag).tocoo()  # [tags, tags]: how many articles have both
     articles_per_tag = has_tag.sum(axis=0)
-    weights = (together.data / articles_per_tag[together.row]).astype(np.float32)
-    edges = pl.DataFrame({"source": together.row, "target": together.col, "weight": weights})
+    sources = together.row  # the sparse matrix has an entry for each edge
+    targets = together.col
+    weights = (together.data / articles_per_tag[sources]).astype(np.float32)
+    edges = pl.DataFrame({"source": sources, "target": targets, "weight": weights})
     edges = edges.filter(pl.col("source") != pl.col("target"))
     edges = edges.sort("source", "weight", "target", descending=[False, True, False])
     rank_within_source = pl.int_range(pl.len()).over("source")

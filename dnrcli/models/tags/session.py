@@ -1,4 +1,8 @@
-"""The session of `adaptive-tags`. It holds the readers' states, and passes requests and events to the algorithm."""
+"""The session of `adaptive-tags`. It holds the readers' states, and passes requests and events to the algorithm.
+
+Each reader has an *interest set* of tags. The *crowd* is the readers who gave feedback most recently. In the words of
+the algorithm's paper, it *offers* articles when it scores them. A *loose* click is one that belongs to no shown list.
+"""
 
 import json
 
@@ -37,11 +41,13 @@ class ReaderStates(State):
         super().__init__()
         readers = tagged.catalogue.readers
         self.interests = self.table("interests", readers, np.int32, size, INTEREST_COLUMNS)
-        self.sums = self.table("sums", readers, np.float64, size)  # of each interest's log weights
-        self.weights = self.table("weights", readers, np.float64, WEIGHT_COLUMNS)  # the paper's betas and lambda
-        self.status = self.table("status", readers, np.int64, STATUS_COLUMNS)
-        self.hot = self.table("hot", tagged.tags, np.float64)  # the more negative, the more recent readers like it
-        self.crowd = self.table("crowd", range(COUNTERS), np.int64)  # a few counters, such as the log's length
+        self.sums = self.table("sums", readers, np.float64, size)  # each interest's log weights in the read articles
+        # What the algorithm adapts for each reader: a weight (beta) for each source of tags, and the paper's lambda.
+        self.weights = self.table("weights", readers, np.float64, WEIGHT_COLUMNS)
+        self.status = self.table("status", readers, np.int64, STATUS_COLUMNS)  # such as whether they are in the crowd
+        self.hot = self.table("hot", tagged.tags, np.float64)  # the more negative, the more the crowd likes the tag
+        # This table holds no readers, but a few counters, such as the crowd's size and the log's length.
+        self.crowd = self.table("crowd", range(COUNTERS), np.int64)
         self.latest = self.table("latest", tagged.catalogue, np.int64, fill=NEVER)  # when each article was last clicked
         self.log = np.zeros((0, LOG_COLUMNS), np.int32)  # a row for each article that a reader has read
         # Scratch space for the algorithm, with a row for each tag.
@@ -102,15 +108,19 @@ class AdaptiveSession(Session):
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         if pool is None:
-            _, reached_by = self._offer(requests)
-            tags = reached_by[requests.candidates.find(chosen)]
+            _, scoring_tags = self._offer(requests)
+            places_among_candidates = requests.candidates.find(chosen)
+            tags = scoring_tags[places_among_candidates]
         else:
-            _, reached_by = self._offer_unread(requests, pool)
-            tags = reached_by[chosen.rows(), pool.searchsorted(chosen.values)]
-        return ["no tag reached it" if tag is None else f"tagged “{tag}”" for tag in self.tagged.tags.names_of(tags)]
+            _, scoring_tags = self._offer_unread(requests, pool)
+            request_rows = chosen.rows()
+            pool_columns = pool.searchsorted(chosen.values)  # a pool's article numbers ascend
+            tags = scoring_tags[request_rows, pool_columns]
+        tag_names = self.tagged.tags.names_of(tags)
+        return ["no tag reached it" if name is None else f"tagged “{name}”" for name in tag_names]
 
     def _offer(self, requests: Requests) -> tuple[np.ndarray, np.ndarray]:
-        """Each candidate's score, and the tag that gave it."""
+        """Each candidate's score, and the number of the tag that gave that score. NONE stands for no tag."""
         lists = _as_lists(requests.user, requests.history, requests.candidates)
         return compiled.offer_lists(self.tagged.index(), self.readers.arrays(), self.rules, lists)
 
@@ -120,14 +130,16 @@ class AdaptiveSession(Session):
         Read articles are left out of the candidates, because the paper's equation 3 counts the candidates' tags.
         """
         unread = _is_unread(pool, requests.history)
-        candidates = Ragged.from_lengths(np.broadcast_to(pool, unread.shape)[unread], unread.sum(axis=1))
+        pool_for_each_request = np.broadcast_to(pool, unread.shape)
+        unread_counts = unread.sum(axis=1)
+        candidates = Ragged.from_lengths(pool_for_each_request[unread], unread_counts)
         scores = np.zeros(unread.shape)
-        reached_by = np.full(unread.shape, NONE)
-        scores[unread], reached_by[unread] = self._offer(requests.with_candidates(candidates))
-        return scores, reached_by
+        scoring_tags = np.full(unread.shape, NONE)
+        scores[unread], scoring_tags[unread] = self._offer(requests.with_candidates(candidates))
+        return scores, scoring_tags
 
     def observe(self, events: Events) -> None:
-        if events.pool_seconds is not None:
+        if events.pool_seconds is not None:  # a click log: the candidates are the articles clicked within that time
             self._observe_click_log(events, events.pool_seconds)
         elif events.delayed:  # as on a live site: a list's clicks come later than the list
             self._observe_outcomes(self.waiting.take(events))
@@ -142,11 +154,12 @@ class AdaptiveSession(Session):
 
     def _observe_impression_log(self, events: Events) -> None:
         shown = events.shown
-        is_usable = (shown.ids > 0) & (shown.user >= 0)  # in the domain, and not anonymous
+        # A list outside the domain has the id 0, and an anonymous reader has a negative number.
+        is_usable = (shown.ids > 0) & (shown.user >= 0)
         if not is_usable.all():
             shown = shown.take(np.flatnonzero(is_usable))
         clicks = events.clicks
-        is_loose = clicks.origin == Origin.OUTSIDE_IMPRESSIONS  # neither a label of a shown list, nor background data
+        is_loose = clicks.origin == Origin.OUTSIDE_IMPRESSIONS
         loose = clicks.take(np.flatnonzero(is_loose & (clicks.user >= 0)))
         lists = _as_lists(shown.user, shown.history.lists(), shown.candidates)
         self._follow(
@@ -160,13 +173,18 @@ class AdaptiveSession(Session):
         users = np.array([outcome.user for outcome in outcomes], np.int32)
         is_list = np.array([bool(outcome.candidates) for outcome in outcomes], bool)
 
-        judged = [outcome for outcome in outcomes if outcome.candidates]
-        histories = Ragged.from_lists([outcome.history for outcome in judged])
-        candidates = Ragged.from_lists([outcome.candidates for outcome in judged])
-        labels = np.array([article in outcome.clicked for outcome in judged for article in outcome.candidates], bool)
-        loose_articles = np.array([outcome.clicked[0] for outcome in outcomes if not outcome.candidates], np.int32)
+        list_outcomes = [outcome for outcome in outcomes if outcome.candidates]
+        histories = Ragged.from_lists([outcome.history for outcome in list_outcomes])
+        candidates = Ragged.from_lists([outcome.candidates for outcome in list_outcomes])
+        lists = _as_lists(users[is_list], histories, candidates)
+        labels: list[bool] = []
+        for outcome in list_outcomes:
+            labels += [article in outcome.clicked for article in outcome.candidates]
+
+        loose_outcomes = [outcome for outcome in outcomes if not outcome.candidates]  # each has exactly one click
+        loose_articles = np.array([outcome.clicked[0] for outcome in loose_outcomes], np.int32)
         self._follow(
-            ShownLists(_as_lists(users[is_list], histories, candidates), times[is_list], labels),
+            ShownLists(lists, times[is_list], np.array(labels, bool)),
             LooseClicks(users[~is_list], loose_articles, times[~is_list]),
         )
 
@@ -177,7 +195,7 @@ class AdaptiveSession(Session):
         compiled.follow_lists(index, self.readers.arrays(most_log_rows), self.rules, shown, clicks)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Two ids of one reader were merged. Learn from those of the clicks that this id did not have."""
+        """Two ids of one reader were merged. Learn from the articles that only the other id had clicked."""
         already_read = set(compiled.articles_read(self.readers.arrays(), reader).tolist())
         new_articles = [article for article in articles.tolist() if article not in already_read]
         self._observe_outcomes([Outcome(reader, clicked=[article]) for article in new_articles])
@@ -197,7 +215,8 @@ class AdaptiveSession(Session):
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.tagged.restart(pl.Series(json.loads(snapshot["tags"].tobytes()), dtype=pl.String))
+        tag_names = json.loads(snapshot["tags"].tobytes())
+        self.tagged.restart(pl.Series(tag_names, dtype=pl.String))  # so that each tag gets its saved number again
         self.readers = ReaderStates(self.tagged, self.settings.size)
         self.readers.restore(snapshot)
         self.readers.log = snapshot["log"].copy()
@@ -208,9 +227,11 @@ def _is_unread(pool: np.ndarray, histories: Ragged) -> np.ndarray:
     """[histories, pool]: whether each article of the pool is missing from each history. `pool` ascends."""
     unread = np.ones((len(histories), len(pool)), bool)
     if len(pool):
-        places = np.minimum(pool.searchsorted(histories.values), len(pool) - 1)
-        in_pool = pool[places] == histories.values
-        unread[histories.rows()[in_pool], places[in_pool]] = False
+        # These three arrays have an entry for each article of each history.
+        rows = histories.rows()
+        columns = np.minimum(pool.searchsorted(histories.values), len(pool) - 1)  # where it would be in the pool
+        in_pool = pool[columns] == histories.values
+        unread[rows[in_pool], columns[in_pool]] = False
     return unread
 
 

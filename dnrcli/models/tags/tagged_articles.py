@@ -16,11 +16,11 @@ from dnrcli.tags.tagger import Tagger
 class TaggedArticles:
     """Tags articles as they join the catalogue.
 
-    The graph's tags have the first numbers. Any other tag gets the next free number when it first appears.
+    The tags of the model's tag graph have the first numbers. Any other tag gets the next free number when it appears.
     """
 
     def __init__(self, catalogue: Catalogue, tagger: Tagger, nodes: pl.DataFrame) -> None:
-        """`nodes` has the graph's `tag`, `correlation` and `neighbours`."""
+        """`nodes` has a row for each tag of the graph: `tag`, `correlation` and `neighbours` (a list of tags)."""
         self.catalogue = catalogue
         self.tagger = tagger
         self.nodes = nodes
@@ -29,11 +29,14 @@ class TaggedArticles:
     def restart(self, tags: pl.Series) -> None:
         """Forget all articles' tags, and number the tags in this order. `tags` must begin with the graph's."""
         self.tags = Ids(tags)
+        # `catalogue.revised` is a list that gets an article's number each time that the article is corrected.
         self._revisions_seen = len(self.catalogue.revised)
         neighbour_lists = numbered(self.nodes["neighbours"], tags)  # the same lists, with numbers for the names
         most_neighbours = neighbour_lists.lengths.max(initial=0)
         neighbours = np.full((self.nodes.height, most_neighbours), NONE, np.int32)  # NONE pads the shorter lists
-        neighbours[neighbour_lists.rows(), neighbour_lists.places()] = neighbour_lists.values
+        tag_rows = neighbour_lists.rows()  # for each neighbour, the tag whose list it is in
+        places_in_list = neighbour_lists.places()
+        neighbours[tag_rows, places_in_list] = neighbour_lists.values
         no_articles = ArticleTags(
             starts=np.zeros(0, np.int64),
             stops=np.zeros(0, np.int64),
@@ -45,7 +48,7 @@ class TaggedArticles:
             log_weights=np.zeros(0),
             correlation=self.nodes["correlation"].to_numpy(writable=True),
             neighbours=neighbours,
-            tie_order=np.arange(self.nodes.height),
+            tie_order=np.arange(self.nodes.height),  # if two tags tie, the tag with the lower value comes first
         )
 
     def index(self) -> TagIndex:
@@ -67,11 +70,13 @@ class TaggedArticles:
         old = self._index
         entries = self.tagger.tag(self.catalogue.news[articles])
         tag_numbers = self.tags.add(entries["tag"])
-        sources = entries["source"].to_physical().to_numpy().astype(np.int8)  # where each tag came from, as a number
+        # A tag's source is the article's text, a picture, or the publisher's own tags. It is stored as the enum's code.
+        sources = entries["source"].to_physical().to_numpy().astype(np.int8)
 
         # `entries` is sorted by "article", which is a position in `articles`.
         tags_per_article = np.bincount(entries["article"], minlength=len(articles))
-        offsets = len(old.articles.tags) + offsets_of(tags_per_article)
+        old_entry_count = len(old.articles.tags)
+        offsets = old_entry_count + offsets_of(tags_per_article)  # each article's first entry, and then the end
         new_article_count = len(self.catalogue) - len(old.articles.starts)
         starts = np.pad(old.articles.starts, (0, new_article_count))
         stops = np.pad(old.articles.stops, (0, new_article_count))
@@ -80,6 +85,7 @@ class TaggedArticles:
 
         old_tag_count = len(old.correlation)
         new_tags = self.tags.names[old_tag_count:]  # not in the graph, so they have no correlation and no neighbours
+        rows_at_the_end = ((0, len(new_tags)), (0, 0))  # for `np.pad`: (before, after) for each axis
         return TagIndex(
             articles=ArticleTags(
                 starts=starts,
@@ -89,7 +95,7 @@ class TaggedArticles:
             ),
             log_weights=np.concatenate([old.log_weights, entries["weight"].log().to_numpy()]),
             correlation=np.pad(old.correlation, (0, len(new_tags))),
-            neighbours=np.pad(old.neighbours, ((0, len(new_tags)), (0, 0)), constant_values=NONE),
+            neighbours=np.pad(old.neighbours, rows_at_the_end, constant_values=NONE),
             tie_order=np.append(old.tie_order, self._tie_order_of(new_tags)),
         )
 
@@ -98,4 +104,6 @@ class TaggedArticles:
 
         Their numbers cannot break ties, because those depend on when each article was tagged.
         """
-        return self.nodes.height + np.array([zlib.crc32(tag.encode()) for tag in new_tags], np.int64)
+        hashes = [zlib.crc32(tag.encode()) for tag in new_tags]
+        graph_tag_count = self.nodes.height
+        return graph_tag_count + np.array(hashes, np.int64)

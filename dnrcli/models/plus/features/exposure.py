@@ -25,7 +25,7 @@ from dnrcli.models.plus.features.group import (
 )
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 
-# HALF_LIVES is not sorted: it ends with the shortest, which is left out here. `ClickRate` needs the others to be first.
+# Expected clicks and click rates use all of HALF_LIVES except the last, which is the shortest (2 minutes).
 _RATE_HALF_LIVES = HALF_LIVES[:-1]
 
 # These are added to a count before its logarithm is taken.
@@ -51,13 +51,15 @@ _LIST_LENGTH = row_of("list length of its showings", _FEATURES)
 
 
 class Exposure(FeatureGroup):
+    """Counts each article's showings and expected clicks. The counts decay with time, at several half-lives."""
+
     features = _FEATURES
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.showings = DecayedCounts(catalogue, HALF_LIVES)
         self.expected_clicks = DecayedCounts(catalogue, _RATE_HALF_LIVES)
-        self.include(shown=self.showings, expected=self.expected_clicks)
+        self.include(shown=self.showings, expected=self.expected_clicks)  # so they grow and are saved with this state
 
     def observe(self, events: Events) -> None:
         shown = events.shown
@@ -65,13 +67,14 @@ class Exposure(FeatureGroup):
             return
         self.showings.add(shown.candidates.values, shown.time.repeat(shown.candidates.lengths))
         if events.delayed:
-            # A click may come with its list or after it, and both must give the same counts. So the labels are dropped,
-            # and each list then counts as having one click.
+            # On a live site, a click may be reported with its list or later. The counts must be the same either way.
+            # So the labels are dropped, and each list then counts as having one click.
             shown = shown.unlabelled()
         articles, amounts = _expected_clicks(shown)
         self.expected_clicks.add(articles.values, shown.time.repeat(articles.lengths), amounts)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
+        # `out` is [features, candidates]. `logs` fills a row for each half-life with log(count + smoothing).
         self.showings.logs(query.candidates, query.times, _SHOWING_SMOOTHING, out[_SHOWING_ROWS])
         self.expected_clicks.logs(query.candidates, query.times, _EXPECTED_SMOOTHING, out[_EXPECTED_ROWS])
         # The rows hold logarithms, so each difference stands for a ratio.
@@ -88,17 +91,20 @@ def _expected_clicks(shown: Impressions) -> tuple[Ragged, np.ndarray]:
     A live site may report a list in parts, as the reader scrolls. Suppose that 4 articles were shown, and got 1/4 each.
     If 6 more follow, these get 1/10 each, and the first 4 get the correction 1/10 - 1/4.
     """
-    new = shown.candidates
-    earlier = shown.already_shown
-    clicks = np.maximum(shown.labels.sums(), 1)
+    new = shown.candidates  # a row for each list: the articles that are reported now
+    earlier = shown.already_shown  # a row for each list: the articles of its earlier parts
+    clicks = np.maximum(shown.labels.sums(), 1)  # [lists]
     if earlier is None or not len(earlier.values):
         shares = clicks / np.maximum(new.lengths, 1)
         return new, shares.repeat(new.lengths)
     shares = clicks / np.maximum(earlier.lengths + new.lengths, 1)
-    corrections = shares - 1 / np.maximum(earlier.lengths, 1)
+    earlier_shares = 1 / np.maximum(earlier.lengths, 1)  # the earlier parts counted as having one click in all
+    corrections = shares - earlier_shares
     earlier_amounts = earlier.with_values(corrections.repeat(earlier.lengths))
     new_amounts = new.with_values(shares.repeat(new.lengths))
-    return earlier.followed_by(new), earlier_amounts.followed_by(new_amounts).values
+    articles = earlier.followed_by(new)  # joins the two rows of each list
+    amounts = earlier_amounts.followed_by(new_amounts)
+    return articles, amounts.values
 
 
 def _click_rate_phrase(value: float) -> str:
@@ -124,6 +130,7 @@ class ClickRate(FeatureGroup):
     def compute(self, query: Query, out: np.ndarray) -> None:
         log_expected_clicks = np.empty_like(out)
         self.expected_clicks.logs(query.candidates, query.times, _RATE_SMOOTHING, log_expected_clicks)
-        # `clicks` has all HALF_LIVES. `out` has fewer rows, so it gets the first ones, which are _RATE_HALF_LIVES.
+        # `self.clicks` has a count for each of HALF_LIVES, but `out` has one row fewer. `logs` then leaves out the last
+        # half-life, so the rows are those of _RATE_HALF_LIVES.
         self.clicks.logs(query.candidates, query.times, _RATE_SMOOTHING, out)
         out -= log_expected_clicks

@@ -21,7 +21,8 @@ Phrase = Callable[[float], str]
 @dataclass(frozen=True)
 class Feature:
     name: str  # stored models refer to the feature by this name
-    phrase: Phrase | None = None  # None if all candidates of a request have the same value, which explains no choice
+    # None if all candidates of a request have the same value. Such a feature cannot explain why an article was chosen.
+    phrase: Phrase | None = None
     # Whether to add the feature "NAME gap": the value minus the highest value among the request's candidates.
     with_gap_to_best: bool = False
 
@@ -41,14 +42,15 @@ class FeatureGroup(State):
     """Some related features, and the state that they are computed from."""
 
     features: ClassVar[tuple[Feature, ...]]
-    describes_history: ClassVar[bool] = False  # if so, its phrases are no reasons for a reader who has read nothing
+    # Whether the phrases speak of the reader's history. If so, they are not shown to a reader who has read nothing.
+    describes_history: ClassVar[bool] = False
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.catalogue = catalogue
 
     def observe(self, events: Events) -> None:
-        """Update the state from shown lists and clicks. The result must not depend on which kind is taken first."""
+        """Update the state from shown lists and clicks. The result must not depend on which are processed first."""
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         """Fill `out`, which has a row for each feature and a column for each candidate. It starts as float32 zeros."""
@@ -83,7 +85,12 @@ def duration(seconds: float) -> str:
 
 def duration_phrase(template: str, unit: float) -> Phrase:
     """The phrase of a feature whose value is log(1 + seconds / unit). The duration replaces the template's `{}`."""
-    return lambda value: template.format(duration(unit * math.expm1(value)))
+
+    def phrase(value: float) -> str:
+        seconds = unit * math.expm1(value)
+        return template.format(duration(seconds))
+
+    return phrase
 
 
 def either(if_above: str, otherwise: str, threshold: float = 0.0) -> Phrase:
@@ -109,7 +116,8 @@ def decayed_counts(
         mean_lifetime = half_life / math.log(2)  # at a steady rate, the count equals the events of this many seconds
 
         def phrase(value: float) -> str:
-            return f"about {counted(math.exp(value) - smoothing, noun)} in the last {duration(mean_lifetime)}"
+            count = math.exp(value) - smoothing
+            return f"about {counted(count, noun)} in the last {duration(mean_lifetime)}"
 
         return Feature(f"{noun}s {ages.written_age(half_life)}", phrase, with_gap_to_best=with_gap_to_best)
 

@@ -62,7 +62,7 @@ class Habits(FeatureGroup):
             _remember_clicks(self.ring, self.added, clicks.user, clicks.news, clicks.time)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Replace the reader's remembered clicks by these."""
+        """Replace the reader's remembered clicks by the clicks on `articles` at `times`."""
         self.added[reader] = 0
         readers = np.full(len(articles), reader, np.int32)
         _remember_clicks(self.ring, self.added, readers, articles, times)
@@ -115,7 +115,8 @@ def _remember_clicks(
         is_full = number >= CLICKS_PER_READER
         if is_full and time < buffer[_slot(number), _TIME]:  # it is older than the click that it would overwrite
             continue
-        lowest_number = max(0, number + 1 - CLICKS_PER_READER)
+        # As in an insertion sort, each newer click moves one slot on, until `number` is the place for this click.
+        lowest_number = max(0, number + 1 - CLICKS_PER_READER)  # the oldest click that stays in the buffer
         while number > lowest_number and time < buffer[_slot(number - 1), _TIME]:
             buffer[_slot(number)] = buffer[_slot(number - 1)]
             number -= 1
@@ -168,24 +169,28 @@ def _compute(
 ) -> None:
     """Fill `out`, which is [features, candidates]. `readers` and `times` have an entry for each request.
 
-    Long times are compressed by log1p. Those that may be negative use asinh, which is similar and keeps the sign.
+    Request `i` has the candidates `offsets[i]:offsets[i + 1]`. `first_seen` has the time when each article appeared.
+    Durations are compressed by log1p. A duration that may be negative uses asinh, which is similar and keeps the sign.
     """
     for request, reader in enumerate(readers):
         now = times[request]
-        numbers = _remembered_click_numbers(added, reader)
+        click_numbers = _remembered_click_numbers(added, reader)
 
         # The loop ends at the reader's last click, so the `last_` variables then describe that click.
-        # Without a click the two times stay 0, and a distance from them is cut to LONG_AGO.
+        # For a reader without clicks the two times stay 0. A duration since then is huge, and is capped at LONG_AGO.
         last_click_time = 0
         last_appeared = 0  # when the clicked article appeared
-        last_age = 0.0  # of the article, when it was clicked
-        usual_age = 0.0  # the mean of that age over all remembered clicks
+        last_log_age = 0.0  # the compressed age of the article, when it was clicked
+        usual_log_age = 0.0  # the mean of that value over all remembered clicks
         clicks_in_visit = 0
-        for number in numbers:
-            last_click_time = int(np.int64(rings[reader, _slot(number), _TIME]))  # signed, for the differences below
-            last_appeared = first_seen[rings[reader, _slot(number), _ARTICLE]]
-            last_age = math.log1p(max(last_click_time - last_appeared, 0) / AGE_UNIT)
-            usual_age += last_age / len(numbers)
+        for number in click_numbers:
+            slot = _slot(number)
+            last_click_time = int(np.int64(rings[reader, slot, _TIME]))  # signed, for the differences below
+            last_article = rings[reader, slot, _ARTICLE]
+            last_appeared = first_seen[last_article]
+            age_seconds = max(last_click_time - last_appeared, 0)
+            last_log_age = math.log1p(age_seconds / AGE_UNIT)
+            usual_log_age += last_log_age / len(click_numbers)
             if now - last_click_time <= VISIT_SECONDS:
                 clicks_in_visit += 1
         idle_seconds = min(max(now - last_click_time, 0), LONG_AGO)
@@ -199,10 +204,10 @@ def _compute(
             out[_SINCE_LAST_CLICK, column] = since_last_click
             out[_APART_FROM_LAST, column] = math.log1p(seconds_apart / AGE_UNIT)
             out[_READ_BEFORE, column] = _contains(history, article)
-            if len(numbers):
+            if len(click_numbers):
                 out[_CLICKS_IN_VISIT, column] = math.log1p(clicks_in_visit)
                 out[_AGE_AT_LAST_CLICK, column] = math.asinh((last_click_time - appeared) / AGE_UNIT)
-                out[_USUAL_AGE, column] = usual_age
-                out[_AGE_AGAINST_USUAL, column] = math.log1p((now - appeared) / AGE_UNIT) - usual_age
-                out[_LAST_ARTICLE_AGE, column] = last_age
+                out[_USUAL_AGE, column] = usual_log_age
+                out[_AGE_AGAINST_USUAL, column] = math.log1p((now - appeared) / AGE_UNIT) - usual_log_age
+                out[_LAST_ARTICLE_AGE, column] = last_log_age
                 out[_NEWER_THAN_LAST, column] = math.asinh((appeared - last_appeared) / MINUTE)

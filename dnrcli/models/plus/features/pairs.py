@@ -54,12 +54,13 @@ class ArticlePairs(State):
         self.added = self.table("added", catalogue, np.int64)  # how many pairs each source has ever had
         self.entries = np.zeros((0, 2), np.uint32)  # the columns are _TIME and _PARTNER
         self.used = 0  # rows of `entries`; the others are free
-        self._scratch = np.zeros((0, 2))  # the columns are COUNT and SHARE
+        self._scratch = np.zeros((0, 2))  # a row for each article; the columns are COUNT and SHARE
 
     def add(self, sources: np.ndarray, articles: np.ndarray, times: np.ndarray, *, both_ways: bool = False) -> None:
         """Add a pair from each of `sources[i]` to `articles[i]`. With `both_ways`, add the reverse pair too."""
-        # At worst, each pair of a click and each reverse pair moves a whole buffer to the free end of `entries`.
-        room_per_click = 2 * sources.shape[1] * self.capacity
+        # At worst, every new pair makes a buffer grow, which moves that buffer to the free end of `entries`.
+        most_pairs_per_click = 2 * sources.shape[1]  # a pair and a reverse pair for each source
+        room_per_click = most_pairs_per_click * self.capacity
         click = 0
         while click < len(articles):  # compiled code cannot grow `entries`, so it returns whenever it needs more room
             self.entries = grown(self.entries, self.used + room_per_click)
@@ -79,8 +80,9 @@ class ArticlePairs(State):
         lengths = np.minimum(self.added, self.capacity)
         layout = Ragged.from_lengths(np.zeros(lengths.sum()), lengths)  # a row for each source; the values are unused
         sources = layout.rows()  # each source, repeated once for each of its pairs
-        overwritten = self.added - lengths
-        pair_numbers = overwritten[sources] + layout.places()  # each source's pairs count from 0, in the order added
+        positions = layout.places()  # 0, 1, 2... among the remembered pairs of each source
+        overwritten_counts = self.added - lengths  # by source
+        pair_numbers = overwritten_counts[sources] + positions  # the position among all pairs that the source ever had
         slots = pair_numbers % self.capacity
         entries = self.entries[self.starts[sources] + slots]
         return sources, entries[:, _PARTNER].astype(np.int32), entries[:, _TIME].astype(np.int64)
@@ -168,8 +170,9 @@ def _add_while_there_is_room(
 def _add_pair(buffers: _Buffers, used: int, source: int, partner: int, time: int) -> int:
     """Returns how many entries are now used."""
     count = buffers.added[source]
-    is_full = (count & (count - 1)) == 0  # a growing buffer is full when its count is 0 or a power of two
-    if is_full and count < buffers.capacity:  # move the buffer to the free rows, and double its size
+    # A buffer's size doubles (0, 1, 2, 4...), so the buffer is full whenever its count is one of those numbers.
+    is_zero_or_power_of_two = (count & (count - 1)) == 0
+    if is_zero_or_power_of_two and count < buffers.capacity:  # move the buffer to the free rows, and double its size
         buffers.entries[used : used + count] = _entries_of(buffers, source)
         buffers.starts[source] = used
         doubled_size = max(2 * count, 1)
@@ -192,8 +195,9 @@ def _sum_into_scratch(buffers: _Buffers, sources: np.ndarray, now: int, scratch:
         pair_count = len(entries)
         for pair in range(pair_count):
             pair_time = int(np.int64(entries[pair, _TIME]))  # signed, because it may be later than `now`
-            weights[pair] = _HALF_WEIGHT_AGE / (_HALF_WEIGHT_AGE + max(now - pair_time, 0))
-        count_per_pair = (pair_count + 1.0) ** -0.5
+            age = max(now - pair_time, 0)
+            weights[pair] = _HALF_WEIGHT_AGE / (_HALF_WEIGHT_AGE + age)
+        count_per_pair = (pair_count + 1.0) ** -0.5  # what one pair adds to its partner's COUNT
         shrinkage = pair_count / (pair_count + _PRIOR_PAIRS)
         share_per_weight = shrinkage / weights[:pair_count].sum()
         for pair in range(pair_count):

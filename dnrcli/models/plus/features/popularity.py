@@ -72,7 +72,11 @@ class Popularity(FeatureGroup):
 def _compute_idle_and_trends(
     last_clicked: np.ndarray, first_seen: np.ndarray, candidates: np.ndarray, times: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out` is [features, candidates]. It already holds the logarithms of the click counts."""
+    """`out` is [features, candidates]. It already holds the logarithms of the click counts.
+
+    `last_clicked` and `first_seen` are indexed by article. `times` has the time of each candidate's request.
+    A trend is the logarithm of a ratio: the count with a short half-life, divided by the count with a longer one.
+    """
     for column, article in enumerate(candidates):
         last_active = max(last_clicked[article], first_seen[article])
         idle_seconds = max(times[column] - last_active, 0)

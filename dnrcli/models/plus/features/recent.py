@@ -24,14 +24,14 @@ class RecentClicks(State):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.articles = self.table("articles", catalogue.readers, np.int32, WINDOW, fill=UNKNOWN)
-        self.times = self.table("times", catalogue.readers, np.uint32, WINDOW)  # of those clicks
+        self.times = self.table("times", catalogue.readers, np.uint32, WINDOW)  # when each of them was clicked
 
     def push(self, clicks: Clicks) -> np.ndarray:
         """Remember these clicks. Returns [clicks, WINDOW]: the articles that the reader had clicked before each."""
         return _push(self.articles, self.times, clicks.user, clicks.news, clicks.time)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Replace the reader's remembered clicks by these."""
+        """Replace the reader's remembered clicks by the clicks on `articles` at `times`."""
         self.articles[reader] = UNKNOWN
         self.times[reader] = 0
         readers = np.full(len(articles), reader, np.int32)
@@ -51,22 +51,27 @@ def one_column(windows: np.ndarray, column: int) -> np.ndarray:
 def _push(
     windows: np.ndarray, window_times: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
+    """`windows` and `window_times` are [readers, WINDOW]. The other three arrays have an entry for each click."""
     clicked_before = np.full((len(readers), WINDOW), UNKNOWN, np.int32)
     for click, reader in enumerate(readers):
         if reader < 0:  # anonymous
             continue
-        # A click usually goes into the last slot. One that is reported late goes to the left of the newer ones.
+        # A click usually goes into the last slot. A click that is reported late goes to the left of newer clicks.
         slot = WINDOW - 1
         while slot >= 0 and window_times[reader, slot] > times[click]:
             slot -= 1
         if slot < 0:  # it is older than the whole window
             continue
-        newer_clicks = WINDOW - 1 - slot
-        for older in range(slot + 1):  # copy the older clicks, so that they end in the last column
-            clicked_before[click, older + newer_clicks] = windows[reader, older]
-        for older in range(slot):  # the older clicks move left, and the oldest drops out
-            windows[reader, older] = windows[reader, older + 1]
-            window_times[reader, older] = window_times[reader, older + 1]
+
+        # The columns 0 to `slot` hold the clicks before this one. Copy them into the result, aligned to the right.
+        shift = WINDOW - 1 - slot
+        for column in range(slot + 1):
+            clicked_before[click, column + shift] = windows[reader, column]
+
+        # In the window, those clicks move one column to the left, which frees `slot`. The oldest click drops out.
+        for column in range(slot):
+            windows[reader, column] = windows[reader, column + 1]
+            window_times[reader, column] = window_times[reader, column + 1]
         windows[reader, slot] = articles[click]
         window_times[reader, slot] = times[click]
     return clicked_before

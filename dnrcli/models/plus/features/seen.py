@@ -13,8 +13,8 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, coun
 
 SIGHTINGS_PER_READER = 160
 VISIT_SECONDS = 30 * MINUTE  # what a reader did within this time belongs to the current visit
-LONG_AGO = 10**6  # seconds; it stands for "never", and longer times are cut to it
-_ROUNDING_ERROR = 1e-3  # of a float32 feature, at most
+LONG_AGO = 10**6  # seconds; it stands for "never", and longer durations are capped at it
+_ROUNDING_ERROR = 1e-3  # the most that storing a feature as float32 changes it
 
 # The two fields of a sighting.
 _TIME = 0
@@ -99,7 +99,7 @@ class Seen(FeatureGroup):
 @compiled
 def _page_code(article: int) -> int:
     """What a sighting holds for an article's page. It is negative, so it differs from every article number."""
-    return ~article
+    return ~article  # equals -article - 1, so article 0 gets -1
 
 
 @compiled
@@ -112,6 +112,8 @@ def _remember_lists(
     articles: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
+    """Add the sightings of some lists. `readers`, `times` and `open_articles` have an entry for each list."""
+
     def remember(reader: int, time: int, article: int) -> None:
         slot = added[reader] % SIGHTINGS_PER_READER
         sightings[reader, slot, _TIME] = time
@@ -145,7 +147,7 @@ def _compute(
     for request, reader in enumerate(readers):
         now = times[request]
         sighting_count = 0 if reader < 0 else min(added[reader], SIGHTINGS_PER_READER)
-        since_last_list = LONG_AGO  # every sighting has the time of a list, so the newest one gives this
+        since_last_list = LONG_AGO  # seconds; the newest sighting has the time of the reader's last list
         for slot in range(sighting_count):
             seen_articles[slot] = sightings[reader, slot, _ARTICLE]  # as int32, a page code is negative again
             elapsed = now - np.int64(sightings[reader, slot, _TIME])
@@ -167,13 +169,15 @@ def _compute(
                 showings += matches
                 showings_in_visit += matches & (seconds_ago[slot] <= VISIT_SECONDS)
                 page_views += seen_articles[slot] == page
-                since_shown = min(since_shown, seconds_ago[slot] if matches else LONG_AGO)
+                since_this_showing = seconds_ago[slot] if matches else LONG_AGO
+                since_shown = min(since_shown, since_this_showing)
             out[_TIMES_SHOWN, column] = math.log1p(showings)
             out[_TIMES_SHOWN_IN_VISIT, column] = showings_in_visit
             out[_SINCE_SHOWN, column] = math.log1p(since_shown / MINUTE)
             out[_IN_LAST_LIST, column] = showings > 0 and since_shown == since_last_list
             out[_PAGE_OPENED, column] = page_views > 0
-            out[_NEW_SINCE_LAST_LIST, column] = sighting_count == 0 or first_seen[article] > now - since_last_list
+            last_list_time = now - since_last_list
+            out[_NEW_SINCE_LAST_LIST, column] = sighting_count == 0 or first_seen[article] > last_list_time
             if showings > 0:
                 candidates_seen += 1
         out[_SINCE_LAST_LIST, start:stop] = math.log1p(since_last_list / MINUTE)

@@ -10,13 +10,16 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
-_RECENT_CLICKS = 20  # of a history, among which the "nearest" id is looked for
+_RECENT_CLICKS = 20  # the "nearest" id is looked for among this many of the reader's last clicks
 _FEWEST_FOR_OUTLIERS = 10  # in a shorter list, no number is treated as an outlier
 _OUTLIER_DISTANCE = 3  # an outlier lies this many times the width of the usual range above that range
 
 
 def _phrase(_value: float) -> str:
-    """It gives no distance: an id without digits counts as 0, and an outlier's number is replaced."""
+    """The reason that is shown for any of these features.
+
+    It does not quote the value, which may be untrue: an id without digits counts as 0, and outliers are replaced.
+    """
     return "its id, as a sign of when it was written"
 
 
@@ -61,8 +64,8 @@ def _replace_outliers(serials: np.ndarray) -> np.ndarray:
     tenth = len(serials) // 10
     low = ordered[tenth]
     high = ordered[-1 - tenth]
-    is_outlier = serials > high + _OUTLIER_DISTANCE * (high - low)
-    return np.where(is_outlier, low, serials)
+    highest_allowed = high + _OUTLIER_DISTANCE * (high - low)
+    return np.where(serials > highest_allowed, low, serials)
 
 
 @compiled
@@ -74,7 +77,11 @@ def _compute(
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, which is [features, candidates]. The offsets say where each request's part of an array starts."""
+    """Fill `out`, which is [features, candidates]. `serial_of` has the serial number of each article.
+
+    `histories` and `candidates` hold the articles of all requests, end to end. Their offsets say where each request's
+    articles start.
+    """
     for request in range(len(offsets) - 1):
         start = offsets[request]
         stop = offsets[request + 1]
@@ -84,7 +91,8 @@ def _compute(
         recent_serials = serial_of[history[-_RECENT_CLICKS:]]
         candidate_serials = _replace_outliers(serial_of[candidates[start:stop]])
         newest = candidate_serials.max()
-        for column, serial in enumerate(candidate_serials, start):
+        for column in range(start, stop):
+            serial = candidate_serials[column - start]
             out[_BEHIND_NEWEST, column] = math.log1p(newest - serial)
             if not len(recent_serials):
                 continue

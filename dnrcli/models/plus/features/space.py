@@ -42,7 +42,8 @@ class Space:
         """`text_vectors` has a row for each row of `news`, and `histories` hold those row numbers."""
         names = pl.concat([news["category"], news["subcategory"]]).alias("name")
         counts = names.filter(names != "").value_counts()
-        topics = counts.sort("count", "name", descending=[True, False])["name"].head(_MOST_TOPICS)
+        commonest_first = counts.sort("count", "name", descending=[True, False])
+        topics = commonest_first["name"].head(_MOST_TOPICS)
         centre = text_vectors.mean(axis=0)
         descriptions = _describe(news, text_vectors, centre, topics)
         origin, projection = _learn_projection(descriptions, histories, projected_width)
@@ -90,13 +91,16 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
         origin = np.zeros(description_width, np.float32)
         return origin, np.zeros((description_width, min(width, description_width)), np.float32)
 
-    # A history of n clicks has the weight sqrt(n), so that heavy readers do not dominate. All weights add up to 1.
+    # A history of n clicks has the weight sqrt(n), so that heavy readers do not dominate. Each of its clicks then has
+    # the weight 1 / sqrt(n). The weights are scaled so that those of all clicks add up to 1.
     lengths = histories.lengths
     weight_of_a_click = (lengths**-0.5) / np.sqrt(lengths).sum()  # [histories]
     weight_of_a_pair = weight_of_a_click / (lengths - 1)  # a click makes a pair with each other click of its history
 
     def summed_by_article(history_weights: np.ndarray) -> np.ndarray:
-        return np.bincount(histories.values, weights=history_weights.repeat(lengths), minlength=article_count)
+        """[articles]: each click adds the weight of its history to its article."""
+        click_weights = history_weights.repeat(lengths)
+        return np.bincount(histories.values, weights=click_weights, minlength=article_count)
 
     article_weights = summed_by_article(weight_of_a_click)
     origin = (article_weights @ descriptions).astype(np.float32)
@@ -105,16 +109,23 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
 
     # The outer product of a history's sum covers all pairs of its clicks. That includes each click paired with itself,
     # so those pairs are subtracted.
-    cross_covariance = -_sum_of_outer_products(centred, summed_by_article(weight_of_a_pair))
+    self_pairs = _sum_of_outer_products(centred, summed_by_article(weight_of_a_pair))
+    cross_covariance = -self_pairs
     for batch in spans(lengths, budget=_CLICKS_AT_ONCE):  # a slice of the histories
         click_counts = as_matrix(histories.take(batch), article_count)  # sparse [histories, articles]
-        history_sums = click_counts @ centred
+        history_sums = click_counts @ centred  # [histories, description width]
         cross_covariance += _sum_of_outer_products(history_sums, weight_of_a_pair[batch])
 
+    # Whiten the descriptions. Rounding can make an eigenvalue slightly negative.
     variances, axes = np.linalg.eigh(covariance)
-    whitening = axes / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + _TINY)
-    correlations, directions = np.linalg.eigh(whitening.T @ cross_covariance @ whitening)
-    weakest_first = (whitening @ directions) * np.sqrt(np.maximum(correlations, 0))  # `eigh` sorts in ascending order
+    regularised_variances = np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + _TINY
+    whitening = axes / np.sqrt(regularised_variances)
+
+    # After whitening, the cross-covariance's eigenvectors are the wanted directions, one in each column.
+    correlations, whitened_directions = np.linalg.eigh(whitening.T @ cross_covariance @ whitening)
+    directions = whitening @ whitened_directions  # these apply to descriptions that are not whitened
+    strengths = np.sqrt(np.maximum(correlations, 0))  # a direction counts more if it predicts better
+    weakest_first = directions * strengths  # `eigh` sorts in ascending order
     strongest_first = np.flip(weakest_first, axis=1)
     return origin, strongest_first[:, :width].astype(np.float32, order="C")
 
@@ -128,7 +139,8 @@ def _sum_of_outer_products(vectors: np.ndarray, weights: np.ndarray) -> np.ndarr
 class Descriptions:
     """A cache of the descriptions and the projected vectors of one catalogue's articles.
 
-    `encodings.rows(articles)` computes those that are missing, and returns their rows in `vectors` and `projected`.
+    `encodings.rows(articles)` returns the articles' rows in `vectors` and `projected`. It first computes any that the
+    cache does not have yet.
     """
 
     def __init__(self, catalogue: Catalogue, encode: Encode, space: Space) -> None:
@@ -146,5 +158,6 @@ class Descriptions:
             news = self.catalogue.news[articles[start : start + _ARTICLES_AT_ONCE]]
             vectors = self.space.describe(news, self.encode(news))
             rows_used = rows_before + start
+            # `appended` writes after the used rows. If the array is too short, it first grows to `room` rows or more.
             self.vectors = appended(self.vectors, rows_used, vectors, room=rows_after)
             self.projected = appended(self.projected, rows_used, self.space.project(vectors), room=rows_after)

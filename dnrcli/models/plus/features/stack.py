@@ -1,4 +1,8 @@
-"""The feature groups of one ranker, joined into one state and one matrix of features."""
+"""The feature groups of one ranker, joined into one state and one matrix of features.
+
+The matrix has a row for each feature and a column for each candidate. Some features also have a *gap*, which is one
+more row: the feature's value minus its highest value among the candidates of the same request.
+"""
 
 from collections.abc import Sequence
 from typing import TypeVar, cast
@@ -46,10 +50,7 @@ _GAP_SUFFIX = " gap"
 
 
 def features_of(group_names: Sequence[str]) -> list[Feature]:
-    """The rows of the matrix. Each group's features come first, and then their gaps.
-
-    A gap is a feature's value minus its highest value among the candidates of the same request.
-    """
+    """The rows of the matrix: for each group in turn, its features and then their gaps."""
     features: list[Feature] = []
     for name in group_names:
         group_features = GROUPS[name].features
@@ -70,10 +71,12 @@ class FeatureStack(State):
         super().__init__()
         self._descriptions = descriptions
         self._history_limit = history_limit
-        self._groups: dict[type[FeatureGroup], FeatureGroup] = {}  # also those that are needed only for their state
+        # Besides the named groups, this holds any group whose state another group reads.
+        self._groups: dict[type[FeatureGroup], FeatureGroup] = {}
         self.features = features_of(group_names)
         used_groups = [self.require(GROUPS[name]) for name in group_names]
         self._groups_and_rows = [(group, rows_of(group.features, self.features)) for group in used_groups]
+        # A gap's base is the feature that it is computed from.
         base_names = [feature.name for feature in self.features if feature.with_gap_to_best]
         self._base_rows = np.array([row_of(name, self.features) for name in base_names], np.int64)
         self._gap_rows = np.array([row_of(name + _GAP_SUFFIX, self.features) for name in base_names], np.int64)
@@ -116,7 +119,7 @@ class FeatureStack(State):
 
     def compute(self, requests: Requests) -> np.ndarray:
         """The matrix of features: float32 [features, candidates]."""
-        habits = self.find(Habits)
+        habits = self.find(Habits)  # it remembers each reader's latest clicks, which a request's history may lack
         candidates = requests.candidates
         query = Query(
             requests=requests,

@@ -40,6 +40,7 @@ _FEATURES = (
     *_COUNTS_BY_KIND[_OPENING],
     *_COUNTS_BY_KIND[_LATER],
     *_COUNTS_BY_KIND[_QUICK],
+    # The candidate's count of the kind of click that the reader would make by clicking now.
     Feature("clicks like this one", _same_kind_phrase, with_gap_to_best=True),
     Feature("share of opening clicks", either("often the first click of a visit", "seldom the first click of a visit")),
 )
@@ -68,10 +69,10 @@ class Visits(FeatureGroup):
         if len(clicks):
             articles_by_kind = _classify_clicks(self.latest, clicks.user, clicks.news, clicks.time)
             for kind, counts in enumerate(self.counts_by_kind):
-                counts.add(articles_by_kind[kind], clicks.time)
+                counts.add(articles_by_kind[kind], clicks.time)  # it skips the entries that are UNKNOWN
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """These clicks are now the reader's whole history."""
+        """Replace what is known of the reader by the clicks on `articles` at `times`. Only the last time matters."""
         self.latest[reader] = times.max(initial=NEVER)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
@@ -113,7 +114,10 @@ def _classify_clicks(
 def _compare_kinds(
     last_click_times: np.ndarray, readers: np.ndarray, times: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out` is [features, candidates]. It already holds the logarithms of the counts of each kind."""
+    """`out` is [features, candidates]. It already holds the logarithms of the counts of each kind.
+
+    `readers` and `times` have an entry for each request. Request `i` has the columns `offsets[i]:offsets[i + 1]`.
+    """
     for request, reader in enumerate(readers):
         kind_if_clicked_now = _kind_of_click(last_click_times, reader, times[request])
         row_of_same_kind = _ROW_20M_BY_KIND[kind_if_clicked_now]
