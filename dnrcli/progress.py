@@ -8,7 +8,7 @@ Advance = Callable[[float], None]  # moves a progress bar on by this amount
 
 
 class Reporter:
-    """This one shows nothing. The command line has a subclass that does."""
+    """This base class shows nothing. The command line has a subclass that prints notes and draws progress bars."""
 
     def note(self, message: str) -> None:
         """Say something about the work, such as a count of skipped rows."""

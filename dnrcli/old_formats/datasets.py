@@ -11,10 +11,12 @@ from dnrcli.core.pool import DEFAULT_SECONDS
 def completed_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """The manifest with values for the keys that later releases added."""
     defaults = {
-        "news_table": manifest["counts"]["articles"] > 0,  # whether the source had one
-        "histories": "lists" if manifest["exposed"] else "clicks",  # "exposed": the log says what was shown
-        "delayed_clicks": False,
+        "news_table": manifest["counts"]["articles"] > 0,  # whether the source had a table of articles
+        # Histories were either given as lists, or made from the log's clicks. "exposed": the log says what was shown.
+        "histories": "lists" if manifest["exposed"] else "clicks",
+        "delayed_clicks": False,  # whether a click may be reported later than the list that it was made in
     }
+    # The pool holds the articles that were clicked within this many hours. They are the candidates on a click log.
     settings = {"pool_hours": DEFAULT_SECONDS / HOUR} | manifest["settings"]
     return defaults | manifest | {"settings": settings}
 
@@ -26,7 +28,7 @@ def reader_ids(clicks: pl.LazyFrame, impressions: pl.LazyFrame) -> pl.Series:
 
 
 def lacks_numbers(table: pl.LazyFrame) -> bool:
-    """Format 1 stored only the ids of readers and articles."""
+    """Format 1 stored only the ids of readers and articles. Later formats also store their numbers."""
     return "user_num" not in table.collect_schema()
 
 
@@ -40,9 +42,10 @@ def with_numbers(table: pl.LazyFrame, readers: pl.Series, articles: pl.Series) -
 
 def _place_among(column: str, ids: pl.Series) -> pl.Expr:
     """The position in `ids` of each value of the column."""
-    return pl.col(column).cast(pl.Enum(ids)).to_physical().cast(pl.Int32)
+    as_enum = pl.col(column).cast(pl.Enum(ids))
+    return as_enum.to_physical().cast(pl.Int32)  # an enum is stored as the position among its categories
 
 
 def split_bounds(first_impression: int, last_impression: int) -> tuple[int, int]:
-    """Format 2 did not store where splits start and end. The times of a split's impressions stand in for that."""
+    """A split's start and end, which format 2 did not store. Give the times of its first and last impressions."""
     return first_impression, last_impression + 1  # seconds; the end is exclusive

@@ -19,10 +19,14 @@ class FixedModules:
 
 
 def upgraded_encoder(name: str, stored: dict[str, Any] | None) -> dict[str, Any]:
-    """The contents of `encoder.json` with today's keys. `stored` is None for format 1, which has no such file."""
+    """The contents of `encoder.json` with today's keys. `stored` is None for format 1, which has no such file.
+
+    "fixed_modules" holds the fields of `FixedModules`, so an empty one means the defaults. Format 2 had those fields
+    at the top level.
+    """
     if stored is None:
         return {"name": name, "document_prompt": "", "query_prompt": "", "fixed_modules": {}}
-    if "fixed_modules" in stored:
+    if "fixed_modules" in stored:  # it is in today's form already
         return stored
     module_keys = ("pooling", "dense", "pools_prompt", "lower_case")
     upgraded = {key: value for key, value in stored.items() if key not in module_keys}

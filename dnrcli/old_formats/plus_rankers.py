@@ -1,10 +1,15 @@
 """The rankers of a dnr-plus model of format 1.
 
 Such a model has no `rankers.json`, because it always had the same two rankers. `OF_FORMAT_1` is what that file would
-hold. For each ranker, `retrieved: 0` means that it ranks a whole pool, and `sees` is what it observes while it is in
-use. The features are in the order of the stored weights.
+hold. The "frozen" ranker learns nothing while it is in use, and the "replay" ranker observes all events. Each has:
+
+- `groups`: the groups of features that are computed for it ("trails" are co-visits);
+- `retrieved`: how many candidates a first stage passes to it, where 0 means all;
+- `sees`: what it observes while it is in use;
+- `features`: the names of its features, in the order of the stored weights.
 """
 
+# Most of these are a candidate's similarity to the reader's history: to its mean, its nearest or its last article.
 _CONTENT_FEATURES = [
     "mean",
     "nearest",
@@ -14,9 +19,9 @@ _CONTENT_FEATURES = [
     "projected last",
     "history length",
 ]
-_COUNT_FEATURES = [
-    f"{count} {half_life}"
-    for count in ("showings", "expected clicks", "clicks", "click rate")
+_COUNT_FEATURES = [  # "showings 30m", "showings 3h", "showings 1d", "expected clicks 30m", and so on
+    f"{quantity} {half_life}"
+    for quantity in ("showings", "expected clicks", "clicks", "click rate")
     for half_life in ("30m", "3h", "1d")
 ]
 _OTHER_FEATURES = ["age", "idle", "next", "together", "since the last click", "apart from the last click"]

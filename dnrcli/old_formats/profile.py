@@ -20,9 +20,16 @@ ListedItem = dict[str, Any]
 SHOWN_FIELDS = ("news_id", "title", "url", "abstract", "category", "subcategory")
 
 _OPTION_TYPES = {"top": int, "since": int | float, "min_score": int | float, "encoder": str}
-_TRACKING = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)=[^&#]*&?|\b(?:mod|ref|source)=rss\w*&?"
-_KEY_CHARACTERS = 16  # of the hash in `item_key`
-_FIRST_BYTES = 100  # a file with no brace among them is not read further
+_KEY_CHARACTERS = 16  # how much of a hash `item_key` keeps
+_FIRST_BYTES = 100  # a file without "{" in this many first bytes is no profile, and is not read further
+
+_SCHEME_AND_WWW = re.compile(r"^https?://(www\.)?")  # such as "https://www."
+
+# The tracking parameters of a link. Each pattern includes the "&" after the parameter, if there is one.
+_TRACKING_NAME = r"(?:utm_\w+|at_\w+|fbclid|gclid|ocid|cmpid|traffic_source)"
+_CAMPAIGN_PARAMETER = rf"{_TRACKING_NAME}=[^&#]*&?"  # such as "utm_source=mail&"
+_RSS_PARAMETER = r"\b(?:mod|ref|source)=rss\w*&?"  # such as "ref=rss_world&"
+_TRACKING_PARAMETER = re.compile(f"{_CAMPAIGN_PARAMETER}|{_RSS_PARAMETER}")
 
 
 @dataclass
@@ -32,18 +39,19 @@ class JsonProfile:
     kind: str
     format: int
     interests: list[str]
-    shown: dict[str, dict[str, Any]]  # by short id: SHOWN_FIELDS, `tags`, `day`, and in format 2 `keys`
+    # The articles that the reader was shown, by the short id that the reader types to like or skip an article.
+    shown: dict[str, dict[str, Any]]  # each has SHOWN_FIELDS, `tags`, `day`, and in format 2 `keys`
     verdicts: dict[str, bool]  # by short id: True if liked and False if skipped, the oldest first
     known: list[str] = field(default_factory=list)  # the short ids that were marked "knew this"
     named_topics: dict[str, list[str]] = field(default_factory=dict)
     exclusions: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     subscriptions: list[str] = field(default_factory=list)
-    covered: dict[str, list[str]] = field(default_factory=dict)  # by feed: the `item_key`s that the last list read
+    covered: dict[str, list[str]] = field(default_factory=dict)  # by feed: `item_key`s that the last list considered
     last: dict[str, Any] | None = None  # the last reading list that was made
 
     def is_whole(self) -> bool:
-        """Whether the fields have the right types. For one that is missing or malformed, it may raise an error."""
+        """Whether the fields have the right types. A missing or malformed value may raise an error instead."""
         lists_of_text = [self.interests, self.known, self.exclusions, self.subscriptions]
         lists_of_text += [*self.named_topics.values(), *self.covered.values()]
         for item in self.shown.values():
@@ -51,14 +59,15 @@ class JsonProfile:
             lists_of_text += [item["tags"], [item[name] for name in SHOWN_FIELDS]]
         for item in self.listed_items():
             lists_of_text.append([item[name] for name in ("id", "news_id", "title", "url", "feed")])
-        return (
-            all(_is_list_of_text(value) for value in lists_of_text)
-            and all(isinstance(value, _OPTION_TYPES[name]) for name, value in self.options.items())
-            and {*self.verdicts, *self.known} <= self.shown.keys()
-        )
+        if not all(_is_list_of_text(value) for value in lists_of_text):
+            return False
+        if not all(isinstance(value, _OPTION_TYPES[name]) for name, value in self.options.items()):
+            return False
+        marked_ids = {*self.verdicts, *self.known}
+        return marked_ids.issubset(self.shown.keys())
 
     def listed_stories(self) -> Iterator[tuple[ListedItem, bool]]:
-        """Each story of the last list, and whether it was shown. The others were the next in line."""
+        """Each story of the last list, and whether it was shown. A story that was not shown was kept in reserve."""
         if self.last is None:
             return
         for section in self.last["sections"]:
@@ -67,7 +76,11 @@ class JsonProfile:
 
     def listed_items(self) -> list[ListedItem]:
         """The lead article of each story of the last list, and the story's other articles."""
-        return [item for story, _ in self.listed_stories() for item in (story, *story["also"])]
+        items: list[ListedItem] = []
+        for story, _was_shown in self.listed_stories():
+            items.append(story)  # a story is stored as its lead article, with the others under "also"
+            items.extend(story["also"])
+        return items
 
 
 def _is_list_of_text(value: object) -> bool:
@@ -90,22 +103,23 @@ def read_json_profile(path: Path) -> JsonProfile:
 
 
 def cached_articles_file(profile: Path) -> Path:
-    """A news table, with `id` and `feed`, of what the last list read. Users were free to delete it."""
+    """The articles that were fetched for the last list, as a news table with `id` and `feed`. It may be missing."""
     return beside(profile.resolve(), "cache") / "articles.parquet"
 
 
 def item_key(*, url: str, feed: str, guid: str, title: str, abstract: str, time: datetime | None) -> str:
-    """How format 2 knew an item: by its link, or else by its guid, or else by its text and time in UTC."""
-    without_scheme = re.sub(r"^https?://(www\.)?", "", url.strip())
+    """Format 2's key for a feed item: a hash of its link, or else of its guid, or else of its text and UTC time."""
+    without_scheme = _SCHEME_AND_WWW.sub("", url.strip())
     page, _, query = without_scheme.partition("?")
-    query_without_tracking = re.sub(_TRACKING, "", query)
+    query_without_tracking = _TRACKING_PARAMETER.sub("", query)
     link = f"{page.rstrip('/')}?{query_without_tracking}".rstrip("?&")
-    if re.search("[/?]", link):  # it is more than a site's name
+    has_path_or_query = "/" in link or "?" in link  # a bare host name does not identify an item
+    if has_path_or_query:
         name = link
     elif guid:
         name = f"{feed}\n{guid}"
     else:
-        name = fold(f"{title}\n{abstract}")
+        name = fold(f"{title}\n{abstract}")  # normalises the text, such as its letter case
         if time is not None:
             name += f"\n{time:%Y-%m-%d %H:%M:%S}"
     return hashlib.sha256(name.encode()).hexdigest()[:_KEY_CHARACTERS]

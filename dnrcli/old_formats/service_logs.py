@@ -12,8 +12,8 @@ _ROW_KEYS = ("title", "category", "subcategory", "abstract", "body", "url", "tag
 def upgraded_records(record: Record) -> list[Record]:
     """A record of any format, as one or two of today's records.
 
-    Format 2 did not store the site's clock. It also had one record for an article's row and its eligibility, which
-    says whether the article may be listed.
+    Format 2 did not store the site's clock, which is the time of its newest event. It also had a single record for an
+    article's row in the news table and for its eligibility, which says whether the article may be listed.
     """
     is_in_todays_form = "clock" in record
     if is_in_todays_form:
@@ -39,7 +39,8 @@ def _split_article(record: Record) -> list[Record]:
 def folder_may_have_followed_redis(has_progress_file: bool, redis_has_entries: bool) -> bool:
     """Whether to assume that a folder already followed the Redis log that it is now started with.
 
-    Format 2 wrote no progress file, so its folder does not say which log it followed. It also left the SQLite log in
-    the folder after a change to Redis. That old file must not be moved into the Redis log.
+    Today a folder has a progress file, which says which log its service reads. Format 2 wrote no such file. It also
+    left the SQLite log in the folder after a change to Redis. If this returns True, the caller must take that SQLite
+    file for a leftover, and must not move its entries into Redis.
     """
     return not has_progress_file and redis_has_entries
