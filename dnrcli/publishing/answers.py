@@ -14,7 +14,7 @@ from dnrcli.site.lists import Listing
 from dnrcli.site.logs.base import LogError
 from dnrcli.site.site import Site
 
-REPORTED_ERRORS = (ValidationError, HTTPException, LogError)  # those that `error_answer` explains
+REPORTED_ERRORS = (ValidationError, HTTPException, LogError)  # `error_answer` turns these into answers
 
 _LIST_ID_BYTES = 12
 
@@ -28,11 +28,11 @@ class Item(TypedDict):
     title: str | None
     url: str | None
     category: str | None
-    time: str | None  # of its publication
+    time: str | None  # when the article was published
 
 
 def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
-    """`listing` holds one list. An article gets `default_reason` if the model gives no reason for it."""
+    """The items of `listing`, which must hold a single list. `default_reason` is for articles that have no reason."""
     news = site.catalogue.news
     ids = news["news_id"]
     titles = news["title"]
@@ -40,7 +40,7 @@ def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
     categories = news["category"]
     published = site.catalogue.published
 
-    articles = listing.articles.values.tolist()
+    articles = listing.articles.values.tolist()  # article numbers, which are rows of the news table
     reasons = listing.reasons or [""] * len(articles)
     return [
         Item(
@@ -95,5 +95,5 @@ def _first_fault(error: ValidationError) -> str:
     # "loc" is the path to the wrong value: list indexes, which count from 0, and field names.
     steps = [f"row {step + 1}" if isinstance(step, int) else step for step in fault["loc"]]
     place = ", ".join(steps) or "request"
-    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")  # pydantic adds that prefix to our own messages
     return f"{place}: {cause}"

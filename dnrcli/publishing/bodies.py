@@ -1,4 +1,7 @@
-"""The parameters and bodies that ask the service for a list or a merge. `posted` has those that bring events."""
+"""The query parameters and request bodies that ask the service for a list, or to merge two ids of a reader.
+
+The bodies that bring events and articles are in the module `posted`.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -63,6 +66,7 @@ class Body(BaseModel):
 
 
 def unknown_key(name: str, known_names: Iterable[str]) -> ValueError:
+    """The error for a key that no field has. With `cutoff=0`, there is always a nearest name to suggest."""
     name = name[:QUOTED_CHARACTERS]
     nearest = get_close_matches(name.lower(), list(known_names), n=1, cutoff=0)[0]
     return ValueError(f"{name!r} is not known; the nearest name is {nearest}")
@@ -73,7 +77,7 @@ class BodyWithContext(Body):
     reading: OptionalId = None  # the id or link of the article whose page is open
 
     def context(self, addresses: Addresses, list_id: str | None = None) -> Context:
-        reading = addresses.resolve(self.reading) if self.reading else None  # turns a link into an id
+        reading = addresses.resolve(self.reading) if self.reading else None  # `resolve` turns a link into an id
         return Context(list_id=list_id, device=self.device, reading=reading)
 
 
@@ -81,7 +85,7 @@ class RecommendQuery(BodyWithContext):
     user_id: ReaderOrAnonymous = None
     top: ListLength = _DEFAULT_TOP
     category: Category | None = None
-    exclude: list[Id] = Field(default=[], max_length=limits.RANKED)
+    exclude: list[Id] = Field(default=[], max_length=limits.RANKED)  # the same limit as for the articles to rank
     at: Time | None = None  # the time for which the list is made; by default now
 
 

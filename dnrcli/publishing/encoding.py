@@ -1,6 +1,6 @@
 """Encodes articles in a background thread, before the site needs them.
 
-A sentence encoder takes long. It caches its vectors, so the model later finds them without holding up any answer.
+A sentence encoder is slow, but it caches its vectors. So the model later finds them ready, and no answer has to wait.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ _BATCH_SIZE = 64  # articles. Between two batches, another request's articles ge
 
 
 class EncodingAhead:
-    """Fills a sentence encoder's cache. It does nothing if `encoder` is None, as for a model that has none."""
+    """Fills a sentence encoder's cache. It does nothing if `encoder` is None, because the model uses none."""
 
     def __init__(self, encoder: SentenceEncoder | None) -> None:
         self.encoded_ids: set[str] = set()  # the articles whose present text is in the encoder's cache
@@ -39,15 +39,18 @@ class EncodingAhead:
                     mentioned_ids.append(event.news_id)
                 case Shown():
                     mentioned_ids += event.news_ids
-        await self._encode(site.rows, list(changes), changes)
+        changed_ids = list(changes)
+        await self._encode(site.rows, changed_ids, changes)
         await self.for_articles(site, mentioned_ids)
 
     async def for_articles(self, site: Site, ids: Iterable[str]) -> None:
         """Encode those of these articles that are in the site's news table, and are not in the cache yet."""
         if self._encoder is None:
             return
-        uncached_ids = [news_id for news_id in dict.fromkeys(ids) if news_id not in self.encoded_ids]
-        await self._encode(site.rows, [news_id for news_id in uncached_ids if news_id in site.rows], changes={})
+        distinct_ids = dict.fromkeys(ids)
+        uncached_ids = [news_id for news_id in distinct_ids if news_id not in self.encoded_ids]
+        ids_in_table = [news_id for news_id in uncached_ids if news_id in site.rows]  # `site.rows` is the news table
+        await self._encode(site.rows, ids_in_table, changes={})
 
     async def _encode(self, rows: Rows, ids: list[str], changes: dict[str, Fields]) -> None:
         for start in range(0, len(ids), _BATCH_SIZE):
@@ -57,7 +60,8 @@ class EncodingAhead:
 
     def _fill_cache(self, rows: Rows, ids: list[str], changes: dict[str, Fields]) -> None:
         assert self._encoder
-        self._encoder.encode(article_texts(rows.news(ids, changes)))
+        news = rows.news(ids, changes)  # the articles' rows, as they will be after the changes
+        self._encoder.encode(article_texts(news))  # the result is not needed; the encoder caches it
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

@@ -20,7 +20,8 @@ from dnrcli.site.clock import latest_possible
 
 # Ids
 
-_NO_CONTROL_CHARACTERS = r"^[^\x00-\x1f]+$"
+_CONTROL_CHARACTERS = r"\x00-\x1f"  # such as a tab or a line break
+_NO_CONTROL_CHARACTERS = rf"^[^{_CONTROL_CHARACTERS}]+$"  # matches "N123", but not "N1\t23"
 _MEANS_NO_READER = re.compile(ANONYMOUS)  # words such as "anonymous"
 
 
@@ -38,7 +39,8 @@ def _none_if_empty(value: object) -> object:
 
 
 def _none_if_anonymous(value: object) -> object:
-    is_anonymous = _MEANS_NO_READER.match(str(_as_text(value)))
+    text = str(_as_text(value))
+    is_anonymous = _MEANS_NO_READER.match(text)
     return None if is_anonymous else value
 
 
@@ -87,8 +89,11 @@ PastTime = Annotated[Time, AfterValidator(_refuse_the_future)]
 
 # Words. They are read by the same rules as the cells of a dataset's files.
 
+_LIST_SEPARATOR = re.compile("[;|,]")  # a semicolon, a bar or a comma
+
 
 def _as_category(name: str) -> str:
+    """The normalised spelling, so that "Sport" and "sport" are one category."""
     return fold_category(name).strip()
 
 
@@ -96,7 +101,7 @@ def _split_if_text(value: object) -> object:
     """For example, "flood; river" becomes ["flood", "river"]."""
     if not isinstance(value, str):
         return value
-    parts = [part.strip() for part in re.split("[;|,]", value)]
+    parts = [part.strip() for part in _LIST_SEPARATOR.split(value)]
     return [part for part in parts if part]
 
 

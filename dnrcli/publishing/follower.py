@@ -1,7 +1,8 @@
 """A site together with its position in a service's log. It is built from the log, or loaded from a snapshot.
 
-The *starting events* are those of the dataset that the model was trained on. The log has the events since then.
-An *erasure* is the deletion of one reader.
+The *site* is what the service holds in memory: articles, readers and the model's state. Its *clock* is the time of its
+newest event. The *starting events* are those of the dataset that the model was trained on. The log has the events since
+then. An *erasure* is the deletion of one reader.
 """
 
 import json
@@ -45,7 +46,7 @@ class Setup:
     state: StateFolder
     model_name: str
     config: SiteConfig
-    key: str  # A hash of the model, the dataset, the options and dnr's code. A snapshot needs the same one.
+    key: str  # A hash of the model, the dataset, the options and dnr's code. A snapshot with another key is not used.
 
     @classmethod
     def of(cls, state: StateFolder, protocol: Protocol, keep_days: int, device: str) -> "Setup":
@@ -64,19 +65,20 @@ class Follower:
     ) -> None:
         self.setup = setup
         self.site = site
-        self.log_reader = log_reader  # turns logged events into a journal, which a site can take in
+        self.log_reader = log_reader  # turns logged events into a journal: a batch in the form that a site takes in
         self.log_identity = log_identity
         self.position = position
         self.event_count = event_count  # how many events a rebuild would read
         self.differs_from_log = False  # whether a rebuild would give another state, as it would after an erasure
-        self.checked_gap: str | None = None  # a position found missing from the log; it is checked only once
+        # The last position that was found to be missing from the log. It is kept so that it is not examined again.
+        self.checked_gap: str | None = None
 
         self._erased_until: dict[str, int] = {}  # for the digest of each erased id, the site's clock at its erasure
         self._note_erasures(log_reader.erasures)
         self.addresses = Addresses(_starting_articles(site))  # finds the article that a link or a path means
         self._add_addresses(site.rows.changed)  # the articles that events have added or changed
 
-    # Making one
+    # Making a follower
 
     @classmethod
     def up_to_date(cls, setup: Setup, log: EventLog) -> "Follower":
@@ -89,15 +91,17 @@ class Follower:
         follower = cls.load(setup, log)
         if follower is None:
             return None
-        if follower.position != START and not log.has(follower.position):
+        last_entry_is_gone = follower.position != START and not log.has(follower.position)
+        if last_entry_is_gone:
             return None
         for batch in log.batches(follower.position):
-            follower.take(events_in([stored.text for stored in batch]), batch[-1].position)
+            events = events_in([stored.text for stored in batch])
+            follower.take(events, batch[-1].position)
         return None if follower.needs_rebuild else follower
 
     @classmethod
     def build(cls, setup: Setup, log: EventLog) -> "Follower":
-        """From the starting events and the whole log."""
+        """Build the site anew, from the starting events and the whole log."""
         log_identity = log.identity()
         records, last_position = _read_whole(log)
         sources = _erase_from_starting_events(setup.state, erasures_among(records))
@@ -110,7 +114,8 @@ class Follower:
 
     @property
     def needs_rebuild(self) -> bool:
-        return self.differs_from_log or self.site.window_has_moved  # only a rebuild drops days that are too old
+        # A site keeps a window of recent days. Only a rebuild drops the days that have left that window.
+        return self.differs_from_log or self.site.window_has_moved
 
     def take(self, events: Sequence[Logged], position: str) -> None:
         """Take in the log's next events. `position` is that of the last one."""
@@ -125,13 +130,13 @@ class Follower:
         new_erasures = self.log_reader.erasures[earlier_erasure_count:]
         self._note_erasures(new_erasures)
 
-        # Another replica may have an older dataset, and so log events with times before this site's clock.
-        # Here they came last, but a rebuild would sort them among the starting events.
+        # Another replica may have an older dataset. It can then log events whose times are before this site's clock.
+        # This site has taken them in last, but a rebuild would sort them among the starting events.
         came_out_of_order = journal.first_known < earlier_clock
         if new_erasures or came_out_of_order:
             self.differs_from_log = True
 
-        changes = (placed.change for placed in journal.changes)
+        changes = (entry.change for entry in journal.changes)  # new or corrected articles, withdrawals and merges
         self._add_addresses(change.news_id for change in changes if isinstance(change, Article))
         if not self.site.kind.has_news_table:  # then every clicked or shown id is an article
             self._add_addresses(journal.articles)
@@ -146,25 +151,30 @@ class Follower:
 
     def _note_erasures(self, erasures: Sequence[Erase]) -> None:
         for erasure in erasures:
-            self._erased_until[erasure.reader] = max(erasure.clock, self._erased_until.get(erasure.reader, NEVER))
+            earlier_clock = self._erased_until.get(erasure.reader, NEVER)  # a reader may be erased more than once
+            self._erased_until[erasure.reader] = max(erasure.clock, earlier_clock)
 
     def was_erased(self, event: Click | Shown) -> bool:
         """Whether the event is from before its reader's erasure. A client may send such an event again."""
         if not self._erased_until:
             return False
-        return event.time <= self._erased_until.get(digest(event.user_id), NEVER)
+        erased_until = self._erased_until.get(digest(event.user_id), NEVER)
+        return event.time <= erased_until
 
     def load_compiled_code(self) -> None:
         """Give a few invented events to a throwaway site, so that the first real event need not wait for numba."""
-        throwaway = new_site(self.setup.config, self.site.kind, NEWS.to_frame(), days=[])
-        now = self.site.pool.moment(int(wall_clock()))  # the time, kept close to the site's clock
+        empty_news = NEWS.to_frame()
+        throwaway = new_site(self.setup.config, self.site.kind, empty_news, days=[])
+        now = self.site.pool.moment(int(wall_clock()))  # the present time, but not far ahead of the site's clock
         events: list[Event] = [
             Article("article", fields={}, arrived=now),
             Shown("reader", ("article",), now),
             Click("reader", "article", now),
         ]
-        log_reader = LogReader(Overlap.of(Journal()), last_list_id=0)  # one that knows no earlier events
-        take_in(throwaway, log_reader.read(map(Logged, events)))
+        no_starting_events = Journal()
+        log_reader = LogReader(Overlap.of(no_starting_events), last_list_id=0)
+        journal = log_reader.read(Logged(event) for event in events)
+        take_in(throwaway, journal)
 
     # The snapshot
 
@@ -198,12 +208,13 @@ class Follower:
             return None
         site = load_site(folder, setup.config, load_kind(setup.state.starting_events))
         overlap = Overlap.restored(load_arrays(folder, "overlap"))
-        log_reader = LogReader.from_json(json.loads((folder / _LOG_READER_FILE).read_bytes()), overlap)
+        log_reader_state = json.loads((folder / _LOG_READER_FILE).read_bytes())
+        log_reader = LogReader.from_json(log_reader_state, overlap)
         return cls(setup, site, log_reader, facts["log"], facts["position"], event_count=facts["size"])
 
 
 def erasures_in_snapshot(folder: Path) -> list[Erase]:
-    """Reads only these, so it works on a snapshot of any setup."""
+    """The erasures that a snapshot records. The site is not loaded, so the snapshot may be of any setup."""
     log_reader_state = json.loads((folder / _LOG_READER_FILE).read_bytes())
     return [Erase(**erasure) for erasure in log_reader_state["erasures"]]
 
@@ -225,10 +236,10 @@ def _read_whole(log: EventLog) -> tuple[pl.Series, str]:
 
 
 def _erase_from_starting_events(state: StateFolder, erasures: Sequence[Erase]) -> SiteSources:
-    """Returns the starting events without the erased readers. Their files are written again if they still held any."""
+    """Returns the starting events without the erased readers. Any new erasure is applied to their files too."""
     manifest = artifacts.read(state.starting_events).manifest
     sources = SiteSources.load(state.starting_events)
-    erasures_key = key_of(erasures)
+    erasures_key = key_of(erasures)  # a hash; the manifest has the hash of the erasures that were applied before
     if erasures and manifest["erasures"] != erasures_key:
         sources = sources.without(erasures)
         state.write_starting_events(sources, manifest["dataset"], erasures_key)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-_OPEN_PATH = "/health"  # anyone may ask this
+_OPEN_PATH = "/health"  # anyone may request this path
 
 
 class Guard:
@@ -41,7 +41,8 @@ class Guard:
             message = "Send the token as: Authorization: Bearer TOKEN."
             return JSONResponse({"error": message}, HTTPStatus.UNAUTHORIZED, headers={"WWW-Authenticate": "Bearer"})
         # Browsers add these headers. Sec-Fetch-Site is "none" for an address that the user has typed.
-        comes_from_a_page = b"origin" in headers or headers.get(b"sec-fetch-site", b"none") != b"none"
+        fetch_site = headers.get(b"sec-fetch-site", b"none")
+        comes_from_a_page = b"origin" in headers or fetch_site != b"none"
         if comes_from_a_page or not _names_loopback(headers.get(b"host", b"")):
             message = "Without DNR_TOKEN, only programs on this machine are answered."
             return JSONResponse({"error": message}, HTTPStatus.FORBIDDEN)
@@ -52,6 +53,7 @@ class Guard:
 def _names_loopback(host_header: bytes) -> bool:
     """True for b"127.0.0.1:8000", for example."""
     try:
+        # `urlsplit` recognises a host only after "//".
         host = urlsplit("//" + host_header.decode("latin-1")).hostname
     except ValueError:
         return False

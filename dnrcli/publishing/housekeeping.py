@@ -1,4 +1,7 @@
-"""A service's slow chores: snapshots, rebuilds of the site, and taking erased entries out of the log's files."""
+"""A service's slow chores: snapshots, rebuilds of the site, and taking erased entries out of the log's files.
+
+The *site* is the state in memory that the service answers from. The *follower* holds it, with its position in the log.
+"""
 
 import asyncio
 import time
@@ -40,7 +43,7 @@ class Housekeeping:
         self._saved_progress: LogProgress | None = None
         self._snapshot_position: str | None = None  # the log's position at the last snapshot of this run
 
-        # If a reader was ever erased, the last run's snapshot may still hold them. A new one is then due at once.
+        # If a reader was ever erased, the last run's snapshot may still hold them. A new snapshot is then due at once.
         has_erasures = bool(live_site.follower.log_reader.erasures)
         self._snapshot_due = time.monotonic() + (0 if has_erasures else snapshot_seconds)
 
@@ -79,7 +82,7 @@ class Housekeeping:
 
     async def _purge_log(self) -> None:
         """SQLite must purge in the thread that writes. Redis takes long to purge, and must not hold up the writes."""
-        is_redis = self._log.shared
+        is_redis = self._log.shared  # only a Redis log is shared between replicas
         thread = self._workers.housekeeper if is_redis else self._workers.log_writer
         await thread.run(self._log.purge)
 
@@ -89,7 +92,7 @@ class Housekeeping:
         It also updates the health: a loss is a problem until the user deletes the file that reports it.
         """
         if self._setup.state.loss_report.exists():
-            self._health.problems.add(Problem.LOSS)
+            self._health.problems.add(Problem.LOSS)  # `fail` would print it, but the loss has been printed already
         else:
             self._health.recover(Problem.LOSS)
         if last_read != self._saved_progress:

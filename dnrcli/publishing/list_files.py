@@ -1,4 +1,4 @@
-"""Writes the result of `dnr lists` as Parquet, CSV or JSON Lines. It comes in parts, and is never all in memory."""
+"""Writes the result of `dnr lists` as Parquet, CSV or JSON Lines. The result comes in parts, to save memory."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -15,8 +15,11 @@ Writer = Callable[[Iterator[pl.DataFrame], BinaryIO], None]
 """Writes tables with the same columns to one open file."""
 
 _ROWS_AT_ONCE = 500_000
-# An id such as -17 or -Nx3_a starts like a spreadsheet formula. But a harmful one needs a bracket, a bar or a colon.
-_HARMLESS_ID = r"^[+\-][\w.\-]*$"
+# An id such as -17 or -Nx3_a starts like a spreadsheet formula. It need not be escaped, because a harmful formula needs
+# a bracket, a bar or a colon.
+_SIGN = r"[+\-]"
+_ID_CHARACTER = r"[\w.\-]"
+_HARMLESS_ID = rf"^{_SIGN}{_ID_CHARACTER}*$"
 
 
 def writer_for(output: Path) -> Writer:
@@ -55,7 +58,8 @@ def _with_formulas_escaped(table: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet would run a cell such as =1+1. A leading apostrophe makes it plain text."""
     text = pl.col(pl.String)  # every text column
     escaped = text.str.replace(FORMULA_START, "'$0")  # $0 is the character that matched
-    return table.with_columns(pl.when(text.str.contains(_HARMLESS_ID)).then(text).otherwise(escaped))
+    is_harmless = text.str.contains(_HARMLESS_ID)
+    return table.with_columns(pl.when(is_harmless).then(text).otherwise(escaped))
 
 
 def _in_large_batches(parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,4 +1,7 @@
-"""`dnr lists`: the top articles for every reader, or for every article, after the newest clicks."""
+"""`dnr lists`: the top articles for every reader, or for every article, after the newest clicks.
+
+The *site* holds the articles, the readers and the model's state. Its *pool* is the articles that may be listed now.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -45,8 +48,10 @@ def lists(
     trained = load_model(model, device)
     protocol = Protocol.parse("replay", refresh, on_a_pool=True)  # under replay, the model knows all earlier events
     config = SiteConfig(trained.recommender, protocol, keep_days)
-    updates = Updates([*clicks, *news], eligible, ColumnRules.parse(columns, click_when))
-    with replacing_own(output) as draft:  # `draft` becomes `output` at the end; only dnr's own file is replaced
+    column_rules = ColumnRules.parse(columns, click_when)  # how to read the files' columns, and which rows are clicks
+    updates = Updates([*clicks, *news], eligible, column_rules)  # the files with what is newer than the dataset
+    # `draft` is a temporary file that becomes `output` at the end. An existing file is replaced only if dnr wrote it.
+    with replacing_own(output) as draft:
         dataset = trained.dataset()
         asked_time = None if at is None else parse_time(at, "--at")
         site, now = site_at(dataset, config, asked_time, updates)
@@ -110,11 +115,16 @@ def _lists_for_articles(site: Site, now: int, pool: np.ndarray, top: int) -> Ite
 
 
 def _as_table(site: Site, listing: Listing, owners: pl.Series) -> pl.DataFrame:
-    """A row for each listed article. `owners` has the id that each list is for, and names the first column."""
-    articles = listing.articles
+    """A row for each listed article.
+
+    `owners` has the id of the reader or article that each list is for. Its name becomes the name of the first column.
+    """
+    articles = listing.articles  # a ragged array, with a row for each list
+    list_numbers = articles.rows()  # for each listed article, the list that it is in
+    places_in_list = articles.places()  # from 0
     columns = {
-        owners.name: owners.gather(articles.rows()),
-        "rank": articles.places() + 1,
+        owners.name: owners.gather(list_numbers),
+        "rank": places_in_list + 1,
         "news_id": site.catalogue.articles.names.gather(articles.values),
         "score": listing.scores.astype(np.float64),
     }

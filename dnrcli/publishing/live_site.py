@@ -1,4 +1,7 @@
-"""Keeps the served site in step with the log while the service runs."""
+"""Keeps the served site in step with the log while the service runs.
+
+The *site* is the state in memory that answers are made from: the articles, the readers and the model's state.
+"""
 
 import asyncio
 import time
@@ -45,8 +48,8 @@ class LiveSite:
         self._health = health
         self._workers = workers
         self._catch_up_lock = asyncio.Lock()
-        self._next_catch_up: asyncio.Task[None] | None = None  # one that is waiting for the lock
-        self._catch_up_began: float | None = None  # when the running one began, by `time.monotonic`
+        self._next_catch_up: asyncio.Task[None] | None = None  # a catch-up that is waiting for the lock
+        self._catch_up_began: float | None = None  # when the running catch-up began, by `time.monotonic`
 
     @classmethod
     def start(cls, setup: Setup, log: EventLog, health: Health, workers: Workers) -> "LiveSite":
@@ -65,7 +68,7 @@ class LiveSite:
     def _warm_up(self, site: Site, pause: float) -> None:
         """Encode the articles that lists need. Then make a list for a known and an unknown reader, as a trial."""
         site.build_indexes(pause)
-        now = site.clock + 1
+        now = site.clock + 1  # the second after the site's newest event
         readers = site.record.readers()  # all who have read anything
         encoded = lists.encode_ahead(site, now, readers)
         self.encoding.encoded_ids.update(site.catalogue.articles.names_of(encoded).to_list())
@@ -112,7 +115,7 @@ class LiveSite:
         """Wait until the site has what was just written, or for `timeout` seconds."""
         if self._log.shared or self._catch_up_lock.locked():
             await asyncio.wait([self.catch_up()], timeout=timeout)
-        else:  # nothing can make it wait, so it needs no task and no timeout
+        else:  # the log is local and the lock is free, so this catch-up needs no task and no timeout
             await self._run_catch_up()
 
     # Catching up
@@ -138,7 +141,8 @@ class LiveSite:
         """Returns how many entries the follower took in."""
         count = 0
         while True:
-            tail = await self._tail_after(follower.position)
+            tail = await self._tail_after(follower.position)  # the next batch of entries
+            # There is a gap if the last entry that the follower read is no longer in the log.
             is_new_gap = not tail.position_exists and follower.checked_gap != follower.position
             if is_new_gap:
                 await self._look_into_gap(follower)
@@ -164,7 +168,8 @@ class LiveSite:
         was_lost = await thread.run(losses.has_lost_entries, self._log, self._progress_of(follower))
         if was_lost:
             self._health.problems.add(Problem.LOSS)
-            await thread.run(losses.recover, follower.setup.state, self._log, losses.Essentials.of_follower(follower))
+            essentials = losses.Essentials.of_follower(follower)  # the posted articles, withdrawals and erasures
+            await thread.run(losses.recover, follower.setup.state, self._log, essentials)  # logs them again
         follower.checked_gap = follower.position
         follower.differs_from_log = True  # so housekeeping rebuilds the site
 
@@ -178,7 +183,7 @@ class LiveSite:
             await self._read_to_the_end(new_follower)  # the few that came meanwhile
             retired = [self.follower]
             self.follower = new_follower
-        # Freeing a large site takes long. This list has the last reference to it, and another thread empties the list.
+        # Freeing a large site is slow, so another thread does it: `retired` has the last reference to the old site.
         await self._workers.housekeeper.run(retired.clear)
         await self._workers.housekeeper.run(release_memory)
 
@@ -191,7 +196,7 @@ class LiveSite:
 
 
 def _prepare_new_articles(site: Site, events: Sequence[Event]) -> None:
-    """Let the model prepare each batch's articles at once. Otherwise one later answer might have to do thousands."""
+    """Let the model encode the posted articles now. Otherwise a later answer might have to wait for thousands."""
     ids = [event.news_id for event in events if isinstance(event, Article)]
     if ids:
         numbers = site.catalogue.articles.numbers(ids)

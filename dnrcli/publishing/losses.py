@@ -23,12 +23,12 @@ class Essentials:
     """What is logged again after a loss. Without it, withdrawn articles and erased readers would come back."""
 
     withdrawn: set[str] = field(default_factory=set)  # the ids of the articles that must not be listed
-    posted_rows: dict[str, Fields] = field(default_factory=dict)  # by article id; they hold embargoes and corrections
+    posted_rows: dict[str, Fields] = field(default_factory=dict)  # by article id, the fields that clients have posted
     erasures: list[Erase] = field(default_factory=list)
 
     @classmethod
     def of_follower(cls, follower: Follower) -> "Essentials":
-        """Copies, so that another thread can use them."""
+        """The essentials of a running site. They are copied, so that another thread can use them."""
         return cls(
             withdrawn=set(follower.site.withdrawn),
             posted_rows=dict(follower.site.rows.changed),
@@ -58,6 +58,7 @@ def check_at_start(state: StateFolder, log: EventLog) -> None:
 
 
 def has_lost_entries(log: EventLog, last_read: LogProgress) -> bool:
+    """Whether the log has lost the last entry that the service read. At the position START, it has read none."""
     is_same_log = log.identity() == last_read.identity  # a log that was wiped gets a new identity
     if last_read.position == START:
         return False
@@ -65,21 +66,24 @@ def has_lost_entries(log: EventLog, last_read: LogProgress) -> bool:
         return True
     if log.has(last_read.position):
         return False
-    # The entry is gone. If a reader's erasure removed it, that erasure is logged at a later position.
+    # The entry is gone. That is no loss if it was deleted with its reader. Such an erasure is logged after the entry.
     return not _erasures_after(log, last_read.position)
 
 
 def recover(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
     """Log the essentials again, and report the loss."""
-    lost_erasures = set(essentials.erasures) - set(_erasures_after(log, START))
+    logged_erasures = _erasures_after(log, START)
+    lost_erasures = set(essentials.erasures) - set(logged_erasures)
     if lost_erasures:
         log.erase(list(lost_erasures))
 
     events: list[Event] = [Eligibility(news_id, eligible=False) for news_id in sorted(essentials.withdrawn)]
+    # The time at which an article was first posted is not known any more. NEVER is before all real times.
     events += [Article(news_id, fields, arrived=clock.NEVER) for news_id, fields in essentials.posted_rows.items()]
     for start in range(0, len(events), _LOGGED_AT_ONCE):
         batch = events[start : start + _LOGGED_AT_ONCE]
-        log.append([Entry.of(Logged(event)) for event in batch])
+        entries = [Entry.of(Logged(event)) for event in batch]
+        log.append(entries)
 
     # The snapshot's position is no longer safe to resume from: a new entry may get the position of a lost one.
     shutil.rmtree(state.snapshot, ignore_errors=True)
@@ -87,8 +91,9 @@ def recover(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
 
 
 def _report_loss(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
+    now = clock.written(int(time.time()))
     message = (
-        f"{clock.written(int(time.time()))} UTC: the log {log.name} has lost events that it had acknowledged. "
+        f"{now} UTC: the log {log.name} has lost events that it had acknowledged. "
         f"Lists now follow what is left. Logged again: articles {len(essentials.posted_rows):,}, "
         f"withdrawals {len(essentials.withdrawn):,}, erasures {len(essentials.erasures):,}. "
         f"Send the lost events again, then delete {state.loss_report}."
@@ -101,5 +106,6 @@ def _report_loss(state: StateFolder, log: EventLog, essentials: Essentials) -> N
 def _erasures_after(log: EventLog, position: str) -> list[Erase]:
     erasures = []
     for batch in log.batches(position):
-        erasures += erasures_among(pl.Series([stored.text for stored in batch]))
+        records = pl.Series([stored.text for stored in batch])  # each entry as JSON
+        erasures += erasures_among(records)
     return erasures

@@ -26,7 +26,7 @@ class Metrics:
     """The figures of one service. It has its own registry, so that two services in one process do not mix theirs."""
 
     def __init__(self, service: Service) -> None:
-        disable_created_metrics()  # or else each series would get a second one, with the time of its creation
+        disable_created_metrics()  # otherwise each series gets an extra "_created" series, with its creation time
         self._registry = CollectorRegistry()
         self._registry.register(_ServiceState(service))
         requests = Counter(
@@ -65,11 +65,12 @@ class _ServiceState(Collector):
         problems = self._service.health.problems
         reader_count = int(site.has_events.sum())
         pool_size = len(lists.candidates(site, present_moment()))
-        newest_event_time = max(site.clock, 0)  # before the first event, the clock is negative
+        newest_event_time = max(site.clock, 0)  # the clock is the newest event's time, and negative if there is none
         log_is_reachable = int(Problem.READING not in problems)
         peak_bytes = int(peak_megabytes() * _MEGABYTE)
         entries_taken = self._service.live_site.entries_taken
 
+        # The "window" is the recent days that the service keeps. An id has no "row" until its article is posted.
         yield GaugeMetricFamily("dnr_articles", "Articles in the window.", len(site.catalogue))
         yield GaugeMetricFamily("dnr_readers", "Readers with an event in the window.", reader_count)
         yield GaugeMetricFamily("dnr_pool_articles", "Articles that may be listed now.", pool_size)

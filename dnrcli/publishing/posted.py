@@ -40,12 +40,16 @@ _EVENT_FIELD_OF_COLUMN = {
 _ARTICLE_FIELD_OF_COLUMN = {column: column for column in NEWS_HEADERS} | {"date": "time"}
 
 _MISSPELLING_SIMILARITY = 0.8  # from 0 to 1. An extra key that is this similar to a known one counts as a typo.
-_STATUS_KEYS = ("status", "poststatus")
+_STATUS_KEYS = ("status", "poststatus")  # spelt as by `header_key`: in lower case, with only letters and digits
 _HIDDEN_STATUSES = ("draft", "pending", "private", "future", "trash", "unpublished", "deleted")
 
 
 def _synonyms(headers_of_column: Mapping[str, str], field_of_column: Mapping[str, str]) -> dict[str, str]:
-    """A posted row may use any header that a table may use. `headers_of_column` has them, separated by spaces."""
+    """The field that each other name stands for, such as {"headline": "title"}.
+
+    A posted row may use any header that a dataset's table may use. `headers_of_column` has each column's headers in one
+    string, separated by spaces.
+    """
     synonyms = {}
     for column, field_name in field_of_column.items():
         for header in headers_of_column[column].split():
@@ -72,7 +76,10 @@ class EventRow(BodyWithContext):
         return Shown(self.user_id, (news_id,), event_time, context)
 
     def key(self) -> str:
-        """The same for an event and its repeat, so that the log stores it once. Stored logs hold these keys."""
+        """A hash that is the same if a client sends this event again, so that the log stores the event only once.
+
+        Stored logs hold these keys, so the way in which they are made must not change.
+        """
         is_click = self.type == "click"
         if self.id and is_click:
             return digest("id", self.id)
@@ -103,7 +110,10 @@ class ArticleRow(Body):
 
     @classmethod
     def _with_extra_key(cls, accepted: JsonObject, name: str, value: object) -> JsonObject:
-        """An extra key becomes an attribute, unless ignoring it could show an article that should be hidden."""
+        """Called for a key that is no field. `accepted` has the row's keys so far, and is returned with this one added.
+
+        The key becomes an attribute. It is refused if it looks like a typo, or like an attempt to hide the article.
+        """
         cls._refuse_a_typo(name)
         if _seems_to_hide_the_article(name, value) and "eligible" not in accepted:
             raise ValueError(
@@ -116,7 +126,7 @@ class ArticleRow(Body):
 
     @classmethod
     def _refuse_a_typo(cls, name: str) -> None:
-        if header_key(name) in cls.synonyms:
+        if header_key(name) in cls.synonyms:  # it is spelt right; it is extra because its field is given twice
             return
         similar = get_close_matches(header_key(name), cls.synonyms, n=1, cutoff=_MISSPELLING_SIMILARITY)
         if similar:
@@ -128,7 +138,8 @@ class ArticleRow(Body):
         news_id = self.news_id
         if is_address(news_id):  # it is a link
             # `addresses.resolve` would drop a #fragment, which is all that tells the entries of a live blog apart.
-            news_id = addresses.find(news_id) or without_tracking(news_id)
+            known_id = addresses.find(news_id)
+            news_id = known_id or without_tracking(news_id)  # a new article's link becomes its id
         article = Article(news_id, self._news_fields(), arrived=now, attributes=self.attributes)
         if self.eligible is None:
             return [article]
@@ -156,7 +167,7 @@ _ARTICLE_ROWS = TypeAdapter(Annotated[list[ArticleRow], Field(max_length=limits.
 
 class PostedEvent(NamedTuple):
     event: Click | Shown
-    key: str
+    key: str  # see `EventRow.key`
     time_was_given: bool
 
 
@@ -174,5 +185,7 @@ def parse_events(body: bytes, addresses: Addresses) -> list[PostedEvent]:
 def parse_articles(body: bytes, addresses: Addresses) -> PostedArticles:
     rows = _ARTICLE_ROWS.validate_json(body)
     now = int(time.time())
-    events = [event for row in rows for event in row.events(addresses, now)]
+    events: list[Event] = []
+    for row in rows:
+        events += row.events(addresses, now)
     return PostedArticles(events, row_count=len(rows))

@@ -1,4 +1,7 @@
-"""The routes of `dnr serve`."""
+"""The routes of `dnr serve`.
+
+The *site* is the state in memory that answers are made from: the articles, the readers and the model's state.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -95,7 +98,8 @@ class Routes:
         site = await self._site_with(ids)
         now = body.at or present_moment()
 
-        articles = site.catalogue.articles.numbers([news_id for news_id in ids if site.is_article(news_id)])
+        known_ids = [news_id for news_id in ids if site.is_article(news_id)]
+        articles = site.catalogue.articles.numbers(known_ids)
         showable = articles[lists.may_be_shown(site, articles, now)]
         listing = lists.rank(site, self._model_request(site, body, now), showable)
 
@@ -122,9 +126,14 @@ class Routes:
         return lists.requests_of(site, readers, now, sent.context(self._addresses))
 
     async def _site_with(self, ids: list[str]) -> Site:
-        """The site, with these articles in its catalogue, even if they are older than the days that it keeps."""
+        """The site, made ready to score these articles.
+
+        Its news table, `site.rows`, has all articles. Its catalogue, which the model works with, has only those of
+        recent days. So older articles are encoded and added to the catalogue here.
+        """
         live_site = self._service.live_site
-        await live_site.encoding.for_articles(await live_site.current(), ids)
+        site_before_encoding = await live_site.current()
+        await live_site.encoding.for_articles(site_before_encoding, ids)
         site = self._service.site  # read only now: a rebuilt site may have replaced the old one during the encoding
         site.admit_articles(news_id for news_id in ids if news_id in site.rows)
         return site
@@ -151,6 +160,7 @@ class Routes:
         body = MergeBody.model_validate_json(await self._read_body(request))
         merge = Merge(_READER_ID.validate_python(user_id), body.into)
         site = await self._service.live_site.current()
+        # `present_id` follows earlier merges, to the id that the reader has now.
         are_one_reader = present_id(site.merged, merge.user_id) == present_id(site.merged, merge.into)
         was_merged_before = merge.user_id in site.merged
         if was_merged_before and not are_one_reader:
@@ -202,6 +212,7 @@ def _query_of(request: Request) -> JsonObject:
 
 def _refuse_any_query(request: Request) -> None:
     if request.query_params:
-        first_name = next(iter(request.query_params))[:QUOTED_CHARACTERS]
-        message = f"{first_name!r} is not known: this route takes no parameter. Nothing was stored."
+        first_parameter = next(iter(request.query_params))
+        shortened = first_parameter[:QUOTED_CHARACTERS]
+        message = f"{shortened!r} is not known: this route takes no parameter. Nothing was stored."
         raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, message)

@@ -74,8 +74,8 @@ def _url_of(listener: socket.socket) -> str:
 class _ConnectionWithHeaderLimits(HttpToolsProtocol):
     """Closes the connection if a request's headers take too long or are too large. uvicorn would wait for ever."""
 
-    _header_timer: asyncio.TimerHandle | None = None  # it runs only while headers are awaited
-    _header_bytes = 0
+    _header_timer: asyncio.TimerHandle | None = None  # None unless a request's headers are still awaited
+    _header_bytes = 0  # received since the timer started
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -91,7 +91,7 @@ class _ConnectionWithHeaderLimits(HttpToolsProtocol):
             self._header_bytes = 0
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        super().data_received(data)  # parses the data, and calls `on_headers_complete` if the headers end in it
         headers_are_unfinished = self._header_timer is not None
         if headers_are_unfinished:
             self._header_bytes += len(data)

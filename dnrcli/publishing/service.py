@@ -1,4 +1,8 @@
-"""The service behind the routes. It writes each event to the log, and its site then reads the event from there."""
+"""The service behind the routes. It writes each event to the log, and its site then reads the event from there.
+
+The *site* is the state in memory that answers are made from. Its *clock* is the time of its newest event. The
+*follower* holds the site, together with its position in the log.
+"""
 
 import asyncio
 import time
@@ -87,8 +91,11 @@ class Service:
         clock_at_arrival = self.site.clock
 
         def append_to_log() -> list[bool]:
-            pairs = zip(events, event_keys, strict=True)
-            return self.log.append([Entry.of(Logged(event, clock_at_arrival), key) for event, key in pairs])
+            entries = []
+            for event, key in zip(events, event_keys, strict=True):
+                logged = Logged(event, clock_at_arrival)
+                entries.append(Entry.of(logged, key))
+            return self.log.append(entries)
 
         was_new = await self._write(append_to_log)
         await self.live_site.catch_up_after_write(timeout=_WRITE_WAIT_SECONDS)
@@ -100,11 +107,12 @@ class Service:
         was_known = self.site.reader(user_id) != UNKNOWN
         now = int(time.time())
         ids = self.site.all_ids_of(user_id)  # several, if ids were merged
+        # An erasure stays in the log, so it holds only a hash of the id.
         erasures = [Erase(reader=digest(each_id), time=now, clock=self.site.clock) for each_id in ids]
         await self._write(lambda: self.log.erase(erasures))
 
-        # Housekeeping now rebuilds the site without the reader. The shield lets it finish even if the client leaves.
-        self.follower.differs_from_log = True
+        self.follower.differs_from_log = True  # this makes housekeeping rebuild the site, now without the reader
+        # The shield lets the rebuild finish even if the client leaves.
         is_finished = await asyncio.shield(self.housekeeping.run_once())
         if not is_finished:
             raise LogError("The erasure is logged, but not finished: see the service's output.")
@@ -169,6 +177,7 @@ def open_service(
     device: str = "auto",
 ) -> Iterator[Service]:
     """The arguments are those of `dnr serve`. Without a model, it serves the one that `state` served last."""
+    # Under the protocol "replay", the model knows all earlier events. It chooses from a pool of recent articles.
     protocol = Protocol.parse("replay", refresh, on_a_pool=True)
     folder = StateFolder(state)
     if model and model.exists():

@@ -1,6 +1,7 @@
 """Writes a service's snapshot, in this process or in a child process. The child runs this module as a program.
 
-A large site needs the child: a thread would hold Python's global lock, and so delay every answer.
+A snapshot saves the *site*, which is the service's state in memory. A large site needs the child process: a thread
+would hold Python's global lock, and so delay every answer.
 """
 
 import asyncio
@@ -22,7 +23,8 @@ from dnrcli.site.logs.base import EventLog
 
 def write_snapshot(setup: Setup, log: EventLog) -> None:
     """Bring a separate copy of the site up to date, and save it. The site that is being served is not touched."""
-    Follower.up_to_date(setup, log).save()
+    follower = Follower.up_to_date(setup, log)  # a site that has taken in the whole log
+    follower.save()
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def _main() -> None:
 
 
 def _exit_when_stdin_closes() -> None:
-    """So the child does not outlive the service, even if the service is killed."""
+    """End the child when the service closes the pipe. So it does not outlive the service, even if that is killed."""
     os.read(sys.stdin.fileno(), 1)  # nothing more is sent, so this waits for the end of the input
     os._exit(1)
 

@@ -95,10 +95,10 @@ class StateFolder:
         return log
 
     def continue_log(self, address: str | None) -> EventLog:
-        """Open the log for writing. It must be the one that this folder followed before.
+        """Open the log for writing. It must be the log that this folder followed before.
 
-        Another log would bring back withdrawn articles and erased readers.
-        But the SQLite log may move into an empty Redis database.
+        A different log would bring back withdrawn articles and erased readers. There is one exception: if the folder
+        has used its SQLite file so far, that file's entries are moved into an empty Redis database at `address`.
         """
         last_read = self.last_progress()
         if last_read and last_read.has_read_from_redis:
@@ -114,21 +114,21 @@ class StateFolder:
         return log
 
     def _reopen_redis(self, address: str | None, last_read: LogProgress) -> EventLog:
-        followed = f"{self.path} follows the log {last_read.place}"
+        message_start = f"{self.path} follows the log {last_read.place}"
         if address is None:
-            raise InputError(f"{followed}. Give it with --log, or use a new --state.")
+            raise InputError(f"{message_start}. Give it with --log, or use a new --state.")
         log = self.open_log(address, writable=True)
         # A server that has moved keeps its identity, and one that was wiped keeps its address.
         is_same_log = log.name == last_read.place or log.identity() == last_read.identity
         if not is_same_log:
-            raise InputError(f"{followed}, not {log.name}. Give that, or a new --state.")
+            raise InputError(f"{message_start}, not {log.name}. Give that, or a new --state.")
         return log
 
     def _move_sqlite_log(self, target: RedisLog) -> None:
         with closing(SqliteLog(self.sqlite_log, writable=True)) as source:
             if source.head() != START:  # it has entries
                 self._copy_entries(source, target)
-        # These two hold positions of the SQLite log, which mean nothing in Redis.
+        # The progress file and the snapshot hold positions of the SQLite log, which mean nothing in Redis.
         (self.path / PROGRESS_FILE).unlink(missing_ok=True)
         shutil.rmtree(self.snapshot, ignore_errors=True)
         self.sqlite_log.unlink()
@@ -166,7 +166,8 @@ class StateFolder:
             progress.note(f"{model_folder} is gone, so the copy in {self.path} is served.")
             return
         model = artifacts.read(model_folder, "model")
-        if not (self._has_events_of(model) and self._has_copy_of(model)):
+        is_here_already = self._has_events_of(model) and self._has_copy_of(model)
+        if not is_here_already:
             self._copy_events(model)
             self._copy_model(model)
         if not self._model_came_from(model_folder):
@@ -208,7 +209,7 @@ class StateFolder:
         self.write_starting_events(SiteSources.of(dataset), dataset.artifact.fingerprint, erasures_key="")
 
     def write_starting_events(self, sources: SiteSources, dataset_fingerprint: str, erasures_key: str) -> None:
-        """`erasures_key` is a hash of the erasures that were applied to `sources`, or "" if none were."""
+        """`sources` has the articles and events. `erasures_key` is a hash of the reader erasures applied, or ""."""
         with artifacts.write(self.starting_events, "events") as draft:
             sources.save(draft.folder)
             draft.manifest = {"dataset": dataset_fingerprint, "erasures": erasures_key}
@@ -221,5 +222,8 @@ class StateFolder:
 
 
 def _manifest_without_links(model: Artifact) -> dict[str, object]:
-    """The manifest of a model's copy. It does not link to the training folders, so its checksum differs too."""
+    """The part of a model's manifest that a copy shares with the original.
+
+    A copy has no "sources", which are the links to the training folders. So its checksum differs too.
+    """
     return {key: value for key, value in model.manifest.items() if key not in ("sources", "checksum")}
