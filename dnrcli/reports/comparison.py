@@ -22,10 +22,11 @@ class Section:
     """The results on one dataset."""
 
     name: str
-    rows: list[Row]  # one for each model: its name, metrics, intervals and p-values
-    curves: dict[str, list[list[Row]]]  # for each model and each of its seeds: the `epoch` and `auc` of each check
+    rows: list[Row]  # a dictionary for each model, with its name, metrics, intervals and p-values
+    # Learning curves. `curves[model][seed]` is a list of points, and each point has an `epoch` and a validation `auc`.
+    curves: dict[str, list[list[Row]]]
     breakdown: Breakdown  # the models' top lists, for the example and the metrics beyond accuracy
-    settings: dict[str, tuple[str, dict[str, Any]]]  # for each row's name: its model, and that model's settings
+    settings: dict[str, tuple[str, dict[str, Any]]]  # {the name of a row: (the name of its model, its settings)}
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,15 @@ def comparison_page(sections: Sequence[Section], metrics: Sequence[str]) -> str:
 
 def _view(section: Section, metrics: Sequence[str]) -> _SectionView:
     rows = section.rows
-    (table,) = metric_tables(rows, costs=True)
+    (table,) = metric_tables(rows, costs=True)  # a section is one dataset, so there is one table
     curves = {model: by_seed for model, by_seed in section.curves.items() if _was_validated(by_seed)}
     best_first = [row["name"] for row in sorted(rows, key=lambda row: -row["auc"])]
+    test_from = to_the_minute(rows[0]["test_from"])  # all rows have the same test days
+    test_until = to_the_minute(rows[0]["test_until"])
     return _SectionView(
         name=section.name,
         verdict=verdict(rows),
-        dates=f"{to_the_minute(rows[0]['test_from'])} to {to_the_minute(rows[0]['test_until'])} UTC",
+        dates=f"{test_from} to {test_until} UTC",
         table=table,
         intervals=plots.intervals(rows, metrics),
         curves=plots.learning_curves(curves) if curves else None,
@@ -68,17 +71,21 @@ def _view(section: Section, metrics: Sequence[str]) -> _SectionView:
 
 
 def _was_validated(curves_by_seed: list[list[Row]]) -> bool:
-    """A model that is not trained in epochs has no curve. One without a validation split has a curve without AUCs."""
-    if not curves_by_seed:
+    """Whether a model has learning curves with validation AUCs."""
+    if not curves_by_seed:  # the model is not trained in epochs
         return False
     first_curve = curves_by_seed[0]
-    return first_curve[0]["auc"] is not None
+    first_point = first_curve[0]
+    return first_point["auc"] is not None  # without a validation split, every AUC is None
 
 
 def _groups_table(rows: Sequence[Row]) -> Table:
     """Each model's AUC in each group of impressions. The best of a group is bold."""
-    aucs = {row["name"]: [group["auc"] for group in row["groups"]] for row in rows}
-    best_aucs = [max(group_aucs) for group_aucs in zip(*aucs.values(), strict=True)]
+    aucs = {}  # for each model, its AUC in each group. All models have the same groups, in the same order.
+    for row in rows:
+        aucs[row["name"]] = [group["auc"] for group in row["groups"]]
+    aucs_by_group = zip(*aucs.values(), strict=True)
+    best_aucs = [max(group_aucs) for group_aucs in aucs_by_group]
     group_sizes = {group["group"]: f"{group['impressions']:,}" for group in rows[0]["groups"]}
     body = [["impressions", *group_sizes.values()]]
     for model, model_aucs in aucs.items():
@@ -93,7 +100,7 @@ def _groups_table(rows: Sequence[Row]) -> Table:
 def _beyond_accuracy_table(section: Section) -> Table:
     models = [row["name"] for row in section.rows]
     measured = {model: section.breakdown.beyond_accuracy(model) for model in models}
-    metrics = list(measured[models[0]])
+    metrics = list(measured[models[0]])  # the first model's metrics are the columns
     body = []
     for model, values in measured.items():
         cells = [f"{values[metric]:.3f}" if metric in values else "-" for metric in metrics]

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 from dnrcli.reports.table import Strong, Table
 
 Row = Mapping[str, Any]
-"""One run's results, as `dnrcli.evaluation.results.summarise` describes them."""
+"""The results of one run (a trained model), as `dnrcli.evaluation.results.summarise` describes them.
+
+Each metric has up to five keys. For example, `auc` is the mean, `auc_low` and `auc_high` are its 95% interval, and
+`auc_sd` is its spread between seeds. `auc_p` is the p-value against the run that the key `reference` names, or else
+against the best run.
+"""
 
 # The significance level. It is not imported from `evaluation`, because that loads scipy and commands must start fast.
 SIGNIFICANCE_LEVEL = 0.05
@@ -24,6 +29,13 @@ _COSTS = {
     "train_seconds": _Cost("Train s", ",.0f"),
     "ms_per_recommendation": _Cost("ms/rec", ".2f"),
     "peak_mb": _Cost("MB", ",.0f"),
+}
+
+# The flags that a row may have, and what the caption says about the runs that have them.
+_WARNINGS = {
+    "single_checkpoint": "Trained with one seed only, so the intervals leave out how much seeds differ",
+    "fitted_on_split": "Fitted on these very days",
+    "unfinished": "Unfinished",
 }
 
 
@@ -45,7 +57,10 @@ def metric_tables(rows: Sequence[Row], costs: bool = False) -> list[Table]:
 
 
 def reader_tables(rows: Sequence[Row]) -> list[Table]:
-    """One table of each run's metrics for returning, first-time and anonymous readers. Only for runs on a pool."""
+    """One table of each run's metrics for returning, first-time and anonymous readers.
+
+    There is no table unless the clicks were ranked among all recent articles (the pool).
+    """
     if not _is_on_pool(rows[0]):
         return []
     groups = rows[0]["groups"]  # Every run has the same groups, in the same order.
@@ -72,17 +87,21 @@ def paper_table(rows: Sequence[Row], costs: bool = False) -> Table:
     for model in dict.fromkeys(row["name"] for row in rows):
         cells = [model]
         for dataset_rows in datasets.values():
-            if row := _row_named(dataset_rows, model):
+            row = _row_named(dataset_rows, model)
+            if row:
                 cells += _metric_cells(row, dataset_rows, metrics) + _cost_cells(row, cost_keys)
             else:
                 cells += ["-"] * len(headings)
         body.append(cells)
+    column_groups = [("", 1)]  # (heading, number of columns). The first group is the column "Model".
+    column_groups += [(str(dataset), len(headings)) for dataset in datasets]
+    headings_of_all_datasets = headings * len(datasets)
     return Table(
-        columns=["Model", *headings * len(datasets)],
+        columns=["Model", *headings_of_all_datasets],
         rows=body,
         title="; ".join(_title(dataset_rows[0]) for dataset_rows in datasets.values()),
         caption=_caption(rows),
-        groups=[("", 1), *((str(dataset), len(headings)) for dataset in datasets)],
+        groups=column_groups,
     )
 
 
@@ -113,17 +132,18 @@ def verdict(rows: Sequence[Row]) -> str:
 
 def _by_dataset(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
     """The rows by their dataset's name, which is None for `dnr evaluate`. A dataset's rows must be consecutive."""
-    return {name: list(group) for name, group in groupby(rows, lambda row: row.get("dataset"))}
+    groups = groupby(rows, key=lambda row: row.get("dataset"))
+    return {name: list(group) for name, group in groups}
 
 
 def _metrics(row: Row) -> list[str]:
-    """The names of the row's metrics. They are found by their intervals: "auc" is one if the row has "auc_low"."""
+    """The names of the row's metrics. For example, "auc" is a metric if the row has the key "auc_low"."""
     return [key.removesuffix("_low") for key in row if key.endswith("_low")]
 
 
 def _is_on_pool(row: Row) -> bool:
     """Whether each click was ranked among all recent articles (the pool), and not within a list that was shown."""
-    return "on_candidates" in row
+    return "on_candidates" in row  # only results on a pool have this count
 
 
 def _row_named(rows: Sequence[Row], name: str | None) -> Row | None:
@@ -132,7 +152,8 @@ def _row_named(rows: Sequence[Row], name: str | None) -> Row | None:
 
 def _names(rows: Sequence[Row]) -> str:
     """Each name once, with commas between them."""
-    return ", ".join(dict.fromkeys(row["name"] for row in rows))
+    distinct_names = dict.fromkeys(row["name"] for row in rows)
+    return ", ".join(distinct_names)
 
 
 def _single_run_table(row: Row) -> Table:
@@ -143,7 +164,8 @@ def _single_run_table(row: Row) -> Table:
 def _runs_table(rows: list[Row], costs: bool) -> Table:
     metrics = _metrics(rows[0])
     cost_keys = list(_COSTS) if costs else []
-    columns = ["Model", *map(label, metrics), "p (AUC)", *(_COSTS[key].heading for key in cost_keys)]
+    cost_headings = [_COSTS[key].heading for key in cost_keys]
+    columns = ["Model", *map(label, metrics), "p (AUC)", *cost_headings]
     body = [
         [row["name"], *_metric_cells(row, rows, metrics), _p_value_cell(row), *_cost_cells(row, cost_keys)]
         for row in rows
@@ -187,8 +209,13 @@ def _metric_cell(row: Row, dataset_rows: list[Row], metric: str) -> str:
 
 
 def _cost_cells(row: Row, cost_keys: list[str]) -> list[str]:
-    """Scores from another tool have no costs."""
-    return [format(row[key], _COSTS[key].number_format) if key in row else "-" for key in cost_keys]
+    cells = []
+    for key in cost_keys:
+        if key in row:
+            cells.append(format(row[key], _COSTS[key].number_format))
+        else:  # the scores came from another tool, so their cost was not measured
+            cells.append("-")
+    return cells
 
 
 def _title(row: Row) -> str:
@@ -202,14 +229,15 @@ def _title(row: Row) -> str:
         title += ", fitted on train and valid" if row["refit"] else ", fitted on train"
     if "sample" in row:
         title += f" (a fixed sample of {row['sampled_from']:,})"
-    if row["left_out"]:
+    if row["left_out"]:  # the impressions that cannot be measured, because none or all of their candidates were clicked
         title += f" ({row['left_out']:,} with no click or only clicks left out)"
     return title
 
 
 def _caption(rows: Sequence[Row]) -> str:
     sentences = ["Bold is best."]
-    if reference := rows[0].get("reference"):
+    reference = rows[0].get("reference")
+    if reference:
         sentences.append(f"* is better than {reference} and † worse, at p < 0.05 (paired over users, Holm-corrected).")
     else:
         sentences.append("† is worse than the best at p < 0.05 (paired over users, Holm-corrected over all pairs).")
@@ -220,25 +248,19 @@ def _caption(rows: Sequence[Row]) -> str:
 
 def _caveats(rows: Sequence[Row]) -> list[str]:
     """A sentence for each reason to read these results with care."""
-
-    def names_with(flag: str) -> str:
-        return _names([row for row in rows if row.get(flag)])
-
     caveats = []
     if _is_on_pool(rows[0]) and len(_by_dataset(rows)) == 1:
-        # On a pool, "impressions" counts all clicks, and "on_candidates" those whose article a list could hold.
+        # On a pool, "impressions" counts all clicks, and "on_candidates" counts the clicks on listable articles.
         not_offered = rows[0]["impressions"] - rows[0]["on_candidates"]
         if not_offered:
             caveats.append(
                 f"{not_offered:,} clicks score 0: no list could hold their article, because it was read "
                 "before, a copy, or no candidate."
             )
-    if names := names_with("single_checkpoint"):
-        caveats.append(f"Trained with one seed only, so the intervals leave out how much seeds differ: {names}.")
-    if names := names_with("fitted_on_split"):
-        caveats.append(f"Fitted on these very days: {names}.")
-    if names := names_with("unfinished"):
-        caveats.append(f"Unfinished: {names}.")
+    for flag, warning in _WARNINGS.items():
+        flagged_names = _names([row for row in rows if row.get(flag)])
+        if flagged_names:
+            caveats.append(f"{warning}: {flagged_names}.")
     training_ends = {row.get("trained_until") for row in rows} - {None}
     if len(training_ends) > 1:
         caveats.append("The runs learnt from different days.")

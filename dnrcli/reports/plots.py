@@ -51,6 +51,8 @@ _RELATIONS = {
     "follows": _RelationStyle(_GREEN, arrow="<-", weight_format=".0f", gap_at_centre=45),
     "similar": _RelationStyle(_BLUE, arrow="-", weight_format=".2f", gap_at_centre=18),
 }
+_THINNEST_ARROW = 0.5  # in points
+_ARROW_WIDTH_RANGE = 1.5  # the arrow with the highest weight is wider by this many points
 _CENTRE_LETTERS = 30  # a longer tag is cut
 _NEIGHBOUR_LETTERS = 24
 
@@ -60,7 +62,7 @@ _SIDE_SPACING = 0.135
 _ARC_COLUMNS = (0, -1, 1, -2, 2)  # in the order in which they are filled
 _ARC_SPACING = 0.3
 _ARC_TOP = 1.12
-_ARC_DROP = 0.17  # for each column away from the middle
+_ARC_DROP = 0.17  # an arc comes this much nearer to the tag with each column away from the middle
 
 
 @matplotlib.rc_context(_STYLE)
@@ -83,7 +85,7 @@ def intervals(rows: Sequence[Row], metrics: Sequence[str]) -> Markup:
 
 
 def _colour_of_result(row: Row, metric: str) -> str:
-    """Orange for the best run or the reference, and grey for one that differs significantly from it. Otherwise blue."""
+    """The run that the others are tested against is orange. Runs that differ significantly are grey, others blue."""
     p_value = row.get(f"{metric}_p")
     if p_value is not None:
         return _GREY if p_value < SIGNIFICANCE_LEVEL else _BLUE
@@ -122,8 +124,10 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
         neighbours = near.filter(relation=relation)
         highest_weight = neighbours["weight"].max()
         for place, (name, weight) in enumerate(neighbours.select("tag", "weight").iter_rows()):
+            short_name = safe_line(name)[:_NEIGHBOUR_LETTERS]
+            weight_text = format(weight, style.weight_format)
             axes.annotate(
-                f"{safe_line(name)[:_NEIGHBOUR_LETTERS]}  {weight:{style.weight_format}}",
+                f"{short_name}  {weight_text}",
                 xy=(0, 0),
                 xytext=_position(relation, place, neighbours.height),
                 ha="center",
@@ -132,7 +136,7 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
                 arrowprops={
                     "arrowstyle": style.arrow,
                     "color": style.colour,
-                    "linewidth": 0.5 + 1.5 * weight / highest_weight,
+                    "linewidth": _THINNEST_ARROW + _ARROW_WIDTH_RANGE * weight / highest_weight,
                     "shrinkB": style.gap_at_centre,
                     "alpha": 0.55,
                 },
@@ -143,9 +147,13 @@ def surroundings(tag: str, near: pl.DataFrame) -> Markup:
 
 
 def _position(relation: str, place: int, count: int) -> tuple[float, float]:
-    """Tags that precede go on the left, and those that follow on the right. Similar ones go above and below in turn."""
+    """The (x, y) of a neighbour. `place` is its index among the `count` neighbours that have this relation.
+
+    Preceding tags go on the left, and following tags on the right. Similar tags go above and below in turn.
+    """
     if relation == "similar":
-        column = _ARC_COLUMNS[(place // 2) % len(_ARC_COLUMNS)]
+        place_in_arc = place // 2  # the two arcs take turns
+        column = _ARC_COLUMNS[place_in_arc % len(_ARC_COLUMNS)]
         height = _ARC_TOP - _ARC_DROP * abs(column)
         is_above = place % 2 == 0
         y = height if is_above else -height

@@ -9,7 +9,8 @@ Manifest = Mapping[str, Any]
 """An artifact's `manifest.json`, or a part of it."""
 
 _SPLITS = ("train", "valid", "test", "unlabelled")
-_MAIN_COUNTS = (*_SPLITS, "logs", "users", "news")  # The table of splits shows these. "logs" counts impressions.
+# The counts that the table of splits shows. "logs" counts impressions, and "news" the articles that the log names.
+_MAIN_COUNTS = (*_SPLITS, "logs", "users", "news")
 _COUNT_LABELS = {"articles": "rows of the news table", "missing articles": "articles without a news row"}
 
 
@@ -23,7 +24,7 @@ def dataset_tables(name: str, manifest: Manifest) -> list[Table]:
 
 
 def _splits_table(name: str, manifest: Manifest) -> Table:
-    """Each split's dates and size, as in Table I of DNR's paper."""
+    """Each split's dates and size, as in Table I of the paper that this toolkit follows."""
     counts = manifest["counts"]
     rows = []
     for split in _SPLITS:
@@ -41,7 +42,8 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
             "This is a click log. Models train on its impressions: a returning reader's clicks on an article that "
             f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."
         )
-    if counts.get("articles", 0) > counts["news"]:
+    news_table_rows = counts.get("articles", 0)
+    if news_table_rows > counts["news"]:
         sentences.append("The title counts only the articles that the log names.")
     if settings["categories"]:
         sentences.append(f"The domain is: {', '.join(settings['categories'])}.")
@@ -55,7 +57,7 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
 
 
 def _other_counts_table(manifest: Manifest) -> Table:
-    """What else the build counted, and which of its inputs it did not read."""
+    """The other counts from building the dataset. The caption names the inputs that were not read."""
     rows = []
     for key, count in manifest["counts"].items():
         if count and key not in _MAIN_COUNTS:

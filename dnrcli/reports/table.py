@@ -9,19 +9,58 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-FORMULA_START = r"^[=+\-@]"  # A spreadsheet runs text that starts like this.
-# Control characters other than tab and newline, and the Unicode marks that change the direction of text.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_TERMINAL_STYLE = r"\x1b\[[0-?]*[ -/]*[@-~]"  # changes a colour, or moves the cursor
-_TERMINAL_COMMAND = r"\x1b\][^\x07\x1b]*(\x07|\x1b\\)"  # sets a window's title, or makes a link
-_ESCAPE_CODE = re.compile(f"{_TERMINAL_STYLE}|{_TERMINAL_COMMAND}")
-_WEB_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
-_UNSAFE_IN_LINK = re.compile(r"[\x00-\x20\x7f-\x9f<>\"\\`()|]")
-# The last two alternatives are the colon of "https://" and the dot of "www.", from which Markdown would make links.
-_SPECIAL_IN_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$]|:(?=//)|(?<=www)\.")
+FORMULA_START = r"^[=+\-@]"  # A spreadsheet runs text as a formula if it starts with =, +, - or @.
+
+_CONTROL = re.compile(
+    r"""
+      [\x00-\x08\x0b-\x1f\x7f-\x9f]  # a control character other than tab and newline
+    | [\u202a-\u202e\u2066-\u2069]   # a Unicode mark that changes the direction of text
+    """,
+    re.VERBOSE,
+)
+# A terminal's escape code. \x1b is the character ESC, and \x07 is BEL.
+_ESCAPE_CODE = re.compile(
+    r"""
+    # A code that changes a colour or moves the cursor, such as ESC[31m for red:
+    \x1b\[
+    [0-9:;<=>?]*    # its parameters
+    [\x20-\x2f]*    # optional modifiers: a space, or punctuation up to "/"
+    [@-~]           # one last character, usually a letter, which names the action
+    |
+    # A code that sets the window's title or makes a link, such as ESC]0;Title BEL:
+    \x1b\]
+    [^\x07\x1b]*    # its text
+    (\x07|\x1b\\)   # its end: BEL, or ESC and a backslash
+    """,
+    re.VERBOSE,
+)
+_WEB_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)  # the scheme and the host's first character: "https://e"
+_UNSAFE_IN_LINK = re.compile(
+    r"""
+      [\x00-\x20\x7f-\x9f]  # a control character or a space
+    | [<>"\\`()|]           # punctuation that could end a link in HTML or Markdown
+    """,
+    re.VERBOSE,
+)
+_SPECIAL_IN_MARKDOWN = re.compile(
+    r"""
+      [\\`*_\[\]<>|~&$]  # a character of Markdown's syntax
+    | :(?=//)            # the colon of "https://", from which Markdown would make a link
+    | (?<=www)\.         # the dot of "www.", for the same reason
+    """,
+    re.VERBOSE,
+)
 
 _MOST_COLUMNS_IN_HALF_A_PAGE = 6
-_RESULT = re.compile(r"(?P<mean>\d\.\d+)(?: ±(?P<spread>\d\.\d+))?(?P<mark>[*†]?)")  # such as 0.6412 ±0.004†
+# A cell with a result, such as "0.6412 ±0.004†".
+_RESULT = re.compile(
+    r"""
+    (?P<mean>\d\.\d+)
+    (?:[ ]±(?P<spread>\d\.\d+))?  # the spread between seeds, if there is one
+    (?P<mark>[*†]?)               # the mark of a significant difference, if there is one
+    """,
+    re.VERBOSE,
+)
 _LATEX_MARKS = {"*": "^{*}", "†": r"^{\dagger}", "": ""}
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -66,7 +105,13 @@ def web_link(url: str) -> str:
     url = url.strip()
     if not _WEB_ADDRESS.match(url):
         return ""
-    return _UNSAFE_IN_LINK.sub(lambda match: f"%{ord(match.group()):02X}", url)
+    return _UNSAFE_IN_LINK.sub(_percent_encoded, url)
+
+
+def _percent_encoded(match: re.Match[str]) -> str:
+    """For example, a space becomes "%20"."""
+    code = ord(match.group())
+    return f"%{code:02X}"
 
 
 def markdown_text(text: str) -> str:
@@ -77,7 +122,9 @@ def markdown_text(text: str) -> str:
 def to_markdown(table: Table) -> str:
     columns = table.columns
     if table.groups:  # Markdown has only one row of headings, so each column's name begins with its group's.
-        group_of_column = [group for group, span in table.groups for _ in range(span)]
+        group_of_column: list[str] = []
+        for group, span in table.groups:
+            group_of_column += [group] * span
         columns = [f"{group} {name}" for group, name in zip(group_of_column, columns, strict=True)]
     alignments = ["---" if place < table.text_column_count else "--:" for place in range(len(columns))]
     lines = [
@@ -98,7 +145,8 @@ def to_latex(table: Table) -> str:
     body = [_latex_line(map(_latex_cell, row)) for row in table.rows]
     has_marks = any("$" in line for line in body)  # `_latex_cell` writes marks and spreads in math mode
     number_alignment = "l" if has_marks else "r"  # Marks differ in width, so marked numbers line up on the left.
-    alignments = "l" * table.text_column_count + number_alignment * (len(table.columns) - table.text_column_count)
+    number_column_count = len(table.columns) - table.text_column_count
+    alignments = "l" * table.text_column_count + number_alignment * number_column_count  # such as "lrr"
     needs_whole_page_width = len(table.columns) > _MOST_COLUMNS_IN_HALF_A_PAGE
     environment = "table*" if needs_whole_page_width else "table"
     caption = ". ".join(part for part in (table.title, table.caption) if part)
@@ -107,6 +155,7 @@ def to_latex(table: Table) -> str:
         _latex_command("begin", environment),
         r"\centering\setlength{\tabcolsep}{4pt}",
         _latex_command("caption", _latex_text(caption)),
+        # The box's width is the table's or the line's, whichever is less. "!" keeps the table's proportions.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         _latex_command("begin", "tabular", alignments),
         r"\toprule",
@@ -146,7 +195,8 @@ def _latex_cell(text: str) -> str:
         return cell
     sub_and_superscript = _LATEX_MARKS[result["mark"]]
     if result["spread"]:
-        sub_and_superscript += r"_{\pm " + result["spread"].lstrip("0") + "}"
+        short_spread = result["spread"].lstrip("0")  # "0.004" becomes ".004"
+        sub_and_superscript += r"_{\pm " + short_spread + "}"
     return f"{cell}${sub_and_superscript}$" if sub_and_superscript else cell
 
 

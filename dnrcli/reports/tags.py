@@ -12,6 +12,9 @@ from markupsafe import Markup
 from dnrcli.reports.pages import render
 from dnrcli.reports.table import Table
 
+# A control character (Unicode's class Cc), or a mark that changes the direction of text.
+_CONTROL_CHARACTER = r"[\p{Cc}\p{Bidi_Control}]"
+
 
 def neighbours_table(tag: str, near: pl.DataFrame) -> Table:
     """`near` has a row for each neighbour of `tag` in the tag graph."""
@@ -31,7 +34,7 @@ def article_table(title: str, tags: pl.DataFrame) -> Table:
 
 
 def top_tables(heaviest: pl.DataFrame, rising: pl.DataFrame) -> list[Table]:
-    """A table of the tags with the most weight, and one of the tags that are becoming common, if there are any."""
+    """A table of the tags with the most weight. If some tags are becoming common, a second table lists them."""
     heaviest_rows = [[row["tag"], f"{row['articles']:,}", f"{row['weight']:,.1f}"] for row in heaviest.to_dicts()]
     rising_rows = [[row["tag"], f"{row['articles']:,}", f"{row['recent']:,}"] for row in rising.to_dicts()]
     tables = [Table(["Tag", "Articles", "Weight"], heaviest_rows, title="The heaviest tags")]
@@ -47,13 +50,14 @@ def graph_page(name: str, data: dict[str, Any]) -> str:
     The page's security policy names the script by its digest, so no other script can run.
     """
     script = files("dnrcli.reports").joinpath("templates/graph.js").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    script_hash = hashlib.sha256(script.encode()).digest()
+    digest = base64.b64encode(script_hash).decode()
     return render("graph.html", name=name, data=_embedded_json(data), script=Markup(script), script_digest=digest)
 
 
 def _embedded_json(data: dict[str, Any]) -> Markup:
     """JSON that is safe inside a script element. It has no "<", so a title cannot close the element."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
-    # Blank out control characters and marks of text direction. Python's `re` lacks these classes, but polars has them.
-    cleaned = pl.Series([text]).str.replace_all(r"[\p{Cc}\p{Bidi_Control}]", " ").item()
+    # This uses polars, because Python's `re` does not have Unicode's character classes.
+    cleaned = pl.Series([text]).str.replace_all(_CONTROL_CHARACTER, " ").item()
     return Markup(cleaned)
