@@ -1,6 +1,7 @@
 """Adds a journal's articles and readers to a site's catalogue, before the site takes in the journal's events.
 
-A *row* is an article's row of the news table, which comes as an `Article` event. `site.rows` has those that have come.
+A *journal* is a batch of events. The *catalogue* gives a number to each of the site's articles and readers.
+A *row* is an article's row of the news table. It arrives as an `Article` event, and is then kept in `site.rows`.
 The site's *window* is the time from `site.start` on. Earlier clicks and lists do not count.
 
 Changing the catalogue takes milliseconds. So it is done once for the whole journal, and not once for each event.
@@ -32,13 +33,14 @@ def admit(site: Site, journal: Journal) -> Admission:
 
 
 def _rows_to_preload(site: Site, journal: Journal) -> dict[str, Article]:
-    """The first row of each new article, unless a model could see its text too early.
+    """The first row of each new article, by id. The catalogue may get these rows before their events are taken in.
 
-    That can happen only on a site without a news table, where a click makes an id an article before its row comes.
+    A row is left out if its article is in use before the row arrives, because a model would then see its text too
+    early. That can happen only on a site without a news table. There, any clicked or shown id counts as an article.
     """
     first_rows: dict[str, Article] = {}
     row_known_at: dict[str, int] = {}
-    for placed in journal.changes:
+    for placed in journal.changes:  # the events other than clicks and lists, each with the time when it became known
         row = placed.change
         if isinstance(row, Article) and row.news_id not in site.rows and row.news_id not in first_rows:
             first_rows[row.news_id] = row
@@ -64,7 +66,7 @@ def _admit_articles(site: Site, journal: Journal, preloaded_rows: dict[str, Arti
     preloaded_fields = {news_id: row.fields for news_id, row in preloaded_rows.items()}
     site.admit_articles(news_ids, coming=preloaded_fields)
     site_numbers = site.catalogue.articles.numbers(journal.articles)
-    return ending_in_unknown(site_numbers)
+    return ending_in_unknown(site_numbers)  # appends UNKNOWN (-1), so that the index UNKNOWN gives UNKNOWN
 
 
 def _mentioned_since(journal: Journal, start: int) -> list[str]:
@@ -77,12 +79,12 @@ def _mentioned_since(journal: Journal, start: int) -> list[str]:
         if start > NEVER:  # otherwise all lists count, and a copy is not needed
             lists = lists.take(np.flatnonzero(lists.time >= start))
         is_mentioned[lists.candidates.values] = True
-        is_mentioned[lists.reading] = True
+        is_mentioned[lists.reading] = True  # the article on whose page each list stood, or UNKNOWN
     return [journal.articles[number] for number in np.flatnonzero(is_mentioned[:-1]).tolist()]
 
 
 def _published_since(journal: Journal, start: int) -> list[str]:
-    """The ids of the journal's rows that were published since `start`. A row without a time counts from its arrival."""
+    """The ids of the articles published since `start`. If a row has no time of publication, its arrival is used."""
     news_ids = []
     for placed in journal.changes:
         row = placed.change
@@ -97,12 +99,14 @@ def _admit_readers(site: Site, journal: Journal, article_numbers: np.ndarray) ->
     """Returns the site's number for each of the journal's readers."""
     clicks = journal.clicks
     lists = journal.lists
-    click_matters = (clicks.time >= site.start) & (article_numbers[clicks.news] != UNKNOWN)
+    article_was_admitted = article_numbers[clicks.news] != UNKNOWN  # [clicks]
+    click_matters = (clicks.time >= site.start) & article_was_admitted
     is_active = np.zeros(len(journal.readers) + 1, bool)  # the extra entry takes the index UNKNOWN (-1)
     is_active[clicks.user[click_matters]] = True
     is_active[lists.user[lists.time >= site.start]] = True
     active_readers = np.flatnonzero(is_active[:-1])
 
+    active_ids = [journal.readers[number] for number in active_readers.tolist()]
     site_numbers = np.full(len(is_active), UNKNOWN, np.int32)
-    site_numbers[active_readers] = site.admit_readers([journal.readers[number] for number in active_readers.tolist()])
+    site_numbers[active_readers] = site.admit_readers(active_ids)
     return site_numbers

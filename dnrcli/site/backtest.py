@@ -1,4 +1,9 @@
-"""Replays a site's events, and ranks each test click in the list that its reader would have had at that time."""
+"""Replays a site's events, and ranks each test click in the list that its reader would have had at that time.
+
+The *pool* is the recent articles from which lists are chosen. A *moment* is a time at which lists are made. A *window*
+is the span of days that a site remembers. A *journal* holds all events in order, and a *cursor* is a place in it.
+A click's *row* is its index among the test clicks. A `Ragged` is a list of lists: flat `values`, cut at `offsets`.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -28,11 +33,12 @@ from dnrcli.site.sources import SiteSources
 Scorer = Callable[[Site, Requests, np.ndarray, np.ndarray], np.ndarray]
 """Takes a site, requests, the pool, and the row of each request's first test click. Returns [requests, pool] scores."""
 
-_RANK_COLUMNS = (ABOVE, TIED, OTHERS)  # of the result of `rank_clicks`
+# For each click, `rank_clicks` counts the other articles of the list: above the clicked one, tied with it, and in all.
+_RANK_COLUMNS = (ABOVE, TIED, OTHERS)
 
 
 def by_model(site: Site, requests: Requests, pool: np.ndarray, _click_rows: np.ndarray) -> np.ndarray:
-    """The usual `Scorer`. Only one that reads a score file needs the rows of the clicks."""
+    """The usual `Scorer`: it asks the site's model. The click rows are needed only by a scorer that reads a file."""
     return lists.session_for(site, requests).score_pool(requests, pool)
 
 
@@ -44,15 +50,17 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
     """
     start, stop = dataset.bounds(split)
     catalogue = dataset.catalogue()
-    clicks, impression_ids = dataset.clicks(clock.FOREVER)
-    record = ReadingRecord.of(clicks, len(catalogue.readers))
+    clicks, impression_ids = dataset.clicks(until=clock.FOREVER)
+    record = ReadingRecord.of(clicks, len(catalogue.readers))  # what each reader has read, and when
 
     in_split = (clicks.time >= start) & (clicks.time < stop)
-    is_background = clicks.origin == Origin.BACKGROUND  # from outside the domain, or from a history in the source
+    # A background click is never tested. It was made outside the domain, or the source gave it as part of a history.
+    is_background = clicks.origin == Origin.BACKGROUND
     rows = np.flatnonzero(in_split & ~is_background)
     if dataset.is_click_log and catalogue.domain.name:
         histories = record.histories(clicks.user[rows]).before(clicks.time[rows])
-        follows_domain = followers(histories, catalogue.inside, dataset.domain_share)
+        is_in_domain = catalogue.inside  # [articles]
+        follows_domain = followers(histories, is_in_domain, dataset.domain_share)  # [rows]
         rows = rows[follows_domain]
 
     test_clicks = clicks.take(rows)
@@ -65,7 +73,8 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
         candidates=one_article_each,
         labels=one_article_each.with_values(np.ones(len(rows), bool)),
     )
-    clicks_until_stop = clicks.take(slice(clicks.known.searchsorted(stop)))
+    count_before_stop = clicks.known.searchsorted(stop)  # `known` is when each click became known, ascending
+    clicks_until_stop = clicks.take(slice(0, count_before_stop))
     events = Events(Impressions.none(), clicks_until_stop, dataset.pool_seconds)
     return Past(catalogue, events, impressions)
 
@@ -85,7 +94,8 @@ def _ids_of_clicks(dataset: Dataset, impression_ids: np.ndarray) -> np.ndarray:
 def ids_as_given(dataset: Dataset, past: Past) -> list[str | None]:
     """For each test click, the id that its reader had at that time.
 
-    A dataset gives a merged reader their last id from the start. But before the merge, the site knew another id.
+    Two ids may be merged into one reader, as after a login. A dataset uses the last id for all of that reader's clicks.
+    Its table "merged-clicks" has the id that each earlier click really had, in the column `given_user_id`.
     """
     test_clicks = past.impressions
     last_ids = past.catalogue.readers.names_of(test_clicks.user)
@@ -146,7 +156,8 @@ class Backtest:
         test_clicks = self._past.impressions
         last_time = int(test_clicks.time[-1])
         journal = self._sources.journal().before(last_time + 1)
-        moments = moments_of(journal, self._past, self._user_ids, self._config.protocol.refresh)
+        refresh_seconds = self._config.protocol.refresh  # how often lists are made anew; 0 is at every test click
+        moments = moments_of(journal, self._past, self._user_ids, refresh_seconds)
         with progress.task("Replaying", len(test_clicks)) as count_done:
             for window in by_window(journal, moments, self._config.keep_days):
                 self._replay(journal, window, trained_until, count_done)
@@ -157,15 +168,17 @@ class Backtest:
     ) -> None:
         """Build a new site for this window of days. Rank the test clicks of each moment at which it makes lists."""
         site = new_site(self._config, self._sources.kind, self._sources.news, window.days)
-        intake = Intake.begin(site, journal)
+        intake = Intake.begin(site, journal)  # `intake.advance(cursor)` gives the site the events before that cursor
         first_moment = window.moments[0]
         if self._config.protocol.name != "replay":  # only under "replay" does the model go on learning
             _freeze_model(intake, first_moment, trained_until)
         intake.advance(first_moment.cursor)
 
         # The site and the dataset number their articles differently.
-        site_numbers = site.catalogue.articles.numbers(self._past.catalogue.articles.names)
-        clicked = site_numbers[self._past.impressions.candidates.values]  # the article of each test click
+        dataset_news_ids = self._past.catalogue.articles.names
+        site_numbers = site.catalogue.articles.numbers(dataset_news_ids)  # indexed by the dataset's number
+        clicked_in_dataset = self._past.impressions.candidates.values  # the article of each test click
+        clicked = site_numbers[clicked_in_dataset]
         if self._config.model:
             self._encode_ahead(site, first_moment.time, clicked)
 
@@ -179,7 +192,7 @@ class Backtest:
                     top_lists.append(batch_tops)
             count_done(moment.rows.stop - moment.rows.start)
 
-        if top_lists:  # they have the site's numbers, and the result needs the dataset's
+        if top_lists:  # Translate their articles from the site's numbers back to the dataset's numbers.
             dataset_numbers = self._past.catalogue.numbers(site.catalogue.articles.names)
             for tops in top_lists:
                 articles = tops.articles.with_values(dataset_numbers[tops.articles.values])
@@ -190,7 +203,7 @@ class Backtest:
         readers = np.array([site.reader(user_id) for user_id in set(self._user_ids)], np.int32)
         lists.encode_ahead(site, now, readers)
         clicked_articles = np.unique(clicked[clicked != UNKNOWN])
-        site.model_session.expect(clicked_articles)  # encodes them too
+        site.model_session.expect(clicked_articles)  # `expect` encodes articles ahead of their use
 
     def _batches(self, site: Site, moment: Moment, pool: np.ndarray) -> Iterator[tuple[Requests, Ragged]]:
         """Batches of requests, with the rows of each request's test clicks.
@@ -211,29 +224,33 @@ class Backtest:
     ) -> _TopLists | None:
         """Record the ranks of this batch's clicks. Returns their top lists, if those are wanted.
 
-        `clicked` has the site's number of the article of every test click.
+        `click_rows` has a list for each request: the rows of its test clicks.
+        `clicked` is indexed by those rows, and has the site's number of the clicked article.
         """
         if len(pool):
-            first_click_rows = click_rows.values[click_rows.offsets[:-1]]
+            request_starts = click_rows.offsets[:-1]
+            first_click_rows = click_rows.values[request_starts]  # [requests]
             scores = self._scorer(site, requests, pool, first_click_rows)
-            scores = require_finite(without_broadcast(scores))  # just one row, if the model ignores the reader
+            # `scores` is [requests, pool]. If the model ignores the reader, this reduces it to one shared row.
+            scores = require_finite(without_broadcast(scores))
         else:
             scores = np.zeros((len(requests), 0), np.float32)
-        skipped = lists.skipped(site, scores, pool, requests.history)  # read articles and copies
+        skipped = lists.skipped(site, scores, pool, requests.history)  # the articles read, and duplicate stories
         precedence = site.catalogue.precedence  # breaks ties between equal scores
 
         rows = click_rows.values
-        request_of_click = click_rows.rows()
+        request_of_click = click_rows.rows()  # for each of `rows`, the index of its request
         self._ranks[rows] = rank_clicks(scores, pool, skipped, request_of_click, clicked[rows], precedence)
         self._had_history[rows] = requests.history.lengths[request_of_click] > 0
         if not self._top:
             return None
         articles, top_scores = best_of(scores, pool, skipped, self._top, precedence)
         # `articles` has a list for each request. Each click gets the list of its request.
+        scores_by_request = articles.with_values(top_scores)
         return _TopLists(
             click_rows=rows,
             articles=articles.take(request_of_click),
-            scores=articles.with_values(top_scores).take(request_of_click).values,
+            scores=scores_by_request.take(request_of_click).values,
         )
 
     def _result(self) -> Scored:
@@ -247,7 +264,7 @@ class Backtest:
 
 
 def _freeze_model(intake: Intake, first_moment: Moment, trained_until: int | None) -> None:
-    """Let the model observe the events of its training days, and no later ones. The site itself goes on."""
+    """Let the model observe the events of its training days, and no later events. The site still gets all events."""
     frozen_at = first_moment.time
     if trained_until is not None:
         frozen_at = min(frozen_at, trained_until + 1)

@@ -9,8 +9,8 @@ from dnrcli.core.ages import DAY, MINUTE
 from dnrcli.core.clock import NEVER
 from dnrcli.core.ids import UNKNOWN
 
-LONGEST_STEP = 2 * DAY  # An event that is further ahead of the clock is called a stray.
-_ALLOWED_SKEW = 5 * MINUTE  # by which a client's clock may be ahead of ours
+LONGEST_STEP = 2 * DAY  # An event that is more than this ahead of the clock is called a stray.
+_ALLOWED_SKEW = 5 * MINUTE  # A client's clock may be this much ahead of ours.
 
 
 def latest_possible() -> int:
@@ -33,7 +33,8 @@ class Clock:
 
     def tick(self, time: int, reader: str | int | None) -> int:
         """Take in the next event. Returns the time at which it became known."""
-        is_another_reader = reader is None or reader != self.stray_reader  # an anonymous reader always is
+        # An anonymous reader always counts as another reader.
+        is_another_reader = reader is None or reader != self.stray_reader
         if self.stray_time is not None and is_another_reader and self.is_stray(time):
             # Two readers agree that much time has passed. Jump to the earlier of their times.
             self.now = max(self.now, min(time, self.stray_time))
@@ -67,6 +68,6 @@ def known_times(times: np.ndarray, readers: np.ndarray) -> np.ndarray:
             reader = None if readers[row] == UNKNOWN else int(readers[row])
             known[row] = clock.tick(int(times[row]), reader)
             last_row_done = row
-            if known[row] == times[row]:
+            if known[row] == times[row]:  # the clock has caught up
                 break
     return known

@@ -14,6 +14,7 @@ from dnrcli.core.ragged import Ragged, grown
 from dnrcli.core.ranking import without_broadcast
 
 COPY_WITHIN = 12 * HOUR  # Less than a day, so that a daily column is not a copy of yesterday's.
+_BETWEEN_WORDS = r"[^\w]+"  # a run of spaces or punctuation, such as ": " or " - "
 
 
 class Copies:
@@ -44,7 +45,8 @@ class Copies:
         """For each request, the articles of the pool that its list leaves out as copies.
 
         Those are the copies of an article that was read, or of one that stands higher in the list.
-        `scores` is [requests, pool], and `read` has a row for each request.
+        `pool` has the numbers of the candidate articles, and `scores` is [requests, pool].
+        `read` has a row for each request: the articles that its reader has read.
         """
         if not self._any_title_is_shared:
             return Ragged.empty(len(read))
@@ -68,7 +70,7 @@ class Copies:
 
 def _words_only(titles: pl.Series) -> pl.Series:
     """For example, "FLOOD warning!" becomes "flood warning". A title without a word becomes null."""
-    words = fold_column(titles).str.replace_all(r"[^\w]+", " ").str.strip_chars()
+    words = fold_column(titles).str.replace_all(_BETWEEN_WORDS, " ").str.strip_chars()
     return words.replace("", None)
 
 
@@ -90,16 +92,16 @@ def _hidden_copies(
     """
 
     def time_of(article: int) -> int:
-        """FOREVER if the article has neither a time of publication nor an event."""
+        """The time of publication, or else of the first event. FOREVER if the article has neither."""
         return published[article] if published[article] != NEVER else first_events[article]
 
     def are_close_in_time(one: int, other: int) -> bool:
-        if time_of(one) == FOREVER or time_of(other) == FOREVER:
+        if time_of(one) == FOREVER or time_of(other) == FOREVER:  # if a time is unknown, the title alone decides
             return True
         return abs(time_of(one) - time_of(other)) <= COPY_WITHIN
 
     request_count = len(read_offsets) - 1
-    hidden = np.empty(request_count * len(articles), np.int32)
+    hidden = np.empty(request_count * len(articles), np.int32)  # the hidden articles of all requests, end to end
     hidden_count = 0
     offsets = np.zeros(request_count + 1, np.int64)
     for request in range(request_count):
@@ -107,14 +109,15 @@ def _hidden_copies(
         request_scores = scores[0] if len(scores) == 1 else scores[request]
         best_first = articles[np.argsort(-request_scores, kind="mergesort")]  # stable, so precedence breaks ties
 
-        # An article of the queue can be hidden only by an earlier one. A read article is never hidden.
+        # The queue is the read articles, and then the candidates. A candidate is hidden if an earlier article of the
+        # queue has the same title, is close to it in time, and is not hidden itself.
         queue = np.concatenate((read, best_first))
         is_hidden = np.zeros(len(queue), np.bool_)
 
         # Go through the queue title by title. The sort is stable, so each title's group keeps the queue's order.
         places_by_title = np.argsort(title_of[queue], kind="mergesort")
-        group_start = 0
-        for step, place in enumerate(places_by_title):
+        group_start = 0  # the step at which the present title's group began
+        for step, place in enumerate(places_by_title):  # `step` indexes `places_by_title`, and `place` indexes `queue`
             article = queue[place]
             first_of_group = queue[places_by_title[group_start]]
             if title_of[article] != title_of[first_of_group]:

@@ -82,13 +82,13 @@ class Erase:
 
     reader: str  # the `digest` of the reader's id. The id itself must not be stored.
     time: int  # when the reader was deleted, by the wall clock
-    # The site's clock at that moment, which is the time of its newest event.
-    # If the reader's events up to this time are sent again, the service ignores them.
+    # The time of the site's newest event when the reader was deleted. It may differ from `time`, as when old logs are
+    # replayed. If a client sends the reader's events up to `clock` again, the service ignores them.
     clock: int
 
 
 Change = Article | Eligibility | Merge
-"""These are rare, so a journal keeps them as objects. It keeps clicks and showings as arrays."""
+"""These events are rare, so a `Journal` (a batch of events) keeps them as objects. Clicks and showings are arrays."""
 
 Event = Change | Shown | Click | Erase
 

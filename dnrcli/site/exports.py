@@ -1,6 +1,7 @@
 """Makes journals of exports: datasets, and the tables that a publisher gives.
 
-An event of an export becomes known at its own time.
+A journal holds clicks and shown lists, in the order in which they became known to the site. In an export, each event
+counts as known at the time when it happened.
 """
 
 from collections import Counter
@@ -40,13 +41,13 @@ def journal_of_tables(logs: Sequence[pl.DataFrame]) -> Journal:
         return Journal()
     catalogue = Catalogue()  # it learns the ids while the rows are numbered
     if has_showings(logs):
-        ignored_counts: Counter[str] = Counter()  # only the build of a dataset reports what it counted
-        lists = gather_lists(pl.concat(logs, how="diagonal"), ignored_counts)
+        unused_counts: Counter[str] = Counter()  # `gather_lists` counts the rows that it drops. We do not report them.
+        lists = gather_lists(pl.concat(logs, how="diagonal"), unused_counts)
         clicks, shown = lists.as_events(catalogue)
         lists_have_histories = "history" in lists.list_rows.columns
         return _journal(catalogue, clicks, shown, lists_have_histories)
     clicks = numbered_clicks(list(logs), catalogue)
-    origins = np.full(len(clicks), Origin.OUTSIDE_IMPRESSIONS, np.int8)  # no click is the label of an impression
+    origins = np.full(len(clicks), Origin.OUTSIDE_IMPRESSIONS, np.int8)  # these tables have no shown lists
     return Journal(
         articles=catalogue.articles.names.to_list(),
         readers=catalogue.readers.names.to_list(),
@@ -60,7 +61,10 @@ def without_future(logs: Sequence[pl.DataFrame]) -> tuple[list[pl.DataFrame], in
     until_now = []
     for log in logs:
         has_future_rows = (log["time"] > latest).any()
-        until_now.append(log.filter(pl.col("time") <= latest) if has_future_rows else log)
+        if has_future_rows:
+            until_now.append(log.filter(pl.col("time") <= latest))
+        else:
+            until_now.append(log)
     left_out = _row_count(logs) - _row_count(until_now)
     _report_future_events(left_out)
     return until_now, left_out
@@ -88,10 +92,14 @@ def _journal(catalogue: Catalogue, clicks: Clicks, shown: Impressions, lists_hav
 
 def _histories_as_clicks(shown: Impressions) -> Clicks:
     """The histories of each reader's first and last list. Each entry becomes a click one second before that list."""
-    rows_with_history = np.flatnonzero((shown.user != UNKNOWN) & (shown.history.lengths > 0))
-    rows = rows_with_history[_first_and_last_places(shown.user[rows_with_history])]
-    histories = shown.history.take(rows).lists()
-    times = (shown.time[rows] - 1).repeat(histories.lengths)
+    has_reader = shown.user != UNKNOWN  # [lists]
+    has_history = shown.history.lengths > 0
+    rows_with_history = np.flatnonzero(has_reader & has_history)
+    first_and_last = _first_and_last_places(shown.user[rows_with_history])
+    rows = rows_with_history[first_and_last]
+    histories = shown.history.take(rows).lists()  # `values` has the articles of all these histories, end to end
+    second_before_list = shown.time[rows] - 1
+    times = second_before_list.repeat(histories.lengths)
     return Clicks(
         user=shown.user[rows].repeat(histories.lengths),
         news=histories.values,

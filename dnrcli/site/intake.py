@@ -1,6 +1,8 @@
 """Gives a journal's events to a site, in order.
 
+A journal has clicks, shown lists, and *changes*: new or corrected articles, their eligibility, and merges of readers.
 An article's *row* is its row of the news table. The site's *window* is the time from `site.start` on.
+The journal and the site each number the articles and readers in their own way.
 """
 
 from collections import defaultdict
@@ -35,17 +37,19 @@ class Intake:
         self._renumbering = admission.renumbering  # from the journal's numbers to the site's
         self._preloaded_rows = admission.preloaded_rows  # by id, the rows that the catalogue has in advance
         self._done = Cursor()  # the site has all events before this place
-        # The ids that have got their first row since waiting clicks were last released: 0 for the earliest, and so on.
+        # A click waits until its article has a row. This holds the articles whose first row has arrived since waiting
+        # clicks were last released. It maps each id to its place in the order of arrival: 0, 1, 2 and so on.
         self._new_row_order: dict[str, int] = {}
 
     @classmethod
     def begin(cls, site: Site, journal: Journal) -> "Intake":
-        """An intake at the journal's start. The site's catalogue already gets the journal's articles and readers."""
+        """Add the journal's articles and readers to the site's catalogue, and return an intake at the first event."""
         return cls(site, journal, admit(site, journal))
 
     def advance(self, cursor: Cursor) -> None:
         """Give the site all events before `cursor` that it does not have yet."""
         for placed in self.journal.changes[self._done.changes : cursor.changes]:
+            # Each change records how many of the journal's clicks and lists come before it.
             self._take_activity_until(placed.clicks_before, placed.lists_before)
             match placed.change:
                 case Article() as article:
@@ -71,7 +75,7 @@ class Intake:
         """After a merge, the journal's later events of the old reader must go to the new one."""
         self._release_waiting_clicks()  # they come before the merge
         site_numbers = self.site.merge(merge)
-        if site_numbers is None:
+        if site_numbers is None:  # the ids were one reader already, or the site has no number for the old id
             return
         old_reader, new_reader = site_numbers
         journal_numbers = self._journal_numbers_of.pop(old_reader, [])
@@ -80,7 +84,7 @@ class Intake:
 
     @cached_property
     def _journal_numbers_of(self) -> defaultdict[int, list[int]]:
-        """For the site's number of a reader, the journal's numbers of all that reader's ids."""
+        """The inverse of `_renumbering.readers`. After a merge, one site number has several journal numbers."""
         journal_numbers = defaultdict[int, list[int]](list)
         for journal_number, site_number in enumerate(self._renumbering.readers.tolist()):
             journal_numbers[site_number].append(journal_number)
@@ -100,15 +104,17 @@ class Intake:
         first_click = self._done.clicks
         first_list = self._done.lists
         if clicks_end - first_click > _BATCH_SIZE or lists_end - first_list > _BATCH_SIZE:
-            clicks_known = self.journal.clicks.known[first_click:clicks_end]
+            clicks_known = self.journal.clicks.known[first_click:clicks_end]  # when each became known, ascending
             lists_known = self.journal.lists.known[first_list:lists_end]
-            last_second = min(known[_BATCH_SIZE] for known in (clicks_known, lists_known) if len(known) > _BATCH_SIZE)
+            # The batch ends with the second in which the clicks or the lists first exceed the batch size.
+            too_long = [known for known in (clicks_known, lists_known) if len(known) > _BATCH_SIZE]
+            last_second = min(known[_BATCH_SIZE] for known in too_long)
             clicks_end = first_click + int(clicks_known.searchsorted(last_second, "right"))
             lists_end = first_list + int(lists_known.searchsorted(last_second, "right"))
         return slice(first_click, clicks_end), slice(first_list, lists_end)
 
     def _take_batch(self, click_rows: slice, list_rows: slice) -> None:
-        """Every event moves the clock, even one that does not count."""
+        """Give the site the clicks and lists that count. The site's clock moves with all of them, counted or not."""
         known = self.journal.clicks.known[click_rows]  # when each event became known
         lists = NO_LISTS
         if list_rows.stop > list_rows.start:
@@ -122,19 +128,21 @@ class Intake:
             self.site.observe(clicks, lists)
 
     def _lists_that_count(self, rows: slice) -> ShownLists:
-        """The lists within the window, with the site's numbers. Ids that are no articles yet are left out."""
+        """The lists within the window, with the site's numbers. Ids that are not articles yet are left out."""
         lists = self._renumbering.of_lists(self.journal.lists.take(rows))
         exists = self.site.exists  # for each article number; False for UNKNOWN
         candidate_exists = exists[lists.candidates.values]
+        page_exists = exists[lists.reading]  # `reading` is the article on whose page each list stood
         lists = replace(
             lists,
-            reading=np.where(exists[lists.reading], lists.reading, np.int32(UNKNOWN)),
+            reading=np.where(page_exists, lists.reading, np.int32(UNKNOWN)),
             candidates=lists.candidates.where(candidate_exists),
             labels=lists.labels.where(candidate_exists),
             already_shown=lists.already_shown.where(exists[lists.already_shown.values]),
         )
         in_window = lists.time >= self.site.start
-        return lists.take(np.flatnonzero(in_window & (lists.candidates.lengths > 0)))
+        has_candidates = lists.candidates.lengths > 0
+        return lists.take(np.flatnonzero(in_window & has_candidates))
 
     def _clicks_that_count(self, rows: slice) -> Clicks:
         """The clicks within the window, with the site's numbers. A click on an id without a row is made to wait."""
@@ -162,7 +170,7 @@ class Intake:
             return
         site = self.site
         released = site.waiting.release(self._new_row_order)
-        # The result must not depend on batching. So use the order that they would have if each row had come alone.
+        # The result must not depend on batching. So order the clicks as if each row had released its own on arrival.
         released.sort(key=lambda click: self._new_row_order[click.news_id])
         self._new_row_order = {}
         if not released:

@@ -4,6 +4,8 @@ An event has two times. `time` is when it happened. `known` is when the site lea
 
 There are three kinds of events: clicks, shown lists, and *changes*. A change is an article's row, an article's
 eligibility, or a merge of two readers.
+
+NEVER is a time before all real times, and FOREVER is a time after them.
 """
 
 from collections.abc import Sequence
@@ -46,7 +48,7 @@ class PlacedChange(NamedTuple):
 
     change: Change
     known: int
-    clicks_before: int
+    clicks_before: int  # how many of the journal's clicks come before it
     lists_before: int
 
 
@@ -111,10 +113,12 @@ class Journal:
     def first_mentions(self) -> dict[str, int]:
         """For each article's id, when the first click on it, or the first list with it, became known."""
         first = np.full(len(self.articles) + 1, FOREVER)  # the extra entry takes the index UNKNOWN (-1)
-        showings = self.lists.candidates
+        showings = self.lists.candidates  # `values` has the articles of all lists, end to end
+        showings_known = self.lists.known.repeat(showings.lengths)
         np.minimum.at(first, self.clicks.news, self.clicks.known)
-        np.minimum.at(first, showings.values, self.lists.known.repeat(showings.lengths))
-        return dict(zip(self.articles, first[:-1].tolist(), strict=True))
+        np.minimum.at(first, showings.values, showings_known)
+        first_by_article = first[:-1].tolist()
+        return dict(zip(self.articles, first_by_article, strict=True))
 
     def days(self) -> list[int]:
         """The days on which a click or a list became known, ascending, counted from 1970."""
@@ -123,7 +127,9 @@ class Journal:
         return np.union1d(click_days, list_days).tolist()
 
     def with_strays_clamped(self) -> "Journal":
-        """A stray is an event too far ahead of the site's clock. It gets the clock's time: see `Clock`.
+        """The journal in which each stray has the time of the site's clock, and not its own time.
+
+        A stray is an event that is days ahead of all earlier events, probably because its time is wrong: see `Clock`.
 
         This is only for a journal of exported tables, in which `known` is still the same as `time`.
         """
@@ -160,6 +166,7 @@ class Journal:
             return self
         click_rows = np.flatnonzero(keep_click)
         list_rows = np.flatnonzero(keep_list)
+        # Each change needs a new place: the number of kept clicks, and of kept lists, that come before it.
         changes = [
             placed._replace(
                 clicks_before=int(click_rows.searchsorted(placed.clicks_before)),
@@ -170,8 +177,9 @@ class Journal:
         return replace(self, clicks=self.clicks.take(click_rows), lists=self.lists.take(list_rows), changes=changes)
 
     def without(self, erasures: Sequence[Erase]) -> "Journal":
-        """Without the clicks, lists and merges that these erasures remove.
+        """The journal without the clicks, lists and merges that these erasures remove.
 
+        An erasure deletes one reader's events up to the time of the erasure.
         The id of an erased reader becomes "", unless the reader came back after the erasure.
         """
         if not erasures:
@@ -184,7 +192,8 @@ class Journal:
             keep_list=self.lists.time > until_by_reader[self.lists.user],
         )
 
-        is_gone = until_by_reader > NEVER  # erased, and without any later click or list
+        # A reader is gone if they were erased, and have no later click or list.
+        is_gone = until_by_reader > NEVER
         is_gone[remaining.clicks.user] = False
         is_gone[remaining.lists.user] = False
         readers = list(self.readers)
@@ -197,7 +206,7 @@ class Journal:
     # Joining two journals
 
     def with_list_ids_after(self, last_id: int) -> "Journal":
-        """With `last_id` added to every list's id, so that the ids differ from those of another journal."""
+        """The journal with `last_id` added to every list's id, so that its ids differ from another journal's ids."""
         clicks = self.clicks
         if clicks.answers is not None:
             has_list = clicks.answers > NO_LIST_ID
@@ -210,6 +219,7 @@ class Journal:
             return self
         articles, article_numbers = union_of_ids(self.articles, other.articles)
         readers, reader_numbers = union_of_ids(self.readers, other.readers)
+        # This translates the other journal's numbers into the union's. This journal's numbers stay as they are.
         renumbering = Renumbering(readers=reader_numbers, articles=article_numbers)
 
         clicks = _with_list_ids(self.clicks)
@@ -220,9 +230,11 @@ class Journal:
         if len(other.lists):
             lists = _sorted_by_known(lists.followed_by(renumbering.of_lists(other.lists)))
 
-        own_changes = _moved_later(self.changes, other.cursors(self._changes_known()))
+        places_in_other = other.cursors(self._changes_known())
+        own_changes = _moved_later(self.changes, places_in_other)
         # A change of the other journal comes after this journal's events of the same second: hence the + 1.
-        other_changes = _moved_later(other.changes, self.cursors(other._changes_known() + 1))
+        places_in_self = self.cursors(other._changes_known() + 1)
+        other_changes = _moved_later(other.changes, places_in_self)
         changes = sorted(own_changes + other_changes, key=lambda placed: placed.known)
         return Journal(articles, readers, clicks, lists, changes)
 
@@ -230,7 +242,7 @@ class Journal:
 def erased_until(erasures: Sequence[Erase]) -> dict[str, int]:
     """For the digest of each erased id, the time of its last erasure."""
     oldest_first = sorted(erasures, key=lambda erasure: erasure.time)
-    return {erasure.reader: erasure.time for erasure in oldest_first}
+    return {erasure.reader: erasure.time for erasure in oldest_first}  # a later erasure overwrites an earlier one
 
 
 def _is_erased_merge(placed: PlacedChange, until_by_digest: dict[str, int]) -> bool:
@@ -243,7 +255,10 @@ def _is_erased_merge(placed: PlacedChange, until_by_digest: dict[str, int]) -> b
 
 
 def _moved_later(changes: Sequence[PlacedChange], cursors: Sequence[Cursor]) -> list[PlacedChange]:
-    """The changes with their places in a joined journal. Each has a cursor: its place in the other journal."""
+    """The changes of one journal, with the places that they have after a second journal is joined to it.
+
+    `cursors` says, for each change, how many clicks and lists of the second journal come before it.
+    """
     return [
         placed._replace(
             clicks_before=placed.clicks_before + cursor.clicks,
@@ -254,8 +269,9 @@ def _moved_later(changes: Sequence[PlacedChange], cursors: Sequence[Cursor]) -> 
 
 
 def _without_repeats(ascending: np.ndarray) -> np.ndarray:
-    """`np.unique` without its sort."""
-    return ascending[np.diff(ascending, prepend=NEVER) > 0]
+    """The same result as `np.unique`, but quicker, because the values are already sorted."""
+    differs_from_previous = np.diff(ascending, prepend=NEVER) > 0
+    return ascending[differs_from_previous]
 
 
 def _with_list_ids(clicks: Clicks) -> Clicks:
@@ -266,7 +282,7 @@ def _with_list_ids(clicks: Clicks) -> Clicks:
 
 
 def _concatenated(first: Clicks, second: Clicks) -> Clicks:
-    """Both must have `answers`."""
+    """The clicks of `first`, and then those of `second`. Neither may have None for `answers`."""
     columns = {name: np.concatenate([column, getattr(second, name)]) for name, column in vars(first).items()}
     return Clicks(**columns)
 

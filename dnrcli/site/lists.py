@@ -1,6 +1,7 @@
 """The lists that a site makes: recommendations for readers, related articles, and the order of given articles.
 
 Articles and readers are numbers of the site's catalogue here. `pool` is the ascending array of candidate articles.
+A *session* is a running model. A `Ragged` is a list of lists, stored as flat `values` that are cut at `offsets`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnrcli.core.histories import LONGEST
+from dnrcli.core.histories import LONGEST as LONGEST_HISTORY
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged, spans
 from dnrcli.core.ranking import best_of
@@ -40,7 +41,7 @@ def candidates(site: Site, now: int, category: str | None = None) -> np.ndarray:
     catalogue = site.catalogue
     wanted = catalogue.topics.number(category)  # categories and subcategories are numbered together
     in_category = catalogue.category[pool] == wanted
-    in_subcategory = catalogue.topic[pool] == wanted
+    in_subcategory = catalogue.topic[pool] == wanted  # an article's topic is its subcategory, if it has one
     return pool[in_category | in_subcategory]
 
 
@@ -56,13 +57,17 @@ def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None
     requests = Requests.of(users, time, history=site.record.lists(users), candidates=None)
     if context and context.device:
         requests.device[:] = DEVICES.index(context.device)
-    if context and context.reading:
+    if context and context.reading:  # the id of the article whose page is open
         requests.reading[:] = site.catalogue.articles.number(context.reading)
     return requests
 
 
 def session_for(site: Site, requests: Requests) -> Session:
-    """The session (a running model) that scores these requests. All must need the same one, as in `in_batches`."""
+    """The session (a running model) that scores these requests.
+
+    A site may have a separate session for readers without a history. A batch must then not mix them with other
+    readers. `in_batches` makes sure of that.
+    """
     nobody_has_a_history = len(requests.history.values) == 0
     if nobody_has_a_history and site.new_reader_session is not None:
         return site.new_reader_session
@@ -72,8 +77,10 @@ def session_for(site: Site, requests: Requests) -> Session:
 def in_batches(site: Site, users: np.ndarray, pool: np.ndarray) -> Iterator[np.ndarray]:
     """These readers in batches. Each batch needs only one session, and is small enough to score at once."""
     has_one_session = site.new_reader_session is None
-    surely_fits = len(users) * (len(pool) + LONGEST) <= SCORES_AT_ONCE  # even if every history is the longest possible
-    if len(users) == 1 or (has_one_session and surely_fits):
+    # A reader's cost is the size of the pool plus the length of their history.
+    highest_cost = len(pool) + LONGEST_HISTORY
+    surely_fit_in_one_batch = has_one_session and len(users) * highest_cost <= SCORES_AT_ONCE
+    if len(users) == 1 or surely_fit_in_one_batch:
         yield users
         return
     history_lengths = site.record.histories(users).lengths
@@ -87,6 +94,7 @@ def in_batches(site: Site, users: np.ndarray, pool: np.ndarray) -> Iterator[np.n
 
 
 def _within_budget(users: np.ndarray, costs: np.ndarray) -> Iterator[np.ndarray]:
+    """Consecutive batches of these readers. The costs in a batch add up to at most SCORES_AT_ONCE."""
     for batch in spans(costs, SCORES_AT_ONCE):
         yield users[batch]
 
@@ -117,7 +125,8 @@ def _counted_as_read(site: Site, requests: Requests, exclude: Sequence[str]) -> 
         return requests.history
     numbers = [*site.catalogue.articles.numbers(exclude).tolist(), open_article]
     left_out = [number for number in numbers if number != UNKNOWN]
-    return requests.history.followed_by(Ragged.from_lists([left_out] * len(requests)))
+    left_out_by_request = Ragged.from_lists([left_out] * len(requests))
+    return requests.history.followed_by(left_out_by_request)
 
 
 def related(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:
@@ -149,12 +158,13 @@ def encode_ahead(site: Site, now: int, users: np.ndarray) -> np.ndarray:
     They are the pool, the articles still to be published, and as much of each history as the model reads.
     """
     session = site.model_session
-    is_needed = site.catalogue.published > now
+    is_needed = site.catalogue.published > now  # [articles]
     is_needed[site.pool.at(now)] = True
     histories = site.record.histories(users)
-    histories.mark(is_needed, newest=session.history)  # sets their articles' flags in `is_needed`
+    history_limit = session.history  # the model reads only this many of a history's newest articles
+    histories.mark(is_needed, newest=history_limit)  # sets those articles' flags in `is_needed`
     articles = np.flatnonzero(is_needed)
-    session.expect(articles)
+    session.expect(articles)  # encodes them
     return articles
 
 

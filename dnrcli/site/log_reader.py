@@ -2,6 +2,9 @@
 
 It decides when each event became known, groups showings into lists, and joins each click to the list that it came
 from. The log may be read in batches of any size: the result is the same.
+
+A *journal* holds events as arrays. A *showing* is one article in one shown list. The *clock* is the time of the newest
+event so far. A *stray* is an event that is days ahead of the clock, probably because its time is wrong.
 """
 
 from array import array
@@ -43,9 +46,9 @@ class LogReader:
         draft = _JournalDraft()
         for logged in events:
             self._clock.now = max(self._clock.now, logged.clock_at_arrival)
-            event = self.overlap.new_part(logged.event)
+            event = self.overlap.new_part(logged.event)  # without whatever an earlier source already has
             match event:
-                case None:  # an earlier source has it
+                case None:  # an earlier source has all of it
                     continue
                 case Click():
                     self._read_click(event, draft)
@@ -70,7 +73,8 @@ class LogReader:
 
     def _read_showings(self, event: Shown, draft: "_JournalDraft") -> None:
         self._open_lists.close_old(self._clock.now)
-        # Without a reader or a list's id, the showings of one second are one list, until an article comes again.
+        # If a list has a reader or an id, a repeated article in it is ignored. If it has neither, the showings of one
+        # second count as one list, and a repeated article is the sign that another list has begun.
         list_is_identified = bool(event.user_id or event.context.list_id)
         for news_id in event.news_ids:
             open_list = self._open_lists.find(event.user_id, event.context.list_id, event.time)
@@ -78,9 +82,10 @@ class LogReader:
             if is_repeat and list_is_identified:
                 continue
             if open_list is None or is_repeat or _is_complete(open_list):
-                open_list = self._begin_list(event)
+                open_list = self._begin_list(event)  # this ticks the clock
             elif not self._clock.is_stray(event.time):
-                # A stray is far ahead of the clock, and two in a row make it jump. So a stray list ticks only once.
+                # Two strays in a row make the clock jump to their time. One list must not count as two strays,
+                # so the later showings of a stray list do not tick the clock.
                 self._clock.tick(event.time, event.user_id)
             draft.add_showing(news_id, open_list, event, known=self._clock.now)
             open_list.articles.append(news_id)
@@ -100,7 +105,7 @@ class LogReader:
         return open_list
 
     def to_json(self) -> Record:
-        """Its state, apart from `overlap`."""
+        """The state of this log reader, apart from `overlap`."""
         return {
             "erasures": [asdict(erasure) for erasure in self.erasures],
             "clock": asdict(self._clock),
@@ -125,15 +130,15 @@ def _is_complete(open_list: OpenList) -> bool:
 
 @dataclass(slots=True)
 class _ListRow:
-    """One row of `ShownLists`."""
+    """One row of `ShownLists`: a list, or one part of a list whose showings came at different times."""
 
     list_id: int
     user: int
     time: int
     known: int
-    device: int
-    reading: int
-    already_shown: list[int]
+    device: int  # an index into DEVICES
+    reading: int  # the article on whose page the list stood, or UNKNOWN
+    already_shown: list[int]  # the articles of the same list's earlier parts
     candidates: list[int] = field(default_factory=list)
 
 
@@ -179,7 +184,7 @@ class _JournalDraft:
         self._list_rows[-1].candidates.append(self._article_number(news_id))
 
     def _can_extend_last_row(self, list_id: int, known: int) -> bool:
-        """Only if the last row is of the same list and second, and no change has come after it."""
+        """Whether the last row belongs to the same list and the same second, and no change has come after it."""
         if not self._list_rows:
             return False
         if self._changes and self._changes[-1].lists_before == len(self._list_rows):  # a change follows the last row
@@ -201,14 +206,14 @@ class _JournalDraft:
         )
 
     def finish(self) -> Journal:
+        # A log reports each click as an event of its own, and never as the label of a shown list.
+        origins = np.full(len(self._click_times), Origin.OUTSIDE_IMPRESSIONS, np.int8)
         clicks = Clicks(
             user=np.array(self._click_readers, np.int32),
             news=np.array(self._click_articles, np.int32),
             time=np.array(self._click_times, np.int64),
             known=np.array(self._click_known, np.int64),
-            origin=np.full(
-                len(self._click_times), Origin.OUTSIDE_IMPRESSIONS, np.int8
-            ),  # no click is the label of an impression
+            origin=origins,
             answers=np.array(self._click_list_ids, np.int64),
         )
         return Journal(

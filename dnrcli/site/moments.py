@@ -1,4 +1,8 @@
-"""Plans a backtest: at which moments the site is asked for lists, and which events it knows by then."""
+"""Plans a backtest: at which moments the site is asked for lists, and which events it knows by then.
+
+A *journal* holds the site's events in the order in which they became known, and a *cursor* is a place in it.
+The site's *clock* is the time at which its newest click or list became known.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -39,7 +43,8 @@ def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], ref
     list_times = click_times
     if refresh:
         list_times = click_times - click_times % refresh
-    first_rows = np.flatnonzero(np.diff(list_times, prepend=clock.NEVER))  # the first click of each moment
+    starts_a_moment = np.diff(list_times, prepend=clock.NEVER) != 0  # [test clicks], which are in the order of time
+    first_rows = np.flatnonzero(starts_a_moment)
     times = list_times[first_rows]
     row_ranges = pairwise([*first_rows.tolist(), len(click_times)])
 
@@ -47,22 +52,26 @@ def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], ref
     previous_cursor = Cursor()
     for time, cursor, (start, stop) in zip(times.tolist(), journal.cursors(times), row_ranges, strict=True):
         rows = slice(start, stop)
-        has_stray_click = click_times[stop - 1] > journal.clock_at(cursor) + LONGEST_STEP
+        last_click_time = click_times[stop - 1]
+        has_stray_click = last_click_time > journal.clock_at(cursor) + LONGEST_STEP
         if has_stray_click:
             # A stray click is far ahead of the site's clock, and the journal dates it back to the clock's time.
             # So the site would know the click before it is scored, unless the cursor stops before it.
-            news_ids = past.catalogue.articles.names_of(past.impressions.candidates.values[rows])
+            clicked = past.impressions.candidates.values[rows]  # a test click's only candidate is the clicked article
+            news_ids = past.catalogue.articles.names_of(clicked)
             test_clicks = set(zip(user_ids[rows], news_ids, strict=True))
-            cursor = max(previous_cursor, _moved_before(test_clicks, journal, cursor))  # a site cannot go back
+            cursor_before_clicks = _moved_before(test_clicks, journal, cursor)
+            cursor = max(previous_cursor, cursor_before_clicks)  # a site cannot go back
         moments.append(Moment(time, cursor, rows))
         previous_cursor = cursor
     return moments
 
 
 def _moved_before(test_clicks: set[tuple[str | None, str]], journal: Journal, cursor: Cursor) -> Cursor:
-    """The cursor, moved back to just before the first of these clicks. Only the clock's last second is searched.
+    """The cursor, moved back to just before the first of these clicks.
 
-    A test click is a pair of a `user_id` and a `news_id`.
+    A test click is a pair of a `user_id` and a `news_id`. A stray click was dated back to the clock's time, so only
+    the clicks that became known in that very second are searched.
     """
     clicks = journal.clicks
     first_of_last_second = clicks.known.searchsorted(journal.clock_at(cursor))
@@ -70,14 +79,16 @@ def _moved_before(test_clicks: set[tuple[str | None, str]], journal: Journal, cu
         user_id = journal.reader_id(clicks.user[row])
         news_id = journal.articles[clicks.news[row]]
         if (user_id, news_id) in test_clicks:
-            changes_before = sum(placed.clicks_before <= row for placed in journal.changes[: cursor.changes])
+            # A change is an event about an article, or a merge of readers. Count those that come before this click.
+            known_changes = journal.changes[: cursor.changes]
+            changes_before = sum(change.clicks_before <= row for change in known_changes)
             return Cursor(clicks=row, lists=cursor.lists, changes=changes_before)
     return cursor
 
 
 def by_window(journal: Journal, moments: list[Moment], keep_days: int) -> Iterator[Window]:
     """Group the moments by the start of the window that the site has at each of them."""
-    all_days = journal.days()  # those with events, counted from 1970
+    all_days = journal.days()  # the days that have events, counted from 1970
 
     def days_until(moment: Moment) -> list[int]:
         today = journal.clock_at(moment.cursor) // ages.DAY

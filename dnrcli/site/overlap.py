@@ -23,11 +23,11 @@ _KIND_BITS = 2
 _HASH_BITS = 29
 _TIME_SHIFT = _KIND_BITS + _HASH_BITS
 
-# The kinds of keys, and whose id each one hashes.
+# The kinds of keys. A showing is one article in one shown list.
 # A known reader's click needs no key, because the site counts only their first click on an article anyway.
-_ANONYMOUS_CLICK = 0  # the article's
-_ANONYMOUS_SHOWING = 1  # the article's
-_READERS_LIST = 2  # the reader's
+_ANONYMOUS_CLICK = 0  # its key has the hash of the article's id
+_ANONYMOUS_SHOWING = 1  # its key has the hash of the article's id
+_READERS_LIST = 2  # a whole list that a known reader was shown; its key has the hash of the reader's id
 
 
 class Overlap:
@@ -40,13 +40,15 @@ class Overlap:
     def __init__(self, keys: np.ndarray, unmatched: np.ndarray) -> None:
         self._keys = keys  # distinct and ascending
         self._unmatched = unmatched  # for each key, how many earlier events no later event has matched yet
-        self._newest_time = int(keys[-1] >> _TIME_SHIFT) if len(keys) else NEVER  # no later event can be a repeat
+        # An event after this time cannot be a repeat. Keys sort by time first, so the last key has the newest time.
+        self._newest_time = _time_of(keys[-1]) if len(keys) else NEVER
         # The `user_id` and `list_id` of repeated lists. A later part of such a list may have another time.
         self._repeated_lists: set[tuple[str | None, str | None]] = set()
 
     @classmethod
     def of(cls, earlier: Journal) -> "Overlap":
-        keys, counts = np.unique(np.concatenate(_keys_of(earlier)), return_counts=True)
+        keys_of_all_kinds = np.concatenate(_keys_of(earlier))
+        keys, counts = np.unique(keys_of_all_kinds, return_counts=True)
         return cls(keys, unmatched=counts)
 
     def snapshot(self) -> Snapshot:
@@ -79,7 +81,9 @@ class Overlap:
             return True
         if shown.time > self._newest_time:
             return False
-        is_repeat = self._place_of(_key(_READERS_LIST, _hash(user_id), shown.time)) is not None
+        # This key is not used up: all that one reader was shown in one second counts as the same list.
+        key = _key(_READERS_LIST, _hash(user_id), shown.time)
+        is_repeat = self._place_of(key) is not None
         if is_repeat and list_id:
             self._repeated_lists.add((user_id, list_id))
         return is_repeat
@@ -100,14 +104,16 @@ class Overlap:
         """The journal without its repeats. An anonymous list stays whole if any of its showings is new."""
         keys = _keys_of(journal)
 
+        is_anonymous_click = journal.clicks.user == UNKNOWN
         is_new_click = np.ones(len(journal.clicks), bool)
-        is_new_click[journal.clicks.user == UNKNOWN] = ~self._use_up_each(keys.anonymous_clicks)
+        is_new_click[is_anonymous_click] = ~self._use_up_each(keys.anonymous_clicks)
 
         is_anonymous = journal.lists.user == UNKNOWN
         anonymous_showings = journal.lists.candidates.take(np.flatnonzero(is_anonymous))  # a row for each list
-        is_new_showing = anonymous_showings.with_values(~self._use_up_each(keys.anonymous_showings))
+        is_new_showing = ~self._use_up_each(keys.anonymous_showings)
+        new_showings_per_list = anonymous_showings.with_values(is_new_showing).sums()
         is_new_list = np.ones(len(journal.lists), bool)
-        is_new_list[is_anonymous] = is_new_showing.sums() > 0
+        is_new_list[is_anonymous] = new_showings_per_list > 0
         is_new_list[~is_anonymous] = ~np.isin(keys.readers_lists, self._keys)
 
         return journal.filtered(is_new_click, is_new_list)
@@ -130,6 +136,7 @@ class Overlap:
         return True
 
     def _place_of(self, key: int) -> int | None:
+        """The key's index in `_keys`, or None if no earlier event has this key."""
         place = int(self._keys.searchsorted(key))
         if place < len(self._keys) and self._keys[place] == key:
             return place
@@ -162,6 +169,10 @@ def _keys_of(journal: Journal) -> _Keys:
 
 def _key(kind: int, id_hash: IntOrArray, time: IntOrArray) -> IntOrArray:
     return (time << _TIME_SHIFT) | (kind << _HASH_BITS) | id_hash
+
+
+def _time_of(key: int) -> int:
+    return int(key >> _TIME_SHIFT)
 
 
 def _hash(name: str) -> int:

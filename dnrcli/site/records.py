@@ -17,11 +17,11 @@ from dnrcli.site.events import Article, Click, Context, Eligibility, Erase, Even
 
 Record = dict[str, Any]
 
-_ERASURE_START = '{"type": "forget"'  # how the JSON of every erasure begins
+_ERASURE_START = '{"type": "forget"'  # how the JSON of every erasure (the deletion of a reader) begins
 _PARSED_AT_ONCE = 20_000  # records
 _TEXT_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images")
 _CONTEXT_KEYS = ("list_id", "device", "reading")
-_NO_CONTEXT = Context()  # shared by the many events that have none
+_NO_CONTEXT = Context()  # all events without a context share this one object
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +42,11 @@ def to_record(logged: Logged) -> Record:
 def _event_record(event: Event) -> Record:
     match event:
         case Click(user_id, news_id, time, context):
-            return {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time} | _context_record(context)
+            click = {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time}
+            return click | _context_record(context)
         case Shown(user_id, news_ids, time, context):
-            return {"type": "impression", "user_id": user_id, "news_ids": news_ids, "time": time} | _context_record(
-                context
-            )
+            impression = {"type": "impression", "user_id": user_id, "news_ids": news_ids, "time": time}
+            return impression | _context_record(context)
         case Article():
             return _article_record(event)
         case Eligibility(news_id, eligible):

@@ -46,7 +46,10 @@ def ending_in_unknown(numbers: np.ndarray) -> np.ndarray:
 
 
 def union_of_ids(first: Sequence[str], second: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """`first` followed by the ids that only `second` has; and the array that renumbers `second` into that union."""
+    """Returns the union of the ids, and an array with the place in that union of each id of `second`.
+
+    The union is `first`, followed by the ids that only `second` has. The array ends with an extra UNKNOWN.
+    """
     union = list(first)
     number_of = {name: number for number, name in enumerate(union)}
     for name in second:

@@ -1,4 +1,4 @@
-"""A site's whole news table, with every correction. Unlike the catalogue, it also keeps the old articles."""
+"""A site's whole news table, with every correction. It also keeps the articles that are too old for the models."""
 
 from collections.abc import Mapping, Sequence
 
@@ -38,9 +38,9 @@ class Rows:
         coming = coming or {}
         original = self._original_rows(ids)
         changed_fields = [self.changed.get(news_id, {}) | coming.get(news_id, {}) for news_id in ids]
-        changes = _as_table(changed_fields)  # null where a cell has not changed
+        changes = _as_table(changed_fields)  # a row for each id, with null where a cell has not changed
         changed_columns = [column.fill_null(original[column.name]) for column in changes.iter_columns()]
-        return as_news(original.with_columns(changed_columns))
+        return as_news(original.with_columns(changed_columns))  # `as_news` makes the table fit the schema NEWS
 
     def everything(self) -> pl.DataFrame:
         """The present rows of all articles."""
@@ -48,7 +48,8 @@ class Rows:
         return self.news(list(all_ids))
 
     def _original_rows(self, ids: Sequence[str]) -> pl.DataFrame:
-        row_numbers = pl.Series(self.ids.numbers(ids)).replace(UNKNOWN, None)  # a null gathers a row of nulls
+        """The rows of these ids in the first table. An id that is not in that table gets a row of nulls."""
+        row_numbers = pl.Series(self.ids.numbers(ids)).replace(UNKNOWN, None)  # `gather` gives nulls for a null index
         rows = self.table.select(pl.all().gather(row_numbers))
         return rows.with_columns(news_id=pl.Series(ids, dtype=pl.String))
 
@@ -56,7 +57,10 @@ class Rows:
 def _as_table(rows: Sequence[Fields]) -> pl.DataFrame:
     """A table with only the columns that some row has. A cell is null where its row lacks the field."""
     names = {name for row in rows for name in row}
-    columns = [pl.Series(name, [row.get(name) for row in rows], _FIELD_TYPES[name]) for name in names]
+    columns = []
+    for name in names:
+        cells = [row.get(name) for row in rows]
+        columns.append(pl.Series(name, cells, _FIELD_TYPES[name]))
     table = pl.DataFrame(columns)
     if "time" in names:
         table = table.with_columns(pl.from_epoch("time").cast(NEWS["time"]))

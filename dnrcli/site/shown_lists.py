@@ -13,7 +13,7 @@ from dnrcli.core.requests import Impressions
 class ShownLists:
     """A table of shown lists. A row is one list, or one part of a list that was reported in several parts.
 
-    This is `Impressions` without the histories.
+    This is `Impressions` without the histories. Each array has an entry for each row, and each `Ragged` has a list.
     """
 
     # Do not rename these fields. `journal_files` takes its stored column names from them, through `vars`.
@@ -21,7 +21,7 @@ class ShownLists:
     user: np.ndarray  # int32 reader numbers; UNKNOWN for an anonymous reader
     time: np.ndarray  # int64: when the list was shown
     known: np.ndarray  # int64: when this row became known to the site; ascending
-    device: np.ndarray  # int8 places in DEVICES
+    device: np.ndarray  # int8: the kind of the reader's device, as an index into `core.requests.DEVICES`
     reading: np.ndarray  # int32: the article on whose page the list stood, or UNKNOWN
     candidates: Ragged  # the articles that were shown
     labels: Ragged  # whether each of them was clicked
@@ -29,7 +29,7 @@ class ShownLists:
 
     @classmethod
     def of(cls, shown: Impressions) -> "ShownLists":
-        """Whole lists, each known at its own time."""
+        """Each impression becomes one whole list, which became known at the time when it was shown."""
         return cls(
             ids=shown.ids,
             user=shown.user,

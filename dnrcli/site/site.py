@@ -1,6 +1,8 @@
 """The state of a site, and what each event does to it.
 
 A *row* is an article's row of the news table. The *window* is the span of recent days that the site remembers.
+The *catalogue* gives a number to each article and reader of the window. The site's arrays are indexed by those numbers.
+A *merge* makes two ids one reader, as after a login.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,7 +35,7 @@ from dnrcli.site.window import KEEP_DAYS, window_start
 _MODEL = "model"
 _NEW_READERS = "new readers"
 
-_NEW_READERS_HALF_LIFE = 1.0  # hours, of the trending list that readers without a history may get
+_NEW_READERS_HALF_LIFE = 1.0  # in hours. Readers without a history may get a trending list with this half-life.
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ class Site:
         self.start = start  # the time at which the window starts. Earlier clicks and lists do not count.
         self.days: list[int] = []  # the days that have had events, ascending, counted from 1970
 
-        # Articles. The two masks have spare False entries at the end, so the index UNKNOWN (-1) gives False.
+        # Articles. `exists` and `listable` have a flag for each article, and spare False entries at the end.
+        # So the index UNKNOWN (-1) gives False.
         self.catalogue = catalogue
         self.rows = rows
         self.withdrawn = withdrawn  # the ids that are not eligible
@@ -109,11 +112,11 @@ class Site:
 
     @property
     def new_reader_session(self) -> Session | None:
-        """It scores for readers without a history. None if the model does that itself."""
+        """The session that scores for readers without a history. None if the model scores for them too."""
         return self.sessions.get(_NEW_READERS)
 
     def build_indexes(self, pause: float) -> None:
-        """Build the dictionaries of ids now, so that the first request need not.
+        """Build the dictionaries from ids to numbers now, so that the first request does not have to wait for them.
 
         It sleeps for `pause` seconds between its steps, to let other threads run.
         """
@@ -131,9 +134,10 @@ class Site:
         return not self.kind.has_news_table and self.in_catalogue(news_id)
 
     def admit_articles(self, ids: Iterable[str], coming: Mapping[str, Fields] | None = None) -> None:
-        """Add to the catalogue those of these articles that it lacks.
+        """Add these articles to the catalogue, unless they are already in it.
 
-        `coming` has, by id, rows whose events the site will get later. Those articles do not exist until then.
+        `coming` maps ids to rows that the site will get in later events. The catalogue gets those rows now, but their
+        articles are marked as not existing until the events arrive.
         """
         coming = coming or {}
         new_ids = [news_id for news_id in dict.fromkeys(ids) if not self.in_catalogue(news_id)]
@@ -142,8 +146,9 @@ class Site:
         articles = self.catalogue.add(self.rows.news(new_ids, coming))
         self._index_articles(articles)
         is_coming = [news_id in coming for news_id in new_ids]
-        self.exists[articles[is_coming]] = False
-        self.listable[articles[is_coming]] = False
+        coming_articles = articles[is_coming]
+        self.exists[coming_articles] = False
+        self.listable[coming_articles] = False
 
     def _index_articles(self, articles: np.ndarray) -> None:
         """Fill in `exists`, `listable` and `copies` for articles that are new in the catalogue."""
@@ -168,7 +173,10 @@ class Site:
             self.listable[number] = event.eligible and self.exists[number]
 
     def update_article(self, event: Article, was_preloaded: bool) -> None:
-        """`was_preloaded` says that the catalogue already got this row, as a `coming` one of `admit_articles`."""
+        """Take in a new or corrected row.
+
+        `was_preloaded` is true if the catalogue already has this row, from the argument `coming` of `admit_articles`.
+        """
         is_first_row = event.news_id not in self.rows
         self.rows.update(event)
         number = self.catalogue.articles.number(event.news_id)
@@ -178,8 +186,9 @@ class Site:
             self._outdated_ids.add(event.news_id)
         self.exists[number] = True
         self.listable[number] = event.news_id not in self.withdrawn
-        if is_first_row and event.published is None and event.arrived >= self.start:
-            self.pool.keep_from(number, event.arrived)  # as if it were published on arrival
+        is_new_and_undated = is_first_row and event.published is None
+        if is_new_and_undated and event.arrived >= self.start:
+            self.pool.keep_from(number, event.arrived)  # it stays in the pool as if it were published on arrival
 
     def apply_corrections(self) -> None:
         """Bring the catalogue up to date with `rows`. That takes milliseconds, so corrections are applied together."""
@@ -191,7 +200,7 @@ class Site:
     # Readers
 
     def admit_readers(self, ids: Sequence[str | None]) -> np.ndarray:
-        """Add to the catalogue those of these readers that it lacks. Returns the numbers of all of them."""
+        """Add these readers to the catalogue, unless they are already in it. Returns the number of each reader."""
         numbers = self.catalogue.readers.add([self._present_id(user_id) for user_id in ids])
         self._make_room_for_readers()
         return numbers
@@ -201,6 +210,7 @@ class Site:
         self.has_events = grown(self.has_events, len(self.catalogue.readers) + 1)
 
     def _present_id(self, user_id: str | None) -> str | None:
+        """The id that the reader has now, after all merges. None stands for an anonymous reader."""
         return None if user_id is None else present_id(self.merged, user_id)
 
     def reader(self, user_id: str | None) -> int:
@@ -215,7 +225,10 @@ class Site:
         return [reader, *earlier_ids]
 
     def merge(self, event: Merge) -> tuple[int, int] | None:
-        """Returns the reader number that ends and the one that replaces it, or None if no number ends."""
+        """Make two ids one reader. Returns the numbers of the old reader and of the reader who replaces them.
+
+        Returns None if the ids were one reader already, or if the old id is not in the catalogue.
+        """
         ids = add_merge(self.merged, event)
         if ids is None:
             return None
@@ -262,15 +275,16 @@ class Site:
     def _record_clicks(self, clicks: Clicks) -> Clicks:
         """Returns the clicks that count for popularity.
 
-        A reader's second click on an article does not count. Nor does one that was made from a history in the source.
+        A reader's second click on an article does not count. Nor does a click with the origin GIVEN: that is no
+        logged click, but an entry of a history that the source gave.
         """
         self._mark_as_active(clicks.user)
-        is_counted = self.record.add(clicks.user, clicks.news, clicks.time)
+        is_counted = self.record.add(clicks.user, clicks.news, clicks.time)  # [clicks]: False for a repeated click
         if self.kind.given_histories:
             is_counted &= clicks.origin != Origin.GIVEN
         if not is_counted.all():
             clicks = clicks.take(is_counted)
-        self.pool.touch(clicks.news, clicks.time)  # keeps them in the pool
+        self.pool.touch(clicks.news, clicks.time)  # a click keeps its article in the pool for longer
         return clicks
 
     def _record_lists(self, lists: ShownLists) -> Impressions:
@@ -288,12 +302,12 @@ class Site:
 
     def _mark_as_active(self, readers: np.ndarray) -> None:
         self.has_events[readers] = True
-        self.has_events[UNKNOWN] = False  # an anonymous reader has just set this spare entry
+        self.has_events[UNKNOWN] = False  # An anonymous reader is UNKNOWN (-1), and would leave the spare entry set.
 
     def _learning_sessions(self) -> list[Session]:
         if not self.learning:
             return []
-        return [session for session in self.sessions.values() if session.adapts]
+        return [session for session in self.sessions.values() if session.adapts]  # `adapts`: it learns from events
 
 
 def _start_sessions(config: SiteConfig, catalogue: Catalogue) -> dict[str, Session]:
@@ -306,13 +320,17 @@ def _start_sessions(config: SiteConfig, catalogue: Catalogue) -> dict[str, Sessi
 
 
 def new_site(config: SiteConfig, kind: SiteKind, news: pl.DataFrame, days: Sequence[int]) -> Site:
-    """A site with the rows of `news` and no events yet. `days` are those of its coming events: they set the window."""
+    """A site with the rows of `news` and no events yet.
+
+    `days` are the days of the events that the site will be given. They decide where the window starts.
+    """
     start = window_start(days, config.keep_days)
     news_in_window = news
-    if start != clock.NEVER:
+    if start != clock.NEVER:  # NEVER means that the window holds all days
         news_in_window = news.filter(clock.seconds(news["time"]) >= start)
     withdrawn: set[str] = set()
     if "eligible" in news.columns:
-        withdrawn = set(news.filter(~pl.col("eligible"))["news_id"])
+        not_eligible = news.filter(~pl.col("eligible"))
+        withdrawn = set(not_eligible["news_id"])
     catalogue = Catalogue(news_in_window, domain=kind.domain)
     return Site(config, kind, catalogue, Rows(news), start, withdrawn)

@@ -27,18 +27,18 @@ _CHANGED_ROWS_FILE = "changed-rows.jsonl"
 class SiteFacts(TypedDict):
     """The attributes of a `Site` that are small enough for one JSON file."""
 
-    start: int
-    days: list[int]
-    withdrawn: list[str]
-    merged: dict[str, str]
+    start: int  # the time from which the site remembers clicks and lists
+    days: list[int]  # the days that have had events, counted from 1970
+    withdrawn: list[str]  # the ids of the articles that may not be listed
+    merged: dict[str, str]  # for each merged reader id, the id that it was merged into
 
 
 class ChangedRow(NamedTuple):
-    """What events have said about one article: see `Rows`."""
+    """What events have added to, or changed in, one article's row of the news table."""
 
     news_id: str
-    fields: Fields  # the newest value of each
-    links: list[str]  # every url that it has had
+    fields: Fields  # the newest value of each field
+    links: list[str]  # every url that the article has had
 
 
 def save_site(site: Site, folder: Path) -> None:

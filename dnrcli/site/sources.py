@@ -1,4 +1,9 @@
-"""All that a site is built from: a news table, exported events, and copies of services' logs."""
+"""All that a site is built from: a news table, exported events, and copies of services' logs.
+
+*Exports* are the events of datasets and of a publisher's tables. A *journal* holds events in order. An *erasure* is an
+entry of a log that deletes one reader's events up to its time. A *stray* is an event that is days ahead of all earlier
+events, probably because its time is wrong.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,12 +45,12 @@ LOG_COPY = pl.Schema(
 class SiteSources:
     kind: SiteKind
     news: pl.DataFrame  # it has a column `eligible` if the publisher's table had one
-    exports: Journal  # the events of datasets and tables, with their times as given, even those far ahead
+    exports: Journal  # the events of datasets and tables, with their times as given, even for strays
     logs: pl.DataFrame  # LOG_COPY: the entries of any number of logs, each log in its own order
 
     @classmethod
     def of(cls, dataset: Dataset) -> "SiteSources":
-        """Load the sources if the dataset stores them, as one built with a log does. Else make them from its tables."""
+        """A dataset that was built with a service's log stores its sources. Otherwise they are made from its tables."""
         if _KIND_FILE in dataset.artifact.manifest["files"]:
             return cls.load(dataset.path)
         kind = SiteKind(
@@ -55,27 +60,27 @@ class SiteSources:
             given_histories=dataset.histories_from != "clicks",
             domain=dataset.domain,
         )
-        # The publisher's rows come first. The later ones are blank, for ids that only the log has.
+        # Keep only the publisher's rows, which come first. The rest are blank rows, for ids that only the log has.
         news = dataset.scan("news").head(dataset.described_articles).collect()
         return cls(kind, news, exports=journal_of_dataset(dataset), logs=LOG_COPY.to_frame())
 
     # Adding and removing events
 
     def with_exports(self, journal: Journal) -> "SiteSources":
-        """With those events of the journal that the exports do not have yet."""
+        """These sources, with the journal's events added to the exports. Events that are there already are skipped."""
         new_events = Overlap.of(self.exports).new_events(journal)
         new_events = new_events.with_list_ids_after(self.exports.last_list_id)
         return replace(self, exports=self.exports.joined(new_events))
 
     def with_log(self, log: EventLog) -> "SiteSources":
-        """With a copy of the log as it is now, in place of any earlier copy.
+        """These sources, with a copy of the log as it is now. It replaces any earlier copy of the same log.
 
         An erasure in one log holds for all sources. So this log's erasures are applied to the other sources, and
         the other logs' erasures to this one.
         """
         identity = log.identity()
         batches = [_copy_of_batch(identity, batch) for batch in log.batches()]
-        whole_copy = pl.concat([LOG_COPY.to_frame(), *batches])
+        whole_copy = pl.concat([LOG_COPY.to_frame(), *batches])  # the empty table is there in case the log is empty
         others = self.except_log(identity).without(erasures_in(whole_copy))
         kept_copy = _without_erased(whole_copy, erasures_in(others.logs))
         return replace(others, logs=pl.concat([others.logs, kept_copy]))
@@ -102,13 +107,13 @@ class SiteSources:
         return journal
 
     def journal_with(self, live_events: Iterable[Logged]) -> tuple[Journal, LogReader]:
-        """`journal()` joined with the events of a log that still grows, and the reader for that log's later events."""
+        """Join `journal()` with the events of a log that still grows. Also returns the `LogReader` to continue with."""
         journal = self.journal()
         log_reader = self._log_reader_after(journal)
         return journal.joined(log_reader.read(live_events)), log_reader
 
     def _log_reader_after(self, earlier: Journal) -> LogReader:
-        """A reader for the next log. It leaves out events that the exports have, but not those of other logs."""
+        """A `LogReader` for the next log. It skips events that the exports have, but does not compare logs."""
         return LogReader(Overlap.of(self.exports), earlier.last_list_id)
 
     def site(self, config: SiteConfig, journal: Journal) -> Site:
@@ -154,7 +159,8 @@ def erasures_in(logs: pl.DataFrame) -> list[Erase]:
 def _without_erased(logs: pl.DataFrame, erasures: Sequence[Erase]) -> pl.DataFrame:
     if not erasures:
         return logs
-    erasure_time = pl.col("reader").replace_strict(erased_until(erasures), default=None, return_dtype=pl.Int64)
+    time_by_reader = erased_until(erasures)  # for each erased reader, the time of their last erasure
+    erasure_time = pl.col("reader").replace_strict(time_by_reader, default=None, return_dtype=pl.Int64)
     is_erased = (pl.col("time") <= erasure_time).fill_null(False)  # null if the reader was never erased
     return logs.filter(~is_erased)
 
@@ -162,10 +168,12 @@ def _without_erased(logs: pl.DataFrame, erasures: Sequence[Erase]) -> pl.DataFra
 def _copy_of_batch(identity: str, batch: Sequence[Stored]) -> pl.DataFrame:
     texts = [stored.text for stored in batch]
     records = parse_records(texts)
+    # Some events, such as a merge, have no time of their own. They get `clock`: the site's time when they were logged.
+    times = [record.get("time", record.get("clock")) for record in records]
     columns = {
         "log": [identity] * len(batch),
         "reader": [reader_of(record) for record in records],
-        "time": [record.get("time", record.get("clock")) for record in records],  # a merge has no time of its own
+        "time": times,
         "record": texts,
     }
     return pl.DataFrame(columns, LOG_COPY)

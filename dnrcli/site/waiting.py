@@ -13,7 +13,7 @@ class WaitingClick(NamedTuple):
     user_id: str | None
     news_id: str
     time: int
-    origin: int  # a value of `Origin`
+    origin: int  # where the click comes from, as a value of `core.events.Origin`
 
 
 class WaitingClicks:

@@ -15,7 +15,8 @@ def window_start(days: Sequence[int], keep_days: int) -> int:
     With `keep_days` of 60, the window holds from 60 to 74 such days.
     """
     days_per_step = max(keep_days // _STEPS_PER_WINDOW, 1)
-    steps_taken = (len(days) - keep_days) // days_per_step
+    surplus_days = len(days) - keep_days
+    steps_taken = surplus_days // days_per_step
     if steps_taken <= 0:
         return clock.NEVER
     first_day = days[steps_taken * days_per_step]

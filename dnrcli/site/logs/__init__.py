@@ -10,8 +10,15 @@ from dnrcli.site.logs.sqlite import SQLITE_FILE, SqliteLog, holds_a_log
 
 PROGRESS_FILE = "position.json"  # in a service's folder: how far the service has read its log
 
-# The command line gives an address as a Path, which turns "redis://" into "redis:/". So any number of slashes is taken.
-_REDIS_ADDRESS = re.compile(r"(?P<scheme>rediss?|valkeys?):/+(?P<rest>.*)", re.DOTALL)
+# An address such as "redis://127.0.0.1:6379/0".
+_REDIS_ADDRESS = re.compile(
+    r"""
+    (?P<scheme>rediss?|valkeys?)  # the extra "s" means TLS
+    :/+                           # one slash is enough, because a Path turns "redis://" into "redis:/"
+    (?P<rest>.*)
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def is_log(source: Path) -> bool:

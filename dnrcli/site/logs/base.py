@@ -83,7 +83,10 @@ class EventLog(ABC):
 
     @abstractmethod
     def erase(self, erasures: Sequence[Erase]) -> None:
-        """In one step, remove these readers' entries and append the erasures, so that every replica sees them."""
+        """In one step, remove these readers' entries and append the erasures.
+
+        An erasure is the event of deleting a reader. It is logged so that every replica of the service sees it.
+        """
 
     @abstractmethod
     def purge(self) -> None:
@@ -97,12 +100,12 @@ class EventLog(ABC):
     def close(self) -> None: ...
 
     def tail(self, after: str, count: int) -> Tail:
-        """`has` and `read` together, which some logs can do in one call."""
+        """`has` and `read` together. A subclass may override this to do both in one call to its server."""
         position_exists = after == START or self.has(after)
         return Tail(self.read(after, count), position_exists)
 
     def batches(self, after: str = START) -> Iterator[list[Stored]]:
-        """All entries after a position. Those that are appended meanwhile are left out, so that the reading ends."""
+        """All entries after a position. Entries that are appended meanwhile are left out, so the loop ends."""
         last_position = _comparable(self.head())
         while True:
             batch = [stored for stored in self.read(after) if _comparable(stored.position) <= last_position]

@@ -16,15 +16,17 @@ from dnrcli.site.logs.base import READ_AT_ONCE, START, Entry, EventLog, LogError
 from dnrcli.site.records import Logged
 
 _TIMEOUT_SECONDS = 2.0
-_COPIED_AT_ONCE = 1000  # entries; the server does nothing else meanwhile
-_REWRITE_SECONDS = 120  # that the server may take to write its files anew
+_COPIED_AT_ONCE = 1000  # entries. The batch is small, because the server does nothing else while it copies.
+_REWRITE_SECONDS = 120  # how long the server may take to rewrite its files
 _POLL_SECONDS = 0.02
-_PROBE_SECONDS = 60  # after which the key of `check_writable` expires
+_PROBE_SECONDS = 60  # the key that `check_writable` writes expires after this time
 _BUSY_FLAGS = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
 
 # How Redis writes the first and the last position of a stream, in a range.
 _FIRST = "-"
 _LAST = "+"
+
+_LOGIN = re.compile(r"//.*@")  # the "//user:password@" of "redis://user:password@host"
 
 
 class RedisLog(EventLog):
@@ -34,11 +36,12 @@ class RedisLog(EventLog):
         self.name = _without_password(url)
         self._writable = writable
         self._redis_package = _import_redis()
+        no_pause = self._redis_package.backoff.NoBackoff()
         try:
             self._client = self._redis_package.Redis.from_url(
                 url,
                 decode_responses=True,
-                retry=self._redis_package.retry.Retry(self._redis_package.backoff.NoBackoff(), retries=1),
+                retry=self._redis_package.retry.Retry(no_pause, retries=1),
                 socket_timeout=_TIMEOUT_SECONDS,
                 socket_connect_timeout=_TIMEOUT_SECONDS,
             )
@@ -83,6 +86,7 @@ class RedisLog(EventLog):
         """Refuse a server that may evict the stream. Warn if a crash of the server can lose events."""
         memory = self._info("memory")
         policy = str(memory.get("maxmemory_policy", ""))
+        # At its memory limit, an "allkeys" policy may evict any key. Other policies spare keys without an expiry time.
         if memory.get("maxmemory") and policy.startswith("allkeys"):
             raise InputError(
                 f"{self.name} has maxmemory-policy {policy}, so it may evict the whole log. Run it with noeviction."
@@ -108,7 +112,8 @@ class RedisLog(EventLog):
     def take_identity(self, identity: str) -> None:
         """Take the identity of a log whose entries were moved here.
 
-        A dataset may hold a copy of that log. This log then replaces that copy, so nothing counts twice.
+        A dataset may hold a copy of the old log, filed under its identity. With the same identity, this log is used
+        in place of that copy, and so no event counts twice.
         """
         self._call("SET", "dnr:identity", identity)
 
@@ -119,7 +124,7 @@ class RedisLog(EventLog):
         return [Stored(position, fields["record"]) for position, fields in entries]
 
     def read(self, after: str, count: int = READ_AT_ONCE) -> list[Stored]:
-        return self._entries_from("(" + after, count)  # the bracket leaves out that position itself
+        return self._entries_from("(" + after, count)  # in Redis, "(" makes the start of a range exclusive
 
     def tail(self, after: str, count: int) -> Tail:
         """One call suffices: it also asks for the entry at `after`, to see whether that is still there."""
@@ -158,7 +163,7 @@ class RedisLog(EventLog):
 
     def purge(self) -> None:
         """An erased entry's bytes stay in the stream. So replace the stream by a copy, and then rewrite the files."""
-        while True:
+        while True:  # repeat if another erasure came during the purge
             # The number of erasures so far, and what that number was at the last purge.
             erasure_count, purged_count = self._call("MGET", "dnr:erasures", "dnr:purged")
             if erasure_count == purged_count:
@@ -181,11 +186,12 @@ class RedisLog(EventLog):
             last_copied = reply
 
     def _rewrite_files(self) -> None:
-        """A server may keep an append-only file, a dump, both or neither. Have it write anew those that it keeps."""
+        """A server may keep an append-only file, a dump, both or neither. Make it rewrite the files that it keeps."""
         self._wait_until_idle()
         persistence = self._info("persistence")
         has_append_only_file = persistence.get("aof_enabled")
-        has_dump = self._settings("save").get("save") or persistence.get("rdb_saves")
+        dump_schedule = self._settings("save").get("save")
+        has_dump = dump_schedule or persistence.get("rdb_saves")  # "rdb_saves" counts the dumps written so far
         if has_append_only_file:
             self._rewrite_with("BGREWRITEAOF")
         if has_dump:
@@ -226,6 +232,6 @@ def _import_redis() -> ModuleType:
 
 def _without_password(url: str) -> str:
     """A password may stand before an @, or among the options after a question mark."""
-    without_login = re.sub(r"//.*@", "//", url)
+    without_login = _LOGIN.sub("//", url)
     without_options, _, _ = without_login.partition("?")
     return without_options

@@ -1,6 +1,10 @@
 """The Lua scripts that change a Redis log. Redis runs a script as one step, so no other client sees half of it.
 
-A log has these keys:
+A log is a sequence of entries, each with one event. An entry's *position* is its id in the stream. An entry's `key` is
+not a Redis key: it identifies the event, so that a repeated event is not stored twice. It is '' if repeats are allowed.
+A reader's DIGEST is a hash of their id. An *erasure* deletes all of a reader's entries.
+
+A log uses these Redis keys:
 
     dnr:log            a stream. Each entry has the fields `record` (JSON) and `key`.
     dnr:keys           the set of all entries' keys, by which repeats are found
@@ -18,7 +22,7 @@ A script finds its arguments in ARGV. Lua counts from 1, and `..` joins two stri
 # Arguments: a random id of this call; then the key, the reader and the record of each entry.
 # Returns a digit for each entry: 1 if it was new, and 0 if it was a repeat.
 APPEND = """
-    local result_seconds = 600  -- for which the result is kept
+    local result_seconds = 600  -- the result is kept for this long
 
     -- The client repeats a call whose answer did not come. The entries must not be stored twice.
     local result_key = 'dnr:call:' .. ARGV[1]
@@ -26,10 +30,11 @@ APPEND = """
     if earlier_result then return earlier_result end
 
     local digits = {}
-    for first = 2, #ARGV, 3 do
+    for first = 2, #ARGV, 3 do  -- three arguments for each entry
         local key = ARGV[first]
         local reader = ARGV[first + 1]
         local record = ARGV[first + 2]
+        -- SADD returns 1 if the set did not have the key yet.
         local is_new = key == '' or redis.call('SADD', 'dnr:keys', key) == 1
         if is_new then
             local position = redis.call('XADD', 'dnr:log', '*', 'record', record, 'key', key)
@@ -46,8 +51,8 @@ APPEND = """
 # Arguments: for each erasure, the reader's digest and the erasure's record.
 ERASE = """
     -- XRANGE gives an entry as {position, {'record', record, 'key', key}}.
-    local FIELDS = 2
-    local KEY = 4
+    local FIELDS = 2  -- the index of the inner list
+    local KEY = 4  -- the index of the key within that list
 
     for first = 1, #ARGV, 2 do
         local positions_key = 'dnr:reader:' .. ARGV[first]
@@ -72,7 +77,7 @@ COPY_BATCH = """
     local erasures_at_start = ARGV[2]
     local last_copied = ARGV[3]  -- '0' for the first batch
     local batch_size = ARGV[4]
-    local copy_seconds = 600  -- after which the server drops a copy that nobody finishes
+    local copy_seconds = 600  -- the server drops an unfinished copy after this time
 
     -- XRANGE gives an entry as {position, fields}.
     local POSITION = 1
@@ -84,7 +89,7 @@ COPY_BATCH = """
         return 'again'
     end
 
-    local after_last_copied = '(' .. last_copied  -- the bracket leaves out that position itself
+    local after_last_copied = '(' .. last_copied  -- '(' makes the start of a range exclusive, and '+' is the end
     local entries = redis.call('XRANGE', 'dnr:log', after_last_copied, '+', 'COUNT', batch_size)
     for _, entry in ipairs(entries) do
         redis.call('XADD', copy_key, entry[POSITION], unpack(entry[FIELDS]))
@@ -94,6 +99,7 @@ COPY_BATCH = """
         return entries[#entries][POSITION]
     end
 
+    -- All entries are copied, so the copy replaces the log. An empty log has no copy.
     if redis.call('EXISTS', copy_key) == 1 then
         redis.call('UNLINK', 'dnr:log')
         redis.call('RENAME', copy_key, 'dnr:log')

@@ -1,4 +1,8 @@
-"""The log as one SQLite file."""
+"""A service's log of events, as one SQLite file.
+
+Each entry has a rising `position`, and a `record`: the event as JSON. Its optional `key` keeps a repeated event from
+being stored twice. Its `reader` is a hash of the reader's id. An *erasure* deletes a reader's entries.
+"""
 
 import sqlite3
 import threading
@@ -15,10 +19,10 @@ from dnrcli.site.records import Logged
 SQLITE_FILE = "log.sqlite"
 
 _FILE_SIGNATURE = b"SQLite format 3\0"  # the first bytes of every SQLite file
-_LOCK_WAIT_SECONDS = 30  # for another connection's lock
-_CHECKPOINT_WAIT_SECONDS = 1  # shorter, because new events wait while a checkpoint does
+_LOCK_WAIT_SECONDS = 30  # how long to wait for another connection's lock
+_CHECKPOINT_WAIT_SECONDS = 1  # This wait is shorter, because no new event can be stored during it.
 _MOVED_AT_ONCE = 2000  # entries, when they are moved to another log
-_PROBE_BYTES = 2**17  # that `check_writable` tries to write
+_PROBE_BYTES = 2**17  # `check_writable` tries to write this much
 
 # With synchronous = FULL, a committed entry survives a power cut. With secure_delete, a deleted one is overwritten.
 # With AUTOINCREMENT, the position of a deleted entry is never used again.
@@ -90,7 +94,10 @@ class SqliteLog(EventLog):
         """All entries in batches, with their keys, ready to be appended to another log."""
         query = "SELECT position, record, key, reader FROM entries WHERE position > ? ORDER BY position LIMIT ?"
         last_position = int(START)
-        while rows := self._query(query, last_position, _MOVED_AT_ONCE):
+        while True:
+            rows = self._query(query, last_position, _MOVED_AT_ONCE)
+            if not rows:
+                return
             batch = []
             for position, text, key, reader in rows:
                 batch.append(Entry(text, key or NO_KEY, reader or ""))
