@@ -1,7 +1,8 @@
 """The arrays that the adaptive tag algorithm works on. Tags, articles and readers are numbered from 0.
 
 A reader's *interest set* holds the tags that they met most recently. The *crowd* is the readers who gave feedback most
-recently. The equations are those of the algorithm's paper.
+recently. Their tags are the *hot* ones. An *offer* is a ranking of candidates by a reader's tags. It is a *miss* if the
+reader does not click near its top. The equations are those of the algorithm's paper.
 
 Two linked lists are stored in these arrays: the crowd, and each reader's reading log. A link is a row's number plus
 one, so that 0 means no row.
@@ -21,7 +22,7 @@ IN_CROWD = 3  # 1 while the reader is in the crowd
 OLDER = 4  # a link to the reader who joined the crowd just before this one
 NEWER = 5  # a link to the reader who joined just after
 LAST_READ = 6  # a link to the reader's newest row of the log
-STATUS_COLUMNS = 7
+STATUS_COLUMNS = 7  # how many there are
 
 # The places of `Readers.counters`.
 OLDEST = 0  # a link to the reader who has been in the crowd longest
@@ -45,24 +46,27 @@ class TagIndex(NamedTuple):
     """The articles' tags, and the tag graph."""
 
     articles: ArticleTags
-    log_weights: np.ndarray  # [entries of `articles`]: the logarithm of the tag's weight in its article
-    correlation: np.ndarray  # [tags]: each tag's graph term, which is equation 4
-    neighbours: np.ndarray  # [tags, most neighbours]: the strongest first, padded with NONE
+    log_weights: np.ndarray  # for each tag of each article, as in `articles.tags`: the logarithm of its weight there
+    correlation: np.ndarray  # [tags]: the sum of the tag's edges in the graph, which is equation 4
+    neighbours: np.ndarray  # [tags, most neighbours]: each tag's neighbours, the strongest first, padded with -1
     tie_order: np.ndarray  # [tags]: of two equally hot tags, the one with the lower number here comes first
 
 
 class Readers(NamedTuple):
-    """The states of all readers."""
+    """The states of all readers. In the shapes, `size` is the most tags that an interest set can hold."""
 
-    interests: np.ndarray  # int32 [readers, size, INTEREST_COLUMNS]: each reader's interest set
+    interests: np.ndarray  # int32 [readers, size, rules.INTEREST_COLUMNS]: each reader's interest set, a row per tag
     log_weight_sums: np.ndarray  # [readers, size]: each interest's log weights, summed over the articles read
-    weights: np.ndarray  # [readers, WEIGHT_COLUMNS]: a beta for each source of tags, and then lambda
+    # [readers, rules.WEIGHT_COLUMNS]. First comes the weight (beta) of each source of tags: the text, pictures and the
+    # original tags. Last comes lambda, the weight of the reading terms against the graph term.
+    weights: np.ndarray
     status: np.ndarray  # int64 [readers, STATUS_COLUMNS]
-    hot: np.ndarray  # [tags]: equation 2, as a running total. The more negative it is, the hotter the tag.
+    # [tags]: equation 2, a running sum of log weights over the crowd. The more negative it is, the hotter the tag.
+    hot: np.ndarray
     counters: np.ndarray  # int64 [COUNTERS]
     log: np.ndarray  # int32 [rows, LOG_COLUMNS]: every article that was read
     # Scratch space, which is all zero between calls.
-    marks: np.ndarray  # int32 [tags]
+    marks: np.ndarray  # int32 [tags]: a temporary flag or number for each tag
     offered: np.ndarray  # [tags, OFFERED_COLUMNS]: totals over the candidates of the list that is being scored
 
 

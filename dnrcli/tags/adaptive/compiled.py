@@ -14,21 +14,24 @@ from dnrcli.core.compiled import Function, compiled
 from dnrcli.tags.adaptive import crowd, learning, offers, rules
 
 _SOURCE_FILES = sorted(Path(__file__).parent.glob("*.py"))
-_SOURCE_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCE_FILES))
+_SOURCE_CODE = b"".join(path.read_bytes() for path in _SOURCE_FILES)
+_SOURCE_CHECKSUM = zlib.crc32(_SOURCE_CODE)
 
 
 def _let_compiled_code_call_the_package() -> None:
     for module in (rules, crowd, offers, learning):
         for _, function in inspect.getmembers(module, inspect.isfunction):
-            if function.__module__ == module.__name__:
-                register_jitable(error_model="numpy")(function)
+            is_defined_in_module = function.__module__ == module.__name__  # and not just imported into it
+            if is_defined_in_module:
+                register = register_jitable(error_model="numpy")  # as in NumPy, a division by zero raises no error
+                register(function)
 
 
 def _compile(function: Function) -> Function:
     """Compile `function`, and cache its machine code until any file of this package changes.
 
-    numba watches only the file that a compiled function is in. But the variables of a closure are part of its cache's
-    key. So we compile a closure that holds a checksum of all the files.
+    By itself, numba compiles a function again only when that function's own file changes. But numba's cache key also
+    includes the variables of a closure. So we compile a closure that holds a checksum of all the files.
     """
     checksum = _SOURCE_CHECKSUM
 

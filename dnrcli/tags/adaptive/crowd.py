@@ -1,9 +1,11 @@
-"""The crowd: the readers who gave feedback most recently. Equation 2 sums over them.
+"""The crowd: the readers who gave feedback most recently. Their interests decide which tags are hot.
 
+A tag's hotness (equation 2 of the algorithm's paper) is a sum with a term for each member who is interested in the tag.
 The sum is a running total, `Readers.hot`. A reader's terms are added when they join the crowd, and subtracted when
 they leave it. So a reader must leave before their state changes, and join again afterwards.
 
-The crowd is a doubly linked list, from OLDEST to NEWEST. A link is a reader's number plus one, and 0 means nobody.
+The crowd is a doubly linked list. `counters[OLDEST]` and `counters[NEWEST]` link to its ends, and `status[user, OLDER]`
+and `status[user, NEWER]` link to a member's neighbours. A link is a reader's number plus one, and 0 means nobody.
 """
 
 from dnrcli.tags.adaptive.arrays import CROWD_SIZE, IN_CROWD, INTEREST_COUNT, NEWER, NEWEST, OLDER, OLDEST, Readers
@@ -16,21 +18,23 @@ def join_crowd(readers: Readers, constants: Constants, user: int) -> None:
     status = readers.status
     counters = readers.counters
     _add_to_hot(readers, constants, user, 1.0)
+    link_to_user = user + 1
 
     previous_newest = counters[NEWEST]
     status[user, IN_CROWD] = 1
     status[user, OLDER] = previous_newest
     status[user, NEWER] = 0
     if previous_newest:
-        status[previous_newest - 1, NEWER] = user + 1
+        status[previous_newest - 1, NEWER] = link_to_user
     else:
-        counters[OLDEST] = user + 1
-    counters[NEWEST] = user + 1
+        counters[OLDEST] = link_to_user
+    counters[NEWEST] = link_to_user
     counters[CROWD_SIZE] += 1
 
-    has_limit = constants.crowd > 0  # `crowd` is the most members that it may have
+    has_limit = constants.crowd > 0  # `constants.crowd` is the crowd's largest size
     if has_limit and counters[CROWD_SIZE] > constants.crowd:
-        leave_crowd(readers, constants, counters[OLDEST] - 1)
+        oldest_user = counters[OLDEST] - 1
+        leave_crowd(readers, constants, oldest_user)
 
 
 def leave_crowd(readers: Readers, constants: Constants, user: int) -> None:
@@ -60,6 +64,7 @@ def _add_to_hot(readers: Readers, constants: Constants, user: int, sign: float) 
     """Add the reader's terms of equation 2 to the total. With a sign of -1, subtract them."""
     weights = readers.weights[user]
     for place in range(readers.status[user, INTEREST_COUNT]):
-        interest = readers.interests[user, place]
-        term = reader_term(constants.alpha2, interest, readers.log_weight_sums[user, place], weights)
+        interest = readers.interests[user, place]  # a row that describes one of the reader's tags
+        log_weight_sum = readers.log_weight_sums[user, place]  # the tag's log weights in the articles read, summed
+        term = reader_term(constants.alpha2, interest, log_weight_sum, weights)  # alpha2 fades the older interests
         readers.hot[interest[TAG]] += sign * term

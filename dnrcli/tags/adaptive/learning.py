@@ -1,5 +1,9 @@
 """Learning from events: each list is judged as a hit or a miss, and each click joins its reader's state.
 
+A reader's state is mainly their *interests*: the tags that they met most recently. An *offer* ranks candidates by those
+tags. The *crowd* is the readers who gave feedback most recently. `Readers.status` has a row of flags and counts for
+each reader.
+
 `Readers.log` holds the articles that each reader has read, as a linked list from the newest. A link is a row's number
 plus one, and 0 ends the list. A *loose* click is one that was not made in a shown list.
 """
@@ -36,21 +40,23 @@ def follow_lists(
     next_list = 0
     next_click = 0
     while next_list < len(shown.times) or next_click < len(clicks.times):
-        lists_left = next_list < len(shown.times)
-        clicks_left = next_click < len(clicks.times)
-        if lists_left and (not clicks_left or shown.times[next_list] <= clicks.times[next_click]):
+        if next_list == len(shown.times):  # only clicks are left
+            list_is_next = False
+        elif next_click == len(clicks.times):  # only lists are left
+            list_is_next = True
+        else:
+            list_is_next = shown.times[next_list] <= clicks.times[next_click]
+        if list_is_next:
+            user = lists.users[next_list]
             history = lists.history[lists.history_offsets[next_list] : lists.history_offsets[next_list + 1]]
             places = slice(lists.offsets[next_list], lists.offsets[next_list + 1])
             candidates = lists.candidates[places]
-            _judge_list(
-                index, readers, constants, lists.users[next_list], history, candidates, labels=shown.labels[places]
-            )
+            _judge_list(index, readers, constants, user, history, candidates, labels=shown.labels[places])
             next_list += 1
         else:
-            clicked = clicks.articles[next_click : next_click + 1]
-            _update_reader(
-                index, readers, constants, clicks.users[next_click], no_history, clicked, feedback=_LOOSE_CLICK
-            )
+            clicker = clicks.users[next_click]
+            clicked = clicks.articles[next_click : next_click + 1]  # an array of one article
+            _update_reader(index, readers, constants, clicker, no_history, clicked, feedback=_LOOSE_CLICK)
             next_click += 1
 
 
@@ -72,7 +78,7 @@ def follow_pool(
         time = clicks.times[row]
         if user >= 0:  # not anonymous
             history = articles_read(readers, user)
-            is_candidate = last_clicked >= time - pool_seconds
+            is_candidate = last_clicked >= time - pool_seconds  # [articles]
             is_candidate[history] = False
             if len(history) and is_candidate[article]:
                 candidates = np.flatnonzero(is_candidate).astype(np.int32)
@@ -84,7 +90,7 @@ def follow_pool(
 
 
 def articles_read(readers: Readers, user: int) -> np.ndarray:
-    """All that the log holds for a reader, the newest first."""
+    """The articles that the reader has read, the newest first."""
     articles = []
     link = readers.status[user, LAST_READ]
     while link:
@@ -112,11 +118,17 @@ def _judge_list(
     candidates: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """Make the offer that the reader would have had. It is a hit if a tag put a clicked article among the top."""
+    """Make the offer that the reader would have had, and learn from it.
+
+    `labels` says whether each candidate was clicked. The offer is a hit if a clicked article is among its first
+    `constants.top` articles.
+    """
     offer = make_offer(index, readers, constants, user, history, candidates)
     best_clicked_score = offer.scores[labels].max() if labels.any() else 0.0
-    # A score of 0 means that no tag reached the article.
-    is_hit = best_clicked_score > 0 and (offer.scores > best_clicked_score).sum() < constants.top
+    is_hit = False
+    if best_clicked_score > 0:  # a score of 0 means that no tag reached the article
+        candidates_above = (offer.scores > best_clicked_score).sum()
+        is_hit = candidates_above < constants.top
     feedback = Feedback(HIT if is_hit else MISS, offer.best_tag, offer.best_source)
     clicked = np.sort(candidates[labels])  # so that the order of the list does not matter
     _update_reader(index, readers, constants, user, history, clicked, feedback=feedback)
@@ -151,13 +163,15 @@ def _update_reader(
     if feedback.verdict != NO_OFFER:
         status[MISSED] = feedback.verdict == MISS
     _add_to_log(readers, user, clicked)
-    tally_reading(index, readers.marks, interests[:count], readers.log_weight_sums[user], articles_read(readers, user))
+    # Count again, for each interest, how often and how heavily its tag occurs in the articles that the reader has read.
+    all_read = articles_read(readers, user)
+    tally_reading(index, readers.marks, interests[:count], readers.log_weight_sums[user], all_read)
 
     join_crowd(readers, constants, user)
 
 
 def _store_first_state(index: TagIndex, readers: Readers, constants: Constants, user: int, history: np.ndarray) -> None:
-    reader = view_of(index, readers, constants, user, history)
+    reader = view_of(index, readers, constants, user, history)  # builds a state from the history, as none is stored
     count = len(reader.interests)
     readers.interests[user, :count] = reader.interests
     readers.weights[user] = reader.weights

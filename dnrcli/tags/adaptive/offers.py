@@ -2,6 +2,9 @@
 
 The equations are those of the algorithm's paper. The reader's *interest set* holds the tags that they met most
 recently. The *crowd* is the readers who gave feedback most recently. Their tags are the *hot* ones.
+
+An *entry* is one tag of one article. Each reader has a weight *beta* for each source of tags, and a weight *lambda* for
+equations 1 to 3 against equation 4. The constants alpha1 to alpha3 fade a tag with its age in the interest set.
 """
 
 from typing import NamedTuple
@@ -44,21 +47,23 @@ _GRAPH = 3  # equation 4: the tag in the tag graph
 _TERMS = 4
 
 _TIE_DECIMALS = 9  # scores that agree to this many decimals are tied
-_SMALLEST_SCALE = 1e-3  # balancing divides a term by at least this
+_SMALLEST_SCALE = 1e-3  # when a term is scaled, it is divided by at least this, and so never by zero
 
 
 class ReaderView(NamedTuple):
     """What scoring needs to know about one reader."""
 
-    interests: np.ndarray  # the rows of the interest set that are in use
-    log_weight_sums: np.ndarray  # [interests]
+    interests: np.ndarray  # [interests, INTEREST_COLUMNS]: the rows of the interest set that are in use
+    log_weight_sums: np.ndarray  # [interests]: the tag's log weights, summed over the articles that the reader has read
     weights: np.ndarray  # the betas and lambda
     has_state: bool  # false until the reader's first feedback
     in_crowd: bool
-    missed: bool  # whether the last offer was a miss
+    missed: bool  # whether the last offer was a miss: the reader did not click near its top
 
 
 class Offer(NamedTuple):
+    """The scores of one reader's candidates."""
+
     scores: np.ndarray  # [candidates]; 0 for a candidate that no tag reaches
     reached_by: np.ndarray  # [candidates]: the tag that gave the score, or NONE
     best_tag: int  # the highest ranked tag that any candidate has, or NONE
@@ -93,12 +98,14 @@ def make_offer(
 
     tag_scores = _score_tags(index, readers, constants, reader, tags, sources)
     # The sort is stable and the interests are listed newest first, so the newer tag wins a tie.
-    ranking = np.argsort(-np.round(tag_scores, _TIE_DECIMALS), kind="mergesort")
+    rounded_scores = np.round(tag_scores, _TIE_DECIMALS)
+    ranking = np.argsort(-rounded_scores, kind="mergesort")  # places in `tags`, the best first
 
     best_tag = NONE
     best_source = NONE
     for place in ranking:
-        if readers.offered[tags[place], CANDIDATES]:
+        candidates_with_tag = readers.offered[tags[place], CANDIDATES]
+        if candidates_with_tag:
             best_tag = tags[place]
             best_source = sources[place]
             break
@@ -147,7 +154,8 @@ def tally_reading(
         log_weight_sums[place] = 0.0
     for article in read:
         for entry in range(articles.starts[article], articles.stops[article]):
-            place = int(marks[articles.tags[entry]]) - 1
+            tag = articles.tags[entry]
+            place = int(marks[tag]) - 1  # the tag's place in the interest set, or -1
             if place >= 0:
                 interests[place, ARTICLES_READ] += 1
                 log_weight_sums[place] += index.log_weights[entry]
@@ -156,9 +164,12 @@ def tally_reading(
 
 
 def _count_offered_tags(index: TagIndex, offered: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Fill the rows of `offered` for the candidates' tags. Returns those tags, each once."""
+    """Returns the distinct tags of the candidates, and fills their rows of `offered`, which must be zero before.
+
+    `offered[tag]` gets the number of candidates that have the tag, and the sum of the tag's log weights in them.
+    """
     articles = index.articles
-    entry_count = 0  # an entry is one tag of one article
+    entry_count = 0
     for article in candidates:
         entry_count += int(articles.stops[article] - articles.starts[article])
     distinct = np.empty(entry_count, np.int32)
@@ -166,9 +177,10 @@ def _count_offered_tags(index: TagIndex, offered: np.ndarray, candidates: np.nda
     for article in candidates:
         for entry in range(articles.starts[article], articles.stops[article]):
             tag = articles.tags[entry]
-            # The next tag overwrites this one unless it is new. That is faster than an `if`.
+            is_new = offered[tag, CANDIDATES] == 0
+            # Every tag is written, but only a new tag is kept by moving `count` on. That is faster than an `if`.
             distinct[count] = tag
-            count += int(offered[tag, CANDIDATES] == 0)
+            count += int(is_new)
             offered[tag, CANDIDATES] += 1
             offered[tag, LOG_WEIGHT_SUM] += index.log_weights[entry]
     return distinct[:count]
@@ -182,6 +194,7 @@ def _tags_to_rank(
     Until the reader's first feedback, graph neighbours fill the free places of the set. The hottest tags of the
     candidates come last.
     """
+    # The interest set has `size` places, and `hottest` is the number of hot tags to add.
     tags = np.empty(constants.size + constants.hottest, np.int32)
     count = 0
     for interest in reader.interests:
@@ -214,7 +227,8 @@ def _hottest(hot: np.ndarray, tie_order: np.ndarray, tags: np.ndarray, count: in
         while place > 0:
             ahead = place - 1
             wins_tie = value == best_values[ahead] and tie_order[tag] < tie_order[best_tags[ahead]]
-            if not (value < best_values[ahead] or wins_tie):
+            is_hotter = value < best_values[ahead] or wins_tie
+            if not is_hotter:
                 break
             best_tags[place] = best_tags[ahead]
             best_values[place] = best_values[ahead]
@@ -233,7 +247,7 @@ def _score_tags(
     terms = np.zeros((_TERMS, len(tags)))
     for place, tag in enumerate(tags):
         terms[_HOT, place] = readers.hot[tag]
-        future_age = constants.size  # for an extra tag, which has no age of its own
+        future_age = constants.size  # an extra tag has no age of its own, so it counts as old
         if place < len(reader.interests):
             interest = reader.interests[place]
             log_weight_sum = reader.log_weight_sums[place]
@@ -256,7 +270,8 @@ def _score_tags(
             term /= max(np.abs(term).max(), _SMALLEST_SCALE)
     lambda_ = weights[LAMBDA]
     # Equations 1 to 3 are sums of logarithms that are below zero. So subtracting them raises a tag's score.
-    return (1 - lambda_) * terms[_GRAPH] - lambda_ * (terms[_HISTORY] + terms[_HOT] + terms[_FUTURE])
+    log_terms = terms[_HISTORY] + terms[_HOT] + terms[_FUTURE]
+    return (1 - lambda_) * terms[_GRAPH] - lambda_ * log_terms
 
 
 def _score_candidates(
@@ -266,7 +281,8 @@ def _score_candidates(
 
     The ranked tags are followed by their graph neighbours. The last of all these tags gets 1 point, the one before it
     2, and so on. A candidate has the points of its best tag, less a fraction. The fraction orders the candidates of
-    one tag by the tag's weight in them.
+    one tag by the tag's weight in them: the heaviest first, or the lightest first if `constants.low_first` is set.
+    `marks` is scratch space that holds each tag's points. It is all zero before and after.
     """
     articles = index.articles
     neighbours = index.neighbours[ranked_tags].ravel()
@@ -280,7 +296,8 @@ def _score_candidates(
         for entry in range(articles.starts[article], articles.stops[article]):
             points = marks[articles.tags[entry]]
             if points > scores[place]:  # the fraction is at most 1, so a tag with fewer points never wins
-                heaviness = 1 / (2 - index.log_weights[entry])  # rises with the weight, from 0 to 1/2
+                # A log weight is at most 0. This maps it into the range from 0 to 1/2, and keeps the order.
+                heaviness = 1 / (2 - index.log_weights[entry])
                 fraction = heaviness if constants.low_first else 1 - heaviness
                 scores[place] = points - fraction
                 reached_by[place] = articles.tags[entry]

@@ -3,8 +3,12 @@
 The interest set holds the tags that the reader met most recently. An offer is a ranking of articles by those tags. It
 is a hit if the reader clicks near its top, and otherwise a miss.
 
-These functions run in two ways. A profile calls them as they are, with lists. The model runs them compiled, with
-arrays. So they use only what works on both, such as `table[row][column]`, and this file does not import numpy.
+The paper scores a tag by four terms. Equation 1 (history) sums over the articles that the reader has read, equation 2
+(hot) over what other readers have read, and equation 3 (future) over the candidates. Equation 4 comes from a tag graph.
+Lambda weighs equations 1 to 3 against equation 4. Each source of tags has a weight, beta.
+
+These functions run in two ways. A single user's profile calls them as plain Python, with lists. The model runs them
+compiled by numba, with arrays. So they use only what works on both, such as `table[row][column]`, and do not use numpy.
 """
 
 import math
@@ -25,8 +29,8 @@ NONE = -1  # stands for no tag, or no source
 # The columns of an interest, which is one row of an interest set.
 TAG = 0
 SOURCE = 1  # where the tag came from: 0 is the text, 1 a picture and 2 the original tags
-AGE = 2  # the paper's r, which fades equations 1 and 2
-FUTURE_AGE = 3  # the paper's r~, which fades equation 3
+AGE = 2  # the paper's r, which fades equations 1 and 2. It starts as the tag's distance from the newest tag.
+FUTURE_AGE = 3  # the paper's r~, which fades equation 3. It starts as the tag's position, counted from the oldest tag.
 ARTICLES_READ = 4  # how many articles with this tag the reader has read
 INTEREST_COLUMNS = 5
 
@@ -38,7 +42,7 @@ LOWEST_BETA = 0.05  # In the paper, many misses take beta to 0, whose logarithm 
 # The verdicts on an offer. Lambda moves by the verdict times delta.
 HIT = 1
 MISS = -1
-NO_OFFER = 0  # a click that answers no offer
+NO_OFFER = 0  # the click was not made in any offer
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class ArticleTags(NamedTuple):
 
 
 class InterestSet(NamedTuple):
-    """One reader's tags: the paper's A. Only the first rows are in use. Below, `count` is the number of those."""
+    """One reader's tags: the paper's A. Only the first `count` rows are in use. The functions below take `count`."""
 
     rows: IntegerTable  # [size, INTEREST_COLUMNS], the newest tag first
     marks: Integers  # [tags]: scratch space, which is all zero between calls
@@ -83,14 +87,18 @@ def set_start_weights(weights: Floats, start_beta: float, start_lambda: float) -
 def faded_log_shares(alpha: float, age: int, articles: int, log_weight_sum: float, beta: float) -> float:
     """The form of equations 1 to 3: alpha^age times the sum of a tag's log shares in some articles.
 
-    A tag's share in an article is its weight there, times the beta of its source. `articles` is how many they are.
+    A tag's share in an article is its weight there, times the beta of its source.
+    `articles` is the number of articles, and `log_weight_sum` is the sum of the tag's log weights in them.
     """
-    return alpha ** float(age) * (log_weight_sum + articles * math.log(beta))
+    fading = alpha ** float(age)
+    log_share_sum = log_weight_sum + articles * math.log(beta)
+    return fading * log_share_sum
 
 
 def reader_term(alpha: float, interest: Integers, log_weight_sum: float, weights: Floats) -> float:
     """What one reader's interest gives to equation 1 (with alpha1) or to equation 2 (with alpha2)."""
-    return faded_log_shares(alpha, interest[AGE], interest[ARTICLES_READ], log_weight_sum, weights[interest[SOURCE]])
+    beta = weights[interest[SOURCE]]
+    return faded_log_shares(alpha, interest[AGE], interest[ARTICLES_READ], log_weight_sum, beta)
 
 
 def apply_feedback(
@@ -125,19 +133,25 @@ def add_articles(interests: InterestSet, count: int, articles: Integers, article
     for article in articles[::-1]:
         if len(new_entries) == len(rows):  # the new tags alone fill the set
             break
-        for entry in range(article_tags.stops[article] - 1, article_tags.starts[article] - 1, -1):
+        first_entry = article_tags.starts[article]
+        last_entry = article_tags.stops[article] - 1
+        for entry in range(last_entry, first_entry - 1, -1):  # backwards: an article's last tag counts as its newest
             tag = article_tags.tags[entry]
             if len(new_entries) < len(rows) and not is_new[tag]:
                 is_new[tag] = 1
                 new_entries.append(entry)
     added = len(new_entries)
 
-    # Close the gaps that the new tags leave among the old ones. Then move the old ones back, to free the front.
+    # An old row stays if there is room for it, and if its tag is not among the new tags. Pack those rows together.
     staying = 0
     for place in range(count):
-        if added + staying < len(rows) and not is_new[rows[place][TAG]]:
+        has_room = added + staying < len(rows)
+        old_tag = rows[place][TAG]
+        if has_room and not is_new[old_tag]:
             _copy_row(rows, place, staying)
             staying += 1
+    # Shift those rows towards the end, to free the first `added` rows. Going backwards keeps them from overwriting
+    # each other.
     for place in range(staying - 1, -1, -1):
         _copy_row(rows, place, place + added)
 
@@ -157,7 +171,8 @@ def _adjust_weights(weights: Floats, feedback: Feedback, delta: float) -> None:
 
     A beta is at most 1, so its square root is higher and its square is lower.
     """
-    weights[LAMBDA] = min(1.0, max(0.0, weights[LAMBDA] + feedback.verdict * delta))
+    moved_lambda = weights[LAMBDA] + feedback.verdict * delta  # the verdict is 1, -1 or 0
+    weights[LAMBDA] = min(1.0, max(0.0, moved_lambda))
     if feedback.source == NONE:
         return
     if feedback.verdict == HIT:
@@ -179,7 +194,7 @@ def _drop_and_age(rows: IntegerTable, count: int, tag: int) -> int:
 
 
 def _renew(rows: IntegerTable, count: int, tag: int) -> None:
-    """After a hit, `tag` counts in full again."""
+    """After a hit, the ages of `tag` become 0, so its terms are no longer faded."""
     for place in range(count):
         if rows[place][TAG] == tag:
             rows[place][AGE] = 0

@@ -1,4 +1,10 @@
-"""The settings of the adaptive tag algorithm."""
+"""The settings of the adaptive tag algorithm.
+
+The algorithm scores each of a reader's tags by four terms: *history* (the tag in what the reader has read), *hot* (in
+what other readers have read), *future* (in the candidates) and *graph* (in the tag graph). It then ranks the candidates
+by their best tag. A tag's *share* is its weight in an article. A ranking is a *hit* if the reader clicks near its top,
+and otherwise a *miss*.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -10,7 +16,7 @@ from dnrcli.tags.adaptive.rules import Rules
 class Constants(NamedTuple):
     """`AdaptiveSettings` in a form that compiled code can read: only numbers and booleans.
 
-    The fields are explained there, and in `Rules`.
+    The fields without a comment are explained in `AdaptiveSettings` and in its base class `Rules`.
     """
 
     size: int
@@ -24,7 +30,7 @@ class Constants(NamedTuple):
     alpha2: float
     alpha3: float
     balanced: bool  # whether each of the four terms is scaled to 1
-    low_first: bool  # whether, of the articles with one tag, those in which it weighs least come first
+    low_first: bool  # among articles with the same best tag: whether the article with the lowest share comes first
     future: bool
     always_graph: bool  # if not, the graph term counts only after a miss
 
@@ -60,6 +66,6 @@ class AdaptiveSettings(Rules):
             alpha3=self.alpha3,
             balanced=self.scale == "balanced",
             low_first=self.first == "low",
-            future=self.future is not False,
+            future=self.future is not False,  # None counts as True
             always_graph=self.graph_term == "always",
         )
