@@ -10,8 +10,8 @@ from dnrcli.errors import UsageError
 
 SettingsT = TypeVar("SettingsT")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_LARGEST_NUMBER = 1e15  # for every setting. It also keeps out "inf".
-_FINE_TUNED_LAYERS = 2  # what `--fine-tune` means
+_LARGEST_NUMBER = 1e15  # No setting may be this large. The limit also rejects "inf".
+_FINE_TUNED_LAYERS = 2  # `--fine-tune` trains this many layers of the text encoder
 
 
 def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
@@ -56,6 +56,7 @@ def setting_names(settings_class: type) -> set[str]:
 
 def with_encoder(settings: Mapping[str, object], encoder: str | None, fine_tune: bool) -> dict[str, object]:
     """Add the settings that `--encoder` and `--fine-tune` stand for. A key in `settings` overrides them."""
+    # When several models are compared, a key may name one of them, as in "nrms.encoder".
     encoder_is_set = any(key == "encoder" or key.endswith(".encoder") for key in settings)
     if fine_tune and not encoder and not encoder_is_set:
         raise UsageError("--fine-tune needs --encoder.")
@@ -76,7 +77,7 @@ def _unknown_setting(key: str, settings_class: type) -> UsageError:
 
 def _convert(key: str, text: str, annotation: type, low: float, high: float) -> object:
     """Turn text into a value of the annotated type: str, bool, a Literal, int or float, each perhaps with `| None`."""
-    may_be_none = get_origin(annotation) in (Union, UnionType)
+    may_be_none = get_origin(annotation) in (Union, UnionType)  # the only unions in settings are `X | None`
     if may_be_none:
         if text.lower() in ("auto", "none"):
             return None

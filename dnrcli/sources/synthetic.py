@@ -20,7 +20,7 @@ _ENDINGS = ("", "", " after a long night", " for the second time", " this week",
 # The sample in MIND's format. Each range leaves out its upper end.
 _MIND_START = datetime(2019, 11, 9)
 _IMPRESSIONS_PER_READER = 4
-_THEME_PREFERENCES = (4.0, 2.5)  # of a reader's two themes; all others have 0
+_THEME_PREFERENCES = (4.0, 2.5)  # how much a reader likes their two favourite themes; other themes get 0
 _HISTORY_LENGTHS = (0, 25)
 _LIST_LENGTHS = (6, 20)
 _CLICKS_PER_LIST = (1, 3)
@@ -29,9 +29,11 @@ _CLICKS_PER_LIST = (1, 3)
 _CLICK_LOG_START = 1_709_251_200  # 1 March 2024
 _CLICKS_PER_READER = 12
 _ACTIVITY_SKEW = 1.5  # above 1, readers with low numbers click more than others
-_FAVOURITE_THEME_SHARE = 0.7  # of a reader's clicks; the others are on a random theme
-_MEAN_AGE_DAYS = 0.7  # of a clicked article
-_DIVERTED_SHARE = 0.5  # of the clicks on a theme's odd-numbered articles. They go to the theme's previous article.
+_FAVOURITE_THEME_SHARE = 0.7  # this share of a reader's clicks is on their favourite theme, the rest on any theme
+_MEAN_AGE_DAYS = 0.7  # the mean age of an article when it is clicked
+# To make some articles more popular, this share of the clicks on every second article of a theme goes to the article
+# before it.
+_DIVERTED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def stories(count: int, rng: np.random.Generator) -> list[Story]:
         theme = number % len(lines)
         category, subcategory, *title_parts = lines[theme].split("\t")
         place = str(rng.choice(PLACES))
-        what_happened = " ".join(rng.choice(part.split("|")) for part in title_parts)
+        chosen_parts = [rng.choice(part.split("|")) for part in title_parts]
+        what_happened = " ".join(chosen_parts)
         title = f"{what_happened} in {place}{rng.choice(_ENDINGS)}"
         news.append(Story(theme, category, subcategory, title, place))
     return news
@@ -77,8 +80,10 @@ def write_sample(
     rng = np.random.default_rng(seed)
     news = stories(articles, rng)
     theme_of = np.array([story.theme for story in news])
-    appeal = rng.normal(0, appeal_spread, size=articles)  # of each article, to every reader alike
-    old_articles, new_articles = np.split(np.arange(articles), [articles * 2 // 3])
+    appeal = rng.normal(0, appeal_spread, size=articles)  # how much each article attracts every reader
+    old_count = articles * 2 // 3
+    old_articles = np.arange(old_count)
+    new_articles = np.arange(old_count, articles)
     reader_count = max(1, impressions // _IMPRESSIONS_PER_READER)
     readers = [_invent_reader(theme_of, old_articles, rng) for _ in range(reader_count)]
     lines = []
@@ -87,10 +92,12 @@ def write_sample(
         reader = readers[user]
         list_length = min(len(new_articles), int(rng.integers(*_LIST_LENGTHS)))
         shown = rng.choice(new_articles, list_length, replace=False)
-        attraction = reader.preferences[theme_of[shown]] + appeal[shown]
+        shown_themes = theme_of[shown]
+        attraction = reader.preferences[shown_themes] + appeal[shown]
         clicked = _choose(shown, attraction, _CLICKS_PER_LIST, rng)
         time = _MIND_START + timedelta(days=number % days, seconds=int(rng.integers(DAY)))
         history = " ".join(f"N{article}" for article in reader.history)
+        # MIND writes a clicked candidate as "N12-1", and any other as "N12-0".
         candidates = " ".join(f"N{article}-{int(article in clicked)}" for article in shown)
         lines.append(f"{number + 1}\tU{user}\t{_mind_time(time)}\t{history}\t{candidates}\n")
     folder.mkdir(parents=True, exist_ok=True)
@@ -100,10 +107,13 @@ def write_sample(
 
 
 def _invent_reader(theme_of: np.ndarray, articles: np.ndarray, rng: np.random.Generator) -> _Reader:
-    preferences = np.zeros(theme_of.max() + 1)
+    """`theme_of` has the theme of every article. The reader's history is drawn from `articles`."""
+    theme_count = theme_of.max() + 1
+    preferences = np.zeros(theme_count)
     favourite_themes = rng.choice(len(preferences), len(_THEME_PREFERENCES), replace=False)
     preferences[favourite_themes] = _THEME_PREFERENCES
-    history = _choose(articles, preferences[theme_of[articles]], _HISTORY_LENGTHS, rng)
+    attraction = preferences[theme_of[articles]]
+    history = _choose(articles, attraction, _HISTORY_LENGTHS, rng)
     return _Reader(preferences, rng.permutation(history))
 
 
@@ -113,7 +123,8 @@ def _choose(
     """Draw some articles without replacement, each in proportion to `exp(attraction)`. This is the Gumbel trick."""
     noisy_attraction = attraction + rng.gumbel(size=len(articles))
     count = rng.integers(*count_range)
-    return articles[np.argsort(-noisy_attraction)[:count]]
+    most_attractive_first = np.argsort(-noisy_attraction)
+    return articles[most_attractive_first[:count]]
 
 
 def _mind_time(time: datetime) -> str:
@@ -125,7 +136,7 @@ def _mind_time(time: datetime) -> str:
 
 def _mind_news_line(number: int, story: Story) -> str:
     entity = {"Label": story.place, "WikidataId": f"X{PLACES.index(story.place)}", "SurfaceForms": [story.place]}
-    abstract = f"An invented report from {story.place}." if number % 2 else ""
+    abstract = f"An invented report from {story.place}." if number % 2 else ""  # half of the articles have none
     url = f"https://example.org/{number}"
     title_entities = json.dumps([entity])
     abstract_entities = "[]"
@@ -154,15 +165,18 @@ def write_click_sample(folder: Path, clicks: int = 4000, articles: int = 240, da
     reader_count = max(2, clicks // _CLICKS_PER_READER)
 
     # Each of these arrays has one entry for each click.
-    time = np.sort(rng.integers(days * DAY, size=clicks))
-    user = (reader_count * rng.random(clicks) ** _ACTIVITY_SKEW).astype(np.int64)
+    time = np.sort(rng.integers(days * DAY, size=clicks))  # seconds since the start
+    skewed_fraction = rng.random(clicks) ** _ACTIVITY_SKEW  # from 0 to 1, and more often near 0
+    user = (reader_count * skewed_fraction).astype(np.int64)
     is_on_favourite = rng.random(clicks) < _FAVOURITE_THEME_SHARE
     favourite_theme = user % theme_count
     theme = np.where(is_on_favourite, favourite_theme, rng.integers(theme_count, size=clicks))
-    newest_round = time * round_count / (days * DAY)
-    age_in_rounds = rng.exponential(_MEAN_AGE_DAYS * round_count / days, size=clicks)
+    newest_round = time * round_count / (days * DAY)  # the rounds are spread evenly over the days
+    mean_age_in_rounds = _MEAN_AGE_DAYS * round_count / days
+    age_in_rounds = rng.exponential(mean_age_in_rounds, size=clicks)
     clicked_round = np.maximum(newest_round - age_in_rounds, 0).astype(np.int64)
-    is_diverted = (clicked_round % 2 == 1) & (rng.random(clicks) < _DIVERTED_SHARE)
+    is_odd_round = clicked_round % 2 == 1
+    is_diverted = is_odd_round & (rng.random(clicks) < _DIVERTED_SHARE)
     clicked_round[is_diverted] -= 1  # this makes the articles of even rounds more popular
     article = clicked_round * theme_count + theme
 

@@ -1,6 +1,6 @@
 """Artifacts: datasets, models, tags and so on. Each is a folder of files in open formats, with a manifest.
 
-The manifest lists the files. Its `fingerprint` is a hash of their contents, and its `checksum` is a hash of itself.
+The manifest lists the files. Its `fingerprint` is a hash of those files, and its `checksum` is a hash of the manifest.
 An artifact is written beside its target and then renamed, so a crash leaves the previous one whole.
 """
 
@@ -52,11 +52,11 @@ class Artifact:
         return self.manifest["fingerprint"]
 
     def link(self, folder: Path) -> dict[str, str]:
-        """How something kept in `folder` refers to this artifact."""
+        """A reference to this artifact, to be stored in `folder`. Its path is relative to that folder."""
         return {"path": relative_path(self.path, folder), "fingerprint": self.fingerprint}
 
     def source(self, kind: str) -> "Artifact":
-        """Open the artifact of this kind that this one was made from."""
+        """Open one of this artifact's sources. For example, `model.source("dataset")` opens its training data."""
         if kind not in self.manifest["sources"]:  # `dnr serve` keeps a copy of a model without these links
             raise InputError(f"{self.path} is a service's own copy, without its {kind}. Give the trained folder.")
         return follow(self.manifest["sources"][kind], folder=self.path, kind=kind, owner=self.path)
@@ -81,7 +81,7 @@ def follow(link: dict[str, str], folder: Path, kind: str, owner: Path) -> Artifa
 
 def read(path: Path, *kinds: str) -> Artifact:
     """Open an artifact of one of these kinds (or of any), checking that its files are as they were written."""
-    _recover(path.resolve())
+    _recover_from_crash(path.resolve())
     wanted = " or ".join(kinds) or "artifact"
     if not path.exists():
         raise InputError(f"{path} does not exist. Give the folder of a {wanted}.")
@@ -98,7 +98,8 @@ def read(path: Path, *kinds: str) -> Artifact:
 
 def _check_undamaged(path: Path, manifest: Manifest) -> None:
     remedy = f"Copy or make {path} again."
-    is_complete = _has_fields(manifest, _REQUIRED_FIELDS_BY_KIND.get(manifest["kind"], {}))
+    required_fields = _REQUIRED_FIELDS_BY_KIND.get(manifest["kind"], {})
+    is_complete = _has_fields(manifest, required_fields)
     is_edited = "checksum" in manifest and manifest["checksum"] != _checksum(manifest)
     if is_edited or not is_complete:
         raise InputError(f"{path / MANIFEST} is damaged or has been edited. {remedy}")
@@ -130,7 +131,8 @@ def _has_fields(manifest: Manifest, fields: dict[str, type]) -> bool:
 
 def _checksum(manifest: Manifest) -> str:
     """A hash of the manifest. It leaves out `sources`, so that users can correct those paths after a move."""
-    return key_of({key: value for key, value in manifest.items() if key not in ("checksum", "sources")})
+    hashed_fields = {key: value for key, value in manifest.items() if key not in ("checksum", "sources")}
+    return key_of(hashed_fields)
 
 
 def _fingerprint(files: Iterable[Path]) -> str:
@@ -157,16 +159,20 @@ class Checkpoint:
     resume: bool  # whether to continue from the state that is there
 
     def second_stage(self) -> "Checkpoint":
-        """The checkpoint of the second training, which --refit adds."""
+        """The checkpoint of the second training. With --refit, a model trains again with the validation days added."""
         return Checkpoint(self.path.with_name(f"{self.path.name}-refit"), self.job, self.resume)
 
 
 def check_target(target: Path, kind: str) -> Manifest | None:
-    """Refuse a target unless it is new, empty or an artifact of this kind. Returns that one's manifest, or None."""
-    _recover(target.resolve())
+    """Refuse a target unless it is new, empty or an artifact of this kind.
+
+    Returns the manifest of the artifact that is there, or None if there is no artifact.
+    """
+    _recover_from_crash(target.resolve())
     if Path.cwd().is_relative_to(target.resolve()):
         raise InputError(f"{target} holds the current folder, so it cannot be replaced. Name a new folder with -o.")
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+    is_empty_folder = target.is_dir() and not any(target.iterdir())
+    if is_empty_folder or not target.exists():
         return None
     manifest = _read_manifest(target)
     if manifest is None or manifest["kind"] != kind:
@@ -278,7 +284,7 @@ def _exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one atomic step. Returns False if the system cannot do that."""
     if sys.platform != "linux":
         return False
-    c_library = ctypes.CDLL(None)
+    c_library = ctypes.CDLL(None)  # None opens the running program, which has the C library loaded
     renameat2 = getattr(c_library, "renameat2", None)
     if renameat2 is None:
         return False
@@ -286,7 +292,7 @@ def _exchange(first: Path, second: Path) -> bool:
     return status == 0
 
 
-def _recover(final: Path) -> None:
+def _recover_from_crash(final: Path) -> None:
     """Put the previous artifact back, if a process was killed between the two renames of `_swap`."""
     if not final.exists() and beside(final, "previous").is_dir():
         beside(final, "previous").rename(final)

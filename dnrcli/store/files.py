@@ -35,7 +35,8 @@ def file_digest(path: Path) -> bytes:
 def cached_file_digest(path: Path) -> bytes:
     """`file_digest`, computed once in a process unless the file changes. A file may be gigabytes."""
     status = path.stat()
-    return _digest_of_version(path, version=(status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+    version = (status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+    return _digest_of_version(path, version=version)
 
 
 @cache
@@ -58,7 +59,8 @@ def replacing(target: Path) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a plain file. Name a file.")
     final = target.resolve()
-    draft = beside(final, f"{uuid.uuid4().hex[:8]}.partial")
+    random_part = uuid.uuid4().hex[:8]  # so that two writers of one target do not share a draft
+    draft = beside(final, f"{random_part}.partial")
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
@@ -78,8 +80,9 @@ def replacing(target: Path) -> Iterator[Path]:
 def replacing_own(target: Path) -> Iterator[Path]:
     """Like `replacing`, but it refuses to replace a file that dnr did not write, or that was edited since.
 
-    It is for formats that cannot record who wrote them. A hidden receipt beside the file holds two digests: of the
-    new file, and of the one before. So the file is still recognised if the process dies before the last rename.
+    It is for formats that cannot record who wrote them. A hidden receipt beside the file holds the digests of the
+    previous file and of the new file. The receipt is written first. If the process dies before the new file takes its
+    place, the previous file is still recognised.
     """
     receipt = beside(target.resolve(), purpose="dnr")
     _verified_digest(target, receipt)  # refuse before any work is done
@@ -95,7 +98,8 @@ def _verified_digest(target: Path, receipt: Path) -> str:
     if not target.is_file() or not target.stat().st_size:
         return ""
     digest = file_digest(target).hex()
-    if not receipt.is_file() or digest.encode() not in receipt.read_bytes().split():
+    recorded_digests = receipt.read_bytes().split() if receipt.is_file() else []
+    if digest.encode() not in recorded_digests:
         raise InputError(
             f"{target} exists and is not as dnr wrote it, so it was left alone. Delete it, or name another file."
         )
