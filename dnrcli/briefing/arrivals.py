@@ -16,6 +16,9 @@ from dnrcli.datasets.files import InputFile, files_in
 from dnrcli.errors import InputError
 from dnrcli.store import artifacts
 
+_URL_AS_PATH = re.compile(r"https?:/")  # a Path turns "https://host" into "https:/host"
+_CLICK_LOG_NAME = re.compile("behaviou?rs|clicks")  # as in behaviors.tsv
+
 
 @dataclass(frozen=True)
 class GivenNews:
@@ -52,12 +55,15 @@ def _files(path: Path) -> list[InputFile]:
     if str(path) == "-":
         data = sys.stdin.buffer.read(limits.FEED_BYTES + 1)  # one byte more, so that too long an input is noticed
         return [InputFile.in_memory("standard input", data)]
-    if re.match(r"https?:/", str(path)):  # a Path has only one slash left of the two
+    if _URL_AS_PATH.match(str(path)):
         raise InputError("--news takes files. Follow a feed with `dnr subscribe PROFILE URL`, or pipe it in.")
-    if (path / artifacts.MANIFEST).is_file():
-        return [InputFile.on_disk(artifacts.read(path, "dataset").path / "news.parquet")]
-    # A folder may hold logs of clicks beside its articles.
-    return [file for file in files_in(path) if not path.is_dir() or not re.match("behaviou?rs|clicks", file.name)]
+    if (path / artifacts.MANIFEST).is_file():  # a dataset that dnr has built
+        dataset = artifacts.read(path, "dataset")
+        return [InputFile.on_disk(dataset.path / "news.parquet")]
+    files = files_in(path)
+    if path.is_dir():  # a folder may hold logs of clicks beside its articles
+        return [file for file in files if not _CLICK_LOG_NAME.match(file.name)]
+    return files
 
 
 def from_news(archive: Archive, news: GivenNews) -> Arrivals:
@@ -68,7 +74,10 @@ def from_news(archive: Archive, news: GivenNews) -> Arrivals:
 
 
 def from_subscriptions(archive: Archive, all_current: bool) -> Arrivals:
-    """Fetch, and give what no list has considered. `all_current` adds all that the feeds or the latest day hold."""
+    """Fetch the feeds, and give the articles that no list has considered yet.
+
+    `all_current` adds all the articles that are in the feeds now, or that the latest edition has considered.
+    """
     problems = gather(archive).problems
     nums = set(archive.articles.waiting())
     if all_current:

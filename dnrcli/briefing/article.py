@@ -8,7 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 Verdict = Literal["liked", "skipped", "knew"]
 
-_SITE = re.compile(r"(?i)https?://(?:www\.)?([^/:?#]+)")
+_SITE = re.compile(r"(?i)https?://(?:www\.)?(?P<host>[^/:?#]+)")  # "a.example" in https://www.a.example/news
+_SCHEME_OR_TRACKING = re.compile(
+    r"^https?://(www\.)?"  # the start of a link, such as "https://www."
+    r"|[?&](utm_\w+|fbclid|gclid)=[^&#]*"  # or a tracking parameter, such as "?utm_source=rss"
+)
+_FIRST_LETTERS = "ghijklmnopqrstuvwxyz"  # for short ids; a to f are left out, because they are hexadecimal digits
 
 
 class Version(NamedTuple):
@@ -38,19 +43,19 @@ class Article:
     id: str = ""  # the short id that users type
     other_text: str = ""  # what other feeds say of it in other words
     fetched: int = 0  # when it first came
-    versions: list[Version] = field(default_factory=list)  # before its feed edited it, the oldest first
+    versions: list[Version] = field(default_factory=list)  # its earlier titles and abstracts, the oldest first
     shown_on: str | None = None  # the day of the last list that showed it
-    title_tags: list[str] | None = None  # the tags that a verdict on it teaches; None until a list has tagged it
+    title_tags: list[str] | None = None  # tags from its title, which a like or a skip learns from; None until set
     verdict: Verdict | None = None
 
     @property
     def earlier_title(self) -> str | None:
-        """Its first headline, if that was another."""
+        """The oldest headline that differs from the present one, or None."""
         return next((version.title for version in self.versions if version.title != self.title), None)
 
     @property
     def texts(self) -> list[str]:
-        """All that a search reads."""
+        """All the texts that a search looks through."""
         return [
             self.title,
             self.abstract,
@@ -64,7 +69,7 @@ class Article:
     def site(self) -> str:
         """The host of its link."""
         found = _SITE.match(self.url)
-        return found[1].lower() if found else ""
+        return found["host"].lower() if found else ""
 
     @property
     def publisher(self) -> str:
@@ -74,8 +79,8 @@ class Article:
 
 def short_id(news_id: str, url: str, title: str) -> str:
     """Seven characters that stay the same from day to day. The first is a letter, so no spreadsheet sees a number."""
-    link = re.sub(r"^https?://(www\.)?|[?&](utm_\w+|fbclid|gclid)=[^&#]*", "", url.strip()).rstrip("/")
+    link = _SCHEME_OR_TRACKING.sub("", url.strip()).rstrip("/")
     digest = hashlib.sha256(f"{link or news_id}\n{title}".encode()).digest()
-    letter = chr(ord("g") + digest[0] % 20)  # g to z, which are no hexadecimal digits either
+    letter = _FIRST_LETTERS[digest[0] % len(_FIRST_LETTERS)]
     rest = base64.b32encode(digest[1:6]).decode().lower()
     return letter + rest[:6]

@@ -22,13 +22,13 @@ class Section:
 
     topic: str
     items: list[Item]
-    folded: list[Item] = field(default_factory=list)  # the stories that got no place
+    folded: list[Item] = field(default_factory=list)  # the stories that got none of the list's top places
     elsewhere: bool = False  # whether a story under another topic has articles on this one
     period: str = "today"  # as in the footer "nothing today"
 
     @property
     def more(self) -> int:
-        """How many articles got no place."""
+        """How many articles the folded stories have: each has its lead, and the articles in `also`."""
         return sum(1 + len(item["also"]) for item in self.folded)
 
     @property
@@ -64,7 +64,7 @@ class Briefing:
 
 
 def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section]:
-    """One for each topic, and for any other that a story has."""
+    """A section for each of `topics`, and for any other topic that a story has."""
     names = dict.fromkeys([*topics, *(story.topic for story in stories)]) or [UNNAMED]  # always at least one section
     sections = []
     for name in names:
@@ -80,12 +80,13 @@ def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section
 
 
 def summary_of(stories: Sequence[Story], source: str, profile: Profile) -> str:
-    """`source` is what they were chosen from, as in `120 new articles`."""
+    """`source` is what the stories were chosen from, as in `120 new articles`."""
     placed = sum(story.placed for story in stories)
     summary = f"{counted(placed, 'story', 'stories')} from {source}"
     if profile.interests and not profile.named_topics:
         summary += f" for {', '.join(profile.interests)}"
-    if since := profile.options.get("since"):
+    since = profile.options.get("since")  # the greatest age of an article, in seconds
+    if since:
         summary += f", of the last {written_age(round(since))}"
     if profile.exclusions:
         summary += f", without {', '.join(profile.exclusions)}"
@@ -93,13 +94,14 @@ def summary_of(stories: Sequence[Story], source: str, profile: Profile) -> str:
 
 
 def as_item(story: Story) -> Item:
+    after_the_lead = zip(story.articles[1:], story.scores[1:], strict=True)
     return _article_fields(story.lead, story.score) | {
         "reason": story.reason,
         "other_sources": story.publishers - 1,
         "abstract": story.lead.abstract,
         "topic": story.topic,
         "update": story.update,
-        "also": [_article_fields(*entry) for entry in zip(story.articles[1:], story.scores[1:], strict=True)],
+        "also": [_article_fields(article, score) for article, score in after_the_lead],
     }
 
 

@@ -16,14 +16,14 @@ from dnrcli.core.session import Session
 from dnrcli.errors import InputError
 from dnrcli.workflows.train import TrainedModel
 
-_TRIED_CAUSES = 50  # the newest so many articles of a history are tried as the cause of a score
+_TRIED_CAUSES = 50  # to explain a score, each of this many newest articles of the history is left out in turn
 _ROUNDING = 1e-6  # a score that falls by less has not changed
 
 
 @dataclass(frozen=True)
 class History:
-    articles: pl.DataFrame  # that the reader has read, the oldest first
-    categories: list[str]  # those that the reader is most interested in
+    articles: pl.DataFrame  # the articles that the reader has read, the oldest first
+    categories: list[str]  # the categories that the reader is most interested in
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,24 @@ class ModelOpinion:
 
     name: str  # of the model
     session: Session
-    request: Requests  # one, with all of today's articles as its candidates
-    causes: list[str]  # for each article of its history, how a reason names it
+    request: Requests  # a single request, with all of today's articles as its candidates
+    causes: list[str]  # for each article of the request's history, the words that name it in a reason
     scores: np.ndarray  # of today's articles, from 0 to 1
 
     @classmethod
     def of(
         cls, model: TrainedModel, news: pl.DataFrame, history: History, keywords: Sequence[str], user: str | None
     ) -> "ModelOpinion":
-        """Keywords reach the model twice: as its interest, and as one-line articles at the end of the history."""
-        if refusal := model.recommender.refusal:
+        """Keywords reach the model twice: as the request's `keywords`, and as titles at the end of the history."""
+        refusal = model.recommender.refusal  # why the model cannot score new articles, if it cannot
+        if refusal:
             raise InputError(
                 f"The model {model.name} cannot make a reading list: {refusal}. Leave it out, or use another."
             )
         words = [keyword.strip('"') for keyword in keywords]
-        keyword_articles = as_news(pl.DataFrame({"title": words}, {"title": pl.String}))
-        articles = pl.concat(part.select(NEWS.names()) for part in (news, history.articles, keyword_articles))
+        keyword_articles = as_news(pl.DataFrame({"title": words}, schema={"title": pl.String}))
+        parts = (news, history.articles, keyword_articles)
+        articles = pl.concat(part.select(NEWS.names()) for part in parts)
         catalogue = Catalogue(_with_distinct_ids(articles))
         session = model.recommender.session(catalogue)
         read = Ragged.from_lists([range(news.height, articles.height)])  # all rows after today's articles
@@ -59,19 +61,20 @@ class ModelOpinion:
         return cls(model.name, session, request, causes, _between_0_and_1(session.score(request)))
 
     def reasons(self, rows: np.ndarray) -> list[str]:
-        """The model's own reasons, if it has one for each row. Otherwise they are found by trial."""
+        """The model's own reasons, if it has one for each row. Otherwise `strongest_causes` finds them."""
         reasons = self.session.reasons(self.request, Ragged.from_lists([rows.tolist()]))
         return reasons if all(reasons) else strongest_causes(self.name, self.session, self.request, rows, self.causes)
 
 
 def _with_distinct_ids(articles: pl.DataFrame) -> pl.DataFrame:
     """An id may stand both among the candidates and in the history, and the articles made from keywords have none."""
-    needs_one = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
-    return articles.with_columns(news_id=pl.when(needs_one).then(pl.format("#{}", pl.row_index())).otherwise("news_id"))
+    needs_new_id = ~pl.col("news_id").is_first_distinct() | (pl.col("news_id") == "")
+    id_from_row = pl.format("#{}", pl.row_index())
+    return articles.with_columns(news_id=pl.when(needs_new_id).then(id_from_row).otherwise("news_id"))
 
 
 def _between_0_and_1(scores: np.ndarray) -> np.ndarray:
-    """In the same order. The mean becomes 0.5, and one standard deviation above it 0.75."""
+    """Squash the scores, keeping their order. The mean becomes 0.5, and one standard deviation above it 0.75."""
     scores = scores.astype(np.float64)
     standardised = (scores - scores.mean()) / (scores.std() or 1)
     return 0.5 + np.arctan(standardised) / np.pi
@@ -85,7 +88,7 @@ def strongest_causes(
     `name` is the model's. `causes` has a name for each part of the request's history.
     """
     history = request.history.values
-    tried = range(len(history))[-_TRIED_CAUSES:]
+    tried = range(len(history))[-_TRIED_CAUSES:]  # the last positions of the history
     histories = [history, *(np.delete(history, position) for position in tried)]
     trials = replace(
         request.take(np.zeros(len(histories), np.int64)),  # a copy of the request for each history

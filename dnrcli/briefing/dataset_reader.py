@@ -25,14 +25,14 @@ from dnrcli.site.site import Site, SiteConfig
 from dnrcli.workflows.site_at import site_at
 from dnrcli.workflows.train import TrainedModel, load_model
 
-_ALL_DAYS = 10**6  # a site's window that holds a whole dataset
+_ALL_DAYS = 10**6  # a `Site` replays a dataset as a live news site; with this window, it forgets nothing
 
 
 @dataclass
 class DatasetReader:
     """A reader as a model or a dataset knows them: the MODEL, `--dataset` and `--user` of `dnr recommend`.
 
-    Each is opened when it is first needed.
+    The model and the dataset are opened when they are first needed.
     """
 
     model_folder: Path | None
@@ -45,7 +45,9 @@ class DatasetReader:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.model.dataset(self.dataset_folder) if self.model else Dataset.open(self.dataset_folder or Path())
+        if self.model:
+            return self.model.dataset(self.dataset_folder)  # without a folder, the dataset that it was trained on
+        return Dataset.open(self.dataset_folder or Path())
 
     def _user_numbers(self, site: Site) -> np.ndarray:
         """Our one user's number at the site, in the array that the site's functions take."""
@@ -60,9 +62,11 @@ class DatasetReader:
         if not self.user:
             return History(NEWS.to_frame(), [])
         site, _ = site_at(self.dataset, SiteConfig(model=None, keep_days=_ALL_DAYS), at=None)  # after all events
-        read = site.record.lists(self._user_numbers(site))
-        interest = site.catalogue.interests(Histories.of(read))
-        return History(site.catalogue.news[read.values], site.catalogue.topics.names_of(interest.values).to_list())
+        # These are ragged arrays with one row, so `.values` is all of that row.
+        read = site.record.lists(self._user_numbers(site))  # the numbers of the articles that the user has read
+        interests = site.catalogue.interests(Histories.of(read))  # the numbers of the user's favourite categories
+        categories = site.catalogue.topics.names_of(interests.values).to_list()
+        return History(site.catalogue.news[read.values], categories)
 
     def opinion(self, articles: pl.DataFrame, keywords: list[str], liked: list[Article]) -> ModelOpinion | None:
         if not self.model:
@@ -73,11 +77,15 @@ class DatasetReader:
     def last_day(self) -> list[Article]:
         """The articles that were shown on the dataset's last day; all of them if it has no impressions."""
         news = self.dataset.news
-        if splits := [split for split in SPLITS if self.dataset.size(split)]:
-            past = self.dataset.past(splits[-1], events=False)
-            day = int(past.impressions.time[-1]) // ages.DAY * ages.DAY  # the midnight before the last impression
-            news = news[past.since(day).named_articles(newest=0)]  # 0 leaves out the readers' histories
-            progress.note(f"Ranking the articles that were shown on {_date(day)}.")
+        splits = [split for split in SPLITS if self.dataset.size(split)]
+        if splits:
+            last_split = self.dataset.past(splits[-1], events=False)  # its impressions, in the order of time
+            last_time = int(last_split.impressions.time[-1])
+            midnight = last_time // ages.DAY * ages.DAY
+            # The articles that the day's impressions refer to. `newest=0` takes none from the readers' histories.
+            shown_rows = last_split.since(midnight).named_articles(newest=0)
+            news = news[shown_rows]
+            progress.note(f"Ranking the articles that were shown on {_date(midnight)}.")
         return articles_of(news.filter(pl.col("title") != ""))
 
     def live_list(self, top: int, min_score: float) -> Briefing:
@@ -91,9 +99,9 @@ class DatasetReader:
         pool = lists.candidates(site, time)
         listing = lists.recommend(site, requests, pool, top, reasons=True)
         news = site.catalogue.news
-        chosen = listing.articles.values
+        chosen = listing.articles.values  # rows of `news`, the best first
         reasons = listing.reasons or []
-        if not all(reasons):
+        if not all(reasons):  # the model cannot explain every choice, so look for causes in the reader's history
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
             reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
         items = []
@@ -103,7 +111,7 @@ class DatasetReader:
             if score >= min_score:
                 items.append(as_item(Story([article], scores=[score], score=score, reason=reason)))
         summary = f"{len(items):,} of {len(pool):,} articles, as of {clock.written(time)} UTC"
-        return Briefing(_date(time), summary, [Section("", items)])
+        return Briefing(_date(time), summary, [Section(topic="", items=items)])
 
 
 def _date(time: int) -> str:

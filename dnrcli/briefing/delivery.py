@@ -1,6 +1,7 @@
 """Sending a briefing by e-mail, to a chat or to a webhook, through Apprise.
 
-An address holds a password or a token. So no message repeats one, nor what Apprise or a server says of it.
+An address holds a password or a token. So dnr's messages never quote an address, or what Apprise or a server says about
+an address.
 """
 
 import logging
@@ -18,8 +19,10 @@ from dnrcli.briefing.phrases import counted
 from dnrcli.errors import InputError, UsageError
 
 # Chats act on these even in plain text: a mention alerts people, and [text](address) hides where a link leads.
-_MENTION = re.compile(r"@(?=everyone|here|(?:channel|all)\b|[!&]?\d{15})")
-_MASKED_LINK = re.compile(r"\](?=\()")
+_GROUP_NAME = r"everyone|here|(?:channel|all)\b"
+_DISCORD_ID = r"[!&]?\d{15}"  # the start of a user's or a role's number
+_MENTION = re.compile(rf"@(?={_GROUP_NAME}|{_DISCORD_ID})")  # only the @, as in "@everyone"
+_MASKED_LINK = re.compile(r"\](?=\()")  # only the ] in "[text](address)"
 
 _HTTP_STATUS = re.compile(r"\berror[= ](\d{3})\b")  # in Apprise's log, as in "error=404"
 _URL_SEPARATOR = re.compile(r"[\s,]+(?=\w+://)")  # spaces or commas, but only before the next URL
@@ -29,7 +32,7 @@ _WORD_JOINER = "\u2060"  # it is invisible
 class Recipients:
     """The addresses that a briefing is sent to.
 
-    Each target is an Apprise URL, `env:NAME` for a variable that holds some, or a file with one a line.
+    Each target is an Apprise URL, `env:NAME` for an environment variable that holds URLs, or a file of URLs.
     """
 
     def __init__(self, targets: Sequence[str]) -> None:
@@ -39,7 +42,7 @@ class Recipients:
         self.services = [_service(url, source) for target in targets for url, source in _urls(target)]
 
     def send(self, briefing: Briefing) -> None:
-        """To all of them. It is an error if any did not take it."""
+        """Send the briefing to every address. Afterwards, raise an error if any of them failed."""
         if not (briefing.items or briefing.remarks):
             progress.note("There is nothing new, so nothing was sent.")
             return
@@ -87,7 +90,7 @@ def _service(url: str, source: str) -> Any:
             f"An address {source} is not one that Apprise knows, or lacks a part. See docs/reading-lists.md."
         )
     if "overflow=" not in url:
-        service.overflow_mode = apprise.OverflowMode.SPLIT  # or a service with short messages would lose the rest
+        service.overflow_mode = apprise.OverflowMode.SPLIT  # otherwise, text beyond the service's limit is lost
     return service
 
 
@@ -104,7 +107,7 @@ def _send(service: Any, briefing: Briefing) -> str | None:
     default_max_length = apprise.NotifyBase.body_maxlen  # a service with short messages has a lower limit
     if style == "html" and service.body_maxlen >= default_max_length:
         body = rendering.page(briefing)
-        service.overflow_mode = apprise.OverflowMode.UPSTREAM  # a page cannot be split
+        service.overflow_mode = apprise.OverflowMode.UPSTREAM  # send it whole, because HTML cannot be split
     elif style == "markdown":
         body = _defused(_MENTION, rendering.markdown(briefing))
     else:
@@ -114,5 +117,6 @@ def _send(service: Any, briefing: Briefing) -> str | None:
     result = apprise.Apprise([service]).notify(body, subject, body_format=style, log_level=logging.WARNING)
     if result:  # it is true if the message was sent
         return None
-    status = _HTTP_STATUS.search(" ".join(entry.message for entry in result.logs()))
+    log = " ".join(entry.message for entry in result.logs())
+    status = _HTTP_STATUS.search(log)
     return f"the server answered {status[1]}" if status else "the server could not be reached, or refused it"

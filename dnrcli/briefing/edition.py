@@ -1,4 +1,8 @@
-"""Keeping a day's edition up to date, and reading it. archive/editions.py says what an edition promises."""
+"""Keeping a day's edition up to date, and reading it.
+
+An edition is one day's ranked stories. The best few are `placed`: they are shown unfolded. A story's `look` is None
+until the reader has seen it, and until then a later fetch may replace the story. archive/editions.py has the details.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +16,7 @@ from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.story import Story
 from dnrcli.errors import InputError
 
-_CARRIED_DAYS = 7  # an earlier day's story that the reader has not seen competes for today's places for so long
+_CARRIED_DAYS = 7  # an unseen story competes for the places of later editions for this many days
 
 
 def prepare(archive: Archive, day: str) -> None:
@@ -27,9 +31,11 @@ def prepare(archive: Archive, day: str) -> None:
 
     carried = archive.editions.unseen_articles(local_time.days_before(day, _CARRIED_DAYS))
     unseen = [article.num for story in archive.editions.stories(day) if not story.look for article in story.articles]
-    nums = pools.bounded(archive, sorted({*arrived, *carried, *unseen, *archive.articles.of_day(day)}))
-    seen = dict.fromkeys(archive.editions.seen_among(nums), "it is in an edition already")
-    pool = pools.pool_of(archive, archive.articles.get(nums), out=seen)
+    considered_today = archive.articles.of_day(day)
+    nums = pools.bounded(archive, sorted({*arrived, *carried, *unseen, *considered_today}))  # caps a long backlog
+    # The articles that are no candidates, each with the reason.
+    left_out = dict.fromkeys(archive.editions.seen_among(nums), "it is in an edition already")
+    pool = pools.pool_of(archive, archive.articles.get(nums), out=left_out)
     ranked = pools.rank(archive, pool, profile)
     with archive.transaction():
         archive.editions.begin(day, profile)
@@ -47,7 +53,7 @@ def needs_edits(archive: Archive, day: str) -> bool:
 
 
 def follow_edits(archive: Archive, day: str) -> None:
-    """Rank the day's articles again, if that is needed. Call it while the archive is `locked`.
+    """Rank the day's articles again, if the topics or exclusions were edited. Call it while the archive is `locked`.
 
     A story that had a place or a verdict keeps them, unless it is now excluded or on no topic. Articles that the feeds
     still hold take part too, so that a new topic finds something at once.
@@ -67,7 +73,7 @@ def follow_edits(archive: Archive, day: str) -> None:
     pool = replace(
         pools.pool_of(archive, archive.articles.get(sorted(nums)), out={}),
         kept=[story for story in before if _is_kept(story)],
-        kept_topics=_unchanged_topics(edition.profile, profile),
+        kept_topics=_topics_that_lost_no_keyword(edition.profile, profile),
     )
     ranked = pools.rank(archive, pool, profile)
     with archive.transaction():
@@ -78,26 +84,32 @@ def follow_edits(archive: Archive, day: str) -> None:
 
 
 def _is_kept(story: Story) -> bool:
-    return (story.placed and story.look is not None) or any(article.verdict for article in story.articles)
+    seen_in_a_place = story.placed and story.look is not None
+    return seen_in_a_place or any(article.verdict for article in story.articles)
 
 
-def _unchanged_topics(before: Profile, after: Profile) -> frozenset[str]:
-    """Those that have lost no keyword."""
-    return frozenset(name for name, keywords in before.topics.items() if {*keywords} <= {*after.topics.get(name, ())})
+def _topics_that_lost_no_keyword(before: Profile, after: Profile) -> frozenset[str]:
+    names = []
+    for name, old_keywords in before.topics.items():
+        new_keywords = after.topics.get(name, ())
+        if set(old_keywords).issubset(new_keywords):
+            names.append(name)
+    return frozenset(names)
 
 
 def _with_earlier_looks(stories: list[Story], before: list[Story]) -> list[Story]:
     """A story is not new to the reader if they have seen its lead."""
     story_of = {article.num: story for story in before for article in story.articles}
     for story in stories:
-        if earlier := story_of.get(story.lead.num):
+        earlier = story_of.get(story.lead.num)
+        if earlier:
             story.look = earlier.look
             story.seen_at = earlier.seen_at
     return stories
 
 
 def look_at(archive: Archive, day: str) -> tuple[Briefing, list[Story]]:
-    """The day's edition, for the reader's eyes: from now on its stories stay."""
+    """Give the day's edition to show to the reader, and mark its stories as seen, so that no fetch replaces them."""
     if day == local_time.today() and needs_edits(archive, day):
         with archive.locked():
             follow_edits(archive, day)
@@ -124,7 +136,7 @@ def _briefing(archive: Archive, edition: Edition, stories: list[Story]) -> Brief
 
 
 def stored_edition(path: Path, day: str | None = None) -> Briefing:
-    """Without a day, the latest. Nothing is fetched."""
+    """The edition of `day`, or else the latest edition. Nothing is fetched."""
     with open_archive(path) as archive:
         day = day or archive.editions.latest_day()
         if day is None:

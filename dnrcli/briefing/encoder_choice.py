@@ -23,13 +23,13 @@ class EncoderChoice:
     ) -> Meanings | None:
         """The vectors of the articles and keywords, or None without an encoder. This updates `kept` and `notes`.
 
-        `languages` and `feeds` have an entry for each of the day's articles.
+        `languages` and `feeds` have an entry for each of the day's articles. `auto` chooses its encoder by them.
         """
         if self.option.lower() == "none":
             return None
         if self.option.lower() != "auto":
             return Meanings.of(encoder_name(self.option), news, keywords)
-        if not pretrained.installed():
+        if not pretrained.installed():  # the optional packages that run encoders
             return None
         chosen = encoder_for_reading_list(self.kept, languages, feeds, keywords)
         try:

@@ -10,7 +10,7 @@ from dnrcli.briefing.learnt import Learnt
 from dnrcli.errors import UsageError
 from dnrcli.tags.reader import TEXT_SOURCE
 
-_LAST_LIKED = 3  # titles in a description
+_LAST_LIKED = 3  # `describe_profile` names this many of the latest liked articles
 
 
 def feedback(
@@ -21,7 +21,11 @@ def feedback(
     knew: Sequence[str] = (),
     undo: Sequence[str] = (),
 ) -> None:
-    """Either all of it is saved or, after an error, none."""
+    """Store verdicts on articles, which are named by id or link. After an error, nothing at all is saved.
+
+    `knew` names articles whose news the reader knew already, and `undo` names articles whose verdict is taken back.
+    `forget` has the topics, keywords or exclusions to remove from the profile.
+    """
     if not (liked or skipped or forget or knew or undo):
         raise UsageError("Say what to learn: --liked ID, --skipped ID, --knew ID, --undo ID or --forget WORDS.")
     names_by_verdict: dict[Verdict | None, Sequence[str]] = {
@@ -35,14 +39,15 @@ def feedback(
         for verdict, names in names_by_verdict.items():
             for name in names:
                 article = rate(archive, name, verdict)
-                if given.setdefault(article.id, verdict) != verdict:
-                    raise UsageError(f"{article.id} is both {verdict} and {given[article.id] or 'undone'}.")
+                first_verdict = given.setdefault(article.id, verdict)
+                if first_verdict != verdict:
+                    raise UsageError(f"{article.id} is both {verdict} and {first_verdict or 'undone'}.")
         for word in forget:
             profile.forget(word)
 
 
 def rate(archive: Archive, name: str, verdict: Verdict | None) -> Article:
-    """`name` is a short id, a link or a `news_id`. None takes the verdict back."""
+    """`name` is a short id, a link or a `news_id`. A `verdict` of None removes the stored verdict."""
     with archive.transaction():
         article = archive.articles.find(name)
         archive.articles.rate(article.num, verdict, archive.editions.topic_of(article.num))
@@ -67,7 +72,8 @@ def describe_profile(path: Path) -> dict[str, Any]:
         **{name: value for name, value in chosen.items() if value},
         "counts": {"shown": shown, "liked": len(learnt.liked), "skipped": len(learnt.skipped)},
         "learnt_tags": learnt.tags,
-        "lambda": learnt.reader.weight,  # lambda and beta are the learnt weights of Adaptive Tags
+        # Lambda and beta are the learnt weights of the Adaptive Tags model. It has a beta for each source of tags.
+        "lambda": learnt.reader.weight,
         "beta": learnt.reader.betas[TEXT_SOURCE],
         "last_liked": [article.title for article in learnt.liked[-_LAST_LIKED:]],
     }

@@ -17,7 +17,7 @@ def fetch(path: Path) -> Gathered:
                 f"{path} follows no feeds. Add some with `dnr subscribe {path} URL`, or `dnr read {path}`."
             )
         gathered = refresh(archive)
-    if gathered.problems and not gathered.feeds:
+    if gathered.problems and not gathered.feeds:  # `feeds` counts the feeds that could be read
         raise InputError(f"No feed could be read. `dnr subscribe {path} --list` shows the health of each.")
     return gathered
 
@@ -28,5 +28,7 @@ def refresh(archive: Archive, only: Collection[int] | None = None) -> Gathered:
         gathered = gather(archive, only)
         day = local_time.today()
         edition.prepare(archive, day)
-        archive.editions.set_problems(day, gathered.problems if only is None else archive.feeds.errors())
+        # After a fetch of only some feeds, the edition must still name the stored errors of the other feeds.
+        problems = gathered.problems if only is None else archive.feeds.errors()
+        archive.editions.set_problems(day, problems)
     return gathered

@@ -14,11 +14,12 @@ _LIST_FIELDS = ("tags", "entities")
 
 
 def as_frame(articles: Sequence[Article]) -> pl.DataFrame:
-    """The columns of NEWS, and `feed`. The short id stands in for a missing `news_id`."""
-    columns: dict[str, list[Any]] = {
-        name: [getattr(each, name) for each in articles] for name in (*_TEXT_FIELDS, "feed")
-    }
+    """A table with the columns of the schema NEWS, and `feed`. An article's `id` stands in for a missing `news_id`."""
+    columns: dict[str, list[Any]] = {}
+    for name in (*_TEXT_FIELDS, "feed"):
+        columns[name] = [getattr(article, name) for article in articles]
     columns["news_id"] = [article.news_id or article.id for article in articles]
+    # The body also gets `other_text`, which is what other feeds say about the same article.
     columns["body"] = [f"{article.body}\n{article.other_text}".strip() for article in articles]
     columns["time"] = [article.time for article in articles]
     for name in _LIST_FIELDS:  # polars reads lists far quicker from JSON than from Python

@@ -46,6 +46,11 @@ class _Reading:
     errors: list[str] = field(default_factory=list)
     asked: bool = True  # False if no request was made, so that there is nothing to store
 
+    @property
+    def succeeded(self) -> bool:
+        """A folder counts as read if any of its files could be read."""
+        return bool(self.documents) or not self.errors
+
 
 def gather(archive: Archive, only: Collection[int] | None = None) -> Gathered:
     """Read the feeds, or `only` those with these numbers. Call it while the archive is `locked`.
@@ -60,7 +65,8 @@ def gather(archive: Archive, only: Collection[int] | None = None) -> Gathered:
         if reading.asked:
             with archive.transaction():
                 _store(archive, reading, intake)
-        gathered.feeds += bool(reading.documents or not reading.errors)
+        if reading.succeeded:
+            gathered.feeds += 1
         gathered.problems += reading.errors
     gathered.new = intake.new
     for problem in gathered.problems:
@@ -98,17 +104,20 @@ def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
         return
     from dnrcli.briefing.feeds.download import Request, download_all
 
-    due.sort(key=lambda feed: feed.tried or 0)  # those for which the last fetch had no time come first
+    due.sort(key=lambda feed: feed.tried or 0)  # feeds that the last fetch had no time for come first
     with progress.task(f"Fetching {counted(len(due), 'feed')}", None):
         answers = download_all([Request(feed.address, feed.etag, feed.last_modified) for feed in due])
-    pages = []  # each subscription that is a web page, with the address of the feed that the page names
+    pages = []  # each subscription that is a web page, with the address of the feed that the page links to
     for feed, answer in zip(due, answers, strict=True):
         reading, linked = _read_answer(feed, answer)
-        if linked and feed.succeeded is None:  # a working feed that turns into a page is broken, not moved
+        # The link is followed only for a subscription that has never worked. A feed that turns into a page is broken.
+        if linked and feed.succeeded is None:
             pages.append((feed, linked))
         else:
             yield reading
-    answers = download_all([Request(linked) for _, linked in pages]) if pages else []
+    if not pages:
+        return
+    answers = download_all([Request(linked) for _, linked in pages])
     for (feed, linked), answer in zip(pages, answers, strict=True):
         progress.note(f"{feed.name} is a page, and names the feed {without_secrets(linked)}.")
         reading, _ = _read_answer(feed, answer)
@@ -116,7 +125,7 @@ def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
 
 
 def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, str | None]:
-    """If the answer is a web page, also the feed that it links to."""
+    """Parse the answer, and update `feed`. The second result is the feed address that a web page links to, or None."""
     from dnrcli.briefing.feeds.download import Failure
 
     feed.tried = local_time.now()
@@ -135,7 +144,7 @@ def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, st
             return _Reading(feed, errors=[str(error)]), linked
         feed.etag = answer.etag
         feed.last_modified = answer.last_modified
-    feed.address = answer.permanent_url  # only now: a redirect to an error page is not remembered
+    feed.address = answer.permanent_url  # set only after success, so that a redirect to an error page is forgotten
     return reading, None
 
 
@@ -143,17 +152,18 @@ def _store(archive: Archive, reading: _Reading, intake: Intake) -> None:
     feed = reading.feed
     feed.error = reading.errors[0] if reading.errors else ""
     feed.failures = feed.failures + 1 if reading.errors else 0
-    if reading.documents or not reading.errors:
+    if reading.succeeded:
         feed.succeeded = feed.tried
     if len(reading.documents) == 1:
         feed.given_title = reading.documents[0].title or feed.given_title
+    # `held` has the numbers of the articles that are in the feed now. `feed.held` still has those of the last reading.
     held = {num for document in reading.documents for num in intake.take(document.articles)}
-    archive.articles.start_waiting(held)
+    archive.articles.start_waiting(held)  # queues the new articles for the next reading list
     if held - set(feed.held):
-        feed.grew = feed.tried
+        feed.grew = feed.tried  # the time at which the feed last brought a new article
     if held and feed.held and held.isdisjoint(feed.held):  # all were replaced, so some may have been missed
         archive.editions.add_note(archive.feeds.label(feed), "gap")
-    if held and feed.covered:  # the first reading since the profile was migrated
+    if held and feed.covered:  # `covered` is set only until the first reading after a migration from an old profile
         from dnrcli.briefing.archive.migration import apply_covered
 
         apply_covered(archive, feed, held)

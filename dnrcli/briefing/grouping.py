@@ -10,17 +10,18 @@ from scipy.spatial.distance import squareform
 from dnrcli.briefing.likeness import Likeness
 from dnrcli.core.folding import fold_column
 
-BLOCK = 2000  # articles that are compared with each other, so that time grows linearly
+BLOCK = 2000  # articles are compared with each other in blocks of this size, so that the time grows linearly
 NO_ROW = -1
 
 _SCORE_GAP_PENALTY = 1.3  # articles of one story score alike; a gap of 0.1 takes 13% off their likeness
-_UPDATE_MARGIN = 0.05  # a story continues an earlier article if their likeness is this far above a link
+_UPDATE_MARGIN = 0.05  # to continue an earlier article, a story must exceed the threshold for a link by this much
 
 
 def story_numbers(titles: pl.Series, rows: np.ndarray, likeness: Likeness, scores: np.ndarray) -> np.ndarray:
-    """A number for each of `rows`, which is equal within a story.
+    """A story number for each of `rows`. The rows index `titles`, `scores` and the articles of `likeness`.
 
-    Only rows of one block are compared, so order them by score. The same title joins rows of any blocks.
+    Only rows of one block are compared, so the caller sorts them by score. Rows with the same title join one story even
+    across blocks.
     """
     clusters = np.arange(len(rows))
     for start in range(0, len(rows) - 1, BLOCK):  # a last block of one row needs no clustering
@@ -41,7 +42,8 @@ def _clusters(rows: np.ndarray, likeness: Likeness, scores: np.ndarray) -> np.nd
     distances = squareform(np.maximum(1 - alike, 0), checks=False)
     tree = linkage(distances, method="average")
     clusters = fcluster(tree, t=1 - likeness.thresholds.story, criterion="distance")
-    links = likeness.linked(rows, rows, alike) & (clusters[:, None] == clusters)
+    in_same_cluster = clusters[:, None] == clusters  # [rows, rows]
+    links = likeness.linked(rows, rows, alike) & in_same_cluster
     _, components = connected_components(sparse.csr_array(links), directed=False)
     return components
 
@@ -53,7 +55,8 @@ def _joined_groups(*labellings: pl.Series) -> np.ndarray:
     for labels in labellings:
         table = pl.DataFrame({"label": labels}).with_row_index("row")
         first_with_label = table.select(pl.col("row").first().over("label")).to_series().to_numpy()
-        links += sparse.coo_array((np.ones(count), (np.arange(count), first_with_label)), shape=(count, count))
+        edges = (np.arange(count), first_with_label)  # from each row to the first row that has its label
+        links += sparse.coo_array((np.ones(count), edges), shape=(count, count))
     _, groups = connected_components(links, directed=False)
     return groups
 
@@ -61,11 +64,11 @@ def _joined_groups(*labellings: pl.Series) -> np.ndarray:
 def echoes(stories: list[np.ndarray], likeness: Likeness) -> np.ndarray:
     """True for each echo: a story whose lead is nearly linked to an article of a higher-ranked story.
 
-    A story that is an echo itself makes no other story one.
+    Being near an echo does not count: the higher-ranked story must be an original.
     `stories` are in rank order. Each is the rows of its articles, with its lead first.
     """
     rows = np.concatenate(stories)
-    starts = np.cumsum([0, *map(len, stories[:-1])])
+    starts = np.cumsum([0, *map(len, stories[:-1])])  # where each story begins in `rows`
     leads = rows[starts]
     least_likeness = likeness.thresholds.link - likeness.thresholds.echo_margin
     article_is_near = likeness.between(rows, leads) >= least_likeness  # [articles, leads]
@@ -87,7 +90,7 @@ def continued_rows(leads: np.ndarray, earlier: np.ndarray, likeness: Likeness) -
         return continued
     for start in range(0, len(leads), BLOCK):
         block = slice(start, start + BLOCK)
-        alike = likeness.between(leads[block], earlier)
+        alike = likeness.between(leads[block], earlier)  # [leads of the block, earlier]
         is_linked = likeness.linked(leads[block], earlier, alike - _UPDATE_MARGIN)
         nearest = np.where(is_linked, alike, 0).argmax(axis=1)
         continued[block] = np.where(is_linked.any(axis=1), earlier[nearest], NO_ROW)

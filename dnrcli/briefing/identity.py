@@ -24,10 +24,15 @@ from dnrcli.core.folding import fold
 _REISSUE_GAP = 6 * HOUR  # a correction is dated sooner than this; a new issue of a bulletin is dated later
 _SHORTEST_UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
 _ROW_NUMBER = re.compile(r"\d{1,4}")  # such a guid may be a table's row, which tomorrow's export uses again
+_MORE_THAN_A_HOST = re.compile("[/?#]")  # starts the path, query or fragment of a link without its scheme
+_NUMBER = re.compile(r"\d+")
 _MIN_SHARED_WORDS = 0.4  # the share of words that two versions of a headline or a summary have in common
 _MIN_KEPT_CHARACTERS = 0.9  # the share of characters that a headline keeps when a typing error is mended
 _CHINESE_OR_JAPANESE = r"\u3040-\u9fff"  # a range of characters
-_WORD = re.compile(rf"[{_CHINESE_OR_JAPANESE}]|[^\W{_CHINESE_OR_JAPANESE}]+")  # one of those, or a run of other letters
+_WORD = re.compile(
+    rf"[{_CHINESE_OR_JAPANESE}]"  # a single Chinese or Japanese character,
+    rf"|[^\W{_CHINESE_OR_JAPANESE}]+"  # or a run of any other letters and digits
+)
 
 
 class _Match(Enum):
@@ -69,14 +74,14 @@ def keys_of_name(name: str) -> list[int]:
 
 
 def same_feed(first: Article, second: Article) -> bool:
-    """Only then can their guids be compared. Many feeds are called "News", so the site counts too."""
+    """Guids can be compared only within one feed. Many feeds are called "News", so the site counts too."""
     return first.feed == second.feed and first.site == second.site
 
 
 def is_same(old: Item, new: Item) -> bool:
     """Whether `new` is `old` again, perhaps edited, or under another link. The manual has these rules as a table."""
     link = _match(old.link, new.link)
-    if link is _Match.EQUAL and not re.search("[/?#]", new.link):  # a front page names no article
+    if link is _Match.EQUAL and not _MORE_THAN_A_HOST.search(new.link):  # a front page names no article
         link = _Match.UNKNOWN
     guid = _match(old.guid, new.guid) if same_feed(old.article, new.article) else _Match.UNKNOWN
     shares_a_name = _Match.EQUAL in (link, guid)  # a name is a link or a guid
@@ -96,7 +101,10 @@ def is_duplicate(first: Item, second: Item) -> bool:
 
 
 def _is_new_issue(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
-    """For one headline under one link or guid, such as "Morning briefing". A single difference is an edit."""
+    """Whether `new` is the next issue of a bulletin such as "Morning briefing".
+
+    The items have the same headline, and share a link or a guid. If they differ in only one way, `new` is an edit.
+    """
     differences = (
         link is _Match.DIFFERENT,
         guid is _Match.DIFFERENT,
@@ -107,7 +115,10 @@ def _is_new_issue(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
 
 
 def _is_renamed(old: Item, new: Item, link: _Match) -> bool:
-    """For one headline with no link or guid in common: an aggregator's new redirect, or a table's renumbered row."""
+    """Whether `new` is `old` under another link or guid, given that they have the same headline.
+
+    This happens when an aggregator makes a new redirect, or when a table's rows are renumbered.
+    """
     if old.text != new.text:
         return False
     if link is _Match.UNKNOWN:
@@ -116,20 +127,22 @@ def _is_renamed(old: Item, new: Item, link: _Match) -> bool:
 
 
 def _is_edit(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
-    """For two headlines under one link or guid."""
+    """Whether `new` is an edit of `old`, given that they share a link or a guid but have different headlines."""
     same_text = bool(new.text) and old.text == new.text
     related = _related(old.headline, new.headline)
+    words_agree = related or same_text
     if link is _Match.EQUAL and guid is _Match.EQUAL:
-        return related or same_text
+        return words_agree
     if guid is _Match.DIFFERENT or _long_apart(old, new):
         return False
     if link is _Match.DIFFERENT:  # the link was made from the headline, and has changed with it
-        return len(new.guid) >= _SHORTEST_UNIQUE_GUID and (related or same_text)
+        return len(new.guid) >= _SHORTEST_UNIQUE_GUID and words_agree
     if link is _Match.UNKNOWN and _ROW_NUMBER.fullmatch(new.guid):
         return False
     if _retyped(old.headline, new.headline):
         return True
-    return related and (same_text or _same_moment(old, new))
+    is_confirmed = same_text or _same_moment(old, new)
+    return related and is_confirmed
 
 
 def _match(first: str | int | None, second: str | int | None) -> _Match:
@@ -151,7 +164,7 @@ def _long_apart(old: Item, new: Item) -> bool:
 
 
 def _related(first: str, second: str) -> bool:
-    """Whether two texts may be versions of one. A missing text says nothing against that."""
+    """Whether two texts share enough words to be versions of the same text. It is True if either is missing."""
     if first == second or not first or not second:
         return True
     first_words = _words(first)
@@ -167,7 +180,7 @@ def _words(text: str) -> set[str]:
 
 def _retyped(first: str, second: str) -> bool:
     """Whether a headline only gained or lost an ending or a label, or had a typing error mended."""
-    if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+    if _NUMBER.findall(first) != _NUMBER.findall(second):  # "Part 1" and "Part 2" are different articles
         return False
     return first in second or second in first or SequenceMatcher(None, first, second).ratio() >= _MIN_KEPT_CHARACTERS
 

@@ -11,12 +11,22 @@ Topics = dict[str, list[str]]
 UNNAMED = ""  # the topic of `--interest`
 
 _ACRONYM = re.compile("[A-Z]{2,3}")
-_NAMED_LINE = re.compile(r'(?s)([^:："]*)[:：](.*)')
+# As in "Cyber: ransomware, data breach". The colon may be the wide one of Chinese. A name has no quotes.
+_NAMED_LINE = re.compile(r'(?s)(?P<name>[^:："]*)[:：](?P<keywords>.*)')
+_KEYWORD = re.compile(
+    r'"[^"]+"'  # a phrase in double quotes,
+    r'|[^,，、;；"\n]+'  # or the text up to a comma or semicolon (also a Chinese one), a quote or a line break
+)
+_LETTER_OR_DIGIT = re.compile(r"\w")
+_BOOLEAN_OPERATOR = r" (?:AND|OR|NOT) "  # as in "bus OR tram"
+_MINUS_BEFORE_A_LETTER = r"^-[^\W\d]"  # as in "-sport", but not "-5"
+_FINAL_STAR = r"\*$"  # as in "electr*"
+_DASH_OR_EQUALS_SIGN = r" [-–=] "  # as in "Cyber - ransomware"
 _MISUNDERSTANDINGS = {  # a pattern in a keyword, and what the reader is told of that keyword
-    r" (?:AND|OR|NOT) ": "is taken as words in a row. Put commas between keywords: any one of them is enough.",
-    r"^-[^\W\d]": "looks for this word. To leave it out, make it an exclusion.",
-    r"\*$": "matches only the forms of this word, such as its plural. Add longer words as keywords of their own.",
-    r" [-–=] ": "is taken as words in a row. A topic's name ends with a colon.",
+    _BOOLEAN_OPERATOR: "is taken as words in a row. Put commas between keywords: any one of them is enough.",
+    _MINUS_BEFORE_A_LETTER: "looks for this word. To leave it out, make it an exclusion.",
+    _FINAL_STAR: "matches only the forms of this word, such as its plural. Add longer words as keywords of their own.",
+    _DASH_OR_EQUALS_SIGN: "is taken as words in a row. A topic's name ends with a colon.",
 }
 
 
@@ -25,9 +35,10 @@ def straight_quotes(text: str) -> str:
 
 
 def split_keywords(text: str) -> list[str]:
-    """Keywords are separated by commas. One in double quotes is a phrase, and keeps its quotes."""
-    parts = re.findall(r'"[^"]+"|[^,，、;；"\n]+', straight_quotes(text))
-    return list(dict.fromkeys(" ".join(part.split()) for part in parts if re.search(r"\w", part)))
+    """Keywords are separated by commas. A keyword in double quotes is a phrase, and keeps its quotes."""
+    parts = _KEYWORD.findall(straight_quotes(text))
+    keywords = [" ".join(part.split()) for part in parts if _LETTER_OR_DIGIT.search(part)]
+    return list(dict.fromkeys(keywords))
 
 
 def joined(keywords: Sequence[str], more: Iterable[str]) -> list[str]:
@@ -62,7 +73,7 @@ def parse_topics(lines: Iterable[str], default_name: str | None = None) -> Topic
 
 
 def typing_notes(keywords: Iterable[str], exclusions: Iterable[str]) -> list[str]:
-    """For newly typed keywords and exclusions that probably do not mean what the reader thinks."""
+    """Warnings about newly typed keywords and exclusions that probably do not mean what the reader thinks."""
     notes = [
         f"“{keyword}” {explanation}"
         for keyword in keywords

@@ -36,9 +36,9 @@ class Learnt:
 
 
 def _tags_of(articles: Sequence[Article]) -> list[list[str]]:
-    """Only an article that was listed has tags. For any other, the words of its title are used."""
+    """The tags of each article. An article that no reading list has tagged gets the words of its title instead."""
     untagged_titles = [article.title for article in articles if article.title_tags is None]
-    words = {}
+    words = {}  # by title
     if untagged_titles:
         from dnrcli.briefing.title_tags import title_words  # imported late, because it loads polars
 

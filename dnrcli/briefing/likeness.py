@@ -28,11 +28,11 @@ class Thresholds:
     """The levels of likeness that join articles into stories. They were chosen on a sample of UCI News Aggregator."""
 
     story: float  # the mean likeness between two groups of articles that tell one story
-    link: float  # links two articles that share at least two terms
-    link_without_terms: float  # links two that do not; one shared word is too often chance
+    link: float  # the likeness that links two articles which share at least two terms
+    link_without_terms: float  # the same for articles that share fewer; it is higher, as one shared word may be chance
     echo_margin: float  # a story echoes a better one if their likeness is at least `link` minus this
-    abstracts_rise: float  # abstracts make all reports of one field alike, so they raise the first three by this
-    rise: float = 0.0  # how far the first three have been raised
+    abstracts_rise: float  # the amount for `raised` if all articles have abstracts, which make related news look alike
+    rise: float = 0.0  # the total amount by which `raised` has raised the thresholds
 
     def raised(self, amount: float) -> "Thresholds":
         return replace(
@@ -66,6 +66,7 @@ class Likeness:
         titles = terms.first_terms(Field.TITLE, _FIRST_TERMS)
         abstracts = terms.first_terms(Field.ABSTRACT, _FIRST_TERMS)
         vocabulary = pl.concat([titles, abstracts]).explode().drop_nulls().unique().sort()
+        # `numbered` replaces each term by its position in the vocabulary. Both matrices are [articles, terms].
         in_title = as_matrix(numbered(titles, vocabulary), len(vocabulary))
         in_abstract = as_matrix(numbered(abstracts, vocabulary), len(vocabulary))
         term_counts = in_title + _ABSTRACT_WEIGHT * in_abstract.sign()  # in an abstract, a term counts only once
@@ -85,7 +86,7 @@ class Likeness:
         )
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """[first, second], for two lists of rows."""
+        """[first, second]: the likeness of each article of `first` with each of `second`. Both are lists of rows."""
         if self.meanings is None or self.vectors is None:
             return self._by_words(first, second)
         by_meaning = self.meanings.likeness(self.vectors[first], self.vectors[second])
@@ -144,8 +145,8 @@ def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
     joined_pieces = pl.Series([pieces_of(term) for term in vocabulary], dtype=pl.String)
     pieces = joined_pieces.str.split("\n")
     distinct = pieces.explode().drop_nulls().unique().sort()
-    rows = numbered(pieces, distinct)
-    weights = rows.lengths.astype(np.float32) ** -0.5
+    rows = numbered(pieces, distinct)  # ragged: for each term, the positions of its pieces in `distinct`
+    weights = rows.lengths.astype(np.float32) ** -0.5  # [terms]: 1 / sqrt(the term's number of pieces)
     return as_matrix(rows, len(distinct), weights.repeat(rows.lengths))
 
 
@@ -160,4 +161,6 @@ def _with_keywords_discounted(meanings: Meanings) -> np.ndarray:
     keywords = np.stack(list(distinct.values()))
     across_mean = keywords - np.outer(keywords @ mean, mean)  # each one's component at right angles to the mean
     directions = np.linalg.qr(across_mean.T).Q  # [width, keywords], at right angles to each other
-    return meanings.articles - _KEYWORD_DISCOUNT * meanings.articles @ directions @ directions.T
+    # `@ directions @ directions.T` projects each vector onto those directions.
+    removed = _KEYWORD_DISCOUNT * meanings.articles @ directions @ directions.T
+    return meanings.articles - removed

@@ -14,12 +14,12 @@ ANY_AGE = math.inf  # as `since`, it removes the profile's limit
 
 @dataclass(frozen=True)
 class ListOptions:
-    """The options of one command. What is None or empty comes from the profile.
+    """The options of one command. An option that is None or empty takes its value from the profile.
 
-    All but `again` and `digest` are saved there.
+    All options except `again` and `digest` are saved in the profile.
     """
 
-    interest: str = ""
+    interest: str = ""  # keywords with commas between them; they make up the topic that has no name (UNNAMED)
     topics: Sequence[str] = ()  # each as NAME: WORDS
     exclude: str = ""
     top: int | None = None
@@ -41,11 +41,12 @@ class ListOptions:
         return bool(self.topics or split_keywords(self.interest))
 
     def apply(self, profile: Profile) -> None:
+        """Change the profile. A given topic replaces the one of the same name. Interests and exclusions are added."""
         topics = dict(profile.topics)
         for name, keywords in parse_topics(self.topics).items():
-            topics[known_name(name, topics)] = keywords
+            topics[known_name(name, topics)] = keywords  # an existing topic keeps the letter case of its name
         topics[UNNAMED] = joined(profile.interests, split_keywords(self.interest))
-        profile.follow(topics)
+        profile.follow(topics)  # replaces the profile's topics
         profile.exclusions = joined(profile.exclusions, split_keywords(self.exclude))
         if self.top is not None:
             profile.options["top"] = self.top

@@ -28,7 +28,7 @@ class Listing:
 
     archive: Archive
     options: ListOptions
-    profile: Profile  # as the options leave it
+    profile: Profile  # the stored profile, with the options applied
     arrivals: Arrivals
     reader: "DatasetReader | None"
 
@@ -50,7 +50,7 @@ class Listing:
             self._save_options(self.options)
         deliver(briefing)
         if save:
-            edition.follow_edits(self.archive, day)
+            edition.follow_edits(self.archive, day)  # ranks today's edition again if the options changed the topics
             with self.archive.transaction():
                 self._record(day, ranked)
         return briefing
@@ -60,7 +60,8 @@ class Listing:
         nums = self.archive.articles.fetched_since(local_time.now() - seconds)
         articles = self.archive.articles.get(pools.bounded(self.archive, nums))
         out = {article.num: "you marked it" for article in articles if article.verdict in ("skipped", "knew")}
-        pool = replace(pools.pool_of(self.archive, articles, out), earlier=[])  # so no story counts as an update
+        pool = pools.pool_of(self.archive, articles, out)
+        pool = replace(pool, earlier=[])  # without earlier articles, no story counts as an update
         ranked = pools.rank(self.archive, pool, self.profile, self.reader)
         period = f"within {written_age(seconds)}"
         briefing = Briefing(
@@ -72,9 +73,9 @@ class Listing:
             title="Digest",
         )
         if save:
-            self._save_options(
-                replace(self.options, top=None, since=None, min_score=None)
-            )  # those suit the digest alone
+            # These three options apply to this digest only, so they are not saved.
+            lasting_options = replace(self.options, top=None, since=None, min_score=None)
+            self._save_options(lasting_options)
             with self.archive.transaction():
                 ranked.save_tags_and_encoder(self.archive)
         deliver(briefing)
@@ -90,7 +91,7 @@ class Listing:
         others = [each for each in pool.articles if each.num != article.num]
         is_in_pool = len(others) < len(pool.articles)
         is_ranked = article.num in self.arrivals.nums and is_in_pool
-        if not is_ranked:
+        if not is_ranked:  # put it into the pool, but not as a candidate, so that it gets a score
             cause = _met_before(article, again=False) or self._why_not_new(article)
             pool = replace(pool, articles=[*others, article], out=pool.out | {article.num: cause})
         selection, _ = pools.selection_of(self.archive, pool, self.profile, self.reader)
@@ -102,13 +103,20 @@ class Listing:
         return "it is in the archive, but not among the articles that were read now"
 
     def _pool(self) -> Pool:
-        nums = pools.bounded(self.archive, self.arrivals.nums) if self.arrivals.subscribed else self.arrivals.nums
+        nums = self.arrivals.nums
+        if self.arrivals.subscribed:
+            nums = pools.bounded(self.archive, nums)  # caps a long backlog
         articles = self.archive.articles.get(nums)
-        out = {article.num: cause for article in articles if (cause := _met_before(article, self.options.again))}
+        out = {}  # by article number: why the article is no candidate
+        for article in articles:
+            cause = _met_before(article, self.options.again)
+            if cause:
+                out[article.num] = cause
         if self.reader:
             history = set(self.reader.history.articles.select("news_id", "title").iter_rows())
             read = [article for article in articles if (article.news_id, article.title) in history]
             out |= {article.num: "the reader has read it" for article in read}
+        # With `background`, a small pool is filled up with older articles, which only show how common each word is.
         return pools.pool_of(self.archive, articles, out, background=self.arrivals.subscribed)
 
     def _note_undated(self, pool: Pool) -> None:
@@ -118,7 +126,8 @@ class Listing:
 
     def _save_options(self, options: ListOptions) -> None:
         with self.archive.editing() as profile:
-            if options.encoder not in (None, profile.options.get("encoder", "auto")):
+            saved_encoder = profile.options.get("encoder", "auto")
+            if options.encoder is not None and options.encoder != saved_encoder:
                 self.archive.set_setting("encoder", None)  # so that `auto` chooses anew
             options.apply(profile)
 
@@ -127,12 +136,13 @@ class Listing:
         editions = self.archive.editions
         articles = self.archive.articles
         editions.begin(day, self.profile)
-        if self.arrivals.subscribed:  # the list has ranked all that a fetch would have
+        if self.arrivals.subscribed:  # the list has ranked every new article, so it replaces what `dnr fetch` prepared
             editions.remove_unseen(day)
             editions.mark_prepared(day)
             articles.stop_waiting(self.arrivals.nums)
         editions.add_listed(day, ranked.stories)
-        editions.set_problems(day, list(dict.fromkeys([*self.arrivals.problems, *self.archive.feeds.errors()])))
+        problems = [*self.arrivals.problems, *self.archive.feeds.errors()]
+        editions.set_problems(day, list(dict.fromkeys(problems)))
         articles.set_day(self.arrivals.nums, day)
         shown = [article.num for story in ranked.stories if story.placed for article in story.articles]
         articles.mark_shown(shown, day)

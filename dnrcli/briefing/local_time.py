@@ -8,6 +8,7 @@ from dnrcli.core.ages import parse_age
 from dnrcli.errors import UsageError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY = re.compile(r"(?i)\d{4}\D\d+\D\d+|today|yesterday")  # a date has the year first, as in 2027-01-04 or 2027/1/4
 
 
 def now() -> int:
@@ -29,14 +30,15 @@ def parse_day(text: str) -> str:
     if text in relative:
         return days_before(today(), relative[text])
     try:
-        return datetime.strptime(text.replace("/", "-").replace(".", "-"), "%Y-%m-%d").date().isoformat()
+        with_hyphens = text.replace("/", "-").replace(".", "-")
+        return datetime.strptime(with_hyphens, "%Y-%m-%d").date().isoformat()
     except ValueError:
         raise UsageError(f"{text!r} is not a day. Write the year first, as in {today()}, or yesterday.") from None
 
 
 def parse_since(text: str) -> int:
-    """The time that an age such as 7d leads back to, or at which a day began."""
-    if re.fullmatch(r"(?i)\d{4}\D\d+\D\d+|today|yesterday", text.strip()):
+    """A time in Unix seconds. A day gives its local midnight, and an age such as 7d gives the time that long ago."""
+    if _DAY.fullmatch(text.strip()):
         return int(datetime.fromisoformat(parse_day(text)).timestamp())
     return now() - parse_age(text, "--since")
 
@@ -46,7 +48,7 @@ def in_utc(seconds: int) -> datetime:
 
 
 def seconds_of(utc: datetime) -> int:
-    """`utc` may have no zone."""
+    """Unix seconds. A datetime without a zone is taken to be in UTC."""
     return int((utc.replace(tzinfo=utc.tzinfo or UTC) - _EPOCH).total_seconds())
 
 
@@ -57,6 +59,6 @@ def iso_text(seconds: int) -> str:
 def local_text(seconds: int) -> str:
     """As in `2027-01-04 08:30 CET`."""
     moment = in_utc(seconds)
-    if moment.year > _EPOCH.year:  # Windows knows no local time before that
+    if moment.year > _EPOCH.year:  # Windows knows no local time before 1970
         moment = moment.astimezone()
     return f"{moment:%Y-%m-%d %H:%M %Z}"

@@ -21,7 +21,7 @@ _PROBES = {
     "cinema": "Director's new film tops the weekend box office",
     "strike": "Rail workers walk out in a dispute over pay",
 }
-_ENOUGH_ARTICLES = 30  # among so many, the median article is taken to be unrelated to a keyword
+_ENOUGH_ARTICLES = 30  # with at least this many articles, the median article is taken to be unrelated to a keyword
 _NARROWEST_SCALE = 1e-3  # so that an encoder that tells nothing apart causes no division by 0
 
 
@@ -29,7 +29,8 @@ _NARROWEST_SCALE = 1e-3  # so that an encoder that tells nothing apart causes no
 class Meanings:
     """One encoder's vectors of the articles and keywords.
 
-    Encoders differ in the range of their cosines. The three here, which are means over `_PROBES`, set the scale.
+    Encoders differ in the range of their cosines. The three `*_cosine` fields set the scale. They are means over
+    the examples in `_PROBES`.
     """
 
     articles: np.ndarray  # [articles, width]; all vectors have length 1
@@ -61,7 +62,8 @@ class Meanings:
         baseline = np.full(len(keywords), self.unrelated_cosine)
         if len(cosines) >= _ENOUGH_ARTICLES:
             baseline = np.maximum(baseline, np.median(cosines, axis=0))
-        return (cosines - baseline) / max(self.related_cosine - self.unrelated_cosine, _NARROWEST_SCALE)
+        scale = max(self.related_cosine - self.unrelated_cosine, _NARROWEST_SCALE)
+        return (cosines - baseline) / scale
 
     def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """[first, second], for two sets of vectors: about 0 for unrelated articles, and 1 for the same text."""

@@ -5,7 +5,10 @@ _QUOTED_CHARACTERS = 40
 
 def quoted(title: str) -> str:
     """In quotation marks, and cut short if it is long."""
-    return f"“{title}”" if len(title) <= _QUOTED_CHARACTERS else f"“{title[: _QUOTED_CHARACTERS - 1].rstrip()}…”"
+    if len(title) <= _QUOTED_CHARACTERS:
+        return f"“{title}”"
+    start = title[: _QUOTED_CHARACTERS - 1].rstrip()
+    return f"“{start}…”"
 
 
 def counted(count: int, one: str, many: str = "") -> str:

@@ -17,10 +17,10 @@ from dnrcli.briefing.story import Story
 if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
-_MOST_RANKED = 20_000  # of a backlog, the newest so many articles; of the older ones, only those that had a place
+_MOST_RANKED = 20_000  # a longer backlog is cut to this many articles; see `bounded`
 _SMALLEST_POOL = 400  # among fewer articles every word looks rare, so the archive's newest fill a pool up
-_FOLLOWED_DAYS = 7  # a story that was seen since then can have updates
-_FOLLOWED_ARTICLES = 500  # of those stories, the newest so many
+_FOLLOWED_DAYS = 7  # a new story can be an update of a story that the reader saw within this many days
+_FOLLOWED_ARTICLES = 500  # at most this many articles of those stories, the newest, are compared with new stories
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Ranked:
     """The stories of a ranking, and what the archive should remember of it."""
 
     stories: list[Story] = field(default_factory=list)
-    title_tags: dict[int, list[str]] = field(default_factory=dict)  # by `Article.num`: what a verdict would teach
+    title_tags: dict[int, list[str]] = field(default_factory=dict)  # by `Article.num`: the tags that a like learns
     encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
 
     def save_tags_and_encoder(self, archive: Archive) -> None:
@@ -40,7 +40,10 @@ class Ranked:
 
 
 def bounded(archive: Archive, nums: Sequence[int]) -> list[int]:
-    """What is ranked of a backlog, which is given oldest first."""
+    """Cut a backlog to its newest articles. Older articles stay only if they were in an edition's top stories.
+
+    `nums` has the articles' numbers, the oldest first.
+    """
     older = nums[:-_MOST_RANKED]
     newest = nums[-_MOST_RANKED:]
     return [*sorted(archive.editions.placed_among(older)), *newest]
@@ -58,7 +61,9 @@ def pool_of(archive: Archive, articles: Sequence[Article], out: Mapping[int, str
         not_given = (num for num in archive.articles.newest() if num not in given)
         others = list(islice(not_given, _SMALLEST_POOL - len(given)))
     first_day = local_time.days_before(local_time.today(), _FOLLOWED_DAYS)
-    seen = archive.editions.seen_in_places(first_day)
+    seen = archive.editions.seen_in_places(
+        first_day
+    )  # the articles of the top stories that the reader saw, oldest first
     followed = [num for num in seen if num not in candidates][-_FOLLOWED_ARTICLES:]
     return Pool(
         articles=[*articles, *archive.articles.get(others)],
@@ -76,7 +81,7 @@ def selection_of(
 
 
 def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None) -> Ranked:
-    """It only reads the archive."""
+    """Rank the pool's candidates, and group them into stories. This does not write to the archive."""
     if all(article.num in pool.out for article in pool.articles):
         return Ranked()
     selection, encoder = selection_of(archive, pool, profile, reader)

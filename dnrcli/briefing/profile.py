@@ -15,7 +15,7 @@ class Options(TypedDict, total=False):
 
     top: int
     since: float  # the greatest age of an article, in seconds
-    min_score: float  # without one, a list with topics holds only what is on them
+    min_score: float  # if it is not set, a reader who has topics gets only the articles that are on those topics
     encoder: str
 
 
@@ -40,7 +40,9 @@ class Profile:
 
     @property
     def keywords(self) -> list[str]:
-        return list(dict.fromkeys(keyword for keywords in self.topics.values() for keyword in keywords))
+        """The keywords of all topics, without repeats."""
+        all_keywords = [keyword for keywords in self.topics.values() for keyword in keywords]
+        return list(dict.fromkeys(all_keywords))
 
     def selects_like(self, other: "Profile") -> bool:
         """Whether the topics and the exclusions are the same."""
@@ -52,7 +54,7 @@ class Profile:
         return typing_notes(keywords, [word for word in self.exclusions if word not in before.exclusions])
 
     def follow(self, topics: Topics) -> None:
-        """Replace the topics. One without keywords goes, and the unnamed one comes last."""
+        """Replace the topics. A topic without keywords is dropped, and the unnamed topic comes last."""
         names = sorted(topics, key=lambda name: name == UNNAMED)
         self.topics = {name: topics[name] for name in names if topics[name]}
 
@@ -82,6 +84,7 @@ class Profile:
 
 
 def _merged(current: list[str], before: list[str], after: list[str]) -> list[str]:
+    """A three-way merge: the words of `after`, minus those removed in `current`, plus those added in `current`."""
     kept = [word for word in after if word in current or word not in before]
     added_elsewhere = [word for word in current if word not in before]
     return joined(kept, added_elsewhere)

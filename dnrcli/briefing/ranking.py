@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 Degree = TypeVar("Degree", float, np.ndarray)
 
 ON_TOPIC = 0.5  # the lowest score of an article that is on a topic
-_BEST_OFF_TOPIC = 0.45  # the highest score of one that is not
-_REMEMBERED = 200  # the newest so many liked articles count, and as many skipped ones
+_BEST_OFF_TOPIC = 0.45  # the highest score of an article that is on no topic
+_REMEMBERED = 200  # only this many of the latest likes count, and this many of the latest skips
 _LIKING_LIFT = 0.7  # likes move a degree at most this share of the way to 1
 _DISTASTE_LOSS = 0.4  # skips take at most this share of a degree's evidence
 _DISTASTE_LOSS_WITHOUT_TOPICS = 0.8
 _LEAST_WITH_SKIPS = 0.05  # without topics every score starts here, so that a skip has something to lower
-_REJECTING_LIKENESS = 0.5  # with a skipped article; it takes an article off the topic, unless that has a keyword
+_REJECTING_LIKENESS = 0.5  # an article this much like a skipped one is off the topic, unless it has a keyword
 
 
 def lowered(degree: Degree, kept_share: Degree) -> Degree:
@@ -60,7 +60,7 @@ class Ranking:
     meanings: Meanings | None
     taste: Taste
     relevance: list[Relevance]  # to each topic; empty if the reader has none
-    opinion: "ModelOpinion | None"
+    opinion: "ModelOpinion | None"  # a trained model's scores, if the user named a model
 
     @classmethod
     def of(
@@ -78,11 +78,13 @@ class Ranking:
         if reader and not opinion:  # a model reads the history itself; without one, the history counts as liked
             liked = pl.concat([reader.history.articles, liked]).tail(_REMEMBERED)
         skipped = as_frame(learnt.skipped[-_REMEMBERED:])
-        news = pl.concat(part.select(NEWS.names()) for part in (articles, liked, skipped, earlier))
+        parts = (articles, liked, skipped, earlier)
+        news = pl.concat(part.select(NEWS.names()) for part in parts)
         count = articles.height
         ends = np.cumsum([count, liked.height, skipped.height])
         _, liked_rows, skipped_rows, earlier_rows = np.split(np.arange(news.height), ends)
-        terms = Terms.of(news, feeds=articles["feed"].extend_constant("", news.height - count))
+        feeds = articles["feed"].extend_constant("", news.height - count)  # only the articles to rank name their feed
+        terms = Terms.of(news, feeds=feeds)
         meanings = encoder.meanings(news, terms.languages[:count], articles["feed"], profile.keywords)
         return cls(
             count=count,
@@ -104,7 +106,7 @@ class Ranking:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        """[articles]: in its best topic."""
+        """[articles]: each article's score in its best topic."""
         return self._scores_by_topic.max(axis=1)
 
     @cached_property
@@ -113,7 +115,7 @@ class Ranking:
         return self._scores_by_topic.argmax(axis=1)
 
     def _scores_in(self, relevance: Relevance) -> np.ndarray:
-        """Feedback and a model change the order. Neither takes an article that has a keyword off the topic."""
+        """[articles]: the scores in one topic. An article that has a keyword stays on it, whatever the feedback."""
         ranked = slice(self.count)
         distaste = self.taste.distaste[ranked]
         lift = _LIKING_LIFT * self.taste.liking[ranked]
@@ -121,7 +123,9 @@ class Ranking:
         if self.opinion:
             degree = (degree + self.opinion.scores) / 2
         degree = lowered(degree, kept_share=1 - _DISTASTE_LOSS * distaste)
-        on_topic = relevance.matched[ranked] | (relevance.on_topic[ranked] & (distaste < _REJECTING_LIKENESS))
+        has_keyword = relevance.matched[ranked]
+        is_unlike_skips = distaste < _REJECTING_LIKENESS
+        on_topic = has_keyword | (relevance.on_topic[ranked] & is_unlike_skips)
         return np.where(on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _BEST_OFF_TOPIC * degree)
 
     def _scores_without_topics(self) -> np.ndarray:
@@ -133,8 +137,11 @@ class Ranking:
         return scores * (1 - _DISTASTE_LOSS_WITHOUT_TOPICS * self.taste.distaste[: self.count])
 
     def reasons(self, rows: list[int]) -> list[str]:
-        """On a topic, an article gets the topic's reason. Otherwise the model's, a like, or a weak tie to a topic."""
-        reasons = {row: self.relevance[self.best_topic[row]].reason(row) if self.relevance else "" for row in rows}
+        """A reason for each row. An article that is on a topic gets that topic's reason.
+
+        Any other article gets the first reason that exists: the model's, a liked article, or a weak tie to a topic.
+        """
+        reasons = {row: self._topic_reason(row) for row in rows}
         off_topic = [row for row in rows if not reasons[row] or self.scores[row] < ON_TOPIC]
         by_model = {}
         if self.opinion and off_topic:
@@ -144,3 +151,10 @@ class Ranking:
                 by_model.get(row) or self.taste.reason(row) or reasons[row] or "matches nothing in particular"
             )
         return [reasons[row] for row in rows]
+
+    def _topic_reason(self, row: int) -> str:
+        """What ties the article to its best topic. It is empty if nothing does."""
+        if not self.relevance:
+            return ""
+        topic = self.best_topic[row]
+        return self.relevance[topic].reason(row)

@@ -33,7 +33,8 @@ def recommend(
 ) -> Briefing:
     """Without `news`, the articles come from the subscriptions, or else from the last day of the dataset.
 
-    Nothing is marked as shown until `deliver` has returned. A `preview` keeps the articles, and nothing else.
+    Nothing is marked as shown until `deliver` has returned. A `preview` stores the fetched articles, but neither the
+    options nor what was shown.
     """
     reader = _dataset_reader(options, profile, model, user, dataset)
     narrowed = news or profile or options.has_keywords or options.exclude or options.since
@@ -42,7 +43,7 @@ def recommend(
         deliver(briefing)
         return briefing
     if preview and profile and not exists(profile):
-        profile = None
+        profile = None  # a preview must not create the file
     with _listing(options, news, profile, reader, archive_is_enough=options.digest is not None) as listing:
         save = profile is not None and not preview
         if options.digest is not None:
@@ -59,7 +60,7 @@ def why(
     user: str | None = None,
     dataset: Path | None = None,
 ) -> str:
-    """Why the article with this link or id would be in the next list, or out of it. It is a preview."""
+    """Why the article with this link or id would be in the next list, or out of it. Nothing is marked as shown."""
     reader = _dataset_reader(options, profile, model, user, dataset)
     stored = profile if profile and exists(profile) else None
     with _listing(options, news, stored, reader, archive_is_enough=True) as listing:
@@ -79,7 +80,8 @@ def _listing(
     With `archive_is_enough`, it is no error if nothing brings new articles: the stored ones are used.
     """
     given = arrivals.read_news(news) if news else None
-    if not (given or reader or (path and exists(path))):
+    has_stored_profile = path is not None and exists(path)
+    if not (given or reader or has_stored_profile):
         raise UsageError(_NO_ARTICLES)
     with open_archive(path, create=True) as archive, archive.locked():
         stored = archive.profile()
@@ -90,10 +92,11 @@ def _listing(
         if given:
             arrived = arrivals.from_news(archive, given)
         elif archive.feeds.count():
-            choices_changed = not profile.selects_like(stored)
+            choices_changed = not profile.selects_like(stored)  # the topics or the exclusions differ
             arrived = arrivals.from_subscriptions(archive, all_current=options.again or choices_changed)
         elif reader:
-            arrived = arrivals.from_news(archive, arrivals.GivenNews([Document(articles=reader.last_day())]))
+            last_day = Document(articles=reader.last_day())  # the articles of the dataset's last day
+            arrived = arrivals.from_news(archive, arrivals.GivenNews([last_day]))
         elif archive_is_enough:
             arrived = arrivals.Arrivals(archive.current_articles())
         else:

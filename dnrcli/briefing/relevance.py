@@ -15,15 +15,15 @@ _SMOOTHING = 5  # articles added to each term's count, so that one chance meetin
 _DAMPING = 0.75  # an exponent; it keeps long articles, and strong ones, from taking all the weight
 
 # Closeness in meaning, on the scale of `Meanings.closeness`
-_CLOSE = 0.9  # puts an article on the topic
-_NEAR = 0.4  # is worth naming as a reason
+_CLOSE = 0.9  # this closeness puts an article on the topic
+_NEAR = 0.4  # this closeness is worth naming as a reason
 
 # The evidence that an article is on the topic is a weighted sum
 _MATCH_WEIGHT = 0.6
 _MATCH_EXPONENT = 4  # it weakens a match outside the title, which is often a passing mention
 _ASSOCIATION_WEIGHT = 0.6  # without an encoder
-_CLOSENESS_WEIGHT = 0.4  # with one
-_FEEDBACK_WEIGHT = 0.08  # with one
+_CLOSENESS_WEIGHT = 0.4  # with an encoder
+_FEEDBACK_WEIGHT = 0.08  # with an encoder
 
 # Pseudo-relevance feedback: the best articles so far say what the topic is about today
 _FEEDBACK_ROUNDS = 2
@@ -37,8 +37,8 @@ _TINY = 1e-12  # in place of a divisor of 0
 def spread(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Spread weight from the seed articles to their terms, from those to other articles, and so on.
 
-    Gives a weight for each article, at most 1, and one for each term. A weight is above 0 only for what occurs with the
-    seeds more often than by chance.
+    `seeds` is [articles]: the starting weights. Gives a weight for each article, at most 1, and a weight for each term.
+    A weight is above 0 only for what occurs with the seeds more often than by chance.
     """
     present = terms.present  # [articles, terms]: 1 where the article has the term
     if not seeds.any():
@@ -86,8 +86,10 @@ class Relevance:
             indirect = _with_feedback(meanings.articles, closeness, association)
             evidence += _CLOSENESS_WEIGHT * closeness.max(axis=1) + _FEEDBACK_WEIGHT * indirect
         is_quoted = np.array([keyword.startswith('"') for keyword in keywords])
-        about = (matches > 0) | ((closeness >= _CLOSE) & ~is_quoted)
+        is_close = (closeness >= _CLOSE) & ~is_quoted  # a quoted keyword must occur as written
+        about = (matches > 0) | is_close
         degree_on_topic = 1 - np.exp(-np.maximum(evidence, 0))
+        # Min-max scaling, except that a range below 1 is not stretched.
         degree_off_topic = (indirect - indirect.min()) / max(np.ptp(indirect), 1.0)
         return cls(
             terms=terms,
@@ -114,12 +116,15 @@ class Relevance:
         """Empty if nothing ties the article to the topic."""
         if self.matched[row]:
             strongest = np.argsort(-self.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
-            return "matches " + ", ".join(self.keywords[column] for column in strongest if self.matches[row, column])
+            found = [self.keywords[column] for column in strongest if self.matches[row, column]]
+            return "matches " + ", ".join(found)
         if self.closeness[row].max() >= _NEAR:
             nearest = self.keywords[self.closeness[row].argmax()]
             return f"{'close' if self.on_topic[row] else 'somewhat near'} in meaning to {nearest}"
-        if self.association[row] > 0 and (words := self.terms.strongest(row, self.term_weights)):
-            return f"mentions {words}, as today's matches do"
+        if self.association[row] > 0:
+            words = self.terms.strongest(row, self.term_weights)
+            if words:
+                return f"mentions {words}, as today's matches do"
         return ""
 
 
@@ -140,7 +145,7 @@ def _with_feedback(vectors: np.ndarray, closeness: np.ndarray, association: np.n
 
 
 def _best_count(articles: int) -> int:
-    """A tenth of up to 100 articles, ten of up to 500, and a fiftieth of more."""
+    """How many of the best articles give feedback: a tenth of up to 100, ten of up to 500, and a fiftieth of more."""
     return max(1, min(articles // 10, 10), articles // 50)
 
 

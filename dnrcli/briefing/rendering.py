@@ -1,4 +1,4 @@
-"""A briefing as CSV, Markdown, plain text, HTML and Atom. Whatever a feed says stays text in each of them."""
+"""A briefing as CSV, Markdown, plain text, HTML and Atom. Text from feeds never becomes markup in any of them."""
 
 from datetime import datetime
 
@@ -7,7 +7,7 @@ from dnrcli.briefing.briefing import Briefing, Item
 from dnrcli.reports.table import markdown_text, safe_line, to_csv, web_link
 
 _COLUMNS = "id news_id title url score reason feed other_sources time abstract topic update also"
-_ALSO_IN_A_MESSAGE = 2  # other articles of a story
+_ALSO_IN_A_MESSAGE = 2  # plain text names at most this many of a story's other articles, which are in `also`
 
 
 def local_text(iso_time: str) -> str:
@@ -17,12 +17,15 @@ def local_text(iso_time: str) -> str:
 def sources(item: Item) -> str:
     """As in `Daily Post · 2 other sources`."""
     others = item.get("other_sources")
-    also = f"{others} other source{'s' if others > 1 else ''}" if others else ""
+    also = ""
+    if others:
+        noun = "sources" if others > 1 else "source"
+        also = f"{others} other {noun}"
     return " · ".join(filter(None, (item["feed"], also)))
 
 
 def origin(item: Item) -> str:
-    """Its sources, and its local time."""
+    """The story's sources, and its time of publication in the local zone."""
     time = local_text(item["time"]) if item["time"] else ""
     return " · ".join(filter(None, (sources(item), time)))
 
@@ -43,15 +46,21 @@ def markdown(briefing: Briefing) -> str:
 
     lines = [f"# {markdown_text(briefing.title)}", "", markdown_text(briefing.summary), ""]
     for section in briefing.sections:
-        if heading := briefing.heading(section):
+        heading = briefing.heading(section)
+        if heading:
             lines += [f"## {markdown_text(heading)}", ""]
         for number, item in enumerate(section.items, 1):
             score = f"score {item['score']:.2f}" if item["score"] else ""
             facts = " · ".join(filter(None, (item["reason"], origin(item), score)))
-            lines.append(f"{number}. {'Update: ' if item['update'] else ''}**{linked(item)}** `{item['id']}`  ")
+            label = "Update: " if item["update"] else ""
+            lines.append(f"{number}. {label}**{linked(item)}** `{item['id']}`  ")  # two final spaces break the line
             lines.append(f"    {markdown_text(facts)}")
-            lines += [f"    - {linked(other)} {markdown_text(other['feed'])}".rstrip() for other in item["also"]]
-        lines += ["", f"*{section.footer}*", ""] if section.footer else [""]
+            for other in item["also"]:
+                feed = markdown_text(other["feed"])
+                lines.append(f"    - {linked(other)} {feed}".rstrip())
+        lines.append("")
+        if section.footer:
+            lines += [f"*{section.footer}*", ""]
     lines += [f"- {markdown_text(remark)}" for remark in briefing.remarks]
     return "\n".join(lines).rstrip() + "\n"
 

@@ -21,6 +21,7 @@ from dnrcli.errors import InputError
 DEFAULT_FOUND = 50
 _READ_AT_ONCE = 100  # articles
 _TERM = re.compile(r'"[^"]+"|[^\s",]+')  # a quoted phrase, or a word
+_LETTER_OR_DIGIT = re.compile(r"\w")
 _NEGATED_WORD = re.compile(r"-[^\W\d]")  # starts like "-sport", but not like "-5"
 
 
@@ -80,12 +81,14 @@ def _matches(archive: Archive, query: Query) -> Iterator[Article]:
 
 
 def _time_of(article: Article) -> int:
-    """Of publication. For one without a date, or dated ahead, when it was fetched."""
+    """The time of publication. If that is missing, or later than the fetch, the time of the fetch is used."""
     return min(article.time or article.fetched, article.fetched)
 
 
 def _terms(text: str) -> list[str]:
-    terms = [term for term in _TERM.findall(straight_quotes(text)) if re.search(r"\w", term) and term != "AND"]
+    """The words and quoted phrases of a query. AND is dropped, because all terms must occur anyway."""
+    parts = _TERM.findall(straight_quotes(text))
+    terms = [part for part in parts if _LETTER_OR_DIGIT.search(part) and part != "AND"]
     if text.strip() and not terms:
         raise InputError(f"{text!r} has no word to search for.")
     for term in terms:
@@ -98,7 +101,10 @@ def _allowed_nums(archive: Archive, query: Query) -> set[int] | None:
     """The only articles that can be found; None is all."""
     allowed = set(archive.articles.liked()) if query.liked else None
     if query.feed is not None:
-        held = {num for feed in archive.feeds.all() if feed.num == query.feed for num in feed.held}
+        held: set[int] = set()  # the articles that are in the feed now
+        for feed in archive.feeds.all():
+            if feed.num == query.feed:
+                held.update(feed.held)
         allowed = held if allowed is None else allowed & held
     return allowed
 
@@ -148,7 +154,7 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed:
     """
     # Scripts such as Chinese (RUN_TOGETHER) have no word boundaries to match, so their terms are left to the index.
     literals = [term.strip('"') for term in terms if is_literal(term) and not RUN_TOGETHER.search(term)]
-    patterns = [re.compile(rf"(?<!\w){literal_pattern(_comparable(literal))}(?!\w)") for literal in literals]
+    patterns = [_whole_words_pattern(literal) for literal in literals]
     nums = (num for num in archive.index.matches(terms, first_num) if allowed is None or num in allowed)
     for article in _read(archive, nums):
         text = _comparable("\n".join(article.texts)) if patterns else ""
@@ -156,7 +162,14 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed:
             yield article
 
 
+def _whole_words_pattern(literal: str) -> re.Pattern[str]:
+    """Matches the literal only where no letter or digit stands directly before or after it."""
+    pattern = literal_pattern(_comparable(literal))
+    return re.compile(rf"(?<!\w){pattern}(?!\w)")
+
+
 def _comparable(text: str) -> str:
+    """The text in Unicode's NFKC form, without invisible characters."""
     return normalise(visible(text))
 
 

@@ -1,4 +1,8 @@
-"""From articles to stories: what stays out, how the rest is grouped, and which stories get the places."""
+"""From articles to stories: what stays out, how the rest is grouped, and which stories get the list's top places.
+
+A story's *lead* is its best article. An *update* is a story that continues a story of the last days. An *echo* is a
+story that nearly repeats a better story of the same list.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -26,10 +30,10 @@ if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
 _COVERAGE_LIFT = 0.3  # the most that many outlets lift a story towards a score of 1
-_UPDATE_SHARE = 0.8  # the share of its evidence that counts for an update
-_KNOWN_UPDATE_SHARE = 0.3  # and for an update of a story that the reader knew
-_COMPARED_STORIES = 100  # a topic's best stories, among which echoes are sought
-_COMPARED_ARTICLES = 10  # of each of them
+_UPDATE_SHARE = 0.8  # an update keeps this share of the evidence behind its score; see `lowered`
+_KNOWN_UPDATE_SHARE = 0.3  # the same share, if the reader marked the earlier story as already known
+_COMPARED_STORIES = 100  # echoes are sought among this many of a topic's best stories
+_COMPARED_ARTICLES = 10  # this many articles of each story are compared in that search
 _FIRST_ROUND, _MAIN_ROUND, _LAST_ROUND = range(3)  # in which a topic's stories get their places
 
 
@@ -41,7 +45,7 @@ class Pool:
     out: dict[int, str]  # by `Article.num`: why one of them is no candidate
     earlier: list[Article] = field(default_factory=list)  # of the last days' stories, which new ones may continue
     kept: list[Story] = field(default_factory=list)  # stories that keep their articles together, and their place
-    kept_topics: frozenset[str] = frozenset()  # on these, a kept story stays whatever it scores now
+    kept_topics: frozenset[str] = frozenset()  # a kept story of these topics stays, whatever it scores now
 
 
 @dataclass
@@ -98,14 +102,17 @@ class Selection:
         """The part of `out` that the reader's exclusions cause."""
         causes: dict[int, str] = {}
         for word in self.profile.exclusions:
-            for row in np.flatnonzero(self.ranking.terms.match(word)[: self.news.height]):
+            matches = self.ranking.terms.match(word)[: self.news.height]  # later rows are not the pool's articles
+            for row in np.flatnonzero(matches):
                 causes.setdefault(self.pool.articles[row].num, f"it has the excluded {word}")
         return causes
 
     def stories(self) -> list[Story]:
-        """The best first. Those without a place are among them if they are on a topic."""
-        kept = [group for story in self.pool.kept if (group := self._kept_group(story))]
-        groups = kept + self._new_groups(taken={row for group in kept for row in group.rows.tolist()})
+        """The stories, the best first. A story without a place is included only if it is on a topic, or is kept."""
+        kept_or_none = [self._kept_group(story) for story in self.pool.kept]
+        kept = [group for group in kept_or_none if group is not None]
+        kept_rows = {row for group in kept for row in group.rows.tolist()}
+        groups = kept + self._new_groups(taken=kept_rows)
         self._weigh_coverage_and_updates(groups)
         groups.sort(key=self._sort_key)
         # A group's claim is its rank in the contest for the `top` places, from 0.
@@ -129,10 +136,13 @@ class Selection:
         if story.topic in self.pool.kept_topics:
             return _Group(rows, self.ranking.topics.index(story.topic), scores[rows[0]], kept=story)
         rows = rows[scores[rows] >= min(self.min_score, ON_TOPIC)]
-        return _Group(rows, self.ranking.best_topic[rows[0]], scores[rows[0]], kept=story) if len(rows) else None
+        if not len(rows):
+            return None
+        lead = rows[0]
+        return _Group(rows, self.ranking.best_topic[lead], scores[lead], kept=story)
 
     def _new_groups(self, taken: set[int]) -> list[_Group]:
-        """Those whose lead reaches the least score. Articles a little below it can still stand under a lead."""
+        """Group the candidates that are not `taken`. A group's lead must reach `min_score`; its other rows need not."""
         scores = self.ranking.scores
         times = self.news["time"].dt.epoch("s").fill_null(0).to_numpy()
         rows = np.array([row for num, row in self.row_of.items() if num not in self.out and row not in taken], int)
@@ -143,24 +153,30 @@ class Selection:
         if not len(rows):
             return []
         numbers = story_numbers(self.news["title"], rows, self.likeness, scores)
+        rows_by_story = rows[np.argsort(numbers, kind="stable")]  # within each story, the best row is still first
         story_ends = np.bincount(numbers).cumsum()[:-1]
-        stories = np.split(rows[np.argsort(numbers, kind="stable")], story_ends)  # in each, the best is still first
-        groups = [_Group(story, self.ranking.best_topic[story[0]], scores[story[0]]) for story in stories]
+        groups = []
+        for story_rows in np.split(rows_by_story, story_ends):
+            lead = story_rows[0]
+            groups.append(_Group(story_rows, self.ranking.best_topic[lead], scores[lead]))
         return [group for group in groups if group.score >= self.min_score]
 
     def _publisher_count(self, rows: np.ndarray) -> int:
         return len({self.pool.articles[row].publisher for row in rows})
 
     def _weigh_coverage_and_updates(self, groups: list[_Group]) -> None:
-        """Many outlets lift a story. Continuing an earlier one lowers it, but not off its topic."""
+        """Raise the score of a story that many outlets report. Lower that of an update, but keep it on its topic."""
         leads = np.array([group.lead for group in groups], int)
         lowest = max(ON_TOPIC, self.min_score)  # scores move only between this and 1
-        for group, earlier_row in zip(groups, continued_rows(leads, self.ranking.earlier, self.likeness), strict=True):
+        earlier_rows = continued_rows(leads, self.ranking.earlier, self.likeness)  # the article that each continues
+        for group, earlier_row in zip(groups, earlier_rows, strict=True):
             group.update = bool(earlier_row != NO_ROW)
             if not (self.profile.topics and lowest <= group.score < 1):
                 continue
-            covering = self._publisher_count(group.rows[self.ranking.scores[group.rows] >= lowest])
-            group.score += (1 - group.score) * _COVERAGE_LIFT * (1 - 1 / covering)
+            scores_enough = self.ranking.scores[group.rows] >= lowest
+            publishers = self._publisher_count(group.rows[scores_enough])
+            coverage = 1 - 1 / publishers  # 0 for one publisher, and nearly 1 for many
+            group.score += (1 - group.score) * _COVERAGE_LIFT * coverage
             if group.update:
                 first_earlier_row = self.ranking.earlier[0]  # their rows follow each other, in the pool's order
                 continued = self.pool.earlier[earlier_row - first_earlier_row]
@@ -169,10 +185,12 @@ class Selection:
                 group.score = lowest + (1 - lowest) * lowered(degree, kept_share)
 
     def _sort_key(self, group: _Group) -> tuple[float, int, int]:
-        return -group.score, -self._publisher_count(group.rows), -(self.pool.articles[group.lead].time or 0)
+        """The highest score comes first, then the most publishers, and then the newest lead."""
+        lead_time = self.pool.articles[group.lead].time or 0
+        return -group.score, -self._publisher_count(group.rows), -lead_time
 
     def _in_order_of_claim(self, groups: list[_Group]) -> list[int]:
-        """Positions in `groups`, in the order in which they get places. Topics take turns; what is on none is last."""
+        """Positions in `groups`, in the order in which they get places. Topics take turns; off-topic ones are last."""
         queues: list[list[int]] = [[] for _ in self.ranking.topics]
         off_topic: list[int] = []
         for position, group in enumerate(groups):
@@ -184,13 +202,15 @@ class Selection:
         return [*_in_turn(queues), *off_topic]
 
     def _varied(self, groups: list[_Group], about: np.ndarray) -> np.ndarray:
-        """Their order. Each keyword that has news gets a story first, and stories that echo a better one come last.
+        """Positions in one topic's `groups`, in a varied order.
 
+        First comes one story for each keyword that has news, then the other stories, and last the echoes.
         `about` is [articles, keywords]: True where the article is about the keyword.
         """
         rounds = np.full(len(groups), _LAST_ROUND)
         if groups:
-            is_echo = echoes([group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED_STORIES]], self.likeness)
+            compared = [group.rows[:_COMPARED_ARTICLES] for group in groups[:_COMPARED_STORIES]]
+            is_echo = echoes(compared, self.likeness)
             rounds[:_COMPARED_STORIES] = np.where(is_echo, _LAST_ROUND, _MAIN_ROUND)
         served = np.zeros(about.shape[1], bool)  # the keywords that have a story in the first round
         for position in np.argsort(rounds, kind="stable"):
@@ -218,7 +238,7 @@ class Selection:
         )
 
     def title_tags(self, stories: Sequence[Story]) -> dict[int, list[str]]:
-        """By `Article.num`, for the articles of the stories that have a place."""
+        """The tags of each title, by `Article.num`, for the articles of the stories that have a place."""
         nums = [article.num for story in stories if story.placed for article in story.articles]
         tags = title_tags(self.news, self.ranking.terms.languages, [self.row_of[num] for num in nums])
         return {num: tags.get(self.row_of[num], []) for num in nums}

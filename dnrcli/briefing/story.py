@@ -9,17 +9,18 @@ from dnrcli.briefing.article import Article
 class Story:
     """Articles about one event."""
 
-    articles: list[Article]  # the lead first
+    articles: list[Article]  # the first is the lead: the article whose headline is shown
     scores: list[float]  # of each article
     score: float = 0.0
     topic: str = ""
     reason: str = ""
-    other_topics: list[str] = field(default_factory=list)  # that some of its articles are on
+    other_topics: list[str] = field(default_factory=list)  # further topics that some of its articles are on
     update: bool = False  # whether it continues a story of the last days
     placed: bool = True  # False if it got none of the list's places; it is then shown only on request
-    claim: int = 0  # 0 for the story with the best claim to a place, 1 for the next
-    look: int | None = None  # 1 if the day's first look at the edition found it, 2 for the second; None if none did
-    seen_at: int | None = None  # the time of that look
+    claim: int = 0  # its rank in the contest for the list's places, from 0
+    # When the reader first saw the story: 1 for their first look at the day's edition, 2 for the second, and so on.
+    look: int | None = None  # None while the story is unseen
+    seen_at: int | None = None  # the time of that look, in Unix seconds
 
     @property
     def lead(self) -> Article:
@@ -27,5 +28,5 @@ class Story:
 
     @property
     def publishers(self) -> int:
-        """How many different ones report it."""
+        """How many different publishers report the story."""
         return len({article.publisher for article in self.articles})

@@ -15,7 +15,8 @@ from dnrcli.briefing.feeds.opml import read_feed_list, write_opml
 from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
 
-_FEED_SCHEME = re.compile(r"(?i)^feed:(?://|(https?://))")  # as some sites and readers write it
+# Some sites and feed readers write an address as feed://a.example/rss or as feed:https://a.example/rss.
+_FEED_SCHEME = re.compile(r"(?i)^feed:(?://|(?P<web_scheme>https?://))")
 
 
 def subscribe(path: Path, sources: Sequence[str]) -> int:
@@ -45,9 +46,10 @@ def unsubscribe(path: Path, sources: Sequence[str]) -> int:
 
 
 def remove(archive: Archive, feed: Feed) -> None:
-    """Its articles stay, but today's edition no longer names it as a problem."""
+    """Stop following the feed. Its articles stay, but today's edition no longer names the feed as a problem."""
     archive.feeds.remove(feed)
-    if edition := archive.editions.get(local_time.today()):
+    edition = archive.editions.get(local_time.today())
+    if edition:
         archive.editions.set_problems(edition.day, [problem for problem in edition.problems if problem != feed.error])
 
 
@@ -58,16 +60,22 @@ def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
     file = Path(source).expanduser()
     if must_exist and not file.exists():
         raise InputError(f"{source} does not exist. An address starts with https://.")
-    listed = feeds_listed_in(source, InputFile.on_disk(file).read(limits.FEED_BYTES)) if file.is_file() else None
-    return [Subscription(str(file.absolute()))] if listed is None else listed
+    if file.is_file():
+        data = InputFile.on_disk(file).read(limits.FEED_BYTES)
+        listed = feeds_listed_in(source, data)
+        if listed is not None:
+            return listed
+    return [Subscription(str(file.absolute()))]
 
 
 def web_address(address: str) -> str:
-    """With its scheme in lower case, and without the comma that followed it in a list."""
-    address = _FEED_SCHEME.sub(lambda scheme: scheme[1] or "https://", address.strip().rstrip(",;"))
+    """The address with http or https as its scheme, in lower case, and without a comma that followed it in a list."""
+    address = address.strip().rstrip(",;")
+    address = _FEED_SCHEME.sub(lambda found: found["web_scheme"] or "https://", address)
     if not WEB_ADDRESS.match(address):
         raise InputError(f"{without_secrets(address)} cannot be fetched. Only http and https addresses can.")
-    return re.sub(r"^\w+", lambda scheme: scheme[0].lower(), address)
+    scheme, _, rest = address.partition("://")
+    return f"{scheme.lower()}://{rest}"
 
 
 def feeds_listed_in(name: str, data: bytes) -> list[Subscription] | None:
@@ -80,15 +88,17 @@ def feeds_listed_in(name: str, data: bytes) -> list[Subscription] | None:
     on_the_web = [entry for entry in listed if WEB_ADDRESS.match(entry.source) or _FEED_SCHEME.match(entry.source)]
     if not on_the_web:
         raise InputError(f"{name} lists no feed with an http or https address.")
-    if left_out := len(listed) - len(on_the_web):
+    left_out = len(listed) - len(on_the_web)
+    if left_out:
         progress.note(f"{left_out:,} entries of {name} have no http or https address, and were left out.")
     return [replace(entry, source=web_address(entry.source)) for entry in on_the_web]
 
 
 def exported(archive: Archive) -> str:
-    """OPML with the whole addresses, so with the keys of private feeds."""
+    """The feeds as OPML. The addresses are whole, so they include the secret keys of private feeds."""
     feeds = archive.feeds.all()
-    if on_disk := sum(not feed.on_the_web for feed in feeds):
+    on_disk = sum(not feed.on_the_web for feed in feeds)
+    if on_disk:
         progress.note(f"{on_disk:,} subscriptions are files or folders, which OPML cannot hold.")
     return write_opml(Subscription(feed.address, feed.title, feed.folder) for feed in feeds if feed.on_the_web)
 
@@ -103,7 +113,7 @@ def health_of(feed: Feed) -> dict[str, Any]:
         "feed": feed.name,
         "health": feed.health,
         "articles": len(feed.held),
-        **{name: time and local_time.iso_text(time) for name, time in times.items()},
+        **{name: local_time.iso_text(time) if time else time for name, time in times.items()},
         "failures": feed.failures,
         "error": feed.error,
     }

@@ -19,7 +19,7 @@ _BEST_LIKENESS_WEIGHT = 0.5
 _TAGS_WEIGHT = 0.5
 _CATEGORY_WEIGHT = 0.3
 
-_SUM_OF_TAG_WEIGHTS = 1.1  # in equation 5 of the Adaptive Tags paper, the weights are lambda and this minus lambda
+_SUM_OF_TAG_WEIGHTS = 1.1  # equation 5 of the Adaptive Tags paper has two weights: lambda, and 1.1 - lambda
 _MEANING_SHARE = 0.75  # of the likeness of two articles, if there is an encoder; the rest is by their words
 
 # The likeness from which a reason names the liked article
@@ -68,14 +68,14 @@ class Taste:
         """Equation 5: lambda weighs the reader's own tags against the terms that occur with their likes."""
         length = max(float(np.linalg.norm(self._tag_weights)), 1e-12)
         own_tags = (self.terms.matrix @ self._tag_weights) / length  # [articles]: a cosine
-        is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)
-        association, _ = spread(self.terms, seeds=is_liked)
+        is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)  # [articles]: 1 or 0
+        association, _ = spread(self.terms, seeds=is_liked)  # [articles]: how much its terms occur in liked articles
         lambda_ = self.reader.weight
         return lambda_ * own_tags + (_SUM_OF_TAG_WEIGHTS - lambda_) * np.maximum(association, 0)
 
     @cached_property
     def _subcategories(self) -> pl.Series:
-        """The category stands in for a missing one."""
+        """Each article's subcategory, or its category if it has no subcategory."""
         return self.news.select(TOPIC).to_series()
 
     @cached_property
@@ -84,7 +84,10 @@ class Taste:
         return (self._share_of_likes(self._subcategories) + self._share_of_likes(self.news["category"])) / 2
 
     def _share_of_likes(self, names: pl.Series) -> np.ndarray:
-        """[articles]: the share of the liked articles that have the same name as it. An empty name gets 0."""
+        """[articles]: the share of the likes that are in the article's category; 0 if it has no category.
+
+        `names` has each article's category, or each article's subcategory.
+        """
         numbers = names.rank("dense").to_numpy()  # equal names get equal numbers
         shares = np.bincount(numbers[self.liked], minlength=numbers.max() + 1) / len(self.liked)
         return np.where((names != "").to_numpy(), shares[numbers], 0)
@@ -105,7 +108,8 @@ class Taste:
         if likeness.max() > (_RESEMBLES_BY_WORDS if self.meanings is None else _RESEMBLES_WITH_MEANING):
             nearest = int(self.liked[likeness.argmax()])
             return f"resembles {quoted(self.news['title'][nearest])}"
-        if words := self.terms.strongest(row, self._tag_weights):
+        words = self.terms.strongest(row, self._tag_weights)
+        if words:
             return f"has your tags {words}"
         if self._category_share[row] > 0:
             return f"is in {self.news['category'][row] or self._subcategories[row]}, which you have read before"

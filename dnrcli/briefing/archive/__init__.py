@@ -36,7 +36,7 @@ class Archive:
         self.database.close()
 
     def transaction(self) -> AbstractContextManager[None]:
-        """Keep it short: other writers wait for it."""
+        """Keep a transaction short, because other writers wait for it."""
         return self.database.transaction()
 
     def locked(self) -> AbstractContextManager[object]:
@@ -44,7 +44,7 @@ class Archive:
         return _lock(self.path) if self.path else nullcontext()
 
     def setting(self, name: str) -> Any:
-        """None if it was never set."""
+        """The setting's value, or None if it was never set."""
         return json.loads(self.database.value("SELECT value FROM settings WHERE name = ?", name) or "null")
 
     def set_setting(self, name: str, value: object) -> None:
@@ -61,11 +61,11 @@ class Archive:
             profile = self.profile()
             yield profile
             if not profile.selects_like(self.profile()):  # the topics or exclusions differ from the stored ones
-                self.articles.wait_again(self.current_articles())
+                self.articles.wait_again(self.current_articles())  # the next list will consider them again
             self.set_setting("profile", asdict(profile))
 
     def current_articles(self) -> list[int]:
-        """Those that the feeds hold, and those of the latest edition's day."""
+        """The numbers of the articles that are in the feeds now, or that the latest edition has considered."""
         return sorted({*self.articles.held(), *self.articles.of_day(self.editions.latest_day() or "")})
 
 
@@ -93,6 +93,7 @@ def _errors_as_messages(path: Path | None) -> Iterator[None]:
     except (sqlite3.ProgrammingError, sqlite3.IntegrityError):  # a bug in dnr, and no fault of the file
         raise
     except sqlite3.DatabaseError as error:
+        # A corrupt file raises DatabaseError itself. Its subclasses have other causes, such as a full disk.
         cause = "is damaged" if type(error) is sqlite3.DatabaseError else "cannot be used"
         raise InputError(f"The profile {path} {cause}: {error}. The last step was not saved.") from None
 
@@ -121,7 +122,7 @@ def _make_current(path: Path, create: bool) -> None:
     with _lock(path):
         if _is_current(path):  # another command was quicker
             return
-        with replacing(path) as draft:
+        with replacing(path) as draft:  # `draft` is a temporary file, which replaces `path` when the block ends
             draft.chmod(database.OWNER_ONLY)
             with closing(Archive(draft)) as archive:
                 archive.database.execute("PRAGMA synchronous = OFF")  # `replacing` syncs the file once, at the end
@@ -134,7 +135,7 @@ def _make_current(path: Path, create: bool) -> None:
 
 
 def _is_current(path: Path) -> bool:
-    """Whether it is an SQLite profile. One whose format this release cannot read is an error."""
+    """Whether the file is an SQLite profile. It raises an error if this release cannot read the profile's format."""
     version = database.stamped_version(path) if path.is_file() else None
     if version is not None:
         artifacts.check_format(path, version)

@@ -11,7 +11,7 @@ from dnrcli.briefing.article import Article, Verdict, Version, short_id
 from dnrcli.core.ages import DAY
 from dnrcli.errors import InputError
 
-KEPT_DAYS = 400
+KEPT_DAYS = 400  # `prune` deletes older articles
 
 _PLAIN_FIELDS = (
     "title",
@@ -28,7 +28,7 @@ _PLAIN_FIELDS = (
 )
 _SELECT = "SELECT articles.*, verdict FROM articles LEFT JOIN verdicts ON article = articles.num"
 _HELD = "SELECT value FROM feeds, json_each(held)"  # the articles that were in the feeds when those were last read
-_NAMED_IDS = 5  # in a message
+_NAMED_IDS = 5  # an error message names at most this many ids
 
 
 class Articles:
@@ -39,7 +39,7 @@ class Articles:
         self.index = index
 
     def get(self, nums: Sequence[int]) -> list[Article]:
-        """In the order of `nums`."""
+        """The articles with these numbers, in the order of `nums`."""
         if not nums:
             return []
         rows = self.database.execute(f"{_SELECT} WHERE articles.num IN {IN_LIST}", [listed(nums)])
@@ -57,7 +57,7 @@ class Articles:
         return self.database.insert("articles", self._text_columns(article) | state)
 
     def rewrite(self, article: Article) -> None:
-        """Store its text anew."""
+        """Replace the article's stored text, in the table and in the search index."""
         self.index.remove([article.num])
         self.database.update("articles", article.num, self._text_columns(article))
         self.index.add([article.num])
@@ -79,16 +79,17 @@ class Articles:
         self.database.execute("DELETE FROM keys WHERE key = ? AND article = ?", (key, num))
 
     def with_key(self, key: int, most: int = -1) -> list[int]:
-        """The newest first. To SQLite, a limit of -1 is no limit."""
+        """The numbers of the articles with this key, the newest first. To SQLite, a limit of -1 is no limit."""
         return self.database.column("SELECT article FROM keys WHERE key = ? ORDER BY article DESC LIMIT ?", key, most)
 
     def named(self, name: str) -> list[Article]:
-        """All that have this short id, link or `news_id`, the newest first."""
+        """The articles that have this short id, link or `news_id`, the newest first."""
         if found := self.with_id(name):
             return found
         from dnrcli.briefing.identity import keys_of_name
 
-        return self.get(sorted({num for key in keys_of_name(name) for num in self.with_key(key)}, reverse=True))
+        nums = {num for key in keys_of_name(name) for num in self.with_key(key)}
+        return self.get(sorted(nums, reverse=True))
 
     def with_id(self, short_id: str) -> list[Article]:
         return self.get(self.database.column("SELECT num FROM articles WHERE id = ?", short_id.lower()))
@@ -103,10 +104,11 @@ class Articles:
             raise InputError(f"{len(found):,} articles have {name!r}. Give the id of one; the newest are {ids}.")
         return found[0]
 
-    # What lists have considered. `waiting` is 1 until one has, then 0; NULL if no subscription brought the article.
+    # Reading lists (`dnr recommend`). The column `waiting` is 1 until a list has considered the article, and then 0.
+    # It is NULL if the article came from no subscription.
 
     def start_waiting(self, nums: Collection[int]) -> None:
-        """These came from a subscription. Those that come for the first time wait for the next list, unless shown."""
+        """Queue the articles that a subscription brings for the first time, unless they were shown already."""
         first_time = f"waiting IS NULL AND num IN {IN_LIST}"
         self.database.execute(
             f"UPDATE articles SET waiting = 0 WHERE shown_on IS NOT NULL AND {first_time}", [listed(nums)]
@@ -125,7 +127,7 @@ class Articles:
         return self.database.column("SELECT num FROM articles WHERE waiting = 1 ORDER BY num")
 
     def is_covered(self, num: int) -> bool:
-        """Whether a list has considered it."""
+        """Whether a list has considered the article."""
         return self.database.value("SELECT waiting FROM articles WHERE num = ?", num) == 0
 
     def mark_shown(self, nums: Collection[int], day: str) -> None:
@@ -135,21 +137,21 @@ class Articles:
     def set_title_tags(self, tags: dict[int, list[str]]) -> None:
         """An article that has a verdict keeps its tags, so that what the verdict teaches does not change."""
         update = "UPDATE articles SET title_tags = ? WHERE num = ? AND num NOT IN (SELECT article FROM verdicts)"
-        self.database.executemany(update, [(json.dumps(own), num) for num, own in tags.items()])
+        self.database.executemany(update, [(json.dumps(article_tags), num) for num, article_tags in tags.items()])
 
-    # What editions have considered. An article's `day` is that of the edition which did.
+    # Daily editions. The column `day` is the date of the edition that considered the article, or NULL if none has.
 
     def of_day(self, day: str) -> list[int]:
         return self.database.column("SELECT num FROM articles WHERE day = ? ORDER BY num", day)
 
     def without_day(self) -> list[int]:
-        """Those that subscriptions brought, and that no edition has considered."""
+        """The articles that subscriptions brought, and that no edition has considered."""
         return self.database.column(
             "SELECT num FROM articles INDEXED BY articles_by_day WHERE day IS NULL AND waiting IS NOT NULL ORDER BY num"
         )
 
     def set_day(self, nums: Collection[int], day: str) -> None:
-        """Those that have a day keep it."""
+        """An article that has a day already keeps that day."""
         self.database.execute(
             f"UPDATE articles SET day = ? WHERE day IS NULL AND num IN {IN_LIST}", (day, listed(nums))
         )
@@ -162,7 +164,7 @@ class Articles:
     # Other groups
 
     def held(self) -> list[int]:
-        """Those that the feeds held when they were last read."""
+        """The articles that the feeds held when they were last read."""
         return sorted(set(self.database.column(_HELD)))
 
     def fetched_since(self, time: int) -> list[int]:
@@ -174,7 +176,7 @@ class Articles:
         )
 
     def newest(self, first_num: int = 0) -> Iterator[int]:
-        """All from `first_num` on, the last fetched first."""
+        """The numbers of the articles from `first_num` on, the last fetched first."""
         rows = self.database.execute("SELECT num FROM articles WHERE num >= ? ORDER BY num DESC", [first_num])
         return (row[0] for row in rows)
 
@@ -186,14 +188,14 @@ class Articles:
     # Verdicts
 
     def rated(self) -> list[Article]:
-        """All that have a verdict, in the order of the verdicts."""
+        """The articles that have a verdict, in the order of the verdicts."""
         return self.get(self.database.column("SELECT article FROM verdicts ORDER BY num"))
 
     def liked(self) -> list[int]:
         return self.database.column("SELECT article FROM verdicts WHERE verdict = 'liked'")
 
     def rate(self, num: int, verdict: Verdict | None, topic: str | None) -> None:
-        """None takes the verdict back."""
+        """Store the reader's verdict on an article. A `verdict` of None removes the stored verdict."""
         if verdict == self.database.value("SELECT verdict FROM verdicts WHERE article = ?", num):
             return
         self.database.execute("DELETE FROM verdicts WHERE article = ?", [num])
@@ -201,7 +203,10 @@ class Articles:
             self.database.insert("verdicts", {"article": num, "verdict": verdict, "topic": topic})
 
     def prune(self) -> None:
-        """Delete what was fetched over KEPT_DAYS ago, unless it had a place or a verdict, or is still in its feed."""
+        """Delete the articles that were fetched over KEPT_DAYS ago.
+
+        An article stays if it was shown, has a verdict, is still in its feed, or was in an edition's top stories.
+        """
         expired = self.database.column(
             f"""SELECT num FROM articles WHERE fetched < ? AND shown_on IS NULL
             AND num NOT IN (SELECT article FROM verdicts) AND num NOT IN ({_HELD})
@@ -217,8 +222,10 @@ class Articles:
 
 
 def _version_line(version: Version) -> str:
-    """Its title, a tab, and its abstract. Tabs and line breaks inside them become spaces."""
-    return "\t".join(" ".join(text.split()) for text in version)
+    """The version's title, a tab, and its abstract. Tabs and line breaks inside them become spaces."""
+    title = " ".join(version.title.split())
+    abstract = " ".join(version.abstract.split())
+    return f"{title}\t{abstract}"
 
 
 def _article(row: sqlite3.Row) -> Article:

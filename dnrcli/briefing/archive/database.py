@@ -43,8 +43,9 @@ class Database(sqlite3.Connection):
 
     def insert(self, table: str, row: Mapping[str, object]) -> int:
         """Gives the new row's number."""
-        marks = ", ".join("?" * len(row))
-        cursor = self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
+        columns = ", ".join(row)
+        placeholders = ", ".join(["?"] * len(row))
+        cursor = self.execute(f"INSERT INTO {table} ({columns}) VALUES ({placeholders})", tuple(row.values()))
         assert cursor.lastrowid is not None
         return cursor.lastrowid
 
@@ -54,7 +55,7 @@ class Database(sqlite3.Connection):
 
 
 def connect(path: Path | None) -> Database:
-    """None is a database in memory."""
+    """Open the file, which must exist. Without a path, the database is in memory."""
     uri = f"{path.resolve().as_uri()}?mode=rw" if path else ":memory:"
     database = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, factory=Database, uri=True)
     database.row_factory = sqlite3.Row
@@ -74,8 +75,9 @@ def stamp(database: Database, version: int) -> None:
 
 
 def stamped_version(path: Path) -> int | None:
-    """None if the file is no profile of SQLite. The header is read as bytes, so another database is not touched.
+    """The format version in the file's header, or None if the file is not an SQLite profile.
 
+    The header is read as plain bytes, so that SQLite never opens another program's database.
     Never call it while this process has the database open: closing a file drops all the process's locks on it.
     """
     with path.open("rb") as file:

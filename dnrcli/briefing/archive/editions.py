@@ -4,7 +4,8 @@ A story is *unseen* from the fetch that made it until the reader next looks at t
 replace it, so that the places go to the best of all that came since the last look. A *seen* story stays as it is.
 Only an edit of the topics or the exclusions can remove it.
 
-In the table of stories, `look` is NULL while a story is unseen, and then the number of the day's look that found it.
+In the table of stories, `look` is NULL while a story is unseen. Then it says when the reader first saw the story: 1 for
+their first look at that day's edition, 2 for the second, and so on. The table `entries` links stories to articles.
 A story is `placed` if it got one of the edition's few places. `claim` is its rank in the contest for them, from 0.
 """
 
@@ -20,15 +21,15 @@ from dnrcli.briefing.profile import Profile
 from dnrcli.briefing.story import Story
 
 _ENTRIES = "entries JOIN stories ON story = stories.num"
-_NAMED_GAPS = 5  # feeds in one note
+_NAMED_GAPS = 5  # a note about gaps names at most this many feeds
 
 
 @dataclass(frozen=True)
 class Edition:
     day: str
-    profile: Profile  # that it was ranked for
-    problems: list[str]
-    prepared: bool  # False if it holds only lists of --news so far
+    profile: Profile  # the profile that the edition was ranked for
+    problems: list[str]  # the errors of the feeds that could not be read
+    prepared: bool  # whether the subscriptions were ranked for it; False if its stories all come from --news files
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Editions:
         row = self.database.execute("SELECT * FROM editions WHERE day = ?", [day]).fetchone()
         if row is None:
             return None
-        return Edition(day, Profile(**json.loads(row["profile"])), json.loads(row["problems"]), bool(row["prepared"]))
+        profile = Profile(**json.loads(row["profile"]))
+        return Edition(day, profile, problems=json.loads(row["problems"]), prepared=bool(row["prepared"]))
 
     def latest_day(self) -> str | None:
         """The day of the newest edition. Days after today, left by a clock that was once ahead, come last."""
@@ -61,20 +63,20 @@ class Editions:
         return before, after
 
     def days(self) -> list[DaySummary]:
-        """The latest first."""
+        """A summary of each edition, the latest first."""
         counts = "SELECT day, total(placed), count(num), count(look) FROM editions LEFT JOIN stories USING (day)"
         rows = self.database.execute(f"{counts} GROUP BY day ORDER BY day DESC")
         return [DaySummary(day, int(placed), stories, seen > 0) for day, placed, stories, seen in rows]
 
     def count_unopened_before(self, day: str) -> int:
-        """The days with stories, between the last edition that the reader opened and this one."""
+        """Count the days with stories between the last edition that the reader opened and this one."""
         last_opened = "SELECT coalesce(max(day), '') FROM stories WHERE day < ?1 AND look IS NOT NULL"
         return self.database.value(
             f"SELECT count(DISTINCT day) FROM stories WHERE day < ?1 AND day > ({last_opened})", day
         )
 
     def begin(self, day: str, profile: Profile) -> None:
-        """Note what the day's edition is ranked for. A new day also tidies up the last one, and the archive."""
+        """Store the profile of the day's edition. On a new day, first tidy the previous edition and prune articles."""
         if self.get(day) is None:
             last_day, _ = self.neighbours(day)
             if last_day and self._remove_carried(last_day):
@@ -90,9 +92,9 @@ class Editions:
         )
 
     def _remove_carried(self, day: str) -> bool:
-        """Remove the day's unseen stories whose articles all came earlier, and stand in earlier editions.
+        """Remove the day's unseen stories that were only carried over: all their articles are from earlier days.
 
-        True if any was removed.
+        The earlier editions still hold those articles. Returns True if any story was removed.
         """
         removed = self.database.execute(
             """DELETE FROM stories WHERE day = :day AND look IS NULL AND NOT EXISTS (
@@ -103,6 +105,7 @@ class Editions:
         return removed.rowcount > 0
 
     def _refill_places(self, day: str, top: int) -> None:
+        """Give places to the day's `top` best unseen stories."""
         best = "SELECT num FROM stories WHERE day = ? AND look IS NULL ORDER BY claim LIMIT ?"
         self.database.execute(f"UPDATE stories SET placed = 1 WHERE num IN ({best})", (day, top))
 
@@ -115,14 +118,16 @@ class Editions:
     # Stories
 
     def stories(self, day: str) -> list[Story]:
-        """Those that the latest look found come first, and among them the best."""
+        """The day's stories: the unseen ones, then those of the latest look, and so on. Each group is best first."""
+        # There is a row for each article of each story. `place` is the article's position within its story.
         entries = self.database.execute(
             f"""SELECT stories.*, article, entries.score AS own_score FROM {_ENTRIES} WHERE day = ?
             ORDER BY look DESC NULLS FIRST, num, place""",
             [day],
         ).fetchall()
-        articles = {article.num: article for article in self.articles.get([row["article"] for row in entries])}
-        stories: dict[int, Story] = {}
+        article_nums = [row["article"] for row in entries]
+        articles = {article.num: article for article in self.articles.get(article_nums)}
+        stories: dict[int, Story] = {}  # by the story's number
         for row in entries:
             if row["num"] not in stories:
                 stories[row["num"]] = Story(
@@ -133,8 +138,9 @@ class Editions:
                     placed=bool(row["placed"]),
                     **{name: row[name] for name in ("score", "topic", "reason", "claim", "look", "seen_at")},
                 )
-            stories[row["num"]].articles.append(articles[row["article"]])
-            stories[row["num"]].scores.append(row["own_score"])
+            story = stories[row["num"]]
+            story.articles.append(articles[row["article"]])
+            story.scores.append(row["own_score"])
         return list(stories.values())
 
     def add(self, day: str, stories: Iterable[Story]) -> None:
@@ -157,7 +163,11 @@ class Editions:
         self.database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows)
 
     def add_listed(self, day: str, stories: Sequence[Story]) -> None:
-        """A list has shown these. The edition's stories that hold their articles are seen, and get their places."""
+        """Add the stories that a reading list (`dnr recommend`) has shown.
+
+        Each story of the edition that shares an article with them is marked as seen. It also gets a place if the list's
+        story had a place.
+        """
         self.add(day, stories)
         holding = f"day = ? AND num IN (SELECT story FROM entries WHERE article IN {IN_LIST})"
         placed = [article.num for story in stories if story.placed for article in story.articles]
@@ -201,7 +211,7 @@ class Editions:
         return set(self.database.column(found, listed(nums)))
 
     def unseen_articles(self, first_day: str) -> list[int]:
-        """Those of unseen stories that came on that day or later."""
+        """The articles that came on `first_day` or later, and are in unseen stories."""
         found = f"""SELECT article FROM {_ENTRIES} JOIN articles ON article = articles.num
             WHERE stories.day >= ?1 AND look IS NULL AND articles.day >= ?1"""
         return self.database.column(found, first_day)
@@ -230,11 +240,11 @@ class Editions:
         self.database.execute("INSERT OR IGNORE INTO notes (day, kind, text) VALUES (?, ?, ?)", note)
 
     def notes_of(self, day: str) -> list[str]:
-        """Without those on edits, which an edition shows beside the story."""
+        """The day's notes. Notes about edited headlines are left out: an edition shows an edit beside its story."""
         return self._notes("day = ? AND kind != 'edit'", day)
 
     def unlisted_notes(self) -> list[str]:
-        """Those that no list has carried yet."""
+        """The notes that no reading list has shown yet."""
         return self._notes("NOT listed")
 
     def mark_notes_listed(self) -> None:

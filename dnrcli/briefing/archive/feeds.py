@@ -10,7 +10,7 @@ from dnrcli.briefing.archive.database import Database
 from dnrcli.briefing.feeds.names import distinct_names
 from dnrcli.core.ages import DAY
 
-WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")
+WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")  # the scheme and the host's first character, as in "https://a"
 
 _JSON_COLUMNS = ("held", "covered")
 _TITLE = "iif(own_title != '', own_title, given_title)"
@@ -31,20 +31,21 @@ class Feed:
     num: int
     source: str  # as subscribed: an address, a file or a folder
     address: str  # where it is now, after discovery and permanent redirects
-    own_title: str = ""  # the reader's
+    own_title: str = ""  # the title that the reader gave the feed
     folder: str = ""
-    given_title: str = ""  # the feed's
+    given_title: str = ""  # the title that the feed gives itself
     etag: str = ""
     last_modified: str = ""
     tried: int | None = None  # the time of the last attempt
-    succeeded: int | None = None  # of the last that worked
-    grew: int | None = None  # of the last that brought a new article
-    failures: int = 0  # in a row
+    succeeded: int | None = None  # the time of the last attempt that worked
+    grew: int | None = None  # the time of the last attempt that brought a new article
+    failures: int = 0  # how many attempts in a row have failed
     error: str = ""  # of the last attempt
     not_before: int = 0  # the time until which its host asked to be left alone
-    gone: bool = False  # it answered 410
-    held: list[int] = field(default_factory=list)  # the articles that it held when it was last read
-    covered: list[str] = field(default_factory=list)  # keys of the items that lists had considered before a migration
+    gone: bool = False  # whether the server answered "410 Gone"
+    held: list[int] = field(default_factory=list)  # the numbers of the articles that it held when it was last read
+    # Only after a migration from an old profile: the keys of the items that its reading lists had already considered.
+    covered: list[str] = field(default_factory=list)
     name: str = ""  # its address without secrets, and unlike any other feed's; it is not stored
 
     @property
@@ -57,7 +58,7 @@ class Feed:
 
     @property
     def cause(self) -> str:
-        """The error, for a place that has named the feed already."""
+        """The error message without the feed's name: "NAME is empty." becomes "it is empty."."""
         return self.error.removeprefix(f"{self.name}: ").replace(f"{self.name} ", "it ", 1)
 
     @property
@@ -86,7 +87,7 @@ class Feeds:
         return feeds
 
     def label(self, feed: Feed) -> str:
-        """Its title, unless it has none or shares it."""
+        """The feed's title, or its `name` if it has no title or another feed has the same title."""
         namesakes = self.database.value(
             f"SELECT count(*) FROM feeds WHERE {_TITLE} = ? AND num != ?", feed.title, feed.num
         )
@@ -99,11 +100,11 @@ class Feeds:
         return self.database.value("SELECT count(*) FROM feeds")
 
     def last_tried(self) -> int:
-        """When the feeds were last fetched; 0 if any of them has never been."""
+        """When the feeds were last fetched; 0 if any feed has never been tried."""
         return self.database.value("SELECT iif(count(tried) = count(*), max(tried), 0) FROM feeds") or 0
 
     def follow(self, subscription: Subscription) -> int:
-        """Gives the feed's number. A feed that is followed already, and is gone, is tried again."""
+        """Add the feed, and give its number. If it is followed already, only its `gone` flag is cleared."""
         source = subscription.source
         num = self.database.value("SELECT num FROM feeds WHERE ? IN (source, address)", source)
         if num is None:
@@ -113,7 +114,7 @@ class Feeds:
         return num
 
     def remove(self, feed: Feed) -> None:
-        """Its articles stay."""
+        """The feed's articles stay in the archive."""
         self.database.execute("DELETE FROM feeds WHERE num = ?", [feed.num])
 
     def save(self, feed: Feed) -> None:

@@ -10,16 +10,32 @@ _COLUMNS = "title, abstract, body, other_text, tags, versions, folded"
 # English stems, without accents. Letters, numbers, private characters and combining marks make up words.
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 
-RUN_TOGETHER = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+RUN_TOGETHER = re.compile(
+    r"["
+    r"\u0e00-\u0eff"  # Thai and Lao
+    r"\u1000-\u109f"  # Burmese
+    r"\u1780-\u17ff"  # Khmer
+    r"\u3040-\u30ff"  # Japanese kana
+    r"\u3400-\u9fff"  # Chinese characters
+    r"\uac00-\ud7af"  # Korean
+    r"]"
+)
 """A character of a script in which a word can stand inside a longer run. Each is indexed as a word of its own."""
 
-# Anything but ASCII, the accented letters of western Europe, and common punctuation.
-_NEEDS_FOLDING = re.compile(r"[^\x00-\xac\xae-\xde\xe0-\xff\u2010-\u2027\u20ac]")
+_NEEDS_FOLDING = re.compile(
+    r"[^"  # any character except these, which SQLite's tokenizer reads well:
+    r"\x00-\xac\xae-\xde\xe0-\xff"  # ASCII and Latin-1, without the soft hyphen and ß
+    r"\u2010-\u2027"  # dashes, quotation marks and other common punctuation
+    r"\u20ac"  # the euro sign
+    r"]"
+)
+_POSSESSIVE_QUOTE_OR_NUL = re.compile(r"""'s\b|["\0]""")
 
 
 def _as_indexed(text: str) -> str:
     """In lower case, without accents or invisible characters. Articles and queries are both treated so."""
-    return RUN_TOGETHER.sub(r" \g<0> ", without_accents(fold(visible(text))))
+    plain = without_accents(fold(visible(text)))
+    return RUN_TOGETHER.sub(r" \g<0> ", plain)  # puts spaces around each such character
 
 
 def folded_copy(text: str) -> str:
@@ -50,6 +66,7 @@ class Index:
 
     def remove(self, nums: Collection[int]) -> None:
         if self.exists and nums:
+            # FTS5 removes a row when it is sent the command 'delete' together with the row's indexed text.
             rows = f"SELECT 'delete', num, {_COLUMNS} FROM articles WHERE num IN {IN_LIST}"
             self.database.execute(f"INSERT INTO search (search, rowid, {_COLUMNS}) {rows}", [listed(nums)])
 
@@ -64,6 +81,9 @@ class Index:
 
 
 def _quoted(phrase: str) -> str:
-    """Inside quotes, nothing is an operator of FTS5. A possessive 's goes, and so does what would end the quotes."""
-    words = re.sub(r"""'s\b|["\0]""", " ", _as_indexed(phrase))
+    """The phrase in double quotes, so that FTS5 reads no operators in it.
+
+    A possessive 's is removed. So are double quotes and NUL characters, which would end the quoted string.
+    """
+    words = _POSSESSIVE_QUOTE_OR_NUL.sub(" ", _as_indexed(phrase))
     return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'

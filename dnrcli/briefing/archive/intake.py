@@ -8,9 +8,9 @@ from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.article import Article, Version
 from dnrcli.briefing.identity import Item, is_duplicate, is_same, same_feed
 
-_MOST_COMPARED = 20  # of the articles that share a link or a guid, the newest so many are compared with an item
-_LATEST_VERSIONS = 10  # that are kept, beside the first
-# Of other feeds' words, only the latest so many characters are kept. A live blog in two feeds would grow without end.
+_MOST_COMPARED = 20  # an item is compared with at most this many articles that share its link, guid or words
+_LATEST_VERSIONS = 10  # an edited article keeps its first version, and this many of its latest versions
+# An article keeps at most this much text from other feeds. Otherwise a live blog in two feeds would grow without end.
 _OTHER_CHARACTERS = 100_000
 
 
@@ -26,9 +26,9 @@ class Intake:
     def take(self, articles: Sequence[Article]) -> list[int]:
         """Store the items of one document, and give the number of each one's article. Call it in a transaction."""
         items = [Item(article) for article in articles]
-        nums = [self._unchanged_article(item) for item in items]
+        nums = [self._unchanged_article(item) for item in items]  # None for a new or edited item; the loop fills it in
         in_document = {num: item for num, item in zip(nums, items, strict=True) if num}
-        new = []
+        new = []  # the numbers of the inserted articles
         for place, item in enumerate(items):
             if nums[place]:
                 continue
@@ -49,7 +49,7 @@ class Intake:
         return [num for num in nums if num]
 
     def _unchanged_article(self, item: Item) -> int | None:
-        """The number of the article as which exactly this item was stored before."""
+        """If exactly this item was stored before, the number of its article."""
         found = self.articles.with_key(item.fingerprint(), most=1)
         return found[0] if found else None
 
@@ -60,6 +60,7 @@ class Intake:
         """
         sharing_a_key = {num for key in item.keys for num in self.articles.with_key(key, most=_MOST_COMPARED)}
         newest_first = sorted(sharing_a_key, reverse=True)
+        # Two items of one document become the same article only if they are exact duplicates.
         nums = [num for num in newest_first if num not in in_document or is_duplicate(in_document[num], item)]
         for stored in self.articles.get(nums):
             if stored.num in in_document or is_same(Item(stored), item):
@@ -67,19 +68,21 @@ class Intake:
         return None
 
     def _update(self, stored: Article, item: Item) -> None:
-        """Only the feed that brought an article can replace its text. Otherwise two feeds would take turns at it."""
+        """Only the feed that brought an article can replace its text, or two feeds would keep overwriting it."""
         new = item.article
         is_own_feed = same_feed(stored, new) and stored.num not in self._in_earlier_documents
         version = _own_version(stored, new) if is_own_feed else _with_other_version(stored, new)
         if is_own_feed and version == stored:
             return  # only its date is new, and some feeds set that at each request
         if is_own_feed:
-            self.articles.remove_key(stored.num, Item(stored).fingerprint())  # the feed may go back to that version
+            # Forget the old version's fingerprint. If the feed goes back to that version, it must count as an edit.
+            self.articles.remove_key(stored.num, Item(stored).fingerprint())
         self.articles.add_keys(stored.num, [*item.keys, item.fingerprint()])
         if version != stored:
             self.articles.rewrite(version)
         if version.texts != stored.texts:
-            self.articles.wait_again([stored.num])  # the edit may have put it on a topic
+            # The new text may match a topic, so the next reading list and the next edition consider the article again.
+            self.articles.wait_again([stored.num])
             self.articles.clear_day([stored.num])
         if version.title != stored.title and stored.shown_on:
             self.editions.add_note(
@@ -93,8 +96,9 @@ def _own_version(stored: Article, new: Article) -> Article:
     version = replace(stored, **edited)
     if new.title != stored.title or new.abstract != stored.abstract:
         version.time = new.time
-        version.versions = list(dict.fromkeys([*stored.versions, Version(stored.title, stored.abstract)]))
-        del version.versions[1:-_LATEST_VERSIONS]
+        replaced = Version(stored.title, stored.abstract)
+        version.versions = list(dict.fromkeys([*stored.versions, replaced]))
+        del version.versions[1:-_LATEST_VERSIONS]  # the first and the latest versions stay
     return version
 
 

@@ -51,21 +51,27 @@ def migrate(path: Path, archive: "Archive") -> None:
 
 
 def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[str, Article]:
-    """By short id. Three places knew something of an article: the cache, the last list, and the shown items."""
+    """Store the old profile's articles, and give them by short id.
+
+    They are pieced together from three sources: the last reading list, the cache file, and the record of shown items.
+    """
     from dnrcli.briefing.identity import Item
 
-    articles = {item["id"]: _listed_article(item) for item in old.listed_items()} | _cached_articles(path)
+    articles = {item["id"]: _listed_article(item) for item in old.listed_items()}
+    articles |= _cached_articles(path)
     for short_id, item in old.shown.items():
-        article = articles.setdefault(short_id, Article(""))
+        article = articles.setdefault(short_id, Article(title=""))
         for name in SHOWN_FIELDS:
             setattr(article, name, item[name])
         article.shown_on = item["day"]
         article.title_tags = item["tags"]
     last_day = old.last["day"] if old.last else local_time.today()
-    for short_id, article in sorted(articles.items(), key=lambda pair: pair[1].shown_on or last_day):
-        day = article.shown_on or last_day
+    day_of = {short_id: article.shown_on or last_day for short_id, article in articles.items()}
+    for short_id in sorted(articles, key=lambda short_id: day_of[short_id]):
+        article = articles[short_id]
+        day = day_of[short_id]
         article.id = short_id
-        if article.news_id == short_id:  # it had none of its own
+        if article.news_id == short_id:  # the old format used the short id in place of a missing `news_id`
             article.news_id = ""
         article.num = archive.articles.insert(article, fetched=int(datetime.fromisoformat(day).timestamp()))
         archive.articles.add_keys(article.num, Item(article).keys)
@@ -80,7 +86,7 @@ def _listed_article(item: ListedItem) -> Article:
 
 
 def _cached_articles(path: Path) -> dict[str, Article]:
-    """Those that the last list read. Users were free to delete the cache."""
+    """The articles that the last list read, by short id. The result is empty if the user has deleted the cache."""
     import polars as pl
 
     from dnrcli.briefing.frames import articles_of
@@ -96,11 +102,11 @@ def _cached_articles(path: Path) -> dict[str, Article]:
 
 
 def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, articles: dict[str, Article]) -> None:
-    """The last list becomes its day's edition. Of other lists only the articles are known, so each is a story."""
+    """The last list becomes its day's edition. Each article that an earlier list showed becomes a story alone."""
     days: dict[str, list[Story]] = {old.last["day"]: []} if old.last else {}
     for item, placed in old.listed_stories():
         assert old.last
-        members = [item, *item["also"]]
+        members = [item, *item["also"]]  # the story's lead article, and its other articles
         story = Story(
             articles=[articles[member["id"]] for member in members],
             scores=[member["score"] for member in members],
@@ -110,12 +116,13 @@ def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, arti
         days[old.last["day"]].append(story)
     for short_id, item in old.shown.items():
         days.setdefault(item["day"], []).append(Story([articles[short_id]], scores=[0.0]))
+    last_list_day = old.last["day"] if old.last else None
     for day, stories in sorted(days.items()):
         # The old profile's topics are known to hold only for today, and for the day of its last list.
-        has_topics = day in (local_time.today(), old.last and old.last["day"])
+        has_topics = day in (local_time.today(), last_list_day)
         archive.editions.save(day, profile if has_topics else Profile())
         archive.editions.add(day, stories)
-        archive.editions.look(day)
+        archive.editions.look(day)  # marks the stories as seen
     if old.last:
         archive.editions.set_problems(old.last["day"], old.last["problems"])
 
@@ -125,6 +132,7 @@ def _store_feeds(archive: "Archive", old: JsonProfile) -> None:
         archive.feeds.follow(Subscription(source))
     shown_keys = {key for item in old.shown.values() for key in item.get("keys", ())}
     for feed in archive.feeds.all():
+        # `covered` has the keys of the feed's items that an old list considered, but did not show.
         feed.covered = [key for key in old.covered.get(feed.source, ()) if key not in shown_keys]
         archive.feeds.save(feed)
 
@@ -142,7 +150,10 @@ def _keep_copy(path: Path, version: int) -> Path:
 
 
 def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None:
-    """At a feed's first reading after the migration: what the last old list had considered is not new."""
+    """Mark the articles that an old list had considered, so that they do not count as new.
+
+    Call it when the feed is first read after the migration. `held` has the numbers of the articles now in the feed.
+    """
     keys = set(feed.covered)
     covered = [article.num for article in archive.articles.get(list(held)) if _old_key(article) in keys]
     archive.articles.stop_waiting(covered)

@@ -7,15 +7,26 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 
+# The format of e-mail and RSS, as in "Mon, 04 Jan 2027 08:30:00 +0100 (CET)".
 _MAIL_DATE = re.compile(
-    r"(?i)(\w{3},? )?\d\d? [a-z]{3} \d{2,4} [\d:]+( ([+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T))?( \(\w+\))?"
+    r"(?i)(\w{3},? )?"  # an optional weekday
+    r"\d\d? [a-z]{3} \d{2,4}"  # the day, month and year
+    r" [\d:]+"  # the time
+    r"( ([+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T))?"  # an optional zone: an offset, UTC, or a US zone such as EST
+    r"( \(\w+\))?"  # an optional comment
 )
-_WEEKDAY = re.compile(r"^[^\W\d]+\.?,\s*")
+_WEEKDAY = re.compile(r"^[^\W\d]+\.?,\s*")  # a first word and its comma, as in "lundi, " or "Mo., "
 _AMBIGUOUS_ZONE = re.compile(r"\bIST\b")  # India, Ireland and Israel
 # As in 03/04/27: either of two different numbers could be the month.
-_AMBIGUOUS_ORDER = re.compile(r"(0?[1-9]|1[0-2])([/-])(?!\1\2)(0?[1-9]|1[0-2])\2\d\d")
+_ONE_TO_TWELVE = r"0?[1-9]|1[0-2]"
+_AMBIGUOUS_ORDER = re.compile(
+    rf"(?P<first>{_ONE_TO_TWELVE})(?P<separator>[/-])"
+    r"(?!(?P=first)(?P=separator))"  # the second number must not repeat the first
+    rf"(?:{_ONE_TO_TWELVE})(?P=separator)"
+    r"\d\d"  # the year, or its start
+)
 _LONGEST_DATE = 100  # characters
-_GIVE_UP_AFTER = 20  # failures in a row, each of which has tried every language
+_GIVE_UP_AFTER = 20  # after this many failures in a row, the slow parser for any language is no longer tried
 
 
 class DateReader:
@@ -26,17 +37,18 @@ class DateReader:
         self._failures = 0  # in a row, of the slow parser for any language
 
     def __call__(self, text: str) -> datetime | None:
-        """In UTC, without a zone."""
+        """The date as a naive datetime in UTC, or None if it cannot be read."""
         text = " ".join(text.split())
         if not text:
             return None
         time = self._read(text[:_LONGEST_DATE])
-        if time is None or not 1900 < time.year < 9999:
+        if time is None or not 1900 < time.year < 9999:  # other years are placeholders or errors
             self.unread += 1
             return None
         return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
 
     def _read(self, text: str) -> datetime | None:
+        """Try the two standard formats first. If that fails, try the slow parser, unless the date is ambiguous."""
         with suppress(ValueError, OverflowError):
             return parsedate_to_datetime(text) if _MAIL_DATE.fullmatch(text) else datetime.fromisoformat(text)
         if _AMBIGUOUS_ZONE.search(text) or _AMBIGUOUS_ORDER.match(text) or self._failures >= _GIVE_UP_AFTER:

@@ -24,15 +24,16 @@ from dnrcli.errors import InputError
 
 _AT_ONCE = 100  # requests
 _AT_ONCE_A_HOST = 2  # requests to one host
-_ALL_SECONDS = 120  # after which no more requests are begun
+_ALL_SECONDS = 120  # no request is begun later than this after the start
 _MOST_REDIRECTS = 10
 _ATTEMPTS = 3  # for a feed whose host asks for short pauses
-_SHORT_PAUSE = 10  # seconds; a longer one is left to a later fetch
+_SHORT_PAUSE = 10  # seconds; if a host asks for a longer pause, its feeds are left to a later fetch
 _DEFAULT_PAUSE = 1  # seconds, after a 429 that names no pause
 _LONGEST_PAUSE = 7 * DAY
 _IN_MEMORY_BYTES = 2**20  # a larger body waits on disk until it is read
 _PERMANENT = (httpx.codes.MOVED_PERMANENTLY, httpx.codes.PERMANENT_REDIRECT)
 _BUSY = (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.SERVICE_UNAVAILABLE)
+_DECIMAL_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]+)?")  # as in "120" or "1.5"
 _HEADERS = {"User-Agent": f"dnr/{__version__}", "Accept-Encoding": "gzip"}
 
 
@@ -46,7 +47,7 @@ class Request:
 @dataclass
 class Download:
     url: str  # where the answer came from, after all redirects
-    permanent_url: str  # where to ask next time, after the permanent ones
+    permanent_url: str  # where to ask next time, after only the permanent redirects
     body: IO[bytes] | None  # None if the feed has not changed
     encoding: str = ""  # Content-Encoding
     charset: str | None = None
@@ -62,7 +63,7 @@ class Download:
         if self.encoding not in ("gzip", "x-gzip", "deflate"):
             return data
         try:
-            gzip_or_zlib = zlib.MAX_WBITS | 32
+            gzip_or_zlib = zlib.MAX_WBITS | 32  # adding 32 tells zlib to accept either header
             data = zlib.decompressobj(gzip_or_zlib).decompress(data, limits.FETCH_BYTES + 1)
         except zlib.error:
             raise InputError(f"{name}: its compressed answer is damaged.") from None
@@ -86,8 +87,8 @@ class Failure:
 @dataclass
 class _Host:
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE_A_HOST))
-    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)  # used once it has asked for a pause
-    busy: Failure | None = None  # the last answer in which it asked for a pause
+    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)  # used once the host has asked for a pause
+    busy: Failure | None = None  # the last answer in which the host asked for a pause
     resume_at: float = 0  # on the monotonic clock
 
     def pause_left(self) -> float:
@@ -110,7 +111,7 @@ class _Downloader:
         self.open_clients = open_clients
         self.clients: dict[str | None, httpx.AsyncClient] = {}  # by proxy
         self.slots = asyncio.Semaphore(_AT_ONCE)
-        self.hosts: dict[tuple[str, int | None], _Host] = defaultdict(_Host)
+        self.hosts: dict[tuple[str, int | None], _Host] = defaultdict(_Host)  # by host name and port
         self.deadline = time.monotonic() + _ALL_SECONDS
 
     async def download(self, request: Request) -> Download | Failure:
@@ -123,7 +124,10 @@ class _Downloader:
             return Failure(_cause(error))
 
     async def _patiently(self, request: Request, host: _Host) -> Download | Failure:
-        """Once the host has asked for a pause, its feeds go one by one. A feed that is refused keeps its turn."""
+        """Download a feed, and wait out short pauses.
+
+        Once the host has asked for a pause, its feeds go one by one. Each makes all its attempts in its turn.
+        """
         if not host.busy:
             result = await self._attempt(request, host)
             if not _asks_for_a_pause(result):
@@ -149,7 +153,7 @@ class _Downloader:
         return result
 
     async def _following_redirects(self, wanted: Request) -> Download | Failure:
-        """By hand, to learn which are permanent, and because httpx would read a redirect's body without any limit."""
+        """Follow redirects here, to learn which are permanent, and because httpx would read their bodies unlimited."""
         conditions = {"If-None-Match": wanted.etag, "If-Modified-Since": wanted.last_modified}
         conditions = {name: value for name, value in conditions.items() if value}
         request = httpx.Request("GET", wanted.url, headers=_HEADERS | conditions)
@@ -174,7 +178,8 @@ class _Downloader:
         """The standard library reads the proxy variables, because httpx refuses some, such as `[::1]` in no_proxy."""
         proxies = getproxies()
         proxy = proxies.get(url.scheme) or proxies.get("all")
-        if proxy and (proxy_bypass(url.host) or proxy_bypass(url.netloc.decode())):
+        host_and_port = url.netloc.decode()
+        if proxy and (proxy_bypass(url.host) or proxy_bypass(host_and_port)):  # no_proxy names the host
             proxy = None
         if proxy and "://" not in proxy:
             proxy = f"http://{proxy}"
@@ -198,7 +203,7 @@ def _asks_for_a_pause(result: Download | Failure) -> bool:
 
 
 def _with_password(target: httpx.URL, origin: httpx.URL) -> str:
-    """A password in the address stays with its host."""
+    """The redirect's target. It gets the user and password of `origin`, but only if the host is the same."""
     if origin.userinfo and target.host == origin.host:
         target = target.copy_with(userinfo=origin.userinfo)
     return str(target)
@@ -251,9 +256,9 @@ def _refusal(answer: httpx.Response) -> Failure:
 
 
 def _retry_after(header: str) -> float:
-    """Seconds; 0 if the header names none."""
+    """The pause in seconds that a Retry-After header asks for, as a number or as a date. It is 0 if there is none."""
     seconds = 0.0
-    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", header.strip()):
+    if _DECIMAL_NUMBER.fullmatch(header.strip()):
         seconds = float(header)
     else:
         with suppress(ValueError, OverflowError):
@@ -266,7 +271,7 @@ def _cause(error: Exception) -> str:
         error = error.exceptions[0]
     if isinstance(error, TimeoutError):
         return f"no answer within {limits.FETCH_SECONDS:g} s"
-    if isinstance(error, httpx.ConnectError | OverflowError):
+    if isinstance(error, httpx.ConnectError | OverflowError):  # a port number that is too large overflows
         return f"could not connect ({error})"
     if isinstance(error, httpx.InvalidURL):  # its message may repeat a part of the password
         return "the address is not valid. In a password, write / as %2F, ? as %3F and # as %23"

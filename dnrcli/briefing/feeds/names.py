@@ -4,12 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-_LOGIN = re.compile(r"(?<=://)[^/?]*@")
-# People also type a password with a bare / or ?. Then what follows the colon is not a port, as in host:8080/.
-_USER_AND_ANY_PASSWORD = re.compile(r"(?<=://)[^/?:@\[]*:(?!\d+[/?])[^@]*@")
-_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")
+_LOGIN = re.compile(r"(?<=://)[^/?]*@")  # "me:secret@" in https://me:secret@a.example
+# People also type a password with an unescaped / or ?, as in https://me:pa/ss@a.example. _LOGIN would miss that.
+_USER_AND_ANY_PASSWORD = re.compile(
+    r"(?<=://)[^/?:@\[]*:"  # the user and a colon; a [ would start an IPv6 address instead
+    r"(?!\d+[/?])"  # what follows the colon must not be a port, as in host:8080/
+    r"[^@]*@"  # the password
+)
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")  # many letters and digits, or a UUID
 _DIGITS_OF_A_KEY = 2  # a long run with at least so many digits is taken to be a key, and not a word
+# A part of the name of a query parameter that may hold a secret, such as "api_key".
 _SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
+# The value of a query parameter that is safe to show, such as "tram", "New+York" or "25".
 _PLAIN_VALUE = re.compile(
     r"(?:[a-z]{1,15}|[A-Z][a-z]{1,15})"  # a short word, in lower case or capitalised,
     r"(?:(?:[+_-]|%20)[A-Za-z]{1,15}){0,4}"  # and up to four more, each after a separator;
@@ -41,13 +47,15 @@ def _hidden_if_a_key(run: re.Match[str]) -> str:
 
 
 def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
-    """A name for each feed, by its number. Feeds that differ only in their query get its plain words, and that number.
+    """A name for each feed, by its number.
+
+    If feeds differ only in their query, each name gets the harmless parameters that differ, and the feed's number.
 
     >>> distinct_names({1: "https://a.example/rss?q=tram&key=k3y", 2: "https://a.example/rss?q=ferry&key=k3y"})[2]
     'https://a.example/rss?q=ferry (feed 2)'
     """
     names = {num: without_secrets(address) for num, address in addresses.items()}
-    parameters = {num: address.partition("?")[2].split("&") for num, address in addresses.items()}
+    parameters = {num: _query_parameters(address) for num, address in addresses.items()}
     count_of_name = Counter(names.values())
     count_with_parameter: Counter[tuple[str, str]] = Counter()  # how many feeds of a name have a parameter
     for num, name in names.items():
@@ -63,6 +71,12 @@ def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
         with_query = f"{name}?{query}" if query else name
         distinct[num] = name if count_of_name[name] == 1 else f"{with_query} (feed {num})"
     return distinct
+
+
+def _query_parameters(address: str) -> list[str]:
+    """Each parameter is a text such as "q=tram"."""
+    _, _, query = address.partition("?")
+    return query.split("&")
 
 
 def _is_plain(parameter: str) -> bool:

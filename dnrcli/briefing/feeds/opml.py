@@ -9,11 +9,15 @@ from dnrcli.briefing.archive.feeds import Subscription
 from dnrcli.datasets import markup
 from dnrcli.reports.table import safe_line
 
-_OPML = re.compile(r"(?is)(?:<\?xml[^>]*>|<!DOCTYPE[^>]*>|\s)*<opml[\s>/]")
-_COMMENT = re.compile(r"(?s)<!--(?:(?!<!--).)*?-->")
-_ADDRESS_LINE = re.compile(r"(?i)[a-z]+://\S+")
+_XML_PROLOGUE = r"(?:<\?xml[^>]*>|<!DOCTYPE[^>]*>|\s)*"  # what may stand before the root element
+_OPML = re.compile(rf"(?is){_XML_PROLOGUE}<opml[\s>/]")
+_COMMENT = re.compile(r"(?s)<!--(?:(?!<!--).)*?-->")  # <!-- ... -->, with no other <!-- inside it
+_ADDRESS_LINE = re.compile(r"(?i)[a-z]+://\S+")  # as in https://a.example/rss
+_MARKUP_OR_SEPARATOR = re.compile("[<{,;\t]")
 _OUTLINE = re.compile(r"(?i)<outline\b")
-_DEEPEST_FOLDER = 10
+_OUTLINE_END_TAG = re.compile(r"(?i)</outline\s*>")
+_SELF_CLOSING_END = re.compile(r"/>\s*(?:</body|$)")  # a "/>" that ends the text, or stands just before </body>
+_DEEPEST_FOLDER = 10  # levels; the feeds of deeper folders go into their ancestor at this level
 
 
 def read_feed_list(name: str, data: bytes) -> list[Subscription] | None:
@@ -27,10 +31,10 @@ def read_feed_list(name: str, data: bytes) -> list[Subscription] | None:
 
 
 def _address_lines(lines: list[str]) -> list[Subscription] | None:
-    """A title or a heading, such as `url`, may stand above them."""
+    """Read one address from each line, or give None. The first line may be a heading, such as `url`."""
     addresses = [line.strip('",;') for line in lines]
     # A first line with markup or separators is no heading of a list: it starts a feed or a table.
-    if addresses and not _ADDRESS_LINE.fullmatch(addresses[0]) and not re.search("[<{,;\t]", lines[0]):
+    if addresses and not _ADDRESS_LINE.fullmatch(addresses[0]) and not _MARKUP_OR_SEPARATOR.search(lines[0]):
         addresses = addresses[1:]
     if addresses and all(_ADDRESS_LINE.fullmatch(address) for address in addresses):
         return [Subscription(address) for address in addresses]
@@ -38,27 +42,38 @@ def _address_lines(lines: list[str]) -> list[Subscription] | None:
 
 
 def _outlines(text: str) -> list[Subscription]:
-    """By pattern and not by an XML parser, which drops an outline that has an unescaped quote in its title."""
+    """The feeds of an OPML text. Each <outline> is a feed if it has an address, and otherwise a folder.
+
+    This uses regular expressions, because an XML parser drops an outline that has an unescaped quote in its title.
+    """
     found = []
     folders: list[str] = []  # a name for each open outline; it is empty for a feed
     for outline in _OUTLINE.split(text)[1:]:  # the text from one `<outline` to the next
         title = _attribute(outline, "text") or _attribute(outline, "title")
         address = _attribute(outline, "xmlUrl")
         if address:
-            found.append(Subscription(address, title, folder="/".join(filter(None, folders[:_DEEPEST_FOLDER]))))
-        start_tag, *after_end_tags = re.split(r"(?i)</outline\s*>", outline)
-        closes_itself = re.search(r"/>\s*(?:</body|$)", start_tag)
+            folder_names = [name for name in folders[:_DEEPEST_FOLDER] if name]
+            found.append(Subscription(address, title, folder="/".join(folder_names)))
+        start_tag, *after_end_tags = _OUTLINE_END_TAG.split(outline)
+        closes_itself = _SELF_CLOSING_END.search(start_tag)
         if not closes_itself:
             folders.append("" if address else title.replace("/", "⁄"))  # a look-alike, because / separates folders
-        still_open = max(0, len(folders) - len(after_end_tags))
+        still_open = max(0, len(folders) - len(after_end_tags))  # each end tag closes one outline
         del folders[still_open:]
     return found
 
 
 def _attribute(outline: str, name: str) -> str:
-    """Its value ends at the first quote that is followed by another attribute, or by the end of the tag."""
-    found = re.search(rf"""(?is)\s{name}\s*=\s*(["'])(.{{0,4000}}?)\1(?=\s*(?:[\w:]+\s*=|/?>|$))""", outline)
-    return markup.unescaped(found[2]).strip() if found else ""
+    """The value of an attribute, as in ` text="The "Daily" Post"`. It may have unescaped quotes inside it."""
+    pattern = (
+        rf"(?is)\s{name}\s*=\s*"
+        r"""(?P<quote>["'])"""
+        r"(?P<value>.{0,4000}?)"  # the limit keeps the search quick in a damaged file
+        r"(?P=quote)"
+        r"(?=\s*(?:[\w:]+\s*=|/?>|$))"  # the closing quote is followed by another attribute, or by the tag's end
+    )
+    found = re.search(pattern, outline)
+    return markup.unescaped(found["value"]).strip() if found else ""
 
 
 def write_opml(subscriptions: Iterable[Subscription]) -> str:
@@ -67,6 +82,7 @@ def write_opml(subscriptions: Iterable[Subscription]) -> str:
     folders = {"": etree.SubElement(root, "body")}  # the element of each folder, by its path
 
     def outline(parent: str, title: str, **attributes: str) -> markup.Element:
+        """Add an <outline> to the folder whose path is `parent`. A missing folder is added first."""
         if parent not in folders:
             grandparent, _, name = parent.rpartition("/")
             folders[parent] = outline(grandparent, name)

@@ -20,23 +20,37 @@ from dnrcli.datasets.markup import Element, text_of_html
 from dnrcli.errors import InputError
 
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe \t\r\n"  # marks of byte order, and blanks
+# As in "version": "https://jsonfeed.org/version/1". JSON may write each / as \/.
 _JSON_FEED = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
+_XML_DECLARATION = re.compile(rb"(?m)^<\?xml\s")  # at the start of any line
+_XML_COMMENT = re.compile(r"(?s)<!--.*?-->")
+_PAGE_TITLE = re.compile(r"(?is)<title>(?P<title>.{1,100}?)</title>")
+_ESCAPED_AMPERSAND = re.compile("&(amp|#0*38);")  # &amp; or &#38;
 _ROOTS = ("rss", "feed", "RDF")
-_ROOT_END = re.compile(r"</(?:[\w.-]+:)?(?:rss|feed|RDF)\s*>")
-_ITEM_TAG = re.compile(r"<(/?)(?:[\w.-]+:)?(?:item|entry)(?:\s[^<>]*)?(?<!/)>")
+_ANY_PREFIX = r"(?:[\w.-]+:)?"  # an optional namespace prefix, such as "rdf:"
+_ROOT_END = re.compile(rf"</{_ANY_PREFIX}(?:rss|feed|RDF)\s*>")  # as in </rss>
+_ITEM_TAG = re.compile(  # a start tag or an end tag, such as <item id="1"> or </entry>
+    rf"<(?P<end_slash>/?){_ANY_PREFIX}(?:item|entry)"
+    r"(?:\s[^<>]*)?"  # attributes
+    r"(?<!/)>"  # but not a tag that closes itself
+)
+# lxml writes a tag as "{namespace}name", or as "prefix:name" if the feed has not declared the prefix.
 _MEDIA_NAMESPACES = re.compile("search.yahoo.com/mrss|itunes.com|^(media|itunes):")  # about a picture or a recording
-# Unlike the `source` of RSS, which names an outlet, this names a work that the item derives from.
-_DUBLIN_CORE_SOURCE = re.compile(r"(?:purl\.org/dc/[^}]*}|^dc(?:terms)?:)source$")
-_OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # as aggregators put them after each headline
+# The `source` of RSS names an outlet, but the `source` of Dublin Core names a work that the item derives from.
+_DUBLIN_CORE_NAMESPACE = r"purl\.org/dc/[^}]*}"
+_DUBLIN_CORE_PREFIX = r"^dc(?:terms)?:"
+_DUBLIN_CORE_SOURCE = re.compile(rf"(?:{_DUBLIN_CORE_NAMESPACE}|{_DUBLIN_CORE_PREFIX})source$")
+_OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # aggregators add <font>Daily Post</font> to a headline
+_DASH_OR_BAR = "[-–—|]"  # it stands before an outlet's name, as in "Headline - Daily Post"
 _WORDPRESS_FOOTER = re.compile(r"\s*The post .{1,300} (?:appeared first|first appeared) on .{1,100}$")
-_MOST_PARTS = 5000  # feeds in a row, and what stands between them
-_DEEPEST_ITEM = 10  # items inside items; a forgotten end tag makes one
-_HEAD_CHARACTERS = 20_000  # that tell what a document is
-_TAIL_CHARACTERS = 1000  # in which an end tag, or a footer, is sought
+_MOST_PARTS = 5000  # a file may hold several feeds in a row; each feed, and each text between two feeds, is a part
+_DEEPEST_ITEM = 10  # how deep items may be nested; each forgotten end tag adds a level
+_HEAD_CHARACTERS = 20_000  # this much of a document's start is read to tell its format
+_TAIL_CHARACTERS = 1000  # this much of a text's end is searched for an end tag or a footer
 _TITLE_FROM_TEXT = 120  # characters, for an item without a title
 _TITLE_CHARACTERS = 1000
 _ABSTRACT_CHARACTERS = 2000
-_MARKUP_CHARACTERS = 500_000  # that are read of one field
+_MARKUP_CHARACTERS = 500_000  # at most this much of one field is read
 
 
 @dataclass
@@ -54,7 +68,7 @@ class WebPage(InputError):
 def is_feed(data: bytes) -> bool:
     """Whether this is markup or a JSON Feed, and so no table."""
     start = _start(data)
-    return start.startswith(b"<") or bool(re.search(rb"(?m)^<\?xml\s", start)) or _is_json_feed(data)
+    return start.startswith(b"<") or bool(_XML_DECLARATION.search(start)) or _is_json_feed(data)
 
 
 def _start(data: bytes) -> bytes:
@@ -76,7 +90,7 @@ def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None
         if part == _MOST_PARTS:
             raise InputError(f"{name} has more than the limit of {_MOST_PARTS:,} feeds in a row.")
         try:
-            if re.sub(r"(?s)<!--.*?-->", "", text[:_HEAD_CHARACTERS]).strip():  # more than comments
+            if _XML_COMMENT.sub("", text[:_HEAD_CHARACTERS]).strip():  # skip a part that has only comments
                 documents.append(_xml_feed(name, text, url))
         except InputError as error:
             errors.append(error)
@@ -104,17 +118,17 @@ def _document(name: str, title: str, items: list[tuple[Article, str]]) -> Docume
 
 
 def _tidy(article: Article) -> None:
-    """Give it a title and a short abstract. An outlet's name is removed from the end of both."""
+    """Give the article a title and a short abstract. An outlet's name is removed from the end of both."""
     abstract = article.abstract or article.body
     abstract = abstract[:-_TAIL_CHARACTERS] + _WORDPRESS_FOOTER.sub("", abstract[-_TAIL_CHARACTERS:])
     if article.outlet:
         outlet = re.escape(article.outlet)
-        article.title = re.sub(rf" [-–—|] {outlet}$", "", article.title)
-        abstract = re.sub(rf"(?: [-–—|])? {outlet}$", "", abstract)
+        article.title = re.sub(rf" {_DASH_OR_BAR} {outlet}$", "", article.title)
+        abstract = re.sub(rf"(?: {_DASH_OR_BAR})? {outlet}$", "", abstract)
         if abstract == article.title:
             abstract = ""
     if len(abstract) > _ABSTRACT_CHARACTERS:
-        article.body = max(abstract, article.body, key=len)
+        article.body = max(abstract, article.body, key=len)  # the abstract will be cut, so the body keeps the long text
     elif not article.abstract:
         article.body = ""  # all of it is in the abstract now
     article.abstract = abstract[:_ABSTRACT_CHARACTERS]
@@ -126,11 +140,12 @@ def _xml_feed(name: str, text: str, url: str) -> Document:
     if root is not None and _local_name(root) == "opml":
         raise InputError(f"{name} is a list of feeds, not a feed. Save it, and run: dnr subscribe PROFILE FILE")
     if root is None or _local_name(root) not in _ROOTS:
-        heading = re.search(r"(?is)<title>(.{1,100}?)</title>", text[:_HEAD_CHARACTERS])
-        says = f" It says: {heading[1].strip()}" if heading else ""
+        heading = _PAGE_TITLE.search(text[:_HEAD_CHARACTERS])
+        says = f" It says: {heading['title'].strip()}" if heading else ""
         raise WebPage(f"{name} is a web or error page, not an RSS or Atom feed.{says}")
     elements = _whole_items(name, text, root)
-    channel = _Fields(next(root.iter("{*}channel"), root), url)
+    channel_element = next(root.iter("{*}channel"), root)  # Atom has no <channel>; {*} is any namespace
+    channel = _Fields(channel_element, url)
     # In Atom, links are relative to the feed's own address. RSS leaves that open, so the channel's link is preferred.
     is_downloaded_atom = url and _local_name(root) == "feed"
     if not is_downloaded_atom:
@@ -147,7 +162,7 @@ def _whole_items(name: str, text: str, root: Element) -> list[Element]:
     depth = 0
     ended = 0
     for tag in _ITEM_TAG.finditer(markup.without_cdata(text)):
-        is_end = bool(tag[1])
+        is_end = bool(tag["end_slash"])
         depth += -1 if is_end else 1
         ended += is_end
         if depth > _DEEPEST_ITEM:
@@ -171,7 +186,7 @@ def _xml_item(fields: "_Fields") -> tuple[Article, str]:
         title=fields.headline(),
         url=fields.link() or fields.permalink(),
         news_id=fields.text("guid", "id").strip(),
-        abstract=fields.prose("description", "summary", aggregated=bool(outlet)) or fields.prose("side description"),
+        abstract=fields.prose("description", "summary", aggregated=bool(outlet)) or fields.prose("media description"),
         body=fields.prose("encoded", "content"),
         outlet=outlet,
         tags=fields.tags(),
@@ -181,11 +196,18 @@ def _xml_item(fields: "_Fields") -> tuple[Article, str]:
 
 def _local_name(element: Element) -> str:
     """Its tag without `{namespace}` or `prefix:`."""
-    return element.tag.rpartition("}")[2].rpartition(":")[2] if isinstance(element.tag, str) else ""
+    if not isinstance(element.tag, str):  # a comment or a processing instruction
+        return ""
+    _, _, without_namespace = element.tag.rpartition("}")
+    _, _, name = without_namespace.rpartition(":")
+    return name
 
 
 class _Fields:
-    """An element's children, by their lower-case names. Those about media are `side NAME`."""
+    """An element's children, by their lower-case names. Relative links in them start from the address `base`.
+
+    Elements about media are kept apart: <media:description> is stored as "media description".
+    """
 
     def __init__(self, element: Element, base: str) -> None:
         self.base = base
@@ -193,20 +215,26 @@ class _Fields:
         for child in element.iterchildren(etree.Element):
             if _MEDIA_NAMESPACES.search(child.tag):
                 for part in child.iter(etree.Element):
-                    self.children.setdefault(f"side {_local_name(part).lower()}", []).append(part)
+                    name = _local_name(part).lower()
+                    self.children.setdefault(f"media {name}", []).append(part)
             elif not _DUBLIN_CORE_SOURCE.search(child.tag):
                 self.children.setdefault(_local_name(child).lower(), []).append(child)
 
     def first(self, *names: str) -> Element | None:
         """The first child that is not empty. The names are tried in their order."""
-        found = (child for name in names for child in self.children.get(name, ()))
-        return next((child for child in found if len(child) or (child.text or "").strip()), None)
+        for name in names:
+            for child in self.children.get(name, ()):
+                has_children = len(child) > 0
+                if has_children or (child.text or "").strip():
+                    return child
+        return None
 
     def text(self, *names: str) -> str:
         element = self.first(*names)
         return "" if element is None else "".join(element.itertext())[:_MARKUP_CHARACTERS]
 
     def _is_plain(self, element: Element) -> bool:
+        """Whether the element holds plain text. Without a `type`, Atom means plain text, and RSS means HTML."""
         default_type = "text" if "/Atom}" in element.tag else "html"
         return element.get("type", default_type) in ("text", "text/plain")
 
@@ -215,7 +243,7 @@ class _Fields:
         element = self.first(*names)
         if element is None:
             return ""
-        if len(element):  # XHTML, or HTML that nobody escaped
+        if len(element):  # it has child elements: XHTML, or HTML that nobody escaped
             html = etree.tostring(element, encoding="unicode", with_tail=False)
         elif self._is_plain(element):
             return " ".join(element.text[:_MARKUP_CHARACTERS].split())
@@ -236,23 +264,25 @@ class _Fields:
         for link in self.children.get("link", ()):
             address = (link.get("href") or link.text or "").strip()
             if address and link.get("rel", "alternate") == relation:
-                base = absolute(self.base, link.base or "") or self.base
-                return absolute(base, re.sub("&(amp|#0*38);", "&", address))
+                base = absolute(self.base, link.base or "") or self.base  # `link.base` is its xml:base
+                return absolute(base, _ESCAPED_AMPERSAND.sub("&", address))
         return ""
 
     def permalink(self) -> str:
-        """An RSS guid is a link unless it says that it is none."""
+        """The item's guid, if that is a link. In RSS it is a link unless it has isPermaLink="false"."""
         guid = self.first("guid")
-        if guid is None or any(
-            key.lower() == "ispermalink" and value.lower() == "false" for key, value in guid.items()
-        ):
+        if guid is None:
             return ""
+        for attribute, value in guid.items():
+            if attribute.lower() == "ispermalink" and value.lower() == "false":
+                return ""
         address = self.text("guid").strip()
-        return address if re.match("https?://", address) else ""
+        return address if address.startswith(("http://", "https://")) else ""
 
     def tags(self) -> list[str]:
         elements = self.children.get("category", []) + self.children.get("subject", [])
-        tags = (" ".join((element.get("term") or element.text or "").split()) for element in elements)
+        texts = (element.get("term") or element.text or "" for element in elements)  # Atom uses the attribute `term`
+        tags = (" ".join(text.split()) for text in texts)
         return [tag for tag in tags if tag]
 
 
@@ -282,16 +312,21 @@ def _json_items(items: list[dict[str, Any]], base: str) -> Iterator[tuple[Articl
 
 def _json_text(item: dict[str, Any], *keys: str) -> str:
     """The value of the first of these keys that has one."""
-    return _one_line(next((item[key] for key in keys if item.get(key) not in (None, "")), ""))
+    for key in keys:
+        if item.get(key) not in (None, ""):
+            return _one_line(item[key])
+    return ""
 
 
 def _one_line(value: object) -> str:
-    """Halves of an emoji, which JSON can hold and UTF-8 cannot, are dropped."""
-    return " ".join(str(value)[:_MARKUP_CHARACTERS].encode(errors="ignore").decode().split())
+    """The value as one line of text. Lone surrogates, which JSON can hold and UTF-8 cannot, are dropped."""
+    text = str(value)[:_MARKUP_CHARACTERS]
+    without_surrogates = text.encode(errors="ignore").decode()
+    return " ".join(without_surrogates.split())
 
 
 def absolute(base: str, link: str) -> str:
-    """Empty if the link is. The password of a private feed's address is not passed on to its links."""
+    """Resolve a link against `base`, leaving out the base's password. An empty or invalid link gives an empty text."""
     if not link or link.startswith(("https://", "http://")):
         return link
     try:

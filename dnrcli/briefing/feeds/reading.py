@@ -51,7 +51,7 @@ def _is_table(data: bytes) -> bool:
     if not is_feed(data):
         return True
     if b"<urlset" not in data and b"<sitemapindex" not in data and b"wordpress.org/export/" not in data:
-        return False  # without loading the readers of tables
+        return False  # this quick test spares ordinary feeds the slow import below
     from dnrcli.datasets.tables.site_exports import is_site_export
 
     return is_site_export(data)
@@ -64,12 +64,14 @@ def _read_table(name: str, data: bytes) -> Document:
     from dnrcli.datasets.tables.reading import as_articles, read_table
 
     file = InputFile.in_memory(name, data)
-    news = mind.read_news(file) if mind.is_news(file, ColumnRules()) else as_articles(read_table(file), need_ids=False)
+    is_mind_news = mind.is_news(file, ColumnRules())  # the news.tsv of the MIND dataset
+    news = mind.read_news(file) if is_mind_news else as_articles(read_table(file), need_ids=False)
     return Document(articles=[article for article in articles_of(news) if article.title])
 
 
 def _check_marks(name: str, data: bytes) -> None:
-    if sum(map(data.count, _STRUCTURE_MARKS)) > limits.FEED_MARKS:
+    """Refuse a document that would take too much memory to parse."""
+    if sum(data.count(mark) for mark in _STRUCTURE_MARKS) > limits.FEED_MARKS:
         raise InputError(f"{name} has more than the limit of {limits.FEED_MARKS:,} tags and attributes.")
 
 

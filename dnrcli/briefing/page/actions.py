@@ -25,11 +25,12 @@ _VERDICT_MESSAGES = {
     "knew": "Marked as known. Its updates will rank lower.",
     None: "The mark is taken back.",
 }
-_NAMED_PROBLEMS = 3  # in one message
+_NAMED_PROBLEMS = 3  # one message names at most this many problems
+_STARTS_WITH_HOST = re.compile(r"[^/.~]+\.[^/]+")  # as "a.example/rss" does, but not "./feed.xml" or "~/feeds"
 
 
 class BadRequest(Exception):
-    """The page's own script would not send this."""
+    """A malformed request, which the page's own script would never send."""
 
 
 @dataclass(frozen=True)
@@ -73,20 +74,21 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
     edited = Profile(
         topics=parse_topics(lines, default_name=UNNAMED), exclusions=split_keywords(fields.get("exclude", str))
     )
-    top = fields.get("top", int)
+    top = fields.get("top", int)  # how many stories get a place in an edition
     if top < 1:
         raise InputError("There must be at least one place.")
     with archive.editing() as profile:
-        changed_elsewhere = not profile.selects_like(base)
+        changed_elsewhere = not profile.selects_like(base)  # the topics or the exclusions differ
         profile.merge(base, edited)
         if top != base.top:
             profile.options["top"] = top
     notes = [f"Saved {counted(len(profile.topics), 'topic')} and {counted(len(profile.exclusions), 'exclusion')}."]
     if changed_elsewhere:
         notes.append("Changes that were made elsewhere meanwhile are kept too.")
-    if day := archive.editions.latest_day():
+    day = archive.editions.latest_day()
+    if day:
         with archive.locked():
-            edition.follow_edits(archive, day)
+            edition.follow_edits(archive, day)  # ranks the edition again for the new topics
         notes.append(f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}.")
     warnings = edited.typing_notes(base)  # on new keywords that probably do not mean what the reader thinks
     return Outcome(" ".join([*notes, *warnings]), trouble=bool(warnings))
@@ -106,15 +108,14 @@ def fetch(visit: Visit, fields: Fields) -> Outcome:
 
 
 def add_feeds(visit: Visit, fields: Fields) -> Outcome:
-    """Addresses as they are typed, with or without https://."""
+    """Follow the addresses that the reader has typed, with or without https://."""
     from dnrcli.briefing.subscribe import web_address
 
     entered = fields.get("addresses", str).split()
     if not entered:
         raise InputError("Type the address of a feed, or of a site.")
     for address in entered:
-        starts_with_host = re.match(r"[^/.~]+\.[^/]+", address)
-        if "://" not in address and not starts_with_host:
+        if "://" not in address and not _STARTS_WITH_HOST.match(address):
             raise InputError(f"{address} is no web address. Files and folders are followed with `dnr subscribe`.")
     addresses = [web_address(address if "://" in address else f"https://{address}") for address in entered]
     return _follow(visit.archive, [Subscription(address) for address in addresses])
@@ -135,7 +136,7 @@ def import_feeds(visit: Visit, fields: Fields) -> Outcome:
 
 
 def _follow(archive: Archive, subscriptions: Sequence[Subscription]) -> Outcome:
-    """They are fetched at once, so that a wrong address shows."""
+    """Add the feeds and fetch them at once, so that the reader learns of a wrong address."""
     from dnrcli.briefing.fetch import refresh
 
     with archive.transaction():

@@ -1,4 +1,4 @@
-"""Fetching by itself, while the page is open."""
+"""Fetching the feeds automatically, while the reading page is open."""
 
 import threading
 from pathlib import Path
@@ -9,7 +9,7 @@ from dnrcli.core.ages import MINUTE
 from dnrcli.errors import InputError
 
 FETCH_EVERY = 30 * MINUTE
-_RETRY_AFTER = MINUTE  # if a fetch has left today without an edition
+_RETRY_AFTER = MINUTE  # the wait after a fetch that failed, while today still has no edition
 
 
 class Fetcher:
@@ -17,7 +17,7 @@ class Fetcher:
 
     def __init__(self, profile: Path) -> None:
         self.profile = profile
-        self.error = ""  # of the last fetch as a whole; each feed's own is in the archive
+        self.error = ""  # why the last fetch failed as a whole; the errors of single feeds are in the archive
         self._started = 0  # the time at which the last fetch began
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
@@ -27,10 +27,11 @@ class Fetcher:
         return self._thread is not None and self._thread.is_alive()
 
     def lacks_today(self, archive: Archive) -> bool:
+        """Whether the profile has feeds, but no edition for today yet."""
         return archive.feeds.count() > 0 and archive.editions.get(local_time.today()) is None
 
     def start_if_due(self, archive: Archive) -> None:
-        """In the background. The page calls it on every visit, and once a minute."""
+        """Start a fetch in the background, if one is due. The page calls this on every visit, and once a minute."""
         now = local_time.now()
         if self.lacks_today(archive):
             due = not self.error or now - self._started >= _RETRY_AFTER

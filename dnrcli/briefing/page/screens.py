@@ -19,8 +19,8 @@ from dnrcli.reports.pages import render
 
 Parameters = Mapping[str, str]
 
-_MORNING_WAIT = 15  # seconds that the day's first visit waits for the fetch, before it says that it is under way
-_MOST_FOUND = 5000  # on one screen
+_MORNING_WAIT = 15  # seconds that the day's first visit waits for the fetch; then it shows the screen "waiting"
+_MOST_FOUND = 5000  # search results on one screen
 _MORE_FACTOR = 4  # the link to more results asks for so many times the present number
 
 
@@ -55,7 +55,8 @@ def today(visit: Visit, parameters: Parameters) -> Answer:
     if visit.fetcher.lacks_today(archive) and visit.fetcher.busy:
         return _render(visit, "waiting", latest=day)
     # Without topics or likes, there is nothing to rank the feeds' articles by.
-    if day is None or (archive.feeds.count() and not archive.profile().topics and not archive.articles.liked()):
+    cannot_rank = archive.feeds.count() > 0 and not archive.profile().topics and not archive.articles.liked()
+    if day is None or cannot_rank:
         return _render(visit, "welcome", subscriptions=archive.feeds.all(), latest=day, **_editor(archive.profile()))
     return _edition(visit, day)
 
@@ -68,10 +69,11 @@ def _edition(visit: Visit, typed_day: str) -> Answer:
     except InputError as error:
         return _render(visit, "days", days=editions.days(), error=str(error))
     earlier, later = editions.neighbours(day)
-    # By their lead's id: when the stories were first seen that came after the day's first look at the edition.
-    added = {
-        story.lead.id: local_time.iso_text(story.seen_at) for story in stories if story.seen_at and story.look != 1
-    }
+    # The stories that were added after the reader's first look at this edition (`look` 1).
+    added = {}  # by the id of the story's lead article: when the reader first saw the story
+    for story in stories:
+        if story.seen_at and story.look != 1:
+            added[story.lead.id] = local_time.iso_text(story.seen_at)
     return _render(
         visit,
         "edition",
@@ -135,7 +137,8 @@ def _editor(profile: Profile) -> dict[str, Any]:
     lines = [f"{name}: {', '.join(keywords)}" for name, keywords in profile.named_topics.items()]
     if profile.interests:
         unnamed = ", ".join(profile.interests)
-        lines.append(f": {unnamed}" if ":" in unnamed else unnamed)  # or the text before a colon would be a name
+        # The text before a line's first colon is read as a topic's name, so a leading colon keeps the name empty.
+        lines.append(f": {unnamed}" if ":" in unnamed else unnamed)
     return {
         "topic_lines": lines,
         "exclusions": ", ".join(profile.exclusions),
@@ -145,6 +148,7 @@ def _editor(profile: Profile) -> dict[str, Any]:
 
 
 def feeds(visit: Visit, parameters: Parameters) -> Answer:
+    """The failing feeds come first, and each group is in alphabetical order."""
     subscriptions = sorted(
         visit.archive.feeds.all(), key=lambda feed: (not feed.error, (feed.title or feed.name).lower())
     )
@@ -158,7 +162,7 @@ def opml(visit: Visit, parameters: Parameters) -> Answer:
 
 
 def state(visit: Visit, parameters: Parameters) -> Answer:
-    """An open page asks for it once a minute. That keeps the fetching going, and tells it of new stories."""
+    """An open page asks for this once a minute. That keeps the fetching going, and tells the page of new stories."""
     visit.fetcher.start_if_due(visit.archive)
     return Answer.json(_state(visit))
 
@@ -181,7 +185,7 @@ def _render(visit: Visit, screen: str, error: str = "", **values: object) -> Ans
         "dnrcli.briefing.page",
         screen=screen,
         error=error,
-        nonce=secrets.token_urlsafe(16),
+        nonce=secrets.token_urlsafe(16),  # for the page's Content-Security-Policy
         state=_state(visit),
         today=local_time.today(),
         subscribed=visit.archive.feeds.count(),

@@ -45,7 +45,7 @@ class ReadingPage(ThreadingHTTPServer):
                 self.fetcher.run()
 
     def open_in_browser(self) -> None:
-        """Through a private file, because anyone can read a browser's command line."""
+        """Open a private file that redirects to the page. On a command line, other users could read the secret."""
         folder = beside(self.profile.resolve(), "cache")
         folder.mkdir(mode=0o700, exist_ok=True)
         redirect_page = folder / "open.html"
@@ -58,11 +58,14 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30  # seconds that a connection may stay silent
 
     def _route(self) -> str | None:
-        """What follows the secret; None if the request is not from the page's owner."""
-        secret, slash, route = urlsplit(self.path).path.removeprefix("/").partition("/")
+        """The ROUTE of the path /SECRET/ROUTE, or None if the request is not from the page's owner."""
+        path = urlsplit(self.path).path
+        secret, slash, route = path.removeprefix("/").partition("/")
         host = self.headers.get("Host", "")
-        own_host = host.partition(":")[0] in ("127.0.0.1", "localhost")
-        own_page = self.headers.get("Origin", f"http://{host}") == f"http://{host}"
+        host_name, _, _ = host.partition(":")
+        own_host = host_name in ("127.0.0.1", "localhost")
+        own_origin = f"http://{host}"
+        own_page = self.headers.get("Origin", own_origin) == own_origin  # a request without an Origin passes
         knows_secret = bool(slash) and hmac.compare_digest(secret.encode(), self.server.secret.encode())
         return route if own_host and own_page and knows_secret else None
 
@@ -85,7 +88,12 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             body = self.rfile.read(int(length))
             action = ACTIONS[route]
-            self._answer(lambda visit: Answer.json(vars(action(visit, Fields(body)))))
+
+            def act(visit: Visit) -> Answer:
+                outcome = action(visit, Fields(body))
+                return Answer.json(vars(outcome))
+
+            self._answer(act)
 
     def _refuse(self, route: str | None) -> None:
         if route is None:
