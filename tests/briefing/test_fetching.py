@@ -12,6 +12,7 @@ import pytest
 
 from dnrcli import limits
 from dnrcli.briefing.feeds import download, parsing
+from dnrcli.briefing.feeds.discovery import linked_feed
 from dnrcli.briefing.feeds.names import distinct_names, without_secrets
 from tests.support.feed_server import Answer, redirect
 from tests.support.feeds import PLAIN, all_titles, entry, rss
@@ -186,6 +187,17 @@ def test_a_page_leads_to_its_feed_but_a_broken_feed_does_not(dnr, follow, site):
     site.serve("/blog/rss?a=3&b=2", FLOOD)
     dnr("fetch", "me", status=1)
     assert dnr.json("info", "me")["subscriptions"] == [feed]
+
+
+@pytest.mark.parametrize(
+    ("title", "is_chosen"),
+    [("Commentary", True), ("Commentaries", True), ("Comments on Commentary", False), ("Commentaires", False)],
+)
+def test_commentary_is_not_a_feed_of_comments(title, is_chosen):
+    link = '<link rel="alternate" type="application/rss+xml" title="{}" href="/{}">'
+    page = link.format(title, "first") + link.format("Sport", "second")
+    expected = "https://a.example/first" if is_chosen else "https://a.example/second"
+    assert linked_feed(page.encode(), "https://a.example/") == expected
 
 
 def test_the_charset_of_the_header_counts(dnr, site):

@@ -7,8 +7,12 @@ from dnrcli.briefing.archive.feeds import WEB_ADDRESS
 from dnrcli.briefing.feeds.parsing import absolute
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json", "application/rdf+xml")
-_HEAD_BYTES = 2**20
-_COMMENTS = re.compile(r"[ck]omm?ent", re.IGNORECASE)  # as in "comments", "Kommentare" and "comentarios"
+_HEAD_BYTES = 2**20  # only this much of a page's start is searched
+_COMMENTS = re.compile(
+    r"[ck]omm?ent"  # as in "comments", "Kommentare" and "comentarios",
+    r"(?!ary|aries|ator)",  # but not "commentary" or "commentators", which are opinion pieces
+    re.IGNORECASE,
+)
 
 
 class _Head(HTMLParser):
@@ -27,14 +31,15 @@ class _Head(HTMLParser):
         is_alternative = tag == "link" and "alternate" in values.get("rel", "").lower().split()
         if is_alternative and values.get("type", "").lower().startswith(_FEED_TYPES) and values.get("href"):
             link = values["href"]
-            if _COMMENTS.search(link + values.get("title", "")):
+            title = values.get("title", "")
+            if _COMMENTS.search(link) or _COMMENTS.search(title):
                 self.comment_feeds.append(link)
             else:
                 self.feeds.append(link)
 
 
 def linked_feed(page: bytes, url: str) -> str | None:
-    """The first `<link rel="alternate">` to a feed. Feeds of comments come last."""
+    """The address of the first feed that the page links to. A feed of comments is chosen only if there is no other."""
     head = _Head()
     html = page[:_HEAD_BYTES].decode(errors="replace")
     html = html.replace("<![", "")  # HTMLParser fails on a `<![...` section that it does not know
