@@ -38,7 +38,9 @@ class Query:
 def search(archive: Archive, query: Query) -> Briefing:
     """The last fetched articles that match, in the order of their dates."""
     limit = query.top + 1 if query.top else query.top  # one more than is shown tells whether there are more
-    found = list(islice(_matches(archive, query), limit))
+    terms = _terms(query.text)
+    named = _named(archive, query.text.strip())  # empty unless the text is an article's link or id
+    found = list(islice(_matches(archive, query, terms, named), limit))
     articles = sorted(found[: query.top], key=_time_of, reverse=True)
     stories = [
         Story([article], scores=[0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles
@@ -48,7 +50,7 @@ def search(archive: Archive, query: Query) -> Briefing:
         summary = f"The last {summary}"
     if query.text:
         summary += f" with {query.text}"
-    if query.topic is not None and not _named(archive, query.text.strip()):  # a link or an id ignores the topic
+    if query.topic is not None and not named:  # a link or an id ignores the topic
         summary += f" on {query.topic}"
     if query.since:
         summary += f", since {local_time.local_text(query.since)}"
@@ -58,16 +60,15 @@ def search(archive: Archive, query: Query) -> Briefing:
     return Briefing(local_time.today(), summary, sections, title="Liked" if query.liked else "Search")
 
 
-def _matches(archive: Archive, query: Query) -> Iterator[Article]:
+def _matches(archive: Archive, query: Query, terms: Sequence[str], named: Sequence[Article]) -> Iterator[Article]:
     """The matching articles, the last fetched first. An article's `num` is its number in the order of fetching."""
-    terms = _terms(query.text)
     topic = None if query.topic is None else _topic_name(archive, query.topic)
     allowed = _allowed_nums(archive, query)
     first_num = archive.articles.first_fetched_since(query.since) if query.since else 0
     if first_num is None:  # nothing was fetched since then
         return iter(())
     found: Iterable[Article]
-    if named := _named(archive, query.text.strip()):
+    if named:
         found = [article for article in named if allowed is None or article.num in allowed]
     elif topic is not None:
         found = _on_topic(archive, topic, terms, first_num, allowed)
