@@ -61,9 +61,8 @@ def pool_of(archive: Archive, articles: Sequence[Article], out: Mapping[int, str
         not_given = (num for num in archive.articles.newest() if num not in given)
         others = list(islice(not_given, _SMALLEST_POOL - len(given)))
     first_day = local_time.days_before(local_time.today(), _FOLLOWED_DAYS)
-    seen = archive.editions.seen_in_places(
-        first_day
-    )  # the articles of the top stories that the reader saw, oldest first
+    # The articles of the top stories that the reader has seen, the oldest first.
+    seen = archive.editions.seen_in_places(first_day)
     followed = [num for num in seen if num not in candidates][-_FOLLOWED_ARTICLES:]
     return Pool(
         articles=[*articles, *archive.articles.get(others)],

@@ -58,7 +58,7 @@ class Feed:
 
     @property
     def cause(self) -> str:
-        """The error message without the feed's name: "NAME is empty." becomes "it is empty."."""
+        """The error message without the feed's name. For example, `NAME is empty` becomes `it is empty`."""
         return self.error.removeprefix(f"{self.name}: ").replace(f"{self.name} ", "it ", 1)
 
     @property
