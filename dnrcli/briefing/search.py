@@ -21,6 +21,7 @@ from dnrcli.errors import InputError
 DEFAULT_FOUND = 50
 _READ_AT_ONCE = 100  # articles
 _TERM = re.compile(r'"[^"]+"|[^\s",]+')  # a quoted phrase, or a word
+_LETTER_OR_DIGIT = re.compile(r"\w")
 _NEGATED_WORD = re.compile(r"-[^\W\d]")  # starts like "-sport", but not like "-5"
 
 
@@ -37,7 +38,9 @@ class Query:
 def search(archive: Archive, query: Query) -> Briefing:
     """The last fetched articles that match, in the order of their dates."""
     limit = query.top + 1 if query.top else query.top  # one more than is shown tells whether there are more
-    found = list(islice(_matches(archive, query), limit))
+    terms = _terms(query.text)
+    named = _named(archive, query.text.strip())  # empty unless the text is an article's link or id
+    found = list(islice(_matches(archive, query, terms, named), limit))
     articles = sorted(found[: query.top], key=_time_of, reverse=True)
     stories = [
         Story([article], scores=[0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles
@@ -47,7 +50,7 @@ def search(archive: Archive, query: Query) -> Briefing:
         summary = f"The last {summary}"
     if query.text:
         summary += f" with {query.text}"
-    if query.topic is not None and not _named(archive, query.text.strip()):  # a link or an id ignores the topic
+    if query.topic is not None and not named:  # a link or an id ignores the topic
         summary += f" on {query.topic}"
     if query.since:
         summary += f", since {local_time.local_text(query.since)}"
@@ -57,16 +60,15 @@ def search(archive: Archive, query: Query) -> Briefing:
     return Briefing(local_time.today(), summary, sections, title="Liked" if query.liked else "Search")
 
 
-def _matches(archive: Archive, query: Query) -> Iterator[Article]:
+def _matches(archive: Archive, query: Query, terms: Sequence[str], named: Sequence[Article]) -> Iterator[Article]:
     """The matching articles, the last fetched first. An article's `num` is its number in the order of fetching."""
-    terms = _terms(query.text)
     topic = None if query.topic is None else _topic_name(archive, query.topic)
     allowed = _allowed_nums(archive, query)
     first_num = archive.articles.first_fetched_since(query.since) if query.since else 0
     if first_num is None:  # nothing was fetched since then
         return iter(())
     found: Iterable[Article]
-    if named := _named(archive, query.text.strip()):
+    if named:
         found = [article for article in named if allowed is None or article.num in allowed]
     elif topic is not None:
         found = _on_topic(archive, topic, terms, first_num, allowed)
@@ -80,12 +82,14 @@ def _matches(archive: Archive, query: Query) -> Iterator[Article]:
 
 
 def _time_of(article: Article) -> int:
-    """Of publication. For one without a date, or dated ahead, when it was fetched."""
+    """The time of publication. If that is missing, or later than the fetch, the time of the fetch is used."""
     return min(article.time or article.fetched, article.fetched)
 
 
 def _terms(text: str) -> list[str]:
-    terms = [term for term in _TERM.findall(straight_quotes(text)) if re.search(r"\w", term) and term != "AND"]
+    """The words and quoted phrases of a query. AND is dropped, because all terms must occur anyway."""
+    parts = _TERM.findall(straight_quotes(text))
+    terms = [part for part in parts if _LETTER_OR_DIGIT.search(part) and part != "AND"]
     if text.strip() and not terms:
         raise InputError(f"{text!r} has no word to search for.")
     for term in terms:
@@ -98,7 +102,10 @@ def _allowed_nums(archive: Archive, query: Query) -> set[int] | None:
     """The only articles that can be found; None is all."""
     allowed = set(archive.articles.liked()) if query.liked else None
     if query.feed is not None:
-        held = {num for feed in archive.feeds.all() if feed.num == query.feed for num in feed.held}
+        held: set[int] = set()  # the articles that are in the feed now
+        for feed in archive.feeds.all():
+            if feed.num == query.feed:
+                held.update(feed.held)
         allowed = held if allowed is None else allowed & held
     return allowed
 
@@ -148,7 +155,7 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed:
     """
     # Scripts such as Chinese (RUN_TOGETHER) have no word boundaries to match, so their terms are left to the index.
     literals = [term.strip('"') for term in terms if is_literal(term) and not RUN_TOGETHER.search(term)]
-    patterns = [re.compile(rf"(?<!\w){literal_pattern(_comparable(literal))}(?!\w)") for literal in literals]
+    patterns = [_whole_words_pattern(literal) for literal in literals]
     nums = (num for num in archive.index.matches(terms, first_num) if allowed is None or num in allowed)
     for article in _read(archive, nums):
         text = _comparable("\n".join(article.texts)) if patterns else ""
@@ -156,7 +163,14 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed:
             yield article
 
 
+def _whole_words_pattern(literal: str) -> re.Pattern[str]:
+    """Matches the literal only where no letter or digit stands directly before or after it."""
+    pattern = literal_pattern(_comparable(literal))
+    return re.compile(rf"(?<!\w){pattern}(?!\w)")
+
+
 def _comparable(text: str) -> str:
+    """The text in Unicode's NFKC form, without invisible characters."""
     return normalise(visible(text))
 
 
