@@ -78,6 +78,26 @@ def test_a_loss_that_stops_being_finite(dataset, tmp_path, monkeypatch):
     ).all()
 
 
+@pytest.mark.parametrize("stage", ["fit", "refit", "last step without validation"])
+def test_divergence_before_the_first_validation_writes_no_model(dataset, mind, tmp_path, monkeypatch, stage):
+    if stage == "last step without validation":
+        dataset = build_dataset([mind], tmp_path / "data", valid_days=0)
+    step_counts = {"fit": 1, "refit": 3, "last step without validation": 2}  # the refit follows a fit of two steps
+    losses = []
+    step = Trainer.step
+
+    def diverging(self):
+        losses.append(step(self))
+        if len(losses) == step_counts[stage]:
+            self.module.w_sp.weight.data.fill_(np.nan)
+        return losses[-1]
+
+    monkeypatch.setattr(Trainer, "step", diverging)
+    with pytest.raises(InputError, match="Lower learning_rate"):
+        train(dataset.path, tmp_path / "model", settings=SMALL | {"max_steps": 2}, refit=stage == "refit")
+    assert not (tmp_path / "model").exists()
+
+
 @pytest.mark.parametrize("step", [3, 20])
 def test_ctrl_c_leaves_a_model_and_resumes_to_the_same_weights(dnr, dataset, model, monkeypatch, step):
     command = ["train", dataset.path, "-o", "model", "--epochs", 3, *OPTIONS]

@@ -141,7 +141,8 @@ class Trainer:
     ) -> Record:
         """Train, and leave the best weights in the module. `validate` gives a figure to maximise.
 
-        `epochs` replaces the schedule's, and may be a fraction.
+        `epochs` replaces the schedule's number of epochs, and may be a fraction.
+        If training diverges before its first validation, there are no good weights, and this raises an InputError.
         """
         if checkpoint and checkpoint.resume:
             self._restore(checkpoint)
@@ -166,6 +167,11 @@ class Trainer:
                     self._save(checkpoint)
                     save_seconds = time.monotonic() - started
                     next_save = time.monotonic() + min(_SAVE_PAUSE_FACTOR * save_seconds, _LONGEST_SAVE_PAUSE)
+        if record.stopped == "diverged" and record.best is None:
+            raise InputError(
+                f"The loss or the scores stopped being finite at step {record.step}, so no model was written. "
+                "Lower learning_rate with --set."
+            )
         self.module.load_state_dict(self.best_weights, strict=False)  # they include no buffers, and may be empty
         return record
 
@@ -209,8 +215,13 @@ class Trainer:
         record = self.record
         if not self.updater.capturable:  # free the gradients' memory, unless a CUDA graph needs it
             self.module.zero_grad()
-        auc = self.processes.first_value(validate) if validate else None
-        if auc is not None and not math.isfinite(auc):
+        if validate:
+            auc = self.processes.first_value(validate)
+            is_finite = math.isfinite(auc)
+        else:  # a loss is computed before its update, so no loss has tested the newest weights
+            auc = None
+            is_finite = all(weight.isfinite().all() for weight in self.module.parameters())
+        if not is_finite:
             record.stopped = "diverged"
             return
         point = Validation(epoch=record.step / self.steps_per_epoch, loss=float(np.mean(record.losses)), auc=auc)
