@@ -23,11 +23,12 @@ HAS_PRIVATE_DOT_PRODUCTS = torch.__version__.partition("+")[0] in TESTED_TORCH_V
 
 
 def tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """An array becomes float32 or int64. A tensor is on its device already."""
+    """Put an array on the device, as float32 or int64. A tensor is returned as it is."""
     if isinstance(array, Tensor):
         return array
     dtype = np.float32 if array.dtype.kind == "f" else np.int64
-    return torch.from_numpy(np.require(array, dtype, ["C_CONTIGUOUS", "WRITEABLE"])).to(device)
+    converted = np.require(array, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
+    return torch.from_numpy(converted).to(device)
 
 
 class Consecutive(Ragged):
@@ -48,7 +49,7 @@ class Bags:
 
     @cached_property
     def bag(self) -> Tensor:
-        """[items]: the bag that each belongs to."""
+        """[items]: the bag that each item belongs to."""
         return tensor(self.ragged.rows(), self.device)
 
     def each(self, table: Tensor) -> Tensor:
@@ -56,11 +57,12 @@ class Bags:
         return table if isinstance(self.ragged, Consecutive) else table.index_select(0, self.index)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        """[bags, width]; zero for an empty bag. `weights` has one for each item."""
+        """[bags, width]; zero for an empty bag. `weights` is [items]."""
         return _Sum.apply(table.contiguous(), weights, self)
 
     def mean(self, table: Tensor) -> Tensor:
-        return self.sum(table) / self.offsets.diff().clamp(min=1)[:, None]
+        lengths = self.offsets.diff().clamp(min=1)
+        return self.sum(table) / lengths[:, None]
 
     def max(self, table: Tensor) -> Tensor:
         # CUDA cannot differentiate this in bfloat16. `kernels.run_on` is true only for a tensor on the CPU.
@@ -91,20 +93,25 @@ class Bags:
     def totals(self, values: Tensor) -> Tensor:
         """From [items, ...] to [items, ...]: each item gets the sum over its bag."""
         if values.dim() == 1:
-            return self.spread(values.new_zeros(len(self.ragged)).index_add(0, self.bag, values))
+            bag_sums = values.new_zeros(len(self.ragged)).index_add(0, self.bag, values)
+            return self.spread(bag_sums)
         return self.spread(self.over_items.sum(values))
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
-        """[items]: `matrix[bag, columns[row]]`, for each item's bag and row."""
+        """[items]: `matrix[bag, columns[row]]`, for each item's bag and row.
+
+        For example, `matrix` is [readers, topics], and `columns` has each article's topic.
+        """
         flat_places = self.bag * matrix.shape[1] + columns[self.index]
         return matrix.flatten().index_select(0, flat_places)
 
     @cached_property
     def over_items(self) -> "Bags":
         """The same bags, for a table that has one row for each item."""
-        return Bags(Consecutive(np.arange(len(self.index)), self.ragged.offsets), self.device)
+        item_numbers = np.arange(len(self.index))
+        return Bags(Consecutive(item_numbers, self.ragged.offsets), self.device)
 
-    # The next three have no gradient of their own. The autograd functions below are made of them.
+    # The next three methods have no gradient of their own. The autograd functions below are made of them.
 
     def weighted_sums(self, table: Tensor, weights: Tensor | None) -> Tensor:
         return _weighted_sums(table, self.index, self.offsets, weights)
@@ -114,7 +121,8 @@ class Bags:
         can_use_operator = len(self.index) > 0 and HAS_PRIVATE_DOT_PRODUCTS and kernels.run_on(table)
         if not can_use_operator:
             return (queries[self.bag].float() * table[self.index].float()).sum(1)
-        # The gradient of a weighted sum by its weights is these dot products, if the queries stand for `grad`.
+        # This operator is meant for a weighted sum's gradient with respect to its weights. It multiplies each item's
+        # row with its bag's `grad`. So with the queries as `grad`, it gives the dot products.
         products = torch.ops.aten._embedding_bag_per_sample_weights_backward(
             grad=queries,
             weight=table,
@@ -134,6 +142,7 @@ class Bags:
         by_row: Tensor | slice  # the order that puts the items of each row together
         if isinstance(self.ragged, Consecutive):
             by_row = slice(None)
+            # Each row has one item, except that spare rows at the table's end have none.
             row_offsets = torch.arange(rows + 1, device=self.device).clamp_(max=len(self.index))
         else:
             by_row = self.index.int().argsort(stable=True)
@@ -145,8 +154,12 @@ class Bags:
         table = values[0].contiguous() if terms == 1 else torch.cat(values)
         bags = self.bag[by_row]
         bag_count = len(self.ragged)
-        index = torch.stack([bags + term * bag_count for term in range(terms)], dim=1).flatten()  # [items * terms]
-        scales = None if weights is None else torch.stack(weights, dim=1)[by_row].flatten()
+        index_by_term = [bags + term * bag_count for term in range(terms)]
+        index = torch.stack(index_by_term, dim=1).flatten()  # [items * terms]
+        scales = None
+        if weights is not None:
+            item_weights = torch.stack(weights, dim=1)  # [items, terms]
+            scales = item_weights[by_row].flatten()
         return _weighted_sums(table, index, row_offsets * terms, scales)
 
 

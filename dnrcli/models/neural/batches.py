@@ -15,7 +15,10 @@ NUMBER_FIELDS = ("topic", "category", "identity", "row")
 
 @dataclass(frozen=True)
 class Phrases:
-    """Categories or keywords. A known one has a row in a trained table; a new one has row 0 and its own vector."""
+    """Categories or keywords.
+
+    A phrase that is known from training has a row in a trained table. A new phrase has row 0, and a vector in `extra`.
+    """
 
     rows: Numbers  # [phrases]
     extra: Numbers  # [phrases, word width]: the vector of each new phrase, and zero for a known one
@@ -25,15 +28,15 @@ class Phrases:
 class Articles:
     """A table with one row for each article. The fields that a network does not ask for are empty."""
 
-    title: Lists  # words; never empty in a network that reads words
-    abstract: Lists  # words
-    entities: Lists  # one for each word of the title; 0 for none
+    title: Lists  # word numbers; never empty in a network that reads words
+    abstract: Lists  # word numbers
+    entities: Lists  # for each word of the title, the entity that it mentions, or 0
     tags: Lists  # the words of the article's tags
-    tag_weights: Lists  # their TF-IDF
+    tag_weights: Lists  # the TF-IDF weight of each word in `tags`
     tokens: Lists  # for a pretrained encoder that is fine-tuned
     topic: Numbers  # the subcategory or else the category, as a position in `topics`
     category: Numbers  # a position in `topics`
-    identity: Numbers  # the article's row in a trained table; 0 for one that training did not meet
+    identity: Numbers  # the article's row in a trained table; 0 for an article that was not in training
     row: Numbers  # a position in `vectors`
     topics: Phrases
     vectors: Tensor | None = None  # from a pretrained encoder that is not fine-tuned, on the network's device
@@ -47,7 +50,10 @@ class Articles:
         return replace(self, **lists, **numbers)
 
     def extended(self, more: "Articles") -> "Articles":
-        """These rows and then those of `more`, whose `topics` and `vectors` are kept and so must serve all rows."""
+        """This table, followed by the rows of `more`.
+
+        The result takes `topics` and `vectors` from `more`, so those two must cover the rows of both tables.
+        """
         lists: dict[str, Lists] = {
             name: Ragged.concatenate([getattr(self, name), getattr(more, name)]) for name in LIST_FIELDS
         }
@@ -62,7 +68,7 @@ class Batch:
     """Requests, one in each row, and the table of the articles that they refer to."""
 
     articles: Articles
-    user: Numbers  # 0 for a user that training did not meet
+    user: Numbers  # the user's row in a trained table; 0 for a user who was not in training
     history: Lists  # rows of `articles`, oldest first
     candidates: Lists  # rows of `articles`
     interest: Lists  # the reader's keywords or categories, as positions in `keywords`
@@ -81,6 +87,9 @@ class Batch:
         )
 
     def compact(self) -> "Batch":
-        """The same requests with a table of only the articles that they name. Its last row may be repeated."""
+        """The same requests, with a table of only the articles that they use.
+
+        `rounded_up` repeats the table's last row, so that tables of only a few different sizes occur.
+        """
         distinct, history, candidates = compact(self.history, self.candidates, len(self.articles))
         return replace(self, articles=self.articles.take(rounded_up(distinct)), history=history, candidates=candidates)

@@ -19,7 +19,7 @@ from dnrcli.models.neural.vocabulary import Vocabulary
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 from dnrcli.text.tfidf import as_matrix
 
-_ABSTRACT_WORDS = 50  # the most that are read
+_ABSTRACT_WORDS = 50  # a longer abstract is cut to this many words
 
 
 class NetworkInputs:
@@ -41,7 +41,7 @@ class NetworkInputs:
         self.needs = network.needs
         self.network = network
         self.sentences = sentences
-        self.encodings = Encodings(catalogue, self._append)  # knows each article's row, and appends a missing one
+        self.encodings = Encodings(catalogue, self._append)  # maps articles to rows; calls `_append` for new articles
         self._known_users = Ids(vocabulary.users)
         # The network's number for each of the catalogue's readers. The extra last entry serves the anonymous reader -1.
         self._user_of_reader = np.zeros(1, np.int32)
@@ -66,7 +66,10 @@ class NetworkInputs:
         )
 
     def _interests(self, requests: Requests) -> tuple[Ragged, Phrases]:
-        """Each reader's interest as positions among phrases, and the phrases: given keywords, or else categories."""
+        """A list of phrase positions for each request, and the phrases that they refer to.
+
+        The phrases are the requests' keywords. Without keywords, they are categories, taken from each history.
+        """
         if not requests.keywords:
             return self.catalogue.interests(Histories.of(requests.history)), self._current_topics()
         if requests.keywords not in self._last_keywords:
@@ -77,17 +80,18 @@ class NetworkInputs:
         return Ragged(positions, offsets), self._last_keywords[requests.keywords]
 
     def users(self, readers: np.ndarray) -> np.ndarray:
-        """The network's number for each reader. It is 0 for one that training did not meet."""
+        """The network's number for each reader. It is 0 for a reader who was not in training."""
         if not len(self._known_users):
             return np.zeros(len(readers), np.int32)
         mapped = len(self._user_of_reader) - 1  # the catalogue's readers that have an entry so far
         if mapped < len(self.catalogue.readers):
-            new = self._known_users.numbers(self.catalogue.readers.names[mapped:]) + 1  # unknown, -1, becomes 0
+            new_names = self.catalogue.readers.names[mapped:]
+            new = self._known_users.numbers(new_names) + 1  # an unknown name gives -1, which becomes 0
             self._user_of_reader = np.insert(self._user_of_reader, mapped, new)
         return self._user_of_reader[readers]
 
     def _current_topics(self) -> Phrases:
-        if len(self._topics.rows) < len(self.catalogue.topics):
+        if len(self._topics.rows) < len(self.catalogue.topics):  # the catalogue has gained topics
             self._topics = self._phrases(self.catalogue.topics.names)
         return self._topics
 
@@ -95,7 +99,7 @@ class NetworkInputs:
         self.articles = self.articles.extended(self._describe(articles, first_row=len(self.articles)))
 
     def _phrases(self, names: pl.Series) -> Phrases:
-        rows = numbers_of(names, self.vocabulary.topics) + 1  # 0 for an unknown one
+        rows = numbers_of(names, self.vocabulary.topics) + 1  # 0 for an unknown phrase
         extra = np.zeros((len(names), self.vocabulary.word_width), np.float32)
         new = (rows == 0) & (names != "").to_numpy()
         if new.any():
@@ -108,12 +112,15 @@ class NetworkInputs:
             return self.sentences.encode(names.to_list(), queries=True)
         words = self.network.words
         width = self.vocabulary.word_width
-        known_words = torch.cat([words.weight.detach(), words.fixed[:-1]])  # the last row is for unknown words
+        # `weight` has the trained words, and `fixed` the others. The last row of `fixed` is for unknown words.
+        known_words = torch.cat([words.weight.detach(), words.fixed[:-1]])
         vectors = known_words.cpu().numpy()[:, :width]
         missing_columns = width - vectors.shape[1]  # LibFM's word vectors are narrower
-        return self.vocabulary.phrase_vectors(names, np.pad(vectors, ((0, 0), (0, missing_columns))))
+        full_width_vectors = np.pad(vectors, ((0, 0), (0, missing_columns)))
+        return self.vocabulary.phrase_vectors(names, full_width_vectors)
 
     def _describe(self, articles: np.ndarray, first_row: int) -> Articles:
+        """The network's inputs for these articles. They will follow `first_row` earlier rows in `self.articles`."""
         news = self.catalogue.news[articles]
         nothing = Ragged.empty(len(articles))
         described = Articles(
@@ -126,7 +133,7 @@ class NetworkInputs:
             row=first_row + np.arange(len(articles)),
             topic=self.catalogue.topic[articles],
             category=self.catalogue.category[articles],
-            identity=numbers_of(news["news_id"], self.vocabulary.articles) + 1,
+            identity=numbers_of(news["news_id"], self.vocabulary.articles) + 1,  # 0 for an unknown article
             topics=self._current_topics(),
         )
         if not len(articles):
@@ -150,18 +157,20 @@ class NetworkInputs:
         return described
 
     def _with_sentences(self, described: Articles, sentences: SentenceEncoder, texts: list[str]) -> Articles:
-        if isinstance(encoder := self.network.encoder, FineTuned):
+        encoder = self.network.encoder
+        if isinstance(encoder, FineTuned):
             return replace(described, tokens=encoder.tokens(texts))
         new = torch.from_numpy(sentences.encode(texts)).to(self.network.device)
         old = self.articles.vectors
         return replace(described, vectors=new if old is None else torch.cat([old, new]))
 
     def _word_numbers(self, words: pl.Series) -> Ragged:
-        """For lists of words. An unknown word gets the number after the last known one."""
+        """Turn lists of words into lists of numbers. An unknown word gets the number after the last known word."""
         return numbered(words, self.vocabulary.words["word"], unknown=self.vocabulary.words.height)
 
     def _linked_entities(self, news: pl.DataFrame, words: pl.Series, title: Ragged) -> np.ndarray:
         """The entity at each word of each title; 0 where none is mentioned."""
+        # `entities` has a row for each entity of each article. Its column "index" is the article's row in `news`.
         entities = news.select("entities").with_row_index().explode("entities").unnest("entities")
         mentions = entities.explode("title_mentions").drop_nulls("title_mentions")
         linked = np.zeros(len(title.values), np.int32)
@@ -180,9 +189,9 @@ class NetworkInputs:
         tagger = self.vocabulary.tagger
         tfidf = self.vocabulary.tag_tfidf
         assert tagger and tfidf
-        words = self._word_numbers(self.vocabulary.tokenizer.words(tfidf.terms))
+        words = self._word_numbers(self.vocabulary.tokenizer.words(tfidf.terms))  # a list for each known tag
         share_of_each_word = 1 / np.maximum(words.lengths, 1)
-        columns = self.vocabulary.words.height + 1  # with one for unknown words
+        columns = self.vocabulary.words.height + 1  # the extra column is for unknown words
         shares = as_matrix(words, columns, share_of_each_word.repeat(words.lengths))  # [tags, words]
         matrix = tfidf.transform(tagger.documents(news)) @ shares  # sparse [articles, words]
         matrix.sort_indices()

@@ -25,8 +25,8 @@ def bags_of(lists: Lists, device: torch.device) -> Bags | PaddedBags:
 def positions(lists: Lists, rows: Numbers | None = None) -> Lists:
     """The same lists, with each value replaced by its position among all values. With `rows`, only those lists.
 
-    [[7, 3], [9]] gives [[0, 1], [2]]. They index a tensor that has a row for each value, such as a convolution's
-    output.
+    [[7, 3], [9]] gives [[0, 1], [2]]. The result indexes a tensor that has a row for each value, such as a
+    convolution's output.
     """
     if isinstance(lists, Padded):
         numbers = torch.arange(lists.mask.numel(), device=lists.mask.device).view(lists.mask.shape)
@@ -34,7 +34,8 @@ def positions(lists: Lists, rows: Numbers | None = None) -> Lists:
         return all_lists if rows is None else all_lists.take(rows)
     if rows is None:
         return Consecutive(np.arange(len(lists.values)), lists.offsets)
-    return Ragged.from_lengths(ranges(lists.offsets[rows], lists.lengths[rows]), lists.lengths[rows])
+    lengths = lists.lengths[rows]
+    return Ragged.from_lengths(ranges(lists.offsets[rows], lengths), lengths)
 
 
 def rows_of(table: Tensor, index: Numbers) -> Tensor:
@@ -48,8 +49,8 @@ def rows_of(table: Tensor, index: Numbers) -> Tensor:
 def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
     """The distinct values, and the lists as positions among those. All values are below `size`.
 
-    The shapes of padded lists must not depend on their values. So they get all numbers below `size`, or all their
-    values with the repeats, whichever are fewer.
+    For padded lists, no shape may depend on the values, so repeats cannot be removed. The first result is then either
+    all numbers below `size`, or all the lists' values with their repeats, whichever is shorter.
     """
     if not isinstance(lists, Padded):
         distinct, numbers = renumber(lists.values, size)
@@ -60,7 +61,7 @@ def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
 
 
 def rounded_up(rows: np.ndarray) -> np.ndarray:
-    """`rows`, with the last repeated up to one of a few counts. Each new shape of a matrix product costs time."""
+    """Pad `rows` to one of a few lengths, by repeating its last entry. Each new shape of a matrix product is slow."""
     return np.pad(rows, (0, spare_rows(len(rows))), "edge")
 
 
@@ -93,14 +94,20 @@ def windows(texts: Lists, shifts: list[int]) -> Lists:
     outside = -1  # in place of a word; `outside * taps + tap` is negative for every tap
     if isinstance(texts, Padded):
         _, longest = texts.mask.shape
-        words = F.pad(texts.table.masked_fill(~texts.mask, outside), (reach, reach), value=outside)
-        by_tap = [words.narrow(1, reach + shift, longest) * taps + tap for tap, shift in enumerate(shifts)]
-        return Padded.with_holes(torch.stack(by_tap, 2).flatten(0, 1))
-    # All texts in one line, with `reach` empty cells before, between and after them
-    cells = np.arange(len(texts.values)) + reach * (texts.rows() + 1)
+        words = texts.table.masked_fill(~texts.mask, outside)
+        words = F.pad(words, (reach, reach), value=outside)
+        by_tap = []
+        for tap, shift in enumerate(shifts):
+            shifted_words = words.narrow(dim=1, start=reach + shift, length=longest)  # [texts, longest]
+            by_tap.append(shifted_words * taps + tap)
+        by_position = torch.stack(by_tap, 2).flatten(0, 1)  # [texts * longest, taps]
+        return Padded.with_holes(by_position)  # it treats negative values as padding
+    # `line` holds all texts, with a gap of `reach` cells before, between and after them. A cell holds `word * taps`.
+    gaps_before = texts.rows() + 1  # for each word
+    cells = np.arange(len(texts.values)) + reach * gaps_before  # each word's place in `line`
     line = np.full(len(texts.values) + reach * (len(texts) + 1), outside * taps)
     line[cells] = texts.values * taps
     columns = [line[cells + shift] + tap for tap, shift in enumerate(shifts)]
-    rows = np.stack(columns, axis=1).ravel()
+    rows = np.stack(columns, axis=1).ravel()  # [positions * taps]
     taps_inside = np.sum([column >= 0 for column in columns], axis=0)  # for each position
     return Ragged.from_lengths(rows[rows >= 0], taps_inside)

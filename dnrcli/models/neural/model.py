@@ -36,22 +36,22 @@ from dnrcli.text.sentence_model import SentenceModel
 from dnrcli.text.sentences import SentenceEncoder, article_texts, encoder_name
 from dnrcli.text.vectors import WordVectors
 
-_VALIDATION_LISTS = 20_000  # the most that one validation scores, of an impression log
-_VALIDATION_CLICKS = 2000  # and of a click log
+_VALIDATION_LISTS = 20_000  # the most lists that one validation scores on an impression log
+_VALIDATION_CLICKS = 2000  # the most clicks that one validation scores on a click log
 _VALIDATION_SECONDS = 20  # roughly the longest that one validation on a click log may take
 _ENTITY_WIDTH = 100  # of entity vectors, if the data set has none
 
 
 def pretrained_encoder(settings: NetworkSettings) -> str | None:
-    """Its name, or None if the network uses word vectors. `--encoder words` asks for those explicitly."""
+    """The encoder's name, or None if the network uses word vectors. `--encoder words` asks for those explicitly."""
     name = getattr(settings, "encoder", None)
     return None if name == WORDS else name
 
 
 class NetworkModel(Recommender):
-    seeded = True
-    distributed = True
-    uses_validation = True  # the number of epochs, on the validation days
+    seeded = True  # another seed gives another model
+    distributed = True  # several processes can train it together
+    uses_validation = True  # the validation days decide the number of epochs
     network: Network
     vocabulary: Vocabulary
     sizes: Sizes
@@ -81,7 +81,8 @@ class NetworkModel(Recommender):
             sentences.encode(article_texts(needed_news))
 
     def _find_encoder(self) -> SentenceEncoder | None:
-        if not self.sentences and (name := pretrained_encoder(self.settings)):
+        name = pretrained_encoder(self.settings)
+        if name and not self.sentences:
             self.sentences = SentenceEncoder(EncoderSpec.find(encoder_name(name)), self.options.device)
         return self.sentences
 
@@ -107,9 +108,9 @@ class NetworkModel(Recommender):
 
     def refit(self, past: Past) -> Facts:
         """Train anew, for as many epochs as validation found best."""
-        checkpoint = self.options.checkpoint and self.options.checkpoint.second_stage()
+        checkpoint = self.options.checkpoint.second_stage() if self.options.checkpoint else None
         with reproducible(choose_device(self.options.device), self.options.seed):
-            record = self.trainer(past).run(None, checkpoint, self._best_epoch)  # without validation
+            record = self.trainer(past).run(validate=None, checkpoint=checkpoint, epochs=self._best_epoch)
         return {"refit_steps": record.step, "stopped": record.stopped}
 
     def _validation(self, valid: Past) -> Callable[[], float] | None:
@@ -129,6 +130,7 @@ class NetworkModel(Recommender):
             if is_large:
                 release_memory()
             try:
+                # Under the protocol FROZEN, the session is told of no events while it scores.
                 return scoring.score(sample, NetworkSession(self.network, inputs), FROZEN).mean()
             except scoring.NotFinite:
                 return np.nan
@@ -146,12 +148,13 @@ class NetworkModel(Recommender):
         tagger = corpus.tagger if "tags" in needs else None
         if sentences:
             _, sentence_width = sentences.encode([""]).shape
-            vectors = WordVectors.none(sentence_width)
+            vectors = WordVectors.none(sentence_width)  # an empty table, which only gives the width
         else:
             vectors = corpus.word_vectors
         self.vocabulary = Vocabulary.fit(train, self.settings.history, vectors, needs, tagger)
         vocabulary = self.vocabulary
-        word_vectors = _rows_or_zeros(vectors.matrix, numbers_of(vocabulary.words["word"], vectors.words))
+        vector_rows = numbers_of(vocabulary.words["word"], vectors.words)  # -1 for a word without a vector
+        word_vectors = _rows_or_zeros(vectors.matrix, vector_rows)
         entity_vectors = None if sentences else self._entity_vectors(train.catalogue.entity_vectors)
         self.sizes = Sizes(
             trained_words=int(vocabulary.words["trained"].sum()),
@@ -200,6 +203,7 @@ class NetworkModel(Recommender):
         return NetworkInputs(catalogue, self.vocabulary, self.settings, self.network, self.sentences)
 
     def sentence_encoder(self) -> SentenceEncoder | None:
+        """None if the encoder is fine-tuned, because then the network runs its own changed copy."""
         return None if getattr(self.settings, "fine_tune", 0) else self.sentences
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> NetworkSession:
@@ -207,7 +211,8 @@ class NetworkModel(Recommender):
 
     def save(self, folder: Path) -> None:
         self.vocabulary.save(folder)
-        (folder / "sizes.json").write_text(json.dumps(asdict(self.sizes)))
+        sizes = asdict(self.sizes)
+        (folder / "sizes.json").write_text(json.dumps(sizes))
         write_tensors(self.network.state_dict(), folder / "weights.safetensors")
         if self.sentences:
             self.sentences.spec.save(folder)
@@ -215,16 +220,18 @@ class NetworkModel(Recommender):
     def load(self, folder: Path) -> None:
         self.sizes = Sizes(**json.loads((folder / "sizes.json").read_bytes()))
         self.vocabulary = Vocabulary.load(folder, self.architecture.needs, self.sizes.word_width)
-        if name := pretrained_encoder(self.settings):
+        name = pretrained_encoder(self.settings)
+        if name:
             self.sentences = SentenceEncoder(EncoderSpec.load(name, folder), self.options.device)
         with torch.random.fork_rng(devices=[]):  # the random first weights must not disturb the caller's generator
             self.network = self._build()
         stored = safetensors.torch.load_file(folder / "weights.safetensors")
-        self.network.load_state_dict(with_current_names(stored, self.network.state_dict().keys()))
+        renamed = with_current_names(stored, self.network.state_dict().keys())  # an older model has other names
+        self.network.load_state_dict(renamed)
 
 
 def _rows_or_zeros(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A negative row gives zeros."""
+    """`matrix[rows]`, but a negative row number gives zeros."""
     return np.where(rows[:, None] >= 0, matrix[rows], np.float32(0))
 
 
@@ -240,11 +247,12 @@ def _earlier_clicks(train: Past, inputs: NetworkInputs) -> tuple[np.ndarray, np.
     readers = impressions.user[first_impressions].repeat(histories.lengths)
 
     def pairs(readers: np.ndarray, articles: np.ndarray) -> np.ndarray:
-        """One number for each reader and article."""
+        """Encode each pair of a reader and an article as one number."""
         return readers * np.int64(len(train.catalogue)) + articles
 
     clicked = impressions.candidates.values[impressions.labels.values]
-    labels = pairs(impressions.user.repeat(impressions.labels.sums()), clicked)
+    reader_of_click = impressions.user.repeat(impressions.labels.sums())
+    labels = pairs(reader_of_click, clicked)
     is_no_label = ~np.isin(pairs(readers, histories.values), labels)
     rows = inputs.encodings.rows(histories.values[is_no_label])
     return inputs.users(readers[is_no_label]), inputs.articles.identity[rows]

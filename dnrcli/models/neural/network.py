@@ -37,7 +37,7 @@ class NetworkSettings(Schedule):
 class EncoderSettings(NetworkSettings):
     """The settings of a network that takes article vectors, and so has the argument `encoder`."""
 
-    WITH_ENCODER: ClassVar[dict[str, float]] = {"learning_rate": 1e-3}  # the defaults that a pretrained one changes
+    WITH_ENCODER: ClassVar[dict[str, float]] = {"learning_rate": 1e-3}  # the defaults with a pretrained encoder
 
     encoder: str | None = setting(None, "a pretrained sentence encoder's name or folder; auto is the model's own")
     fine_tune: int = setting(0, "top layers of that encoder that are trained too", low=0)
@@ -51,7 +51,7 @@ class EncoderSettings(NetworkSettings):
 class Sizes:
     """The sizes of a network's tables, which the training data decides."""
 
-    trained_words: int  # those that occur in training
+    trained_words: int  # the words that occur in training
     words: int
     word_width: int
     topics: int  # categories and subcategories
@@ -69,11 +69,12 @@ class Start:
     words: Tensor  # [words, word width]
     topics: Tensor  # [topics, word width]
     entities: Tensor | None  # [entities, entity width]
-    earlier_clicks: Callable[[], tuple[np.ndarray, np.ndarray]]  # users and article identities, from before training
+    # This gives the clicks from before the training days as two arrays: each click's user number and article number.
+    earlier_clicks: Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 class Network(nn.Module):
-    """A scorer over a news encoder. One that reads words itself has no encoder, and overrides `encode_news`."""
+    """A scorer over a news encoder. A network that reads words itself has no encoder, and overrides `encode_news`."""
 
     Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
     needs: ClassVar[frozenset[str]] = frozenset()  # its optional inputs: abstract, entities, tags, identities
@@ -94,7 +95,7 @@ class Network(nn.Module):
                 module.start(start.topics, start.entities)
 
     def encode_news(self, articles: Articles) -> Encoded:
-        """All that does not depend on the reader. Each tensor has a row for each article, or for each word."""
+        """Compute all that does not depend on the reader. Each tensor has a row for each article, or for each word."""
         return (self.encoder(articles, self.words),)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
@@ -107,19 +108,27 @@ class Network(nn.Module):
 
     @property
     def built_in(self) -> bool:
-        """Whether it is one of dnr's own. Only those get padded batches by default, and merged requests."""
+        """Whether this network is a part of dnr, and not a user's class.
+
+        Only built-in networks train on padded batches by default, and have one reader's requests scored together.
+        """
         return type(self).__module__.startswith(f"{__package__}.")
 
     def bags(self, rows: Lists) -> Bags | PaddedBags:
+        """An object that sums, averages or attends over the table rows that each of these lists names."""
         return bags_of(rows, self.device)
 
     def tensor(self, array: Numbers) -> Tensor:
         return tensor(array, self.device)
 
     def attended_match(self, vectors: Tensor, batch: Batch) -> Tensor:
-        """[candidates]: each candidate's vector times the history's mean, which is weighted by attention from it."""
+        """[candidates]: each candidate's dot product with a mean of the history, weighted by attention.
+
+        The candidate is the attention's query. `vectors` has a row for each of the batch's articles.
+        """
         candidates = rows_of(vectors, batch.candidates.values)
-        history_of_each = batch.history.take(batch.candidates.rows())
+        request_of_candidate = batch.candidates.rows()
+        history_of_each = batch.history.take(request_of_candidate)
         readers = self.bags(history_of_each).attend(candidates, vectors)  # [candidates, width]
         return (readers * candidates).sum(1)
 
@@ -154,7 +163,7 @@ class TwoTower(Network):
         return self.bags(batch.candidates).dot(self.readers(news, batch), article_vectors)
 
     def offer(self, news: Encoded, rows: Tensor) -> Encoded:
-        """What `score_offered` needs of the articles of a pool. It is kept for many requests."""
+        """Select what `score_offered` needs of a pool's articles, which are `rows`. The caller caches the result."""
         article_vectors, *_ = news
         return (article_vectors[rows],)
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from dnrcli.core.ragged import Ragged
 from dnrcli.models.neural.bags import tensor
 
-_HOLE = -1  # in a cell after the end of its list
+_HOLE = -1  # the value of a hole, which is a cell after the end of its list
 _HOLE_LOGIT = -1e9  # with minus infinity, an empty list's softmax would be NaN
 
 
@@ -87,7 +87,10 @@ class PaddedBags:
         self.index = lists.values
 
     def _rows(self, count: int) -> Tensor:
-        """`index`, with the holes spread over all `count` rows. If one row got them all, its gradient would be slow."""
+        """`index`, but the holes point to many different rows of a table that has `count` rows.
+
+        The holes are masked later, so any row will do. If all pointed to row 0, summing its gradient would be slow.
+        """
         any_rows = torch.arange(len(self.index), device=self.index.device) % count
         return self.index.where(self.mask.flatten(), any_rows)
 
@@ -103,12 +106,14 @@ class PaddedBags:
         return items.unflatten(0, self.mask.shape)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        """[bags, width]. `weights` has one for each item."""
+        """[bags, width]. `weights` is [items]."""
         masked_weights = self.mask if weights is None else self._grid(weights) * self.mask
         scales = masked_weights.to(table.dtype)  # [bags, longest]
         if self.lists.consecutive or scales.requires_grad:
-            return (scales[:, None] @ self._grid(self.each(table))).squeeze(1)
-        return F.embedding_bag(self._grid(self._rows(len(table))), table, mode="sum", per_sample_weights=scales)
+            rows = self._grid(self.each(table))  # [bags, longest, width]
+            return (scales[:, None] @ rows).squeeze(1)
+        row_numbers = self._grid(self._rows(len(table)))  # [bags, longest]
+        return F.embedding_bag(row_numbers, table, mode="sum", per_sample_weights=scales)
 
     def mean(self, table: Tensor) -> Tensor:
         return self.sum(table) / self.lists.lengths.clamp(min=1)[:, None]
@@ -116,13 +121,14 @@ class PaddedBags:
     def max(self, table: Tensor) -> Tensor:
         rows = self._grid(self.each(table))  # [bags, longest, width]
         peaks = rows.masked_fill(~self.mask[..., None], _HOLE_LOGIT).max(1).values
-        is_not_empty = self.mask[:, :1]
+        is_not_empty = self.mask[:, :1]  # a list is empty if its first cell is a hole
         return peaks * is_not_empty
 
     def dot(self, queries: Tensor, table: Tensor) -> Tensor:
         """[items]: each item's row times its bag's query. `queries` is [bags, width]."""
         rows = self._grid(self.each(table))  # [bags, longest, width]
-        return (rows @ queries.to(table.dtype)[..., None]).flatten().float()
+        query_columns = queries.to(table.dtype)[..., None]  # [bags, width, 1]
+        return (rows @ query_columns).flatten().float()
 
     def attend(self, queries: Tensor, table: Tensor) -> Tensor:
         rows = self.each(table)  # gathered once, for the logits and for the sum
@@ -135,13 +141,15 @@ class PaddedBags:
 
     def spread(self, values: Tensor) -> Tensor:
         """From [bags, ...] to [items, ...]: each item gets its bag's row."""
-        return values[:, None].expand(*self.mask.shape, *values.shape[1:]).flatten(0, 1)
+        repeated = values[:, None].expand(*self.mask.shape, *values.shape[1:])  # [bags, longest, ...]
+        return repeated.flatten(0, 1)
 
     def pick(self, matrix: Tensor, columns: Tensor) -> Tensor:
         """[items]: `matrix[bag, columns[row]]`, for each item's bag and row.
 
+        For example, `matrix` is [readers, topics], and `columns` has each article's topic.
         It uses a one-hot product and not indexing, so that the gradient is summed in a fixed order.
         """
         wanted = self._grid(columns[self.index])  # [bags, longest]
-        one_hot = wanted[..., None] == torch.arange(matrix.shape[1], device=matrix.device)
+        one_hot = wanted[..., None] == torch.arange(matrix.shape[1], device=matrix.device)  # [bags, longest, columns]
         return (matrix[:, None] * one_hot).sum(2).flatten()

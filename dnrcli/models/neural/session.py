@@ -1,4 +1,4 @@
-"""A network at work. Each article is encoded once, when it is first needed."""
+"""Scores requests with a trained network. Each article is encoded once, when it is first needed."""
 
 from dataclasses import replace
 
@@ -19,22 +19,23 @@ _WORDS_AT_ONCE = 16_000
 _ITEMS_AT_ONCE = 12_000  # of histories and candidate lists
 _PAIRED_CANDIDATES = 64  # in one request, for a network that pairs each candidate with the history
 
-_GROWTH = 1.25  # of a table that is full
+_GROWTH = 1.25  # a full table is replaced by one with this many times the rows that it needs
 
 
 class _GrowingTable:
-    """A tensor with spare rows at its end. It is on the network's device, so core's arrays cannot serve."""
+    """A tensor with spare rows at its end. It stays on the network's device, so it cannot be a numpy array."""
 
     def __init__(self, like: Tensor) -> None:
         self._storage = like[:0]
-        self.rows = like[:0]  # those in use
+        self.rows = like[:0]  # the rows that are in use
 
     def append(self, rows: Tensor, expected: float) -> None:
         """`expected` is about how many more rows will follow soon."""
         used = len(self.rows)
         total = used + len(rows)
         if total > len(self._storage):
-            self._storage = self.rows.new_empty(int(_GROWTH * (total + expected)), *self.rows.shape[1:])
+            capacity = int(_GROWTH * (total + expected))
+            self._storage = self.rows.new_empty(capacity, *self.rows.shape[1:])
             self._storage[:used] = self.rows
         self._storage[used:total] = rows
         self.rows = self._storage[:total]
@@ -50,20 +51,21 @@ class NetworkSession(Session):
         self.history = inputs.settings.history
         self._tables: list[_GrowingTable] = []  # one for each tensor that `encode_news` gives
         self._encoded_articles = 0
-        self._offered: PoolRows[Encoded] = PoolRows(self._offer)
+        self._offered: PoolRows[Encoded] = PoolRows(self._offer)  # a cache of the encodings of a pool's articles
 
     def expect(self, articles: np.ndarray) -> None:
         self.inputs.encodings.rows(articles)  # adds them to the inputs, so that `_news` encodes them together
 
     def _news(self) -> Encoded:
-        """What the network makes of all the articles that the inputs have. The new ones are encoded now."""
+        """The encodings of all the articles in `inputs.articles`. Any new articles are encoded now."""
         if self._encoded_articles < len(self.inputs.articles):
             new = self.inputs.articles.take(slice(self._encoded_articles, None))
             words = new.title.lengths + new.abstract.lengths + new.tokens.lengths + 1  # never 0, even without text
             for span in spans(words, _WORDS_AT_ONCE):
                 articles = new.take(span)
                 encoded = self.network.encode_news(articles)
-                self._tables = self._tables or [_GrowingTable(like=rows) for rows in encoded]
+                if not self._tables:
+                    self._tables = [_GrowingTable(like=rows) for rows in encoded]
                 spans_to_come = words[span.stop :].sum() / words[span].sum()
                 for table, rows in zip(self._tables, encoded, strict=True):
                     table.append(rows, expected=spans_to_come * len(rows))
@@ -72,7 +74,7 @@ class NetworkSession(Session):
 
     @torch.inference_mode()
     def score(self, requests: Requests) -> np.ndarray:
-        """In float32.
+        """A float32 score for each candidate.
 
         dnr's own networks score each candidate by itself, so their lists can be split and merged to save time and
         memory. An outside network may compare a list's candidates with each other, and gets each list as it is.
@@ -81,17 +83,22 @@ class NetworkSession(Session):
         news = self._news()
         if not len(batch.candidates.values):
             return np.zeros(0, np.float32)
-        if self.network.built_in and self.network.pair_cost:
+        pairs_candidates_with_clicks = self.network.pair_cost > 0  # `pair_cost` is the memory for one such pair
+        if self.network.built_in and pairs_candidates_with_clicks:
             batch = _split_long_lists(batch)
         if len(batch) == 1:
             return self.network.score(news, batch).cpu().numpy()
         candidates = batch.candidates
-        order = np.lexsort((batch.history.sums(), batch.user))  # equal histories have equal sums, so they come together
+        # Sort the requests by user, and then by the sum of the history's numbers. That puts equal histories together.
+        order = np.lexsort((batch.history.sums(), batch.user))
         order = order[candidates.lengths[order] > 0]
         parts = []
-        for span in spans(self._costs(batch)[order], _ITEMS_AT_ONCE):
+        costs = self._costs(batch)[order]
+        for span in spans(costs, _ITEMS_AT_ONCE):
             part = batch.take(order[span])
-            parts.append(self.network.score(news, _merge_equal_readers(part) if self.network.built_in else part))
+            if self.network.built_in:
+                part = _merge_equal_readers(part)
+            parts.append(self.network.score(news, part))
         scores = np.empty(len(candidates.values), np.float32)
         original_places = ranges(candidates.offsets[order], candidates.lengths[order])
         scores[original_places] = torch.cat(parts).cpu().numpy()
@@ -99,18 +106,21 @@ class NetworkSession(Session):
 
     def _costs(self, batch: Batch) -> np.ndarray:
         """The memory that each request takes, counted in article vectors."""
-        pairs = (batch.history.lengths.max() + 1) * batch.candidates.lengths  # as if padded to the longest history
+        padded_history_length = batch.history.lengths.max() + 1  # never 0, even if all histories are empty
+        pairs = padded_history_length * batch.candidates.lengths
         return batch.history.lengths + batch.candidates.lengths + (self.network.pair_cost * pairs).astype(int)
 
     @torch.inference_mode()
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
+        """[requests, pool]: every request's score for every article of the pool."""
         if not isinstance(self.network, TwoTower) or not len(pool):
             return super().score_pool(requests, pool)
         rows = self.inputs.encodings.rows(pool)
         batch = self.inputs.batch(requests)
         news = self._news()
         offered, columns = self._offered.of(rows)  # cached, and may hold more articles than the pool
-        return self.network.score_offered(news, batch, offered).cpu().numpy().take(columns, axis=1)
+        scores = self.network.score_offered(news, batch, offered).cpu().numpy()  # [requests, offered articles]
+        return scores.take(columns, axis=1)
 
     def _offer(self, rows: np.ndarray) -> Encoded:
         assert isinstance(self.network, TwoTower)
@@ -120,7 +130,8 @@ class NetworkSession(Session):
 def _split_long_lists(batch: Batch) -> Batch:
     """The same candidates in the same order. A request with a long list is repeated, once for each piece of it."""
     candidates = batch.candidates
-    starts = np.flatnonzero(candidates.places() % _PAIRED_CANDIDATES == 0)
+    place_in_list = candidates.places()
+    starts = np.flatnonzero(place_in_list % _PAIRED_CANDIDATES == 0)  # where each piece starts among all candidates
     pieces = Ragged(candidates.values, np.append(starts, len(candidates.values)))
     without_candidates = replace(batch, candidates=Ragged.empty(len(batch)))  # so that `take` copies no long list
     request_of_piece = candidates.rows()[starts]

@@ -28,7 +28,7 @@ class Vocabulary:
     articles: pl.Series
     entities: pl.Series
     word_width: int
-    tagger: Tagger | None
+    tagger: Tagger | None  # gives each article its tags; None if the network reads no tags
     tag_tfidf: Tfidf | None
     tokenizer: Tokenizer
 
@@ -36,13 +36,16 @@ class Vocabulary:
     def fit(
         cls, train: Past, history: int, vectors: WordVectors, needs: frozenset[str], tagger: Tagger | None
     ) -> "Vocabulary":
-        """`history` is how many clicks of a history the network reads. `needs` is as in `Network`."""
+        """`history` is how many clicks of a history the network reads.
+
+        `needs` names the network's optional inputs: "abstract", "entities", "tags" or "identities".
+        """
         news = train.catalogue.news
         in_training = news[train.named_articles(history)]
         trained_words = _trained_words(in_training, vectors, needs, tagger).to_frame("word").with_columns(trained=True)
         words = vectors.table.join(trained_words, on="word", how="full", coalesce=True)
         words = words.with_columns(pl.col("count").fill_null(0), pl.col("trained").fill_null(False))
-        readers = np.unique(train.impressions.user)  # negative for an anonymous one
+        readers = np.unique(train.impressions.user)  # an anonymous reader has a negative number
         entities = news["entities"].explode().struct.field("id").drop_nulls().unique().sort()
         no_ids = pl.Series(dtype=pl.String)
         has_id_embeddings = "identities" in needs  # a vector for each user id and each article id
@@ -63,7 +66,8 @@ class Vocabulary:
         """The mean vector of each category's or keyword's words."""
         known = WordVectors(self.words.select("word", "count"), word_vectors, origin="")
         counts = {word: count for word, count in known.counts.items() if count}
-        return known.mean(self.tokenizer.category_words(names, counts))
+        words_of_names = self.tokenizer.category_words(names, counts)  # the counts help to split "newspolitics"
+        return known.mean(words_of_names)
 
     def save(self, folder: Path) -> None:
         self.words.write_parquet(folder / "words.parquet")
@@ -97,7 +101,7 @@ def _trained_words(news: pl.DataFrame, vectors: WordVectors, needs: frozenset[st
     if not len(vectors.words):  # a pretrained encoder reads the text
         return pl.Series(dtype=pl.String)
     if tagger:
-        texts = tagger.documents(news).list.join(" ; ")
+        texts = tagger.documents(news).list.join(" ; ")  # each article's tags, as one text
     elif "abstract" in needs:
         texts = news["title"] + "\n" + news["abstract"]
     else:

@@ -1,7 +1,7 @@
 """Fast versions of the layers that torch runs slowly on a CPU. Each also has a plain version, in torch's own functions.
 
 The fast versions are tested and timed on x86-64 only. Every other processor, and every GPU, runs the plain ones.
-A layer imports its kernel when it first runs, because numba is slow to load.
+A layer imports its fast version (its kernel) only when it first runs, because numba is slow to load.
 """
 
 import platform

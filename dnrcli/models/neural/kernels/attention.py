@@ -1,8 +1,11 @@
 """Multi-head self-attention within short sequences that are packed end to end.
 
 A row holds its heads interleaved: the first number of every head, then the second of every head, and so on. So one
-`Vector` of `heads` numbers serves all heads at once, and each value below, such as one weight, is such a vector.
-All arrays are flat. `lanes` is a tuple with one item for each head; see lanes.py.
+SIMD vector of `heads` numbers serves all heads at once, and each value below, such as one weight, is such a vector.
+
+All arrays are flat. `load(array, start, lanes)` reads the vector that begins at `array[start]`, `store` writes a
+vector, and `repeated` makes a vector from a single number. `lanes` is a tuple of which only the length matters: it
+tells numba's compiler the number of heads.
 """
 
 import numpy as np
@@ -52,7 +55,8 @@ class PackedAttention(torch.autograd.Function):
         if isinstance(ctx.sequences, Consecutive):  # each item has a row of its own
             return item_grad, None, None
         # Items may share a row. Each row's gradient is the sum over its items.
-        single_items = Bags(Ragged(ctx.sequences.values, np.arange(items + 1)), table.device)
+        lists_of_one = Ragged(ctx.sequences.values, offsets=np.arange(items + 1))
+        single_items = Bags(lists_of_one, table.device)
         table_grad = single_items.scatter(rows=len(table), values=[item_grad], weights=None)
         return table_grad, None, None
 
@@ -80,14 +84,14 @@ def _backward(
     for sequence in prange(len(offsets) - 1):
         start = offsets[sequence]
         stop = offsets[sequence + 1]
-        _differentiate(
-            table, index[start:stop], grad[start * width :], item_grad[start * _PARTS * width :], width, lanes
-        )
+        sequence_grad = grad[start * width :]
+        sequence_item_grad = item_grad[start * _PARTS * width :]
+        _differentiate(table, index[start:stop], sequence_grad, sequence_item_grad, width, lanes)
 
 
 @compiled
 def _attend(table: np.ndarray, rows: np.ndarray, out: np.ndarray, width: int, lanes: Lanes) -> None:
-    """For one sequence, whose items are these rows of the table."""
+    """Write the attention's output for one sequence, whose items are these rows of the table."""
     queries, keys, values = _queries_keys_and_values(table, rows, width, lanes)
     weights = _attention_weights(queries, keys, len(rows), width, lanes)
     _weighted_sums(weights, values, out, out_stride=width, width=width, lanes=lanes, transposed=False)
@@ -97,14 +101,14 @@ def _attend(table: np.ndarray, rows: np.ndarray, out: np.ndarray, width: int, la
 def _differentiate(
     table: np.ndarray, rows: np.ndarray, grad: np.ndarray, out: np.ndarray, width: int, lanes: Lanes
 ) -> None:
-    """For one sequence. `out` gets, for each item, the gradients of its query, its key and its value."""
+    """The backward pass of one sequence. `out` gets the gradients of each item's query, key and value."""
     heads = len(lanes)
     length = len(rows)
     queries, keys, values = _queries_keys_and_values(table, rows, width, lanes)
     output_grad = np.empty(length * width, np.float32)
     for start in range(0, length * width, heads):  # a copy in float32
         store(output_grad, start, load(grad, start, lanes))
-    weights = _attention_weights(queries, keys, length, width, lanes)  # again: that is quicker than keeping them
+    weights = _attention_weights(queries, keys, length, width, lanes)  # recomputing is quicker than keeping them
     weight_grad = _dot_products(output_grad, values, length, width, lanes)
     logit_grad = _through_softmax(weight_grad, weights, length, width, lanes)
     stride = _PARTS * width
@@ -137,7 +141,7 @@ def _dot_products(first: np.ndarray, second: np.ndarray, length: int, width: int
     out = np.empty(length * length * heads, np.float32)
     for row in range(length):
         for other in range(0, length, 2):  # two sums at a time, because each addition must wait for the one before
-            next_other = min(other + 1, length - 1)  # of an odd number of rows, the last is done twice
+            next_other = min(other + 1, length - 1)  # if `length` is odd, the last row is done twice
             total = repeated(0, lanes)
             next_total = repeated(0, lanes)
             for column in range(0, width, heads):
@@ -154,9 +158,10 @@ def _attention_weights(queries: np.ndarray, keys: np.ndarray, length: int, width
     """[length, length, heads]: in each row, the softmax of the dot products divided by the root of a head's width."""
     heads = len(lanes)
     weights = _dot_products(queries, keys, length, width, lanes)
-    scale = repeated((heads / width) ** 0.5, lanes)
+    scale = repeated((heads / width) ** 0.5, lanes)  # 1 / sqrt(head width)
+    row_size = length * heads
     for row in range(length):
-        cells = range(row * length * heads, (row + 1) * length * heads, heads)
+        cells = range(row * row_size, (row + 1) * row_size, heads)  # where each vector of this row starts
         largest = repeated(-np.inf, lanes)
         for cell in cells:
             largest = maximum(load(weights, cell, lanes), largest)
@@ -175,14 +180,16 @@ def _attention_weights(queries: np.ndarray, keys: np.ndarray, length: int, width
 def _through_softmax(grad: np.ndarray, weights: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
     """From the gradient of the attention weights to that of the dot products. It overwrites `grad`, and gives it."""
     heads = len(lanes)
-    scale = repeated((heads / width) ** 0.5, lanes)
+    scale = repeated((heads / width) ** 0.5, lanes)  # 1 / sqrt(head width)
+    row_size = length * heads
     for row in range(length):
-        cells = range(row * length * heads, (row + 1) * length * heads, heads)
-        mean = repeated(0, lanes)
+        cells = range(row * row_size, (row + 1) * row_size, heads)  # where each vector of this row starts
+        mean = repeated(0, lanes)  # the row's mean gradient, weighted by the attention weights
         for cell in cells:
             mean = mean + load(weights, cell, lanes) * load(grad, cell, lanes)
         for cell in cells:
-            store(grad, cell, (load(grad, cell, lanes) - mean) * load(weights, cell, lanes) * scale)
+            centred_grad = load(grad, cell, lanes) - mean
+            store(grad, cell, centred_grad * load(weights, cell, lanes) * scale)
     return grad
 
 
@@ -207,7 +214,8 @@ def _weighted_sums(
             total = repeated(0, lanes)
             next_total = repeated(0, lanes)
             for other in range(length):
-                weight = load(weights, (row * row_step + other * other_step) * heads, lanes)
+                cell = row * row_step + other * other_step  # [row, other], or [other, row] if transposed
+                weight = load(weights, cell * heads, lanes)
                 total = total + weight * load(values, other * width + column, lanes)
                 next_total = next_total + weight * load(values, other * width + next_column, lanes)
             store(out, row * out_stride + column, total)

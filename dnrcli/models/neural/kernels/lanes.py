@@ -37,10 +37,11 @@ _FUSED = ("contract",)  # lets LLVM make one instruction of a product and a sum
 _ALIGNMENT = 2  # bytes, the size of a bfloat16: a vector may start at any element of an array
 
 _BFLOAT_SHIFT = 16  # a bfloat16 is the upper half of a float32
-_HALF_A_BFLOAT_STEP = 0x7FFF  # added before the lower half is cut off, it rounds to the nearest
+_HALF_A_BFLOAT_STEP = 0x7FFF  # adding this before the lower half is cut off rounds to the nearest bfloat16
 _EXPONENT_BIAS = 127  # of a float32
 _MANTISSA_BITS = 23
-_LARGEST_EXPONENT = 80.0  # `exp` of more would be near the end of float32
+_LOG_2 = math.log(2)
+_LARGEST_EXPONENT = 80.0  # `exp` clips its argument to this, because float32 overflows at exp(89)
 _TAYLOR_OF_EXP = [1 / math.factorial(power) for power in range(7, -1, -1)]  # the highest power first
 
 
@@ -130,7 +131,7 @@ def repeated(typing: TypingContext, value_type: types.Number, lanes: types.UniTu
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
         value, _lanes = arguments
         in_first_lane = builder.insert_element(_constant(_FLOAT, count, 0), value, _INT(0))
-        from_first_lane = _constant(_INT, count, 0)
+        from_first_lane = _constant(_INT, count, 0)  # for each lane of the result, the lane that it is copied from
         return builder.shuffle_vector(in_first_lane, in_first_lane, from_first_lane)
 
     return Vector(count)(types.float32, lanes), emit
@@ -164,17 +165,22 @@ def exp(typing: TypingContext, vector: Vector) -> Definition:
         highest = number(_LARGEST_EXPONENT)
         x = builder.select(builder.fcmp_ordered("<", x, lowest), lowest, x)
         x = builder.select(builder.fcmp_ordered(">", x, highest), highest, x)
+        # LLVM names its rounding function after the vector's type, as in "llvm.rint.v16f32".
         signature = ir.FunctionType(floats, [floats])
         round_to_integer = cgutils.get_or_insert_function(builder.module, signature, f"llvm.rint.v{count}f32")
-        power = builder.call(round_to_integer, [builder.fmul(x, number(1 / math.log(2)))])
-        rest = builder.fsub(x, builder.fmul(power, number(math.log(2)), flags=_FUSED), flags=_FUSED)
+        x_over_log_2 = builder.fmul(x, number(1 / _LOG_2))
+        power = builder.call(round_to_integer, [x_over_log_2])
+        power_times_log_2 = builder.fmul(power, number(_LOG_2), flags=_FUSED)
+        rest = builder.fsub(x, power_times_log_2, flags=_FUSED)
         series = number(0)
         for coefficient in _TAYLOR_OF_EXP:  # Horner's scheme
-            series = builder.fadd(builder.fmul(series, rest, flags=_FUSED), number(coefficient), flags=_FUSED)
+            series = builder.fmul(series, rest, flags=_FUSED)
+            series = builder.fadd(series, number(coefficient), flags=_FUSED)
         # 2**power is the float32 whose exponent is `power` and whose mantissa is 0.
         integer_power = builder.fptosi(power, ir.VectorType(_INT, count))
         exponent = builder.add(integer_power, _constant(_INT, count, _EXPONENT_BIAS))
-        two_to_the_power = builder.bitcast(builder.shl(exponent, _constant(_INT, count, _MANTISSA_BITS)), floats)
+        bits = builder.shl(exponent, _constant(_INT, count, _MANTISSA_BITS))
+        two_to_the_power = builder.bitcast(bits, floats)
         return builder.fmul(series, two_to_the_power)
 
     result_type = vector
@@ -197,7 +203,7 @@ def _define_operator(python_operator: Callable[..., object], llvm_instruction: s
 
     @overload(python_operator)
     def choose(first: object, second: object) -> object:
-        """numba asks with the operands' types. None leaves them to its other overloads."""
+        """numba calls this with the operands' types. If the result is None, it tries its other overloads."""
         return for_vectors if isinstance(first, Vector) else None
 
 

@@ -1,6 +1,9 @@
 """A 3 x 3 x 3 convolution, followed by max pooling of that size.
 
 Only the voxel that won a pool has a gradient, and that is one in 27. The backward pass here visits only those voxels.
+
+A voxel's *window* is the 3 x 3 x 3 voxels that a filter reads for it. A window is nine *lines*. A line is three voxels
+that follow each other in memory, so `load` and `store` can move it with all its channels as one SIMD vector.
 """
 
 import numpy as np
@@ -22,7 +25,8 @@ class PooledConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Context, cubes: Tensor, weight: Tensor) -> Tensor:
-        convolved = F.conv3d(cubes.movedim(-1, 1), weight.to(cubes.dtype), padding=1)
+        channels_first = cubes.movedim(-1, 1)  # as torch expects them
+        convolved = F.conv3d(channels_first, weight.to(cubes.dtype), padding=1)
         pooled, winners = F.max_pool3d(convolved, SIDE, ceil_mode=True, return_indices=True)
         ctx.save_for_backward(cubes, weight, winners.movedim(1, -1).contiguous())
         return pooled.movedim(1, -1)
@@ -34,15 +38,17 @@ class PooledConvolution(torch.autograd.Function):
         bordered = F.pad(cubes, _BORDER)
         taps = weight.movedim(1, -1).contiguous()  # the weights as [filters, 3, 3, 3, channels]
         bordered_grad = torch.zeros(bordered.shape)
-        taps_grad = torch.zeros(count, *taps.shape)  # one for each cube, so that no two threads write to one place
-        sides = bordered.shape[1:-1]
+        taps_grad = torch.zeros(count, *taps.shape)  # a copy for each cube, so that threads never share one
+        sides = bordered.shape[1:-1]  # depth, height and width
         voxel_numbers = torch.arange(sides.numel()).view(sides)
+        window_corners = voxel_numbers[:-2, :-2, :-2]  # no window begins in the last two voxels of a side
+        line_starts = voxel_numbers[:SIDE, :SIDE, 0]  # in the window whose corner is voxel 0
         match_threads()  # numba takes as many threads as torch
         _backward(
             grad=grad.float().contiguous().flatten(1, 3).numpy(),
             winners=winners.flatten(1, 3).numpy(),
-            corners=as_array(voxel_numbers[:-2, :-2, :-2].contiguous()),
-            lines=as_array(voxel_numbers[:SIDE, :SIDE, 0].contiguous()),
+            corners=as_array(window_corners.contiguous()),
+            lines=as_array(line_starts.contiguous()),
             cubes=as_array(bordered),
             taps=as_array(taps),
             cubes_grad=as_array(bordered_grad),
@@ -59,7 +65,7 @@ def _backward(
     grad: np.ndarray,  # [cubes, pools, filters]
     winners: np.ndarray,  # [cubes, pools, filters]: the number of the winning voxel, in the cube without its border
     corners: np.ndarray,  # for each such number, the voxel of the bordered cube at which its window begins
-    lines: np.ndarray,  # a window is nine lines of three voxels: the distance from its corner to each, in voxels
+    lines: np.ndarray,  # for each line of a window, its distance from the window's corner, in voxels
     cubes: np.ndarray,  # this array and the next three are flat
     taps: np.ndarray,
     cubes_grad: np.ndarray,
@@ -78,8 +84,10 @@ def _backward(
                 if grad[cube, pool, filter_number] == 0:
                     continue
                 scale = repeated(grad[cube, pool, filter_number], lanes)
-                corner = corners[winners[cube, pool, filter_number]]
+                winner = winners[cube, pool, filter_number]
+                corner = corners[winner]
                 for line in range(len(lines)):
+                    # These three say where the line starts in the flat arrays.
                     cubes_at = cube_start + (corner + lines[line]) * channels
                     taps_at = (filter_number * len(lines) + line) * line_size
                     taps_grad_at = taps_grad_start + taps_at

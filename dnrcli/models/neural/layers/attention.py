@@ -53,7 +53,8 @@ class AdditiveAttention(nn.Module):
         """
         table = torch.stack([view.float() for view in views], 1)  # [rows, views, width]
         all_rows = torch.ones(len(table), dtype=torch.bool, device=table.device)
-        mask = torch.stack([all_rows if rows is None else rows for rows in present], 1)
+        has_view = [all_rows if rows is None else rows for rows in present]
+        mask = torch.stack(has_view, 1)  # [rows, views]
         weights = masked_softmax(self.logits(table), mask, dim=1)
         return (weights[..., None] * table).sum(1)
 
@@ -78,7 +79,8 @@ def self_attend(table: Tensor, sequences: Lists, heads: int) -> Tensor:
     padded = Padded.of(sequences, table.device)
     _, longest = padded.mask.shape
     padded_outputs = _attend_padded(table, padded, heads)
-    unpadded_rows = sequences.rows() * longest + sequences.places()  # each item's row in `padded_outputs`
+    sequence_of_item = sequences.rows()
+    unpadded_rows = sequence_of_item * longest + sequences.places()  # each item's row in `padded_outputs`
     return rows_of(padded_outputs, unpadded_rows)
 
 
@@ -88,8 +90,10 @@ def _attend_padded(table: Tensor, sequences: Padded, heads: int) -> Tensor:
     item_rows = bags_of(sequences, table.device).each(table)
     items = item_rows.view(count, longest, _PARTS, -1, heads)  # [sequences, longest, parts, head width, heads]
     queries, keys, values = items.permute(2, 0, 4, 1, 3).contiguous()  # each [sequences, heads, longest, head width]
-    logits = (queries @ keys.mT) * queries.shape[-1] ** -0.5
-    weights = masked_softmax(logits, sequences.mask[:, None, None], dim=-1)
+    head_width = queries.shape[-1]
+    logits = (queries @ keys.mT) * head_width**-0.5  # [sequences, heads, longest, longest]
+    is_real_key = sequences.mask[:, None, None]  # [sequences, 1, 1, longest]
+    weights = masked_softmax(logits, is_real_key, dim=-1)
     outputs = (weights.to(values.dtype) @ values).movedim(1, -1)  # [sequences, longest, head width, heads]
     return outputs.reshape(count * longest, -1)
 
@@ -107,7 +111,7 @@ class SelfAttention(nn.Module):
 
     @torch.no_grad()
     def begin_as_mean(self) -> None:
-        """Attend evenly and pass the values on, so that training starts from what a pretrained encoder knows."""
+        """Set the weights so that the output is the mean of the inputs. That keeps what a pretrained encoder knows."""
         queries, _, values = self.project.weight.chunk(_PARTS)
         for weight in (queries, self.project.bias, self.pool.query.weight):
             weight.zero_()
@@ -119,12 +123,13 @@ class SelfAttention(nn.Module):
         They do not depend on the position, so a word that occurs many times needs them only once.
         """
         by_head = self.project.weight.view(_PARTS, self.heads, self.head_width, -1)
-        weight = by_head.transpose(1, 2).flatten(0, 2)  # interleaves the heads of its rows, which are the outputs
+        weight = by_head.transpose(1, 2).flatten(0, 2)  # each row makes one output, so this interleaves the outputs
         bias = _interleaved(self.project.bias.view(_PARTS, -1), self.heads).flatten()
         return self.project.product(vectors, weight, bias)
 
     def forward(self, table: Tensor, sequences: Lists) -> Tensor:
         """[sequences, heads * head width], in the usual order. `table` comes from the method `keys`."""
         outputs = self.dropout(self_attend(table, sequences, self.heads))
-        pooled = self.pool(outputs, positions(sequences), self.heads)
+        output_rows = positions(sequences)  # each sequence as a list of rows of `outputs`
+        pooled = self.pool(outputs, output_rows, self.heads)
         return _interleaved(pooled, groups=self.head_width)  # undoes the interleaving

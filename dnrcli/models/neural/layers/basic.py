@@ -28,17 +28,20 @@ class Dropout(nn.Module):
 
     def __init__(self, share: float) -> None:
         super().__init__()
-        self.share = share
+        self.share = share  # the probability that an element is dropped
 
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.share and kernels.run_on(x)):
             return F.dropout(x, self.share, self.training)
-        generator = np.random.SFC64(int(torch.randint(_SEED_LIMIT, ())))  # so torch's seed still decides
+        seed = int(torch.randint(_SEED_LIMIT, ()))  # drawn from torch, so that torch's seed still decides the result
+        generator = np.random.SFC64(seed)
         raw = generator.random_raw(x.numel() // _DRAWS_PER_RAW + 1)
-        draws = torch.from_numpy(raw.view(np.int16)[: x.numel()]).view(x.shape)
+        flat_draws = raw.view(np.int16)[: x.numel()]  # one uniform int16 for each element
+        draws = torch.from_numpy(flat_draws).view(x.shape)
         lowest_kept = round(self.share * _INT16_VALUES) + np.iinfo(np.int16).min
         is_kept = draws.ge_(lowest_kept)
-        return x * is_kept.to(x.dtype).div_(1 - self.share)
+        scaled_mask = is_kept.to(x.dtype).div_(1 - self.share)
+        return x * scaled_mask
 
 
 class LargeProduct(nn.Module):
@@ -57,7 +60,7 @@ class LargeProduct(nn.Module):
 
 
 class Linear(LargeProduct, nn.Linear):
-    """`nn.Linear` for many rows."""
+    """An `nn.Linear` that is quicker for inputs with many rows."""
 
     def forward(self, x: Tensor) -> Tensor:
         return self.product(x, self.weight, self.bias)

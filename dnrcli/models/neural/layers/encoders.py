@@ -1,4 +1,9 @@
-"""News encoders: an article's own fields in, one vector out. Any of them works under any scorer of article vectors."""
+"""News encoders: an article's own fields in, one vector out. Any of them works under any scorer of article vectors.
+
+A *position* is one word of one text. A convolution gives a *context* vector for each position, and `positions(texts)`
+lists each text's rows of those. An article's *topic* is its subcategory, or its category if it has none.
+The constructors' `query` is the width of an attention query. Their `topics` and `entities` are counts.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +16,7 @@ from dnrcli.models.neural.lists import bags_of, distinct_values, positions, rows
 
 
 class NewsEncoder(nn.Module):
-    """The base class. Its `words(texts)` gives word vectors, and the texts as lists of those vectors' rows."""
+    """The base class. In `forward`, `words(texts)` gives word vectors, and the texts as lists of their row numbers."""
 
     width: int
 
@@ -20,7 +25,7 @@ class NewsEncoder(nn.Module):
         raise NotImplementedError
 
     def start(self, topics: Tensor, entities: Tensor | None) -> None:
-        """Begin from the first vectors of categories and entities, if the encoder has such tables."""
+        """Initialise the encoder's tables of categories and entities with these vectors, if it has such tables."""
 
 
 class TopicAttentiveCnn(NewsEncoder):
@@ -53,13 +58,14 @@ class AttentiveCnn(NewsEncoder):
         self.convolution = Convolution(word_width, filters)
         self.dropout = Dropout(dropout)
         self.attention = AdditiveAttention(filters, query)
-        self.topics = Identities(topics, topic_width, spread=0.1)
+        self.topics = Identities(topics, topic_width, spread=0.1)  # an embedding; `spread` is its initial deviation
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         contexts = self.dropout(self.convolution(*words(articles.title)).relu_())
         title = self.attention(contexts, positions(articles.title))
-        category = self.topics.of(articles.topics.rows[articles.category])
-        subcategory = self.topics.of(articles.topics.rows[articles.topic])
+        embedding_rows = articles.topics.rows  # for each of the batch's topics, its row in `self.topics`
+        category = self.topics.of(embedding_rows[articles.category])
+        subcategory = self.topics.of(embedding_rows[articles.topic])
         return torch.cat([title, category, subcategory], 1)
 
 
@@ -73,7 +79,8 @@ class SelfAttentive(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         vectors, titles = words(articles.title)
-        return self.over_words(self.over_words.keys(vectors), titles)
+        queries_keys_and_values = self.over_words.keys(vectors)
+        return self.over_words(queries_keys_and_values, titles)
 
 
 class KnowledgeCnn(NewsEncoder):
@@ -84,9 +91,9 @@ class KnowledgeCnn(NewsEncoder):
         self.width = filters * window
         self.entities = Identities(entities, entity_width, spread=0.1)
         self.align = Linear(entity_width, word_width, bias=False)
-        windows = range(1, window + 1)
-        self.over_words = nn.ModuleList(Convolution(word_width, filters, shifts=range(size)) for size in windows)
-        self.over_entities = nn.ModuleList(Convolution(word_width, filters, shifts=range(size)) for size in windows)
+        windows = [range(size) for size in range(1, window + 1)]  # the shifts [0], [0, 1], [0, 1, 2] and so on
+        self.over_words = nn.ModuleList(Convolution(word_width, filters, shifts) for shifts in windows)
+        self.over_entities = nn.ModuleList(Convolution(word_width, filters, shifts) for shifts in windows)
 
     def start(self, topics: Tensor, entities: Tensor | None) -> None:
         if entities is not None:
@@ -127,4 +134,5 @@ class MultiField(NewsEncoder):
         topic_vectors = self.topic_field(self.topics(articles.topics)).relu()  # [topics, filters]
         topic = rows_of(topic_vectors, articles.topic)
         has_abstract = tensor(articles.abstract.lengths, title.device) > 0
+        # In `present`, None means that every article has the field.
         return self.over_fields.across([title, abstract, topic], present=[None, has_abstract, None])

@@ -37,7 +37,8 @@ class Frozen(NewsEncoder):
     def sentence_vectors(self, articles: Articles) -> Tensor:
         """[articles, width], each of length 1."""
         assert articles.vectors is not None
-        return articles.vectors.index_select(0, tensor(articles.row, articles.vectors.device))
+        rows = tensor(articles.row, articles.vectors.device)  # each article's row in the cached vectors
+        return articles.vectors.index_select(0, rows)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         vectors = _SCALE * self.sentence_vectors(articles)
@@ -54,7 +55,7 @@ class FineTuned(Frozen, LargeProduct):
     def __init__(self, width: int, dropout: float, model: "SentenceModel", layers: int, tokens: int) -> None:
         super().__init__(width, dropout)
         self.model = model  # not a torch module, so its frozen weights are not stored with the network's
-        self.top = model.top_layers(layers).requires_grad_()
+        self.top = model.top_layers(layers).requires_grad_()  # a torch module, so these layers are trained and stored
         self.max_tokens = tokens
 
     def tokens(self, texts: list[str]) -> Ragged:
@@ -79,7 +80,7 @@ class FineTuned(Frozen, LargeProduct):
         batches = list(self.model.batches_of_equal_length(tokens.lengths))
         vectors = []
         for rows in batches:
-            table = tokens.take(rows).values.reshape(len(rows), -1)
+            table = tokens.take(rows).values.reshape(len(rows), -1)  # [articles, their common length]
             token_ids = torch.from_numpy(table).to(self.model.device, torch.int64)
             is_token = torch.ones_like(token_ids, dtype=torch.bool)
             vectors.append(self.model.document_vectors(token_ids, is_token))

@@ -22,12 +22,12 @@ from dnrcli.models.neural.layers import Linear
 from dnrcli.models.neural.lists import Lists, rows_of
 from dnrcli.models.neural.padded import Padded
 
-_NEW = 2  # the parts of a row are reset, update and new
-_KEEP_THE_STATE = 1e4  # added to x_update at a step that is only padding, it makes `update` 1
+_NEW = 2  # the position of `new` among the three parts of a row: reset, update and new
+_KEEP_THE_STATE = 1e4  # at a step that is only padding, adding this to x_update makes `update` 1
 
 
 def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear) -> Tensor:
-    """[histories, hidden]: the state after each history's last click. `first` is the state before its first.
+    """[histories, hidden]: the state after each history's last click. `first` has the initial states.
 
     `inputs` is `x` of each article, [articles, 3 * hidden]. `recurrence` computes `r` from a state.
     """
@@ -39,16 +39,20 @@ def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear
     if isinstance(history, Padded):
         _, longest = history.mask.shape
         is_padding = ~history.mask.T  # [time, histories]
-        to_update = (_KEEP_THE_STATE * is_padding).reshape(-1, 1).expand(-1, hidden)
+        to_each_step = (_KEEP_THE_STATE * is_padding).reshape(-1, 1)  # [time * histories, 1]
+        to_update = to_each_step.expand(-1, hidden)
         to_all_parts = F.pad(to_update, (hidden, hidden))  # nothing is added to x_reset and x_new
-        steps = rows_of(inputs, history.table.T.flatten()) + to_all_parts
+        articles_by_time = history.table.T.flatten()
+        steps = rows_of(inputs, articles_by_time) + to_all_parts
         return run(steps, first, counts=[len(history)] * longest)
     longest_first = np.argsort(-history.lengths, kind="stable")
     history = history.take(longest_first)
     times = history.places()  # each click's position in its history
-    steps = rows_of(inputs, history.values[np.argsort(times, kind="stable")])
-    states = run(steps, rows_of(first, longest_first), counts=np.bincount(times, minlength=1).tolist())
-    return rows_of(states, np.argsort(longest_first))
+    articles_by_time = history.values[np.argsort(times, kind="stable")]
+    steps = rows_of(inputs, articles_by_time)
+    running_histories = np.bincount(times, minlength=1).tolist()  # at each time step
+    states = run(steps, rows_of(first, longest_first), counts=running_histories)
+    return rows_of(states, np.argsort(longest_first))  # back in the original order
 
 
 class _Gru(torch.autograd.Function):
@@ -73,16 +77,17 @@ class _Gru(torch.autograd.Function):
         states = first.clone()
         offsets = offsets_of(np.array(counts, int)).tolist()
         ctx.spans = [slice(start, stop) for start, stop in pairwise(offsets)]  # the rows of each time step
-        by_time = zip(*(table.split(counts) for table in (gates, new, previous, r_new)), strict=True)
+        by_time = zip(gates.split(counts), new.split(counts), previous.split(counts), r_new.split(counts), strict=True)
         for gates_now, new_now, previous_now, r_new_now in by_time:
-            state = states[: len(new_now)]
+            state = states[: len(new_now)]  # a view of the sequences that are still running
             previous_now.copy_(state)
             r = recur(previous_now.to(dtype)).float()
             r_new_now.copy_(r[:, 2 * hidden :])
             gates_now.add_(r[:, : 2 * hidden]).sigmoid_()
             reset, update = gates_now.chunk(2, dim=1)
-            _tanh_in_place(new_now.addcmul_(reset, r_new_now))
-            torch.lerp(new_now, state, update, out=state)
+            new_now.addcmul_(reset, r_new_now)  # x_new + reset * r_new
+            _tanh_in_place(new_now)
+            torch.lerp(new_now, state, update, out=state)  # (1 - update) * new + update * state
         ctx.save_for_backward(gates, new, previous, r_new, weight)
         return states
 
@@ -100,7 +105,8 @@ class _Gru(torch.autograd.Function):
         r_reset_grad = through_sigmoid(x_new_grad * r_new, reset)
         r_update_grad = through_sigmoid(previous - new, update)
         r_new_grad = x_new_grad * reset
-        r_grad = torch.stack([part.to(weight.dtype) for part in (r_reset_grad, r_update_grad, r_new_grad)], dim=1)
+        r_parts = (r_reset_grad, r_update_grad, r_new_grad)
+        r_grad = torch.stack([part.to(weight.dtype) for part in r_parts], dim=1)  # [rows of `steps`, 3, hidden]
         states_grad = grad.clone()
         recur_back = fixed_linear(weight.T)
         for span in reversed(ctx.spans):
@@ -108,7 +114,8 @@ class _Gru(torch.autograd.Function):
             x_new_grad[span].mul_(state_grad)
             r_grad[span].mul_(state_grad.to(weight.dtype)[:, None])
             through_r = recur_back(r_grad[span].flatten(1)).float()
-            torch.addcmul(through_r, state_grad, update[span], out=state_grad)  # now that of the state before the step
+            # The gradient of the state before this step is `through_r + state_grad * update`.
+            torch.addcmul(through_r, state_grad, update[span], out=state_grad)
         weight_grad = r_grad.flatten(1).T @ previous.to(weight.dtype)
         bias_grad = r_grad.sum(0).flatten()
         x_grad = r_grad  # the two differ only in their last part

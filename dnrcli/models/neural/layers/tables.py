@@ -37,18 +37,22 @@ class Words(nn.Module):
         self.fixed[:-1, given_columns] = vectors[trained:]
 
     def forward(self, texts: Lists) -> tuple[Tensor, Lists]:
-        """The vector of each distinct word (for padded texts, of every word), and the texts as rows of those."""
+        """Word vectors, and the texts as lists of row numbers of those vectors.
+
+        Packed texts get one vector for each distinct word in them. Padded texts get the whole vocabulary.
+        """
         if isinstance(texts, Padded):
             return self.dropout(torch.cat([self.weight, self.fixed])), texts
         trained = len(self.weight)
         distinct, texts = distinct_values(texts, trained + len(self.fixed))
         if self.training:
-            distinct = rounded_up(distinct)  # repeats the last, so that few different shapes occur
+            distinct = rounded_up(distinct)  # repeats the last word, so that few different shapes occur
         index = tensor(distinct, self.weight.device)
         first_fixed = int(distinct.searchsorted(trained))  # `distinct` is sorted, so the trained words come first
         vectors = self.weight.index_select(0, index[:first_fixed])
         if first_fixed < len(index):
-            vectors = torch.cat([vectors, self.fixed[index[first_fixed:] - trained]])
+            fixed_rows = index[first_fixed:] - trained
+            vectors = torch.cat([vectors, self.fixed[fixed_rows]])
         return self.dropout(vectors), texts
 
 
@@ -60,16 +64,16 @@ class PhraseTable(nn.Module):
         self.weight = nn.Parameter(torch.zeros(known, width))
 
     def forward(self, phrases: Phrases) -> Tensor:
-        """[phrases, width]"""
+        """[phrases, width]. A phrase that was not in training has row 0, and brings its vector in `phrases.extra`."""
         device = self.weight.device
         table = F.pad(self.weight, (0, 0, 1, 0))  # with a row 0 of zeros, for the new phrases
         return F.embedding(tensor(phrases.rows, device), table) + tensor(phrases.extra, device)
 
 
 class Identities(nn.Embedding):
-    """A vector for each known user, article or entity. Row 0, for the others, stays zero.
+    """A vector for each known user, article or entity. Row 0 is for all unknown ones, and stays zero.
 
-    `spread` is the standard deviation of their first values.
+    `spread` is the standard deviation of the initial weights.
     """
 
     def __init__(self, known: int, width: int, spread: float = 0.01, dropout: float = 0.0) -> None:
@@ -82,14 +86,15 @@ class Identities(nn.Embedding):
         index = tensor(numbers, self.weight.device)
         if self.training and self.dropout:
             is_kept = torch.rand(len(index), device=index.device) >= self.dropout
-            index = index * is_kept
+            index = index * is_kept  # a dropped number becomes 0
         return self(index)
 
 
 class Users(Identities):
-    """Identities of which a batch names very few, so that a gradient of the whole table would be wasteful.
+    """A table of which a batch uses very few rows, so that a gradient of the whole table would be wasteful.
 
-    The optimiser `RowAdagrad` sets `looked_up` to a list. Each look-up then goes into it, with a gradient of its own.
+    The optimiser `RowAdagrad` sets `looked_up` to a list. Each look-up then appends a copy of its rows to that list.
+    The gradient goes to the copy, where the optimiser reads it.
     """
 
     looked_up: list[tuple[Tensor, Tensor]] | None = None  # the numbers, and their rows

@@ -53,8 +53,10 @@ class Caum(Network):
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         vectors, click_keys, click_taps = news  # taps: a vector's products with each position of the CNN's window
         candidates = rows_of(vectors, batch.candidates.values)
-        history = batch.history.take(batch.candidates.rows())  # a copy for each candidate
-        pairs = positions(history)  # of a candidate and one click; each tensor below has a row for each
+        request_of_candidate = batch.candidates.rows()
+        history = batch.history.take(request_of_candidate)  # a copy for each candidate
+        # A pair is a candidate and one click of its history. The tensors `keys` to `queries` have a row per pair.
+        pairs = positions(history)  # for each candidate, the row numbers of its pairs
         bags = self.bags(pairs)
         # `spread` copies a candidate's row to each of its pairs.
         keys = rows_of(click_keys, history.values) + bags.spread(self.candidate_keys(candidates))
@@ -62,5 +64,5 @@ class Caum(Network):
         by_attention = self_attend(keys, pairs, self.heads)
         clicks = self.merge(self.dropout(torch.cat([by_cnn, by_attention], 1)))
         queries = tanh(self.click_query(clicks) + bags.spread(self.candidate_query(candidates)))
-        readers = pool(clicks, self.attention.logits(queries), pairs)  # one for each candidate
+        readers = pool(clicks, self.attention.logits(queries), pairs)  # [candidates, width]
         return (readers * candidates).sum(1)

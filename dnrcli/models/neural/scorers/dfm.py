@@ -26,6 +26,7 @@ class Dfm(LibFm):
     def __init__(self, settings: DfmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width = settings.factors
+        # `perceptron` takes the widths of its input and of each layer. So the tower of depth 0 changes nothing.
         self.towers = nn.ModuleList(perceptron([width] * (depth + 1), nn.Tanh) for depth in _DEPTHS)
         self.attention = nn.Sequential(perceptron([width, width], nn.Tanh), nn.Linear(width, 1, bias=False))
         self.output = nn.Sequential(perceptron([2 * width, width]), nn.Linear(width, 1))
@@ -34,10 +35,12 @@ class Dfm(LibFm):
         """From [candidates, fields, width] to scores. The reader's two fields come before the article's two."""
         candidates, _, width = fields.shape
         views = torch.stack([tower(fields) for tower in self.towers], 2)  # [candidates, fields, depths, width]
-        sides = views.view(candidates, 2, -1, width)  # the views of the reader's fields, then those of the article's
+        # A view is one tower's output for one field. The two sides are the reader and the article.
+        sides = views.view(candidates, 2, -1, width)  # [candidates, sides, views, width]
         _, _, views_per_side, _ = sides.shape
         weights = self.attention(sides).softmax(2)
-        reader, article = (weights * sides).sum(2).unbind(1)
+        side_means = (weights * sides).sum(2)  # [candidates, sides, width]
+        reader, article = side_means.unbind(1)
         fused = self.output(torch.cat([reader, article], 1)).flatten()
         # LibFM multiplies sums of fields. `reader` and `article` are means, so their product is scaled up.
         return fused + views_per_side * (reader * article).sum(1)

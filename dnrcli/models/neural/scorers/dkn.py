@@ -31,4 +31,5 @@ class Dkn(Network):
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (vectors,) = news
+        # Each candidate attends over the history. Its score is its dot product with the resulting mean.
         return self.attended_match(vectors, batch)

@@ -1,4 +1,8 @@
-"""DNR: general preference from the history, specific preference from the domain interest."""
+"""DNR: general preference from the history, specific preference from the domain interest.
+
+A reader's *interest* is a list of keywords or categories.
+An article's *topic* is its subcategory, or else its category.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -34,7 +38,7 @@ class Dnr(TwoTower):
         super().__init__(settings, sizes)
         width = sizes.word_width
         self.topics = PhraseTable(sizes.topics, width)
-        self.keywords = PhraseTable(sizes.topics, width)
+        self.keywords = PhraseTable(sizes.topics, width)  # in training, a reader's keywords are names of topics
         self.encoder = encoder or TopicAttentiveCnn(width, settings.filters, settings.window, settings.query)
         self.w_sp = nn.Linear(width, width)
         self.w_v = nn.Linear(width, width)
@@ -61,11 +65,10 @@ class Dnr(TwoTower):
         history = self.bags(batch.history)
         topics = self.topics(batch.articles.topics)  # [topics, width]
         interest = self.bags(batch.interest).mean(self.keywords(batch.keywords))  # [requests, width]
-        specific = self.w_sp(interest) @ topics.T  # (5), times each topic
+        specific = self.w_sp(interest) @ topics.T  # (5), and its dot product with each topic
         topic_logits = self.w_v(interest).tanh() @ topics.T  # [requests, topics]
-        attention = history.softmax(
-            history.pick(topic_logits, article_topic)
-        )  # (6): a click has the logit of its topic
+        click_logits = history.pick(topic_logits, article_topic)  # each click gets the logit of its article's topic
+        attention = history.softmax(click_logits)  # (6)
         general = history.sum(vectors, attention)  # (7)
         return self.gamma_ge * general, self.gamma_sp * specific
 
@@ -76,6 +79,7 @@ class Dnr(TwoTower):
         return candidates.dot(general, vectors) + candidates.pick(specific, article_topic)  # (8)
 
     def offer(self, news: Encoded, rows: Tensor) -> Encoded:
+        """The vectors and topics of a pool's articles, which `score_offered` scores for every request."""
         return tuple(table[rows] for table in news)
 
     def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:

@@ -39,20 +39,23 @@ class Block(nn.Module):
     def forward(self, queries: Tensor, keys: Tensor, sequences: Lists) -> Tensor:
         """[sequences, hidden].
 
-        `queries` and `keys` are what the layers `query` and `key` give for each distinct row.
+        `queries` and `keys` are the outputs of the layers `query` and `key`, with a row for each distinct word or
+        article. `sequences` holds numbers of those rows. An item is one entry of a sequence.
         """
-        items = positions(sequences)
+        items = positions(sequences)  # the same sequences, with their items numbered 0, 1, 2 and so on
         bags = bags_of(items, queries.device)
         item_queries = rows_of(queries, sequences.values)
 
         def global_vector(values: Tensor, to_logits: Linear) -> Tensor:
             """[items, hidden]: each item gets its sequence's weighted mean. Each head has weights of its own."""
             weights = bags.softmax(self.scale * to_logits(values)).to(values.dtype)  # [items, heads]
-            weighted = values.unflatten(1, (-1, self.heads)) * weights[:, None]  # [items, head width, heads]
-            return bags.spread(bags.sum(weighted.flatten(1)))
+            by_head = values.unflatten(1, (-1, self.heads))  # [items, head width, heads]
+            weighted = (by_head * weights[:, None]).flatten(1)  # [items, hidden]
+            return bags.spread(bags.sum(weighted))
 
         mixed_keys = rows_of(keys, sequences.values) * global_vector(item_queries, self.query_logits)
-        outputs = self.transform(item_queries * global_vector(mixed_keys, self.key_logits)) + item_queries
+        global_key = global_vector(mixed_keys, self.key_logits)
+        outputs = self.transform(item_queries * global_key) + item_queries
         return self.pool(self.dropout(outputs), items)
 
 
@@ -76,7 +79,7 @@ class Fastformer(TwoTower):
         width = self.encoder.width
         head_width = math.ceil(width / settings.heads)
         self.over_history = Block(width, settings.heads, head_width, settings.query)
-        if encoder:  # a pretrained one: begin near the mean of the history's vectors
+        if encoder:  # with a pretrained encoder, the reader's vector starts near the mean of the history's vectors
             nn.init.eye_(self.over_history.query.weight)
 
     def encode_news(self, articles: Articles) -> Encoded:

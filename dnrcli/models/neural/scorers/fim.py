@@ -60,15 +60,17 @@ class Fim(Network):
     def encode_news(self, articles: Articles) -> Encoded:
         """The levels: each has a row for each word of each title."""
         vectors, titles = self.words(articles.title)
-        dtype = self.dilated[0].dtype
+        dtype = self.dilated[0].dtype  # bfloat16 or float32, the same in all the convolutions
         levels = [rows_of(vectors.to(dtype), titles.values)]
         for convolution, norm in zip(self.dilated, self.norms, strict=True):
-            vectors = norm(convolution(vectors, titles).float()).relu().to(dtype)
+            convolved = convolution(vectors, titles).float()
+            vectors = norm(convolved).relu().to(dtype)
             titles = positions(titles)  # from now on each position has a row of its own
             levels.append(vectors)
         return tuple(levels)
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
+        # A block holds the word vectors of some candidates and of their history, at each level.
         if isinstance(batch.history, Padded):
             return self._scores([padded_block(news, batch)]).flatten()
         blocks, order = packed_blocks(news, batch, self.history_length, self.title_length)
@@ -76,16 +78,19 @@ class Fim(Network):
 
     def _scores(self, blocks: list[Block]) -> Tensor:
         """[candidates, 1], in the order of the blocks."""
-        cubes = _activated(torch.cat([self._first_layer(block) for block in blocks]), self.first)
+        first_outputs = [self._first_layer(block) for block in blocks]
+        cubes = _activated(torch.cat(first_outputs), self.first)
         cubes = _activated(pooled_convolution(cubes, self.second.weight), self.second)
-        return self.output(cubes.movedim(-1, 1).flatten(1).float())
+        filters_first = cubes.movedim(-1, 1)  # [candidates, filters, depth, height, width]
+        return self.output(filters_first.flatten(1).float())
 
     def _first_layer(self, block: Block) -> Tensor:
         """[candidates, *once_pooled, filters]"""
-        matches = [  # r: request, c: candidate, h: article of the history, i and j: their words
-            torch.einsum("rcid,rhjd->rchij", candidates, history) * candidates.shape[-1] ** -0.5
-            for candidates, history in zip(block.candidates, block.history, strict=True)
-        ]
+        matches = []  # for each level, the scaled dot products of all pairs of words
+        for candidates, history in zip(block.candidates, block.history, strict=True):
+            scale = candidates.shape[-1] ** -0.5
+            # r: request, c: candidate, h: article of the history, i and j: their words, d: a word vector's dimension
+            matches.append(torch.einsum("rcid,rhjd->rchij", candidates, history) * scale)
         cubes = torch.stack(matches, -1).flatten(0, 1)  # [candidates, history, candidate words, clicked words, levels]
         pooled = pooled_convolution(cubes, self.first.weight)
         _, depth, height, width, _ = pooled.shape

@@ -36,22 +36,29 @@ class LibFm(Network):
         self.read_words = Words(sizes.trained_words, sizes.words, settings.factors, settings.dropout)
         self.users = Users(sizes.users, settings.factors)
         self.news = Identities(sizes.articles, settings.factors)
+        # `Identities` is an embedding, and `spread` its initial standard deviation. So the biases start at zero.
         self.word_bias = Identities(sizes.words, width=1, spread=0)
         self.news_bias = Identities(sizes.articles, width=1, spread=0)
 
     def encode_news(self, articles: Articles) -> Encoded:
-        """An article's tags as part of a history; its tags and its identity as a candidate; and its bias."""
+        """Four tensors, each with a row for each article.
+
+        They are its tags' vector in a history, its tags' vector as a candidate, the vector of its id, and its bias.
+        """
         weights = self.tensor(articles.tag_weights.values)
-        factors, tags = self.words(articles.tags)
-        history_factors, _ = self.read_words(articles.tags)
+        factors, tags = self.words(articles.tags)  # `tags` holds, for each article, row numbers of `factors`
+        history_factors, _ = self.read_words(articles.tags)  # its rows are in the same order
         bags = self.bags(tags)
         identity = self.news.of(articles.identity)
         as_candidate = bags.sum(factors, weights)
-        # The products between all pairs of tags are half of: the square of their sum, less the sum of their squares.
-        squares = bags.sum(factors.square().sum(1, keepdim=True), weights.square())
-        between_tags = (as_candidate.square().sum(1, keepdim=True) - squares) / 2
+        # The sum of the products of all pairs of tags is (the square of their sum - the sum of their squares) / 2.
+        squared_lengths = factors.square().sum(1, keepdim=True)
+        sum_of_squares = bags.sum(squared_lengths, weights.square())
+        square_of_sum = as_candidate.square().sum(1, keepdim=True)
+        between_tags = (square_of_sum - sum_of_squares) / 2
         with_identity = (as_candidate * identity).sum(1, keepdim=True)
-        linear = self.bags(articles.tags).sum(self.word_bias.weight, weights) + self.news_bias.of(articles.identity)
+        tag_bias = self.bags(articles.tags).sum(self.word_bias.weight, weights)
+        linear = tag_bias + self.news_bias.of(articles.identity)
         as_history = bags.sum(history_factors, weights)
         bias = linear + (between_tags + with_identity)  # all the terms that do not depend on the reader
         return as_history, as_candidate, identity, bias
@@ -59,10 +66,11 @@ class LibFm(Network):
     def fields(self, news: Encoded, batch: Batch) -> Tensor:
         """[candidates, FIELDS, factors]: the user, the history's tags, the article, and the article's tags."""
         as_history, as_candidate, identity, _ = news
-        requests = batch.candidates.rows()  # of each candidate
+        requests = batch.candidates.rows()  # each candidate's request
         articles = batch.candidates.values
         user = rows_of(self.users.of(batch.user), requests)
-        history = rows_of(self.bags(batch.history).mean(as_history), requests)
+        history_means = self.bags(batch.history).mean(as_history)  # [requests, factors]
+        history = rows_of(history_means, requests)
         return torch.stack([user, history, rows_of(identity, articles), rows_of(as_candidate, articles)], dim=1)
 
     def combine(self, fields: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ class Lstur(TwoTower):
             sizes.word_width, settings.filters, settings.query, sizes.topics, settings.topic_width, settings.dropout
         )
         width = self.encoder.width
-        self.joined = settings.mode == "con"
+        self.joined = settings.mode == "con"  # the paper's LSTUR-con concatenates, and LSTUR-ini initialises
         hidden = width // 2 if self.joined else width
         user_width = width - hidden if self.joined else width
         self.users = Users(sizes.users, user_width, dropout=settings.mask)
@@ -49,7 +49,7 @@ class Lstur(TwoTower):
         user = self.users.of(batch.user)
         first_state = user.new_zeros(len(user), self.gru_state.in_features) if self.joined else user
         (vectors,) = news
-        articles, history = distinct_values(batch.history, len(vectors))
+        articles, history = distinct_values(batch.history, len(vectors))  # `history` holds positions in `articles`
         inputs = self.gru_input(rows_of(vectors, articles))  # once for each distinct article
         last = last_state(inputs, history, first_state, self.gru_state)
         return torch.cat([last, user], 1) if self.joined else last

@@ -28,7 +28,7 @@ class MinerSettings(NrmsSettings):
 
 
 class Miner(Network):
-    """Its paper encodes articles with BERT, as `encoder` does. Without that, the encoder is NRMS's."""
+    """The paper encodes articles with BERT. Here, that takes a pretrained `encoder`; the default is NRMS's encoder."""
 
     Settings = MinerSettings
     pair_cost = 3  # the memory for one candidate and one click, counted in article vectors
@@ -57,20 +57,24 @@ class Miner(Network):
     def interests(self, news: Encoded, batch: Batch) -> Tensor:
         """[candidates, interests, width]. The categories make them depend on the candidate."""
         vectors, logits, article_topic = news
-        history = Padded.of(batch.history.take(batch.candidates.rows()), self.device)  # a copy for each candidate
+        request_of_candidate = batch.candidates.rows()
+        history = Padded.of(batch.history.take(request_of_candidate), self.device)  # its table is [candidates, clicks]
         topics = F.normalize(self.topics(batch.articles.topics), eps=_SMALLEST_NORM)
         candidate_topic = article_topic[self.tensor(batch.candidates.values)]
         cosines = rows_of(topics, candidate_topic) @ topics.T  # [candidates, topics]
-        click_cosines = self.bags(history).pick(cosines, article_topic)  # of each click's topic with the candidate's
+        # For each click, look up the cosine between its topic and the candidate's topic.
+        click_cosines = self.bags(history).pick(cosines, article_topic)
         bias = self.topic_weight * click_cosines.view(*history.mask.shape, 1)  # [candidates, clicks, 1]
-        weights = masked_softmax(rows_of(logits, history.table) + bias, history.mask[..., None], dim=1)
+        click_logits = rows_of(logits, history.table) + bias  # [candidates, clicks, interests]
+        weights = masked_softmax(click_logits, history.mask[..., None], dim=1)
         return weights.mT @ rows_of(vectors, history.table)
 
     def match(self, interests: Tensor, news: Encoded, batch: Batch) -> Tensor:
         """[candidates]: each interest's product with the candidate, weighted by the candidate's attention to it."""
         vectors, _, _ = news
         candidates = rows_of(vectors, batch.candidates.values)[..., None]  # [candidates, width, 1]
-        weights = (F.gelu(self.target(interests)).float() @ candidates).softmax(1)  # [candidates, interests, 1]
+        keys = F.gelu(self.target(interests)).float()  # [candidates, interests, width]
+        weights = (keys @ candidates).softmax(1)  # [candidates, interests, 1]
         return (weights * (interests @ candidates)).sum((1, 2))
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
@@ -79,7 +83,8 @@ class Miner(Network):
     def losses(self, batch: Batch) -> Tensor:
         news = self.encode_news(batch.articles)
         interests = self.interests(news, batch)
-        for_the_click = interests.unflatten(0, (len(batch), -1))[:, CLICK]  # [samples, interests, width]
+        by_sample = interests.unflatten(0, (len(batch), -1))  # [samples, 1 + negatives, interests, width]
+        for_the_click = by_sample[:, CLICK]
         # The mean cosine over all pairs of interests is the squared length of their mean direction.
         mean_direction = F.normalize(for_the_click, dim=2, eps=_SMALLEST_NORM).mean(1)
         mean_cosine = mean_direction.square().sum(1)

@@ -50,20 +50,22 @@ class Mvl(Network):
     def start(self, start: Start) -> None:
         """Sample each node's neighbours, once and for all. A node without an edge has only node 0."""
         super().start(start)
-        users, identities = start.earlier_clicks()
+        users, identities = start.earlier_clicks()  # each click's user number and article number
         articles = self._node(identities)
         sources = np.concatenate([users, articles])  # each click is an edge in both directions
         targets = np.concatenate([articles, users])
-        degree = np.bincount(sources, minlength=len(self.neighbours))[:, None]
-        first_edge = degree.cumsum(0) - degree  # of each node, when the edges are sorted by source
-        drawn_edges = (first_edge + torch.rand(self.neighbours.shape).numpy() * degree).astype(int)
+        degree = np.bincount(sources, minlength=len(self.neighbours))[:, None]  # [nodes, 1]
+        first_edge = degree.cumsum(0) - degree  # where each node's edges start, once the edges are sorted by source
+        fractions = torch.rand(self.neighbours.shape).numpy()  # [nodes, sampled neighbours]
+        drawn_edges = (first_edge + fractions * degree).astype(int)
         by_source = np.argsort(sources, kind="stable")
-        sorted_targets = np.append(targets[by_source], 0)  # a last node without edges points one past the end
+        # If the last nodes have no edges, they draw the position after the last edge. The extra 0 makes that valid.
+        sorted_targets = np.append(targets[by_source], 0)
         neighbours = np.where(degree > 0, sorted_targets[drawn_edges], 0)
         self.neighbours.copy_(torch.from_numpy(neighbours))
 
     def _node(self, identity: Numbers) -> Numbers:
-        """An article's node. An unknown one stays 0. This takes arrays and tensors, so it cannot use `where`."""
+        """An article's node. An unknown article stays 0. A product does this for both arrays and tensors."""
         is_known = identity > 0
         return is_known * (identity + self.user_count)
 
@@ -73,15 +75,18 @@ class Mvl(Network):
         if not hops:
             return vectors
         neighbours = self._graph_view(self.neighbours[nodes], hops - 1)  # [..., neighbours, node width]
-        weights = (neighbours * vectors[..., None, :]).sum(-1, keepdim=True).softmax(-2)
+        logits = (neighbours * vectors[..., None, :]).sum(-1, keepdim=True)  # [..., neighbours, 1]
+        weights = logits.softmax(-2)
         attended = (weights * neighbours).sum(-2)
-        return self.hops[hops - 1](torch.cat([vectors, attended], -1)).tanh()
+        layer = self.hops[hops - 1]
+        return layer(torch.cat([vectors, attended], -1)).tanh()
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         (vectors,) = news
         by_content = self.attended_match(vectors, batch)
         identities = batch.articles.identity[batch.candidates.values]
         candidate_nodes = batch.candidates.with_values(self._node(identities))
+        # `candidates` holds positions in `nodes`, so that each distinct article's view is computed only once.
         nodes, candidates = distinct_values(candidate_nodes, self.nodes.num_embeddings)
         user_views = self._graph_view(self.tensor(batch.user))
         article_views = self._graph_view(self.tensor(nodes))

@@ -41,9 +41,10 @@ class MultiView(NewsEncoder):
         views = []
         texts = (articles.title, articles.abstract)
         for text, convolution, attention in zip(texts, self.convolutions, self.over_words, strict=True):
-            contexts = self.dropout(convolution(*words(text)).relu_())
-            views.append(attention(contexts, positions(text)))
-        topic_vectors = self.topics.of(articles.topics.rows)
+            word_vectors, word_rows = words(text)
+            contexts = self.dropout(convolution(word_vectors, word_rows).relu_())  # [words of all texts, filters]
+            views.append(attention(contexts, positions(text)))  # `positions` lists each text's rows of `contexts`
+        topic_vectors = self.topics.of(articles.topics.rows)  # a row for each category and each subcategory
         category_and_subcategory = (articles.category, articles.topic)
         for layer, topic_of_article in zip(self.topic_views, category_and_subcategory, strict=True):
             views.append(rows_of(layer(topic_vectors).relu(), topic_of_article))

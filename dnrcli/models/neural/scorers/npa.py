@@ -43,15 +43,17 @@ class Npa(Network):
         user = self.users.of(batch.user)
         titles = batch.articles.title
         # An article's vector depends on who reads it, so it is made anew for each item of each list.
-        # These have the items of all histories first, and then all candidates.
+        # `articles` and `requests` have an entry for each item: first for all histories, and then for all candidates.
         articles = joined(batch.history.values, batch.candidates.values)
         requests = joined(batch.history.rows(), batch.candidates.rows())
         word_queries = rows_of(self.word_query(user), requests)
         title_words = self.bags(positions(titles, articles))  # each item's rows of `contexts`
         vectors = title_words.attend(word_queries, contexts).float()
         history, candidates = vectors.split([len(batch.history.values), len(batch.candidates.values)])
-        reader = self.bags(positions(batch.history)).attend(self.news_query(user), history)
-        return self.bags(positions(batch.candidates)).dot(reader, candidates)
+        history_rows = self.bags(positions(batch.history))  # each request's rows of `history`
+        candidate_rows = self.bags(positions(batch.candidates))  # each request's rows of `candidates`
+        reader = history_rows.attend(self.news_query(user), history)  # [requests, filters]
+        return candidate_rows.dot(reader, candidates)
 
 
 def _query_layers(settings: NpaSettings) -> nn.Sequential:

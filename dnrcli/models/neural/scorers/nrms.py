@@ -32,15 +32,16 @@ class Nrms(TwoTower):
         heads = settings.heads
         head_width = settings.head_width
         self.encoder = encoder or settings.title_encoder(sizes)
-        if encoder:  # a pretrained one
+        if encoder:  # a pretrained encoder has its own width, which the heads together must cover
             head_width = math.ceil(encoder.width / heads)
         self.over_history = SelfAttention(self.encoder.width, heads, head_width, settings.query)
         if encoder:
-            self.over_history.begin_as_mean()
+            self.over_history.begin_as_mean()  # before training, a reader's vector is the mean of the history's vectors
 
     def encode_news(self, articles: Articles) -> Encoded:
         vectors = self.encoder(articles, self.words)
-        return vectors, self.over_history.keys(vectors)
+        queries_keys_and_values = self.over_history.keys(vectors)
+        return vectors, queries_keys_and_values
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         _, queries_keys_and_values = news

@@ -30,7 +30,7 @@ def save_state(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) ->
 
 
 def read_state(path: Path, data: bytes) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """`data` is the file's content. `path` is for the message."""
+    """`data` is the file's content. `path` is used only in the error message."""
     try:
         tensors = safetensors.torch.load(data)
         facts = json.loads(tensors.pop("facts").numpy().tobytes())
@@ -42,6 +42,7 @@ def read_state(path: Path, data: bytes) -> tuple[dict[str, Tensor], dict[str, An
 
 
 def _digest(tensors: dict[str, Tensor]) -> int:
+    """A checksum of the tensors' bytes, which reveals a damaged file."""
     digest = 0
     for name in sorted(tensors):
         as_bytes = tensors[name].cpu().reshape(-1).view(torch.uint8)

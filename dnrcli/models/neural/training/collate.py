@@ -12,8 +12,8 @@ from dnrcli.models.neural.bags import tensor
 from dnrcli.models.neural.batches import LIST_FIELDS, NUMBER_FIELDS, Articles, Batch, Phrases
 from dnrcli.models.neural.padded import Padded, pad
 
-# A batch's table of articles has one of a few capacities.
-_GROWTH = 1.2  # from one capacity to the next
+# A batch's table of articles is padded to one of a few numbers of rows, which are called capacities.
+_GROWTH = 1.2  # the factor from one capacity to the next
 _ALIGNMENT = 64  # each capacity is a multiple of this
 
 Layout = tuple[tuple[int, ...], ...]  # the shape of each array in a packed batch
@@ -30,7 +30,7 @@ class PackedBatch:
 class Collator:
     """Packs a batch into one buffer, sends that to the device, and unpacks it there as padded tensors.
 
-    The table of articles of `example` is kept on the device. It must have all the articles that training names.
+    `example.articles` is kept on the device. It must have all the articles that any training batch will use.
     """
 
     def __init__(self, example: Batch, history: int, title_length: int, device: torch.device) -> None:
@@ -40,7 +40,9 @@ class Collator:
         self.articles = _articles_on(device, example.articles, title_length)
 
     def pack(self, batch: Batch) -> PackedBatch:
+        # `articles` are the rows of `self.articles` that the batch uses. Both lists now hold positions in `articles`.
         articles, history, candidates = compact(batch.history, batch.candidates, len(self.articles))
+        # A reader's interest is a list of keywords or categories. It is padded to at least two columns.
         most_interests = int(batch.interest.lengths.max(initial=2))
         interest_columns = 2 ** math.ceil(math.log2(most_interests))  # the next power of two
         arrays = [
@@ -74,9 +76,10 @@ class Collator:
 
 
 def _capacity(articles: int) -> int:
-    """The next of a few sizes, so that many batches have the same shape."""
-    steps = math.ceil(math.log(max(articles / _ALIGNMENT, 1), _GROWTH))
-    return _ALIGNMENT * math.ceil(_GROWTH**steps)
+    """Round a number of articles up to a capacity, so that many batches have the same shape."""
+    blocks = max(articles / _ALIGNMENT, 1)  # a block is _ALIGNMENT articles
+    growth_steps = math.ceil(math.log(blocks, _GROWTH))
+    return _ALIGNMENT * math.ceil(_GROWTH**growth_steps)
 
 
 def _phrases_on(device: torch.device, phrases: Phrases) -> Phrases:
@@ -84,8 +87,8 @@ def _phrases_on(device: torch.device, phrases: Phrases) -> Phrases:
 
 
 def _articles_on(device: torch.device, articles: Articles, title_length: int) -> Articles:
-    longest = {}  # a list that is not named here is as long as its longest row
-    if len(articles.title.values):
+    longest = {}  # the padded length of each field; any other field is padded to its longest row
+    if len(articles.title.values):  # the titles are empty if a pretrained encoder reads the text
         longest = {"title": title_length, "entities": title_length}
     lists = {name: Padded.of(getattr(articles, name), device, longest.get(name)) for name in LIST_FIELDS}
     numbers = {name: tensor(getattr(articles, name), device) for name in NUMBER_FIELDS}

@@ -20,17 +20,21 @@ class PoolIntervals:
     A click puts an article into the pool for a fixed time. It leaves if no other click follows within that time.
     """
 
+    # Each array has one entry for each interval.
     article: np.ndarray
-    start: np.ndarray  # its first click; it is in the pool from the next second
-    end: np.ndarray  # its last second there
+    start: np.ndarray  # the time of the first click; the article is in the pool from the next second
+    end: np.ndarray  # the last second in which the article is in the pool
 
     @classmethod
     def of(cls, clicks: Clicks, pool_seconds: int, articles: int) -> "PoolIntervals":
-        by_article, _ = group(clicks.news, articles)  # and within an article, by time
+        """`articles` is the number of articles in the catalogue."""
+        by_article, _ = group(clicks.news, articles)  # the order that sorts the clicks by article, and then by time
         news = clicks.news[by_article]
         time = clicks.time[by_article]
-        is_first = np.ones(len(news), bool)  # of an interval's clicks
-        is_first[1:] = (np.diff(news) != 0) | (np.diff(time) > pool_seconds)
+        is_other_article = np.diff(news) != 0
+        is_after_gap = np.diff(time) > pool_seconds
+        is_first = np.ones(len(news), bool)  # whether each click begins an interval
+        is_first[1:] = is_other_article | is_after_gap
         is_last = np.roll(is_first, -1)  # the click before a first one, and the very last click
         by_start = np.argsort(time[is_first], kind="stable")
         return cls(
@@ -40,7 +44,10 @@ class PoolIntervals:
         )
 
     def draw(self, time: np.ndarray, excluded: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[times, count] articles, drawn evenly from each moment's pool. NO_ARTICLE if all of it is `excluded`."""
+        """[times, count] articles, drawn uniformly from the pool at each time.
+
+        `excluded` has a list of articles for each time. Where it covers the whole pool, the result is NO_ARTICLE.
+        """
         return _draw(
             article=self.article,
             end=self.end,
@@ -73,7 +80,8 @@ def _draw(
         filled = 0
         for _ in range(_TRIES * count):
             interval = int(rng.random() * started[row])
-            if end[interval] >= time[row] and not (excluded_here == article[interval]).any():
+            is_in_pool = end[interval] >= time[row]
+            if is_in_pool and not (excluded_here == article[interval]).any():
                 drawn[row, filled] = article[interval]
                 filled += 1
                 if filled == count:

@@ -39,7 +39,8 @@ class ProcessGroup:
         gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
         flat = torch.cat([gradient.flatten() for gradient in gradients])  # so that one exchange serves all
         distributed.all_reduce(flat)
-        for weight, summed in zip(weights, flat.split([weight.numel() for weight in weights]), strict=True):
+        sizes = [weight.numel() for weight in weights]
+        for weight, summed in zip(weights, flat.split(sizes), strict=True):
             weight.grad = summed.view_as(weight)
 
     def joined(self, rows: Tensor) -> Tensor:
@@ -51,13 +52,15 @@ class ProcessGroup:
         own_count[self.rank] = len(rows)
         counts = [int(count) for count in self.total(*own_count)]
         all_rows = rows.new_zeros(sum(counts), *rows.shape[1:])
-        all_rows.split(counts)[self.rank].copy_(rows)
+        own_part = all_rows.split(counts)[self.rank]  # a view
+        own_part.copy_(rows)
         distributed.all_reduce(all_rows)
         return all_rows
 
     def first_value(self, compute: Callable[[], float]) -> float:
         """Only the first process computes it, and every process gets it."""
-        (value,) = self.total(compute() if self.rank == 0 else 0.0)
+        own_value = compute() if self.rank == 0 else 0.0
+        (value,) = self.total(own_value)
         return value
 
     def from_first(self, data: bytes) -> bytes:
@@ -65,8 +68,8 @@ class ProcessGroup:
         if self.size == 1:
             return data
         size = int(self.first_value(lambda: len(data)))
-        content = data if self.rank == 0 else bytes(size)
-        never_empty = bytearray(content + b"\0")  # `frombuffer` refuses an empty one
+        content = data if self.rank == 0 else bytes(size)  # the other processes need a buffer of the same size
+        never_empty = bytearray(content + b"\0")  # `frombuffer` refuses an empty buffer
         buffer = torch.frombuffer(never_empty, dtype=torch.uint8).to(self.device)
         distributed.broadcast(buffer, src=0)
         return buffer.cpu().numpy().tobytes()[:size]

@@ -15,11 +15,12 @@ class ListNegatives:
     """The samples of an impression log. Each is a click, and its negatives are unclicked candidates of its list."""
 
     def __init__(self, candidates: Ragged, labels: np.ndarray, negatives: int) -> None:
+        """`candidates` has a row for each impression. `labels` says whether each of its values was clicked."""
         self.candidates = candidates
         self.labels = candidates.with_values(labels)
         self.negatives = negatives
         clicks = np.flatnonzero(labels)  # positions among all candidates
-        rows = candidates.rows_at(clicks)
+        rows = candidates.rows_at(clicks)  # each click's impression
         clicks_in_list = np.bincount(rows, minlength=len(candidates))
         has_negative = clicks_in_list < candidates.lengths
         is_usable = has_negative[rows]
@@ -35,12 +36,16 @@ class ListNegatives:
         sort_keys = unclicked.rows() + rng.random(len(unclicked.values))
         shuffled = unclicked.values[np.argsort(sort_keys)]
         places_in_list = np.arange(self.negatives) % unclicked.lengths[:, None]  # [samples, negatives]
-        drawn = shuffled[unclicked.offsets[:-1, None] + places_in_list]
+        list_starts = unclicked.offsets[:-1, None]  # [samples, 1]
+        drawn = shuffled[list_starts + places_in_list]
         return np.column_stack([self.clicked[samples], drawn])
 
 
 class PoolNegatives:
-    """The samples of a click log. Each is a click, and its negatives are unread articles of that moment's pool."""
+    """The samples of a click log. Each is a click, and its negatives are unread articles of that moment's pool.
+
+    The pool holds the articles that anyone clicked shortly before.
+    """
 
     def __init__(self, past: Past, negatives: int) -> None:
         assert past.events.pool_seconds is not None
@@ -51,7 +56,7 @@ class PoolNegatives:
         self.clicked = self.shown.candidates.values
 
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """[samples, 1 + negatives]. Where the pool has no negative the click stands in, which teaches nothing."""
+        """[samples, 1 + negatives]. If the pool has no negative, the click is repeated, which gives no gradient."""
         time = self.shown.time[samples]
         clicked = self.clicked[samples, None]
         read = self.shown.history.take(samples).lists()

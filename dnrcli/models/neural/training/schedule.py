@@ -1,4 +1,7 @@
-"""The settings of training."""
+"""The settings of training.
+
+`setting` declares a field with its default, its help text and its bounds. The help calls the value None "auto".
+"""
 
 from dataclasses import dataclass
 from typing import Literal

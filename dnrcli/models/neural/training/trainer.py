@@ -26,15 +26,17 @@ from dnrcli.models.neural.training.updates import PaddedUpdater, Updater
 from dnrcli.store.artifacts import Checkpoint
 
 _EPOCHS_WITHOUT_VALIDATION = 3
-# After saving the state, the next save waits for a multiple of the time that this one took, up to a limit.
+# The pause between two saves of the state is a multiple of the time that the last save took, up to a limit.
 _SAVE_PAUSE_FACTOR = 10
 _LONGEST_SAVE_PAUSE = 120  # seconds
 _SEED_LIMIT = 2**62
-_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")  # of each weight
-# Each is a part of a seed, so that the two get independent random numbers.
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")  # the tensors that Adam keeps for each weight
+# These numbers go into the seeds, so that negatives and dropout get independent random numbers.
+# A step's seed ends in `step + 1`, because numpy ignores a final 0, and [seed, stream] is also the seed of a shuffle.
 _NEGATIVES_STREAM = 1
 _DROPOUT_STREAM = 2
-_STEPS_BETWEEN_READINGS = 50  # of the losses, when batches are padded: on a GPU each reading is a wait
+# With padded batches, the losses are read from the device only now and then, because each reading waits for the GPU.
+_STEPS_BETWEEN_READINGS = 50
 
 
 class Samples(Protocol):
@@ -55,7 +57,7 @@ class Record:
 
     step: int = 0
     samples: int = 0
-    seconds: float = 0.0  # in steps alone
+    seconds: float = 0.0  # the time spent in training steps, without validating and saving
     losses: list[float] = field(default_factory=list)  # since the last validation
     curve: list[Validation] = field(default_factory=list)
     best: int | None = None  # the position of the best validation in `curve`
@@ -105,8 +107,8 @@ class Trainer:
     def draw(self, step: int) -> Batch:
         """This process's share of the step's samples.
 
-        A last, short batch may leave none for it. It then takes one sample, whose loss gets no weight, because every
-        process must join the exchange of gradients.
+        An epoch's last batch may have fewer samples than there are processes. A process without a share then takes the
+        first sample and gives its loss no weight, because every process must join the exchange of gradients.
         """
         samples = self._samples_of(step)
         rank = self.processes.rank
@@ -115,7 +117,7 @@ class Trainer:
         return self.samples.batch(samples, rng, share)
 
     def batch(self, step: int) -> Batch:
-        """Like `draw`, but with a table of only the articles that it names."""
+        """Like `draw`, but the batch's table of articles has only the articles that its samples use."""
         return self.draw(step).compact()
 
     def step(self) -> Tensor:
@@ -124,8 +126,9 @@ class Trainer:
         count = len(self._samples_of(step))
         has_no_share = self.processes.rank >= count  # see `draw`
         sample_weight = 0.0 if has_no_share else 1 / count
-        seed = int(np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1]).integers(_SEED_LIMIT))
-        reseed(self.module.device, seed + self.processes.rank)
+        rng = np.random.default_rng([self.seed, _DROPOUT_STREAM, step + 1])
+        dropout_seed = int(rng.integers(_SEED_LIMIT))
+        reseed(self.module.device, dropout_seed + self.processes.rank)
         if not self.module.training:
             self.module.train()
         if self.padded:
@@ -162,7 +165,8 @@ class Trainer:
                 if reached_validation and record.stopped != "diverged":
                     self._validate(validate)
                 save_is_due = not record.stopped and record.step < last_step and time.monotonic() > next_save
-                if checkpoint and (save_is_due or record.stopped == "interrupted"):
+                must_save = save_is_due or record.stopped == "interrupted"
+                if checkpoint and must_save:
                     started = time.monotonic()
                     self._save(checkpoint)
                     save_seconds = time.monotonic() - started
@@ -172,7 +176,8 @@ class Trainer:
                 f"The loss or the scores stopped being finite at step {record.step}, so no model was written. "
                 "Lower learning_rate with --set."
             )
-        self.module.load_state_dict(self.best_weights, strict=False)  # they include no buffers, and may be empty
+        # `best_weights` has no buffers, and is empty after an interruption before the first validation.
+        self.module.load_state_dict(self.best_weights, strict=False)
         return record
 
     def _title(self, epochs: int, may_stop_early: bool) -> str:
@@ -212,14 +217,15 @@ class Trainer:
             self.record.stopped = "interrupted"
 
     def _validate(self, validate: Callable[[], float] | None) -> None:
+        """Add a point to the curve, and keep the weights if they are the best. Without `validate`, the newest are."""
         record = self.record
         if not self.updater.capturable:  # free the gradients' memory, unless a CUDA graph needs it
             self.module.zero_grad()
+        auc: float | None = None
         if validate:
             auc = self.processes.first_value(validate)
             is_finite = math.isfinite(auc)
         else:  # a loss is computed before its update, so no loss has tested the newest weights
-            auc = None
             is_finite = all(weight.isfinite().all() for weight in self.module.parameters())
         if not is_finite:
             record.stopped = "diverged"
@@ -248,7 +254,7 @@ class Trainer:
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{key}/{name}": value for key, value in self.updater.adam.state.get(weight, {}).items()}
         tensors |= {f"squares/{name}": adagrad.squares for name, adagrad in self.updater.by_rows.items()}
-        running = replace(self.record, stopped=None)
+        running = replace(self.record, stopped=None)  # so that the resumed run does not stop at once
         save_state(checkpoint.path, tensors, {"job": checkpoint.job, "record": asdict(running)})
 
     def _restore(self, checkpoint: Checkpoint) -> None:
@@ -267,7 +273,7 @@ class Trainer:
             weight.data.copy_(tensors[f"weight/{name}"])
             if f"best/{name}" in tensors:
                 self.best_weights[name] = tensors[f"best/{name}"]
-            if f"step/{name}" in tensors:
+            if f"step/{name}" in tensors:  # Adam has a state for this weight
                 self.updater.adam.state[weight] = {key: tensors[f"{key}/{name}"].clone() for key in _ADAM_STATE}
         for name, adagrad in self.updater.by_rows.items():
             adagrad.squares.copy_(tensors[f"squares/{name}"])
@@ -276,7 +282,7 @@ class Trainer:
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Let the first Ctrl-C set a flag, so that the step in hand ends whole. A second one stops at once."""
+    """Let the first Ctrl-C set a flag, so that the current step can finish. A second Ctrl-C stops at once."""
     flag = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield flag

@@ -19,15 +19,16 @@ from dnrcli.models.neural.training.processes import ProcessGroup
 from dnrcli.models.neural.training.schedule import Schedule
 
 _LARGE_TABLE = 2**23  # elements; above this, Adam's pass over a whole user table takes longer than the rest of a step
-_ROW_RATE = 10  # times Adam's rate, because Adam's momentum would go on moving a row for about this many steps
+# RowAdagrad's learning rate is Adam's times this, because Adam's momentum would move a row for about this many steps.
+_ROW_RATE_FACTOR = 10
 _EPSILON = 1e-8
 
 
 class RowAdagrad:
     """An optimiser that updates only the rows that a batch looked up, and keeps one number of state for each row.
 
-    A large table is held in bfloat16, to save memory: training keeps a copy of the best version too. An update is far
-    larger than the rounding.
+    A large table is held in bfloat16 to save memory, because training also keeps a copy of its best version. That is
+    exact enough, because an update is far larger than bfloat16's rounding error.
     """
 
     def __init__(self, table: Users, rate: float, processes: ProcessGroup) -> None:
@@ -46,8 +47,10 @@ class RowAdagrad:
         self.table.looked_up = []
         if not looked_up:
             return
-        index = self.processes.joined(torch.cat([index.flatten() for index, _ in looked_up]))
-        grad = self.processes.joined(torch.cat([grad.flatten(0, -2) for _, grad in looked_up]))
+        own_index = torch.cat([index.flatten() for index, _ in looked_up])  # [rows looked up]
+        own_grad = torch.cat([grad.flatten(0, -2) for _, grad in looked_up])  # [rows looked up, width]
+        index = self.processes.joined(own_index)  # with the look-ups of all other processes
+        grad = self.processes.joined(own_grad)
         grad = grad.where(index[:, None] > 0, 0)  # row 0, for unknown users, stays zero
         self.squares.index_add_(0, index, grad.square().mean(1))
         change = grad / (self.squares[index, None].sqrt() + _EPSILON)
@@ -70,14 +73,15 @@ class Updater:
             if isinstance(layer, FineTuned):
                 self.tuned += layer.top.parameters()
             if isinstance(layer, Users) and _is_sparse(layer, settings):
-                self.by_rows[name] = RowAdagrad(layer, _ROW_RATE * settings.learning_rate, processes)
+                self.by_rows[name] = RowAdagrad(layer, _ROW_RATE_FACTOR * settings.learning_rate, processes)
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
-        others = [weight for weight in self.weights if not any(weight is tuned for tuned in self.tuned)]
+        tuned_ids = {id(weight) for weight in self.tuned}
+        others = [weight for weight in self.weights if id(weight) not in tuned_ids]
         groups = [{"params": weights} for weights in (others, self.tuned) if weights]
-        # Whether an update may be recorded as a CUDA graph
+        # `capturable` says whether an update may be recorded as a CUDA graph.
         self.capturable = settings.capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
         self.adam = torch.optim.Adam(groups, settings.learning_rate, fused=True, capturable=self.capturable)
-        processes.share_first([*network.parameters(), *network.buffers()])
+        processes.share_first([*network.parameters(), *network.buffers()])  # all start from the first one's weights
 
     def update(self, batch: Batch, sample_weight: float, step: int) -> Tensor:
         """Gives the batch's loss, which is `sample_weight` times the sum over its samples."""
@@ -108,7 +112,7 @@ class _CapturedUpdate:
     """One update, recorded as a CUDA graph."""
 
     graph: torch.cuda.CUDAGraph
-    buffer: Tensor  # from which it reads its packed batch
+    buffer: Tensor  # the graph reads its packed batch from here
     loss: Tensor
 
     def replay(self, packed: PackedBatch) -> Tensor:
@@ -123,16 +127,17 @@ class PaddedUpdater:
     def __init__(self, updater: Updater, collator: Collator) -> None:
         self.updater = updater
         self.collator = collator
-        self.captured: dict[
-            tuple[Layout, float], _CapturedUpdate
-        ] = {}  # by shapes and sample weight: a graph fixes both
+        # The key is a batch's shapes and its sample weight, because both are fixed in a recorded graph.
+        self.captured: dict[tuple[Layout, float], _CapturedUpdate] = {}
         if updater.capturable:
             self._pool = torch.cuda.graph_pool_handle()
             self._side_stream = torch.cuda.Stream()
 
     def update(self, batch: Batch, sample_weight: float, step: int) -> Tensor:
         packed = self.collator.pack(batch)
-        if captured := self.captured.get((packed.layout, sample_weight)):
+        key = (packed.layout, sample_weight)
+        captured = self.captured.get(key)
+        if captured:
             return captured.replay(packed)
         sent = self.collator.send(packed)
 
@@ -142,9 +147,12 @@ class PaddedUpdater:
         if not self.updater.capturable:
             return run()
         self._side_stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._side_stream):  # this run makes Adam's state and the libraries' work space
+        # The first run really updates the weights. It also allocates Adam's state and the libraries' work space.
+        with torch.cuda.stream(self._side_stream):
             loss = run()
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._side_stream):  # waits for that run; this one is only recorded
-            self.captured[packed.layout, sample_weight] = _CapturedUpdate(graph, sent.buffer, run())
+        # Recording waits for the first run to end. The second run is only recorded, and changes no weights.
+        with torch.cuda.graph(graph, self._pool, self._side_stream):
+            recorded_loss = run()
+            self.captured[key] = _CapturedUpdate(graph, sent.buffer, recorded_loss)
         return loss
