@@ -39,17 +39,20 @@ class OutsideModel:
         """`name` is PLACE:Class or an entry point. None if there is no such entry point."""
         if ":" in name:
             return cls.parse(name)
-        for entry_point in metadata.entry_points(group=ENTRY_POINTS, name=name):
-            return cls(entry_point.module, entry_point.attr)
-        return None
+        matches = metadata.entry_points(group=ENTRY_POINTS, name=name)
+        entry_point = next(iter(matches), None)
+        if entry_point is None:
+            return None
+        return cls(entry_point.module, entry_point.attr)
 
     @property
     def is_file(self) -> bool:
         return self.place.endswith(".py")
 
     def code(self) -> ModelCode:
-        """A file with its helpers. Of a package, only the module that `place` names."""
-        file = Path(self.place if self.is_file else self._import().__file__ or "")
+        """The model's source. A file comes with the files beside it that it imports, and a module comes alone."""
+        file_name = self.place if self.is_file else self._import().__file__
+        file = Path(file_name or "")  # a namespace package has no file
         if not file.is_file():
             raise UsageError(f"{self.place} is not a Python file. Write the model as FILE.py:Class.")
         return ModelCode.read(file.resolve()) if self.is_file else ModelCode(file.read_bytes())
@@ -76,7 +79,8 @@ class OutsideModel:
         if SOURCE_COPY not in file_names:
             raise InputError(f"{folder} has no copy of {self.place}. Copy or make {folder} again.")
         code = ModelCode.load(folder, file_names)
-        if not _mark_of_code(code).exists() and code.digest() not in _trust_values():
+        is_trusted = _mark_of_code(code).exists() or code.digest() in _trust_values()
+        if not is_trusted:
             raise _not_trusted(folder, str(folder / "source*.py"), trust_value=code.digest())
         try:
             module = run_private_copy(code)
@@ -91,7 +95,7 @@ class OutsideModel:
     def require_trust(self) -> None:
         """Refuse a model of an experiment file, unless the user has installed or named its code.
 
-        Such a file is run where it lies. So the same code in another folder, among other files, is not trusted.
+        The model's file is run in its own folder, and may use the files there. So the trust covers only that path.
         """
         if self.is_file:
             named_files = {Path(value).resolve() for value in _trust_values()}
@@ -99,6 +103,7 @@ class OutsideModel:
         else:
             trusted = self._is_trusted_module()
         if not trusted:
+            # The caller puts the experiment file's name before this message, and "it" refers to that file.
             raise _not_trusted(needed_by="it", code_place=self.place, trust_value=self.place)
 
     @property
@@ -109,7 +114,8 @@ class OutsideModel:
         if self.place in _trust_values() or self._mark_of_module().exists():
             return True
         is_special = "__" in self.place  # importing `package.__main__` would start that package's program
-        return self._package in metadata.packages_distributions() and not is_special
+        is_installed = self._package in metadata.packages_distributions()
+        return is_installed and not is_special
 
     def _import(self) -> ModuleType:
         is_module_name = all(part.isidentifier() for part in self.place.split("."))

@@ -46,7 +46,8 @@ class ModelCode:
         """Read what `save` wrote. `file_names` come from the manifest, so a file that was added later is ignored."""
         helpers = {}
         for name in file_names:
-            if name == SOURCE_COPY or not name.startswith(_COPY_PREFIX) or not name.endswith(".py"):
+            is_copy = name.startswith(_COPY_PREFIX) and name.endswith(".py")
+            if not is_copy or name == SOURCE_COPY:
                 continue
             parts = name.removeprefix(_COPY_PREFIX).removesuffix(".py").split(".")
             if all(part.isidentifier() for part in parts):
@@ -56,14 +57,16 @@ class ModelCode:
     def save(self, folder: Path) -> None:
         (folder / SOURCE_COPY).write_bytes(self.source)
         for path, source in self.helpers.items():
-            (folder / (_COPY_PREFIX + path.replace("/", "."))).write_bytes(source)
+            copy_name = _COPY_PREFIX + path.replace("/", ".")
+            (folder / copy_name).write_bytes(source)
 
     def digest(self) -> str:
         """A SHA-256 of all the files. Without helpers, it is that of the model's file."""
         if not self.helpers:
             return _sha256(self.source)
         helper_digests = {path: _sha256(source) for path, source in self.helpers.items()}
-        return _sha256(json.dumps([_sha256(self.source), helper_digests], sort_keys=True).encode())
+        all_digests = json.dumps([_sha256(self.source), helper_digests], sort_keys=True)
+        return _sha256(all_digests.encode())
 
 
 def _sha256(content: bytes) -> str:
@@ -92,7 +95,7 @@ def _imported_modules(source: bytes, package: tuple[str, ...]) -> Iterator[tuple
 def _module_after_from(node: ast.ImportFrom, package: tuple[str, ...]) -> tuple[str, ...]:
     """In the package (a, b), `from ..c import d` gives (a, c)."""
     written = tuple(node.module.split(".")) if node.module else ()
-    if node.level == 0:
+    if node.level == 0:  # `level` is the number of leading dots
         return written
     steps_up = node.level - 1
     return package[: len(package) - steps_up] + written
@@ -104,7 +107,8 @@ def _with_parents(module: tuple[str, ...]) -> list[tuple[str, ...]]:
 
 def _file_of(module: tuple[str, ...], folder: Path) -> Path | None:
     """The module's file, relative to `folder`. None if it is not there."""
-    if module[0] in _NEVER_HELPERS:
+    top_package = module[0]
+    if top_package in _NEVER_HELPERS:
         return None
     for path in (Path(*module, "__init__.py"), Path(*module).with_suffix(".py")):
         if (folder / path).is_file():

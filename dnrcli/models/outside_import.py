@@ -1,7 +1,8 @@
 """Running the code of a model that is given as FILE.py:Class.
 
-The file and its helpers become modules of a private package, such as `dnr_model_1a2b.helper`. So two models can each
-have a `helper.py` in one process. They run from the bytes that were read and hashed, never from compiled files.
+Its helpers are the files beside it that it imports. The file and its helpers become modules of a private package, such
+as `dnr_model_1a2b.helper`. So two models can each have a `helper.py` in one process. The modules run from the bytes
+that were read and hashed, never from compiled files.
 """
 
 import atexit
@@ -87,6 +88,7 @@ class _Importer(MetaPathFinder, Loader):
         file, source = self.files[module.__name__]
         module.__file__ = str(file)
         namespace = vars(module)
+        # The module gets its own builtins, so that its import statements call `self._import`.
         namespace["__builtins__"] = vars(builtins) | {"__import__": self._import}
         exec(compile(source, str(file), "exec"), namespace)
 
@@ -99,7 +101,8 @@ class _Importer(MetaPathFinder, Loader):
         level: int = 0,
     ) -> ModuleType:
         """What an import statement calls in the model's code. It turns `helper` into `PACKAGE.helper`."""
-        top_module = f"{self.package}.{name.partition('.')[0]}"
+        top_name, _, _ = name.partition(".")
+        top_module = f"{self.package}.{top_name}"
         is_relative = level > 0
         if is_relative or not self._has(top_module):
             return __import__(name, globals, locals, fromlist, level)

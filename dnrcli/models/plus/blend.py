@@ -56,7 +56,7 @@ class Blend:
         return replace(self, linear=factor * self.linear, outer=factor * self.outer, prior=factor * self.prior)
 
     def score(self, features: np.ndarray) -> np.ndarray:
-        """A score for each column of `features`, without the click prior."""
+        """A score for each candidate, without the click prior. `features` is [features, candidates]."""
         weights, biases = self._raw_layer
         # In float32, the result would depend on the batch, enough to swap two articles with close scores.
         units = np.matmul(weights, features, dtype=np.float64) + biases
@@ -67,7 +67,8 @@ class Blend:
         """[features, candidates]: each feature's distance from its mean, times the score's gradient for it."""
         weights, biases = self._raw_layer
         is_active = (weights[HIDDEN] @ features + biases[HIDDEN]) > 0  # [hidden units, candidates]
-        hidden_gradients = weights[HIDDEN].T @ (is_active * self.outer[:, np.newaxis])
+        unit_gradients = is_active * self.outer[:, np.newaxis]  # [hidden units, candidates]
+        hidden_gradients = weights[HIDDEN].T @ unit_gradients  # [features, candidates]
         gradients = weights[LINEAR][:, np.newaxis] + hidden_gradients
         return gradients * (features - self.mean[:, np.newaxis])
 

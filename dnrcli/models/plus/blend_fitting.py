@@ -1,4 +1,8 @@
-"""Fitting a blend. The loss is the softmax cross-entropy of each list, and L-BFGS minimises it."""
+"""Fitting a blend. The loss is the softmax cross-entropy of each list, and L-BFGS minimises it.
+
+A blend scores a candidate by the sum of a linear term, one hidden ReLU layer, and a click prior. The first two read the
+candidate's features. The prior is linear in the article's description, which is a vector.
+"""
 
 import math
 from dataclasses import dataclass
@@ -65,9 +69,9 @@ class _Layout:
 
 
 class _Chunk(NamedTuple):
-    """Some whole lists."""
+    """Some consecutive lists of candidates. No list is split between two chunks."""
 
-    candidates: slice  # their part of all candidates
+    candidates: slice  # the chunk's range among all candidates
     offsets: np.ndarray  # where each list starts within the chunk
     inputs: np.ndarray  # [candidates, features + 1]: the standardised features, and then a 1 for the bias
     weights: np.ndarray  # for each candidate, the weight of its list; the weights of all lists add up to 1
@@ -84,14 +88,17 @@ def fit_blend(
     mean = examples.features.mean(axis=1)
     spread = _spread_of(examples.features)
     chunks = _split_into_chunks(examples, mean, spread)
+    # `used_rows` are the distinct articles, and `article_of_candidate` holds positions among them.
     used_rows, article_of_candidate = renumber(examples.candidates.values, len(descriptions))
     used_descriptions = descriptions[used_rows]
     layout = _Layout(feature_count=len(mean), hidden_units=hidden_units, description_width=descriptions.shape[1])
-    penalties = _penalties(layout, prior_penalty) / len(examples.candidates)
+    list_count = len(examples.candidates)
+    penalties = _penalties(layout, prior_penalty) / list_count
 
     def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
         parameters = layout.split(vector.astype(np.float32))
-        click_priors = (used_descriptions @ parameters.prior)[article_of_candidate]
+        article_priors = used_descriptions @ parameters.prior
+        click_priors = article_priors[article_of_candidate]
         loss = penalties @ (vector**2)
         flat_gradient = layout.zeros()
         gradient = layout.split(flat_gradient)
@@ -109,7 +116,7 @@ def fit_blend(
         return loss, flat_gradient + 2 * penalties * vector
 
     start = _random_start(layout, rng)
-    # The products are small. With more threads, the pools of numpy and scipy would only wait for each other.
+    # The products are small. With more threads, the thread pools of numpy and scipy would only wait for each other.
     with progress.task("Fitting the blend", _MOST_EVALUATIONS) as advance, threadpool_limits(1, "blas"):
         result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxfun": _MOST_EVALUATIONS})
     best = layout.split(result.x.astype(np.float32))
@@ -132,8 +139,11 @@ def _spread_of(features: np.ndarray) -> np.ndarray:
 
 def _split_into_chunks(examples: Examples, mean: np.ndarray, spread: np.ndarray) -> list[_Chunk]:
     lists = examples.candidates
-    weights = (examples.weights / examples.weights.sum()).repeat(lists.lengths).astype(np.float32)
-    clicks_in_list = lists.with_values(examples.labels).sums().repeat(lists.lengths).astype(np.float32)
+    list_weights = examples.weights / examples.weights.sum()
+    list_clicks = lists.with_values(examples.labels).sums()
+    # The next three arrays have an entry for each candidate.
+    weights = list_weights.repeat(lists.lengths).astype(np.float32)
+    clicks_in_list = list_clicks.repeat(lists.lengths).astype(np.float32)
     targets = weights * examples.labels / clicks_in_list
     chunks = []
     for span in spans(lists.lengths, _CANDIDATES_PER_CHUNK):

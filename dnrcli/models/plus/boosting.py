@@ -20,6 +20,7 @@ from dnrcli.errors import InputError
 _NEEDS_CHILD_PROCESS = sys.platform == "darwin"
 _JOB_FILE = "job.npz"
 _MODEL_FILE = "trees.txt"
+_SPACES_AND_PUNCTUATION = re.compile(r"\W+")  # for LightGBM, the name "age in list" becomes "age_in_list"
 
 _PARAMETERS = {
     "objective": "lambdarank",
@@ -59,13 +60,14 @@ def grow_trees(job: BoostingJob) -> str:
 def _grow_in_this_process(job: BoostingJob) -> str:
     import lightgbm
 
-    candidate_weights = (job.list_weights / job.list_weights.mean()).repeat(job.list_lengths)
+    relative_weights = job.list_weights / job.list_weights.mean()
+    candidate_weights = relative_weights.repeat(job.list_lengths)
     dataset = lightgbm.Dataset(
         job.features.T,
         label=job.labels,
         weight=candidate_weights,
         group=job.list_lengths,
-        feature_name=[re.sub(r"\W+", "_", name) for name in job.feature_names],  # LightGBM's names have no spaces
+        feature_name=[_SPACES_AND_PUNCTUATION.sub("_", name) for name in job.feature_names],
     )
     parameters = _PARAMETERS | {"num_leaves": job.most_leaves, "seed": job.seed}
     with progress.task("Growing trees", job.tree_count) as advance:

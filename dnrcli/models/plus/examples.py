@@ -66,11 +66,14 @@ def collect_examples(
     """The examples, or None if there are none; and the share of impressions whose candidates include a click.
 
     On a click log with retrieval, that share is the recall of the retrieval.
+    `protocol` says which events the session is told during the replay. `inputs` chooses the features, and whether
+    candidates are retrieved. `descriptions` has the articles' vectors.
     """
     session = FeatureSession(descriptions, inputs, history_limit)
     batches = []
     lists_with_click = 0
-    for question in replay(past, session, protocol):  # some requests; the session has seen only what came before them
+    # A question is a batch of requests. The session has seen only the events that came before them.
+    for question in replay(past, session, protocol):
         requests, labels = _labelled_requests(past, question, session, rng)
         clicks = labels.sums()
         lists_with_click += int(np.count_nonzero(clicks))
@@ -78,12 +81,14 @@ def collect_examples(
         if not is_usable.any():
             continue
         is_chosen = _clicks_and_some_negatives(labels, most_negatives, rng) & is_usable.repeat(labels.lengths)
+        chosen_candidates = requests.candidates.where(is_chosen)  # an unusable list is now empty
+        times = past.impressions.time[question.rows]
         # Features are computed for whole lists, because some compare a candidate with the others.
         batch = _Batch(
             features=session.features(requests)[:, is_chosen],
-            candidates=requests.candidates.where(is_chosen).take(np.flatnonzero(is_usable)),
+            candidates=chosen_candidates.take(np.flatnonzero(is_usable)),
             labels=labels.values[is_chosen],
-            times=past.impressions.time[question.rows][is_usable],
+            times=times[is_usable],
         )
         batches.append(batch)
     del session  # its state can be as large as the features, which are about to be copied
@@ -130,7 +135,8 @@ def _clicks_and_some_negatives(labels: Ragged, most_negatives: int, rng: np.rand
     random_keys = rng.random(len(is_clicked))
     # lexsort's last key decides first: sort by list, then negatives before clicks, then at random.
     order = np.lexsort((random_keys, is_clicked, labels.rows()))
-    place_in_list = labels.places()  # it holds for `order` too, because the sort moves no candidate out of its list
+    # The sort keeps each list in its own range. So `place_in_list[i]` is also the rank of `order[i]` in its list.
+    place_in_list = labels.places()
     sampled = order[place_in_list < most_negatives]
     is_chosen = is_clicked.copy()
     is_chosen[sampled] = True
@@ -144,7 +150,7 @@ def _join(batches: Sequence[_Batch]) -> Examples:
     np.concatenate([batch.features for batch in batches], axis=1, out=features)
     times = np.concatenate([batch.times for batch in batches])
     ages = times[-1] - times  # the replay gave the lists oldest first
-    oldest_age = max(ages[0], 1)
+    oldest_age = max(ages[0], 1)  # never 0, because it divides
     return Examples(
         features=features,
         candidates=Ragged.concatenate([batch.candidates for batch in batches]),

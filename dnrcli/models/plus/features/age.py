@@ -18,9 +18,11 @@ _UNDATED = -1  # the value of "published" for an article without a date
 def _published_phrase(value: float) -> str:
     if value == _UNDATED:
         return "undated"
-    return duration_phrase("published {} ago", AGE_UNIT)(value)
+    phrase = duration_phrase("published {} ago", AGE_UNIT)
+    return phrase(value)
 
 
+# A feature has a name, and a phrase that puts its value into words. `either` takes its first text for a value above 0.
 _FEATURES = (
     Feature("age", duration_phrase("first seen {} ago", AGE_UNIT)),
     Feature("age in list", either("not the newest of these", "the newest of these")),
@@ -37,6 +39,7 @@ class Age(FeatureGroup):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         # When each article was first seen, which means shown or clicked. FOREVER is later than any real time.
+        # `table` makes an array with an entry for each article, which grows with the catalogue and is saved.
         self.first = self.table("first", catalogue, np.int64, fill=FOREVER)
 
     def observe(self, events: Events) -> None:
@@ -94,7 +97,7 @@ def _compute(
             article = candidates[column]
             out[_AGE, column] = _log_age(times[column], first_seen[article])
             lowest_age = min(lowest_age, out[_AGE, column])
-            if published[article] == NEVER:
+            if published[article] == NEVER:  # the article has no date
                 out[_PUBLISHED, column] = _UNDATED
             else:
                 out[_PUBLISHED, column] = _log_age(times[column], published[article])

@@ -14,13 +14,20 @@ _RECENT_CLICKS = 10
 def _features_for(level: str) -> tuple[Feature, ...]:
     """The features of "category" or "subcategory".
 
-    A feature holds the square root of a share, which suits a linear model better. So the phrases square it.
+    A feature holds the square root of a share, which suits a linear model better. Its phrase, which puts the value into
+    words as a reason for a recommendation, squares it again.
     """
+
+    def share_phrase(value: float) -> str:
+        return f"{value**2:.0%} of their reading is in its {level}"
+
+    def recent_share_phrase(value: float) -> str:
+        return f"{value**2:.0%} of their latest reading is in its {level}"
+
     return (
-        Feature(
-            f"{level} share", lambda value: f"{value**2:.0%} of their reading is in its {level}", with_gap_to_best=True
-        ),
-        Feature(f"recent {level} share", lambda value: f"{value**2:.0%} of their latest reading is in its {level}"),
+        # `with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates.
+        Feature(f"{level} share", share_phrase, with_gap_to_best=True),
+        Feature(f"recent {level} share", recent_share_phrase),
         Feature(
             f"last {level}",
             either(f"in the {level} of their last article", f"not in the {level} of their last article"),
@@ -42,7 +49,7 @@ _SAME_AS_LAST = row_of("last category", _CATEGORY_FEATURES)
 
 class Categories(FeatureGroup):
     features = _FEATURES
-    describes_history = True
+    describes_history = True  # so its phrases are not shown to a reader who has read nothing
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         categories = self.catalogue.category
@@ -74,6 +81,7 @@ def _compute_level(
     """Fill `out`, which is [3 features, candidates]. `category_of` has each article's category or its subcategory.
 
     `open_articles` has the article on whose page each request was made, or a negative number.
+    `history_offsets` and `offsets` say where each request's history and candidates start.
     """
     clicks = np.zeros(category_count, np.int32)
     recent_clicks = np.zeros(category_count, np.int32)

@@ -13,10 +13,15 @@ from dnrcli.models.plus.features.space import Descriptions
 _TEXT_SHARPNESS = 20.0
 _PROJECTED_SHARPNESS = 10.0
 _SMALLEST_NORM = 1e-6  # avoids a division by zero
-_BLOCK = 4  # candidates that are compared with a history together, so that each of its vectors is read only once
+_BLOCK = 4  # this many candidates are compared at once, so that they share each read of a history's vector
 
 
 def _cosine_features(prefix: str, aspect: str) -> tuple[Feature, ...]:
+    """Three features. Each has a phrase that puts its value into words, as a reason for a recommendation.
+
+    `with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates.
+    """
+
     def similar_to(what: str) -> Phrase:
         return lambda value: f"{value:.2f} similar in {aspect} to {what}"
 
@@ -49,7 +54,7 @@ class Content(FeatureGroup):
     """
 
     features = _FEATURES
-    describes_history = True
+    describes_history = True  # so its phrases are not shown to a reader who has read nothing
 
     def __init__(self, catalogue: Catalogue, descriptions: Descriptions, history_limit: int) -> None:
         """Only the newest `history_limit` articles of a history are used."""
@@ -67,7 +72,7 @@ class Content(FeatureGroup):
         space = descriptions.space
         if space.description_width == 0:  # the articles have neither text nor categories
             return
-        # `rows` describes any new articles, so it must come before the tables are read.
+        # `rows` adds the vectors of any new articles to the tables, so it must be called before the tables are read.
         history_rows = descriptions.encodings.rows(history.values)
         candidate_rows = descriptions.encodings.rows(query.candidates)
         history_cosines(

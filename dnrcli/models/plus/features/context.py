@@ -12,12 +12,15 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, deca
 _HALF_LIVES = (30 * MINUTE, 6 * HOUR)
 _SMOOTHING = 0.3  # added to a count before its logarithm is taken
 
+# Each half-life has a feature, log(decayed count of views + smoothing). `with_gap_to_best` adds a second feature:
+# that value minus the highest value among the request's candidates.
 _VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, _SMOOTHING, with_gap_to_best=True)
 _FEATURES = (
     *_VIEW_FEATURES,
     Feature("list length"),
     Feature("device"),
     Feature("on an article's page"),
+    # `either` puts the value into words, with its first text for 1 and its second for 0.
     Feature("is the page", either("it is the open article", "it is not the open article")),
 )
 _VIEW_ROWS = rows_of(_VIEW_FEATURES, _FEATURES)
@@ -39,7 +42,7 @@ class Context(FeatureGroup):
 
     def observe(self, events: Events) -> None:
         if len(events.shown):
-            open_articles = events.shown.reading
+            open_articles = events.shown.reading  # negative for a list on no article's page, which `add` skips
             self.views.add(open_articles, events.shown.time)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
@@ -51,7 +54,10 @@ class Context(FeatureGroup):
 def _describe_requests(
     candidates: np.ndarray, offsets: np.ndarray, devices: np.ndarray, open_articles: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out` is [features, candidates]. A request without an open article has a negative number in `open_articles`."""
+    """Fill `out`, which is [features, candidates]. `offsets` says where each request's candidates start.
+
+    `devices` has a code for each request's kind of device. `open_articles` is negative where no article is open.
+    """
     for request, open_article in enumerate(open_articles):
         log_length = np.log(offsets[request + 1] - offsets[request])
         for column in range(offsets[request], offsets[request + 1]):

@@ -19,7 +19,8 @@ from dnrcli.models.plus.features.recent import LAST, SECOND_LAST, RecentClicks, 
 # An article keeps only this many of its newest pairs.
 NEXT_PAIRS_PER_ARTICLE = 128
 TOGETHER_PAIRS_PER_ARTICLE = 512
-_POPULARITY_COLUMN = HALF_LIVES.index(3 * HOUR)  # of the click counts that a lift is compared with
+# Click counts have a column for each half-life. The lift features take an article's popularity from this column.
+_POPULARITY_COLUMN = HALF_LIVES.index(3 * HOUR)
 
 # These are added to a count or a share before its logarithm is taken.
 _COUNT_SMOOTHING = 0.03
@@ -28,7 +29,12 @@ _ROUNDING_MARGIN = 1.001  # a float32 feature may be slightly above log(smoothin
 
 
 def _count_and_share(name: str, *, if_any: str, if_none: str, share_has_gap: bool) -> tuple[Feature, Feature]:
-    """Two features, whose values are log(count + smoothing) and log(share + smoothing)."""
+    """Two features, whose values are log(count + smoothing) and log(share + smoothing).
+
+    The count is that of the pairs from a source article to the candidate. The share is their part of all the source's
+    pairs. `if_any` and `if_none` put the value into words. With `share_has_gap`, one more feature is derived: the
+    share's value minus the highest value among the request's candidates.
+    """
 
     def phrase(smoothing: float) -> Phrase:
         return either(if_any, if_none, threshold=math.log(_ROUNDING_MARGIN * smoothing))
@@ -93,7 +99,7 @@ class CoVisits(FeatureGroup):
     """
 
     features = _FEATURES
-    describes_history = True
+    describes_history = True  # so its phrases are not shown to a reader who has read nothing
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity) -> None:
         super().__init__(catalogue)
@@ -101,6 +107,7 @@ class CoVisits(FeatureGroup):
         self.recent = RecentClicks(catalogue)
         self.next = ArticlePairs(catalogue, NEXT_PAIRS_PER_ARTICLE)
         self.together = ArticlePairs(catalogue, TOGETHER_PAIRS_PER_ARTICLE)
+        # These parts grow and are saved with this group.
         self.include(recent=self.recent, next=self.next, together=self.together)
 
     def observe(self, events: Events) -> None:
@@ -144,9 +151,9 @@ def _compute(
     after_second_last: np.ndarray,
     with_last: np.ndarray,
     with_recent: np.ndarray,
-    click_shares: np.ndarray,
-    recent: np.ndarray,
-    next_pair_counts: np.ndarray,
+    click_shares: np.ndarray,  # each candidate's share of all clicks
+    recent: np.ndarray,  # [requests, recent clicks]: each reader's last articles
+    next_pair_counts: np.ndarray,  # for each article, how many `next` pairs have started from it
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:

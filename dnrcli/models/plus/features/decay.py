@@ -29,6 +29,7 @@ class DecayedCounts(State):
         """`half_lives` are in seconds. Each has one column of `sums`, in the same order."""
         super().__init__()
         self.rates = np.log(2) / np.array(half_lives, np.float64)
+        # `table` makes an array that is saved with this state. It has a row for each entry of its second argument.
         self.sums = self.table("sums", items, np.float64, len(half_lives))  # [items, half-lives]
         self.totals = self.table("totals", self.rates, np.float64)  # [half-lives]: the sum over all items
         self.landmarks = self.table("landmarks", self.rates, np.int64, fill=NEVER)  # [half-lives]
@@ -95,6 +96,7 @@ def _add(
         is_new_time = event == 0 or times[event] != times[event - 1]
         if is_new_time:
             for column in range(len(rates)):
+                # The first landmark is NEVER, a time far in the past. So the first event always moves it.
                 exponent = (times[event] - landmarks[column]) * rates[column]
                 if exponent > _LARGEST_EXPONENT:  # move the landmark to this event, and rescale the sums to match
                     if totals[column] > 0:
@@ -121,7 +123,7 @@ def _logs(
     out: np.ndarray,
 ) -> None:
     for column in range(len(out)):
-        scale = 0.0
+        scale = 0.0  # turns a sum into the count at the current time; the first item sets it
         for index, item in enumerate(items):
             is_new_time = index == 0 or times[index] != times[index - 1]
             if is_new_time:
