@@ -1,6 +1,7 @@
 """Tables that describe a dataset or another artifact, from its manifest."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from dnrcli.reports.table import Table
@@ -19,7 +20,13 @@ def to_the_minute(time: str) -> str:
 
 
 def dataset_tables(name: str, manifest: Manifest) -> list[Table]:
-    return [_splits_table(name, manifest), _other_counts_table(manifest)]
+    splits = _splits_table(name, manifest)
+    other_counts = _other_counts_table(manifest)
+    if splits.rows:
+        return [splits, other_counts]
+    # A dataset of news alone has no splits. The other table then carries the title and both captions.
+    caption = f"{splits.caption} {other_counts.caption}".strip()
+    return [replace(other_counts, title=splits.title, caption=caption)]
 
 
 def _splits_table(name: str, manifest: Manifest) -> Table:
