@@ -62,7 +62,13 @@ class SentenceEncoder:
         _ = self._model
 
     def encode(self, texts: Sequence[str], queries: bool = False) -> np.ndarray:
-        """A vector of length 1 for each text. Some encoders read queries, such as keywords, with another prompt."""
+        """[texts, width]: a unit vector for each text.
+
+        Set `queries` for texts such as keywords. Some encoders put another prefix before those than before documents.
+        """
+        if len(texts) == 0:
+            one_vector = self.encode([""], queries)  # [1, width]. It is encoded only to learn the width.
+            return one_vector[:0]
         role = "query" if queries else "document"
         keys = [digest(f"{role}:{text}".encode()) for text in texts]
         vectors = cached_vectors(self._identity, keys, compute=partial(self._batches, texts, queries))

@@ -118,6 +118,12 @@ def test_every_way_of_saving_gives_the_librarys_vectors(tmp_path, way):
     np.testing.assert_allclose(encode(folder, queries=True), queries, atol=1e-5)
 
 
+@pytest.mark.parametrize(("way", "width"), [("BertModel", WIDTH), ("truncated", 8), ("router", 8), ("static", WIDTH)])
+def test_no_texts_give_an_empty_array_of_the_usual_width(tmp_path, way, width):
+    vectors = encode(save_encoder(tmp_path / "encoder", way), texts=[])
+    assert (vectors.shape, vectors.dtype) == ((0, width), np.float32)
+
+
 @pytest.mark.parametrize("way", ["prompt left out", "dense", "truncated", "router", "T5EncoderModel"])
 def test_fine_tuning_starts_from_the_same_vectors(tmp_path, way):
     folder = save_encoder(tmp_path / "encoder", way)
