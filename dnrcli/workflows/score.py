@@ -188,6 +188,8 @@ def predict(
 
     `submission` is "mind", "ebnerd", or True for the leaderboard that the dataset comes from.
     """
+    if submission and isinstance(submission, str) and submission not in submissions.FILE_NAMES:
+        raise UsageError(f"There is no leaderboard {submission!r}. Use {' or '.join(submissions.FILE_NAMES)}.")
     trained = load_model(model, device)
     data = trained.dataset(dataset)
     if not split:
