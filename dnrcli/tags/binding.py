@@ -6,7 +6,7 @@ from dnrcli.tags.links import with_links
 from dnrcli.tags.naming import NAME_THRESHOLD
 
 _RARE_COUNT = 30  # A name with fewer mentions in the corpus joins the name beside it.
-_LONGEST_GUESS = 4  # words, of a name that the corpus does not know
+_LONGEST_GUESS = 4  # A name that is guessed, and not known from the corpus, has at most this many words.
 
 
 def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
@@ -16,6 +16,8 @@ def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
     the word's `count` in the corpus, and the mention's `naming`: the chance that it is part of a name.
     `links` are the pairs and triples of words that belong together in the corpus, from `learn_links`.
     """
+    # A link is its words, such as "port selwyn". `named` says whether it is a name. `strength` is 0 unless it is a
+    # phrase, and at most about 1.
     pairs = links.select(pair="link", pair_is_name="named", pair_strength="strength")
     triples = links.select(triple="link", triple_is_name="named")
     mentions = with_links(mentions)  # adds the `pair` and the `triple` that end at each word
@@ -27,21 +29,27 @@ def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
 
 def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
     """Adds `in_name`. A name is known from the corpus or from punctuation, or else is guessed from capitals."""
-    capital = pl.col("capital")
+    capital = pl.col("capital")  # whether the word starts with a capital
+    is_content = pl.col("content")  # whether the word carries meaning, unlike "the"
     count = pl.col("count")
     joiner = pl.col("joiner")  # what stands before the word: a space, a hyphen, "·" or ""; null after punctuation
     quoted = pl.col("quoted")  # inside the brackets of a Chinese title
 
-    is_initial = pl.col("word").str.len_chars() == 1
-    is_chinese = pl.col("part_of_speech").is_not_null()  # only Chinese words have one
-    is_name = (pl.col("naming") > NAME_THRESHOLD) & ~is_chinese & (pl.col("content") | is_initial)
-    mentions = mentions.with_columns(follows_name=_if_joined((joiner != "") & is_name & is_name.shift()))
+    is_initial = pl.col("word").str.len_chars() == 1  # the F of John F Kennedy
+    is_chinese = pl.col("part_of_speech").is_not_null()  # only Chinese words have a part of speech
+    is_name = (pl.col("naming") > NAME_THRESHOLD) & ~is_chinese & (is_content | is_initial)
+    after_space_or_hyphen = joiner != ""
+    # `follows_name` is true where this word and the word before it are both names.
+    mentions = mentions.with_columns(follows_name=_if_joined(after_space_or_hyphen & is_name & is_name.shift()))
 
-    # We guess that two names side by side are one if they are just two capitalised words, or if one of them is rare.
+    # We guess that two neighbouring names form one name if they are just two capitalised words, or if either is rare.
     follows_name = pl.col("follows_name")
-    just_two = ~_of_previous(follows_name) & ~_of_next(follows_name) & capital & capital.shift()
+    no_third_name = ~_of_previous(follows_name) & ~_of_next(follows_name)
+    just_two = no_third_name & capital & capital.shift()
     one_is_rare = pl.min_horizontal(count, count.shift()) < _RARE_COUNT
-    ends_known_pair = _if_joined(pl.col("pair_is_name") | (joiner == "·") | (quoted & quoted.shift()))
+    after_name_dot = joiner == "·"  # in Chinese, this dot joins the parts of a foreign name
+    both_quoted = quoted & quoted.shift()
+    ends_known_pair = _if_joined(pl.col("pair_is_name") | after_name_dot | both_quoted)
     ends_known_triple = _if_joined(pl.col("triple_is_name"))
     is_particle_of_triple = _of_next(ends_known_triple)  # the "of" in "isle of marr"
     mentions = mentions.with_columns(
@@ -51,9 +59,9 @@ def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
 
     guessed = pl.col("guessed")
     known = pl.col("known")
-    starts_name = ~guessed & ~known
-    mentions = mentions.with_columns(name_number=starts_name.cum_sum())
-    short_enough = pl.len().over("name_number") <= _LONGEST_GUESS
+    starts_run = ~guessed & ~known  # a run is a word and the words that are joined on after it
+    mentions = mentions.with_columns(run_number=starts_run.cum_sum())
+    short_enough = pl.len().over("run_number") <= _LONGEST_GUESS
     return mentions.with_columns(in_name=known | (guessed & short_enough))
 
 
@@ -62,15 +70,19 @@ def _continues_phrase() -> pl.Expr:
 
     Of two phrases that share a word, only the stronger binds. No phrase takes a word from a name.
     """
-    # jieba often splits one character off a Chinese noun, or a surname off its name. We bind those at full strength.
+    # The Chinese word splitter jieba often splits one character off a noun, or a surname off its name.
+    # We bind such a pair at full strength, which is 1.
     part_of_speech = pl.col("part_of_speech")
-    is_noun = part_of_speech.str.starts_with("n")
+    is_noun = part_of_speech.str.starts_with("n")  # all of jieba's codes for nouns start with n
     one_character = pl.col("word").str.len_chars() == 1
     is_surname = one_character & part_of_speech.str.starts_with("nr")  # jieba's code for a person
-    was_split_off = _if_joined(is_noun & is_noun.shift() & (one_character | is_surname.shift()))
+    both_nouns = is_noun & is_noun.shift()
+    was_split_off = _if_joined(both_nouns & (one_character | is_surname.shift()))
 
     strength = pl.max_horizontal(pl.col("pair_strength").fill_null(0), was_split_off.cast(pl.Float64))
-    is_strongest = (strength > strength.shift(fill_value=0)) & (strength >= strength.shift(-1, fill_value=0))
+    previous_strength = strength.shift(fill_value=0)
+    next_strength = strength.shift(-1, fill_value=0)
+    is_strongest = (strength > previous_strength) & (strength >= next_strength)  # the earlier phrase wins a tie
     touches_name = _of_previous(pl.col("in_name")) | _of_next(pl.col("in_name"))
     return is_strongest & ~touches_name
 

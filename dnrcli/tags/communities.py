@@ -20,28 +20,32 @@ def communities(tags: pl.DataFrame, tag_count: int, most: int) -> np.ndarray:
     graph = _co_occurrence_graph(tags.filter(is_common))
     groups = [list(group) for group in networkx.community.louvain_communities(graph, seed=0)]
     articles_per_tag = np.bincount(tags["number"], minlength=tag_count)
-    groups.sort(key=lambda group: -articles_per_tag[group].sum())
+    groups.sort(key=lambda group: -articles_per_tag[group].sum())  # the group whose tags are used most comes first
 
     community_of = np.full(tag_count, NONE)
     for community, group in enumerate(groups[:most]):
         community_of[group] = community
 
-    placed = tags.select("article", community=community_of[tags["number"].to_numpy()])
+    # In an article that has a rare tag, each tag with a community casts a vote for the rare tag to join it.
+    tag_numbers = tags["number"].to_numpy()
+    placed = tags.select("article", community=community_of[tag_numbers])
     placed = placed.filter(pl.col("community") != NONE)
-    votes = tags.filter(~is_common).join(placed, "article")  # a row for each placed tag in an article of a rare tag
-    winners = votes.group_by("number").agg(pl.col("community").mode().min())  # The larger community wins a tie.
+    votes = tags.filter(~is_common).join(placed, "article")
+    most_voted = pl.col("community").mode().min()  # In a tie the lowest number wins, which is the largest community.
+    winners = votes.group_by("number").agg(most_voted)
     community_of[winners["number"].to_numpy()] = winners["community"].to_numpy()
     return community_of
 
 
 def _co_occurrence_graph(tags: pl.DataFrame) -> networkx.Graph:
-    """Joins each tag to those that it shares the most articles with. A weight is the cosine of their article sets."""
+    """Joins each tag to the tags that are most like it. An edge's weight is the cosine of their sets of articles."""
     tags = tags.with_columns(articles=pl.len().over("number"))
     pairs = tags.join(tags, "article", suffix="_other").filter(pl.col("number") != pl.col("number_other"))
-    cosine = pl.len() / (pl.first("articles").sqrt() * pl.first("articles_other").sqrt())
+    shared_articles = pl.len()  # within the group of one pair of tags
+    cosine = shared_articles / (pl.first("articles").sqrt() * pl.first("articles_other").sqrt())
     edges = pairs.group_by("number", "number_other").agg(weight=cosine)
     edges = edges.sort("weight", "number", "number_other", descending=[True, False, False])
-    place = pl.int_range(pl.len()).over("number")
+    place = pl.int_range(pl.len()).over("number")  # 0 for each tag's heaviest edge
     graph = networkx.Graph()
     graph.add_weighted_edges_from(edges.filter(place < _EDGES_PER_TAG).iter_rows())
     return graph

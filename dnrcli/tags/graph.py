@@ -14,8 +14,8 @@ from dnrcli.tags.tagger import Tagger, pair_cosines
 
 KIND = pl.Enum(["directed", "undirected"])
 
-_BLOCK = 2048  # rows of vectors that are multiplied at once, by as many others
-_NEAREST_BLOCK = 512  # rows that are multiplied at once by all well-known tags
+_BLOCK = 2048  # `correlated_pairs` computes the cosines in square blocks with this many rows and columns.
+_NEAREST_BLOCK = 512  # `nearest_pairs` computes the cosines of this many tags at a time.
 _DEFAULT_NEAREST = 5
 _WELL_KNOWN_ARTICLES = 5  # A tag with this many articles is well known.
 _HALF_TRUST_ARTICLES = 3  # An edge's cosine counts half if its rarer tag has only this many articles.
@@ -30,6 +30,12 @@ _HIGHEST_THRESHOLD = 0.99
 
 @dataclass(frozen=True)
 class GraphSettings:
+    """Settings of the undirected edges. None is shown to the user as `auto`.
+
+    A tag also gets an edge to its `nearest` well-known tags, even if their cosine is below `threshold`. That is meant
+    for phrase tags, which are whole names and phrases and not single words.
+    """
+
     threshold: float | None = setting(
         None, "cosine above which two tags are joined; auto aims at `degree`", low=0, high=1
     )
@@ -82,9 +88,12 @@ class TagGraph:
 
         # By chance, a tag would follow another in proportion to how often each is a source and a target.
         count = pl.when(is_directed).then(weight).otherwise(0)
-        expected_count = count.sum().over("source") * count.sum().over("target") / count.sum()
+        times_as_source = count.sum().over("source")
+        times_as_target = count.sum().over("target")
+        expected_count = times_as_source * times_as_target / count.sum()
 
         def articles_of(end: str) -> pl.Expr:
+            """The number of articles of the tag at one `end` of each edge: "source" or "target"."""
             return pl.col(end).replace_strict(self.nodes["tag"], self.nodes["articles"], return_dtype=pl.UInt32)
 
         fewer_articles = pl.min_horizontal(articles_of("source"), articles_of("target"))
@@ -111,7 +120,7 @@ class TagGraph:
         if tag is not None:
             rows = rows.filter(centre=tag)
         rows = rows.sort("relation", "association", "weight", "tag", descending=[True, True, True, False])
-        place = pl.int_range(pl.len()).over("centre", "relation")
+        place = pl.int_range(pl.len()).over("centre", "relation")  # 0 for the strongest neighbour
         return rows.filter(place < most).drop("association")
 
     def similar(self) -> pl.DataFrame:
@@ -136,14 +145,16 @@ def build_graph(tags: pl.DataFrame, tagger: Tagger, settings: GraphSettings) -> 
     """The graph of `tags`, which come from `tagger.tag`, and the threshold that was used."""
     nodes = tags.group_by("tag").len("articles").sort("articles", "tag", descending=[True, False])
     names = nodes["tag"]
-    vectors = tagger.tag_vectors(names, composed=False)  # zeros for a tag that has no vector to trust
+    vectors = tagger.tag_vectors(names, composed=False)  # [tags, width]; zeros for a tag without a reliable vector
     threshold = choose_threshold(vectors, settings)
 
     pairs = correlated_pairs(vectors, threshold)
-    if nearest_count := _nearest_count(tagger, settings):
+    nearest_count = _nearest_count(tagger, settings)
+    if nearest_count:
         has_enough_articles = (nodes["articles"] >= _WELL_KNOWN_ARTICLES).to_numpy()
         well_known = np.flatnonzero(has_enough_articles & vectors.any(axis=1))
-        chance_cosine = max(tagger.settings.alpha or 0, 0)  # by default, a cosine that random words seldom exceed
+        # `alpha` is the tagger's own threshold. By default it is a cosine that two random words seldom exceed.
+        chance_cosine = max(tagger.settings.alpha or 0, 0)
         weaker_pairs = nearest_pairs(vectors, well_known, nearest_count, low=chance_cosine, high=threshold)
         pairs = Pairs.concatenate([pairs, weaker_pairs])
 
@@ -194,7 +205,8 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
         quantile = np.quantile(cosines, 1 - share_joined)
         threshold = round(float(quantile.clip(0, _HIGHEST_THRESHOLD)), 3)
     pair_count = tag_count**2 / 2
-    edges = (cosines > threshold).mean() * pair_count
+    share_above_threshold = (cosines > threshold).mean()
+    edges = share_above_threshold * pair_count
     if edges > limits.GRAPH_EDGES:
         raise InputError(
             f"A threshold of {threshold} gives about {edges:,.0f} edges; the limit is {limits.GRAPH_EDGES:,}. Raise it."
@@ -212,17 +224,19 @@ def nearest_pairs(vectors: np.ndarray, rows: np.ndarray, count: int, low: float,
     if count <= 0:
         return _NO_PAIRS
     chosen = vectors[rows]
-    ends = []  # [pairs, 2] for each block
+    ends = []  # for each block, an array [pairs, 2] with the two rows of `vectors` that each pair joins
     for start in range(0, len(rows), _NEAREST_BLOCK):
         block = np.arange(start, min(start + _NEAREST_BLOCK, len(rows)))
-        cosines = chosen[block] @ chosen.T
+        cosines = chosen[block] @ chosen.T  # [block, chosen]
         cosines[np.arange(len(block)), block] = -1  # A tag is not its own neighbour.
-        closest = np.argpartition(cosines, -count)[:, -count:]
-        ends.append(np.column_stack([rows[block].repeat(count), rows[closest].ravel()]))
+        closest = np.argpartition(cosines, -count)[:, -count:]  # [block, count]: places in `chosen`
+        own_rows = rows[block].repeat(count)
+        neighbour_rows = rows[closest].ravel()
+        ends.append(np.column_stack([own_rows, neighbour_rows]))
     lower_first = np.sort(np.concatenate(ends), axis=1)
     first, second = np.unique(lower_first, axis=0).T  # each pair once
     cosine = pair_cosines(vectors, first, second)
-    in_range = (cosine > low) & (cosine < high - _ROUNDING)
+    in_range = (cosine > low) & (cosine < high - _ROUNDING)  # a pair at `high` may already have an edge
     return Pairs(first[in_range], second[in_range], cosine[in_range])
 
 
@@ -231,12 +245,15 @@ def correlated_pairs(vectors: np.ndarray, threshold: float) -> Pairs:
     rows = np.flatnonzero(vectors.any(axis=1))
     nonzero = vectors[rows]
     # Each block is named by its top left corner. `down` and `across` count from there.
-    corners = [(top, left) for top in range(0, len(rows), _BLOCK) for left in range(top, len(rows), _BLOCK)]
+    corners = []
+    for top in range(0, len(rows), _BLOCK):
+        corners += [(top, left) for left in range(top, len(rows), _BLOCK)]
     parts = [_NO_PAIRS]
     with progress.task("Correlating tags", len(corners)) as advance:
         for top, left in corners:
             cosines = nonzero[top : top + _BLOCK] @ nonzero[left : left + _BLOCK].T
-            down, across = np.divmod(np.flatnonzero(cosines > threshold), cosines.shape[1])  # a faster `np.nonzero`
+            flat_places = np.flatnonzero(cosines > threshold)  # with the next line, this is a faster `np.nonzero`
+            down, across = np.divmod(flat_places, cosines.shape[1])
             above_diagonal = top + down < left + across
             down = down[above_diagonal]
             across = across[above_diagonal]

@@ -12,11 +12,12 @@ from dnrcli.tags.graph import TagGraph
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 _NODE_ATTRIBUTES = {"articles": "long", "correlation": "double"}  # each with its GraphML type
 _EDGE_ATTRIBUTES = {"kind": "string", "weight": "double", "association": "double"}
+# Any control character (Unicode's class Cc), or one of the two code points U+FFFE and U+FFFF, which XML forbids.
 _NOT_IN_XML = r"[\p{Cc}\x{FFFE}\x{FFFF}]"
 
 
 def write_graphml(graph: TagGraph, path: Path) -> None:
-    """Graph tools reject mixed graphs. So all edges are written as directed, each with its `kind`."""
+    """Graph tools reject a mix of directed and undirected edges. So all are written as directed, with their `kind`."""
     with path.open("wb") as stream, etree.xmlfile(stream, encoding="utf-8") as file:
         file.write_declaration()
         with file.element("graphml", xmlns=_NAMESPACE):
@@ -30,7 +31,7 @@ def write_graphml(graph: TagGraph, path: Path) -> None:
 
 
 def _keys(owner: str, attributes: Mapping[str, str]) -> Iterator[etree._Element]:
-    """The elements that declare the attributes of nodes, or of edges."""
+    """The <key> elements that declare these attributes. `owner` is "node" or "edge"."""
     for name, type_name in attributes.items():
         yield E.key({"id": name, "for": owner, "attr.name": name, "attr.type": type_name})
 
@@ -41,8 +42,9 @@ def _nodes(graph: TagGraph) -> Iterator[etree._Element]:
 
 
 def _edges(graph: TagGraph) -> Iterator[etree._Element]:
-    """Gephi adds up the weights of parallel edges unless their types differ. It takes the type from the `label`."""
-    for number, edge in enumerate(_safe_for_xml(graph.ranked()).iter_rows(named=True)):
+    """The <edge> elements. Their `label` is the kind, so that the tool Gephi does not merge two parallel edges."""
+    edges = _safe_for_xml(graph.ranked())  # `ranked` adds the column `association`
+    for number, edge in enumerate(edges.iter_rows(named=True)):
         data = _data(edge, _EDGE_ATTRIBUTES)
         yield E.edge(*data, id=str(number), label=edge["kind"], source=edge["source"], target=edge["target"])
 
@@ -52,4 +54,5 @@ def _data(row: Mapping[str, object], attributes: Mapping[str, str]) -> list[etre
 
 
 def _safe_for_xml(table: pl.DataFrame) -> pl.DataFrame:
-    return table.with_columns(pl.col(pl.String).str.replace_all(_NOT_IN_XML, "\N{REPLACEMENT CHARACTER}"))
+    text_columns = pl.col(pl.String)
+    return table.with_columns(text_columns.str.replace_all(_NOT_IN_XML, "\N{REPLACEMENT CHARACTER}"))

@@ -6,21 +6,32 @@ from dnrcli.core.folding import normalise_column
 from dnrcli.text.tokens import UNSPACED, Tokenizer
 
 FIELDS = ("title", "abstract", "body")
-_UNSPACED_SCRIPT = rf"{UNSPACED}|\p{{Han}}"  # scripts that put no space between words
+# In the patterns below, \p{L} is a letter, \p{Lu} a capital, \p{Ll} a small letter, \p{M} an accent and \p{N} a digit.
+_CHINESE_CHARACTER = r"\p{Han}"
+_UNSPACED_SCRIPT = f"{UNSPACED}|{_CHINESE_CHARACTER}"  # a character of a script without spaces, such as Thai or Chinese
+_SPACE_AFTER_UNSPACED = rf"({_UNSPACED_SCRIPT})\s+"
+_WORD_CHARACTER = r"[\p{L}\p{M}\p{N}--\p{Han}]"  # `--` takes the Chinese characters out of the set
+_WORD_ENDING = r"(?:['&][A-Za-z]+)"  # the 'Neill of O'Neill, or the &T of AT&T
 _TOKEN = "|".join(
     [
         r"(?:[A-Za-z]\.){2,}",  # U.S.
         r"\p{Han}+",  # a Chinese word
-        r"[\p{L}\p{M}\p{N}--\p{Han}]+(?:['&][A-Za-z]+)?",  # any other word, such as O'Neill or AT&T
+        f"{_WORD_CHARACTER}+{_WORD_ENDING}?",  # any other word
         r" - ",  # a dash, which is not a hyphen
         r"\S",  # a punctuation mark
         r"\n",
     ]
 )
-_ABBREVIATION = r"\b(St|Mt|Ft|Jr|Sr|vs)\.( |$)"
-_PERSONAL_TITLE = r"\b(?:Dr|Mr|Mrs|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Prof)\. "
-_GENITIVE = r"(?i)'s\b"
-_SENTENCE_OPENER = r"""^(?: - |[.:!?|"'“‘«»„(\n–—])$"""  # After these, any word may have a capital.
+_ABBREVIATION = r"\b(St|Mt|Ft|Jr|Sr|vs)\.( |$)"  # "St. " in St. Louis; the first group is "St"
+_PERSONAL_TITLE = r"\b(?:Dr|Mr|Mrs|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Prof)\. "  # "Dr. " in Dr. Smith
+_GENITIVE = r"(?i)'s\b"  # the 's of London's
+_OPENING_MARK = r"""[.:!?|"'“‘«»„(\n–—]"""  # the end of a sentence or line, a quotation mark, a bracket or a long dash
+_SENTENCE_OPENER = f"^(?: - |{_OPENING_MARK})$"  # After such a token, any word may have a capital.
+_STARTS_AS_WORD = r"^[\p{L}\p{N}]"
+_STARTS_WITH_CASED_LETTER = r"^[\p{Lu}\p{Ll}]"  # not with a digit or a Chinese character, which have no case
+_STARTS_WITH_CAPITAL = r"^\p{Lu}"
+_CAPITAL_AFTER_FIRST_LETTER = r"^\p{L}.*\p{Lu}"  # FBI, iPhone
+_SMALL_LETTER_OR_CHINESE = r"\p{Ll}|\p{Han}"
 _HYPHENS = ["-", "·"]  # The dot joins the parts of a foreign name in Chinese.
 _SHORT_WORD = 3  # letters. Title case leaves such words in lower case.
 _TITLE_CASE_SHARE = 0.8  # A text is in title case if this share of its longer words has capitals.
@@ -38,18 +49,20 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     capital          whether it starts with a capital. Null where that tells nothing, as at the start of a sentence.
     inner_capital    whether it has a capital after its first letter, like FBI and iPhone
     quoted           whether it stands inside 《》, as the title of a work does in Chinese
-    part_of_speech   jieba's code, for a Chinese word. Null for any other.
+    part_of_speech   for a Chinese word, its code from the library jieba. Null for any other word.
     """
     token = pl.col("token")
-    words = _with_context(_tokens(news, tokenizer)).filter("is_word")
+    tokens = _with_context(_tokens(news, tokenizer))  # its column `text` numbers the fields of all articles
+    words = tokens.filter("is_word")
 
-    has_case = token.str.contains(r"^[\p{Lu}\p{Ll}]")
-    starts_upper = token.str.contains(r"^\p{Lu}")
+    has_case = token.str.contains(_STARTS_WITH_CASED_LETTER)
+    starts_upper = token.str.contains(_STARTS_WITH_CAPITAL)
     words = words.with_columns(word=token.str.to_lowercase(), has_case=has_case, starts_upper=starts_upper)
     words = words.with_columns(content=tokenizer.is_content(pl.col("word")))
 
-    has_inner_capital = token.str.contains(r"^\p{L}.*\p{Lu}")
-    text_is_all_capitals = ~token.str.contains(r"\p{Ll}|\p{Han}").any().over("text")
+    has_inner_capital = token.str.contains(_CAPITAL_AFTER_FIRST_LETTER)
+    text_has_small_letters = token.str.contains(_SMALL_LETTER_OR_CHINESE).any().over("text")
+    text_is_all_capitals = ~text_has_small_letters
     words = words.select(
         "article",
         "field",
@@ -73,14 +86,15 @@ def _tokens(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     texts = fields.unpivot(index="article", variable_name="field")
     texts = texts.filter(pl.col("value") != "").sort("article", maintain_order=True)  # `value` is the field's text
 
-    # No name or phrase crosses a comma, so we put one wherever a name must end.
     plain = normalise_column(texts["value"])
     plain = plain.str.replace_all(_ABBREVIATION, "$1 ")  # The dot of "St. Louis" ends no sentence.
+    # No name or phrase crosses a comma, so we put a comma wherever a name must end.
     plain = plain.str.replace_all(_PERSONAL_TITLE, ", ")
     plain = plain.str.replace_all(_GENITIVE, ",")
-    plain = plain.str.replace_all(rf"({_UNSPACED_SCRIPT})\s+", "$1,")  # In these scripts, a space is punctuation.
+    plain = plain.str.replace_all(_SPACE_AFTER_UNSPACED, "$1,")  # In these scripts, a space is punctuation.
 
-    token_lists = tokenizer.spaced(plain).str.extract_all(_TOKEN)
+    spaced = tokenizer.spaced(plain)  # puts spaces between the words of unspaced scripts
+    token_lists = spaced.str.extract_all(_TOKEN)
     texts = texts.select("article", pl.col("field").cast(pl.Enum(FIELDS)), token=token_lists)
     return texts.with_row_index("text").explode("token").drop_nulls("token")
 
@@ -97,15 +111,16 @@ def _with_context(tokens: pl.DataFrame) -> pl.DataFrame:
     after_word_and_hyphen = (text == text.shift(2)) & previous_token.is_in(_HYPHENS) & is_word.shift(2)
     unspaced = token.str.contains(_UNSPACED_SCRIPT)
     space = pl.when(unspaced | unspaced.shift()).then(pl.lit("")).otherwise(pl.lit(" "))
-    joiner = pl.when(after_word).then(space).when(after_word_and_hyphen).then(previous_token)
+    joiner = pl.when(after_word).then(space).when(after_word_and_hyphen).then(previous_token)  # otherwise null
 
-    opens_sentence = (~continues_text | previous_token.str.contains(_SENTENCE_OPENER)).fill_null(True)
+    after_opener = previous_token.str.contains(_SENTENCE_OPENER)
+    opens_sentence = (~continues_text | after_opener).fill_null(True)  # it is null only for the very first token
 
-    # Quoting changes only at a bracket, or at the start of a text. Other tokens are like the one before.
+    # Quoting changes only at a bracket, or at the start of a text. Any other token inherits it from the last change.
     may_change_quoting = ~continues_text | token.is_in(["《", "》"])
     quoted = pl.when(may_change_quoting).then(token == "《").forward_fill().fill_null(False)
 
-    tokens = tokens.with_columns(is_word=token.str.contains(r"^[\p{L}\p{N}]"))
+    tokens = tokens.with_columns(is_word=token.str.contains(_STARTS_AS_WORD))
     return tokens.with_columns(joiner=joiner, opens_sentence=opens_sentence, quoted=quoted)
 
 
@@ -115,6 +130,7 @@ def _capital() -> pl.Expr:
     starts_upper = pl.col("starts_upper")
     opens_sentence = pl.col("opens_sentence")
     can_show_title_case = has_case & ~opens_sentence & (pl.col("word").str.len_chars() > _SHORT_WORD)
+    # A text without such words counts as title case, so its capitals are not trusted.
     share_of_capitals = starts_upper.filter(can_show_title_case).mean().over("text").fill_null(1)
     in_title_case = share_of_capitals >= _TITLE_CASE_SHARE
     capital_is_forced = starts_upper & (opens_sentence | in_title_case)
@@ -123,7 +139,7 @@ def _capital() -> pl.Expr:
 
 def _parts_of_speech(words: pl.Series) -> pl.DataFrame:
     """`word` and `part_of_speech` of each distinct Chinese word."""
-    chinese = words.filter(words.str.contains(r"\p{Han}")).unique()
+    chinese = words.filter(words.str.contains(_CHINESE_CHARACTER)).unique()
     return pl.DataFrame({"word": chinese, "part_of_speech": pl.Series(map(_part_of_speech, chinese), dtype=pl.String)})
 
 

@@ -10,6 +10,7 @@ NAME_THRESHOLD = 0.5  # A word with a higher naming is taken for a name.
 UNKNOWN_NAMING = 0.6  # A word that is seen only where capitals tell nothing is more often a name than not.
 _PRIOR_MENTIONS = 0.5  # That guess counts as much as this many mentions.
 _EMPHASIS_NAMING = 0.1  # A word with a lower naming is in capitals only for emphasis, like WATCH.
+# The keys are codes from jieba, a library for Chinese. A word with any other code has a naming of 0.
 _NAMING_BY_PART_OF_SPEECH = {
     "nr": 0.9,  # a person
     "nrt": 0.9,  # a foreign person
@@ -25,15 +26,17 @@ _NAMING_BY_PART_OF_SPEECH = {
 
 
 def naming_of_word() -> pl.Expr:
-    """Aggregates a word's mentions into the smoothed share that has a capital. Those with a null are not counted."""
+    """The smoothed share of a word's mentions that have a capital. Use it on mentions that are grouped by word."""
     capital = pl.col("capital")
-    return (capital.sum() + UNKNOWN_NAMING * _PRIOR_MENTIONS) / (capital.count() + _PRIOR_MENTIONS)
+    with_capital = capital.sum() + UNKNOWN_NAMING * _PRIOR_MENTIONS
+    counted = capital.count() + _PRIOR_MENTIONS  # `count` leaves out the nulls
+    return with_capital / counted
 
 
 def naming_of_mention() -> pl.Expr:
-    """From how this mention is spelt, and from the column `naming`, which holds its word's naming in the corpus."""
+    """The naming of one mention, from its spelling and from its word's naming in the corpus (the column `naming`)."""
     capital = pl.col("capital")
-    part_of_speech = pl.col("part_of_speech")
+    part_of_speech = pl.col("part_of_speech")  # null unless the word is Chinese
     usual = pl.col("naming").fill_null(UNKNOWN_NAMING)
     by_spelling = (
         pl.when(pl.col("inner_capital") & (usual > _EMPHASIS_NAMING))  # like FBI and iPhone

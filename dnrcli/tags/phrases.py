@@ -27,10 +27,18 @@ from dnrcli.text.tokens import Tokenizer, full_text
 _CHARACTERS_LEARNT_FROM = 20_000_000  # A larger corpus is sampled.
 _CHARACTERS_AT_ONCE = 5_000_000
 _GENITIVE_S_LANGUAGES = ("da", "de", "nb", "nl", "nn", "no", "sv")  # They add an s to a name without an apostrophe.
-_NOT_A_SUBJECT = "^[vadmtrfbscqpzuil]"  # jieba's codes for verbs, adjectives, idioms and the like
+# Chinese words have a part-of-speech code from the library jieba. A code that starts with one of these letters is no
+# noun: v is a verb, a an adjective, d an adverb, m a numeral, i an idiom, and so on.
+_NOT_A_SUBJECT = "^[vadmtrfbscqpzuil]"
+_THREE_CHINESE_CHARACTERS = r"\p{Han}{3}"
+_SPACE_OR_PUNCTUATION = r"[ .'·-]"
+# In these endings, the group is the end of the stem. Its dots set the least length of the stem.
+_GENITIVE_S = r"(....)s$"  # Obamas; a short name, such as Lars, keeps its s
+_PLURAL_IES = r"(...)ies$"  # ferries, but not ties
+_PLURAL_S = r"(...[^sui])s$"  # storms, but not press, virus or crisis
 
 # A unit's salience says how much it tells about its article. It is a product of five factors.
-_BASE_SALIENCE = 0.25  # The first factor is this plus the unit's naming.
+_BASE_SALIENCE = 0.25  # The first factor is this plus the unit's naming, which is its chance of being a name.
 _LONG_TAG_FACTOR = 1.8  # for several words, or three Chinese characters
 _SURE_NAMING = 0.8  # A unit with a lower naming counts less if it is common.
 # Such a unit counts half when its number of articles reaches the larger of these two:
@@ -54,7 +62,8 @@ class Lexicon:
     def fit(cls, news: pl.DataFrame, tokenizer: Tokenizer) -> "Lexicon":
         news = news.unique(["title", "abstract"], maintain_order=True)  # A repeated headline makes no phrase.
         characters = int(full_text(news).str.len_chars().sum())
-        sample = news.gather_every(characters // _CHARACTERS_LEARNT_FROM + 1)
+        step = characters // _CHARACTERS_LEARNT_FROM + 1
+        sample = news.gather_every(step)
         corpus = mentions(sample, tokenizer)
         words = corpus.group_by("word").agg(count=pl.len(), naming=naming_of_word()).sort("word")
         links = learn_links(corpus.join(words, "word", "left", maintain_order="left"))
@@ -69,13 +78,14 @@ class Lexicon:
         """
         characters_so_far = full_text(news).str.len_chars().cast(pl.Int64).cum_sum()
         batch_of_article = characters_so_far // _CHARACTERS_AT_ONCE
-        batch_lengths = batch_of_article.rle().struct.field("len").to_list() or [0]  # no articles: one empty batch
+        runs = batch_of_article.rle()  # run-length encoding gives one run for each batch
+        batch_lengths = runs.struct.field("len").to_list() or [0]  # without articles, there is one empty batch
         batches = []
         start = 0
         for length in batch_lengths:
             words = mentions(news.slice(start, length), self.tokenizer)
             units = self._with_salience(self._as_units(words))
-            batches.append(units.with_columns(pl.col("article") + start))
+            batches.append(units.with_columns(pl.col("article") + start))  # from a row of the batch to a row of `news`
             start += length
         return pl.concat(batches)
 
@@ -90,11 +100,15 @@ class Lexicon:
         """Join mentions into units. Each has its `tag` as it is spelt here, and its `key`."""
         words = words.join(self.words, "word", "left", maintain_order="left")
         words = words.with_columns(count=pl.col("count").fill_null(0), naming=naming_of_mention())
-        words = with_bindings(words, self.links).with_columns(
+        # This adds `bound` (the word joins the word before it) and `in_name` (it does so as part of a name).
+        words = with_bindings(words, self.links)
+        words = words.with_columns(
             unit=(~pl.col("bound")).cum_sum(),  # a word that is not bound to the one before starts a new unit
+            # A piece is a word with its `joiner`: the space or hyphen that stands before it in the unit.
             piece=pl.when("bound").then(pl.col("joiner") + pl.col("word")).otherwise("word"),
         )
-        is_subject = pl.col("content") & ~pl.col("part_of_speech").str.contains(_NOT_A_SUBJECT).fill_null(False)
+        is_chinese_non_noun = pl.col("part_of_speech").str.contains(_NOT_A_SUBJECT).fill_null(False)
+        is_subject = pl.col("content") & ~is_chinese_non_noun  # the word can say what an article is about
         units = words.group_by("unit", maintain_order=True).agg(
             pl.first("article", "field", "place"),
             content=is_subject.any() | (pl.len() > 1),
@@ -111,13 +125,14 @@ class Lexicon:
 
     def _keys(self, tags: pl.Series, is_name: pl.Series) -> pl.Series:
         """A name's key is "=" and its letters: "=us" for both US and U.S. Any other key is a singular or a stem."""
-        letters = tags.str.replace_all(r"[ .'·-]", "")
+        letters = tags.str.replace_all(_SPACE_OR_PUNCTUATION, "")
         distinct = letters.unique()
-        word_keys = letters.replace(distinct, _singulars(distinct, self.tokenizer.language or ENGLISH))
+        singulars = _singulars(distinct, self.tokenizer.language or ENGLISH)
+        word_keys = letters.replace(distinct, singulars)
         if self.tokenizer.language in _GENITIVE_S_LANGUAGES:
-            letters = letters.str.replace(r"(....)s$", "$1")  # a short name, such as Lars, keeps its s
+            letters = letters.str.replace(_GENITIVE_S, "$1")
         name_keys = "=" + letters
-        return name_keys.zip_with(is_name, word_keys)  # the word key where it is no name
+        return name_keys.zip_with(is_name, word_keys)  # `name_keys` where `is_name`, and `word_keys` elsewhere
 
     @cached_property
     def _all_uses(self) -> int:
@@ -129,9 +144,10 @@ class Lexicon:
         units = units.join(self.tags.rename({"tag": "usual_tag"}), "key", "left", maintain_order="left")
         naming = pl.col("naming")
 
-        is_long = (pl.col("length") > 1) | pl.col("tag").str.contains(r"\p{Han}{3}")
+        is_long = (pl.col("length") > 1) | pl.col("tag").str.contains(_THREE_CHINESE_CHARACTERS)
         by_length = pl.when(is_long).then(_LONG_TAG_FACTOR).otherwise(1)
-        commonness = pl.col("articles").fill_null(1) / max(_COMMON_SHARE * self._all_uses, _COMMON_ARTICLES)
+        articles_to_count_half = max(_COMMON_SHARE * self._all_uses, _COMMON_ARTICLES)
+        commonness = pl.col("articles").fill_null(1) / articles_to_count_half
         by_rarity = pl.when(naming < _SURE_NAMING).then(1 / (1 + commonness)).otherwise(1)
         by_place = 1 - _LOSS_PER_PLACE * pl.col("place").clip(0, _MOST_PLACES_COUNTED)
         by_field = pl.col("field").cast(pl.String).replace_strict(_FIELD_FACTORS, return_dtype=pl.Float64)
@@ -173,5 +189,5 @@ def _singulars(words: pl.Series, language: str) -> pl.Series:
     """
     if language != ENGLISH:
         return pl.Series(stem(words.to_list(), language), dtype=pl.String)
-    words = words.str.replace(r"(...)ies$", "${1}y")  # ferries
-    return words.str.replace(r"(...[^sui])s$", "$1")  # storms, but not press, virus or crisis
+    words = words.str.replace(_PLURAL_IES, "${1}y")
+    return words.str.replace(_PLURAL_S, "$1")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
 PREPARATION = b"on white"  # Part of the key of a cached vector. Change it whenever `open_picture` changes its result.
-_MOST_BYTES = 256 * 2**20
+_MOST_BYTES = 256 * 2**20  # 256 MiB
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _LARGEST_SIZE = (896, 896)  # pixels. A larger picture is shrunk.
 
@@ -38,10 +38,11 @@ def open_picture(path: Path) -> "Picture | None":
             if stored.width * stored.height > limits.PICTURE_PIXELS or stored.mode == "CMYK":
                 return None
             stored.draft(None, _LARGEST_SIZE)  # lets a JPEG be decoded at a smaller size
-            picture = ImageOps.exif_transpose(stored)
+            picture = ImageOps.exif_transpose(stored)  # turns it upright
             if picture.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip to white
-                high_bytes = np.asarray(picture).clip(0, 2**16 - 1) >> 8
-                picture = Image.fromarray(high_bytes.astype(np.uint8))
+                grey_16_bit = np.asarray(picture).clip(0, 2**16 - 1)
+                grey_8_bit = grey_16_bit // 256
+                picture = Image.fromarray(grey_8_bit.astype(np.uint8))
             picture = picture.convert("RGBA")
             picture.thumbnail(_LARGEST_SIZE)
             background = Image.new("RGBA", picture.size, "white")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MODEL = "google/siglip2-base-patch16-224"
 _SCENE_LINES = files("dnrcli.tags").joinpath("scenes.txt").read_text("utf-8").splitlines()
-SCENES = dict(line.split("\t") for line in _SCENE_LINES)
+SCENES = dict(line.split("\t") for line in _SCENE_LINES)  # a line is: English label, tab, Chinese label
 """The built-in labels, each with its Chinese name. The model is always asked in English, which it knows far better."""
 
 _CORPUS_LABELS = 300  # This many of the corpus's commonest tags are labels too.
@@ -45,11 +45,11 @@ class _Siglip(NamedTuple):
 class PictureLabeller:
     """Chooses labels for the pictures of articles.
 
-    The vectors of pictures and labels are cached by their content. The model is loaded only if one is new.
+    The vectors of pictures and labels are cached by their content. The model is loaded only if a vector is missing.
     """
 
     def __init__(self, name: str = MODEL, device: str = "cpu") -> None:
-        pretrained.require_extra("--images")
+        pretrained.require_extra("--images")  # it raises, naming this option, if transformers is not installed
         self.name = name
         self.device = device
         self.skipped = 0  # pictures that the last call of `label` could not open
@@ -71,19 +71,22 @@ class PictureLabeller:
         picture_vectors = self._picture_vectors([folder.resolve() / name for name in pictures["images"]])
         self.skipped = pictures.height - len(picture_vectors)
         if not picture_vectors:
-            return PICTURE_LABELS.to_frame()  # no rows
+            return PICTURE_LABELS.to_frame()  # an empty table with the schema of the result
 
         labels = _possible_labels(corpus_tags)
-        label_vectors = self._label_vectors(labels)
+        label_vectors = self._label_vectors(labels)  # [labels, width]
         # The model's probabilities are tiny even when it is right. So we take the top labels, and use no threshold.
         top_labels = []
         for vector in picture_vectors.values():
-            best_first = np.argsort(-(label_vectors @ vector))
+            cosines = label_vectors @ vector
+            best_first = np.argsort(-cosines)
             top_labels.append([labels[place] for place in best_first[:_LABELS_PER_PICTURE]])
 
-        opened_pictures = pictures[list(picture_vectors)]  # the keys are row numbers
+        opened_row_numbers = list(picture_vectors.keys())
+        opened_pictures = pictures[opened_row_numbers]
         rows = opened_pictures.with_columns(labels=pl.Series(top_labels)).explode("labels")
-        in_articles_language = pl.when("chinese").then(pl.col("labels").replace(SCENES)).otherwise("labels")
+        in_chinese = pl.col("labels").replace(SCENES)  # a label that is not built in stays as it is
+        in_articles_language = pl.when("chinese").then(in_chinese).otherwise("labels")
         rows = rows.with_columns(labels=in_articles_language)
         return rows.group_by("news_id", "title", maintain_order=True).agg("labels")
 
@@ -91,6 +94,7 @@ class PictureLabeller:
         """The vector of each picture that can be opened, by its place in `paths`."""
         # PREPARATION names the way in which pictures are opened, so a change to that gives new keys.
         keys = [digest(PREPARATION + read_picture(path)) for path in paths]
+        # The cache calls the function with the places of the keys that it lacks, and returns the vectors by key.
         vectors = cached_vectors(self.name, keys, lambda places: self._encode_pictures(paths, places))
         return {place: vectors[key] for place, key in enumerate(keys) if key in vectors}
 
@@ -138,6 +142,6 @@ class PictureLabeller:
 
 def _possible_labels(corpus_tags: pl.Series) -> list[str]:
     """The built-in labels, and then the corpus's commonest tags. Each is listed once."""
-    repeated = corpus_tags.value_counts().filter(pl.col("count") > 1)
+    repeated = corpus_tags.value_counts().filter(pl.col("count") > 1)  # the series is named "tag"
     commonest = repeated.sort("count", "tag", descending=[True, False])["tag"].head(_CORPUS_LABELS)
     return list(dict.fromkeys([*SCENES, *commonest]))

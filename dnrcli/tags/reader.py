@@ -1,4 +1,7 @@
-"""The adaptive tags of a single reader, such as the owner of a profile. It runs the rules without numba."""
+"""The adaptive tags of a single reader, such as the owner of a profile.
+
+The rules are shared with the model for many readers, which compiles them with numba. Here they run on plain lists.
+"""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -41,12 +44,14 @@ class Reader(Generic[Tag]):
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._rows = [[0] * INTEREST_COLUMNS for _ in range(rules.size)]  # the interest set, the newest tag first
+        # The interest set, the newest tag first. An interest is one row; TAG and ARTICLES_READ are two of its columns.
+        self._rows = [[0] * INTEREST_COLUMNS for _ in range(rules.size)]
         self._count = 0  # how many of the rows are in use
-        self._weights = [0.0] * WEIGHT_COLUMNS  # a beta for each source of tags, and then lambda
+        # A weight "beta" for each source of tags (text, pictures, editors), and then "lambda" at the index LAMBDA.
+        self._weights = [0.0] * WEIGHT_COLUMNS
         set_start_weights(self._weights, rules.start_beta, rules.start_lambda)
 
-        # The rules work on numbered tags. Each list below has an item for each number.
+        # The rules work on numbered tags. Each list below is indexed by the tag's number.
         self._numbers: dict[Tag, int] = {}
         self._tags: list[Tag] = []
         self._articles_read: list[int] = []  # how many liked articles have the tag
@@ -79,15 +84,22 @@ class Reader(Generic[Tag]):
     def tag_weights(self) -> dict[Tag, float]:
         """The weight of each tag of the interest set, the oldest tag first."""
         interests = self._rows[: self._count]
-        return {self._tags[interest[TAG]]: self._weight_of(interest) for interest in reversed(interests)}
+        return {self._tag_of(interest): self._weight_of(interest) for interest in reversed(interests)}
+
+    def _tag_of(self, interest: list[int]) -> Tag:
+        return self._tags[interest[TAG]]
 
     def _weight_of(self, interest: list[int]) -> float:
-        """The history term (the paper's equation 1). It is a sum of logs, and is negated as in equation 5."""
-        return -reader_term(self._rules.alpha1, interest, self._log_weight_sums[interest[TAG]], self._weights)
+        """The history term (the paper's equation 1). It is a sum of logs, and is negated as in equation 5.
+
+        `alpha1` sets how fast the term fades with the interest's age.
+        """
+        log_weight_sum = self._log_weight_sums[interest[TAG]]
+        return -reader_term(self._rules.alpha1, interest, log_weight_sum, self._weights)
 
     def _feedback(self, verdict: int, tags: Sequence[Tag]) -> Feedback:
         """The verdict, HIT or MISS, goes to the heaviest of the article's tags that are in the interest set."""
-        interests = {self._tags[interest[TAG]]: interest for interest in self._rows[: self._count]}
+        interests = {self._tag_of(interest): interest for interest in self._rows[: self._count]}
         shared = [interests[tag] for tag in tags if tag in interests]
         if not shared:
             return Feedback(verdict, tag=NONE, source=NONE)
@@ -95,6 +107,8 @@ class Reader(Generic[Tag]):
         return Feedback(verdict, tag=heaviest[TAG], source=TEXT_SOURCE)
 
     def _apply(self, feedback: Feedback, read_tags: list[int]) -> None:
+        """Update the interest set and the weights. `read_tags` are a liked article's tag numbers; a skip has none."""
+        # The rules take a table of articles, in which article `n` has `tags[starts[n] : stops[n]]`.
         one_article = ArticleTags(
             starts=[0], stops=[len(read_tags)], tags=read_tags, sources=[TEXT_SOURCE] * len(read_tags)
         )
@@ -105,7 +119,7 @@ class Reader(Generic[Tag]):
             feedback=feedback,
             clicked=[0],  # the number of that one article
             article_tags=one_article,
-            delta=self._rules.delta,
+            delta=self._rules.delta,  # the step by which feedback moves the weights
         )
         for interest in self._rows[: self._count]:
             interest[ARTICLES_READ] = self._articles_read[interest[TAG]]

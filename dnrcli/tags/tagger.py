@@ -33,13 +33,16 @@ _FORMAT_WORDS = ("news", "video", "videos")  # words of category names that say 
 # Salience is how much a tag tells about its article. For comparison, a name in a title has 1 to 3, a plain word 0.3.
 _SALIENCE = {"picture": 0.5, "original": 2.0, "category": 0.2}
 _CHINESE_SALIENCE_SHARE = 0.3  # A Chinese tag needs this share of the highest salience in its article.
-_MENTIONS_FOR_OWN_VECTOR = 3  # From this many, a tag's own vector is better than the mean of its words' vectors.
+_MENTIONS_FOR_OWN_VECTOR = 3  # With this many mentions, a tag's own vector beats the mean of its words' vectors.
 _PAIRS_AT_ONCE = 4096
-_ENTITY_LABELS = pl.col("entities").list.eval(pl.element().struct.field("label"))
+_ENTITY_LABELS = pl.col("entities").list.eval(pl.element().struct.field("label"))  # a list of names for each article
+_CHINESE_CHARACTER = r"\p{Han}"
 
 
 @dataclass(frozen=True)
 class TagSettings:
+    """`alpha` is the cosine with an anchor that a text tag needs, and `beta` is the one that a picture tag needs."""
+
     PRESETS: ClassVar = {"paper": {"phrases": False}}
 
     phrases: bool = setting(True, "names and phrases as tags, weighed by salience; false is single words, by count")
@@ -92,12 +95,15 @@ class Tagger:
         mean of its words' vectors, if over half of its words have one. With `composed=False` and Word2vec vectors,
         those other tags get zeros.
         """
-        vectors = self.vectors.mean(self.vectors.tokenizer.words(tags), known_over=0.5)
+        words_of_tags = self.vectors.tokenizer.words(tags)
+        vectors = self.vectors.mean(words_of_tags, known_over=0.5)
         if self.lexicon and self.vectors.origin in ("word2vec", "co-occurrence"):
             rows = numbers_of(tags, self.vectors.words)
-            mention_counts = self.vectors.table["count"].to_numpy()[rows]
+            count_by_row = self.vectors.table["count"].to_numpy()
+            mention_counts = count_by_row[rows]
             has_own_vector = (rows >= 0) & (mention_counts >= _MENTIONS_FOR_OWN_VECTOR)  # an unknown tag has row -1
-            vectors[has_own_vector] = self.vectors.matrix[rows[has_own_vector]]
+            own_rows = rows[has_own_vector]
+            vectors[has_own_vector] = self.vectors.matrix[own_rows]
             if not composed and self.vectors.origin == "word2vec":
                 vectors[~has_own_vector] = 0
         return unit(vectors)
@@ -105,10 +111,11 @@ class Tagger:
     def tag(self, news: pl.DataFrame) -> pl.DataFrame:
         """`article` (a row of `news`), `tag`, `source`, `count` and `weight`, in each article's order."""
         original = original_tags(news, self.vectors, self.settings.phrases)
-        text_tags = self._text_tags(news if self.settings.text else news.clear())
+        text_tags = self._text_tags(news if self.settings.text else news.clear())  # `clear` gives a table without rows
         proposals = pl.concat([text_tags, self._picture_tags(news)], how="diagonal").with_row_index("order")
         proposals = proposals.with_columns(pl.col("named").fill_null(False))
-        anchors = pl.concat([original.select("article", "tag"), proposals.filter("named").select("article", "tag")])
+        names = proposals.filter("named")
+        anchors = pl.concat([original.select("article", "tag"), names.select("article", "tag")])
         proposals = self._with_agreement(proposals, anchors)
         accepted = proposals.filter(self._stays()).select(original.columns)
         return _merged(pl.concat([accepted, original]))
@@ -116,6 +123,7 @@ class Tagger:
     def _text_tags(self, news: pl.DataFrame) -> pl.DataFrame:
         """Proposals from the text. They also have `named` (is it a name?) and a `score` (how distinctive is it?)."""
         if self.lexicon:
+            # A unit is one word, name or phrase in a text. `content` is false for words such as "the".
             units = self.lexicon.units(news).filter("content")
             tags = units.group_by("article", "tag", maintain_order=True).agg(
                 source=pl.lit("text", SOURCE),
@@ -126,7 +134,8 @@ class Tagger:
             return tags.with_columns(score="salience")
         idf = self.tfidf.table.rename({"term": "tag"})
         idf_of_unknown_words = idf["idf"].max() or 1.0
-        tags = _tag_rows(self.vectors.tokenizer.content_words(full_text(news)), "text", phrases=False)
+        words_by_article = self.vectors.tokenizer.content_words(full_text(news))
+        tags = _tag_rows(words_by_article, "text", phrases=False)
         tags = tags.join(idf, "tag", "left", maintain_order="left")
         return tags.with_columns(named=False, score=pl.col("count") * pl.col("idf").fill_null(idf_of_unknown_words))
 
@@ -140,13 +149,15 @@ class Tagger:
         """Adds two columns to the proposals.
 
         `anchored`: whether the article has an anchor that has a vector and is not too general.
-        `cosine`: the highest with any anchor of an anchored article. Null if the proposal has no vector.
+        `cosine`: the proposal's highest cosine with any anchor of its article. It is null if the article is not
+        anchored, or if the proposal has no vector.
         """
         tags = pl.concat([proposals["tag"], anchors["tag"]]).unique(maintain_order=True)
         vectors = self.tag_vectors(tags)
-        vector_row = pl.col("tag").cast(pl.Enum(tags)).to_physical().cast(pl.Int64)  # the tag's place in `tags`
+        # An Enum stores each value as its place among `tags`, and that is also the tag's row in `vectors`.
+        vector_row = pl.col("tag").cast(pl.Enum(tags)).to_physical().cast(pl.Int64)
         nonzero_rows = pl.Series(np.flatnonzero(vectors.any(axis=1)))
-        has_vector = vector_row.is_in(nonzero_rows.implode())
+        has_vector = vector_row.is_in(nonzero_rows.implode())  # `implode` makes one list of the whole series
 
         anchors = anchors.filter(has_vector).select("article", "tag", anchor_row=vector_row)
         anchored_articles = anchors.filter(~pl.col("tag").is_in(self.general))["article"].unique()
@@ -155,15 +166,20 @@ class Tagger:
         comparable = proposals.filter(has_vector & is_anchored).select("order", "article", proposal_row=vector_row)
         pairs = comparable.join(anchors, "article")
         cosines = pair_cosines(vectors, pairs["proposal_row"].to_numpy(), pairs["anchor_row"].to_numpy())
-        highest = pairs.with_columns(cosine=cosines.astype(np.float64)).group_by("order").agg(pl.max("cosine"))
+        pairs = pairs.with_columns(cosine=cosines.astype(np.float64))
+        highest = pairs.group_by("order").agg(pl.max("cosine"))  # `order` is the proposal's number
         return proposals.join(highest, "order", "left", maintain_order="left").with_columns(anchored=is_anchored)
 
     def _stays(self) -> pl.Expr:
-        """Whether a proposal becomes a tag. Without an anchor, the most distinctive words and the top label do."""
+        """Whether a proposal becomes a tag.
+
+        In an article without an anchor, only the most distinctive words and the top picture label stay.
+        """
         score = pl.col("score")
         from_text = pl.col("source") == "text"
         # `order` numbers the proposals, and a picture's best label comes first.
-        is_top_label = ~from_text & (pl.col("order") == pl.col("order").min().over("article", "source"))
+        is_first_of_source = pl.col("order") == pl.col("order").min().over("article", "source")
+        is_top_label = ~from_text & is_first_of_source
         rank = score.rank("ordinal", descending=True).over("article", "source")
         is_distinctive = rank <= self.settings.distinctive
 
@@ -173,7 +189,7 @@ class Tagger:
         without_anchor = pl.when(from_text).then(is_distinctive).otherwise(is_top_label)
         if self.lexicon:
             # For a Chinese word, the salience (from its part of speech) is a better test than the cosine.
-            is_chinese = from_text & pl.col("tag").str.contains(r"\p{Han}")
+            is_chinese = from_text & pl.col("tag").str.contains(_CHINESE_CHARACTER)
             is_salient = score >= _CHINESE_SALIENCE_SHARE * score.max().over("article")
             with_anchor = pl.when(is_chinese).then(is_salient).otherwise(with_anchor)
             with_anchor &= is_distinctive | ~from_text  # a text tag must also be distinctive
@@ -196,7 +212,7 @@ class Tagger:
     @classmethod
     def load(cls, folder: Path) -> "Tagger":
         stored = json.loads((folder / "tagger.json").read_bytes())
-        settings = TagSettings(**tagger_settings(stored["settings"]))
+        settings = TagSettings(**tagger_settings(stored["settings"]))  # this upgrades settings from older releases
         vectors = WordVectors.load(folder / "tagger-vectors.parquet")
         return cls(
             settings=settings,
@@ -223,21 +239,24 @@ def learn_words(news: pl.DataFrame, choice: str, settings: TagSettings) -> tuple
 def original_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> pl.DataFrame:
     """The tags that came with each article. An article without any gets its category's words and its entities."""
     tokenizer = vectors.tokenizer
-    category_words = tokenizer.category_words(news["category"] + " " + news["subcategory"], vectors.counts)
+    category_names = news["category"] + " " + news["subcategory"]
+    category_words = tokenizer.category_words(category_names, vectors.counts)  # a list of words for each article
     names_a_subject = tokenizer.is_content(pl.element())
     if phrases:
         names_a_subject &= ~pl.element().is_in(_FORMAT_WORDS)
     category_words = category_words.list.filter(names_a_subject).list.unique(maintain_order=True)
 
     has_tags = pl.col("tags").list.len() > 0
+    substitute_tags = pl.concat_list(category_words, _ENTITY_LABELS)
     lists = news.select(
-        tags=pl.when(has_tags).then("tags").otherwise(pl.concat_list(category_words, _ENTITY_LABELS)),
+        tags=pl.when(has_tags).then("tags").otherwise(substitute_tags),
         category_words=pl.when(~has_tags).then(category_words),
     )
     tags = _tag_rows(lists["tags"], "original", phrases)
     if not phrases:
         return tags
-    from_category = pl.col("tag").is_in(lists["category_words"].gather(tags["article"]))
+    category_words_by_row = lists["category_words"].gather(tags["article"])  # one list for each row of `tags`
+    from_category = pl.col("tag").is_in(category_words_by_row)
     return tags.with_columns(salience=pl.when(from_category).then(_SALIENCE["category"]).otherwise("salience"))
 
 
@@ -261,11 +280,13 @@ def _general_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> li
 
 def _chance_cosine(vectors: WordVectors, words: pl.Series) -> float:
     """A cosine that two random words seldom exceed."""
-    sample = words.gather_every(len(words) // _CHANCE_SAMPLE + 1)
-    one_word_lists = sample.reshape((-1, 1)).arr.to_list()
+    step = len(words) // _CHANCE_SAMPLE + 1
+    sample = words.gather_every(step)
+    one_word_lists = sample.reshape((-1, 1)).arr.to_list()  # `mean` takes a list of words for each vector
     matrix = unit(vectors.mean(one_word_lists))
-    matrix = matrix[matrix.any(axis=1)]
-    cosines = (matrix @ matrix.T)[np.triu_indices(len(matrix), 1)]  # each pair once
+    matrix = matrix[matrix.any(axis=1)]  # without the words that have no vector
+    above_diagonal = np.triu_indices(len(matrix), 1)  # each pair once
+    cosines = (matrix @ matrix.T)[above_diagonal]
     if not len(cosines):
         return 0.0
     return round(float(np.quantile(cosines, _CHANCE_QUANTILE)), 3)
@@ -286,7 +307,9 @@ def _merged(tags: pl.DataFrame) -> pl.DataFrame:
 def _tag_rows(lists: pl.Series, source: str, phrases: bool) -> pl.DataFrame:
     """`article`, `tag`, `source`, `count` and `salience`: a row for each distinct tag of each list, in order."""
     rows = lists.to_frame("tag").with_row_index("article").explode("tag").drop_nulls()
-    rows = rows.with_columns(tag=fold_column(rows["tag"]).str.replace_all(r"\s+", " ").str.strip_chars())
+    lower_case = fold_column(rows["tag"])
+    single_spaced = lower_case.str.replace_all(r"\s+", " ").str.strip_chars()
+    rows = rows.with_columns(tag=single_spaced)
     counted = rows.filter(pl.col("tag") != "").group_by("article", "tag", maintain_order=True).len("count")
     salience = pl.col("count") * (_SALIENCE[source] if phrases else 1.0)
     return counted.select("article", "tag", source=pl.lit(source, SOURCE), count="count", salience=salience)
