@@ -32,14 +32,14 @@ class ArticleEncoder:
 
     name: str  # a sentence encoder's name, WORDS or NO_TEXT
     sentences: SentenceEncoder | None = None
-    words: pl.DataFrame | None = None  # term, idf, vector
-    tokenizer: Tokenizer = field(default_factory=Tokenizer)  # for `words`
+    words: pl.DataFrame | None = None  # a row for each word, with the columns `term`, `idf` and `vector`
+    tokenizer: Tokenizer = field(default_factory=Tokenizer)  # used only with `words`
 
     @classmethod
     def choose(
         cls, given: str | None, news: pl.DataFrame, word_vectors: Callable[[], WordVectors], device: str
     ) -> "ArticleEncoder":
-        """`given` is the user's choice, if any. `word_vectors` is slow, and is called only if they are needed."""
+        """`given` is the user's choice, if any. `word_vectors` is slow, so it is called only when needed."""
         if given == NO_TEXT or not has_text(news):
             return cls(NO_TEXT)
         if given is None and not pretrained.installed():
@@ -63,11 +63,12 @@ class ArticleEncoder:
             return self.sentences.encode(article_texts(news))
         if self.words is not None:
             weights = Tfidf(self.words).transform(_content_words(news, self.tokenizer))  # [articles, words]
-            return unit(weights @ self.words["vector"].to_numpy()).astype(np.float32)
+            word_matrix = self.words["vector"].to_numpy()  # [words, width]
+            return unit(weights @ word_matrix).astype(np.float32)
         return np.zeros((news.height, 0), np.float32)
 
     def facts(self) -> dict[str, object]:
-        """For a model's manifest."""
+        """What a model's manifest records about this encoder."""
         return self.sentences.spec.facts() if self.sentences else {}
 
     def save(self, folder: Path) -> None:

@@ -7,20 +7,22 @@ from scipy.sparse.linalg import ArpackError, svds
 
 from dnrcli.text.tfidf import Tfidf
 
-_ARPACK_ITERATIONS = 20  # news titles need about five
+_ARPACK_ITERATIONS = 20  # a limit for scipy's sparse SVD solver; a corpus of news titles needs about five
 _POWER_ITERATIONS = 4  # of the randomised SVD; more are slower and more exact
 
 
 def co_occurrence_vectors(documents: pl.Series, words: pl.Series, width: int) -> np.ndarray:
     """[words, width]. `documents` holds lists of words. A word that is in no document gets zeros."""
     idf = Tfidf.fit(documents).table
+    # The rows of this table are in the order of `words`, and so are the rows of the matrix.
     idf_of_words = words.to_frame("term").join(idf, on="term", how="left", maintain_order="left").fill_null(0)
     word_by_document = Tfidf(idf_of_words).transform(documents).T.astype(np.float64)
     is_used = word_by_document.sum(axis=1) > 0
     vectors = np.zeros((len(words), width))
     if is_used.any():
         directions, singular_values = _largest_components(word_by_document, width)
-        vectors[is_used, : len(singular_values)] = directions[is_used] * singular_values
+        found = len(singular_values)  # if this is less than `width`, the other columns stay zero
+        vectors[is_used, :found] = directions[is_used] * singular_values
     return vectors
 
 

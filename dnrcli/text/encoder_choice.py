@@ -11,10 +11,11 @@ import polars as pl
 from dnrcli.text import encoder_spec
 from dnrcli.text.languages import ENGLISH, main_language
 
-_WORD_IN_ANOTHER_SCRIPT = r"[\p{L}--\p{Latin}]{2}"  # two letters in a row that are not Latin
+_NON_LATIN_LETTER = r"[\p{L}--\p{Latin}]"  # all letters, minus the Latin ones
+_WORD_IN_ANOTHER_SCRIPT = _NON_LATIN_LETTER + "{2}"  # two in a row, as in "Москва" but not in "β-blocker"
 # The multilingual encoder is needed when more than this share is not in English:
 _SHARE_OF_TITLES = 0.2  # of a model's titles, going by their script
-_SHARE_OF_FIRST_LIST = 0.02  # of the articles of a profile's first list
+_SHARE_OF_FIRST_LIST = 0.02  # of the articles in a user's first reading list
 _SHARE_OF_FEED = 0.5  # of one feed's articles
 _FEWEST_IN_FEED = 5  # A feed also needs this many foreign articles, because some English ones are always misjudged.
 
@@ -38,7 +39,10 @@ def encoder_for_model(titles: pl.Series) -> ChosenEncoder:
 def encoder_for_reading_list(
     previous: str | None, languages: np.ndarray, feeds: pl.Series, keywords: list[str]
 ) -> ChosenEncoder:
-    """`previous` is the profile's last choice. `languages` and `feeds` have an entry for each of the day's articles."""
+    """`previous` is the encoder that this user's profile chose last time, or None for the first list.
+
+    `languages` and `feeds` have an entry for each of the day's articles.
+    """
     is_foreign = languages != ENGLISH
     reason: str | None
     if previous == encoder_spec.MULTILINGUAL:

@@ -54,6 +54,7 @@ def load_encoder(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) ->
             encoder = _as_published(spec, dtype, local_files_only)
         else:
             encoder = _with_fixed_modules(spec, spec.fixed_modules, dtype, local_files_only)
+        # Both lists are in the order of the encoder's modules.
         transformers = [part for part in encoder.modules() if isinstance(part, Transformer)]
         folders = [module.folder for module in modules if module.kind == "Transformer"]
         for transformer, folder in zip(transformers, folders, strict=True):
@@ -70,7 +71,8 @@ def _listed_modules(spec: EncoderSpec) -> list[_Module]:
     if spec.fixed_modules is not None:  # a model from an older release stores its own list
         dense = [_Module("sentence_transformers.models.Dense", folder) for folder in spec.fixed_modules.dense]
         return [_PLAIN_TRANSFORMER, *dense]
-    if spec.name in (ENGLISH_ENCODER, SMALL_ENGLISH, MULTILINGUAL):  # dnr's own choices, so the hub need not be asked
+    # dnr's default encoders are known to be safe, so the hub is not asked. Only their transformer needs checking.
+    if spec.name in (ENGLISH_ENCODER, SMALL_ENGLISH, MULTILINGUAL):
         return [_PLAIN_TRANSFORMER]
     entries = _read_json(spec, "modules.json")
     if entries is None:
@@ -82,6 +84,7 @@ def _listed_modules(spec: EncoderSpec) -> list[_Module]:
 
 
 def _with_inner_modules(spec: EncoderSpec, module: _Module) -> list[_Module]:
+    """The module and, if it is a router, all the modules inside it. A module outside the encoder is refused."""
     is_absolute = bool(Path(module.folder).anchor)
     if is_absolute or ".." in Path(module.folder).parts:
         raise InputError(f"{spec.name} keeps a module outside its own folder: {module.folder}.")
@@ -147,8 +150,9 @@ def _with_fixed_modules(
 
 
 def _refuse_missing_weights(spec: EncoderSpec, transformer: Transformer, folder: str) -> None:
-    """sentence-transformers does not tell which weights were missing. So transformers opens the file once more."""
-    _, report = type(transformer.model).from_pretrained(
+    """sentence-transformers does not tell which weights were missing. So we load the model again, to get a report."""
+    model_class = type(transformer.model)
+    _, report = model_class.from_pretrained(
         spec.name,
         revision=spec.revision,
         subfolder=folder,
@@ -158,14 +162,16 @@ def _refuse_missing_weights(spec: EncoderSpec, transformer: Transformer, folder:
         output_loading_info=True,
     )
     missing = report["missing_keys"]
-    if transformer.module_output_name == "token_embeddings":  # then BERT's pooler is unused, and many models lack it
+    # An encoder that outputs token embeddings does not use BERT's pooler layer, so that layer may be missing.
+    if transformer.module_output_name == "token_embeddings":
         missing = [weight for weight in missing if not weight.startswith("pooler.")]
     pretrained.refuse_missing(spec.name, missing)
 
 
 def _refuse_other_media(spec: EncoderSpec, transformer: Transformer) -> None:
     """Only text is allowed. An encoder that reads pictures would download any headline that is a picture's URL."""
-    if set(transformer.modalities) - {"text", "message"}:
+    other_media = set(transformer.modalities) - {"text", "message"}  # a message is text in a chat template
+    if other_media:
         raise InputError(f"{spec.name} reads pictures or sound. Name an encoder that reads only text.")
 
 
@@ -173,7 +179,9 @@ def _prepare_tokenizer(spec: EncoderSpec, transformer: Transformer) -> None:
     """Check the tokenizer, limit the length of texts, and make sure that they can be padded."""
     tokenizer = transformer.tokenizer
     if tokenizer is None or len(tokenizer) - len(tokenizer.all_special_ids) < _SMALLEST_VOCABULARY:
-        raise OSError("its tokenizer files are missing.")  # transformers has made an empty tokenizer instead
+        # transformers makes an empty tokenizer if the files are missing. `local_or_downloaded` catches this OSError,
+        # and then downloads the files or tells the user.
+        raise OSError("its tokenizer files are missing.")
     transformer.max_seq_length = min(tokenizer.model_max_length, spec.max_tokens)
     if tokenizer.pad_token is None:  # as in GPT-2
         tokenizer.pad_token = tokenizer.eos_token

@@ -17,7 +17,7 @@ SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 96
 _FILE = "encoder.json"
-_OPTION_START = re.compile(r"#(?=\w+=)")  # the `#` of `#query=`
+_OPTION_START = re.compile(r"#(?=\w+=)")  # a `#` that is followed by a word and `=`, as in `#query=`
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class EncoderSpec:
 
         No weights are read or downloaded.
         """
-        pretrained.require_extra(given)
+        pretrained.require_extra(given)  # it raises if sentence-transformers is not installed
         location, options = split_options(given)
         prompts = _prompts(options)
         if Path(location).is_dir():
@@ -48,7 +48,8 @@ class EncoderSpec:
         else:
             name, _, asked_revision = location.partition("@")
             # The hub's cache keeps a model's files in a folder that is named after their commit.
-            revision = _main_file(name, asked_revision or None).parent.name
+            cached_file = _main_file(name, asked_revision or None)
+            revision = cached_file.parent.name
         return cls(name, revision, document_prompt=prompts.get("document"), query_prompt=prompts.get("query"))
 
     def file(self, path: str) -> Path | None:
@@ -61,7 +62,7 @@ class EncoderSpec:
         return key_of(asdict(self), contents)
 
     def facts(self) -> dict[str, object]:
-        """For a model's manifest."""
+        """What a model's manifest records about its encoder."""
         return {"encoder_revision": self.revision}
 
     def save(self, folder: Path) -> None:
@@ -99,7 +100,9 @@ def _prompts(options: list[str]) -> dict[str, str]:
 
 
 def _main_file(name: str, revision: str | None) -> Path:
+    """The model's config.json, or else its modules.json."""
     for path in MAIN_FILES:
-        if file := model_file(name, revision, path):
+        file = model_file(name, revision, path)
+        if file:
             return file
     raise InputError(f"{name} has no config.json, so it is not a transformers model.")

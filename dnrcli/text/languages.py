@@ -17,8 +17,8 @@ _CHINESE = "zh"
 STOPWORDS = tuple(files("dnrcli.text").joinpath("stopwords.txt").read_text(encoding="utf-8").split())
 _SAMPLE_TITLES = 300  # enough to tell a corpus's language
 _SAMPLE_CHARACTERS = 300  # enough to tell one text's language
-_CLEAR_LEAD = 12.0  # in log-likelihood: the lead that a text's language needs over its group's usual one
-_NORWEGIAN = {"nb": "no", "nn": "no"}  # the libraries have one code for its two written forms
+_CLEAR_LEAD = 12.0  # To overrule a group's usual language, another language needs this lead in log-likelihood.
+_NORWEGIAN = {"nb": "no", "nn": "no"}  # Norwegian has two written forms, and the libraries have one code for both.
 # Snowball has no stemmer for these languages, so each uses that of a close relative.
 _RELATED_STEMMERS = {**_NORWEGIAN, "hr": "sr", "bs": "sr", "uk": "ru", "be": "ru", "bg": "ru", "mk": "ru"}
 
@@ -53,7 +53,7 @@ def languages_of(texts: "pl.Series", groups: "pl.Series") -> list[str]:
     """
     identifier = detector().result()
     samples = texts.str.head(_SAMPLE_CHARACTERS).str.to_lowercase().to_list()
-    guesses = [identifier.classify(sample) for sample in samples]
+    guesses = [identifier.classify(sample) for sample in samples]  # each is a language and its log-likelihood
     usual_language_of = _usual_languages(groups, [language for language, _ in guesses])
     languages = []
     for sample, group, (language, log_likelihood) in zip(samples, groups, guesses, strict=True):
@@ -73,7 +73,11 @@ def _usual_languages(groups: "pl.Series", languages: list[str]) -> dict[str, str
         if group not in votes:
             votes[group] = Counter({ENGLISH: 0})  # English is listed first, so it wins a tie
         votes[group][language] += 1
-    return {group: max(counts, key=lambda language: counts[language]) for group, counts in votes.items()}
+    usual_language_of = {}
+    for group, counts in votes.items():
+        commonest, _count = counts.most_common(1)[0]
+        usual_language_of[group] = commonest
+    return usual_language_of
 
 
 def stem(words: Sequence[str], language: str) -> list[str]:

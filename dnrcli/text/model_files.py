@@ -26,13 +26,14 @@ def model_file(name: str, revision: str | None, path: str) -> Path | None:
 def _hub_file(name: str, revision: str | None, path: str) -> Path | None:
     import huggingface_hub as hub
 
+    # The answer is the file's path, None if the cache knows nothing about the file, or a marker for an absent file.
     cached = hub.try_to_load_from_cache(name, path, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
     if cached is not None:  # the cache has recorded that there is no such file
         return None
-    # `hf download` does not record absent files. So when we are offline, a file that a downloaded model lacks in
-    # the cache is taken not to exist.
+    # The command `hf download` leaves no such markers. So if we are offline and the model has been downloaded,
+    # we assume that a file which is not in the cache does not exist.
     if hub.is_offline_mode() and _is_downloaded(name, revision):
         return None
     hub.logging.set_verbosity_error()
@@ -46,12 +47,14 @@ def _hub_file(name: str, revision: str | None, path: str) -> Path | None:
 def _is_downloaded(name: str, revision: str | None) -> bool:
     import huggingface_hub as hub
 
-    return any(isinstance(hub.try_to_load_from_cache(name, path, revision=revision), str) for path in MAIN_FILES)
+    answers = (hub.try_to_load_from_cache(name, path, revision=revision) for path in MAIN_FILES)
+    return any(isinstance(answer, str) for answer in answers)  # a string is the path of a cached file
 
 
 def cannot_load(name: str, error: Exception) -> InputError:
     """The message for the user, with the first line of a library's error."""
-    reason = str(error).strip().partition("\n")[0][:_REASON_CHARACTERS]
+    first_line, _, _ = str(error).strip().partition("\n")
+    reason = first_line[:_REASON_CHARACTERS]
     if Path(name).is_dir():
         advice = "Save or download the model again."
     else:
@@ -67,5 +70,6 @@ def folder_digest(folder: Path) -> str:
         for name in names:
             path = Path(parent, name)
             if path.is_file() and not name.startswith(".") and path.suffix not in _UNREAD_WEIGHTS:
-                digests[path.relative_to(folder).as_posix()] = cached_file_digest(path.resolve()).hex()
+                relative_name = path.relative_to(folder).as_posix()
+                digests[relative_name] = cached_file_digest(path.resolve()).hex()
     return key_of(sorted(digests.items()))

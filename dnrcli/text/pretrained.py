@@ -25,6 +25,7 @@ def installed() -> bool:
 
 
 def require_extra(purpose: str) -> None:
+    """`purpose` is what needs the extra, such as an option or a model's name. It starts the error message."""
     if not installed():
         raise InputError(f"{purpose} needs the `pretrained` extra. In dnr's folder, run: pip install '.[pretrained]'")
 
@@ -61,11 +62,11 @@ def local_or_downloaded(name: str, load_model: Callable[[bool], Loaded]) -> Load
     logging.getLogger("sentence_transformers").setLevel(logging.ERROR)
     if not Path(name).is_dir():
         with suppress(*_LOADING_ERRORS):
-            return load_model(True)
+            return load_model(True)  # only from the hub's local cache
         progress.note(f"Downloading {name}.")
         transformers.logging.enable_progress_bar()
     try:
-        return load_model(False)
+        return load_model(False)  # from the folder, or by downloading
     except _LOADING_ERRORS as error:
         raise cannot_load(name, error) from None
 

@@ -28,7 +28,7 @@ class SentenceModel:
         self.encoder = load_encoder(spec, device, dtype).requires_grad_(False)
 
     def encode(self, texts: Sequence[str], queries: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields batches: positions in `texts`, and a float32 vector of length 1 for each."""
+        """Yields batches. A batch is some positions in `texts`, and their unit vectors as float32 [batch, width]."""
         task = "query" if queries else "document"
         encode = self.encoder.encode_query if queries else self.encoder.encode_document
         prompt = self._prompt(task)
@@ -44,7 +44,8 @@ class SentenceModel:
         """The positions of each batch's texts. `lengths` has the number of tokens in each text."""
         for length in np.unique(lengths):
             positions = np.flatnonzero(lengths == length)
-            for span in spans(lengths[positions], budget=_TOKENS_PER_BATCH[self.device.type]):
+            token_budget = _TOKENS_PER_BATCH[self.device.type]
+            for span in spans(lengths[positions], budget=token_budget):  # slices with at most that many tokens
                 yield positions[span]
 
     def _prompt(self, task: str) -> str:
@@ -60,13 +61,14 @@ class SentenceModel:
         return self._tokenize(texts, task).lengths
 
     def _tokenize(self, texts: Sequence[str], task: str, max_tokens: int | None = None) -> Ragged:
-        """Each text's token ids, with the prompt's before them. Without `max_tokens`, the encoder's limit holds."""
+        """For each text, the token ids of the prompt and the text. Without `max_tokens`, the encoder's limit holds."""
         parts = []
         for start in range(0, len(texts), _TEXTS_TOKENIZED_AT_ONCE):
             some_texts = list(texts[start : start + _TEXTS_TOKENIZED_AT_ONCE])
             padded = self.encoder.preprocess(some_texts, prompt=self._prompt(task), task=task, max_length=max_tokens)
-            is_token = padded["attention_mask"].numpy().astype(bool)
-            token_ids = padded["input_ids"].numpy()[is_token].astype(np.int32)
+            is_token = padded["attention_mask"].numpy().astype(bool)  # [texts, tokens]; False for padding
+            padded_ids = padded["input_ids"].numpy()
+            token_ids = padded_ids[is_token].astype(np.int32)  # all the texts' ids, end to end
             parts.append(Ragged.from_lengths(token_ids, is_token.sum(axis=1)))
         return Ragged.concatenate(parts)
 
@@ -76,6 +78,7 @@ class SentenceModel:
         """The last `count` layers of the transformer, or all if it has fewer."""
         transformer = self.encoder.transformers_model
         if transformer is not None:
+            # Architectures name their list of layers differently, so we recognise the list by its length.
             for part in transformer.modules():
                 if isinstance(part, nn.ModuleList) and len(part) == transformer.config.num_hidden_layers:
                     return nn.ModuleList(part[-count:])
@@ -84,7 +87,7 @@ class SentenceModel:
     def document_tokens(self, texts: Sequence[str], max_tokens: int) -> Ragged:
         """The token ids of each text. Every text has at least one."""
         tokens = self._tokenize(texts, "document", max_tokens)
-        if tokens.lengths.all():
+        if tokens.lengths.all():  # no text is without tokens
             return tokens
         readable = [text if length else _PLACEHOLDER for text, length in zip(texts, tokens.lengths, strict=True)]
         return self._tokenize(readable, "document", max_tokens)
@@ -96,7 +99,8 @@ class SentenceModel:
         """
         features = {"input_ids": token_ids, "attention_mask": is_token.long(), "prompt_length": self._prompt_length}
         vectors = self.encoder(features, task="document")["sentence_embedding"]
-        return F.normalize(vectors[:, : self.encoder.truncate_dim].float())  # None keeps the whole width
+        kept_width = self.encoder.truncate_dim  # some encoders cut their vectors short; None keeps the whole width
+        return F.normalize(vectors[:, :kept_width].float())
 
     @cached_property
     def _prompt_length(self) -> int:

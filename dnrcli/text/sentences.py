@@ -21,7 +21,7 @@ _LEAD_CHARACTERS = 500
 
 def encoder_name(given: str) -> str:
     """`given`, with a folder's path made absolute. A stored model then finds its encoder from any directory."""
-    location, options = split_options(given)
+    location, options = split_options(given)  # options follow the name or folder, as in `e5#query=PREFIX`
     if Path(location).is_dir():
         location = str(Path(location).resolve())
     return "#".join([location, *options])
@@ -29,7 +29,8 @@ def encoder_name(given: str) -> str:
 
 def article_texts(news: pl.DataFrame) -> list[str]:
     """What an article's vector is made from: its title, and its abstract or else the start of its body."""
-    lead = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body").str.head(_LEAD_CHARACTERS)
+    abstract_or_body = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body")
+    lead = abstract_or_body.str.head(_LEAD_CHARACTERS)
     text = pl.concat_str("title", lead, separator="\n").str.strip_chars()
     return news.select(text).to_series().to_list()
 
@@ -71,6 +72,7 @@ class SentenceEncoder:
             return one_vector[:0]
         role = "query" if queries else "document"
         keys = [digest(f"{role}:{text}".encode()) for text in texts]
+        # The cache calls `compute` with the positions of the keys that it lacks, and returns all the vectors by key.
         vectors = cached_vectors(self._identity, keys, compute=partial(self._batches, texts, queries))
         return np.stack([vectors[key] for key in keys])
 
@@ -79,6 +81,6 @@ class SentenceEncoder:
         model = self._model
         new_texts = [texts[position] for position in positions]
         with progress.task(f"Encoding {len(new_texts):,} texts", len(new_texts)) as advance:
-            for rows, vectors in model.encode(new_texts, queries):
+            for rows, vectors in model.encode(new_texts, queries):  # `rows` are places in `new_texts`
                 yield [positions[row] for row in rows], vectors
                 advance(len(rows))

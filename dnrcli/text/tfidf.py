@@ -18,7 +18,8 @@ def inverse_document_frequency(containing: np.ndarray, documents: int) -> np.nda
 def as_matrix(rows: Ragged, width: int, weights: np.ndarray | None = None) -> sparse.csr_array:
     """A sparse matrix [rows, width]. `rows` lists the filled columns of each row.
 
-    Each listed column gets its entry of `weights`, or else 1. A column that is listed twice gets the sum.
+    `weights` has a number for each of `rows.values`, and is all ones by default. A column that is listed twice in
+    one row gets the sum of its weights.
     """
     if weights is None:
         weights = np.ones(len(rows.values), np.float32)
@@ -52,6 +53,7 @@ class Tfidf:
     def transform(self, documents: pl.Series) -> sparse.csr_array:
         """[documents, terms], with rows of length 1. Unknown terms are left out."""
         all_terms = numbered(documents, self.terms)  # each term as its row in the table, or -1
-        known_terms = all_terms.where(all_terms.values >= 0)
-        weights = self.table["idf"].to_numpy()[known_terms.values]
+        known_terms = all_terms.where(all_terms.values >= 0)  # still one list for each document
+        idf_by_term = self.table["idf"].to_numpy()
+        weights = idf_by_term[known_terms.values]  # one for each occurrence, so the matrix sums them to TF times IDF
         return unit_rows(as_matrix(known_terms, len(self.terms), weights))

@@ -14,27 +14,40 @@ from dnrcli.core.folding import fold_column
 from dnrcli.old_formats.tokenizers import upgraded_tokenizer
 from dnrcli.text.languages import ENGLISH, main_language, stopwords
 
+_LETTER = r"\p{L}"
+_CHINESE_CHARACTER = r"\p{Han}"
+_WORD_CHARACTERS = r"\p{L}\p{M}\p{N}"  # letters, accents and digits, for use inside brackets
+_NON_CHINESE_CHARACTER = f"[{_WORD_CHARACTERS}--{_CHINESE_CHARACTER}]"  # `--` subtracts one set from another
+_APOSTROPHE_ENDING = r"(?:'[a-z]+)"  # the 't of don't
 _ABBREVIATION = r"(?:[a-z]\.){2,}"  # u.s.
-_CHINESE_WORD = r"\p{Han}+"
-_OTHER_WORD = r"[\p{L}\p{M}\p{N}--\p{Han}]+(?:'[a-z]+)?"  # flood, 2019, don't
+_CHINESE_WORD = f"{_CHINESE_CHARACTER}+"
+_OTHER_WORD = f"{_NON_CHINESE_CHARACTER}+{_APOSTROPHE_ENDING}?"  # flood, 2019, don't
 _WORD = f"{_ABBREVIATION}|{_CHINESE_WORD}|{_OTHER_WORD}"
-_MIXED_SCRIPT_WORD = r"[\p{L}\p{M}\p{N}]+"  # one Japanese word may have both Chinese characters and kana
-_POSSESSIVE = r"'s\b"
+_MIXED_SCRIPT_WORD = f"[{_WORD_CHARACTERS}]+"  # one Japanese word may have both Chinese characters and kana
+_POSSESSIVE = r"'s\b"  # the 's of london's
+_CHINESE_RUN = r"[\u3400-\u9fff]+"  # Chinese characters in a row, for Python's `re`, which has no \p{Han}
 # Scripts without spaces between words, which the ICU library splits. Chinese has a splitter of its own, jieba.
 UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LANGUAGES_WITH_ELISION = ("fr", "it", "ca")
-_ELIDED_WORD = r"(?i)\b([cdjlmnst]|qu|un|[a-z]{1,3}ll)'"  # the start of l'Ukraine and dell'Italia
+# A short word that has lost its last vowel to an apostrophe. The group is the word without the apostrophe.
+_ELIDED_WORD = r"""(?ix)
+    \b(
+        [cdjlmnst]      # l'Ukraine, d'abord
+        | qu | un       # qu'il, un'altra
+        | [a-z]{1,3}ll  # dell'Italia, all'estero
+    )'
+"""
 _FILE = "tokenizer.json"
 
 # For splitting a category name such as `newspolitics`:
 _LONGEST_COMPOUND = 40  # letters
 _SHORTEST_PIECE = 2
 _SHORTEST_MEAN_PIECE = 3  # a split into shorter pieces, on average, is probably an accident
-_LOG_CORPUS_SIZE = 14  # about a million words. It turns a word's count into a probability.
+_LOG_CORPUS_SIZE = 14  # the natural log of about a million. A word's probability is its count over that many words.
 
 
 def is_chinese(texts: pl.Series) -> pl.Series:
-    return texts.str.contains(r"\p{Han}")
+    return texts.str.contains(_CHINESE_CHARACTER)
 
 
 def full_text(news: pl.DataFrame) -> pl.Series:
@@ -55,7 +68,7 @@ class Tokenizer:
 
     def words(self, texts: pl.Series) -> pl.Series:
         """Each text's lower-case words, without punctuation and possessives."""
-        folded = fold_column(texts).str.replace_all(_POSSESSIVE, "")
+        folded = fold_column(texts).str.replace_all(_POSSESSIVE, "")  # folding normalises, and makes lower case
         spaced = self.spaced(folded)
         words = spaced.str.extract_all(_WORD)
         needs_icu = self._needs_icu(folded)
@@ -81,7 +94,7 @@ class Tokenizer:
     def is_content(self, word: pl.Expr) -> pl.Expr:
         """Whether a word can tell what a text is about. Stop words, numbers and single characters cannot."""
         is_stop_word = word.is_in(stopwords(self.language or ENGLISH))
-        has_letter = word.str.contains(r"\p{L}")
+        has_letter = word.str.contains(_LETTER)
         return ~is_stop_word & has_letter & (word.str.len_chars() > 1)
 
     def content_words(self, texts: pl.Series) -> pl.Series:
@@ -95,7 +108,10 @@ class Tokenizer:
         distinct_names = names.unique()
         split_names = []
         for words in self.words(distinct_names).to_list():
-            split_names.append([piece for word in words for piece in _split_compound(word, counts)])
+            pieces = []
+            for word in words:
+                pieces += _split_compound(word, counts)
+            split_names.append(pieces)
         word_list = pl.List(pl.String)
         return names.replace_strict(distinct_names, pl.Series(split_names, dtype=word_list), return_dtype=word_list)
 
@@ -106,7 +122,7 @@ class Tokenizer:
     def load(cls, folder: Path) -> "Tokenizer":
         path = folder / _FILE
         stored = json.loads(path.read_bytes()) if path.exists() else None
-        return cls(**upgraded_tokenizer(stored))
+        return cls(**upgraded_tokenizer(stored))  # this fills in what older releases did not store
 
 
 def _apply_where(is_chosen: pl.Series, change: Callable[[str], str], texts: pl.Series) -> pl.Series:
@@ -126,7 +142,10 @@ def _spaced_by_icu(text: str) -> str:
 def _spaced_by_jieba(text: str) -> str:
     import rjieba  # its dictionary is slow to load, and English does not need it
 
-    return re.sub(r"[\u3400-\u9fff]+", lambda chinese: " ".join(rjieba.cut(chinese.group())), text)
+    def with_spaces(run: re.Match[str]) -> str:
+        return " ".join(rjieba.cut(run.group()))
+
+    return re.sub(_CHINESE_RUN, with_spaces, text)
 
 
 class _Split(NamedTuple):
@@ -149,6 +168,7 @@ def _split_compound(word: str, counts: Mapping[str, int]) -> list[str]:
         if splits:
             best[end] = min(splits)  # the lowest cost
     whole = best.get(len(word))
-    if whole is None or len(word) < _SHORTEST_MEAN_PIECE * len(whole.pieces):
+    if whole is None:
         return [word]
-    return whole.pieces
+    pieces_are_too_short = len(word) < _SHORTEST_MEAN_PIECE * len(whole.pieces)
+    return [word] if pieces_are_too_short else whole.pieces

@@ -36,7 +36,7 @@ def cached_vectors(
     """
     identity = folder_digest(Path(model)) if Path(model).is_dir() else model
     path = cache_folder("vectors", f"{key_of([identity])}.sqlite")
-    position_of = {key: position for position, key in enumerate(keys)}
+    position_of = {key: position for position, key in enumerate(keys)}  # a repeated key is computed only once
     with closing(_VectorStore(path)) as store:
         vectors = store.read(list(position_of))
         missing = [position for key, position in position_of.items() if key not in vectors]
@@ -67,7 +67,7 @@ class _VectorStore:
                 placeholders = ",".join("?" * len(some_keys))
                 query = f"SELECT key, vector FROM vectors WHERE key IN ({placeholders})"
                 blobs.update(self._connection.execute(query, some_keys))
-        except sqlite3.Error:
+        except sqlite3.Error:  # the file is damaged
             self.close()
             self._connection = _replace_with_empty(self._path)
             return {}
@@ -93,7 +93,7 @@ def _connect(path: Path) -> sqlite3.Connection | None:
     except (OSError, sqlite3.Error):
         return None
     try:
-        connection.execute("PRAGMA synchronous = OFF")
+        connection.execute("PRAGMA synchronous = OFF")  # faster, and a cache can afford to lose data in a power cut
         connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
     except sqlite3.Error:
         connection.close()
@@ -116,4 +116,9 @@ def _undamaged_vectors(blobs: dict[bytes, bytes]) -> dict[bytes, np.ndarray]:
         return {}
     vectors = {key: np.frombuffer(blob, np.float32) for key, blob in blobs.items() if len(blob) == usual_size}
     with np.errstate(all="ignore"):  # damaged numbers may overflow
-        return {key: vector for key, vector in vectors.items() if abs(vector @ vector - 1) < _NORM_TOLERANCE}
+        return {key: vector for key, vector in vectors.items() if _has_unit_norm(vector)}
+
+
+def _has_unit_norm(vector: np.ndarray) -> bool:
+    squared_norm = vector @ vector
+    return bool(abs(squared_norm - 1) < _NORM_TOLERANCE)

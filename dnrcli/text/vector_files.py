@@ -13,7 +13,7 @@ from dnrcli.datasets.files import BOM, InputFile, files_in, is_web_page
 from dnrcli.errors import InputError, at_line
 
 _FASTTEXT_MAGIC = struct.pack("<i", 793712314)  # the first bytes of a fastText model
-_PICKLE_MAGIC = b"\x80"
+_PICKLE_MAGIC = b"\x80"  # the first byte of a pickle
 _SAMPLE_BYTES = 4096  # from the start of a file, to tell its format
 _LOWEST_TEXT_BYTE = ord("\t")  # a lower byte shows that the file is binary
 _LONGEST_WORD = 200  # bytes
@@ -35,7 +35,7 @@ def read_vectors(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
         entries = _text_entries(file, wanted)
     vectors: dict[str, np.ndarray] = {}
     for word, vector in entries:
-        is_exact_match = word in wanted  # it replaces the vector of a spelling with capitals
+        is_exact_match = word in wanted  # `paris` replaces the vector of `Paris`, but never the other way round
         if is_exact_match or word.lower() not in vectors:
             vectors[word.lower()] = vector
     return vectors
@@ -58,8 +58,9 @@ def _refuse_other_formats(file: InputFile, start: bytes) -> None:
         raise InputError(f"{file} is a pickle, which is unsafe to load. Export it with save_word2vec_format.")
     if is_web_page(start) and b">" in start:
         # A vector file may begin with a word such as <unk>. Then its first line ends with a number.
-        first_line = start.lstrip().partition(b"\n")[0]
-        if not _is_number(first_line.split()[-1]):
+        first_line, _, _ = start.lstrip().partition(b"\n")
+        last_field = first_line.split()[-1]
+        if not _is_number(last_field):
             raise InputError(f"{file} is a web or error page, not a vector file. Download it again.")
 
 
@@ -73,27 +74,30 @@ def _text_entries(file: InputFile, wanted: set[str]) -> Iterator[tuple[str, np.n
     vectors_seen = 0
     for line_number, line in _lines(file):
         if not width:
-            if header := _header(line):
+            header = _header(line)
+            if header:
                 promised_vectors, width = header
                 continue
             width = _numbers_at_end(line)
             if width < _SMALLEST_WIDTH:
                 raise at_line(file, line_number, "this is not a word followed by its vector.")
         vectors_seen += 1
-        first_field = line[:_LONGEST_WORD].split(maxsplit=1)[0]
+        line_start = line[:_LONGEST_WORD]  # splitting the whole of every line would be slow
+        first_field = line_start.split(maxsplit=1)[0]
         if first_field.decode(errors="replace").lower() in wanted:
             word, vector = _parse_line(file, line_number, line, width)
             if word.lower() in wanted:  # the whole word may be longer than its first field, as in `flood gate`
                 yield word, vector
     if vectors_seen == 0 or vectors_seen < promised_vectors:
         raise InputError(f"{file} ends after {vectors_seen:,} vectors. Is it cut off?")
-    _parse_line(file, line_number, line, width)  # this raises if the last line is cut off
+    # After the loop, `line` is the file's last line. Parsing it raises if the file is cut off inside that line.
+    _parse_line(file, line_number, line, width)
 
 
 def _lines(file: InputFile) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number."""
     with progress.task(f"Reading {file.path.name}", file.size) as advance:
-        for first_line_number, block in file.blocks():
+        for first_line_number, block in file.blocks():  # a block is many whole lines
             for line_number, line in enumerate(block.split(b"\n"), first_line_number):
                 if line[:_LONGEST_WORD].strip():
                     yield line_number, line
@@ -146,7 +150,7 @@ def _binary_entries(file: InputFile, wanted: set[str], is_fasttext: bool) -> Ite
 
     with tempfile.TemporaryDirectory() as folder, progress.task(f"Reading {file.path.name}"):
         path = file.path.absolute()
-        is_inside_zip = not path.is_file()
+        is_inside_zip = not path.is_file()  # a member of a zip has a path that does not exist on disk
         if is_inside_zip or path.suffix.lower() == ".gz":  # gensim cannot read inside a zip, and misreads gzip
             path = Path(folder, "vectors.bin")
             with file.open() as source, path.open("wb") as target:

@@ -60,9 +60,10 @@ class WordVectors:
         all_words = numbered(phrases, self.words)  # each word as its row in the table, or -1
         known_words = all_words.where(all_words.values >= 0)
         has_enough = known_words.lengths > known_over * all_words.lengths
-        weight_by_phrase = np.where(has_enough, 1 / np.maximum(known_words.lengths, 1), 0)
-        weights = weight_by_phrase.astype(np.float32).repeat(known_words.lengths)
-        phrase_by_word = as_matrix(known_words, len(self.words), weights)  # sparse
+        share_of_each_word = 1 / np.maximum(known_words.lengths, 1)
+        weight_by_phrase = np.where(has_enough, share_of_each_word, 0)
+        weights = weight_by_phrase.astype(np.float32).repeat(known_words.lengths)  # one for each known word
+        phrase_by_word = as_matrix(known_words, len(self.words), weights)  # sparse, [phrases, words]
         return phrase_by_word @ self.matrix
 
     def save(self, path: Path) -> None:
@@ -116,13 +117,17 @@ def _checked_choice(choice: str) -> str:
 
 
 def _sentences(news: pl.DataFrame, tokenizer: Tokenizer, phrased: pl.Series | None) -> pl.Series:
-    """A list of words for each article: those of its category, its text and its tags. All three need vectors."""
+    """A list for each article, with the words of its category, its text and its tags.
+
+    With `phrased`, a second list for each article follows after all of the first lists.
+    """
     text_words = tokenizer.words(full_text(news))
     repeated_words = _word_counts(text_words).filter(pl.col("count") >= _MIN_COUNT)
     known_counts = dict(repeated_words.iter_rows())  # for splitting a name such as `newspolitics`
     category_names = news["category"] + " " + news["subcategory"]
     category_words = tokenizer.category_words(category_names, known_counts).list.unique(maintain_order=True)
-    tag_words = tokenizer.words(news["tags"].list.join(" ; "))
+    tags_as_text = news["tags"].list.join(" ; ")
+    tag_words = tokenizer.words(tags_as_text)
     sentences = pl.select(pl.concat_list(category_words, text_words, tag_words)).to_series()
     if phrased is None:
         return sentences
@@ -156,14 +161,14 @@ def _trained(sentences: pl.Series, counts: pl.DataFrame, tokenizer: Tokenizer, c
 def _word2vec(sentences: pl.Series, counts: pl.DataFrame) -> WordVectors:
     from dnrcli.text.word2vec import train_word2vec  # gensim is slow to import
 
-    all_words = numbered(sentences, counts["word"])
+    all_words = numbered(sentences, counts["word"])  # each word as its row in `counts`, or -1
     known_words = all_words.where(all_words.values >= 0)
     matrix = train_word2vec(known_words, dict(counts.iter_rows()), WIDTH)
     return WordVectors(counts, matrix, origin="word2vec")
 
 
 def _from_file(path: Path, counts: pl.DataFrame) -> WordVectors:
-    """The vectors of those words that the file has. A note says how many they are."""
+    """The vectors of the corpus's words that are in the file. A note tells the user how many words that covers."""
     key = key_of("file", path.name, file_digest(path).hex(), counts.rows())
     vectors = _cached(key, lambda: _read_file(path, counts))
     share_of_text = int(vectors.table["count"].sum()) / int(counts["count"].sum())
@@ -190,7 +195,8 @@ def _cached(key: str, make: Callable[[], WordVectors]) -> WordVectors:
         if checksum_file.read_bytes() == file_digest(path):
             return WordVectors.load(path)
     vectors = make()
-    if progress.is_first_process():  # of those that torchrun starts
+    if progress.is_first_process():  # torchrun starts several processes, and only the first writes the cache
+        # `replacing` gives a temporary file, and renames it to `path` when the block ends.
         with suppress(OSError, InputError, pl.exceptions.PolarsError), replacing(path) as draft:
             vectors.save(draft)
             checksum_file.write_bytes(file_digest(draft))

@@ -15,7 +15,7 @@ from dnrcli import progress
 from dnrcli.core.ragged import Ragged, spans
 
 _MODEL_SEEDS = (0, 1)  # one for each half
-_WORDS_IN_ALL_EPOCHS = 6_000_000  # so a small corpus gets many epochs, and a large one few
+_WORDS_IN_ALL_EPOCHS = 6_000_000  # Training aims to read this many words, so a small corpus gets more epochs.
 _FEWEST_EPOCHS = 3
 _MOST_EPOCHS = 30
 _WINDOW = 5
@@ -33,11 +33,13 @@ def train_word2vec(sentences: Ragged, counts: dict[str, int], width: int) -> np.
     """
     words = list(counts)
     corpus_size = len(sentences.values)
-    epochs = int(np.clip(round(_WORDS_IN_ALL_EPOCHS / corpus_size), _FEWEST_EPOCHS, _MOST_EPOCHS))
+    wanted_epochs = round(_WORDS_IN_ALL_EPOCHS / corpus_size)
+    epochs = int(np.clip(wanted_epochs, _FEWEST_EPOCHS, _MOST_EPOCHS))
     words_to_read = epochs * corpus_size
     models = [_new_model(counts, width // len(_MODEL_SEEDS), seed) for seed in _MODEL_SEEDS]
 
     def learning_rate(words_read: int) -> float:
+        """The rate falls in a straight line over the whole training."""
         return float(np.interp(words_read, (0, words_to_read), (_FIRST_LEARNING_RATE, _LAST_LEARNING_RATE)))
 
     words_read = 0
@@ -85,7 +87,8 @@ def _shuffled_parts(sentences: Ragged, words: list[str], epochs: int) -> Iterato
     not_empty = np.flatnonzero(sentences.lengths)
     for _ in range(epochs):
         order = rng.permutation(not_empty)
-        for span in spans(sentences.lengths[order], budget=_WORDS_PER_PART):
+        for span in spans(sentences.lengths[order], budget=_WORDS_PER_PART):  # slices with at most that many words
             part = sentences.take(order[span])
             part_words = word_array[part.values].tolist()  # all of the part's sentences, end to end
-            yield [part_words[start:stop] for start, stop in pairwise(part.offsets.tolist())]
+            sentence_bounds = pairwise(part.offsets.tolist())
+            yield [part_words[start:stop] for start, stop in sentence_bounds]
