@@ -2,6 +2,9 @@
 
 There are two kinds of dataset. In an impression log, the training examples are lists that readers were shown.
 In a click log they are clicks, and the candidates of a click are the pool: the articles that were recent at its time.
+
+Exports are tables from a site's own systems. A service's log holds the events that `dnr serve` has recorded.
+A showing is one article shown to one reader. A domain is a set of categories to which a dataset can be limited.
 """
 
 from collections import Counter
@@ -73,8 +76,9 @@ def build_dataset(
         inputs.logs, future_events = without_future(inputs.logs)
         inputs.counts["events in the future"] = future_events
         news = inputs.articles()
-        has_news_table = news.height > 0 and not inputs.titles_from_logs
-        # All of the site's events, for replaying it. They are stored only if the dataset's other tables lack some.
+        has_news_table = news.height > 0 and not inputs.titles_from_logs  # titles can also come from tables of events
+        # `site_sources` holds all of the site's events, so that evaluation can replay them. It stays None if the
+        # dataset's other tables already hold every event.
         site_sources = None
         if service_logs:
             site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs)
@@ -86,7 +90,8 @@ def build_dataset(
             lists = _lists_to_train_on(inputs, inputs.logs, train_on)
 
         catalogue = Catalogue(news, domain=find_domain(domain, news, inputs.aliases))
-        default_test_days = PAPER_TEST_DAYS if is_the_papers(catalogue.domain) else 1  # a domain of DNR's paper
+        is_domain_of_dnr_paper = is_the_papers(catalogue.domain)
+        default_test_days = PAPER_TEST_DAYS if is_domain_of_dnr_paper else 1
         split_rule = SplitRule(
             test_days=default_test_days if test_days is None else test_days,
             valid_days=valid_days,
@@ -97,7 +102,8 @@ def build_dataset(
             # The clicks are the training examples. The shown lists are kept only for replaying the site.
             site_sources = site_sources or _site_sources_of(news, inputs.logs)
             for log in inputs.logs:
-                catalogue.numbers(log["news_id"].unique(maintain_order=True))  # this adds ids that have no news row
+                # Asking for the numbers of ids adds the unknown ones to the catalogue.
+                catalogue.numbers(log["news_id"].unique(maintain_order=True))
 
         # Write the impressions and the clicks.
         target = _Target(draft.folder, catalogue, domain_share, split_rule)
@@ -117,12 +123,12 @@ def build_dataset(
         # Write the articles, the readers and the manifest.
         _write_catalogue(draft.folder, inputs, catalogue, news)
         if site_sources:
+            input_lists_histories = written.histories_from != "clicks"  # otherwise they are made from the clicks
             kind = SiteKind(
                 pool_seconds=pool_seconds,
                 has_news_table=has_news_table,
                 click_log=is_click_log,
-                given_histories=written.histories_from
-                != "clicks",  # the input listed them; they were not made from clicks
+                given_histories=input_lists_histories,
                 domain=catalogue.domain,
             )
             replace(site_sources, kind=kind).save(draft.folder)
@@ -148,8 +154,8 @@ def build_dataset(
             "news_table": has_news_table,
             "bounds": [int(bound) for bound in written.bounds],  # the times at which the splits start and end
             "exposed": not is_click_log,  # whether the candidates are what readers were shown
-            "histories": written.histories_from,  # the table that holds them
-            "delayed_clicks": bool(lists and lists.delayed),
+            "histories": written.histories_from,  # the name of the table that holds the readers' histories
+            "delayed_clicks": bool(lists and lists.delayed),  # whether clicks have later times than their lists
             "source_sizes": dict(written.source_sizes),
             **summary,
         }
@@ -173,14 +179,17 @@ def _check_options(train_on: str | None, pool_hours: float, domain_share: float)
 
 
 def _site_sources_of(news: pl.DataFrame, exports: Sequence[pl.DataFrame]) -> SiteSources:
-    no_service_logs = LOG_COPY.to_frame()
+    no_service_logs = LOG_COPY.to_frame()  # an empty table with the schema of copied logs
     return SiteSources(_KIND_NOT_YET_KNOWN, news, journal_of_tables(exports), no_service_logs)
 
 
 def _read_service_logs(
     folder: Path, inputs: InputTables, news: pl.DataFrame, paths: Sequence[Path]
 ) -> tuple[SiteSources, TrainingTables]:
-    """Add services' logs to the exports. If readers were merged, this also writes `merged-clicks.parquet`."""
+    """Add services' logs to the exports.
+
+    A log may have merged two ids of one reader, as after a login. Then this also writes `merged-clicks.parquet`.
+    """
     if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("A service's log cannot be added to MIND's or EB-NeRD's files. Build one dataset from each.")
     sources = with_logs(_site_sources_of(news, inputs.logs), paths)
@@ -197,7 +206,8 @@ def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], trai
 
     `events` are the exports in `inputs`, perhaps with a service's events. This adds to `inputs.counts`.
     """
-    if train_on == "clicks" and (inputs.mind_logs or inputs.ebnerd_logs):
+    is_public_log = bool(inputs.mind_logs or inputs.ebnerd_logs)
+    if train_on == "clicks" and is_public_log:
         raise UsageError("--train-on clicks is for your own tables. To rank this log's pool, use evaluate --pool.")
     if not has_showings(events) or train_on == "clicks":
         if train_on == "lists" and events:
@@ -205,6 +215,7 @@ def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], trai
         return None
     counts = Counter[str]()
     lists = gather_lists(pl.concat(events, how="diagonal"), counts)
+    # `come_in_lists` is false if most showings stand alone, and do not form lists of several articles.
     if train_on == "lists" and not lists.come_in_lists:
         raise InputError("--train-on lists needs lists, and most showings here stand alone. Check impression_id.")
     if train_on is None:
@@ -229,7 +240,7 @@ def _are_mostly_lists(exports: Sequence[pl.DataFrame], events: Sequence[pl.DataF
 
     If there are exports, they alone decide. So what a service logs never changes the kind of dataset.
     """
-    has_service_events = events is not exports
+    has_service_events = events is not exports  # without a service's log, the caller passes one list for both
     if has_service_events and any(log.height for log in exports):
         if not has_showings(exports):
             return False
@@ -273,12 +284,12 @@ def _write_ebnerd(target: _Target, inputs: InputTables, test_days_given: bool) -
 def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     """Write the lists of a site's own tables as impressions, and give each click the id of its list's impression."""
     writer = target.writer(histories_from="lists" if "history" in lists.list_rows.columns else "clicks")
-    logs = lists.logs(target.catalogue)
+    logs = lists.logs(target.catalogue)  # the same lists, in the form that the writer takes
     target.catalogue.numbers(lists.clicks["news_id"])  # this adds ids that were clicked but never shown
     numbered_rows = logs.list_rows.with_row_index("list")  # a row for each list; a click names its list by this number
     writer.write([replace(logs, list_rows=numbered_rows)])
     no_impression = pl.lit(None, pl.Int64)
-    in_domain = writer.impressions  # the writer sets the others aside
+    in_domain = writer.impressions  # only the lists inside the dataset's domain have become impressions
     if in_domain.count:
         impression_ids = in_domain.impression_rows().select("list", "impression_id")
         clicks = lists.clicks.join(impression_ids, on="list", how="left", maintain_order="left")
@@ -299,7 +310,7 @@ def _write_catalogue(folder: Path, inputs: InputTables, catalogue: Catalogue, gi
     news = catalogue.news
     extra_columns = given_news.drop(NEWS.names())
     if extra_columns.width:
-        null_rows = extra_columns.clear(len(ids_without_row))
+        null_rows = extra_columns.clear(len(ids_without_row))  # `clear(n)` gives n rows of nulls
         news = news.hstack(pl.concat([extra_columns, null_rows]))
     tables = {"news": news, "readers": catalogue.readers.names.to_frame("user_id")}
     if inputs.entity_vectors:

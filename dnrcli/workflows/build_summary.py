@@ -18,15 +18,19 @@ _SUSPICIOUS_REREADING = 0.25  # the share of clicks that are on an article alrea
 def summarise_dataset(
     folder: Path, inputs: InputTables, written: Written, articles_with_row: int, articles_without_row: int
 ) -> dict[str, object]:
-    """The manifest's `counts`, `splits` and `ignored`. `folder` holds the tables that have just been written."""
+    """The manifest's `counts`, `splits` and `ignored`. `folder` holds the tables that have just been written.
+
+    An article without a row is one that the log mentions, but the news table does not have.
+    """
     impressions = pl.scan_parquet(folder / "impressions.parquet", glob=False)
     seconds = pl.col("time").dt.epoch("s")
     splits = impressions.group_by("split").agg(size=pl.len(), first=seconds.min(), last=seconds.max())
     split_rows = splits.sort("split").collect().to_dicts()
     sizes = {row["split"]: row["size"] for row in split_rows}
     is_in_a_split = pl.col("split") != LATER  # LATER marks the impressions after the test days
-    of_known_readers = impressions.filter(is_in_a_split, pl.col("user_num") >= 0)  # an anonymous reader's is negative
-    _note_rereading(written.counts[IN_HISTORY], written.counts[_LABELLED_CLICKS])
+    has_known_reader = pl.col("user_num") >= 0  # an anonymous reader has a negative number
+    of_known_readers = impressions.filter(is_in_a_split, has_known_reader)
+    _note_rereading(clicks_in_history=written.counts[IN_HISTORY], labelled_clicks=written.counts[_LABELLED_CLICKS])
 
     counts = {
         "logs": sum(sizes.get(split, 0) for split in SPLITS),  # DNR's paper calls an impression a log
@@ -39,13 +43,13 @@ def summarise_dataset(
         counts["impressions after the test days"] = sizes[LATER]
     # Among the writer's counts are `clicks`, and `news`: the number of distinct articles that the log mentions.
     other_counts = written.counts.copy()
-    other_counts.update(inputs.counts)  # a Counter adds them
+    other_counts.update(inputs.counts)  # these are Counters, so `update` adds the numbers
     del other_counts[_LABELLED_CLICKS]
     counts.update({name: int(count) for name, count in other_counts.items()})
     if not counts["logs"]:  # without impressions, we replace the writer's `news` by the size of the news table
         counts["news"] = articles_with_row
 
-    dates = {
+    dates = {  # `clock.written` turns seconds into a date and time as text
         row["split"]: {"first": clock.written(row["first"]), "last": clock.written(row["last"])}
         for row in split_rows
         if row["split"] != LATER

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -34,7 +35,8 @@ from dnrcli.workflows.trial_process import run_in_subprocess
 from dnrcli.workflows.tuning import tune
 
 _RESOLVED = "resolved.toml"  # an experiment file with all the settings that were used
-_KEY_DIGITS_IN_NAME = 8
+_KEY_DIGITS_IN_NAME = 8  # how many digits of a hash go into a file's name
+_UNSAFE_IN_FOLDER_NAME = re.compile(r"[^\w-]+")  # a run of anything but letters, digits, "_" and "-"
 
 
 def compare(
@@ -76,7 +78,8 @@ def compare(
     file = experiment_files[0]
     file_alone = Experiment(datasets=[file], models={})  # what `from_options` is if no other option was given
     has_chosen_models = tuple(models) != registry.COMPARED
-    if from_options != file_alone or settings or has_chosen_models:
+    has_other_options = from_options != file_alone or bool(settings) or has_chosen_models
+    if has_other_options:
         raise UsageError("An experiment file says all that is run. Put the other datasets and options in it.")
     would_overwrite_file = file.resolve() == (output / _RESOLVED).resolve()
     return _run_experiment(read_experiment(file), output, device, write_resolved=not would_overwrite_file)
@@ -95,17 +98,18 @@ def _run_experiment(experiment: Experiment, output: Path, device: str, write_res
         used_settings: dict[str, dict[str, Settings]] = {row: {} for row in experiment.models}  # by row and dataset
         for dataset_name, task in tasks.items():
             score_files = {row: by_dataset[dataset_name] for row, by_dataset in experiment.scores.items()}
+            all_score_files = list(chain.from_iterable(score_files.values()))
             # Both of these calls may change which impressions the task scores, so they come before any scores are read.
-            limit_to_covered_clicks(task, [path for paths in score_files.values() for path in paths])
+            limit_to_covered_clicks(task, all_score_files)
             seed_counts = _plan_runs(dataset_name, task, experiment, device)
-            file_scores = {
-                row: [read_scores_for_comparison(path, task) for path in paths] for row, paths in score_files.items()
-            }
+            file_scores = {}
+            for row, paths in score_files.items():  # a row has one file for each seed
+                file_scores[row] = [read_scores_for_comparison(path, task) for path in paths]
             trials = _finish_runs(output, dataset_name, task, experiment, seed_counts, device)
             sections.append(dataset_section(dataset_name, task, trials, file_scores, experiment, metrics))
             for row, row_trials in trials.items():
-                used_settings[row][dataset_name] = row_trials[0].recipe.settings
-        results = [result for section in sections for result in section.rows]
+                used_settings[row][dataset_name] = row_trials[0].recipe.settings  # the same for every seed
+        results = list(chain.from_iterable(section.rows for section in sections))
         write_json(output / "results.json", results)
         if write_resolved:
             _write_resolved(experiment, used_settings, output / _RESOLVED)
@@ -136,6 +140,7 @@ def _check_before_work(experiment: Experiment, tasks: dict[str, Task], metrics: 
     if experiment.reference not in (None, *experiment.models, *experiment.scores):
         raise InputError(f"The reference {experiment.reference!r} is none of: {', '.join(experiment.models)}.")
     # The depth is the largest K of those metrics that read the top of each list, such as coverage@K.
+    # On a click log, each click is ranked among a pool of recent articles, and only the top of that list is stored.
     if measures.depth(metrics) > POOL_TOP and any(task.dataset.is_click_log for task in tasks.values()):
         raise UsageError(f"A comparison keeps the top {POOL_TOP} of each pool, so K cannot be larger.")
     for variant in experiment.models.values():
@@ -207,8 +212,9 @@ def _plan_runs(dataset_name: str, task: Task, experiment: Experiment, device: st
 def _finish_runs(
     output: Path, dataset_name: str, task: Task, experiment: Experiment, seed_counts: dict[str, int], device: str
 ) -> dict[str, list[Trial]]:
-    """Tune each row, and do its runs that are not finished. Give each row's trials, one for each seed."""
+    """Tune each row, and do its unfinished runs. Return each row's trials. A trial is the run with one seed."""
     trials: dict[str, list[Trial]] = {}
+    # The data is loaded at the first call, so not at all if every run is already finished.
     load_all_days = cache(lambda: task.dataset.past("train", "valid", "test", events=False))
     options = Options(vectors=experiment.vectors, device=device)
     for row, seed_count in seed_counts.items():
@@ -225,7 +231,7 @@ def _finish_runs(
             recipe = Recipe(variant.model, seed, settings, vectors=experiment.vectors, refit=experiment.refit)
             trial = Trial.locate(output / "runs" / dataset_name, f"{folder_name}-{seed}", recipe, task)
             trials[row].append(trial)
-            if trial.result() is not None:
+            if trial.result() is not None:  # an earlier comparison has finished this run
                 continue
             if seed == 0:  # fill the shared caches first, so that no run's time includes that work
                 registry.create(variant.model, settings, options).prepare(load_all_days())
@@ -237,7 +243,7 @@ def _finish_runs(
 
 def _folder_name(row: str) -> str:
     """The row "DNR w/o SP" gives "DNR-w-o-SP"."""
-    return re.sub(r"[^\w-]+", "-", row).strip("-") or "row"
+    return _UNSAFE_IN_FOLDER_NAME.sub("-", row).strip("-") or "row"
 
 
 def _write_resolved(experiment: Experiment, used_settings: dict[str, dict[str, Settings]], path: Path) -> None:

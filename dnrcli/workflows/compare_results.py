@@ -31,16 +31,18 @@ def dataset_section(
     """
     breakdown = Breakdown(train=task.dataset.past("train", events=False), test=task.past)  # results by group
     runs = []
-    curves = {}
-    settings = {}
+    curves = {}  # by the row's name: a learning curve for each seed
+    settings = {}  # by the row's name: the model's name and its settings
     for row_name, row_trials in trials.items():
         scores_by_seed = (trial.scored() for trial in row_trials)  # read one at a time, to save memory
         values, facts = _measure(row_name, scores_by_seed, dataset_name, task, breakdown, metrics)
-        results = [result for trial in row_trials if (result := trial.result())]
+        stored_results = [trial.result() for trial in row_trials]
+        results = [result for result in stored_results if result is not None]
         facts["refit"] = experiment.refit
         facts.update(_mean_costs(results))
-        recipe = row_trials[0].recipe
-        runs.append(Run(row_name, values, seeded=registry.create(recipe.model).seeded, facts=facts))
+        recipe = row_trials[0].recipe  # the trials of one row differ only in their seed
+        depends_on_seed = registry.create(recipe.model).seeded
+        runs.append(Run(row_name, values, seeded=depends_on_seed, facts=facts))
         curves[row_name] = [result.curve for result in results if result.curve]
         settings[row_name] = (recipe.model, recipe.settings)
     for row_name, row_scores in file_scores.items():
@@ -48,7 +50,8 @@ def dataset_section(
         runs.append(Run(row_name, values, seeded=True, facts=facts))
     # The other rows are tested against the reference. If it could not run on this dataset, None chooses the best row.
     reference = experiment.reference if experiment.reference in (*trials, *file_scores) else None
-    rows = summarise(runs, task.past.impressions.user, metrics, task.facts(), reference)
+    reader_of_impression = task.past.impressions.user
+    rows = summarise(runs, reader_of_impression, metrics, task.facts(), reference)
     note_if_all_at_chance([row for row in rows if row["name"] != "random"])
     return Section(dataset_name, rows, curves, breakdown, settings)
 
@@ -75,13 +78,20 @@ def _measure(
         "test_until": clock.written(test_until),
         "groups": breakdown.by_group(row_name, metrics),
     }
-    # The pool and its readers are the same for every seed, so the last seed's scores stand for all.
-    if on_the_pool := pool_facts(scored, np.mean(values_by_seed, axis=0), metrics):
-        facts["on_candidates"] = on_the_pool["on_candidates"]
+    # On a click log, each click is ranked among a pool of recent articles. Otherwise `pool_facts` is empty.
+    # The pool and its readers are the same for every seed, so `scored`, which is the last seed's, stands for all.
+    mean_over_seeds = np.mean(values_by_seed, axis=0)  # [impressions, metrics]
+    on_the_pool = pool_facts(scored, mean_over_seeds, metrics)
+    if on_the_pool:
+        facts["on_candidates"] = on_the_pool["on_candidates"]  # how many clicks were on an article in the pool
         facts["groups"] = on_the_pool["groups"] + facts["groups"]
     return np.stack(values_by_seed), facts
 
 
 def _mean_costs(results: Sequence[TrialResult]) -> dict[str, float]:
-    cost_names = results[0].costs
-    return {name: float(np.mean([result.costs[name] for result in results])) for name in cost_names}
+    """Each cost, such as the training time or the peak memory, averaged over the seeds."""
+    means = {}
+    for name in results[0].costs:
+        cost_by_seed = [result.costs[name] for result in results]
+        means[name] = float(np.mean(cost_by_seed))
+    return means

@@ -16,7 +16,7 @@ def demo(folder: Path) -> list[ResultRow]:
     """Write a sample and every artifact into `folder`, and give the models' metrics."""
     progress.note("The data is synthetic: invented headlines and readers. Its scores say nothing about real news.")
     _refuse_edited_sample(folder)
-    with artifacts.write(folder, "demo") as draft:
+    with artifacts.write(folder, "demo") as draft:  # the draft's folder replaces `folder` when the block ends
         write_sample(draft.folder)
     data = folder / "data"
     tags = folder / "tags"
@@ -39,7 +39,8 @@ def demo(folder: Path) -> list[ResultRow]:
 
 
 def _refuse_edited_sample(folder: Path) -> None:
-    previous_manifest = artifacts.check_target(folder, "demo")
+    """An earlier demo in `folder` may be replaced, but not if the user has edited its sample."""
+    previous_manifest = artifacts.check_target(folder, "demo")  # None if the folder is new or empty
     if previous_manifest is None:
         return
     try:

@@ -1,4 +1,7 @@
-"""Metrics of runs. A run is a model's folder or a score file."""
+"""Metrics of runs. A run is a model's folder or a score file.
+
+A run ranks either the list that each reader was shown, or a pool: all the articles that were recent at a click.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,13 +59,17 @@ def evaluate(
     for run, origin in origins.items():
         require_same_dataset(run, origin, data)
 
+    # `common_option` gives the value that the user and all score files agree on, and raises if they disagree.
     split = common_option("split", split, origins) or _default_split(data)
     _require_labels(data, split)
     if refresh:
-        refresh = ages.written_age(ages.parse_age(refresh, "--refresh"))  # spelled as score files spell it
+        # `refresh` is how often a model gets new events. We respell it as score files do, so that they can be compared.
+        refresh_seconds = ages.parse_age(refresh, "--refresh")
+        refresh = ages.written_age(refresh_seconds)
     refresh = common_option("refresh", refresh, origins)
     protocol = common_option("protocol", protocol, origins)
-    has_pool_scores = any("clicks" in origin for origin in origins.values())  # only their origin has the key "clicks"
+    # Only a file with scores of a pool has the key "clicks" in its origin.
+    has_pool_scores = any("clicks" in origin for origin in origins.values())
     pool = pool or has_pool_scores
     task = Task(
         dataset=data,
@@ -81,8 +88,9 @@ def evaluate(
     measured = []
     for run in runs:
         if run in models:
-            scored = task.score(models[run], top=measures.depth(metrics))
-            seeded = models[run].recommender.seeded
+            largest_k = measures.depth(metrics)  # of the metrics that read the top of each list, such as coverage@K
+            scored = task.score(models[run], top=largest_k)
+            seeded = models[run].recommender.seeded  # whether another seed would give other scores
         else:
             scored = read_scores(run, task)
             seeded = origins[run].get("seeded", True)
@@ -90,7 +98,8 @@ def evaluate(
         facts = training_facts[run] | pool_facts(scored, values, metrics)
         values_by_seed = np.stack([values])  # [1, impressions, metrics]
         measured.append(Run(_row_name(run, runs), values_by_seed, seeded, facts))
-    rows = summarise(measured, task.past.impressions.user, metrics, task.facts())
+    reader_of_impression = task.past.impressions.user
+    rows = summarise(measured, reader_of_impression, metrics, task.facts())
     random_runs = [run for run, model in models.items() if model.name == "random"]
     non_random_rows = [row for row, run in zip(rows, runs, strict=True) if run not in random_runs]
     note_if_all_at_chance(non_random_rows)
@@ -101,8 +110,10 @@ def pool_facts(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> Re
     """For scores of a pool: how many clicks were on a candidate, and the metrics of each kind of reader."""
     if scored.ranks is None:
         return {}
-    # A click on an article that its reader was not offered has NOT_OFFERED in place of the count of articles above it.
-    on_candidates = int((scored.ranks[:, ABOVE] != NOT_OFFERED).sum())
+    # For each click, the number of articles that rank above the clicked one. It is NOT_OFFERED if that article was
+    # not among the reader's candidates.
+    articles_above = scored.ranks[:, ABOVE]
+    on_candidates = int((articles_above != NOT_OFFERED).sum())
     return {"on_candidates": on_candidates, "groups": by_kind_of_reader(scored, values, metrics)}
 
 
@@ -116,19 +127,21 @@ def _is_at_chance(row: ResultRow) -> bool:
 
     A click on an article outside the pool has an AUC of 0, so such clicks lower the level of chance.
     """
-    share_on_candidates = row.get("on_candidates", row["impressions"]) / row["impressions"]
-    return row["auc_low"] is not None and row["auc_low"] <= CHANCE_AUC * share_on_candidates
+    on_candidates = row.get("on_candidates", row["impressions"])  # without a pool, every click is on a candidate
+    share_on_candidates = on_candidates / row["impressions"]
+    chance = CHANCE_AUC * share_on_candidates
+    return row["auc_low"] is not None and row["auc_low"] <= chance
 
 
 def _common_dataset(origins: dict[Path, ScoreFileOrigin]) -> Dataset:
     """The one dataset that the runs were made from. Other tools' score files do not name one."""
     by_fingerprint = {}
     for run, origin in origins.items():
-        if origin:
+        if origin:  # a score file from dnr has a link to its dataset, relative to the file
             source = artifacts.follow(origin["dataset"], folder=run.resolve().parent, kind="dataset", owner=run)
         elif run.is_dir() or not run.exists():  # for a missing path, `read` raises the error
             source = artifacts.read(run, "model").source("dataset")
-        else:
+        else:  # another tool's score file
             continue
         by_fingerprint[source.fingerprint] = source
     if len(by_fingerprint) != 1:

@@ -39,7 +39,8 @@ class Variant:
 
     def all_settings(self, dataset_name: str, tuned: Settings | None = None) -> Settings:
         """Every setting of the model on this dataset, defaults included. A wrong key or value is refused."""
-        given = self.settings | self.on.get(dataset_name, {}) | (tuned or {})
+        for_this_dataset = self.on.get(dataset_name, {})
+        given = self.settings | for_this_dataset | (tuned or {})  # where a key is repeated, the later value wins
         return asdict(registry.create(self.model, given).settings)
 
 
@@ -51,13 +52,13 @@ class Experiment:
     scores: dict[str, dict[str, list[Path]]] = field(default_factory=dict)
     seeds: int = 3
     metrics: Sequence[str] = ()
-    protocol: str | None = None
+    protocol: str | None = None  # what a model may learn during the test days, such as "frozen" or "replay"
     refresh: str | None = None  # how often a model is given new events, such as "1h"
     sample: int | None = None  # how many impressions are scored; 0 is all
-    refit: bool = False  # whether models learn from the validation days too, once their choices are made
+    refit: bool = False  # whether models are fitted again after validation, on the training and validation days
     vectors: str | None = None  # word vectors: word2vec, random or a file
-    reference: str | None = None  # the row that the others are tested against; without one, the best
-    trials: int = 20  # of each search
+    reference: str | None = None  # the row that the others are tested against; None means the best row
+    trials: int = 20  # how many combinations of settings each search tries
     tune_by: str = "auc"  # the metric that a grid or a search maximises
 
 
@@ -73,7 +74,7 @@ def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[s
     for model in map(registry.canonical, models):
         prefix = f"{model}."
         settings_class = type(registry.create(model).settings)
-        fixed_keys = registry.fixed_settings(model).keys()  # the model's name sets these, as in dnr-no-sp
+        fixed_keys = registry.fixed_settings(model).keys()  # some names of models, such as dnr-no-sp, fix a setting
         accepted_keys = setting_names(settings_class) - fixed_keys
         shared = {key: value for key, value in settings.items() if key in accepted_keys}
         specific = {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
@@ -81,7 +82,8 @@ def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[s
         used_keys.update(prefix + key for key in specific)
         seeds = _seed_count(model, specific.pop("seeds", None))
         variants[model] = Variant(model, seeds, shared | specific)
-    if unused_keys := settings.keys() - used_keys:
+    unused_keys = settings.keys() - used_keys
+    if unused_keys:
         raise UsageError(
             f"None of the models has the setting {min(unused_keys)!r}. Write KEY=VALUE or MODEL.KEY=VALUE."
         )

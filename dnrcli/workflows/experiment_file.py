@@ -52,8 +52,10 @@ def _check_table(table: object, dataclass_type: type, where: str) -> None:
         if key not in known_keys:
             raise InputError(f"{where} has no key {key!r}. Its keys are: {', '.join(known_keys)}.")
         minimum = 0 if key == "sample" else 1  # a sample of 0 means all impressions
+        # We compare exact types, because `isinstance` would accept True as an int.
         is_too_small = type(value) is int and value < minimum
-        if type(value) is not _VALUE_TYPES.get(key, str) or is_too_small:
+        has_wrong_type = type(value) is not _VALUE_TYPES.get(key, str)
+        if has_wrong_type or is_too_small:
             raise InputError(f"{key} in {where} cannot be {value!r}.")
 
 
@@ -64,7 +66,7 @@ def _experiment(table: TomlTable, folder: Path) -> Experiment:
     datasets = [folder / str(dataset) for dataset in table["datasets"]]
     dataset_names = [dataset.resolve().name for dataset in datasets]
     models = {name: _variant(name, entry, folder, dataset_names) for name, entry in table["models"].items()}
-    scores = {}
+    scores = {}  # other tools' score files, by the name of their row in the results and then by dataset
     for name, entry in table.get("scores", {}).items():
         by_dataset = entry if isinstance(entry, dict) else {dataset_names[0]: entry}  # short form for one dataset
         covers_every_dataset = by_dataset.keys() == set(dataset_names) and all(by_dataset.values())
@@ -74,7 +76,7 @@ def _experiment(table: TomlTable, folder: Path) -> Experiment:
             )
         scores[name] = {dataset: _paths(files, folder) for dataset, files in by_dataset.items()}
     vectors = table.get("vectors")
-    if vectors and (folder / vectors).is_file():
+    if vectors and (folder / vectors).is_file():  # otherwise it is a word such as `word2vec`
         vectors = str(folder / vectors)
     converted: TomlTable = {"datasets": datasets, "models": models, "scores": scores, "vectors": vectors}
     return Experiment(**(table | converted))
@@ -90,7 +92,7 @@ def _variant(name: str, table: TomlTable, folder: Path, dataset_names: list[str]
     _check_table(table, Variant, where)
     if table.get("grid") and table.get("search"):
         raise InputError(f"{where} has both a grid and a search. Keep one.")
-    for dataset, settings in table.get("on", {}).items():
+    for dataset, settings in table.get("on", {}).items():  # `on` holds further settings for single datasets
         if dataset not in dataset_names or not isinstance(settings, dict):
             raise InputError(f"{where}.on takes a table for any of: {', '.join(dataset_names)}.")
     variant = Variant(
@@ -106,6 +108,7 @@ def _variant(name: str, table: TomlTable, folder: Path, dataset_names: list[str]
 
 
 def _is_model_file(model: str) -> bool:
+    """Whether the model is named by a Python file, as in `mine.py:Mean`."""
     return OutsideModel.parse(model).is_file
 
 
@@ -126,7 +129,7 @@ def _choices(key: str, space: object, where: str) -> Choices:
 
 
 def _search_space(key: str, space: object, where: str) -> Choices | Range:
-    if isinstance(space, dict) and space.keys() - {"log"} == {"low", "high"}:
+    if isinstance(space, dict) and set(space) in ({"low", "high"}, {"low", "high", "log"}):
         return Range(**space)
     return _choices(key, space, where)
 
@@ -145,7 +148,7 @@ def write_experiment(experiment: Experiment, path: Path) -> None:
     table = asdict(experiment)
     table["versions"] = versions()
     for variant in table["models"].values():
-        for settings in variant["on"].values():  # those for each dataset
+        for settings in variant["on"].values():  # `on` holds the settings for each dataset
             unset_keys = [key for key, value in settings.items() if value is None]
             settings.update(dict.fromkeys(unset_keys, "auto"))  # TOML has no null
         if _is_model_file(variant["model"]):

@@ -21,21 +21,25 @@ _RELATIONS = ("precedes", "follows", "similar")
 def graph_page_data(views: TagViews) -> dict[str, object]:
     nodes = views.graph.nodes.head(_MAX_TAGS)  # the commonest tags come first
     page_tags = nodes["tag"]
+    # `views.tags` has a row for each tag of each article, with the tag's `weight` in that article.
     article_tags = _with_tag_numbers(views.tags, "tag", page_tags, new_column="number")
 
     heaviest_first = article_tags.sort("weight", "article", descending=True)
     place_within_tag = pl.int_range(pl.len()).over("number")
     top_articles = heaviest_first.filter(place_within_tag < _ARTICLES_PER_TAG)
-    titles = views.dataset.news["title"].gather(top_articles["article"].unique().sort())
-    top_articles = top_articles.with_columns(title_number=pl.col("article").rank("dense") - 1)  # the place in `titles`
+    page_articles = top_articles["article"].unique().sort()  # rows of the news table
+    titles = views.dataset.news["title"].gather(page_articles)
+    # A dense rank numbers the distinct articles from 1 in sorted order, which is also the order of `titles`.
+    top_articles = top_articles.with_columns(title_number=pl.col("article").rank("dense") - 1)
 
-    _, rising = views.top(_RISING_TAGS)  # tags that are unusually frequent in the newest articles
+    _heaviest, rising = views.top(_RISING_TAGS)  # rising tags are unusually frequent in the newest articles
     rising = _with_tag_numbers(rising, "tag", page_tags, new_column="number")
+    community_of_tag = communities(article_tags.select("article", "number"), nodes.height, _COMMUNITIES)
     return {
         "tags": page_tags.to_list(),
         "total": views.graph.nodes.height,
         "counts": nodes["articles"].to_list(),
-        "community": communities(article_tags.select("article", "number"), nodes.height, _COMMUNITIES).tolist(),
+        "community": community_of_tag.tolist(),
         **_neighbour_lists(views, page_tags),
         "articles": _list_for_each_tag(top_articles, pl.col("title_number"), nodes.height),
         "titles": titles.str.head(_TITLE_CHARACTERS).to_list(),
@@ -48,10 +52,11 @@ def _neighbour_lists(views: TagViews, page_tags: pl.Series) -> dict[str, list[li
 
     Weights are whole numbers: a count for `precedes` and `follows`, and a cosine in hundredths for `similar`.
     """
+    # A row says that `tag` precedes, follows or is similar to the tag `centre`.
     neighbours = views.graph.neighbours(_NEIGHBOURS_PER_RELATION)
     neighbours = _with_tag_numbers(neighbours, "centre", page_tags, new_column="number")
     neighbours = _with_tag_numbers(neighbours, "tag", page_tags, new_column="neighbour")
-    scale = pl.when(relation="similar").then(100).otherwise(1)
+    scale = pl.when(pl.col("relation") == "similar").then(100).otherwise(1)
     whole_weight = (scale * pl.col("weight")).round().cast(pl.Int32)
     flat_pairs = pl.concat_list("neighbour", whole_weight).explode()
     return {
@@ -62,7 +67,7 @@ def _neighbour_lists(views: TagViews, page_tags: pl.Series) -> dict[str, list[li
 
 def _with_tag_numbers(table: pl.DataFrame, tag_column: str, page_tags: pl.Series, new_column: str) -> pl.DataFrame:
     """Add each tag's place in `page_tags`. Rows whose tag is not on the page are dropped."""
-    numbers = pl.Series(new_column, numbers_of(table[tag_column], page_tags))
+    numbers = pl.Series(new_column, numbers_of(table[tag_column], page_tags))  # -1 for a tag that is not on the page
     return table.with_columns(numbers).filter(pl.col(new_column) >= 0)
 
 

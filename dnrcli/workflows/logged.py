@@ -1,4 +1,8 @@
-"""A service's log as a source of `build-dataset`: its events become rows, like those of an export."""
+"""A service's log as a source of `build-dataset`. The log holds the events that `dnr serve` has recorded.
+
+Here those events become rows like those of an export, which is a table of events from the site's own systems.
+A merge is an event that gives a reader another id, as after a login. An erasure deletes a reader's events.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -38,7 +42,8 @@ class TrainingTables:
 
     news: pl.DataFrame
     logs: list[pl.DataFrame]  # tables of events: a row is a click, or one article of a shown list
-    merged_clicks: pl.DataFrame | None = None  # clicks whose `user_id` a merge replaced, with their `given_user_id`
+    # The clicks whose `user_id` a merge replaced. The column `given_user_id` has the id from before the merge.
+    merged_clicks: pl.DataFrame | None = None
 
 
 @dataclass
@@ -92,6 +97,7 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
     contents = _LogContents(Rows(sources.news))
     for log in sources.each_log():
         contents.add(log, Overlap.of(sources.exports))
+    # The logs' events are already without erased readers, so only the exports need filtering.
     erasure_times = erased_until(erasures_in(sources.logs))
     event_tables = [_without_erased(export, erasure_times) for export in exports] + contents.event_tables
     standard_names = [name for name in NEWS.names() if name != "news_id"]
@@ -101,6 +107,7 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
     if not contents.merged_into or not event_tables:
         return TrainingTables(news, event_tables)
 
+    # `present_id` follows a chain of merges to its end.
     final_ids = {user_id: present_id(contents.merged_into, user_id) for user_id in contents.merged_into}
     final_id = pl.col("user_id").replace(final_ids)
     merged_clicks = (
@@ -130,13 +137,13 @@ def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFra
 
 def _as_table(rows: list[tuple[object, ...]]) -> pl.DataFrame:
     table = pl.DataFrame(rows, _EVENT_ROWS, orient="row")
-    table = table.with_columns(pl.from_epoch("time").cast(NEWS["time"]))
+    table = table.with_columns(pl.from_epoch("time").cast(NEWS["time"]))  # from seconds to the news table's datetime
     empty_columns = [name for name in _OPTIONAL_COLUMNS if table[name].null_count() == table.height]
     return table.drop(empty_columns)
 
 
 def _without_erased(events: pl.DataFrame, erasure_times: dict[str, int]) -> pl.DataFrame:
-    """Drop each erased reader's events up to the erasure. `erasure_times` goes by the digest of the user id."""
+    """Drop each erased reader's events up to the erasure. The keys of `erasure_times` are hashes of user ids."""
     if not erasure_times:
         return events
     times_by_user_id = {}

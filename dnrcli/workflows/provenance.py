@@ -26,7 +26,7 @@ _UNTRACKED_PACKAGES = {*sys.stdlib_module_names, *_LIBRARIES, "dnrcli", "__main_
 
 
 def provenance() -> dict[str, object]:
-    """For a manifest: the command, and the versions of the code that ran it."""
+    """The command, and the versions of the code that ran it, as entries for a manifest."""
     program, *arguments = sys.argv
     return {
         "command": shlex.join([Path(program).name, *arguments]),
@@ -57,7 +57,7 @@ def code_digest() -> str:
 
 
 def vectors_identity(vectors: str | None) -> dict[str, str]:
-    """What `--vectors` named. For a file, also the digest of its contents."""
+    """The name of the word vectors that `--vectors` chose. If they are a file, its digest is given too."""
     if vectors and Path(vectors).is_file():
         return {"name": Path(vectors).name, "sha256": cached_file_digest(Path(vectors)).hex()}
     return {"name": (vectors or "word2vec").lower()}
@@ -68,34 +68,38 @@ def run_key(
 ) -> str:
     """A hash of all that is known to decide a model before it is trained. `fingerprint` is that of the data."""
     outside_model = registry.outside(model)  # a user's own model; None for one of dnr's
-    name = Path(model).name  # `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same
+    # The folder is left out, so `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same.
+    name = Path(model).name
     recipe = [name, seed, settings, refit]
     inputs = [fingerprint, vectors_identity(vectors), _local_encoder_digest(settings.get("encoder"))]
-    code = [code_digest(), outside_model.code().digest() if outside_model else None]
+    outside_digest = outside_model.code().digest() if outside_model else None
+    code = [code_digest(), outside_digest]
     return key_of(recipe, inputs, code)
 
 
 def _local_encoder_digest(encoder: object) -> str | None:
-    """None unless the setting names a folder."""
+    """The digest of the sentence encoder's files. None unless the setting `encoder` names a folder."""
     if not isinstance(encoder, str) or not encoder:
         return None
-    location, _ = split_options(encoder)
+    location, _options = split_options(encoder)  # options follow the name or folder, as in `e5#query=PREFIX`
     return folder_digest(Path(location)) if Path(location).is_dir() else None
 
 
 def imported_files() -> dict[str, str]:
     """The digest of each Python file that this process has imported, by its path.
 
-    An outside model can import code from anywhere, and only running it shows which. Left out are Python itself, dnr,
-    the main libraries, and the model's own files, which `run_key` covers.
+    A user's own model can import code from anywhere, and only running the model shows which files it uses.
+    We leave out Python itself, dnr, the main libraries, and the model's own files, which `run_key` covers.
     """
     digests = {}
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        is_models_own = package.startswith(PACKAGE_PREFIX)
+        is_models_own = package.startswith(PACKAGE_PREFIX)  # dnr imports a user's model under a name with this prefix
         if package in _UNTRACKED_PACKAGES or is_models_own:
             continue
-        file = getattr(module, "__dict__", {}).get("__file__")  # asking a lazy module itself would load it
+        # Reading `module.__file__` directly would make a lazily imported module load itself.
+        module_attributes = getattr(module, "__dict__", {})
+        file = module_attributes.get("__file__")
         if isinstance(file, str) and file.endswith(".py") and Path(file).is_file():
             digests[str(Path(file).absolute())] = cached_file_digest(Path(file)).hex()
     return digests

@@ -1,4 +1,9 @@
-"""Scoring a split under a protocol, and writing the scores."""
+"""Scoring a split under a protocol, and writing the scores.
+
+The protocol says what a model may learn while it is scored: nothing (`frozen`), what was shown (`exposures`), or what
+was shown and clicked (`replay`). An impression log has the lists that readers were shown, and those lists are ranked.
+A click log has only clicks, so each click is ranked in the pool: the articles that were recent at its time.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -41,7 +46,8 @@ class Task:
     protocol: Protocol
     sample: int | None = None  # how many impressions; 0 is all, and None leaves it to `choose_sample_size`
     pool: bool = False  # whether to rank the whole pool even on an impression log
-    # Not every click of a click log became an impression. False scores only those that did, as other tools' files do.
+    # A click log stores only some of its clicks as impressions, and other tools' score files cover only those.
+    # If this is False, only those clicks are scored.
     every_click: bool = True
     keep_days: int = KEEP_DAYS  # how many days of events the replayed site keeps
 
@@ -61,9 +67,8 @@ class Task:
     def _unsampled(self) -> Past:
         self.dataset.require(self.split)
         if not self.ranks_pool:
-            # Under `frozen` a model learns nothing new. Under `exposures` it sees what was shown, but no clicks.
             needs_events = self.protocol.name != "frozen"
-            needs_unlabelled_events = self.protocol.name == "exposures"
+            needs_unlabelled_events = self.protocol.name == "exposures"  # it can use lists whose clicks are unknown
             return self.dataset.past(self.split, events=needs_events, unlabelled_events=needs_unlabelled_events)
         if self.split == "unlabelled":
             raise InputError("--pool ranks clicks, and the split unlabelled has none.")
@@ -74,7 +79,8 @@ class Task:
             return clicks
         # Clicks that are not impressions of the dataset have higher ids than those that are.
         is_impression = clicks.impressions.ids <= self.dataset.last_impression_id
-        return replace(clicks, impressions=clicks.impressions.take(np.flatnonzero(is_impression)))
+        stored_impressions = clicks.impressions.take(np.flatnonzero(is_impression))
+        return replace(clicks, impressions=stored_impressions)
 
     @cached_property
     def past(self) -> Past:
@@ -101,7 +107,7 @@ class Task:
                     "--sample 0 scores them all."
                 )
         if not self.sample or self.sample >= self.size:
-            self.sample = 0
+            self.sample = 0  # all impressions are scored
 
     def facts(self) -> dict[str, str | int]:
         """The task, as results and score files record it."""
@@ -114,7 +120,10 @@ class Task:
         return facts
 
     def check_overlap(self, run: Path, trained: Span | None) -> bool:
-        """Give whether the run learnt from days of this split. That is refused for test days, and noted for others."""
+        """Whether the run learnt from days of this split. For test days that is an error, and otherwise a warning.
+
+        `run` is a model's folder or a score file, and `trained` is the time that it learnt from.
+        """
         self.dataset.require(self.split)
         split_span = Span(*self.dataset.spans[self.split])
         if trained is None or trained.last < split_span.first:
@@ -134,7 +143,7 @@ class Task:
         return True
 
     def score(self, model: TrainedModel, top: int = 0) -> Scored:
-        """On a pool, the `top` articles of each list are kept with their scores."""
+        """Score the task's impressions. On a pool, only the `top` articles of each list are kept with their scores."""
         require_text(model.name, model.recommender, self.dataset)
         span = model.trained_span()
         trained_until = span.last if span else None
@@ -160,9 +169,11 @@ class Task:
             "seeded": model.recommender.seeded,
             "stopped": manifest["training"].get("stopped"),
         }
-        if span := model.trained_span():
+        span = model.trained_span()
+        if span:
             origin["trained_from"] = clock.written(span.first)
             origin["trained_until"] = clock.written(span.last)
+        # The link has the dataset's fingerprint, and its path from the score file's folder.
         origin["dataset"] = self.dataset.artifact.link(path.resolve().parent)
         score_files.write_scores(
             draft, self.past.catalogue, scored.impressions.ids, scored.articles, scored.scores, origin
@@ -188,12 +199,12 @@ def predict(
 
     `submission` is "mind", "ebnerd", or True for the leaderboard that the dataset comes from.
     """
-    if submission and isinstance(submission, str) and submission not in submissions.FILE_NAMES:
+    if submission and submission not in (True, *submissions.FILE_NAMES):
         raise UsageError(f"There is no leaderboard {submission!r}. Use {' or '.join(submissions.FILE_NAMES)}.")
     trained = load_model(model, device)
     data = trained.dataset(dataset)
     if not split:
-        prefers_unlabelled = submission or not data.size("test")
+        prefers_unlabelled = bool(submission) or not data.size("test")  # a leaderboard's test set has no labels
         split = "unlabelled" if data.size("unlabelled") and prefers_unlabelled else "test"
     task = Task(
         dataset=data,
@@ -208,7 +219,7 @@ def predict(
         leaderboard = submission if isinstance(submission, str) else _leaderboard_of(data)
         _write_submission(output, task, trained, leaderboard)
         return output
-    score_files.check_target(output)
+    score_files.check_target(output)  # it refuses to replace a file that is not a score file
     with replacing(output) as draft:
         task.choose_sample_size([trained.recommender])
         task.save(output, draft, trained, task.score(trained, top))
@@ -225,7 +236,7 @@ def _write_submission(output: Path, task: Task, model: TrainedModel, leaderboard
         raise UsageError("A file of ranks covers every impression's own list, so it cannot have --sample or --pool.")
     submissions.source_rows(task.dataset, task.split)  # it refuses a split that cannot be submitted, before scoring
     name_in_zip = submissions.FILE_NAMES[leaderboard] if output.suffix.lower() == ".zip" else None
-    with replacing_own(output) as draft:
+    with replacing_own(output) as draft:  # it refuses to replace a file that dnr did not write
         scored = task.score(model)
-        scores = scored.articles.with_values(scored.scores)
+        scores = scored.articles.with_values(scored.scores)  # one list of scores for each impression
         submissions.write_ranks(draft, task.dataset, task.split, scored.impressions.ids, scores, name_in_zip)

@@ -1,4 +1,8 @@
-"""A site as of one moment, from a model's dataset and what has happened since."""
+"""A news site as it is at one moment, built from a model's dataset and from what has happened since.
+
+New events come from exports (tables from the site's own systems) or from services' logs (written by `dnr serve`).
+An article is eligible if it may be recommended. The pool holds the recent articles that lists are made from.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -49,7 +53,8 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
     tables = [path for path in updates.paths if path not in service_logs]
     news, exports = _read_tables(tables, updates.rules, known_news)
-    is_known = news["news_id"].is_in(sources.news["news_id"].implode())
+    dataset_ids = sources.news["news_id"].implode()  # `is_in` takes the ids as one list
+    is_known = news["news_id"].is_in(dataset_ids)
     new_articles = news.filter(~is_known)
     changed_articles = news.filter(is_known)
 
@@ -65,12 +70,14 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     site = sources.site(config, journal if at is None else journal.before(at))
 
     # Apply what the tables say about articles: corrections, new articles without a time, and withdrawals.
-    take_in(site, _corrections(site, changed_articles))
+    take_in(site, _corrections(site, changed_articles))  # this gives the events to the site
     now = _second_after_newest(site, new_articles) if at is None else at
     _publish_undated(site, new_articles, now)
-    withdrawn_ids = news.filter(~pl.col("eligible"))["news_id"].to_list()  # withdrawn even if a log says otherwise
+    withdrawn = news.filter(~pl.col("eligible"))  # these are withdrawn even if a service's log says otherwise
+    withdrawn_ids = withdrawn["news_id"].to_list()
     if allowed_ids is not None:
-        withdrawn_ids += set(site.catalogue.articles.names) - set(allowed_ids)
+        all_ids = set(site.catalogue.articles.names)
+        withdrawn_ids += all_ids - set(allowed_ids)
     for news_id in withdrawn_ids:
         site.set_eligibility(Eligibility(news_id, eligible=False))
     return site, now
@@ -114,8 +121,10 @@ def _distinct_exports(event_tables: Sequence[pl.DataFrame]) -> list[list[pl.Data
     groups: list[list[pl.DataFrame]] = []
     events_of_group: set[tuple[object, ...]] = set()
     for table in event_tables:
-        anonymous_events = set(table.filter(pl.col("user_id").is_null()).select("news_id", "time").iter_rows())
-        if not groups or not events_of_group.isdisjoint(anonymous_events):
+        anonymous_rows = table.filter(pl.col("user_id").is_null())
+        anonymous_events = set(anonymous_rows.select("news_id", "time").iter_rows())
+        repeats_an_event = not events_of_group.isdisjoint(anonymous_events)
+        if not groups or repeats_an_event:
             groups.append([])
             events_of_group = set()
         events_of_group |= anonymous_events
@@ -128,18 +137,19 @@ def _with_new_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
     if not news.height:
         return table
     both = pl.concat([table, news], how="diagonal_relaxed")
-    both = both.with_columns(pl.col("eligible").drop_nulls().last().over("news_id"))
+    newest_eligible = pl.col("eligible").drop_nulls().last().over("news_id")
+    both = both.with_columns(newest_eligible)
     return both.unique("news_id", keep="first", maintain_order=True)
 
 
 def _corrections(site: Site, changed_articles: pl.DataFrame) -> Journal:
     """Events that update these articles. A field that a service's log has set keeps the log's value."""
     changes = []
-    for article in articles_of(changed_articles, site.clock):
-        logged_fields = site.rows.changed.get(article.news_id, {})
+    for article in articles_of(changed_articles, site.clock):  # each row as an event at the site's present time
+        logged_fields = site.rows.changed.get(article.news_id, {})  # the fields that logged events have set
         fields = {name: value for name, value in article.fields.items() if name not in logged_fields}
         correction = replace(article, fields=fields)
-        # It becomes known now. No clicks or lists come before it, because this journal has none.
+        # A journal places each change among its clicks and shown lists. This journal has none, so both counts are 0.
         changes.append(PlacedChange(correction, known=site.clock, clicks_before=0, lists_before=0))
     return Journal(changes=changes)
 
@@ -150,13 +160,15 @@ def _second_after_newest(site: Site, new_articles: pl.DataFrame) -> int:
     times_in_logs = [fields["time"] for fields in site.rows.changed.values() if "time" in fields]
     times_in_tables = clock.seconds(new_articles["time"]).tolist()
     published = np.array([*times_in_tables, *times_in_logs], np.int64)
-    newest = int(published[published <= real_now].max(initial=site.clock))  # the clock is at the newest event
+    already_published = published[published <= real_now]
+    newest = int(already_published.max(initial=site.clock))  # `site.clock` is the time of the newest event
     return min(newest, real_now) + 1
 
 
 def _publish_undated(site: Site, new_articles: pl.DataFrame, now: int) -> None:
     """A new article without a time enters the pool now."""
-    undated_ids = new_articles.filter(pl.col("time").is_null())["news_id"].to_list()
-    site.admit_articles(undated_ids)
+    undated = new_articles.filter(pl.col("time").is_null())
+    undated_ids = undated["news_id"].to_list()
+    site.admit_articles(undated_ids)  # this gives them numbers in the site's catalogue
     for article in site.catalogue.articles.numbers(undated_ids).tolist():
         site.pool.keep_from(article, now)

@@ -1,4 +1,7 @@
-"""Score files as runs to evaluate: those of `dnr predict`, and those of other tools."""
+"""Reading score files for evaluation. They come from `dnr predict` or from other tools.
+
+A file scores either the list that each reader was shown, or a pool: all the articles that were recent at a click.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,7 +33,7 @@ _WHEN_NOT_RECORDED: dict[str, Any] = {"split": None, "protocol": None, "refresh"
 
 
 def common_option(key: str, given: OptionT | None, origins: Mapping[Path, ScoreFileOrigin]) -> OptionT | None:
-    """The one split, protocol, refresh or sample that the user and all score files agree on. None if none says."""
+    """The value of the option `key` that the user and all score files agree on. None if nobody gives a value."""
     common = given
     for path, origin in origins.items():
         if not origin:
@@ -60,7 +63,7 @@ def recorded_span(origin: ScoreFileOrigin) -> Span | None:
 def limit_to_covered_clicks(task: Task, files: Sequence[Path]) -> None:
     """Change a task on a pool so that it scores only clicks that all these files cover.
 
-    `dnr predict` covers every click. Other tools cover only the dataset's impressions.
+    `dnr predict` covers every click. Other tools cover only the clicks that the dataset stores as impressions.
     """
     partial_files = [path for path in files if score_files.origin_of(path).get("clicks") != EVERY_CLICK]
     if not partial_files or not task.ranks_pool:
@@ -102,9 +105,11 @@ def read_scores(path: Path, task: Task) -> Scored:
     if not past.is_click_log:
         scores = score_files.list_scores(table, path, impressions, str(task))
         return Scored(impressions, impressions.candidates, scores)
+    # `listed` has a row for each click, with the articles that the file lists. `scores` is flat, like `listed.values`.
     listed, scores = score_files.pool_scores(table, path, impressions, str(task))
     longest_list = int(listed.lengths.max())
     scorer = _FileScorer(listed, listed.with_values(scores), past.catalogue.articles.names)
+    # The backtest replays the site, and asks the scorer for the scores of each click's pool.
     scored = task.backtest(model=None, top=longest_list, scorer=scorer.score_pool).run()
     assert scored.ranks is not None
     others_offered = scored.ranks[:, OTHERS]  # for each click, how many articles it was ranked against
@@ -133,12 +138,15 @@ class _FileScorer:
         return self._site_numbers
 
     def score_pool(self, site: Site, _requests: Requests, pool: np.ndarray, clicks: np.ndarray) -> np.ndarray:
-        """Give scores as [clicks, pool]. `pool` has the site's article numbers, sorted; `clicks` are row numbers."""
+        """Scores as [clicks, pool]. `pool` has the site's article numbers, sorted. `clicks` are rows of `articles`."""
         listed = self.articles.take(clicks)
+        # The four arrays below are flat. They have one entry for each article that is listed for one of the clicks.
+        rows = listed.rows()  # the place of the entry's click in `clicks`
+        listed_scores = self.scores.take(clicks).values
         articles = self._numbers_in(site)[listed.values]
         columns = pool.searchsorted(articles).clip(max=len(pool) - 1)
-        is_in_pool = pool[columns] == articles
+
+        is_in_pool = pool[columns] == articles  # the search also gives a column to an article that is not in the pool
         scores = np.full((len(clicks), len(pool)), UNLISTED)  # the lowest possible score
-        listed_scores = self.scores.take(clicks).values
-        scores[listed.rows()[is_in_pool], columns[is_in_pool]] = listed_scores[is_in_pool]
+        scores[rows[is_in_pool], columns[is_in_pool]] = listed_scores[is_in_pool]
         return scores

@@ -20,7 +20,7 @@ _WEIGHT_DECIMALS = 6  # sums that differ only by rounding errors count as ties
 
 
 def _stored_spelling(text: str) -> str:
-    """Folded, and with single spaces, as tags and categories are stored."""
+    """The text as tags and categories are stored: normalised, in lower case, and with single spaces."""
     return " ".join(fold(text).split())
 
 
@@ -83,16 +83,18 @@ class TagViews:
         news = self.dataset.news.with_row_index("article").with_columns(time=self.times)
         if category is not None:
             news = _in_category(news, category)
-        recent_from = pl.col("time").quantile(1 - _RECENT_SHARE, "lower")
+        recent_from = pl.col("time").quantile(1 - _RECENT_SHARE, interpolation="lower")
         news = news.select("article", recent=pl.col("time") > recent_from)  # null for an article without a time
+        # `dated` counts a tag's articles that have a time, because `pl.count` leaves out nulls.
         totals = (
             self.tags.join(news, on="article")
             .group_by("tag")
             .agg(articles=pl.len(), weight=pl.sum("weight"), recent=pl.sum("recent"), dated=pl.count("recent"))
         )
         heaviest = totals.sort(pl.col("weight").round(_WEIGHT_DECIMALS), "tag", descending=[True, False])
-        # `dated` counts a tag's articles that have a time. By chance, the overall share of them would be recent.
-        expected_recent = pl.col("dated") * news["recent"].mean()
+        # By chance alone, a tag would have the same share of recent articles as all the news has.
+        overall_recent_share = news["recent"].mean()
+        expected_recent = pl.col("dated") * overall_recent_share
         rise = surprise(pl.col("recent").cast(pl.Float64), expected_recent)
         rising = totals.filter(pl.col("recent") > 1, rise >= _MIN_RISE).sort(rise, "tag", descending=[True, False])
         return heaviest.head(count).drop("dated"), rising.head(count).drop("dated")

@@ -1,4 +1,7 @@
-"""From a dataset to refactored tags, and from those to the tag graph."""
+"""From a dataset to refactored tags, and from those to the tag graph.
+
+An article's refactored tags are its editors' tags, plus the words and picture labels that agree with them.
+"""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -38,12 +41,12 @@ def refactor_tags(
     if labeller and not picture_count:
         raise InputError(f"No article in {source} has a picture. Add the column `images`, or leave out --images.")
     with artifacts.write(output, "tags", dataset.artifact) as draft:
-        word_vectors, lexicon = learn_words(news, vectors, tag_settings)
+        word_vectors, lexicon = learn_words(news, vectors, tag_settings)  # the lexicon has the names and phrases
         picture_labels = None
         picture_counts = {}
         if labeller:
             editors_tags = original_tags(news, word_vectors, tag_settings.phrases)["tag"]
-            picture_labels = labeller.label(news, dataset.path, editors_tags)
+            picture_labels = labeller.label(news, dataset.path, editors_tags)  # common tags serve as labels too
             picture_counts = {"pictures": picture_count, "pictures skipped": labeller.skipped}
             if labeller.skipped:
                 progress.note(f"{labeller.skipped:,} pictures were skipped: missing, cut off, CMYK, huge or a URL.")
@@ -67,7 +70,7 @@ def refactor_tags(
 
 
 def _as_stored_table(tags: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
-    """Name each article by its id in place of its row number, and number its tags from 1."""
+    """Name each article by its id in place of its row number, and number each article's tags from 1."""
     news_ids = news["news_id"].gather(tags["article"])
     position = pl.int_range(1, pl.len() + 1).over("article").alias("position")
     return tags.select(news_ids, position, "tag", "source", "count", "weight")
@@ -88,6 +91,7 @@ def tag_graph(
     if graphml and exports_inside and graphml.suffix.lower() in (".parquet", ".json"):
         raise InputError(f"{graphml} could be one of the graph's own files. Name a .graphml file.")
     # An export outside the folder is written to a draft, which replaces the file only if all else succeeds.
+    # Without such an export, `outside_draft` is None.
     exporting_outside = replacing_own(graphml) if graphml and not exports_inside else nullcontext()
     with (
         exporting_outside as outside_draft,
@@ -99,6 +103,7 @@ def tag_graph(
         else:
             tagger = Corpus(dataset.news).tagger  # fitted with the default settings
             tags = _as_stored_table(tagger.tag(dataset.news), dataset.news)
+        # `build_graph` uses the column `article` only to tell articles apart, so ids serve as well as row numbers.
         graph, threshold = build_graph(tags.rename({"news_id": "article"}), tagger, graph_settings)
         tags.write_parquet(draft.folder / "tags.parquet")
         graph.save(draft.folder)

@@ -49,8 +49,11 @@ class TrainedModel:
         return Dataset.open(other) if other else Dataset(self.artifact.source("dataset"))
 
     def trained_span(self) -> Span | None:
-        """The time that the model learnt from. None if only its dataset could tell, and that is gone."""
-        splits = splits_in_place_of_dates(self.artifact)  # only for older models, which recorded no dates
+        """The time that the model learnt from.
+
+        Older models recorded the names of splits and no dates. For them the result is None if the dataset is gone.
+        """
+        splits = splits_in_place_of_dates(self.artifact)  # None for a model that recorded dates
         if splits is None:
             manifest = self.artifact.manifest
             return Span(clock.read(manifest["trained_from"]), clock.read(manifest["trained_until"]))
@@ -87,7 +90,11 @@ def train(
     epochs: int | None = None,
     refit: bool | None = None,
 ) -> Artifact | None:
-    """Train on a dataset, or on a tag graph and its dataset. Under torchrun, all processes but the first give None."""
+    """Train on a dataset, or on a tag graph and its dataset.
+
+    With `refit`, the model is fitted again after validation, on the training and validation days together.
+    Under torchrun only the first process writes the model, and the others return None.
+    """
     model = registry.canonical(model)
     recommender = registry.create(model, settings)
     outside_model = registry.outside(model)  # a user's own model; None for one of dnr's
@@ -106,7 +113,7 @@ def train(
     if not is_writer and not recommender.distributed:
         return None
 
-    if refit is None:
+    if refit is None:  # some models have a setting that asks for a refit by default
         refit = bool(getattr(recommender.settings, "final_fit", False))
     refit = refit and dataset.size("valid") > 0
     job_key = run_key(
@@ -118,7 +125,7 @@ def train(
         refit=refit,
     )
     checkpoint_path = beside(output.resolve(), "resume")  # a hidden file next to the output
-    checkpoint = Checkpoint(checkpoint_path, job_key, resume)
+    checkpoint = Checkpoint(checkpoint_path, job_key, resume)  # only a job with the same key can resume from it
     recommender.options = Options(
         seed=seed,
         vectors=vectors,
@@ -160,16 +167,19 @@ def _fit(recommender: Recommender, dataset: Dataset, refit: bool) -> Facts:
     train_and_valid = dataset.past("train", "valid")
     valid_from = Span(*dataset.spans["train"]).last + 1
     facts: Facts = {}
-    if recommender.uses_validation or not refit:
+    needs_first_fit = recommender.uses_validation or not refit
+    if needs_first_fit:
         valid = train_and_valid.since(valid_from)
         facts = recommender.fit(train_and_valid.before(valid_from), valid)
+        # "stopped" holds the cause if the training did not finish: it was interrupted, or it diverged.
         if facts.get("best_auc") is not None and not facts.get("stopped"):
             _note_if_at_chance(facts["best_auc"], len(valid.impressions))
     if not refit or facts.get("stopped"):
         return facts | {"fitted_on": ["train"]}
     if recommender.uses_validation:
         progress.note("Fitting again, on the training and validation days together.")
-    return facts | recommender.refit(train_and_valid) | {"fitted_on": ["train", "valid"]}
+    refit_facts = recommender.refit(train_and_valid)
+    return facts | refit_facts | {"fitted_on": ["train", "valid"]}
 
 
 def _note_if_at_chance(auc: float, impression_count: int) -> None:
@@ -219,4 +229,4 @@ def _store(
         raise InputError(f"{divergence_message}\nThe best model so far is in {output}.")
     if stop_cause:
         progress.note(f"The best model so far is in {output}. To go on, repeat the command with --resume.")
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt  # the training was interrupted, and that was held back until the model was saved

@@ -1,11 +1,12 @@
 """One run of a comparison: a model is trained with one seed, and scored.
 
 A run's folder holds:
-    model/          the trained model
-    trained.json    the run's key, in the field `begun` during training and in the field `key` after it.
-                    For a user's own model, `imports` has a digest of each Python file that it imported.
-    TASK.parquet    the scores, where TASK is a name such as `frozen` or `replay-valid`
-    TASK.json       the costs and the learning curve. It is written last, so it shows that the run has finished.
+    model/              the trained model
+    trained.json        the run's key, in the field `begun` during training and in the field `key` after it.
+                        For a user's own model, `imports` has a digest of each Python file that it imported.
+    TASK.parquet        the scores, where TASK is a name such as `frozen` or `replay-valid`
+    TASK-ranks.parquet  only for a click log: the rank of each click in the pool of recent articles
+    TASK.json           the costs and the learning curve. It is written last, so it shows that the run has finished.
 """
 
 import json
@@ -86,7 +87,8 @@ class Trial:
         for attempt in count(1):
             if not _holds_another_run(folder, key):
                 break
-            folder = root / (name_with_key if attempt == 1 else f"{name_with_key}-{attempt}")
+            next_name = name_with_key if attempt == 1 else f"{name_with_key}-{attempt}"
+            folder = root / next_name
         return cls(folder, recipe, key, task)
 
     def result(self) -> TrialResult | None:
@@ -118,8 +120,10 @@ class Trial:
     def run(self, device: str) -> None:
         """Train the model unless that is done. Then write its scores, and what they cost."""
         record = _read_json(self.folder / _RECORD)
-        if record.get("key") != self.key or not _is_readable_model(self.folder / "model"):
-            record = self._train(device, resume=record.get("begun") == self.key)
+        is_trained = record.get("key") == self.key and _is_readable_model(self.folder / "model")
+        if not is_trained:
+            was_interrupted = record.get("begun") == self.key
+            record = self._train(device, resume=was_interrupted)
         model = load_model(self.folder / "model", device)
         impression_count = len(self.task.past.impressions)  # this loads the data, which is not to be timed
         started = time.perf_counter()
@@ -139,10 +143,11 @@ class Trial:
             "ms_per_recommendation": 1000 * scoring_seconds / impression_count,
             "peak_mb": max(record["peak_mb"], peak_megabytes()),
         }
-        write_json(self._task_file(".json"), asdict(TrialResult(self.key, costs, training.get("curve", []))))
+        result = TrialResult(self.key, costs, curve=training.get("curve", []))
+        write_json(self._task_file(".json"), asdict(result))
 
     def _train(self, device: str, resume: bool) -> dict[str, Any]:
-        """Give the record of the finished training."""
+        """Train the model, and return the new contents of `trained.json`."""
         self._write_record({"begun": self.key})
         train(
             self.task.dataset.path,
@@ -158,7 +163,7 @@ class Trial:
         return self._write_record({"key": self.key, "peak_mb": peak_megabytes()})
 
     def _write_record(self, record: dict[str, Any]) -> dict[str, Any]:
-        """Write `trained.json`, and give what was written. For an outside model, add the files imported so far."""
+        """Write `trained.json`, and return what was written. For a user's own model, add the files it imported."""
         if registry.outside(self.recipe.model):
             imports = imported_files() | record.get("imports", {})  # a file keeps the digest that was first recorded
             record = record | {"imports": imports}
@@ -171,7 +176,7 @@ class Trial:
         parts = [str(facts[key]) for key in ("protocol", "refresh", "sample") if key in facts]
         if self.task.split != "test":
             parts.append(self.task.split)
-        if not self.task.every_click:
+        if not self.task.every_click:  # only the clicks that the dataset stores as impressions are scored
             parts.append("impressions")
         return self.folder / ("-".join(parts) + ending)
 
@@ -181,7 +186,8 @@ def _holds_another_run(folder: Path, key: str) -> bool:
         return False
     record = _read_json(folder / _RECORD)
     has_same_key = key in (record.get("key"), record.get("begun"))
-    return not (has_same_key and are_unchanged(record.get("imports", {})))
+    is_same_run = has_same_key and are_unchanged(record.get("imports", {}))
+    return not is_same_run
 
 
 def _read_json(path: Path) -> dict[str, Any]:

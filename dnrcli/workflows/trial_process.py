@@ -1,5 +1,7 @@
 """Running a trial in a process of its own, so that its peak memory can be measured alone.
 
+A trial trains one model with one seed, and scores it. Its recipe has the model's name, the seed and the settings.
+
 `run_in_subprocess` is the parent's side. The child runs this file as a program, with the trial as JSON in its argument.
 """
 
@@ -53,7 +55,7 @@ def run_in_subprocess(trial: Trial, device: str) -> None:
 
 def _run_job(job_json: str) -> None:
     job = json.loads(job_json)
-    reuse_memory()  # keeps freed blocks, which makes training faster
+    reuse_memory()  # it tells the allocator to keep freed memory for reuse, which makes training faster
     task = Task(
         dataset=Dataset.open(Path(job["dataset"])),
         split=job["split"],
@@ -62,7 +64,8 @@ def _run_job(job_json: str) -> None:
         every_click=job["every_click"],
     )
     recipe = Recipe(**job["recipe"])
-    registry.create(recipe.model)  # this imports the model's code, so that the trial can record those files at once
+    # The trial records which files a user's own model imports. Creating the model imports them before training starts.
+    registry.create(recipe.model)
     trial = Trial(Path(job["folder"]), recipe, recipe.key(task.dataset), task)
     trial.run(job["device"])
 
@@ -71,6 +74,6 @@ if __name__ == "__main__":
     try:
         _run_job(sys.argv[1])
     except (InputError, OSError) as error:
-        sys.exit(str(error))
+        sys.exit(str(error))  # this prints the message on stderr, where the parent reads it
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)

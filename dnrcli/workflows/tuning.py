@@ -1,4 +1,7 @@
-"""Choosing a variant's settings on the validation days. The test days are never scored."""
+"""Choosing a variant's settings on the validation days. The test days are never scored.
+
+A variant is a model with its fixed settings, and with a grid or a search space for the settings to tune.
+"""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -38,9 +41,10 @@ def tune(
         recipe = Recipe(variant.model, seed=0, settings=all_settings, vectors=experiment.vectors, refit=False)
         run_name = recipe.key(validation.dataset)[:_KEY_DIGITS_IN_NAME]
         trial = Trial.locate(folder, run_name, recipe, validation)
-        if trial.result() is None:
+        if trial.result() is None:  # no earlier comparison has finished this run
             run_in_subprocess(trial, device)
-        value = trial.scored().mean(experiment.tune_by, validation.past)
+        scored = trial.scored()
+        value = scored.mean(experiment.tune_by, validation.past)  # the metric's mean over the validation impressions
         description = ", ".join(f"{key}={choice}" for key, choice in settings.items())
         progress.note(f"{folder.name} on {dataset_name}, {description}: validation {experiment.tune_by} {value:.4f}")
         attempts.append(_Attempt(settings, value))
@@ -50,7 +54,8 @@ def tune(
         _search(variant.search, measure, experiment.trials)
     else:
         for combination in product(*variant.grid.values()):
-            measure(dict(zip(variant.grid, combination, strict=True)))
+            grid_point = dict(zip(variant.grid.keys(), combination, strict=True))
+            measure(grid_point)
     write_json(folder / "trials.json", [asdict(attempt) for attempt in attempts])
     best = max(attempts, key=lambda attempt: attempt.value)
     return best.settings
