@@ -21,7 +21,7 @@ _LEAD_CHARACTERS = 500
 
 def encoder_name(given: str) -> str:
     """`given`, with a folder's path made absolute. A stored model then finds its encoder from any directory."""
-    location, options = split_options(given)
+    location, options = split_options(given)  # options follow the name or folder, as in `e5#query=PREFIX`
     if Path(location).is_dir():
         location = str(Path(location).resolve())
     return "#".join([location, *options])
@@ -29,7 +29,8 @@ def encoder_name(given: str) -> str:
 
 def article_texts(news: pl.DataFrame) -> list[str]:
     """What an article's vector is made from: its title, and its abstract or else the start of its body."""
-    lead = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body").str.head(_LEAD_CHARACTERS)
+    abstract_or_body = pl.when(pl.col("abstract") != "").then("abstract").otherwise("body")
+    lead = abstract_or_body.str.head(_LEAD_CHARACTERS)
     text = pl.concat_str("title", lead, separator="\n").str.strip_chars()
     return news.select(text).to_series().to_list()
 
@@ -62,9 +63,16 @@ class SentenceEncoder:
         _ = self._model
 
     def encode(self, texts: Sequence[str], queries: bool = False) -> np.ndarray:
-        """A vector of length 1 for each text. Some encoders read queries, such as keywords, with another prompt."""
+        """[texts, width]: a unit vector for each text.
+
+        Set `queries` for texts such as keywords. Some encoders put another prefix before those than before documents.
+        """
+        if len(texts) == 0:
+            one_vector = self.encode([""], queries)  # [1, width]. It is encoded only to learn the width.
+            return one_vector[:0]
         role = "query" if queries else "document"
         keys = [digest(f"{role}:{text}".encode()) for text in texts]
+        # The cache calls `compute` with the positions of the keys that it lacks, and returns all the vectors by key.
         vectors = cached_vectors(self._identity, keys, compute=partial(self._batches, texts, queries))
         return np.stack([vectors[key] for key in keys])
 
@@ -73,6 +81,6 @@ class SentenceEncoder:
         model = self._model
         new_texts = [texts[position] for position in positions]
         with progress.task(f"Encoding {len(new_texts):,} texts", len(new_texts)) as advance:
-            for rows, vectors in model.encode(new_texts, queries):
+            for rows, vectors in model.encode(new_texts, queries):  # `rows` are places in `new_texts`
                 yield [positions[row] for row in rows], vectors
                 advance(len(rows))
