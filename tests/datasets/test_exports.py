@@ -5,6 +5,7 @@ import io
 import json
 import sqlite3
 import uuid
+import zipfile
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -431,6 +432,38 @@ def test_a_stray_cell_far_away_is_refused_but_a_format_there_is_not(tmp_path, no
     assert "Not read: sheets Archive" in notes[0]
     with pytest.raises(InputError, match="reaches to Z1048576"):
         gathered(tmp_path, {"news.xlsx": workbook("x")})
+
+
+@pytest.mark.parametrize(
+    ("more_rows", "corner"),
+    [
+        ("<row/>" * 20 + "<row><c><v>1</v></c></row>", "B23"),
+        ('<row r="30"><c t="n"><v>1</v></c></row>', "B30"),
+        ("<row>" + "<c/>" * 26 + "<c><v>1</v></c></row>", "AA3"),
+        ('<row><c r="Y3"/><c><v>1</v></c></row>', "Z3"),
+    ],
+    ids=["after empty rows", "in a numbered row", "after empty cells", "after a cell with an address"],
+)
+def test_cells_without_an_address_count_towards_the_limit(tmp_path, monkeypatch, more_rows, corner):
+    def row(*texts):
+        return "<row>" + "".join(f'<c t="inlineStr"><is><t>{text}</t></is></c>' for text in texts) + "</row>"
+
+    def workbook(rows):
+        empty, data = io.BytesIO(), io.BytesIO()
+        xlsxwriter.Workbook(empty).close()
+        with zipfile.ZipFile(empty) as source, zipfile.ZipFile(data, "w") as target:
+            for name in source.namelist():
+                target.writestr(
+                    name, source.read(name).replace(b"<sheetData/>", f"<sheetData>{rows}</sheetData>".encode())
+                )
+        return data.getvalue()
+
+    monkeypatch.setattr(limits, "SHEET_CELLS", 4)
+    monkeypatch.setattr(limits, "SHEET_EMPTY_CELLS", 0)
+    table = row("news_id", "title") + row("1", "Flood")
+    assert gathered(tmp_path, {"news.xlsx": workbook(table)}).articles().height == 1
+    with pytest.raises(InputError, match=f"reaches to {corner}\\."):
+        gathered(tmp_path, {"news.xlsx": workbook(table + more_rows)})
 
 
 @pytest.mark.parametrize("name", ["clicks.csv.gz", "behaviors.tsv.gz"])
