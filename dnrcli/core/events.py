@@ -9,6 +9,7 @@ import numpy as np
 
 from dnrcli.core.ragged import rows_between
 from dnrcli.core.requests import Impressions
+from dnrcli.core.segments import Segments, take_segments
 
 NOTHING_SHOWN = Impressions.none()
 _PART_SIZE = 2**16  # a session (a model in use) observes about this many lists and clicks at a time
@@ -34,6 +35,10 @@ class Clicks:
     known: np.ndarray  # int64: when it became known; ascending
     origin: np.ndarray  # int8 values of Origin
     answers: np.ndarray | None = None  # int64: the id of the earlier list in which the click was made, or 0
+    # The context of each click, as in Requests. A field is None if no click has it.
+    device: np.ndarray | None = None
+    reading: np.ndarray | None = None
+    segments: Segments | None = None
 
     @classmethod
     def of(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray) -> "Clicks":
@@ -48,15 +53,24 @@ class Clicks:
         return len(self.time)
 
     def take(self, rows: np.ndarray | slice) -> "Clicks":
-        answers = None if self.answers is None else self.answers[rows]
-        return Clicks(self.user[rows], self.news[rows], self.time[rows], self.known[rows], self.origin[rows], answers)
+        return Clicks(
+            user=self.user[rows],
+            news=self.news[rows],
+            time=self.time[rows],
+            known=self.known[rows],
+            origin=self.origin[rows],
+            answers=None if self.answers is None else self.answers[rows],
+            device=None if self.device is None else self.device[rows],
+            reading=None if self.reading is None else self.reading[rows],
+            segments=take_segments(self.segments, rows),
+        )
 
 
 @dataclass(frozen=True)
 class Events:
     """The lists and clicks of one period. Within one second, lists come before clicks."""
 
-    shown: Impressions  # empty for a click log
+    shown: Impressions  # on a click log, only those that the site happened to report
     clicks: Clicks
     pool_seconds: int | None = None  # for a click log: an article is a candidate for this long after a click
     delayed: bool = False  # whether clicks arrive after their lists, so that a list comes without its labels

@@ -6,9 +6,10 @@ import numpy as np
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER, NEVER
-from dnrcli.core.events import Events
+from dnrcli.core.events import NOTHING_SHOWN, Events
 from dnrcli.core.histories import LONGEST
 from dnrcli.core.ids import UNKNOWN
+from dnrcli.core.pool import DEFAULT_SECONDS
 from dnrcli.core.requests import Impressions
 
 
@@ -22,6 +23,8 @@ class Past:
     catalogue: Catalogue
     events: Events
     impressions: Impressions
+    pool_seconds: int = DEFAULT_SECONDS  # how long an article stays among the site's candidates
+    lists_beside_clicks: Impressions = NOTHING_SHOWN  # on a click log: the lists of `events.shown`, with their labels
 
     @property
     def is_click_log(self) -> bool:
@@ -39,7 +42,12 @@ class Past:
         return histories_grow or bool(has_page.any())
 
     def before(self, time: int) -> "Past":
-        return Past(self.catalogue, self.events.between(NEVER, time), self.impressions.between(NEVER, time))
+        return replace(
+            self,
+            events=self.events.between(NEVER, time),
+            impressions=self.impressions.between(NEVER, time),
+            lists_beside_clicks=self.lists_beside_clicks.between(NEVER, time),
+        )
 
     def since(self, time: int) -> "Past":
         """The same events, with only the later impressions to learn from or to score."""

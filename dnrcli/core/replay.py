@@ -143,7 +143,7 @@ def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> I
         asked = replace(asked, candidates=Ragged.empty(len(asked)))
     elif protocol.name != "replay":
         asked = replace(asked, history=asked.history.before(np.minimum(asked.time, hidden_from)))
-    if protocol.refresh:  # lists are made in advance, so the device and the page are not known
+    if protocol.refresh:  # lists are made in advance, so the device, the page and the segments are not known
         last_refresh = asked.time - asked.time % protocol.refresh
         asked = replace(
             asked,
@@ -151,6 +151,7 @@ def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> I
             history=asked.history.before(last_refresh),
             device=np.full_like(asked.device, UNKNOWN_DEVICE),
             reading=np.full_like(asked.reading, UNKNOWN),
+            segments=None,
         )
     return asked
 

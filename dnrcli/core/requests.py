@@ -9,6 +9,7 @@ import polars as pl
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN, numbers_of
 from dnrcli.core.ragged import Ragged, rows_between
+from dnrcli.core.segments import Segments, take_segments
 
 DEVICES = ("unknown", "desktop", "mobile", "tablet")
 UNKNOWN_DEVICE = DEVICES.index("unknown")
@@ -41,6 +42,7 @@ class Requests:
     device: np.ndarray  # int8 places in DEVICES
     reading: np.ndarray  # int32: the article on whose page the list is shown, or UNKNOWN
     keywords: tuple[str, ...] = ()  # interests that the user typed. They replace those inferred from the histories.
+    segments: Segments | None = None  # such as the reader's region; None if no request has any
 
     @classmethod
     def of(cls, user: Sequence[int] | np.ndarray, time: int, history: Ragged, candidates: Ragged | None) -> "Requests":
@@ -67,6 +69,7 @@ class Requests:
             device=self.device[rows],
             reading=self.reading[rows],
             keywords=self.keywords,
+            segments=take_segments(self.segments, rows),
         )
 
     def with_candidates(self, candidates: Ragged) -> "Requests":
@@ -92,6 +95,7 @@ class Impressions:
     # Only a live site sets the next two fields. It may report one list in several parts, which then share their id.
     known: np.ndarray | None = None  # when each impression became known, which may be after its `time`
     already_shown: Ragged | None = None  # the articles of the earlier parts of the same list
+    segments: Segments | None = None
 
     @classmethod
     def of(
@@ -136,6 +140,7 @@ class Impressions:
             labels=self.labels.take(rows),
             known=None if self.known is None else self.known[rows],
             already_shown=None if self.already_shown is None else self.already_shown.take(rows),
+            segments=take_segments(self.segments, rows),
         )
 
     def between(self, start: int, stop: int) -> "Impressions":
@@ -157,6 +162,7 @@ class Impressions:
             candidates=self.candidates.take(rows),
             device=self.device[rows],
             reading=self.reading[rows],
+            segments=None if self.segments is None else self.segments.take(rows).known_beforehand(),
         )
 
     def unlabelled(self) -> "Impressions":

@@ -45,6 +45,7 @@ class Context:
     list_id: str | None = None  # the publisher's id of the list
     device: str | None = None  # one of `core.requests.DEVICES`
     reading: str | None = None  # the id of the article whose page was open
+    segments: tuple[tuple[str, str], ...] = ()  # names and values, such as ("region", "north"), sorted by name
 
 
 @dataclass(frozen=True, slots=True)
