@@ -30,16 +30,18 @@ class InputTables:
     ebnerd_logs: list[ebnerd.Folder] = field(default_factory=list)  # EB-NeRD's logs
     entity_vectors: list[pl.DataFrame] = field(default_factory=list)
     titles_from_logs: bool = False  # whether there was no news table, so that `news` was made from a log's columns
-    aliases: dict[str, str] = field(default_factory=dict)  # other names of categories
+    aliases: dict[str, str] = field(default_factory=dict)  # the category for each alternative name of one
     counts: Counter[str] = field(default_factory=Counter)  # of the rows that were left out, by reason
     unused_files: list[str] = field(default_factory=list)
     unused_columns: dict[str, list[str]] = field(default_factory=dict)  # by file
 
     def articles(self) -> pl.DataFrame:
-        """All news tables as one, with one row for each id. It has a column `eligible` if some table has."""
-        rows = pl.concat([NEWS.to_frame(), *self.news], how="diagonal_relaxed")
+        """All news tables as one, with one row for each id. It has the column `eligible` if any table does."""
+        empty_news_table = NEWS.to_frame()  # NEWS is a schema. This gives the result all the usual columns.
+        rows = pl.concat([empty_news_table, *self.news], how="diagonal_relaxed")
         titles = rows.select("news_id", "title").filter(pl.col("title") != "")
-        extra_titles = titles.n_unique() - titles["news_id"].n_unique()
+        distinct_pairs = titles.n_unique()  # of an id and a title
+        extra_titles = distinct_pairs - titles["news_id"].n_unique()
         if extra_titles:
             progress.note(
                 f"{extra_titles:,} rows repeat a news_id with another title. The first is kept, and your own tables "
@@ -71,12 +73,12 @@ def gather(
 ) -> InputTables:
     """Read the files in `paths`. The logs of MIND and EB-NeRD are only listed here, because they are streamed later.
 
-    Picture paths become relative to `target`.
+    Picture paths become relative to the folder `target`. `rules` holds the user's options for naming columns.
     `known` is the news table of an existing dataset. Links and paths in the files are matched to its articles too.
     """
     inputs = InputTables()
     files: dict[Path, InputFile] = {}  # by resolved path, so a file that is given twice is read once
-    required: set[Path] = set()  # keys of `files`. The other files are skipped if they turn out not to be tables.
+    required: set[Path] = set()  # the files that must be tables. Any other is skipped if it turns out not to be one.
     for selection in map(select_files, paths):
         files |= {file.path.resolve(): file for file in selection.files}
         required |= {file.path.resolve() for file in selection.files if file.path not in selection.optional}
@@ -120,7 +122,7 @@ def _add_public_files(inputs: InputTables, files: Sequence[InputFile], rules: Co
             inputs.entity_vectors.append(mind.read_entity_vectors(file))
         elif file.name.endswith(".tsv") and mind.is_news(file, rules, beside_behaviors=folder in mind_folders):
             inputs.news.append(mind.read_news(file))
-        elif file.name != ebnerd.HISTORY:
+        elif file.name != ebnerd.HISTORY:  # EB-NeRD's histories are handled above and below
             user_files.append(file)
 
     # An EB-NeRD history is read only together with the behaviors in its folder.
@@ -182,19 +184,22 @@ def _add_parts(inputs: InputTables, parts: Sequence[Part], known: pl.DataFrame |
     articles_of_logs = []  # without a news table, one is made from the logs' columns, such as their titles
     if not news:
         articles_of_logs = [part.articles for part in parts if part.articles is not None]
+    # A table may name an article by its link or its path. Such names are replaced by the article's id.
     news, logs, articles_of_logs = match_addresses(news, logs, articles_of_logs, known)
 
     inputs.logs = match_readers(logs, inputs.counts)
     inputs.titles_from_logs = bool(articles_of_logs)
     inputs.news = [one_row_each(pl.concat(articles_of_logs))] if inputs.titles_from_logs else news
     if known is None:
-        check_some_match(news, inputs.logs)
+        check_some_match(news, inputs.logs)  # checks that the logs and the news tables have some ids in common
     for part in parts:
         inputs.counts += part.counts
-        unused = [*inputs.unused_columns.get(part.file.path.name, []), *part.unused_columns]
+        file_name = part.file.path.name
+        unused_so_far = inputs.unused_columns.get(file_name, [])  # one file may give several parts
+        unused = [*unused_so_far, *part.unused_columns]
         if not inputs.titles_from_logs:
             unused += part.article_columns  # a log's titles are not needed beside a news table
-        inputs.unused_columns[part.file.path.name] = list(dict.fromkeys(unused))
+        inputs.unused_columns[file_name] = list(dict.fromkeys(unused))
 
 
 def _with_distinct_list_ids(parts: Sequence[Part]) -> list[pl.DataFrame]:

@@ -82,7 +82,9 @@ class Lists:
         clicks = self._numbered_clicks(catalogue)
         # For each click: the id of its list, or 0 outside any list.
         list_ids = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
-        if self.delayed:  # The labels were not known yet when a list was shown. Instead, `answers` names the list.
+        if self.delayed:
+            # A list's clicks were not known yet when it was shown, so the lists get no labels.
+            # Instead, each click has the id of its list in the field `answers`.
             return replace(clicks, answers=list_ids), shown.unlabelled()
         # LABEL marks a click that is also a label of a list. OUTSIDE_IMPRESSIONS marks any other.
         origin = np.where(list_ids > 0, Origin.LABEL, Origin.OUTSIDE_IMPRESSIONS).astype(np.int8)
@@ -94,6 +96,7 @@ class Lists:
         if "reading" in self.list_rows.columns:
             catalogue.numbers(self.list_rows["reading"])  # called only to add unknown ids
         history = self._histories(catalogue)
+        # A list's `source_id` is the id that the user's log gives it, or else its row number, from 1.
         source_id = pl.int_range(1, pl.len() + 1).cast(pl.String)
         if "impression_id" in self.list_rows.columns:
             source_id = pl.coalesce("impression_id", source_id)
@@ -104,14 +107,16 @@ class Lists:
         return Logs(list_rows, history, candidates, labels=self.shown["clicked"].to_numpy(writable=True))
 
     def _histories(self, catalogue: Catalogue) -> Histories:
-        """Each list's history: that of the column `history`, or else its reader's earlier clicks."""
+        """Each list's history. It comes from the column `history`, or else from the reader's earlier clicks."""
         if "history" in self.list_rows.columns:
             ids, lengths = flattened(self.list_rows["history"])
             return Histories.of(Ragged.from_lengths(catalogue.numbers(ids), lengths))
         users = catalogue.readers.add(self.list_rows["user_id"])
         clicks = self._numbered_clicks(catalogue)
         by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
-        return by_reader.take(users).before(clock.seconds(self.list_rows["time"]))
+        all_clicks_of_reader = by_reader.take(users)  # for each list
+        list_times = clock.seconds(self.list_rows["time"])
+        return all_clicks_of_reader.before(list_times)
 
     def _numbered_clicks(self, catalogue: Catalogue) -> Clicks:
         return Clicks.of(
@@ -123,7 +128,8 @@ class Lists:
 
 def has_showings(logs: Sequence[pl.DataFrame]) -> bool:
     """Whether some row is not a click."""
-    return any("clicked" in log.columns and not log["clicked"].all() for log in logs)
+    logs_with_labels = [log for log in logs if "clicked" in log.columns]  # any other log holds only clicks
+    return any(not log["clicked"].all() for log in logs_with_labels)
 
 
 def only_clicks(logs: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -131,10 +137,14 @@ def only_clicks(logs: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
-    """A list is the rows of one reader and one `impression_id`. Without that id, of one reader and one second.
+    """Group the events into lists.
+
+    Rows form one list if they share a reader and an `impression_id`. Rows without that id form one list if they share
+    a reader and a second.
 
     `events` has the columns that `as_events` of log_tables.py returns. Dropped rows are added to `counts`.
     """
+    # `clicked` is null in the rows that come from a log of only clicks.
     events = events.with_columns(pl.col("time").dt.truncate("1s"), pl.col("clicked").fill_null(True))
     events = events.sort("time", "user_id", maintain_order=True).with_row_index("order")
     events = _with_list_column(events)
@@ -143,6 +153,7 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     separate_clicks = events.filter(has_only_clicks)
     in_lists = events.filter(~has_only_clicks).with_columns(pl.col("list").rank("dense") - 1)  # lists 0, 1, 2, ...
 
+    # Each article of a list gets one row, at the place where it first appears.
     shown = in_lists.group_by("list", "news_id").agg(pl.min("order")).sort("list", "order")
     list_columns = [name for name in LIST_COLUMNS if name in in_lists.columns]
     list_rows = in_lists.unique("list", keep="first").sort("list").select("user_id", "time", *list_columns)
@@ -168,6 +179,7 @@ def _with_list_column(events: pl.DataFrame) -> pl.DataFrame:
     keys = ["user_id", "list_id", "time_if_no_id"]
     if events["user_id"].has_nulls():
         # Anonymous readers cannot be told apart. So an article's second showing in one second goes in a second list.
+        # `occurrence` is 1 for the first of several equal rows, 2 for the second, and so on.
         occurrence = pl.col("order").rank("ordinal").over(*keys, "news_id", "clicked")
         has_no_ids = pl.col("user_id").is_null() & list_id.is_null()
         events = events.with_columns(occurrence=pl.when(has_no_ids).then(occurrence))
@@ -190,6 +202,7 @@ def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, list_rows: pl.Da
     """The clicks with the column `list`: the list in which each was made, or null.
 
     `OpenLists` decides. It takes the reader's latest list that showed the article, if that list is recent.
+    It could also match by the site's id of a list, which it calls `name`. That is not used here.
     """
     # The loop below is slow, so it gets only the readers who have both lists and clicks.
     lists = list_rows.with_row_index("list").join(clicks, on="user_id", how="semi", maintain_order="left")
@@ -197,7 +210,8 @@ def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, list_rows: pl.Da
     lists = lists.join(articles_by_list, on="list", maintain_order="left")
     joinable_clicks = clicks.with_row_index("row").join(lists, on="user_id", how="semi", maintain_order="left")
 
-    # Both kinds of row are (time, is_click, row, reader, news). `news` is a click's id, or a list's ids.
+    # Both kinds of row are (time, is_click, row, reader, news). `row` is the row number in `list_rows` or in `clicks`.
+    # `news` is the id of the clicked article, or the ids of a list's articles.
     # False sorts first, so within one second the lists come before the clicks.
     seconds = pl.col("time").dt.epoch("s")
     timeline = heapq.merge(
@@ -208,8 +222,10 @@ def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, list_rows: pl.Da
     open_lists = OpenLists()
     for time, is_click, row, reader, news in timeline:
         open_lists.close_old(time)
-        if not is_click:
+        if is_click:
+            clicked_list = open_lists.answered_by(reader, name=None, article=news, time=time)
+            if clicked_list:
+                list_of_click[row] = clicked_list.number
+        else:
             open_lists.add(OpenList(number=row, reader=reader, name=None, time=time, known=time, articles=news))
-        elif answered := open_lists.answered_by(reader, name=None, article=news, time=time):
-            list_of_click[row] = answered.number
     return clicks.select("user_id", "news_id", "time", list=pl.Series(list_of_click, dtype=shown["list"].dtype))

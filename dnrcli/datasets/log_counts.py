@@ -11,7 +11,7 @@ from dnrcli.datasets.logs import Logs
 
 IN_HISTORY = "clicks on an article already in the history"
 _LONG_HISTORY = 50  # clicks
-_FEW_UNCLICKED = 3  # candidates of one impression
+_FEW_UNCLICKED = 3  # an impression with at most this many unclicked candidates has "few"
 
 
 class LogCounter:
@@ -21,7 +21,7 @@ class LogCounter:
         """Articles with a number of `news_rows` or more have no row in the news table."""
         self.counts: Counter[str] = Counter()
         self._news_rows = news_rows
-        self._is_mentioned = np.zeros(0, bool)  # for each article
+        self._is_mentioned = np.zeros(0, bool)  # for each article: whether some list or history has it
 
     @property
     def mentioned_articles(self) -> int:
@@ -37,11 +37,13 @@ class LogCounter:
         history.mark(self._is_mentioned)  # sets True for each article of a history
         if article_count > self._news_rows:
             is_missing = np.arange(article_count) >= self._news_rows
-            mentions = history.count(is_missing).sum() + is_missing[candidates.values].sum()
-            self.counts["mentions of missing articles"] += int(mentions)
+            missing_in_histories = history.count(is_missing).sum()
+            missing_in_candidates = is_missing[candidates.values].sum()
+            self.counts["mentions of missing articles"] += int(missing_in_histories + missing_in_candidates)
 
         is_labelled = logs.list_rows["labelled"].to_numpy()
-        click_counts = candidates.with_values(logs.labels).sums()[is_labelled]  # for each labelled impression
+        labels_by_impression = candidates.with_values(logs.labels)
+        click_counts = labels_by_impression.sums()[is_labelled]  # for each labelled impression
         unclicked_counts = candidates.lengths[is_labelled] - click_counts
         has_few_unclicked = (unclicked_counts >= 1) & (unclicked_counts <= _FEW_UNCLICKED)
         flags_by_name = {
@@ -73,6 +75,7 @@ def _count_clicks_in_history(
     candidate_offsets: np.ndarray,
     labels: np.ndarray,
 ) -> int:
+    """Count the clicked candidates that are also in the history of their impression. A `row` is one impression."""
     count = 0
     for row in range(len(history_starts)):
         stop = history_stops[row]

@@ -12,7 +12,9 @@ from dnrcli.datasets.tables.words import ANONYMOUS, LABELLED_ID, NO_VALUE
 
 LIST_COLUMNS = ("impression_id", "device", "reading", "history")  # these describe a whole list, not one article
 _SHOWING = "impression"  # the kind of event that we give to each article of a list
-_JSON_LIST_OR_BLANK = r'^(\[\s*((["\d-]|true|false|null).*)?\])?$'
+_START_OF_JSON_ITEM = r'(["\d-]|true|false|null)'  # how a string, a number or a constant begins
+_JSON_LIST = rf"\[\s*({_START_OF_JSON_ITEM}.*)?\]"  # matches [], ["a", "b"] and [1, 2], but not [removed]
+_JSON_LIST_OR_BLANK = rf"^({_JSON_LIST})?$"
 _TRUE_FLAGS = ["1", "true"]
 _FLAGS = [*_TRUE_FLAGS, "0", "false", "null"]
 
@@ -20,7 +22,7 @@ _FLAGS = [*_TRUE_FLAGS, "0", "false", "null"]
 def as_events(table: UserTable, counts: Counter[str]) -> pl.DataFrame:
     """One row for each click or showing, with `user_id`, `news_id`, `time`, and `cookie_id` if the table has it.
 
-    If there are showings, it also has `clicked`, and those of LIST_COLUMNS that the table has.
+    If there are showings, the result also has `clicked`, and each of the LIST_COLUMNS that the table has.
     If there are only clicks, it keeps `impression_id`. Rows that are left out are added to `counts`.
     """
     if _has_labelled_lists(table):
@@ -64,8 +66,10 @@ def _has_labelled_lists(table: UserTable) -> bool:
 
 
 def _ids_end_in_labels(lists: pl.Series) -> bool:
+    """Whether every id of every list ends in -0 or -1, as in MIND's `N12-1`."""
     is_labelled = lists.list.eval(pl.element().str.contains(LABELLED_ID))
-    return is_labelled.list.all().all()
+    is_fully_labelled = is_labelled.list.all()  # for each list
+    return is_fully_labelled.all()
 
 
 def _holds_lists(table: UserTable, name: str) -> bool:
@@ -82,7 +86,7 @@ def _explode_news_ids(table: UserTable) -> UserTable:
     has_articles = ids.list.len() > 0
     # An empty list becomes a row with an empty id, which is later counted as a row without an article.
     ids_or_blank = pl.when(has_articles).then(ids).otherwise(pl.lit([""]))
-    rows = table.numbered().rows.with_columns(news_id=ids_or_blank)
+    rows = table.numbered().rows.with_columns(news_id=ids_or_blank)  # numbered, so that errors name the file's row
     if not table.has("label") or not _holds_lists(table, "label"):
         return replace(table, rows=rows.explode("news_id"))
     labels = table.id_lists("label")
@@ -106,13 +110,14 @@ def _explode_candidates(table: UserTable) -> UserTable:
     if table.has("news_id") and not (has_only_list | has_article_and_list).any():
         return table
 
-    kinds = table.ids("event", filled=False)
+    kinds = table.ids("event", filled=False)  # each row's kind of event, such as `click`; it may be empty
     rows = table.numbered().rows.drop("candidates").with_columns(news_id=ids, event=kinds)
     rows_with_lists = rows.with_columns(news_id=lists)
-    # A list beside an article was shown. A list alone keeps its row's kind of event, if that has one.
+    # If a row has both a list and an article, the list's articles become showings. If a row has only a list, they get
+    # the row's kind of event. They become showings only if that kind is empty.
     lists_beside_articles = rows_with_lists.filter(has_article_and_list).with_columns(event=pl.lit(_SHOWING))
     lists_alone = rows_with_lists.filter(has_only_list).with_columns(pl.col("event").replace("", _SHOWING))
-    # The row's own article stays, unless it is a showing. Then its list already holds it.
+    # The original row is kept for its `news_id`. But if that row is a showing, its list already holds the article.
     is_showing = kinds.is_in(showing_kinds(kinds.unique().to_list()))
     is_replaced_by_list = has_only_list | (has_article_and_list & is_showing)
     parts = [
@@ -146,7 +151,7 @@ def _drop_untimed(rows: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
 
 
 def _list_columns(table: UserTable) -> dict[str, pl.Series]:
-    """Those of LIST_COLUMNS that the table has."""
+    """The columns of the table that are in LIST_COLUMNS. `reading` is the article on whose page a list was shown."""
     columns = {name: table.optional_ids(name) for name in ("impression_id", "reading") if table.has(name)}
     if table.has("device"):
         columns["device"] = device_names(table.ids("device", filled=False))
@@ -172,7 +177,9 @@ def _events_of_labelled_lists(table: UserTable, counts: Counter[str]) -> pl.Data
 
 
 def _candidates_and_clicked_ids(table: UserTable) -> tuple[pl.Series, pl.Series]:
-    """Two columns of lists. A table can say in three ways that N2 was clicked and N1 was not:
+    """Each row's list of candidates, and each row's list of clicked ids.
+
+    A table can say in three ways that N2 was clicked and N1 was not:
 
     - it has no `label`, and its candidates are `N1-0 N2-1`, as in MIND;
     - its `label` has a flag for each candidate: `0 1`;
@@ -182,13 +189,13 @@ def _candidates_and_clicked_ids(table: UserTable) -> tuple[pl.Series, pl.Series]
     if not table.has("label") and _ids_end_in_labels(candidates):
         labelled_id = pl.element()
         clicked = candidates.list.eval(labelled_id.filter(labelled_id.str.ends_with("-1")))
-        without_label = labelled_id.str.head(-len("-1"))
+        without_label = labelled_id.str.head(-len("-1"))  # all but the last two characters
         return candidates.list.eval(without_label), clicked.list.eval(without_label)
     table.require("label")
     labels = table.id_lists("label")
-    has_one_for_each = labels.list.len() == candidates.list.len()
+    has_label_per_candidate = labels.list.len() == candidates.list.len()
     has_only_flags = labels.list.eval(pl.element().is_in(_FLAGS)).list.all()
-    if (has_one_for_each & has_only_flags).all():
+    if (has_label_per_candidate & has_only_flags).all():
         clicked_places = labels.list.eval(pl.element().is_in(_TRUE_FLAGS).arg_true())
         return candidates, candidates.list.gather(clicked_places)
     return candidates, labels

@@ -21,9 +21,11 @@ class Logs:
     # - scored_only: True for a list that no reader ever saw.
     list_rows: pl.DataFrame
     history: Histories
-    candidates: Ragged  # article numbers
+    candidates: Ragged  # a list of article numbers for each impression; `values` holds all lists end to end
     labels: np.ndarray  # whether each of `candidates.values` was clicked
 
     def take(self, rows: np.ndarray) -> "Logs":
-        labels = self.candidates.with_values(self.labels).take(rows).values
+        """Only the impressions with these row numbers."""
+        labels_by_impression = self.candidates.with_values(self.labels)
+        labels = labels_by_impression.take(rows).values
         return Logs(self.list_rows[rows], self.history.take(rows), self.candidates.take(rows), labels)

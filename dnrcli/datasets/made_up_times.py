@@ -10,7 +10,8 @@ from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.tables.words import holds_word
 
 _FIRST_DAY = 946_684_800  # 2000-01-01, in Unix seconds
-_DAYS_OF_WHOLE_LOG = range(10)  # so that validation and test get a tenth each
+_DAYS_OF_WHOLE_LOG = range(10)  # Validation and test take one day each, so each gets a tenth of the lines.
+_NOT_LETTER_OR_DIGIT = r"[\W_]"
 # Each key is a pattern for a word in the file's name, or for the last word in its folder's name.
 _DAYS_OF_SPLITS = {"train": range(9), "(dev|val|valid|validation)": range(9, 10), "test": range(10, 11)}
 
@@ -22,6 +23,7 @@ class MadeUpTimes:
 
     @classmethod
     def for_file(cls, file: InputFile) -> "MadeUpTimes":
+        # The file is read in blocks of whole lines. `first_line` is the number of a block's first line.
         last_lines_of_blocks = (first_line + block.rstrip().count(b"\n") for first_line, block in file.blocks())
         line_count = max(last_lines_of_blocks)
         return cls(_days_of(file), line_count)
@@ -31,13 +33,14 @@ class MadeUpTimes:
         start = _FIRST_DAY + self.days.start * ages.DAY
         duration = len(self.days) * ages.DAY
         lines_before = line_numbers.cast(pl.Int64) - 1
-        return (start + lines_before * duration // self.line_count).cast(pl.String)
+        seconds_after_start = lines_before * duration // self.line_count
+        return (start + seconds_after_start).cast(pl.String)
 
 
 def _days_of(file: InputFile) -> range:
     """A file of one split, such as `MINDsmall_dev/behaviors.tsv`, gets that split's days."""
     folder_name = file.path.absolute().parent.name.removesuffix(".zip")
-    last_word_of_folder = re.split(r"[\W_]", folder_name)[-1]
+    last_word_of_folder = re.split(_NOT_LETTER_OR_DIGIT, folder_name)[-1]
     for name in (file.name, last_word_of_folder):
         for split_pattern, days in _DAYS_OF_SPLITS.items():
             if holds_word(name, split_pattern):

@@ -33,17 +33,22 @@ _TITLE_PLACE = NEWS_FIELDS.index("title")
 _ENTITIES_PLACE = NEWS_FIELDS.index("title_entities")
 _TIME_PLACE = BEHAVIOR_FIELDS.index("time")
 _SAMPLE_LINES = 20  # the first lines of a file, from which its layout is told
-_HEADER_WITHIN_LINES = 30
+_HEADER_WITHIN_LINES = 30  # MIND has no header, but a user may have added one
 _HEADER_WITHIN_BYTES = 200
 _MOST_TITLE_CELLS = 2  # a row with no more filled cells than this is a title above the table
 _MOST_MENTIONS = 100  # of one entity in a title
 _LABEL_LENGTH = 2  # the "-0" or "-1" at the end of a candidate
-_LOOKS_LIKE_TIME = r"\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
+_TIME_OF_DAY = r"\d:\d\d"  # as in 9:05
+_ONLY_A_DATE = r"^\d+[-/.]\d+[-/.]\d+$"  # as in 11/15/2019
+_LOOKS_LIKE_TIME = f"{_TIME_OF_DAY}|{_ONLY_A_DATE}"
+_NAME_OF_BEHAVIORS = r"behaviou?rs.*\.(tsv|csv|txt)$"  # as in behaviors.tsv or behaviours_dev.csv
+_LABEL = r"-[01]\b"  # the end of a candidate such as N12-0
+_IN_QUOTES = r'^"(.*)"$'  # the group is the text between the quotes
 _ENTITIES = pl.List(pl.Struct({"WikidataId": pl.String, "Label": pl.String, "SurfaceForms": pl.List(pl.String)}))
 
 
 def is_named_as_behaviors(file: InputFile) -> bool:
-    return bool(re.search(r"behaviou?rs.*\.(tsv|csv|txt)$", file.name))
+    return bool(re.search(_NAME_OF_BEHAVIORS, file.name))
 
 
 def is_behaviors(file: InputFile, rules: ColumnRules) -> bool:
@@ -54,10 +59,11 @@ def is_behaviors(file: InputFile, rules: ColumnRules) -> bool:
 def is_news(file: InputFile, rules: ColumnRules, beside_behaviors: bool = False) -> bool:
     """Whether to read a file by MIND's order of columns, and not by a header of its own."""
     header = header_of(file, rules)
-    if header:  # MIND's file, to which someone has added a header
+    if header:  # It may still be MIND's file, to which someone has added a header.
         fits_mind = len(header) >= len(NEWS_FIELDS) and rules.has("title", [header[_TITLE_PLACE]])
         return fits_mind and _has_entity_lists(file)
-    return _has_entity_lists(file) or (beside_behaviors and file.name == "news.tsv")
+    is_in_usual_place = beside_behaviors and file.name == "news.tsv"
+    return _has_entity_lists(file) or is_in_usual_place
 
 
 def _has_entity_lists(file: InputFile) -> bool:
@@ -80,7 +86,7 @@ def _parse_block(file: InputFile, first_line: int, block: bytes, names: Sequence
     if first_line == 1 and is_web_page(block[:SNIFF_BYTES]):
         raise InputError(f"{file} is a web or error page, not a table. {MIND_HOME}")
     holds_behaviors = names != NEWS_FIELDS
-    if holds_behaviors and b"\t" not in block:  # they were saved as CSV; none of their fields holds a comma
+    if holds_behaviors and b"\t" not in block:  # The log was saved as CSV. None of its fields holds a comma.
         separator = b";" if b";" in block else b","
         block = block.replace(separator, b"\t")
     text = pl.col("text")
@@ -91,9 +97,11 @@ def _parse_block(file: InputFile, first_line: int, block: bytes, names: Sequence
         decode(file, block, first_line)  # if the text is not UTF-8, this raises an error that names the line
         raise
     if first_line == 1:
-        rows = rows[_count_heading_rows(rows["fields"]) :]
+        heading_count = _count_heading_rows(rows["fields"])
+        rows = rows[heading_count:]
     _check_field_counts(file, rows, names)
-    return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)))
+    named_fields = [pl.col("fields").list.get(place).alias(name) for place, name in enumerate(names)]
+    return rows.select("line", *named_fields)
 
 
 def _count_heading_rows(rows: pl.Series) -> int:
@@ -107,7 +115,7 @@ def _count_heading_rows(rows: pl.Series) -> int:
 
 def _is_header(fields: list[str]) -> bool:
     starts_with_id = re.search(r"\d", fields[0])  # an id has a digit, and a column's name has none
-    names_time = re.search("(?i)time|date|history", fields[_TIME_PLACE])  # without times, `history` stands there
+    names_time = re.search("(?i)time|date|history", fields[_TIME_PLACE])  # a log without times has `history` there
     names_title = len(fields) > _TITLE_PLACE and re.search("(?i)title", fields[_TITLE_PLACE])
     return bool(names_time or names_title) and not starts_with_id
 
@@ -136,7 +144,7 @@ def read_news(file: InputFile) -> pl.DataFrame:
     rows = pl.concat(parts)
     if any(rows[column].str.starts_with('"[').any() for column in ("title_entities", "abstract_entities")):
         # Only a spreadsheet quotes the JSON columns, and then it has quoted the others in the same way.
-        unquoted = pl.col(NEWS_FIELDS).str.replace(r'^"(.*)"$', "$1")
+        unquoted = pl.col(NEWS_FIELDS).str.replace(_IN_QUOTES, "$1")
         rows = rows.with_columns(unquoted.str.replace_all('""', '"', literal=True))
     rows = rows.with_columns(pl.col("news_id", "category", "subcategory").str.strip_chars())
     _refuse_first(file, rows["line"], (rows["news_id"] == "").to_numpy(), "the article has no id.")
@@ -167,12 +175,17 @@ def _fields_if_untimed(file: InputFile) -> Sequence[str] | None:
     """The names of the fields if the first lines all lack the time, or leave it empty. Otherwise None."""
     start = file.start().decode(errors="ignore")
     first_lines = start.splitlines()[:_SAMPLE_LINES]
-    labelled_lines = [line for line in first_lines if re.search(r"-[01]\b", line)]  # with a candidate such as N12-0
+    labelled_lines = [line for line in first_lines if re.search(_LABEL, line)]
     if len(labelled_lines) > 1 and not start.endswith("\n"):
-        labelled_lines.pop()  # it may be cut off
-    rows = [re.split("\t" if "\t" in line else "[,;]", line.rstrip()) for line in labelled_lines]
-    # In MIND's early format, which has no impression ids, the time stands one place further left.
-    possible_times = [field for row in rows for field in row[_TIME_PLACE - 1 : _TIME_PLACE + 1]]
+        labelled_lines.pop()  # the last line may be cut off
+    rows = []
+    possible_times = []
+    for line in labelled_lines:
+        separator_pattern = "\t" if "\t" in line else "[,;]"
+        fields = re.split(separator_pattern, line.rstrip())
+        rows.append(fields)
+        # Two fields may hold the time. In MIND's early format, without impression ids, it is one place further left.
+        possible_times += fields[_TIME_PLACE - 1 : _TIME_PLACE + 1]
     if not rows or any(re.search(_LOOKS_LIKE_TIME, field) for field in possible_times):
         return None
     if all(len(row) == len(_UNTIMED_FIELDS) for row in rows):
@@ -194,6 +207,7 @@ class _ParsedBlock:
     byte_count: int
 
     def with_numbers_of(self, catalogue: Catalogue) -> Logs:
+        """The logs with the catalogue's article numbers, in place of the block's own."""
         number_of_place = catalogue.numbers(self.ids)
         history = replace(self.logs.history, articles=number_of_place.take(self.logs.history.articles))
         candidates = self.logs.candidates.with_values(number_of_place.take(self.logs.candidates.values))
@@ -232,6 +246,7 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
     for name in ("source_id", "user_id", "time", "candidates"):
         name_in_mind = "impression_id" if name == "source_id" else name
         refuse_first((rows[name] == "").to_numpy(), f"the field {name_in_mind} is empty.")
+    # `history` holds places in `history_ids`, and `candidates` holds places in `words`.
     history, history_ids = _split_into_words(rows["history"])
     candidates, words = _split_into_words(rows["candidates"])  # a word is N12-0 or N12-1, or N12 without a label
     too_many = f"it has more candidates than the limit of {limits.CANDIDATES:,}."
@@ -242,14 +257,18 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
     if word_has_label.all():  # the usual case, which needs no counting
         label_counts = candidates.lengths
     else:
-        label_counts = candidates.with_values(word_has_label[candidates.values]).sums()
+        candidate_has_label = word_has_label[candidates.values]
+        label_counts = candidates.with_values(candidate_has_label).sums()  # for each impression
     is_partly_labelled = (label_counts > 0) & (label_counts < candidates.lengths)
     refuse_first(is_partly_labelled, "some candidates end in -0 or -1 and others do not. Is the line cut off?")
     words_without_labels = words.str.head(-_LABEL_LENGTH)  # all but the last characters
     id_of_word = pl.when(pl.Series(word_has_label)).then(words_without_labels).otherwise(words)
     candidate_ids = pl.select(id_of_word).to_series()
 
-    time = parse_times(rows["time"], lambda row, cause: at_line(file, rows["line"][row], cause), month_first=True)
+    def error_at(row: int, cause: str) -> InputError:
+        return at_line(file, rows["line"][row], cause)
+
+    time = parse_times(rows["time"], error_at, month_first=True)
     # The series that is returned has the ids of the histories first, and then those of the candidates.
     candidate_places = candidates.values + len(history_ids)
     logs = Logs(
@@ -266,14 +285,20 @@ def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl
 def _refuse_first(file: InputFile, lines: pl.Series, is_wrong: np.ndarray, cause: str) -> None:
     """Raise an error for the first row that is wrong, if any. `lines` has each row's line in the file."""
     if is_wrong.any():
-        raise at_line(file, lines[int(is_wrong.argmax())], cause)
+        first_wrong_row = int(is_wrong.argmax())
+        raise at_line(file, lines[first_wrong_row], cause)
 
 
 def _split_into_words(text: pl.Series) -> tuple[Ragged, pl.Series]:
-    """Each row as places among the distinct words, and those words. Later steps then handle each word only once."""
-    lists = pc.ascii_split_whitespace(text.replace("", None).to_arrow())
+    """Split each row at its spaces, and number the distinct words. Later steps then handle each word only once.
+
+    For example, the rows "a b" and "b" give the lists [0, 1] and [1], and the words ["a", "b"].
+    """
+    lists = pc.ascii_split_whitespace(text.replace("", None).to_arrow())  # "" would give one empty word
     words = lists.flatten().dictionary_encode()
-    return Ragged.from_lengths(words.indices.to_numpy(), np.diff(lists.offsets)), pl.Series(words.dictionary)
+    words_per_row = np.diff(lists.offsets)
+    word_numbers = Ragged.from_lengths(words.indices.to_numpy(), words_per_row)
+    return word_numbers, pl.Series(words.dictionary)
 
 
 def read_entity_vectors(file: InputFile) -> pl.DataFrame:

@@ -19,7 +19,8 @@ def match_readers(logs: Sequence[pl.DataFrame], counts: Counter[str]) -> list[pl
     row_count = sum(log.height for log in logs)
     if not row_count:
         return [log.drop("cookie_id", strict=False) for log in logs]
-    if _zero_is_anonymous(pl.concat([log["user_id"] for log in logs])):
+    user_ids = pl.concat([log["user_id"] for log in logs])
+    if _zero_is_anonymous(user_ids):
         progress.note("The user_id 0 has far more rows than any reader, so it is taken for visitors without an id.")
         logs = [log.with_columns(pl.col("user_id").replace("0", None)) for log in logs]
     if any("cookie_id" in log.columns for log in logs):
@@ -37,8 +38,8 @@ def _zero_is_anonymous(user_ids: pl.Series) -> bool:
     zero_rows = int(is_zero.sum())
     if zero_rows < _ZERO_MIN_ROWS or zero_rows < _ZERO_MIN_SHARE * len(user_ids):
         return False
-    rows_of_others = user_ids.filter(~is_zero).unique_counts().to_numpy()
-    return zero_rows > _ZERO_MIN_RATIO * rows_of_others.max(initial=0)
+    rows_per_other_reader = user_ids.filter(~is_zero).unique_counts().to_numpy()
+    return zero_rows > _ZERO_MIN_RATIO * rows_per_other_reader.max(initial=0)
 
 
 def _reader_by_cookie(logs: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -47,7 +48,8 @@ def _reader_by_cookie(logs: Sequence[pl.DataFrame]) -> pl.DataFrame:
     A cookie that appears with one login is that reader. With several logins, it is a shared device and has no reader.
     With no login, the cookie's own id names the reader.
     """
-    pairs = pl.concat([log.select("cookie_id", "user_id").unique() for log in logs if "cookie_id" in log.columns])
+    logs_with_cookies = [log for log in logs if "cookie_id" in log.columns]
+    pairs = pl.concat([log.select("cookie_id", "user_id").unique() for log in logs_with_cookies])
     by_cookie = pairs.drop_nulls("cookie_id").group_by("cookie_id").agg(logins=pl.col("user_id").drop_nulls().unique())
     all_logins = pl.concat([log["user_id"] for log in logs]).drop_nulls().unique()
     cookie = pl.col("cookie_id")

@@ -78,6 +78,7 @@ def write_scores(
         path.open("wb") as stream,
         pq.ParquetWriter(stream, schema, use_dictionary=["impression_id", "news_id"], write_page_checksum=True) as file,
     ):
+        # Each span is a slice of `order`, whose impressions together have about _ROWS_WRITTEN_AT_ONCE articles.
         for span in spans(articles.lengths[order], _ROWS_WRITTEN_AT_ONCE):
             rows = order[span]
             part = articles.take(rows)
@@ -119,7 +120,8 @@ def read_scores(path: Path, catalogue: Catalogue) -> ScoreRows:
         articles=np.concatenate([part.articles for part in parts]),
         scores=np.concatenate([part.scores for part in parts]),
     )
-    if bad_count := np.count_nonzero(~np.isfinite(table.scores)):
+    bad_count = np.count_nonzero(~np.isfinite(table.scores))
+    if bad_count:
         raise InputError(f"{path}: {bad_count:,} scores are missing or not finite.")
     return table
 
@@ -130,14 +132,16 @@ def _rows_by_impression(table: ScoreRows, wanted_ids: np.ndarray) -> Ragged:
     is_sorted = (ids[1:] >= ids[:-1]).all()
     order = np.arange(len(ids)) if is_sorted else ids.argsort(kind="stable")
     starts = ids.searchsorted(wanted_ids, "left", sorter=order)
-    lengths = ids.searchsorted(wanted_ids, "right", sorter=order) - starts
-    return Ragged.from_lengths(order[ranges(starts, lengths)], lengths)
+    stops = ids.searchsorted(wanted_ids, "right", sorter=order)
+    lengths = stops - starts
+    places_in_order = ranges(starts, lengths)  # the numbers from each start to its stop, end to end
+    return Ragged.from_lengths(order[places_in_order], lengths)
 
 
 def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) -> np.ndarray:
     """The table's score for each candidate of `shown`. Its rows may be in any order, but must match one to one.
 
-    `path` and `where`, which names the split, are used in the error.
+    `path` and `where` are used only in the error. `where` names the split.
     """
     rows = _rows_by_impression(table, shown.ids)
     scored = rows.with_values(table.articles[rows.values])  # the articles that the table has for each impression
@@ -149,8 +153,10 @@ def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
     places = scored.find(candidates)  # for each candidate: its place in `scored.values`, or -1
     unscored_count = np.count_nonzero(places < 0)
     if has_right_counts and not unscored_count:
-        return table.scores[rows.values[places]]
-    extra_count = row_count - np.count_nonzero(candidates.find(scored) >= 0)
+        row_of_candidate = rows.values[places]
+        return table.scores[row_of_candidate]
+    is_for_a_candidate = candidates.find(scored) >= 0  # for each of `scored.values`
+    extra_count = row_count - np.count_nonzero(is_for_a_candidate)
     raise InputError(
         f"{path} does not match {where}: it has {row_count:,} rows for {len(candidates.values):,} candidates; "
         f"{unscored_count:,} candidates have no score and {extra_count:,} rows are for others."
@@ -162,4 +168,5 @@ def pool_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
     rows = _rows_by_impression(table, shown.ids)
     if not len(rows.values) or UNKNOWN in table.articles:
         raise InputError(f"{path} does not match {where}: it lists other impressions, or articles that are not there.")
-    return rows.with_values(table.articles[rows.values]), table.scores[rows.values]
+    articles = rows.with_values(table.articles[rows.values])
+    return articles, table.scores[rows.values]

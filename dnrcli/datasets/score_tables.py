@@ -21,15 +21,16 @@ _HEADERS = {  # each column, with the headers that mean it, separated by spaces
     "news_id": LOG_HEADERS["news_id"],
     "score": "score prediction pred",
 }
-_SNIFF_BYTES = 2**12
+_SNIFF_BYTES = 2**12  # a file's format is told from this many of its first bytes
 _ZIP_SIGNATURE = b"PK"
-_LINE_OF_RANKS = rb"\w\s+\[[\d\s,]"  # as in `17 [2,1,3]`
+_LINE_OF_RANKS = rb"\w\s+\[[\d\s,]"  # the end of an id and the start of a list: the `7 [2` of `17 [2,1,3]`
 
 
 class _ScoreColumns(ColumnRules):
     """Looks for the three columns of scores, in place of those of a log or a news table."""
 
     def places(self, file: object, header: Sequence[str], news_by_name: bool) -> dict[str, int]:
+        """The place in `header` of each of the three columns. Only the base class uses `news_by_name`."""
         places = self._match(file, header, _HEADERS)
         if len(places) < len(_HEADERS):
             raise InputError(f"{file} needs the columns {', '.join(_HEADERS)}. Its columns are: {listed(header)}.")
@@ -62,6 +63,7 @@ def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalo
         row = bad_rows[0]
         raise table.error_at(row, f"the score {table.text('score')[row]!r} is not a finite number.")
     places = numbers_of(table.ids("impression_id"), source_ids)  # for each score: its row of `impressions`, or UNKNOWN
+    # A score whose place is UNKNOWN gets a meaningless id here, and `is_wanted` leaves it out.
     impression_ids = impressions["impression_id"].to_numpy()[places]
     is_wanted = (places != UNKNOWN) & np.isin(impression_ids, wanted)
     articles = numbers_of(table.ids("news_id"), catalogue.articles.names)

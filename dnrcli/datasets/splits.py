@@ -30,7 +30,7 @@ class SplitRule:
         """For impressions at these times: where validation starts, where the test starts, and where it ends."""
         if self.test_until is not None:
             times = times[times < self.test_until]
-        days = _without_stray_days(self._count_by_day(times))  # the first second of each
+        days = _without_stray_days(self._count_by_day(times))  # each day is given by its first second
         end_of_log = days[-1] + ages.DAY if days else clock.FOREVER
         if self.test_from is not None:
             if self.test_until is not None:
@@ -39,7 +39,8 @@ class SplitRule:
                 test_end = end_of_log
             else:  # `test_from` lies among the stray days at the end, so they are tested after all
                 test_end = clock.FOREVER
-            return [self.test_from - self.valid_days * ages.DAY, self.test_from, test_end]
+            valid_start = self.test_from - self.valid_days * ages.DAY
+            return [valid_start, self.test_from, test_end]
 
         test_end = min(end_of_log, self.test_until or clock.FOREVER)
         day_starts = [*days, test_end]  # a test of 0 days starts at `test_end`
@@ -50,8 +51,10 @@ class SplitRule:
     def split(self, times: np.ndarray, labelled: np.ndarray, source_times: np.ndarray) -> pl.Series:
         """The split of each impression.
 
-        `source_times` are the times of all labelled impressions, including those outside the domain. They decide the
-        bounds, so that all domains of one log are tested on the same days.
+        `labelled` says whether each impression's clicks are known.
+
+        A dataset may be limited to a domain, such as sports. `source_times` are the times of all labelled impressions,
+        inside and outside that domain. They decide the bounds, so that all domains are tested on the same days.
         """
         bounds = self.bounds(source_times)
         bounds_passed = np.searchsorted(bounds, times, "right")  # from 0 for "train" to 3 for LATER
@@ -87,18 +90,21 @@ class SplitRule:
         """How many of these times fall on each day. A day is named by its first second."""
         day_numbers, counts = np.unique((times - self.day_start) // ages.DAY, return_counts=True)
         days = day_numbers * ages.DAY + self.day_start
-        return Counter(dict(zip(days.tolist(), counts.tolist(), strict=True)))
+        count_by_day = dict(zip(days.tolist(), counts.tolist(), strict=True))
+        return Counter(count_by_day)
 
 
 def _without_stray_days(counts: Counter[int]) -> list[int]:
-    """The days in order, without those at the end that have very few impressions."""
+    """The days in order. Stray days are left out: these are days at the end that have very few impressions."""
     days = sorted(counts)
     if not days:
         return days
     # With the days sorted by size, the typical one holds the middle impression. The plain median of the sizes would
     # be too low in a log with many tiny days.
     sizes = np.sort(list(counts.values()))
-    typical_size = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)]
+    middle_impression = sizes.sum() / 2
+    typical_place = sizes.cumsum().searchsorted(middle_impression)
+    typical_size = sizes[typical_place]
     while counts[days[-1]] < _SMALLEST_TEST_DAY * typical_size:
         days.pop()
     return days

@@ -20,7 +20,9 @@ from dnrcli.datasets.files import decode, files_in
 from dnrcli.errors import InputError, at_line
 
 FILE_NAMES = {"mind": "prediction.txt", "ebnerd": "predictions.txt"}  # inside the zip
-_LINE = r"^\s*(?<id>\S+)\s+\[(?<ranks>[\d, ]*)\]\s*$"
+_ID = r"(?<id>\S+)"  # 17
+_RANKS = r"\[(?<ranks>[\d, ]*)\]"  # [2,1,3]; the group leaves out the brackets
+_LINE = rf"^\s*{_ID}\s+{_RANKS}\s*$"
 _CANDIDATES_AT_ONCE = 2**20
 _MOST_RANKS_IN_PLAIN_ZIP = 2**28  # more could pass 2 GB, which needs the zip64 format
 
@@ -55,6 +57,7 @@ def write_ranks(
             archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
             is_huge = len(scores.values) > _MOST_RANKS_IN_PLAIN_ZIP
             file = stack.enter_context(archive.open(zipped_as, "w", force_zip64=is_huge))
+        # Each span is a slice of `order`, whose impressions together have about _CANDIDATES_AT_ONCE candidates.
         for span in spans(scores.lengths[order], _CANDIDATES_AT_ONCE):
             score_lists = to_lists(scores.take(order[span]))
             ranks = score_lists.list.eval(pl.element().rank("ordinal", descending=True))
@@ -94,7 +97,7 @@ def read_ranks(path: Path, dataset: Dataset, split: str, shown: Impressions) -> 
 
 
 def _read_lines(path: Path) -> pl.DataFrame:
-    """The number (`line`), the `id` and the text of the `ranks` of each line. The file may be zipped."""
+    """A row for each line, with the columns `line` (its number), `id` and `ranks` (as text). The file may be zipped."""
     files = files_in(path)
     if len(files) != 1:
         raise InputError(f"{path} must hold exactly one file, such as prediction.txt.")

@@ -18,7 +18,8 @@ from dnrcli.datasets.tables.words import LOG_FILE, NO_VALUE, holds_word
 from dnrcli.store.files import relative_path
 
 _ARTICLE_COLUMNS = ("title", *ARTICLE_HEADERS_IN_LOGS)  # the columns of a log that describe its articles
-_ABSOLUTE_PATH_OR_URL = r"^(/|[A-Za-z][\w+.-]*:)"
+_SCHEME_OR_DRIVE = r"[A-Za-z][\w+.-]*:"  # as in https: or C:
+_ABSOLUTE_PATH_OR_URL = rf"^(/|{_SCHEME_OR_DRIVE})"
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,18 @@ def _is_log_without_readers(table: UserTable, is_optional: bool) -> bool:
     if table.is_log:
         return False
     has_no_sign_of_news = not table.has("title") and not is_named_as_news(table.file)
-    if is_optional:
+    # LOG_FILE is a pattern for words such as `clicks` or `events`.
+    if is_optional:  # A refused optional file is skipped without an error, so weaker signs are enough.
         return holds_word(table.file.name, LOG_FILE) or has_no_sign_of_news
+    name_starts_as_log = re.match(LOG_FILE, table.file.name) is not None
+    if name_starts_as_log:
+        return True
     has_times = table.has("time") or table.has("date")
-    return bool(re.match(LOG_FILE, table.file.name)) or (has_no_sign_of_news and has_times)
+    return has_no_sign_of_news and has_times
 
 
 def _unused_columns(table: UserTable, dropped: Sequence[str] = ()) -> list[str]:
-    """`dropped` are columns that were recognised, and then not used."""
+    """The file's names of the columns that are not read. `dropped` are columns that we recognised, but did not use."""
     if table.has("time") and not table.splits_time:  # `time` has the day too, so `date` is not read
         dropped = [*dropped, "date"]
     return table.unused(dropped)
@@ -77,7 +82,8 @@ def _news_part(table: UserTable, target: Path) -> Part:
 def _with_picture_paths(news: pl.DataFrame, folder: Path, target: Path) -> pl.DataFrame:
     """Paths that were relative to the table's `folder` become relative to `target`."""
     path = pl.element()
-    from_target = f"{relative_path(folder, target)}/" + path.str.replace_all("\\", "/", literal=True)
+    with_forward_slashes = path.str.replace_all("\\", "/", literal=True)
+    from_target = f"{relative_path(folder, target)}/" + with_forward_slashes
     new_path = pl.when(path.str.contains(_ABSOLUTE_PATH_OR_URL)).then(path).otherwise(from_target)
     return news.with_columns(pl.col("images").list.eval(new_path))
 
@@ -108,7 +114,8 @@ def _articles_of_log(table: UserTable, columns: Sequence[str]) -> pl.DataFrame |
     is_one_article = ~is_list & ~ids.str.contains(NO_VALUE)
     # A log repeats each article many times. One row is enough for each id and each combination of filled columns.
     is_filled = pl.DataFrame({name: _is_filled(table, name) for name in columns})
-    is_first_of_its_kind = is_filled.with_columns(ids).to_struct().is_first_distinct()
+    combinations = is_filled.with_columns(ids).to_struct()  # for each row: its id, and which columns it fills
+    is_first_of_its_kind = combinations.is_first_distinct()
     has_something = is_filled.select(pl.any_horizontal(columns)).to_series()
     table = table.where(is_one_article & has_something & is_first_of_its_kind)
     # In a news table, `time` is the time of publication. In a log, that column is `published`.

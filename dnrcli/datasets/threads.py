@@ -27,7 +27,8 @@ def in_threads(
         while pending:
             yield pending.popleft().result()
     except GeneratorExit:
-        # The garbage collector may close this generator while `threading` holds a lock. A wait would then never end.
+        # The caller has dropped this generator. The garbage collector may be closing it while the module `threading`
+        # holds a lock that the workers need. Waiting for them would then never end, so we do not wait.
         is_abandoned = True
         raise
     finally:

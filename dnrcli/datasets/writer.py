@@ -81,19 +81,21 @@ class _ImpressionTable:
         self._click_articles = [np.zeros(0, np.int32)]
 
     def add(self, logs: Logs, article_ids: pl.Series, extra_columns: dict[str, pa.Array] | None = None) -> None:
-        """`logs` is a batch of impressions.
+        """Add the batch of impressions `logs`. `article_ids` has the id for each article number.
 
-        `logs.list_rows` has a row for each, with the columns that are not lists.
+        `logs.list_rows` has a row for each impression, with the columns that are not lists.
         """
         clicked_places = np.flatnonzero(logs.labels)
-        self._click_rows.append(self.count + logs.candidates.rows_at(clicked_places))
+        rows_in_batch = logs.candidates.rows_at(clicked_places)  # the impression of each click
+        self._click_rows.append(self.count + rows_in_batch)
         self._click_articles.append(logs.candidates.values[clicked_places])
         self._impression_rows.append(logs.list_rows)
 
         labels = logs.candidates.with_values(logs.labels)
         is_labelled = logs.list_rows["labelled"].to_numpy()
         if not is_labelled.all():  # an impression without labels stores an empty list
-            labels = labels.where(is_labelled.repeat(labels.lengths))
+            has_label = is_labelled.repeat(labels.lengths)  # for each candidate
+            labels = labels.where(has_label)
         columns = {
             "impression_id": self.count + 1 + np.arange(logs.list_rows.height),
             "candidates": as_id_lists(logs.candidates, article_ids),
@@ -101,7 +103,8 @@ class _ImpressionTable:
             **(extra_columns or {}),
         }
         schema = self.file.schema
-        self.file.write_table(pa.table([columns[name] for name in schema.names], schema=schema))
+        stored_columns = [columns[name] for name in schema.names]  # some files store only a part of the columns
+        self.file.write_table(pa.table(stored_columns, schema=schema))
         self.count += logs.list_rows.height
 
     def impression_rows(self) -> pl.DataFrame:
@@ -120,8 +123,8 @@ class _ImpressionTable:
 class ListWriter:
     """Writes an impression log. Call `write` with all impressions, and then `finish` with all clicks.
 
-    A dataset may be limited to a domain, such as sports. Impressions outside it go to separate tables. They are
-    events, but nothing is scored on them.
+    A dataset may be limited to a domain, such as sports. Impressions outside it go to separate tables. Models may
+    learn from them, but are not evaluated on them.
     """
 
     impressions: _ImpressionTable  # the dataset's impressions; set by `write`
@@ -146,7 +149,8 @@ class ListWriter:
 
             def open_table(name: str, columns: Iterable[str]) -> _ImpressionTable:
                 schema = pa.schema({column: _LIST_COLUMN_TYPES[column] for column in columns})
-                return _ImpressionTable(stack.enter_context(open_list_file(self.folder / name, schema)))
+                file = stack.enter_context(open_list_file(self.folder / name, schema))
+                return _ImpressionTable(file)
 
             stores_histories = self.histories_from == "lists"
             columns = list(_LIST_COLUMN_TYPES) if stores_histories else ["impression_id", "candidates", "labels"]
@@ -158,7 +162,8 @@ class ListWriter:
             run_in_threads(self._add, calls, workers=1)
 
     def _add(self, logs: Logs, article_ids: pl.Series) -> None:
-        self._labelled_times.append(clock.seconds(logs.list_rows.filter("labelled")["time"]))
+        labelled_rows = logs.list_rows.filter("labelled")
+        self._labelled_times.append(clock.seconds(labelled_rows["time"]))
         source = logs.list_rows["source"][0]  # a batch comes from one file
         self.source_sizes[source] += logs.list_rows.height
         if self.others:
@@ -177,9 +182,10 @@ class ListWriter:
         self.impressions.add(logs, article_ids, extra_columns)
 
     def _is_in_domain(self, logs: Logs) -> np.ndarray:
-        """Whether each impression's reader follows the domain, and it has a candidate in the domain."""
+        """For each impression: whether its reader follows the domain, and some candidate is in the domain too."""
         inside = self.catalogue.inside  # whether each article is in the domain
-        candidates_inside = logs.candidates.with_values(inside[logs.candidates.values]).sums()
+        is_candidate_inside = inside[logs.candidates.values]
+        candidates_inside = logs.candidates.with_values(is_candidate_inside).sums()  # a count for each impression
         return followers(logs.history, inside, self.domain_share) & (candidates_inside > 0)
 
     def labels_as_clicks(self) -> pl.DataFrame:
@@ -220,7 +226,8 @@ class ListWriter:
         sort_keys = [pl.col(name).dt.epoch("s") for name in time_columns]
         clicks = clicks.sort(sort_keys, maintain_order=True)
         clicks = self._with_user_numbers(clicks)
-        self._write_table("clicks", clicks.with_columns(news_num=self.catalogue.numbers(clicks["news_id"])))
+        article_numbers = self.catalogue.numbers(clicks["news_id"])
+        self._write_table("clicks", clicks.with_columns(news_num=article_numbers))
         counts.update(clicks=clicks.height, news=self._counter.mentioned_articles)
         return Written(self.source_sizes, counts, self.histories_from, rule.bounds(source_times))
 

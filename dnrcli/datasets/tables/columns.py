@@ -61,6 +61,9 @@ _LISTS_OR_COUNTS = {"impressions", "shown", "items"}  # headers of `candidates` 
 _WORDPRESS_HEADERS = {"status": "post_status status", "post_type": "post_type type", "password": "post_password"}
 _WORDPRESS_KEYS = {"titlerendered", "posttitle", "poststatus", "posttype"}  # any of these marks a WordPress table
 _OUR_NAMES = list(NEWS_HEADERS | LOG_HEADERS | ARTICLE_HEADERS_IN_LOGS)
+# The library RecBole ends each header with a type, as in `item_id:token` or `tags:token_seq`.
+_RECBOLE_TYPE = r":(token|float)(_seq)?\s*$"
+_NOT_LETTER_OR_DIGIT = r"[\W_]"
 
 
 class NoSuchColumn(InputError):
@@ -70,14 +73,15 @@ class NoSuchColumn(InputError):
 @lru_cache(4096)
 def key(header: str) -> str:
     """The header in lower case, with only its letters and digits: `News ID` gives `newsid`."""
-    without_type = re.sub(r":(token|float)(_seq)?\s*$", "", header.lower())  # RecBole writes `item_id:token`
-    return re.sub(r"[\W_]", "", without_type)
+    without_type = re.sub(_RECBOLE_TYPE, "", header.lower())
+    return re.sub(_NOT_LETTER_OR_DIGIT, "", without_type)
 
 
 @lru_cache(256)
 def keys_of(*headers: str) -> frozenset[str]:
     """The keys of all names in these strings. Each string holds names that are separated by spaces."""
-    return frozenset(key(name) for names in headers for name in names.split())
+    names = " ".join(headers).split()
+    return frozenset(key(name) for name in names)
 
 
 def is_wordpress(header: Iterable[str]) -> bool:
@@ -135,7 +139,8 @@ class ColumnRules:
 
     def has(self, name: str, header: Iterable[str]) -> bool:
         """Whether a log with this header would have our column `name`."""
-        keys = keys_of(LOG_HEADERS[name]).union(map(key, self.given(name)))
+        given_keys = map(key, self.given(name))
+        keys = keys_of(LOG_HEADERS[name]).union(given_keys)
         return any(key(cell) in keys for cell in header)
 
     def count_known(self, cells: Iterable[str]) -> int:
@@ -152,7 +157,8 @@ class ColumnRules:
         A table with readers is a log. The exception is one with titles whose file is named as news (`news_by_name`).
         """
         log_places = self._match(file, header, LOG_HEADERS)
-        is_log = "user_id" in log_places and not (news_by_name and "title" in log_places)
+        is_clearly_news = news_by_name and "title" in log_places
+        is_log = "user_id" in log_places and not is_clearly_news
         if is_log:
             places = self._adjust_log_places(header, log_places) | self._match(file, header, ARTICLE_HEADERS_IN_LOGS)
         else:
@@ -160,7 +166,8 @@ class ColumnRules:
             if is_wordpress(header):
                 places |= self._match(file, header, _WORDPRESS_HEADERS)
         self._seen_headers.update(dict.fromkeys(header))
-        for place in places.values():  # an option may name a nested column by its last part, so that counts as used too
+        # An option may name the nested column `device.category` as `category`. So the last part counts as used too.
+        for place in places.values():
             self._used_keys |= {key(header[place]), _key_of_last_part(header[place])}
         return places
 
@@ -185,7 +192,10 @@ class ColumnRules:
         return places
 
     def _match(self, file: object, header: Sequence[str], usual_headers: dict[str, str]) -> dict[str, int]:
-        """The place of each column of `usual_headers` that `header` has. The options win over the usual headers."""
+        """The place in `header` of each of our columns that it has. The options win over the usual headers.
+
+        `usual_headers` is a table such as NEWS_HEADERS.
+        """
         header_keys = [key(cell) for cell in header]
         mapped_keys = {key(theirs) for ours, theirs in self.mapped if ours in usual_headers}
         places = {}
@@ -225,7 +235,10 @@ def _refers_to(name: str, header: str) -> bool:
 
 
 def _key_of_full_header(file: object, header: Sequence[str], ours: str, theirs: str) -> str:
-    """`page_location` means `event_params.page_location`, if that is the only column with this ending."""
+    """The key of the column that `--column ours=theirs` means.
+
+    For example, `page_location` means `event_params.page_location`, if that is the only column with this ending.
+    """
     if key(theirs) in map(key, header):
         return key(theirs)
     matches = [cell for cell in header if _key_of_last_part(cell) == key(theirs)]

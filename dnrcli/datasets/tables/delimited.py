@@ -23,7 +23,18 @@ _HEADER_WITHIN_BYTES = 2**20
 _LONGEST_HEADER = 10_000  # characters
 _ROWS_TO_SUGGEST_FROM = 5  # if no header is found, the error quotes the widest of the first rows
 # A quote at the start of a field of a TSV file. The group `rest` matches if a closing quote then ends the field.
-_OPENING_QUOTE = re.compile(rb'"(?<![^\t\n]")(?P<rest>(?:[^"\t]|"")*+"(?=\t|\r?$))?', re.M)
+_OPENING_QUOTE = re.compile(
+    rb"""
+    "                       # a quote, which comes first in the pattern because that makes the search fast
+    (?<! [^\t\n]" )         # before that quote there is a tab, a line end or nothing
+    (?P<rest>
+        (?: [^"\t] | "" )*+ # the field's text, in which a quote is doubled; *+ never backtracks
+        "                   # the closing quote
+        (?= \t | \r?$ )     # a tab or the end of the line follows
+    )?
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,7 @@ class _Header:
 class _Layout:
     file: InputFile
     header: _Header
-    places: dict[str, int]  # of our columns in a row
+    places: dict[str, int]  # for each column that we read, such as `news_id`: its place in a row
 
     @property
     def width(self) -> int:
@@ -49,7 +60,7 @@ class _Layout:
         return max(self.places.values(), default=0) + 1
 
     def check_width(self, line: int, row: list[str]) -> None:
-        """A row may lack last fields that are not read, and may have extra fields that are empty."""
+        """Refuse a row that is too short or too long. It may lack unread last fields, or have extra empty ones."""
         if len(row) < self.least_width or not _is_blank(row[self.width :]):
             cause = f"it has {len(row)} fields where the header has {self.width}. Check its separators and quotes."
             raise at_line(self.file, line, cause)
@@ -65,8 +76,9 @@ def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTabl
     """`data` is the file's content, in UTF-8."""
     header = _find_header(file, data, rules)
     layout = _Layout(file, header, rules.places(file, header.cells, is_named_as_news(file)))
-    # In a TSV file, quotes are often ordinary text.
-    uses_quotes = b'"' in data and (header.separator != "\t" or _has_only_proper_quotes(data))
+    uses_quotes = b'"' in data
+    if uses_quotes and header.separator == "\t":  # In a TSV file, quotes are often ordinary text.
+        uses_quotes = _has_only_proper_quotes(data)
     parts = [_as_frame(layout, lines=[], rows=[])]  # so that a file without rows still gives its columns
     unfinished: _Block | None = None  # the start of a row whose quoted field continues in the next block
     unpacked_file = InputFile.in_memory(str(file).removesuffix(".gz"), data)  # with .gz, it would be unpacked again
@@ -101,7 +113,7 @@ def _is_blank(cells: list[str]) -> bool:
 
 def _below_line(line: int, block: _Block) -> _Block:
     """The block without the lines up to and including `line`."""
-    count = line - block.first_line + 1
+    count = line - block.first_line + 1  # the number of lines to drop
     if count <= 0:
         return block
     pieces = block.data.split(b"\n", count)  # `count` lines and the rest, if the block has that many
@@ -121,9 +133,11 @@ def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> _Header:
             continue
         if rules.is_header(cells):
             has_several_names = sum(1 for cell in cells if cell.strip()) > 1
+            if has_several_names:
+                return _Header(number, cells, separator)
             # A single word is a header only at the top of a file of one column. Otherwise it is the table's title.
             lines_below = lines[number:]
-            if has_several_names or (not rows_above and _has_one_column(lines_below, rules)):
+            if not rows_above and _has_one_column(lines_below, rules):
                 return _Header(number, cells, separator)
         rows_above.append(cells)
     widest_row = max(rows_above[:_ROWS_TO_SUGGEST_FROM], key=len, default=[])
@@ -137,7 +151,12 @@ def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> _Header:
 def _split_line(line: str, rules: ColumnRules) -> tuple[list[str], str]:
     """The line's cells, and its separator. That is the one that gives the most known names, or else the commonest."""
     line = line[:_LONGEST_HEADER].removesuffix("\r").replace("\r", " ")
-    separator = max(_SEPARATORS, key=lambda mark: (rules.count_known(line.split(mark)), line.count(mark)))
+
+    def merit(separator: str) -> tuple[int, int]:
+        known_names = rules.count_known(line.split(separator))
+        return known_names, line.count(separator)
+
+    separator = max(_SEPARATORS, key=merit)
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return cells, separator
 
@@ -161,8 +180,11 @@ def _has_only_proper_quotes(tsv: bytes) -> bool:
 
 
 def _as_frame(layout: _Layout, lines: list[int], rows: list[list[str]]) -> pl.DataFrame:
-    cells = {name: pl.Series([row[place] for row in rows], dtype=pl.String) for name, place in layout.places.items()}
-    return pl.DataFrame({"line": pl.Series(lines, dtype=pl.UInt32), **cells})
+    """A table of the columns that we read. `lines` has each row's line number in the file."""
+    columns = {"line": pl.Series(lines, dtype=pl.UInt32)}
+    for name, place in layout.places.items():
+        columns[name] = pl.Series([row[place] for row in rows], dtype=pl.String)
+    return pl.DataFrame(columns)
 
 
 def _parse_with_quotes(layout: _Layout, block: _Block) -> tuple[pl.DataFrame, _Block | None]:
@@ -173,7 +195,7 @@ def _parse_with_quotes(layout: _Layout, block: _Block) -> tuple[pl.DataFrame, _B
     width = layout.width
     rows = []
     row_lines = []
-    lines_done = 0  # a row may take several lines
+    lines_done = 0  # the lines that the finished rows took; one row may take several
     unfinished = None
     try:
         for row in reader:
@@ -195,14 +217,16 @@ def _parse_with_quotes(layout: _Layout, block: _Block) -> tuple[pl.DataFrame, _B
 def _parse_without_quotes(layout: _Layout, block: _Block) -> pl.DataFrame:
     separator = layout.header.separator
     text = pl.col("text").str.strip_chars_end("\r")
-    is_filled = text.str.contains(rf"[^\s{separator}]")
+    is_filled = text.str.contains(rf"[^\s{separator}]")  # it has more than spaces and separators
     is_not_header = text != separator.join(layout.header.cells)
     lines = scan_numbered_lines(block.data, block.first_line).filter(is_filled & is_not_header)
     rows = lines.select("line", fields=text.str.split(separator)).collect()
-    if misfit := first_misfit(rows, layout.width, layout.least_width):
+    misfit = first_misfit(rows, layout.width, layout.least_width)
+    if misfit:
         line, fields = misfit
         layout.check_width(line, fields)  # raises the error
-    return rows.select("line", *(pl.col("fields").list.get(place).alias(name) for name, place in layout.places.items()))
+    named_fields = [pl.col("fields").list.get(place).alias(name) for name, place in layout.places.items()]
+    return rows.select("line", *named_fields)
 
 
 def scan_numbered_lines(data: bytes, first_line: int) -> pl.LazyFrame:
@@ -213,7 +237,7 @@ def scan_numbered_lines(data: bytes, first_line: int) -> pl.LazyFrame:
 def first_misfit(rows: pl.DataFrame, width: int, least_width: int) -> tuple[int, list[str]] | None:
     """The first row that has fewer than `least_width` fields, or text after the first `width` ones.
 
-    `rows` has the columns `line` and `fields`, and so does the result.
+    `rows` has the columns `line` and `fields`. The result is that row as (line, fields), or None if all rows fit.
     """
     fields = pl.col("fields")
     unusual_rows = rows.filter(fields.list.len() != width)  # a quick filter before the slow one

@@ -44,9 +44,10 @@ class _NamedList:
 
 
 def contents(value: object, rules: ColumnRules) -> Contents:
+    """The rows in a JSON value. `rules` knows which keys can mean our columns, such as `user_id` or `title`."""
     if isinstance(value, dict):
         lists = list(_lists_in(value, rules, DEPTH, needs_table_name=False))
-    elif is_objects(value):
+    elif is_objects(value):  # a list of JSON objects
         lists = _lists_in_each(value, rules, DEPTH)
     else:
         lists = []
@@ -77,13 +78,18 @@ def _lists_in(envelope: Row, rules: ColumnRules, depth: int, needs_table_name: b
             yield from _lists_in(inner, rules, depth - 1, needs_table_name)
         elif is_objects(inner):
             scalars = {field: value for field, value in envelope.items() if not isinstance(value, list | dict)}
-            if _is_one_readers_log(name, inner[0], scalars, rules):
-                yield _NamedList(name, [scalars | row for row in inner], is_table=True)  # each row gets the reader's id
-            elif deeper_lists := _lists_in_each(inner, rules, depth - 1):
+            first = inner[0]
+            if _is_one_readers_log(name, first, scalars, rules):
+                rows_with_reader = [scalars | row for row in inner]  # the reader's id is among the scalars
+                yield _NamedList(name, rows_with_reader, is_table=True)
+                continue
+            deeper_lists = _lists_in_each(inner, rules, depth - 1)
+            if deeper_lists:
                 yield from deeper_lists
-            else:
-                name_fits = not needs_table_name or holds_word(name, NEWS_FILE) or holds_word(name, LOG_FILE)
-                yield _NamedList(name, inner, is_table=name_fits and _is_table(name, inner[0], scalars, rules))
+                continue
+            name_fits = not needs_table_name or holds_word(name, NEWS_FILE) or holds_word(name, LOG_FILE)
+            is_table = name_fits and _is_table(name, first, scalars, rules)
+            yield _NamedList(name, inner, is_table)
 
 
 def _lists_in_each(objects: list[Row], rules: ColumnRules, depth: int) -> list[_NamedList]:
@@ -109,7 +115,10 @@ def _has_table(lists: list[_NamedList]) -> bool:
 
 
 def _is_one_readers_log(name: str, first: Row, envelope: Row, rules: ColumnRules) -> bool:
-    """As in `{"user_id": 7, "clicks": [{"news_id": 1, "time": ...}]}`. `first` is the list's first object."""
+    """Whether the list holds one reader's events, as in `{"user_id": 7, "clicks": [{"news_id": 1, "time": ...}]}`.
+
+    `name` is the list's key in the envelope, and `first` is its first object.
+    """
     if not rules.has("time", first) or not rules.has("user_id", envelope):
         return False
     if holds_word(name, LOG_FILE) or key(name) in EVENTS:
@@ -120,7 +129,7 @@ def _is_one_readers_log(name: str, first: Row, envelope: Row, rules: ColumnRules
 
 def _is_table(name: str, first: Row, envelope: Row, rules: ColumnRules) -> bool:
     """A list is a table if its `first` object has more known keys than its envelope has."""
-    if not rules.is_header(first):
+    if not rules.is_header(first):  # no key names an article's id, a title or a reader
         return False
     is_list_of_one_impression = (
         key(name) in _CANDIDATES_KEYS and rules.has("user_id", envelope) and rules.has("time", envelope)
@@ -138,11 +147,11 @@ def _is_log(table: _NamedList, rules: ColumnRules) -> bool:
 
 
 def _likely_news_tables(tables: list[_NamedList]) -> list[_NamedList]:
-    """The longest list of articles, and the lists that name their ids and titles as it does."""
+    """The longest list of articles, and each other list that uses the same keys for ids and titles."""
     if not tables:
         return []
     likely = [table for table in tables if not holds_word(table.name, _NOT_ARTICLES)]
-    if not likely:  # There is nothing better than a list such as `pages`. Take the longest, and of equals the last.
+    if not likely:  # There are only lists such as `pages`. Take the longest. In a tie, `reversed` makes the last win.
         return [max(reversed(tables), key=lambda table: len(table.objects))]
     longest = max(likely, key=lambda table: len(table.objects))
     return [table for table in likely if _id_and_title_keys(table) == _id_and_title_keys(longest)]

@@ -26,7 +26,10 @@ _NESTED_TYPES = {dict, list}
 
 
 class RowCollector:
-    """Collects objects into a table. Their keys are its header."""
+    """Collects JSON objects into a table. Their keys are its header.
+
+    "Our columns" have dnr's names, such as `news_id`. The file may use other keys for them, such as `item_id`.
+    """
 
     def __init__(self, file: InputFile, rules: ColumnRules, is_news: bool) -> None:
         self.count = 0
@@ -41,7 +44,8 @@ class RowCollector:
 
     def add(self, line: int, row: Row) -> None:
         if not _is_flat(row):
-            row = flat_row(wordpress.with_term_names(row), self._rules)
+            row = wordpress.with_term_names(row)  # adds `category` and `tags` to a post from WordPress
+            row = flat_row(row, self._rules)
         self._pending_rows.append(row)
         self._pending_lines.append(line)
         self.count += 1
@@ -51,7 +55,8 @@ class RowCollector:
     def table(self) -> UserTable:
         self._flush()
         rows = pl.concat(self._frames, how="diagonal")
-        if rows.height > 1 and rows["line"].n_unique() == 1:  # all are in one JSON value, so errors must name the row
+        # If all rows are in one JSON value, they have the same line number. Errors must then name the row instead.
+        if rows.height > 1 and rows["line"].n_unique() == 1:
             rows = rows.drop("line").with_row_index("row")
         return UserTable(self._file, list(self._header), self._source, rows, self._rules)
 
@@ -65,7 +70,8 @@ class RowCollector:
         self._source.update({name: header[place] for name, place in places.items()})
         columns = {"line": pl.Series(self._pending_lines, dtype=pl.UInt32)}
         for ours, theirs in self._source.items():
-            columns[ours] = pl.Series([_as_text(row.get(theirs)) for row in self._pending_rows], dtype=pl.String)
+            cells = [_as_text(row.get(theirs)) for row in self._pending_rows]
+            columns[ours] = pl.Series(cells, dtype=pl.String)
         self._frames.append(pl.DataFrame(columns))
         self._pending_rows.clear()
         self._pending_lines.clear()
@@ -103,8 +109,10 @@ def read_json(file: InputFile, text: str, rules: ColumnRules) -> list[UserTable]
             article_rows.add(line, article)
     if unread_lists:
         progress.note(f"Not read: lists {listed(list(unread_lists))} of {file}.")
-    collectors = [rows for rows in (main_rows, article_rows) if rows.count] or [main_rows]
-    tables = [rows.table() for rows in collectors]
+    collectors = [collector for collector in (main_rows, article_rows) if collector.count]
+    if not collectors:  # a file without rows gives one empty table
+        collectors = [main_rows]
+    tables = [collector.table() for collector in collectors]
     tables[0] = replace(tables[0], left_out=left_out)
     return tables
 

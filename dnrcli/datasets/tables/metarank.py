@@ -17,13 +17,15 @@ _REQUIRED_KEYS = {  # by kind of event
 def kind_of(row: Row) -> str | None:
     """`item`, `user`, `ranking` or `interaction`. None if the row is not one of Metarank's events."""
     kind = row.get("event")
-    if isinstance(kind, str) and kind in _REQUIRED_KEYS and _REQUIRED_KEYS[kind] <= row.keys():
-        return kind
-    return None
+    if not isinstance(kind, str) or kind not in _REQUIRED_KEYS:
+        return None
+    has_required_keys = _REQUIRED_KEYS[kind] <= row.keys()
+    return kind if has_required_keys else None
 
 
 def as_article(row: Row, rules: ColumnRules) -> Row:
     """An `item` event as a row of a news table. Its time is that of an edit, not of publication, so it is dropped."""
+    # Flattening turns `fields: [{name: title, value: Flood}]` into `{"fields.title": "Flood"}`.
     fields = flat_row({"fields": row["fields"]}, rules)
     article = {name.removeprefix("fields."): value for name, value in fields.items()}
     return article | {"news_id": row["item"]}
@@ -37,6 +39,8 @@ def as_event(row: Row, rules: ColumnRules) -> Row:
         event["impression_id"] = event.pop("id")
     else:
         event["impression_id"] = event.pop("ranking", None)
-    if not rules.is_in_options("event"):  # neither --column nor --click-when names this key
-        del event["event"]  # so that `type`, such as `click`, is read as the kind of event
+    # The kind of event, such as `click`, is in `type`. A key named `event` would be read in its place, so it is
+    # removed, unless the user has named it in --column or --click-when.
+    if not rules.is_in_options("event"):
+        del event["event"]
     return event

@@ -21,6 +21,7 @@ _PAIR_KEY_FIELDS = ("key", "name")
 # Fields that can stand for a whole object in a list, the best first.
 _ID_FIELDS = f"{LOG_HEADERS['news_id']} id url link src path".split()
 _NAME_FIELDS = ["name", "title", "label", "term", "slug"]
+# The `key` of a header is its letters and digits in lower case, so that `Item ID` and `item_id` are equal.
 _TAG_KEYS = keys_of(NEWS_HEADERS["tags"])
 # The headers of those of our columns that hold lists.
 _LIST_KEYS = _TAG_KEYS | keys_of(
@@ -36,7 +37,7 @@ def is_objects(value: object) -> TypeGuard[list[Row]]:
 
 
 def flat_row(row: Row, rules: ColumnRules, prefix: str = "", depth: int = DEPTH) -> Row:
-    """Flatten a JSON object. `prefix` is put before each column's name."""
+    """Flatten a JSON object. `prefix` is put before each column's name. `rules` has the user's options for columns."""
     flat: Row = {}
     for field, value in row.items():
         name = prefix + field
@@ -51,13 +52,17 @@ def flat_row(row: Row, rules: ColumnRules, prefix: str = "", depth: int = DEPTH)
 
 def _flat_objects(name: str, objects: list[Row], rules: ColumnRules, depth: int) -> Row:
     """The columns for the list of objects that a row has under `name`."""
-    if key_field := _pair_key_field(objects[0]):
+    key_field = _pair_key_field(objects[0])
+    if key_field:  # a list of pairs
         as_object = {str(pair.get(key_field)): _plain_value(pair.get("value")) for pair in objects}
         return flat_row(as_object, rules, f"{name}.", depth - 1)
     if not _is_wanted(name, objects[0], rules):
         return {name: None}  # the name stays, so that the summary lists it as not read
     fields = dict.fromkeys(field for item in objects for field in item)  # an ordered set
-    return {column: [item.get(field) for item in objects] for column, field in _field_by_column(name, fields).items()}
+    columns: Row = {}
+    for column, field in _field_by_column(name, fields).items():
+        columns[column] = [item.get(field) for item in objects]
+    return columns
 
 
 def flat_columns(table: pl.LazyFrame, rules: ColumnRules) -> dict[str, pl.Expr]:
@@ -83,9 +88,9 @@ def flat_columns(table: pl.LazyFrame, rules: ColumnRules) -> dict[str, pl.Expr]:
 def _columns_of_objects(
     table: pl.LazyFrame, name: str, column: pl.Expr, object_type: pl.Struct, rules: ColumnRules
 ) -> dict[str, pl.Expr]:
-    """`_flat_objects` for a Parquet column."""
+    """The flat columns for a Parquet column that holds lists of objects. `_flat_objects` does the same for JSON."""
     field_types = object_type.to_schema()
-    field_of = pl.element().struct.field
+    field_of = pl.element().struct.field  # inside `list.eval`, `field_of("id")` is the field `id` of each object
     key_field = _pair_key_field(field_types)
     if key_field is None:
         if not _is_wanted(name, field_types, rules):
@@ -93,16 +98,19 @@ def _columns_of_objects(
         fields = _field_by_column(name, field_types)
         return {column_name: column.list.eval(field_of(field)) for column_name, field in fields.items()}
 
+    # The objects are pairs. Each key that occurs in any row becomes a column.
     pair_key = field_of(key_field)
     pair_value = field_of("value")
     value_type = field_types["value"]
     if isinstance(value_type, pl.Struct) and _has_one_field_per_type(value_type.to_schema()):
-        pair_value = pl.coalesce(pair_value.struct.field(field).cast(pl.String) for field in value_type.to_schema())
+        fields_as_text = [pair_value.struct.field(field).cast(pl.String) for field in value_type.to_schema()]
+        pair_value = pl.coalesce(fields_as_text)  # the one that is filled
     distinct_keys = column.list.eval(pair_key).explode().drop_nulls().unique().sort()
-    return {
-        f"{name}.{one_key}": column.list.eval(pair_value.filter(pair_key == one_key)).list.first()
-        for one_key in table.select(distinct_keys).collect().to_series()
-    }
+    columns = {}
+    for one_key in table.select(distinct_keys).collect().to_series():
+        values_of_key = column.list.eval(pair_value.filter(pair_key == one_key))
+        columns[f"{name}.{one_key}"] = values_of_key.list.first()
+    return columns
 
 
 def _pair_key_field(fields: Collection[str]) -> str | None:
@@ -125,7 +133,7 @@ def _plain_value(value: object) -> object:
 
 
 def _is_wanted(name: str, fields: Iterable[str], rules: ColumnRules) -> bool:
-    """Whether a list of objects may be read. The others are not flattened, because that is slow."""
+    """Whether we may need the list of objects called `name`. Flattening is slow, so other lists are left alone."""
     if key(name) in _LIST_KEYS or rules.is_in_options(name):
         return True
     return any(rules.is_in_options(f"{name}.{field}") for field in fields)
@@ -140,5 +148,6 @@ def _field_by_column(name: str, fields: Iterable[str]) -> dict[str, str]:
     preferred = [*_NAME_FIELDS, *_ID_FIELDS] if holds_tags else [*_ID_FIELDS, *_NAME_FIELDS]
     for field in preferred:
         if key(field) in field_by_key:
-            return {name: field_by_key[key(field)]} | columns
+            main_field = field_by_key[key(field)]  # as the file spells it
+            return {name: main_field} | columns
     return columns

@@ -14,7 +14,7 @@ from dnrcli.errors import InputError
 
 SIGNATURE = b"PAR1"  # a Parquet file's first bytes
 _ID_COLUMNS = ("user_id", "cookie_id", "news_id", "impression_id", "reading", "candidates", "history", "label")
-_CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"
+_CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"  # ASCII's unprintable characters, such as NUL and DEL
 
 
 def read_parquet(
@@ -34,12 +34,14 @@ def read_parquet_table(file: InputFile, data: bytes, rules: ColumnRules) -> User
         most_rows = max(limits.PACKING_RATIO * len(data), limits.PACKED_ROWS)
         if count > most_rows:
             raise InputError(f"{file} has {count:,} rows in only {len(data):,} bytes. Check how it was exported.")
-        columns = flat_columns(table, rules)
+        columns = flat_columns(table, rules)  # an expression for each column, by names such as `device.category`
         header = list(columns)
-        places = rules.places(file, header, is_named_as_news(file))
-        names_in_file = {name: header[place] for name, place in places.items()}
-        rows = table.select(columns[theirs].alias(name) for name, theirs in names_in_file.items()).collect()
-    rows = rows.with_columns(_readable_ids(rows[name]) for name in _ID_COLUMNS if name in names_in_file)
+        places = rules.places(file, header, is_named_as_news(file))  # for each of our names: its place in `header`
+        names_in_file = {our_name: header[place] for our_name, place in places.items()}
+        renamed = [columns[name_in_file].alias(our_name) for our_name, name_in_file in names_in_file.items()]
+        rows = table.select(renamed).collect()
+    id_columns = [name for name in _ID_COLUMNS if name in names_in_file]
+    rows = rows.with_columns(_readable_ids(rows[name]) for name in id_columns)
     return UserTable(file, header, names_in_file, rows, rules)
 
 
@@ -67,5 +69,5 @@ def _readable_ids(ids: pl.Series) -> pl.Series:
 def _is_text(values: pl.Series) -> bool:
     try:
         return not values.cast(pl.String).str.contains(_CONTROL_CHARACTER).any()
-    except pl.exceptions.PolarsError:
+    except pl.exceptions.PolarsError:  # the bytes are not UTF-8
         return False

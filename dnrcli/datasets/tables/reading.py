@@ -19,7 +19,17 @@ from dnrcli.datasets.tables.wordpress import published_posts
 from dnrcli.errors import InputError
 
 _SQLITE_SIGNATURE = b"SQLite format 3\0"
-_JSON_START = re.compile(rb"\s*(\{|\[\s*[{\]])")  # an object, a list of objects, or an empty list
+_JSON_START = re.compile(
+    rb"""
+    \s*
+    (
+        \{              # an object
+      | \[ \s* \{       # a list of objects
+      | \[ \s* \]       # an empty list
+    )
+    """,
+    re.VERBOSE,
+)
 _JSON_SNIFF_BYTES = 4096
 _UTF16_SNIFF_BYTES = 16  # A header in UTF-16 has several NUL bytes among its first bytes.
 _ADRESSA_CATEGORY = "category1"  # in the Adressa dataset, this column holds `category|subcategory`
@@ -47,8 +57,8 @@ def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
     if data.startswith(parquet.SIGNATURE):
         return [parquet.read_parquet_table(file, data, rules)]
     if data.startswith(workbook.SIGNATURES):
-        data = workbook.first_sheet(file, data)
-    elif not is_site_export(data):  # XML names its own encoding
+        data = workbook.first_sheet(file, data)  # as CSV
+    elif not is_site_export(data):  # A site's export is XML, which names its own encoding.
         data = _as_utf8(file, data)
     if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):
         return [read_site_export(file, data, rules)]  # this refuses a web page with an error
@@ -66,12 +76,13 @@ def _as_utf8(file: InputFile, data: bytes) -> bytes:
     import charset_normalizer
 
     guesses = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)  # it tries only these
-    # `chaos` says how unlikely the decoded text looks.
+    # `chaos` says how unlikely the decoded text looks. In a tie, the order of _ENCODINGS decides.
     best = min(guesses, key=lambda guess: (guess.chaos, _ENCODINGS.index(guess.encoding)), default=None)
     if best is None:
         raise InputError(f"{file} is not text in any usual encoding. Save it as UTF-8.")
     progress.note(f"{file} is not UTF-8, and was read as {best.encoding}.")
-    return str(best).encode().removeprefix(BOM)
+    decoded_text = str(best)
+    return decoded_text.encode().removeprefix(BOM)
 
 
 def _is_utf8(data: bytes) -> bool:
@@ -93,13 +104,15 @@ def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | 
     table.require("news_id" if need_ids else "title")
     columns = {}
     if table.has("news_id"):
-        columns["news_id"] = table.ids("news_id", filled=need_ids)
+        columns["news_id"] = table.ids("news_id", filled=need_ids)  # with `filled`, an empty cell is an error
     columns |= {name: table.text(name) for name in ("title", "abstract", "body", "url") if table.has(name)}
     columns |= {name: table.lists(name) for name in ("tags", "images") if table.has(name)}
     for name in ("category", "subcategory"):
         if table.has(name):
-            columns[name] = fold_category_column(table.ids(name, filled=False))
-    if key(table.source.get("category", "")) == _ADRESSA_CATEGORY:
+            categories = table.ids(name, filled=False)  # read as ids, because a category may be a number
+            columns[name] = fold_category_column(categories)  # normalises Unicode, and lowers the case
+    category_header = table.source.get("category", "")  # the file's name for that column
+    if key(category_header) == _ADRESSA_CATEGORY:
         levels = columns["category"].str.split("|")
         columns["category"] = levels.list.first()
         columns.setdefault("subcategory", levels.list.get(1, null_on_oob=True))

@@ -13,12 +13,14 @@ from dnrcli.datasets.tables.nested import Row
 from dnrcli.datasets.tables.table import UserTable
 from dnrcli.errors import InputError
 
-_ROOT_WITHIN = 2**14  # bytes; WordPress puts a long comment first
-_START_TAG = re.compile(rb"<(?:[\w.-]+:)?(?P<name>[A-Za-z]\w*)(?P<attributes>[^>]*)")
-_COMMENT = re.compile(rb"(?s)<!--.*?-->")
+_ROOT_WITHIN = 2**14  # We look for the root element in this many bytes. WordPress puts a long comment before it.
+_PREFIX = r"(?:[\w.-]+:)?"  # the optional prefix of a namespace, such as the `rdf:` of <rdf:RDF>
+_START_TAG = re.compile(rf"<{_PREFIX}(?P<name>[A-Za-z]\w*)(?P<attributes>[^>]*)".encode())  # as in <rss version="2.0"
+_COMMENT = re.compile(rb"<!--.*?-->", re.DOTALL)
+# Matches in the attribute xmlns:wp="http://wordpress.org/export/1.2/", from the = onwards.
 _WORDPRESS_NAMESPACE = re.compile(rb"""=\s*["']https?://wordpress\.org/export/""")
-_ROOT_END_TAG = re.compile(r"</(?:[\w.-]+:)?(?:rss|urlset)\s*>")
-_BOMS_AND_SPACES = b"\xef\xbb\xbf\xff\xfe \t\r\n"
+_ROOT_END_TAG = re.compile(rf"</{_PREFIX}(?:rss|urlset)\s*>")  # </rss> ends an export, and </urlset> a sitemap
+_BOMS_AND_SPACES = b"\xef\xbb\xbf\xff\xfe \t\r\n"  # the byte order marks of UTF-8 and UTF-16, and white space
 _ZERO_DATE = "0000"  # how WordPress begins the date of a post that has none
 
 
@@ -57,7 +59,7 @@ def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTa
             raise InputError(f"{file} is cut off. Export or download it again.")
         articles = _wordpress_posts(root) if kind == "wxr" else _sitemap_articles(file, root)
         for element, row in articles:
-            rows.add(element.sourceline or 1, row)
+            rows.add(line=element.sourceline or 1, row=row)
     if not rows.count and kind == "wxr":
         raise NoSuchColumn(f"{file} is a WordPress export without posts. Export it again, and choose Posts.")
     if not rows.count:

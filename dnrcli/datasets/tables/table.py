@@ -18,15 +18,18 @@ from dnrcli.datasets.tables.words import LOG_FILE, NEWS_FILE, NO_VALUE, holds_wo
 from dnrcli.errors import InputError, at_line
 
 Text = TypeVar("Text", pl.Series, pl.Expr)
-_ROUNDED_NUMBER = r"^\d([.,]\d+)?[eE]\+\d+$"  # as in 1.23E+11
+_ROUNDED_NUMBER = r"^\d([.,]\d+)?[eE]\+\d+$"  # a long number as a spreadsheet shortens it: 1.23E+11 or 1,23E+11
+_WITH_POINT_ZERO = r"^(\d+)\.0$"  # Matches 17.0. The group is 17.
 _ID_IN_LIST = r"""[^\s,;|\[\]"']+"""  # any text between separators, brackets and quotes
-_TIME_OF_DAY = r"^\s*\d\d?:\d\d"
+_TIME_OF_DAY = r"^\s*\d\d?:\d\d"  # a cell that starts like 9:30 or 09:30, without a date
 _SAMPLE_ROWS = 100
+# Both patterns include the wide forms that Chinese and Japanese use.
 _STRONG_SEPARATORS = r"[;|；]"  # in a cell that has one of these, a comma is ordinary text
 _COMMAS = r"[,，、]"
 
 
 def is_named_as_news(file: InputFile) -> bool:
+    """True for a name such as `articles.csv`, but not for `article_clicks.csv`."""
     return bool(re.match(NEWS_FILE, file.name)) and not holds_word(file.name, LOG_FILE)
 
 
@@ -49,7 +52,7 @@ class UserTable:
         return name in self.rows.columns
 
     def unused(self, dropped: Sequence[str] = ()) -> list[str]:
-        """The file's names of the columns that are not read. Those of our columns that were `dropped` count too."""
+        """The file's names of the columns that are not read. Our columns in `dropped` count as not read."""
         used = {theirs for ours, theirs in self.source.items() if ours not in dropped}
         used_prefixes = tuple(f"{name}." for name in used)  # if `items` is read, `items.id` is too
         return [
@@ -67,7 +70,7 @@ class UserTable:
         return self if keep.all() else replace(self, rows=self.numbered().rows.filter(keep))
 
     def error_at(self, row: int, cause: str) -> InputError:
-        """An error that names the place in the file of this row of `rows`."""
+        """An error about `self.rows[row]`. Its message says where that row is in the file."""
         if self.has("line"):
             return at_line(self.file, self.rows["line"][row], cause)
         row_in_file = self.rows["row"][row] if self.has("row") else row
@@ -76,9 +79,11 @@ class UserTable:
     def require(self, *names: str) -> None:
         """Raise NoSuchColumn if one of these columns is missing."""
         for name in names:
-            if self.has(name) or (name == "time" and self.has("date")):
+            date_can_stand_in = name == "time" and self.has("date")
+            if self.has(name) or date_can_stand_in:
                 continue
-            if given := self.rules.given(name):
+            given = self.rules.given(name)  # the headers that the user named for this column with --column
+            if given:
                 advice = f"It has no column {given[0]!r} either. Check --column {name}={given[0]}."
             else:
                 advice = f"It needs {', '.join(names)}. Map one with --column {name}=THEIRS."
@@ -137,7 +142,8 @@ class UserTable:
         if text.str.starts_with('["').any():  # JSON, whose ids may hold commas and spaces
             with suppress(pl.exceptions.PolarsError):
                 return text.replace("", "[]").str.json_decode(pl.List(pl.String)).list.drop_nulls()
-        return text.str.extract_all(_ID_IN_LIST).list.eval(_without_point_zero(pl.element()))
+        id_lists = text.str.extract_all(_ID_IN_LIST)
+        return id_lists.list.eval(_without_point_zero(pl.element()))
 
     def _cast(self, name: str, dtype: pl.DataType) -> pl.Series:
         try:
@@ -170,7 +176,7 @@ class UserTable:
 
 
 def _without_point_zero(ids: Text) -> Text:
-    return ids.str.replace(r"^(\d+)\.0$", "$1")
+    return ids.str.replace(_WITH_POINT_ZERO, "$1")
 
 
 def _split_list(cell: str) -> list[str]:

@@ -21,25 +21,32 @@ _MONTH_FIRST = "%m-%d-%Y"
 _DAY_FIRST = "%d-%m-%Y"
 _UNAMBIGUOUS_DATES = (_YEAR_FIRST, "%d %B %Y", "%B %d %Y", "%d-%B-%Y")
 _TIMES_OF_DAY = (" %H:%M:%S%.f", " %I:%M:%S %p", " %H:%M", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z", "")
-_STANDARD_SPELLINGS = (  # a pattern and its replacement, applied in this order
-    (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", ""),  # a weekday
-    (r"^(\d{4})(\d\d)(\d\d)[T _-](\d\d)(\d\d)(\d\d)(\D|$)", "$1-$2-$3 $4:$5:$6$7"),  # 20240131T093000
-    (r"^(\d{4})(\d\d)(\d\d)($|[ T])", "$1-$2-$3$4"),  # 20240131
-    (r"^(\d\d?)/([A-Za-z]+)/(\d{4}):", "$1-$2-$3 "),  # 31/Jan/2024:09:30, as in a web server's log
-    (r"^(\d+)[/.年](\d+)[/.月](\d+)日?", "$1-$2-$3"),  # other separators
-    (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-([7-9]\d)\b", "$1-19$2"),  # a year of two digits, from 70 to 99
-    (r"^(\d\d?-(?:\d\d?|[A-Za-z]+))-(\d\d)\b", "$1-20$2"),  # any other year of two digits
-    (r"(\d)(?:st|nd|rd|th)\b", "$1"),  # 31st
-    (r"(\d)T(\d)", "$1 $2"),  # the T of ISO 8601
-    (r"\s*(?:Z|UTC|GMT)$", ""),
-    (r"[,\s]+", " "),
-    (r" ([+-]\d\d:?\d\d)$", "$1"),  # a space before the zone
+_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*"  # Wed or Wednesday
+_COMPACT_DATE = r"(\d{4})(\d\d)(\d\d)"  # 20240131. The groups are the year, the month and the day.
+_COMPACT_TIME = r"(\d\d)(\d\d)(\d\d)"  # 093000. The groups are the hour, the minute and the second.
+_DAY_AND_MONTH = r"(\d\d?-(?:\d\d?|[A-Za-z]+))"  # 31-01, 01-31 or 31-Jan, as one group
+_ZONE = r"([+-]\d\d:?\d\d)"  # +01:00 or -0500, as one group
+# A pattern and its replacement, applied in this order. In a replacement, $1 is the pattern's first group.
+_STANDARD_SPELLINGS = (
+    (rf"^{_WEEKDAY},?\s+", ""),  # "Wed, 31 Jan" -> "31 Jan"
+    (rf"^{_COMPACT_DATE}[T _-]{_COMPACT_TIME}(\D|$)", "$1-$2-$3 $4:$5:$6$7"),  # 20240131T093000 -> 2024-01-31 09:30:00
+    (rf"^{_COMPACT_DATE}($|[ T])", "$1-$2-$3$4"),  # 20240131 -> 2024-01-31
+    (r"^(\d\d?)/([A-Za-z]+)/(\d{4}):", "$1-$2-$3 "),  # a web server's 31/Jan/2024:09:30 -> 31-Jan-2024 09:30
+    (r"^(\d+)[/.年](\d+)[/.月](\d+)日?", "$1-$2-$3"),  # 2024/1/31, 2024.1.31 or 2024年1月31日 -> 2024-1-31
+    (rf"^{_DAY_AND_MONTH}-([7-9]\d)\b", "$1-19$2"),  # 31-01-99 -> 31-01-1999, for the years 70 to 99
+    (rf"^{_DAY_AND_MONTH}-(\d\d)\b", "$1-20$2"),  # 31-01-24 -> 31-01-2024, for the other years
+    (r"(\d)(?:st|nd|rd|th)\b", "$1"),  # 31st -> 31
+    (r"(\d)T(\d)", "$1 $2"),  # 2024-01-31T09:30 -> 2024-01-31 09:30
+    (r"\s*(?:Z|UTC|GMT)$", ""),  # 09:30 UTC -> 09:30
+    (r"[,\s]+", " "),  # "Jan 31,  2024" -> "Jan 31 2024"
+    (rf" {_ZONE}$", "$1"),  # 09:30 +01:00 -> 09:30+01:00
 )
-_DOTTED_DATE = r"^\d\d?\.\d\d?\."  # 31.01.2024. Those who write dots put the day first.
-_DATE_WITHOUT_CENTURY = r"^\d\d[-/.]\d\d?[-/.]\d\d?(\D|$)"  # 24-03-01
+_DOTTED_DATE = r"^\d\d?\.\d\d?\."  # the start of 31.01.2024. People who write dots put the day first.
+_DATE_WITHOUT_CENTURY = r"^\d\d[-/.]\d\d?[-/.]\d\d?(\D|$)"  # 24-03-01 or 24/3/1, but not 24-03-2001
 _FIRST_FULL_YEAR = 1000  # a smaller year means that %Y has matched something else, such as a day
 
 # Times as numbers.
+_PLAIN_NUMBER = r"^\d+([.,]\d+)?$"  # 45322, 45322.4 or 45322,4
 _FORMAT_BY_DIGITS = {len("20240131093000"): "%Y%m%d%H%M%S", len("202401310930"): "%Y%m%d%H%M"}
 # This range spans less than a factor of 1000, so a number fits it in only one unit: seconds, milliseconds and so on.
 _LOWEST_UNIX_SECONDS = 10**8  # the year 1973
@@ -51,7 +58,7 @@ _SHEET_DAY_OF_1970 = 25_569
 _NO_DATE = "|".join(
     [
         NO_VALUE,  # its flag (?i) holds for the whole pattern
-        r"^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1)$",
+        r"^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1)$",  # a word, or 0, 0.0 or -1
         r"^-62135596800(?:000)?$",  # the year 1 as Unix time, which is Go's zero time
         r"^000[01][-/.]0[01][-/.]0[01]",  # 0000-00-00 or 0001-01-01
         r"^0?0[-/.]0?0[-/.]00",  # 00/00/0000
@@ -97,7 +104,7 @@ def _are_unix_times(text: pl.Series) -> bool:
 
 
 def _without_zero_times(times: pl.Series) -> pl.Series:
-    """Null for valid times that tools use as placeholders."""
+    """Replace by null the valid times that tools use as placeholders, such as 1970-01-01 00:00."""
     earliest = pl.lit(times).min()
     latest = pl.lit(times).max()
     first_and_last = pl.select(pl.concat([earliest, latest])).to_series()
@@ -175,13 +182,16 @@ def _refuse_if_year_may_be_first(text: pl.Series, times: pl.Series, has_dots: bo
         return
     dates = text.gather(rows)
     no_times = pl.repeat(None, len(dates), dtype=_DATETIME, eager=True)
-    year_first = _fill(no_times, _standardised("20" + dates), [_YEAR_FIRST])
+    with_century = _standardised("20" + dates)  # 24-03-01 becomes 2024-03-01
+    year_first = _fill(no_times, with_century, [_YEAR_FIRST])
     year_last = times.gather(rows)
     if year_first.has_nulls() or year_first.equals(year_last):
         return
     if not year_last.has_nulls():
         extra_days = _days_spanned(year_first) - _days_spanned(year_last)
-        if extra_days > 0 or (has_dots and extra_days == 0):
+        if extra_days > 0:
+            return
+        if extra_days == 0 and has_dots:
             return
     cause = f"{dates[0]!r} could begin or end with its year. Write the year in full, as in 2024-01-31 09:30."
     raise error_at(rows[0], cause)
@@ -213,10 +223,11 @@ def _from_numbers(text: pl.Series) -> pl.Series:
         if times is not None:
             return times
     else:
-        is_decimal = text.str.contains(r"^\d+([.,]\d+)?$").fill_null(False)
+        is_decimal = text.str.contains(_PLAIN_NUMBER).fill_null(False)
         numbers = text.set(~is_decimal, None).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if numbers.is_between(*_SHEET_DAYS).all():
-        seconds = ((pl.lit(numbers) - _SHEET_DAY_OF_1970) * DAY).round().cast(pl.Int64)
+        days_since_1970 = pl.lit(numbers) - _SHEET_DAY_OF_1970
+        seconds = (days_since_1970 * DAY).round().cast(pl.Int64)
         microseconds = seconds * MICROSECONDS
     else:
         microseconds = _unix_microseconds(pl.lit(numbers))
@@ -224,7 +235,10 @@ def _from_numbers(text: pl.Series) -> pl.Series:
 
 
 def _unix_microseconds(number: pl.Expr) -> pl.Expr:
-    """Null for a number that is too small or too large in every unit."""
+    """Convert a Unix time in seconds, milliseconds, microseconds or nanoseconds. The number's size tells its unit.
+
+    The result is null for a number that is too small or too large in every unit.
+    """
 
     def fits(units_per_second: int) -> pl.Expr:
         return number.is_between(_LOWEST_UNIX_SECONDS * units_per_second, _HIGHEST_UNIX_SECONDS * units_per_second)

@@ -12,10 +12,19 @@ from dnrcli.datasets.tables.nested import Row, is_objects
 from dnrcli.datasets.tables.table import UserTable
 
 _UNPUBLISHED_STATUSES = ("draft", "auto-draft", "pending", "private", "future", "trash", "inherit")
+# The types of post that are not articles. WordPress's own begin with wp_, and those of the plugin ACF with acf-.
 _OTHER_POST_TYPES = (
     r"^(attachment|page|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|wp_.*|acf-.*)$"
 )
-_SHORTCODE = re.compile(r"\[/?(?:caption|gallery|embed|audio|video|playlist)\b[^\[\]]*\]")
+_SHORTCODE = re.compile(  # Matches [gallery ids="1,2"] or [/caption].
+    r"""
+    \[ /?
+    (?:caption|gallery|embed|audio|video|playlist) \b
+    [^\[\]]*    # the attributes: any text without square brackets
+    \]
+    """,
+    re.VERBOSE,
+)
 
 
 def with_term_names(post: Row) -> Row:
@@ -42,7 +51,10 @@ def _embedded_names(post: Row, taxonomy: str) -> list[str]:
     embedded = post.get("_embedded")
     if not isinstance(embedded, dict):
         return []
-    terms = [term for group in _as_list(embedded.get("wp:term")) if is_objects(group) for term in group]
+    terms: list[Row] = []
+    for group in _as_list(embedded.get("wp:term")):
+        if is_objects(group):
+            terms += group
     return [markup.unescaped(str(term.get("name", ""))) for term in terms if term.get("taxonomy") == taxonomy]
 
 
@@ -51,7 +63,7 @@ def _as_list(value: object) -> list[object]:
 
 
 def published_posts(table: UserTable) -> UserTable:
-    """Drop drafts, pictures and menus from a WordPress table, and make its text plain. Any other is unchanged."""
+    """Drop drafts, pictures and menus from a WordPress table, and make its text plain. Other tables stay as is."""
     if table.is_log or not is_wordpress(table.header):
         return table
     is_hidden = pl.repeat(False, table.rows.height, eager=True)

@@ -11,15 +11,39 @@ LOG_FILE = r"(clicks?|impressions?|events?|interactions?|page_?views?)"
 LABELLED_ID = r".-[01]$"
 """A candidate with its label, as MIND writes it: N12-1 was clicked, and N12-0 was not."""
 
-# The first alternative is the empty text. The last is a phrase in brackets, such as `(not set)`.
-_NOTHING = r"|null|none|nil|nan|#?n/?a|<na>|\\n|-+|undefined|[(<\[](?:not set|not provided|none|null|blank|empty)[)>\]]"
+_OPENING_BRACKET = r"[(<\[]"
+_CLOSING_BRACKET = r"[)>\]]"
+_NOTHING = "|".join(
+    [
+        "",  # the empty text
+        "null|none|nil|nan",
+        "#?n/?a|<na>",  # NA, N/A, #N/A or <NA>
+        r"\\n",  # \N, which databases write for NULL
+        "-+",  # one or more dashes
+        "undefined",
+        f"{_OPENING_BRACKET}(?:not set|not provided|none|null|blank|empty){_CLOSING_BRACKET}",  # such as (not set)
+    ]
+)
 NO_VALUE = rf"(?i)^(?:{_NOTHING})$"
 """An empty cell, in any tool's spelling."""
-ANONYMOUS = (
-    rf"(?i)^(?:{_NOTHING}|-1|\?|false|[(<\[$]?(?:unknown|anon|anonym|anonymous|guest)(?:[ _-]?(?:user|visitor))?[)>\]]?"
-    r"|nobody|unset|not[ _-]?(?:set|available|logged[ _-]?in)|logged[ _-]?out|\(other\)|\[object object\]"
-    r"|0{8}(?:-?0{4}){3}-?0{12})$"  # a UUID of zeros
+
+_GAP = "[ _-]?"  # between two words: a space, an underscore, a dash or nothing
+_GUEST = f"(?:unknown|anon|anonym|anonymous|guest)(?:{_GAP}(?:user|visitor))?"  # such as guest or anonymous_user
+_OPENING_BRACKET_OR_DOLLAR = r"[(<\[$]"
+_NOBODY = "|".join(
+    [
+        _NOTHING,
+        r"-1|\?|false",
+        f"{_OPENING_BRACKET_OR_DOLLAR}?{_GUEST}{_CLOSING_BRACKET}?",  # such as guest, (unknown) or $anonymous
+        "nobody|unset",
+        f"not{_GAP}(?:set|available|logged{_GAP}in)",
+        f"logged{_GAP}out",
+        r"\(other\)",  # Google Analytics writes this for values that it has merged
+        r"\[object object\]",  # JavaScript's text for an object
+        "0{8}(?:-?0{4}){3}-?0{12}",  # a UUID of zeros, with or without its dashes
+    ]
 )
+ANONYMOUS = rf"(?i)^(?:{_NOBODY})$"
 """An id that stands for an anonymous reader. Python and polars both accept this pattern."""
 
 
@@ -46,4 +70,6 @@ EVENTS = CLICK_EVENTS | READ_EVENTS | SHOWN_EVENTS | OTHER_EVENTS
 
 def holds_word(name: str, pattern: str) -> bool:
     """Whether `pattern` matches a whole word of the name: `app-clicks.csv` holds `app` and `clicks`, but not `lick`."""
-    return re.search(rf"(?<![a-z]){pattern}(?![a-z])", name.lower()) is not None
+    no_letter_before = "(?<![a-z])"
+    no_letter_after = "(?![a-z])"
+    return re.search(no_letter_before + pattern + no_letter_after, name.lower()) is not None
