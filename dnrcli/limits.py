@@ -9,13 +9,13 @@ LINE_BYTES = 16 * _MIB
 CANDIDATES = 100_000  # in one impression
 TABLE_BYTES = 8 * _GIB  # of a news or clicks table, which is read whole
 SHEET_CELLS = 50_000_000  # of a spreadsheet, from A1 to its last row and column
-SHEET_EMPTY_CELLS = 10_000_000
+SHEET_EMPTY_CELLS = 10_000_000  # among those cells
 
 # Compressed files. The ratio stops a small file that would unpack to a huge one.
 UNPACKED_BYTES = 32 * _GIB  # of one file in a zip or gzip
 PACKING_RATIO = 100  # a file may unpack to this many times its own size
 PACKED_BYTES = 64 * _MIB  # up to this unpacked size, the ratio is not checked
-PACKED_ROWS = 5_000_000  # above this, a Parquet file may have at most PACKING_RATIO rows for each of its bytes
+PACKED_ROWS = 5_000_000  # a Parquet file with more rows than this may have at most PACKING_RATIO rows per byte
 
 # Feeds
 FEED_BYTES = 256 * _MIB  # of a feed's file
@@ -25,7 +25,7 @@ FEED_ITEMS = 10_000  # in one subscribed feed
 FEED_CHARACTERS = 10_000_000  # of text in one subscribed feed, without markup
 FEED_MARKS = 2_000_000  # tags, attributes and character references in one subscribed feed
 
-# Tags
+# The tagging of articles: the pictures that are read, and the graph that links the tags
 PICTURE_PIXELS = 80_000_000
 GRAPH_EDGES = 50_000_000
 
@@ -33,7 +33,7 @@ GRAPH_EDGES = 50_000_000
 BODY_BYTES = 8 * _MIB  # of one request
 ALL_BODIES_BYTES = 128 * _MIB  # of all requests in progress together
 SMALL_BODY_BYTES = 64 * _KIB  # a body this small is accepted even when ALL_BODIES_BYTES is reached
-HEADER_BYTES = _MIB
+HEADER_BYTES = _MIB  # of one request's HTTP headers
 REQUEST_SECONDS = 20.0  # to receive the headers, and again to receive the body
 POSTED_ROWS = 10_000  # events or articles in one request
 RANKED = 1000  # articles in one request to /rank

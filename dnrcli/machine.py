@@ -24,10 +24,12 @@ THREAD_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
 That makes training five times slower when anything else runs on the machine.
 """
 
-_M_TRIM_THRESHOLD = -1  # glibc's numbers for these two options
+# The numbers by which glibc's `mallopt` names two of its options.
+_M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _LARGEST_KEPT_BLOCK = 128 * 2**20
 _MOST_KEPT_BYTES = 512 * 2**20
+_PEAK_KILOBYTES = r"VmHWM:\s*(\d+)"  # Linux writes a process's peak resident memory as `VmHWM:  1234 kB`.
 
 
 def check_device(name: str) -> str:
@@ -41,7 +43,8 @@ def choose_device(name: str = "auto") -> "torch.device":
     import torch
 
     name = check_device(name)
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    falls_back_to_cpu = name == "auto" and not torch.cuda.is_available()
+    if name == "cpu" or falls_back_to_cpu:
         return torch.device("cpu")
     _, _, given_index = name.partition(":")
     index = int(given_index or os.environ.get("LOCAL_RANK", "0"))  # torchrun sets LOCAL_RANK for each process
@@ -56,7 +59,7 @@ def choose_device(name: str = "auto") -> "torch.device":
 
 @cache
 def _has_kernels(index: int) -> bool:
-    """Whether torch can compute on this card. It lists even one that is too old or too new for it, so we try it."""
+    """Whether torch can compute on this GPU. Torch also lists GPUs that it does not support, so we try a sum."""
     import torch
 
     try:
@@ -85,7 +88,8 @@ def reproducible(device: "torch.device", seed: int) -> Iterator[None]:
                 warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
             )
             torch.use_deterministic_algorithms(True, warn_only=True)
-            # In this mode torch would fill each new tensor with NaN, which costs one launch of a kernel each.
+            # In this mode torch would fill each new tensor with NaN, which costs one kernel launch per tensor.
+            # We turn that off, and restore the caller's value on exit.
             filling = torch.utils.deterministic
             stack.callback(setattr, filling, "fill_uninitialized_memory", filling.fill_uninitialized_memory)  # type: ignore[attr-defined]
             filling.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -123,21 +127,23 @@ def reuse_memory() -> None:
 
     This holds for the whole process and cannot be undone, so only dnr's own programs call it.
     """
-    if mallopt := _glibc("mallopt"):
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
-        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
+    mallopt = _glibc("mallopt")
+    if mallopt:
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)  # a larger block goes back to the system when it is freed
+        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)  # the heap shrinks only when this much of its end is free
 
 
 def release_memory() -> None:
     """Return glibc's freed blocks to the system. Call this before work that needs blocks of other sizes."""
-    if trim := _glibc("malloc_trim"):
-        trim(0)
+    trim = _glibc("malloc_trim")
+    if trim:
+        trim(0)  # 0 is the number of spare bytes to keep
 
 
 def yield_the_processor(task: int) -> None:
     """Let a process or a thread, and the threads that it starts, run only when no other needs the processor.
 
-    `task` is the id that the system has for it.
+    `task` is the operating system's id of that process or thread.
     """
     if sys.platform == "linux":
         with suppress(OSError):
@@ -145,13 +151,14 @@ def yield_the_processor(task: int) -> None:
 
 
 def peak_megabytes() -> float:
+    """The most physical memory that this process has used so far."""
     status = Path("/proc/self/status")
     if sys.platform == "win32":
         import psutil
 
         return psutil.Process().memory_info().peak_wset / 2**20
     if status.exists():  # Linux's getrusage would count the parent's memory too
-        (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status.read_text())
+        (kilobytes,) = re.findall(_PEAK_KILOBYTES, status.read_text())
         return int(kilobytes) / 1024
     import resource
 

@@ -15,11 +15,14 @@ from dnrcli.errors import InputError
 NAMES = ("diversity", "novelty", "coverage", "calibration")
 OF_CATEGORIES = ("diversity", "calibration")  # These need the articles' categories.
 OF_ALL_LISTS = ("coverage",)  # This is not a mean of independent impressions, so it has no interval and no test.
-_CLICKS_AT_ONCE = 2**22  # of the histories
+_CLICKS_AT_ONCE = 2**22  # Calibration takes the histories in batches of about this many clicks.
 
 
 def measure(name: str, top: Ragged, past: Past) -> np.ndarray:
-    """A value for each impression of `past`, or NaN where there is none. `top` has each one's best articles."""
+    """A value for each impression of `past`, or NaN where there is none.
+
+    `past` is the split that is measured. `top` has a list for each of its impressions: the best-ranked articles.
+    """
     has_categories = past.catalogue.topic.any()  # NO_TOPIC is 0
     if name in OF_CATEGORIES and not has_categories:
         raise InputError(f"{name} goes by the articles' categories, and this dataset has none.")
@@ -33,7 +36,8 @@ def diversity(top: Ragged, past: Past) -> np.ndarray:
     counts = _category_counts(top, past)
     length = counts.sum(axis=1)
     # Ordered pairs. An article with itself is a pair of one category, so the subtraction removes those too.
-    differing_pairs = length**2 - counts.multiply(counts).sum(axis=1)
+    pairs_of_one_category = counts.multiply(counts).sum(axis=1)
+    differing_pairs = length**2 - pairs_of_one_category
     all_pairs = length**2 - length
     return differing_pairs / all_pairs
 
@@ -44,9 +48,10 @@ def novelty(top: Ragged, past: Past) -> np.ndarray:
     This is the self-information of a click on the article, divided by the highest that is possible.
     """
     shown = past.impressions
-    clicks = np.bincount(shown.candidates.values[shown.labels.values], minlength=len(past.catalogue))
-    per_article = 1 - np.log1p(clicks[top.values]) / np.log1p(clicks.sum())
-    return top.with_values(per_article).sums() / top.lengths
+    clicked_articles = shown.candidates.values[shown.labels.values]
+    clicks = np.bincount(clicked_articles, minlength=len(past.catalogue))  # by article number
+    popularity = np.log1p(clicks[top.values]) / np.log1p(clicks.sum())  # from 0 to 1, for each article of each list
+    return top.with_values(1 - popularity).sums() / top.lengths
 
 
 def coverage(top: Ragged, past: Past) -> np.ndarray:
@@ -54,41 +59,49 @@ def coverage(top: Ragged, past: Past) -> np.ndarray:
 
     Each such article counts once. Its credit is divided among the lists that have it.
     """
+    # A click log has no shown lists, so it offers a pool of recent articles. `named_articles` includes that pool, and
     # `newest=0` leaves out the articles that are only in histories.
     offered = past.named_articles(newest=0) if past.is_click_log else np.unique(past.impressions.candidates.values)
     lists_per_article = np.bincount(top.values)
     credit = top.with_values(1 / lists_per_article[top.values]).sums()
-    return credit * len(top) / len(offered)
+    return credit * len(top) / len(offered)  # Taking the mean will divide by `len(top)` again.
 
 
 def calibration(top: Ragged, past: Past) -> np.ndarray:
     """One minus the Jensen-Shannon divergence, in bits, between the categories of the list and of the history."""
     history = past.impressions.history
     values = []
-    for span in spans(history.lengths + 1, _CLICKS_AT_ONCE):  # + 1, so that empty histories fill a span too
+    # A span is a slice of the impressions. The + 1 limits its length even if the histories are empty.
+    for span in spans(history.lengths + 1, _CLICKS_AT_ONCE):
+        # Both are [impressions, categories].
         listed = _as_shares(_category_counts(top.take(span), past))
         read = _as_shares(_category_counts(history.take(span).lists(), past))
-        divergence = _entropy((listed + read) / 2) - (_entropy(listed) + _entropy(read)) / 2
+        mixture = (listed + read) / 2
+        mean_entropy = (_entropy(listed) + _entropy(read)) / 2
+        divergence = _entropy(mixture) - mean_entropy
         both_have_categories = (listed.sum(axis=1) > 0) & (read.sum(axis=1) > 0)
         values.append(np.where(both_have_categories, 1 - divergence, np.nan))
     return np.concatenate(values)
 
 
 def _category_counts(articles: Ragged, past: Past) -> sparse.csr_array:
-    """[lists, categories]: how many articles of each list are in each category. Those without one are left out."""
+    """[lists, categories]: how many articles of each list are in each category. Articles without one are ignored."""
     topics = articles.with_values(past.catalogue.topic[articles.values])
     topics = topics.where(topics.values != NO_TOPIC)
     shape = (len(topics), len(past.catalogue.topics))
-    counts = sparse.csr_array((np.ones(len(topics.values)), topics.values, topics.offsets), shape)
+    ones = np.ones(len(topics.values))  # Each article puts a 1 in its list's row and its category's column.
+    counts = sparse.csr_array((ones, topics.values, topics.offsets), shape)
     counts.sum_duplicates()
     return counts
 
 
 def _as_shares(counts: sparse.csr_array) -> sparse.csr_array:
     """Each row divided by its sum. An empty row stays empty."""
-    return sparse.diags_array(1 / np.maximum(counts.sum(axis=1), 1)) @ counts
+    row_sums = np.maximum(counts.sum(axis=1), 1)
+    return sparse.diags_array(1 / row_sums) @ counts
 
 
 def _entropy(shares: sparse.csr_array) -> np.ndarray:
-    """Of each row, in bits."""
-    return Ragged(-shares.data * np.log2(shares.data), shares.indptr).sums()
+    """The entropy of each row, in bits."""
+    terms = -shares.data * np.log2(shares.data)  # one for each share that is not zero
+    return Ragged(terms, offsets=shares.indptr).sums()

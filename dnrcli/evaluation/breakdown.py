@@ -21,7 +21,7 @@ TOP = 5
 _CATEGORY_GROUPS = 5  # A dataset without a domain gets a group for each of its most clicked categories.
 _HISTORY_LENGTHS = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-50": (21, 50), "51+": (51, np.inf)}
 
-# For the example. We prefer an impression with this long a history and this many candidates.
+# These are for `Breakdown.example`. It prefers an impression with at least this many past clicks and candidates.
 _GOOD_HISTORY = 4
 _GOOD_CANDIDATES = 3 * TOP
 _HISTORY_SHOWN = 8
@@ -32,7 +32,7 @@ _CLICKS_SHOWN = 3
 class ExampleArticle:
     title: str
     topic: str
-    inside: bool  # whether it is in the dataset's domain
+    inside: bool  # whether it is in the dataset's domain: the subject, such as sports, to which a dataset is limited
     clicked: bool
 
 
@@ -85,11 +85,14 @@ class Breakdown:
         return _group_means(self.groups, mean_of_seeds, metrics)
 
     def beyond_accuracy(self, model: str) -> dict[str, float]:
-        """Of the model's top five: the metrics that this dataset allows, and the share that is in its domain."""
-        tops = self.tops[model]
+        """Metrics such as diversity for the model's top five, and the share of those articles in the domain."""
+        tops = self.tops[model]  # one for each seed
         has_categories = (self.catalogue.topic != NO_TOPIC).any()
         names = [name for name in beyond.NAMES if has_categories or name not in beyond.OF_CATEGORIES]
-        measured = {name: np.concatenate([beyond.measure(name, top, self.test) for top in tops]) for name in names}
+        measured = {}
+        for name in names:
+            values_by_seed = [beyond.measure(name, top, self.test) for top in tops]
+            measured[name] = np.concatenate(values_by_seed)
         if self.catalogue.inside.any():
             measured["in the domain"] = np.concatenate([self.catalogue.inside[top.values] for top in tops])
         return {name: float(np.nanmean(values)) for name, values in measured.items() if not np.isnan(values).all()}
@@ -105,7 +108,10 @@ class Breakdown:
         row = int(np.random.default_rng(0).choice(best_rows))
         is_clicked = shown.labels[row]
         clicked = shown.candidates[row][is_clicked]
-        history = shown.history.take(slice(row, row + 1))
+        only_this_row = slice(row, row + 1)
+        history = shown.history.take(only_this_row)
+        reader_id = catalogue.readers.names_of(shown.user[only_this_row]).item()
+        main_topics = catalogue.interests(history).values
 
         def described(articles: np.ndarray) -> list[ExampleArticle]:
             return [
@@ -120,9 +126,9 @@ class Breakdown:
 
         tops_of_first_seed = {model: self.tops[model][0] for model in models}
         return Example(
-            user=catalogue.readers.names_of(shown.user[row : row + 1]).item() or "(anonymous)",
-            interest=catalogue.topics.names_of(catalogue.interests(history).values).to_list(),
-            history=described(history.lists(_HISTORY_SHOWN).values),
+            user=reader_id or "(anonymous)",
+            interest=catalogue.topics.names_of(main_topics).to_list(),
+            history=described(history.lists(newest=_HISTORY_SHOWN).values),
             clicked=described(np.sort(clicked)[:_CLICKS_SHOWN]),
             tops={model: described(tops[row]) for model, tops in tops_of_first_seed.items()},
         )
@@ -147,7 +153,7 @@ def _by_history_length(test: Past) -> Groups:
 
 
 def _by_seen_in_training(train: Past, test: Past) -> Groups:
-    """By whether the training split has the reader, and whether it has all the clicked articles."""
+    """Group the impressions by whether training saw their reader, and by whether it saw all their clicked articles."""
     shown = test.impressions
     seen_user = np.isin(shown.user, train.impressions.user) & (shown.user >= 0)  # an anonymous reader is negative
     is_unseen = ~np.isin(shown.candidates.values, train.named_articles())  # for each candidate
@@ -162,13 +168,14 @@ def _by_seen_in_training(train: Past, test: Past) -> Groups:
 
 
 def _by_domain(test: Past) -> Groups:
-    """By whether a click is in the dataset's domain. Without a domain, by the most clicked categories."""
+    """Group the impressions by whether they have a click in the domain. Without a domain, group them by category."""
     catalogue = test.catalogue
     clicked = test.impressions.candidates.where(test.impressions.labels.values)
     if catalogue.domain.name:
-        inside = clicked.with_values(catalogue.inside[clicked.values]).sums() > 0
+        is_click_inside = catalogue.inside[clicked.values]  # for each click
+        inside = clicked.with_values(is_click_inside).sums() > 0  # for each impression
         return {"Click in the domain": inside, "Click outside the domain": ~inside}
-    categories = catalogue.category[clicked.values]
+    categories = catalogue.category[clicked.values]  # for each click
     clicks_per_category = np.bincount(categories[categories != NO_TOPIC])
     most_clicked = np.argsort(-clicks_per_category, kind="stable")[:_CATEGORY_GROUPS].tolist()
     groups = {}

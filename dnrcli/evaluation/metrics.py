@@ -16,10 +16,11 @@ from dnrcli.evaluation import beyond
 
 DEFAULT = ("auc", "mrr", "ndcg@5", "ndcg@10")
 _WITH_CUTOFF = ("mrr", "ndcg", "hit", "f1", *beyond.NAMES)
-_CUTOFF = r"[1-9]\d{0,5}"
-_METRIC = re.compile(rf"auc|mrr|({'|'.join(_WITH_CUTOFF)})@{_CUTOFF}")
+_KIND = "|".join(_WITH_CUTOFF)
+_CUTOFF = r"[1-9]\d{0,5}"  # from 1 to 999999
+_METRIC = re.compile(rf"auc|mrr|({_KIND})@{_CUTOFF}")  # such as auc or ndcg@10
 _CANDIDATES_AT_ONCE = 1_000_000
-_SCORE_BITS = 32  # of a sort key. The impression's number is in the bits above them.
+_SCORE_BITS = 32  # A sort key has the score in this many low bits, and the impression's number in the bits above.
 _ALL_BUT_SIGN = 0x7FFFFFFF  # the lower 31 bits
 
 
@@ -40,7 +41,7 @@ def kind_and_cutoff(metric: str) -> tuple[str, int]:
 
 
 def depth(names: Sequence[str]) -> int:
-    """How many of each list's best articles these metrics need. Only those beyond accuracy need any."""
+    """How many of each list's best articles these metrics need. It is 0 for metrics of accuracy."""
     return max((cutoff for kind, cutoff in map(kind_and_cutoff, names) if kind in beyond.NAMES), default=0)
 
 
@@ -93,13 +94,14 @@ def _descending_keys(scores: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         as_float32 = scores.astype(np.float32) + np.float32(0)  # Adding 0 turns -0.0 into 0.0.
     if scores.dtype != np.float32 and (as_float32 != scores).any():
-        # float32 would make false ties, so we pay for a sort.
+        # Rounding to float32 would make different scores equal. So we number the scores by a sort, which is slower.
         _, ascending = np.unique(scores, return_inverse=True)
         return len(scores) - ascending
     # Read as integers, positive floats are in order already. Negative ones are in reverse, until we flip their bits.
     bits = as_float32.view(np.int32)
-    ones_if_negative = bits >> 31
-    ascending = bits ^ (ones_if_negative & _ALL_BUT_SIGN)
+    ones_if_negative = bits >> 31  # the shift copies the sign into all 32 bits
+    bits_to_flip = ones_if_negative & _ALL_BUT_SIGN
+    ascending = bits ^ bits_to_flip
     return np.iinfo(np.int32).max - ascending.astype(np.int64)
 
 
@@ -110,16 +112,19 @@ class _ClickRanks:
     impression: np.ndarray  # [clicks]
     above: np.ndarray  # [clicks]: how many candidates score higher
     tied: np.ndarray  # [clicks]: how many score the same, including the click itself
-    clicks_tied_before: np.ndarray  # [clicks]: how many of those are clicks that come earlier in these arrays
+    clicks_tied_before: np.ndarray  # [clicks]: how many of the tied candidates are clicks earlier in these arrays
     lengths: np.ndarray  # [impressions]: the number of candidates
 
     @classmethod
     def of(cls, labels: Ragged, scores: np.ndarray) -> "_ClickRanks":
         # One sort of these keys orders the candidates by impression, and then by falling score.
-        keys = (labels.rows() << _SCORE_BITS) | _descending_keys(scores)
-        click_keys = np.sort(keys[labels.values.astype(bool, copy=False)])
+        impression_of_candidate = labels.rows()
+        keys = (impression_of_candidate << _SCORE_BITS) | _descending_keys(scores)
+        is_clicked = labels.values.astype(bool, copy=False)
+        click_keys = np.sort(keys[is_clicked])
         keys.sort()
         impression = click_keys >> _SCORE_BITS
+        # For each click: where the candidates with its score start and stop in the sorted `keys`.
         tie_start = keys.searchsorted(click_keys)
         tie_stop = keys.searchsorted(click_keys, "right")
         first_click_of_tie = click_keys.searchsorted(click_keys)
@@ -146,12 +151,13 @@ class _ClickRanks:
             best_rank_sum = clicks * (clicks + 1) / 2
             rank_sum = self._expected_gain(ranks)
             wrong_pairs = rank_sum - best_rank_sum  # each unclicked candidate above a click adds 1 to the sum
-            return 1 - wrong_pairs / (clicks * (self.lengths - clicks))
+            all_pairs = clicks * (self.lengths - clicks)  # of a click and an unclicked candidate
+            return 1 - wrong_pairs / all_pairs
         if kind == "mrr":
             return self._expected_gain(in_top / ranks) / clicks
         if kind == "ndcg":
             gains = in_top / np.log2(ranks + 1)
-            best_gain = gains.cumsum()[clicks - 1]
+            best_gain = gains.cumsum()[clicks - 1]  # for each impression, if its clicks took the first ranks
             return self._expected_gain(gains) / best_gain
         if kind == "f1":
             clicks_in_top = self._expected_gain(in_top)
@@ -164,8 +170,9 @@ class _ClickRanks:
 
         A tied click gets the mean gain of the ranks that its tie covers.
         """
-        cumulative = np.concatenate([[0], gains.cumsum()])
-        click_gains = (cumulative[self.above + self.tied] - cumulative[self.above]) / self.tied
+        cumulative = np.concatenate([[0], gains.cumsum()])  # item `n` is the sum of the first `n` gains
+        gain_of_tie = cumulative[self.above + self.tied] - cumulative[self.above]
+        click_gains = gain_of_tie / self.tied
         return np.bincount(self.impression, weights=click_gains, minlength=len(self.lengths))
 
     def _chance_of_hit(self, cutoff: int) -> np.ndarray:
@@ -173,7 +180,9 @@ class _ClickRanks:
 
         The clicks of a tie draw their places one after another. A click misses if it draws a place outside the top.
         """
-        places_outside = np.clip(self.above + self.tied - cutoff, 0, self.tied)
+        last_rank_of_tie = self.above + self.tied
+        places_outside = np.clip(last_rank_of_tie - cutoff, 0, self.tied)
+        # We need the chance that all clicks miss. So the earlier clicks of the tie have each taken a place outside.
         free_places_outside = np.maximum(places_outside - self.clicks_tied_before, 0)
         free_places = self.tied - self.clicks_tied_before
         log_miss = np.log(free_places_outside / free_places)

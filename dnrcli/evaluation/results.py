@@ -48,7 +48,7 @@ def summarise(
         auc_sd               the standard deviation between seeds, if any run has several
         auc_p                the p-value against `reference`, or else against the best run, if there are several runs
     """
-    first_seed = runs[0].values[0]
+    first_seed = runs[0].values[0]  # Any run and seed would do, because only the labels decide what is measured.
     measured = is_measured(first_seed)
     if not measured.any():
         raise InputError("No impression of this split has both a click and an unclicked candidate.")
@@ -60,12 +60,14 @@ def summarise(
     # `single_checkpoint` warns that another seed could give other figures, and that only one was tried.
     rows = {run.name: {"name": run.name, **shared, "single_checkpoint": run.seeded and run.seeds == 1} for run in runs}
 
-    usual_uncertainty = Uncertainty(users[measured])
+    usual_uncertainty = Uncertainty(users[measured])  # It gives intervals and p-values. Most metrics can share it.
     for column, metric in enumerate(metrics):
         # An impression counts only if it has a value in every seed of every run. Some metrics have fewer such
         # impressions than AUC has. For example, calibration needs a history.
-        has_value_by_run = [~np.isnan(run.values[:, :, column]).any(axis=0) for run in runs]
-        has_value = np.all(has_value_by_run, axis=0)
+        has_value = np.ones(len(measured), bool)  # for each impression
+        for run in runs:
+            is_missing = np.isnan(run.values[:, :, column])  # [seeds, impressions]
+            has_value &= ~is_missing.any(axis=0)
         if not has_value.any():
             raise InputError(f"No impression of this split has a value of {metric}.")
         uncertainty = usual_uncertainty if (has_value == measured).all() else Uncertainty(users[has_value])
@@ -92,7 +94,8 @@ def _summarise_metric(
     summaries = {}
     for name, values in runs.items():
         summary: Row = {metric: float(values.mean()), f"{metric}_low": None, f"{metric}_high": None}
-        if can_be_tested and (interval := uncertainty.interval(values)):
+        interval = uncertainty.interval(values) if can_be_tested else None
+        if interval:
             low, high = np.clip(interval, 0, 1).tolist()
             summary[f"{metric}_low"] = low
             summary[f"{metric}_high"] = high

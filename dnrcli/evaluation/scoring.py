@@ -35,7 +35,8 @@ class Scored:
     articles: Ragged  # each impression's candidates; on a click log, the top of its list, best first
     scores: np.ndarray  # one for each of `articles.values`
     # Only a click log has the next two.
-    # [clicks, 3]. The columns count the pool's other articles: those above the clicked one, those tied with it, all.
+    # `ranks` is [clicks, 3]. Its columns count the pool's other articles: how many rank above the clicked one, how many
+    # are tied with it, and how many there are in all.
     ranks: np.ndarray | None = None
     returning: np.ndarray | None = None  # whether the site knew a history of each click's reader
 
@@ -73,16 +74,18 @@ class Scored:
         tie_breaks = np.random.default_rng(0).random(len(self.scores), np.float32)
         table = pl.DataFrame({"row": self.articles.rows(), "minus_score": -self.scores, "tie_break": tie_breaks})
         order = table.select(pl.arg_sort_by("row", "minus_score", "tie_break")).to_series().to_numpy()
-        return _first(self.articles.with_values(self.articles.values[order]), count)
+        best_first = self.articles.with_values(self.articles.values[order])
+        return _first(best_first, count)
 
 
 def _first(lists: Ragged, count: int) -> Ragged:
+    """The first `count` items of each list."""
     return lists.where(lists.places() < count)
 
 
 def require_finite(scores: np.ndarray) -> np.ndarray:
     """Returns `scores` if all are finite. They are one list, or [requests, pool]."""
-    # If one row was broadcast to all requests, `without_broadcast` gives only that row. It removes no other rows.
+    # A model may broadcast one row of scores to all requests. Then `without_broadcast` lets us check it only once.
     to_check = scores if scores.ndim == 1 else without_broadcast(scores)
     if not np.isfinite(to_check).all():
         raise NotFinite
@@ -106,7 +109,7 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
         scores = require_finite(session.score_pool(requests, question.pool))
         request_of_click = np.arange(len(requests))  # Click `n` belongs to request `n`.
         clicked = impressions.candidates.values[question.rows]  # Here an impression's one candidate is its click.
-        ranks[question.rows] = rank_clicks(
+        ranks[question.rows] = rank_clicks(  # `question.rows` says which impressions the batch holds
             scores=scores,
             pool=question.pool,
             skipped=requests.history,
@@ -127,13 +130,14 @@ def measurable_sample(past: Past, most: int | None) -> Past | None:
         sample = shown.sample(most)
     else:
         usable_rows = np.flatnonzero(metrics.usable(shown.labels))
-        sample = shown.take(usable_rows[fixed_sample(len(usable_rows), most)])
+        sampled_places = fixed_sample(len(usable_rows), most)
+        sample = shown.take(usable_rows[sampled_places])
     return Past(past.catalogue, past.events, sample) if len(sample) else None
 
 
 def affordable_clicks(past: Past, seconds_per_candidate: float, seconds: float) -> int:
     """How many clicks of a click log a model can rank in about `seconds`. We go by the size of the last pool."""
-    assert past.events.pool_seconds is not None
+    assert past.events.pool_seconds is not None  # A pool has the articles that were clicked in this many seconds.
     if not len(past.impressions):
         return _FEWEST_CLICKS
     end = int(past.impressions.time[-1])

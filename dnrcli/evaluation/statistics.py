@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr as t_distribution
 from scipy.special import stdtrit as t_quantile
 
-SIGNIFICANCE_LEVEL = 0.05  # of significance; it gives 95% intervals
+SIGNIFICANCE_LEVEL = 0.05  # It gives 95% intervals.
 _NEGLIGIBLE = 1e-24  # A smaller variance is only rounding.
 _SMALLEST_P = 1e-300  # so that its logarithm is finite
 _BISECTIONS = 60
@@ -38,11 +38,14 @@ class Uncertainty:
         """`users` has the reader of each impression. A negative one is anonymous, and counts as a separate reader."""
         distinct_negatives = -1 - np.arange(len(users))
         users = np.where(users < 0, distinct_negatives, users)
-        _, self._reader_of, self._impressions_per_reader = np.unique(users, return_inverse=True, return_counts=True)
+        _, reader_of_impression, counts = np.unique(users, return_inverse=True, return_counts=True)
+        self._reader_of = reader_of_impression  # the readers are numbered from 0
+        self._impressions_per_reader = counts
         self.readers = len(self._impressions_per_reader)
 
     def standard_error(self, values: np.ndarray) -> float:
-        return float(np.sqrt(_total(self._variances(values))))
+        variance = _total(self._variances(values))
+        return float(np.sqrt(variance))
 
     def interval(self, values: np.ndarray) -> tuple[float, float] | None:
         """The 95% interval of the mean. None if there is only one reader, or if the values do not vary."""
@@ -70,7 +73,8 @@ class Uncertainty:
         The best was chosen after seeing the results. So the correction must count all pairs of models.
         """
         pairs = list(combinations(models, 2))
-        corrected = holm(np.array([self.paired_p(models[first], models[second]) for first, second in pairs]))
+        uncorrected = [self.paired_p(models[first], models[second]) for first, second in pairs]
+        corrected = holm(np.array(uncorrected))
         p_values = {}
         for (first, second), p_value in zip(pairs, corrected.tolist(), strict=True):
             if first == best:
@@ -82,7 +86,8 @@ class Uncertainty:
     def against_reference(self, reference: str, models: Mapping[str, np.ndarray]) -> dict[str, float]:
         """Each other model's p-value against `reference`. That was named in advance, so only its pairs count."""
         others = [name for name in models if name != reference]
-        corrected = holm(np.array([self.paired_p(models[reference], models[name]) for name in others]))
+        uncorrected = [self.paired_p(models[reference], models[name]) for name in others]
+        corrected = holm(np.array(uncorrected))
         return dict(zip(others, corrected.tolist(), strict=True))
 
     def _variances(self, first: np.ndarray, second: np.ndarray | None = None) -> list[Variance]:
@@ -102,8 +107,10 @@ class Uncertainty:
         the square root corrects this.
         """
         impressions = len(per_impression)
-        sums = np.bincount(self._reader_of, weights=per_impression - per_impression.mean())
-        return sums / impressions / np.sqrt(1 - self._impressions_per_reader / impressions)
+        deviations = per_impression - per_impression.mean()
+        sum_per_reader = np.bincount(self._reader_of, weights=deviations)
+        share_per_reader = self._impressions_per_reader / impressions
+        return sum_per_reader / impressions / np.sqrt(1 - share_per_reader)
 
     def _between_readers(self, per_impression: np.ndarray) -> Variance:
         squares = self._residuals(per_impression) ** 2
@@ -118,7 +125,8 @@ class Uncertainty:
     def _between_seeds(self, runs: Sequence[np.ndarray]) -> Variance:
         """The variance that the choice of seeds adds. `runs` has the values of one model, or of two.
 
-        Part of the spread between seeds is noise that the variance between readers has already. We subtract it.
+        Seeds differ partly by chance on each reader. The variance between readers already counts that noise, so we
+        subtract it here.
         """
         spreads = []
         noise = 0.0
@@ -132,6 +140,7 @@ class Uncertainty:
         total = _total(spreads)
         if total - noise < _NEGLIGIBLE:
             return _NO_VARIANCE
+        # This is Satterthwaite's formula for the degrees of freedom of a sum of variances.
         satterthwaite = total**2 / sum(spread.value**2 / spread.degrees_of_freedom for spread in spreads)
         return Variance(total - noise, degrees_of_freedom=satterthwaite)
 
@@ -148,14 +157,18 @@ def _half_width(variances: Sequence[Variance], level: float) -> float:
     holds the true mean in as few as 91% of the cases.
     """
     total = _total(variances)
-    quantile = sum(-t_quantile(part.degrees_of_freedom, level / 2) * part.value / total for part in variances)
+    quantile = 0.0
+    for part in variances:
+        upper_quantile = -t_quantile(part.degrees_of_freedom, level / 2)  # the distribution is symmetric
+        quantile += upper_quantile * part.value / total
     return float(quantile * np.sqrt(total))
 
 
 def _level_that_reaches(variances: Sequence[Variance], difference: float) -> float:
     """The p-value: the level at which the interval's half width equals `difference`.
 
-    Each part's degrees of freedom give a p-value, and the answer lies between those. We bisect its logarithm.
+    A t-test with one part's degrees of freedom gives a p-value. The answer lies between the smallest and the largest of
+    these p-values. We find it by bisection, on a logarithmic scale.
     """
     t_statistic = difference / np.sqrt(_total(variances))
     p_values = [2 * t_distribution(part.degrees_of_freedom, -t_statistic) for part in variances]

@@ -44,12 +44,12 @@ class Recommender(ABC):
 
     Settings: ClassVar[type] = NoSettings  # a dataclass; its fields are the keys of --set
     needs_text: ClassVar[bool] = True  # whether it needs articles with text, and not only their ids
-    uses_validation: ClassVar[bool] = (
-        False  # whether `fit` uses the validation days to choose something, such as a half-life
-    )
+    uses_validation: ClassVar[bool] = False  # whether `fit` chooses something, such as a half-life, on validation days
     seeded: ClassVar[bool] = False  # whether another seed gives another model
     distributed: ClassVar[bool] = False  # whether the processes of torchrun train it together
-    refusal: str | None = None  # if it cannot rank new articles for a reading list: the reason, for the message
+    # Some models cannot rank new articles for a personal reading list. Such a model gives the reason here, and the
+    # error message quotes it.
+    refusal: str | None = None
     seconds_per_candidate = 1e-6  # roughly; for a slow model, evaluation ranks only a sample of the clicks
 
     def __init__(self, settings: Any, options: Options | None = None) -> None:
@@ -63,7 +63,7 @@ class Recommender(ABC):
         return None
 
     def corpus(self, past: Past) -> Corpus:
-        """The word vectors and tags of the past's articles. Cached; rebuilt when the news table is another one."""
+        """The word vectors and tags of the articles in `past`. The result is kept until the news table changes."""
         if self._corpus is None or self._corpus.news is not past.catalogue.news:
             self._corpus = Corpus(past.catalogue.news, self.options.vectors, self.options.graph_folder)
         return self._corpus
@@ -78,7 +78,7 @@ class Recommender(ABC):
     def refit(self, past: Past) -> Facts:
         """Learn again, from the training and validation days together.
 
-        A model with `chooses = True` overrides this, to keep what `fit` chose.
+        A model with `uses_validation = True` overrides this, to keep what `fit` chose.
         """
         no_validation_days = past.since(FOREVER)
         return self.fit(past, no_validation_days)
@@ -87,9 +87,10 @@ class Recommender(ABC):
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
         """A new session, which scores the articles of `catalogue`.
 
-        `protocol` says which later events the session will be told. Under FROZEN, it is told none.
-        A session that learns from events (it "adapts") starts with none, and the caller gives it all that it should
-        know. Any other starts with what the model remembers from training.
+        `protocol` says which events after training the session will receive. Under FROZEN, it receives none.
+
+        A session that learns from events (it "adapts") starts empty, and the caller gives it every event that it
+        should know. Any other session starts with what the model remembers from training.
         """
 
     @abstractmethod

@@ -27,14 +27,15 @@ class Corpus:
 
     news: pl.DataFrame
     vectors: str | None = None  # the value of --vectors; without it, Word2vec is trained on the news
-    graph_folder: Path | None = None  # a stored tag graph, which has its own tagger and word vectors
+    graph_folder: Path | None = None  # a stored tag graph; a tagger and word vectors are stored with it
     tag_settings: Mapping[str, object] = field(default_factory=dict)
 
     def cache_vectors(self, of_tags: bool = False) -> None:
-        """Make the vectors of words or of tags, so that later runs find them in the cache."""
+        """Make the vectors of words or of tags, so that later runs find them in the cache on disk."""
         if self.vectors == "random":  # there is nothing to train
             return
-        _ = self.tagger if of_tags else self.word_vectors  # reading either property makes its vectors
+        # Reading either property trains its vectors. The result is not needed here.
+        _ = self.tagger if of_tags else self.word_vectors
 
     @cached_property
     def word_vectors(self) -> "WordVectors":

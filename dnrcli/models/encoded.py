@@ -18,11 +18,13 @@ class EncodedRecommender(Recommender):
 
     def _encoder_for(self, past: Past) -> ArticleEncoder:
         corpus = self.corpus(past)
+        # The word vectors are passed as a function, because they are slow to make and only some encoders need them.
         return ArticleEncoder.choose(
             self.settings.encoder, corpus.news, lambda: corpus.word_vectors, self.options.device
         )
 
     def sentence_encoder(self) -> SentenceEncoder | None:
+        """The pretrained sentence model inside the encoder. None if it has none, as with word vectors."""
         return self.encoder.sentences
 
     def prepare(self, past: Past) -> None:

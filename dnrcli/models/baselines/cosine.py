@@ -36,10 +36,11 @@ class CosineSession(Session):
         self.encode = encode
         self.history = history  # how many of the newest clicks are used
         self.encodings = Encodings(catalogue, self._append)  # gives each article's row of `vectors`
-        self.vectors = np.zeros((0, 1), np.float32)
+        self.vectors = np.zeros((0, 1), np.float32)  # [encoded articles, dimensions]; the first vectors set the width
         self.pool_vectors = PoolRows(self._gather)  # keeps the pool's vectors together between requests
 
     def _append(self, articles: np.ndarray) -> None:
+        """`encodings` calls this with the articles that have no vector yet."""
         new_vectors = self.encode(self.catalogue.news[articles])
         self.vectors = appended(self.vectors, used=self.encodings.count, rows=new_vectors)
 
@@ -47,11 +48,13 @@ class CosineSession(Session):
         return self.vectors[rows]
 
     def expect(self, articles: np.ndarray) -> None:
-        self.encodings.rows(articles)  # encodes those that are new
+        self.encodings.rows(articles)  # called only to encode the articles that are new
 
     def _history_rows(self, requests: Requests) -> Ragged:
         """Each request's newest clicks, as rows of `vectors`."""
-        return self.encodings.lists(requests.history.take(slice(None), newest=self.history))
+        all_requests = slice(None)
+        newest_clicks = requests.history.take(all_requests, newest=self.history)
+        return self.encodings.lists(newest_clicks)
 
     def score(self, requests: Requests) -> np.ndarray:
         history = self._history_rows(requests)
@@ -71,12 +74,17 @@ class CosineSession(Session):
         return cosines[MEAN]
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
+        """[requests, pool]: the scores if all requests have the same candidates, the articles in `pool`."""
         history = self._history_rows(requests)
-        # `article_vectors` may hold more articles than the pool. `places_of_pool` says where the pool's are.
+        # `article_vectors` may hold more articles than the pool. `places_of_pool` has each pool article's row in it.
         article_vectors, places_of_pool = self.pool_vectors.of(self.encodings.rows(pool))
-        history_sums = np.stack([self.vectors[history[row]].sum(axis=0) for row in range(len(history))])
-        reader_vectors = unit(history_sums)  # Article vectors have length 1 too, so a dot product is a cosine.
-        return (reader_vectors @ article_vectors.T).take(places_of_pool, axis=1)
+        history_sums = []
+        for request in range(len(history)):
+            clicked_vectors = self.vectors[history[request]]
+            history_sums.append(clicked_vectors.sum(axis=0))
+        reader_vectors = unit(np.stack(history_sums))  # scaled to length 1, as the article vectors are
+        cosines = reader_vectors @ article_vectors.T
+        return cosines.take(places_of_pool, axis=1)
 
 
 class Cosine(EncodedRecommender):
@@ -84,7 +92,7 @@ class Cosine(EncodedRecommender):
     seconds_per_candidate = 1e-7
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self.settle_encoder(train)
+        self.settle_encoder(train)  # chooses `self.encoder`
         return self.encoder.facts()
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:

@@ -38,7 +38,7 @@ class HourlyCounts(State):
         super().__init__()
         slots = full_hours + 1
         self.counts = self.table("counts", catalogue, np.int32, slots)  # zeros, with a row for each article
-        self.hours = self.table("hours", range(slots), np.int64)
+        self.hours = self.table("hours", range(slots), np.int64)  # zeros, with one item for each slot
 
 
 class MostReadSession(StatefulSession):
@@ -51,7 +51,11 @@ class MostReadSession(StatefulSession):
         _count_clicks(self.ring.counts, self.ring.hours, events.clicks.news, events.clicks.time // HOUR)
 
     def _counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
-        """Each article's recent clicks. For a session that does not adapt, time stopped at its last click."""
+        """The number of recent clicks of each article. `articles` has a list for each request.
+
+        A session that adapts receives new clicks, and counts back from each request's hour. Any other session counts
+        back from the latest hour in its ring.
+        """
         self.grow_state()
         now = requests.time // HOUR if self.adapts else np.full(len(requests), self.ring.hours.max())
         return _recent_clicks(self.ring.counts, self.ring.hours, now, articles.values, articles.offsets)
@@ -63,7 +67,7 @@ class MostReadSession(StatefulSession):
         if requests.time.min() != requests.time.max():
             return super().score_pool(requests, pool)
         # All requests are of one moment, so they all get the scores of the first.
-        pool_as_one_list = Ragged(pool, np.array([0, len(pool)]))
+        pool_as_one_list = Ragged(pool, offsets=np.array([0, len(pool)]))
         first_request = requests.take(slice(1))
         counts = self._counts(first_request, pool_as_one_list)
         return np.broadcast_to(counts, (len(requests), len(pool)))
@@ -71,7 +75,8 @@ class MostReadSession(StatefulSession):
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
         full_hours = len(self.ring.hours) - 1
         span = counted(full_hours, "hour")  # such as "24 hours"
-        return [f"{counted(count, 'click')} in the last {span}" for count in self._counts(requests, chosen).tolist()]
+        counts = self._counts(requests, chosen).tolist()
+        return [f"{counted(count, 'click')} in the last {span}" for count in counts]
 
 
 @compiled
@@ -92,7 +97,8 @@ def _recent_clicks(
     """The recent clicks of each article of each list. `now` has each list's hour."""
     totals = np.zeros(len(articles), np.float32)
     for row in range(len(now)):
-        is_recent = (hours > now[row] - len(hours)).astype(np.int32)  # 1 or 0 for each slot
+        last_expired_hour = now[row] - len(hours)
+        is_recent = (hours > last_expired_hour).astype(np.int32)  # 1 or 0 for each slot
         for place in range(offsets[row], offsets[row + 1]):
             clicks_per_slot = counts[articles[place]]
             total = 0
@@ -105,7 +111,7 @@ def _recent_clicks(
 class MostRead(Recommender):
     Settings = MostReadSettings
     needs_text = False
-    refusal = "it ranks by clicks, and new articles have none"
+    refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
     seconds_per_candidate = 2e-8
     table: pl.DataFrame  # news_id, clicks: the counts when training ended
 
@@ -119,11 +125,12 @@ class MostRead(Recommender):
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
         session = MostReadSession(catalogue, self.settings.hours, adapts=protocol.name == "replay")
-        if not session.adapts:
+        if not session.adapts:  # It will receive no clicks, so it starts with the counts of training.
             articles = catalogue.articles.numbers(self.table["news_id"])
             in_catalogue = articles >= 0
             any_slot = 0  # Time stands still in this session, so no slot ever grows old.
-            session.ring.counts[articles[in_catalogue], any_slot] = self.table["clicks"].to_numpy()[in_catalogue]
+            clicks = self.table["clicks"].to_numpy()
+            session.ring.counts[articles[in_catalogue], any_slot] = clicks[in_catalogue]
         return session
 
     def save(self, folder: Path) -> None:

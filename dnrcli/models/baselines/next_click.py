@@ -47,13 +47,13 @@ class NextClickSession(TrendingSession):
         self.trending_weight = trending_weight
         self.recent = RecentClicks(catalogue)
         self.next = ArticlePairs(catalogue, NEXT_PAIRS_PER_ARTICLE)  # from each click to the same reader's next click
-        self.state.include(recent=self.recent, next=self.next)
+        self.state.include(recent=self.recent, next=self.next)  # so that `grow_state` gives them rows for new ids
 
     def observe(self, events: Events) -> None:
         super().observe(events)
         clicks = events.clicks
         clicked_before = self.recent.push(clicks)  # a row for each click: its reader's last few articles before it
-        previous_articles = one_column(clicked_before, LAST)  # [clicks, 1]
+        previous_articles = one_column(clicked_before, LAST)  # [clicks, 1]; the column LAST has the newest article
         self.next.add(previous_articles, clicks.news, clicks.time)
 
     def score(self, requests: Requests) -> np.ndarray:
@@ -85,12 +85,17 @@ class NextClickSession(TrendingSession):
         return self.trending_weight * self.clicks.shares(articles)
 
     def _last_articles(self, requests: Requests) -> np.ndarray:
-        """[requests, 1]: the article that is open, or else the last observed click, or else the history's last."""
+        """[requests, 1]: each reader's last article, or UNKNOWN.
+
+        It is the article that the reader has open. Failing that, it is the last click that this session observed, and
+        failing that, the last click of the request's history. Below, each better source overwrites the one before.
+        """
         last = np.full(len(requests), UNKNOWN, np.int32)
         history = requests.history
         has_history = history.lengths > 0
         history_ends = history.offsets[1:]
-        last[has_history] = history.values[history_ends[has_history] - 1]
+        places_of_last_clicks = history_ends[has_history] - 1
+        last[has_history] = history.values[places_of_last_clicks]
         if self.adapts:
             last_observed = self.recent.windows_of(requests.user)[:, LAST]
             last = np.where(last_observed != UNKNOWN, last_observed, last)
@@ -107,6 +112,7 @@ class NextClick(Trending):
         self.trending_weights = {}  # `refit` reads this before the weights are chosen
         facts = super().fit(train, valid)  # chooses the half-lives, and then calls `refit`
         weights = TRENDING_WEIGHTS if self.settings.trending is None else [self.settings.trending]
+        # A protocol says how fresh the model's clicks are: as of training, of each request, or of the last full hour.
         for protocol in (FROZEN, REPLAY, HOURLY):
             half_life = self.half_lives[protocol.kind]
             session_with_weight = partial(NextClickSession, valid.catalogue, half_life, adapts=protocol != FROZEN)
@@ -132,7 +138,8 @@ class NextClick(Trending):
             next_articles = catalogue.articles.numbers(self.pairs["next"])
             times = self.pairs["time"].to_numpy()
             in_catalogue = next_articles != UNKNOWN  # `add` itself skips an unknown source
-            session.next.add(sources[in_catalogue].reshape(-1, 1), next_articles[in_catalogue], times[in_catalogue])
+            source_column = sources[in_catalogue].reshape(-1, 1)  # [pairs, 1]
+            session.next.add(source_column, next_articles[in_catalogue], times[in_catalogue])
         return session
 
     def save(self, folder: Path) -> None:

@@ -30,17 +30,22 @@ class RandomSession(Session):
         self.article_hashes = np.zeros(0, np.uint64)
 
     def _append(self, articles: np.ndarray) -> None:
+        """`encodings` calls this with the articles that have no hash yet."""
         hashes = self._hash(self.catalogue.articles.names_of(articles))
         self.article_hashes = appended(self.article_hashes, used=self.encodings.count, rows=hashes)
 
     def _hash(self, names: Iterable[str | None]) -> np.ndarray:
         """64 bits for each name. They are mixed from the seed (the upper half) and the name's checksum (the lower)."""
         checksums = [zlib.crc32((name or "").encode()) for name in names]
-        return _mix(np.array([(self.seed << 32) | checksum for checksum in checksums], np.uint64))
+        upper_half = self.seed << 32
+        unmixed = np.array([upper_half | checksum for checksum in checksums], np.uint64)
+        return _mix(unmixed)
 
     def score(self, requests: Requests) -> np.ndarray:
         names = self.catalogue.readers.names
-        user_hashes = self._hash(names[user] if user >= 0 else None for user in requests.user.tolist())
+        # An anonymous reader has a negative number, and no name.
+        user_names = [names[user] if user >= 0 else None for user in requests.user.tolist()]
+        user_hashes = self._hash(user_names)
         request_hashes = _mix(user_hashes + requests.time.astype(np.uint64))
         rows = self.encodings.rows(requests.candidates.values)
         request_hash_of_candidate = request_hashes.repeat(requests.candidates.lengths)

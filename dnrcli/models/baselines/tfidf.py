@@ -31,9 +31,12 @@ class SparseRows(NamedTuple):
     weights: np.ndarray
 
     def followed_by(self, more: sparse.csr_array) -> "SparseRows":
+        """A new matrix, with the rows of `more` below these."""
         more = more.sorted_indices()
+        entry_count = self.starts[-1]
+        ends_of_new_rows = entry_count + more.indptr[1:]
         return SparseRows(
-            starts=np.concatenate([self.starts, self.starts[-1] + more.indptr[1:]]),
+            starts=np.concatenate([self.starts, ends_of_new_rows]),
             terms=np.concatenate([self.terms, more.indices], dtype=np.int32),
             weights=np.concatenate([self.weights, more.data], dtype=np.float32),
         )
@@ -57,9 +60,10 @@ class TfidfSession(Session):
         self.encodings = Encodings(catalogue, self._append)  # gives each article's row in the two matrices below
         self.as_candidate = _NO_ROWS  # each article's TF-IDF vector, of length 1
         self.as_click = _NO_ROWS  # what each article adds to a profile
-        self.profile = np.zeros(len(model.tfidf.terms))  # scratch space
+        self.profile = np.zeros(len(model.tfidf.terms))  # scratch space for one reader's profile, by term
 
     def _append(self, articles: np.ndarray) -> None:
+        """`encodings` calls this with the articles that have no row yet."""
         documents = self.model.documents(self.catalogue.news[articles])
         vectors = self.model.tfidf.transform(documents)
         vectors.sort_indices()  # A fixed order of the terms keeps the rounding of sums the same.
@@ -67,10 +71,13 @@ class TfidfSession(Session):
         self.as_click = self.as_click.followed_by(self.model.spread(vectors))
 
     def expect(self, articles: np.ndarray) -> None:
-        self.encodings.rows(articles)  # encodes those that are new
+        self.encodings.rows(articles)  # called only to encode the articles that are new
 
     def score(self, requests: Requests) -> np.ndarray:
-        history = self.encodings.lists(requests.history.take(slice(None), newest=self.history))
+        all_requests = slice(None)
+        newest_clicks = requests.history.take(all_requests, newest=self.history)
+        # Both have a list for each request, with the articles given as rows of the two matrices.
+        history = self.encodings.lists(newest_clicks)
         candidates = self.encodings.lists(requests.candidates)
         return _cosines(
             as_click=self.as_click,
@@ -114,6 +121,7 @@ def _cosines(
                 product += as_candidate.weights[entry] * profile[as_candidate.terms[entry]]
             scores[place] = product / norm
 
+        # Clear the profile for the next request. Only the terms that were set need it.
         for article in clicks:
             for entry in range(as_click.starts[article], as_click.starts[article + 1]):
                 profile[as_click.terms[entry]] = 0

@@ -60,7 +60,7 @@ class TrendingSession(StatefulSession):
     def __init__(self, catalogue: Catalogue, half_life_hours: float, adapts: bool) -> None:
         super().__init__(catalogue, State(), adapts)
         self.clicks = DecayedCounts(catalogue, [half_life_hours * HOUR])
-        self.state.include(clicks=self.clicks)
+        self.state.include(clicks=self.clicks)  # so that `grow_state` gives it rows for new articles
         self._log_cache = np.zeros((0, _CACHE_COLUMNS))  # a row for each article
 
     def observe(self, events: Events) -> None:
@@ -78,7 +78,8 @@ class TrendingSession(StatefulSession):
     def _log_counts(self, requests: Requests, articles: Ragged) -> np.ndarray:
         """The logarithm of each article's faded count, at the time of its request."""
         logs = self._logs(articles.values)
-        exponents = self.clicks.exponent(requests.time).repeat(articles.lengths)
+        exponent_per_request = self.clicks.exponent(requests.time)
+        exponents = exponent_per_request.repeat(articles.lengths)  # for each article
         return np.where(logs > _NEVER_CLICKED, logs + exponents, _NEVER_CLICKED)
 
     def score(self, requests: Requests) -> np.ndarray:
@@ -92,8 +93,9 @@ class TrendingSession(StatefulSession):
         return np.broadcast_to(self._logs(pool, exponents[0]), (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        mean_life = 1 / self.clicks.rates[_ONLY_HALF_LIFE]  # A faded count is about the clicks of this many seconds.
-        span = duration(mean_life)
+        # A faded count roughly equals the number of clicks in the last `mean_life` seconds.
+        mean_life = 1 / self.clicks.rates[_ONLY_HALF_LIFE]
+        span = duration(mean_life)  # as words
         counts = np.exp(self._log_counts(requests, chosen))
         return [f"about {counted(count, 'click')} in the last {span}" for count in counts.tolist()]
 
@@ -124,7 +126,7 @@ class Trending(Recommender):
     Settings: ClassVar[type] = TrendingSettings
     uses_validation = True
     needs_text = False
-    refusal = "it ranks by clicks, and new articles have none"
+    refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
     seconds_per_candidate = 1e-8
     half_lives: dict[str, float]  # in hours, by `Protocol.kind`: frozen, replay, or refresh for HOURLY
     table: pl.DataFrame  # news_id, clicks, time: the faded counts when training ended
@@ -185,12 +187,13 @@ def choose(
     if sample is None or len(options) == 1:
         return options[0]
     # On a click log, the clicks of the last `pool_seconds` decide which articles are ranked. So those are needed too.
-    start = int(sample.impressions.time[0]) - max(_WARM_UP, valid.events.pool_seconds or 0)
+    warm_up_seconds = max(_WARM_UP, valid.events.pool_seconds or 0)
+    start = int(sample.impressions.time[0]) - warm_up_seconds
     trial_past = Past(sample.catalogue, sample.events.between(start, FOREVER), sample.impressions)
 
     def trial_score(option: float) -> float:
         trial = new_session(option)
-        if not trial.adapts:  # Replay tells it nothing, so it gets the clicks of the training split here.
+        if not trial.adapts:  # Such a session receives no events while it is scored, so we give it those of training.
             trial.observe(train.events.between(start, FOREVER))
         return scoring.score(trial_past, trial, protocol).mean(_TRIAL_METRIC)
 
