@@ -30,7 +30,7 @@ class InputTables:
     ebnerd_logs: list[ebnerd.Folder] = field(default_factory=list)  # EB-NeRD's logs
     entity_vectors: list[pl.DataFrame] = field(default_factory=list)
     titles_from_logs: bool = False  # whether there was no news table, so that `news` was made from a log's columns
-    aliases: dict[str, str] = field(default_factory=dict)  # the category for each alternative name of one
+    aliases: dict[str, str] = field(default_factory=dict)  # maps EB-NeRD's category numbers to their names
     counts: Counter[str] = field(default_factory=Counter)  # of the rows that were left out, by reason
     unused_files: list[str] = field(default_factory=list)
     unused_columns: dict[str, list[str]] = field(default_factory=dict)  # by file
