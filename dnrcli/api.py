@@ -95,6 +95,7 @@ def predict(
     top: int = score_workflow.POOL_TOP,
     pool: bool = False,
     keep_days: int = KEEP_DAYS,
+    explore: float | None = None,
     device: str = "auto",
 ) -> pl.DataFrame:
     """Give the scores, and write them to the Parquet file `output`."""
@@ -109,6 +110,7 @@ def predict(
         top=top,
         pool=pool,
         keep_days=keep_days,
+        explore=explore,
         device=device,
     )
     return pl.read_parquet(score_file, glob=False)
@@ -125,6 +127,7 @@ def evaluate(
     sample: int | None = None,
     pool: bool = False,
     keep_days: int = KEEP_DAYS,
+    explore: float | None = None,
     device: str = "auto",
 ) -> pl.DataFrame:
     """Give one row of metrics for each model or score file."""
@@ -138,6 +141,7 @@ def evaluate(
         sample=sample,
         pool=pool,
         keep_days=keep_days,
+        explore=explore,
         device=device,
     )
     return pl.DataFrame(rows, infer_schema_length=None)

@@ -11,6 +11,7 @@ from dnrcli.briefing.phrases import quoted
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.news import NEWS, as_news
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.reasons import RANKED
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.errors import InputError
@@ -63,7 +64,9 @@ class ModelOpinion:
     def reasons(self, rows: np.ndarray) -> list[str]:
         """The model's own reasons, if it has one for each row. Otherwise `strongest_causes` finds them."""
         reasons = self.session.reasons(self.request, Ragged.from_lists([rows.tolist()]))
-        return reasons if all(reasons) else strongest_causes(self.name, self.session, self.request, rows, self.causes)
+        if RANKED in reasons:
+            return strongest_causes(self.name, self.session, self.request, rows, self.causes)
+        return [reason.phrase for reason in reasons]
 
 
 def _with_distinct_ids(articles: pl.DataFrame) -> pl.DataFrame:

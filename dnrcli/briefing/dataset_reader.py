@@ -19,6 +19,7 @@ from dnrcli.core import ages, clock
 from dnrcli.core.dataset import SPLITS, Dataset
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import NEWS
+from dnrcli.core.reasons import EXPLORING, RANKED
 from dnrcli.errors import InputError
 from dnrcli.site import lists
 from dnrcli.site.site import Site, SiteConfig
@@ -100,8 +101,11 @@ class DatasetReader:
         listing = lists.recommend(site, requests, pool, top, reasons=True)
         news = site.catalogue.news
         chosen = listing.articles.values  # rows of `news`, the best first
-        reasons = listing.reasons or []
-        if not all(reasons):  # the model cannot explain every choice, so look for causes in the reader's history
+        own_reasons = listing.reasons or []
+        reasons = [reason.phrase for reason in own_reasons]
+        if all(
+            reason in (RANKED, EXPLORING) for reason in own_reasons
+        ):  # the model cannot explain every choice, so look for causes in the reader's history
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
             reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
         items = []

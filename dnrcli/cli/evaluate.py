@@ -6,6 +6,7 @@ from typer import Argument, Option
 from dnrcli.cli.console import show, without_groups
 from dnrcli.cli.options import (
     Device,
+    Explore,
     Format,
     KeepDays,
     Metrics,
@@ -35,6 +36,7 @@ def evaluate(
     sample: Sample = None,
     pool: WholePool = False,
     keep_days: KeepDays = 60,
+    explore: Explore = None,
     device: Device = "auto",
     metrics: Metrics = "",
     style: Format = "table",
@@ -54,6 +56,7 @@ def evaluate(
         device=device,
         pool=pool,
         keep_days=keep_days,
+        explore=explore,
     )
     tables = metric_tables(rows) + reader_tables(rows)
     # CSV prints `records`. It cannot hold the rows' nested `groups`, so only JSON has them.

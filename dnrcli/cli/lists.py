@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import ClickWhen, Columns, Device, KeepDays, LastingFor, given_or_piped
+from dnrcli.cli.options import ClickWhen, Columns, Device, Explore, KeepDays, LastingFor, given_or_piped
 
 Files = list[Path] | None
 
@@ -31,6 +31,7 @@ def lists(
     columns: Columns = None,
     click_when: ClickWhen = None,
     keep_days: KeepDays = 60,
+    explore: Explore = None,
     device: Device = "auto",
 ) -> None:
     """Write the top articles for every reader, and one list for unknown readers."""
@@ -52,5 +53,6 @@ def lists(
         click_when=click_when or (),
         device=device,
         keep_days=keep_days,
+        explore=explore,
     )
     print(written)

@@ -59,6 +59,15 @@ WholePool = Annotated[
     bool,
     Option("--pool", help="On an impression log too, score each click by the list that its reader would have had."),
 ]
+Explore = Annotated[
+    float | None,
+    Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="Of a list's places, for new articles. The default is 0.05, and 0 for baselines.",
+    ),
+]
 KeepDays = Annotated[
     int,
     Option(min=1, metavar="N", help="Readers and articles with no event for this many days leave the site's memory."),

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from dnrcli.cli.options import (
     Device,
+    Explore,
     KeepDays,
     OtherDataset,
     Protocol,
@@ -27,6 +28,7 @@ def predict(
     top: Annotated[int, Option(min=1, metavar="K", help="On a pool: articles written for each click.")] = 100,
     pool: WholePool = False,
     keep_days: KeepDays = 60,
+    explore: Explore = None,
     device: Device = "auto",
     style: Annotated[
         Literal["parquet", "mind", "ebnerd"] | None,
@@ -63,5 +65,6 @@ def predict(
         top=top,
         pool=pool,
         keep_days=keep_days,
+        explore=explore,
     )
     print(written)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli.cli.options import Device, KeepDays, LastingFor, piped_if_any
+from dnrcli.cli.options import Device, Explore, KeepDays, LastingFor, piped_if_any
 from dnrcli.errors import InputError
 
 
@@ -21,6 +21,7 @@ def serve(
         str | None, Option(metavar="URL", help="A Redis or Valkey server, as in redis://host:6379/0.")
     ] = None,
     keep_days: KeepDays = 60,
+    explore: Explore = None,
     refresh: LastingFor = None,
     device: Device = "auto",
 ) -> None:
@@ -34,7 +35,9 @@ def serve(
 
     token = server.required_token(host)
     with (
-        open_service(model, state, log=log, keep_days=keep_days, refresh=refresh, device=device) as service,
+        open_service(
+            model, state, log=log, keep_days=keep_days, explore=explore, refresh=refresh, device=device
+        ) as service,
         server.listen(host, port) as listener,
     ):
         server.run(routes.create_app(service, token), listener)

@@ -1,13 +1,14 @@
 """Events: the lists that were shown, and the clicks. Each kind is in the order in which it became known."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import pairwise
 
 import numpy as np
 
-from dnrcli.core.ragged import rows_between
+from dnrcli.core.histories import Histories
+from dnrcli.core.ragged import Ragged, rows_between
 from dnrcli.core.requests import Impressions
 from dnrcli.core.segments import Segments, take_segments
 
@@ -63,6 +64,18 @@ class Clicks:
             device=None if self.device is None else self.device[rows],
             reading=None if self.reading is None else self.reading[rows],
             segments=take_segments(self.segments, rows),
+        )
+
+    def as_impressions(self, ids: np.ndarray, history: Histories) -> Impressions:
+        """Each click as an impression in its own context, whose only candidate is the clicked article."""
+        one_each = Ragged(self.news, offsets=np.arange(len(self) + 1))
+        labels = one_each.with_values(np.ones(len(self), bool))
+        impressions = Impressions.of(ids, self.user, self.time, history, candidates=one_each, labels=labels)
+        return replace(
+            impressions,
+            device=impressions.device if self.device is None else self.device,
+            reading=impressions.reading if self.reading is None else self.reading,
+            segments=self.segments,
         )
 
 

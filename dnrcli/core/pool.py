@@ -30,6 +30,7 @@ class Pool:
         self._skipped: list[tuple[int, int]] = []  # the start and end of the part of each silence that does not count
         self._first = np.zeros(0, np.int64)  # the time of each article's first event
         self._latest = np.zeros(0, np.int64)  # the time of each article's latest event
+        self._arrived = np.zeros(0, np.int64)  # when each new article without a publication time came; else NEVER
 
     def advance(self, known: np.ndarray) -> None:
         """Move the clock forward. `known` holds the ascending times at which new events became known."""
@@ -60,6 +61,7 @@ class Pool:
         has_no_event = self.first_events()[article] == FOREVER
         if has_no_event:
             self._latest[article] = max(self._latest[article], time)
+            self._arrived[article] = time
 
     def moment(self, now: int) -> int:
         """The time to give to a model. It is `now`, clamped to the range from `clock` to `clock + longest_silence`."""
@@ -101,20 +103,34 @@ class Pool:
         self._make_room()
         return self._first
 
+    def ages(self, articles: np.ndarray, now: int) -> np.ndarray:
+        """The seconds since each article was published, or else arrived. It is huge if neither time is known."""
+        self._make_room()
+        published = self.catalogue.published[articles]
+        return now - np.where(published == NEVER, self._arrived[articles], published)
+
     def _make_room(self) -> None:
         if len(self._latest) < len(self.catalogue):
             self._first = grown(self._first, len(self.catalogue), FOREVER)
             self._latest = grown(self._latest, len(self.catalogue), NEVER)
+            self._arrived = grown(self._arrived, len(self.catalogue), NEVER)
 
     def snapshot(self) -> Snapshot:
         skipped = np.array(self._skipped, np.int64).reshape(-1, 2)
-        return {"clock": np.array([self.clock]), "skipped": skipped, "first": self._first, "latest": self._latest}
+        return {
+            "clock": np.array([self.clock]),
+            "skipped": skipped,
+            "first": self._first,
+            "latest": self._latest,
+            "arrived": self._arrived,
+        }
 
     def restore(self, snapshot: Snapshot) -> None:
         self.clock = int(snapshot["clock"][0])
         self._skipped = [(start, end) for start, end in snapshot["skipped"].tolist()]
         self._first = snapshot["first"]
         self._latest = snapshot["latest"]
+        self._arrived = snapshot["arrived"]
 
 
 @compiled

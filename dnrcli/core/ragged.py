@@ -140,6 +140,14 @@ class Ragged:
         """The place of each value in its row. Rows of the lengths [2, 0, 3] give [0, 1, 0, 1, 2]."""
         return np.arange(len(self.values)) - self.offsets[:-1].repeat(self.lengths)
 
+    def last(self, default: int) -> np.ndarray:
+        """The last value of each row, or `default` for an empty row."""
+        last_values = np.full(len(self), default, self.values.dtype)
+        is_filled = self.lengths > 0
+        row_ends = self.offsets[1:][is_filled]
+        last_values[is_filled] = self.values[row_ends - 1]
+        return last_values
+
     def with_values(self, values: np.ndarray) -> "Ragged":
         """Other values in rows of the same lengths."""
         return Ragged(values, self.offsets)

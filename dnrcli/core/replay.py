@@ -95,9 +95,7 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
         hidden_from = min(hidden_from, trained_until + 1)
     asked = _impressions_as_asked(past, protocol, hidden_from)
     visible = _visible_events(past.events, protocol, hidden_from)
-    all_clicks = past.events.clicks  # the pool of recent articles is updated from all clicks, under every protocol
     is_observing = session.adapts and protocol.name != "frozen"  # a session that `adapts` learns from events
-    pool = None if past.events.pool_seconds is None else Pool(past.catalogue, past.events.pool_seconds)
 
     # A moment is a group of impressions that are asked together.
     if session.rowwise and not is_observing and not past.revealing:
@@ -108,26 +106,44 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
     row_ranges = pairwise([*first_rows.tolist(), len(asked)])
     lists_by_moment = _new_rows_before_each(moments, visible.shown.time)
     clicks_by_moment = _new_rows_before_each(moments, visible.clicks.known)  # `known` is when a click became known
-    pool_clicks_by_moment = _new_rows_before_each(moments, all_clicks.known)
-    timeline = zip(moments.tolist(), row_ranges, lists_by_moment, clicks_by_moment, pool_clicks_by_moment, strict=True)
+    pools = _pools_at(moments, past)
+    timeline = zip(row_ranges, lists_by_moment, clicks_by_moment, pools, strict=True)
 
     needed_articles = past.named_articles(newest=session.history)  # `history` is how many articles of a history it uses
     session.expect(needed_articles)  # so that it can encode them all at once
     with progress.task("Replaying" if is_observing else "Scoring", len(asked)) as advance:
-        for moment, (start, stop), new_lists, new_clicks, new_pool_clicks in timeline:
+        for (start, stop), new_lists, new_clicks, pool in timeline:
             if is_observing:
                 for part in visible.take(new_lists, new_clicks).parts():
                     session.observe(part)
-            pool_articles = None
-            pool_size = 0
-            if pool is not None:
-                pool.advance(all_clicks.known[new_pool_clicks])
-                pool.touch(all_clicks.news[new_pool_clicks], all_clicks.time[new_pool_clicks])
-                pool_articles = pool.at(moment)
-                pool_size = len(pool_articles)
+            pool_size = 0 if pool is None else len(pool)
             for rows in _batches(asked, start, stop, pool_size):
-                yield Question(rows, asked.requests(rows), pool_articles)
+                yield Question(rows, asked.requests(rows), pool)
                 advance(rows.stop - rows.start)
+
+
+def _pools_at(moments: np.ndarray, past: Past) -> Iterator[np.ndarray | None]:
+    """For each moment, the recent articles of a click log, or None on an impression log.
+
+    The pool follows all clicks and lists, under every protocol.
+    """
+    if past.events.pool_seconds is None:
+        yield from [None] * len(moments)
+        return
+    pool = Pool(past.catalogue, past.events.pool_seconds)
+    clicks = past.events.clicks
+    shown = past.events.shown
+    clicks_by_moment = _new_rows_before_each(moments, clicks.known)
+    lists_by_moment = _new_rows_before_each(moments, shown.time)
+    for moment, new_clicks, new_lists in zip(moments.tolist(), clicks_by_moment, lists_by_moment, strict=True):
+        known = clicks.known[new_clicks]
+        pool.touch(clicks.news[new_clicks], clicks.time[new_clicks])
+        if new_lists.stop > new_lists.start:
+            articles = shown.candidates.take(new_lists)
+            pool.touch(articles.values, shown.time[new_lists].repeat(articles.lengths))
+            known = np.union1d(known, shown.time[new_lists])
+        pool.advance(known)
+        yield pool.at(moment)
 
 
 def _new_rows_before_each(moments: np.ndarray, times: np.ndarray) -> Iterator[slice]:

@@ -72,6 +72,14 @@ class Requests:
             segments=take_segments(self.segments, rows),
         )
 
+    def with_open_article_read(self) -> "Requests":
+        """The same requests, in which each history ends with the article whose page is open, if there is one."""
+        if self.reading.max(initial=UNKNOWN) == UNKNOWN:
+            return self
+        is_added = (self.reading != UNKNOWN) & (self.reading != self.history.last(default=UNKNOWN))
+        added = Ragged.from_lengths(self.reading[is_added], lengths=is_added)
+        return replace(self, history=self.history.followed_by(added))
+
     def with_candidates(self, candidates: Ragged) -> "Requests":
         """The same requests with other candidates."""
         return replace(self, candidates=candidates)

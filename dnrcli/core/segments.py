@@ -1,4 +1,4 @@
-"""Segments: facts about a reader at a request, such as their region. Readers of one segment often like the same news."""
+"""Segments: facts about a reader at a request, such as their region. A segment's readers may share a taste."""
 
 import zlib
 from collections.abc import Mapping, Sequence

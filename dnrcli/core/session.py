@@ -11,6 +11,7 @@ from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.ranking import best_of
+from dnrcli.core.reasons import RANKED, Reason
 from dnrcli.core.requests import Requests
 
 Snapshot = dict[str, np.ndarray]
@@ -24,6 +25,8 @@ class Session(ABC):
 
     adapts = False  # whether it learns from `observe`
     rowwise = False  # a promise that a request's scores do not depend on the other requests of the call
+    # Whether `score_pool` itself uses `Requests.reading`. If not, a site puts that article at the end of the history.
+    uses_open_article = False
     history = 0  # how many of a history's newest articles it encodes
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -66,9 +69,12 @@ class Session(ABC):
         requests = Requests.of(new_readers, time, history=one_article_each, candidates=None)
         return self.score_pool(replace(requests, reading=articles), pool)
 
-    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        """A short phrase for each chosen article that says why it was chosen. It is empty if the model cannot say."""
-        return [""] * len(chosen.values)
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
+        """Why each chosen article was chosen. The reason is RANKED if the model cannot say.
+
+        `pool` is given if they were chosen from a pool, and not from the requests' own candidates.
+        """
+        return [RANKED] * len(chosen.values)
 
     def forget(self, reader: int) -> None:  # noqa: B027
         """Erase all that the session holds about one reader. Their share of the site-wide counts may stay."""

@@ -1,7 +1,7 @@
 """Replays a split to a model's session, and collects the scores that it gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -132,7 +132,7 @@ def measurable_sample(past: Past, most: int | None) -> Past | None:
         usable_rows = np.flatnonzero(metrics.usable(shown.labels))
         sampled_places = fixed_sample(len(usable_rows), most)
         sample = shown.take(usable_rows[sampled_places])
-    return Past(past.catalogue, past.events, sample) if len(sample) else None
+    return replace(past, impressions=sample) if len(sample) else None
 
 
 def affordable_clicks(past: Past, seconds_per_candidate: float, seconds: float) -> int:

@@ -49,6 +49,7 @@ class Recommender(ABC):
     distributed: ClassVar[bool] = False  # whether the processes of torchrun train it together
     # Some models cannot rank new articles for a personal reading list. Such a model gives the reason here, and the
     # error message quotes it.
+    explores: ClassVar[bool] = True  # whether a site by default gives some places of its lists to new articles
     refusal: str | None = None
     seconds_per_candidate = 1e-6  # roughly; for a slow model, evaluation ranks only a sample of the clicks
 

@@ -1,6 +1,7 @@
 """The JSON that the service answers with: lists of articles, and errors."""
 
 import secrets
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import TypedDict
 
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from dnrcli.core import clock
+from dnrcli.core.reasons import RANKED, UNKNOWN_ARTICLE, Value
 from dnrcli.site.lists import Listing
 from dnrcli.site.logs.base import LogError
 from dnrcli.site.site import Site
@@ -24,15 +26,17 @@ class Item(TypedDict):
 
     news_id: str
     score: float | None
-    reason: str
+    reason: str  # a phrase that a site can show
+    reason_code: str
+    reason_values: Mapping[str, Value]
     title: str | None
     url: str | None
     category: str | None
     time: str | None  # when the article was published
 
 
-def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
-    """The items of `listing`, which must hold a single list. `default_reason` is for articles that have no reason."""
+def items_of(site: Site, listing: Listing) -> list[Item]:
+    """The items of `listing`, which must hold a single list."""
     news = site.catalogue.news
     ids = news["news_id"]
     titles = news["title"]
@@ -41,12 +45,14 @@ def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
     published = site.catalogue.published
 
     articles = listing.articles.values.tolist()  # article numbers, which are rows of the news table
-    reasons = listing.reasons or [""] * len(articles)
+    reasons = listing.reasons or [RANKED] * len(articles)
     return [
         Item(
             news_id=ids[article],
             score=score,
-            reason=reason or default_reason,
+            reason=reason.phrase,
+            reason_code=reason.code,
+            reason_values=reason.values,
             title=titles[article] or None,
             url=urls[article] or None,
             category=categories[article] or None,
@@ -57,7 +63,17 @@ def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
 
 
 def unknown_item(news_id: str) -> Item:
-    return Item(news_id=news_id, score=None, reason="unknown article", title=None, url=None, category=None, time=None)
+    return Item(
+        news_id=news_id,
+        score=None,
+        reason=UNKNOWN_ARTICLE.phrase,
+        reason_code=UNKNOWN_ARTICLE.code,
+        reason_values={},
+        title=None,
+        url=None,
+        category=None,
+        time=None,
+    )
 
 
 def _as_iso_time(seconds: int) -> str | None:

@@ -49,12 +49,14 @@ class Setup:
     key: str  # A hash of the model, the dataset, the options and dnr's code. A snapshot with another key is not used.
 
     @classmethod
-    def of(cls, state: StateFolder, protocol: Protocol, keep_days: int, device: str) -> "Setup":
+    def of(
+        cls, state: StateFolder, protocol: Protocol, keep_days: int, device: str, explore: float | None = None
+    ) -> "Setup":
         model = load_model(state.model, device)
         dataset_fingerprint = artifacts.read(state.starting_events).manifest["dataset"]
         site_kind = load_kind(state.starting_events)  # such as whether it is a click log
         key = key_of(model.artifact.manifest, dataset_fingerprint, site_kind, protocol, keep_days, code_digest())
-        return cls(state, model.name, SiteConfig(model.recommender, protocol, keep_days), key)
+        return cls(state, model.name, SiteConfig(model.recommender, protocol, keep_days, explore), key)
 
 
 class Follower:

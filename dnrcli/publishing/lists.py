@@ -3,6 +3,7 @@
 The *site* holds the articles, the readers and the model's state. Its *pool* is the articles that may be listed now.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -42,12 +43,13 @@ def lists(
     click_when: Sequence[str] = (),
     device: str = "auto",
     keep_days: int = KEEP_DAYS,
+    explore: float | None = None,
 ) -> Path:
     """The arguments are the command's options; `for_articles` is `--related`. Returns `output`."""
     write = writer_for(output)
     trained = load_model(model, device)
     protocol = Protocol.parse("replay", refresh, on_a_pool=True)  # under replay, the model knows all earlier events
-    config = SiteConfig(trained.recommender, protocol, keep_days)
+    config = SiteConfig(trained.recommender, protocol, keep_days, explore)
     column_rules = ColumnRules.parse(columns, click_when)  # how to read the files' columns, and which rows are clicks
     updates = Updates([*clicks, *news], eligible, column_rules)  # the files with what is newer than the dataset
     # `draft` is a temporary file that becomes `output` at the end. An existing file is replaced only if dnr wrote it.
@@ -91,7 +93,8 @@ def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons
     site_lists.encode_ahead(site, now, all_readers)
     yield table_for_one(UNKNOWN, user_id=None)
     with progress.task(f"Lists for {len(all_readers):,} readers", len(all_readers)) as advance:
-        for readers in site_lists.in_batches(site, all_readers, pool):
+        for places in site_lists.in_batches(site, all_readers, pool):
+            readers = all_readers[places]
             yield table_for(readers, site.catalogue.readers.names_of(readers))
             advance(len(readers))
     for earlier_id in site.merged:  # the ids that were merged into another one
@@ -129,5 +132,8 @@ def _as_table(site: Site, listing: Listing, owners: pl.Series) -> pl.DataFrame:
         "score": listing.scores.astype(np.float64),
     }
     if listing.reasons is not None:
-        columns["reason"] = pl.Series(listing.reasons, dtype=pl.String)
+        columns["reason"] = pl.Series([reason.phrase for reason in listing.reasons], dtype=pl.String)
+        columns["reason_code"] = pl.Series([reason.code for reason in listing.reasons], dtype=pl.String)
+        values_as_json = [json.dumps(reason.values, ensure_ascii=False) for reason in listing.reasons]
+        columns["reason_values"] = pl.Series(values_as_json, dtype=pl.String)
     return pl.DataFrame(columns)

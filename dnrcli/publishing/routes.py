@@ -75,8 +75,6 @@ class Routes:
         self._metrics = metrics
         self._body_reader = BodyReader()
         self._model_name = service.setup.model_name
-        self._personal_reason = f"ranked by {self._model_name} from what this reader has read"
-        self._related_reason = f"ranked by {self._model_name} for a reader of that article"
 
     # Lists
 
@@ -88,7 +86,7 @@ class Routes:
         excluded_ids = [self._addresses.resolve(id_or_link) for id_or_link in query.exclude]
         pool = lists.candidates(site, now, query.category)
         listing = lists.recommend(site, requests, pool, query.top, excluded_ids, reasons=True)
-        return answers.list_answer(answers.items_of(site, listing, self._personal_reason), self._model_name)
+        return answers.list_answer(answers.items_of(site, listing), self._model_name)
 
     async def rank(self, request: Request) -> JSONResponse:
         """Articles that may not be shown are left out. Ids that the site does not know come last."""
@@ -103,7 +101,7 @@ class Routes:
         showable = articles[lists.may_be_shown(site, articles, now)]
         listing = lists.rank(site, self._model_request(site, body, now), showable)
 
-        items = answers.items_of(site, listing, self._personal_reason)
+        items = answers.items_of(site, listing)
         for news_id in ids:
             if not site.is_article(news_id) and news_id not in site.withdrawn:
                 items.append(answers.unknown_item(news_id))
@@ -118,7 +116,7 @@ class Routes:
         now = query.at or present_moment()
         articles = site.catalogue.articles.numbers([news_id])
         listing = lists.related(site, articles, now, lists.candidates(site, now), query.top)
-        return answers.list_answer(answers.items_of(site, listing, self._related_reason), self._model_name)
+        return answers.list_answer(answers.items_of(site, listing), self._model_name)
 
     def _model_request(self, site: Site, sent: RecommendQuery | RankBody, now: int) -> Requests:
         """What the model is asked about this reader."""

@@ -173,6 +173,7 @@ def open_service(
     state: Path,
     log: str | None = None,
     keep_days: int = KEEP_DAYS,
+    explore: float | None = None,
     refresh: str | None = None,
     device: str = "auto",
 ) -> Iterator[Service]:
@@ -185,6 +186,6 @@ def open_service(
     with folder.locked(), closing(folder.continue_log(log)) as event_log:
         with progress.task("Taking in the events so far"):
             folder.adopt(model)  # copies the model and its dataset's events into the folder
-            setup = Setup.of(folder, protocol, keep_days, device)
+            setup = Setup.of(folder, protocol, keep_days, device, explore)
             service = Service.start(setup, event_log, log_address=log)
         yield service

@@ -20,13 +20,15 @@ from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.ranking import ABOVE, OTHERS, TIED, best_of, rank_clicks, without_broadcast
 from dnrcli.core.reading import ReadingRecord
-from dnrcli.core.requests import Impressions, Requests
+from dnrcli.core.requests import UNKNOWN_DEVICE, Impressions, Requests
+from dnrcli.core.segments import Segments, take_segments
 from dnrcli.datasets.domains import followers
 from dnrcli.evaluation.scoring import Scored, require_finite
 from dnrcli.site import lists
 from dnrcli.site.intake import Intake
 from dnrcli.site.journal import Journal
 from dnrcli.site.moments import Moment, Window, by_window, moments_of
+from dnrcli.site.renumbering import ending_in_unknown
 from dnrcli.site.site import Site, SiteConfig, new_site
 from dnrcli.site.sources import SiteSources
 
@@ -39,7 +41,8 @@ _RANK_COLUMNS = (ABOVE, TIED, OTHERS)
 
 def by_model(site: Site, requests: Requests, pool: np.ndarray, _click_rows: np.ndarray) -> np.ndarray:
     """The usual `Scorer`: it asks the site's model. The click rows are needed only by a scorer that reads a file."""
-    return lists.session_for(site, requests).score_pool(requests, pool)
+    asked = lists.as_asked_on_a_pool(site, requests)
+    return lists.session_for(site, asked).score_pool(asked, pool)
 
 
 def clicks_of(dataset: Dataset, split: str) -> Past:
@@ -64,14 +67,9 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
         rows = rows[follows_domain]
 
     test_clicks = clicks.take(rows)
-    one_article_each = Ragged(test_clicks.news, offsets=np.arange(len(rows) + 1))
-    impressions = Impressions.of(
+    impressions = test_clicks.as_impressions(
         ids=_ids_of_clicks(dataset, impression_ids)[rows],
-        user=test_clicks.user,
-        time=test_clicks.time,
         history=record.histories(test_clicks.user).before(test_clicks.time),
-        candidates=one_article_each,
-        labels=one_article_each.with_values(np.ones(len(rows), bool)),
     )
     count_before_stop = clicks.known.searchsorted(stop)  # `known` is when each click became known, ascending
     clicks_until_stop = clicks.take(slice(0, count_before_stop))
@@ -122,6 +120,31 @@ class _TopLists:
     scores: np.ndarray  # one for each of `articles.values`
 
 
+@dataclass(frozen=True)
+class _Contexts:
+    """What the request for each test click's list would have said, apart from its reader."""
+
+    device: np.ndarray
+    reading: np.ndarray  # the dataset's number of the open article, or UNKNOWN
+    segments: Segments | None
+    numbers: list[int]  # equal contexts have the same number
+
+    @classmethod
+    def of(cls, clicks: Impressions, are_known: bool) -> "_Contexts":
+        """Lists that are made in advance, as with `--refresh`, know no context."""
+        if not are_known:
+            return cls(
+                device=np.full_like(clicks.device, UNKNOWN_DEVICE),
+                reading=np.full_like(clicks.reading, UNKNOWN),
+                segments=None,
+                numbers=[0] * len(clicks),
+            )
+        segments = None if clicks.segments is None else clicks.segments.known_beforehand()
+        columns = [clicks.device, clicks.reading] + ([] if segments is None else [segments.codes])
+        _, numbers = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
+        return cls(clicks.device, clicks.reading, segments, numbers.ravel().tolist())
+
+
 class Backtest:
     """One replay of a site, in which the test clicks are ranked.
 
@@ -144,6 +167,7 @@ class Backtest:
         self._config = config
         self._top = top
         self._scorer = scorer
+        self._contexts = _Contexts.of(past.impressions, are_known=not config.protocol.refresh)
 
         # The results, which `run` fills in.
         click_count = len(past.impressions)
@@ -179,6 +203,7 @@ class Backtest:
         site_numbers = site.catalogue.articles.numbers(dataset_news_ids)  # indexed by the dataset's number
         clicked_in_dataset = self._past.impressions.candidates.values  # the article of each test click
         clicked = site_numbers[clicked_in_dataset]
+        open_articles = ending_in_unknown(site_numbers)[self._contexts.reading]  # UNKNOWN stays UNKNOWN
         if self._config.model:
             self._encode_ahead(site, first_moment.time, clicked)
 
@@ -186,7 +211,7 @@ class Backtest:
         for moment in window.moments:
             intake.advance(moment.cursor)
             pool = lists.candidates(site, moment.time)
-            for requests, click_rows in self._batches(site, moment, pool):
+            for requests, click_rows in self._batches(site, moment, pool, open_articles):
                 batch_tops = self._rank_batch(site, requests, pool, click_rows, clicked)
                 if batch_tops is not None:
                     top_lists.append(batch_tops)
@@ -205,19 +230,30 @@ class Backtest:
         clicked_articles = np.unique(clicked[clicked != UNKNOWN])
         site.model_session.expect(clicked_articles)  # `expect` encodes articles ahead of their use
 
-    def _batches(self, site: Site, moment: Moment, pool: np.ndarray) -> Iterator[tuple[Requests, Ragged]]:
+    def _batches(
+        self, site: Site, moment: Moment, pool: np.ndarray, open_articles: np.ndarray
+    ) -> Iterator[tuple[Requests, Ragged]]:
         """Batches of requests, with the rows of each request's test clicks.
 
-        A reader makes one request, however many clicks they have at this moment.
+        A reader's clicks of one moment and one context share a request. `open_articles` has, for every test click, the
+        site's number of the article on whose page it was made.
         """
-        rows_by_reader: dict[int, list[int]] = {}
+        rows_by_request: dict[tuple[int, int], list[int]] = {}  # the key is a reader and a context
         for row in range(moment.rows.start, moment.rows.stop):
             reader = site.reader(self._user_ids[row])
-            rows_by_reader.setdefault(reader, []).append(row)
-        all_readers = np.array(list(rows_by_reader), np.int32)
-        for readers in lists.in_batches(site, all_readers, pool):
-            click_rows = Ragged.from_lists([rows_by_reader[reader] for reader in readers.tolist()])
-            yield lists.requests_of(site, readers, moment.time), click_rows
+            rows_by_request.setdefault((reader, self._contexts.numbers[row]), []).append(row)
+        readers = np.array([reader for reader, _ in rows_by_request], np.int32)
+        all_click_rows = list(rows_by_request.values())
+        first_rows = np.array([rows[0] for rows in all_click_rows])
+        for places in lists.in_batches(site, readers, pool, has_open_article=open_articles[first_rows] != UNKNOWN):
+            rows = first_rows[places]
+            requests = replace(
+                lists.requests_of(site, readers[places], moment.time),
+                device=self._contexts.device[rows],
+                reading=open_articles[rows],
+                segments=take_segments(self._contexts.segments, rows),
+            )
+            yield requests, Ragged.from_lists([all_click_rows[place] for place in places.tolist()])
 
     def _rank_batch(
         self, site: Site, requests: Requests, pool: np.ndarray, click_rows: Ragged, clicked: np.ndarray
@@ -227,15 +263,17 @@ class Backtest:
         `click_rows` has a list for each request: the rows of its test clicks.
         `clicked` is indexed by those rows, and has the site's number of the clicked article.
         """
+        read = lists.counted_as_read(site, requests)
         if len(pool):
             request_starts = click_rows.offsets[:-1]
             first_click_rows = click_rows.values[request_starts]  # [requests]
             scores = self._scorer(site, requests, pool, first_click_rows)
+            scores = site.exploration.explore(requests, pool, require_finite(scores), read).scores
             # `scores` is [requests, pool]. If the model ignores the reader, this reduces it to one shared row.
-            scores = require_finite(without_broadcast(scores))
+            scores = without_broadcast(scores)
         else:
             scores = np.zeros((len(requests), 0), np.float32)
-        skipped = lists.skipped(site, scores, pool, requests.history)  # the articles read, and duplicate stories
+        skipped = lists.skipped(site, scores, pool, read)  # the articles read, and duplicate stories
         precedence = site.catalogue.precedence  # breaks ties between equal scores
 
         rows = click_rows.values

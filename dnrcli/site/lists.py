@@ -5,7 +5,7 @@ A *session* is a running model. A `Ragged` is a list of lists, stored as flat `v
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from dnrcli.core.histories import LONGEST as LONGEST_HISTORY
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged, spans
 from dnrcli.core.ranking import best_of
+from dnrcli.core.reasons import EXPLORING, Reason
 from dnrcli.core.requests import DEVICES, Requests
+from dnrcli.core.segments import Segments
 from dnrcli.core.session import Session
 from dnrcli.site.events import Context
 from dnrcli.site.site import Site
@@ -27,7 +29,7 @@ class Listing:
 
     articles: Ragged  # a row is a list, with its best article first
     scores: np.ndarray  # one for each of `articles.values`
-    reasons: list[str] | None = None  # likewise; None if they were not asked for
+    reasons: list[Reason] | None = None  # likewise; None if they were not asked for
 
 
 def candidates(site: Site, now: int, category: str | None = None) -> np.ndarray:
@@ -59,6 +61,9 @@ def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None
         requests.device[:] = DEVICES.index(context.device)
     if context and context.reading:  # the id of the article whose page is open
         requests.reading[:] = site.catalogue.articles.number(context.reading)
+    if context and context.segments:
+        segments = Segments.repeated(dict(context.segments), len(users))
+        requests = replace(requests, segments=segments.known_beforehand())
     return requests
 
 
@@ -74,29 +79,38 @@ def session_for(site: Site, requests: Requests) -> Session:
     return site.model_session
 
 
-def in_batches(site: Site, users: np.ndarray, pool: np.ndarray) -> Iterator[np.ndarray]:
-    """These readers in batches. Each batch needs only one session, and is small enough to score at once."""
+def as_asked_on_a_pool(site: Site, requests: Requests) -> Requests:
+    """A list on an article's page says what to read next. So a model that ignores the page gets it in the history."""
+    return requests if site.model_session.uses_open_article else requests.with_open_article_read()
+
+
+def in_batches(
+    site: Site, users: np.ndarray, pool: np.ndarray, has_open_article: np.ndarray | bool = False
+) -> Iterator[np.ndarray]:
+    """Batches of places in `users`. Each batch needs only one session, and is small enough to score at once."""
+    places = np.arange(len(users))
     has_one_session = site.new_reader_session is None
     # A reader's cost is the size of the pool plus the length of their history.
     highest_cost = len(pool) + LONGEST_HISTORY
     surely_fit_in_one_batch = has_one_session and len(users) * highest_cost <= SCORES_AT_ONCE
     if len(users) == 1 or surely_fit_in_one_batch:
-        yield users
+        yield places
         return
     history_lengths = site.record.histories(users).lengths
     costs = history_lengths + len(pool)
     if has_one_session:
-        yield from _within_budget(users, costs)
-    else:
-        is_new = history_lengths == 0
-        yield from _within_budget(users[~is_new], costs[~is_new])
-        yield from _within_budget(users[is_new], costs[is_new])
+        yield from _within_budget(places, costs)
+        return
+    counts_as_history = has_open_article & (not site.model_session.uses_open_article)
+    has_history = (history_lengths > 0) | counts_as_history
+    yield from _within_budget(places[has_history], costs[has_history])
+    yield from _within_budget(places[~has_history], costs[~has_history])
 
 
-def _within_budget(users: np.ndarray, costs: np.ndarray) -> Iterator[np.ndarray]:
-    """Consecutive batches of these readers. The costs in a batch add up to at most SCORES_AT_ONCE."""
+def _within_budget(places: np.ndarray, costs: np.ndarray) -> Iterator[np.ndarray]:
+    """Consecutive batches of these places. The costs in a batch add up to at most SCORES_AT_ONCE."""
     for batch in spans(costs, SCORES_AT_ONCE):
-        yield users[batch]
+        yield places[batch]
 
 
 def skipped(site: Site, scores: np.ndarray, pool: np.ndarray, read: Ragged) -> Ragged:
@@ -110,23 +124,28 @@ def recommend(
     """The best `count` articles of the pool for each request. `exclude` has the ids of articles to leave out."""
     if not len(pool):
         return _empty_listing(len(requests), with_reasons=reasons)
-    session = session_for(site, requests)
-    pool_scores = session.score_pool(requests, pool)
-    articles, scores = _best(site, pool_scores, pool, _counted_as_read(site, requests, exclude), count)
+    read = counted_as_read(site, requests, exclude)
+    asked = as_asked_on_a_pool(site, requests)
+    session = session_for(site, asked)
+    explored = site.exploration.explore(requests, pool, session.score_pool(asked, pool), read)
+    articles, scores = _best(site, explored.scores, pool, read, count)
     if not reasons:
         return Listing(articles, scores)
-    return Listing(articles, scores, session.reasons(requests, articles, pool))
+    found = session.reasons(asked, articles, pool)
+    was_explored = explored.articles.find(articles) >= 0
+    for place in np.flatnonzero(was_explored):
+        found[place] = EXPLORING
+    return Listing(articles, scores, found)
 
 
-def _counted_as_read(site: Site, requests: Requests, exclude: Sequence[str]) -> Ragged:
-    """Each request's history, then the excluded articles and the one whose page is open."""
-    open_article = int(requests.reading[0])  # `requests_of` gives all requests the same one
-    if not exclude and open_article == UNKNOWN:
-        return requests.history
-    numbers = [*site.catalogue.articles.numbers(exclude).tolist(), open_article]
-    left_out = [number for number in numbers if number != UNKNOWN]
-    left_out_by_request = Ragged.from_lists([left_out] * len(requests))
-    return requests.history.followed_by(left_out_by_request)
+def counted_as_read(site: Site, requests: Requests, exclude: Sequence[str] = ()) -> Ragged:
+    """Each request's history, then the article whose page is open, and the excluded articles."""
+    read = requests.with_open_article_read().history
+    if not exclude:
+        return read
+    numbers = site.catalogue.articles.numbers(exclude)
+    excluded = numbers[numbers != UNKNOWN].tolist()
+    return read.followed_by(Ragged.from_lists([excluded] * len(requests)))
 
 
 def related(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:

@@ -26,6 +26,7 @@ from dnrcli.models.base import Recommender
 from dnrcli.models.baselines.trending import TrendingSession
 from dnrcli.site.copies import Copies
 from dnrcli.site.events import Article, Eligibility, Fields, Merge, add_merge, present_id
+from dnrcli.site.exploration import DEFAULT_SHARE, Exploration
 from dnrcli.site.rows import Rows
 from dnrcli.site.shown_lists import ShownLists
 from dnrcli.site.waiting import WaitingClicks
@@ -44,7 +45,7 @@ class SiteKind:
 
     pool_seconds: int  # for how long an article stays a candidate after its publication or its last event
     has_news_table: bool  # if so, only ids with a row are articles. Otherwise every clicked or shown id is one.
-    click_log: bool  # if so, the models were trained on clicks alone, and they do not observe shown lists
+    click_log: bool  # if so, its examples are clicks, which are ranked in the pool
     given_histories: bool  # whether the source gave readers' histories apart from the clicks, as MIND does
     domain: Domain  # the categories that the dataset is about, if it is limited to some
 
@@ -56,6 +57,15 @@ class SiteConfig:
     model: Recommender | None  # None if the scores come from a file
     protocol: Protocol = REPLAY  # which events the model may learn from
     keep_days: int = KEEP_DAYS  # the length of the window
+    explore: float | None = None  # the share of a list's places that goes to new articles; None leaves it to the model
+
+    @property
+    def explored_share(self) -> float:
+        if self.model is None:
+            return 0.0
+        if self.explore is not None:
+            return self.explore
+        return DEFAULT_SHARE if self.model.explores else 0.0
 
 
 class Site:
@@ -83,6 +93,7 @@ class Site:
         self.listable = np.zeros(0, bool)  # whether the article exists and is eligible
         self.pool = Pool(catalogue, kind.pool_seconds)  # the recent articles, from which lists are chosen
         self.copies = Copies(catalogue, self.pool)  # finds articles that tell the same story
+        self.exploration = Exploration(self.pool, config.explored_share)  # gives new articles their chance
         self._outdated_ids: set[str] = set()  # articles with a correction that the catalogue does not have yet
         self._index_articles(np.arange(len(catalogue)))
 
@@ -266,6 +277,7 @@ class Site:
         self.apply_corrections()
         counted_clicks = self._record_clicks(clicks)
         shown = self._record_lists(lists)
+        self.exploration.observe(counted_clicks, lists)
         pool_seconds = self.kind.pool_seconds if self.kind.click_log else None
         events = Events(shown, counted_clicks, pool_seconds, delayed=True)  # a list's clicks may come after it
         if len(events):
@@ -293,8 +305,6 @@ class Site:
             return NOTHING_SHOWN
         self._mark_as_active(lists.user)
         self.pool.touch(lists.candidates.values, lists.showing_times())
-        if self.kind.click_log:
-            return NOTHING_SHOWN
         if not self.kind.given_histories:  # the sessions have observed every click, so they need no histories
             return lists.as_impressions(Histories.empty(len(lists)))
         histories = self.record.histories(lists.user).before(lists.time)

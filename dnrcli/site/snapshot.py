@@ -56,6 +56,7 @@ def save_site(site: Site, folder: Path) -> None:
     save_arrays({"has_events": site.has_events}, folder, prefix="readers")
     save_arrays(site.record.snapshot(), folder, prefix="record")
     save_arrays(site.pool.snapshot(), folder, prefix="pool")
+    save_arrays(site.exploration.snapshot(), folder, prefix="exploration")
     for name, session in site.sessions.items():
         save_arrays(session.snapshot(), folder, prefix=name)
 
@@ -80,6 +81,7 @@ def load_site(folder: Path, config: SiteConfig, kind: SiteKind) -> Site:
     site.has_events = load_arrays(folder, prefix="readers")["has_events"]
     site.record.restore(load_arrays(folder, prefix="record"))
     site.pool.restore(load_arrays(folder, prefix="pool"))
+    site.exploration.restore(load_arrays(folder, prefix="exploration"))
     for name, session in site.sessions.items():
         session.restore(load_arrays(folder, prefix=name))
     return site

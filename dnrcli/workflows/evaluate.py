@@ -49,6 +49,7 @@ def evaluate(
     device: str = "auto",
     pool: bool = False,
     keep_days: int = KEEP_DAYS,
+    explore: float | None = None,
 ) -> list[ResultRow]:
     """Give one row for each run. If there are score files, they decide the split, the protocol and the sample."""
     metrics = measures.parse(metrics)
@@ -78,6 +79,7 @@ def evaluate(
         sample=common_option("sample", sample, origins),
         pool=pool,
         keep_days=keep_days,
+        explore=explore,
     )
     limit_to_covered_clicks(task, [run for run in runs if run.is_file()])
 

@@ -50,6 +50,7 @@ class Task:
     # If this is False, only those clicks are scored.
     every_click: bool = True
     keep_days: int = KEEP_DAYS  # how many days of events the replayed site keeps
+    explore: float | None = None  # the share of a pool list's places that goes to new articles; None is the default
 
     def __post_init__(self) -> None:
         if self.pool and self.protocol.name == "exposures" and not self.dataset.is_click_log:
@@ -109,11 +110,13 @@ class Task:
         if not self.sample or self.sample >= self.size:
             self.sample = 0  # all impressions are scored
 
-    def facts(self) -> dict[str, str | int]:
+    def facts(self) -> dict[str, str | float]:
         """The task, as results and score files record it."""
-        facts: dict[str, str | int] = {**self.protocol.facts(), "split": self.split}
+        facts: dict[str, str | float] = {**self.protocol.facts(), "split": self.split}
         if self.ranks_pool:
             facts["clicks"] = EVERY_CLICK if self.every_click else "impressions"
+        if self.ranks_pool and self.explore is not None:
+            facts["explore"] = self.explore
         if self.sample:
             facts["sample"] = self.sample
             facts["sampled_from"] = self.size
@@ -155,7 +158,7 @@ class Task:
     def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:
         """A replay of the site, in which each click is ranked in the list that its reader would have had."""
         user_ids = ids_as_given(self.dataset, self.past)  # each reader's id at the click, before any later merge
-        config = SiteConfig(model, self.protocol, self.keep_days)
+        config = SiteConfig(model, self.protocol, self.keep_days, self.explore)
         return Backtest(self._site_sources, self.past, user_ids, config, top, scorer)
 
     def save(self, path: Path, draft: Path, model: TrainedModel, scored: Scored) -> None:
@@ -194,6 +197,7 @@ def predict(
     top: int = POOL_TOP,
     pool: bool = False,
     keep_days: int = KEEP_DAYS,
+    explore: float | None = None,
 ) -> Path:
     """Write the model's scores as Parquet, or its ranks as a submission to a leaderboard.
 
@@ -213,6 +217,7 @@ def predict(
         sample=sample,
         pool=pool,
         keep_days=keep_days,
+        explore=explore,
     )
     task.check_overlap(model, trained.trained_span())
     if submission:

@@ -90,6 +90,7 @@ class CosineSession(Session):
 class Cosine(EncodedRecommender):
     Settings = CosineSettings
     seconds_per_candidate = 1e-7
+    explores = False  # a baseline stays what its name says
 
     def fit(self, train: Past, valid: Past) -> Facts:
         self.settle_encoder(train)  # chooses `self.encoder`

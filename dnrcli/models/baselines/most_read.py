@@ -6,17 +6,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dnrcli.core import reasons
 from dnrcli.core.ages import HOUR
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.reasons import Reason
 from dnrcli.core.replay import FROZEN, Protocol
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.models.base import Facts, Recommender
-from dnrcli.models.plus.features.group import counted
 from dnrcli.models.state import State
 from dnrcli.models.stateful import StatefulSession
 from dnrcli.settings import setting
@@ -72,11 +73,10 @@ class MostReadSession(StatefulSession):
         counts = self._counts(first_request, pool_as_one_list)
         return np.broadcast_to(counts, (len(requests), len(pool)))
 
-    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         full_hours = len(self.ring.hours) - 1
-        span = counted(full_hours, "hour")  # such as "24 hours"
         counts = self._counts(requests, chosen).tolist()
-        return [f"{counted(count, 'click')} in the last {span}" for count in counts]
+        return [reasons.popular(count, seconds=full_hours * HOUR) for count in counts]
 
 
 @compiled
@@ -113,6 +113,7 @@ class MostRead(Recommender):
     needs_text = False
     refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
     seconds_per_candidate = 2e-8
+    explores = False  # a baseline stays what its name says
     table: pl.DataFrame  # news_id, clicks: the counts when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:

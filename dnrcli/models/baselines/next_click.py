@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dnrcli.core import reasons
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.reasons import Reason
 from dnrcli.core.replay import FROZEN, HOURLY, REPLAY
 from dnrcli.core.requests import Requests
 from dnrcli.models.base import Facts
@@ -23,7 +25,6 @@ from dnrcli.models.plus.features.recent import LAST, RecentClicks, one_column
 from dnrcli.settings import setting
 
 TRENDING_WEIGHTS = (1.0, 0.01, 0.3, 3.0, 10.0)  # validation chooses one; without validation days, the first is used
-_NEXT_CLICK_REASON = "others went to it from this reader's last article"
 _PAIRS_FILE = "next.parquet"
 _WEIGHTS_FILE = "weights.json"
 
@@ -68,14 +69,17 @@ class NextClickSession(TrendingSession):
         self.next.add_shares(self._last_articles(requests), requests.time, pool, weight=1.0, scores=scores)
         return scores
 
-    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         """Each reason names the larger part of the score."""
         self.grow_state()
-        reasons = super().reasons(requests, chosen)
+        found = super().reasons(requests, chosen)
         next_click_is_larger = self._next_click_part(requests, chosen) > self._trending_part(chosen.values)
-        for index in np.flatnonzero(next_click_is_larger):
-            reasons[index] = _NEXT_CLICK_REASON
-        return reasons
+        last_articles = self._last_articles(requests).repeat(chosen.lengths).tolist()  # one for each chosen article
+        news = self.catalogue.news
+        for place in np.flatnonzero(next_click_is_larger):
+            source = last_articles[place]
+            found[place] = reasons.read_next(news["news_id"][source], news["title"][source])
+        return found
 
     def _next_click_part(self, requests: Requests, articles: Ragged) -> np.ndarray:
         strengths = self.next.strengths(self._last_articles(requests), requests.time, articles.values, articles.offsets)

@@ -60,6 +60,7 @@ class Random(Recommender):
     seeded = True
     needs_text = False
     seconds_per_candidate = 2e-8
+    explores = False  # a baseline stays what its name says
     seed = 0
 
     def fit(self, train: Past, valid: Past) -> Facts:

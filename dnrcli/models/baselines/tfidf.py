@@ -131,6 +131,7 @@ def _cosines(
 class TfidfModel(Recommender):
     Settings: ClassVar[type] = ProfileSettings
     seconds_per_candidate = 5e-8
+    explores = False  # a baseline stays what its name says
     tfidf: Tfidf
     tokenizer: Tokenizer
 

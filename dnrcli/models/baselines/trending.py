@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from dnrcli.core import reasons
 from dnrcli.core.ages import DAY, HOUR
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER
@@ -17,13 +18,13 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged, grown
+from dnrcli.core.reasons import Reason
 from dnrcli.core.replay import FROZEN, HOURLY, REPLAY, Protocol
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.evaluation import scoring
 from dnrcli.models.base import Facts, Recommender
 from dnrcli.models.plus.features.decay import DecayedCounts
-from dnrcli.models.plus.features.group import counted, duration
 from dnrcli.models.state import State
 from dnrcli.models.stateful import StatefulSession
 from dnrcli.settings import setting
@@ -92,12 +93,11 @@ class TrendingSession(StatefulSession):
         # All requests are of one moment, so they all get the same scores.
         return np.broadcast_to(self._logs(pool, exponents[0]), (len(requests), len(pool)))
 
-    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         # A faded count roughly equals the number of clicks in the last `mean_life` seconds.
         mean_life = 1 / self.clicks.rates[_ONLY_HALF_LIFE]
-        span = duration(mean_life)  # as words
         counts = np.exp(self._log_counts(requests, chosen))
-        return [f"about {counted(count, 'click')} in the last {span}" for count in counts.tolist()]
+        return [reasons.popular(count, seconds=mean_life) for count in counts.tolist()]
 
 
 @compiled
@@ -128,6 +128,7 @@ class Trending(Recommender):
     needs_text = False
     refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
     seconds_per_candidate = 1e-8
+    explores = False  # a baseline stays what its name says
     half_lives: dict[str, float]  # in hours, by `Protocol.kind`: frozen, replay, or refresh for HOURLY
     table: pl.DataFrame  # news_id, clicks, time: the faded counts when training ended
 

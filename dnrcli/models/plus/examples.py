@@ -14,9 +14,10 @@ from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import Protocol, Question, replay
 from dnrcli.core.requests import Requests
 from dnrcli.machine import release_memory
+from dnrcli.models.plus.feature_session import FeatureSession, FeatureSource
 from dnrcli.models.plus.features.space import Descriptions
+from dnrcli.models.plus.features.stack import ReadSoFar
 from dnrcli.models.plus.ranker import Inputs
-from dnrcli.models.plus.session import FeatureSession
 
 _WEIGHT_HALVINGS = 2.0  # the oldest list weighs a quarter as much as the newest
 _RANDOM_NEGATIVES = 30  # drawn from the pool, for a ranker that does not retrieve
@@ -30,6 +31,7 @@ class Examples:
     candidates: Ragged  # a row for each list
     labels: np.ndarray  # for each candidate, whether it was clicked
     weights: np.ndarray  # for each list
+    with_showings: np.ndarray  # for each list, whether the site was reporting its showings at that time
 
     def take(self, lists: np.ndarray | slice) -> "Examples":
         column_numbers = np.arange(len(self.labels))  # each candidate has one column of `features`
@@ -40,6 +42,7 @@ class Examples:
             candidates=self.candidates.take(lists),
             labels=self.labels[columns],
             weights=self.weights[lists],
+            with_showings=self.with_showings[lists],
         )
 
 
@@ -51,6 +54,7 @@ class _Batch:
     candidates: Ragged
     labels: np.ndarray  # for each candidate
     times: np.ndarray  # for each list
+    with_showings: bool
 
 
 def collect_examples(
@@ -69,12 +73,15 @@ def collect_examples(
     `protocol` says which events the session is told during the replay. `inputs` chooses the features, and whether
     candidates are retrieved. `descriptions` has the articles' vectors.
     """
-    session = FeatureSession(descriptions, inputs, history_limit)
+    session = FeatureSession(descriptions, [inputs], history_limit)
+    (source,) = session.sources
     batches = []
     lists_with_click = 0
     # A question is a batch of requests. The session has seen only the events that came before them.
     for question in replay(past, session, protocol):
-        requests, labels = _labelled_requests(past, question, session, rng)
+        session.grow_state()
+        read = source.read_so_far(question.requests)
+        requests, labels = _labelled_requests(past, question, source, read, rng)
         clicks = labels.sums()
         lists_with_click += int(np.count_nonzero(clicks))
         is_usable = (clicks > 0) & (clicks < labels.lengths)
@@ -85,13 +92,14 @@ def collect_examples(
         times = past.impressions.time[question.rows]
         # Features are computed for whole lists, because some compare a candidate with the others.
         batch = _Batch(
-            features=session.features(requests)[:, is_chosen],
+            features=source.features(requests, read)[:, is_chosen],
             candidates=chosen_candidates.take(np.flatnonzero(is_usable)),
             labels=labels.values[is_chosen],
             times=times[is_usable],
+            with_showings=session.showings_are_reported(int(times[0])),
         )
         batches.append(batch)
-    del session  # its state can be as large as the features, which are about to be copied
+    del session, source  # their state can be as large as the features, which are about to be copied
     release_memory()
     if not batches:
         return None, 0.0
@@ -99,7 +107,7 @@ def collect_examples(
 
 
 def _labelled_requests(
-    past: Past, question: Question, session: FeatureSession, rng: np.random.Generator
+    past: Past, question: Question, source: FeatureSource, read: ReadSoFar, rng: np.random.Generator
 ) -> tuple[Requests, Ragged]:
     """The question's requests with their candidates, and whether each candidate was clicked."""
     requests = question.requests
@@ -108,8 +116,8 @@ def _labelled_requests(
 
     # A click log has only the clicked article of each request. The candidates come from the pool of recent articles.
     clicked = past.impressions.candidates.take(question.rows).values
-    if session.inputs.retrieved:  # the ranker scores only a shortlist of the pool
-        candidates, _ = session.retrieve(requests, question.pool)
+    if source.inputs.retrieved:  # the ranker scores only a shortlist of the pool
+        candidates, _ = source.retrieve(requests, read, question.pool)
     else:
         candidates = _with_random_negatives(clicked, question.pool, requests.history, rng)
     is_clicked = candidates.values == clicked.repeat(candidates.lengths)
@@ -156,4 +164,5 @@ def _join(batches: Sequence[_Batch]) -> Examples:
         candidates=Ragged.concatenate([batch.candidates for batch in batches]),
         labels=labels,
         weights=0.5 ** (_WEIGHT_HALVINGS * ages / oldest_age),
+        with_showings=np.concatenate([np.full(len(batch.times), batch.with_showings) for batch in batches]),
     )

@@ -1,9 +1,6 @@
-"""A ranker turns features into scores, and explains those scores.
+"""A ranker turns features into scores, and says how much each feature adds to a score."""
 
-dnr-plus has a ranker for each kind of protocol. A protocol says what a model may learn while it is in use.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -11,14 +8,15 @@ import numpy as np
 
 from dnrcli.core.ragged import Ragged
 from dnrcli.models.plus.blend import Blend
-from dnrcli.models.plus.features.group import Feature
-from dnrcli.models.plus.features.stack import GROUPS, base_name, features_of
+from dnrcli.models.plus.features.segments import SegmentValues
+from dnrcli.models.plus.features.stack import base_name, features_of
 from dnrcli.models.plus.trees import Trees
 
 Observed = Literal["nothing", "lists", "events"]
-"""What a session learns from: nothing; the lists that were shown, without their clicks; or both lists and clicks."""
+"""What a ranker learns from while it is in use: nothing; the shown lists without their clicks; or lists and clicks."""
 
-_PRIOR_NAME = "click prior"
+SHOWING_GROUPS = ("context", "exposure", "seen", "click-rate")  # the feature groups that count shown lists
+PRIOR_NAME = "click prior"
 
 
 @dataclass(frozen=True)
@@ -26,22 +24,26 @@ class Inputs:
     """What a ranker reads. A stored model has these fields under the same names."""
 
     groups: list[str]  # the names of feature groups
-    retrieved: int  # how many articles of a pool get features; 0 means all
+    # A pool is all recent articles. A ranker for pools scores only the few that retrieval chooses: `retrieved` by their
+    # recent clicks, the `newest`, and the `closest` to the reader in content. Any other ranker has 0 in all three.
+    retrieved: int
     sees: Observed
+    newest: int = 0
+    closest: int = 0
+    segments: SegmentValues = field(default_factory=dict)  # those of the group "segments"
 
     @cached_property
-    def features(self) -> list[Feature]:
-        return features_of(self.groups)
+    def names_by_group(self) -> dict[str, list[str]]:
+        return {group: [feature.name for feature in features_of(group, self.segments)] for group in self.groups}
 
     @cached_property
     def names(self) -> list[str]:
-        return [feature.name for feature in self.features]
+        """The name of each row of the ranker's matrix of features."""
+        return [name for names in self.names_by_group.values() for name in names]
 
-    @cached_property
-    def history_rows(self) -> list[int]:
-        """The rows of the features whose phrases speak of the reader's history."""
-        history_groups = [name for name in self.groups if GROUPS[name].describes_history]
-        return [self.names.index(feature.name) for feature in features_of(history_groups)]
+    @property
+    def counts_showings(self) -> bool:
+        return any(group in SHOWING_GROUPS for group in self.groups)
 
 
 @dataclass(frozen=True)
@@ -67,55 +69,24 @@ class Ranker:
         contributions = self.blend.contributions(features)
         if self.trees is not None:
             contributions = contributions + self.trees.contributions(features)
-        return np.vstack([self._credit_matrix @ contributions, priors])
-
-    def reasons(self, features: np.ndarray, priors: np.ndarray, has_history: np.ndarray) -> list[str]:
-        """For each candidate, a phrase about the feature that raised its score most.
-
-        `has_history` says for each candidate whether its reader has read anything.
-        """
-        contributions = self.contributions(features, priors)
-        # For a reader who has read nothing, a feature about the history becomes 0, so that it is never the reason.
-        contributions[self.inputs.history_rows] *= has_history
-        prior_row = len(features)
-        strongest_rows = contributions.argmax(axis=0).tolist()
-        reasons = []
-        for candidate, row in enumerate(strongest_rows):
-            if contributions[row, candidate] <= 0:
-                reasons.append("nothing speaks for it")
-            elif row == prior_row:
-                reasons.append("articles on such subjects are often clicked")
-            else:
-                phrase = self.inputs.features[row].phrase  # a function that puts the feature's value into words
-                value = float(features[row, candidate])
-                reasons.append(phrase(value) if phrase else "")
-        return reasons
+        return np.vstack([contributions, priors])
 
     def importance(self, features: np.ndarray, priors: np.ndarray, lists: Ragged) -> dict[str, float]:
-        """How much each feature's contribution varies within a list, as a share of the total. The largest is first."""
-        contributions = self.contributions(features, priors)
-        list_sums = np.add.reduceat(contributions, lists.offsets[:-1], axis=1)  # [features + 1, lists]
-        list_means = list_sums / lists.lengths
-        mean_of_own_list = list_means.repeat(lists.lengths, axis=1)  # [features + 1, candidates]
-        deviations = np.abs(contributions - mean_of_own_list).mean(axis=1)
-        total = deviations.sum() or 1  # avoids a division by zero
-        shares = (deviations / total).round(3).tolist()
-        row_names = [*self.inputs.names, _PRIOR_NAME]
-        share_of = dict(zip(row_names, shares, strict=True))
-        largest_first = sorted(share_of, key=lambda name: share_of[name], reverse=True)
-        return {name: share_of[name] for name in largest_first if share_of[name]}
+        """How much each feature's contribution varies within a list, as a share of the total. The largest is first.
 
-    @cached_property
-    def _credit_matrix(self) -> np.ndarray:
-        """[features, features]: a 1 in a cell gives the contribution of the column's feature to the row's feature.
-
-        Most features keep their contribution. A feature "X gap", which is X minus its highest value in the list, gives
-        its contribution to X. A feature without a phrase is the same for a whole list, so its contribution is dropped.
+        A feature "X gap" is X minus its highest value in the list. It counts as part of X.
         """
-        names = self.inputs.names
-        matrix = np.zeros((len(names), len(names)), np.float32)
-        for column, feature in enumerate(self.inputs.features):
-            if feature.phrase is not None:
-                row = names.index(base_name(feature.name))  # "X" for both "X" and "X gap"
-                matrix[row, column] = 1
-        return matrix
+        by_name: dict[str, np.ndarray] = {}  # each is [candidates]
+        for name, row in zip([*self.inputs.names, PRIOR_NAME], self.contributions(features, priors), strict=True):
+            by_name[base_name(name)] = by_name.get(base_name(name), 0) + row
+        deviations = {name: _deviation_within_lists(row, lists) for name, row in by_name.items()}
+        total = sum(deviations.values()) or 1
+        largest_first = sorted(deviations, key=lambda name: deviations[name], reverse=True)
+        shares = {name: round(deviations[name] / total, 3) for name in largest_first}
+        return {name: share for name, share in shares.items() if share}
+
+
+def _deviation_within_lists(values: np.ndarray, lists: Ragged) -> float:
+    """The mean distance of a candidate's value from the mean of its own list."""
+    list_means = lists.with_values(values).sums() / lists.lengths
+    return float(np.abs(values - list_means.repeat(lists.lengths)).mean())

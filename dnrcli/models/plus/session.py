@@ -1,21 +1,22 @@
-"""The sessions of dnr-plus. They observe events, compute features from them, and give those to a ranker."""
+"""dnr-plus in use. One session orders given lists and chooses from a pool, each with its own ranker."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dnrcli.core.ages import HOUR
 from dnrcli.core.events import Events
 from dnrcli.core.ragged import Ragged, appended, spans
-from dnrcli.core.ranking import best_of
+from dnrcli.core.reasons import RANKED, Reason
 from dnrcli.core.requests import Requests
+from dnrcli.models.plus.feature_session import FeatureSession, FeatureSource
 from dnrcli.models.plus.features.covisits import CoVisits
-from dnrcli.models.plus.features.popularity import Popularity, half_life_weights
-from dnrcli.models.plus.features.retrieval import retrieval_scores
+from dnrcli.models.plus.features.popularity import half_life_weights
 from dnrcli.models.plus.features.space import Descriptions
-from dnrcli.models.plus.features.stack import FeatureStack
-from dnrcli.models.plus.ranker import Inputs, Ranker
-from dnrcli.models.stateful import StatefulSession
+from dnrcli.models.plus.features.stack import ReadSoFar
+from dnrcli.models.plus.ranker import Ranker
+from dnrcli.models.plus.reasons import Explainer
 
 _CANDIDATES_AT_ONCE = 2**15
 _NOT_RETRIEVED_PENALTY = np.float32(1000)  # puts the rest of a pool below all retrieved articles
@@ -28,101 +29,122 @@ _RELATED_TEXT_WEIGHT = np.float32(0.1)
 _RELATED_POPULARITY_WEIGHTS = half_life_weights({3 * HOUR: 0.01})
 
 
-class FeatureSession(StatefulSession):
-    """Computes features, but cannot score. Training uses it, so that training and scoring have the same features."""
+class Rankers(NamedTuple):
+    """The rankers for one protocol. Two or all three of them may be the same one."""
 
-    def __init__(self, descriptions: Descriptions, inputs: Inputs, history_limit: int) -> None:
-        self.stack = FeatureStack(inputs.groups, descriptions, history_limit)
-        super().__init__(descriptions.catalogue, self.stack, adapts=inputs.sees != "nothing")
-        self.descriptions = descriptions
-        self.inputs = inputs
-        self.history = history_limit  # how many of a history's newest articles are encoded
-        if inputs.retrieved:  # how many articles of a pool are retrieved for the ranker; 0 means no retrieval
-            self.stack.require(Popularity)  # retrieval needs its counts, even if its features are left out
+    page: Ranker  # orders a given list
+    pool: Ranker  # chooses from all recent articles
+    without_showings: Ranker | None = None  # replaces both while the site does not report what it shows
 
-    def expect(self, articles: np.ndarray) -> None:
-        """Encode these articles now, in one batch."""
-        self.descriptions.encodings.rows(articles)
 
-    def observe(self, events: Events) -> None:
-        self.grow_state()
-        if self.inputs.sees == "lists":  # it may know what was shown, but not what was clicked
-            no_clicks = events.clicks.take(slice(0, 0))
-            events = Events(events.shown.unlabelled(), no_clicks)
-        self.stack.observe(events)
+class _RankerInUse:
+    """A ranker with the source of its features, and what it caches for one session."""
 
-    def features(self, requests: Requests) -> np.ndarray:
-        """float32 [features, candidates]"""
-        self.grow_state()
-        return self.stack.compute(requests)
+    def __init__(self, ranker: Ranker, source: FeatureSource, descriptions: Descriptions) -> None:
+        self.ranker = ranker
+        self.source = source
+        self.explainer = Explainer(ranker.inputs, descriptions)
+        self._descriptions = descriptions
+        self._priors = np.zeros(0, np.float32)  # with the same rows as `descriptions.vectors`
+        self._prior_count = 0  # how many of its rows are filled
 
-    def score(self, requests: Requests) -> np.ndarray:
-        raise NotImplementedError("A FeatureSession has no ranker.")
-
-    def retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[Ragged, np.ndarray]:
-        """Returns each request's best unread articles by a cheap score, and all cheap scores as [requests, pool].
-
-        `pool` has the articles that may be recommended. It is the same for all requests.
-        """
-        self.grow_state()
-        popularity = self.stack.require(Popularity)
-        covisits = self.stack.find(CoVisits)  # None if the ranker does not use co-visits
-        cheap_scores = retrieval_scores(requests, pool, popularity, covisits)
-        retrieved, _ = best_of(
-            cheap_scores,
-            pool,
-            skipped=requests.history,
-            count=self.inputs.retrieved,
-            precedence=self.catalogue.precedence,  # breaks ties
-        )
-        return retrieved, cheap_scores
+    def click_priors(self, articles: np.ndarray) -> np.ndarray:
+        """The part of each article's score that depends only on what it is about."""
+        encodings = self._descriptions.encodings
+        rows = encodings.rows(articles)  # this may add rows to `descriptions.vectors`
+        if self._prior_count < encodings.count:
+            new_vectors = self._descriptions.vectors[self._prior_count : encodings.count]
+            # A matrix-vector product, in float64 so that it does not depend on the batch.
+            new_priors = np.einsum("ij,j->i", new_vectors, self.ranker.blend.prior, dtype=np.float64)
+            self._priors = appended(self._priors, self._prior_count, new_priors.astype(np.float32))
+            self._prior_count = encodings.count
+        return self._priors.take(rows)
 
 
 @dataclass(frozen=True)
-class _Retrieval:
-    """The articles that were retrieved for some requests, with their features."""
+class _Described:
+    """Some requests' candidates, with their features for one ranker."""
 
+    by: _RankerInUse
     requests: Requests
-    candidates: Ragged
-    features: np.ndarray
+    read: ReadSoFar
+    candidates: Ragged  # a row for each request
+    features: np.ndarray  # [features, candidates]
+
+    @classmethod
+    def of(cls, by: _RankerInUse, requests: Requests, read: ReadSoFar, candidates: Ragged) -> "_Described":
+        features = by.source.features(requests.with_candidates(candidates), read)
+        return cls(by, requests, read, candidates, features)
+
+    def scores(self) -> np.ndarray:
+        return self.by.ranker.score(self.features, self.by.click_priors(self.candidates.values))
 
 
 class PlusSession(FeatureSession):
-    """A feature session with a trained ranker, so that it can score."""
+    """A feature session with trained rankers, so that it can score."""
 
-    def __init__(self, descriptions: Descriptions, ranker: Ranker, history_limit: int) -> None:
-        super().__init__(descriptions, ranker.inputs, history_limit)
-        self.ranker = ranker
-        self._priors = np.zeros(0, np.float32)  # the cache of `_click_priors`, with the rows of `descriptions.vectors`
-        self._prior_count = 0  # how many of its rows are filled
-        self._last_retrieval: _Retrieval | None = None  # so that `reasons` need not compute the features again
+    uses_open_article = True
+
+    def __init__(self, descriptions: Descriptions, rankers: Rankers, history_limit: int) -> None:
+        distinct = {id(ranker): ranker for ranker in rankers if ranker is not None}
+        super().__init__(descriptions, [ranker.inputs for ranker in distinct.values()], history_limit)
+        in_use = {
+            key: _RankerInUse(ranker, source, descriptions)
+            for (key, ranker), source in zip(distinct.items(), self.sources, strict=True)
+        }
+        self._for_pages = in_use[id(rankers.page)]
+        self._for_pools = in_use[id(rankers.pool)]
+        self._without_showings = in_use.get(id(rankers.without_showings))
+        self._last_pool: _Described | None = None  # so that `reasons` need not compute the features again
 
     def observe(self, events: Events) -> None:
-        self._last_retrieval = None
+        self._last_pool = None
         super().observe(events)
+
+    def _ranker_for(self, requests: Requests, on_a_pool: bool) -> _RankerInUse:
+        self.grow_state()
+        has_choice = self._without_showings is not None and len(requests) > 0
+        if has_choice and not self.showings_are_reported(int(requests.time[0])):
+            assert self._without_showings is not None
+            return self._without_showings
+        return self._for_pools if on_a_pool else self._for_pages
+
+    def _describe(self, requests: Requests, candidates: Ragged) -> _Described:
+        """For the ranker of given lists."""
+        ranker = self._ranker_for(requests, on_a_pool=False)
+        return _Described.of(ranker, requests, ranker.source.read_so_far(requests), candidates)
+
+    def _retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[_Described, np.ndarray]:
+        """The retrieved articles; and retrieval's cheap scores, as [requests, pool]."""
+        ranker = self._ranker_for(requests, on_a_pool=True)
+        read = ranker.source.read_so_far(requests)
+        retrieved = ranker.source.retrieve(requests, read, pool)
+        return _Described.of(ranker, requests, read, retrieved.articles), retrieved.cheap_scores
+
+    @property
+    def _retrieves(self) -> bool:
+        return self._for_pools.ranker.inputs.retrieved > 0
 
     def score(self, requests: Requests) -> np.ndarray:
         candidates = requests.candidates
         if len(candidates.values) > _CANDIDATES_AT_ONCE and len(requests) > 1:
-            batches = spans(candidates.lengths, _CANDIDATES_AT_ONCE)
+            batches = spans(candidates.lengths, _CANDIDATES_AT_ONCE)  # slices of the requests
             return np.concatenate([self.score(requests.take(batch)) for batch in batches])
-        return self.ranker.score(self.features(requests), self._click_priors(candidates.values))
+        return self._describe(requests, candidates).scores()
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         """The ranker scores the retrieved articles. The rest of the pool follows, in the order of the cheap scores."""
-        if not self.inputs.retrieved:
+        if not self._retrieves:
             return super().score_pool(requests, pool)
-        retrieved, cheap_scores = self.retrieve(requests, pool)
-        features = self.features(requests.with_candidates(retrieved))
-        self._last_retrieval = _Retrieval(requests, retrieved, features)
-        ranker_scores = self.ranker.score(features, self._click_priors(retrieved.values))
+        described, cheap_scores = self._retrieve(requests, pool)
+        self._last_pool = described
 
         # Cheap scores can be tiny. Without the logarithm, float32 would make them equal after the penalty.
         scores = np.log(cheap_scores + _TINY, out=cheap_scores)
         scores -= _NOT_RETRIEVED_PENALTY
+        retrieved = described.candidates
         pool_columns = pool.searchsorted(retrieved.values)  # a pool's article numbers ascend
-        request_rows = retrieved.rows()  # the request of each retrieved article
-        scores[request_rows, pool_columns] = ranker_scores
+        scores[retrieved.rows(), pool_columns] = described.scores()
         return scores
 
     def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
@@ -149,44 +171,31 @@ class PlusSession(FeatureSession):
         )
         return scores
 
-    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
-        """A phrase for each chosen article. `chosen` has a row of articles for each request."""
-        ranked, features = self._ranked_candidates(requests, chosen, pool)
-        columns = ranked.find(chosen)  # each chosen article's column in `features`; -1 if it was not retrieved
-        was_ranked = columns >= 0
-        ranked_columns = columns[was_ranked]
-        has_history = (requests.history.lengths > 0).repeat(chosen.lengths)
-        reasons = np.full(len(columns), "among the more read articles", dtype=object)
-        reasons[was_ranked] = self.ranker.reasons(
-            features=np.ascontiguousarray(features[:, ranked_columns]),
-            priors=self._click_priors(ranked.values[ranked_columns]),
-            has_history=has_history[was_ranked],
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
+        described = self._described_for_reasons(requests, chosen, pool)
+        columns = described.candidates.find(chosen)  # of its features; -1 for an article that was not retrieved
+        ranked_places = np.flatnonzero(columns >= 0)  # in `chosen.values`
+        articles = chosen.values[ranked_places]
+        request_rows = chosen.rows()[ranked_places]
+        features = np.ascontiguousarray(described.features[:, columns[ranked_places]])
+        ranker = described.by
+        ranked_reasons = ranker.explainer.reasons(
+            articles=articles,
+            times=requests.time[request_rows],
+            histories=[described.read.articles[row] for row in request_rows.tolist()],
+            features=features,
+            contributions=ranker.ranker.contributions(features, ranker.click_priors(articles)),
         )
-        return reasons.tolist()
+        reason_by_place = dict(zip(ranked_places.tolist(), ranked_reasons, strict=True))
+        return [reason_by_place.get(place, RANKED) for place in range(len(columns))]
 
-    def _ranked_candidates(
-        self, requests: Requests, chosen: Ragged, pool: np.ndarray | None
-    ) -> tuple[Ragged, np.ndarray]:
-        """The candidates among which the reasons are worked out, and their features."""
-        last = self._last_retrieval
+    def _described_for_reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None) -> _Described:
+        """The candidates among which `chosen` were scored. Some features compare a candidate with the others."""
         if pool is None:  # the requests bring their own candidates
-            candidates = requests.candidates
-        elif last is not None and last.requests is requests:
-            return last.candidates, last.features
-        elif self.inputs.retrieved:
-            candidates, _ = self.retrieve(requests, pool)
-        else:
-            candidates = chosen
-        return candidates, self.features(requests.with_candidates(candidates))
-
-    def _click_priors(self, articles: np.ndarray) -> np.ndarray:
-        """The part of each article's score that depends only on what it is about."""
-        encodings = self.descriptions.encodings
-        rows = encodings.rows(articles)  # this may add rows to `descriptions.vectors`
-        if self._prior_count < encodings.count:
-            new_vectors = self.descriptions.vectors[self._prior_count : encodings.count]
-            # A matrix-vector product, in float64 so that it does not depend on the batch.
-            new_priors = np.einsum("ij,j->i", new_vectors, self.ranker.blend.prior, dtype=np.float64)
-            self._priors = appended(self._priors, self._prior_count, new_priors.astype(np.float32))
-            self._prior_count = encodings.count
-        return self._priors.take(rows)
+            return self._describe(requests, requests.candidates)
+        if not self._retrieves:
+            return self._describe(requests, chosen)
+        if self._last_pool is not None and self._last_pool.requests is requests:
+            return self._last_pool
+        described, _ = self._retrieve(requests, pool)
+        return described

@@ -4,15 +4,18 @@ dnr-plus has a ranker for each protocol, which says what a model may learn while
 scores of a small network (the *blend*) and of boosted trees. A setting that is None appears as "auto" in the help.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dnrcli.core import ages
+from dnrcli.core.clock import NEVER
+from dnrcli.core.news import has_text
 from dnrcli.core.past import Past
 from dnrcli.core.replay import Protocol
 from dnrcli.errors import UsageError
+from dnrcli.models.plus.features.segments import SegmentValues
 from dnrcli.models.plus.features.stack import GROUPS
-from dnrcli.models.plus.ranker import Inputs, Observed
+from dnrcli.models.plus.ranker import SHOWING_GROUPS, Inputs, Observed
 from dnrcli.settings import setting
 from dnrcli.text.articles import ENCODER_HELP
 
@@ -22,14 +25,14 @@ _OBSERVED_UNDER: dict[str, Observed] = {"frozen": "nothing", "exposures": "lists
 # Feature groups, by what they are computed from. "trails" is the group of co-visits.
 _FROM_THE_REQUEST = ("content", "categories", "context", "age")
 _FROM_LISTS = ("exposure", "seen")
-_FROM_CLICKS = ("popularity", "habits", "trails")
+_FROM_CLICKS = ("popularity", "habits", "trails", "segments")
 _FROM_LISTS_AND_CLICKS = ("click-rate",)
-_ONLY_FOR_CLICK_LOGS = ("visits", "serials")  # on impression logs they did not help
+_ONLY_FOR_POOLS = ("visits", "serials")  # on shown lists they did not help
 
 _LEFT_OUT_BY_LIVE = {  # for each value of the setting `live`, the groups that it leaves out
     "all": (),
     "counts": ("habits", "trails"),
-    "trails": ("exposure", "popularity", "visits", "click-rate"),
+    "trails": ("exposure", "popularity", "visits", "click-rate", "segments"),
 }
 
 
@@ -42,7 +45,9 @@ class PlusSettings:
     hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", low=0)
     prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
     trees: int | None = setting(None, "boosted trees after the blend; auto is 200, or none on a small log", low=0)
-    retrieved: int = setting(90, "articles of a pool that reach the ranker", low=1)
+    retrieved: int = setting(90, "articles of a pool that reach the ranker by their recent clicks", low=1)
+    newest: int = setting(8, "more articles that reach it, for being the newest", low=0)
+    closest: int = setting(8, "more articles that reach it, for being close to the reader in content", low=0)
     # With --refresh, lists are made only at intervals, such as once an hour. A separate ranker is trained for that.
     refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
     live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, co-visits (trails) or all")
@@ -65,28 +70,42 @@ class PlusSettings:
         return named | set(_LEFT_OUT_BY_LIVE[self.live])
 
 
-def choose_inputs(settings: PlusSettings, past: Past, protocol: Protocol) -> Inputs:
-    """What the ranker for `protocol` reads: all that the protocol and the log allow, except what the settings omit."""
-    is_click_log = past.is_click_log  # it has only clicks, and no lists that were shown
+def choose_inputs(
+    settings: PlusSettings, past: Past, protocol: Protocol, segments: SegmentValues, has_showings: bool
+) -> Inputs:
+    """What a ranker reads: all that its protocol and the log allow, except what the settings omit.
+
+    `past` is what it learns from. If that is a click log, the ranker chooses from a pool of recent articles.
+    """
     observed = _OBSERVED_UNDER[protocol.name]
+    retrieves = past.is_click_log and observed == "events"  # retrieval needs recent clicks
     groups = list(_FROM_THE_REQUEST)
-    if observed != "nothing" and not is_click_log:
+    if observed != "nothing":
         groups += _FROM_LISTS
     if observed == "events":
-        groups += _FROM_CLICKS
-        groups += _ONLY_FOR_CLICK_LOGS if is_click_log else _FROM_LISTS_AND_CLICKS
+        groups += _FROM_CLICKS + _FROM_LISTS_AND_CLICKS
+    if retrieves:
+        groups += _ONLY_FOR_POOLS
 
+    catalogue = past.catalogue
     left_out = settings.groups_left_out()
-    if is_click_log:
-        left_out.add("context")  # these features describe the shown list and the page that it was on
-    has_categories = past.catalogue.topic.any()  # an article without a category has the topic number 0
+    if past.is_click_log and not (has_showings and retrieves):
+        left_out.update(SHOWING_GROUPS)
+    has_categories = catalogue.topic.any()  # an article without a category has the topic number 0
     if not has_categories:
         left_out.add("categories")
+    if not segments:
+        left_out.add("segments")
+    groups = [group for group in groups if group not in left_out]
 
-    # A click log is ranked against a whole pool, so a cheap score first retrieves the best few.
-    retrieves = is_click_log and observed == "events"
-    return Inputs(
-        groups=[group for group in groups if group not in left_out],
-        retrieved=settings.retrieved if retrieves else 0,
-        sees=observed,
+    inputs = Inputs(groups, retrieved=0, sees=observed, segments=segments if "segments" in groups else {})
+    if not retrieves:
+        return inputs
+    has_times = (catalogue.published != NEVER).any()
+    has_content = "content" in groups and has_text(catalogue.news)
+    return replace(
+        inputs,
+        retrieved=settings.retrieved,
+        newest=settings.newest if has_times else 0,
+        closest=settings.closest if has_content else 0,
     )

@@ -1,10 +1,12 @@
-"""Training one ranker of dnr-plus: collect examples, fit the blend, and grow the trees.
+"""Training a ranker of dnr-plus: collect examples, fit the blend, and grow the trees.
 
 The blend is a linear term and one hidden layer over the features. It also has a click prior, which says how often
 articles on a subject are clicked. An example is one list of candidates, with their features and labels.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +20,8 @@ from dnrcli.models.plus.blend_fitting import fit_blend
 from dnrcli.models.plus.boosting import BoostingJob, grow_trees
 from dnrcli.models.plus.examples import Examples, collect_examples
 from dnrcli.models.plus.features.space import Descriptions
-from dnrcli.models.plus.ranker import Ranker
-from dnrcli.models.plus.settings import PlusSettings, choose_inputs
+from dnrcli.models.plus.ranker import SHOWING_GROUPS, Inputs, Ranker
+from dnrcli.models.plus.settings import PlusSettings
 from dnrcli.models.plus.trees import MOST_LEAVES, Trees
 
 # The negatives of each list are limited so that all examples together have about this many candidates.
@@ -27,7 +29,7 @@ _CANDIDATE_BUDGET = 800_000
 _FEWEST_NEGATIVES = 8
 _MOST_NEGATIVES = 100
 
-_LARGE_LOG = 8000  # A log with this many lists counts as large. With fewer lists, trees only overfit.
+LARGE_LOG = 8000  # A log with this many lists counts as large. With fewer lists, trees only overfit.
 _DEFAULT_TREES = 200
 _PRIOR_PENALTY = 12.0  # regularises the click prior
 _LARGE_LOG_PRIOR_PENALTY = 40.0  # with many clicks on few articles, the click prior would learn them by heart
@@ -39,54 +41,80 @@ _BLEND_WEIGHT_WITH_TREES = 0.5
 
 _LISTS_FOR_IMPORTANCE = 1000  # the features' importance is measured on this many of the newest lists
 
+WITHOUT_SHOWINGS = " without showings"  # the end of a ranker's name
 
-def train_ranker(
-    past: Past, protocol: Protocol, descriptions: Descriptions, settings: PlusSettings, seed: int
-) -> tuple[Ranker, Facts] | None:
-    """The ranker for `protocol`, and facts about it. None if no impression has both a click and a negative."""
-    inputs = choose_inputs(settings, past, protocol)
+
+@dataclass(frozen=True)
+class Job:
+    """A ranker to train."""
+
+    name: str
+    past: Past  # it learns from these impressions
+    protocol: Protocol  # which events it is told while it is in use
+    inputs: Inputs
+
+
+class Trained(NamedTuple):
+    name: str
+    ranker: Ranker
+    facts: Facts
+
+
+def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, seed: int) -> Iterator[Trained]:
+    """The job's ranker. There is none if no impression has both a click and a negative.
+
+    A site may stop reporting its showings. So a ranker for pools that counts them gets a second one, which does not.
+    """
     rng = np.random.default_rng(seed)
-    # The frozen ranker observes no events while it is in use. On a click log, it is the only ranker that does not first
-    # retrieve its candidates. It has little to learn there, so it gets a sample that is just too small for trees.
-    is_frozen_on_click_log = past.is_click_log and not inputs.retrieved
-    if is_frozen_on_click_log:
-        past = past.sample(_LARGE_LOG - 1)
-    impression_count = len(past.impressions)
-
-    progress.note(f"Ranker for {protocol.kind}: computing the features of {impression_count:,} impressions.")
+    impression_count = len(job.past.impressions)
+    progress.note(f"Ranker for {job.name}: computing the features of {impression_count:,} impressions.")
     affordable_negatives = _CANDIDATE_BUDGET // impression_count
     release_memory()
     examples, retrieval_recall = collect_examples(
-        past,
-        protocol,
-        inputs=inputs,
+        job.past,
+        job.protocol,
+        inputs=job.inputs,
         descriptions=descriptions,
         history_limit=settings.history,
         most_negatives=int(np.clip(affordable_negatives, _FEWEST_NEGATIVES, _MOST_NEGATIVES)),
         rng=rng,
     )
     if examples is None:
-        return None
+        return
 
     # From here on, a candidate is a row of `vectors`, not an article number.
     examples = replace(examples, candidates=descriptions.encodings.lists(examples.candidates))
     vectors = descriptions.vectors[: descriptions.encodings.count]  # [articles, width], without the spare rows
-    tree_count = _tree_count(settings, examples)
 
-    progress.note(f"Ranker for {protocol.kind}: fitting the blend.")
-    blend = _fit_blend(examples, vectors, settings, has_trees=tree_count > 0, rng=rng)
-    trees = None
-    if tree_count > 0:
-        progress.note(f"Ranker for {protocol.kind}: growing {tree_count:,} trees.")
-        trees = fit_trees(examples, inputs.names, tree_count, seed)
-        blend = blend.scaled(_BLEND_WEIGHT_WITH_TREES)
-    ranker = Ranker(inputs, blend, trees)
+    def fit(name: str, inputs: Inputs, examples: Examples) -> Trained:
+        tree_count = _tree_count(settings, examples)
+        progress.note(f"Ranker for {name}: fitting the blend.")
+        blend = _fit_blend(examples, vectors, settings, has_trees=tree_count > 0, rng=rng)
+        trees = None
+        if tree_count > 0:
+            progress.note(f"Ranker for {name}: growing {tree_count:,} trees.")
+            trees = fit_trees(examples, inputs.names, tree_count, seed)
+            blend = blend.scaled(_BLEND_WEIGHT_WITH_TREES)
+        ranker = Ranker(inputs, blend, trees)
 
-    facts: Facts = {"impressions": len(examples.candidates), "trees": 0 if trees is None else trees.count}
-    if inputs.retrieved:
-        facts["retrieval_recall"] = round(retrieval_recall, 4)
-    facts["importance"] = _importance(ranker, examples, vectors)
-    return ranker, facts
+        facts: Facts = {"impressions": len(examples.candidates), "trees": 0 if trees is None else trees.count}
+        if inputs.retrieved:
+            facts["retrieval_recall"] = round(retrieval_recall, 4)
+        facts["importance"] = _importance(ranker, examples, vectors)
+        return Trained(name, ranker, facts)
+
+    if job.inputs.retrieved and job.inputs.counts_showings:
+        yield fit(job.name + WITHOUT_SHOWINGS, *_without_showings(job.inputs, examples))
+        if examples.with_showings.any() and not examples.with_showings.all():
+            examples = examples.take(np.flatnonzero(examples.with_showings))
+    yield fit(job.name, job.inputs, examples)
+
+
+def _without_showings(inputs: Inputs, examples: Examples) -> tuple[Inputs, Examples]:
+    """The same examples without the features that count showings."""
+    fewer_inputs = replace(inputs, groups=[group for group in inputs.groups if group not in SHOWING_GROUPS])
+    rows = [inputs.names.index(name) for name in fewer_inputs.names]
+    return fewer_inputs, replace(examples, features=examples.features[rows])
 
 
 def fit_trees(examples: Examples, feature_names: list[str], tree_count: int, seed: int) -> Trees:
@@ -105,7 +133,7 @@ def fit_trees(examples: Examples, feature_names: list[str], tree_count: int, see
 
 def _is_large(examples: Examples) -> bool:
     list_count = len(examples.candidates)
-    return list_count >= _LARGE_LOG
+    return list_count >= LARGE_LOG
 
 
 def _tree_count(settings: PlusSettings, examples: Examples) -> int:

@@ -9,9 +9,11 @@ import json
 import numpy as np
 import polars as pl
 
+from dnrcli.core import reasons
 from dnrcli.core.clock import NEVER
 from dnrcli.core.events import Events, Origin
 from dnrcli.core.ragged import Ragged, grown
+from dnrcli.core.reasons import Reason
 from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session, Snapshot
 from dnrcli.models.state import State
@@ -106,7 +108,7 @@ class AdaptiveSession(Session):
         scores, _ = self._offer_unread(requests, pool)
         return scores
 
-    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[str]:
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         if pool is None:
             _, scoring_tags = self._offer(requests)
             places_among_candidates = requests.candidates.find(chosen)
@@ -117,7 +119,7 @@ class AdaptiveSession(Session):
             pool_columns = pool.searchsorted(chosen.values)  # a pool's article numbers ascend
             tags = scoring_tags[request_rows, pool_columns]
         tag_names = self.tagged.tags.names_of(tags)
-        return ["no tag reached it" if name is None else f"tagged “{name}”" for name in tag_names]
+        return [reasons.RANKED if name is None else reasons.tagged(name) for name in tag_names]
 
     def _offer(self, requests: Requests) -> tuple[np.ndarray, np.ndarray]:
         """Each candidate's score, and the number of the tag that gave that score. NONE stands for no tag."""

@@ -9,24 +9,15 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, duration_phrase, either, row_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
 AGE_UNIT = 10 * MINUTE  # as a feature, an age is log(1 + seconds / AGE_UNIT)
 _UNDATED = -1  # the value of "published" for an article without a date
 
-
-def _published_phrase(value: float) -> str:
-    if value == _UNDATED:
-        return "undated"
-    phrase = duration_phrase("published {} ago", AGE_UNIT)
-    return phrase(value)
-
-
-# A feature has a name, and a phrase that puts its value into words. `either` takes its first text for a value above 0.
 _FEATURES = (
-    Feature("age", duration_phrase("first seen {} ago", AGE_UNIT)),
-    Feature("age in list", either("not the newest of these", "the newest of these")),
-    Feature("published", _published_phrase),
+    Feature("age"),
+    Feature("age in list"),
+    Feature("published"),
 )
 _AGE = row_of("age", _FEATURES)
 _AGE_IN_LIST = row_of("age in list", _FEATURES)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.compiled import compiled
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, either, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, rows_of
 
 _RECENT_CLICKS = 10
 
@@ -14,24 +14,13 @@ _RECENT_CLICKS = 10
 def _features_for(level: str) -> tuple[Feature, ...]:
     """The features of "category" or "subcategory".
 
-    A feature holds the square root of a share, which suits a linear model better. Its phrase, which puts the value into
-    words as a reason for a recommendation, squares it again.
+    A share is stored as its square root, which suits a linear model better.
     """
-
-    def share_phrase(value: float) -> str:
-        return f"{value**2:.0%} of their reading is in its {level}"
-
-    def recent_share_phrase(value: float) -> str:
-        return f"{value**2:.0%} of their latest reading is in its {level}"
-
     return (
         # `with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates.
-        Feature(f"{level} share", share_phrase, with_gap_to_best=True),
-        Feature(f"recent {level} share", recent_share_phrase),
-        Feature(
-            f"last {level}",
-            either(f"in the {level} of their last article", f"not in the {level} of their last article"),
-        ),
+        Feature(f"{level} share", with_gap_to_best=True),
+        Feature(f"recent {level} share"),
+        Feature(f"last {level}"),
     )
 
 
@@ -49,7 +38,6 @@ _SAME_AS_LAST = row_of("last category", _CATEGORY_FEATURES)
 
 class Categories(FeatureGroup):
     features = _FEATURES
-    describes_history = True  # so its phrases are not shown to a reader who has read nothing
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         categories = self.catalogue.category

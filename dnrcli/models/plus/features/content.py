@@ -6,7 +6,7 @@ import numpy as np
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import vectorised
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Phrase, Query, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, rows_of
 from dnrcli.models.plus.features.space import Descriptions
 
 # The higher the sharpness, the closer a soft maximum is to the true maximum.
@@ -16,24 +16,17 @@ _SMALLEST_NORM = 1e-6  # avoids a division by zero
 _BLOCK = 4  # this many candidates are compared at once, so that they share each read of a history's vector
 
 
-def _cosine_features(prefix: str, aspect: str) -> tuple[Feature, ...]:
-    """Three features. Each has a phrase that puts its value into words, as a reason for a recommendation.
-
-    `with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates.
-    """
-
-    def similar_to(what: str) -> Phrase:
-        return lambda value: f"{value:.2f} similar in {aspect} to {what}"
-
+def _cosine_features(prefix: str) -> tuple[Feature, ...]:
+    """`with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates."""
     return (
-        Feature(f"{prefix}mean", similar_to("their reading as a whole"), with_gap_to_best=True),
-        Feature(f"{prefix}nearest", similar_to("their closest articles"), with_gap_to_best=True),
-        Feature(f"{prefix}last", similar_to("their last article")),
+        Feature(f"{prefix}mean", with_gap_to_best=True),
+        Feature(f"{prefix}nearest", with_gap_to_best=True),
+        Feature(f"{prefix}last"),
     )
 
 
-_TEXT_FEATURES = _cosine_features(prefix="", aspect="text")
-_PROJECTED_FEATURES = _cosine_features(prefix="projected ", aspect="audience")
+_TEXT_FEATURES = _cosine_features(prefix="")
+_PROJECTED_FEATURES = _cosine_features(prefix="projected ")
 _FEATURES = (*_TEXT_FEATURES, *_PROJECTED_FEATURES, Feature("history length"))
 _TEXT_ROWS = rows_of(_TEXT_FEATURES, _FEATURES)
 _PROJECTED_ROWS = rows_of(_PROJECTED_FEATURES, _FEATURES)
@@ -54,7 +47,6 @@ class Content(FeatureGroup):
     """
 
     features = _FEATURES
-    describes_history = True  # so its phrases are not shown to a reader who has read nothing
 
     def __init__(self, catalogue: Catalogue, descriptions: Descriptions, history_limit: int) -> None:
         """Only the newest `history_limit` articles of a history are used."""

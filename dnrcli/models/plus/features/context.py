@@ -7,21 +7,20 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.decay import DecayedCounts
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, either, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, row_of, rows_of
 
 _HALF_LIVES = (30 * MINUTE, 6 * HOUR)
 _SMOOTHING = 0.3  # added to a count before its logarithm is taken
 
 # Each half-life has a feature, log(decayed count of views + smoothing). `with_gap_to_best` adds a second feature:
 # that value minus the highest value among the request's candidates.
-_VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, _SMOOTHING, with_gap_to_best=True)
+_VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, with_gap_to_best=True)
 _FEATURES = (
     *_VIEW_FEATURES,
     Feature("list length"),
     Feature("device"),
     Feature("on an article's page"),
-    # `either` puts the value into words, with its first text for 1 and its second for 0.
-    Feature("is the page", either("it is the open article", "it is not the open article")),
+    Feature("is the page"),
 )
 _VIEW_ROWS = rows_of(_VIEW_FEATURES, _FEATURES)
 _LIST_LENGTH = row_of("list length", _FEATURES)

@@ -11,10 +11,10 @@ from dnrcli.core.ages import HOUR
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Phrase, Query, either, row_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 from dnrcli.models.plus.features.pairs import COUNT, SHARE, ArticlePairs
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
-from dnrcli.models.plus.features.recent import LAST, SECOND_LAST, RecentClicks, one_column
+from dnrcli.models.plus.features.recent import LAST, SECOND_LAST, RecentClicks, ending_with, one_column
 
 # An article keeps only this many of its newest pairs.
 NEXT_PAIRS_PER_ARTICLE = 128
@@ -23,59 +23,23 @@ TOGETHER_PAIRS_PER_ARTICLE = 512
 _POPULARITY_COLUMN = HALF_LIVES.index(3 * HOUR)
 
 # These are added to a count or a share before its logarithm is taken.
-_COUNT_SMOOTHING = 0.03
+COUNT_SMOOTHING = 0.03
 _SHARE_SMOOTHING = 0.001
-_ROUNDING_MARGIN = 1.001  # a float32 feature may be slightly above log(smoothing) although there are no pairs
 
-
-def _count_and_share(name: str, *, if_any: str, if_none: str, share_has_gap: bool) -> tuple[Feature, Feature]:
-    """Two features, whose values are log(count + smoothing) and log(share + smoothing).
-
-    The count is that of the pairs from a source article to the candidate. The share is their part of all the source's
-    pairs. `if_any` and `if_none` put the value into words. With `share_has_gap`, one more feature is derived: the
-    share's value minus the highest value among the request's candidates.
-    """
-
-    def phrase(smoothing: float) -> Phrase:
-        return either(if_any, if_none, threshold=math.log(_ROUNDING_MARGIN * smoothing))
-
-    count = Feature(name, phrase(_COUNT_SMOOTHING))
-    share = Feature(f"{name} share", phrase(_SHARE_SMOOTHING), with_gap_to_best=share_has_gap)
-    return count, share
-
-
+# Each kind of pair has two features: log(count + smoothing) and log(share + smoothing). The count is that of the pairs
+# from a source article to the candidate. The share is their part of all the source's pairs.
+# `with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates.
 _FEATURES = (
-    *_count_and_share(
-        "next",
-        if_any="others went to it from this reader's last article",
-        if_none="nobody lately went to it from their last article",
-        share_has_gap=True,
-    ),
-    *_count_and_share(
-        "together",
-        if_any="others read it with this reader's recent articles",
-        if_none="nobody lately read it with their recent articles",
-        share_has_gap=True,
-    ),
-    *_count_and_share(
-        "with the last",
-        if_any="others read it with this reader's last article",
-        if_none="nobody lately read it with their last article",
-        share_has_gap=True,
-    ),
-    *_count_and_share(
-        "next but one",
-        if_any="others went to it from their last article but one",
-        if_none="nobody lately went to it from their last but one",
-        share_has_gap=False,
-    ),
-    Feature(
-        "next lift",
-        either("read more after their last article than usual", "read less after their last article than usual"),
-    ),
-    Feature(
-        "together lift", either("read more by similar readers than by all", "read less by similar readers than by all")
-    ),
+    Feature("next"),
+    Feature("next share", with_gap_to_best=True),
+    Feature("together"),
+    Feature("together share", with_gap_to_best=True),
+    Feature("with the last"),
+    Feature("with the last share", with_gap_to_best=True),
+    Feature("next but one"),
+    Feature("next but one share"),
+    Feature("next lift"),
+    Feature("together lift"),
     Feature("last article's pairs"),
 )
 _AFTER_LAST = row_of("next", _FEATURES)
@@ -99,7 +63,6 @@ class CoVisits(FeatureGroup):
     """
 
     features = _FEATURES
-    describes_history = True  # so its phrases are not shown to a reader who has read nothing
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity) -> None:
         super().__init__(catalogue)
@@ -114,15 +77,21 @@ class CoVisits(FeatureGroup):
         clicks = events.clicks
         if len(clicks):
             clicked_before = self.recent.push(clicks)  # for each click, a row of its reader's previous articles
+            if clicks.reading is not None:  # the page on which a click was made counts as the article before it
+                clicked_before = ending_with(clicked_before, clicks.reading)
             self.next.add(one_column(clicked_before, LAST), clicks.news, clicks.time)
             self.together.add(clicked_before, clicks.news, clicks.time, both_ways=True)
+
+    def last_articles(self, readers: np.ndarray, just_opened: np.ndarray) -> np.ndarray:
+        """For each request, a row of its reader's last few articles. It ends with the open one, if that is known."""
+        return ending_with(self.recent.windows_of(readers), just_opened)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         def strengths(pairs: ArticlePairs, sources: np.ndarray) -> np.ndarray:
             """For each candidate, the COUNT and SHARE of the pairs that lead to it from its request's `sources`."""
             return pairs.strengths(sources, query.requests.time, query.candidates, query.offsets)
 
-        recent = self.recent.windows_of(query.requests.user)  # for each request, a row of its reader's last articles
+        recent = self.last_articles(query.requests.user, query.just_opened)
         last = one_column(recent, LAST)
         second_last = one_column(recent, SECOND_LAST)
         _compute(
@@ -141,7 +110,7 @@ class CoVisits(FeatureGroup):
 @compiled
 def _write_logs(strengths: np.ndarray, count_row: np.ndarray, share_row: np.ndarray) -> None:
     for candidate in range(len(strengths)):
-        count_row[candidate] = math.log(strengths[candidate, COUNT] + _COUNT_SMOOTHING)
+        count_row[candidate] = math.log(strengths[candidate, COUNT] + COUNT_SMOOTHING)
         share_row[candidate] = math.log(strengths[candidate, SHARE] + _SHARE_SMOOTHING)
 
 

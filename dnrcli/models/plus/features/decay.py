@@ -68,6 +68,11 @@ class DecayedCounts(State):
         """The counts at `time` are `sums[:, column] * exp(exponent)`."""
         return (self.landmarks[column] - time) * self.rates[column]
 
+    def total(self, time: int, column: int = 0) -> float:
+        """The count of all items together, at one half-life."""
+        exponent = min(float(self.exponent(time, column)), _LARGEST_EXPONENT)
+        return self.totals[column] * math.exp(exponent)
+
     def shares(self, items: np.ndarray, column: int = 0) -> np.ndarray:
         """Each item's share of all events, at one half-life. It needs no time, because all counts decay alike."""
         total = self.totals[column] or 1.0  # the total is 0 before the first event

@@ -4,11 +4,9 @@ An article's expected clicks are the clicks that an average article would have g
 list of 10 articles with one click gives each of them 0.1 expected clicks.
 """
 
-import math
-
 import numpy as np
 
-from dnrcli.core.ages import HOUR, MINUTE, written_age
+from dnrcli.core.ages import written_age
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.events import Events
 from dnrcli.core.ragged import Ragged
@@ -21,7 +19,6 @@ from dnrcli.models.plus.features.group import (
     decayed_counts,
     row_of,
     rows_of,
-    trend_phrase,
 )
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 
@@ -33,13 +30,13 @@ _SHOWING_SMOOTHING = 1.0
 _EXPECTED_SMOOTHING = 0.03
 _RATE_SMOOTHING = 1.0
 
-_SHOWING_FEATURES = decayed_counts("showing", HALF_LIVES, _SHOWING_SMOOTHING, with_gap_to_best=True)
-_EXPECTED_FEATURES = decayed_counts("expected click", _RATE_HALF_LIVES, _EXPECTED_SMOOTHING, with_gap_to_best=True)
+_SHOWING_FEATURES = decayed_counts("showing", HALF_LIVES, with_gap_to_best=True)
+_EXPECTED_FEATURES = decayed_counts("expected click", _RATE_HALF_LIVES, with_gap_to_best=True)
 _FEATURES = (
     *_SHOWING_FEATURES,
     *_EXPECTED_FEATURES,
-    Feature("showing trend", trend_phrase("its showings", 30 * MINUTE, 3 * HOUR)),
-    Feature("list length of its showings", lambda value: f"shown in lists of about {math.exp(value):.0f}"),
+    Feature("showing trend"),
+    Feature("list length of its showings"),
 )
 _SHOWING_ROWS = rows_of(_SHOWING_FEATURES, _FEATURES)
 _EXPECTED_ROWS = rows_of(_EXPECTED_FEATURES, _FEATURES)
@@ -107,10 +104,6 @@ def _expected_clicks(shown: Impressions) -> tuple[Ragged, np.ndarray]:
     return articles, amounts.values
 
 
-def _click_rate_phrase(value: float) -> str:
-    return f"clicked {math.exp(value):.1f} times as often as its showings would suggest"
-
-
 class ClickRate(FeatureGroup):
     """An article's clicks compared with its expected clicks, at each half-life.
 
@@ -118,8 +111,7 @@ class ClickRate(FeatureGroup):
     """
 
     features = tuple(
-        Feature(f"click rate {written_age(half_life)}", _click_rate_phrase, with_gap_to_best=True)
-        for half_life in _RATE_HALF_LIVES
+        Feature(f"click rate {written_age(half_life)}", with_gap_to_best=True) for half_life in _RATE_HALF_LIVES
     )
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity, exposure: Exposure) -> None:

@@ -11,13 +11,15 @@ from dnrcli.core.ages import MINUTE
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.plus.features.age import AGE_UNIT, Age
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, duration_phrase, either, row_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 from dnrcli.models.plus.features.seen import LONG_AGO, VISIT_SECONDS
 
 CLICKS_PER_READER = 50  # older clicks are forgotten
+_SECONDS_ON_THE_PAGE = MINUTE  # assumed for an open article whose click was not observed
 
 # The two fields of a remembered click.
 _TIME = 0
@@ -25,14 +27,14 @@ _ARTICLE = 1
 
 _FEATURES = (
     Feature("since the last click"),
-    Feature("apart from the last click", duration_phrase("appeared within {} of their last article", AGE_UNIT)),
-    Feature("read before", either("the reader has read it", "the reader has not read it")),
+    Feature("apart from the last click"),
+    Feature("read before"),
     Feature("clicks in this visit"),
-    Feature("age at the last click", either("appeared before their last click", "appeared after their last click")),
+    Feature("age at the last click"),
     Feature("usual age"),
-    Feature("age against the usual", either("older than they usually read", "fresher than they usually read")),
+    Feature("age against the usual"),
     Feature("last article's age"),
-    Feature("newer than the last", either("newer than their last article", "not newer than their last article")),
+    Feature("newer than the last"),
 )
 _SINCE_LAST_CLICK = row_of("since the last click", _FEATURES)
 _APART_FROM_LAST = row_of("apart from the last click", _FEATURES)
@@ -47,7 +49,6 @@ _NEWER_THAN_LAST = row_of("newer than the last", _FEATURES)
 
 class Habits(FeatureGroup):
     features = _FEATURES
-    describes_history = True
 
     def __init__(self, catalogue: Catalogue, age: Age) -> None:
         super().__init__(catalogue)
@@ -80,6 +81,7 @@ class Habits(FeatureGroup):
             first_seen=self.age.first,
             readers=query.requests.user,
             times=query.requests.time,
+            just_opened=query.just_opened,
             histories=query.history.values,
             history_offsets=query.history.offsets,
             candidates=query.candidates,
@@ -161,13 +163,14 @@ def _compute(
     first_seen: np.ndarray,
     readers: np.ndarray,
     times: np.ndarray,
+    just_opened: np.ndarray,
     histories: np.ndarray,
     history_offsets: np.ndarray,
     candidates: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, which is [features, candidates]. `readers` and `times` have an entry for each request.
+    """Fill `out`, which is [features, candidates]. `readers`, `times` and `just_opened` are by request.
 
     Request `i` has the candidates `offsets[i]:offsets[i + 1]`. `first_seen` has the time when each article appeared.
     Durations are compressed by log1p. A duration that may be negative uses asinh, which is similar and keeps the sign.
@@ -193,6 +196,15 @@ def _compute(
             usual_log_age += last_log_age / len(click_numbers)
             if now - last_click_time <= VISIT_SECONDS:
                 clicks_in_visit += 1
+        has_clicked = len(click_numbers) > 0
+        if just_opened[request] != UNKNOWN:  # an article's page is open, which counts as a click a moment ago
+            last_click_time = now - _SECONDS_ON_THE_PAGE
+            last_appeared = min(first_seen[just_opened[request]], last_click_time)
+            last_log_age = math.log1p((last_click_time - last_appeared) / AGE_UNIT)
+            clicks_in_visit += 1
+            if not has_clicked:
+                usual_log_age = last_log_age
+            has_clicked = True
         idle_seconds = min(max(now - last_click_time, 0), LONG_AGO)
         since_last_click = math.log1p(idle_seconds / MINUTE)
 
@@ -204,7 +216,7 @@ def _compute(
             out[_SINCE_LAST_CLICK, column] = since_last_click
             out[_APART_FROM_LAST, column] = math.log1p(seconds_apart / AGE_UNIT)
             out[_READ_BEFORE, column] = _contains(history, article)
-            if len(click_numbers):
+            if has_clicked:
                 out[_CLICKS_IN_VISIT, column] = math.log1p(clicks_in_visit)
                 out[_AGE_AT_LAST_CLICK, column] = math.asinh((last_click_time - appeared) / AGE_UNIT)
                 out[_USUAL_AGE, column] = usual_log_age

@@ -17,21 +17,19 @@ from dnrcli.models.plus.features.group import (
     FeatureGroup,
     Query,
     decayed_counts,
-    duration_phrase,
     row_of,
     rows_of,
-    trend_phrase,
 )
 
 HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY, 8 * MINUTE, 2 * MINUTE)  # stored snapshots depend on this order
-_SMOOTHING = 0.1  # added to a count before its logarithm is taken
+CLICK_SMOOTHING = 0.1  # added to a count before its logarithm is taken
 
-_CLICK_FEATURES = decayed_counts("click", HALF_LIVES, _SMOOTHING, with_gap_to_best=True)
+_CLICK_FEATURES = decayed_counts("click", HALF_LIVES, with_gap_to_best=True)
 _FEATURES = (
     *_CLICK_FEATURES,
-    Feature("idle", duration_phrase("its last click, or else its first sighting, was {} ago", MINUTE)),
-    Feature("click trend", trend_phrase("its clicks", 30 * MINUTE, 3 * HOUR)),
-    Feature("quick click trend", trend_phrase("its clicks", 8 * MINUTE, 30 * MINUTE)),
+    Feature("idle"),
+    Feature("click trend"),
+    Feature("quick click trend"),
 )
 _CLICK_ROWS = rows_of(_CLICK_FEATURES, _FEATURES)
 _CLICKS_8M = row_of("clicks 8m", _FEATURES)
@@ -64,7 +62,7 @@ class Popularity(FeatureGroup):
             np.maximum.at(self.latest, clicks.news, clicks.time)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        self.clicks.logs(query.candidates, query.times, _SMOOTHING, out=out[_CLICK_ROWS])  # log(count + smoothing)
+        self.clicks.logs(query.candidates, query.times, CLICK_SMOOTHING, out=out[_CLICK_ROWS])  # log(count + smoothing)
         _compute_idle_and_trends(self.latest, self.age.first, query.candidates, query.times, out)
 
 

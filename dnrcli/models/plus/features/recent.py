@@ -48,6 +48,18 @@ def one_column(windows: np.ndarray, column: int) -> np.ndarray:
 
 
 @compiled
+def ending_with(windows: np.ndarray, articles: np.ndarray) -> np.ndarray:
+    """A copy in which each window ends with its entry of `articles`. An UNKNOWN entry leaves its window as it is."""
+    result = windows.copy()
+    for row, article in enumerate(articles):
+        if article != UNKNOWN and article != windows[row, LAST]:
+            for column in range(WINDOW - 1):
+                result[row, column] = windows[row, column + 1]
+            result[row, LAST] = article
+    return result
+
+
+@compiled
 def _push(
     windows: np.ndarray, window_times: np.ndarray, readers: np.ndarray, articles: np.ndarray, times: np.ndarray
 ) -> np.ndarray:

@@ -9,38 +9,23 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, counted, duration_phrase, either, row_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
 SIGHTINGS_PER_READER = 160
 VISIT_SECONDS = 30 * MINUTE  # what a reader did within this time belongs to the current visit
 LONG_AGO = 10**6  # seconds; it stands for "never", and longer durations are capped at it
-_ROUNDING_ERROR = 1e-3  # the most that storing a feature as float32 changes it
 
 # The two fields of a sighting.
 _TIME = 0
 _ARTICLE = 1  # an article's number, or its `_page_code`
 
-
-def _times_shown_phrase(value: float) -> str:
-    return f"shown to this reader {counted(math.expm1(value), 'time')} lately"
-
-
-def _since_shown_phrase(value: float) -> str:
-    never_shown = math.log1p(LONG_AGO / MINUTE)
-    if value > never_shown - _ROUNDING_ERROR:
-        return "new to this reader"
-    return duration_phrase("last shown {} ago", MINUTE)(value)
-
-
 _FEATURES = (
-    Feature("times shown", _times_shown_phrase, with_gap_to_best=True),
-    Feature("times shown in this visit", lambda value: f"shown {counted(value, 'time')} in this visit"),
-    Feature("since shown", _since_shown_phrase, with_gap_to_best=True),
-    Feature("in the last list", either("in the reader's last list", "not in the reader's last list")),
-    Feature(
-        "page opened", either("the reader has been on its page lately", "the reader has not been on its page lately")
-    ),
-    Feature("new since the last list", either("appeared after their last list", "appeared before their last list")),
+    Feature("times shown", with_gap_to_best=True),
+    Feature("times shown in this visit"),
+    Feature("since shown", with_gap_to_best=True),
+    Feature("in the last list"),
+    Feature("page opened"),
+    Feature("new since the last list"),
     Feature("since the last list"),
     Feature("share of the list seen"),
 )

@@ -14,20 +14,11 @@ _RECENT_CLICKS = 20  # the "nearest" id is looked for among this many of the rea
 _FEWEST_FOR_OUTLIERS = 10  # in a shorter list, no number is treated as an outlier
 _OUTLIER_DISTANCE = 3  # an outlier lies this many times the width of the usual range above that range
 
-
-def _phrase(_value: float) -> str:
-    """The reason that is shown for any of these features.
-
-    It does not quote the value, which may be untrue: an id without digits counts as 0, and outliers are replaced.
-    """
-    return "its id, as a sign of when it was written"
-
-
 _FEATURES = (
-    Feature("ids behind the newest", _phrase),
-    Feature("ids from the last", _phrase),
-    Feature("ids apart from the last", _phrase),
-    Feature("ids apart from the nearest", _phrase),
+    Feature("ids behind the newest"),
+    Feature("ids from the last"),
+    Feature("ids apart from the last"),
+    Feature("ids apart from the nearest"),
 )
 _BEHIND_NEWEST = row_of("ids behind the newest", _FEATURES)
 _FROM_LAST = row_of("ids from the last", _FEATURES)

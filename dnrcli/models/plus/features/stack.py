@@ -1,16 +1,19 @@
-"""The feature groups of one ranker, joined into one state and one matrix of features.
+"""The feature groups of a session, joined into one state. Each ranker reads its own matrix of features from it.
 
 The matrix has a row for each feature and a column for each candidate. Some features also have a *gap*, which is one
 more row: the feature's value minus its highest value among the candidates of the same request.
 """
 
 from collections.abc import Sequence
-from typing import TypeVar, cast
+from dataclasses import replace
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
+from dnrcli.core.ids import UNKNOWN
+from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Requests
 from dnrcli.models.plus.features.age import Age
 from dnrcli.models.plus.features.categories import Categories
@@ -22,6 +25,7 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_
 from dnrcli.models.plus.features.habits import Habits
 from dnrcli.models.plus.features.popularity import Popularity
 from dnrcli.models.plus.features.seen import Seen
+from dnrcli.models.plus.features.segments import SegmentLifts, SegmentValues, lift_features
 from dnrcli.models.plus.features.serials import Serials
 from dnrcli.models.plus.features.space import Descriptions
 from dnrcli.models.plus.features.visits import Visits
@@ -42,6 +46,7 @@ GROUPS: dict[str, type[FeatureGroup]] = {
     "visits": Visits,
     "serials": Serials,
     "trails": CoVisits,
+    "segments": SegmentLifts,
 }
 """Each group, by its name in settings, stored models and snapshots."""
 
@@ -49,14 +54,11 @@ _NAME_OF = {group_class: name for name, group_class in GROUPS.items()}
 _GAP_SUFFIX = " gap"
 
 
-def features_of(group_names: Sequence[str]) -> list[Feature]:
-    """The rows of the matrix: for each group in turn, its features and then their gaps."""
-    features: list[Feature] = []
-    for name in group_names:
-        group_features = GROUPS[name].features
-        features += group_features
-        features += [Feature(base.name + _GAP_SUFFIX, base.phrase) for base in group_features if base.with_gap_to_best]
-    return features
+def features_of(group_name: str, segments: SegmentValues) -> list[Feature]:
+    """One group's rows of the matrix: its features, and then their gaps."""
+    own_features = lift_features(segments) if group_name == "segments" else GROUPS[group_name].features
+    gaps = [Feature(base.name + _GAP_SUFFIX) for base in own_features if base.with_gap_to_best]
+    return [*own_features, *gaps]
 
 
 def base_name(name: str) -> str:
@@ -64,22 +66,43 @@ def base_name(name: str) -> str:
     return name.removesuffix(_GAP_SUFFIX)
 
 
-class FeatureStack(State):
-    """The named groups. They observe events together, and each fills its own rows of the matrix."""
+class Layout(NamedTuple):
+    """Where the features of some groups lie in a matrix."""
 
-    def __init__(self, group_names: Sequence[str], descriptions: Descriptions, history_limit: int) -> None:
+    features: list[Feature]  # one for each row
+    rows_by_group: list[tuple[FeatureGroup, slice]]  # without the gaps
+    gap_rows: np.ndarray
+    base_rows: np.ndarray  # for each gap, the row of the feature that it is computed from
+
+
+class ReadSoFar(NamedTuple):
+    """What the readers of some requests have read, as far as a session knows."""
+
+    articles: Ragged  # a row for each request, oldest first
+    just_opened: np.ndarray  # as in Query
+
+
+class FeatureStack(State):
+    """Groups that observe events together. A group is created when it is first asked for."""
+
+    def __init__(self, descriptions: Descriptions, history_limit: int, segments: SegmentValues) -> None:
         super().__init__()
         self._descriptions = descriptions
         self._history_limit = history_limit
-        # Besides the named groups, this holds any group whose state another group reads.
+        self._segments = segments
         self._groups: dict[type[FeatureGroup], FeatureGroup] = {}
-        self.features = features_of(group_names)
-        used_groups = [self.require(GROUPS[name]) for name in group_names]
-        self._groups_and_rows = [(group, rows_of(group.features, self.features)) for group in used_groups]
-        # A gap's base is the feature that it is computed from.
-        base_names = [feature.name for feature in self.features if feature.with_gap_to_best]
-        self._base_rows = np.array([row_of(name, self.features) for name in base_names], np.int64)
-        self._gap_rows = np.array([row_of(name + _GAP_SUFFIX, self.features) for name in base_names], np.int64)
+
+    def layout(self, group_names: Sequence[str]) -> Layout:
+        """The matrix of these groups. Call this before any event is observed, because it creates them."""
+        features = [feature for name in group_names for feature in features_of(name, self._segments)]
+        groups = [self.require(GROUPS[name]) for name in group_names]
+        base_names = [feature.name for feature in features if feature.with_gap_to_best]
+        return Layout(
+            features=features,
+            rows_by_group=[(group, rows_of(group.features, features)) for group in groups],
+            gap_rows=np.array([row_of(name + _GAP_SUFFIX, features) for name in base_names], np.int64),
+            base_rows=np.array([row_of(name, features) for name in base_names], np.int64),
+        )
 
     def find(self, group_class: type[Group]) -> Group | None:
         """The group of this class, if the stack has one."""
@@ -110,6 +133,8 @@ class FeatureStack(State):
                 return ClickRate(catalogue, self.require(Popularity), self.require(Exposure))
             case "trails":
                 return CoVisits(catalogue, self.require(Popularity))
+            case "segments":
+                return SegmentLifts(catalogue, self.require(Popularity), self._segments)
             case _:
                 return GROUPS[name](catalogue)
 
@@ -117,21 +142,34 @@ class FeatureStack(State):
         for group in self._groups.values():
             group.observe(events)
 
-    def compute(self, requests: Requests) -> np.ndarray:
+    def read_so_far(self, requests: Requests, with_open_article: bool) -> ReadSoFar:
+        """Each request's history, followed by the reader's observed clicks that it lacks.
+
+        With `with_open_article`, the article whose page is open comes last, as if it had just been clicked.
+        """
+        habits = self.find(Habits)  # it remembers each reader's latest clicks
+        read = requests.history if habits is None else habits.completed_histories(requests)
+        if not with_open_article or requests.reading.max(initial=UNKNOWN) == UNKNOWN:
+            return ReadSoFar(read, just_opened=np.full(len(requests), UNKNOWN, np.int32))
+        with_open = replace(requests, history=read).with_open_article_read().history
+        was_added = with_open.lengths > read.lengths
+        return ReadSoFar(with_open, just_opened=np.where(was_added, requests.reading, np.int32(UNKNOWN)))
+
+    def compute(self, requests: Requests, read: ReadSoFar, layout: Layout) -> np.ndarray:
         """The matrix of features: float32 [features, candidates]."""
-        habits = self.find(Habits)  # it remembers each reader's latest clicks, which a request's history may lack
         candidates = requests.candidates
         query = Query(
             requests=requests,
-            history=requests.history if habits is None else habits.completed_histories(requests),
+            history=read.articles,
+            just_opened=read.just_opened,
             candidates=candidates.values,
             offsets=candidates.offsets,
             times=requests.time.repeat(candidates.lengths),
         )
-        matrix = np.zeros((len(self.features), len(candidates.values)), np.float32)
-        for group, rows in self._groups_and_rows:
+        matrix = np.zeros((len(layout.features), len(candidates.values)), np.float32)
+        for group, rows in layout.rows_by_group:
             group.compute(query, matrix[rows])
-        _fill_gaps(self._base_rows, self._gap_rows, candidates.offsets, matrix)
+        _fill_gaps(layout.base_rows, layout.gap_rows, candidates.offsets, matrix)
         return matrix
 
 

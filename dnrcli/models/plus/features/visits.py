@@ -7,8 +7,6 @@ There are three kinds of click, by the time since the same reader's previous cli
 - a quick click comes within 2 minutes, so it was probably chosen from the same page.
 """
 
-import math
-
 import numpy as np
 
 from dnrcli.core.ages import HOUR, MINUTE
@@ -18,7 +16,7 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.models.plus.features.decay import DecayedCounts
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, either, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, row_of, rows_of
 from dnrcli.models.plus.features.seen import VISIT_SECONDS
 
 _QUICK_SECONDS = 2 * MINUTE
@@ -30,19 +28,14 @@ _OPENING = _KINDS.index("opening click")
 _LATER = _KINDS.index("later click")
 _QUICK = _KINDS.index("quick click")
 
-
-def _same_kind_phrase(value: float) -> str:
-    return f"about {math.exp(value):,.0f} clicks lately at this point of a visit"
-
-
-_COUNTS_BY_KIND = [decayed_counts(kind, _HALF_LIVES, _SMOOTHING, with_gap_to_best=False) for kind in _KINDS]
+_COUNTS_BY_KIND = [decayed_counts(kind, _HALF_LIVES, with_gap_to_best=False) for kind in _KINDS]
 _FEATURES = (
     *_COUNTS_BY_KIND[_OPENING],
     *_COUNTS_BY_KIND[_LATER],
     *_COUNTS_BY_KIND[_QUICK],
     # The candidate's count of the kind of click that the reader would make by clicking now.
-    Feature("clicks like this one", _same_kind_phrase, with_gap_to_best=True),
-    Feature("share of opening clicks", either("often the first click of a visit", "seldom the first click of a visit")),
+    Feature("clicks like this one", with_gap_to_best=True),
+    Feature("share of opening clicks"),
 )
 _ROWS_BY_KIND = [rows_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
 # `decayed_counts` names each feature by its kind and its half-life, as in "later clicks 20m".
@@ -78,7 +71,7 @@ class Visits(FeatureGroup):
     def compute(self, query: Query, out: np.ndarray) -> None:
         for counts, rows in zip(self.counts_by_kind, _ROWS_BY_KIND, strict=True):
             counts.logs(query.candidates, query.times, _SMOOTHING, out=out[rows])  # log(count + smoothing)
-        _compare_kinds(self.latest, query.requests.user, query.requests.time, query.offsets, out)
+        _compare_kinds(self.latest, query.requests.user, query.requests.time, query.just_opened, query.offsets, out)
 
 
 @compiled
@@ -112,14 +105,22 @@ def _classify_clicks(
 
 @compiled
 def _compare_kinds(
-    last_click_times: np.ndarray, readers: np.ndarray, times: np.ndarray, offsets: np.ndarray, out: np.ndarray
+    last_click_times: np.ndarray,
+    readers: np.ndarray,
+    times: np.ndarray,
+    just_opened: np.ndarray,
+    offsets: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """`out` is [features, candidates]. It already holds the logarithms of the counts of each kind.
 
-    `readers` and `times` have an entry for each request. Request `i` has the columns `offsets[i]:offsets[i + 1]`.
+    `readers`, `times` and `just_opened` have an entry for each request. Request `i` has the columns
+    `offsets[i]:offsets[i + 1]`.
     """
     for request, reader in enumerate(readers):
         kind_if_clicked_now = _kind_of_click(last_click_times, reader, times[request])
+        if just_opened[request] != UNKNOWN:  # the reader is on an article's page, so the visit has begun
+            kind_if_clicked_now = _QUICK
         row_of_same_kind = _ROW_20M_BY_KIND[kind_if_clicked_now]
         for column in range(offsets[request], offsets[request + 1]):
             out[_CLICKS_OF_SAME_KIND, column] = out[row_of_same_kind, column]

@@ -1,0 +1,192 @@
+"""Why dnr-plus lists an article.
+
+Features that tell the same story, such as the clicks at five half-lives, belong to one *cause*. The reason is the cause
+that raised the score most, among those that are true of the article. For example, an age of two days may raise a score,
+but "new" would be false.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnrcli.core import reasons
+from dnrcli.core.ages import DAY, HOUR, MINUTE, written_age
+from dnrcli.core.catalogue import NO_TOPIC
+from dnrcli.core.clock import NEVER
+from dnrcli.core.reasons import Reason
+from dnrcli.models.plus.features.covisits import COUNT_SMOOTHING
+from dnrcli.models.plus.features.popularity import CLICK_SMOOTHING
+from dnrcli.models.plus.features.segments import PAGE, lift_name
+from dnrcli.models.plus.features.space import Descriptions
+from dnrcli.models.plus.ranker import PRIOR_NAME, Inputs
+
+# A reason is given only if it is clearly true.
+_NEW_FOR = 3 * HOUR
+_FEWEST_CLICKS = 3
+_POPULARITY_HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY)  # the shortest that has enough clicks is quoted
+_LEAST_LOG_RATIO = math.log(1.2)  # of a click rate, or a segment's clicks, against the usual
+_LEAST_PROMINENCE = math.log(1 / 3)  # its recent showings against those of the most shown candidate
+_LEAST_CATEGORY_SHARE = 0.15  # of the reader's history
+_LEAST_COSINE = 0.35  # with an article that the reader has read
+_NO_PAIRS = math.log(COUNT_SMOOTHING) + 1e-3  # the value of a count of co-visits without any, plus a rounding margin
+_ARTICLES_COMPARED = 50  # the reader's newest
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One listed article, and what is known about it and its reader."""
+
+    descriptions: Descriptions
+    inputs: Inputs
+    article: int
+    time: int
+    history: np.ndarray  # what the reader has read, oldest first
+    features: dict[str, float]  # by name
+
+    def id_and_title(self, article: int) -> tuple[str, str]:
+        news = self.descriptions.catalogue.news
+        return news["news_id"][int(article)], news["title"][int(article)]
+
+
+Cause = Callable[[Listed], Reason | None]
+"""Gives its reason, or None if that would not be true of the article."""
+
+
+def _new(listed: Listed) -> Reason | None:
+    published = int(listed.descriptions.catalogue.published[listed.article])
+    age = listed.time - published
+    return reasons.new(age) if published != NEVER and 0 <= age < _NEW_FOR else None
+
+
+def _popular(listed: Listed) -> Reason | None:
+    for half_life in _POPULARITY_HALF_LIVES:
+        log_clicks = listed.features.get(f"clicks {written_age(half_life)}", -math.inf)
+        clicks = math.exp(log_clicks) - CLICK_SMOOTHING
+        if clicks >= _FEWEST_CLICKS:
+            mean_lifetime = half_life / math.log(2)  # a decayed count is about the clicks of this many seconds
+            return reasons.popular(clicks, mean_lifetime)
+    return None
+
+
+def _often_chosen(listed: Listed) -> Reason | None:
+    return reasons.OFTEN_CHOSEN if listed.features["click rate 3h"] > _LEAST_LOG_RATIO else None
+
+
+def _prominent(listed: Listed) -> Reason | None:
+    was_shown = listed.features["showings 30m"] > math.log(1 + _FEWEST_CLICKS)
+    return reasons.PROMINENT if was_shown and listed.features["showings 30m gap"] > _LEAST_PROMINENCE else None
+
+
+def _since_last_visit(listed: Listed) -> Reason | None:
+    """The feature is negative if the article appeared after the reader's last click."""
+    is_back = len(listed.history) > 0 and listed.features["clicks in this visit"] == 0
+    return reasons.SINCE_LAST_VISIT if is_back and listed.features["age at the last click"] < 0 else None
+
+
+def _read_next(listed: Listed) -> Reason | None:
+    if len(listed.history) and listed.features["next"] > _NO_PAIRS:
+        return reasons.read_next(*listed.id_and_title(listed.history[-1]))
+    return reasons.SIMILAR_READERS if listed.features["together"] > _NO_PAIRS else None
+
+
+def _similar(listed: Listed) -> Reason | None:
+    descriptions = listed.descriptions
+    read = listed.history[-_ARTICLES_COMPARED:]
+    if not len(read):
+        return None
+    rows = descriptions.encodings.rows(np.append(read, np.int32(listed.article)))
+    text_vectors = descriptions.vectors[rows, : descriptions.space.text_width]  # each has length 1
+    cosines = text_vectors[:-1] @ text_vectors[-1]
+    if cosines.max() < _LEAST_COSINE:
+        return _category(listed)
+    return reasons.similar_to(*listed.id_and_title(read[cosines.argmax()]))
+
+
+def _category(listed: Listed) -> Reason | None:
+    catalogue = listed.descriptions.catalogue
+    category = catalogue.category[listed.article]
+    if category == NO_TOPIC or not len(listed.history):
+        return None
+    share = np.mean(catalogue.category[listed.history] == category)
+    return reasons.in_category(catalogue.topics.names[int(category)]) if share >= _LEAST_CATEGORY_SHARE else None
+
+
+def _segment(listed: Listed) -> Reason | None:
+    lifts = {name: listed.features[lift_name(name, DAY)] for name in listed.inputs.segments if name != PAGE}
+    strongest = max(lifts, key=lambda name: lifts[name], default=None)
+    return reasons.in_segment(strongest) if strongest and lifts[strongest] > _LEAST_LOG_RATIO else None
+
+
+def _popular_subject(_listed: Listed) -> Reason:
+    return reasons.POPULAR_SUBJECT
+
+
+_CAUSE_OF_GROUP: dict[str, Cause] = {
+    "content": _similar,
+    "categories": _category,
+    "age": _new,
+    "serials": _new,
+    "exposure": _prominent,
+    "popularity": _popular,
+    "visits": _popular,
+    "click-rate": _often_chosen,
+    "habits": _since_last_visit,
+    "trails": _read_next,
+    "segments": _segment,
+}
+
+
+class Explainer:
+    """Gives the reasons for one ranker's scores."""
+
+    def __init__(self, inputs: Inputs, descriptions: Descriptions) -> None:
+        self._inputs = inputs
+        self._descriptions = descriptions
+        cause_of_name: dict[str, Cause] = {PRIOR_NAME: _popular_subject}
+        for group, names in inputs.names_by_group.items():
+            if group in _CAUSE_OF_GROUP:
+                cause_of_name |= dict.fromkeys(names, _CAUSE_OF_GROUP[group])
+        self._causes: list[Cause] = list(dict.fromkeys(cause_of_name.values()))
+        # [causes, features + 1]: a 1 if the feature belongs to the cause. The last column is the click prior.
+        self._membership = np.zeros((len(self._causes), len(inputs.names) + 1), np.float32)
+        for column, name in enumerate([*inputs.names, PRIOR_NAME]):
+            if name in cause_of_name:
+                self._membership[self._causes.index(cause_of_name[name]), column] = 1
+
+    def reasons(
+        self,
+        articles: np.ndarray,
+        times: np.ndarray,
+        histories: list[np.ndarray],
+        features: np.ndarray,
+        contributions: np.ndarray,
+    ) -> list[Reason]:
+        """A reason for each of `articles`. `times` and `histories` are those of each one's request.
+
+        `features` is [features, articles]. `contributions` has one more row, for the click prior.
+        """
+        strengths = (self._membership @ contributions).T.tolist()  # [articles, causes]
+        found = []
+        for index, values in enumerate(features.T.tolist()):
+            listed = Listed(
+                descriptions=self._descriptions,
+                inputs=self._inputs,
+                article=int(articles[index]),
+                time=int(times[index]),
+                history=histories[index],
+                features=dict(zip(self._inputs.names, values, strict=True)),
+            )
+            found.append(self._strongest_true_reason(listed, strengths[index]))
+        return found
+
+    def _strongest_true_reason(self, listed: Listed, strengths: list[float]) -> Reason:
+        strongest_first = sorted(zip(strengths, self._causes, strict=True), key=lambda pair: -pair[0])
+        for strength, cause in strongest_first:
+            if strength <= 0:
+                break
+            reason = cause(listed)
+            if reason is not None:
+                return reason
+        return reasons.RANKED

@@ -1,0 +1,216 @@
+"""Exploration: some places of the lists go to new articles, so that each gets its chance before anyone has clicked it.
+
+Which article gets a place is decided by Thompson sampling. Each new article's *appeal* is its clicks, against the
+clicks that an average article would have got from the same showings. For every place, a plausible appeal is drawn for
+each article, and the highest wins. So an article with few showings often wins, and later only a good one does.
+
+The draws are seeded by the reader's history and the time. So all commands give a reader the same list.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dnrcli.core.ages import HOUR, MINUTE
+from dnrcli.core.compiled import compiled
+from dnrcli.core.events import Clicks
+from dnrcli.core.ids import UNKNOWN
+from dnrcli.core.pool import Pool
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.ranking import best_of
+from dnrcli.core.requests import Requests
+from dnrcli.models.plus.features.decay import DecayedCounts
+from dnrcli.models.state import State
+from dnrcli.site.shown_lists import ShownLists
+
+DEFAULT_SHARE = 0.05  # of the places
+NEW_FOR = 12 * HOUR  # an article is explored for this long after its publication
+JUST_IN_FOR = 30 * MINUTE  # at first it also gets places whatever its appeal
+JUST_IN_SHARE = 0.5  # of the exploring places
+FIRST_PLACE = 1  # places count from 0, so the top of a list always goes by the score
+PLACES = 20  # lower places are seldom seen
+STABLE_FOR = 10 * MINUTE  # a reader who reloads within such a period gets the same draws
+
+_HALF_LIFE = 3 * HOUR  # of the counts, because an article's appeal fades
+_PRIOR_CLICKS = 2.0  # before any showing, an article counts as having had this many clicks, as expected
+_LOGISTIC_SCALE = math.sqrt(3) / math.pi  # gives logistic noise the variance 1
+
+
+class Explored(NamedTuple):
+    scores: np.ndarray  # [requests, pool]. An article that got a place has a score that puts it there.
+    articles: Ragged  # for each request, the articles that got a place
+
+
+class _NewArticles(NamedTuple):
+    """The new articles of a pool. Each array has an entry for each."""
+
+    columns: np.ndarray  # their places in the pool
+    keys: np.ndarray  # int64: the same in all commands, unlike an article's number
+    is_just_in: np.ndarray
+    log_appeal: np.ndarray
+    uncertainty: np.ndarray  # the standard deviation of `log_appeal`
+
+
+class Exploration(State):
+    """The site's recent clicks and showings of each article, and the rule that explores with them."""
+
+    def __init__(self, pool: Pool, share: float) -> None:
+        """`share` is the part of all places that goes to new articles."""
+        super().__init__()
+        self._site_pool = pool
+        self.catalogue = pool.catalogue
+        self.share = share
+        self.clicks = DecayedCounts(self.catalogue, [_HALF_LIFE])
+        self.showings = DecayedCounts(self.catalogue, [_HALF_LIFE])
+        self.include(clicks=self.clicks, showings=self.showings)
+
+    def observe(self, clicks: Clicks, lists: ShownLists) -> None:
+        self.grow()
+        if len(clicks):
+            self.clicks.add(clicks.news, clicks.time)
+        if len(lists):
+            self.showings.add(lists.candidates.values, lists.showing_times())
+
+    def explore(self, requests: Requests, pool: np.ndarray, scores: np.ndarray, read: Ragged) -> Explored:
+        """Give some places to new articles. All requests are of one moment.
+
+        `scores` is [requests, pool]. `read` has, for each request, the articles that its list leaves out.
+        """
+        unchanged = Explored(scores, Ragged.empty(len(requests)))
+        if not self.share:
+            return unchanged
+        now = int(requests.time[0])
+        ages = self._site_pool.ages(pool, now)
+        columns = np.flatnonzero(ages < NEW_FOR)
+        if not len(columns):
+            return unchanged
+        new_articles = self._describe(pool, columns, ages[columns], now)
+        best, best_scores = best_of(scores, pool, read, PLACES, self.catalogue.precedence)
+        explored_scores = np.array(scores, order="C")  # a copy
+        articles, offsets = _give_places(
+            seeds=self._seeds(requests),
+            share=self.share,
+            new=new_articles,
+            pool=pool,
+            read=read.values,
+            read_offsets=read.offsets,
+            best=best.values,
+            best_offsets=best.offsets,
+            scores_just_above=np.nextafter(best_scores, np.inf, dtype=scores.dtype),
+            scores=explored_scores,
+        )
+        return Explored(explored_scores, Ragged(articles, offsets))
+
+    def _describe(self, pool: np.ndarray, columns: np.ndarray, ages: np.ndarray, now: int) -> _NewArticles:
+        self.grow()
+        articles = pool[columns]
+        all_clicks = self.clicks.total(now)
+        clicks = all_clicks * self.clicks.shares(articles)
+
+        # A site need not report its showings. An article is then taken to have had an equal part of the exploring
+        # places since its publication. Otherwise one that nobody wants would never be found out.
+        part_since_publication = 1 - 0.5 ** (ages.clip(min=0) / _HALF_LIFE)  # of a decayed count
+        assumed_share = part_since_publication * self.share / len(articles)
+        expected_clicks = all_clicks * np.maximum(self.showings.shares(articles), assumed_share)
+        return _NewArticles(
+            columns=columns,
+            keys=self.catalogue.precedence[articles],
+            is_just_in=ages < JUST_IN_FOR,
+            log_appeal=np.log((clicks + _PRIOR_CLICKS) / (expected_clicks + _PRIOR_CLICKS)),
+            uncertainty=1 / np.sqrt(clicks + _PRIOR_CLICKS),
+        )
+
+    def _seeds(self, requests: Requests) -> np.ndarray:
+        """int64, for each request. Readers without a history cannot be told apart, so their seed is the second."""
+        history = requests.history
+        has_history = history.lengths > 0
+        last_articles = history.last(default=UNKNOWN)[has_history]
+        seeds = requests.time.copy()
+        seeds[has_history] = _mixed_each(
+            seeds[has_history] // STABLE_FOR,
+            self.catalogue.precedence[last_articles] + history.lengths[has_history],
+        )
+        return seeds
+
+
+@compiled
+def _mixed(seed: int, key: int) -> int:
+    """A new seed that looks random, made from both numbers. This is the output function of SplitMix64."""
+    bits = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@compiled
+def _mixed_each(seeds: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return np.array([_mixed(seeds[row], keys[row]) for row in range(len(seeds))], np.int64)
+
+
+@compiled
+def _uniform(seed: int, key: int) -> float:
+    """A random number above 0 and below 1. The same arguments give the same number."""
+    steps = 2**32
+    return (_mixed(seed, key) % steps + 0.5) / steps
+
+
+@compiled
+def _give_places(
+    seeds: np.ndarray,
+    share: float,
+    new: _NewArticles,
+    pool: np.ndarray,
+    read: np.ndarray,
+    read_offsets: np.ndarray,
+    best: np.ndarray,
+    best_offsets: np.ndarray,
+    scores_just_above: np.ndarray,
+    scores: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Raise the `scores` of the articles that get a place. Returns those articles, as a Ragged's values and offsets.
+
+    `best` has each request's list without exploration. For each of its articles, `scores_just_above` has the lowest
+    score that beats it.
+    """
+    chosen = np.empty(len(seeds) * PLACES, np.int32)
+    offsets = np.zeros(len(seeds) + 1, np.int64)
+    for request, seed in enumerate(seeds):
+        start = offsets[request]
+        stop = start
+        first_best = best_offsets[request]
+        own_list = best[first_best : best_offsets[request + 1]]
+        own_read = read[read_offsets[request] : read_offsets[request + 1]]
+        for place in range(FIRST_PLACE, len(own_list)):
+            if _uniform(seed, place) >= share:
+                continue
+            unavailable = np.concatenate((own_read, own_list[: place + 1], chosen[start:stop]))
+            column = _winner(_mixed(seed, PLACES + place), new, pool, unavailable)
+            if column >= 0:
+                scores[request, column] = scores_just_above[first_best + place]
+                chosen[stop] = pool[column]
+                stop += 1
+        offsets[request + 1] = stop
+    return chosen[: offsets[-1]], offsets
+
+
+@compiled
+def _winner(seed: int, new: _NewArticles, pool: np.ndarray, unavailable: np.ndarray) -> int:
+    """The pool's column of the new article that gets one place, or -1 if none is available."""
+    prefers_just_in = _uniform(seed, 0) < JUST_IN_SHARE
+    winner = -1
+    highest = (False, -np.inf)  # whether an article is preferred, and then its draw
+    for index, column in enumerate(new.columns):
+        if pool[column] in unavailable:
+            continue
+        luck = _uniform(seed, new.keys[index])
+        is_preferred = prefers_just_in and new.is_just_in[index]
+        if is_preferred:
+            draw = luck  # all such articles have the same chance
+        else:
+            noise = _LOGISTIC_SCALE * math.log(luck / (1 - luck))
+            draw = new.log_appeal[index] + new.uncertainty[index] * noise
+        if (is_preferred, draw) > highest:
+            highest = (is_preferred, draw)
+            winner = column
+    return winner
