@@ -103,9 +103,8 @@ class DatasetReader:
         chosen = listing.articles.values  # rows of `news`, the best first
         own_reasons = listing.reasons or []
         reasons = [reason.phrase for reason in own_reasons]
-        if all(
-            reason in (RANKED, EXPLORING) for reason in own_reasons
-        ):  # the model cannot explain every choice, so look for causes in the reader's history
+        model_gives_no_reasons = all(reason in (RANKED, EXPLORING) for reason in own_reasons)
+        if model_gives_no_reasons:  # look for causes in the reader's history
             causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
             reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
         items = []

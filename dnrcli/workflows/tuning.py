@@ -54,7 +54,7 @@ def tune(
         _search(variant.search, measure, experiment.trials)
     else:
         for combination in product(*variant.grid.values()):
-            grid_point = dict(zip(variant.grid.keys(), combination, strict=True))
+            grid_point: dict[str, object] = dict(zip(variant.grid.keys(), combination, strict=True))
             measure(grid_point)
     write_json(folder / "trials.json", [asdict(attempt) for attempt in attempts])
     best = max(attempts, key=lambda attempt: attempt.value)
