@@ -25,12 +25,14 @@ from dnrcli.models.plus.ranker import PRIOR_NAME, Inputs
 # A reason is given only if it is clearly true.
 _NEW_FOR = 3 * HOUR
 _FEWEST_CLICKS = 3
+_FEWEST_SHOWINGS = 3
 _POPULARITY_HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY)  # the shortest that has enough clicks is quoted
 _LEAST_LOG_RATIO = math.log(1.2)  # of a click rate, or a segment's clicks, against the usual
 _LEAST_PROMINENCE = math.log(1 / 3)  # its recent showings against those of the most shown candidate
 _LEAST_CATEGORY_SHARE = 0.15  # of the reader's history
 _LEAST_COSINE = 0.35  # with an article that the reader has read
-_NO_PAIRS = math.log(COUNT_SMOOTHING) + 1e-3  # the value of a count of co-visits without any, plus a rounding margin
+_ROUNDING_MARGIN = 1e-3
+_NO_COVISITS = math.log(COUNT_SMOOTHING) + _ROUNDING_MARGIN  # a co-visit feature is below this if there are none
 _ARTICLES_COMPARED = 50  # the reader's newest
 
 
@@ -75,8 +77,10 @@ def _often_chosen(listed: Listed) -> Reason | None:
 
 
 def _prominent(listed: Listed) -> Reason | None:
-    was_shown = listed.features["showings 30m"] > math.log(1 + _FEWEST_CLICKS)
-    return reasons.PROMINENT if was_shown and listed.features["showings 30m gap"] > _LEAST_PROMINENCE else None
+    """The feature is log(1 + showings). Its gap is the difference from the most shown candidate's value."""
+    showings = math.expm1(listed.features["showings 30m"])
+    is_among_the_most_shown = listed.features["showings 30m gap"] > _LEAST_PROMINENCE
+    return reasons.PROMINENT if showings > _FEWEST_SHOWINGS and is_among_the_most_shown else None
 
 
 def _since_last_visit(listed: Listed) -> Reason | None:
@@ -86,9 +90,14 @@ def _since_last_visit(listed: Listed) -> Reason | None:
 
 
 def _read_next(listed: Listed) -> Reason | None:
-    if len(listed.history) and listed.features["next"] > _NO_PAIRS:
+    """Two features count co-visits by other readers, on a logarithmic scale.
+
+    "next" counts those who clicked this article right after this reader's last one. "together" counts those who
+    clicked it near any of this reader's last few.
+    """
+    if len(listed.history) and listed.features["next"] > _NO_COVISITS:
         return reasons.read_next(*listed.id_and_title(listed.history[-1]))
-    return reasons.SIMILAR_READERS if listed.features["together"] > _NO_PAIRS else None
+    return reasons.SIMILAR_READERS if listed.features["together"] > _NO_COVISITS else None
 
 
 def _similar(listed: Listed) -> Reason | None:

@@ -68,9 +68,10 @@ class WaitingLists:
                     self._wait(int(shown.ids[row]), outcome)
             else:
                 is_anonymous = clicks.user[row] < 0
-                # Any other click came as a label of its list, and was handled above, or is not to be learnt from.
-                came_without_its_list = clicks.origin[row] == Origin.OUTSIDE_IMPRESSIONS
-                if is_anonymous or not came_without_its_list:
+                # Only a click that was reported as an event of its own is taken here. It may answer a waiting list.
+                # A click that came as a label was taken with its list, above. Background clicks teach nothing.
+                was_reported_separately = clicks.origin[row] == Origin.OUTSIDE_IMPRESSIONS
+                if is_anonymous or not was_reported_separately:
                     continue
                 # `answers` has the id of the list in which each click was made, or 0.
                 list_id = 0 if clicks.answers is None else int(clicks.answers[row])
