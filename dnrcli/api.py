@@ -33,6 +33,7 @@ def build_dataset(
     train_on: str | None = None,
     columns: Sequence[str] = (),
     click_when: Sequence[str] = (),
+    segments: Sequence[str] = (),
 ) -> Path:
     """Build a dataset, and give its folder."""
     dataset = build_workflow.build_dataset(
@@ -48,6 +49,7 @@ def build_dataset(
         train_on=train_on,
         columns=columns,
         click_when=click_when,
+        segments=segments,
     )
     return dataset.path
 

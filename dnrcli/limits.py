@@ -11,6 +11,11 @@ TABLE_BYTES = 8 * _GIB  # of a news or clicks table, which is read whole
 SHEET_CELLS = 50_000_000  # of a spreadsheet, from A1 to its last row and column
 SHEET_EMPTY_CELLS = 10_000_000
 
+# Segments
+SEGMENTS = 8  # of a dataset, and of one request or event
+SEGMENT_CHARACTERS = 100  # of a name or a value that is sent to the service
+SITE_SEGMENTS = 32  # distinct names that a site keeps. Each takes 4 bytes for every click and list.
+
 # Compressed files. The ratio stops a small file that would unpack to a huge one.
 UNPACKED_BYTES = 32 * _GIB  # of one file in a zip or gzip
 PACKING_RATIO = 100  # a file may unpack to this many times its own size

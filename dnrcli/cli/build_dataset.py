@@ -40,6 +40,12 @@ def build_dataset(
     ] = None,
     columns: Columns = None,
     click_when: ClickWhen = None,
+    segments: Annotated[
+        list[str] | None,
+        Option(
+            "--segment", metavar="[NAME=]COLUMN", help="A fact about the reader, such as a region. Repeat it for more."
+        ),
+    ] = None,
 ) -> None:
     """Turn a public log, or your own articles, clicks and impressions, into a dataset."""
     sources = sources or piped("SOURCE")
@@ -54,6 +60,7 @@ def build_dataset(
         pool_hours=pool_hours,
         columns=columns or (),
         click_when=click_when or (),
+        segments=segments or (),
         test_from=test_from,
         test_until=test_until,
         domain_share=domain_share,

@@ -8,7 +8,8 @@ It is a folder of Parquet tables:
 - `clicks`: all clicks, in the order in which they became known.
 - `histories`: EB-NeRD's histories, which many impressions share.
 
-A click log has no lists. Its impressions are some of its clicks.
+A click log's impressions are some of its clicks. If its site also reported shown lists, they are in `others`.
+Impressions and clicks may have columns of context: see the module `context`.
 The domain is the set of categories that the dataset's readers follow.
 The module `old_datasets` supplies what is missing from datasets that earlier versions of dnr built.
 """
@@ -23,6 +24,7 @@ import polars as pl
 
 from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue, Domain
+from dnrcli.core.context import context_columns, with_context
 from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN, Ids, numbers_of
@@ -31,7 +33,8 @@ from dnrcli.core.news import NEWS
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged, rows_between
 from dnrcli.core.reading import ReadingRecord
-from dnrcli.core.requests import Impressions, device_numbers
+from dnrcli.core.requests import Impressions
+from dnrcli.core.segments import take_segments
 from dnrcli.errors import InputError, UsageError
 from dnrcli.old_formats import datasets as old_datasets
 from dnrcli.store import artifacts
@@ -66,6 +69,10 @@ class Dataset:
         self.histories_from: str = manifest["histories"]
         # Whether some click came later than the second in which its list was shown.
         self._has_delayed_clicks: bool = manifest["delayed_clicks"]
+        self.segment_names: tuple[str, ...] = tuple(manifest.get("segments", ()))  # sorted
+        # For each segment, the name of its column in the user's tables.
+        given_columns = settings.get("segments", {})
+        self.segment_headers: dict[str, str] = {name: name for name in self.segment_names} | given_columns
 
     @classmethod
     def open(cls, path: Path) -> "Dataset":
@@ -157,21 +164,27 @@ class Dataset:
         split_ends = [last + 1 for _, last in self._spans_of(splits)]
         until = max(split_ends, default=clock.NEVER)
         if self.is_click_log:
-            return self._past_of_click_log(splits, until)
+            return self._past_of_click_log(splits, until, events=events)
         return self._past_of_impression_log(splits, until, events=events, unlabelled_events=unlabelled_events)
 
     def everything(self) -> Past:
         """All labelled events as they were logged, including those after the test days. It has nothing to score."""
         if self.is_click_log:
-            clicks, _ = self.clicks(clock.FOREVER)
-            return Past(self.catalogue(), Events(NOTHING_SHOWN, clicks, self.pool_seconds), NOTHING_SHOWN)
+            clicks, impression_ids = self.clicks(clock.FOREVER)
+            catalogue = self.catalogue()
+            lists = self._lists_beside_clicks(clicks, clock.FOREVER, catalogue)
+            if len(lists):
+                counted_clicks, _ = _without_reloads(clicks, impression_ids, len(catalogue.readers))
+                lists = _with_histories(lists, _histories_by_reader(counted_clicks, catalogue))
+            return self._click_log_as_past(catalogue, clicks, NOTHING_SHOWN, lists)
         return self._past_of_impression_log(splits=(), until=clock.FOREVER, events=True, unlabelled_events=False)
 
-    def _past_of_click_log(self, splits: Sequence[str], until: int) -> Past:
+    def _past_of_click_log(self, splits: Sequence[str], until: int, events: bool) -> Past:
         catalogue = self.catalogue()
         clicks, impression_ids = self.clicks(until)
+        lists = self._lists_beside_clicks(clicks, until, catalogue) if events else NOTHING_SHOWN
         clicks, impression_ids = _without_reloads(clicks, impression_ids, len(catalogue.readers))
-        by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
+        by_reader = _histories_by_reader(clicks, catalogue)
 
         is_in_splits = np.zeros(len(clicks), bool)
         for first, last in self._spans_of(splits):
@@ -188,7 +201,41 @@ class Dataset:
             candidates=one_candidate_each,
             labels=one_candidate_each.with_values(np.ones(len(rows), bool)),
         )
-        return Past(catalogue, Events(NOTHING_SHOWN, clicks, self.pool_seconds), impressions)
+        impressions = replace(impressions, segments=take_segments(clicks.segments, rows))
+        if clicks.device is not None:
+            impressions = replace(impressions, device=clicks.device[rows])
+        return self._click_log_as_past(catalogue, clicks, impressions, _with_histories(lists, by_reader))
+
+    def _click_log_as_past(
+        self, catalogue: Catalogue, clicks: Clicks, impressions: Impressions, lists: Impressions
+    ) -> Past:
+        """`lists` were shown beside the clicks. As events they have no labels, because their clicks follow them."""
+        shown = replace(lists.unlabelled(), history=Histories.empty(len(lists)))
+        events = Events(shown, clicks, self.pool_seconds, delayed=self.has("others"))
+        return Past(catalogue, events, impressions, self.pool_seconds, lists_beside_clicks=lists)
+
+    def _lists_beside_clicks(self, clicks: Clicks, until: int, catalogue: Catalogue) -> Impressions:
+        """The lists that a click log's site showed before `until`, without histories.
+
+        Their labels are made from `clicks`. The stored labels would give away clicks that came after `until`.
+        """
+        if not self.has("others"):
+            return NOTHING_SHOWN
+        table = self.scan("others").with_row_index("row").filter(until > _TIME_IN_SECONDS).collect()
+        candidates = read_lists("candidates", {self._file("other-lists"): table["row"]}, catalogue.articles.names)
+        lists = Impressions.of(
+            ids=table["row"].cast(pl.Int64).to_numpy() + 1,
+            user=table["user_num"].to_numpy(writable=True),
+            time=clock.seconds(table["time"]),
+            history=Histories.empty(table.height),
+            candidates=candidates,
+            labels=candidates.with_values(np.zeros(len(candidates.values), bool)),
+        )
+        lists = replace(lists, labels=candidates.with_values(clicks.made_in(lists)))
+        return with_context(lists, table, self._article_numbers)
+
+    def _article_numbers(self, ids: pl.Series) -> np.ndarray:
+        return numbers_of(ids, self.news["news_id"])
 
     def _past_of_impression_log(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> Past:
         catalogue = self.catalogue()
@@ -199,13 +246,12 @@ class Dataset:
         scored = _take_marked(impressions, table["is_scored"].to_numpy())
         shown = _take_marked(impressions, table["is_event"].to_numpy())
         if self.histories_from == "clicks":
-            by_reader = Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
-            scored = replace(scored, history=by_reader.take(scored.user).before(scored.time))
+            scored = _with_histories(scored, _histories_by_reader(clicks, catalogue))
         if self._has_delayed_clicks:  # a label was not yet known when its list was shown
             shown = shown.unlabelled()
         # A session can join a delayed click to its list only by the list's id. Older datasets did not store that id.
         clicks_name_their_lists = clicks.answers is not None  # `answers` holds the id of each click's list
-        return Past(catalogue, Events(shown, clicks, delayed=clicks_name_their_lists), scored)
+        return Past(catalogue, Events(shown, clicks, delayed=clicks_name_their_lists), scored, self.pool_seconds)
 
     def _rows_to_read(self, splits: Sequence[str], until: int, events: bool, unlabelled_events: bool) -> pl.DataFrame:
         """The impressions before `until` that are scored (`is_scored`) or observed (`is_event`), in time order.
@@ -252,6 +298,8 @@ class Dataset:
             # A click "answers" the list in which it was made. This is that list's id, stored for delayed clicks.
             answers=read(pl.col("answers").fill_null(_NO_IMPRESSION)) if "answers" in columns else None,
         )
+        context = table.select(context_columns(columns)).collect()
+        clicks = with_context(clicks, context, self._article_numbers)
         return clicks, read(pl.col("impression_id").fill_null(_NO_IMPRESSION))
 
     def _read_impressions(self, table: pl.DataFrame, article_ids: pl.Series) -> Impressions:
@@ -269,11 +317,7 @@ class Dataset:
             candidates=candidates,
             labels=labels,
         )
-        if "device" in table.columns:
-            impressions = replace(impressions, device=device_numbers(table["device"]))
-        if "reading" in table.columns:  # the article on whose page the list was shown
-            impressions = replace(impressions, reading=numbers_of(table["reading"], article_ids))
-        return impressions
+        return with_context(impressions, table, self._article_numbers)
 
     def _read_histories(self, table: pl.DataFrame, article_ids: pl.Series) -> Histories:
         """The stored history of each row. They are empty if histories come from the clicks."""
@@ -288,6 +332,15 @@ class Dataset:
             distinct_histories = Histories.of(read_lists("history", rows_by_file, article_ids))
             return distinct_histories.take(places)
         return Histories.empty(table.height)
+
+
+def _histories_by_reader(clicks: Clicks, catalogue: Catalogue) -> Histories:
+    return Histories.by_reader(clicks.user, clicks.news, clicks.time, len(catalogue.readers))
+
+
+def _with_histories(impressions: Impressions, by_reader: Histories) -> Impressions:
+    """Each impression's history becomes its reader's earlier clicks."""
+    return replace(impressions, history=by_reader.take(impressions.user).before(impressions.time))
 
 
 def _without_reloads(clicks: Clicks, impression_ids: np.ndarray, reader_count: int) -> tuple[Clicks, np.ndarray]:

@@ -7,13 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import rows_between
-from dnrcli.core.requests import Impressions
-from dnrcli.core.segments import Segments, take_segments
+from dnrcli.core.requests import UNKNOWN_DEVICE, Impressions
+from dnrcli.core.segments import Segments, concatenate_segments, take_segments
 
 NOTHING_SHOWN = Impressions.none()
 _PART_SIZE = 2**16  # a session (a model in use) observes about this many lists and clicks at a time
 _AFTER_ALL_TIMES = 2**62
+_ARTICLE_BITS = 32  # article numbers are int32
 
 
 class Origin(IntEnum):
@@ -64,6 +66,39 @@ class Clicks:
             reading=None if self.reading is None else self.reading[rows],
             segments=take_segments(self.segments, rows),
         )
+
+    def followed_by(self, other: "Clicks") -> "Clicks":
+        """These clicks, and then the others. A field that only one side has is filled in as not known."""
+        lengths = [len(self), len(other)]
+        return Clicks(
+            user=np.concatenate([self.user, other.user]),
+            news=np.concatenate([self.news, other.news]),
+            time=np.concatenate([self.time, other.time]),
+            known=np.concatenate([self.known, other.known]),
+            origin=np.concatenate([self.origin, other.origin]),
+            answers=_concatenate_optional([self.answers, other.answers], lengths, missing=np.int64(0)),
+            device=_concatenate_optional([self.device, other.device], lengths, missing=np.int8(UNKNOWN_DEVICE)),
+            reading=_concatenate_optional([self.reading, other.reading], lengths, missing=np.int32(UNKNOWN)),
+            segments=concatenate_segments([self.segments, other.segments], lengths),
+        )
+
+    def made_in(self, lists: Impressions) -> np.ndarray:
+        """For each of `lists.candidates.values`, whether one of these clicks was made on it in that list."""
+        candidates = lists.candidates
+        if self.answers is None:
+            return np.zeros(len(candidates.values), bool)
+        # A key holds a list's id in its high bits, and an article's number in its low bits.
+        showing_keys = (lists.ids.repeat(candidates.lengths) << _ARTICLE_BITS) | candidates.values
+        click_keys = (self.answers << _ARTICLE_BITS) | self.news
+        return np.isin(showing_keys, click_keys)
+
+
+def _concatenate_optional(parts: list[np.ndarray | None], lengths: list[int], missing: np.integer) -> np.ndarray | None:
+    """A part that is None becomes its length of `missing`. If all parts are None, so is the result."""
+    if all(part is None for part in parts):
+        return None
+    filled = [np.full(length, missing) if part is None else part for part, length in zip(parts, lengths, strict=True)]
+    return np.concatenate(filled)
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,16 @@ class Past:
             self,
             events=self.events.between(NEVER, time),
             impressions=self.impressions.between(NEVER, time),
-            lists_beside_clicks=self.lists_beside_clicks.between(NEVER, time),
+            lists_beside_clicks=self._lists_before(time),
         )
+
+    def _lists_before(self, time: int) -> Impressions:
+        """The earlier of `lists_beside_clicks`, without the labels of clicks that came from this time on."""
+        lists = self.lists_beside_clicks.between(NEVER, time)
+        if not len(lists):
+            return lists
+        is_clicked_later = self.events.between(time, FOREVER).clicks.made_in(lists)
+        return replace(lists, labels=lists.labels.with_values(lists.labels.values & ~is_clicked_later))
 
     def since(self, time: int) -> "Past":
         """The same events, with only the later impressions to learn from or to score."""

@@ -1,10 +1,11 @@
-"""Segments: facts about a reader at a request, such as their region. Readers of one segment often like the same news."""
+"""Segments: facts about a reader at a request, such as their region. Readers of one segment often read alike."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from dnrcli.core.folding import fold
 
@@ -12,6 +13,27 @@ NO_VALUE = 0  # the code of a value that is not known
 
 # Where a click came from is known only after the click. So no request has a value for this segment.
 REFERRER = "referrer"
+
+# A user may name the device as a segment. But it has a field of its own, and is never a column of `Segments`.
+DEVICE = "device"
+
+# In a table, the column `segment.region` holds the codes of the segment `region`, and null in place of NO_VALUE.
+COLUMN_PREFIX = "segment."
+
+
+def segment_name(given: str) -> str:
+    """The one spelling of a segment's name."""
+    return fold(given).strip()
+
+
+def segment_columns(columns: Iterable[str]) -> list[str]:
+    """Those of a table's columns that hold segments, sorted."""
+    return sorted(column for column in columns if column.startswith(COLUMN_PREFIX))
+
+
+def names_in(columns: Iterable[str]) -> tuple[str, ...]:
+    """The names of the segments that a table with these columns has, sorted."""
+    return tuple(column.removeprefix(COLUMN_PREFIX) for column in segment_columns(columns))
 
 
 def code_of(value: str) -> int:
@@ -38,6 +60,36 @@ class Segments:
         row = np.array([code_of(value) for value in values.values()], np.uint32)
         return cls(tuple(values), np.tile(row, (rows, 1)))
 
+    @classmethod
+    def of_rows(cls, rows: Sequence[Iterable[tuple[str, str]]]) -> "Segments | None":
+        """Each row has pairs of a name and a value. The result is None if all rows are empty."""
+        names = sorted({name for row in rows for name, _ in row})
+        if not names:
+            return None
+        codes = np.full((len(rows), len(names)), NO_VALUE, np.uint32)
+        for number, row in enumerate(rows):
+            for name, value in row:
+                codes[number, names.index(name)] = code_of(value)
+        return cls(tuple(names), codes)
+
+    @classmethod
+    def of_table(cls, table: pl.DataFrame) -> "Segments | None":
+        """The table's columns of segments, or None if it has none."""
+        names = names_in(table.columns)
+        if not names:
+            return None
+        codes = np.empty((table.height, len(names)), np.uint32)
+        for column, name in enumerate(names):
+            codes[:, column] = table[COLUMN_PREFIX + name].fill_null(NO_VALUE).to_numpy()
+        return cls(names, codes)
+
+    def as_columns(self) -> dict[str, pl.Series]:
+        """The reverse of `of_table`."""
+        columns = {}
+        for name, codes in zip(self.names, self.codes.T, strict=True):
+            columns[COLUMN_PREFIX + name] = pl.Series(codes).replace(NO_VALUE, None)
+        return columns
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -62,3 +114,15 @@ class Segments:
 def take_segments(segments: Segments | None, rows: np.ndarray | slice) -> Segments | None:
     """`Segments.take`, for a source that may have no segments."""
     return None if segments is None else segments.take(rows)
+
+
+def concatenate_segments(parts: Sequence[Segments | None], lengths: Sequence[int]) -> Segments | None:
+    """The rows of all parts, with the columns of all, sorted by name. `lengths` has the number of rows of each part."""
+    names = sorted({name for part in parts if part is not None for name in part.names})
+    if not names:
+        return None
+    blocks = []
+    for part, length in zip(parts, lengths, strict=True):
+        given = Segments.repeated({}, length) if part is None else part
+        blocks.append(given.select(names).codes)
+    return Segments(tuple(names), np.concatenate(blocks))

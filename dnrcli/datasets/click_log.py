@@ -1,4 +1,4 @@
-"""Writes the dataset of a click log, which has clicks and no shown lists.
+"""Writes the dataset of a click log, whose training examples are clicks and not shown lists.
 
 A click becomes an impression if its reader had read something before, had not read this article, and the article was
 in the pool of recently clicked articles. Only clicks of earlier seconds decide that.
@@ -7,6 +7,7 @@ Pools and histories are derived from the clicks, and are never stored.
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ import pyarrow.parquet as pq
 from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
+from dnrcli.core.context import context_as_columns, context_columns, with_context
 from dnrcli.core.dataset import LATER
 from dnrcli.core.events import Clicks, Origin
 from dnrcli.core.histories import group
 from dnrcli.core.ids import Ids, numbers_of
 from dnrcli.core.reading import ReadingRecord
 from dnrcli.datasets.domains import followers
+from dnrcli.datasets.impression_tables import list_ids_of
 from dnrcli.datasets.splits import SPLIT, SplitRule
 from dnrcli.datasets.threads import run_in_threads
 from dnrcli.datasets.writer import Written
@@ -55,30 +58,39 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
 
     This sets the catalogue's readers, and adds the articles that it lacks.
     It also empties `parts`, to free their text, which takes most of a large build's memory.
+    A part may have columns of context, and `list`: the number of the shown list in which each click was made.
     """
-    table = pl.concat(part.select("user_id", "news_id", "time") for part in parts)
+    table = pl.concat(parts, how="diagonal")
     parts.clear()
+    details = context_columns(table.columns)
+    if "list" in table.columns:
+        details.insert(0, "list")
     user_ids = table["user_id"].drop_nulls().unique().sort()
     news_ids = table["news_id"].drop_nulls().unique().sort()
     table = table.select(
         "time",
+        *details,
         user=numbers_of(table["user_id"], user_ids),
         news_place=numbers_of(table["news_id"], news_ids),  # a place in `news_ids`
     )
-    table = table.sort("time", "user", "news_place")
+    # Of a click's repeated rows only the first is kept. So a row with a value comes before a row without one.
+    table = table.sort("time", "user", "news_place", *details, nulls_last=True)
     catalogue.readers = Ids(user_ids)
     # Articles without a news row are numbered in the order of their first clicks.
     places = table["news_place"].unique(maintain_order=True)
     number_of_place = np.zeros(len(news_ids), np.int32)  # the catalogue's number for each entry of `news_ids`
     number_of_place[places] = catalogue.numbers(news_ids.gather(places))
     time = clock.seconds(table["time"])
-    return Clicks(
+    clicks = Clicks(
         user=table["user"].to_numpy(writable=True),
         news=number_of_place[table["news_place"].to_numpy()],
         time=time,
         known=time,
         origin=np.full(len(time), Origin.LABEL, np.int8),
     )
+    if "list" in table.columns:
+        clicks = replace(clicks, answers=list_ids_of(table))
+    return with_context(clicks, table, catalogue.numbers)
 
 
 def write_click_log(
@@ -149,7 +161,9 @@ def _write_tables(
             "user_num": clicks.user[rows],
             "news_num": clicks.news[rows],
         }
-        return pl.DataFrame(columns)
+        if clicks.answers is not None:
+            columns["answers"] = pl.Series(clicks.answers[rows]).replace(0, None)
+        return pl.DataFrame(columns | context_as_columns(clicks.take(rows), catalogue.articles))
 
     def part_of_impressions(part: slice) -> pl.DataFrame:
         rows = impression_rows[part]
@@ -172,7 +186,7 @@ def _write_tables(
 def _write_in_parts(path: Path, row_count: int, make_part: Callable[[slice], pl.DataFrame]) -> None:
     """Write a table without ever holding all of it. Ids as text take many times the memory of their numbers."""
     schema = make_part(slice(0, 0)).to_arrow().schema
-    repetitive = [name for name in _REPETITIVE_COLUMNS if name in schema.names]
+    repetitive = [name for name in _REPETITIVE_COLUMNS if name in schema.names] + context_columns(schema.names)
     with (
         path.open("wb") as stream,
         pq.ParquetWriter(

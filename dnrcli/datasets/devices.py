@@ -22,4 +22,4 @@ def device_name(word: str) -> str:
 
 
 def device_names(words: pl.Series) -> pl.Series:
-    return words.cast(pl.String).str.to_lowercase().replace_strict(_DEVICE_BY_NAME, default="unknown")
+    return words.cast(pl.String).str.strip_chars().str.to_lowercase().replace_strict(_DEVICE_BY_NAME, default="unknown")

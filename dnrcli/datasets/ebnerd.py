@@ -21,11 +21,13 @@ from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN, flattened
 from dnrcli.core.news import ENTITY, as_news
 from dnrcli.core.ragged import Ragged, spans
+from dnrcli.core.segments import segment_columns
 from dnrcli.datasets.devices import device_names
 from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.logs import Logs
+from dnrcli.datasets.segment_values import segment_codes
 from dnrcli.datasets.splits import SplitRule
-from dnrcli.datasets.tables.columns import listed
+from dnrcli.datasets.tables.columns import EBNERD_SEGMENTS, ColumnRules, listed
 from dnrcli.datasets.tables.parquet import read_parquet
 from dnrcli.datasets.writer import ID_LISTS, as_id_lists, open_list_file
 from dnrcli.errors import InputError
@@ -135,6 +137,8 @@ def _check_type(file: InputFile, name: str, dtype: pl.DataType) -> None:
         expected = "numbers"
     elif name == "is_beyond_accuracy" and not (dtype.is_integer() or dtype in (pl.Boolean, pl.Null)):
         expected = "true or false"
+    elif name in EBNERD_SEGMENTS.values() and dtype.is_nested():
+        expected = "single values"
     elif "_time" in name and value_type != pl.Datetime:
         expected = "times"
     else:
@@ -186,11 +190,16 @@ class Bundle:
     Iterate over all of `logs` first. The other methods need what it has read.
     """
 
-    def __init__(self, folders: Sequence[Folder], catalogue: Catalogue, unused_columns: dict[str, list[str]]) -> None:
+    def __init__(
+        self, folders: Sequence[Folder], catalogue: Catalogue, rules: ColumnRules, unused_columns: dict[str, list[str]]
+    ) -> None:
         """`unused_columns` receives the names of the columns that are not read, by file."""
         self.folders = folders
         self.catalogue = catalogue
         self._unused_columns = unused_columns
+        headers = list(EBNERD_SEGMENTS.values())  # no other column may be a segment, for some give the clicks away
+        places = rules.segment_places(BEHAVIORS, headers, by_default=EBNERD_SEGMENTS)
+        self._segment_headers = {ours: headers[places[ours]] for ours in segment_columns(places)}
         self._start_times: dict[str, int] = {}  # the time of each folder's first impression, by the folder's name
         self._history_clicks: list[pl.DataFrame] = []
         self._histories_written = 0  # how many histories the earlier folders had
@@ -203,7 +212,9 @@ class Bundle:
                     yield from self._read_folder(folder, file)
 
     def _read_folder(self, folder: Folder, histories_file: pq.ParquetWriter) -> Iterator[Logs]:
-        behaviors = _read(folder.behaviors, _BEHAVIOR_COLUMNS, self._unused_columns)
+        segment_headers = dict.fromkeys(self._segment_headers.values())  # two segments may have one column
+        columns = replace(_BEHAVIOR_COLUMNS, optional=(*_BEHAVIOR_COLUMNS.optional, *segment_headers))
+        behaviors = _read(folder.behaviors, columns, self._unused_columns)
         if behaviors.is_empty():
             raise InputError(f"{folder.behaviors} holds no impressions.")
         start_time = int(clock.seconds(behaviors["impression_time"]).min())
@@ -287,6 +298,9 @@ class Bundle:
         if "article_id" in behaviors.columns:  # the article on whose page the list was shown
             impressions = impressions.with_columns(reading=behaviors["article_id"].cast(pl.Int64).cast(pl.String))
             self.catalogue.numbers(impressions["reading"])  # called only to add unknown ids to the catalogue
+        for ours, theirs in self._segment_headers.items():
+            if theirs in behaviors.columns:
+                impressions = impressions.with_columns(segment_codes(behaviors[theirs]).alias(ours))
         if "is_beyond_accuracy" in behaviors.columns:
             # The test set has invented lists, on which the leaderboard measures diversity. No reader saw them.
             impressions = impressions.with_columns(behaviors["is_beyond_accuracy"].cast(pl.Boolean).alias(SCORED_ONLY))

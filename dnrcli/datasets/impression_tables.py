@@ -14,18 +14,19 @@ import polars as pl
 from dnrcli import limits
 from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.context import context_columns, with_context
 from dnrcli.core.events import Clicks, Origin
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import flattened
 from dnrcli.core.open_lists import OpenList, OpenLists
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.requests import Impressions, device_numbers
+from dnrcli.core.requests import Impressions
+from dnrcli.core.segments import segment_columns
 from dnrcli.datasets.log_tables import LIST_COLUMNS
 from dnrcli.datasets.logs import Logs
 from dnrcli.errors import InputError
 
 SOURCE = "impressions"  # the name under which a dataset records where these lists came from
-_CONTEXT_COLUMNS = ("device", "reading")  # `reading` is the article on whose page the list was shown
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,13 @@ class Lists:
     """The lists that a site showed, and its clicks.
 
     In `shown` and `clicks`, the column `list` is a row number of `list_rows`.
+    `list_rows` and `clicks` also have the log's columns of context: the device, the open page and the segments.
     """
 
     list_rows: pl.DataFrame  # one row for each list, in time order: user_id, time, size, and any of LIST_COLUMNS
     shown: pl.DataFrame  # one row for each article of a list: list, news_id, clicked
     clicks: pl.DataFrame  # user_id, news_id, time, list. `list` is null for a click outside any list.
+    clicks_with_repeats: pl.DataFrame  # like `clicks`, but with a row for every click row of the log
 
     @property
     def delayed(self) -> bool:
@@ -75,13 +78,9 @@ class Lists:
             candidates=logs.candidates,
             labels=logs.candidates.with_values(logs.labels),
         )
-        if "device" in list_rows.columns:
-            shown = replace(shown, device=device_numbers(list_rows["device"]))
-        if "reading" in list_rows.columns:
-            shown = replace(shown, reading=catalogue.numbers(list_rows["reading"]))
-        clicks = self._numbered_clicks(catalogue)
-        # For each click: the id of its list, or 0 outside any list.
-        list_ids = (self.clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
+        shown = with_context(shown, list_rows, catalogue.numbers)
+        clicks = with_context(self._numbered_clicks(catalogue), self.clicks, catalogue.numbers)
+        list_ids = list_ids_of(self.clicks)
         if self.delayed:  # The labels were not known yet when a list was shown. Instead, `answers` names the list.
             return replace(clicks, answers=list_ids), shown.unlabelled()
         # LABEL marks a click that is also a label of a list. OUTSIDE_IMPRESSIONS marks any other.
@@ -93,11 +92,12 @@ class Lists:
         candidates = Ragged.from_lengths(catalogue.numbers(self.shown["news_id"]), self.list_rows["size"].to_numpy())
         if "reading" in self.list_rows.columns:
             catalogue.numbers(self.list_rows["reading"])  # called only to add unknown ids
+            catalogue.numbers(self.clicks["reading"])
         history = self._histories(catalogue)
         source_id = pl.int_range(1, pl.len() + 1).cast(pl.String)
         if "impression_id" in self.list_rows.columns:
             source_id = pl.coalesce("impression_id", source_id)
-        context = [name for name in _CONTEXT_COLUMNS if name in self.list_rows.columns]
+        context = context_columns(self.list_rows.columns)
         list_rows = self.list_rows.select(
             pl.lit(SOURCE).alias("source"), source_id.alias("source_id"), "user_id", "time", *context, labelled=True
         )
@@ -126,8 +126,9 @@ def has_showings(logs: Sequence[pl.DataFrame]) -> bool:
     return any("clicked" in log.columns and not log["clicked"].all() for log in logs)
 
 
-def only_clicks(logs: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    return [log.filter("clicked") if "clicked" in log.columns else log for log in logs]
+def list_ids_of(clicks: pl.DataFrame) -> np.ndarray:
+    """For each click, the id of its list, or 0 outside any list. The lists have the ids 1, 2, 3 and so on."""
+    return (clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)
 
 
 def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
@@ -144,21 +145,32 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     in_lists = events.filter(~has_only_clicks).with_columns(pl.col("list").rank("dense") - 1)  # lists 0, 1, 2, ...
 
     shown = in_lists.group_by("list", "news_id").agg(pl.min("order")).sort("list", "order")
-    list_columns = [name for name in LIST_COLUMNS if name in in_lists.columns]
+    list_columns = [name for name in LIST_COLUMNS if name in in_lists.columns] + segment_columns(in_lists.columns)
     list_rows = in_lists.unique("list", keep="first").sort("list").select("user_id", "time", *list_columns)
     sizes = shown["list"].rle().struct.field("len")  # `shown` is sorted, so each run of equal values is one list
     list_rows = list_rows.with_columns(size=sizes)
     if (list_rows["size"] > limits.CANDIDATES).any():
         raise InputError(f"One list has more candidates than the limit of {limits.CANDIDATES:,}. Check impression_id.")
 
-    clicks_in_lists = in_lists.filter("clicked").select("user_id", "news_id", "time", "list")
-    all_clicks = pl.concat([clicks_in_lists, _joined_to_lists(separate_clicks, shown, list_rows)])
-    clicks = _without_repeats(all_clicks.sort("time", "user_id", "news_id", "list"))
+    click_columns = ["user_id", "news_id", "time", "list", *context_columns(events.columns)]
+    clicks_in_lists = in_lists.filter("clicked").select(click_columns)
+    joined_clicks = _joined_to_lists(separate_clicks, shown, list_rows).select(click_columns)
+    all_clicks = _with_context_of_lists(pl.concat([clicks_in_lists, joined_clicks]), list_rows)
+    clicks = _without_repeats(all_clicks.sort("time", "user_id", "news_id", "list", maintain_order=True))
     counts["repeated click rows"] += all_clicks.height - clicks.height
 
     labels = clicks.select("list", "news_id", clicked=True).drop_nulls()
     shown = shown.join(labels, on=["list", "news_id"], how="left", maintain_order="left")
-    return Lists(list_rows, shown.select("list", "news_id", pl.col("clicked").fill_null(False)), clicks)
+    return Lists(list_rows, shown.select("list", "news_id", pl.col("clicked").fill_null(False)), clicks, all_clicks)
+
+
+def _with_context_of_lists(clicks: pl.DataFrame, list_rows: pl.DataFrame) -> pl.DataFrame:
+    """Each value of its context that a click lacks is taken from its list."""
+    for name in context_columns(clicks.columns):
+        own = clicks[name].replace("unknown", None) if name == "device" else clicks[name]
+        of_list = list_rows[name].gather(clicks["list"])  # null for a click outside any list
+        clicks = clicks.with_columns(own.fill_null(of_list))
+    return clicks
 
 
 def _with_list_column(events: pl.DataFrame) -> pl.DataFrame:
@@ -212,4 +224,4 @@ def _joined_to_lists(clicks: pl.DataFrame, shown: pl.DataFrame, list_rows: pl.Da
             open_lists.add(OpenList(number=row, reader=reader, name=None, time=time, known=time, articles=news))
         elif answered := open_lists.answered_by(reader, name=None, article=news, time=time):
             list_of_click[row] = answered.number
-    return clicks.select("user_id", "news_id", "time", list=pl.Series(list_of_click, dtype=shown["list"].dtype))
+    return clicks.with_columns(list=pl.Series(list_of_click, dtype=shown["list"].dtype))

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
+from dnrcli.core.segments import segment_columns
 from dnrcli.datasets.devices import device_names
 from dnrcli.datasets.event_kinds import clicked_column, showing_kinds
+from dnrcli.datasets.segment_values import segment_codes
 from dnrcli.datasets.tables.table import UserTable
 from dnrcli.datasets.tables.words import ANONYMOUS, LABELLED_ID, NO_VALUE
 
@@ -21,7 +23,8 @@ def as_events(table: UserTable, counts: Counter[str]) -> pl.DataFrame:
     """One row for each click or showing, with `user_id`, `news_id`, `time`, and `cookie_id` if the table has it.
 
     If there are showings, it also has `clicked`, and those of LIST_COLUMNS that the table has.
-    If there are only clicks, it keeps `impression_id`. Rows that are left out are added to `counts`.
+    If there are only clicks, it keeps `impression_id` and `device`. Segments are always kept, as their codes.
+    Rows that are left out are added to `counts`.
     """
     if _has_labelled_lists(table):
         return _events_of_labelled_lists(table, counts)
@@ -44,8 +47,8 @@ def as_events(table: UserTable, counts: Counter[str]) -> pl.DataFrame:
     events = _readers_and_times(table).with_columns(news_id=table.ids("news_id"))
     if clicked is not None and not clicked.all():
         events = events.with_columns(clicked=clicked, **_list_columns(table))
-    elif table.has("impression_id"):
-        events = events.with_columns(impression_id=table.optional_ids("impression_id"))
+    else:
+        events = events.with_columns(**_click_columns(table))
     return _drop_untimed(events, counts)
 
 
@@ -145,11 +148,21 @@ def _drop_untimed(rows: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
     return rows.drop_nulls("time")
 
 
-def _list_columns(table: UserTable) -> dict[str, pl.Series]:
-    """Those of LIST_COLUMNS that the table has."""
-    columns = {name: table.optional_ids(name) for name in ("impression_id", "reading") if table.has(name)}
+def _click_columns(table: UserTable) -> dict[str, pl.Series]:
+    """The table's segments, and `impression_id` and `device` if it has them."""
+    columns = {name: segment_codes(table.text(name)) for name in segment_columns(table.rows.columns)}
+    if table.has("impression_id"):
+        columns["impression_id"] = table.optional_ids("impression_id")
     if table.has("device"):
         columns["device"] = device_names(table.ids("device", filled=False))
+    return columns
+
+
+def _list_columns(table: UserTable) -> dict[str, pl.Series]:
+    """The table's segments, and those of LIST_COLUMNS that it has."""
+    columns = _click_columns(table)
+    if table.has("reading"):
+        columns["reading"] = table.optional_ids("reading")
     if table.has("history"):
         columns["history"] = table.id_lists("history")
     return columns

@@ -17,6 +17,7 @@ class Logs:
     # source), user_id, time, and labelled (whether its clicks are known). It may also have:
     # - device;
     # - reading: the article on whose page the list was shown;
+    # - a column for each segment;
     # - history_row: its row in the dataset's table `histories`;
     # - scored_only: True for a list that no reader ever saw.
     list_rows: pl.DataFrame

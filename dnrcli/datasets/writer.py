@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from dnrcli.core import clock
 from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.context import context_columns
 from dnrcli.core.ragged import Ragged
 from dnrcli.datasets.domains import followers
 from dnrcli.datasets.log_counts import LogCounter
@@ -110,11 +111,38 @@ class _ImpressionTable:
         return rows.with_row_index("impression_id", offset=1).cast({"impression_id": pl.Int64})
 
     def clicks(self, article_ids: pl.Series) -> pl.DataFrame:
-        """A row for each clicked candidate."""
+        """A row for each clicked candidate, with the context of its list."""
         rows = np.concatenate(self._click_rows)
         news_ids = article_ids.gather(np.concatenate(self._click_articles))
-        clicks = self.impression_rows().select("user_id", "time", "impression_id")[rows]
-        return clicks.select("user_id", news_ids.alias("news_id"), "time", "impression_id")
+        impressions = self.impression_rows()
+        context = context_columns(impressions.columns)
+        clicks = impressions.select("user_id", "time", "impression_id", *context)[rows]
+        return clicks.select("user_id", news_ids.alias("news_id"), "time", "impression_id", *context)
+
+    def write_as_others(self, folder: Path, catalogue: Catalogue) -> None:
+        """Write the table `others`, which has the columns that are not lists."""
+        rows = self.impression_rows()
+        rows = rows.select("user_id", "time", *context_columns(rows.columns))
+        _write_table(folder, "others", _with_user_numbers(rows, catalogue))
+
+
+@contextmanager
+def _open_table(path: Path, columns: Iterable[str]) -> Iterator[_ImpressionTable]:
+    schema = pa.schema({column: _LIST_COLUMN_TYPES[column] for column in columns})
+    with open_list_file(path, schema) as file:
+        yield _ImpressionTable(file)
+
+
+def _open_others(folder: Path) -> AbstractContextManager[_ImpressionTable]:
+    """The table of the lists that are events, but are never scored."""
+    return _open_table(folder / "other-lists.parquet", ["candidates", "labels"])
+
+
+def write_lists_beside_clicks(folder: Path, logs: Logs, catalogue: Catalogue) -> None:
+    """Write the shown lists of a click log. They must be in time order."""
+    with _open_others(folder) as others:
+        others.add(logs, catalogue.articles.names)
+    others.write_as_others(folder, catalogue)
 
 
 class ListWriter:
@@ -143,16 +171,11 @@ class ListWriter:
     def write(self, batches: Iterable[Logs]) -> None:
         """Write the lists of these batches."""
         with ExitStack() as stack:
-
-            def open_table(name: str, columns: Iterable[str]) -> _ImpressionTable:
-                schema = pa.schema({column: _LIST_COLUMN_TYPES[column] for column in columns})
-                return _ImpressionTable(stack.enter_context(open_list_file(self.folder / name, schema)))
-
             stores_histories = self.histories_from == "lists"
             columns = list(_LIST_COLUMN_TYPES) if stores_histories else ["impression_id", "candidates", "labels"]
-            self.impressions = open_table("lists.parquet", columns)
+            self.impressions = stack.enter_context(_open_table(self.folder / "lists.parquet", columns))
             if self.catalogue.domain.name:
-                self.others = open_table("other-lists.parquet", ["candidates", "labels"])
+                self.others = stack.enter_context(_open_others(self.folder))
             # One batch is written while the next is read. Reading adds articles, so each batch takes the ids so far.
             calls = ((logs, self.catalogue.articles.names) for logs in batches)
             run_in_threads(self._add, calls, workers=1)
@@ -183,7 +206,7 @@ class ListWriter:
         return followers(logs.history, inside, self.domain_share) & (candidates_inside > 0)
 
     def labels_as_clicks(self) -> pl.DataFrame:
-        """A row for each clicked candidate: `user_id`, `news_id`, `time` and `impression_id`.
+        """A row for each clicked candidate: `user_id`, `news_id`, `time`, `impression_id` and its context.
 
         With a domain there is also `background`. It is True for the clicks of impressions outside the domain.
         """
@@ -192,7 +215,8 @@ class ListWriter:
         if not self.others:
             return clicks
         other_clicks = self.others.clicks(article_ids).with_columns(impression_id=pl.lit(None, pl.Int64))
-        return pl.concat([clicks.with_columns(background=False), other_clicks.with_columns(background=True)])
+        parts = [clicks.with_columns(background=False), other_clicks.with_columns(background=True)]
+        return pl.concat(parts, how="diagonal")
 
     def finish(self, clicks: pl.DataFrame, rule: SplitRule) -> Written:
         """Write the tables without lists.
@@ -207,25 +231,25 @@ class ListWriter:
         first_columns = ["impression_id", "source", "source_id", "user_id", "time"]
         other_columns = pl.exclude(*first_columns, "labelled", "list")  # a caller may add `list` for its own use
         impressions = rows.select(*first_columns, split, other_columns)
-        self._write_table("impressions", self._with_user_numbers(impressions))
+        _write_table(self.folder, "impressions", _with_user_numbers(impressions, self.catalogue))
 
         if self.others:
-            optional_columns = pl.col("^(device|reading)$")  # a pattern selects only those that exist
-            other_rows = self.others.impression_rows().select("user_id", "time", optional_columns)
-            self._write_table("others", self._with_user_numbers(other_rows))
+            self.others.write_as_others(self.folder, self.catalogue)
             counts["impressions outside the domain"] = self.others.count
 
         # Sort the clicks by when they became known, and then by when they were made. Both count in whole seconds.
         time_columns = [name for name in ("known", "time") if name in clicks.columns]
         sort_keys = [pl.col(name).dt.epoch("s") for name in time_columns]
         clicks = clicks.sort(sort_keys, maintain_order=True)
-        clicks = self._with_user_numbers(clicks)
-        self._write_table("clicks", clicks.with_columns(news_num=self.catalogue.numbers(clicks["news_id"])))
+        clicks = _with_user_numbers(clicks, self.catalogue)
+        _write_table(self.folder, "clicks", clicks.with_columns(news_num=self.catalogue.numbers(clicks["news_id"])))
         counts.update(clicks=clicks.height, news=self._counter.mentioned_articles)
         return Written(self.source_sizes, counts, self.histories_from, rule.bounds(source_times))
 
-    def _with_user_numbers(self, table: pl.DataFrame) -> pl.DataFrame:
-        return table.with_columns(user_num=self.catalogue.readers.add(table["user_id"]))
 
-    def _write_table(self, name: str, table: pl.DataFrame) -> None:
-        table.rechunk().write_parquet(self.folder / f"{name}.parquet", compression="lz4")
+def _with_user_numbers(table: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    return table.with_columns(user_num=catalogue.readers.add(table["user_id"]))
+
+
+def _write_table(folder: Path, name: str, table: pl.DataFrame) -> None:
+    table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4")

@@ -52,6 +52,8 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
     news_table_rows = counts.get("articles", 0)
     if news_table_rows > counts["news"]:
         sentences.append("The title counts only the articles that the log names.")
+    if manifest.get("segments"):
+        sentences.append(f"The segments are: {', '.join(manifest['segments'])}.")
     if settings["categories"]:
         sentences.append(f"The domain is: {', '.join(settings['categories'])}.")
     return Table(

@@ -70,10 +70,12 @@ def _admit_articles(site: Site, journal: Journal, preloaded_rows: dict[str, Arti
 
 
 def _mentioned_since(journal: Journal, start: int) -> list[str]:
-    """The ids of the articles that were clicked, were shown, or had a list on their page."""
+    """The ids of the articles that were clicked, were shown, or had a list or a click on their page."""
     is_mentioned = np.zeros(len(journal.articles) + 1, bool)  # the extra entry takes the index UNKNOWN (-1)
     clicks = journal.clicks
     is_mentioned[clicks.news[clicks.time >= start]] = True
+    if clicks.reading is not None:
+        is_mentioned[clicks.reading[clicks.time >= start]] = True
     lists = journal.lists
     if len(lists):
         if start > NEVER:  # otherwise all lists count, and a copy is not needed

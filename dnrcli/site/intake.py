@@ -132,10 +132,9 @@ class Intake:
         lists = self._renumbering.of_lists(self.journal.lists.take(rows))
         exists = self.site.exists  # for each article number; False for UNKNOWN
         candidate_exists = exists[lists.candidates.values]
-        page_exists = exists[lists.reading]  # `reading` is the article on whose page each list stood
         lists = replace(
             lists,
-            reading=np.where(page_exists, lists.reading, np.int32(UNKNOWN)),
+            reading=self._existing_pages(lists.reading),
             candidates=lists.candidates.where(candidate_exists),
             labels=lists.labels.where(candidate_exists),
             already_shown=lists.already_shown.where(exists[lists.already_shown.values]),
@@ -144,10 +143,16 @@ class Intake:
         has_candidates = lists.candidates.lengths > 0
         return lists.take(np.flatnonzero(in_window & has_candidates))
 
+    def _existing_pages(self, reading: np.ndarray) -> np.ndarray:
+        """`reading` has the article whose page was open at each event. One that is no article yet becomes UNKNOWN."""
+        return np.where(self.site.exists[reading], reading, np.int32(UNKNOWN))
+
     def _clicks_that_count(self, rows: slice) -> Clicks:
         """The clicks within the window, with the site's numbers. A click on an id without a row is made to wait."""
         journal_clicks = self.journal.clicks.take(rows)
         clicks = self._renumbering.of_clicks(journal_clicks)
+        if clicks.reading is not None:
+            clicks = replace(clicks, reading=self._existing_pages(clicks.reading))
         in_window = clicks.time >= self.site.start
         counts_now = in_window & self.site.exists[clicks.news]
         if counts_now.all():
@@ -158,7 +163,7 @@ class Intake:
     # Clicks that come before their article's row
 
     def _make_wait(self, clicks: Clicks) -> None:
-        """`clicks` have the journal's numbers."""
+        """`clicks` have the journal's numbers. A waiting click does not keep its context."""
         user_ids = [self.journal.reader_id(number) for number in clicks.user.tolist()]
         news_ids = [self.journal.articles[number] for number in clicks.news.tolist()]
         waiting = map(WaitingClick, user_ids, news_ids, clicks.time.tolist(), clicks.origin.tolist())

@@ -77,6 +77,12 @@ class Journal:
     def last_list_id(self) -> int:
         return int(self.lists.ids.max(initial=NO_LIST_ID))
 
+    @property
+    def segment_names(self) -> list[str]:
+        """The segments that some click or list may have, sorted."""
+        tables = [events.segments for events in (self.clicks, self.lists)]
+        return sorted({name for segments in tables if segments is not None for name in segments.names})
+
     def reader_id(self, number: int) -> str | None:
         """None for an anonymous reader, whose number is UNKNOWN."""
         return self.readers[number] if number >= 0 else None
@@ -225,7 +231,7 @@ class Journal:
         clicks = _with_list_ids(self.clicks)
         if len(other.clicks):
             other_clicks = _with_list_ids(renumbering.of_clicks(other.clicks))
-            clicks = _sorted_by_known(_concatenated(clicks, other_clicks))
+            clicks = _sorted_by_known(clicks.followed_by(other_clicks))
         lists = self.lists
         if len(other.lists):
             lists = _sorted_by_known(lists.followed_by(renumbering.of_lists(other.lists)))
@@ -279,12 +285,6 @@ def _with_list_ids(clicks: Clicks) -> Clicks:
     if clicks.answers is not None:
         return clicks
     return replace(clicks, answers=np.full(len(clicks), NO_LIST_ID, np.int64))
-
-
-def _concatenated(first: Clicks, second: Clicks) -> Clicks:
-    """The clicks of `first`, and then those of `second`. Neither may have None for `answers`."""
-    columns = {name: np.concatenate([column, getattr(second, name)]) for name, column in vars(first).items()}
-    return Clicks(**columns)
 
 
 def _sorted_by_known(events: ClicksOrLists) -> ClicksOrLists:

@@ -14,6 +14,7 @@ import polars as pl
 from dnrcli.core.events import Clicks
 from dnrcli.core.ids import to_lists, to_ragged
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.segments import Segments, segment_columns
 from dnrcli.site.journal import Journal
 from dnrcli.site.shown_lists import NO_LISTS, ShownLists
 from dnrcli.site.table_files import read_table, write_table
@@ -48,13 +49,17 @@ def _as_table(events: Clicks | ShownLists) -> pl.DataFrame:
     for name, values in vars(events).items():
         if isinstance(values, Ragged):
             columns[name] = to_lists(values)
+        elif isinstance(values, Segments):  # a column for each segment
+            columns |= values.as_columns()
         elif values is not None:
             columns[name] = values
     return pl.DataFrame(columns)
 
 
 def _clicks_of(table: pl.DataFrame) -> Clicks:
-    return Clicks(**{name: _array(table[name]) for name in table.columns})
+    fields = table.drop(segment_columns(table.columns))
+    arrays = {column.name: _array(column) for column in fields.iter_columns()}
+    return Clicks(**arrays, segments=Segments.of_table(table))
 
 
 def _lists_of(table: pl.DataFrame) -> ShownLists:
@@ -70,6 +75,7 @@ def _lists_of(table: pl.DataFrame) -> ShownLists:
         candidates=to_ragged(table["candidates"]),
         labels=to_ragged(table["labels"]),
         already_shown=to_ragged(table["already_shown"]),
+        segments=Segments.of_table(table),
     )
 
 

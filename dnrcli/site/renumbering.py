@@ -28,6 +28,9 @@ class Renumbering:
             known=clicks.known,
             origin=clicks.origin,
             answers=clicks.answers,
+            device=clicks.device,
+            reading=None if clicks.reading is None else self.articles[clicks.reading],
+            segments=clicks.segments,
         )
 
     def of_lists(self, lists: ShownLists) -> ShownLists:

@@ -7,6 +7,7 @@ import numpy as np
 from dnrcli.core.histories import Histories
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.requests import Impressions
+from dnrcli.core.segments import Segments, concatenate_segments, take_segments
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class ShownLists:
     candidates: Ragged  # the articles that were shown
     labels: Ragged  # whether each of them was clicked
     already_shown: Ragged  # the articles of the same list's earlier parts
+    segments: Segments | None = None  # such as the reader's region; None if no list has any
 
     @classmethod
     def of(cls, shown: Impressions) -> "ShownLists":
@@ -40,6 +42,7 @@ class ShownLists:
             candidates=shown.candidates,
             labels=shown.labels,
             already_shown=Ragged.empty(len(shown)),
+            segments=shown.segments,
         )
 
     def __len__(self) -> int:
@@ -56,6 +59,7 @@ class ShownLists:
             candidates=self.candidates.take(rows),
             labels=self.labels.take(rows),
             already_shown=self.already_shown.take(rows),
+            segments=take_segments(self.segments, rows),
         )
 
     def followed_by(self, other: "ShownLists") -> "ShownLists":
@@ -69,6 +73,7 @@ class ShownLists:
             candidates=Ragged.concatenate([self.candidates, other.candidates]),
             labels=Ragged.concatenate([self.labels, other.labels]),
             already_shown=Ragged.concatenate([self.already_shown, other.already_shown]),
+            segments=concatenate_segments([self.segments, other.segments], [len(self), len(other)]),
         )
 
     def showing_times(self) -> np.ndarray:

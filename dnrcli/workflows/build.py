@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -20,15 +21,16 @@ from dnrcli.core import ages
 from dnrcli.core.catalogue import Catalogue, Domain
 from dnrcli.core.dataset import DOMAIN_SHARE, Dataset
 from dnrcli.core.news import NEWS, has_text
+from dnrcli.core.segments import names_in
 from dnrcli.datasets import ebnerd, mind
 from dnrcli.datasets.click_log import numbered_clicks, write_click_log
 from dnrcli.datasets.domains import PAPER_TEST_DAYS, find_domain, is_the_papers
 from dnrcli.datasets.gather import InputTables, gather
-from dnrcli.datasets.impression_tables import Lists, gather_lists, has_showings, only_clicks
+from dnrcli.datasets.impression_tables import Lists, gather_lists, has_showings
 from dnrcli.datasets.splits import SplitRule
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.times import parse_time
-from dnrcli.datasets.writer import ListWriter, Written
+from dnrcli.datasets.writer import ListWriter, Written, write_lists_beside_clicks
 from dnrcli.errors import InputError, UsageError
 from dnrcli.site.exports import journal_of_tables, without_future
 from dnrcli.site.logs import is_log
@@ -55,6 +57,7 @@ def build_dataset(
     *,
     columns: Sequence[str] = (),
     click_when: Sequence[str] = (),
+    segments: Sequence[str] = (),
     test_from: str | None = None,
     test_until: str | None = None,
     domain_share: float = DOMAIN_SHARE,
@@ -67,7 +70,7 @@ def build_dataset(
     test_start = None if test_from is None else parse_time(test_from, "--test-from")
     test_end = None if test_until is None else parse_time(test_until, "--test-until")
     pool_seconds = round(pool_hours * ages.HOUR)
-    column_rules = ColumnRules.parse(columns, click_when)
+    column_rules = ColumnRules.parse(columns, click_when, segments)
     with artifacts.write(output, "dataset") as draft:
         # Read the inputs. `inputs.logs` are the tables of events.
         service_logs = [path for path in sources if is_log(path)]
@@ -82,12 +85,12 @@ def build_dataset(
         site_sources = None
         if service_logs:
             site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs)
-            lists = _lists_to_train_on(inputs, tables.logs, train_on)
+            lists, lists_beside_clicks = _shown_lists(inputs, tables.logs, train_on)
             news = tables.news
             inputs.logs = tables.logs
             del tables  # so that the events can be freed once they are numbered
         else:
-            lists = _lists_to_train_on(inputs, inputs.logs, train_on)
+            lists, lists_beside_clicks = _shown_lists(inputs, inputs.logs, train_on)
 
         catalogue = Catalogue(news, domain=find_domain(domain, news, inputs.aliases))
         is_domain_of_dnr_paper = is_the_papers(catalogue.domain)
@@ -98,8 +101,8 @@ def build_dataset(
             test_from=test_start,
             test_until=test_end,
         )
-        if has_showings(inputs.logs) and lists is None:
-            # The clicks are the training examples. The shown lists are kept only for replaying the site.
+        if lists_beside_clicks:
+            # The clicks are the training examples. The dataset's tables are then not enough to replay the site.
             site_sources = site_sources or _site_sources_of(news, inputs.logs)
             for log in inputs.logs:
                 # Asking for the numbers of ids adds the unknown ones to the catalogue.
@@ -109,16 +112,16 @@ def build_dataset(
         target = _Target(draft.folder, catalogue, domain_share, split_rule)
         is_click_log = False
         if inputs.ebnerd_logs:
-            written = _write_ebnerd(target, inputs, test_days_given=test_days is not None)
+            written = _write_ebnerd(target, inputs, column_rules, test_days_given=test_days is not None)
         elif lists:
             written = _write_shown_lists(target, lists)
         elif any(log.height for log in inputs.logs):
             is_click_log = True
-            inputs.logs = only_clicks(inputs.logs)
-            clicks = numbered_clicks(inputs.logs, catalogue)
-            written = write_click_log(draft.folder, clicks, catalogue, pool_seconds, domain_share, split_rule)
+            written = _write_clicks(target, inputs, lists_beside_clicks, pool_seconds)
         else:
             written = _write_mind(target, inputs)
+        stored_columns = _columns_of_events(draft.folder)
+        column_rules.check_segments(stored_columns)
 
         # Write the articles, the readers and the manifest.
         _write_catalogue(draft.folder, inputs, catalogue, news)
@@ -150,7 +153,9 @@ def build_dataset(
                 "test_from": test_from,
                 "test_until": test_until,
                 "pool_hours": pool_hours,
+                "segments": column_rules.segments,  # as the user named them
             },
+            "segments": list(names_in(stored_columns)),
             "news_table": has_news_table,
             "bounds": [int(bound) for bound in written.bounds],  # the times at which the splits start and end
             "exposed": not is_click_log,  # whether the candidates are what readers were shown
@@ -201,20 +206,29 @@ def _read_service_logs(
     return sources, tables
 
 
-def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], train_on: str | None) -> Lists | None:
-    """The shown lists, if they are to be the training examples. None if the clicks are.
+class _ShownLists(NamedTuple):
+    """A site's lists, in one of two roles. Both are None if it has no lists."""
+
+    to_train_on: Lists | None = None
+    beside_clicks: Lists | None = None  # the clicks are the training examples
+
+
+def _shown_lists(inputs: InputTables, events: Sequence[pl.DataFrame], train_on: str | None) -> _ShownLists:
+    """Gather the shown lists, and decide whether they or the clicks are the training examples.
 
     `events` are the exports in `inputs`, perhaps with a service's events. This adds to `inputs.counts`.
     """
     is_public_log = bool(inputs.mind_logs or inputs.ebnerd_logs)
     if train_on == "clicks" and is_public_log:
         raise UsageError("--train-on clicks is for your own tables. To rank this log's pool, use evaluate --pool.")
-    if not has_showings(events) or train_on == "clicks":
+    if not has_showings(events):
         if train_on == "lists" and events:
             raise InputError("--train-on lists needs shown lists, and these tables have only clicks.")
-        return None
+        return _ShownLists()
     counts = Counter[str]()
     lists = gather_lists(pl.concat(events, how="diagonal"), counts)
+    if train_on == "clicks":
+        return _ShownLists(beside_clicks=lists)
     # `come_in_lists` is false if most showings stand alone, and do not form lists of several articles.
     if train_on == "lists" and not lists.come_in_lists:
         raise InputError("--train-on lists needs lists, and most showings here stand alone. Check impression_id.")
@@ -225,14 +239,14 @@ def _lists_to_train_on(inputs: InputTables, events: Sequence[pl.DataFrame], trai
                 progress.note(
                     "The clicks are the training examples. To train on the shown lists, add --train-on lists."
                 )
-            return None
+            return _ShownLists(beside_clicks=lists)
         if lists.loose_clicks:
             progress.note(
                 f"The shown lists are the training examples, and {lists.loose_clicks:,} clicks answer none of them. "
                 "To train on every click, add --train-on clicks."
             )
     inputs.counts += counts
-    return lists
+    return _ShownLists(to_train_on=lists)
 
 
 def _are_mostly_lists(exports: Sequence[pl.DataFrame], events: Sequence[pl.DataFrame], lists: Lists) -> bool:
@@ -273,12 +287,29 @@ def _write_mind(target: _Target, inputs: InputTables) -> Written:
     return writer.finish(writer.labels_as_clicks(), target.split_rule)
 
 
-def _write_ebnerd(target: _Target, inputs: InputTables, test_days_given: bool) -> Written:
+def _write_ebnerd(target: _Target, inputs: InputTables, rules: ColumnRules, test_days_given: bool) -> Written:
     writer = target.writer(histories_from="histories")
-    bundle = ebnerd.Bundle(inputs.ebnerd_logs, target.catalogue, inputs.unused_columns)
+    bundle = ebnerd.Bundle(inputs.ebnerd_logs, target.catalogue, rules, inputs.unused_columns)
     writer.write(bundle.logs(target.folder / "histories.parquet"))
     clicks = bundle.with_histories(writer.labels_as_clicks())
     return writer.finish(clicks, bundle.split_rule(target.split_rule, test_days_given))
+
+
+def _write_clicks(target: _Target, inputs: InputTables, lists: Lists | None, pool_seconds: int) -> Written:
+    """Write a click log, and any lists that were shown beside its clicks. This empties `inputs.logs`."""
+    if lists:
+        inputs.logs = [lists.clicks_with_repeats]  # each of these clicks has its list, and that list's context
+    catalogue = target.catalogue
+    clicks = numbered_clicks(inputs.logs, catalogue)
+    written = write_click_log(target.folder, clicks, catalogue, pool_seconds, target.domain_share, target.split_rule)
+    if lists:
+        write_lists_beside_clicks(target.folder, lists.logs(catalogue), catalogue)
+    return written
+
+
+def _columns_of_events(folder: Path) -> list[str]:
+    """The columns of the clicks that were written. They include all the context that the impressions have."""
+    return pl.scan_parquet(folder / "clicks.parquet", glob=False).collect_schema().names()
 
 
 def _write_shown_lists(target: _Target, lists: Lists) -> Written:

@@ -52,7 +52,8 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     allowed_ids = read_eligible(updates.eligible, updates.rules, known_news) if updates.eligible else None
     service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
     tables = [path for path in updates.paths if path not in service_logs]
-    news, exports = _read_tables(tables, updates.rules, known_news)
+    rules = replace(updates.rules, segments=dataset.segment_headers)  # a table need not have them
+    news, exports = _read_tables(tables, rules, known_news)
     dataset_ids = sources.news["news_id"].implode()  # `is_in` takes the ids as one list
     is_known = news["news_id"].is_in(dataset_ids)
     new_articles = news.filter(~is_known)

@@ -6,8 +6,11 @@ Headers are compared by their `key`, so case, spaces and punctuation do not matt
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import lru_cache
 
+from dnrcli import limits
+from dnrcli.core.segments import COLUMN_PREFIX, DEVICE, REFERRER, segment_name
 from dnrcli.errors import InputError, UsageError
 
 QUOTED_CHARACTERS = 40  # the most of one header or cell that a message quotes
@@ -57,6 +60,25 @@ ARTICLE_HEADERS_IN_LOGS = {
     "url": "",
     "published": "",
 }
+# The segments of the public logs, each with its header. They are read unless --segment names others.
+GLOBO_SEGMENTS = {
+    "region": "click_region",
+    "country": "click_country",
+    "device_group": "click_deviceGroup",
+    "environment": "click_environment",
+    "os": "click_os",
+    REFERRER: "click_referrer_type",
+}
+EBNERD_SEGMENTS = {
+    "subscriber": "is_subscriber",
+    "signed_in": "is_sso_user",
+    "gender": "gender",
+    "age": "age",
+    "postcode": "postcode",
+}
+_PUBLIC_SEGMENTS = GLOBO_SEGMENTS | EBNERD_SEGMENTS
+_SEGMENT_USAGE = "--segment takes COLUMN or NAME=COLUMN"
+_SIGN_OF_GLOBO = "click_article_id"
 _LISTS_OR_COUNTS = {"impressions", "shown", "items"}  # headers of `candidates` that some tables use for counts
 _WORDPRESS_HEADERS = {"status": "post_status status", "post_type": "post_type type", "password": "post_password"}
 _WORDPRESS_KEYS = {"titlerendered", "posttitle", "poststatus", "posttype"}  # any of these marks a WordPress table
@@ -90,17 +112,20 @@ _SIGNS_OF_HEADER = keys_of(_ARTICLE_IDS, NEWS_HEADERS["title"], LOG_HEADERS["use
 
 @dataclass
 class ColumnRules:
-    """The options `--column` and `--click-when`. It also remembers the columns that were read, for `check_used`."""
+    """The options `--column`, `--click-when` and `--segment`. It also remembers which columns were read."""
 
     mapped: list[tuple[str, str]] = field(default_factory=list)  # our name and theirs, from both options
     click_column: str | None = None  # the column of `--click-when`
     click_values: list[str] = field(default_factory=list)  # its values that mean a click
+    segments: dict[str, str] = field(default_factory=dict)  # each segment's name, and the header of its column
     _used_keys: set[str] = field(default_factory=set)
     _seen_headers: dict[str, None] = field(default_factory=dict)  # an ordered set, over all tables so far
 
     @classmethod
-    def parse(cls, columns: Sequence[str] = (), click_when: Sequence[str] = ()) -> "ColumnRules":
-        rules = cls()
+    def parse(
+        cls, columns: Sequence[str] = (), click_when: Sequence[str] = (), segments: Sequence[str] = ()
+    ) -> "ColumnRules":
+        rules = cls(segments=_parse_segments(segments))
         our_name_by_key = {key(name): name for name in _OUR_NAMES}
         for text in columns:
             ours, theirs = _split_option(text, "--column takes OURS=THEIRS")
@@ -155,6 +180,8 @@ class ColumnRules:
         is_log = "user_id" in log_places and not (news_by_name and "title" in log_places)
         if is_log:
             places = self._adjust_log_places(header, log_places) | self._match(file, header, ARTICLE_HEADERS_IN_LOGS)
+            is_globo = _SIGN_OF_GLOBO in header
+            places |= self.segment_places(file, header, by_default=GLOBO_SEGMENTS if is_globo else ())
         else:
             places = self._match(file, header, NEWS_HEADERS)
             if is_wordpress(header):
@@ -163,6 +190,44 @@ class ColumnRules:
         for place in places.values():  # an option may name a nested column by its last part, so that counts as used too
             self._used_keys |= {key(header[place]), _key_of_last_part(header[place])}
         return places
+
+    @property
+    def names_segments(self) -> bool:
+        """Whether the user chose the segments. Naming the device is no choice, because it is always read."""
+        return any(name != DEVICE for name in self.segments)
+
+    def segment_places(self, file: object, header: Sequence[str], by_default: Iterable[str]) -> dict[str, int]:
+        """The place in a log's header of each segment that it has, by our name for the column.
+
+        `by_default` has the names of the segments to read if the user chose none.
+        """
+        wanted = dict(self.segments)
+        if not self.names_segments:
+            wanted |= {name: _PUBLIC_SEGMENTS[name] for name in by_default}
+        self._seen_headers.update(dict.fromkeys(header))
+        header_keys = [key(cell) for cell in header]
+        places = {}
+        for name, theirs in wanted.items():
+            wanted_key = _key_of_full_header(file, header, f"--segment {name}", theirs)
+            if wanted_key not in header_keys:  # `--segment region` also finds Globo's `click_region`
+                wanted_key = key(_PUBLIC_SEGMENTS.get(segment_name(theirs), theirs))
+            if header_keys.count(wanted_key) > 1:
+                raise InputError(f"{file} has two columns named {theirs}. Remove or rename one.")
+            if wanted_key in header_keys:
+                places[_column_of_segment(name)] = header_keys.index(wanted_key)
+        return places
+
+    def check_segments(self, columns: Sequence[str]) -> None:
+        """Refuse a segment that no source had. `columns` are our names of all that was read from the logs."""
+        for name, theirs in self.segments.items():
+            if _column_of_segment(name) in columns:
+                continue
+            header_by_key = {key(cell): cell for cell in self._seen_headers}
+            nearest_keys = get_close_matches(key(theirs), header_by_key, cutoff=0)
+            nearest = listed([header_by_key[near_key] for near_key in nearest_keys])
+            raise InputError(
+                f"No table of clicks or impressions has a column {theirs!r} for --segment. The nearest are: {nearest}."
+            )
 
     def _adjust_log_places(self, header: Sequence[str], places: dict[str, int]) -> dict[str, int]:
         """Correct the matches that depend on the log's other columns."""
@@ -190,7 +255,7 @@ class ColumnRules:
         mapped_keys = {key(theirs) for ours, theirs in self.mapped if ours in usual_headers}
         places = {}
         for name, synonyms in usual_headers.items():
-            given_keys = [_key_of_full_header(file, header, name, theirs) for theirs in self.given(name)]
+            given_keys = [_key_of_full_header(file, header, f"--column {name}", theirs) for theirs in self.given(name)]
             # A header that an option maps is no longer a synonym, unless it is our own name for the column. So with
             # `--column title=summary`, `summary` is not read as the abstract.
             taken_keys = mapped_keys - {key(name)}
@@ -213,6 +278,28 @@ class ColumnRules:
                 raise InputError(f"No table has a column {theirs!r} to read. Their columns are: {columns}.")
 
 
+def _parse_segments(options: Sequence[str]) -> dict[str, str]:
+    """Each option is COLUMN or NAME=COLUMN. Returns the columns by name."""
+    columns: dict[str, str] = {}
+    for text in options:
+        given_name, column = text, text.strip()
+        if "=" in text:
+            given_name, column = _split_option(text, _SEGMENT_USAGE)
+        name = segment_name(given_name)
+        if not name or not key(column):
+            raise UsageError(f"{_SEGMENT_USAGE}, not {text!r}.")
+        if key(columns.setdefault(name, column)) != key(column):
+            raise UsageError(f"--segment gives the name {name!r} to two columns. Give each its own, as NAME=COLUMN.")
+    count = len(columns.keys() - {DEVICE})
+    if count > limits.SEGMENTS:
+        raise UsageError(f"A dataset can have at most {limits.SEGMENTS} segments, and --segment names {count}.")
+    return columns
+
+
+def _column_of_segment(name: str) -> str:
+    return DEVICE if name == DEVICE else COLUMN_PREFIX + name
+
+
 def _key_of_last_part(header: str) -> str:
     """`device.category` gives `category`."""
     _, _, last_part = header.rpartition(".")
@@ -224,13 +311,13 @@ def _refers_to(name: str, header: str) -> bool:
     return key(name) in (key(header), _key_of_last_part(header))
 
 
-def _key_of_full_header(file: object, header: Sequence[str], ours: str, theirs: str) -> str:
+def _key_of_full_header(file: object, header: Sequence[str], option: str, theirs: str) -> str:
     """`page_location` means `event_params.page_location`, if that is the only column with this ending."""
     if key(theirs) in map(key, header):
         return key(theirs)
     matches = [cell for cell in header if _key_of_last_part(cell) == key(theirs)]
     if len(matches) > 1:
-        advice = f"Name one, as in --column {ours}={matches[0]}."
+        advice = f"Name one, as in {option}={matches[0]}."
         raise InputError(f"{file} has several {theirs}: {listed(matches)}. {advice}")
     return key(matches[0] if matches else theirs)
 
