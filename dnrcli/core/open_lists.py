@@ -20,6 +20,10 @@ class OpenList:
     known: int  # when we learnt of it, which may be later than `time`
     articles: list[str]
     answered: bool = False
+    # The context of its first showing, which its later parts and its clicks share.
+    device: str | None = None
+    reading: str | None = None
+    segments: tuple[tuple[str, str], ...] = ()  # names and values
 
 
 class OpenLists:

@@ -73,8 +73,7 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
         user=numbers_of(table["user_id"], user_ids),
         news_place=numbers_of(table["news_id"], news_ids),  # a place in `news_ids`
     )
-    # Of a click's repeated rows only the first is kept. So a row with a value comes before a row without one.
-    table = table.sort("time", "user", "news_place", *details, nulls_last=True)
+    table = _sorted(table, keys=["time", "user", "news_place"], tie_breakers=details)
     catalogue.readers = Ids(user_ids)
     # Articles without a news row are numbered in the order of their first clicks.
     places = table["news_place"].unique(maintain_order=True)
@@ -91,6 +90,17 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
     if "list" in table.columns:
         clicks = replace(clicks, answers=list_ids_of(table))
     return with_context(clicks, table, catalogue.numbers)
+
+
+def _sorted(table: pl.DataFrame, keys: list[str], tie_breakers: list[str]) -> pl.DataFrame:
+    """Sort the table in place, one column at a time, which takes much less memory than `sort`.
+
+    Of a click's repeated rows only the first is kept. So a row with a value comes before a row without one.
+    """
+    order = table.select(pl.arg_sort_by(*keys, *tie_breakers, nulls_last=True)).to_series()
+    for place in range(table.width):
+        table.replace_column(place, table.to_series(place).gather(order))
+    return table
 
 
 def write_click_log(

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import ClassVar
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from dnrcli import limits
 from dnrcli.core.addresses import Addresses
+from dnrcli.core.segments import DEVICE
 from dnrcli.datasets.tables.columns import key as header_key
 from dnrcli.publishing.field_types import (
     Category,
@@ -20,14 +21,18 @@ from dnrcli.publishing.field_types import (
     NamedReader,
     OptionalId,
     ReaderOrAnonymous,
+    SegmentName,
+    SegmentValue,
     Time,
+    as_device,
 )
-from dnrcli.site.events import Context
+from dnrcli.site.events import Context, segment_values
 
 JsonObject = dict[str, object]
 
 QUOTED_CHARACTERS = 100  # An error message repeats at most this much of a name that the client sent.
 _DEFAULT_TOP = 10
+_SEGMENT_PREFIX = "segment."  # as in the parameter `segment.region=north`
 
 
 class Body(BaseModel):
@@ -75,10 +80,33 @@ def unknown_key(name: str, known_names: Iterable[str]) -> ValueError:
 class BodyWithContext(Body):
     device: Device = None
     reading: OptionalId = None  # the id or link of the article whose page is open
+    segment: dict[SegmentName, SegmentValue] | None = None  # such as {"region": "north"}
+
+    @classmethod
+    def _with_extra_key(cls, accepted: JsonObject, name: str, value: object) -> JsonObject:
+        """A key such as `segment.region` goes into the field `segment`."""
+        if not name.startswith(_SEGMENT_PREFIX):
+            return super()._with_extra_key(accepted, name, value)
+        segment = accepted.get("segment") or {}
+        if not isinstance(segment, dict):
+            return accepted  # pydantic refuses it next
+        cls._refuse_too_many(segment)  # at once, because each key copies the dictionary
+        return accepted | {"segment": segment | {name.removeprefix(_SEGMENT_PREFIX): value}}
+
+    @field_validator("segment", mode="before")
+    @classmethod
+    def _refuse_too_many(cls, segment: object) -> object:
+        if isinstance(segment, dict) and len(segment.keys() - {DEVICE}) > limits.SEGMENTS:
+            raise ValueError(f"there are more than {limits.SEGMENTS} segments; send fewer")
+        return segment
 
     def context(self, addresses: Addresses, list_id: str | None = None) -> Context:
         reading = addresses.resolve(self.reading) if self.reading else None  # `resolve` turns a link into an id
-        return Context(list_id=list_id, device=self.device, reading=reading)
+        if not self.segment:
+            return Context(list_id, self.device, reading)
+        known = {name: value for name, value in self.segment.items() if value}
+        device_among_segments = as_device(known.pop(DEVICE, None))
+        return Context(list_id, self.device or device_among_segments, reading, segment_values(known.items()))
 
 
 class RecommendQuery(BodyWithContext):

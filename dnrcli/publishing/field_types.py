@@ -12,9 +12,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema
 
 from dnrcli import limits
 from dnrcli.core.folding import fold_category
+from dnrcli.core.segments import segment_name
 from dnrcli.datasets.devices import device_name
 from dnrcli.datasets.eligibility import eligibility
 from dnrcli.datasets.event_kinds import event_kind
+from dnrcli.datasets.segment_values import segment_value
 from dnrcli.datasets.tables.words import ANONYMOUS
 from dnrcli.site.clock import latest_possible
 
@@ -112,8 +114,8 @@ def _as_event_type(word: object) -> str:
     return event_type
 
 
-def _as_device(word: object) -> str | None:
-    name = device_name(str(word))
+def as_device(word: object) -> str | None:
+    name = device_name(segment_value(word))
     return None if name == "unknown" else name
 
 
@@ -126,6 +128,23 @@ def _as_eligibility(word: object) -> bool | None:
 Category = Annotated[str, AfterValidator(_as_category), BeforeValidator(_as_text)]
 TextList = Annotated[list[str], BeforeValidator(_split_if_text)]
 EventType = Annotated[str, BeforeValidator(_as_event_type)]
-Device = Annotated[str | None, BeforeValidator(_as_device)]
+Device = Annotated[str | None, BeforeValidator(as_device)]
 Eligible = Annotated[bool | None, BeforeValidator(_as_eligibility)]
 ListLength = Annotated[int, Field(ge=1, le=limits.TOP)]
+
+# Segments
+
+
+def _as_segment_value(value: object) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError("this must be text, a number, true or false")
+    return segment_value(value)
+
+
+SegmentName = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.SEGMENT_CHARACTERS, pattern=_NO_CONTROL_CHARACTERS),
+    BeforeValidator(segment_name),
+]
+SegmentValue = Annotated[str, Field(max_length=limits.SEGMENT_CHARACTERS), BeforeValidator(_as_segment_value)]
+"""It is empty if the value is not known."""

@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 Fields = dict[str, str | int | list[str]]
 """Some cells of one row of the news table, by column. `time` is in Unix seconds; `tags` and `images` are lists."""
+
+SegmentValues = tuple[tuple[str, str], ...]
+"""Pairs of a segment's name and its value, such as ("region", "north"), sorted by name."""
 
 _DIGEST_LENGTH = 32  # hexadecimal digits
 
@@ -45,7 +49,7 @@ class Context:
     list_id: str | None = None  # the publisher's id of the list
     device: str | None = None  # one of `core.requests.DEVICES`
     reading: str | None = None  # the id of the article whose page was open
-    segments: tuple[tuple[str, str], ...] = ()  # names and values, such as ("region", "north"), sorted by name
+    segments: SegmentValues = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +96,11 @@ Change = Article | Eligibility | Merge
 """These events are rare, so a `Journal` (a batch of events) keeps them as objects. Clicks and showings are arrays."""
 
 Event = Change | Shown | Click | Erase
+
+
+def segment_values(pairs: Iterable[Sequence[str]]) -> SegmentValues:
+    """Names and values in any order, also as JSON gives them."""
+    return tuple(sorted((name, value) for name, value in pairs))
 
 
 def digest(*parts: object) -> str:

@@ -9,7 +9,8 @@ event so far. A *stray* is an event that is days ahead of the clock, probably be
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,14 @@ from dnrcli.core.events import Clicks, Origin
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.open_lists import OpenList, OpenLists
 from dnrcli.core.ragged import Ragged
-from dnrcli.core.requests import DEVICES
+from dnrcli.core.requests import DEVICES, UNKNOWN_DEVICE
+from dnrcli.core.segments import Segments, take_segments
 from dnrcli.site.clock import Clock
-from dnrcli.site.events import Change, Click, Erase, Shown
+from dnrcli.site.events import Change, Click, Erase, SegmentValues, Shown, segment_values
 from dnrcli.site.journal import NO_LIST_ID, Journal, PlacedChange
 from dnrcli.site.overlap import Overlap
 from dnrcli.site.records import Logged, Record
+from dnrcli.site.segment_names import SegmentNames
 from dnrcli.site.shown_lists import NO_LISTS, ShownLists
 
 _LONGEST_LIST = 1000  # articles. Further showings begin another list.
@@ -31,15 +34,17 @@ _LONGEST_LIST = 1000  # articles. Further showings begin another list.
 class LogReader:
     """Reads one log from its start, and keeps what it must remember between two batches.
 
-    `overlap` holds the events of the site's earlier sources. `last_list_id` is the highest id of their lists.
+    `overlap` holds the events of the site's earlier sources. `last_list_id` is the highest id of their lists, and
+    `segment_names` are their segments.
     """
 
-    def __init__(self, overlap: Overlap, last_list_id: int) -> None:
+    def __init__(self, overlap: Overlap, last_list_id: int, segment_names: Iterable[str] = ()) -> None:
         self.overlap = overlap
         self.erasures: list[Erase] = []  # all that were read so far. They are not part of a journal.
         self._clock = Clock()
         self._open_lists = OpenLists()  # the recent lists, which may still get more showings or a click
         self._last_list_id = last_list_id
+        self._segment_names = SegmentNames(segment_names)
 
     def read(self, events: Iterable[Logged]) -> Journal:
         """The journal of the log's next events."""
@@ -65,11 +70,13 @@ class LogReader:
         self._open_lists.close_old(known)
         # The list in which the click was made, if it can be found.
         source_list = self._open_lists.answered_by(click.user_id, click.context.list_id, click.news_id, click.time)
+        own = click.context
+        context = _ClickContext(own.device, own.reading, self._segment_names.admit(own.segments))
         if source_list is None:
-            draft.add_click(click, known, NO_LIST_ID)
+            draft.add_click(click, context, known, NO_LIST_ID)
         else:
             source_list.answered = True
-            draft.add_click(click, known, source_list.number)
+            draft.add_click(click, context.filled_from(source_list), known, source_list.number)
 
     def _read_showings(self, event: Shown, draft: "_JournalDraft") -> None:
         self._open_lists.close_old(self._clock.now)
@@ -87,7 +94,7 @@ class LogReader:
                 # Two strays in a row make the clock jump to their time. One list must not count as two strays,
                 # so the later showings of a stray list do not tick the clock.
                 self._clock.tick(event.time, event.user_id)
-            draft.add_showing(news_id, open_list, event, known=self._clock.now)
+            draft.add_showing(news_id, open_list, known=self._clock.now)
             open_list.articles.append(news_id)
 
     def _begin_list(self, event: Shown) -> OpenList:
@@ -100,6 +107,9 @@ class LogReader:
             time=event.time,
             known=known,
             articles=[],
+            device=event.context.device,
+            reading=event.context.reading,
+            segments=self._segment_names.admit(event.context.segments),
         )
         self._open_lists.add(open_list)
         return open_list
@@ -111,21 +121,43 @@ class LogReader:
             "clock": asdict(self._clock),
             "open": [asdict(open_list) for open_list in self._open_lists.lists],
             "last_list_id": self._last_list_id,
+            "segment_names": sorted(self._segment_names.names),
         }
 
     @classmethod
     def from_json(cls, state: Record, overlap: Overlap) -> "LogReader":
-        reader = cls(overlap, state["last_list_id"])
+        reader = cls(overlap, state["last_list_id"], state.get("segment_names", ()))
         reader.erasures = [Erase(**erasure) for erasure in state["erasures"]]
         reader._clock = Clock(**state["clock"])
-        for open_list in state["open"]:
-            reader._open_lists.add(OpenList(**open_list))
+        for stored in state["open"]:
+            open_list = OpenList(**stored)
+            open_list.segments = segment_values(open_list.segments)  # JSON has turned the tuples into lists
+            reader._open_lists.add(open_list)
         return reader
 
 
 def _is_complete(open_list: OpenList) -> bool:
     """A list takes no more showings once it has had a click, or is full."""
     return open_list.answered or len(open_list.articles) >= _LONGEST_LIST
+
+
+class _ClickContext(NamedTuple):
+    device: str | None
+    reading: str | None
+    segments: SegmentValues
+
+    def filled_from(self, source_list: OpenList) -> "_ClickContext":
+        """Each value that the click lacks is taken from the list in which it was made."""
+        segments = dict(source_list.segments) | dict(self.segments)
+        return _ClickContext(
+            device=self.device or source_list.device,
+            reading=self.reading or source_list.reading,
+            segments=segment_values(segments.items()),
+        )
+
+
+def _device_number(device: str | None) -> int:
+    return UNKNOWN_DEVICE if device is None else DEVICES.index(device)
 
 
 @dataclass(slots=True)
@@ -138,6 +170,7 @@ class _ListRow:
     known: int
     device: int  # an index into DEVICES
     reading: int  # the article on whose page the list stood, or UNKNOWN
+    segments: SegmentValues
     already_shown: list[int]  # the articles of the same list's earlier parts
     candidates: list[int] = field(default_factory=list)
 
@@ -156,6 +189,8 @@ class _JournalDraft:
         self._click_times = array("q")
         self._click_known = array("q")
         self._click_list_ids = array("q")
+        self._click_contexts = array("q")  # numbers from `_context_numbers`
+        self._context_numbers: dict[_ClickContext, int] = {}  # many clicks have the same context
 
     def _article_number(self, news_id: str | None) -> int:
         if news_id is None:
@@ -171,16 +206,17 @@ class _JournalDraft:
         placed = PlacedChange(change, known, clicks_before=len(self._click_times), lists_before=len(self._list_rows))
         self._changes.append(placed)
 
-    def add_click(self, click: Click, known: int, list_id: int) -> None:
+    def add_click(self, click: Click, context: _ClickContext, known: int, list_id: int) -> None:
         self._click_readers.append(self._reader_number(click.user_id))
         self._click_articles.append(self._article_number(click.news_id))
         self._click_times.append(min(click.time, known))  # a stray click counts as happening at the clock's time
         self._click_known.append(known)
         self._click_list_ids.append(list_id)
+        self._click_contexts.append(self._context_numbers.setdefault(context, len(self._context_numbers)))
 
-    def add_showing(self, news_id: str, open_list: OpenList, event: Shown, known: int) -> None:
+    def add_showing(self, news_id: str, open_list: OpenList, known: int) -> None:
         if not self._can_extend_last_row(open_list.number, known):
-            self._list_rows.append(self._new_row(open_list, event, known))
+            self._list_rows.append(self._new_row(open_list, known))
         self._list_rows[-1].candidates.append(self._article_number(news_id))
 
     def _can_extend_last_row(self, list_id: int, known: int) -> bool:
@@ -192,16 +228,17 @@ class _JournalDraft:
         last_row = self._list_rows[-1]
         return last_row.list_id == list_id and last_row.known == known
 
-    def _new_row(self, open_list: OpenList, event: Shown, known: int) -> _ListRow:
+    def _new_row(self, open_list: OpenList, known: int) -> _ListRow:
         # Only a list's first row names the open page, so that the page view counts once.
         is_first_row = not open_list.articles
         return _ListRow(
             list_id=open_list.number,
-            user=self._reader_number(event.user_id),
+            user=self._reader_number(open_list.reader),
             time=min(open_list.time, open_list.known),  # a stray list counts as shown at the clock's time
             known=known,
-            device=DEVICES.index(event.context.device or "unknown"),
-            reading=self._article_number(event.context.reading) if is_first_row else UNKNOWN,
+            device=_device_number(open_list.device),
+            reading=self._article_number(open_list.reading) if is_first_row else UNKNOWN,
+            segments=open_list.segments,
             already_shown=[self._article_number(news_id) for news_id in open_list.articles],
         )
 
@@ -216,6 +253,7 @@ class _JournalDraft:
             origin=origins,
             answers=np.array(self._click_list_ids, np.int64),
         )
+        clicks = self._with_contexts(clicks)  # this may number more articles
         return Journal(
             articles=list(self._article_numbers),
             readers=list(self._reader_numbers),
@@ -223,6 +261,19 @@ class _JournalDraft:
             lists=_as_columns(self._list_rows),
             changes=self._changes,
         )
+
+    def _with_contexts(self, clicks: Clicks) -> Clicks:
+        """A field that no click has stays None."""
+        contexts = list(self._context_numbers)
+        rows = np.array(self._click_contexts, np.int64)  # for each click, its place in `contexts`
+        if any(context.device for context in contexts):
+            devices = np.array([_device_number(context.device) for context in contexts], np.int8)
+            clicks = replace(clicks, device=devices[rows])
+        if any(context.reading for context in contexts):
+            pages = np.array([self._article_number(context.reading) for context in contexts], np.int32)
+            clicks = replace(clicks, reading=pages[rows])
+        segments = Segments.of_rows([context.segments for context in contexts])
+        return replace(clicks, segments=take_segments(segments, rows))
 
 
 def _as_columns(rows: list[_ListRow]) -> ShownLists:
@@ -240,4 +291,5 @@ def _as_columns(rows: list[_ListRow]) -> ShownLists:
         candidates=candidates,
         labels=candidates.with_values(np.zeros(len(candidates.values), bool)),
         already_shown=Ragged.from_lists([row.already_shown for row in rows]),
+        segments=Segments.of_rows([row.segments for row in rows]),
     )

@@ -13,14 +13,14 @@ import polars as pl
 from dnrcli.core.clock import NEVER
 from dnrcli.errors import InputError
 from dnrcli.old_formats.service_logs import upgraded_records
-from dnrcli.site.events import Article, Click, Context, Eligibility, Erase, Event, Fields, Merge, Shown
+from dnrcli.site.events import Article, Click, Context, Eligibility, Erase, Event, Fields, Merge, Shown, segment_values
 
 Record = dict[str, Any]
 
 _ERASURE_START = '{"type": "forget"'  # how the JSON of every erasure (the deletion of a reader) begins
 _PARSED_AT_ONCE = 20_000  # records
 _TEXT_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images")
-_CONTEXT_KEYS = ("list_id", "device", "reading")
+_CONTEXT_KEYS = ("list_id", "device", "reading", "segments")
 _NO_CONTEXT = Context()  # all events without a context share this one object
 
 
@@ -59,7 +59,10 @@ def _event_record(event: Event) -> Record:
 
 def _context_record(context: Context) -> Record:
     """The fields of the context that have a value."""
-    return {key: getattr(context, key) for key in _CONTEXT_KEYS if getattr(context, key) is not None}
+    record: Record = {key: getattr(context, key) for key in _CONTEXT_KEYS if getattr(context, key)}
+    if context.segments:
+        record["segments"] = dict(context.segments)
+    return record
 
 
 def _article_record(article: Article) -> Record:
@@ -122,7 +125,12 @@ def _event_of(record: Record) -> Event:
 def _context_of(record: Record) -> Context:
     if record.keys().isdisjoint(_CONTEXT_KEYS):
         return _NO_CONTEXT
-    return Context(list_id=record.get("list_id"), device=record.get("device"), reading=record.get("reading"))
+    return Context(
+        list_id=record.get("list_id"),
+        device=record.get("device"),
+        reading=record.get("reading"),
+        segments=segment_values(record.get("segments", {}).items()),
+    )
 
 
 def _article_of(record: Record) -> Article:

@@ -114,7 +114,7 @@ class SiteSources:
 
     def _log_reader_after(self, earlier: Journal) -> LogReader:
         """A `LogReader` for the next log. It skips events that the exports have, but does not compare logs."""
-        return LogReader(Overlap.of(self.exports), earlier.last_list_id)
+        return LogReader(Overlap.of(self.exports), earlier.last_list_id, earlier.segment_names)
 
     def site(self, config: SiteConfig, journal: Journal) -> Site:
         """A site that has taken in the whole journal."""

@@ -84,7 +84,7 @@ def build_dataset(
         # dataset's other tables already hold every event.
         site_sources = None
         if service_logs:
-            site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs)
+            site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs, column_rules)
             lists, lists_beside_clicks = _shown_lists(inputs, tables.logs, train_on)
             news = tables.news
             inputs.logs = tables.logs
@@ -189,7 +189,7 @@ def _site_sources_of(news: pl.DataFrame, exports: Sequence[pl.DataFrame]) -> Sit
 
 
 def _read_service_logs(
-    folder: Path, inputs: InputTables, news: pl.DataFrame, paths: Sequence[Path]
+    folder: Path, inputs: InputTables, news: pl.DataFrame, paths: Sequence[Path], rules: ColumnRules
 ) -> tuple[SiteSources, TrainingTables]:
     """Add services' logs to the exports.
 
@@ -198,7 +198,7 @@ def _read_service_logs(
     if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("A service's log cannot be added to MIND's or EB-NeRD's files. Build one dataset from each.")
     sources = with_logs(_site_sources_of(news, inputs.logs), paths)
-    tables = training_tables(sources, inputs.logs)
+    tables = training_tables(sources, inputs.logs, rules.chosen_segments)
     if not tables.news.height and not tables.logs:
         raise InputError(f"No articles and no clicks in {', '.join(path.name for path in paths)}.")
     if tables.merged_clicks is not None:

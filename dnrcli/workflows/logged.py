@@ -4,21 +4,25 @@ Here those events become rows like those of an export, which is a table of event
 A merge is an event that gives a reader another id, as after a login. An erasure deletes a reader's events.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
-from dnrcli import progress
+from dnrcli import limits, progress
 from dnrcli.core.news import NEWS
-from dnrcli.site.events import Article, Click, Eligibility, Merge, Shown, add_merge, digest, present_id
+from dnrcli.core.segments import COLUMN_PREFIX, Segments, names_in, segment_columns
+from dnrcli.datasets.tables.columns import listed
+from dnrcli.site.events import Article, Click, Eligibility, Merge, SegmentValues, Shown, add_merge, digest, present_id
 from dnrcli.site.journal import erased_until
 from dnrcli.site.logs import open_source
 from dnrcli.site.overlap import Overlap
 from dnrcli.site.records import Logged
 from dnrcli.site.rows import Rows
+from dnrcli.site.segment_names import SegmentNames
 from dnrcli.site.sources import SiteSources, erasures_in
 
 _EVENT_ROWS = pl.Schema(
@@ -51,6 +55,7 @@ class _LogContents:
     """What the logs have said so far."""
 
     articles: Rows  # the news table, with the logs' new articles and corrections
+    segment_names: SegmentNames
     eligible: dict[str, bool] = field(default_factory=dict)  # by news id, whether the article may be listed
     merged_into: dict[str, str] = field(default_factory=dict)  # by user id, the id that a merge gave the reader
     event_tables: list[pl.DataFrame] = field(default_factory=list)
@@ -58,6 +63,7 @@ class _LogContents:
     def add(self, log: Iterable[Logged], overlap: Overlap) -> None:
         """Read one log. `overlap` leaves out the events that the exports already have."""
         rows: list[tuple[object, ...]] = []  # with the columns of _EVENT_ROWS
+        segments: list[SegmentValues] = []  # one for each row
         for logged in log:
             event = overlap.new_part(logged.event)
             match event:
@@ -70,15 +76,18 @@ class _LogContents:
                 case Click(user_id, news_id, time, context):
                     clicked = True
                     rows.append((user_id, news_id, time, clicked, context.list_id, context.device, context.reading))
+                    segments.append(self.segment_names.admit(context.segments))
                 case Shown(user_id, news_ids, time, context):
                     clicked = False
                     for news_id in news_ids:
                         rows.append((user_id, news_id, time, clicked, context.list_id, context.device, context.reading))
+                    segments += [self.segment_names.admit(context.segments)] * len(news_ids)
             if len(rows) >= _ROWS_AT_ONCE:
-                self.event_tables.append(_as_table(rows))
+                self.event_tables.append(_as_table(rows, segments))
                 rows = []
+                segments = []
         if rows:
-            self.event_tables.append(_as_table(rows))
+            self.event_tables.append(_as_table(rows, segments))
 
 
 def with_logs(sources: SiteSources, paths: Sequence[Path]) -> SiteSources:
@@ -89,17 +98,24 @@ def with_logs(sources: SiteSources, paths: Sequence[Path]) -> SiteSources:
     return sources
 
 
-def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> TrainingTables:
+def training_tables(
+    sources: SiteSources, exports: Sequence[pl.DataFrame], chosen_segments: Collection[str] = ()
+) -> TrainingTables:
     """Join the services' logs in `sources` to the exported tables of events.
 
     Each article has its latest fields. Erased readers are gone, and a merged reader has one id from the start.
+    Of the logs' segments, it takes the `chosen_segments`. If none is chosen, it takes as many as a dataset may have.
     """
-    contents = _LogContents(Rows(sources.news))
+    wanted_segments = {*chosen_segments, *sources.exports.segment_names}
+    contents = _LogContents(Rows(sources.news), SegmentNames(wanted_segments))
     for log in sources.each_log():
         contents.add(log, Overlap.of(sources.exports))
+    if not chosen_segments:
+        wanted_segments = _with_commonest_segments(wanted_segments, contents.event_tables)
+    logged_tables = [_with_only_segments(table, wanted_segments) for table in contents.event_tables]
     # The logs' events are already without erased readers, so only the exports need filtering.
     erasure_times = erased_until(erasures_in(sources.logs))
-    event_tables = [_without_erased(export, erasure_times) for export in exports] + contents.event_tables
+    event_tables = [_without_erased(export, erasure_times) for export in exports] + logged_tables
     standard_names = [name for name in NEWS.names() if name != "news_id"]
     extra_columns = sources.news.drop(standard_names)  # keeps `news_id`, for the join
     news = contents.articles.everything().join(extra_columns, on="news_id", how="left", maintain_order="left")
@@ -119,6 +135,27 @@ def training_tables(sources: SiteSources, exports: Sequence[pl.DataFrame]) -> Tr
     return TrainingTables(news, [table.with_columns(user_id=final_id) for table in event_tables], merged_clicks)
 
 
+def _with_commonest_segments(names: set[str], tables: Sequence[pl.DataFrame]) -> set[str]:
+    """Add the segments that most rows of the tables have, up to the limit of a dataset."""
+    row_counts = Counter[str]()
+    for table in tables:
+        for name in names_in(table.columns):
+            row_counts[name] += table[COLUMN_PREFIX + name].count()
+    others = [name for name, _ in row_counts.most_common() if name not in names]
+    room = max(limits.SEGMENTS - len(names), 0)
+    if others[room:]:
+        progress.note(
+            f"A dataset has at most {limits.SEGMENTS} segments, so these of the service's log are left out: "
+            f"{listed(others[room:])}. To choose, repeat --segment NAME."
+        )
+    return names.union(others[:room])
+
+
+def _with_only_segments(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
+    unwanted = set(segment_columns(table.columns)) - {COLUMN_PREFIX + name for name in names}
+    return table.drop(unwanted)
+
+
 def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFrame:
     """Fill the column `eligible`. Where the log and the news table differ, the log wins."""
     if not logged:
@@ -135,9 +172,12 @@ def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFra
     return news.with_columns(eligible=from_the_log.fill_null(pl.col("eligible")))
 
 
-def _as_table(rows: list[tuple[object, ...]]) -> pl.DataFrame:
+def _as_table(rows: list[tuple[object, ...]], segment_rows: list[SegmentValues]) -> pl.DataFrame:
     table = pl.DataFrame(rows, _EVENT_ROWS, orient="row")
     table = table.with_columns(pl.from_epoch("time").cast(NEWS["time"]))  # from seconds to the news table's datetime
+    segments = Segments.of_rows(segment_rows)
+    if segments is not None:
+        table = table.with_columns(**segments.as_columns())
     empty_columns = [name for name in _OPTIONAL_COLUMNS if table[name].null_count() == table.height]
     return table.drop(empty_columns)
 

@@ -192,9 +192,9 @@ class ColumnRules:
         return places
 
     @property
-    def names_segments(self) -> bool:
-        """Whether the user chose the segments. Naming the device is no choice, because it is always read."""
-        return any(name != DEVICE for name in self.segments)
+    def chosen_segments(self) -> set[str]:
+        """The segments that the user named. The device is not among them, because it is always read."""
+        return self.segments.keys() - {DEVICE}
 
     def segment_places(self, file: object, header: Sequence[str], by_default: Iterable[str]) -> dict[str, int]:
         """The place in a log's header of each segment that it has, by our name for the column.
@@ -202,7 +202,7 @@ class ColumnRules:
         `by_default` has the names of the segments to read if the user chose none.
         """
         wanted = dict(self.segments)
-        if not self.names_segments:
+        if not self.chosen_segments:
             wanted |= {name: _PUBLIC_SEGMENTS[name] for name in by_default}
         self._seen_headers.update(dict.fromkeys(header))
         header_keys = [key(cell) for cell in header]
