@@ -1,11 +1,9 @@
 """dnr-plus: its compiled features against their definitions, its trees against LightGBM, and its rankers."""
 
 import os
-import re
 import sys
 from dataclasses import replace
 from datetime import datetime, timedelta
-from types import SimpleNamespace
 
 import lightgbm
 import numpy as np
@@ -22,6 +20,7 @@ from dnrcli.core.news import as_news
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.replay import EXPOSURES, FROZEN, HOURLY, REPLAY
 from dnrcli.core.requests import Impressions, Requests
+from dnrcli.core.segments import Segments
 from dnrcli.errors import InputError
 from dnrcli.evaluation import scoring
 from dnrcli.models import registry
@@ -30,7 +29,7 @@ from dnrcli.models.plus.examples import Examples, collect_examples
 from dnrcli.models.plus.features import covisits, habits, seen
 from dnrcli.models.plus.features.space import Descriptions, Space
 from dnrcli.models.plus.features.stack import GROUPS, FeatureStack
-from dnrcli.models.plus.ranker import Inputs, Ranker
+from dnrcli.models.plus.ranker import Ranker
 from dnrcli.text import pretrained
 from dnrcli.text.vectors import unit
 from tests.reference.features import Article, Click, Limits, LiteralFeatures, Request, Shown
@@ -41,6 +40,8 @@ PAUSES = [0, 0, 30, 200, 2500, 60_000]  # seconds between two steps
 LIMITS = Limits(
     next_pairs=3, together_pairs=7, clicks=habits.CLICKS_PER_READER, sightings=seen.SIGHTINGS_PER_READER, history=6
 )
+
+SEGMENT_VALUES = {"device": [1, 2], "kind of page": [1, 2], "region": [7, 8], "referrer": [8, 7]}  # 9 is not known
 
 
 def random_articles(rng):
@@ -79,6 +80,12 @@ def column(rows, field, dtype):
     return np.array([getattr(row, field) for row in rows], dtype)
 
 
+def segments_of(rows):
+    names = ("referrer", "region")
+    codes = [[row.segments[name] for name in names] for row in rows]
+    return Segments(names, np.array(codes, np.uint32).reshape(-1, len(names)))
+
+
 def as_events(lists, clicks):
     """In each list, the first `click_count` articles are the clicked ones."""
     candidates = Ragged.from_lists([shown.articles for shown in lists])
@@ -94,6 +101,12 @@ def as_events(lists, clicks):
     clicked = Clicks.of(
         column(clicks, "user", np.int32), column(clicks, "article", np.int32), column(clicks, "time", np.int64)
     )
+    clicked = replace(
+        clicked,
+        device=column(clicks, "device", np.int8),
+        reading=column(clicks, "reading", np.int32),
+        segments=segments_of(clicks),
+    )
     return Events(replace(shown, reading=column(lists, "reading", np.int32)), clicked)
 
 
@@ -105,17 +118,19 @@ def as_requests(requests):
         candidates=Ragged.from_lists([request.candidates for request in requests]),
         device=column(requests, "device", np.int8),
         reading=column(requests, "reading", np.int32),
+        segments=segments_of(requests),
     )
 
 
 @settings(max_examples=25)
-@given(seed=st.integers(0, 10**6))
-def test_every_compiled_feature_follows_its_definition(seed, monkeypatch):
+@given(seed=st.integers(0, 10**6), open_article_counts=st.booleans())
+def test_every_compiled_feature_follows_its_definition(seed, open_article_counts, monkeypatch):
     monkeypatch.setattr(covisits, "NEXT_PAIRS_PER_ARTICLE", LIMITS.next_pairs)
     monkeypatch.setattr(covisits, "TOGETHER_PAIRS_PER_ARTICLE", LIMITS.together_pairs)
     rng = np.random.default_rng(seed)
     descriptions, articles = random_articles(rng)
-    stack = FeatureStack(list(GROUPS), descriptions, LIMITS.history)
+    stack = FeatureStack(descriptions, LIMITS.history, SEGMENT_VALUES)
+    layout = stack.layout(list(GROUPS))
 
     def reader():
         return int(rng.choice([UNKNOWN, 0, 0, 0, 0, 1, 2]))
@@ -126,6 +141,10 @@ def test_every_compiled_feature_follows_its_definition(seed, monkeypatch):
     def open_article():
         return max(int(rng.integers(-4, ARTICLES)), UNKNOWN)
 
+    def context():
+        segments = {name: int(rng.choice([0, 7, 8, 9])) for name in ("region", "referrer")}
+        return {"device": int(rng.integers(4)), "reading": open_article(), "segments": segments}
+
     lists = []
     clicks = []
     now = START
@@ -135,7 +154,7 @@ def test_every_compiled_feature_follows_its_definition(seed, monkeypatch):
         for _ in range(steps):
             now += int(rng.choice(PAUSES))
             new_lists.append(Shown(reader(), now, open_article(), some_articles(2, 6), int(rng.integers(3))))
-            new_clicks += [Click(reader(), article, now) for article in some_articles(0, 2)]
+            new_clicks += [Click(reader(), article, now, **context()) for article in some_articles(0, 2)]
         stack.observe(as_events(new_lists, new_clicks))
         lists += new_lists
         clicks += new_clicks
@@ -147,16 +166,16 @@ def test_every_compiled_feature_follows_its_definition(seed, monkeypatch):
                 time=now + index,
                 history=some_articles(0, 4),
                 candidates=some_articles(1, 5),
-                device=index,
-                reading=open_article(),
+                **context(),
             )
             for index in range(2)
         ]
-        literal = LiteralFeatures(articles, lists, clicks, LIMITS)
+        literal = LiteralFeatures(articles, lists, clicks, LIMITS, SEGMENT_VALUES, open_article_counts)
         expected = [candidate for request in requests for candidate in literal.of(request)]
-        for feature, values in zip(stack.features, stack.compute(as_requests(requests)), strict=True):
+        batch = as_requests(requests)
+        matrix = stack.compute(batch, stack.read_so_far(batch, open_article_counts), layout)
+        for feature, values in zip(layout.features, matrix, strict=True):
             assert values == pytest.approx([candidate[feature.name] for candidate in expected], abs=2e-4), feature.name
-            assert feature.phrase is None or all(0 < len(feature.phrase(float(value))) <= 80 for value in values)
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +185,7 @@ def examples():
     features = np.round(rng.normal(size=(6, 20_000)), 1).astype(np.float32)
     lists = Ragged(np.zeros(20_000, np.int32), np.arange(0, 20_001, 10))
     labels = features[0] * features[1] + features[2] + rng.normal(size=20_000) > 1.5
-    return Examples(features, lists, labels, weights=np.linspace(0.25, 1, 2000))
+    return Examples(features, lists, labels, weights=np.linspace(0.25, 1, 2000), with_showings=np.ones(2000, bool))
 
 
 def fit_trees(examples):
@@ -237,7 +256,9 @@ def test_the_features_of_training_are_those_of_scoring(request, data, monkeypatc
     monkeypatch.setattr(Ranker, "score", score_and_record)
     model = registry.create("dnr-plus", {"encoder": "words", "hidden": 0})
     model.refit(dataset.past("train"))
-    protocols = [FROZEN, REPLAY, HOURLY] if dataset.is_click_log else [FROZEN, EXPOSURES, REPLAY, HOURLY]
+    protocols = [FROZEN, REPLAY, HOURLY]
+    if not dataset.is_click_log:  # rankers for pages, and then two for the pool
+        protocols = [FROZEN, EXPOSURES, REPLAY, HOURLY, REPLAY, HOURLY]
     assert [protocol for _, protocol, _ in collected] == protocols
     for past, protocol, examples in collected:
         if dataset.is_click_log and protocol == FROZEN:  # there, training draws random negatives from the pool
@@ -276,20 +297,3 @@ def test_without_the_extra_it_uses_word_vectors_from_the_corpus(dnr, dataset, mo
     assert "no feature group 'x'" in dnr.error(
         "train", dataset.path, "--model", "dnr-plus", "--set", "without=x", "-o", "m", status=2
     )
-
-
-@pytest.mark.parametrize("group", GROUPS)
-def test_no_reason_speaks_of_a_history_that_the_reader_lacks(group):
-    inputs = Inputs([group], retrieved=0, sees="events")
-    count = len(inputs.features)
-    blend = SimpleNamespace(contributions=lambda features: np.eye(count, dtype=np.float32))  # one feature for each
-    ranker = Ranker(inputs, blend)
-    features = np.ones((count, count), np.float32)
-    about_reading = re.compile(r"their .*(reading|article|click)|reader's .*article|they .*read")
-
-    def count_about_reading(has_history):
-        reasons = ranker.reasons(features, np.zeros(count), np.full(count, has_history))
-        return sum(about_reading.search(reason) is not None for reason in reasons)
-
-    assert count_about_reading(has_history=False) == 0
-    assert (count_about_reading(has_history=True) > 0) == GROUPS[group].describes_history

@@ -7,8 +7,9 @@ import numpy as np
 
 # A negative user is anonymous. `reading` is the article on whose page a list is, or negative.
 Shown = namedtuple("Shown", "user time reading articles click_count")
-Click = namedtuple("Click", "user article time")
-Request = namedtuple("Request", "user time history candidates device reading")
+# `segments` has a value, or 0, by the name of each segment.
+Click = namedtuple("Click", "user article time device reading segments")
+Request = namedtuple("Request", "user time history candidates device reading segments")
 Article = namedtuple("Article", "serial category subcategory published text projected")
 Limits = namedtuple("Limits", "next_pairs together_pairs clicks sightings history")  # how many of each are remembered
 Sighting = namedtuple("Sighting", "seconds_ago article is_page")
@@ -41,10 +42,19 @@ def counting_one(events):
     return [(event.time, 1) for event in events]
 
 
+def ending_with(clicks, open_articles):
+    """The clicked articles, and then the open one unless it was the last. A negative number is no article."""
+    articles = [click.article for click in clicks]
+    return articles + [article for article in open_articles if article >= 0 and articles[-1:] != [article]]
+
+
 class LiteralFeatures:
     """Each group's method returns a dictionary of features. It may have more of them than dnr-plus uses."""
 
-    def __init__(self, articles, lists, clicks, limits):
+    def __init__(self, articles, lists, clicks, limits, segment_values, open_article_counts):
+        """With `open_article_counts`, the article whose page is open counts as the reader's last click."""
+        self.segment_values = segment_values
+        self.open_article_counts = open_article_counts
         self.articles = articles
         self.lists = lists
         self.clicks = clicks
@@ -72,6 +82,7 @@ class LiteralFeatures:
             self.serials,
             self.categories,
             self.content,
+            self.segments,
         )
         features = {}
         for group in groups:
@@ -90,7 +101,15 @@ class LiteralFeatures:
     def first_seen(self, article):
         return min((event.time for event in self.lists_with(article) + self.clicks_on(article)), default=inf)
 
+    def just_opened(self, request):
+        """A list of the open article, if it counts and is not the last one read. Otherwise an empty list."""
+        is_new = request.reading >= 0 and self.observed_history(request)[-1:] != [request.reading]
+        return [request.reading] if self.open_article_counts and is_new else []
+
     def history(self, request):
+        return self.observed_history(request) + self.just_opened(request)
+
+    def observed_history(self, request):
         history = list(request.history)
         for click in self.clicks_by(request.user)[-self.limits.clicks :]:
             if click.article not in history:
@@ -172,6 +191,10 @@ class LiteralFeatures:
     def habits(self, request, article):
         clicks = self.clicks_by(request.user)[-self.limits.clicks :]
         read_before = int(article in self.history(request))
+        ages = [log1p((click.time - self.first_seen(click.article)) / AGE_UNIT) for click in clicks]
+        clicks += [
+            Click(request.user, opened, request.time - MINUTE, 0, -1, {}) for opened in self.just_opened(request)
+        ]
         if not clicks:
             return {
                 "read before": read_before,
@@ -186,8 +209,9 @@ class LiteralFeatures:
             }
         last_click = clicks[-1]
         appeared = min(self.first_seen(article), request.time)
-        last_appeared = self.first_seen(last_click.article)
-        ages = [log1p((click.time - self.first_seen(click.article)) / AGE_UNIT) for click in clicks]
+        last_appeared = min(self.first_seen(last_click.article), last_click.time)
+        last_age = log1p((last_click.time - last_appeared) / AGE_UNIT)
+        ages = ages or [last_age]
         return {
             "read before": read_before,
             "since the last click": log1p(min(request.time - last_click.time, LONG_AGO) / MINUTE),
@@ -196,7 +220,7 @@ class LiteralFeatures:
             "age at the last click": asinh((last_click.time - appeared) / AGE_UNIT),
             "usual age": np.mean(ages),
             "age against the usual": log1p((request.time - appeared) / AGE_UNIT) - np.mean(ages),
-            "last article's age": ages[-1],
+            "last article's age": last_age,
             "newer than the last": asinh((appeared - last_appeared) / MINUTE),
         }
 
@@ -205,13 +229,13 @@ class LiteralFeatures:
         window = 1 if kind == "next" else RECENT_FOR_COVISITS
         pairs = []
         for index, click in enumerate(self.clicks):
-            for earlier in self.clicks_by(click.user, index)[-window:]:
-                if earlier.article == click.article:
+            for earlier in ending_with(self.clicks_by(click.user, index), [click.reading])[-window:]:
+                if earlier == click.article:
                     continue
-                if earlier.article == source:
+                if earlier == source:
                     pairs.append((click.article, click.time))
                 elif kind == "together" and click.article == source:
-                    pairs.append((earlier.article, click.time))
+                    pairs.append((earlier, click.time))
         return pairs
 
     def count_and_share(self, sources, kind, article, now):
@@ -229,7 +253,7 @@ class LiteralFeatures:
         return count, share
 
     def covisits(self, request, article):
-        recent = [click.article for click in self.clicks_by(request.user)[-RECENT_FOR_COVISITS:]]
+        recent = ending_with(self.clicks_by(request.user), self.just_opened(request))[-RECENT_FOR_COVISITS:]
         features = {}
         shares = {}
         for name, sources, kind in (
@@ -245,7 +269,7 @@ class LiteralFeatures:
         if not recent:
             return features | {"next lift": 0, "together lift": 0, "last article's pairs": 0}
         article_clicks = decayed(counting_one(self.clicks_on(article)), request.time, "3h")
-        click_share = article_clicks / decayed(counting_one(self.clicks), request.time, "3h")
+        click_share = article_clicks / (decayed(counting_one(self.clicks), request.time, "3h") or 1)
         return features | {
             "next lift": log((shares["next"] + 0.001) / (click_share + 0.001)),
             "together lift": log((shares["together"] / len(recent) + 0.001) / (click_share + 0.001)),
@@ -268,12 +292,39 @@ class LiteralFeatures:
             for half_life in ("20m", "4h"):
                 count = decayed(counting_one(clicks), request.time, half_life)
                 features[f"{kind} clicks {half_life}"] = log(count + 0.1)
-        kind_now = self.kind_of_click(request.user, request.time)
+        kind_now = "quick" if self.just_opened(request) else self.kind_of_click(request.user, request.time)
         highest_other_kind = max(features["later clicks 4h"], features["quick clicks 4h"])
         return features | {
             "clicks like this one": features[f"{kind_now} clicks 20m"],
             "share of opening clicks": features["opening clicks 4h"] - highest_other_kind,
         }
+
+    def segment_value(self, event, name, before_index=None):
+        """The value that a request says, or else the one at its reader's last click that had any."""
+        if name == "kind of page":
+            return 1 if event.reading >= 0 else 2
+        says_it_itself = name != "referrer"
+        sources = self.clicks_by(event.user, before_index) + ([event] if says_it_itself else [])
+        values = [source.device if name == "device" else source.segments[name] for source in sources]
+        return next((value for value in reversed(values) if value), None)
+
+    def segments(self, request, article):
+        features = {}
+        for half_life in ("30m", "1d"):
+
+            def count(clicks, half_life=half_life):
+                return decayed(counting_one(clicks), request.time, half_life)
+
+            lifts = {}
+            for name, known_values in self.segment_values.items():
+                value = self.segment_value(request, name)
+                alike = [c for index, c in enumerate(self.clicks) if self.segment_value(c, name, index) == value]
+                share = count(alike) / (count(self.clicks) or 1)
+                in_segment = count([click for click in alike if click.article == article])
+                lift = log((in_segment + 1) / (count(self.clicks_on(article)) * share + 1))
+                lifts[f"{name} lift {half_life}"] = lift if value in known_values else 0
+            features |= lifts | {f"all segments' lift {half_life}": sum(lifts.values())}
+        return features
 
     def serials(self, request, article):
         serial = self.articles[article].serial

@@ -15,7 +15,22 @@ START = 1_709_251_200  # 1 March 2024
 TICK = 300  # seconds. The events of one tick are reported together, at its end.
 TOP = 10
 CATEGORIES = ("city", "sport", "crime", "money", "culture", "science")
-WORDS = "council harbour storm budget coach derby police school bridge strike festival mayor river market".split()
+WORDS = [
+    "council",
+    "harbour",
+    "storm",
+    "budget",
+    "coach",
+    "derby",
+    "police",
+    "school",
+    "bridge",
+    "strike",
+    "festival",
+    "mayor",
+    "river",
+    "market",
+]
 
 ARTICLE_EVERY = 20 * 60
 APPEAL_HALF_LIFE = 8 * HOUR
