@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from dnrcli.core import clock
+from dnrcli.core.catalogue import Catalogue
 from dnrcli.site.lists import Listing
 from dnrcli.site.logs.base import LogError
 from dnrcli.site.site import Site
@@ -33,12 +34,17 @@ class Item(TypedDict):
 
 def items_of(site: Site, listing: Listing, default_reason: str) -> list[Item]:
     """The items of `listing`, which must hold a single list. `default_reason` is for articles that have no reason."""
-    news = site.catalogue.news
+    return items_in(site.catalogue, listing, default_reason)
+
+
+def items_in(catalogue: Catalogue, listing: Listing, default_reason: str) -> list[Item]:
+    """Like `items_of`, for a listing whose articles are numbers of this catalogue."""
+    news = catalogue.news
     ids = news["news_id"]
     titles = news["title"]
     urls = news["url"]
     categories = news["category"]
-    published = site.catalogue.published
+    published = catalogue.published
 
     articles = listing.articles.values.tolist()  # article numbers, which are rows of the news table
     reasons = listing.reasons or [""] * len(articles)

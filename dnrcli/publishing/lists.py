@@ -11,14 +11,16 @@ import polars as pl
 
 from dnrcli import progress
 from dnrcli.core import ages, clock
+from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.replay import Protocol
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.times import parse_time
 from dnrcli.errors import InputError
 from dnrcli.publishing.list_files import writer_for
+from dnrcli.publishing.related_lists import related_lists
 from dnrcli.site import lists as site_lists
-from dnrcli.site.lists import SCORES_AT_ONCE, Listing
+from dnrcli.site.lists import Listing
 from dnrcli.site.site import Site, SiteConfig
 from dnrcli.site.window import KEEP_DAYS
 from dnrcli.store.files import replacing_own
@@ -82,7 +84,7 @@ def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons
     def table_for(readers: np.ndarray, user_ids: pl.Series) -> pl.DataFrame:
         requests = site_lists.requests_of(site, readers, now)
         listing = site_lists.recommend(site, requests, pool, top, reasons=reasons)
-        return _as_table(site, listing, user_ids.alias("user_id"))
+        return _as_table(site.catalogue, listing, user_ids.alias("user_id"))
 
     def table_for_one(reader: int, user_id: str | None) -> pl.DataFrame:
         return table_for(np.array([reader], np.int32), pl.Series([user_id], dtype=pl.String))
@@ -102,19 +104,12 @@ def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons
 
 def _lists_for_articles(site: Site, now: int, pool: np.ndarray, top: int) -> Iterator[pl.DataFrame]:
     """A list of related articles for every article that may be shown, in the pool or not."""
-    all_articles = np.arange(len(site.catalogue), dtype=np.int32)
-    articles = all_articles[site_lists.may_be_shown(site, all_articles, now)]
-    site.model_session.expect(articles)  # so that they are encoded together
-    batch_size = max(1, SCORES_AT_ONCE // len(pool))
-    with progress.task(f"Lists for {len(articles):,} articles", len(articles)) as advance:
-        for start in range(0, len(articles), batch_size):
-            batch = articles[start : start + batch_size]
-            listing = site_lists.related(site, batch, now, pool, top)
-            yield _as_table(site, listing, site.catalogue.articles.names_of(batch).alias("related_to"))
-            advance(len(batch))
+    for batch in related_lists(site, now, pool, top):
+        owners = batch.catalogue.articles.names_of(batch.articles).alias("related_to")
+        yield _as_table(batch.catalogue, batch.listing, owners)
 
 
-def _as_table(site: Site, listing: Listing, owners: pl.Series) -> pl.DataFrame:
+def _as_table(catalogue: Catalogue, listing: Listing, owners: pl.Series) -> pl.DataFrame:
     """A row for each listed article.
 
     `owners` has the id of the reader or article that each list is for. Its name becomes the name of the first column.
@@ -125,7 +120,7 @@ def _as_table(site: Site, listing: Listing, owners: pl.Series) -> pl.DataFrame:
     columns = {
         owners.name: owners.gather(list_numbers),
         "rank": places_in_list + 1,
-        "news_id": site.catalogue.articles.names.gather(articles.values),
+        "news_id": catalogue.articles.names.gather(articles.values),
         "score": listing.scores.astype(np.float64),
     }
     if listing.reasons is not None:

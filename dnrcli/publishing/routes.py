@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
 from dnrcli.core.addresses import Addresses
+from dnrcli.core.reasons import SAME_SUBJECT
 from dnrcli.core.requests import Requests
 from dnrcli.publishing import answers
 from dnrcli.publishing.bodies import QUOTED_CHARACTERS, JsonObject, MergeBody, RankBody, RecommendQuery, RelatedQuery
@@ -112,12 +113,20 @@ class Routes:
     async def related(self, request: Request) -> JSONResponse:
         query = RelatedQuery.model_validate(_query_of(request))
         news_id = self._addresses.resolve(query.news_id)
-        site = await self._site_with([news_id])
+        site = await self._service.live_site.current()
         if not site.is_article(news_id):
             raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such article. Post it to /articles first.")
         now = query.at or present_moment()
+        found = await self._service.related_search.find(news_id, now, query.top)
+        if found is not None:
+            items = answers.items_in(found.catalogue, found.listing, SAME_SUBJECT.phrase)
+            withdrawn = self._service.site.withdrawn  # It may have grown during the search.
+            return answers.list_answer([item for item in items if item["news_id"] not in withdrawn], self._model_name)
+
+        # The article has no text, so the model chooses from the pool.
+        site = await self._site_with([news_id])
         articles = site.catalogue.articles.numbers([news_id])
-        listing = lists.related(site, articles, now, lists.candidates(site, now), query.top)
+        listing = lists.related_by_model(site, articles, now, lists.candidates(site, now), query.top)
         return answers.list_answer(answers.items_of(site, listing, self._related_reason), self._model_name)
 
     def _model_request(self, site: Site, sent: RecommendQuery | RankBody, now: int) -> Requests:

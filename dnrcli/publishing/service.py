@@ -19,6 +19,7 @@ from dnrcli.publishing.follower import Follower, Setup
 from dnrcli.publishing.health import Health, Problem
 from dnrcli.publishing.housekeeping import Housekeeping
 from dnrcli.publishing.live_site import LiveSite
+from dnrcli.publishing.related_search import RelatedSearch
 from dnrcli.publishing.state import StateFolder
 from dnrcli.publishing.threads import Workers
 from dnrcli.site.events import Erase, Event, digest
@@ -58,6 +59,7 @@ class Service:
     housekeeping: Housekeeping
     health: Health
     workers: Workers
+    related_search: RelatedSearch
 
     @classmethod
     def start(cls, setup: Setup, log: EventLog, log_address: str | None) -> "Service":
@@ -66,7 +68,9 @@ class Service:
         live_site = LiveSite.start(setup, log, health, workers)
         housekeeping = Housekeeping(live_site, log, log_address, health, workers, SNAPSHOT_SECONDS)
         housekeeping.save_progress(live_site.progress())
-        return cls(setup, log, live_site, housekeeping, health, workers)
+        assert setup.config.model
+        related_search = RelatedSearch(live_site, setup.config.model.sentence_encoder())
+        return cls(setup, log, live_site, housekeeping, health, workers, related_search)
 
     @property
     def follower(self) -> Follower:
@@ -158,6 +162,7 @@ class Service:
     # Stopping
 
     def stop_threads(self) -> None:
+        self.related_search.stop()
         self.live_site.encoding.close()
         self.workers.stop()
 

@@ -129,8 +129,8 @@ def _counted_as_read(site: Site, requests: Requests, exclude: Sequence[str]) -> 
     return requests.history.followed_by(left_out_by_request)
 
 
-def related(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:
-    """For each of these articles, the best `count` others for someone who is reading it."""
+def related_by_model(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:
+    """For each of these articles without text, the best `count` others for someone who is reading it."""
     if not len(pool):
         return _empty_listing(len(articles), with_reasons=False)
     pool_scores = site.model_session.score_related(articles, site.pool.moment(now), pool)

@@ -1,5 +1,6 @@
 """A site's whole news table, with every correction. It also keeps the articles that are too old for the models."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import polars as pl
@@ -23,6 +24,12 @@ class Rows:
 
     def __contains__(self, news_id: str) -> bool:
         return news_id in self.changed or self.ids.number(news_id) != UNKNOWN
+
+    def copy(self) -> "Rows":
+        """A copy whose rows stay as they are now, for another thread to read. It shares the table and the links."""
+        rows = copy.copy(self)
+        rows.changed = dict(self.changed)  # `update` replaces an article's fields, and never changes them in place
+        return rows
 
     def update(self, article: Article) -> None:
         news_id = article.news_id

@@ -76,7 +76,7 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     withdrawn = news.filter(~pl.col("eligible"))  # these are withdrawn even if a service's log says otherwise
     withdrawn_ids = withdrawn["news_id"].to_list()
     if allowed_ids is not None:
-        all_ids = set(site.catalogue.articles.names)
+        all_ids = {*site.catalogue.articles.names, *site.rows.ids.names, *site.rows.changed}  # also the old articles
         withdrawn_ids += all_ids - set(allowed_ids)
     for news_id in withdrawn_ids:
         site.set_eligibility(Eligibility(news_id, eligible=False))

@@ -1,0 +1,77 @@
+"""The lists of `dnr lists --related`: one for every article of the site's archive that may be shown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnrcli import progress
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.ragged import Ragged
+from dnrcli.site import lists as site_lists
+from dnrcli.site import related
+from dnrcli.site.archive import Archive
+from dnrcli.site.lists import SCORES_AT_ONCE, Listing
+from dnrcli.site.site import Site
+from dnrcli.text.sentences import SentenceEncoder
+
+_LISTS_AT_ONCE = 1000  # only limits the memory for finished lists; each list is made by itself
+
+
+@dataclass(frozen=True)
+class Batch:
+    catalogue: Catalogue  # gives the numbers in the other two fields their meaning
+    articles: np.ndarray  # the articles that the lists are for
+    listing: Listing  # a list for each of them
+
+
+def related_lists(site: Site, now: int, pool: np.ndarray, count: int) -> Iterator[Batch]:
+    """`pool` has the site's recent articles. Only an article without text gets its list from them."""
+    assert site.config.model
+    archive = Archive(site.rows, site.withdrawn)
+    yield from _by_text(archive, site.config.model.sentence_encoder(), site.pool.published_by(now), count)
+
+    recent = np.arange(len(site.catalogue), dtype=np.int32)
+    has_text = np.array([archive.has_text(news_id) for news_id in site.catalogue.articles.names], bool)
+    without_text = recent[site_lists.may_be_shown(site, recent, now) & ~has_text]
+    if len(without_text):
+        yield from _by_model(site, without_text, now, pool, count)
+
+
+def _by_text(archive: Archive, encoder: SentenceEncoder | None, published_by: int, count: int) -> Iterator[Batch]:
+    listable = archive.listable(published_by)
+    articles = np.flatnonzero(listable)
+    if not len(articles):
+        return
+    vectors_of = None if encoder is None else _encoded(archive, articles, encoder)
+    with progress.task(f"Lists for {len(articles):,} articles", len(articles)) as advance:
+        for start in range(0, len(articles), _LISTS_AT_ONCE):
+            batch = articles[start : start + _LISTS_AT_ONCE]
+            listings = []
+            for article in batch.tolist():
+                shortlist = related.shortlist(archive, article, listable, count)
+                listings.append(related.best(archive, article, shortlist, vectors_of, count))
+            yield Batch(archive.catalogue, batch, _joined(listings))
+            advance(len(batch))
+
+
+def _encoded(archive: Archive, articles: np.ndarray, encoder: SentenceEncoder) -> related.VectorsOf:
+    """Encode these ascending articles together. Returns a function that looks up the vectors of some of them."""
+    vectors = encoder.encode(archive.texts(articles))  # [articles, width]
+    return lambda wanted: vectors[articles.searchsorted(wanted)]
+
+
+def _joined(listings: list[Listing]) -> Listing:
+    articles = Ragged.concatenate([listing.articles for listing in listings])
+    scores = np.concatenate([listing.scores for listing in listings])
+    return Listing(articles, scores)
+
+
+def _by_model(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Iterator[Batch]:
+    site.model_session.expect(articles)  # so that they are encoded together
+    batch_size = max(1, SCORES_AT_ONCE // len(pool))
+    with progress.task(f"Lists for {len(articles):,} articles without text", len(articles)) as advance:
+        for start in range(0, len(articles), batch_size):
+            batch = articles[start : start + batch_size]
+            yield Batch(site.catalogue, batch, site_lists.related_by_model(site, batch, now, pool, count))
+            advance(len(batch))
