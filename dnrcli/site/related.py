@@ -20,10 +20,10 @@ from dnrcli.site.lists import Listing
 VectorsOf = Callable[[np.ndarray], np.ndarray]
 """Takes articles, and gives their sentence vectors: [articles, width], with rows of length 1."""
 
-_SHORTLIST_LENGTH = 50  # A longer one found no more of a story's articles.
+_SHORTLIST_LENGTH = 50  # Twice as many found no more of a story's articles.
 _LOWEST_WORD_COSINE = 0.05  # Below this, two texts share no more than a common word.
-_ENCODER_WEIGHT = 0.7  # The words have the rest.
-# An article that is far away in time loses this share of its word score. It is small, so that old ones are still found.
+_ENCODER_WEIGHT = 0.6  # The words have the rest.
+# An article that is far away in time loses this share of its score. It is small, so that old ones are still found.
 _TIME_WEIGHT = 0.2
 _TIME_HALF_LIFE = 7 * DAY  # An article that is this far away loses half of that share.
 # The order in which articles arrived changes the last bits of a sum. Rounding keeps that from deciding a tie.
@@ -37,10 +37,7 @@ def shortlist(archive: Archive, article: int, listable: np.ndarray, count: int) 
     """
     cosines = archive.words.cosines(article)  # [articles]
     alike = np.flatnonzero(listable & (cosines >= _LOWEST_WORD_COSINE)).astype(np.int32)
-    published = archive.catalogue.published
-    seconds_apart = np.abs(published[alike] - published[article])  # An undated article is far from all dated ones.
-    closeness = 0.5 ** (seconds_apart / _TIME_HALF_LIFE)
-    scores = cosines[alike] * (1 - _TIME_WEIGHT * (1 - closeness))
+    scores = cosines[alike] * _time_factors(archive, article, alike)
     score_row = scores.round(_SCORE_DECIMALS).reshape(1, len(alike))
 
     itself = Ragged.from_lists([[article]])
@@ -57,8 +54,17 @@ def best(archive: Archive, article: int, shortlisted: Listing, vectors_of: Vecto
     if vectors_of is not None:
         vectors = vectors_of(np.append(article, candidates)).astype(np.float64)  # [1 + candidates, width]
         cosines = vectors[1:] @ vectors[0]
-        scores = _ENCODER_WEIGHT * cosines + (1 - _ENCODER_WEIGHT) * scores
+        encoder_scores = cosines * _time_factors(archive, article, candidates)
+        scores = _ENCODER_WEIGHT * encoder_scores + (1 - _ENCODER_WEIGHT) * scores
         scores = scores.round(_SCORE_DECIMALS)
     precedence = archive.catalogue.precedence[candidates]  # Of two equal scores, the higher precedence wins.
     places = np.lexsort((-precedence, -scores))[:count]  # `lexsort` sorts by its last key first.
     return Listing(Ragged.from_lists([candidates[places].tolist()]), scores[places])
+
+
+def _time_factors(archive: Archive, article: int, others: np.ndarray) -> np.ndarray:
+    """[others]: 1 for one that was published with the article, and a little less for one that is far away in time."""
+    published = archive.catalogue.published
+    seconds_apart = np.abs(published[others] - published[article])  # An undated article is far from all dated ones.
+    closeness = 0.5 ** (seconds_apart / _TIME_HALF_LIFE)
+    return 1 - _TIME_WEIGHT * (1 - closeness)

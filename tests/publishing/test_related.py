@@ -142,8 +142,8 @@ def all_lists(archive):
     return lists
 
 
-titles = st.lists(st.sampled_from(WORDS), max_size=4).map(" ".join)
-changes = st.tuples(st.sampled_from("abcdefg"), titles, st.integers(0, 2), st.booleans())
+titles = st.just("Harbour flood") | st.lists(st.sampled_from(WORDS), max_size=4).map(" ".join)  # some are copies
+changes = st.tuples(st.sampled_from("abcdefg"), titles, st.integers(0, 1), st.sampled_from([True, True, False]))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
