@@ -148,8 +148,8 @@ def counted_as_read(site: Site, requests: Requests, exclude: Sequence[str] = ())
     return read.followed_by(Ragged.from_lists([excluded] * len(requests)))
 
 
-def related(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:
-    """For each of these articles, the best `count` others for someone who is reading it."""
+def related_by_model(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Listing:
+    """For each of these articles without text, the best `count` others for someone who is reading it."""
     if not len(pool):
         return _empty_listing(len(articles), with_reasons=False)
     pool_scores = site.model_session.score_related(articles, site.pool.moment(now), pool)
