@@ -17,6 +17,7 @@ from tests.support.small_site import click, write_csv
 SETTINGS = {"encoder": "words", "impressions": 600, "hidden": 0}
 SITE = ClosedSite(seed=1, editors_days=3, service_days=1, lists_per_tick=3, readers=150)
 NOW = SITE.switch
+REGIONAL_END = START + 30 * HOUR
 READERS = [f"u{number}" for number in range(20)]
 
 
@@ -78,7 +79,8 @@ def test_an_article_that_nobody_has_clicked_reaches_the_ranker_and_some_lists(dn
         scores = {item["news_id"]: item["score"] for item in service.items(user_id="u1", top=100, at=NOW + 60)}
         assert scores["breaking"] > -100  # an article that was not retrieved is near -1,000
     with RunningService(from_clicks) as service:
-        assert sum("breaking" in service.ids(user_id=reader, at=NOW + 60) for reader in READERS) >= 3
+        lists = [service.ids(user_id=f"u{number}", at=NOW + 60) for number in range(100)]
+    assert sum("breaking" in ids for ids in lists) >= 10
 
 
 def test_every_reason_has_a_documented_code_and_is_true(dnr, from_lists):
@@ -110,7 +112,7 @@ def regional(tmp_path_factory):
     folder = tmp_path_factory.mktemp("regional")
     rng = np.random.default_rng(0)
     clicks = []
-    for visit, time in enumerate(range(START, START + 30 * HOUR, 90)):
+    for visit, time in enumerate(range(START, REGIONAL_END, 90)):
         region = str(rng.choice(["north", "south"]))
         story = f"{region}-{(time - START) // HOUR}-{rng.choice(['a', 'b'])}"
         clicks += [click(f"r{visit}", story, time, region=region)]
@@ -123,7 +125,7 @@ def regional(tmp_path_factory):
 @pytest.mark.parametrize("region", ["north", "south"])
 def test_a_reader_without_a_history_gets_the_news_of_their_segment(dnr, regional, region):
     with RunningService(regional) as service:
-        items = service.items(top=2, **{"segment.region": region.upper()})
+        items = service.items(top=2, at=REGIONAL_END, **{"segment.region": region.upper()})
     assert {item["news_id"] for item in items} == {f"{region}-29-a", f"{region}-29-b"}
 
 
@@ -135,7 +137,7 @@ def test_the_evaluation_gives_each_click_its_segment(dnr, regional):
 @pytest.mark.parametrize("story", ["north-29-a", "north-29-b", "south-29-a"])
 def test_on_an_articles_page_an_unknown_reader_gets_what_others_read_next(dnr, regional, story):
     with RunningService(regional) as service:
-        (item,) = service.items(top=1, reading=story)
+        (item,) = service.items(top=1, at=REGIONAL_END, reading=story)
     assert item["news_id"] == f"{story}-sequel"
     assert (item["reason_code"], item["reason_values"]["news_id"]) == ("read_next", story)
 
