@@ -65,7 +65,7 @@ Explore = Annotated[
         min=0,
         max=1,
         metavar="SHARE",
-        help="Of a list's places, for new articles. The default is 0.05, and 0 for baselines.",
+        help="Of a list's places, for new articles. The default is 0.04, and 0 for baselines.",
     ),
 ]
 KeepDays = Annotated[

@@ -24,7 +24,7 @@ from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.state import State
 from dnrcli.site.shown_lists import ShownLists
 
-DEFAULT_SHARE = 0.05  # of the places
+DEFAULT_SHARE = 0.04  # of the places. On a validation day of EB-NeRD, 0.05 cost nearly 0.01 of hit@10.
 NEW_FOR = 12 * HOUR  # an article is explored for this long after its publication
 JUST_IN_FOR = 30 * MINUTE  # at first it also gets places whatever its appeal
 JUST_IN_SHARE = 0.5  # of the exploring places

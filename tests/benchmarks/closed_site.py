@@ -21,8 +21,8 @@ ROWS = {  # the log, the options of `train` and those of `serve`
     "dnr-plus, showings and clicks": ("showings.csv", PLUS, ""),
     "dnr-plus, clicks alone": ("clicks.csv", PLUS, ""),
     "dnr-plus, clicks alone, no exploration": ("clicks.csv", PLUS, "--explore 0"),
-    "trending, showings and clicks, exploring": ("showings.csv", TRENDING, "--explore 0.05"),
-    "trending, clicks alone, exploring": ("clicks.csv", TRENDING, "--explore 0.05"),
+    "trending, showings and clicks, exploring": ("showings.csv", TRENDING, "--explore 0.04"),
+    "trending, clicks alone, exploring": ("clicks.csv", TRENDING, "--explore 0.04"),
 }
 
 
