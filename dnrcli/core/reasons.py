@@ -20,7 +20,6 @@ class Reason:
 
 RANKED = Reason("ranked", "Recommended")  # the model has no single reason
 EXPLORING = Reason("exploring", "Just in")  # it has its place from exploration, and not from its score
-RISING = Reason("rising", "Gaining readers fast")
 OFTEN_CHOSEN = Reason("often_chosen", "Often chosen by readers who see it")
 PROMINENT = Reason("prominent", "Among the top stories now")
 POPULAR_SUBJECT = Reason("popular_subject", "On a subject that many read about")

@@ -13,7 +13,7 @@ from dnrcli.core.histories import LONGEST as LONGEST_HISTORY
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged, spans
 from dnrcli.core.ranking import best_of
-from dnrcli.core.reasons import EXPLORING, Reason
+from dnrcli.core.reasons import EXPLORING, RANKED, Reason, Value
 from dnrcli.core.requests import DEVICES, Requests
 from dnrcli.core.segments import Segments
 from dnrcli.core.session import Session
@@ -135,7 +135,19 @@ def recommend(
     was_explored = explored.articles.find(articles) >= 0
     for place in np.flatnonzero(was_explored):
         found[place] = EXPLORING
-    return Listing(articles, scores, found)
+    return Listing(articles, scores, _naming_no_hidden_article(site, found, int(requests.time[0])))
+
+
+def _naming_no_hidden_article(site: Site, reasons: list[Reason], now: int) -> list[Reason]:
+    """A reason may quote an article that the reader has read. It must not if that article has been withdrawn since."""
+
+    def is_hidden(news_id: Value) -> bool:
+        article = site.catalogue.articles.number(str(news_id))
+        return not may_be_shown(site, np.array([article]), now).item()
+
+    quoted_ids = {reason.values["news_id"] for reason in reasons if "news_id" in reason.values}
+    hidden_ids = {news_id for news_id in quoted_ids if is_hidden(news_id)}
+    return [RANKED if reason.values.get("news_id") in hidden_ids else reason for reason in reasons]
 
 
 def counted_as_read(site: Site, requests: Requests, exclude: Sequence[str] = ()) -> Ragged:
@@ -168,7 +180,8 @@ def rank(site: Site, requests: Requests, articles: np.ndarray) -> Listing:
     scores = session.score(requests)
     best_first = np.argsort(-scores, kind="stable")
     ranked = one_list.with_values(articles[best_first])
-    return Listing(ranked, scores[best_first], session.reasons(requests, ranked))
+    reasons = _naming_no_hidden_article(site, session.reasons(requests, ranked), int(requests.time[0]))
+    return Listing(ranked, scores[best_first], reasons)
 
 
 def encode_ahead(site: Site, now: int, users: np.ndarray) -> np.ndarray:

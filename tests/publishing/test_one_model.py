@@ -142,6 +142,17 @@ def test_on_an_articles_page_an_unknown_reader_gets_what_others_read_next(dnr, r
     assert (item["reason_code"], item["reason_values"]["news_id"]) == ("read_next", story)
 
 
+def test_no_reason_quotes_a_withdrawn_article(dnr, regional):
+    story = "north-29-a"
+    with RunningService(regional) as service:
+        service.post("/events", [click("ann", story, REGIONAL_END)])
+        service.post("/articles", [{"news_id": story, "eligible": False}])
+        listed = service.items(user_id="ann", at=REGIONAL_END + 40)
+        ranked = service.post("/rank", {"user_id": "ann", "news_ids": [f"{story}-sequel"], "at": REGIONAL_END + 40})
+    assert listed[0]["news_id"] == f"{story}-sequel"
+    assert f'"{story}"' not in json.dumps([listed, ranked])
+
+
 def test_a_model_of_text_takes_the_open_article_as_the_history(dnr, exports, from_clicks):
     train(exports / "from-clicks-data", Path("tfidf"), "tfidf")
     article = SITE.rows(NOW - HOUR, NOW)[0]

@@ -110,7 +110,7 @@ def test_a_correction_changes_only_its_own_fields():
         ("POST", "/articles", [{"news_id": "a1", "eligable": False}], "the nearest name is eligible"),
         ("POST", "/articles", [{"news_id": "a1", "eligible": "vielleicht"}], "row 1, eligible"),
         ("POST", "/articles", [{"news_id": "a1", "eligible": ""}], "row 1, eligible"),
-        ("POST", "/articles", [{"news_id": "n", "status": "draft"}], "only eligible, or a time to come"),
+        ("POST", "/articles", [{"news_id": "n", "status": "draft"}], "To hide the article"),
         ("POST", "/articles", [{"news_id": "a1", "deleted": True}], "'deleted' is not read"),
         ("POST", "/users/u1/merge", {"into": "anonymous"}, "stands for no reader"),
     ],
