@@ -116,9 +116,7 @@ class ArticleRow(Body):
         """
         cls._refuse_a_typo(name)
         if _seems_to_hide_the_article(name, value) and "eligible" not in accepted:
-            raise ValueError(
-                f'{name!r} is not read. To hide the article, send "eligible": false or a future "time"'
-            )
+            raise ValueError(f'{name!r} is not read. To hide the article, send "eligible": false or a future "time"')
         attributes = accepted.get("attributes", {})
         if not isinstance(attributes, dict):
             return accepted  # pydantic refuses it next

@@ -15,6 +15,7 @@ import polars as pl
 from dnrcli import limits, progress
 from dnrcli.core.news import NEWS
 from dnrcli.core.segments import COLUMN_PREFIX, Segments, names_in, segment_columns
+from dnrcli.datasets.impression_tables import only_clicks
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.site.events import Article, Click, Eligibility, Merge, SegmentValues, Shown, add_merge, digest, present_id
 from dnrcli.site.journal import erased_until
@@ -103,6 +104,7 @@ def training_tables(
 ) -> TrainingTables:
     """Join the services' logs in `sources` to the exported tables of events.
 
+    `exports` holds the same events as `sources.exports`, but as the tables that were read, with all their columns.
     Each article has its latest fields. Erased readers are gone, and a merged reader has one id from the start.
     Of the logs' segments, it takes the `chosen_segments`. If none is chosen, it takes as many as a dataset may have.
     """
@@ -126,12 +128,7 @@ def training_tables(
     # `present_id` follows a chain of merges to its end.
     final_ids = {user_id: present_id(contents.merged_into, user_id) for user_id in contents.merged_into}
     final_id = pl.col("user_id").replace(final_ids)
-    merged_clicks = (
-        pl.concat(table.select("user_id", "news_id", "time") for table in event_tables)
-        .filter(pl.col("user_id").is_in(list(final_ids)))
-        .with_columns(given_user_id="user_id", user_id=final_id, time=pl.col("time").dt.truncate("1s"))
-        .unique(["user_id", "news_id", "time"], keep="first", maintain_order=True)
-    )
+    merged_clicks = _clicks_of_merged_readers(event_tables, final_ids)
     return TrainingTables(news, [table.with_columns(user_id=final_id) for table in event_tables], merged_clicks)
 
 
@@ -154,6 +151,21 @@ def _with_commonest_segments(names: set[str], tables: Sequence[pl.DataFrame]) ->
 def _with_only_segments(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
     unwanted = set(segment_columns(table.columns)) - {COLUMN_PREFIX + name for name in names}
     return table.drop(unwanted)
+
+
+def _clicks_of_merged_readers(event_tables: Sequence[pl.DataFrame], final_ids: dict[str, str]) -> pl.DataFrame:
+    """Each such click with the reader's final id as `user_id`, and the id that it was sent with as `given_user_id`.
+
+    The evaluation looks a click up by its reader, article and second. So there is only one row for each of those.
+    """
+    key = ["user_id", "news_id", "time"]
+    clicks = pl.concat(table.select(key) for table in only_clicks(event_tables))
+    return (
+        clicks.filter(pl.col("user_id").is_in(list(final_ids)))
+        .with_columns(given_user_id="user_id", user_id=pl.col("user_id").replace(final_ids))
+        .with_columns(pl.col("time").dt.truncate("1s"))
+        .unique(key, keep="first", maintain_order=True)
+    )
 
 
 def _with_eligibility(news: pl.DataFrame, logged: dict[str, bool]) -> pl.DataFrame:
