@@ -60,6 +60,7 @@ class DatasetReader:
 
     @cached_property
     def history(self) -> History:
+        """The articles that the user has read, and their favourite categories. Without a user, both are empty."""
         if not self.user:
             return History(NEWS.to_frame(), [])
         site, _ = site_at(self.dataset, SiteConfig(model=None, keep_days=_ALL_DAYS), at=None)  # after all events
@@ -70,6 +71,7 @@ class DatasetReader:
         return History(site.catalogue.news[read.values], categories)
 
     def opinion(self, articles: pl.DataFrame, keywords: list[str], liked: list[Article]) -> ModelOpinion | None:
+        """How the model rates `articles` for this reader. The liked articles count as part of the reader's history."""
         if not self.model:
             return None
         read_or_liked = pl.concat([self.history.articles, as_frame(liked).select(NEWS.names())])
@@ -87,7 +89,7 @@ class DatasetReader:
             shown_rows = last_split.since(midnight).named_articles(newest=0)
             news = news[shown_rows]
             progress.note(f"Ranking the articles that were shown on {_date(midnight)}.")
-        return articles_of(news.filter(pl.col("title") != ""))
+        return articles_of(news.filter(pl.col("title") != ""))  # a reading list cannot show an article without a title
 
     def live_list(self, top: int, min_score: float) -> Briefing:
         """The list that `dnr lists` and the service give this reader.
@@ -101,18 +103,20 @@ class DatasetReader:
         listing = lists.recommend(site, requests, pool, top, reasons=True)
         news = site.catalogue.news
         chosen = listing.articles.values  # rows of `news`, the best first
-        own_reasons = listing.reasons or []
-        reasons = [reason.phrase for reason in own_reasons]
-        model_gives_no_reasons = all(reason in (RANKED, EXPLORING) for reason in own_reasons)
-        if model_gives_no_reasons:  # look for causes in the reader's history
-            causes = [quoted(title) for title in news["title"].gather(requests.history.values)]
-            reasons = strongest_causes(self.model.name, lists.session_for(site, requests), requests, chosen, causes)
+        reasons = listing.reasons or []
+        phrases = [reason.phrase for reason in reasons]
+        # RANKED and EXPLORING are general reasons, which say nothing about the reader or the article.
+        model_gives_no_reasons = all(reason in (RANKED, EXPLORING) for reason in reasons)
+        if model_gives_no_reasons:  # name the read article without which each chosen article would score lowest
+            titles_read = [quoted(title) for title in news["title"].gather(requests.history.values)]
+            session = lists.session_for(site, requests)
+            phrases = strongest_causes(self.model.name, session, requests, chosen, titles_read)
         items = []
-        for rank, (article, reason) in enumerate(zip(articles_of(news[chosen]), reasons, strict=True)):
+        for rank, (article, phrase) in enumerate(zip(articles_of(news[chosen]), phrases, strict=True)):
             article.id = short_id(article.news_id, article.url, article.title)
             score = 1 - rank / len(pool)
             if score >= min_score:
-                items.append(as_item(Story([article], scores=[score], score=score, reason=reason)))
+                items.append(as_item(Story([article], scores=[score], score=score, reason=phrase)))
         summary = f"{len(items):,} of {len(pool):,} articles, as of {clock.written(time)} UTC"
         return Briefing(_date(time), summary, [Section(topic="", items=items)])
 

@@ -96,7 +96,8 @@ def _from_disk(feeds: Iterator[Feed]) -> Iterator[_Reading]:
 def _from_the_web(feeds: Sequence[Feed]) -> Iterator[_Reading]:
     due = []
     for feed in filter(lambda feed: feed.on_the_web, feeds):
-        if feed.gone or feed.not_before > local_time.now():
+        host_asked_for_pause = feed.not_before > local_time.now()
+        if feed.gone or host_asked_for_pause:  # `gone` means that the server once answered "410 Gone"
             yield _Reading(feed, errors=[feed.error], asked=False)
         else:
             due.append(feed)
@@ -134,7 +135,7 @@ def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, st
         feed.not_before = (feed.tried + int(answer.pause)) if answer.is_long_pause else 0
         return _Reading(feed, errors=[f"{feed.name}: {answer.cause.rstrip('.')}."], asked=answer.asked), None
     reading = _Reading(feed)
-    if answer.body:
+    if answer.body:  # there is no body if the feed has not changed since the last fetch
         data = b""
         try:
             data = answer.read(feed.name)
@@ -149,12 +150,13 @@ def _read_answer(feed: Feed, answer: "Download | Failure") -> tuple[_Reading, st
 
 
 def _store(archive: Archive, reading: _Reading, intake: Intake) -> None:
+    """Store the reading's articles and the feed's health. `intake.take` stores articles, and returns their numbers."""
     feed = reading.feed
     feed.error = reading.errors[0] if reading.errors else ""
     feed.failures = feed.failures + 1 if reading.errors else 0
     if reading.succeeded:
         feed.succeeded = feed.tried
-    if len(reading.documents) == 1:
+    if len(reading.documents) == 1:  # several documents, as in a folder, have no common title
         feed.given_title = reading.documents[0].title or feed.given_title
     # `held` has the numbers of the articles that are in the feed now. `feed.held` still has those of the last reading.
     held = {num for document in reading.documents for num in intake.take(document.articles)}
@@ -163,11 +165,13 @@ def _store(archive: Archive, reading: _Reading, intake: Intake) -> None:
         feed.grew = feed.tried  # the time at which the feed last brought a new article
     if held and feed.held and held.isdisjoint(feed.held):  # all were replaced, so some may have been missed
         archive.editions.add_note(archive.feeds.label(feed), "gap")
-    if held and feed.covered:  # `covered` is set only until the first reading after a migration from an old profile
+    # After a migration from an old profile, `covered` has the items that its reading lists had already considered.
+    # The first reading marks those articles, so that they do not count as new.
+    if held and feed.covered:
         from dnrcli.briefing.archive.migration import apply_covered
 
         apply_covered(archive, feed, held)
-    if held:
+    if held:  # a reading without articles, as of an unchanged feed, leaves `feed.held` as it is
         maybe_still_held = set(feed.held) if reading.errors else set()  # in the files that could not be read
         feed.held = sorted(held | maybe_still_held)
     archive.feeds.save(feed)

@@ -1,4 +1,9 @@
-"""Making a list, or a digest, from an open archive."""
+"""Making a reading list, or a digest, from an open archive.
+
+A list ranks the articles that are new to the reader, and its stories join the day's *edition*, which is stored.
+A digest ranks all the articles of a period. A *pool* holds the articles to rank. `pool.out` says, by article number,
+why an article of the pool is not a candidate. A `num` is an article's number in the archive.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,8 +34,8 @@ class Listing:
     archive: Archive
     options: ListOptions
     profile: Profile  # the stored profile, with the options applied
-    arrivals: Arrivals
-    reader: "DatasetReader | None"
+    arrivals: Arrivals  # the articles that this run has read: from the feeds if `subscribed`, or else from other input
+    reader: "DatasetReader | None"  # the reader as a trained model or a dataset knows them
 
     def make_list(self, deliver: Deliver, save: bool) -> Briefing:
         """Nothing is marked as shown until `deliver` has returned."""
@@ -38,13 +43,15 @@ class Listing:
         pool = self._pool()
         self._note_undated(pool)
         ranked = pools.rank(self.archive, pool, self.profile, self.reader)
-        candidates = len(pool.articles) - len(pool.out)  # `out` has the reason of each article that is no candidate
+        candidate_count = len(pool.articles) - len(pool.out)
+        # The archive's notes that no list has shown yet, and the text encoder's notes. Each is said only once.
+        notes = list(dict.fromkeys([*self.archive.editions.unlisted_notes(), *ranked.encoder.notes]))
         briefing = Briefing(
             day=day,
-            summary=summary_of(ranked.stories, counted(candidates, "new article"), self.profile),
+            summary=summary_of(ranked.stories, counted(candidate_count, "new article"), self.profile),
             sections=sections_of(ranked.stories, self.profile.topics),
             problems=self.arrivals.problems,
-            notes=list(dict.fromkeys([*self.archive.editions.unlisted_notes(), *ranked.encoder.notes])),
+            notes=notes,
         )
         if save:
             self._save_options(self.options)
@@ -56,9 +63,10 @@ class Listing:
         return briefing
 
     def make_digest(self, seconds: int, deliver: Deliver, save: bool) -> Briefing:
-        """The best of all that was fetched in that time, shown or not. It marks nothing."""
+        """The best articles that were fetched in the last `seconds`, even if shown before. None is marked as shown."""
         nums = self.archive.articles.fetched_since(local_time.now() - seconds)
-        articles = self.archive.articles.get(pools.bounded(self.archive, nums))
+        articles = self.archive.articles.get(pools.bounded(self.archive, nums))  # `bounded` caps a long backlog
+        # A verdict is the reader's mark on an article. "knew" means that they knew the story already.
         out = {article.num: "you marked it" for article in articles if article.verdict in ("skipped", "knew")}
         pool = pools.pool_of(self.archive, articles, out)
         pool = replace(pool, earlier=[])  # without earlier articles, no story counts as an update
@@ -86,7 +94,7 @@ class Listing:
         found = self.archive.articles.named(name)
         if not found:
             return "Out: none of the articles that were read has this link or id."
-        article = found[0]
+        article = found[0]  # the newest, if several match
         pool = self._pool()
         others = [each for each in pool.articles if each.num != article.num]
         is_in_pool = len(others) < len(pool.articles)
@@ -105,7 +113,7 @@ class Listing:
     def _pool(self) -> Pool:
         nums = self.arrivals.nums
         if self.arrivals.subscribed:
-            nums = pools.bounded(self.archive, nums)  # caps a long backlog
+            nums = pools.bounded(self.archive, nums)
         articles = self.archive.articles.get(nums)
         out = {}  # by article number: why the article is no candidate
         for article in articles:
@@ -128,7 +136,8 @@ class Listing:
         with self.archive.editing() as profile:
             saved_encoder = profile.options.get("encoder", "auto")
             if options.encoder is not None and options.encoder != saved_encoder:
-                self.archive.set_setting("encoder", None)  # so that `auto` chooses anew
+                # This setting remembers which text encoder `--encoder auto` chose. Forget it, so that it chooses again.
+                self.archive.set_setting("encoder", None)
             options.apply(profile)
 
     def _record(self, day: str, ranked: pools.Ranked) -> None:
@@ -142,8 +151,9 @@ class Listing:
             articles.stop_waiting(self.arrivals.nums)
         editions.add_listed(day, ranked.stories)
         problems = [*self.arrivals.problems, *self.archive.feeds.errors()]
-        editions.set_problems(day, list(dict.fromkeys(problems)))
+        editions.set_problems(day, list(dict.fromkeys(problems)))  # without repeats: a feed's error may be in both
         articles.set_day(self.arrivals.nums, day)
+        # A story is `placed` if it got one of the list's top places. Only those stories count as shown.
         shown = [article.num for story in ranked.stories if story.placed for article in story.articles]
         articles.mark_shown(shown, day)
         ranked.save_tags_and_encoder(self.archive)

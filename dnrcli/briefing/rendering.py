@@ -1,4 +1,8 @@
-"""A briefing as CSV, Markdown, plain text, HTML and Atom. Text from feeds never becomes markup in any of them."""
+"""A briefing as CSV, Markdown, plain text, HTML and Atom. Text from feeds never becomes markup in any of them.
+
+A briefing is a reading list. Each of its items is a story: the fields of its lead article, with the story's other
+articles in `also`. `update` says whether the story continues an earlier one.
+"""
 
 from datetime import datetime
 
@@ -7,7 +11,7 @@ from dnrcli.briefing.briefing import Briefing, Item
 from dnrcli.reports.table import markdown_text, safe_line, to_csv, web_link
 
 _COLUMNS = "id news_id title url score reason feed other_sources time abstract topic update also"
-_ALSO_IN_A_MESSAGE = 2  # plain text names at most this many of a story's other articles, which are in `also`
+_ALSO_IN_A_MESSAGE = 2  # plain text is meant for short messages, so it names only this many of a story's other articles
 
 
 def local_text(iso_time: str) -> str:
@@ -16,12 +20,12 @@ def local_text(iso_time: str) -> str:
 
 def sources(item: Item) -> str:
     """As in `Daily Post · 2 other sources`."""
-    others = item.get("other_sources")
-    also = ""
-    if others:
-        noun = "sources" if others > 1 else "source"
-        also = f"{others} other {noun}"
-    return " · ".join(filter(None, (item["feed"], also)))
+    other_count = item.get("other_sources")
+    others = ""
+    if other_count:
+        noun = "sources" if other_count > 1 else "source"
+        others = f"{other_count} other {noun}"
+    return " · ".join(filter(None, (item["feed"], others)))
 
 
 def origin(item: Item) -> str:
@@ -66,7 +70,7 @@ def markdown(briefing: Briefing) -> str:
 
 
 def text(briefing: Briefing) -> str:
-    """For services that show no markup."""
+    """Plain text, for messaging services that show no markup."""
     lines = [briefing.summary, ""]
     for section in briefing.sections:
         lines.append(briefing.heading(section).upper())
@@ -87,9 +91,13 @@ def page(briefing: Briefing) -> str:
 
 
 def atom(briefing: Briefing) -> str:
-    """One entry a story. Its id is the same in every list, so a feed reader shows it once."""
+    """An Atom feed with one entry for each story.
+
+    An entry's id is the same in every list, so a feed reader shows the story only once.
+    """
     from dnrcli.datasets.markup import xml_text
     from dnrcli.reports.pages import render
 
     now = local_time.iso_text(local_time.now())
-    return xml_text(render("atom.xml", "dnrcli.briefing", briefing=briefing, now=now))
+    document = render("atom.xml", "dnrcli.briefing", briefing=briefing, now=now)
+    return xml_text(document)  # without the characters that XML forbids

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dnrcli.briefing.archive.database import IN_LIST, Database, listed
 from dnrcli.core.folding import fold, visible, without_accents
 
+# The indexed columns of the table `articles`. `folded` is a normalised copy of the text: see `folded_copy`.
 _COLUMNS = "title, abstract, body, other_text, tags, versions, folded"
 # English stems, without accents. Letters, numbers, private characters and combining marks make up words.
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
@@ -20,7 +21,7 @@ RUN_TOGETHER = re.compile(
     r"\uac00-\ud7af"  # Korean
     r"]"
 )
-"""A character of a script in which a word can stand inside a longer run. Each is indexed as a word of its own."""
+"""A character of a script that does not put a space between all words. Each is indexed as a word of its own."""
 
 _NEEDS_FOLDING = re.compile(
     r"[^"  # any character except these, which SQLite's tokenizer reads well:
@@ -29,7 +30,7 @@ _NEEDS_FOLDING = re.compile(
     r"\u20ac"  # the euro sign
     r"]"
 )
-_POSSESSIVE_QUOTE_OR_NUL = re.compile(r"""'s\b|["\0]""")
+_POSSESSIVE_QUOTE_OR_NUL = re.compile(r"""'s\b|["\0]""")  # the 's of "Ann's", a double quote, or a NUL character
 
 
 def _as_indexed(text: str) -> str:
@@ -46,9 +47,10 @@ def folded_copy(text: str) -> str:
 class Index:
     """An FTS5 index over the table of articles.
 
-    It holds no text of its own. So a row must leave it before the row is changed or deleted.
+    It holds no text of its own, and needs an article's old text to remove it. So call `remove` before an article is
+    changed or deleted. A `num` is an article's number in the table.
 
-    A profile in memory is never searched, and has no index.
+    An archive that is only in memory is never searched. It has no index, so `exists` is False.
     """
 
     def __init__(self, database: Database, exists: bool) -> None:
@@ -61,6 +63,7 @@ class Index:
 
     def add(self, nums: Collection[int]) -> None:
         if self.exists and nums:
+            # IN_LIST reads its values from one parameter: the JSON array that `listed` makes.
             rows = f"SELECT num, {_COLUMNS} FROM articles WHERE num IN {IN_LIST}"
             self.database.execute(f"INSERT INTO search (rowid, {_COLUMNS}) {rows}", [listed(nums)])
 

@@ -1,4 +1,7 @@
-"""What the page shows. Each screen is a function of the visit and the address's parameters."""
+"""What the reading page shows. Each screen is a function of the visit and the URL's query parameters.
+
+An *edition* is one day's list of stories. `_render` fills the HTML template that has the screen's name.
+"""
 
 import json
 import secrets
@@ -69,7 +72,8 @@ def _edition(visit: Visit, typed_day: str) -> Answer:
     except InputError as error:
         return _render(visit, "days", days=editions.days(), error=str(error))
     earlier, later = editions.neighbours(day)
-    # The stories that were added after the reader's first look at this edition (`look` 1).
+    # The stories that were added after the reader's first look at this edition.
+    # `story.look` says at which look the reader first saw the story, counted from 1.
     added = {}  # by the id of the story's lead article: when the reader first saw the story
     for story in stories:
         if story.seen_at and story.look != 1:
@@ -80,6 +84,7 @@ def _edition(visit: Visit, typed_day: str) -> Answer:
         briefing=briefing,
         added=added,
         new=sum(item["id"] in added for item in briefing.items),
+        # Today's edition says how many days' editions the reader has missed.
         unopened=editions.count_unopened_before(day) if day == local_time.today() else 0,
         earlier=earlier,
         later=later,
@@ -133,9 +138,12 @@ def topics(visit: Visit, parameters: Parameters) -> Answer:
 
 
 def _editor(profile: Profile) -> dict[str, Any]:
-    """The values for the editor of topics. It sends `base` back, so that only its own changes are saved."""
+    """The template's values for the editor of topics.
+
+    `base` is the profile before any edit. The editor sends it back, so that only the edited parts are saved.
+    """
     lines = [f"{name}: {', '.join(keywords)}" for name, keywords in profile.named_topics.items()]
-    if profile.interests:
+    if profile.interests:  # keywords that belong to no named topic
         unnamed = ", ".join(profile.interests)
         # The text before a line's first colon is read as a topic's name, so a leading colon keeps the name empty.
         lines.append(f": {unnamed}" if ":" in unnamed else unnamed)
@@ -172,7 +180,7 @@ def _state(visit: Visit) -> dict[str, Any]:
     fetched = visit.archive.feeds.last_tried()
     return {
         "day": day,
-        "placed": visit.archive.editions.count_placed(day) if day else 0,
+        "placed": visit.archive.editions.count_placed(day) if day else 0,  # how many stories have a top place
         "busy": visit.fetcher.busy,
         "error": visit.fetcher.error,
         "fetched": local_time.iso_text(fetched) if fetched else None,

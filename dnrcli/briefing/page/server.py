@@ -1,4 +1,4 @@
-"""The page's HTTP server.
+"""The HTTP server of the reading page, which `dnr read` opens.
 
 Its address holds a secret, which keeps out other sites and other users of the machine. A cookie would not: browsers
 send it to every port of 127.0.0.1.
@@ -22,13 +22,14 @@ from dnrcli.briefing.page.screens import SCREENS, Answer, Visit
 from dnrcli.errors import InputError
 from dnrcli.store.files import beside
 
-_BODY_BYTES = 8 * 2**20
+_BODY_BYTES = 8 * 2**20  # the largest body that a POST may have
 
 
 class ReadingPage(ThreadingHTTPServer):
     """The server of one profile's page.
 
-    A profile that does not exist is made. If today has no edition yet, the feeds are fetched first.
+    A profile holds one reader's feeds, topics and articles. It is created if it does not exist.
+    If today has no edition (the day's list of stories) yet, the feeds are fetched first.
     """
 
     def __init__(self, profile: Path, port: int) -> None:
@@ -45,7 +46,10 @@ class ReadingPage(ThreadingHTTPServer):
                 self.fetcher.run()
 
     def open_in_browser(self) -> None:
-        """Open a private file that redirects to the page. On a command line, other users could read the secret."""
+        """Open a private file that redirects to the page.
+
+        The page's own address would appear on the browser's command line, where other users could read the secret.
+        """
         folder = beside(self.profile.resolve(), "cache")
         folder.mkdir(mode=0o700, exist_ok=True)
         redirect_page = folder / "open.html"
@@ -63,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         secret, slash, route = path.removeprefix("/").partition("/")
         host = self.headers.get("Host", "")
         host_name, _, _ = host.partition(":")
-        own_host = host_name in ("127.0.0.1", "localhost")
+        own_host = host_name in ("127.0.0.1", "localhost")  # another site could point its own name at this machine
         own_origin = f"http://{host}"
         own_page = self.headers.get("Origin", own_origin) == own_origin  # a request without an Origin passes
         knows_secret = bool(slash) and hmac.compare_digest(secret.encode(), self.server.secret.encode())
