@@ -41,7 +41,7 @@ class Corpus:
     def word_vectors(self) -> "WordVectors":
         from dnrcli.text.vectors import vectors_for
 
-        if self.graph_folder and not self.vectors:
+        if self.graph_folder and not self.vectors:  # the stored tagger has its word vectors with it
             return self.tagger.vectors
         return vectors_for(self.news, self.vectors or _DEFAULT_VECTORS)
 
@@ -62,5 +62,5 @@ class Corpus:
         if self.graph_folder:
             return TagGraph.load(self.graph_folder)
         tagged_articles = self.tagger.tag(self.news)
-        graph, _ = build_graph(tagged_articles, self.tagger, GraphSettings())
+        graph, _threshold = build_graph(tagged_articles, self.tagger, GraphSettings())
         return graph

@@ -22,11 +22,12 @@ from dnrcli.store.cache import key_of
 
 PACKAGE_PREFIX = "dnr_model_"
 _MODEL_MODULE = "__model__"
-_private_copies: dict[str, Path] = {}  # the model's file in each copy, by the code's digest
+# The temporary copies that `run_private_copy` has made: by the code's hash, the path of the copied FILE.py.
+_private_copies: dict[str, Path] = {}
 
 
 def run_file(code: ModelCode, file: Path) -> ModuleType:
-    """Give the module of the model's file. `file` is where the code was read. The same code is run only once."""
+    """Run the model's file, and return its module. `file` is where the code was read. The same code runs only once."""
     package = PACKAGE_PREFIX + key_of(file, code.digest())
     if package not in sys.modules:
         sys.meta_path.insert(0, _Importer(package, code, file))
@@ -45,7 +46,10 @@ def run_private_copy(code: ModelCode) -> ModuleType:
 
 
 def _write_private_copy(code: ModelCode) -> Path:
-    """Give the path of the model's file. The copy is deleted when the process ends."""
+    """Copy the code to a temporary folder, which is deleted when the process ends.
+
+    Returns the path of the model's own file, whose name in the copy is SOURCE_COPY.
+    """
     scratch = Path(tempfile.mkdtemp(prefix=PACKAGE_PREFIX))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     folder = scratch / "code"  # one level down, so that the folder above is private too

@@ -10,6 +10,7 @@ hold. The "frozen" ranker learns nothing while it is in use, and the "replay" ra
 """
 
 # Most of these are a candidate's similarity to the reader's history: to its mean, its nearest or its last article.
+# The first three compare texts. The "projected" ones use a space where articles are close if the same readers click.
 _CONTENT_FEATURES = [
     "mean",
     "nearest",
@@ -24,7 +25,14 @@ _COUNT_FEATURES = [  # "showings 30m", "showings 3h", "showings 1d", "expected c
     for quantity in ("showings", "expected clicks", "clicks", "click rate")
     for half_life in ("30m", "3h", "1d")
 ]
-_OTHER_FEATURES = ["age", "idle", "next", "together", "since the last click", "apart from the last click"]
+_OTHER_FEATURES = [
+    "age",  # of the candidate
+    "idle",  # the time since anyone clicked the candidate
+    "next",  # how often others clicked the candidate right after this reader's last article
+    "together",  # how often others clicked both the candidate and this reader's recent articles
+    "since the last click",  # the time since this reader's last click
+    "apart from the last click",  # how far apart in time the candidate and this reader's last article appeared
+]
 
 OF_FORMAT_1 = {
     "frozen": {

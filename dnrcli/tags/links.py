@@ -13,8 +13,8 @@ _WORDS_BACK = {"pair": 1, "triple": 2}  # how many rows a link's first word is a
 # Lower limits for a link to be kept. A link's share is its count, divided by the count of its rarer word.
 _NAME_SHARE = 0.07
 _COMPOUND_SHARE = 0.6  # for a Chinese compound noun
-_PHRASE_COUNT = 4
-_PHRASE_STRENGTH = 0.55
+_PHRASE_COUNT = 4  # how often a phrase occurs in the corpus
+_PHRASE_STRENGTH = 0.55  # its normalised pointwise mutual information, which is at most 1
 
 # Patterns for the start of a part-of-speech code from jieba, a library that splits Chinese into words.
 _NOUN = "^(n|vn|x|j)"  # a noun (n), a verbal noun (vn), an unknown word (x) or an abbreviation (j)
@@ -34,7 +34,7 @@ def with_links(mentions: pl.DataFrame) -> pl.DataFrame:
 
 
 def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
-    """`link`, `named` (whether it is a name) and `strength` (as a phrase; 0 if it is no phrase).
+    """A row for each link that is kept: `link`, `named` (whether it is a name) and `strength` (0 if it is no phrase).
 
     `mentions` has a row for each word of the corpus, in order. It must also have the word's `count` in the corpus,
     and its `naming`: the chance that it is part of a name.
@@ -48,8 +48,9 @@ def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
     not_chinese = pl.col("not_chinese")
     share = link_count / pl.min_horizontal(first_count, last_count)
 
-    # A link is a name if it is usually written with capitals. To smooth that share we add one imaginary mention.
-    # Its chance of having capitals is the smaller `naming` of the two words.
+    # A link is a name if it is usually written with capitals. `informative` counts its mentions where capitals tell
+    # something, and `capitalised` counts those among them that have capitals. To smooth their ratio we add one
+    # imaginary mention, whose chance of having capitals is the smaller `naming` of the two words.
     capitalised_share = (pl.col("capitalised") + pl.col("min_naming")) / (pl.col("informative") + 1)
     usually_capitalised = capitalised_share > UNKNOWN_NAMING  # above the `naming` of a word without evidence
     is_name = usually_capitalised & not_chinese & pl.col("any_content") & (share >= _NAME_SHARE)
@@ -65,6 +66,7 @@ def learn_links(mentions: pl.DataFrame) -> pl.DataFrame:
     is_compound = pl.col("chinese_nouns") & (share >= _COMPOUND_SHARE)
     phrase_strength = pl.when(is_phrase | is_compound).then(strength.fill_nan(1)).otherwise(0.0)
 
+    # A triple can only be a name, never a phrase.
     pairs = _repeated_links(mentions, "pair").select("link", named=is_name, strength=phrase_strength)
     triples = _repeated_links(mentions, "triple").select("link", named=is_name & both_content, strength=pl.lit(0.0))
     return pl.concat([pairs, triples]).filter(pl.col("named") | (pl.col("strength") > 0)).sort("link")
@@ -81,7 +83,7 @@ def _repeated_links(mentions: pl.DataFrame, kind: str) -> pl.DataFrame:
         return column.shift(_WORDS_BACK[kind])
 
     capital = pl.col("capital")  # null where a capital tells nothing
-    content = pl.col("content")
+    content = pl.col("content")  # whether the word carries meaning, unlike "the"
     count = pl.col("count").cast(pl.Float64)
     naming = pl.col("naming")
     part_of_speech = pl.col("part_of_speech")  # null unless the word is Chinese

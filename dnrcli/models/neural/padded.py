@@ -35,7 +35,7 @@ class Padded:
 
     table: Tensor  # [rows, longest]
     mask: Tensor  # False in the holes
-    consecutive: bool = False  # whether the values are 0, 1, 2...
+    consecutive: bool = False  # whether cell `n` of the flattened table stands for row `n`, so that no lookup is needed
 
     @classmethod
     def of(cls, lists: "Ragged | Padded", device: torch.device, longest: int | None = None) -> "Padded":
@@ -46,7 +46,7 @@ class Padded:
     @classmethod
     def with_holes(cls, table: Tensor) -> "Padded":
         """The lists of a table whose negative values are holes."""
-        return cls(table.clamp(min=0), table >= 0)
+        return cls(table.clamp(min=0), mask=table >= 0)  # a hole gets the value 0, so that it is a valid index
 
     def __len__(self) -> int:
         return len(self.table)
@@ -106,7 +106,7 @@ class PaddedBags:
         return items.unflatten(0, self.mask.shape)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        """[bags, width]. `weights` is [items]."""
+        """[bags, width]: the sum of each bag's rows of `table`. `weights` has a factor for each item."""
         masked_weights = self.mask if weights is None else self._grid(weights) * self.mask
         scales = masked_weights.to(table.dtype)  # [bags, longest]
         if self.lists.consecutive or scales.requires_grad:
@@ -120,6 +120,7 @@ class PaddedBags:
 
     def max(self, table: Tensor) -> Tensor:
         rows = self._grid(self.each(table))  # [bags, longest, width]
+        # The holes get a very low value, so that they are never the maximum.
         peaks = rows.masked_fill(~self.mask[..., None], _HOLE_LOGIT).max(1).values
         is_not_empty = self.mask[:, :1]  # a list is empty if its first cell is a hole
         return peaks * is_not_empty
@@ -131,11 +132,13 @@ class PaddedBags:
         return (rows @ query_columns).flatten().float()
 
     def attend(self, queries: Tensor, table: Tensor) -> Tensor:
+        """[bags, width]: the sum of each bag's rows, weighted by the softmax of their dot products with its query."""
         rows = self.each(table)  # gathered once, for the logits and for the sum
         bags = PaddedBags(Padded(self.lists.table, self.mask, consecutive=True))
         return bags.sum(rows, bags.softmax(bags.dot(queries, rows)))
 
     def softmax(self, logits: Tensor) -> Tensor:
+        """A softmax within each bag. `logits` is [items], or [items, heads] for one softmax in each column."""
         mask = self.mask if logits.dim() == 1 else self.mask[..., None]
         return masked_softmax(self._grid(logits), mask, dim=1).flatten(0, 1)
 

@@ -2,6 +2,10 @@
 
 A blend scores a candidate by the sum of a linear term, one hidden ReLU layer, and a click prior. The first two read the
 candidate's features. The prior is linear in the article's description, which is a vector.
+
+One matrix holds the weights of all *units*. Its row LINEAR (0) is the linear term, and its rows HIDDEN (1 and up) are
+the hidden units. *Inner* weights lead from the features to the hidden units, and *outer* weights from those to the
+score. A feature is standardised by subtracting its mean, and dividing by its *spread*.
 """
 
 import math
@@ -18,13 +22,14 @@ from dnrcli.models.plus.examples import Examples
 
 _MOST_EVALUATIONS = 120  # of the loss
 _CANDIDATES_PER_CHUNK = 2048  # so that a chunk stays in the processor's cache
-_INITIAL_OUTER_DEVIATION = 0.2
+_INITIAL_OUTER_DEVIATION = 0.2  # the standard deviation of the outer weights at the random start
 
 # L2 penalties. They are divided by the number of lists, so they matter less on a larger log.
 _LINEAR_PENALTY = 300.0
 _HIDDEN_PENALTY = 60.0
 
-# A spread is at least this share of the feature's range. Else a mostly constant feature's rare values would be huge.
+# A feature's spread is its standard deviation, but at least this share of its range. Without that limit, the rare
+# values of a mostly constant feature would be huge after the division.
 _LEAST_SPREAD_OF_RANGE = 0.1
 _CONSTANT_SPREAD = 1e-4  # a feature with no more spread than this is ignored
 
@@ -85,7 +90,7 @@ def fit_blend(
     from scipy.optimize import minimize
     from threadpoolctl import threadpool_limits
 
-    mean = examples.features.mean(axis=1)
+    mean = examples.features.mean(axis=1)  # `features` is [features, candidates]
     spread = _spread_of(examples.features)
     chunks = _split_into_chunks(examples, mean, spread)
     # `used_rows` are the distinct articles, and `article_of_candidate` holds positions among them.
@@ -104,11 +109,11 @@ def fit_blend(
         gradient = layout.split(flat_gradient)
         score_gradients = np.empty(len(click_priors), np.float32)
         for chunk in chunks:
-            units = chunk.inputs @ parameters.units.T  # [candidates, 1 + hidden units]
-            scores = _forward(units, parameters.outer, click_priors[chunk.candidates])
+            unit_values = chunk.inputs @ parameters.units.T  # [candidates, 1 + hidden units]
+            scores = _forward(unit_values, parameters.outer, click_priors[chunk.candidates])
             chunk_gradients = score_gradients[chunk.candidates]  # a view, which the next line fills
             loss += _softmax_loss(scores, chunk.offsets, chunk.weights, chunk.targets, gradients=chunk_gradients)
-            unit_gradients = _backward(units, parameters.outer, chunk_gradients, outer_gradient=gradient.outer)
+            unit_gradients = _backward(unit_values, parameters.outer, chunk_gradients, outer_gradient=gradient.outer)
             gradient.units[:] += unit_gradients.T @ chunk.inputs
         article_gradients = np.bincount(article_of_candidate, weights=score_gradients, minlength=len(used_rows))
         gradient.prior[:] = article_gradients.astype(np.float32) @ used_descriptions
@@ -183,13 +188,13 @@ def _penalties(layout: _Layout, prior_penalty: float) -> np.ndarray:
 
 
 @vectorised
-def _forward(units: np.ndarray, outer: np.ndarray, click_priors: np.ndarray) -> np.ndarray:
-    """Each candidate's score. `units` is [candidates, 1 + hidden units], before the ReLU."""
-    scores = np.empty(len(units), np.float32)
-    for candidate in range(len(units)):
-        score = units[candidate, LINEAR] + click_priors[candidate]
+def _forward(unit_values: np.ndarray, outer: np.ndarray, click_priors: np.ndarray) -> np.ndarray:
+    """Each candidate's score. `unit_values` is [candidates, 1 + hidden units], before the ReLU."""
+    scores = np.empty(len(unit_values), np.float32)
+    for candidate in range(len(unit_values)):
+        score = unit_values[candidate, LINEAR] + click_priors[candidate]
         for unit in range(len(outer)):
-            score += outer[unit] * max(units[candidate, _FIRST_HIDDEN + unit], np.float32(0))
+            score += outer[unit] * max(unit_values[candidate, _FIRST_HIDDEN + unit], np.float32(0))
         scores[candidate] = score
     return scores
 
@@ -218,16 +223,16 @@ def _softmax_loss(
 
 @vectorised
 def _backward(
-    units: np.ndarray, outer: np.ndarray, score_gradients: np.ndarray, outer_gradient: np.ndarray
+    unit_values: np.ndarray, outer: np.ndarray, score_gradients: np.ndarray, outer_gradient: np.ndarray
 ) -> np.ndarray:
-    """Returns the gradients for `units`. The gradients for `outer` are added to `outer_gradient`."""
-    unit_gradients = np.empty_like(units)
-    for candidate in range(len(units)):
+    """Returns the gradients for `unit_values`. The gradients for `outer` are added to `outer_gradient`."""
+    unit_gradients = np.empty_like(unit_values)
+    for candidate in range(len(unit_values)):
         score_gradient = score_gradients[candidate]
         unit_gradients[candidate, LINEAR] = score_gradient
         for unit in range(len(outer)):
             column = _FIRST_HIDDEN + unit
-            activation = max(units[candidate, column], np.float32(0))
+            activation = max(unit_values[candidate, column], np.float32(0))
             outer_gradient[unit] += activation * score_gradient
             unit_gradients[candidate, column] = outer[unit] * score_gradient if activation > 0 else np.float32(0)
     return unit_gradients

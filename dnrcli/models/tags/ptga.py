@@ -1,6 +1,6 @@
 """PTGA: a TF-IDF profile of a reader's tags, spread one step to the tags that occur with them.
 
-Our only source describes it in one sentence, so this is a reconstruction.
+The only description of PTGA that we have is one sentence long, so this is a reconstruction.
 """
 
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Ptga(TfidfModel):
         self.tfidf = Tfidf.fit(documents)
         has_tag = self.tfidf.transform(documents).sign()  # each positive TF-IDF weight becomes 1
         self.tag_graph = _strongest_edges(has_tag, most_per_tag=self.settings.edges)
-        return {}
+        return {}  # there are no facts to record about this training
 
     def save(self, folder: Path) -> None:
         super().save(folder)

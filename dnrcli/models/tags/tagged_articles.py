@@ -20,7 +20,10 @@ class TaggedArticles:
     """
 
     def __init__(self, catalogue: Catalogue, tagger: Tagger, nodes: pl.DataFrame) -> None:
-        """`nodes` has a row for each tag of the graph: `tag`, `correlation` and `neighbours` (a list of tags)."""
+        """`nodes` has a row for each tag of the graph.
+
+        Its columns are `tag`, `neighbours` (a list of tags) and `correlation` (the sum of the weights of its edges).
+        """
         self.catalogue = catalogue
         self.tagger = tagger
         self.nodes = nodes
@@ -45,7 +48,7 @@ class TaggedArticles:
         )
         self._index = TagIndex(
             articles=no_articles,
-            log_weights=np.zeros(0),
+            log_weights=np.zeros(0),  # for each of `articles.tags`: the logarithm of the tag's weight in its article
             correlation=self.nodes["correlation"].to_numpy(writable=True),
             neighbours=neighbours,
             tie_order=np.arange(self.nodes.height),  # if two tags tie, the tag with the lower value comes first
@@ -100,9 +103,9 @@ class TaggedArticles:
         )
 
     def _tie_order_of(self, new_tags: pl.Series) -> np.ndarray:
-        """New tags come after the graph's, in the order of a hash.
+        """In a tie, new tags come after the graph's tags. Among themselves, they are ordered by a hash of their names.
 
-        Their numbers cannot break ties, because those depend on when each article was tagged.
+        The new tags' numbers must not break ties, because the numbers depend on when each article was tagged.
         """
         hashes = [zlib.crc32(tag.encode()) for tag in new_tags]
         graph_tag_count = self.nodes.height

@@ -6,6 +6,11 @@ each reader.
 
 `Readers.log` holds the articles that each reader has read, as a linked list from the newest. A link is a row's number
 plus one, and 0 ends the list. A *loose* click is one that was not made in a shown list.
+
+A tag's *source* is where it was found: an article's text, its pictures, or its publisher's tags. A hit or a miss
+changes the reader's weights, by the tag that led the offer and by that tag's source.
+
+`compiled.py` compiles these functions with numba.
 """
 
 import numpy as np
@@ -28,7 +33,7 @@ from dnrcli.tags.adaptive.offers import make_offer, tally_reading, view_of
 from dnrcli.tags.adaptive.rules import HIT, MISS, NO_OFFER, NONE, Feedback, InterestSet, apply_feedback
 from dnrcli.tags.adaptive.settings import Constants
 
-_LOOSE_CLICK = Feedback(verdict=NO_OFFER, tag=NONE, source=NONE)
+_LOOSE_CLICK = Feedback(verdict=NO_OFFER, tag=NONE, source=NONE)  # a click that is neither a hit nor a miss
 
 
 def follow_lists(
@@ -83,7 +88,7 @@ def follow_pool(
             if len(history) and is_candidate[article]:
                 candidates = np.flatnonzero(is_candidate).astype(np.int32)
                 _judge_list(index, readers, constants, user, history, candidates, labels=candidates == article)
-            else:
+            else:  # No offer could have held this click: the reader is new, or the article was no candidate.
                 clicked = clicks.articles[row : row + 1]
                 _update_reader(index, readers, constants, user, history, clicked, feedback=_LOOSE_CLICK)
         last_clicked[article] = max(last_clicked[article], time)
@@ -150,14 +155,14 @@ def _update_reader(
         _store_first_state(index, readers, constants, user, history)
     leave_crowd(readers, constants, user)  # The crowd's total holds the old state. The reader joins again below.
 
-    count = apply_feedback(
-        interests=InterestSet(interests, readers.marks),
+    count = apply_feedback(  # changes the interests and weights in place, and returns the new number of interests
+        interests=InterestSet(interests, readers.marks),  # `marks` is scratch space, with an entry for each tag
         count=status[INTEREST_COUNT],
         weights=readers.weights[user],
         feedback=feedback,
         clicked=clicked,
         article_tags=index.articles,
-        delta=constants.delta,
+        delta=constants.delta,  # the step by which a hit or a miss moves the weight of the reader's own reading
     )
     status[INTEREST_COUNT] = count
     if feedback.verdict != NO_OFFER:

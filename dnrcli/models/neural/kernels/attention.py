@@ -23,7 +23,10 @@ _PARTS = 3  # of a row of the table: its query, its key and its value, each `wid
 
 
 class PackedAttention(torch.autograd.Function):
-    """From a table [rows, 3 * width], and sequences of its rows, to [items of all sequences, width]."""
+    """From a table [rows, 3 * width], and sequences of its rows, to [items of all sequences, width].
+
+    An *item* is one place in a sequence, such as a word of a title. `sequences.values` has each item's row number.
+    """
 
     @staticmethod
     def forward(ctx: Context, table: Tensor, sequences: Ragged, heads: int) -> Tensor:
@@ -55,6 +58,7 @@ class PackedAttention(torch.autograd.Function):
         if isinstance(ctx.sequences, Consecutive):  # each item has a row of its own
             return item_grad, None, None
         # Items may share a row. Each row's gradient is the sum over its items.
+        # `Bags.scatter` adds each list's vector to the rows in that list. So each item becomes a list of its own.
         lists_of_one = Ragged(ctx.sequences.values, offsets=np.arange(items + 1))
         single_items = Bags(lists_of_one, table.device)
         table_grad = single_items.scatter(rows=len(table), values=[item_grad], weights=None)
@@ -127,7 +131,7 @@ def _queries_keys_and_values(table: np.ndarray, rows: np.ndarray, width: int, la
     for part in range(_PARTS):
         gathered = np.empty(len(rows) * width, np.float32)
         for item in range(len(rows)):
-            source = (rows[item] * _PARTS + part) * width
+            source = (rows[item] * _PARTS + part) * width  # where this part of the item's row starts in the flat table
             for column in range(0, width, len(lanes)):
                 store(gathered, item * width + column, load(table, source + column, lanes))
         parts.append(gathered)
@@ -178,7 +182,7 @@ def _attention_weights(queries: np.ndarray, keys: np.ndarray, length: int, width
 
 @compiled
 def _through_softmax(grad: np.ndarray, weights: np.ndarray, length: int, width: int, lanes: Lanes) -> np.ndarray:
-    """From the gradient of the attention weights to that of the dot products. It overwrites `grad`, and gives it."""
+    """From the gradient of the attention weights to that of the dot products. It overwrites and returns `grad`."""
     heads = len(lanes)
     scale = repeated((heads / width) ** 0.5, lanes)  # 1 / sqrt(head width)
     row_size = length * heads
@@ -210,7 +214,7 @@ def _weighted_sums(
     other_step = length if transposed else 1
     for row in range(length):
         for column in range(0, width, 2 * heads):  # two sums at a time, as in `_dot_products`
-            next_column = min(column + heads, width - heads)
+            next_column = min(column + heads, width - heads)  # with an odd number of vectors, the last is done twice
             total = repeated(0, lanes)
             next_total = repeated(0, lanes)
             for other in range(length):

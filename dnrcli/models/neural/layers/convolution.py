@@ -40,14 +40,14 @@ class Convolution(LargeProduct):
         taps_before = self.shifts.index(0)
         taps_after = taps - 1 - taps_before
         bias = F.pad(self.bias, (taps_before * filters, taps_after * filters))
-        return self.product(vectors, self.weight.flatten(1).T, bias)
+        return self.product(vectors, self.weight.flatten(1).T, bias)  # as `F.linear`, but perhaps in bfloat16
 
     def slide(self, products: Tensor, texts: Lists) -> Tensor:
         """[positions, filters], from what `taps` gave."""
         _, _, filters = self.weight.shape
         by_word_and_tap = products.view(-1, filters)  # [rows * taps, filters]
         rows_to_add = windows(texts, self.shifts)  # for each position, a list of rows of `by_word_and_tap`
-        return bags_of(rows_to_add, products.device).sum(by_word_and_tap)
+        return bags_of(rows_to_add, products.device).sum(by_word_and_tap)  # adds up the rows of each list
 
 
 def centred(window: int, dilation: int = 1) -> list[int]:

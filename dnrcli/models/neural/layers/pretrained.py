@@ -41,6 +41,7 @@ class Frozen(NewsEncoder):
         return articles.vectors.index_select(0, rows)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
+        """[articles, width]. Every `NewsEncoder` is given `words` and `topics`, but this one does not use them."""
         vectors = _SCALE * self.sentence_vectors(articles)
         correction = self.up(self.dropout(self.down(vectors)))
         return vectors + correction
@@ -84,5 +85,5 @@ class FineTuned(Frozen, LargeProduct):
             token_ids = torch.from_numpy(table).to(self.model.device, torch.int64)
             is_token = torch.ones_like(token_ids, dtype=torch.bool)
             vectors.append(self.model.document_vectors(token_ids, is_token))
-        original_order = np.argsort(np.concatenate(batches))
-        return rows_of(torch.cat(vectors), original_order)
+        place_of_article = np.argsort(np.concatenate(batches))  # where each article stands in the joined batches
+        return rows_of(torch.cat(vectors), place_of_article)  # like indexing, but with a reproducible gradient

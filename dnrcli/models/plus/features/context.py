@@ -17,10 +17,10 @@ _SMOOTHING = 0.3  # added to a count before its logarithm is taken
 _VIEW_FEATURES = decayed_counts("page view", _HALF_LIVES, with_gap_to_best=True)
 _FEATURES = (
     *_VIEW_FEATURES,
-    Feature("list length"),
+    Feature("list length"),  # the logarithm of the number of candidates
     Feature("device"),
-    Feature("on an article's page"),
-    Feature("is the page"),
+    Feature("on an article's page"),  # 1 if the list is shown on an article's page
+    Feature("is the page"),  # 1 if the candidate is the article of that page
 )
 _VIEW_ROWS = rows_of(_VIEW_FEATURES, _FEATURES)
 _LIST_LENGTH = row_of("list length", _FEATURES)

@@ -24,10 +24,12 @@ from dnrcli.models.plus.features.group import (
 HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY, 8 * MINUTE, 2 * MINUTE)  # stored snapshots depend on this order
 CLICK_SMOOTHING = 0.1  # added to a count before its logarithm is taken
 
+# Each half-life has a feature with a name such as "clicks 30m". Its value is log(decayed count of clicks + smoothing).
+# `with_gap_to_best` adds a second feature: that value minus the highest value among the request's candidates.
 _CLICK_FEATURES = decayed_counts("click", HALF_LIVES, with_gap_to_best=True)
 _FEATURES = (
     *_CLICK_FEATURES,
-    Feature("idle"),
+    Feature("idle"),  # log(1 + minutes since the article's last click, or since it was first shown if it has none)
     Feature("click trend"),
     Feature("quick click trend"),
 )

@@ -79,7 +79,8 @@ class ReadSoFar(NamedTuple):
     """What the readers of some requests have read, as far as a session knows."""
 
     articles: Ragged  # a row for each request, oldest first
-    just_opened: np.ndarray  # as in Query
+    # For each request, the open article if it was added to `articles` although no click on it was seen; else UNKNOWN.
+    just_opened: np.ndarray
 
 
 class FeatureStack(State):
@@ -110,7 +111,10 @@ class FeatureStack(State):
         return group if isinstance(group, group_class) else None
 
     def require(self, group_class: type[Group]) -> Group:
-        """The group of this class. If it is missing, it is created: it then observes events, but adds no features."""
+        """The group of this class, which is created if it is missing.
+
+        Every group observes events. But a group adds features only to a matrix whose `layout` names it.
+        """
         if group_class not in self._groups:
             name = _NAME_OF[group_class]
             self._groups[group_class] = self._create(name)
@@ -143,16 +147,17 @@ class FeatureStack(State):
             group.observe(events)
 
     def read_so_far(self, requests: Requests, with_open_article: bool) -> ReadSoFar:
-        """Each request's history, followed by the reader's observed clicks that it lacks.
+        """Each request's history, followed by the reader's observed clicks that are not in that history yet.
 
         With `with_open_article`, the article whose page is open comes last, as if it had just been clicked.
         """
         habits = self.find(Habits)  # it remembers each reader's latest clicks
         read = requests.history if habits is None else habits.completed_histories(requests)
+        # `requests.reading` has each request's open article, or UNKNOWN (-1) if no article is open.
         if not with_open_article or requests.reading.max(initial=UNKNOWN) == UNKNOWN:
             return ReadSoFar(read, just_opened=np.full(len(requests), UNKNOWN, np.int32))
         with_open = replace(requests, history=read).with_open_article_read().history
-        was_added = with_open.lengths > read.lengths
+        was_added = with_open.lengths > read.lengths  # for each request: whether its open article was appended
         return ReadSoFar(with_open, just_opened=np.where(was_added, requests.reading, np.int32(UNKNOWN)))
 
     def compute(self, requests: Requests, read: ReadSoFar, layout: Layout) -> np.ndarray:
