@@ -1,7 +1,7 @@
 """The types of the fields that clients send. Each is a type with the checks that pydantic runs for it.
 
 A `BeforeValidator` gets the raw JSON value, and passes on any value that it does not handle. An `AfterValidator` gets
-the value after pydantic has checked its type.
+the value after pydantic has checked its type. That order holds wherever they stand within `Annotated`.
 """
 
 import re
@@ -89,7 +89,7 @@ Time = Annotated[int, _PARSED_AS_DATETIME, AfterValidator(_as_unix_seconds)]
 
 PastTime = Annotated[Time, AfterValidator(_refuse_the_future)]
 
-# Words. They are read by the same rules as the cells of a dataset's files.
+# Categories, lists, kinds of event, devices and flags. They are read by the same rules as a dataset's files.
 
 _LIST_SEPARATOR = re.compile("[;|,]")  # a semicolon, a bar or a comma
 
@@ -115,11 +115,14 @@ def _as_event_type(word: object) -> str:
 
 
 def as_device(word: object) -> str | None:
-    name = device_name(segment_value(word))
+    """For example, "Phone" becomes "mobile". None if the word names no device that we know."""
+    text = segment_value(word)  # turns any JSON value into text: 2.0 becomes "2"
+    name = device_name(text)
     return None if name == "unknown" else name
 
 
 def _as_eligibility(word: object) -> bool | None:
+    """Whether an article may be recommended. None if the client does not say."""
     if word is None or isinstance(word, bool):
         return word
     return eligibility(str(word))  # True for a word that means yes, and False for one that means no
@@ -132,7 +135,7 @@ Device = Annotated[str | None, BeforeValidator(as_device)]
 Eligible = Annotated[bool | None, BeforeValidator(_as_eligibility)]
 ListLength = Annotated[int, Field(ge=1, le=limits.TOP)]
 
-# Segments
+# Segments. A segment divides the readers into groups. It has a name, such as "country", and values, such as "DK".
 
 
 def _as_segment_value(value: object) -> str:

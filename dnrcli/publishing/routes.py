@@ -41,6 +41,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        # The first task takes in the events that other replicas have logged. The second does the periodic chores.
         tasks = [asyncio.create_task(service.keep_following()), asyncio.create_task(service.keep_maintaining())]
         yield
         for task in tasks:
@@ -128,7 +129,7 @@ class Routes:
         return answers.list_answer(answers.items_of(site.catalogue, listing, SIMILAR_READERS), self._model_name)
 
     def _model_request(self, site: Site, sent: RecommendQuery | RankBody, now: int) -> Requests:
-        """What the model is asked about this reader."""
+        """The request for the model: the reader, the time, and the context that was sent, such as the device."""
         readers = np.array([site.reader(sent.user_id)], np.int32)
         return lists.requests_of(site, readers, now, sent.context(self._addresses))
 
@@ -154,7 +155,10 @@ class Routes:
         return JSONResponse({"count": len(posted), "new": sum(was_new)})
 
     def _is_from_before_an_erasure(self, row: PostedEvent) -> bool:
-        """Whether its reader was erased after the event. An event without a time of its own is happening now."""
+        """Whether the event's reader was erased after it happened. Storing it would bring erased data back.
+
+        An event that was sent without a time is happening now, so it comes after every erasure.
+        """
         return row.time_was_given and self._service.follower.was_erased(row.event)
 
     async def articles(self, request: Request) -> JSONResponse:
@@ -178,7 +182,7 @@ class Routes:
 
     async def erase(self, request: Request, user_id: str) -> JSONResponse:
         _refuse_any_query(request)
-        was_known = await self._service.erase(user_id.strip())
+        was_known = await self._service.erase(user_id.strip())  # the ids of events were stripped too
         return JSONResponse({"count": 1 if was_known else 0})
 
     # Monitoring
@@ -218,6 +222,7 @@ def _query_of(request: Request) -> JsonObject:
 
 
 def _refuse_any_query(request: Request) -> None:
+    """For the routes that take no parameters in the URL. A client should not believe that one had an effect."""
     if request.query_params:
         first_parameter = next(iter(request.query_params))
         shortened = first_parameter[:QUOTED_CHARACTERS]

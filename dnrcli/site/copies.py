@@ -22,7 +22,7 @@ class Copies:
 
     def __init__(self, catalogue: Catalogue, pool: Pool) -> None:
         self._catalogue = catalogue
-        self._pool = pool
+        self._pool = pool  # the site's tracker of candidates; here it only tells when each article had its first event
         self._titles = Ids()  # gives each distinct title a number
         self._title_of = np.zeros(0, np.int32)  # [articles]: that number, or UNKNOWN for an article without a title
         self._shares_title = np.zeros(0, bool)  # [articles]: whether another article has the same title
@@ -44,13 +44,13 @@ class Copies:
     def hidden(self, scores: np.ndarray, pool: np.ndarray, read: Ragged) -> Ragged:
         """For each request, the articles of the pool that its list leaves out as copies.
 
-        Those are the copies of an article that was read, or of one that stands higher in the list.
+        An article is left out if it is a copy of an article that the reader has read, or of one higher in the list.
         `pool` has the numbers of the candidate articles, and `scores` is [requests, pool].
         `read` has a row for each request: the articles that its reader has read.
         """
         if not self._any_title_is_shared:
             return Ragged.empty(len(read))
-        columns = np.flatnonzero(self._shares_title[pool])  # only these can be copies
+        columns = np.flatnonzero(self._shares_title[pool])  # the columns of `scores` whose articles can be copies
         if not len(columns):
             return Ragged.empty(len(read))
         precedence = self._catalogue.precedence[pool[columns]]  # of two equal scores, the higher precedence wins

@@ -2,8 +2,8 @@
 
 An event has two times. `time` is when it happened. `known` is when the site learnt of it, which may be later.
 
-There are three kinds of events: clicks, shown lists, and *changes*. A change is an article's row, an article's
-eligibility, or a merge of two readers.
+There are three kinds of events: clicks, shown lists, and *changes*. A change adds or corrects an article, says whether
+an article may be recommended, or merges two readers.
 
 NEVER is a time before all real times, and FOREVER is a time after them.
 """
@@ -79,7 +79,7 @@ class Journal:
 
     @property
     def segment_names(self) -> list[str]:
-        """The segments that some click or list may have, sorted."""
+        """The sorted names of the segments of clicks and lists. A segment groups the readers, as `country` does."""
         tables = [events.segments for events in (self.clicks, self.lists)]
         return sorted({name for segments in tables if segments is not None for name in segments.names})
 
@@ -143,6 +143,7 @@ class Journal:
         readers = np.concatenate([self.lists.user, self.clicks.user])
         by_time = times.argsort(kind="stable")
         known = np.empty_like(times)
+        # The clock needs the readers, because it accepts a jump in time once two different readers have made it.
         known[by_time] = known_times(times[by_time], readers[by_time])
         if np.array_equal(known, times):
             return self
@@ -202,7 +203,7 @@ class Journal:
         is_gone = until_by_reader > NEVER
         is_gone[remaining.clicks.user] = False
         is_gone[remaining.lists.user] = False
-        readers = list(self.readers)
+        readers = list(self.readers)  # A gone reader keeps a blank place, so that the others keep their numbers.
         for number in np.flatnonzero(is_gone).tolist():
             readers[number] = ""
 
@@ -281,7 +282,7 @@ def _without_repeats(ascending: np.ndarray) -> np.ndarray:
 
 
 def _with_list_ids(clicks: Clicks) -> Clicks:
-    """The clicks with the optional array `answers` filled in."""
+    """The clicks with their optional array of list ids, `answers`. If it is missing, each click gets NO_LIST_ID."""
     if clicks.answers is not None:
         return clicks
     return replace(clicks, answers=np.full(len(clicks), NO_LIST_ID, np.int64))

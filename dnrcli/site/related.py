@@ -3,8 +3,9 @@
 There are two steps. `shortlist` finds the articles with the most similar words. `best` orders those few with the help
 of a sentence encoder, if there is one. So a list needs the sentence vectors of its shortlist only.
 
-Articles are numbers of the archive's catalogue here. Each `Listing` holds a single list.
-The weights were chosen with tests/benchmarks/related.py's data: `stories`, and the first third of `roundups`.
+An article is given by its number in the archive's catalogue. Each `Listing` here holds a single list, with its scores.
+The weights were chosen with tests/benchmarks/related.py, on two sets of articles: `stories`, and the first third of
+`roundups`.
 """
 
 from collections.abc import Callable
@@ -20,10 +21,10 @@ from dnrcli.site.lists import Listing
 VectorsOf = Callable[[np.ndarray], np.ndarray]
 """Takes articles, and gives their sentence vectors: [articles, width], with rows of length 1."""
 
-_SHORTLIST_LENGTH = 50  # Twice as many found no more of a story's articles.
+_SHORTLIST_LENGTH = 50  # In the benchmark, a shortlist of twice this length found no more of a story's articles.
 _LOWEST_WORD_COSINE = 0.05  # Below this, two texts share no more than a common word.
-_ENCODER_WEIGHT = 0.6  # The words have the rest.
-# An article that is far away in time loses this share of its score. It is small, so that old ones are still found.
+_ENCODER_WEIGHT = 0.6  # the encoder's share of the final score; the cosine of the words has the rest
+# An article that is far away in time loses this share of its score. The share is small, so that old articles are found.
 _TIME_WEIGHT = 0.2
 _TIME_HALF_LIFE = 7 * DAY  # An article that is this far away loses half of that share.
 # The order in which articles arrived changes the last bits of a sum. Rounding keeps that from deciding a tie.
@@ -31,15 +32,17 @@ _SCORE_DECIMALS = 6
 
 
 def shortlist(archive: Archive, article: int, listable: np.ndarray, count: int) -> Listing:
-    """The candidates for a list of `count`, by their words and times, the best first.
+    """The candidates for a list of `count` articles related to `article`, the best first by their words and times.
 
-    `listable` has a flag for each article. Copies of `article`, and of a better candidate, are left out.
+    `listable` says whether each article may be listed.
+    Copies (the same title at about the same time) of `article`, or of a better candidate, are left out.
     """
     cosines = archive.words.cosines(article)  # [articles]
     alike = np.flatnonzero(listable & (cosines >= _LOWEST_WORD_COSINE)).astype(np.int32)
     scores = cosines[alike] * _time_factors(archive, article, alike)
     score_row = scores.round(_SCORE_DECIMALS).reshape(1, len(alike))
 
+    # `hidden` finds the copies of what a reader has read. So `article` is passed as if it had been read.
     itself = Ragged.from_lists([[article]])
     left_out = itself.followed_by(archive.copies.hidden(score_row, alike, read=itself))
     length = max(count, _SHORTLIST_LENGTH)
@@ -63,7 +66,7 @@ def best(archive: Archive, article: int, shortlisted: Listing, vectors_of: Vecto
 
 
 def _time_factors(archive: Archive, article: int, others: np.ndarray) -> np.ndarray:
-    """[others]: 1 for one that was published with the article, and a little less for one that is far away in time."""
+    """A factor for each of `others`. It is 1 if it was published together with `article`, and falls with the gap."""
     published = archive.catalogue.published
     seconds_apart = np.abs(published[others] - published[article])  # An undated article is far from all dated ones.
     closeness = 0.5 ** (seconds_apart / _TIME_HALF_LIFE)

@@ -14,13 +14,17 @@ _FIELD_TYPES = pl.Schema({**NEWS, "time": pl.Int64()})
 
 
 class Rows:
-    """The rows of the news table. The site's first table never changes: later rows and corrections lie beside it."""
+    """The rows of the news table.
+
+    `table`, which the site started with, never changes. New articles and corrections come as events (`Article`), and
+    are kept in `changed`.
+    """
 
     def __init__(self, table: pl.DataFrame) -> None:
         self.table = table.select(NEWS.names())
         self.ids = Ids(table["news_id"])  # numbers the rows of `table`
         self.changed: dict[str, Fields] = {}  # by id, the newest value of each field that an event has given
-        self.links: dict[str, list[str]] = {}  # by id, every url that an event has given
+        self.links: dict[str, list[str]] = {}  # by id, every url that an event has given, so that old links still work
 
     def __contains__(self, news_id: str) -> bool:
         return news_id in self.changed or self.ids.number(news_id) != UNKNOWN
@@ -51,7 +55,7 @@ class Rows:
 
     def everything(self) -> pl.DataFrame:
         """The present rows of all articles."""
-        all_ids = dict.fromkeys([*self.table["news_id"], *self.changed])
+        all_ids = dict.fromkeys([*self.table["news_id"], *self.changed])  # without repeats: a corrected id is in both
         return self.news(list(all_ids))
 
     def _original_rows(self, ids: Sequence[str]) -> pl.DataFrame:
@@ -75,7 +79,10 @@ def _as_table(rows: Sequence[Fields]) -> pl.DataFrame:
 
 
 def articles_of(news: pl.DataFrame, arrived: int) -> list[Article]:
-    """The rows of a news table as events. Blank cells are left out, so they change nothing."""
+    """The rows of a news table as events that were posted at the time `arrived`.
+
+    Blank cells are left out, so that they do not overwrite what the site knows of an article.
+    """
     in_seconds = news.select(NEWS.names()).with_columns(pl.col("time").dt.epoch("s"))
     articles = []
     for row in in_seconds.iter_rows(named=True):

@@ -1,4 +1,7 @@
-"""The log as a Redis or Valkey stream. `redis_scripts` lists its keys."""
+"""The service's log of events, as a Redis or Valkey stream. `redis_scripts` describes the `dnr:` keys.
+
+A *position* is the id of an entry in the stream. START is the position before the first entry.
+"""
 
 import re
 import time
@@ -30,7 +33,7 @@ _LOGIN = re.compile(r"//.*@")  # the "//user:password@" of "redis://user:passwor
 
 
 class RedisLog(EventLog):
-    shared = True
+    shared = True  # other processes may write to this log too
 
     def __init__(self, url: str, writable: bool) -> None:
         self.name = _without_password(url)
@@ -105,6 +108,7 @@ class RedisLog(EventLog):
     # Identity
 
     def identity(self) -> str:
+        """A random id that tells this log from any other. It is empty if no writer has given the log one yet."""
         if self._writable:
             self._call("SET", "dnr:identity", uuid.uuid4().hex, "NX")  # NX: only if it has none yet
         return self._call("GET", "dnr:identity") or ""
@@ -127,13 +131,17 @@ class RedisLog(EventLog):
         return self._entries_from("(" + after, count)  # in Redis, "(" makes the start of a range exclusive
 
     def tail(self, after: str, count: int) -> Tail:
-        """One call suffices: it also asks for the entry at `after`, to see whether that is still there."""
+        """Up to `count` entries that follow the position `after`, and whether that position is still in the log.
+
+        One call answers both, because its range includes the entry at `after`.
+        """
         entries = self._entries_from(after, count + 1)
         if entries and entries[0].position == after:
             return Tail(entries[1:], position_exists=True)
         return Tail(entries[:count], position_exists=after == START)
 
     def head(self) -> str:
+        """The position of the newest entry."""
         newest = self._call("XREVRANGE", "dnr:log", _LAST, _FIRST, "COUNT", 1)
         if not newest:
             return START
@@ -154,6 +162,7 @@ class RedisLog(EventLog):
         return [digit == "1" for digit in digits]  # one digit for each entry: 1 if it was new
 
     def erase(self, erasures: Sequence[Erase]) -> None:
+        """Delete each reader's entries. The erasure itself is logged as an entry, so that other processes see it."""
         arguments = []
         for erasure in erasures:
             arguments += [erasure.reader, Entry.of(Logged(erasure)).text]
