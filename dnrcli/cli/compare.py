@@ -53,7 +53,7 @@ def compare(
 ) -> None:
     """Train and score several models, test their differences, and write an HTML report. Finished runs are kept."""
     datasets = datasets or piped("DATASET")
-    from dnrcli.workflows import compare as workflow
+    from dnrcli.workflows import compare as workflow  # imported late, so that other commands start quickly
 
     given_settings = pairs(settings)  # ["heads=8"] becomes {"heads": "8"}
     rows = workflow.compare(
@@ -76,5 +76,5 @@ def compare(
         return
     # LaTeX and Markdown get a single table, laid out for a paper.
     tables = [paper_table(rows, costs)] if style in ("latex", "markdown") else metric_tables(rows, costs)
-    # CSV prints `records`. It cannot hold the rows' nested `groups`, so only JSON has them.
+    # A row's `groups` are its metrics by kind of reader. CSV prints `records` and cannot nest, so only JSON has them.
     show(style, tables, title="Model comparison", records=without_groups(rows), json_data=rows)

@@ -94,7 +94,7 @@ def _column_blocks(table: Table, width: int) -> list[list[int]]:
     for column in range(table.text_column_count, len(widths)):
         block = blocks[-1]
         width_with_column = sum(widths[index] + _COLUMN_GAP for index in block) + widths[column]
-        has_numbers = block != text_columns
+        has_numbers = block != text_columns  # a block takes its first column of numbers even if that is too wide
         if has_numbers and width_with_column > width:
             blocks.append([*text_columns, column])
         else:
@@ -174,7 +174,7 @@ def show(style: str, tables: Sequence[Table], title: str, records: Sequence[Reco
 
 
 def without_groups(rows: Sequence[Record]) -> list[Record]:
-    """Rows of metrics for CSV, which cannot hold their nested `groups`."""
+    """Rows of metrics for CSV, which cannot nest. Each loses `groups`, its list of metrics by kind of reader."""
     flat_rows: list[Record] = []
     for row in rows:
         flat_rows.append({key: value for key, value in row.items() if key != "groups"})

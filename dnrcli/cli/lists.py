@@ -36,9 +36,9 @@ def lists(
 ) -> None:
     """Write the top articles for every reader, and one list for unknown readers."""
     model = given_or_piped(model, "MODEL")
-    from dnrcli.publishing import lists as workflow
+    from dnrcli.publishing import lists as workflow  # imported late, so that other commands start quickly
 
-    written = workflow.lists(
+    written_path = workflow.lists(
         model,
         output,
         top=top,
@@ -55,4 +55,4 @@ def lists(
         keep_days=keep_days,
         explore=explore,
     )
-    print(written)
+    print(written_path)

@@ -30,10 +30,11 @@ def serve(
     has_serve_extra = all(find_spec(package) for package in ("fastapi", "prometheus_client", "uvicorn"))
     if not has_serve_extra:
         raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
+    # These modules need the extra, so they are imported only after the check.
     from dnrcli.publishing import routes, server
     from dnrcli.publishing.service import open_service
 
-    token = server.required_token(host)
+    token = server.required_token(host)  # from DNR_TOKEN; only a loopback address may go without a token
     with (
         open_service(
             model, state, log=log, keep_days=keep_days, explore=explore, refresh=refresh, device=device

@@ -14,7 +14,7 @@ from dnrcli.core.ids import Ids
 from dnrcli.core.news import NEWS, TOPIC, as_news
 from dnrcli.core.ragged import Ragged, appended, with_spare_rows
 
-FAVOURITES = 3  # without a domain, a reader's interest is this many of their most-read topics
+FAVOURITES = 3  # if the dataset has no `Domain`, a reader's interests are this many of their most-read topics
 NO_TOPIC = 0  # the number of the empty name in `Catalogue.topics`
 _MOST_CHUNKS = 50  # a news table with more polars chunks is copied into one
 _HASH_BITS = 30
@@ -24,7 +24,10 @@ _SERIAL = r"^\D*(\d{1,15})$"  # captures the 123 of the id N123: any non-digits,
 
 @dataclass(frozen=True)
 class Domain:
-    """The categories that a dataset's readers follow. If `name` is None, the dataset has no domain."""
+    """The subject that a dataset is limited to, such as sport, with the categories that belong to it.
+
+    If `name` is None, the dataset has no domain.
+    """
 
     name: str | None = None
     categories: tuple[str, ...] = ()
@@ -53,7 +56,7 @@ class Catalogue:
         self.readers = Ids() if readers is None else readers
         self.domain = domain or Domain()
         self.entity_vectors = entity_vectors
-        self.topics = topics or Ids([""])  # the names of categories and subcategories
+        self.topics = topics or Ids([""])  # gives a number to each name of a category or a subcategory
         self.revised: list[int] = []  # the articles whose row has changed, in the order of the changes
 
         # These arrays have one entry for each article.
@@ -97,7 +100,8 @@ class Catalogue:
         """Add articles, and return their numbers. A row for a known id replaces the earlier row."""
         count_before = len(self)
         numbers = self.articles.add(news["news_id"])
-        # Keep each article's last row. `np.unique` finds first places, so it is given the numbers in reverse.
+        # If an id has several rows, the last one is the newest, so keep that one.
+        # `np.unique` finds first places, so it is given the numbers in reverse.
         distinct, places_from_end = np.unique(numbers[::-1], return_index=True)
         last_places = len(numbers) - 1 - places_from_end
         rows = news.select(NEWS.names())[last_places]
@@ -110,7 +114,7 @@ class Catalogue:
 
     def numbers(self, ids: pl.Series | Sequence[str | None]) -> np.ndarray:
         """The number of each id. An unknown id is added, as an article without text."""
-        count_before = len(self)
+        count_before = len(self)  # the number of rows, which does not grow until `_update_arrays` is called
         numbers = self.articles.add(ids)
         if len(self.articles) > count_before:
             blank_rows = as_news(self.articles.names[count_before:].to_frame("news_id"))
@@ -150,7 +154,7 @@ class Catalogue:
         self.inside = updated(self.inside, self.domain.holds(rows))
         self.published = updated(self.published, clock.seconds(rows["time"]))
         self.serials = updated(self.serials, serials.to_numpy())
-        self._precedence = None
+        self._precedence = None  # it is computed again when it is next needed
         if len(self._alphabetical_rank) < len(self.topics):
             self._alphabetical_rank = self.topics.names.rank("ordinal").to_numpy().astype(np.int64)
 

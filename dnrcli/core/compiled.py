@@ -37,7 +37,10 @@ def on_all_cores(function: Function) -> Function:
 
 
 def match_threads() -> None:
-    """Give numba as many threads as torch uses. Call this before an `on_all_cores` function."""
+    """Give numba as many threads as torch uses, or else as OMP_NUM_THREADS says.
+
+    Call this before an `on_all_cores` function.
+    """
     torch = sys.modules.get("torch")  # None unless it is imported already; importing it here would take seconds
     numba_limit = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     from_environment = os.environ.get("OMP_NUM_THREADS", "")

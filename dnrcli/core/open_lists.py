@@ -19,11 +19,12 @@ class OpenList:
     time: int  # when it was shown
     known: int  # when we learnt of it, which may be later than `time`
     articles: list[str]
-    answered: bool = False
-    # The context of its first showing, which its later parts and its clicks share.
+    answered: bool = False  # whether a click has answered it; the caller of `answered_by` sets this
+    # The context in which the list was shown. A site may report a list in several parts: then the first part's context
+    # holds for all parts, and for the list's clicks.
     device: str | None = None
-    reading: str | None = None
-    segments: tuple[tuple[str, str], ...] = ()  # names and values
+    reading: str | None = None  # the article on whose page the list was shown
+    segments: tuple[tuple[str, str], ...] = ()  # the reader's groups, as names and values: ("country", "DK")
 
 
 class OpenLists:

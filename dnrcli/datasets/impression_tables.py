@@ -85,7 +85,8 @@ class Lists:
             # A list's clicks were not known yet when it was shown, so the lists get no labels.
             # Instead, each click has the id of its list in the field `answers`.
             return replace(clicks, answers=list_ids), shown.unlabelled()
-        # LABEL marks a click that is also a label of a list. OUTSIDE_IMPRESSIONS marks any other.
+        # Every click in a list came in the second of that list, so the lists keep their labels.
+        # LABEL marks a click that is also a label of a list. OUTSIDE_IMPRESSIONS marks a click outside any list.
         origin = np.where(list_ids > 0, Origin.LABEL, Origin.OUTSIDE_IMPRESSIONS).astype(np.int8)
         return replace(clicks, origin=origin), shown
 
@@ -101,6 +102,7 @@ class Lists:
         if "impression_id" in self.list_rows.columns:
             source_id = pl.coalesce("impression_id", source_id)
         context = context_columns(self.list_rows.columns)
+        # `labelled` says that the list's clicks are known, which holds for all these lists.
         list_rows = self.list_rows.select(
             pl.lit(SOURCE).alias("source"), source_id.alias("source_id"), "user_id", "time", *context, labelled=True
         )
@@ -143,7 +145,7 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
     Rows form one list if they share a reader and an `impression_id`. Rows without that id form one list if they share
     a reader and a second.
 
-    `events` has the columns that `as_events` of log_tables.py returns. Dropped rows are added to `counts`.
+    `events` has the columns that `as_events` of log_tables.py returns. `counts` gets the number of dropped rows.
     """
     # `clicked` is null in the rows that come from a log of only clicks.
     events = events.with_columns(pl.col("time").dt.truncate("1s"), pl.col("clicked").fill_null(True))
@@ -176,7 +178,7 @@ def gather_lists(events: pl.DataFrame, counts: Counter[str]) -> Lists:
 
 
 def _with_context_of_lists(clicks: pl.DataFrame, list_rows: pl.DataFrame) -> pl.DataFrame:
-    """Each value of its context that a click lacks is taken from its list."""
+    """If a click has no device, open page or segment of its own, it gets that of the list in which it was made."""
     for name in context_columns(clicks.columns):
         own = clicks[name].replace("unknown", None) if name == "device" else clicks[name]
         of_list = list_rows[name].gather(clicks["list"])  # null for a click outside any list
@@ -200,7 +202,7 @@ def _with_list_column(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without_repeats(clicks: pl.DataFrame) -> pl.DataFrame:
-    """An article of a list is clicked only once. Outside lists, a reader clicks an article only once a second.
+    """Keep only the first click on each article of a list. Outside lists, keep one per reader, article and second.
 
     Anonymous clicks outside lists are all kept, because they may come from different people.
     """

@@ -12,7 +12,8 @@ from dnrcli.datasets.segment_values import segment_codes
 from dnrcli.datasets.tables.table import UserTable
 from dnrcli.datasets.tables.words import ANONYMOUS, LABELLED_ID, NO_VALUE
 
-LIST_COLUMNS = ("impression_id", "device", "reading", "history")  # these describe a whole list, not one article
+# These columns describe a whole list, not one article. `reading` is the article on whose page the list was shown.
+LIST_COLUMNS = ("impression_id", "device", "reading", "history")
 _SHOWING = "impression"  # the kind of event that we give to each article of a list
 _START_OF_JSON_ITEM = r'(["\d-]|true|false|null)'  # how a string, a number or a constant begins
 _JSON_LIST = rf"\[\s*({_START_OF_JSON_ITEM}.*)?\]"  # matches [], ["a", "b"] and [1, 2], but not [removed]
@@ -25,8 +26,9 @@ def as_events(table: UserTable, counts: Counter[str]) -> pl.DataFrame:
     """One row for each click or showing, with `user_id`, `news_id`, `time`, and `cookie_id` if the table has it.
 
     If there are showings, the result also has `clicked`, and each of the LIST_COLUMNS that the table has.
-    If there are only clicks, it keeps `impression_id` and `device`. Segments are always kept, as their codes.
-    Rows that are left out are added to `counts`.
+    If there are only clicks, it keeps `impression_id` and `device`.
+    Segments, which are columns that divide the readers into groups, are always kept, as their codes.
+    `counts` gets the number of rows that are left out for each reason.
     """
     if _has_labelled_lists(table):
         return _events_of_labelled_lists(table, counts)
@@ -47,7 +49,7 @@ def as_events(table: UserTable, counts: Counter[str]) -> pl.DataFrame:
         clicked = clicked.drop_nulls()
 
     events = _readers_and_times(table).with_columns(news_id=table.ids("news_id"))
-    if clicked is not None and not clicked.all():
+    if clicked is not None and not clicked.all():  # some rows are showings
         events = events.with_columns(clicked=clicked, **_list_columns(table))
     else:
         events = events.with_columns(**_click_columns(table))
@@ -108,7 +110,8 @@ def _explode_candidates(table: UserTable) -> UserTable:
     has_only_list = has_list & (ids == "")
     # A row may have both a clicked article and the list in which it was clicked. But in such a row, a column with a
     # name such as `impressions` may hold a count, and not a list.
-    is_surely_list = not table.rules.may_hold_counts(table.source["candidates"])
+    name_in_file = table.source["candidates"]  # `source` maps our names of columns to the file's own names
+    is_surely_list = not table.rules.may_hold_counts(name_in_file)
     has_article_and_list = has_list & (ids != "") & is_surely_list
     if table.has("news_id") and not (has_only_list | has_article_and_list).any():
         return table
@@ -129,7 +132,7 @@ def _explode_candidates(table: UserTable) -> UserTable:
         rows.filter(~is_replaced_by_list),
     ]
     # If the file has no column for `news_id`, messages name its column of candidates instead.
-    source = {"news_id": table.source["candidates"]} | table.source
+    source = {"news_id": name_in_file} | table.source
     return replace(table, rows=pl.concat(parts), source=source)
 
 

@@ -46,7 +46,7 @@ def origin_of(path: Path) -> dict[str, Any]:
     """The JSON in which `predict` recorded how the scores were made. It is empty for any other file."""
     if not is_parquet(path):
         return {}
-    with path.open("rb") as file:  # pyarrow would take a name with a colon for a URI
+    with path.open("rb") as file:  # given the path itself, pyarrow would mistake a name with a colon for a URI
         try:
             metadata = pq.read_schema(file).metadata or {}
             origin = json.loads(metadata.get(b"dnr", b"{}"))
@@ -101,7 +101,7 @@ def read_scores(path: Path, catalogue: Catalogue) -> ScoreRows:
             names = [name_in_file[name] for name in _COLUMNS]
             for batch in file.iter_batches(_ROWS_READ_AT_ONCE, columns=names):
                 ids, news_ids, scores = (pl.Series(batch.column(name)) for name in names)
-                if scores.dtype != pl.Float32:
+                if scores.dtype != pl.Float32:  # Float64, because rounding to Float32 could make new ties
                     scores = scores.cast(pl.Float64)
                 part = ScoreRows(
                     impression_ids=ids.cast(pl.Int64).fill_null(0).to_numpy(),  # no impression has the id 0
@@ -148,7 +148,7 @@ def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
     candidates = shown.candidates
     row_count = len(table.scores)
     has_right_counts = len(rows.values) == row_count and np.array_equal(scored.offsets, candidates.offsets)
-    if has_right_counts and np.array_equal(scored.values, candidates.values):  # the same order too
+    if has_right_counts and np.array_equal(scored.values, candidates.values):  # already in the candidates' order
         return table.scores[rows.values]
     places = scored.find(candidates)  # for each candidate: its place in `scored.values`, or -1
     unscored_count = np.count_nonzero(places < 0)
@@ -164,7 +164,10 @@ def list_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) ->
 
 
 def pool_scores(table: ScoreRows, path: Path, shown: Impressions, where: str) -> tuple[Ragged, np.ndarray]:
-    """On a click log: the articles that the table lists for each click of `shown`, and their scores."""
+    """On a click log: the articles that the table lists for each click of `shown`, and their scores.
+
+    `path` and `where` are used only in the error, as in `list_scores`.
+    """
     rows = _rows_by_impression(table, shown.ids)
     if not len(rows.values) or UNKNOWN in table.articles:
         raise InputError(f"{path} does not match {where}: it lists other impressions, or articles that are not there.")

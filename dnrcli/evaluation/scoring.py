@@ -1,4 +1,7 @@
-"""Replays a split to a model's session, and collects the scores that it gives."""
+"""Replays a split to a model's session, and collects the scores that it gives.
+
+A *session* is a model in use, which may observe events. A `Past` has a split's impressions, and the events until then.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +56,8 @@ class Scored:
             accuracy_names = ["auc"]
         accuracy = self._accuracy(accuracy_names)
         columns = dict(zip(accuracy_names, accuracy.T, strict=True))
-        longest_top = self.top(metrics.depth(beyond_names))
+        largest_cutoff = metrics.depth(beyond_names)  # 10 for diversity@5 and novelty@10
+        longest_top = self.top(largest_cutoff)
         for name in beyond_names:
             kind, cutoff = metrics.kind_and_cutoff(name)
             columns[name] = beyond.measure(kind, _first(longest_top, cutoff), past)
@@ -97,7 +101,7 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
     impressions = past.impressions
     # A question is a batch of requests. Before each, `replay` gives the session the events that it may know by then.
     questions = replay(past, session, protocol, trained_until)
-    no_scores = np.zeros(0, np.float32)
+    no_scores = np.zeros(0, np.float32)  # `np.concatenate` needs one array even if there are no questions
     if not past.is_click_log:
         batches = [require_finite(session.score(question.requests)) for question in questions]
         return Scored(impressions, impressions.candidates, scores=np.concatenate([no_scores, *batches]))
@@ -108,11 +112,12 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
         requests = question.requests
         scores = require_finite(session.score_pool(requests, question.pool))
         request_of_click = np.arange(len(requests))  # Click `n` belongs to request `n`.
-        clicked = impressions.candidates.values[question.rows]  # Here an impression's one candidate is its click.
-        ranks[question.rows] = rank_clicks(  # `question.rows` says which impressions the batch holds
+        rows = question.rows  # the impressions that this batch holds
+        clicked = impressions.candidates.values[rows]  # On a click log, an impression's only candidate is its click.
+        ranks[rows] = rank_clicks(
             scores=scores,
             pool=question.pool,
-            skipped=requests.history,
+            skipped=requests.history,  # articles that the reader has read already do not compete
             requests=request_of_click,
             clicked=clicked,
             precedence=past.catalogue.precedence,  # breaks ties
@@ -144,5 +149,5 @@ def affordable_clicks(past: Past, seconds_per_candidate: float, seconds: float) 
     last_clicks = past.events.between(end - past.events.pool_seconds, end).clicks
     pool_size = max(len(np.unique(last_clicks.news)), 1)
     clicks = seconds / seconds_per_candidate / pool_size
-    to_one_digit = float(f"{clicks:.1g}")  # 3,456 becomes 3,000
+    to_one_digit = float(f"{clicks:.1g}")  # 3,456 becomes 3,000, because this is only a rough estimate
     return max(_FEWEST_CLICKS, int(to_one_digit))

@@ -30,12 +30,15 @@ class Uncertainty:
 
     One reader's impressions are not independent, so errors are clustered by reader.
 
-    All values are [seeds, impressions]. With several seeds, the spread between them is added. With one seed, an
-    interval or a test is about that one trained model, and not about its method.
+    A model is given by a metric's values, as [seeds, impressions]. With several seeds, the variance between them is
+    added. With one seed, an interval or a test is about that one trained model, and not about its method.
     """
 
     def __init__(self, users: np.ndarray) -> None:
-        """`users` has the reader of each impression. A negative one is anonymous, and counts as a separate reader."""
+        """`users` has each impression's reader, or a negative number if it is anonymous.
+
+        Each anonymous impression counts as a separate reader.
+        """
         distinct_negatives = -1 - np.arange(len(users))
         users = np.where(users < 0, distinct_negatives, users)
         _, reader_of_impression, counts = np.unique(users, return_inverse=True, return_counts=True)
@@ -64,7 +67,7 @@ class Uncertainty:
             return 1.0
         variances = self._variances(first, second)
         if not variances:  # Every reader differs by the same amount, so we use the sign test.
-            return 0.5 ** (self.readers - 1)
+            return 0.5 ** (self.readers - 1)  # the chance that all readers have the same sign, whether plus or minus
         return _level_that_reaches(variances, difference)
 
     def against_best(self, best: str, models: Mapping[str, np.ndarray]) -> dict[str, float]:
@@ -125,10 +128,10 @@ class Uncertainty:
     def _between_seeds(self, runs: Sequence[np.ndarray]) -> Variance:
         """The variance that the choice of seeds adds. `runs` has the values of one model, or of two.
 
-        Seeds differ partly by chance on each reader. The variance between readers already counts that noise, so we
-        subtract it here.
+        The means of two seeds differ partly because each seed is lucky with some readers and unlucky with others.
+        The variance between readers already counts that noise, so we subtract it here.
         """
-        spreads = []
+        spreads = []  # for each model with several seeds, the variance of its mean over the seeds
         noise = 0.0
         for values in runs:
             seeds = len(values)
@@ -152,7 +155,8 @@ def _total(variances: Sequence[Variance]) -> float:
 def _half_width(variances: Sequence[Variance], level: float) -> float:
     """Half the width of Cochran and Cox's interval.
 
-    Its quantile is the mean of the parts' t quantiles, weighted by variance.
+    `variances` are the parts of the mean's variance, and `level` is 0.05 for a 95% interval.
+    The interval's quantile is the mean of the parts' t quantiles, weighted by variance.
     The usual way, Satterthwaite's, pools the degrees of freedom. With three seeds, its 95% interval
     holds the true mean in as few as 91% of the cases.
     """

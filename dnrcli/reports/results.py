@@ -21,6 +21,7 @@ def to_the_minute(time: str) -> str:
 
 
 def dataset_tables(name: str, manifest: Manifest) -> list[Table]:
+    """A table of the dataset's splits, and a table of its other counts."""
     splits = _splits_table(name, manifest)
     other_counts = _other_counts_table(manifest)
     if splits.rows:
@@ -50,11 +51,11 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
             f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."
         )
     news_table_rows = counts.get("articles", 0)
-    if news_table_rows > counts["news"]:
+    if news_table_rows > counts["news"]:  # The title, which is made below, has the smaller number.
         sentences.append("The title counts only the articles that the log names.")
-    if manifest.get("segments"):
+    if manifest.get("segments"):  # the columns that divide the readers into groups
         sentences.append(f"The segments are: {', '.join(manifest['segments'])}.")
-    if settings["categories"]:
+    if settings["categories"]:  # the categories that the dataset is limited to
         sentences.append(f"The domain is: {', '.join(settings['categories'])}.")
     return Table(
         columns=["Split", "From (UTC)", "To", "Impressions"],
@@ -76,7 +77,7 @@ def _other_counts_table(manifest: Manifest) -> Table:
 
 
 def flatten(facts: Manifest, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value with its path of keys, such as ("settings.seed", 0). Lists of objects are left out."""
+    """Each value with its path, such as ("settings.seed", 0). A list of objects fits no cell, so it is skipped."""
     for key, value in facts.items():
         is_list_of_objects = isinstance(value, list) and value and isinstance(value[0], Mapping)
         if isinstance(value, Mapping):

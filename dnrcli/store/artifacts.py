@@ -100,6 +100,7 @@ def _check_undamaged(path: Path, manifest: Manifest) -> None:
     remedy = f"Copy or make {path} again."
     required_fields = _REQUIRED_FIELDS_BY_KIND.get(manifest["kind"], {})
     is_complete = _has_fields(manifest, required_fields)
+    # A manifest may have no checksum, as in format 1. Then an edit cannot be noticed.
     is_edited = "checksum" in manifest and manifest["checksum"] != _checksum(manifest)
     if is_edited or not is_complete:
         raise InputError(f"{path / MANIFEST} is damaged or has been edited. {remedy}")
@@ -266,7 +267,7 @@ def _copy_user_files(old: Path, new: Path, artifact_files: set[str]) -> None:
 
 
 def _swap(new: Path, final: Path) -> None:
-    """Put the folder `new` in the place of `final`."""
+    """Put the folder `new` in the place of `final`: in one atomic step if possible, and otherwise by two renames."""
     if not final.exists():
         new.rename(final)
         return

@@ -1,6 +1,7 @@
 """Reading score files for evaluation. They come from `dnr predict` or from other tools.
 
 A file scores either the list that each reader was shown, or a pool: all the articles that were recent at a click.
+A *task* says what is scored: the dataset, the split and the protocol. A *run* is one model's or one file's scores.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,7 +29,7 @@ from dnrcli.workflows.train import Span
 ScoreFileOrigin = dict[str, Any]
 OptionT = TypeVar("OptionT", str, int)
 
-# The options that all runs of a table must share, each with its value for a file that does not record it.
+# The options that all runs in one table of results must share, each with its value for a file that does not record it.
 _WHEN_NOT_RECORDED: dict[str, Any] = {"split": None, "protocol": None, "refresh": "", "sample": 0}
 
 
@@ -42,7 +43,7 @@ def common_option(key: str, given: OptionT | None, origins: Mapping[Path, ScoreF
         if common is not None and common != recorded:
             raise InputError(
                 f"{path} was scored with the {key} {recorded or 'none'}, not {common or 'none'}. "
-                f"A table holds one {key}."
+                f"All results in one table must have the same {key}."
             )
         common = recorded
     return common
@@ -54,7 +55,7 @@ def require_same_dataset(path: Path, origin: ScoreFileOrigin, dataset: Dataset) 
 
 
 def recorded_span(origin: ScoreFileOrigin) -> Span | None:
-    """The time that the file's model learnt from, if the file says."""
+    """The period whose events the file's model was trained on, if the file says."""
     if "trained_until" not in origin:
         return None
     return Span(clock.read(origin["trained_from"]), clock.read(origin["trained_until"]))
@@ -75,14 +76,14 @@ def limit_to_covered_clicks(task: Task, files: Sequence[Path]) -> None:
 
 
 def read_scores_for_comparison(path: Path, task: Task) -> Scored:
-    """Read a score file for a comparison's table. One from `dnr predict` must have been made for the same task."""
+    """Read a score file for a comparison. A file from `dnr predict` must have been made for the same task."""
     origin = score_files.origin_of(path)
     require_same_dataset(path, origin, task.dataset)
     task_facts: ScoreFileOrigin = {**_WHEN_NOT_RECORDED, **task.facts()}
     for key in _WHEN_NOT_RECORDED:
         common_option(key, task_facts[key], {path: origin})  # it raises if they differ
     note_if_unfinished(path, origin.get("stopped"))
-    task.check_overlap(path, recorded_span(origin))
+    task.check_overlap(path, recorded_span(origin))  # raises or warns if the model was trained on the scored days
     return read_scores(path, task)
 
 
@@ -102,7 +103,7 @@ def read_scores(path: Path, task: Task) -> Scored:
     else:
         scores = submissions.read_ranks(path, task.dataset, task.split, impressions)
         return Scored(impressions, impressions.candidates, scores)
-    if not past.is_click_log:
+    if not past.is_click_log:  # the file scores shown lists; `str(task)` names the split in errors
         scores = score_files.list_scores(table, path, impressions, str(task))
         return Scored(impressions, impressions.candidates, scores)
     # `listed` has a row for each click, with the articles that the file lists. `scores` is flat, like `listed.values`.

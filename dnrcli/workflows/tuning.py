@@ -18,7 +18,7 @@ from dnrcli.workflows.trial import Recipe, Trial
 from dnrcli.workflows.trial_process import run_in_subprocess
 
 _RANDOM_TRIALS = 5  # a search draws this many at random, before it uses the results so far
-_KEY_DIGITS_IN_NAME = 12
+_KEY_DIGITS_IN_NAME = 12  # a run is named by this many digits of a hash of its recipe and dataset
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def tune(
         all_settings = variant.all_settings(dataset_name, settings)
         recipe = Recipe(variant.model, seed=0, settings=all_settings, vectors=experiment.vectors, refit=False)
         run_name = recipe.key(validation.dataset)[:_KEY_DIGITS_IN_NAME]
-        trial = Trial.locate(folder, run_name, recipe, validation)
-        if trial.result() is None:  # no earlier comparison has finished this run
-            run_in_subprocess(trial, device)
-        scored = trial.scored()
+        run = Trial.locate(folder, run_name, recipe, validation)  # one training and its scoring; not an Optuna trial
+        if run.result() is None:  # no earlier comparison has finished this run
+            run_in_subprocess(run, device)
+        scored = run.scored()
         value = scored.mean(experiment.tune_by, validation.past)  # the metric's mean over the validation impressions
         description = ", ".join(f"{key}={choice}" for key, choice in settings.items())
         progress.note(f"{folder.name} on {dataset_name}, {description}: validation {experiment.tune_by} {value:.4f}")

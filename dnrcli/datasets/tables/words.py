@@ -48,6 +48,7 @@ ANONYMOUS = rf"(?i)^(?:{_NOBODY})$"
 
 
 # Kinds of event. `keys_of` keeps only lower-case letters and digits, so `$pageview` and `Page View` match `page_view`.
+# `view` is among both the reads and the showings, because it means a click in some tools and a showing in others.
 CLICK_EVENTS = keys_of(
     "click clicked clicks tap tapped select select_content select_item article_click article_clicked item_click "
     "item_clicked recommendation_click recommendation_clicked teaser_click"
