@@ -2,6 +2,9 @@
 
 An edition is one day's ranked stories. The best few are `placed`: they are shown unfolded. A story's `look` is None
 until the reader has seen it, and until then a later fetch may replace the story. archive/editions.py has the details.
+
+A story is a group of articles about one event, and its `lead` is the one whose headline is shown. An article's `num` is
+its number in the archive, and its `verdict` is the reader's feedback, such as "liked".
 """
 
 from dataclasses import replace
@@ -25,15 +28,16 @@ def prepare(archive: Archive, day: str) -> None:
     profile = archive.profile()
     arrived = archive.articles.without_day()  # no edition has considered them yet
     edition = archive.editions.get(day)
-    if edition and edition.prepared and not arrived:
+    if edition and edition.prepared and not arrived:  # `prepared`: this function has already run for that day
         return
     from dnrcli.briefing import pools
 
     carried = archive.editions.unseen_articles(local_time.days_before(day, _CARRIED_DAYS))
-    unseen = [article.num for story in archive.editions.stories(day) if not story.look for article in story.articles]
-    considered_today = archive.articles.of_day(day)
-    nums = pools.bounded(archive, sorted({*arrived, *carried, *unseen, *considered_today}))  # caps a long backlog
-    # The articles that are no candidates, each with the reason.
+    unseen_stories = [story for story in archive.editions.stories(day) if not story.look]
+    unseen_today = [article.num for story in unseen_stories for article in story.articles]
+    considered_today = archive.articles.of_day(day)  # by earlier runs, whether or not they got into a story
+    nums = pools.bounded(archive, sorted({*arrived, *carried, *unseen_today, *considered_today}))  # caps a long backlog
+    # An article that the reader has seen is not offered again. The dictionary holds the reason for leaving it out.
     left_out = dict.fromkeys(archive.editions.seen_among(nums), "it is in an edition already")
     pool = pools.pool_of(archive, archive.articles.get(nums), out=left_out)
     ranked = pools.rank(archive, pool, profile)
@@ -55,8 +59,8 @@ def needs_edits(archive: Archive, day: str) -> bool:
 def follow_edits(archive: Archive, day: str) -> None:
     """Rank the day's articles again, if the topics or exclusions were edited. Call it while the archive is `locked`.
 
-    A story that had a place or a verdict keeps them, unless it is now excluded or on no topic. Articles that the feeds
-    still hold take part too, so that a new topic finds something at once.
+    A story that the reader has seen unfolded, or has given a verdict, stays in the edition, unless it is now excluded
+    or on no topic. Articles that the feeds still hold take part too, so that a new topic finds something at once.
     """
     if not needs_edits(archive, day):
         return
@@ -66,13 +70,14 @@ def follow_edits(archive: Archive, day: str) -> None:
     assert edition
     profile = archive.profile()
     before = archive.editions.stories(day)
-    current = {*archive.articles.of_day(day), *archive.articles.held()}
-    nums = {article.num for story in before for article in story.articles}
-    unseen = current - archive.editions.seen_among(current)
-    nums |= set(pools.bounded(archive, sorted(unseen)))
+    of_day_or_in_feeds = {*archive.articles.of_day(day), *archive.articles.held()}
+    in_edition = {article.num for story in before for article in story.articles}
+    unseen = of_day_or_in_feeds - archive.editions.seen_among(of_day_or_in_feeds)
+    nums = in_edition | set(pools.bounded(archive, sorted(unseen)))
     pool = replace(
         pools.pool_of(archive, archive.articles.get(sorted(nums)), out={}),
         kept=[story for story in before if _is_kept(story)],
+        # A kept story of these topics stays, whatever it scores now.
         kept_topics=_topics_that_lost_no_keyword(edition.profile, profile),
     )
     ranked = pools.rank(archive, pool, profile)
@@ -98,7 +103,7 @@ def _topics_that_lost_no_keyword(before: Profile, after: Profile) -> frozenset[s
 
 
 def _with_earlier_looks(stories: list[Story], before: list[Story]) -> list[Story]:
-    """A story is not new to the reader if they have seen its lead."""
+    """Give each story the look of the earlier story that held its lead, so that a seen story does not become new."""
     story_of = {article.num: story for story in before for article in story.articles}
     for story in stories:
         earlier = story_of.get(story.lead.num)
@@ -115,15 +120,17 @@ def look_at(archive: Archive, day: str) -> tuple[Briefing, list[Story]]:
             follow_edits(archive, day)
     edition = archive.editions.get(day)
     if edition is None:
-        nearest = " and ".join(filter(None, archive.editions.neighbours(day))) or "none yet"
+        previous_and_next_day = archive.editions.neighbours(day)  # each is None if there is no such edition
+        nearest = " and ".join(filter(None, previous_and_next_day)) or "none yet"
         raise InputError(f"There is no edition of {day}. The nearest: {nearest}.")
     archive.editions.look(day)
-    # A fetch may have added stories since that look. They are still unseen, and wait for the next one.
+    # A fetch may have added stories since that look. They are still unseen, and wait for the next look.
     stories = [story for story in archive.editions.stories(day) if story.look]
     return _briefing(archive, edition, stories), stories
 
 
 def _briefing(archive: Archive, edition: Edition, stories: list[Story]) -> Briefing:
+    # The summary counts all the articles that were considered for the day, even those that are in no story.
     articles = {article.num for story in stories for article in story.articles}
     articles.update(archive.articles.of_day(edition.day))
     return Briefing(

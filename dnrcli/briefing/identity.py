@@ -21,9 +21,9 @@ from dnrcli.core.addresses import address
 from dnrcli.core.ages import DAY, HOUR
 from dnrcli.core.folding import fold
 
-_REISSUE_GAP = 6 * HOUR  # a correction is dated sooner than this; a new issue of a bulletin is dated later
+_REISSUE_GAP = 6 * HOUR  # a correction follows the original within this time; a bulletin's next issue comes later
 _SHORTEST_UNIQUE_GUID = 16  # characters; a shorter guid may be a position in the feed
-_ROW_NUMBER = re.compile(r"\d{1,4}")  # such a guid may be a table's row, which tomorrow's export uses again
+_ROW_NUMBER = re.compile(r"\d{1,4}")  # a guid like this may be a row number, which tomorrow's table uses again
 _MORE_THAN_A_HOST = re.compile("[/?#]")  # starts the path, query or fragment of a link without its scheme
 _NUMBER = re.compile(r"\d+")
 _MIN_SHARED_WORDS = 0.4  # the share of words that two versions of a headline or a summary have in common
@@ -53,7 +53,7 @@ class Item:
 
     @cached_property
     def keys(self) -> list[int]:
-        """Two items that are the same share at least one of these."""
+        """Hashes by which to look up possible matches. Two items that are the same share at least one of them."""
         keys = [_key("words", self.headline, self.text)]
         if self.link:
             keys.append(_key("link", self.link))
@@ -62,7 +62,7 @@ class Item:
         return keys
 
     def fingerprint(self) -> int:
-        """Equal for two items only if nothing in them differs."""
+        """A hash of the whole item. It is equal for two items only if nothing in them differs."""
         article = self.article
         words = (self.headline, self.text, article.body, *article.tags)
         return _key("item", article.feed, self.link, self.guid, str(article.time), *words)
@@ -74,7 +74,7 @@ def keys_of_name(name: str) -> list[int]:
 
 
 def same_feed(first: Article, second: Article) -> bool:
-    """Guids can be compared only within one feed. Many feeds are called "News", so the site counts too."""
+    """Whether both come from one feed. `feed` is its title, and many are called "News", so the site must match too."""
     return first.feed == second.feed and first.site == second.site
 
 
@@ -83,6 +83,7 @@ def is_same(old: Item, new: Item) -> bool:
     link = _match(old.link, new.link)
     if link is _Match.EQUAL and not _MORE_THAN_A_HOST.search(new.link):  # a front page names no article
         link = _Match.UNKNOWN
+    # A guid is unique only within its feed.
     guid = _match(old.guid, new.guid) if same_feed(old.article, new.article) else _Match.UNKNOWN
     shares_a_name = _Match.EQUAL in (link, guid)  # a name is a link or a guid
     if old.headline != new.headline:
@@ -93,7 +94,10 @@ def is_same(old: Item, new: Item) -> bool:
 
 
 def is_duplicate(first: Item, second: Item) -> bool:
-    """The stricter rule for two items of one document, which seldom holds two versions of an article."""
+    """Whether two items of one download of a feed are exact copies.
+
+    This is stricter than `is_same`, because one download seldom holds two versions of an article.
+    """
     has_link = bool(first.link or second.link)
     same_name = (first.link == second.link) if has_link else (first.guid == second.guid)
     same_words = first.headline == second.headline and first.text == second.text
@@ -121,7 +125,7 @@ def _is_renamed(old: Item, new: Item, link: _Match) -> bool:
     """
     if old.text != new.text:
         return False
-    if link is _Match.UNKNOWN:
+    if link is _Match.UNKNOWN:  # no link speaks against it, so it is enough that the times do not either
         return _match(old.article.time, new.article.time) is not _Match.DIFFERENT
     return _same_moment(old, new) and old.article.publisher == new.article.publisher
 
@@ -135,7 +139,7 @@ def _is_edit(old: Item, new: Item, link: _Match, guid: _Match) -> bool:
         return words_agree
     if guid is _Match.DIFFERENT or _long_apart(old, new):
         return False
-    if link is _Match.DIFFERENT:  # the link was made from the headline, and has changed with it
+    if link is _Match.DIFFERENT:  # only the guid is shared. A link that is made from the headline changes with it.
         return len(new.guid) >= _SHORTEST_UNIQUE_GUID and words_agree
     if link is _Match.UNKNOWN and _ROW_NUMBER.fullmatch(new.guid):
         return False
@@ -152,7 +156,7 @@ def _match(first: str | int | None, second: str | int | None) -> _Match:
 
 
 def _same_moment(old: Item, new: Item) -> bool:
-    """Midnight does not count: it stands for a date without a time."""
+    """Whether both items have exactly the same time. Midnight does not count: it stands for a date without a time."""
     time = new.article.time
     return time is not None and time == old.article.time and time % DAY != 0
 
@@ -174,7 +178,7 @@ def _related(first: str, second: str) -> bool:
 
 
 def _words(text: str) -> set[str]:
-    """Each character is a word in Chinese and Japanese."""
+    """The distinct words. Chinese and Japanese have no spaces, so each of their characters counts as a word."""
     return set(_WORD.findall(text))
 
 

@@ -8,7 +8,8 @@ import polars as pl
 from dnrcli.text.encoder_spec import EncoderSpec
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 
-# Invented headlines that are about their keyword without using it, and about none of the others.
+# Keywords with invented headlines, on which an encoder's typical cosines are measured. Each headline is about its own
+# keyword, but does not contain it. It is about none of the other keywords.
 _PROBES = {
     "flood": "Homes under water after the river bursts its banks",
     "election": "Voters go to the polls to choose a new parliament",
@@ -43,7 +44,8 @@ class Meanings:
     def of(cls, encoder_name: str, news: pl.DataFrame, keywords: list[str]) -> "Meanings":
         encoder = SentenceEncoder(EncoderSpec.find(encoder_name))
         documents = encoder.encode([*article_texts(news), *_PROBES.values()])
-        queries = encoder.encode([*(keyword.strip('"') for keyword in keywords), *_PROBES], queries=True)
+        unquoted = [keyword.strip('"') for keyword in keywords]  # the user puts an exact phrase in quotes
+        queries = encoder.encode([*unquoted, *_PROBES], queries=True)  # some encoders treat a search query differently
         articles, probe_headlines = np.split(documents, [news.height])
         keyword_vectors, probe_keywords = np.split(queries, [len(keywords)])
         probe_cosines = probe_keywords @ probe_headlines.T  # the diagonal pairs each keyword with its own headline
@@ -59,8 +61,8 @@ class Meanings:
     def closeness(self, keywords: list[str]) -> np.ndarray:
         """[articles, keywords]: about 0 for an unrelated article, and 1 for a typical one about the keyword."""
         cosines = self.articles @ np.stack([self.keywords[keyword] for keyword in keywords]).T
-        baseline = np.full(len(keywords), self.unrelated_cosine)
-        if len(cosines) >= _ENOUGH_ARTICLES:
+        baseline = np.full(len(keywords), self.unrelated_cosine)  # each keyword's cosine with an unrelated article
+        if len(cosines) >= _ENOUGH_ARTICLES:  # a vague keyword is near to all articles, so its baseline is raised
             baseline = np.maximum(baseline, np.median(cosines, axis=0))
         scale = max(self.related_cosine - self.unrelated_cosine, _NARROWEST_SCALE)
         return (cosines - baseline) / scale

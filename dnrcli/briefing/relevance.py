@@ -29,6 +29,7 @@ _FEEDBACK_WEIGHT = 0.08  # with an encoder
 _FEEDBACK_ROUNDS = 2
 _FEEDBACK_KEYWORD_WEIGHT = 0.4
 _FEEDBACK_ASSOCIATION_WEIGHT = 0.25
+_FEEDBACK_ABSOLUTE_WEIGHT = 0.5
 
 _KEYWORDS_IN_A_REASON = 2
 _TINY = 1e-12  # in place of a divisor of 0
@@ -44,7 +45,7 @@ def spread(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not seeds.any():
         return np.zeros(len(seeds)), np.zeros(present.shape[1])
     articles_with_term = present.sum(axis=0)
-    is_shared = articles_with_term > 1
+    is_shared = articles_with_term > 1  # a term that only one article has cannot lead to another article
     terms_in_article = np.maximum(present.sum(axis=1), 1)
     weights = seeds
     for _ in range(_HOPS):
@@ -66,17 +67,20 @@ class Relevance:
     matches: np.ndarray  # [articles, keywords]: 1 in the title, less in a later field, and 0 if it is absent
     closeness: np.ndarray  # [articles, keywords]: in meaning; 0 without an encoder
     about: np.ndarray  # [articles, keywords]: True if it has the keyword, or is close to it in meaning
-    association: np.ndarray  # [articles]: how much its words occur with the matches
-    term_weights: np.ndarray  # [terms]: the same for each term
-    degree: np.ndarray  # [articles]: 0 to 1. It orders those on the topic, and separately those that are not.
+    association: np.ndarray  # [articles]: how typical its terms are of the articles that have a keyword; see `spread`
+    term_weights: np.ndarray  # [terms]: how typical each term is of those articles
+    # [articles]: from 0 to 1. The articles on the topic and those off it have separate scales, so a degree can be
+    # compared only within one of these two groups.
+    degree: np.ndarray
 
     @classmethod
     def of(cls, terms: Terms, keywords: list[str], meanings: Meanings | None) -> "Relevance":
+        """`terms` has the articles' words. `meanings` has their sentence vectors, and is None without an encoder."""
         matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
         commonness = np.sqrt(np.maximum(matches.sum(axis=0), 1))  # a common keyword's matches each weigh less
         association, term_weights = spread(terms, seeds=(matches / commonness).sum(axis=1))
         evidence = _MATCH_WEIGHT * (matches**_MATCH_EXPONENT).sum(axis=1)
-        # `indirect` is [articles]: the evidence that needs no match. It alone orders the articles off the topic.
+        # `indirect` is [articles]: evidence that needs no match. Articles off the topic are ordered by it alone.
         if meanings is None:
             closeness = np.zeros(matches.shape)
             indirect = association
@@ -89,7 +93,7 @@ class Relevance:
         is_close = (closeness >= _CLOSE) & ~is_quoted  # a quoted keyword must occur as written
         about = (matches > 0) | is_close
         degree_on_topic = 1 - np.exp(-np.maximum(evidence, 0))
-        # Min-max scaling, except that a range below 1 is not stretched.
+        # Min-max scaling. A range below 1 is not stretched, so that tiny differences stay tiny.
         degree_off_topic = (indirect - indirect.min()) / max(np.ptp(indirect), 1.0)
         return cls(
             terms=terms,
@@ -113,7 +117,7 @@ class Relevance:
         return np.asarray(self.about.any(axis=1))
 
     def reason(self, row: int) -> str:
-        """Empty if nothing ties the article to the topic."""
+        """A phrase that says why the article in this row fits the topic. It is empty if nothing ties the two."""
         if self.matched[row]:
             strongest = np.argsort(-self.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
             found = [self.keywords[column] for column in strongest if self.matches[row, column]]
@@ -132,9 +136,10 @@ def _with_feedback(vectors: np.ndarray, closeness: np.ndarray, association: np.n
     """[articles]: nearness to the keywords, and to the mean vector of the best articles, in standard deviations."""
     centred = vectors - vectors.mean(axis=0)
     best_count = _best_count(len(vectors))
-    relative = _standardised(closeness).max(axis=1)  # against the other articles, for the keyword where it stands out
+    # An article counts by its best keyword, in two ways: compared with the other articles, and by plain closeness.
+    relative = _standardised(closeness).max(axis=1)
     absolute = closeness.max(axis=1)
-    by_keywords = _standardised(relative + absolute / 2)
+    by_keywords = _standardised(relative + _FEEDBACK_ABSOLUTE_WEIGHT * absolute)
     by_association = _FEEDBACK_ASSOCIATION_WEIGHT * _standardised(association)
     evidence = by_keywords + by_association
     for _ in range(_FEEDBACK_ROUNDS):
@@ -145,7 +150,10 @@ def _with_feedback(vectors: np.ndarray, closeness: np.ndarray, association: np.n
 
 
 def _best_count(articles: int) -> int:
-    """How many of the best articles give feedback: a tenth of up to 100, ten of up to 500, and a fiftieth of more."""
+    """How many of the best articles give feedback.
+
+    With up to 100 articles it is a tenth of them. With 100 to 500 it is ten. With more it is a fiftieth of them.
+    """
     return max(1, min(articles // 10, 10), articles // 50)
 
 

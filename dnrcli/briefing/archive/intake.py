@@ -1,4 +1,8 @@
-"""Taking the items of feeds into the archive: each is a known article, a new version of one, or a new article."""
+"""Taking the items of feeds into the archive: each is a known article, a new version of one, or a new article.
+
+An item's `keys` are hashes of its link, its guid and its words, by which possible matches are looked up. Its
+`fingerprint` is a hash of the whole item. The archive stores both kinds as keys of the article.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +12,7 @@ from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.article import Article, Version
 from dnrcli.briefing.identity import Item, is_duplicate, is_same, same_feed
 
-_MOST_COMPARED = 20  # an item is compared with at most this many articles that share its link, guid or words
+_MOST_COMPARED = 20  # for each of its keys, an item is compared with at most this many articles that have that key
 _LATEST_VERSIONS = 10  # an edited article keeps its first version, and this many of its latest versions
 # An article keeps at most this much text from other feeds. Otherwise a live blog in two feeds would grow without end.
 _OTHER_CHARACTERS = 100_000
@@ -27,6 +31,7 @@ class Intake:
         """Store the items of one document, and give the number of each one's article. Call it in a transaction."""
         items = [Item(article) for article in articles]
         nums = [self._unchanged_article(item) for item in items]  # None for a new or edited item; the loop fills it in
+        # This document's items that have an article so far, by the article's number.
         in_document = {num: item for num, item in zip(nums, items, strict=True) if num}
         new = []  # the numbers of the inserted articles
         for place, item in enumerate(items):
@@ -39,14 +44,14 @@ class Intake:
                 new.append(num)
             else:
                 num = stored.num
-                if num not in in_document:
+                if num not in in_document:  # otherwise the item only repeats an earlier item of this document
                     self._update(stored, item)
             nums[place] = num
             in_document.setdefault(num, item)
-        self.articles.index.add(new)
+        self.articles.index.add(new)  # the search index
         self.new += len(new)
         self._in_earlier_documents.update(in_document)
-        return [num for num in nums if num]
+        return [num for num in nums if num]  # none is None by now; the filter is for the type checker
 
     def _unchanged_article(self, item: Item) -> int | None:
         """If exactly this item was stored before, the number of its article."""
@@ -63,17 +68,22 @@ class Intake:
         # Two items of one document become the same article only if they are exact duplicates.
         nums = [num for num in newest_first if num not in in_document or is_duplicate(in_document[num], item)]
         for stored in self.articles.get(nums):
-            if stored.num in in_document or is_same(Item(stored), item):
+            is_exact_duplicate = stored.num in in_document  # the filter above has checked that
+            if is_exact_duplicate or is_same(Item(stored), item):
                 return stored
         return None
 
     def _update(self, stored: Article, item: Item) -> None:
-        """Only the feed that brought an article can replace its text, or two feeds would keep overwriting it."""
+        """Update the stored article from the item, which is another version of it.
+
+        Only the feed that brought an article can replace its text. Otherwise two feeds would keep overwriting it.
+        """
         new = item.article
+        # Two feeds can look alike. If an earlier document of this fetch had the article, this one is another feed.
         is_own_feed = same_feed(stored, new) and stored.num not in self._in_earlier_documents
         version = _own_version(stored, new) if is_own_feed else _with_other_version(stored, new)
         if is_own_feed and version == stored:
-            return  # only its date is new, and some feeds set that at each request
+            return  # only the item's date differs. That is no edit: some feeds put the time of the request there.
         if is_own_feed:
             # Forget the old version's fingerprint. If the feed goes back to that version, it must count as an edit.
             self.articles.remove_key(stored.num, Item(stored).fingerprint())
@@ -85,6 +95,7 @@ class Intake:
             self.articles.wait_again([stored.num])
             self.articles.clear_day([stored.num])
         if version.title != stored.title and stored.shown_on:
+            # The reader has seen the old headline, so a note tells them about the change.
             self.editions.add_note(
                 f"“{stored.title}”, from the list of {stored.shown_on}, now reads “{version.title}”.", "edit"
             )
@@ -97,13 +108,14 @@ def _own_version(stored: Article, new: Article) -> Article:
     if new.title != stored.title or new.abstract != stored.abstract:
         version.time = new.time
         replaced = Version(stored.title, stored.abstract)
+        # A feed may switch back and forth between two texts. Each is listed only once.
         version.versions = list(dict.fromkeys([*stored.versions, replaced]))
         del version.versions[1:-_LATEST_VERSIONS]  # the first and the latest versions stay
     return version
 
 
 def _with_other_version(stored: Article, other: Article) -> Article:
-    """Another feed's words may match a topic that the first one's do not, so they are kept too."""
+    """The stored article with another feed's texts added to `other_text`. They may match further topics."""
     known = "\n".join([stored.title, stored.abstract, stored.body, stored.other_text, *stored.tags])
     more = [text for text in (other.title, other.abstract, other.body, *other.tags) if text not in known]
     other_text = "\n".join([stored.other_text, *more]).strip()

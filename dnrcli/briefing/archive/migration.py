@@ -1,9 +1,12 @@
-"""Filling an archive from a profile of an earlier release, which old_formats/profile.py reads."""
+"""Filling an archive from a profile of an earlier release, which old_formats/profile.py reads.
+
+An article has three ids. Its short id is what the reader types to rate it, and is the old profile's key for it. Its
+`news_id` comes from its feed. Its `num` is its number in the archive.
+"""
 
 from collections.abc import Collection
 from dataclasses import asdict
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -34,7 +37,7 @@ def migrate(path: Path, archive: "Archive") -> None:
     """Fill an empty archive from the JSON profile at `path`, and put a copy of that file beside it."""
     old = read_json_profile(path)
     profile = Profile(exclusions=old.exclusions, options=cast(Options, old.options))
-    profile.follow(old.named_topics | {UNNAMED: old.interests})
+    profile.follow(old.named_topics | {UNNAMED: old.interests})  # keywords by topic; the interests have no topic name
     with archive.transaction():
         archive.set_setting("profile", asdict(profile))
         articles = _store_articles(archive, old, path)
@@ -42,7 +45,7 @@ def migrate(path: Path, archive: "Archive") -> None:
         for short_id, liked in old.verdicts.items():
             num = articles[short_id].num
             archive.articles.rate(num, "liked" if liked else "skipped", archive.editions.topic_of(num))
-        for short_id in old.known:
+        for short_id in old.known:  # the reader marked these as "knew this"
             num = articles[short_id].num
             archive.articles.rate(num, "knew", archive.editions.topic_of(num))
         _store_feeds(archive, old)
@@ -54,6 +57,7 @@ def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[st
     """Store the old profile's articles, and give them by short id.
 
     They are pieced together from three sources: the last reading list, the cache file, and the record of shown items.
+    Where the sources disagree, the later one in this order wins.
     """
     from dnrcli.briefing.identity import Item
 
@@ -67,16 +71,16 @@ def _store_articles(archive: "Archive", old: JsonProfile, path: Path) -> dict[st
         article.title_tags = item["tags"]
     last_day = old.last["day"] if old.last else local_time.today()
     day_of = {short_id: article.shown_on or last_day for short_id, article in articles.items()}
-    for short_id in sorted(articles, key=lambda short_id: day_of[short_id]):
+    for short_id in sorted(articles, key=lambda short_id: day_of[short_id]):  # so that older articles get lower numbers
         article = articles[short_id]
         day = day_of[short_id]
         article.id = short_id
         if article.news_id == short_id:  # the old format used the short id in place of a missing `news_id`
             article.news_id = ""
         article.num = archive.articles.insert(article, fetched=int(datetime.fromisoformat(day).timestamp()))
-        archive.articles.add_keys(article.num, Item(article).keys)
+        archive.articles.add_keys(article.num, Item(article).keys)  # hashes by which a later fetch recognises it
         archive.articles.set_day([article.num], day)
-    archive.index.add([article.num for article in articles.values()])
+    archive.index.add([article.num for article in articles.values()])  # the search index
     return articles
 
 
@@ -86,7 +90,7 @@ def _listed_article(item: ListedItem) -> Article:
 
 
 def _cached_articles(path: Path) -> dict[str, Article]:
-    """The articles that the last list read, by short id. The result is empty if the user has deleted the cache."""
+    """The articles from which the last list was chosen, by short id. It is empty if the cache was deleted."""
     import polars as pl
 
     from dnrcli.briefing.frames import articles_of
@@ -102,9 +106,12 @@ def _cached_articles(path: Path) -> dict[str, Article]:
 
 
 def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, articles: dict[str, Article]) -> None:
-    """The last list becomes its day's edition. Each article that an earlier list showed becomes a story alone."""
+    """Store an edition, which is one day's stories, for each day on which the old profile showed something.
+
+    The last list keeps its stories. Each article in the record of shown items becomes a story of one article.
+    """
     days: dict[str, list[Story]] = {old.last["day"]: []} if old.last else {}
-    for item, placed in old.listed_stories():
+    for item, placed in old.listed_stories():  # `placed` is False for a story that was only kept in reserve
         assert old.last
         members = [item, *item["also"]]  # the story's lead article, and its other articles
         story = Story(
@@ -118,13 +125,13 @@ def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, arti
         days.setdefault(item["day"], []).append(Story([articles[short_id]], scores=[0.0]))
     last_list_day = old.last["day"] if old.last else None
     for day, stories in sorted(days.items()):
-        # The old profile's topics are known to hold only for today, and for the day of its last list.
+        # The old profile has only its present topics. They may have been different on earlier days.
         has_topics = day in (local_time.today(), last_list_day)
         archive.editions.save(day, profile if has_topics else Profile())
         archive.editions.add(day, stories)
         archive.editions.look(day)  # marks the stories as seen
     if old.last:
-        archive.editions.set_problems(old.last["day"], old.last["problems"])
+        archive.editions.set_problems(old.last["day"], old.last["problems"])  # such as feeds that could not be read
 
 
 def _store_feeds(archive: "Archive", old: JsonProfile) -> None:
@@ -140,9 +147,11 @@ def _store_feeds(archive: "Archive", old: JsonProfile) -> None:
 def _keep_copy(path: Path, version: int) -> Path:
     """Copy the file to a name beside it that is free, or that holds the same bytes already."""
     data = path.read_bytes()
-    suffixes = (f"format-{version}" if attempt == 1 else f"format-{version}-{attempt}" for attempt in count(1))
-    copies = (path.with_name(f"{path.name}.{suffix}.json") for suffix in suffixes)
-    copy = next(copy for copy in copies if not copy.exists() or copy.read_bytes() == data)
+    copy = path.with_name(f"{path.name}.format-{version}.json")
+    attempt = 1
+    while copy.exists() and copy.read_bytes() != data:
+        attempt += 1
+        copy = path.with_name(f"{path.name}.format-{version}-{attempt}.json")
     with replacing(copy) as draft:
         draft.chmod(OWNER_ONLY)
         draft.write_bytes(data)
@@ -156,6 +165,7 @@ def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None
     """
     keys = set(feed.covered)
     covered = [article.num for article in archive.articles.get(list(held)) if _old_key(article) in keys]
+    # A reading list takes the articles that are waiting, and an edition takes those that have no day yet.
     archive.articles.stop_waiting(covered)
     archive.articles.set_day(covered, archive.editions.latest_day() or local_time.today())
     feed.covered = []

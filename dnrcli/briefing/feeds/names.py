@@ -1,4 +1,4 @@
-"""The names of feeds in messages and on the page. A private feed keeps its key in its address, and that stays out."""
+"""The names of feeds in messages and on the page. A private feed's address holds a secret, which a name hides."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ _USER_AND_ANY_PASSWORD = re.compile(
     r"(?!\d+[/?])"  # what follows the colon must not be a port, as in host:8080/
     r"[^@]*@"  # the password
 )
-_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")  # many letters and digits, or a UUID
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{32,}")  # 16 or more letters and digits, or a UUID
 _DIGITS_OF_A_KEY = 2  # a long run with at least so many digits is taken to be a key, and not a word
 # A part of the name of a query parameter that may hold a secret, such as "api_key".
 _SECRET_NAME = re.compile(r"(?i)key|token|auth|secret|sig|pass|pw|code|hash|session|user|private|access")
@@ -30,7 +30,7 @@ def without_login_and_query(url: str) -> str:
 
 
 def without_secrets(source: str) -> str:
-    """No password, no query, and no part of the path that looks like a key. A file's path stays as it is.
+    """The address without its login, its query, and anything that looks like a key. A file's path stays as it is.
 
     >>> without_secrets("https://me:pa/ss@a.example/private/9f8e7d6c5b4a3210/rss?email=me@b.example")
     'https://a.example/private/…/rss'
@@ -56,8 +56,8 @@ def distinct_names(addresses: Mapping[int, str]) -> dict[int, str]:
     """
     names = {num: without_secrets(address) for num, address in addresses.items()}
     parameters = {num: _query_parameters(address) for num, address in addresses.items()}
-    count_of_name = Counter(names.values())
-    count_with_parameter: Counter[tuple[str, str]] = Counter()  # how many feeds of a name have a parameter
+    count_of_name = Counter(names.values())  # how many feeds share each name
+    count_with_parameter: Counter[tuple[str, str]] = Counter()  # by (name, parameter): how many feeds have both
     for num, name in names.items():
         for parameter in set(parameters[num]):
             count_with_parameter[name, parameter] += 1
@@ -80,5 +80,6 @@ def _query_parameters(address: str) -> list[str]:
 
 
 def _is_plain(parameter: str) -> bool:
+    """Whether the parameter is safe to show: neither its name nor its value suggests a secret."""
     name, _, value = parameter.partition("=")
     return not _SECRET_NAME.search(name) and _PLAIN_VALUE.fullmatch(value) is not None

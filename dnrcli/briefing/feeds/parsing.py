@@ -19,14 +19,14 @@ from dnrcli.datasets import markup
 from dnrcli.datasets.markup import Element, text_of_html
 from dnrcli.errors import InputError
 
-_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe \t\r\n"  # marks of byte order, and blanks
+_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe \t\r\n"  # the bytes of UTF-8's and UTF-16's byte order marks, and blanks
 # As in "version": "https://jsonfeed.org/version/1". JSON may write each / as \/.
 _JSON_FEED = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
 _XML_DECLARATION = re.compile(rb"(?m)^<\?xml\s")  # at the start of any line
 _XML_COMMENT = re.compile(r"(?s)<!--.*?-->")
 _PAGE_TITLE = re.compile(r"(?is)<title>(?P<title>.{1,100}?)</title>")
 _ESCAPED_AMPERSAND = re.compile("&(amp|#0*38);")  # &amp; or &#38;
-_ROOTS = ("rss", "feed", "RDF")
+_ROOTS = ("rss", "feed", "RDF")  # the root elements of RSS 2, Atom and RSS 1
 _ANY_PREFIX = r"(?:[\w.-]+:)?"  # an optional namespace prefix, such as "rdf:"
 _ROOT_END = re.compile(rf"</{_ANY_PREFIX}(?:rss|feed|RDF)\s*>")  # as in </rss>
 _ITEM_TAG = re.compile(  # a start tag or an end tag, such as <item id="1"> or </entry>
@@ -36,18 +36,20 @@ _ITEM_TAG = re.compile(  # a start tag or an end tag, such as <item id="1"> or <
 )
 # lxml writes a tag as "{namespace}name", or as "prefix:name" if the feed has not declared the prefix.
 _MEDIA_NAMESPACES = re.compile("search.yahoo.com/mrss|itunes.com|^(media|itunes):")  # about a picture or a recording
-# The `source` of RSS names an outlet, but the `source` of Dublin Core names a work that the item derives from.
+# RSS's <source> names the outlet, which is the item's publisher. Dublin Core's <dc:source> names a work that the item
+# derives from. It must not be taken for the outlet, so it is skipped.
 _DUBLIN_CORE_NAMESPACE = r"purl\.org/dc/[^}]*}"
 _DUBLIN_CORE_PREFIX = r"^dc(?:terms)?:"
 _DUBLIN_CORE_SOURCE = re.compile(rf"(?:{_DUBLIN_CORE_NAMESPACE}|{_DUBLIN_CORE_PREFIX})source$")
 _OUTLET_NAMES = re.compile(r"(?i)<font\b[^<>]*>[^<>]*</font>")  # aggregators add <font>Daily Post</font> to a headline
 _DASH_OR_BAR = "[-–—|]"  # it stands before an outlet's name, as in "Headline - Daily Post"
+# WordPress ends a summary with "The post HEADLINE appeared first on SITE".
 _WORDPRESS_FOOTER = re.compile(r"\s*The post .{1,300} (?:appeared first|first appeared) on .{1,100}$")
 _MOST_PARTS = 5000  # a file may hold several feeds in a row; each feed, and each text between two feeds, is a part
 _DEEPEST_ITEM = 10  # how deep items may be nested; each forgotten end tag adds a level
 _HEAD_CHARACTERS = 20_000  # this much of a document's start is read to tell its format
 _TAIL_CHARACTERS = 1000  # this much of a text's end is searched for an end tag or a footer
-_TITLE_FROM_TEXT = 120  # characters, for an item without a title
+_TITLE_FROM_TEXT = 120  # an item without a title gets this many characters of its text as the title
 _TITLE_CHARACTERS = 1000
 _ABSTRACT_CHARACTERS = 2000
 _MARKUP_CHARACTERS = 500_000  # at most this much of one field is read
@@ -66,7 +68,7 @@ class WebPage(InputError):
 
 
 def is_feed(data: bytes) -> bool:
-    """Whether this is markup or a JSON Feed, and so no table."""
+    """Whether the data should be read as a feed, and not as a table. That holds for any markup, and for a JSON Feed."""
     start = _start(data)
     return start.startswith(b"<") or bool(_XML_DECLARATION.search(start)) or _is_json_feed(data)
 
@@ -81,7 +83,10 @@ def _is_json_feed(data: bytes) -> bool:
 
 
 def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None) -> list[Document]:
-    """One feed, or several in a row. `url` and `charset` are those of the answer, if it was downloaded."""
+    """Read one feed, or several that were joined into one file.
+
+    `name` stands for the file in messages. For a download, `url` and `charset` come from the HTTP response.
+    """
     if _is_json_feed(data):
         return [_json_feed(name, data, url, charset)]
     documents = []
@@ -97,13 +102,13 @@ def read_feeds(name: str, data: bytes, url: str = "", charset: str | None = None
     if not documents:
         raise errors[0] if errors else InputError(f"{name} is empty. Did the download fail?")
     for skipped in errors:
-        progress.note(f"Skipped: part of {skipped}")
+        progress.note(f"Skipped: part of {skipped}")  # each error's message begins with `name`
     return documents
 
 
 def _document(name: str, title: str, items: list[tuple[Article, str]]) -> Document:
-    """Each item comes with the text of its date."""
-    dates = DateReader()
+    """The feed called `title`. Each of `items` is an article and the text of its date."""
+    dates = DateReader()  # calling it parses a date; it counts the failures in `unread`
     document = Document(title)
     for article, date in items:
         time = dates(date)
@@ -125,12 +130,12 @@ def _tidy(article: Article) -> None:
         outlet = re.escape(article.outlet)
         article.title = re.sub(rf" {_DASH_OR_BAR} {outlet}$", "", article.title)
         abstract = re.sub(rf"(?: {_DASH_OR_BAR})? {outlet}$", "", abstract)
-        if abstract == article.title:
+        if abstract == article.title:  # an aggregator's summary often only repeats the headline
             abstract = ""
     if len(abstract) > _ABSTRACT_CHARACTERS:
         article.body = max(abstract, article.body, key=len)  # the abstract will be cut, so the body keeps the long text
     elif not article.abstract:
-        article.body = ""  # all of it is in the abstract now
+        article.body = ""  # the whole body has become the abstract
     article.abstract = abstract[:_ABSTRACT_CHARACTERS]
     article.title = article.title[:_TITLE_CHARACTERS] or abstract[:_TITLE_FROM_TEXT]
 
@@ -151,7 +156,9 @@ def _xml_feed(name: str, text: str, url: str) -> Document:
     if not is_downloaded_atom:
         url = next((link for link in (channel.link(), channel.link("self")) if "://" in link), url)
     items = []
-    for element in reversed(elements):  # each leaves the tree once read, so an item around it does not read it again
+    # A forgotten end tag nests the later items inside an earlier one. So items are read from the last to the first,
+    # and each is then removed from the tree. An outer item then does not take in the text of the inner ones.
+    for element in reversed(elements):
         items.append(_xml_item(_Fields(element, url)))
         element.getparent().remove(element)
     return _document(name, channel.headline(), items[::-1])
@@ -180,14 +187,14 @@ def _xml_item(fields: "_Fields") -> tuple[Article, str]:
     """The article, and the text of its date."""
     source = fields.first("source")
     outlet = ""
-    if source is not None:  # Atom gives it a title; in RSS the name is its text
+    if source is not None:  # the outlet's name is the <title> inside <source> in Atom, and the text of <source> in RSS
         outlet = _Fields(source, base="").headline() or " ".join((source.text or "").split())
     article = Article(
         title=fields.headline(),
         url=fields.link() or fields.permalink(),
         news_id=fields.text("guid", "id").strip(),
         abstract=fields.prose("description", "summary", aggregated=bool(outlet)) or fields.prose("media description"),
-        body=fields.prose("encoded", "content"),
+        body=fields.prose("encoded", "content"),  # RSS's <content:encoded>, or Atom's <content>
         outlet=outlet,
         tags=fields.tags(),
     )
@@ -253,7 +260,7 @@ class _Fields:
         return text_of_html(_OUTLET_NAMES.sub(" ", html) if aggregated else html)
 
     def headline(self) -> str:
-        """The title. Only tags that format it are removed, because a headline may be about <script>."""
+        """The title. Only formatting tags such as <b> are removed, because a headline may mention a tag as text."""
         element = self.first("title")
         title = self.text("title")
         if element is not None and not self._is_plain(element):
@@ -265,6 +272,7 @@ class _Fields:
             address = (link.get("href") or link.text or "").strip()
             if address and link.get("rel", "alternate") == relation:
                 base = absolute(self.base, link.base or "") or self.base  # `link.base` is its xml:base
+                # Some feeds escape an ampersand twice, so one escape is left after parsing.
                 return absolute(base, _ESCAPED_AMPERSAND.sub("&", address))
         return ""
 

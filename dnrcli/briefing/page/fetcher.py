@@ -27,7 +27,7 @@ class Fetcher:
         return self._thread is not None and self._thread.is_alive()
 
     def lacks_today(self, archive: Archive) -> bool:
-        """Whether the profile has feeds, but no edition for today yet."""
+        """Whether the profile has feeds, but no edition (a day's ranked stories) for today yet."""
         return archive.feeds.count() > 0 and archive.editions.get(local_time.today()) is None
 
     def start_if_due(self, archive: Archive) -> None:
@@ -48,6 +48,7 @@ class Fetcher:
             self._thread.join(seconds)
 
     def run(self) -> None:
+        """Fetch the feeds now. If that fails, `error` holds a message for the page to show."""
         from dnrcli.briefing.fetch import refresh
 
         self._started = local_time.now()
@@ -57,6 +58,6 @@ class Fetcher:
             self.error = ""
         except (InputError, OSError) as error:
             self.error = str(error)
-        except Exception as error:
+        except Exception as error:  # a bug. Raising it again prints its traceback in the terminal that runs dnr.
             self.error = f"dnr failed: {error!r}. Its terminal has more."
             raise
