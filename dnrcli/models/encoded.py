@@ -17,7 +17,7 @@ class EncodedRecommender(Recommender):
     encoder: ArticleEncoder
 
     def _encoder_for(self, past: Past) -> ArticleEncoder:
-        corpus = self.corpus(past)
+        corpus = self.corpus(past)  # the news table, with the word vectors of its text
         # The word vectors are passed as a function, because they are slow to make and only some encoders need them.
         return ArticleEncoder.choose(
             self.settings.encoder, corpus.news, lambda: corpus.word_vectors, self.options.device
@@ -28,7 +28,10 @@ class EncodedRecommender(Recommender):
         return self.encoder.sentences
 
     def prepare(self, past: Past) -> None:
-        """Encode the articles that training will need. The result is not used here: this only fills the cache."""
+        """Encode the articles that training will need, only to fill the encoder's cache on disk.
+
+        `past` is a dataset's impressions, with its catalogue of articles.
+        """
         encode = self._encoder_for(past)
         articles = past.named_articles(newest=self.settings.history)  # candidates, and the newest clicks of histories
         encode(past.catalogue.news[articles])

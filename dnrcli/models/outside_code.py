@@ -10,7 +10,7 @@ from pathlib import Path
 
 SOURCE_COPY = "source.py"
 _COPY_PREFIX = "source."
-_NEVER_HELPERS = {*sys.stdlib_module_names, "dnrcli"}
+_NEVER_HELPERS = {*sys.stdlib_module_names, "dnrcli"}  # an import of these never means a file beside the model's
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class ModelCode:
         helpers = {}
         for name in file_names:
             is_copy = name.startswith(_COPY_PREFIX) and name.endswith(".py")
-            if not is_copy or name == SOURCE_COPY:
+            if not is_copy or name == SOURCE_COPY:  # the model's own file is no helper, and is read below
                 continue
             parts = name.removeprefix(_COPY_PREFIX).removesuffix(".py").split(".")
-            if all(part.isidentifier() for part in parts):
+            if all(part.isidentifier() for part in parts):  # only a module's name; it cannot lead out of the folder
                 helpers["/".join(parts) + ".py"] = (folder / name).read_bytes()
         return cls((folder / SOURCE_COPY).read_bytes(), helpers)
 
@@ -97,7 +97,7 @@ def _module_after_from(node: ast.ImportFrom, package: tuple[str, ...]) -> tuple[
     written = tuple(node.module.split(".")) if node.module else ()
     if node.level == 0:  # `level` is the number of leading dots
         return written
-    steps_up = node.level - 1
+    steps_up = node.level - 1  # one dot is the package itself
     return package[: len(package) - steps_up] + written
 
 

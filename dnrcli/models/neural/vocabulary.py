@@ -17,17 +17,18 @@ _ID_LISTS = ("topics", "users", "articles", "entities")
 
 @dataclass
 class Vocabulary:
-    """What a network has rows for.
+    """The words and ids for which a network has embeddings.
 
     A word's number is its row of `words`. In the four lists of ids, numbers start at 1, and 0 stands for an unknown id.
     """
 
-    words: pl.DataFrame  # word, count, and trained (whether it occurs in training); the trained come first
-    topics: pl.Series
+    # The columns are `word`, its `count` in the corpus, and `trained`: whether it occurs in the training articles.
+    words: pl.DataFrame  # the trained words come first
+    topics: pl.Series  # the names of categories and subcategories
     users: pl.Series
     articles: pl.Series
     entities: pl.Series
-    word_width: int
+    word_width: int  # the length of a word's vector
     tagger: Tagger | None  # gives each article its tags; None if the network reads no tags
     tag_tfidf: Tfidf | None
     tokenizer: Tokenizer
@@ -41,8 +42,9 @@ class Vocabulary:
         `needs` names the network's optional inputs: "abstract", "entities", "tags" or "identities".
         """
         news = train.catalogue.news
-        in_training = news[train.named_articles(history)]
+        in_training = news[train.named_articles(history)]  # the articles that the training impressions refer to
         trained_words = _trained_words(in_training, vectors, needs, tagger).to_frame("word").with_columns(trained=True)
+        # Keep the words of both sides: those with a ready-made vector, and those that only training knows.
         words = vectors.table.join(trained_words, on="word", how="full", coalesce=True)
         words = words.with_columns(pl.col("count").fill_null(0), pl.col("trained").fill_null(False))
         readers = np.unique(train.impressions.user)  # an anonymous reader has a negative number
@@ -63,8 +65,11 @@ class Vocabulary:
         )
 
     def phrase_vectors(self, names: pl.Series, word_vectors: np.ndarray) -> np.ndarray:
-        """The mean vector of each category's or keyword's words."""
-        known = WordVectors(self.words.select("word", "count"), word_vectors, origin="")
+        """[names, word width]: the mean vector of the words of each name, which is a category or a keyword.
+
+        `word_vectors` has a row for each row of `words`.
+        """
+        known = WordVectors(self.words.select("word", "count"), word_vectors, origin="")  # only used for look-ups
         counts = {word: count for word, count in known.counts.items() if count}
         words_of_names = self.tokenizer.category_words(names, counts)  # the counts help to split "newspolitics"
         return known.mean(words_of_names)
@@ -98,9 +103,9 @@ class Vocabulary:
 
 def _trained_words(news: pl.DataFrame, vectors: WordVectors, needs: frozenset[str], tagger: Tagger | None) -> pl.Series:
     """The words that the network reads in these articles. Training can change only their vectors."""
-    if not len(vectors.words):  # a pretrained encoder reads the text
+    if not len(vectors.words):  # there are no word vectors if a pretrained encoder reads the text
         return pl.Series(dtype=pl.String)
-    if tagger:
+    if tagger:  # a network with a tagger reads the tags in place of the title
         texts = tagger.documents(news).list.join(" ; ")  # each article's tags, as one text
     elif "abstract" in needs:
         texts = news["title"] + "\n" + news["abstract"]

@@ -31,7 +31,7 @@ class Examples:
     candidates: Ragged  # a row for each list
     labels: np.ndarray  # for each candidate, whether it was clicked
     weights: np.ndarray  # for each list
-    with_showings: np.ndarray  # for each list, whether the site was reporting its showings at that time
+    with_showings: np.ndarray  # for each list: whether the site then reported the lists that it showed, not just clicks
 
     def take(self, lists: np.ndarray | slice) -> "Examples":
         column_numbers = np.arange(len(self.labels))  # each candidate has one column of `features`
@@ -74,17 +74,17 @@ def collect_examples(
     candidates are retrieved. `descriptions` has the articles' vectors.
     """
     session = FeatureSession(descriptions, [inputs], history_limit)
-    (source,) = session.sources
+    (source,) = session.sources  # it computes the features that `inputs` asks for
     batches = []
     lists_with_click = 0
     # A question is a batch of requests. The session has seen only the events that came before them.
     for question in replay(past, session, protocol):
-        session.grow_state()
-        read = source.read_so_far(question.requests)
+        session.grow_state()  # makes room for new articles and readers
+        read = source.read_so_far(question.requests)  # the articles that each request's reader has read
         requests, labels = _labelled_requests(past, question, source, read, rng)
         clicks = labels.sums()
         lists_with_click += int(np.count_nonzero(clicks))
-        is_usable = (clicks > 0) & (clicks < labels.lengths)
+        is_usable = (clicks > 0) & (clicks < labels.lengths)  # for each list: it has a click and a negative
         if not is_usable.any():
             continue
         is_chosen = _clicks_and_some_negatives(labels, most_negatives, rng) & is_usable.repeat(labels.lengths)
@@ -96,7 +96,7 @@ def collect_examples(
             candidates=chosen_candidates.take(np.flatnonzero(is_usable)),
             labels=labels.values[is_chosen],
             times=times[is_usable],
-            with_showings=session.showings_are_reported(int(times[0])),
+            with_showings=session.showings_are_reported(int(times[0])),  # a question's requests share one time
         )
         batches.append(batch)
     del session, source  # their state can be as large as the features, which are about to be copied
@@ -133,7 +133,7 @@ def _with_random_negatives(
     for request, article in enumerate(clicked):
         drawn = rng.choice(pool, min(len(pool), _RANDOM_NEGATIVES), replace=False)
         unread = np.setdiff1d(drawn, histories[request])
-        lists.append(np.union1d(unread, [article]).tolist())
+        lists.append(np.union1d(unread, [article]).tolist())  # a union, because the clicked article may have been drawn
     return Ragged.from_lists(lists)
 
 

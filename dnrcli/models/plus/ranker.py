@@ -24,13 +24,14 @@ class Inputs:
     """What a ranker reads. A stored model has these fields under the same names."""
 
     groups: list[str]  # the names of feature groups
-    # A pool is all recent articles. A ranker for pools scores only the few that retrieval chooses: `retrieved` by their
-    # recent clicks, the `newest`, and the `closest` to the reader in content. Any other ranker has 0 in all three.
-    retrieved: int
+    # A pool is all recent articles. A ranker for pools scores only a shortlist. `retrieved`, `newest` and `closest` are
+    # the sizes of the shortlist's three parts. Any other ranker has 0 in all three.
+    retrieved: int  # how many articles are chosen by their recent clicks
     sees: Observed
-    newest: int = 0
-    closest: int = 0
-    segments: SegmentValues = field(default_factory=dict)  # those of the group "segments"
+    newest: int = 0  # how many are chosen because they are the newest
+    closest: int = 0  # how many are chosen because their content is closest to what the reader reads
+    # A segment divides the requests, for example by device. The feature group "segments" uses these values of each.
+    segments: SegmentValues = field(default_factory=dict)
 
     @cached_property
     def names_by_group(self) -> dict[str, list[str]]:
@@ -74,7 +75,8 @@ class Ranker:
     def importance(self, features: np.ndarray, priors: np.ndarray, lists: Ragged) -> dict[str, float]:
         """How much each feature's contribution varies within a list, as a share of the total. The largest is first.
 
-        A feature "X gap" is X minus its highest value in the list. It counts as part of X.
+        `lists` says which candidates form each list. Features whose share rounds to 0 are left out.
+        A feature "X gap" is X minus its highest value in the list. It counts as part of X, which is its `base_name`.
         """
         by_name: dict[str, np.ndarray] = {}  # each is [candidates]
         for name, row in zip([*self.inputs.names, PRIOR_NAME], self.contributions(features, priors), strict=True):

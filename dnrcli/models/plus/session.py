@@ -1,4 +1,8 @@
-"""dnr-plus in use. One session orders given lists and chooses from a pool, each with its own ranker."""
+"""The model dnr-plus in use.
+
+A session does two jobs, each with its own ranker. It orders the candidates that a request brings, and it chooses from a
+pool, which is all recent articles. On a pool, retrieval first makes a shortlist by cheap scores, for the ranker.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,7 +34,7 @@ _RELATED_POPULARITY_WEIGHTS = half_life_weights({3 * HOUR: 0.01})
 
 
 class Rankers(NamedTuple):
-    """The rankers for one protocol. Two or all three of them may be the same one."""
+    """The rankers of one session. Two or all three of them may be the same one."""
 
     page: Ranker  # orders a given list
     pool: Ranker  # chooses from all recent articles
@@ -54,7 +58,7 @@ class _RankerInUse:
         rows = encodings.rows(articles)  # this may add rows to `descriptions.vectors`
         if self._prior_count < encodings.count:
             new_vectors = self._descriptions.vectors[self._prior_count : encodings.count]
-            # A matrix-vector product, in float64 so that it does not depend on the batch.
+            # A matrix-vector product. In float32, an article's result would depend a little on the rest of the batch.
             new_priors = np.einsum("ij,j->i", new_vectors, self.ranker.blend.prior, dtype=np.float64)
             self._priors = appended(self._priors, self._prior_count, new_priors.astype(np.float32))
             self._prior_count = encodings.count
@@ -67,7 +71,7 @@ class _Described:
 
     by: _RankerInUse
     requests: Requests
-    read: ReadSoFar
+    read: ReadSoFar  # what each request's reader has read
     candidates: Ragged  # a row for each request
     features: np.ndarray  # [features, candidates]
 
@@ -83,9 +87,10 @@ class _Described:
 class PlusSession(FeatureSession):
     """A feature session with trained rankers, so that it can score."""
 
-    uses_open_article = True
+    uses_open_article = True  # the scores depend on the article on whose page a list is shown
 
     def __init__(self, descriptions: Descriptions, rankers: Rankers, history_limit: int) -> None:
+        # A ranker that has several roles is set up only once. The base class makes one of `sources` for each ranker.
         distinct = {id(ranker): ranker for ranker in rankers if ranker is not None}
         super().__init__(descriptions, [ranker.inputs for ranker in distinct.values()], history_limit)
         in_use = {
@@ -94,15 +99,16 @@ class PlusSession(FeatureSession):
         }
         self._for_pages = in_use[id(rankers.page)]
         self._for_pools = in_use[id(rankers.pool)]
-        self._without_showings = in_use.get(id(rankers.without_showings))
-        self._last_pool: _Described | None = None  # so that `reasons` need not compute the features again
+        self._without_showings = in_use.get(id(rankers.without_showings))  # None if there is no such ranker
+        # The shortlists of the last `score_pool`, so that `reasons` need not compute their features again.
+        self._last_pool: _Described | None = None
 
     def observe(self, events: Events) -> None:
-        self._last_pool = None
+        self._last_pool = None  # new events change the features
         super().observe(events)
 
     def _ranker_for(self, requests: Requests, on_a_pool: bool) -> _RankerInUse:
-        self.grow_state()
+        self.grow_state()  # makes room for new articles and readers
         has_choice = self._without_showings is not None and len(requests) > 0
         if has_choice and not self.showings_are_reported(int(requests.time[0])):
             assert self._without_showings is not None
@@ -110,7 +116,7 @@ class PlusSession(FeatureSession):
         return self._for_pools if on_a_pool else self._for_pages
 
     def _describe(self, requests: Requests, candidates: Ragged) -> _Described:
-        """For the ranker of given lists."""
+        """The candidates with their features, for the ranker that orders a given list."""
         ranker = self._ranker_for(requests, on_a_pool=False)
         return _Described.of(ranker, requests, ranker.source.read_so_far(requests), candidates)
 
@@ -152,18 +158,19 @@ class PlusSession(FeatureSession):
 
         The ranker is not used. It works from a reader's clicks, so it would give every article much the same list.
         """
-        covisits = self.stack.find(CoVisits)
+        covisits = self.stack.find(CoVisits)  # counts which articles are read together; None if no ranker uses that
         if covisits is None:
             return super().score_related(articles, time, pool)
         self.grow_state()
         article_rows = self.descriptions.encodings.rows(articles)
         pool_rows = self.descriptions.encodings.rows(pool)
         vectors = self.descriptions.vectors
+        # The three terms follow: recent clicks (the same in every row), similar texts, and being read together.
         scores = covisits.clicks.weighted_shares(pool, _RELATED_POPULARITY_WEIGHTS, copies=len(articles))
         similarities = vectors[article_rows] @ vectors[pool_rows].T
         scores += _RELATED_TEXT_WEIGHT * similarities
         covisits.together.add_shares(
-            sources=articles.reshape(-1, 1),
+            sources=articles.reshape(-1, 1),  # each row of `scores` starts from a single article
             times=np.full(len(articles), time),
             pool=pool,
             weight=_RELATED_COVISIT_WEIGHT,
@@ -172,19 +179,21 @@ class PlusSession(FeatureSession):
         return scores
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
+        """A reason for each of `chosen.values`. An article that the ranker did not score gets the general RANKED."""
         described = self._described_for_reasons(requests, chosen, pool)
-        columns = described.candidates.find(chosen)  # of its features; -1 for an article that was not retrieved
-        ranked_places = np.flatnonzero(columns >= 0)  # in `chosen.values`
+        # Each chosen article's column in `described.features`, or -1 if it was not retrieved.
+        columns = described.candidates.find(chosen)
+        ranked_places = np.flatnonzero(columns >= 0)  # positions in `chosen.values`
         articles = chosen.values[ranked_places]
         request_rows = chosen.rows()[ranked_places]
         features = np.ascontiguousarray(described.features[:, columns[ranked_places]])
-        ranker = described.by
-        ranked_reasons = ranker.explainer.reasons(
+        in_use = described.by
+        ranked_reasons = in_use.explainer.reasons(
             articles=articles,
             times=requests.time[request_rows],
             histories=[described.read.articles[row] for row in request_rows.tolist()],
             features=features,
-            contributions=ranker.ranker.contributions(features, ranker.click_priors(articles)),
+            contributions=in_use.ranker.contributions(features, in_use.click_priors(articles)),
         )
         reason_by_place = dict(zip(ranked_places.tolist(), ranked_reasons, strict=True))
         return [reason_by_place.get(place, RANKED) for place in range(len(columns))]
@@ -193,7 +202,7 @@ class PlusSession(FeatureSession):
         """The candidates among which `chosen` were scored. Some features compare a candidate with the others."""
         if pool is None:  # the requests bring their own candidates
             return self._describe(requests, requests.candidates)
-        if not self._retrieves:
+        if not self._retrieves:  # there is no shortlist, so the chosen articles stand in for the whole pool
             return self._describe(requests, chosen)
         if self._last_pool is not None and self._last_pool.requests is requests:
             return self._last_pool

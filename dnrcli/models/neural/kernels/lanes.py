@@ -41,11 +41,12 @@ _HALF_A_BFLOAT_STEP = 0x7FFF  # adding this before the lower half is cut off rou
 _EXPONENT_BIAS = 127  # of a float32
 _MANTISSA_BITS = 23
 _LOG_2 = math.log(2)
-_LARGEST_EXPONENT = 80.0  # `exp` clips its argument to this, because float32 overflows at exp(89)
+_LARGEST_EXPONENT = 80.0  # `exp` clips its argument to plus or minus this, because float32 overflows at exp(89)
 _TAYLOR_OF_EXP = [1 / math.factorial(power) for power in range(7, -1, -1)]  # the highest power first
 
 
 def lanes_for(count: int) -> Lanes:
+    """The tuple that stands for vectors of `count` numbers."""
     return (0,) * count
 
 
@@ -99,6 +100,7 @@ def load(
         values = builder.load(_pointer(context, builder, array_type, array, start, count), align=_ALIGNMENT)
         if array_type.dtype == types.float32:
             return values
+        # Each bfloat16 becomes the upper half of a float32, whose lower half is zero.
         widened = builder.zext(values, ir.VectorType(_INT, count))
         bits = builder.shl(widened, _constant(_INT, count, _BFLOAT_SHIFT))
         return builder.bitcast(bits, ir.VectorType(_FLOAT, count))
@@ -151,7 +153,7 @@ def maximum(typing: TypingContext, first: Vector, second: Vector) -> Definition:
 def exp(typing: TypingContext, vector: Vector) -> Definition:
     """exp(x) = 2**power * exp(rest), where x = power * log(2) + rest.
 
-    The rest is small, so Taylor's series is exact enough.
+    `power` is a whole number, chosen so that `rest` is near 0. There, a short Taylor series is exact enough.
     """
     count = vector.count
     floats = ir.VectorType(_FLOAT, count)
@@ -199,6 +201,7 @@ def _define_operator(python_operator: Callable[..., object], llvm_instruction: s
         return result_type(first, second), emit
 
     def for_vectors(first: object, second: object) -> object:
+        """An overload must give a plain Python function, so this wraps the intrinsic."""
         return apply(first, second)
 
     @overload(python_operator)

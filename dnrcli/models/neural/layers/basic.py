@@ -18,13 +18,13 @@ _SEED_LIMIT = 2**62
 
 def tanh(x: Tensor) -> Tensor:
     """Computed from the sigmoid on a CPU, where torch's float32 tanh can take several times as long."""
-    if kernels.run_on(x) and x.dtype == torch.float32:
+    if kernels.run_on(x) and x.dtype == torch.float32:  # `run_on`: x is on a CPU, and the fast versions are enabled
         return (2 * x).sigmoid() * 2 - 1
     return x.tanh()
 
 
 class Dropout(nn.Module):
-    """Dropout that, on a CPU, draws from a quick generator of numpy's. torch's own spends 10 ns on each element."""
+    """Dropout that uses a quick random generator of numpy on a CPU. There, torch's needs 10 ns for each element."""
 
     def __init__(self, share: float) -> None:
         super().__init__()
@@ -38,8 +38,9 @@ class Dropout(nn.Module):
         raw = generator.random_raw(x.numel() // _DRAWS_PER_RAW + 1)
         flat_draws = raw.view(np.int16)[: x.numel()]  # one uniform int16 for each element
         draws = torch.from_numpy(flat_draws).view(x.shape)
+        # The lowest `share` of all int16 values mean "drop".
         lowest_kept = round(self.share * _INT16_VALUES) + np.iinfo(np.int16).min
-        is_kept = draws.ge_(lowest_kept)
+        is_kept = draws.ge_(lowest_kept)  # in place: 1 or 0
         scaled_mask = is_kept.to(x.dtype).div_(1 - self.share)
         return x * scaled_mask
 
@@ -56,6 +57,7 @@ class LargeProduct(nn.Module):
 
     def product(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """`x @ weight.T + bias`"""
+        # dnr's own `linear` is quicker than torch's for inputs with many rows.
         return linear(x.to(self.dtype), weight.to(self.dtype), None if bias is None else bias.to(self.dtype))
 
 

@@ -20,8 +20,9 @@ class DknSettings(EncoderSettings):
 
 class Dkn(Network):
     Settings = DknSettings
-    needs = frozenset({"entities"})
-    pair_cost = 1 / 8  # the memory for one candidate and one click, counted in article vectors
+    needs = frozenset({"entities"})  # the inputs that it reads besides the title
+    # The attention needs memory for each pair of a candidate and a click: about an eighth of an article's vector.
+    pair_cost = 1 / 8
 
     def __init__(self, settings: DknSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
@@ -30,6 +31,6 @@ class Dkn(Network):
         )
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        (vectors,) = news
-        # Each candidate attends over the history. Its score is its dot product with the resulting mean.
+        (vectors,) = news  # [articles, width], from the encoder
+        # Each candidate attends over the history. Its score is its dot product with the history's weighted mean.
         return self.attended_match(vectors, batch)

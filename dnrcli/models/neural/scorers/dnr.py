@@ -1,7 +1,11 @@
 """DNR: general preference from the history, specific preference from the domain interest.
 
 A reader's *interest* is a list of keywords or categories.
-An article's *topic* is its subcategory, or else its category.
+An article's *topic* is its subcategory, or else its category. `articles.topics` has the names of the topics, and
+`articles.topic` has each article's position among them.
+
+`bags(lists)` offers operations on lists of row numbers: a sum, a mean or a softmax for each list, or a value for each
+entry (`pick` and `dot`).
 """
 
 from dataclasses import dataclass
@@ -15,7 +19,8 @@ from dnrcli.models.neural.layers.tables import PhraseTable
 from dnrcli.models.neural.network import Encoded, EncoderSettings, Sizes, Start, TwoTower
 from dnrcli.settings import setting
 
-GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}  # the paper's general and specific weights
+# The paper's weights of general and of specific preference. A domain is the field of news that a dataset is about.
+GAMMAS = {"national-politics": (0.1, 1.0), "crime": (1.0, 0.1)}
 
 
 @dataclass(frozen=True)
@@ -37,21 +42,24 @@ class Dnr(TwoTower):
     def __init__(self, settings: DnrSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
         width = sizes.word_width
+        # A `PhraseTable` is an embedding of names. Articles and readers' interests each have their own table.
         self.topics = PhraseTable(sizes.topics, width)
         self.keywords = PhraseTable(sizes.topics, width)  # in training, a reader's keywords are names of topics
         self.encoder = encoder or TopicAttentiveCnn(width, settings.filters, settings.window, settings.query)
-        self.w_sp = nn.Linear(width, width)
-        self.w_v = nn.Linear(width, width)
+        self.w_sp = nn.Linear(width, width)  # from the interest to the specific preference
+        self.w_v = nn.Linear(width, width)  # from the interest to the query of the attention over the history
         general, specific = GAMMAS.get(sizes.domain or "", (1.0, 1.0))
         self.gamma_ge = general if settings.gamma_ge is None else settings.gamma_ge
         self.gamma_sp = specific if settings.gamma_sp is None else settings.gamma_sp
 
     def start(self, start: Start) -> None:
+        """Set the initial weights. A topic starts as the mean vector of its name's words."""
         super().start(start)
         self.topics.weight.data.copy_(start.topics)
         self.keywords.weight.data.copy_(start.topics)
 
     def encode_news(self, articles: Articles) -> Encoded:
+        """Each article's vector, and the number of its topic."""
         vectors = self.encoder(articles, self.words, self.topics(articles.topics))
         return vectors, self.tensor(articles.topic)
 
@@ -64,6 +72,7 @@ class Dnr(TwoTower):
         vectors, article_topic = news
         history = self.bags(batch.history)
         topics = self.topics(batch.articles.topics)  # [topics, width]
+        # `batch.keywords` has the batch's keywords, and `batch.interest` has each request's positions among them.
         interest = self.bags(batch.interest).mean(self.keywords(batch.keywords))  # [requests, width]
         specific = self.w_sp(interest) @ topics.T  # (5), and its dot product with each topic
         topic_logits = self.w_v(interest).tanh() @ topics.T  # [requests, topics]
@@ -83,6 +92,7 @@ class Dnr(TwoTower):
         return tuple(table[rows] for table in news)
 
     def score_offered(self, news: Encoded, batch: Batch, offered: Encoded) -> Tensor:
+        """[requests, offered articles]: equation 8 for every pair."""
         vectors, article_topic = offered
         general, specific = self.preferences(news, batch)
         return general @ vectors.T + specific.index_select(1, article_topic)

@@ -30,13 +30,16 @@ class Dssm(TwoTower):
         self.scale = settings.scale
 
     def encode_news(self, articles: Articles) -> Encoded:
-        word_vectors, tag_words = self.words(articles.tags)  # `tag_words` holds rows of `word_vectors`
+        # `tag_words` has a list for each article: the row numbers in `word_vectors` of its tags' words.
+        # `bags(lists).sum(table)` sums, for each list, the rows of the table that the list names.
+        word_vectors, tag_words = self.words(articles.tags)
         tfidf_weights = self.tensor(articles.tag_weights.values)
         first_layer = self.bags(tag_words).sum(word_vectors, tfidf_weights)
         news_vectors = F.normalize(self.layers(first_layer))
         return news_vectors, first_layer  # `readers` averages the first layer over a history
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
+        """[requests, width]: each reader's vector. `TwoTower` scores by its dot product with an article's vector."""
         _, first_layer = news
         history_mean = self.bags(batch.history).mean(first_layer)
         return self.scale * F.normalize(self.layers(history_mean))

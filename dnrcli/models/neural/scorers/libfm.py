@@ -32,7 +32,8 @@ class LibFm(Network):
 
     def __init__(self, settings: FmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes, word_width=settings.factors)
-        # `words` serves a candidate's tags, and `read_words` those of the articles that the reader has read.
+        # A tag's word has two vectors. `self.words`, which the base class makes, is for a candidate's tags.
+        # `self.read_words` is for the tags of the articles in the history.
         self.read_words = Words(sizes.trained_words, sizes.words, settings.factors, settings.dropout)
         self.users = Users(sizes.users, settings.factors)
         self.news = Identities(sizes.articles, settings.factors)
@@ -45,10 +46,10 @@ class LibFm(Network):
 
         They are its tags' vector in a history, its tags' vector as a candidate, the vector of its id, and its bias.
         """
-        weights = self.tensor(articles.tag_weights.values)
+        weights = self.tensor(articles.tag_weights.values)  # the TF-IDF of each word of each article's tags
         factors, tags = self.words(articles.tags)  # `tags` holds, for each article, row numbers of `factors`
         history_factors, _ = self.read_words(articles.tags)  # its rows are in the same order
-        bags = self.bags(tags)
+        bags = self.bags(tags)  # `bags.sum(table, weights)` is, for each article, the weighted sum of its rows
         identity = self.news.of(articles.identity)
         as_candidate = bags.sum(factors, weights)
         # The sum of the products of all pairs of tags is (the square of their sum - the sum of their squares) / 2.
@@ -56,7 +57,8 @@ class LibFm(Network):
         sum_of_squares = bags.sum(squared_lengths, weights.square())
         square_of_sum = as_candidate.square().sum(1, keepdim=True)
         between_tags = (square_of_sum - sum_of_squares) / 2
-        with_identity = (as_candidate * identity).sum(1, keepdim=True)
+        with_identity = (as_candidate * identity).sum(1, keepdim=True)  # the products of the tags with the article's id
+        # `word_bias` has a row for every word of the vocabulary, so this uses the words' own numbers and not `tags`.
         tag_bias = self.bags(articles.tags).sum(self.word_bias.weight, weights)
         linear = tag_bias + self.news_bias.of(articles.identity)
         as_history = bags.sum(history_factors, weights)
@@ -68,13 +70,13 @@ class LibFm(Network):
         as_history, as_candidate, identity, _ = news
         requests = batch.candidates.rows()  # each candidate's request
         articles = batch.candidates.values
-        user = rows_of(self.users.of(batch.user), requests)
+        user = rows_of(self.users.of(batch.user), requests)  # `rows_of(table, index)` is a faster `table[index]`
         history_means = self.bags(batch.history).mean(as_history)  # [requests, factors]
         history = rows_of(history_means, requests)
         return torch.stack([user, history, rows_of(identity, articles), rows_of(as_candidate, articles)], dim=1)
 
     def combine(self, fields: Tensor) -> Tensor:
-        """[candidates]: the products of each of the reader's fields with each of the article's."""
+        """[candidates]: the sum of the dot products of each of the reader's fields with each of the article's."""
         reader_fields, article_fields = fields.chunk(2, dim=1)
         return (reader_fields.sum(1) * article_fields.sum(1)).sum(1)
 

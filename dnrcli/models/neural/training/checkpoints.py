@@ -15,14 +15,14 @@ from dnrcli.store.files import replacing
 
 def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
     """Write a file with the usual permissions. By itself, safetensors makes one that only its owner can read."""
-    path.touch()
+    path.touch()  # an ordinary new file shows which permissions the user's umask gives
     mode = path.stat().st_mode
     safetensors.torch.save_file({name: value.contiguous() for name, value in tensors.items()}, path)
     path.chmod(mode)
 
 
 def save_state(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
-    """`facts` is stored as JSON, in one more tensor of bytes."""
+    """Write the tensors to one file. `facts`, the rest of the state, goes in as JSON, in one more tensor of bytes."""
     text = json.dumps(facts | {"digest": _digest(tensors)})
     facts_tensor = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with replacing(path) as draft:
@@ -37,7 +37,7 @@ def read_state(path: Path, data: bytes) -> tuple[dict[str, Tensor], dict[str, An
         if "digest" not in facts or facts["digest"] == _digest(tensors):  # an older file has no digest
             return tensors, facts
     except (safetensors.SafetensorError, KeyError, ValueError):
-        pass
+        pass  # an unreadable file gets the same error as a wrong digest
     raise InputError(f"{path}, the interrupted run's state, is damaged. Leave out --resume.")
 
 

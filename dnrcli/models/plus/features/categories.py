@@ -14,6 +14,10 @@ _RECENT_CLICKS = 10
 def _features_for(level: str) -> tuple[Feature, ...]:
     """The features of "category" or "subcategory".
 
+    - share: the part of the reader's clicks that are in the candidate's category.
+    - recent share: the same, among the reader's last `_RECENT_CLICKS` clicks.
+    - last: 1 if the open article, or else the last clicked one, is in the candidate's category, and otherwise 0.
+
     A share is stored as its square root, which suits a linear model better.
     """
     return (
@@ -45,7 +49,7 @@ class Categories(FeatureGroup):
         for category_of, rows in ((categories, _CATEGORY_ROWS), (subcategories, _SUBCATEGORY_ROWS)):
             _compute_level(
                 category_of=category_of,
-                category_count=len(self.catalogue.topics),
+                category_count=len(self.catalogue.topics),  # categories and subcategories are numbered together
                 histories=query.history.values,
                 history_offsets=query.history.offsets,
                 open_articles=query.requests.reading,
@@ -87,7 +91,7 @@ def _compute_level(
 
         for column in range(offsets[request], offsets[request + 1]):
             category = category_of[candidates[column]]
-            if category != NO_TOPIC:
+            if category != NO_TOPIC:  # a candidate without a category keeps the zeros that `out` starts with
                 out[_SHARE, column] = math.sqrt(clicks[category] / max(len(history), 1))
                 out[_RECENT_SHARE, column] = math.sqrt(recent_clicks[category] / max(len(recent), 1))
                 out[_SAME_AS_LAST, column] = last_article >= 0 and category_of[last_article] == category

@@ -23,6 +23,7 @@ class RecentClicks(State):
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
+        # `table` makes a [readers, WINDOW] array that grows when new readers come.
         self.articles = self.table("articles", catalogue.readers, np.int32, WINDOW, fill=UNKNOWN)
         self.times = self.table("times", catalogue.readers, np.uint32, WINDOW)  # when each of them was clicked
 
@@ -31,7 +32,7 @@ class RecentClicks(State):
         return _push(self.articles, self.times, clicks.user, clicks.news, clicks.time)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Replace the reader's remembered clicks by the clicks on `articles` at `times`."""
+        """Replace the reader's window by the clicks on `articles` at `times`. It is used when two ids are merged."""
         self.articles[reader] = UNKNOWN
         self.times[reader] = 0
         readers = np.full(len(articles), reader, np.int32)
@@ -49,7 +50,10 @@ def one_column(windows: np.ndarray, column: int) -> np.ndarray:
 
 @compiled
 def ending_with(windows: np.ndarray, articles: np.ndarray) -> np.ndarray:
-    """A copy in which each window ends with its entry of `articles`. An UNKNOWN entry leaves its window as it is."""
+    """A copy in which `articles[row]` is appended to `windows[row]`, and the oldest article drops out.
+
+    A window stays as it is if its new article is UNKNOWN, or is already its last one.
+    """
     result = windows.copy()
     for row, article in enumerate(articles):
         if article != UNKNOWN and article != windows[row, LAST]:

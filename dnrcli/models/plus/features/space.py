@@ -18,7 +18,9 @@ Encode = Callable[[pl.DataFrame], np.ndarray]
 
 _MOST_TOPICS = 400
 _TOPIC_WEIGHT = 0.3  # the value of a topic's column; for comparison, the text vector has length 1
-_SHRINKAGE = 5.0  # this many times the covariance's mean eigenvalue is added to each eigenvalue
+_SHRINKAGE = (
+    5.0  # regularises the whitening: this many times the covariance's mean eigenvalue is added to each eigenvalue
+)
 _TINY = 1e-12  # avoids a division by zero
 _ARTICLES_AT_ONCE = 8192
 _CLICKS_AT_ONCE = 500_000
@@ -85,7 +87,7 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
     This is canonical correlation analysis between a click and the other clicks of its history. It has a closed form,
     so it needs only one pass over the histories.
     """
-    histories = histories.take(np.flatnonzero(histories.lengths > 1))
+    histories = histories.take(np.flatnonzero(histories.lengths > 1))  # a single click makes no pair
     article_count, description_width = descriptions.shape
     if not len(histories) or not description_width:  # nothing can be learnt
         origin = np.zeros(description_width, np.float32)
@@ -147,7 +149,8 @@ class Descriptions:
         self.catalogue = catalogue
         self.encode = encode
         self.space = space
-        self.encodings = Encodings(catalogue, self._append)  # it calls `_append` with the missing articles
+        # Despite its name, `encodings` holds no vectors, only each article's row. It calls `_append` for new articles.
+        self.encodings = Encodings(catalogue, self._append)
         self.vectors = np.zeros((0, space.description_width), np.float32)  # the descriptions
         self.projected = np.zeros((0, space.projected_width), np.float32)
 
