@@ -15,4 +15,4 @@ def fetch(
     from dnrcli.briefing import fetch as workflow
 
     progress.note(workflow.fetch(profile).summary)
-    print(profile)
+    print(profile)  # so that the next command in a pipe can read the path

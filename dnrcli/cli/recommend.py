@@ -12,7 +12,7 @@ from dnrcli.core.ages import parse_age
 from dnrcli.errors import UsageError
 from dnrcli.reports.table import safe_line
 
-Words = list[str] | None
+Words = list[str] | None  # the values of an option that may be repeated
 
 
 def recommend(
@@ -114,7 +114,8 @@ def recommend(
 
 def _check_modes(given_modes: list[str], has_profile: bool) -> None:
     """`given_modes` are the options that ask for something other than a new list."""
-    allowed_pair = ["--last", "--day"]  # in the order in which `recommend` lists the modes
+    # These two may be combined: both print a stored edition, and --day then says which.
+    allowed_pair = ["--last", "--day"]  # in the order of `modes` in `recommend`, because lists are compared
     if len(given_modes) > 1 and given_modes != allowed_pair:
         raise UsageError(f"{' and '.join(given_modes)} do not go together.")
     for mode in given_modes:
@@ -139,7 +140,7 @@ def _delivery(targets: list[str], style: Style | None) -> Callable[[Briefing], N
 
     def deliver(briefing: Briefing) -> None:
         recipients.send(briefing)
-        if style:
+        if style:  # a briefing that is sent is printed only if --format was given
             print_briefing(briefing, style)
 
     return deliver

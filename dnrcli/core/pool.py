@@ -42,6 +42,7 @@ class Pool:
         self.clock = max(self.clock, int(known[-1]))
 
     def _note_silences(self, known: np.ndarray) -> None:
+        """Add to `_skipped` the part of each gap between events that goes beyond `longest_silence`."""
         times = known if self.clock == NEVER else np.append(self.clock, known)
         for row in np.flatnonzero(np.diff(times) > self.longest_silence):
             silence_start = int(times[row])
@@ -64,7 +65,10 @@ class Pool:
             self._arrived[article] = time
 
     def moment(self, now: int) -> int:
-        """The time to give to a model. It is `now`, clamped to the range from `clock` to `clock + longest_silence`."""
+        """The time to give to a model. It is `now`, clamped to the range from `clock` to `clock + longest_silence`.
+
+        The upper limit applies the rule for silences to the time since the newest event.
+        """
         if self.clock == NEVER:
             return now
         return min(max(now, self.clock), self.clock + self.longest_silence)
@@ -99,12 +103,15 @@ class Pool:
         return _members(self._latest, self.catalogue.published, allowed, horizon, self.published_by(now))
 
     def first_events(self) -> np.ndarray:
-        """The time of each article's first event, or FOREVER. The array may have spare entries at its end."""
+        """The time of each article's first event, or FOREVER if it has none. Spare entries may follow at the end."""
         self._make_room()
         return self._first
 
     def ages(self, articles: np.ndarray, now: int) -> np.ndarray:
-        """The seconds since each article was published, or else arrived. It is huge if neither time is known."""
+        """The seconds since each article's publication, or else since its arrival (see `keep_from`).
+
+        If neither time is known, the age is huge, because NEVER lies far in the past.
+        """
         self._make_room()
         published = self.catalogue.published[articles]
         return now - np.where(published == NEVER, self._arrived[articles], published)
@@ -152,7 +159,7 @@ def _members(
     for article in range(len(published)):
         is_recent = max(latest[article], published[article]) >= horizon
         is_member[article] = is_recent & (published[article] <= published_by) & allowed[article]
-    members = np.empty(len(published) + 1, np.int32)
+    members = np.empty(len(published), np.int32)
     count = 0
     for article in range(len(published)):
         members[count] = article  # if this article is no member, `count` stays, and the next article overwrites it

@@ -1,6 +1,9 @@
 """Replays a dataset in time order: a model observes the events, and is asked about the impressions.
 
 Evaluation, validation and the logging of features all use this.
+
+An impression log has the lists that readers were shown. A click log has only clicks. There, each click is an
+impression, and its candidates are the pool: the articles that were recent at its time.
 """
 
 from collections.abc import Iterator
@@ -38,7 +41,11 @@ class Protocol:
 
     @classmethod
     def parse(cls, name: str | None, refresh: str | None, on_a_pool: bool) -> "Protocol":
-        """From the options. The default is replay for a click log or with `--refresh`, and otherwise frozen."""
+        """The protocol that the command-line options ask for.
+
+        `on_a_pool` says that all recent articles are ranked, as on a click log, and not the lists that were shown.
+        The default is replay on a pool or with `--refresh`, and otherwise frozen.
+        """
         if not name:
             name = "replay" if (on_a_pool or refresh) else "frozen"
         if name not in PROTOCOLS:
@@ -125,7 +132,7 @@ def replay(past: Past, session: Session, protocol: Protocol, trained_until: int 
 def _pools_at(moments: np.ndarray, past: Past) -> Iterator[np.ndarray | None]:
     """For each moment, the recent articles of a click log, or None on an impression log.
 
-    The pool follows all clicks and lists, under every protocol.
+    The pool is built from all clicks and lists, even those that the protocol hides from the model.
     """
     if past.events.pool_seconds is None:
         yield from [None] * len(moments)
@@ -136,13 +143,13 @@ def _pools_at(moments: np.ndarray, past: Past) -> Iterator[np.ndarray | None]:
     clicks_by_moment = _new_rows_before_each(moments, clicks.known)
     lists_by_moment = _new_rows_before_each(moments, shown.time)
     for moment, new_clicks, new_lists in zip(moments.tolist(), clicks_by_moment, lists_by_moment, strict=True):
-        known = clicks.known[new_clicks]
-        pool.touch(clicks.news[new_clicks], clicks.time[new_clicks])
+        known = clicks.known[new_clicks]  # the times at which the new events became known
+        pool.touch(clicks.news[new_clicks], clicks.time[new_clicks])  # an event keeps its article in the pool
         if new_lists.stop > new_lists.start:
             articles = shown.candidates.take(new_lists)
             pool.touch(articles.values, shown.time[new_lists].repeat(articles.lengths))
             known = np.union1d(known, shown.time[new_lists])
-        pool.advance(known)
+        pool.advance(known)  # moves the pool's clock
         yield pool.at(moment)
 
 
@@ -157,7 +164,7 @@ def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> I
     asked = past.impressions
     if past.is_click_log:  # the only candidate is the clicked article, which would give the answer away
         asked = replace(asked, candidates=Ragged.empty(len(asked)))
-    elif protocol.name != "replay":
+    elif protocol.name != "replay":  # the histories must not give away the hidden clicks
         asked = replace(asked, history=asked.history.before(np.minimum(asked.time, hidden_from)))
     if protocol.refresh:  # lists are made in advance, so the device, the page and the segments are not known
         last_refresh = asked.time - asked.time % protocol.refresh
@@ -173,7 +180,10 @@ def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> I
 
 
 def _visible_events(events: Events, protocol: Protocol, hidden_from: int) -> Events:
-    """Under exposures, the events without the labels and clicks from `hidden_from` on. Otherwise all events."""
+    """Under exposures, the events without the labels and clicks from `hidden_from` on. Otherwise all events.
+
+    Under frozen, nothing needs to be removed, because the session is never given any event.
+    """
     if protocol.name != "exposures":
         return events
     labels = events.shown.labels

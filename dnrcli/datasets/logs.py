@@ -17,11 +17,11 @@ class Logs:
     # source), user_id, time, and labelled (whether its clicks are known). It may also have:
     # - device;
     # - reading: the article on whose page the list was shown;
-    # - a column for each segment;
-    # - history_row: its row in the dataset's table `histories`;
-    # - scored_only: True for a list that no reader ever saw.
+    # - a column for each segment, which is a trait of the reader, such as their country;
+    # - history_row: the row of the reader's history, if the dataset keeps its histories in a table of their own;
+    # - scored_only: True for a list that no reader ever saw, and that exists only to be scored.
     list_rows: pl.DataFrame
-    history: Histories
+    history: Histories  # the articles that the reader had clicked before each impression
     candidates: Ragged  # a list of article numbers for each impression; `values` holds all lists end to end
     labels: np.ndarray  # whether each of `candidates.values` was clicked
 

@@ -11,11 +11,15 @@ from dnrcli import progress
 _ZERO_MIN_ROWS = 20
 _ZERO_MIN_SHARE = 0.05  # of all rows
 _ZERO_MIN_RATIO = 3  # to the rows of the busiest other reader
-_COOKIE_PREFIX = "cookie:"  # put before a cookie's id that equals someone else's login
+
+_COOKIE_PREFIX = "cookie:"  # put before a cookie's id that equals someone else's login, to keep the two readers apart
 
 
 def match_readers(logs: Sequence[pl.DataFrame], counts: Counter[str]) -> list[pl.DataFrame]:
-    """The logs without the column `cookie_id`. Where it is safe, the cookie fills an empty `user_id`."""
+    """The logs without the column `cookie_id`. Where it is safe, the cookie fills an empty `user_id`.
+
+    `counts` collects figures for a summary. This adds the number of rows that a cookie has filled.
+    """
     row_count = sum(log.height for log in logs)
     if not row_count:
         return [log.drop("cookie_id", strict=False) for log in logs]

@@ -14,7 +14,7 @@ from dnrcli.errors import InputError
 
 NAMES = ("diversity", "novelty", "coverage", "calibration")
 OF_CATEGORIES = ("diversity", "calibration")  # These need the articles' categories.
-OF_ALL_LISTS = ("coverage",)  # This is not a mean of independent impressions, so it has no interval and no test.
+OF_ALL_LISTS = ("coverage",)  # Its values depend on each other, so it gets no confidence interval or test.
 _CLICKS_AT_ONCE = 2**22  # Calibration takes the histories in batches of about this many clicks.
 
 
@@ -23,11 +23,11 @@ def measure(name: str, top: Ragged, past: Past) -> np.ndarray:
 
     `past` is the split that is measured. `top` has a list for each of its impressions: the best-ranked articles.
     """
-    has_categories = past.catalogue.topic.any()  # NO_TOPIC is 0
+    has_categories = past.catalogue.topic.any()  # an article without a category has NO_TOPIC, which is 0
     if name in OF_CATEGORIES and not has_categories:
         raise InputError(f"{name} goes by the articles' categories, and this dataset has none.")
     functions = {"diversity": diversity, "novelty": novelty, "coverage": coverage, "calibration": calibration}
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):  # 0 / 0 gives the NaN of a list that has no value
         return functions[name](top, past)
 
 
@@ -35,7 +35,8 @@ def diversity(top: Ragged, past: Past) -> np.ndarray:
     """The share of a list's pairs of articles whose categories differ."""
     counts = _category_counts(top, past)
     length = counts.sum(axis=1)
-    # Ordered pairs. An article with itself is a pair of one category, so the subtraction removes those too.
+    # Pairs are ordered, so (a, b) and (b, a) both count. `length**2` also pairs each article with itself. But so does
+    # `pairs_of_one_category`, so these pairs cancel out in `differing_pairs`.
     pairs_of_one_category = counts.multiply(counts).sum(axis=1)
     differing_pairs = length**2 - pairs_of_one_category
     all_pairs = length**2 - length
@@ -45,7 +46,7 @@ def diversity(top: Ragged, past: Past) -> np.ndarray:
 def novelty(top: Ragged, past: Past) -> np.ndarray:
     """How seldom a list's articles were clicked in this split. An article without a click counts 1.
 
-    This is the self-information of a click on the article, divided by the highest that is possible.
+    An article's novelty is 1 - log(1 + its clicks) / log(1 + all clicks), which is its normalised self-information.
     """
     shown = past.impressions
     clicked_articles = shown.candidates.values[shown.labels.values]
@@ -55,9 +56,10 @@ def novelty(top: Ragged, past: Past) -> np.ndarray:
 
 
 def coverage(top: Ragged, past: Past) -> np.ndarray:
-    """The mean of these values is the share of the offered articles that reach the top of any list.
+    """Coverage is the share of the offered articles that reach the top of any list.
 
-    Each such article counts once. Its credit is divided among the lists that have it.
+    Like the other metrics, it is given as one value for each list, and the mean of these values is the coverage.
+    For that, each article that reaches a top has a credit of 1, which is divided among the lists that have it.
     """
     # A click log has no shown lists, so it offers a pool of recent articles. `named_articles` includes that pool, and
     # `newest=0` leaves out the articles that are only in histories.

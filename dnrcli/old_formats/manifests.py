@@ -1,4 +1,4 @@
-"""Facts that the manifests of earlier formats lack."""
+"""Facts that the manifests of earlier formats lack. A manifest describes a stored model, dataset or tag graph."""
 
 from dnrcli.store.artifacts import Artifact
 

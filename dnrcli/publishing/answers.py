@@ -27,8 +27,8 @@ class Item(TypedDict):
     news_id: str
     score: float | None
     reason: str  # a phrase that a site can show
-    reason_code: str
-    reason_values: Mapping[str, Value]
+    reason_code: str  # the kind of reason, for a site that writes its own phrases
+    reason_values: Mapping[str, Value]  # the names and numbers that go into the phrase
     title: str | None
     url: str | None
     category: str | None
@@ -63,6 +63,7 @@ def items_of(catalogue: Catalogue, listing: Listing, default_reason: Reason = RA
 
 
 def unknown_item(news_id: str) -> Item:
+    """The item for an id that the client sent, but that is not in the news table."""
     return Item(
         news_id=news_id,
         score=None,
@@ -84,7 +85,7 @@ def _as_iso_time(seconds: int) -> str | None:
 
 
 def list_answer(items: list[Item], model_name: str) -> JSONResponse:
-    """The client may send `list_id` back with the list's showings and clicks.
+    """The answer with one list. It gets a random `list_id`, which the client may send back with showings and clicks.
 
     `arm` is the arm of an A/B test that the list belongs to. The service runs no such test, so it is always "model".
     """

@@ -8,10 +8,12 @@ from dnrcli import progress
 class Problem(Enum):
     """What can be wrong. Anyone can read these texts, so they name no path and no host. The cause goes to stderr."""
 
+    # The log is the store of the site's events. The service writes posted events to it, and follows it: it reads each
+    # new event and updates its state.
     READING = "the log cannot be reached"
     WRITING = "the log cannot be written"
     FOLLOWING = "new events cannot be taken in"
-    HOUSEKEEPING = "housekeeping fails"
+    HOUSEKEEPING = "housekeeping fails"  # the periodic chores, such as saving how far the log has been read
     LOSS = "the log has lost events"
 
 

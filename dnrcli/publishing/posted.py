@@ -70,7 +70,7 @@ class EventRow(BodyWithContext):
     def event(self, addresses: Addresses, now: int) -> Click | Shown:
         news_id = addresses.resolve(self.news_id)  # a client may send the article's link in place of its id
         event_time = now if self.time is None else self.time
-        context = self.context(addresses, self.list_id)
+        context = self.context(addresses, self.list_id)  # the list, the device, the open article and the segments
         if self.type == "click":
             return Click(self.user_id, news_id, event_time, context)
         return Shown(self.user_id, (news_id,), event_time, context)
@@ -85,7 +85,7 @@ class EventRow(BodyWithContext):
             return digest("id", self.id)
         if self.id:  # the showings of one list may share an id
             return digest("id", self.id, self.news_id)
-        if self.list_id and not is_click:
+        if self.list_id and not is_click:  # a list shows an article only once, but a reader may click it again
             return digest(self.type, self.user_id, self.news_id, "list", self.list_id)
         if self.user_id and self.time:
             return digest(self.type, self.user_id, self.news_id, self.time)
@@ -124,7 +124,8 @@ class ArticleRow(Body):
 
     @classmethod
     def _refuse_a_typo(cls, name: str) -> None:
-        if header_key(name) in cls.synonyms:  # it is spelt right; it is extra because its field is given twice
+        # A known name is no typo. It gets here if another key has filled its field, as "headline" does beside "title".
+        if header_key(name) in cls.synonyms:
             return
         similar = get_close_matches(header_key(name), cls.synonyms, n=1, cutoff=_MISSPELLING_SIMILARITY)
         if similar:
@@ -132,10 +133,13 @@ class ArticleRow(Body):
             raise unknown_key(name, [meant_field])
 
     def events(self, addresses: Addresses, now: int) -> list[Event]:
-        """One or two events. The eligibility comes first, so that a withdrawn article is not listed in between."""
+        """The row's events: an `Article`, an `Eligibility`, or both.
+
+        The eligibility comes first. Otherwise a withdrawn article could be listed between the two events.
+        """
         news_id = self.news_id
         if is_address(news_id):  # it is a link
-            # `addresses.resolve` would drop a #fragment, which is all that tells the entries of a live blog apart.
+            # This uses `find`, because `resolve` would drop a #fragment. A live blog's entries differ only in that.
             known_id = addresses.find(news_id)
             news_id = known_id or without_tracking(news_id)  # a new article's link becomes its id
         article = Article(news_id, self._news_fields(), arrived=now, attributes=self.attributes)
@@ -156,7 +160,7 @@ def _seems_to_hide_the_article(name: str, value: object) -> bool:
     """True for "status": "draft" and for "deleted": true, for example."""
     if header_key(name) in _STATUS_KEYS and str(value).lower() in _HIDDEN_STATUSES:
         return True
-    return may_mean_eligibility(name) and bool(value)
+    return may_mean_eligibility(name) and bool(value)  # the name is one such as "deleted", and its value is true
 
 
 _EVENT_ROWS = TypeAdapter(Annotated[list[EventRow], Field(max_length=limits.POSTED_ROWS)])

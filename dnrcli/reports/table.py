@@ -51,7 +51,7 @@ _SPECIAL_IN_MARKDOWN = re.compile(
     re.VERBOSE,
 )
 
-_MOST_COLUMNS_IN_HALF_A_PAGE = 6
+_MOST_COLUMNS_IN_HALF_A_PAGE = 6  # a LaTeX table with more columns spans both halves of a two-column paper
 # A cell with a result, such as "0.6412 ±0.004†".
 _RESULT = re.compile(
     r"""
@@ -71,6 +71,7 @@ _LATEX_ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        # After the \\ that ends a row, LaTeX would read a bare [ or * as an option of that command.
         "[": "{[}",
         "*": "{*}",
         "±": r"$\pm$",
@@ -216,7 +217,7 @@ def _latex_command(name: str, *arguments: str) -> str:
 def to_csv(records: Sequence[Mapping[str, object]], columns: Iterable[str] = ()) -> str:
     """`columns` come first, and then every other key of the records."""
     all_keys = [key for record in records for key in record]
-    header = list(dict.fromkeys([*columns, *all_keys]))
+    header = list(dict.fromkeys([*columns, *all_keys]))  # each name once, in order
     out = io.StringIO()
     writer = csv.DictWriter(out, header, lineterminator="\n")
     writer.writeheader()

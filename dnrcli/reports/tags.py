@@ -22,7 +22,8 @@ def neighbours_table(tag: str, near: pl.DataFrame) -> Table:
     for name, relation, weight in near.select("tag", "relation", "weight").iter_rows():
         rows.append([name, relation, f"{weight:.3f}".removesuffix(".000")])  # A count gets no decimals.
     caption = (
-        f"A similar tag's weight is its cosine with {tag}; the others count how often they precede or follow it. "
+        f"A similar tag's weight is its cosine with {tag}. "
+        f"Any other tag's weight counts how often it precedes or follows {tag}. "
         "The order is by association, which also depends on how common the tags are."
     )
     return Table(["Tag", "Relation", "Weight"], rows, caption=caption, text_column_count=2)
@@ -58,6 +59,7 @@ def graph_page(name: str, data: dict[str, Any]) -> str:
 def _embedded_json(data: dict[str, Any]) -> Markup:
     """JSON that is safe inside a script element. It has no "<", so a title cannot close the element."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    # Control characters could garble the page's text, so they become spaces.
     # This uses polars, because Python's `re` does not have Unicode's character classes.
     cleaned = pl.Series([text]).str.replace_all(_CONTROL_CHARACTER, " ").item()
     return Markup(cleaned)

@@ -1,7 +1,7 @@
 """Saves a site's state to a folder, and loads it again.
 
-A site is loaded only by the code and the model that saved it, so the form of the files may change. A service loads it
-in a thread while it goes on answering. So no step may hold Python's global lock for long.
+A site is loaded only by the code and the model that saved it, so the form of the files may change between releases.
+A service loads a site in a thread, and goes on answering requests meanwhile. So no step may hold the GIL for long.
 """
 
 import json
@@ -43,21 +43,23 @@ class ChangedRow(NamedTuple):
 
 def save_site(site: Site, folder: Path) -> None:
     catalogue = site.catalogue
+    # The news is saved twice. `catalogue.news` is the table that the models see. `site.rows` holds the table that the
+    # site started with, and beside it the rows that events have added or changed since.
     write_table(catalogue.news, folder / "news.parquet")
     write_table(catalogue.topics.names.to_frame("name"), folder / "topics.parquet")
     write_table(catalogue.readers.names.to_frame("user_id"), folder / "readers.parquet")
     write_table(site.rows.table, folder / "rows.parquet")
-    write_table(site.waiting.table(), folder / "waiting.parquet")
+    write_table(site.waiting.table(), folder / "waiting.parquet")  # clicks on articles that are not known yet
     _save_changed_rows(site.rows, folder)
 
     facts = SiteFacts(start=site.start, days=site.days, withdrawn=sorted(site.withdrawn), merged=site.merged)
     (folder / _FACTS_FILE).write_text(json.dumps(facts), encoding="utf-8")
 
-    save_arrays({"has_events": site.has_events}, folder, prefix="readers")
-    save_arrays(site.record.snapshot(), folder, prefix="record")
-    save_arrays(site.pool.snapshot(), folder, prefix="pool")
-    save_arrays(site.exploration.snapshot(), folder, prefix="exploration")
-    for name, session in site.sessions.items():
+    save_arrays({"has_events": site.has_events}, folder, prefix="readers")  # a flag for each reader
+    save_arrays(site.record.snapshot(), folder, prefix="record")  # what each reader has read
+    save_arrays(site.pool.snapshot(), folder, prefix="pool")  # which articles are recent
+    save_arrays(site.exploration.snapshot(), folder, prefix="exploration")  # gives new articles places in lists
+    for name, session in site.sessions.items():  # a session is a model in use, with what it has learnt from events
         save_arrays(session.snapshot(), folder, prefix=name)
 
 

@@ -16,8 +16,8 @@ def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
     the word's `count` in the corpus, and the mention's `naming`: the chance that it is part of a name.
     `links` are the pairs and triples of words that belong together in the corpus, from `learn_links`.
     """
-    # A link is its words, such as "port selwyn". `named` says whether it is a name. `strength` is 0 unless it is a
-    # phrase, and at most about 1.
+    # In `links`, the column `link` holds the words, such as "port selwyn", and `named` says whether they are a name.
+    # `strength` says how firmly the words of a phrase belong together, up to about 1. It is 0 for other links.
     pairs = links.select(pair="link", pair_is_name="named", pair_strength="strength")
     triples = links.select(triple="link", triple_is_name="named")
     mentions = with_links(mentions)  # adds the `pair` and the `triple` that end at each word
@@ -42,7 +42,8 @@ def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
     # `follows_name` is true where this word and the word before it are both names.
     mentions = mentions.with_columns(follows_name=_if_joined(after_space_or_hyphen & is_name & is_name.shift()))
 
-    # We guess that two neighbouring names form one name if they are just two capitalised words, or if either is rare.
+    # We guess that two neighbouring name words form one name in two cases: both are capitalised and no third name word
+    # is beside them, as in "Ada Lovelace"; or one of them is rare.
     follows_name = pl.col("follows_name")
     no_third_name = ~_of_previous(follows_name) & ~_of_next(follows_name)
     just_two = no_third_name & capital & capital.shift()
@@ -61,6 +62,7 @@ def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
     known = pl.col("known")
     starts_run = ~guessed & ~known  # a run is a word and the words that are joined on after it
     mentions = mentions.with_columns(run_number=starts_run.cum_sum())
+    # A long run of guessed words is more likely a headline in capitals than one name.
     short_enough = pl.len().over("run_number") <= _LONGEST_GUESS
     return mentions.with_columns(in_name=known | (guessed & short_enough))
 

@@ -39,7 +39,7 @@ class ArticleEncoder:
     def choose(
         cls, given: str | None, news: pl.DataFrame, word_vectors: Callable[[], WordVectors], device: str
     ) -> "ArticleEncoder":
-        """`given` is the user's choice, if any. `word_vectors` is slow, so it is called only when needed."""
+        """`given` is the user's choice; None means "auto". `word_vectors` is slow, so it is called only when needed."""
         if given == NO_TEXT or not has_text(news):
             return cls(NO_TEXT)
         if given is None and not pretrained.installed():
@@ -89,4 +89,5 @@ class ArticleEncoder:
 
 
 def _content_words(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.Series:
+    """For each article, the list of its words without stop words such as "the"."""
     return tokenizer.content_words(pl.Series(article_texts(news), dtype=pl.String))

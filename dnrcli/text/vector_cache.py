@@ -17,7 +17,7 @@ VectorBatch = tuple[list[int], np.ndarray]  # positions in a list of keys, and a
 _KEY_BYTES = 16
 _FLOAT32_BYTES = 4
 _KEYS_PER_QUERY = 900  # older versions of SQLite allow 999 parameters
-_LOCK_WAIT_SECONDS = 600
+_LOCK_WAIT_SECONDS = 600  # how long to wait while another process writes to the cache
 _NORM_TOLERANCE = 1e-4
 
 
@@ -34,8 +34,9 @@ def cached_vectors(
     `compute` is given the positions of the keys that are not cached, and yields their vectors in batches. Each batch
     is stored at once, so an interrupted run loses nothing. A key that `compute` leaves out is not in the result.
     """
-    identity = folder_digest(Path(model)) if Path(model).is_dir() else model
-    path = cache_folder("vectors", f"{key_of([identity])}.sqlite")
+    model_identity = folder_digest(Path(model)) if Path(model).is_dir() else model
+    model_hash = key_of([model_identity])
+    path = cache_folder("vectors", f"{model_hash}.sqlite")  # each model has a file of its own
     position_of = {key: position for position, key in enumerate(keys)}  # a repeated key is computed only once
     with closing(_VectorStore(path)) as store:
         vectors = store.read(list(position_of))
@@ -77,6 +78,7 @@ class _VectorStore:
         if self._connection is None:
             return
         rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
+        # A failed write is ignored, because the vectors can be computed again.
         with suppress(sqlite3.Error), self._connection:  # leaving the connection's block commits
             self._connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
 

@@ -46,8 +46,8 @@ class Task:
     protocol: Protocol
     sample: int | None = None  # how many impressions; 0 is all, and None leaves it to `choose_sample_size`
     pool: bool = False  # whether to rank the whole pool even on an impression log
-    # A click log stores only some of its clicks as impressions, and other tools' score files cover only those.
-    # If this is False, only those clicks are scored.
+    # A dataset made from a click log stores only some of its clicks as impressions, and other tools' score files cover
+    # only those. True scores every click of the split. False scores only the clicks that are stored as impressions.
     every_click: bool = True
     keep_days: int = KEEP_DAYS  # how many days of events the replayed site keeps
     explore: float | None = None  # the share of a pool list's places that goes to new articles; None is the default
@@ -66,10 +66,11 @@ class Task:
 
     @cached_property
     def _unsampled(self) -> Past:
+        """All the impressions that the task could score, with the events that the protocol needs."""
         self.dataset.require(self.split)
         if not self.ranks_pool:
             needs_events = self.protocol.name != "frozen"
-            needs_unlabelled_events = self.protocol.name == "exposures"  # it can use lists whose clicks are unknown
+            needs_unlabelled_events = self.protocol.name == "exposures"  # exposures need no known clicks
             return self.dataset.past(self.split, events=needs_events, unlabelled_events=needs_unlabelled_events)
         if self.split == "unlabelled":
             raise InputError("--pool ranks clicks, and the split unlabelled has none.")
@@ -90,6 +91,7 @@ class Task:
 
     @cached_property
     def _site_sources(self) -> SiteSources:
+        """What a replay of the site reads from the dataset. It is cached, so that all models' backtests share it."""
         return SiteSources.of(self.dataset)
 
     @property
@@ -125,7 +127,7 @@ class Task:
     def check_overlap(self, run: Path, trained: Span | None) -> bool:
         """Whether the run learnt from days of this split. For test days that is an error, and otherwise a warning.
 
-        `run` is a model's folder or a score file, and `trained` is the time that it learnt from.
+        `run` is a model's folder or a score file. `trained` is the period of its training data, if that is known.
         """
         self.dataset.require(self.split)
         split_span = Span(*self.dataset.spans[self.split])
@@ -156,7 +158,10 @@ class Task:
         return scoring.score(self.past, session, self.protocol, trained_until)
 
     def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:
-        """A replay of the site, in which each click is ranked in the list that its reader would have had."""
+        """A replay of the site, in which each click is ranked in the list that its reader would have had.
+
+        By default, `model` scores the lists. It may be None if another `scorer` supplies the scores.
+        """
         user_ids = ids_as_given(self.dataset, self.past)  # each reader's id at the click, before any later merge
         config = SiteConfig(model, self.protocol, self.keep_days, self.explore)
         return Backtest(self._site_sources, self.past, user_ids, config, top, scorer)
@@ -169,8 +174,8 @@ class Task:
             "model": model.name,
             "seed": manifest["seed"],
             **self.facts(),
-            "seeded": model.recommender.seeded,
-            "stopped": manifest["training"].get("stopped"),
+            "seeded": model.recommender.seeded,  # whether another seed would give another model
+            "stopped": manifest["training"].get("stopped"),  # "interrupted", "diverged", or None if training finished
         }
         span = model.trained_span()
         if span:

@@ -40,12 +40,15 @@ class TagViews:
     @cached_property
     def graph(self) -> TagGraph:
         if self.artifact.kind != "graph":
-            raise InputError(f"--tag needs a tag graph, and {self.path} is none. Make one with `dnr tag-graph`.")
+            raise InputError(f"--tag needs a tag graph, and {self.path} is not one. Make one with `dnr tag-graph`.")
         return TagGraph.load(self.path)
 
     @cached_property
     def tags(self) -> pl.DataFrame:
-        """One row for each tag of each article: `article` (a row of the news), `tag`, `source`, `count`, `weight`."""
+        """One row for each tag of each article: `article` (a row of the news), `tag`, `source`, `count`, `weight`.
+
+        `source` says where the tag was found, such as in the text. `count` says how often it occurs in the article.
+        """
         news = self.dataset.news
         if lacks_tag_table(self.artifact):  # older releases stored only the tagger
             return Tagger.load(self.path).tag(news)
@@ -62,7 +65,7 @@ class TagViews:
         return news.select(pl.coalesce("time", "first_click")).to_series()
 
     def around(self, tag: str, most: int) -> tuple[str, pl.DataFrame]:
-        """The tag as the graph spells it, and its `most` strongest neighbours of each relation."""
+        """The tag as the graph spells it, and its `most` strongest neighbours of each relation, such as "follows"."""
         stored_tag = _stored_spelling(tag)
         return stored_tag, self.graph.around(stored_tag, most)
 
@@ -95,6 +98,7 @@ class TagViews:
         # By chance alone, a tag would have the same share of recent articles as all the news has.
         overall_recent_share = news["recent"].mean()
         expected_recent = pl.col("dated") * overall_recent_share
+        # `surprise` is (count - 1) * log(count / expected). It says nothing useful about a count of 0 or 1.
         rise = surprise(pl.col("recent").cast(pl.Float64), expected_recent)
         rising = totals.filter(pl.col("recent") > 1, rise >= _MIN_RISE).sort(rise, "tag", descending=[True, False])
         return heaviest.head(count).drop("dated"), rising.head(count).drop("dated")

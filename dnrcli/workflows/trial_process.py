@@ -46,7 +46,7 @@ def run_in_subprocess(trial: Trial, device: str) -> None:
             raise
     if child.returncode == 0:
         return
-    if "Traceback (most recent call last)" in stderr:
+    if "Traceback (most recent call last)" in stderr:  # a crash is shown in full; an expected error needs only one line
         sys.stderr.write(stderr)
     lines = stderr.strip().splitlines()
     cause = lines[-1] if lines else f"it ended with status {child.returncode}"
@@ -66,7 +66,8 @@ def _run_job(job_json: str) -> None:
     recipe = Recipe(**job["recipe"])
     # The trial records which files a user's own model imports. Creating the model imports them before training starts.
     registry.create(recipe.model)
-    trial = Trial(Path(job["folder"]), recipe, recipe.key(task.dataset), task)
+    key = recipe.key(task.dataset)  # identifies this recipe on this dataset
+    trial = Trial(Path(job["folder"]), recipe, key, task)
     trial.run(job["device"])
 
 

@@ -18,6 +18,7 @@ from dnrcli.datasets.tables.table import UserTable, is_named_as_news
 from dnrcli.errors import at_line
 
 _SEPARATORS = "\t,;|"
+# The header is looked for only at the start of the file.
 _HEADER_WITHIN_LINES = 30
 _HEADER_WITHIN_BYTES = 2**20
 _LONGEST_HEADER = 10_000  # characters
@@ -60,7 +61,10 @@ class _Layout:
         return max(self.places.values(), default=0) + 1
 
     def check_width(self, line: int, row: list[str]) -> None:
-        """Refuse a row that is too short or too long. It may lack unread last fields, or have extra empty ones."""
+        """Refuse a row that is too short or too long.
+
+        A short row is accepted if it has all the fields that we read, and a long row if its extra fields are empty.
+        """
         if len(row) < self.least_width or not _is_blank(row[self.width :]):
             cause = f"it has {len(row)} fields where the header has {self.width}. Check its separators and quotes."
             raise at_line(self.file, line, cause)
@@ -73,8 +77,9 @@ class _Block:
 
 
 def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
-    """`data` is the file's content, in UTF-8."""
+    """`data` is the file's content, unpacked and in UTF-8. `rules` says which headers stand for our columns."""
     header = _find_header(file, data, rules)
+    # The file's name helps to decide whether it is a table of news or a log, and so which columns are read.
     layout = _Layout(file, header, rules.places(file, header.cells, is_named_as_news(file)))
     uses_quotes = b'"' in data
     if uses_quotes and header.separator == "\t":  # In a TSV file, quotes are often ordinary text.
@@ -83,7 +88,7 @@ def read_delimited(file: InputFile, data: bytes, rules: ColumnRules) -> UserTabl
     unfinished: _Block | None = None  # the start of a row whose quoted field continues in the next block
     unpacked_file = InputFile.in_memory(str(file).removesuffix(".gz"), data)  # with .gz, it would be unpacked again
     for first_line, lines in unpacked_file.blocks():
-        block = _below_line(header.line, _Block(first_line, lines))
+        block = _below_line(header.line, _Block(first_line, lines))  # drops the header and any titles above it
         if unfinished:
             block = _Block(unfinished.first_line, unfinished.data + block.data)
         if uses_quotes and b'"' in block.data:
@@ -124,7 +129,7 @@ def _below_line(line: int, block: _Block) -> _Block:
 def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> _Header:
     """The first line that could be a header. A spreadsheet may have titles above it."""
     start = data[:_HEADER_WITHIN_BYTES].decode(errors="ignore")
-    line_end = "\n" if "\n" in start else "\r"
+    line_end = "\n" if "\n" in start else "\r"  # old Mac files end their lines with \r alone
     lines = start.split(line_end, _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
     rows_above: list[list[str]] = []
     for number, line in enumerate(lines, start=1):
@@ -149,7 +154,11 @@ def _find_header(file: InputFile, data: bytes, rules: ColumnRules) -> _Header:
 
 
 def _split_line(line: str, rules: ColumnRules) -> tuple[list[str], str]:
-    """The line's cells, and its separator. That is the one that gives the most known names, or else the commonest."""
+    """The line's cells, and its separator.
+
+    The separator is the one that gives the most known column names. In a tie, it is the one that occurs most often.
+    """
+    # The csv module refuses a \r inside a line.
     line = line[:_LONGEST_HEADER].removesuffix("\r").replace("\r", " ")
 
     def merit(separator: str) -> tuple[int, int]:
@@ -164,7 +173,7 @@ def _split_line(line: str, rules: ColumnRules) -> tuple[list[str], str]:
 def _has_one_column(lines: list[str], rules: ColumnRules) -> bool:
     """Whether these lines are of a table with one column.
 
-    One line of a single cell is enough, because the others may hold commas as ordinary text.
+    It is enough that one line has a single cell. In such a table, a comma in another line is ordinary text.
     """
     widths = []
     for line in lines:

@@ -18,7 +18,8 @@ from dnrcli.datasets.tables.columns import LOG_HEADERS, NEWS_HEADERS, ColumnRule
 
 DEPTH = 3  # the levels of objects inside a row that are flattened
 _PAIR_KEY_FIELDS = ("key", "name")
-# Fields that can stand for a whole object in a list, the best first.
+# Fields that can stand for a whole object in a list, the best first. `LOG_HEADERS` and `NEWS_HEADERS` give, for each of
+# our columns, the headers by which a user's file may call it, in one string with spaces between them.
 _ID_FIELDS = f"{LOG_HEADERS['news_id']} id url link src path".split()
 _NAME_FIELDS = ["name", "title", "label", "term", "slug"]
 # The `key` of a header is its letters and digits in lower case, so that `Item ID` and `item_id` are equal.
@@ -57,7 +58,7 @@ def _flat_objects(name: str, objects: list[Row], rules: ColumnRules, depth: int)
         as_object = {str(pair.get(key_field)): _plain_value(pair.get("value")) for pair in objects}
         return flat_row(as_object, rules, f"{name}.", depth - 1)
     if not _is_wanted(name, objects[0], rules):
-        return {name: None}  # the name stays, so that the summary lists it as not read
+        return {name: None}  # the name stays, so that the user is told that this column was not read
     fields = dict.fromkeys(field for item in objects for field in item)  # an ordered set
     columns: Row = {}
     for column, field in _field_by_column(name, fields).items():
@@ -81,7 +82,7 @@ def flat_columns(table: pl.LazyFrame, rules: ColumnRules) -> dict[str, pl.Expr]:
             columns[name] = column
 
     for place, (name, dtype) in enumerate(table.collect_schema().items()):
-        add(name, pl.nth(place), dtype)  # `pl.col` would take some names for patterns
+        add(name, pl.nth(place), dtype)  # by position, because `pl.col` would read a name such as "*" as a pattern
     return columns
 
 
@@ -141,7 +142,7 @@ def _is_wanted(name: str, fields: Iterable[str], rules: ColumnRules) -> bool:
 
 def _field_by_column(name: str, fields: Iterable[str]) -> dict[str, str]:
     """The columns that a list of objects becomes, as in `{"items": "id", "items.id": "id", "items.rank": "rank"}`."""
-    field_by_key = {key(field): field for field in fields}
+    field_by_key = {key(field): field for field in fields}  # of two spellings of one field, the last is kept
     columns = {f"{name}.{field}": field for field in field_by_key.values()}
     # A tag is best known by its name, and anything else by its id.
     holds_tags = key(name) in _TAG_KEYS

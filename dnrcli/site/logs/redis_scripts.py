@@ -11,7 +11,7 @@ A log uses these Redis keys:
     dnr:reader:DIGEST  the list of the positions of one reader's entries
     dnr:identity       the log's random id
     dnr:erasures       how many times ERASE has run
-    dnr:purged         the value of dnr:erasures when the server's files were last written anew
+    dnr:purged         the value of dnr:erasures when erased entries were last removed from the server's files
     dnr:call:ID        the result of a recent call of APPEND
     dnr:copy:ID        an unfinished copy of the stream
     dnr:probe          written only to see whether writing works
@@ -19,7 +19,8 @@ A log uses these Redis keys:
 A script finds its arguments in ARGV. Lua counts from 1, and `..` joins two strings.
 """
 
-# Arguments: a random id of this call; then the key, the reader and the record of each entry.
+# Arguments: a random id of this call; then the key, the reader's digest and the record of each entry.
+# The digest is '' for an entry that has no reader.
 # Returns a digit for each entry: 1 if it was new, and 0 if it was a repeat.
 APPEND = """
     local result_seconds = 600  -- the result is kept for this long
@@ -49,6 +50,7 @@ APPEND = """
     return result"""
 
 # Arguments: for each erasure, the reader's digest and the erasure's record.
+# That record is appended to the log as an event, so that those who have already read the log learn of the erasure.
 ERASE = """
     -- XRANGE gives an entry as {position, {'record', record, 'key', key}}.
     local FIELDS = 2  -- the index of the inner list
@@ -71,7 +73,7 @@ ERASE = """
 # batch by batch, and the copy then takes its place. This script copies one batch.
 # Returns the last position that it copied, or one of these two words.
 COPY_FINISHED = "done"
-COPY_ABANDONED = "again"  # another erasure has come, or the copy has expired
+COPY_ABANDONED = "again"  # the copy has expired, or a newer erasure may have deleted entries that were already copied
 COPY_BATCH = """
     local copy_key = ARGV[1]
     local erasures_at_start = ARGV[2]
