@@ -76,7 +76,7 @@ class OutsideModel:
             if not self._is_trusted_module():
                 raise _not_trusted(folder, self.place, trust_value=self.place)
             return self.load_class()
-        if SOURCE_COPY not in file_names:
+        if SOURCE_COPY not in file_names:  # training copies the model's code into the folder, as source*.py
             raise InputError(f"{folder} has no copy of {self.place}. Copy or make {folder} again.")
         code = ModelCode.load(folder, file_names)
         is_trusted = _mark_of_code(code).exists() or code.digest() in _trust_values()
@@ -93,7 +93,7 @@ class OutsideModel:
         return self._class_in(module)
 
     def require_trust(self) -> None:
-        """Refuse a model of an experiment file, unless the user has installed or named its code.
+        """Refuse a model that an experiment file asks for, unless the user has installed or named its code.
 
         The model's file is run in its own folder, and may use the files there. So the trust covers only that path.
         """

@@ -6,7 +6,7 @@ import polars as pl
 
 NONE = -1  # the community of a tag that is in none
 _COMMON_TAGS = 2500  # Communities are found among this many of the commonest tags.
-_EDGES_PER_TAG = 8
+_EDGES_PER_TAG = 8  # In the graph, each tag is joined to this many of the tags that are most like it.
 
 
 def communities(tags: pl.DataFrame, tag_count: int, most: int) -> np.ndarray:

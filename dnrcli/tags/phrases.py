@@ -2,7 +2,7 @@
 
 The steps, each in its own file:
 
-    mentions    split the text into words
+    mentions    split the text into words; a mention is one occurrence of a word
     naming      how likely each word is to be part of a name
     links       which neighbouring words belong together in the corpus
     binding     which words are joined in this text
@@ -27,9 +27,9 @@ from dnrcli.text.tokens import Tokenizer, full_text
 _CHARACTERS_LEARNT_FROM = 20_000_000  # A larger corpus is sampled.
 _CHARACTERS_AT_ONCE = 5_000_000
 _GENITIVE_S_LANGUAGES = ("da", "de", "nb", "nl", "nn", "no", "sv")  # They add an s to a name without an apostrophe.
-# Chinese words have a part-of-speech code from the library jieba. A code that starts with one of these letters is no
-# noun: v is a verb, a an adjective, d an adverb, m a numeral, i an idiom, and so on.
-_NOT_A_SUBJECT = "^[vadmtrfbscqpzuil]"
+# Chinese words have a part-of-speech code from the library jieba. A word whose code starts with one of these letters is
+# not a noun: v is a verb, a an adjective, d an adverb, m a numeral, i an idiom, and so on.
+_NON_NOUN_CODE = "^[vadmtrfbscqpzuil]"
 _THREE_CHINESE_CHARACTERS = r"\p{Han}{3}"
 _SPACE_OR_PUNCTUATION = r"[ .'·-]"
 # In these endings, the group is the end of the stem. Its dots set the least length of the stem.
@@ -54,7 +54,7 @@ class Lexicon:
     """The words, names and phrases of one corpus. It finds them in any text, and weighs them."""
 
     words: pl.DataFrame  # word, count, naming
-    links: pl.DataFrame  # link, named, strength: see `learn_links`
+    links: pl.DataFrame  # neighbouring words that belong together. Its columns are link, named and strength.
     tags: pl.DataFrame  # key, tag (the commonest spelling of that key), articles (how many have it)
     tokenizer: Tokenizer
 
@@ -67,6 +67,7 @@ class Lexicon:
         corpus = mentions(sample, tokenizer)
         words = corpus.group_by("word").agg(count=pl.len(), naming=naming_of_word()).sort("word")
         links = learn_links(corpus.join(words, "word", "left", maintain_order="left"))
+        # The tags are learnt from units, and making units needs a lexicon. So we first make one without tags.
         without_tags = cls(words, links, pl.DataFrame(), tokenizer)
         units = without_tags._as_units(corpus)
         return replace(without_tags, tags=_commonest_spellings(units))
@@ -75,6 +76,7 @@ class Lexicon:
         """Every unit of the text, in order: `article`, `tag`, `content`, `named` and `salience`.
 
         Only a unit with `content` can be an article's tag. The others are words such as "the".
+        `named` says whether the unit is probably a name.
         """
         characters_so_far = full_text(news).str.len_chars().cast(pl.Int64).cum_sum()
         batch_of_article = characters_so_far // _CHARACTERS_AT_ONCE
@@ -99,6 +101,7 @@ class Lexicon:
     def _as_units(self, words: pl.DataFrame) -> pl.DataFrame:
         """Join mentions into units. Each has its `tag` as it is spelt here, and its `key`."""
         words = words.join(self.words, "word", "left", maintain_order="left")
+        # `naming` becomes the chance that this mention, and not the word in general, is part of a name.
         words = words.with_columns(count=pl.col("count").fill_null(0), naming=naming_of_mention())
         # This adds `bound` (the word joins the word before it) and `in_name` (it does so as part of a name).
         words = with_bindings(words, self.links)
@@ -107,11 +110,11 @@ class Lexicon:
             # A piece is a word with its `joiner`: the space or hyphen that stands before it in the unit.
             piece=pl.when("bound").then(pl.col("joiner") + pl.col("word")).otherwise("word"),
         )
-        is_chinese_non_noun = pl.col("part_of_speech").str.contains(_NOT_A_SUBJECT).fill_null(False)
+        is_chinese_non_noun = pl.col("part_of_speech").str.contains(_NON_NOUN_CODE).fill_null(False)
         is_subject = pl.col("content") & ~is_chinese_non_noun  # the word can say what an article is about
         units = words.group_by("unit", maintain_order=True).agg(
             pl.first("article", "field", "place"),
-            content=is_subject.any() | (pl.len() > 1),
+            content=is_subject.any() | (pl.len() > 1),  # a unit of several words always counts as content
             naming=pl.max("naming"),
             in_name=pl.any("in_name"),
             pieces="piece",
@@ -119,7 +122,7 @@ class Lexicon:
         )
         units = units.with_columns(
             tag=pl.col("pieces").list.join(""),
-            naming=pl.when("in_name").then(1.0).otherwise("naming"),
+            naming=pl.when("in_name").then(1.0).otherwise("naming"),  # words joined as a name are surely a name
         )
         return units.with_columns(key=self._keys(units["tag"], is_name=units["naming"] > NAME_THRESHOLD))
 
@@ -147,7 +150,7 @@ class Lexicon:
         is_long = (pl.col("length") > 1) | pl.col("tag").str.contains(_THREE_CHINESE_CHARACTERS)
         by_length = pl.when(is_long).then(_LONG_TAG_FACTOR).otherwise(1)
         articles_to_count_half = max(_COMMON_SHARE * self._all_uses, _COMMON_ARTICLES)
-        commonness = pl.col("articles").fill_null(1) / articles_to_count_half
+        commonness = pl.col("articles").fill_null(1) / articles_to_count_half  # a new tag is in this 1 article
         by_rarity = pl.when(naming < _SURE_NAMING).then(1 / (1 + commonness)).otherwise(1)
         by_place = 1 - _LOSS_PER_PLACE * pl.col("place").clip(0, _MOST_PLACES_COUNTED)
         by_field = pl.col("field").cast(pl.String).replace_strict(_FIELD_FACTORS, return_dtype=pl.Float64)

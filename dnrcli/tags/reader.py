@@ -32,8 +32,8 @@ TEXT_SOURCE = 0  # all of this reader's tags come from the text
 class Reader(Generic[Tag]):
     """One reader's interest set: the tags that they are interested in, each with a weight.
 
-    In the rules of the adaptive-tags paper, a like is a hit, and a skip is a miss. Here all tags of an article have
-    the same weight in it.
+    The adaptive-tags paper calls a good recommendation a hit, and a bad one a miss. Here a like is a hit, and a skip is
+    a miss. All tags of an article have the same weight in that article.
 
     >>> reader = Reader(Rules())
     >>> reader.like(["flood", "river"])
@@ -51,7 +51,7 @@ class Reader(Generic[Tag]):
         self._weights = [0.0] * WEIGHT_COLUMNS
         set_start_weights(self._weights, rules.start_beta, rules.start_lambda)
 
-        # The rules work on numbered tags. Each list below is indexed by the tag's number.
+        # The rules work on numbered tags. `_numbers` has each tag's number, which is its index in the four lists below.
         self._numbers: dict[Tag, int] = {}
         self._tags: list[Tag] = []
         self._articles_read: list[int] = []  # how many liked articles have the tag
@@ -70,7 +70,7 @@ class Reader(Generic[Tag]):
 
     def like(self, tags: Sequence[Tag]) -> None:
         """Learn from a liked article with these tags."""
-        feedback = self._feedback(HIT, tags)
+        feedback = self._feedback(HIT, tags)  # it must go by the weights from before this article
         numbers = [self._number_of(tag) for tag in tags]
         for number in numbers:
             self._articles_read[number] += 1
@@ -121,6 +121,7 @@ class Reader(Generic[Tag]):
             article_tags=one_article,
             delta=self._rules.delta,  # the step by which feedback moves the weights
         )
+        # The rules leave the column ARTICLES_READ for their caller to update.
         for interest in self._rows[: self._count]:
             interest[ARTICLES_READ] = self._articles_read[interest[TAG]]
 

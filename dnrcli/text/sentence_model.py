@@ -14,7 +14,7 @@ from dnrcli.text.encoder_spec import EncoderSpec
 
 _TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32_768}
 _TEXTS_TOKENIZED_AT_ONCE = 1024
-_PLACEHOLDER = "!"  # stands for a text without any tokens, which a transformer cannot read
+_PLACEHOLDER = "!"  # is encoded in place of a text without any tokens, because a transformer cannot read such a text
 
 
 class SentenceModel:
@@ -49,7 +49,7 @@ class SentenceModel:
                 yield positions[span]
 
     def _prompt(self, task: str) -> str:
-        """The prefix that the user gave for a `query` or a `document`, or else the encoder's own."""
+        """The prefix for each text. `task` is "query" or "document". A prefix from the user replaces the encoder's."""
         given = self.spec.query_prompt if task == "query" else self.spec.document_prompt
         if given is not None:
             return given

@@ -87,6 +87,7 @@ class Tokenizer:
         return _apply_where(needs_jieba, _spaced_by_jieba, texts)
 
     def _needs_icu(self, texts: pl.Series) -> pl.Series:
+        """Whether each text has a script that ICU must split. A tokenizer without a language never uses ICU."""
         if not self.language:
             return pl.repeat(False, len(texts), eager=True)
         return texts.str.contains(UNSPACED)

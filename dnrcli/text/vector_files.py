@@ -16,8 +16,8 @@ _FASTTEXT_MAGIC = struct.pack("<i", 793712314)  # the first bytes of a fastText 
 _PICKLE_MAGIC = b"\x80"  # the first byte of a pickle
 _SAMPLE_BYTES = 4096  # from the start of a file, to tell its format
 _LOWEST_TEXT_BYTE = ord("\t")  # a lower byte shows that the file is binary
-_LONGEST_WORD = 200  # bytes
-_SMALLEST_WIDTH = 2
+_LONGEST_WORD = 200  # bytes; only this much of a line is searched for its word
+_SMALLEST_WIDTH = 2  # a word with fewer numbers after it is not taken for a vector
 
 
 def read_vectors(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
@@ -56,8 +56,8 @@ def _choose_file(path: Path) -> InputFile:
 def _refuse_other_formats(file: InputFile, start: bytes) -> None:
     if start.startswith(_PICKLE_MAGIC):
         raise InputError(f"{file} is a pickle, which is unsafe to load. Export it with save_word2vec_format.")
-    if is_web_page(start) and b">" in start:
-        # A vector file may begin with a word such as <unk>. Then its first line ends with a number.
+    if is_web_page(start) and b">" in start:  # it begins with something like an HTML tag
+        # A vector file may do that too, with a word such as <unk>. But then its first line ends with a number.
         first_line, _, _ = start.lstrip().partition(b"\n")
         last_field = first_line.split()[-1]
         if not _is_number(last_field):

@@ -40,7 +40,9 @@ class NextClickSession(TrendingSession):
     """Scores an article by the sum of two parts:
 
     - its share of the clicks that came right after the reader's last article;
-    - `trending_weight` times its share of all recent clicks.
+    - `trending_weight` times its share of all recent clicks. The base class counts those, in `self.clicks`.
+
+    `adapts` says whether the session goes on learning from new clicks while it is in use.
     """
 
     def __init__(self, catalogue: Catalogue, half_life_hours: float, trending_weight: float, adapts: bool) -> None:
@@ -72,7 +74,7 @@ class NextClickSession(TrendingSession):
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         """Each reason names the larger part of the score."""
         self.grow_state()
-        found = super().reasons(requests, chosen)
+        found = super().reasons(requests, chosen)  # the trending reason, for each chosen article
         next_click_is_larger = self._next_click_part(requests, chosen) > self._trending_part(chosen.values)
         last_articles = self._last_articles(requests).repeat(chosen.lengths).tolist()  # one for each chosen article
         news = self.catalogue.news
@@ -110,7 +112,8 @@ class NextClickSession(TrendingSession):
 class NextClick(Trending):
     Settings = NextClickSettings
     trending_weights: dict[str, float]  # by `Protocol.kind`: frozen, replay or refresh
-    pairs: pl.DataFrame  # source, next, time: each article's latest next clicks when training ended
+    # The latest pairs when training ended. In each, a reader clicked `source`, and then clicked `next` at `time`.
+    pairs: pl.DataFrame
 
     def fit(self, train: Past, valid: Past) -> Facts:
         self.trending_weights = {}  # `refit` reads this before the weights are chosen
@@ -120,6 +123,7 @@ class NextClick(Trending):
         for protocol in (FROZEN, REPLAY, HOURLY):
             half_life = self.half_lives[protocol.kind]
             session_with_weight = partial(NextClickSession, valid.catalogue, half_life, adapts=protocol != FROZEN)
+            # `choose` tries each weight on the validation days, and returns the best.
             self.trending_weights[protocol.kind] = choose(weights, session_with_weight, train, valid, protocol)
         return facts | {"trending_weights": self.trending_weights}
 

@@ -56,6 +56,7 @@ class TrendingSession(StatefulSession):
 
     The logarithm ranks as the count does, but old clicks never round to 0.
     An article's faded count at a time is its stored sum, times `exp(self.clicks.exponent(time))`.
+    `adapts` says whether the session goes on learning from new clicks while it is in use.
     """
 
     def __init__(self, catalogue: Catalogue, half_life_hours: float, adapts: bool) -> None:
@@ -127,8 +128,8 @@ class Trending(Recommender):
     uses_validation = True
     needs_text = False
     refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
-    seconds_per_candidate = 1e-8
-    explores = False  # a baseline stays what its name says
+    seconds_per_candidate = 1e-8  # roughly how long scoring takes
+    explores = False  # its lists give no places to untried new articles, so that it stays a pure baseline
     half_lives: dict[str, float]  # in hours, by `Protocol.kind`: frozen, replay, or refresh for HOURLY
     table: pl.DataFrame  # news_id, clicks, time: the faded counts when training ended
 
@@ -155,7 +156,7 @@ class Trending(Recommender):
         return TrendingSession(catalogue, self.half_lives[kind], adapts=kind != "frozen")
 
     def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> TrendingSession:
-        if protocol.name == "replay":
+        if protocol.name == "replay":  # both REPLAY and HOURLY have this name; their `kind` differs
             return self._new_session(catalogue, protocol.kind)
         # This session will see no clicks, so it starts with the counts of training.
         session = self._new_session(catalogue, "frozen")

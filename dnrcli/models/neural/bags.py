@@ -80,6 +80,7 @@ class Bags:
     def softmax(self, logits: Tensor) -> Tensor:
         """Over each bag's items. `logits` is [items], or [items, columns] for one softmax in each column."""
         logits = logits.float()
+        # Each bag's largest logit is subtracted, so that `exp` cannot overflow. `unsafe` skips checking the offsets.
         largest = torch.segment_reduce(logits.detach(), "max", offsets=self.offsets, unsafe=True)
         weights = (logits - self.spread(largest)).exp()
         return weights / self.totals(weights)
@@ -140,6 +141,7 @@ class Bags:
         That is done for several terms at once. Each term has [bags, width] in `values`, and [items] in `weights`.
         """
         by_row: Tensor | slice  # the order that puts the items of each row together
+        # In that order, the items of row `r` are at `row_offsets[r]:row_offsets[r + 1]`.
         if isinstance(self.ragged, Consecutive):
             by_row = slice(None)
             # Each row has one item, except that spare rows at the table's end have none.
@@ -171,13 +173,16 @@ def _weighted_sums(table: Tensor, index: Tensor, offsets: Tensor, weights: Tenso
     )
 
 
+# The autograd functions. Each `backward` returns a gradient for each argument of `forward`, and None for `bags`.
+
+
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Context, table: Tensor, weights: Tensor | None, bags: Bags) -> Tensor:
         _, weights_need_grad, _ = ctx.needs_input_grad
         ctx.bags = bags
         ctx.rows = len(table)
-        ctx.save_for_backward(table if weights_need_grad else None, weights)
+        ctx.save_for_backward(table if weights_need_grad else None, weights)  # only their gradient needs the table
         return bags.weighted_sums(table, weights)
 
     @staticmethod

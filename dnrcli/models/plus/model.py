@@ -1,4 +1,10 @@
-"""dnr-plus as a recommender: an encoder of articles, a space that histories teach, and a set of rankers."""
+"""The model dnr-plus. It has three parts:
+
+- an encoder, which turns an article's text into a vector;
+- a space, which makes two vectors of that: a *description* of what the article is about, and a *projected* vector,
+  which is learnt from reading histories and says who reads the article;
+- rankers, which score candidates. Which of them are used depends on the *protocol*: how fresh the model's events are.
+"""
 
 from pathlib import Path
 
@@ -59,9 +65,10 @@ class DnrPlus(EncodedRecommender):
 
         whole_histories = impressions.history.take(row_of_each_reader)
         cut_off_times = np.full(len(whole_histories), impressions.time[first_for_rankers])
+        # `settings.history` is a number of clicks. Only that many of each history are kept, the newest.
         histories = whole_histories.before(cut_off_times).lists(newest=self.settings.history)
 
-        needed_for_scoring = train.named_articles(newest=self.settings.history)
+        needed_for_scoring = train.named_articles(newest=self.settings.history)  # candidates and history articles
         articles = np.union1d(needed_for_scoring, histories.values)  # sorted, as `searchsorted` needs below
         news = train.catalogue.news[articles]
         progress.note(f"Describing {len(articles):,} articles.")
@@ -76,11 +83,11 @@ class DnrPlus(EncodedRecommender):
 
     def save(self, folder: Path) -> None:
         arrays = {
-            "centre": np.ascontiguousarray(self.space.centre),
-            "origin": np.ascontiguousarray(self.space.origin),
+            "centre": np.ascontiguousarray(self.space.centre),  # the mean text vector
+            "origin": np.ascontiguousarray(self.space.origin),  # the mean description of the clicked articles
             "projection": np.ascontiguousarray(self.space.projection),
         }
-        arrays |= self.rankers.save(folder)
+        arrays |= self.rankers.save(folder)  # the rankers write their own files, and return their arrays
         (folder / _WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
         self.space.topics.to_frame().write_parquet(folder / _TOPICS_FILE)
         self.encoder.save(folder)

@@ -1,6 +1,6 @@
 """The functions of this package that the model calls, compiled by numba.
 
-The other files are plain Python, so that a profile can use `rules` without waiting for numba to load.
+The other files are plain Python, because one person's reading list uses `rules` too, and must not wait for numba.
 """
 
 import inspect

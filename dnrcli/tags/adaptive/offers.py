@@ -3,8 +3,9 @@
 The equations are those of the algorithm's paper. The reader's *interest set* holds the tags that they met most
 recently. The *crowd* is the readers who gave feedback most recently. Their tags are the *hot* ones.
 
-An *entry* is one tag of one article. Each reader has a weight *beta* for each source of tags, and a weight *lambda* for
-equations 1 to 3 against equation 4. The constants alpha1 to alpha3 fade a tag with its age in the interest set.
+An *offer* is one reader's list of candidates, once it is scored. An *entry* is one tag of one article.
+Each reader has a weight *beta* for each source of tags, and a weight *lambda* for equations 1 to 3 against equation 4.
+The constants alpha1 to alpha3 fade a tag with its age in the interest set.
 """
 
 from typing import NamedTuple
@@ -119,7 +120,7 @@ def make_offer(
 
 def view_of(index: TagIndex, readers: Readers, constants: Constants, user: int, history: np.ndarray) -> ReaderView:
     """The reader's stored state. A reader who has given no feedback has none, so one is made from `history`."""
-    if user >= 0 and readers.status[user, HAS_STATE]:
+    if user >= 0 and readers.status[user, HAS_STATE]:  # an unknown reader has a negative number
         count = readers.status[user, INTEREST_COUNT]
         return ReaderView(
             interests=readers.interests[user, :count],
@@ -215,7 +216,11 @@ def _tags_to_rank(
 
 
 def _hottest(hot: np.ndarray, tie_order: np.ndarray, tags: np.ndarray, count: int) -> np.ndarray:
-    """The `count` hottest of `tags`, the hottest first, padded with NONE. A hot tag has a value below zero."""
+    """The `count` hottest of `tags`, the hottest first, padded with NONE.
+
+    `hot[tag]` is a sum of logarithms: it is 0 for a tag that is not hot, and the lower it is, the hotter the tag.
+    Of two equally hot tags, the one with the lower `tie_order[tag]` comes first.
+    """
     # This is an insertion sort. One spare place at the end takes the tag that drops out.
     best_tags = np.full(count + 1, NONE, np.int32)
     best_values = np.zeros(count + 1)
@@ -247,7 +252,8 @@ def _score_tags(
     terms = np.zeros((_TERMS, len(tags)))
     for place, tag in enumerate(tags):
         terms[_HOT, place] = readers.hot[tag]
-        future_age = constants.size  # an extra tag has no age of its own, so it counts as old
+        # `future_age` is the age that fades equation 3. An extra tag has no such age, so it counts as old.
+        future_age = constants.size
         if place < len(reader.interests):
             interest = reader.interests[place]
             log_weight_sum = reader.log_weight_sums[place]
@@ -255,7 +261,7 @@ def _score_tags(
             terms[_HISTORY, place] = reader_term(constants.alpha1, interest, log_weight_sum, weights)
             if not reader.in_crowd:  # Equation 2 includes this reader, but the running total has only the crowd.
                 terms[_HOT, place] += reader_term(constants.alpha2, interest, log_weight_sum, weights)
-        if constants.future and offered[tag, CANDIDATES]:
+        if constants.future and offered[tag, CANDIDATES]:  # the setting `future` turns equation 3 on
             terms[_FUTURE, place] = faded_log_shares(
                 alpha=constants.alpha3,
                 age=future_age,
@@ -264,7 +270,7 @@ def _score_tags(
                 beta=weights[sources[place]],
             )
         if constants.always_graph or reader.missed:
-            terms[_GRAPH, place] = index.correlation[tag]
+            terms[_GRAPH, place] = index.correlation[tag]  # the sum of the tag's edges in the graph
     if constants.balanced and len(tags):  # scale each term so that its largest magnitude is 1
         for term in terms:
             term /= max(np.abs(term).max(), _SMALLEST_SCALE)

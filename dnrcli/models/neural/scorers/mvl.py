@@ -1,4 +1,7 @@
-"""MVL, reconstructed from its abstract: a content view and a view of the click graph."""
+"""MVL (multi-view learning), reconstructed from its paper's abstract. It adds a content score and a click-graph score.
+
+An article's *identity* is its number among the articles of training, from 1. It is 0 for any other article.
+"""
 
 from dataclasses import dataclass
 
@@ -30,7 +33,7 @@ class Mvl(Network):
     """The graph's nodes are 0 (unknown), then users, then articles. Its edges are clicks from before training."""
 
     Settings = MvlSettings
-    needs = frozenset({"abstract", "identities"})
+    needs = frozenset({"abstract", "identities"})  # the optional inputs that a batch must have for this network
     pair_cost = 1 / 8  # the memory for one candidate and one click, counted in article vectors
     neighbours: Tensor  # [nodes, sampled neighbours]
 
@@ -39,6 +42,7 @@ class Mvl(Network):
         self.encoder = encoder or MultiField(sizes.word_width, settings.filters, settings.query, sizes.topics)
         self.user_count = sizes.users
         # `Users` is a table of which a batch updates only a few rows. Here it holds the articles too.
+        # `spread` is the standard deviation of its initial weights.
         self.nodes = Users(sizes.users + sizes.articles, settings.node_width, spread=0.1)
         self.hops = nn.ModuleList(
             nn.Linear(2 * settings.node_width, settings.node_width, bias=False) for _ in range(_HOPS)
@@ -50,7 +54,7 @@ class Mvl(Network):
     def start(self, start: Start) -> None:
         """Sample each node's neighbours, once and for all. A node without an edge has only node 0."""
         super().start(start)
-        users, identities = start.earlier_clicks()  # each click's user number and article number
+        users, identities = start.earlier_clicks()  # each click's user number, and its article's identity
         articles = self._node(identities)
         sources = np.concatenate([users, articles])  # each click is an edge in both directions
         targets = np.concatenate([articles, users])
@@ -65,9 +69,9 @@ class Mvl(Network):
         self.neighbours.copy_(torch.from_numpy(neighbours))
 
     def _node(self, identity: Numbers) -> Numbers:
-        """An article's node. An unknown article stays 0. A product does this for both arrays and tensors."""
+        """Each article's node, which comes after the users' nodes. An unknown article gets node 0."""
         is_known = identity > 0
-        return is_known * (identity + self.user_count)
+        return is_known * (identity + self.user_count)  # unlike `where`, this works on both arrays and tensors
 
     def _graph_view(self, nodes: Tensor, hops: int = _HOPS) -> Tensor:
         """[..., node width]: each node's vector, joined with its attention to its neighbours' views."""
@@ -82,12 +86,13 @@ class Mvl(Network):
         return layer(torch.cat([vectors, attended], -1)).tanh()
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
-        (vectors,) = news
-        by_content = self.attended_match(vectors, batch)
+        (vectors,) = news  # [the batch's articles, width]
+        by_content = self.attended_match(vectors, batch)  # each candidate attends to the history, and is matched to it
         identities = batch.articles.identity[batch.candidates.values]
         candidate_nodes = batch.candidates.with_values(self._node(identities))
         # `candidates` holds positions in `nodes`, so that each distinct article's view is computed only once.
         nodes, candidates = distinct_values(candidate_nodes, self.nodes.num_embeddings)
         user_views = self._graph_view(self.tensor(batch.user))
         article_views = self._graph_view(self.tensor(nodes))
-        return by_content + self.bags(candidates).dot(user_views, article_views)
+        by_graph = self.bags(candidates).dot(user_views, article_views)  # each candidate's view times its user's view
+        return by_content + by_graph

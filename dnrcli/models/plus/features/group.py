@@ -26,8 +26,8 @@ class Query:
 
     requests: Requests
     history: Ragged  # each request's history, followed by the reader's observed clicks that are missing from it
-    # For each request, an open article that counts as the reader's newest click although no such click was observed.
-    # It is then also the end of `history`. Other requests have UNKNOWN.
+    # A request may come from an article's page before the click on that article has been observed. For such a request
+    # this has the article's number, and `history` ends with the article too. For any other request it has UNKNOWN.
     just_opened: np.ndarray
     candidates: np.ndarray  # the article numbers of all requests, end to end
     offsets: np.ndarray  # request `i` has `candidates[offsets[i]:offsets[i + 1]]`

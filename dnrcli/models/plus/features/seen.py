@@ -11,7 +11,7 @@ from dnrcli.core.events import Events
 from dnrcli.models.plus.features.age import Age
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
-SIGHTINGS_PER_READER = 160
+SIGHTINGS_PER_READER = 160  # a sighting is one article that a reader saw at one time; older ones are forgotten
 VISIT_SECONDS = 30 * MINUTE  # what a reader did within this time belongs to the current visit
 LONG_AGO = 10**6  # seconds; it stands for "never", and longer durations are capped at it
 
@@ -19,15 +19,17 @@ LONG_AGO = 10**6  # seconds; it stands for "never", and longer durations are cap
 _TIME = 0
 _ARTICLE = 1  # an article's number, or its `_page_code`
 
+# `with_gap_to_best` adds a second feature: the value minus the highest value among the request's candidates.
+# "The last list" is the latest list that this reader was shown.
 _FEATURES = (
-    Feature("times shown", with_gap_to_best=True),
-    Feature("times shown in this visit"),
-    Feature("since shown", with_gap_to_best=True),
-    Feature("in the last list"),
-    Feature("page opened"),
-    Feature("new since the last list"),
-    Feature("since the last list"),
-    Feature("share of the list seen"),
+    Feature("times shown", with_gap_to_best=True),  # log(1 + count)
+    Feature("times shown in this visit"),  # a plain count
+    Feature("since shown", with_gap_to_best=True),  # log(1 + minutes)
+    Feature("in the last list"),  # 0 or 1
+    Feature("page opened"),  # 1 if the reader has had the candidate's page open
+    Feature("new since the last list"),  # 1 if nobody had seen the candidate at the time of the last list
+    Feature("since the last list"),  # log(1 + minutes)
+    Feature("share of the list seen"),  # the share of this request's candidates that the reader was shown before
 )
 _TIMES_SHOWN = row_of("times shown", _FEATURES)
 _TIMES_SHOWN_IN_VISIT = row_of("times shown in this visit", _FEATURES)

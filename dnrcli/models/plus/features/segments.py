@@ -5,6 +5,9 @@ The *lift* of an article in a segment is
     log((its clicks in the segment + 1) / (its clicks * the segment's share of all clicks + 1))
 
 with decayed counts. It is 0 if the segment clicks the article as often as everyone does, or if little is known.
+
+A *segment* is a kind of fact, such as the region. It has *values*, such as north and south. An event gives its value as
+a *code*. The values that a model knows also have *numbers*, from 0 across all segments, and these index the counts.
 """
 
 import math
@@ -30,16 +33,17 @@ DEVICE = "device"
 PAGE = "kind of page"
 _ON_AN_ARTICLE = 1  # the codes of PAGE
 _ON_ANOTHER_PAGE = 2
-assert UNKNOWN_DEVICE == NO_VALUE
+assert UNKNOWN_DEVICE == NO_VALUE  # so a device's number can serve as a code without translation
 
 LIFT_HALF_LIVES = (30 * MINUTE, DAY)
+# `Popularity` counts each article's clicks for each of HALF_LIVES. These are its columns for LIFT_HALF_LIVES.
 _POPULARITY_COLUMNS = tuple(HALF_LIVES.index(half_life) for half_life in LIFT_HALF_LIVES)
-_SMOOTHING = 1.0
-_ALL_SEGMENTS = "all segments'"
+_SMOOTHING = 1.0  # the "+ 1" in the formula of the lift
+_ALL_SEGMENTS = "all segments'"  # as in the feature's name "all segments' lift 30m"
 
 # Each known value takes memory for every article, and a rare one says little.
-_MOST_VALUES = 24  # of one segment
-_SMALLEST_SHARE = 0.003  # of the clicks
+_MOST_VALUES = 24  # a model knows at most this many values of one segment
+_SMALLEST_SHARE = 0.003  # a known value has at least this share of the clicks
 
 
 def lift_name(segment: str, half_life: int) -> str:
@@ -59,7 +63,8 @@ def common_values(clicks: Clicks) -> SegmentValues:
     for name in (DEVICE, PAGE, *named_segments):
         codes, counts = np.unique(_codes_of(clicks, [name]), return_counts=True)
         is_common = (codes != NO_VALUE) & (counts >= _SMALLEST_SHARE * len(clicks))
-        commonest_first = codes[is_common][np.argsort(-counts[is_common], kind="stable")]
+        common_codes = codes[is_common]
+        commonest_first = common_codes[np.argsort(-counts[is_common], kind="stable")]
         if len(commonest_first) > 1:
             segments[name] = commonest_first[:_MOST_VALUES].tolist()
     return segments
@@ -74,7 +79,8 @@ def _codes_of(events: Clicks | Requests, names: list[str]) -> np.ndarray:
     if DEVICE in names and events.device is not None:
         codes[:, names.index(DEVICE)] = events.device
     if PAGE in names:
-        is_on_an_article = events.reading is not None and events.reading != UNKNOWN
+        # `reading` has the article that was open at each event. If it is None, a single False stands for all events.
+        is_on_an_article = False if events.reading is None else events.reading != UNKNOWN
         codes[:, names.index(PAGE)] = np.where(is_on_an_article, _ON_AN_ARTICLE, _ON_ANOTHER_PAGE)
     return codes
 
@@ -103,20 +109,25 @@ class SegmentLifts(FeatureGroup):
         self.all_clicks = popularity.clicks
         self._names = list(segments)
         self._is_known_beforehand = np.array([name != REFERRER for name in segments], bool)
+        # Every request tells its kind of page, so that segment need not be remembered from the reader's last click.
         self._is_remembered = np.array([name != PAGE for name in segments], bool)
-        # The codes of the segment `i` are `values[value_offsets[i]:value_offsets[i + 1]]`.
+        # `_values[number]` is the code of that value. Segment `i` has the numbers from `_value_offsets[i]` to the next.
         self._values = np.array([code for codes in segments.values() for code in codes], np.uint32)
         self._value_offsets = np.cumsum([0, *map(len, segments.values())])
 
-        # [readers, segments]: the code at each reader's last click that had a value
+        # [readers, segments]: the code at each reader's last click that had a value. It starts as 0, which is NO_VALUE.
         self.last_codes = self.table("last_codes", catalogue.readers, np.uint32, len(segments))
         self.cell_clicks = DecayedCounts(_Cells(catalogue, len(self._values)), LIFT_HALF_LIVES)
         self.value_clicks = DecayedCounts(self._values, LIFT_HALF_LIVES)
         self.include(cells=self.cell_clicks, values=self.value_clicks)  # so that they grow and are saved
 
     def _value_numbers(self, events: Clicks | Requests, remember: bool) -> np.ndarray:
-        """[events, segments]: the number of the value that a request would have, or UNKNOWN."""
-        return _value_numbers(
+        """[events, segments]: the number of each event's value, or UNKNOWN.
+
+        A click gets the value that a request just before it would have had, so that counting and scoring agree.
+        With `remember`, the events' own codes are stored in `last_codes`.
+        """
+        return _look_up_numbers(
             codes=_codes_of(events, self._names),
             readers=events.user,
             last_codes=self.last_codes,
@@ -131,12 +142,13 @@ class SegmentLifts(FeatureGroup):
         if not len(clicks):
             return
         # Each click is counted once for each segment. The counts skip the entries that are UNKNOWN.
-        values = self._value_numbers(clicks, remember=True).ravel()
+        numbers = self._value_numbers(clicks, remember=True).ravel()
         articles = clicks.news.repeat(len(self._names)).astype(np.int64)
         times = clicks.time.repeat(len(self._names))
-        cells = np.where(values == UNKNOWN, UNKNOWN, articles * len(self._values) + values)
+        # A cell is a flat index into a table of [articles, values].
+        cells = np.where(numbers == UNKNOWN, UNKNOWN, articles * len(self._values) + numbers)
         self.cell_clicks.add(cells, times)
-        self.value_clicks.add(values, times)
+        self.value_clicks.add(numbers, times)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
         _compute(
@@ -146,7 +158,7 @@ class SegmentLifts(FeatureGroup):
             article_sums=self.all_clicks.sums,
             total_sums=self.all_clicks.totals,
             article_landmarks=self.all_clicks.landmarks,
-            values=self._value_numbers(query.requests, remember=False),
+            value_numbers=self._value_numbers(query.requests, remember=False),
             times=query.requests.time,
             candidates=query.candidates,
             offsets=query.offsets,
@@ -155,7 +167,7 @@ class SegmentLifts(FeatureGroup):
 
 
 @compiled
-def _value_numbers(
+def _look_up_numbers(
     codes: np.ndarray,
     readers: np.ndarray,
     last_codes: np.ndarray,
@@ -164,7 +176,10 @@ def _value_numbers(
     values: np.ndarray,
     value_offsets: np.ndarray,
 ) -> np.ndarray:
-    """`codes` and the result are [events, segments]. This also updates `last_codes` for the remembered segments."""
+    """Turn codes into the numbers of their values. `codes` and the result are [events, segments].
+
+    `values[number]` is the code of that value. This also updates `last_codes` for the remembered segments.
+    """
     numbers = np.full(codes.shape, UNKNOWN, np.int64)
     for event, reader in enumerate(readers):
         for segment in range(codes.shape[1]):
@@ -186,11 +201,11 @@ def _value_numbers(
 def _compute(
     cell_sums: np.ndarray,  # [articles * values, lift half-lives]
     value_sums: np.ndarray,  # [values, lift half-lives]
-    segment_landmarks: np.ndarray,  # of both those tables
+    segment_landmarks: np.ndarray,  # [lift half-lives]: the times for `cell_sums` and `value_sums`
     article_sums: np.ndarray,  # [articles, all half-lives]
     total_sums: np.ndarray,  # [all half-lives]
-    article_landmarks: np.ndarray,  # of both those tables
-    values: np.ndarray,  # [requests, segments]
+    article_landmarks: np.ndarray,  # [all half-lives]: the times for `article_sums` and `total_sums`
+    value_numbers: np.ndarray,  # [requests, segments]
     times: np.ndarray,  # [requests]
     candidates: np.ndarray,
     offsets: np.ndarray,
@@ -201,25 +216,26 @@ def _compute(
     The sums are those of `DecayedCounts`. A sum is the count at its table's landmark time, so it is decayed from there.
     """
     half_life_count = len(LIFT_HALF_LIVES)
-    segment_count = values.shape[1]
-    for lift, half_life in enumerate(LIFT_HALF_LIVES):
-        popularity = _POPULARITY_COLUMNS[lift]  # the column of the same half-life in the articles' tables
-        if total_sums[popularity] == 0:  # there has been no click yet
+    segment_count = value_numbers.shape[1]
+    for lift_index, half_life in enumerate(LIFT_HALF_LIVES):
+        popularity_index = _POPULARITY_COLUMNS[lift_index]  # the index of the same half-life among all half-lives
+        if total_sums[popularity_index] == 0:  # there has been no click yet
             continue
-        sum_row = segment_count * half_life_count + lift
+        sum_row = segment_count * half_life_count + lift_index  # the row of the sum of all segments' lifts
         for request, now in enumerate(times):
-            segment_decay = 0.5 ** ((now - segment_landmarks[lift]) / half_life)
-            article_decay = 0.5 ** ((now - article_landmarks[popularity]) / half_life)
-            all_clicks = total_sums[popularity] * article_decay
+            segment_decay = 0.5 ** ((now - segment_landmarks[lift_index]) / half_life)
+            article_decay = 0.5 ** ((now - article_landmarks[popularity_index]) / half_life)
+            all_clicks = total_sums[popularity_index] * article_decay
             for segment in range(segment_count):
-                value = values[request, segment]
+                value = value_numbers[request, segment]
                 if value == UNKNOWN or all_clicks == 0:
                     continue
-                share = value_sums[value, lift] * segment_decay / all_clicks
+                share = value_sums[value, lift_index] * segment_decay / all_clicks
                 for column in range(offsets[request], offsets[request + 1]):
                     article = candidates[column]
-                    clicks = cell_sums[article * len(value_sums) + value, lift] * segment_decay
-                    expected_clicks = article_sums[article, popularity] * article_decay * share
+                    cell = article * len(value_sums) + value
+                    clicks = cell_sums[cell, lift_index] * segment_decay
+                    expected_clicks = article_sums[article, popularity_index] * article_decay * share
                     log_lift = math.log((clicks + _SMOOTHING) / (expected_clicks + _SMOOTHING))
-                    out[segment * half_life_count + lift, column] = log_lift
+                    out[segment * half_life_count + lift_index, column] = log_lift
                     out[sum_row, column] += log_lift

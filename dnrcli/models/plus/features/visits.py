@@ -28,13 +28,16 @@ _OPENING = _KINDS.index("opening click")
 _LATER = _KINDS.index("later click")
 _QUICK = _KINDS.index("quick click")
 
+# For each kind, a feature for each half-life: log(the candidate's decayed count of such clicks + smoothing).
 _COUNTS_BY_KIND = [decayed_counts(kind, _HALF_LIVES, with_gap_to_best=False) for kind in _KINDS]
 _FEATURES = (
     *_COUNTS_BY_KIND[_OPENING],
     *_COUNTS_BY_KIND[_LATER],
     *_COUNTS_BY_KIND[_QUICK],
-    # The candidate's count of the kind of click that the reader would make by clicking now.
+    # A copy of one of the 20-minute features above: that of the kind of click that the reader would make now.
+    # `with_gap_to_best` adds a second feature: the value minus the highest value among the request's candidates.
     Feature("clicks like this one", with_gap_to_best=True),
+    # Despite its name, this is a log ratio: opening clicks over the commoner of the other two kinds, at 4 hours.
     Feature("share of opening clicks"),
 )
 _ROWS_BY_KIND = [rows_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
@@ -119,7 +122,8 @@ def _compare_kinds(
     """
     for request, reader in enumerate(readers):
         kind_if_clicked_now = _kind_of_click(last_click_times, reader, times[request])
-        if just_opened[request] != UNKNOWN:  # the reader is on an article's page, so the visit has begun
+        # `just_opened` has an article that the reader has opened a moment ago, whose click is not yet observed.
+        if just_opened[request] != UNKNOWN:
             kind_if_clicked_now = _QUICK
         row_of_same_kind = _ROW_20M_BY_KIND[kind_if_clicked_now]
         for column in range(offsets[request], offsets[request + 1]):
