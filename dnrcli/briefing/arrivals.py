@@ -1,4 +1,7 @@
-"""The articles that a list is made from: those of `--news`, of the subscriptions, or of a dataset's last day."""
+"""The articles that a reading list is made from. They come from the files of `--news`, or from the subscribed feeds.
+
+The archive stores a reader's articles, and gives each a number. An edition is one day's stored reading list.
+"""
 
 import re
 import sys
@@ -24,8 +27,8 @@ _CLICK_LOG_NAME = re.compile("behaviou?rs|clicks")  # as in behaviors.tsv
 class GivenNews:
     """What the files of `--news` hold."""
 
-    documents: list[Document]
-    problems: list[str] = field(default_factory=list)  # of the files that could not be read
+    documents: list[Document]  # a document is one feed or table, with its articles
+    problems: list[str] = field(default_factory=list)  # an error message for each file that could not be read
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,15 @@ class Arrivals:
 
 
 def read_news(paths: Sequence[Path]) -> GivenNews:
-    """It is an error if no file can be read."""
+    """Read the files of `--news`. An unreadable file is skipped, unless no file at all can be read."""
     documents = []
     errors = []
-    for file in (file for path in paths for file in _files(path)):
-        try:
-            documents += read_file(file)
-        except InputError as error:
-            errors.append(error)
+    for path in paths:
+        for file in _files(path):
+            try:
+                documents += read_file(file)
+            except InputError as error:
+                errors.append(error)
     if not documents:
         raise errors[0] if errors else InputError("--news names no file with articles.")
     for skipped in errors:
@@ -67,10 +71,12 @@ def _files(path: Path) -> list[InputFile]:
 
 
 def from_news(archive: Archive, news: GivenNews) -> Arrivals:
-    intake = Intake(archive)
+    """Store the given articles in the archive."""
+    intake = Intake(archive)  # its `take` stores articles, and returns their numbers
     with archive.transaction():
         nums = [num for document in news.documents for num in intake.take(document.articles)]
-    return Arrivals(list(dict.fromkeys(nums)), news.problems)
+    distinct_nums = list(dict.fromkeys(nums))  # one article may be in several documents
+    return Arrivals(distinct_nums, news.problems)
 
 
 def from_subscriptions(archive: Archive, all_current: bool) -> Arrivals:

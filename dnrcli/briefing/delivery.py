@@ -38,12 +38,12 @@ class Recipients:
     def __init__(self, targets: Sequence[str]) -> None:
         if find_spec("apprise") is None:
             raise InputError("--send needs the `send` extra. In dnr's folder, run: pip install '.[send]'")
-        logging.getLogger("apprise").propagate = False
+        logging.getLogger("apprise").propagate = False  # Apprise's log could quote an address
         self.services = [_service(url, source) for target in targets for url, source in _urls(target)]
 
     def send(self, briefing: Briefing) -> None:
         """Send the briefing to every address. Afterwards, raise an error if any of them failed."""
-        if not (briefing.items or briefing.remarks):
+        if not (briefing.items or briefing.remarks):  # the items are stories; a remark is, say, that a feed failed
             progress.note("There is nothing new, so nothing was sent.")
             return
         failures = []
@@ -89,7 +89,7 @@ def _service(url: str, source: str) -> Any:
         raise UsageError(
             f"An address {source} is not one that Apprise knows, or lacks a part. See docs/reading-lists.md."
         )
-    if "overflow=" not in url:
+    if "overflow=" not in url:  # the address does not say what to do with a message that is too long
         service.overflow_mode = apprise.OverflowMode.SPLIT  # otherwise, text beyond the service's limit is lost
     return service
 
@@ -109,7 +109,7 @@ def _send(service: Any, briefing: Briefing) -> str | None:
         body = rendering.page(briefing)
         service.overflow_mode = apprise.OverflowMode.UPSTREAM  # send it whole, because HTML cannot be split
     elif style == "markdown":
-        body = _defused(_MENTION, rendering.markdown(briefing))
+        body = _defused(_MENTION, rendering.markdown(briefing))  # the rendering has escaped any links in feeds' text
     else:
         style = "text"
         body = _defused(_MASKED_LINK, _defused(_MENTION, rendering.text(briefing)))

@@ -1,4 +1,8 @@
-"""Grouping articles into stories, and relating stories to each other. It only arranges articles, and hides none."""
+"""Grouping articles into stories, and relating stories to each other. It only arranges articles, and hides none.
+
+A *story* is a group of articles about one event, and its *lead* is the article that stands for it. The *likeness* of
+two articles is their similarity, up to 1. Two articles are *linked* if their likeness reaches a threshold.
+"""
 
 import numpy as np
 import polars as pl
@@ -13,7 +17,8 @@ from dnrcli.core.folding import fold_column
 BLOCK = 2000  # articles are compared with each other in blocks of this size, so that the time grows linearly
 NO_ROW = -1
 
-_SCORE_GAP_PENALTY = 1.3  # articles of one story score alike; a gap of 0.1 takes 13% off their likeness
+# Articles of one story have similar relevance scores. So a gap of 0.1 between two scores takes 13% off the likeness.
+_SCORE_GAP_PENALTY = 1.3
 _UPDATE_MARGIN = 0.05  # to continue an earlier article, a story must exceed the threshold for a link by this much
 
 
@@ -27,18 +32,19 @@ def story_numbers(titles: pl.Series, rows: np.ndarray, likeness: Likeness, score
     for start in range(0, len(rows) - 1, BLOCK):  # a last block of one row needs no clustering
         block = slice(start, start + BLOCK)
         clusters[block] = start + _clusters(rows[block], likeness, scores)  # `start` keeps blocks' numbers apart
-    return _joined_groups(pl.Series(clusters), fold_column(titles.gather(rows)))
+    normalised_titles = fold_column(titles.gather(rows))
+    return _joined_groups(pl.Series(clusters), normalised_titles)
 
 
 def _clusters(rows: np.ndarray, likeness: Likeness, scores: np.ndarray) -> np.ndarray:
     """A cluster's number for each row, by average linkage.
 
-    The threshold is low, for the sake of large stories, so each cluster is then split: its articles stay together only
-    if a chain of links connects them. Two articles are linked if their own likeness is high.
+    The articles of a large story have a low average likeness, so the threshold for clustering is low. That also joins
+    some unrelated articles. So each cluster is then split: articles stay together only if a chain of links joins them.
     """
     row_scores = scores[rows].astype(np.float32)
     score_gaps = np.abs(row_scores[:, None] - row_scores)
-    alike = likeness.within(rows) * (1 - _SCORE_GAP_PENALTY * score_gaps)
+    alike = likeness.within(rows) * (1 - _SCORE_GAP_PENALTY * score_gaps)  # [rows, rows]
     distances = squareform(np.maximum(1 - alike, 0), checks=False)
     tree = linkage(distances, method="average")
     clusters = fcluster(tree, t=1 - likeness.thresholds.story, criterion="distance")
@@ -64,7 +70,8 @@ def _joined_groups(*labellings: pl.Series) -> np.ndarray:
 def echoes(stories: list[np.ndarray], likeness: Likeness) -> np.ndarray:
     """True for each echo: a story whose lead is nearly linked to an article of a higher-ranked story.
 
-    Being near an echo does not count: the higher-ranked story must be an original.
+    "Nearly" means that their likeness is at most `echo_margin` below the threshold for a link.
+    The higher-ranked story must be an original, and not itself an echo.
     `stories` are in rank order. Each is the rows of its articles, with its lead first.
     """
     rows = np.concatenate(stories)
@@ -84,7 +91,10 @@ def echoes(stories: list[np.ndarray], likeness: Likeness) -> np.ndarray:
 
 
 def continued_rows(leads: np.ndarray, earlier: np.ndarray, likeness: Likeness) -> np.ndarray:
-    """For each lead, the row of the earlier article whose story it continues, or NO_ROW."""
+    """For each lead, the row of the earlier article whose story it continues, or NO_ROW.
+
+    `leads` and `earlier` both hold rows of `likeness`. Of several linked earlier articles, the most similar is chosen.
+    """
     continued = np.full(len(leads), NO_ROW)
     if not len(earlier):
         return continued

@@ -44,7 +44,7 @@ def parse_since(text: str) -> int:
 
 
 def in_utc(seconds: int) -> datetime:
-    return _EPOCH + timedelta(seconds=seconds)
+    return _EPOCH + timedelta(seconds=seconds)  # on Windows, `fromtimestamp` fails for times before 1970
 
 
 def seconds_of(utc: datetime) -> int:

@@ -1,4 +1,8 @@
-"""Ranking articles of the archive. Lists, digests and editions all do it here."""
+"""Ranks articles of the archive, which is one reader's store of articles. Every kind of reading list is ranked here.
+
+A *pool* is the articles of one ranking. A *story* is a group of articles about one event. An *edition* is one day's
+stored reading list. The stories at its top have a *place* in it. A *verdict* is the reader's feedback, such as a like.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +22,8 @@ if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
 _MOST_RANKED = 20_000  # a longer backlog is cut to this many articles; see `bounded`
-_SMALLEST_POOL = 400  # among fewer articles every word looks rare, so the archive's newest fill a pool up
+# Among fewer articles than this, every word looks rare. So a smaller pool is filled up with the archive's newest.
+_SMALLEST_POOL = 400
 _FOLLOWED_DAYS = 7  # a new story can be an update of a story that the reader saw within this many days
 _FOLLOWED_ARTICLES = 500  # at most this many articles of those stories, the newest, are compared with new stories
 
@@ -28,7 +33,8 @@ class Ranked:
     """The stories of a ranking, and what the archive should remember of it."""
 
     stories: list[Story] = field(default_factory=list)
-    title_tags: dict[int, list[str]] = field(default_factory=dict)  # by `Article.num`: the tags that a like learns
+    # By `Article.num`, the tags of the article's title. If the reader likes the article, these become their interests.
+    title_tags: dict[int, list[str]] = field(default_factory=dict)
     encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
 
     def save_tags_and_encoder(self, archive: Archive) -> None:
@@ -50,7 +56,7 @@ def bounded(archive: Archive, nums: Sequence[int]) -> list[int]:
 
 
 def pool_of(archive: Archive, articles: Sequence[Article], out: Mapping[int, str], background: bool = True) -> Pool:
-    """`out` says which of the `articles` are no candidates, and why.
+    """Make a pool of `articles`. `out` has the number of each one that must not be listed, and the reason.
 
     With `background`, a small pool is filled up with other articles, which only show how common each word is.
     """
@@ -63,19 +69,21 @@ def pool_of(archive: Archive, articles: Sequence[Article], out: Mapping[int, str
     first_day = local_time.days_before(local_time.today(), _FOLLOWED_DAYS)
     # The articles of the top stories that the reader has seen, the oldest first.
     seen = archive.editions.seen_in_places(first_day)
-    followed = [num for num in seen if num not in candidates][-_FOLLOWED_ARTICLES:]
+    seen_non_candidates = [num for num in seen if num not in candidates]  # an article cannot be an update of itself
+    followed = seen_non_candidates[-_FOLLOWED_ARTICLES:]
     return Pool(
         articles=[*articles, *archive.articles.get(others)],
-        out=dict.fromkeys(others, "it is not new") | dict(out),
-        earlier=archive.articles.get(followed),
+        out=dict.fromkeys(others, "it is not new") | dict(out),  # the articles that fill the pool up are never listed
+        earlier=archive.articles.get(followed),  # new stories may be updates of these
     )
 
 
 def selection_of(
     archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader | None" = None
 ) -> tuple[Selection, EncoderChoice]:
-    encoder = EncoderChoice(profile.options.get("encoder", "auto"), archive.setting("encoder"))
-    learnt = Learnt.of(archive.articles.rated())
+    """Score the pool for this profile. Also returns which text encoder was chosen."""
+    encoder = EncoderChoice(option=profile.options.get("encoder", "auto"), kept=archive.setting("encoder"))
+    learnt = Learnt.of(archive.articles.rated())  # the interests that the reader's verdicts show
     return Selection.of(pool, profile, learnt, encoder, reader), encoder
 
 
@@ -85,5 +93,6 @@ def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader 
         return Ranked()
     selection, encoder = selection_of(archive, pool, profile, reader)
     stories = selection.stories()
-    title_tags = selection.title_tags(stories) if archive.path else {}  # an archive in memory gets no verdicts
+    # The tags serve only to learn from later verdicts. An archive without a path is in memory, and will get none.
+    title_tags = selection.title_tags(stories) if archive.path else {}
     return Ranked(stories, title_tags, encoder)

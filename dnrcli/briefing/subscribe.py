@@ -1,4 +1,8 @@
-"""The feeds that a profile follows."""
+"""The feeds that a profile follows. A profile is one reader's file: `path` names it, and an `Archive` is it when open.
+
+A feed's `source` is what the reader subscribed to. Its `address` is where it is now, after any redirects.
+Its `name` is that address without secret keys, and is what messages show.
+"""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +38,7 @@ def unsubscribe(path: Path, sources: Sequence[str]) -> int:
         feeds = archive.feeds.all()
         for source in sources:
             named = [feed for feed in feeds if source in (feed.source, feed.address, feed.name, str(feed.num))]
-            if not named:
+            if not named:  # the source may be a file that lists feeds, or another spelling of an address
                 listed = {subscription.source for subscription in _expanded(source, must_exist=False)}
                 named = [feed for feed in feeds if feed.source in listed or feed.address in listed]
             if not named:
@@ -46,7 +50,7 @@ def unsubscribe(path: Path, sources: Sequence[str]) -> int:
 
 
 def remove(archive: Archive, feed: Feed) -> None:
-    """Stop following the feed. Its articles stay, but today's edition no longer names the feed as a problem."""
+    """Stop following the feed. Its articles stay, but today's reading list (the edition) no longer shows its error."""
     archive.feeds.remove(feed)
     edition = archive.editions.get(local_time.today())
     if edition:
@@ -69,8 +73,8 @@ def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
 
 
 def web_address(address: str) -> str:
-    """The address with http or https as its scheme, in lower case, and without a comma that followed it in a list."""
-    address = address.strip().rstrip(",;")
+    """The address with the scheme http or https. The scheme is put in lower case, and `feed:` is replaced."""
+    address = address.strip().rstrip(",;")  # an address that was copied from a list may end with its separator
     address = _FEED_SCHEME.sub(lambda found: found["web_scheme"] or "https://", address)
     if not WEB_ADDRESS.match(address):
         raise InputError(f"{without_secrets(address)} cannot be fetched. Only http and https addresses can.")
@@ -79,7 +83,10 @@ def web_address(address: str) -> str:
 
 
 def feeds_listed_in(name: str, data: bytes) -> list[Subscription] | None:
-    """None if this is no list of feeds. Someone else's list must not name files here, so only web addresses count."""
+    """The feeds that a file such as OPML lists, or None if it is not a list of feeds.
+
+    Only web addresses count, because a list from someone else must not make dnr read files on this machine.
+    """
     if not data.strip():
         raise InputError(f"{name} is empty.")
     listed = read_feed_list(name, data)
@@ -112,7 +119,7 @@ def health_of(feed: Feed) -> dict[str, Any]:
         "folder": feed.folder,
         "feed": feed.name,
         "health": feed.health,
-        "articles": len(feed.held),
+        "articles": len(feed.held),  # how many the feed held when it was last read
         **{name: local_time.iso_text(time) if time else time for name, time in times.items()},
         "failures": feed.failures,
         "error": feed.error,

@@ -48,7 +48,7 @@ class Body(BaseModel):
         if not isinstance(sent, dict):
             return sent  # pydantic refuses it next
         field_names = cls.model_fields.keys()
-        if sent.keys() <= field_names:
+        if sent.keys() <= field_names:  # every key is already a field's name
             return sent
         accepted = {name: value for name, value in sent.items() if name in field_names}
         for name, value in sent.items():
@@ -90,12 +90,14 @@ class BodyWithContext(Body):
         segment = accepted.get("segment") or {}
         if not isinstance(segment, dict):
             return accepted  # pydantic refuses it next
-        cls._refuse_too_many(segment)  # at once, because each key copies the dictionary
+        # The limit is checked for every key, because the next line copies the dictionary. Many keys would be slow.
+        cls._refuse_too_many(segment)
         return accepted | {"segment": segment | {name.removeprefix(_SEGMENT_PREFIX): value}}
 
     @field_validator("segment", mode="before")
     @classmethod
     def _refuse_too_many(cls, segment: object) -> object:
+        # A client may send the device among the segments. It does not count, because it has a field of its own.
         if isinstance(segment, dict) and len(segment.keys() - {DEVICE}) > limits.SEGMENTS:
             raise ValueError(f"there are more than {limits.SEGMENTS} segments; send fewer")
         return segment
@@ -104,9 +106,9 @@ class BodyWithContext(Body):
         reading = addresses.resolve(self.reading) if self.reading else None  # `resolve` turns a link into an id
         if not self.segment:
             return Context(list_id, self.device, reading)
-        known = {name: value for name, value in self.segment.items() if value}
-        device_among_segments = as_device(known.pop(DEVICE, None))
-        return Context(list_id, self.device or device_among_segments, reading, segment_values(known.items()))
+        non_empty = {name: value for name, value in self.segment.items() if value}
+        device_among_segments = as_device(non_empty.pop(DEVICE, None))
+        return Context(list_id, self.device or device_among_segments, reading, segment_values(non_empty.items()))
 
 
 class RecommendQuery(BodyWithContext):

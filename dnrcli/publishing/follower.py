@@ -46,12 +46,16 @@ class Setup:
     state: StateFolder
     model_name: str
     config: SiteConfig
-    key: str  # A hash of the model, the dataset, the options and dnr's code. A snapshot with another key is not used.
+    key: str  # A hash of all that a snapshot depends on, such as the model. A snapshot with another key is not used.
 
     @classmethod
     def of(
         cls, state: StateFolder, protocol: Protocol, keep_days: int, device: str, explore: float | None = None
     ) -> "Setup":
+        """`protocol` says which events the model learns from, and `keep_days` how many days the site remembers.
+
+        `explore` is the share of a list's places that goes to new articles. None leaves that to the model.
+        """
         model = load_model(state.model, device)
         dataset_fingerprint = artifacts.read(state.starting_events).manifest["dataset"]
         site_kind = load_kind(state.starting_events)  # such as whether it is a click log
@@ -72,7 +76,8 @@ class Follower:
         self.position = position
         self.event_count = event_count  # how many events a rebuild would read
         self.differs_from_log = False  # whether a rebuild would give another state, as it would after an erasure
-        # The last position that was found to be missing from the log. It is kept so that it is not examined again.
+        # The service sets this when it finds that the entry at `position` is no longer in the log. It holds that
+        # position, so that the service does not look into the same gap twice.
         self.checked_gap: str | None = None
 
         self._erased_until: dict[str, int] = {}  # for the digest of each erased id, the site's clock at its erasure
@@ -94,7 +99,7 @@ class Follower:
         if follower is None:
             return None
         last_entry_is_gone = follower.position != START and not log.has(follower.position)
-        if last_entry_is_gone:
+        if last_entry_is_gone:  # the snapshot holds an event that a rebuild would not read
             return None
         for batch in log.batches(follower.position):
             events = events_in([stored.text for stored in batch])
@@ -134,7 +139,7 @@ class Follower:
 
         # Another replica may have an older dataset. It can then log events whose times are before this site's clock.
         # This site has taken them in last, but a rebuild would sort them among the starting events.
-        came_out_of_order = journal.first_known < earlier_clock
+        came_out_of_order = journal.first_known < earlier_clock  # `first_known` is the time of its first event
         if new_erasures or came_out_of_order:
             self.differs_from_log = True
 
@@ -153,8 +158,8 @@ class Follower:
 
     def _note_erasures(self, erasures: Sequence[Erase]) -> None:
         for erasure in erasures:
-            earlier_clock = self._erased_until.get(erasure.reader, NEVER)  # a reader may be erased more than once
-            self._erased_until[erasure.reader] = max(erasure.clock, earlier_clock)
+            previous_erasure = self._erased_until.get(erasure.reader, NEVER)  # a reader may be erased more than once
+            self._erased_until[erasure.reader] = max(erasure.clock, previous_erasure)
 
     def was_erased(self, event: Click | Shown) -> bool:
         """Whether the event is from before its reader's erasure. A client may send such an event again."""

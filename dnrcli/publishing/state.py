@@ -1,4 +1,8 @@
-"""The folder of `serve --state`. It holds all that a restart needs, so the training folders may change or go."""
+"""The folder of `serve --state`. It holds all that a restart needs, so the training folders may be deleted.
+
+The service's log holds the events that it has received. It is an SQLite file in this folder, or a Redis database that
+several replicas share. An artifact is a folder that dnr wrote, with a manifest that lists its files and its sources.
+"""
 
 import json
 import shutil
@@ -32,7 +36,7 @@ class LogProgress:
 
     place: str  # the address of a Redis log, or "" for the folder's SQLite file
     identity: str  # the log's random id. A log that was wiped gets a new one.
-    position: str  # of the last entry that was read, or START
+    position: str  # the position of the last entry that was read, or START if none was
 
     @classmethod
     def of(cls, log: EventLog, identity: str, position: str) -> "LogProgress":
@@ -60,6 +64,7 @@ class StateFolder:
 
     @property
     def snapshot(self) -> Path:
+        """The saved state of the site, which spares a restart from reading the whole log."""
         return self.path / "snapshot"
 
     @property
@@ -91,7 +96,7 @@ class StateFolder:
             return SqliteLog(self.sqlite_log, writable)
         log = open_redis(address, writable)
         if writable:
-            log.check_server()
+            log.check_server()  # refuses a server whose settings let it evict the log
         return log
 
     def continue_log(self, address: str | None) -> EventLog:
@@ -141,7 +146,7 @@ class StateFolder:
             )
         for entries in source.entries():
             target.append(entries)
-        target.take_identity(source.identity())
+        target.take_identity(source.identity())  # so that it counts as the same log, only in another place
         progress.note(f"The events of {source.name} have moved to {target.name}.")
 
     def last_progress(self) -> LogProgress | None:
@@ -203,7 +208,7 @@ class StateFolder:
         try:
             dataset = Dataset(model.source("dataset"))
         except InputError:
-            if self._has_events_of(model):  # the dataset is gone or has changed, but it is not needed
+            if self._has_events_of(model):  # the dataset is gone or has changed, but its events were copied earlier
                 return
             raise
         self.write_starting_events(SiteSources.of(dataset), dataset.artifact.fingerprint, erasures_key="")

@@ -41,6 +41,7 @@ _RANK_COLUMNS = (ABOVE, TIED, OTHERS)
 
 def by_model(site: Site, requests: Requests, pool: np.ndarray, _click_rows: np.ndarray) -> np.ndarray:
     """The usual `Scorer`: it asks the site's model. The click rows are needed only by a scorer that reads a file."""
+    # If the model ignores the article that a reader has open, this adds that article to the reader's history.
     asked = lists.as_asked_on_a_pool(site, requests)
     return lists.session_for(site, asked).score_pool(asked, pool)
 
@@ -127,7 +128,7 @@ class _Contexts:
     device: np.ndarray
     reading: np.ndarray  # the dataset's number of the open article, or UNKNOWN
     segments: Segments | None
-    numbers: list[int]  # equal contexts have the same number
+    numbers: list[int]  # a number for each test click; clicks with equal contexts have the same number
 
     @classmethod
     def of(cls, clicks: Impressions, are_known: bool) -> "_Contexts":
@@ -139,6 +140,7 @@ class _Contexts:
                 segments=None,
                 numbers=[0] * len(clicks),
             )
+        # Segments are facts about the reader, such as a region. The referrer is left out: it comes only with the click.
         segments = None if clicks.segments is None else clicks.segments.known_beforehand()
         columns = [clicks.device, clicks.reading] + ([] if segments is None else [segments.codes])
         _, numbers = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
@@ -203,7 +205,8 @@ class Backtest:
         site_numbers = site.catalogue.articles.numbers(dataset_news_ids)  # indexed by the dataset's number
         clicked_in_dataset = self._past.impressions.candidates.values  # the article of each test click
         clicked = site_numbers[clicked_in_dataset]
-        open_articles = ending_in_unknown(site_numbers)[self._contexts.reading]  # UNKNOWN stays UNKNOWN
+        # UNKNOWN is -1, so as an index it picks the last entry. With an extra UNKNOWN there, it stays UNKNOWN.
+        open_articles = ending_in_unknown(site_numbers)[self._contexts.reading]
         if self._config.model:
             self._encode_ahead(site, first_moment.time, clicked)
 
@@ -263,11 +266,12 @@ class Backtest:
         `click_rows` has a list for each request: the rows of its test clicks.
         `clicked` is indexed by those rows, and has the site's number of the clicked article.
         """
-        read = lists.counted_as_read(site, requests)
+        read = lists.counted_as_read(site, requests)  # each request's history, and its open article
         if len(pool):
             request_starts = click_rows.offsets[:-1]
             first_click_rows = click_rows.values[request_starts]  # [requests]
             scores = self._scorer(site, requests, pool, first_click_rows)
+            # Exploration changes the scores so that new articles get some places, as they do in a live site's lists.
             scores = site.exploration.explore(requests, pool, require_finite(scores), read).scores
             # `scores` is [requests, pool]. If the model ignores the reader, this reduces it to one shared row.
             scores = without_broadcast(scores)

@@ -1,4 +1,8 @@
-"""A profile on disk: one SQLite file with the reader's choices, feeds, articles, editions and verdicts."""
+"""A profile on disk: one SQLite file with the reader's choices, feeds, articles, editions and verdicts.
+
+An edition is one day's reading list. A verdict is the reader's feedback on an article, such as a like.
+`Archive` is the whole file. The class `Profile` is only the reader's choices, which are stored as one of its settings.
+"""
 
 import json
 import sqlite3
@@ -27,7 +31,7 @@ class Archive:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.database = database.connect(path)
-        self.index = Index(self.database, exists=path is not None)
+        self.index = Index(self.database, exists=path is not None)  # for text search; only a file on disk has one
         self.articles = Articles(self.database, self.index)
         self.editions = Editions(self.database, self.articles)
         self.feeds = Feeds(self.database)
@@ -48,7 +52,7 @@ class Archive:
         return json.loads(self.database.value("SELECT value FROM settings WHERE name = ?", name) or "null")
 
     def set_setting(self, name: str, value: object) -> None:
-        if json.dumps(value) != json.dumps(self.setting(name)):
+        if json.dumps(value) != json.dumps(self.setting(name)):  # an unchanged value needs no write
             self.database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
     def profile(self) -> Profile:
@@ -66,11 +70,13 @@ class Archive:
 
     def current_articles(self) -> list[int]:
         """The numbers of the articles that are in the feeds now, or that the latest edition has considered."""
-        return sorted({*self.articles.held(), *self.articles.of_day(self.editions.latest_day() or "")})
+        in_feeds = self.articles.held()
+        latest_day = self.editions.latest_day() or ""  # without an edition, "" matches no article's day
+        return sorted({*in_feeds, *self.articles.of_day(latest_day)})
 
 
 def open_archive(path: Path | None, create: bool = False) -> AbstractContextManager[Archive]:
-    """A profile of an earlier format is migrated first."""
+    """Open a profile. With `create`, a missing one is made. A profile of an earlier format is migrated first."""
     if path:
         with _errors_as_messages(path):
             _make_current(path, create)
@@ -128,8 +134,8 @@ def _make_current(path: Path, create: bool) -> None:
                 archive.database.execute("PRAGMA synchronous = OFF")  # `replacing` syncs the file once, at the end
                 database.create_tables(archive.database)
                 archive.index.create()
-                database.stamp(archive.database, artifacts.FORMAT)
-                if exists(path):
+                database.stamp(archive.database, artifacts.FORMAT)  # records the version of the file format
+                if exists(path):  # then it is a JSON profile
                     migrate(path, archive)
         path.chmod(database.OWNER_ONLY)
 

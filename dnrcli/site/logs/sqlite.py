@@ -2,6 +2,7 @@
 
 Each entry has a rising `position`, and a `record`: the event as JSON. Its optional `key` keeps a repeated event from
 being stored twice. Its `reader` is a hash of the reader's id. An *erasure* deletes a reader's entries.
+A *purge* then removes their last traces from the disk. The log's *identity* is a random id that tells it from others.
 """
 
 import sqlite3
@@ -80,6 +81,7 @@ class SqliteLog(EventLog):
         return str(self._single_value("SELECT name FROM identity"))
 
     def head(self) -> str:
+        """The position of the last entry, or START if the log is empty."""
         last_position = self._single_value("SELECT max(position) FROM entries")
         return START if last_position is None else str(last_position)
 
@@ -120,7 +122,7 @@ class SqliteLog(EventLog):
         with self._as_log_errors(), self._write_connection:
             for erasure in erasures:
                 self._write_connection.execute("DELETE FROM entries WHERE reader = ?", (erasure.reader,))
-                self._insert(Entry.of(Logged(erasure)))
+                self._insert(Entry.of(Logged(erasure)))  # the erasure itself is logged, for whoever follows the log
         self._needs_purge = True
 
     def purge(self) -> None:
@@ -142,6 +144,7 @@ class SqliteLog(EventLog):
         self._write_connection.execute(f"PRAGMA busy_timeout = {milliseconds}")
 
     def check_writable(self) -> None:
+        """Try a write that leaves nothing behind. It raises LogError if, for example, the disk is full."""
         with self._as_log_errors(), self._write_connection:
             self._write_connection.execute("BEGIN")
             self._write_connection.execute("CREATE TABLE probe AS SELECT zeroblob(?)", (_PROBE_BYTES,))
