@@ -11,7 +11,7 @@ TABLE_BYTES = 8 * _GIB  # of a news or clicks table, which is read whole
 SHEET_CELLS = 50_000_000  # of a spreadsheet, from A1 to its last row and column
 SHEET_EMPTY_CELLS = 10_000_000  # among those cells
 
-# Segments
+# Segments, which are facts about a reader, such as a region
 SEGMENTS = 8  # of a dataset, and of one request or event
 SEGMENT_CHARACTERS = 100  # of a name or a value that is sent to the service
 SITE_SEGMENTS = 32  # distinct names that a site keeps. Each takes 4 bytes for every click and list.
@@ -25,10 +25,10 @@ PACKED_ROWS = 5_000_000  # a Parquet file with more rows than this may have at m
 # Feeds
 FEED_BYTES = 256 * _MIB  # of a feed's file
 FETCH_BYTES = 32 * _MIB  # of one downloaded feed, unpacked
-FETCH_SECONDS = 10.0
+FETCH_SECONDS = 10.0  # to download one feed
 FEED_ITEMS = 10_000  # in one subscribed feed
 FEED_CHARACTERS = 10_000_000  # of text in one subscribed feed, without markup
-FEED_MARKS = 2_000_000  # tags, attributes and character references in one subscribed feed
+FEED_MARKS = 2_000_000  # XML or HTML tags, attributes and character references in one subscribed feed
 
 # The tagging of articles: the pictures that are read, and the graph that links the tags
 PICTURE_PIXELS = 80_000_000
@@ -43,4 +43,4 @@ REQUEST_SECONDS = 20.0  # to receive the headers, and again to receive the body
 POSTED_ROWS = 10_000  # events or articles in one request
 RANKED = 1000  # articles in one request to /rank
 TOP = 100  # articles in one list
-ID_CHARACTERS = 1000
+ID_CHARACTERS = 1000  # of one id, such as an article's

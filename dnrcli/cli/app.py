@@ -150,6 +150,7 @@ def main() -> None:
         os.environ.setdefault(name, value)
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
+            # With "surrogateescape", a file name that is not valid UTF-8 passes through a pipe unchanged.
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # this skips a slow garbage collection at exit

@@ -48,8 +48,8 @@ def build_dataset(
     ] = None,
 ) -> None:
     """Turn a public log, or your own articles, clicks and impressions, into a dataset."""
-    sources = sources or piped("SOURCE")
-    from dnrcli.workflows import build
+    sources = sources or piped("SOURCE")  # the paths on standard input; "SOURCE" names the argument in errors
+    from dnrcli.workflows import build  # imported late, so that `dnr --help` starts quickly
 
     dataset = build.build_dataset(
         sources,
@@ -68,4 +68,4 @@ def build_dataset(
     )
     for table in dataset_tables(output.name, dataset.artifact.manifest):
         draw(table, stderr=True)
-    print(output)
+    print(output)  # only the path goes to standard output, for the next command of a pipe

@@ -1,3 +1,8 @@
+"""`dnr info`. An artifact is a folder that dnr wrote, such as a dataset or a model.
+
+The functions import what they need themselves, so that the command line starts quickly.
+"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -51,12 +56,13 @@ def _show_facts(path: Path, style: str) -> None:
         _print_graph_page(path)
         return
     if facts["kind"] == "dataset":
-        in_dataset_tables = ("counts", "splits", "ignored")
+        in_dataset_tables = ("counts", "splits", "ignored")  # the facts that `dataset_tables` already shows
         other_facts = {key: value for key, value in facts.items() if key not in in_dataset_tables}
         tables = [*dataset_tables(path.resolve().name, facts), facts_table(other_facts)]
     else:
         tables = [facts_table(facts)]
     records = [{"fact": key, "value": value} for key, value in flatten(facts)]
+    # `show` prints `records` for CSV, `json_data` for JSON, and `tables` for the other styles.
     show(style, tables, title=path.name, records=records, json_data=facts)
 
 

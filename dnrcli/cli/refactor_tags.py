@@ -19,13 +19,15 @@ def refactor_tags(
 ) -> None:
     """Give each article ordered, weighted tags from its text, pictures and original tags."""
     dataset = given_or_piped(dataset, "DATASET")
+    # These are imported late, so that `dnr --help` starts quickly.
     from dnrcli.tags.pictures import MODEL as DEFAULT_IMAGE_MODEL
     from dnrcli.workflows import tagging
 
     if images and not image_model:
         image_model = DEFAULT_IMAGE_MODEL
+    settings_by_name = pairs(settings)  # from the KEY=VALUE texts of `--set`
     tags = tagging.refactor_tags(
-        dataset, output, vectors=vectors or "word2vec", image_model=image_model, settings=pairs(settings)
+        dataset, output, vectors=vectors or "word2vec", image_model=image_model, settings=settings_by_name
     )
     note_counts(tags.manifest["counts"])
-    print(output)
+    print(output)  # for the next command of a pipe

@@ -2,6 +2,9 @@
 
 - What should this reader get from the pool, which is all recent articles? The examples are clicks.
 - In which order should this given list be? The examples are shown lists, with their clicks.
+
+This module turns a `Past` of either kind into the other. A `Past` has the examples of some days, which it calls
+`impressions`, and all `events` up to their end. A domain is a set of categories to which a dataset may be limited.
 """
 
 from dataclasses import replace
@@ -23,26 +26,30 @@ def as_click_log(past: Past) -> Past:
     record = ReadingRecord()
     record.make_room(len(past.catalogue.readers))
     clicks = past.events.clicks
-    is_counted = record.add(clicks.user, clicks.news, clicks.time)  # False for a reload
+    is_counted = record.add(clicks.user, clicks.news, clicks.time)  # False for a click that only reloads a page
     if not is_counted.all():
         clicks = clicks.take(is_counted)
 
-    if past.impressions.history.times is None:  # the source gave histories, which the clicks do not hold
+    if past.impressions.history.times is None:
+        # Histories without times came with the lists, and cannot be rebuilt from the clicks. So we use the lists.
         impressions = _one_for_each_click(past.impressions)
-    elif past.is_click_log and past.catalogue.domain.name:  # only these clicks are by the domain's readers
+    elif past.is_click_log and past.catalogue.domain.name:
+        # The impressions are already the clicks of the domain's readers. `clicks` has those of other readers too.
         impressions = past.impressions
     else:
         impressions = _as_impressions(_on_the_days_of(past.impressions, clicks), record)
+    # A live site sees a list before its clicks. So the lists lose their labels, and the clicks arrive `delayed`.
     events = Events(past.events.shown.unlabelled(), clicks, past.pool_seconds, delayed=True)
     return Past(past.catalogue, events, impressions, past.pool_seconds)
 
 
 def as_impression_log(past: Past) -> Past:
-    """The same days, with the shown lists as impressions. A click log may have none."""
+    """The same days, with the shown lists as impressions. A click log without shown lists gives no impressions."""
     if not past.is_click_log:
         return past
     lists = past.lists_beside_clicks.between(*_period_of(past.impressions))
-    return Past(past.catalogue, replace(past.events, pool_seconds=None), lists, past.pool_seconds)
+    events = replace(past.events, pool_seconds=None)  # only the events of a click log have `pool_seconds`
+    return Past(past.catalogue, events, lists, past.pool_seconds)
 
 
 def _period_of(impressions: Impressions) -> tuple[int, int]:
@@ -53,10 +60,11 @@ def _period_of(impressions: Impressions) -> tuple[int, int]:
 
 
 def _on_the_days_of(impressions: Impressions, clicks: Clicks) -> Clicks:
+    """The clicks from the first impression to the last one. Background clicks are left out."""
     start, stop = _period_of(impressions)
     is_in_period = (clicks.time >= start) & (clicks.time < stop)
-    is_in_domain = clicks.origin != Origin.BACKGROUND
-    return clicks.take(np.flatnonzero(is_in_period & is_in_domain))
+    is_background = clicks.origin == Origin.BACKGROUND  # made outside the domain, or given as part of a history
+    return clicks.take(np.flatnonzero(is_in_period & ~is_background))
 
 
 def _as_impressions(clicks: Clicks, record: ReadingRecord) -> Impressions:
@@ -67,8 +75,10 @@ def _as_impressions(clicks: Clicks, record: ReadingRecord) -> Impressions:
 
 def _one_for_each_click(shown: Impressions) -> Impressions:
     """Each list is repeated for each of its clicks, with that click as its only candidate."""
-    clicked = shown.candidates.where(shown.labels.values)
-    one_each = Ragged(clicked.values, offsets=np.arange(len(clicked.values) + 1))
+    clicked = shown.candidates.where(shown.labels.values)  # for each list, its clicked articles
+    one_each = Ragged(clicked.values, offsets=np.arange(len(clicked.values) + 1))  # for each click, a list of one
     labels = one_each.with_values(np.ones(len(one_each), bool))
-    without_lists = replace(shown, candidates=Ragged.empty(len(shown)), labels=Ragged.empty(len(shown)))
-    return replace(without_lists.take(clicked.rows()), candidates=one_each, labels=labels)
+    # The old candidates are dropped first, so that `take` does not copy them for every click.
+    without_candidates = replace(shown, candidates=Ragged.empty(len(shown)), labels=Ragged.empty(len(shown)))
+    list_of_each_click = clicked.rows()
+    return replace(without_candidates.take(list_of_each_click), candidates=one_each, labels=labels)

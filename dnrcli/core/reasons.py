@@ -19,14 +19,14 @@ class Reason:
 
 
 RANKED = Reason("ranked", "Recommended")  # the model has no single reason
-EXPLORING = Reason("exploring", "Just in")  # it has its place from exploration, and not from its score
+EXPLORING = Reason("exploring", "Just in")  # a new article that is being tried out, whatever its score
 OFTEN_CHOSEN = Reason("often_chosen", "Often chosen by readers who see it")
 PROMINENT = Reason("prominent", "Among the top stories now")
 POPULAR_SUBJECT = Reason("popular_subject", "On a subject that many read about")
 SINCE_LAST_VISIT = Reason("since_last_visit", "New since your last visit")
 SIMILAR_READERS = Reason("similar_readers", "Read by people who read what you read")
 SAME_SUBJECT = Reason("same_subject", "More on this subject")
-UNKNOWN_ARTICLE = Reason("unknown_article", "unknown article")
+UNKNOWN_ARTICLE = Reason("unknown_article", "unknown article")  # the site sent an id that the service does not know
 
 
 def popular(clicks: float, seconds: float) -> Reason:
@@ -44,13 +44,13 @@ def new(seconds: float) -> Reason:
 
 
 def read_next(news_id: str, title: str) -> Reason:
-    """Others went on to the article from this one, which the reader has open or read last."""
+    """Others often read the recommended article after `news_id`, which this reader has open or has read last."""
     phrase = f"Often read after “{title}”" if title else "Often read after your last article"
     return Reason("read_next", phrase, {"news_id": news_id, "title": title or None})
 
 
 def similar_to(news_id: str, title: str) -> Reason:
-    """The article resembles this one, which the reader has read."""
+    """The recommended article resembles `news_id`, which the reader has read."""
     phrase = f"Because you read “{title}”" if title else "Like an article that you read"
     return Reason("similar", phrase, {"news_id": news_id, "title": title or None})
 

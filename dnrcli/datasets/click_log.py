@@ -56,7 +56,7 @@ _WHY_NO_IMPRESSION = {
 def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
     """The clicks as numbers, in time order. The result does not depend on the order of the rows.
 
-    This sets the catalogue's readers, and adds the articles that it lacks.
+    `parts` are tables of clicks. This sets the catalogue's readers, and adds the articles that the catalogue lacks.
     It also empties `parts`, to free their text, which takes most of a large build's memory.
     A part may have columns of context, and `list`: the number of the shown list in which each click was made.
     """
@@ -84,18 +84,19 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
         user=table["user"].to_numpy(writable=True),
         news=number_of_place[table["news_place"].to_numpy()],
         time=time,
-        known=time,
-        origin=np.full(len(time), Origin.LABEL, np.int8),
+        known=time,  # when each click became known; here that is when it happened
+        origin=np.full(len(time), Origin.LABEL, np.int8),  # LABEL marks a click that can be a training example
     )
     if "list" in table.columns:
-        clicks = replace(clicks, answers=list_ids_of(table))
+        clicks = replace(clicks, answers=list_ids_of(table))  # the id of each click's shown list, or 0 if it has none
     return with_context(clicks, table, catalogue.numbers)
 
 
 def _sorted(table: pl.DataFrame, keys: list[str], tie_breakers: list[str]) -> pl.DataFrame:
     """Sort the table in place, one column at a time, which takes much less memory than `sort`.
 
-    Of a click's repeated rows only the first is kept. So a row with a value comes before a row without one.
+    Rows with equal `keys` repeat one click, and `write_click_log` will keep only the first of them. So nulls in the
+    `tie_breakers` are sorted last, and the row that is kept is one that has those values.
     """
     order = table.select(pl.arg_sort_by(*keys, *tie_breakers, nulls_last=True)).to_series()
     for place in range(table.width):
@@ -122,7 +123,9 @@ def write_click_log(
         status = status[status != _DUPLICATE]
 
     rows = np.flatnonzero(status == _IMPRESSION)  # the rows of `clicks` that are impressions so far
-    source_times = clicks.time[rows]  # taken before the domain is applied, so that the splits do not depend on it
+    # These times decide where the splits begin. They are taken before the domain removes any impression, so that all
+    # domains are tested on the same days.
+    source_times = clicks.time[rows]
     if catalogue.domain.name:
         record = ReadingRecord.of(clicks, len(catalogue.readers))
         histories = record.histories(clicks.user[rows]).before(source_times)  # one for each of `rows`
@@ -132,7 +135,8 @@ def write_click_log(
         rows = rows[is_follower]
     split = pl.Series("split", [], SPLIT)
     if len(rows):
-        split = rule.split(clicks.time[rows], labelled=np.ones(len(rows), bool), source_times=source_times)
+        all_labelled = np.ones(len(rows), bool)  # every impression here has a known click
+        split = rule.split(clicks.time[rows], labelled=all_labelled, source_times=source_times)
         is_after_test = (split == LATER).to_numpy()
         late_rows = rows[is_after_test]
         status[late_rows] = _AFTER_TEST

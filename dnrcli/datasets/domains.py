@@ -91,5 +91,5 @@ def is_the_papers(domain: Domain) -> bool:
 
 
 def followers(histories: Histories, inside: np.ndarray, share: float) -> np.ndarray:
-    """Whether more than `share` of each history is in the domain. `inside` has a flag for each article."""
+    """Whether more than `share` of each history is in the domain. `inside[article]` is True in the domain."""
     return histories.count(inside) > share * histories.lengths

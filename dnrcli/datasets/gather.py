@@ -31,7 +31,7 @@ class InputTables:
     entity_vectors: list[pl.DataFrame] = field(default_factory=list)
     titles_from_logs: bool = False  # whether there was no news table, so that `news` was made from a log's columns
     aliases: dict[str, str] = field(default_factory=dict)  # maps EB-NeRD's category numbers to their names
-    counts: Counter[str] = field(default_factory=Counter)  # of the rows that were left out, by reason
+    counts: Counter[str] = field(default_factory=Counter)  # for each reason, how many rows were left out
     unused_files: list[str] = field(default_factory=list)
     unused_columns: dict[str, list[str]] = field(default_factory=dict)  # by file
 
@@ -134,7 +134,10 @@ def _add_public_files(inputs: InputTables, files: Sequence[InputFile], rules: Co
 
 
 def _source_name(file: InputFile, taken: Sequence[str]) -> str:
-    """A public log's name in the column `source`, such as `MINDsmall_dev`. A name that is `taken` gets a number."""
+    """The name that a public log has in the dataset's column `source`. A name that is `taken` gets a number.
+
+    A file with the usual name is named after its folder or zip, as in `MINDsmall_dev`.
+    """
     folder = file.path.absolute().parent.name.removesuffix(".zip")
     name = folder if file.name in ("behaviors.tsv", ebnerd.BEHAVIORS) else f"{folder}/{file.name}"
     return f"{name}-{len(taken) + 1}" if name in taken else name
@@ -143,7 +146,7 @@ def _source_name(file: InputFile, taken: Sequence[str]) -> str:
 def _read_user_files(
     inputs: InputTables, files: Sequence[InputFile], required: set[Path], rules: ColumnRules, target: Path
 ) -> list[Part]:
-    """The tables in the user's files.
+    """The tables in the user's files. Each `Part` is one table: a log of events, or a table of articles.
 
     A file that lacks a table's columns is an error if its resolved path is in `required`. Otherwise it is noted in
     `inputs` as unused.
@@ -187,10 +190,10 @@ def _add_parts(inputs: InputTables, parts: Sequence[Part], known: pl.DataFrame |
     # A table may name an article by its link or its path. Such names are replaced by the article's id.
     news, logs, articles_of_logs = match_addresses(news, logs, articles_of_logs, known)
 
-    inputs.logs = match_readers(logs, inputs.counts)
+    inputs.logs = match_readers(logs, inputs.counts)  # where it is safe, a cookie's id fills an empty `user_id`
     inputs.titles_from_logs = bool(articles_of_logs)
     inputs.news = [one_row_each(pl.concat(articles_of_logs))] if inputs.titles_from_logs else news
-    if known is None:
+    if known is None:  # otherwise the logs may rightly name only articles of `known`
         check_some_match(news, inputs.logs)  # checks that the logs and the news tables have some ids in common
     for part in parts:
         inputs.counts += part.counts
@@ -199,7 +202,7 @@ def _add_parts(inputs: InputTables, parts: Sequence[Part], known: pl.DataFrame |
         unused = [*unused_so_far, *part.unused_columns]
         if not inputs.titles_from_logs:
             unused += part.article_columns  # a log's titles are not needed beside a news table
-        inputs.unused_columns[file_name] = list(dict.fromkeys(unused))
+        inputs.unused_columns[file_name] = list(dict.fromkeys(unused))  # each name once, since parts may share columns
 
 
 def _with_distinct_list_ids(parts: Sequence[Part]) -> list[pl.DataFrame]:

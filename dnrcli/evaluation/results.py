@@ -46,7 +46,7 @@ def summarise(
         auc                  the mean
         auc_low, auc_high    the 95% interval
         auc_sd               the standard deviation between seeds, if any run has several
-        auc_p                the p-value against `reference`, or else against the best run, if there are several runs
+        auc_p                if there are several runs: the p-value against the run named `reference`, or else the best
     """
     first_seed = runs[0].values[0]  # Any run and seed would do, because only the labels decide what is measured.
     measured = is_measured(first_seed)
@@ -81,8 +81,10 @@ def _summarise_metric(
     metric: str, runs: dict[str, np.ndarray], uncertainty: Uncertainty, reference: str | None
 ) -> dict[str, Row]:
     """Each run's keys for one metric. `runs` has [seeds, impressions] values for each run's name."""
-    can_be_tested = not metric.startswith(OF_ALL_LISTS)  # coverage is not a mean of independent impressions
-    any_has_seeds = any(len(values) > 1 for values in runs.values())
+    # OF_ALL_LISTS names metrics such as coverage. They are not means over independent impressions, so they get neither
+    # an interval nor a p-value.
+    can_be_tested = not metric.startswith(OF_ALL_LISTS)
+    any_has_several_seeds = any(len(values) > 1 for values in runs.values())
     if not can_be_tested:
         p_values = {}
     elif reference:
@@ -96,10 +98,10 @@ def _summarise_metric(
         summary: Row = {metric: float(values.mean()), f"{metric}_low": None, f"{metric}_high": None}
         interval = uncertainty.interval(values) if can_be_tested else None
         if interval:
-            low, high = np.clip(interval, 0, 1).tolist()
+            low, high = np.clip(interval, 0, 1).tolist()  # an interval must not leave the metrics' range of 0 to 1
             summary[f"{metric}_low"] = low
             summary[f"{metric}_high"] = high
-        if any_has_seeds:
+        if any_has_several_seeds:
             seed_means = values.mean(axis=1)
             summary[f"{metric}_sd"] = float(seed_means.std(ddof=1)) if len(seed_means) > 1 else None
         if len(runs) > 1:

@@ -34,14 +34,14 @@ class _SectionView:
     """What the template shows of a section."""
 
     name: str
-    verdict: str
+    verdict: str  # a few sentences on what the AUCs show
     dates: str
     table: Table
     intervals: Markup  # a figure
     curves: Markup | None  # a figure
     groups: Table  # the AUCs in each group of impressions
     beyond: Table  # the metrics beyond accuracy
-    example: Example
+    example: Example  # one impression, as the best models rank it
     settings: Mapping[str, tuple[str, Mapping[str, object]]]
 
 
@@ -80,14 +80,14 @@ def _was_validated(curves_by_seed: list[list[Row]]) -> bool:
 
 
 def _groups_table(rows: Sequence[Row]) -> Table:
-    """Each model's AUC in each group of impressions. The best of a group is bold."""
+    """A row for each model, with its AUC in each group of impressions. The best AUC of a group is bold."""
     aucs = {}  # for each model, its AUC in each group. All models have the same groups, in the same order.
     for row in rows:
         aucs[row["name"]] = [group["auc"] for group in row["groups"]]
     aucs_by_group = zip(*aucs.values(), strict=True)
     best_aucs = [max(group_aucs) for group_aucs in aucs_by_group]
     group_sizes = {group["group"]: f"{group['impressions']:,}" for group in rows[0]["groups"]}
-    body = [["impressions", *group_sizes.values()]]
+    body = [["impressions", *group_sizes.values()]]  # the first row has the size of each group
     for model, model_aucs in aucs.items():
         cells = [model]
         for auc, best_auc in zip(model_aucs, best_aucs, strict=True):

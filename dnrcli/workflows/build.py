@@ -91,6 +91,8 @@ def build_dataset(
             del tables  # so that the events can be freed once they are numbered
         else:
             lists, lists_beside_clicks = _shown_lists(inputs, inputs.logs, train_on)
+        # At most one of those two is set: `lists` if the shown lists are the training examples, and
+        # `lists_beside_clicks` if there are shown lists but the clicks are the training examples.
 
         catalogue = Catalogue(news, domain=find_domain(domain, news, inputs.aliases))
         is_domain_of_dnr_paper = is_the_papers(catalogue.domain)
@@ -102,10 +104,10 @@ def build_dataset(
             test_until=test_end,
         )
         if lists_beside_clicks:
-            # The clicks are the training examples. The dataset's tables are then not enough to replay the site.
+            # A replay of the site needs the showings as well as the clicks, so `site_sources` must keep all events.
             site_sources = site_sources or _site_sources_of(news, inputs.logs)
             for log in inputs.logs:
-                # Asking for the numbers of ids adds the unknown ones to the catalogue.
+                # The lists may name articles that nobody clicked. Asking for their numbers adds them to the catalogue.
                 catalogue.numbers(log["news_id"].unique(maintain_order=True))
 
         # Write the impressions and the clicks.
@@ -240,12 +242,12 @@ def _shown_lists(inputs: InputTables, events: Sequence[pl.DataFrame], train_on: 
                     "The clicks are the training examples. To train on the shown lists, add --train-on lists."
                 )
             return _ShownLists(beside_clicks=lists)
-        if lists.loose_clicks:
+        if lists.loose_clicks:  # the number of clicks outside any list
             progress.note(
                 f"The shown lists are the training examples, and {lists.loose_clicks:,} clicks answer none of them. "
                 "To train on every click, add --train-on clicks."
             )
-    inputs.counts += counts
+    inputs.counts += counts  # what `gather_lists` counted is reported only if the lists are trained on
     return _ShownLists(to_train_on=lists)
 
 
@@ -284,21 +286,23 @@ def _write_mind(target: _Target, inputs: InputTables) -> Written:
     for name, file in inputs.mind_logs.items():
         if not writer.source_sizes[name]:
             raise InputError(f"{file} holds no impressions.")
-    return writer.finish(writer.labels_as_clicks(), target.split_rule)
+    clicked_candidates = writer.labels_as_clicks()
+    return writer.finish(clicked_candidates, target.split_rule)
 
 
 def _write_ebnerd(target: _Target, inputs: InputTables, rules: ColumnRules, test_days_given: bool) -> Written:
     writer = target.writer(histories_from="histories")
     bundle = ebnerd.Bundle(inputs.ebnerd_logs, target.catalogue, rules, inputs.unused_columns)
     writer.write(bundle.logs(target.folder / "histories.parquet"))
-    clicks = bundle.with_histories(writer.labels_as_clicks())
+    clicked_candidates = writer.labels_as_clicks()
+    clicks = bundle.with_histories(clicked_candidates)  # adds the recent clicks of the readers' histories
     return writer.finish(clicks, bundle.split_rule(target.split_rule, test_days_given))
 
 
 def _write_clicks(target: _Target, inputs: InputTables, lists: Lists | None, pool_seconds: int) -> Written:
     """Write a click log, and any lists that were shown beside its clicks. This empties `inputs.logs`."""
     if lists:
-        inputs.logs = [lists.clicks_with_repeats]  # each of these clicks has its list, and that list's context
+        inputs.logs = [lists.clicks_with_repeats]  # every click row of the log, with its list and that list's context
     catalogue = target.catalogue
     clicks = numbered_clicks(inputs.logs, catalogue)
     written = write_click_log(target.folder, clicks, catalogue, pool_seconds, target.domain_share, target.split_rule)
@@ -327,7 +331,8 @@ def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     else:
         clicks = lists.clicks.with_columns(impression_id=no_impression)
     if lists.delayed:
-        # Clicks came after their lists. So each is an event of its own, whose column `answers` names its impression.
+        # Some clicks came later than their lists. So each click is stored as a separate event: the id of its list's
+        # impression moves from the column `impression_id` to the column `answers`.
         clicks = clicks.with_columns(answers="impression_id", impression_id=no_impression)
     return writer.finish(clicks.drop("list"), target.split_rule)
 

@@ -2,6 +2,7 @@
 
 Here those events become rows like those of an export, which is a table of events from the site's own systems.
 A merge is an event that gives a reader another id, as after a login. An erasure deletes a reader's events.
+A segment is a fact about the reader, such as a region. A table has a column for each segment.
 """
 
 from collections import Counter
@@ -56,7 +57,7 @@ class _LogContents:
     """What the logs have said so far."""
 
     articles: Rows  # the news table, with the logs' new articles and corrections
-    segment_names: SegmentNames
+    segment_names: SegmentNames  # its `admit` drops segments with new names once there are too many names
     eligible: dict[str, bool] = field(default_factory=dict)  # by news id, whether the article may be listed
     merged_into: dict[str, str] = field(default_factory=dict)  # by user id, the id that a merge gave the reader
     event_tables: list[pl.DataFrame] = field(default_factory=list)
@@ -127,13 +128,13 @@ def training_tables(
 
     # `present_id` follows a chain of merges to its end.
     final_ids = {user_id: present_id(contents.merged_into, user_id) for user_id in contents.merged_into}
-    final_id = pl.col("user_id").replace(final_ids)
     merged_clicks = _clicks_of_merged_readers(event_tables, final_ids)
-    return TrainingTables(news, [table.with_columns(user_id=final_id) for table in event_tables], merged_clicks)
+    tables_with_final_ids = [table.with_columns(pl.col("user_id").replace(final_ids)) for table in event_tables]
+    return TrainingTables(news, tables_with_final_ids, merged_clicks)
 
 
 def _with_commonest_segments(names: set[str], tables: Sequence[pl.DataFrame]) -> set[str]:
-    """Add the segments that most rows of the tables have, up to the limit of a dataset."""
+    """`names`, and as many other segments as a dataset has room for. Those with a value in the most rows come first."""
     row_counts = Counter[str]()
     for table in tables:
         for name in names_in(table.columns):
@@ -154,8 +155,9 @@ def _with_only_segments(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
 
 
 def _clicks_of_merged_readers(event_tables: Sequence[pl.DataFrame], final_ids: dict[str, str]) -> pl.DataFrame:
-    """Each such click with the reader's final id as `user_id`, and the id that it was sent with as `given_user_id`.
+    """The clicks that were sent with an id that a merge has since replaced.
 
+    Each has the reader's final id as `user_id`, and the id that it was sent with as `given_user_id`.
     The evaluation looks a click up by its reader, article and second. So there is only one row for each of those.
     """
     key = ["user_id", "news_id", "time"]

@@ -1,6 +1,7 @@
 """From a dataset to refactored tags, and from those to the tag graph.
 
-An article's refactored tags are its editors' tags, plus the words and picture labels that agree with them.
+An article's refactored tags are its editors' tags, plus the words and picture labels whose vectors are near theirs.
+An artifact is a folder that dnr writes. Its manifest records its settings, and the artifacts that it was made from.
 """
 
 from collections.abc import Mapping
@@ -32,7 +33,10 @@ def refactor_tags(
     image_model: str | None = None,
     settings: Mapping[str, object] | None = None,
 ) -> Artifact:
-    """Tag every article of the dataset. With an `image_model`, the articles' pictures give tags too."""
+    """Tag every article of the dataset. With an `image_model`, the articles' pictures give tags too.
+
+    `vectors` says which word vectors to use.
+    """
     tag_settings = configure(TagSettings, settings or {})
     dataset = Dataset.open(source)
     news = dataset.news
@@ -87,12 +91,12 @@ def tag_graph(
     source_artifact = artifacts.read(source, "tags", "dataset")
     has_tags = source_artifact.kind == "tags"
     dataset = Dataset(source_artifact.source("dataset") if has_tags else source_artifact)
-    exports_inside = graphml is not None and graphml.resolve().parent == output.resolve()
-    if graphml and exports_inside and graphml.suffix.lower() in (".parquet", ".json"):
+    graphml_is_in_output = graphml is not None and graphml.resolve().parent == output.resolve()
+    if graphml and graphml_is_in_output and graphml.suffix.lower() in (".parquet", ".json"):
         raise InputError(f"{graphml} could be one of the graph's own files. Name a .graphml file.")
-    # An export outside the folder is written to a draft, which replaces the file only if all else succeeds.
-    # Without such an export, `outside_draft` is None.
-    exporting_outside = replacing_own(graphml) if graphml and not exports_inside else nullcontext()
+    # A GraphML file outside `output` is first written to the temporary file `outside_draft`, which replaces it only if
+    # all else succeeds. `replacing_own` refuses a file that dnr did not write. In other cases `outside_draft` is None.
+    exporting_outside = replacing_own(graphml) if graphml and not graphml_is_in_output else nullcontext()
     with (
         exporting_outside as outside_draft,
         artifacts.write(output, "graph", dataset.artifact, source_artifact) as draft,
@@ -104,6 +108,7 @@ def tag_graph(
             tagger = Corpus(dataset.news).tagger  # fitted with the default settings
             tags = _as_stored_table(tagger.tag(dataset.news), dataset.news)
         # `build_graph` uses the column `article` only to tell articles apart, so ids serve as well as row numbers.
+        # It also returns the threshold that it used: how similar the vectors of two tags must be for an edge.
         graph, threshold = build_graph(tags.rename({"news_id": "article"}), tagger, graph_settings)
         tags.write_parquet(draft.folder / "tags.parquet")
         graph.save(draft.folder)

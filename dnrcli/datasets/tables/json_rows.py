@@ -66,7 +66,7 @@ class RowCollector:
         for keys in distinct_key_tuples:
             self._header.update(dict.fromkeys(keys))
         header = list(self._header)
-        places = self._rules.places(self._file, header, self._is_news)
+        places = self._rules.places(self._file, header, self._is_news)  # for each of our columns, its index in `header`
         self._source.update({name: header[place] for name, place in places.items()})
         columns = {"line": pl.Series(self._pending_lines, dtype=pl.UInt32)}
         for ours, theirs in self._source.items():
@@ -101,6 +101,7 @@ def read_json(file: InputFile, text: str, rules: ColumnRules) -> list[UserTable]
         if isinstance(value, dict) and _is_flat(value):  # the usual case, which cannot be an envelope
             add(line, value)
             continue
+        # This unwraps a list or an envelope. `unread` names the envelope's lists that hold neither rows nor articles.
         inside = contents(value, rules)
         unread_lists.update(dict.fromkeys(inside.unread))
         for row in inside.rows:
@@ -113,7 +114,7 @@ def read_json(file: InputFile, text: str, rules: ColumnRules) -> list[UserTable]
     if not collectors:  # a file without rows gives one empty table
         collectors = [main_rows]
     tables = [collector.table() for collector in collectors]
-    tables[0] = replace(tables[0], left_out=left_out)
+    tables[0] = replace(tables[0], left_out=left_out)  # the counts are for the whole file, so only one table has them
     return tables
 
 
