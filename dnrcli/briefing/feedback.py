@@ -1,4 +1,7 @@
-"""Telling a profile what was worth reading, and what it has learnt from that."""
+"""Stores a reader's verdicts on articles, and describes what their profile has learnt from the verdicts.
+
+In this module, `path` is the reader's archive: it holds their profile, feeds, articles and editions (past lists).
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +38,7 @@ def feedback(
         "liked": liked,
     }
     with open_archive(path) as archive, archive.editing() as profile:
-        given: dict[str, Verdict | None] = {}  # by short id, to notice two verdicts on one article
+        given: dict[str, Verdict | None] = {}  # by `article.id`, to notice conflicting verdicts on one article
         for verdict, names in names_by_verdict.items():
             for name in names:
                 article = rate(archive, name, verdict)
@@ -47,7 +50,10 @@ def feedback(
 
 
 def rate(archive: Archive, name: str, verdict: Verdict | None) -> Article:
-    """`name` is a short id, a link or a `news_id`. A `verdict` of None removes the stored verdict."""
+    """Store a verdict, with the topic under which the article was listed. None removes the stored verdict.
+
+    `name` is the article's short `id` as shown in a list, its link, or its `news_id`. `num` is its internal key.
+    """
     with archive.transaction():
         article = archive.articles.find(name)
         archive.articles.rate(article.num, verdict, archive.editions.topic_of(article.num))
@@ -60,7 +66,7 @@ def describe_profile(path: Path) -> dict[str, Any]:
         learnt = Learnt.of(archive.articles.rated())
         shown = archive.articles.count_shown()
         subscriptions = [feed.address for feed in archive.feeds.all()]
-    chosen = {
+    chosen = {  # each of these is reported only if it is not empty
         "topics": profile.named_topics,
         "exclusions": profile.exclusions,
         "options": profile.options,

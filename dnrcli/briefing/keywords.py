@@ -8,10 +8,11 @@ from dnrcli.errors import UsageError
 Topics = dict[str, list[str]]
 """The keywords of each topic, by its name."""
 
-UNNAMED = ""  # the topic of `--interest`
+UNNAMED = ""  # the name of the topic that holds the keywords given with `--interest`
 
-_ACRONYM = re.compile("[A-Z]{2,3}")
-# As in "Cyber: ransomware, data breach". The colon may be the wide one of Chinese. A name has no quotes.
+_ACRONYM = re.compile("[A-Z]{2,3}")  # such as "US" or "WHO", which in small letters would be other words
+# Matches a line such as "Cyber: ransomware, data breach". The colon may be the full-width one of Chinese.
+# A name cannot contain quotes, so a colon inside a quoted phrase does not end a name.
 _NAMED_LINE = re.compile(r'(?s)(?P<name>[^:："]*)[:：](?P<keywords>.*)')
 _KEYWORD = re.compile(
     r'"[^"]+"'  # a phrase in double quotes,
@@ -42,20 +43,20 @@ def split_keywords(text: str) -> list[str]:
 
 
 def joined(keywords: Sequence[str], more: Iterable[str]) -> list[str]:
-    """`keywords`, and then those of `more` that are new in any letter case."""
+    """`keywords`, followed by the items of `more` that are not among them. Letter case is ignored."""
     known = {keyword.lower() for keyword in keywords}
     return [*keywords, *(keyword for keyword in more if keyword.lower() not in known)]
 
 
 def known_name(name: str, topics: Iterable[str]) -> str:
-    """The spelling of a topic that has this name in any letter case; otherwise `name`."""
+    """If one of `topics` differs from `name` only in letter case, return its spelling. Otherwise return `name`."""
     return next((known for known in topics if known.lower() == name.lower()), name)
 
 
 def parse_topics(lines: Iterable[str], default_name: str | None = None) -> Topics:
-    """Each line is `NAME: KEYWORDS`. Lines of one name add up.
+    """Each line is `NAME: KEYWORDS`. Lines with the same name are merged into one topic.
 
-    A line without a name belongs to `default_name`, or else is called by its first keyword.
+    A line without a name belongs to the topic `default_name`. If that is None, its first keyword becomes its name.
     """
     topics: Topics = {}
     for line in lines:

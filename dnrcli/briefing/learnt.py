@@ -1,4 +1,7 @@
-"""What a profile has learnt from its reader's verdicts."""
+"""What a profile has learnt from its reader's verdicts on articles.
+
+A verdict is "liked", "skipped" or "knew" (the reader already knew the news).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +15,13 @@ from dnrcli.tags.reader import Reader
 class Learnt:
     liked: list[Article]  # the oldest verdict first
     skipped: list[Article]  # the oldest verdict first
-    reader: Reader[str]  # the state of Adaptive Tags: the reader's tags and their weights
+    reader: Reader[str]  # the Adaptive Tags algorithm's model of the reader: their tags, with weights
 
     @classmethod
     def of(cls, rated: Sequence[Article]) -> "Learnt":
         """Learn anew from all verdicts as they stand now, in their order. So a changed verdict leaves no trace."""
         lessons = [article for article in rated if article.verdict != "knew"]  # "knew" says nothing about taste
-        reader: Reader[str] = Reader(Rules())
+        reader: Reader[str] = Reader(Rules())  # a blank reader, with the default rules of learning
         for article, tags in zip(lessons, _tags_of(lessons), strict=True):
             if article.verdict == "liked":
                 reader.like(tags)
@@ -36,7 +39,10 @@ class Learnt:
 
 
 def _tags_of(articles: Sequence[Article]) -> list[list[str]]:
-    """The tags of each article. An article that no reading list has tagged gets the words of its title instead."""
+    """The tags of each article.
+
+    A title is tagged when its article gets a place in a reading list. Any other article gets its title's words instead.
+    """
     untagged_titles = [article.title for article in articles if article.title_tags is None]
     words = {}  # by title
     if untagged_titles:

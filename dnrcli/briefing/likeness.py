@@ -1,4 +1,7 @@
-"""How alike two articles are as reports of one event: about 0 if they are unrelated, and 1 for the same text."""
+"""How alike two articles are as reports of one event: about 0 if they are unrelated, and 1 for the same text.
+
+A story is a group of articles on one event. An article's meaning is its embedding by a sentence encoder.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +15,7 @@ from dnrcli.core.ids import numbered
 from dnrcli.text.tfidf import as_matrix, inverse_document_frequency, unit_rows
 from dnrcli.text.vectors import unit
 
-_FIRST_TERMS = 20  # only this many terms of a title, and of an abstract, are compared
+_FIRST_TERMS = 20  # Only the first terms of a title and of an abstract are compared: they say what happened.
 _ABSTRACT_WEIGHT = 0.6  # the weight of a term in the abstract; one in the title weighs 1
 _PIECE_LETTERS = 4  # terms are compared by their character n-grams (pieces) of this length
 _MIN_SHARED_TERMS = 2  # articles that share fewer terms need a higher likeness to be linked
@@ -27,11 +30,12 @@ _MIN_NEIGHBOUR_LIKENESS = 0.5  # two articles are neighbours if their embeddings
 class Thresholds:
     """The levels of likeness that join articles into stories. They were chosen on a sample of UCI News Aggregator."""
 
-    story: float  # the mean likeness between two groups of articles that tell one story
+    story: float  # two groups of articles are one story if their mean likeness reaches this
     link: float  # the likeness that links two articles which share at least two terms
     link_without_terms: float  # the same for articles that share fewer; it is higher, as one shared word may be chance
     echo_margin: float  # a story echoes a better one if their likeness is at least `link` minus this
-    abstracts_rise: float  # the amount for `raised` if all articles have abstracts, which make related news look alike
+    # Abstracts make different events on one subject look alike. If all articles have one, thresholds rise by this much.
+    abstracts_rise: float
     rise: float = 0.0  # the total amount by which `raised` has raised the thresholds
 
     def raised(self, amount: float) -> "Thresholds":
@@ -46,7 +50,7 @@ class Thresholds:
 
 _BY_WORDS = Thresholds(story=0.065, link=0.2, link_without_terms=0.33, echo_margin=0.1, abstracts_rise=0.06)
 _WITH_MEANING = Thresholds(story=0.31, link=0.33, link_without_terms=0.42, echo_margin=0.03, abstracts_rise=0.1)
-_ENOUGH_ARTICLES = 400  # among fewer, every word looks rare, so the thresholds rise
+_ENOUGH_ARTICLES = 400  # Among fewer articles, even a common word looks rare to TF-IDF, so the thresholds rise.
 _RISE_SCALE = 0.065  # rise = _RISE_SCALE * (sqrt(_ENOUGH_ARTICLES / articles) - 1)
 _GREATEST_RISE = 0.3
 
@@ -58,7 +62,7 @@ class Likeness:
     pieces: sparse.csr_array  # [articles, pieces of words]: TF-IDF, in rows of length 1
     present: sparse.csr_array  # [articles, terms]: 1 where the article has the term
     meanings: Meanings | None
-    vectors: np.ndarray | None  # [articles, width]: their meanings, with the keywords discounted
+    vectors: np.ndarray | None  # [articles, width]: the embeddings, with the keywords discounted
     thresholds: Thresholds
 
     @classmethod
@@ -93,7 +97,10 @@ class Likeness:
         return _blended(self._by_words(first, second), by_meaning)
 
     def within(self, rows: np.ndarray) -> np.ndarray:
-        """[rows, rows]. A short headline says little, so each embedding is first smoothed with its neighbours'."""
+        """[rows, rows]: the likeness of each pair of these articles.
+
+        A short headline says little. So, unlike in `between`, each embedding is first mixed with its neighbours'.
+        """
         if self.meanings is None or self.vectors is None:
             return self._by_words(rows, rows)
         vectors = self.vectors[rows]
@@ -120,7 +127,7 @@ class Likeness:
 def _thresholds(articles: int, abstract_share: float, with_meaning: bool) -> Thresholds:
     thresholds = _WITH_MEANING if with_meaning else _BY_WORDS
     rise_for_few = np.clip(_RISE_SCALE * (np.sqrt(_ENOUGH_ARTICLES / articles) - 1), 0, _GREATEST_RISE)
-    if with_meaning:  # meaning depends less on how rare the words look
+    if with_meaning:  # embeddings do not depend on the number of articles, so a smaller rise is enough
         rise_for_few /= 2
     return thresholds.raised(max(rise_for_few, abstract_share * thresholds.abstracts_rise))
 
@@ -130,7 +137,7 @@ def _blended(by_words: np.ndarray, by_meaning: np.ndarray) -> np.ndarray:
 
 
 def _pieces(vocabulary: pl.Series) -> sparse.csr_array:
-    """[terms, pieces], in rows of length 1. Pieces survive other spellings and endings.
+    """[terms, pieces], in rows of length 1. Two spellings or inflections of a word share most of their pieces.
 
     The pieces of `flood` are ` flood `, ` flo`, `floo`, `lood` and `ood `.
     """
@@ -159,7 +166,8 @@ def _with_keywords_discounted(meanings: Meanings) -> np.ndarray:
     # `flood` and `"flood"` have the same vector. For a repeated vector, QR would add an arbitrary direction.
     distinct = {vector.tobytes(): vector for vector in meanings.keywords.values()}
     keywords = np.stack(list(distinct.values()))
-    across_mean = keywords - np.outer(keywords @ mean, mean)  # each one's component at right angles to the mean
+    # All articles share the direction of the mean, so we keep only each keyword's component at right angles to it.
+    across_mean = keywords - np.outer(keywords @ mean, mean)
     directions = np.linalg.qr(across_mean.T).Q  # [width, keywords], at right angles to each other
     # `@ directions @ directions.T` projects each vector onto those directions.
     removed = _KEYWORD_DISCOUNT * meanings.articles @ directions @ directions.T

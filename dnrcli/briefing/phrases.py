@@ -1,10 +1,10 @@
 """Parts of reasons and messages."""
 
-_QUOTED_CHARACTERS = 40
+_QUOTED_CHARACTERS = 40  # the longest title that is quoted whole
 
 
 def quoted(title: str) -> str:
-    """In quotation marks, and cut short if it is long."""
+    """The title in quotation marks. A long title is cut, and ends with an ellipsis."""
     if len(title) <= _QUOTED_CHARACTERS:
         return f"“{title}”"
     start = title[: _QUOTED_CHARACTERS - 1].rstrip()

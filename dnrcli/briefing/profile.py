@@ -11,12 +11,12 @@ DEFAULT_TOP = 10
 
 
 class Options(TypedDict, total=False):
-    """The options of a list. It holds only those that the reader has given."""
+    """The options of the reader's list of articles. A key is present only if the reader has set that option."""
 
-    top: int
+    top: int  # how many articles are listed
     since: float  # the greatest age of an article, in seconds
-    min_score: float  # if it is not set, a reader who has topics gets only the articles that are on those topics
-    encoder: str
+    min_score: float  # the lowest score that is listed. Without it, a reader with topics gets only articles on those.
+    encoder: str  # the name of the model that turns texts into vectors
 
 
 @dataclass
@@ -55,11 +55,11 @@ class Profile:
 
     def follow(self, topics: Topics) -> None:
         """Replace the topics. A topic without keywords is dropped, and the unnamed topic comes last."""
-        names = sorted(topics, key=lambda name: name == UNNAMED)
+        names = sorted(topics, key=lambda name: name == UNNAMED)  # False sorts first; the order is otherwise kept
         self.topics = {name: topics[name] for name in names if topics[name]}
 
     def forget(self, word: str) -> None:
-        """Remove a topic by its name, or else a keyword or an exclusion."""
+        """Remove the topic named `word`, or if there is none, the keyword `word`. Also remove it as an exclusion."""
 
         def without_it(words: Sequence[str]) -> list[str]:
             return [other for other in words if other.strip('"').lower() != word.strip('"').lower()]
@@ -74,7 +74,10 @@ class Profile:
         self.exclusions = without_it(self.exclusions)
 
     def merge(self, before: "Profile", after: "Profile") -> None:
-        """Make the changes that led from `before` to `after`. What was changed elsewhere meanwhile stays."""
+        """Apply to this profile the edits that turned `before` into `after`.
+
+        This profile may itself have been edited since `before`, for example in another window. Those edits are kept.
+        """
         topics = {
             name: _merged(self.topics.get(name, []), before.topics.get(name, []), after.topics.get(name, []))
             for name in dict.fromkeys([*after.topics, *self.topics])

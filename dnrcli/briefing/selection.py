@@ -1,5 +1,9 @@
 """From articles to stories: what stays out, how the rest is grouped, and which stories get the list's top places.
 
+A *story* is a group of articles on one event. The list has `profile.top` *places*, one for each story that is shown.
+Scores run from 0 to 1, and a story is on a topic from the score ON_TOPIC up. An *edition* is a list that was made
+earlier.
+
 A story's *lead* is its best article. An *update* is a story that continues a story of the last days. An *echo* is a
 story that nearly repeats a better story of the same list.
 """
@@ -29,22 +33,22 @@ from dnrcli.briefing.title_tags import title_tags
 if TYPE_CHECKING:
     from dnrcli.briefing.dataset_reader import DatasetReader
 
-_COVERAGE_LIFT = 0.3  # the most that many outlets lift a story towards a score of 1
+_COVERAGE_LIFT = 0.3  # wide coverage closes at most this share of the gap between a story's score and 1
 _UPDATE_SHARE = 0.8  # an update keeps this share of the evidence behind its score; see `lowered`
 _KNOWN_UPDATE_SHARE = 0.3  # the same share, if the reader marked the earlier story as already known
 _COMPARED_STORIES = 100  # echoes are sought among this many of a topic's best stories
 _COMPARED_ARTICLES = 10  # this many articles of each story are compared in that search
-_FIRST_ROUND, _MAIN_ROUND, _LAST_ROUND = range(3)  # in which a topic's stories get their places
+_FIRST_ROUND, _MAIN_ROUND, _LAST_ROUND = range(3)  # the rounds in which a topic's stories get places; see `_varied`
 
 
 @dataclass(frozen=True)
 class Pool:
-    """What a selection is made from."""
+    """What a selection is made from. `Article.num` is an article's number in the archive, not its row here."""
 
-    articles: list[Article]  # the candidates, and others that show which words are common
-    out: dict[int, str]  # by `Article.num`: why one of them is no candidate
-    earlier: list[Article] = field(default_factory=list)  # of the last days' stories, which new ones may continue
-    kept: list[Story] = field(default_factory=list)  # stories that keep their articles together, and their place
+    articles: list[Article]  # the candidates, and other articles that only serve to tell which words are common
+    out: dict[int, str]  # for each of `articles` that is not a candidate, by `Article.num`: the reason
+    earlier: list[Article] = field(default_factory=list)  # articles of recent stories, for finding updates
+    kept: list[Story] = field(default_factory=list)  # an edition's stories; they are not regrouped or displaced
     kept_topics: frozenset[str] = frozenset()  # a kept story of these topics stays, whatever it scores now
 
 
@@ -52,7 +56,7 @@ class Pool:
 class _Group:
     """A story in the making."""
 
-    rows: np.ndarray  # of the pool's articles, the lead first
+    rows: np.ndarray  # positions in `Pool.articles`, with the lead first
     topic: int  # a position in the ranking's topics
     score: float
     update: bool = False
@@ -83,7 +87,7 @@ class Selection:
 
     @cached_property
     def row_of(self) -> dict[int, int]:
-        """By `Article.num`."""
+        """Each article's position in `pool.articles`, by `Article.num`."""
         return {article.num: row for row, article in enumerate(self.pool.articles)}
 
     @property
@@ -92,7 +96,7 @@ class Selection:
 
     @cached_property
     def out(self) -> dict[int, str]:
-        """By `Article.num`: why an article is no candidate."""
+        """Why an article is not a candidate, by `Article.num`. It adds the profile's reasons to `pool.out`."""
         oldest = local_time.now() - self.profile.options.get("since", math.inf)
         too_old = [article.num for article in self.pool.articles if article.time is not None and article.time < oldest]
         return dict.fromkeys(too_old, "it is older than --since") | self.excluded | self.pool.out
@@ -128,13 +132,14 @@ class Selection:
         ]
 
     def _kept_group(self, story: Story) -> _Group | None:
-        """None if nothing of the story is wanted any more."""
+        """The group for a story of `pool.kept`. None if all its articles are now excluded or score too low."""
         rows = np.array([self.row_of[each.num] for each in story.articles if each.num not in self.excluded], int)
         if not len(rows):
             return None
         scores = self.ranking.scores
         if story.topic in self.pool.kept_topics:
             return _Group(rows, self.ranking.topics.index(story.topic), scores[rows[0]], kept=story)
+        # An article that is on a topic stays in a kept story, even if the reader's `min_score` is higher.
         rows = rows[scores[rows] >= min(self.min_score, ON_TOPIC)]
         if not len(rows):
             return None
@@ -152,7 +157,7 @@ class Selection:
         rows = rows[: blocks * BLOCK]
         if not len(rows):
             return []
-        numbers = story_numbers(self.news["title"], rows, self.likeness, scores)
+        numbers = story_numbers(self.news["title"], rows, self.likeness, scores)  # each row's story, from 0
         rows_by_story = rows[np.argsort(numbers, kind="stable")]  # within each story, the best row is still first
         story_ends = np.bincount(numbers).cumsum()[:-1]
         groups = []
@@ -168,7 +173,8 @@ class Selection:
         """Raise the score of a story that many outlets report. Lower that of an update, but keep it on its topic."""
         leads = np.array([group.lead for group in groups], int)
         lowest = max(ON_TOPIC, self.min_score)  # scores move only between this and 1
-        earlier_rows = continued_rows(leads, self.ranking.earlier, self.likeness)  # the article that each continues
+        # For each lead, the ranking's row of the earlier article that it continues.
+        earlier_rows = continued_rows(leads, self.ranking.earlier, self.likeness)  # or NO_ROW for a new story
         for group, earlier_row in zip(groups, earlier_rows, strict=True):
             group.update = bool(earlier_row != NO_ROW)
             if not (self.profile.topics and lowest <= group.score < 1):
@@ -178,10 +184,11 @@ class Selection:
             coverage = 1 - 1 / publishers  # 0 for one publisher, and nearly 1 for many
             group.score += (1 - group.score) * _COVERAGE_LIFT * coverage
             if group.update:
-                first_earlier_row = self.ranking.earlier[0]  # their rows follow each other, in the pool's order
+                # The articles of `pool.earlier` have consecutive rows in the ranking, in the same order.
+                first_earlier_row = self.ranking.earlier[0]
                 continued = self.pool.earlier[earlier_row - first_earlier_row]
                 kept_share = _KNOWN_UPDATE_SHARE if continued.verdict == "knew" else _UPDATE_SHARE
-                degree = (group.score - lowest) / (1 - lowest)
+                degree = (group.score - lowest) / (1 - lowest)  # the score, rescaled to run from 0 to 1
                 group.score = lowest + (1 - lowest) * lowered(degree, kept_share)
 
     def _sort_key(self, group: _Group) -> tuple[float, int, int]:
@@ -221,7 +228,7 @@ class Selection:
         return np.argsort(rounds, kind="stable")
 
     def _story(self, group: _Group, claim: int, reason: str) -> Story:
-        # Not strict: a reader without topics has one unnamed topic, but no relevance.
+        # The lengths may differ: for a reader without topics, `topics` has one unnamed entry and `relevance` is empty.
         relevance_by_topic = zip(self.ranking.topics, self.ranking.relevance, strict=False)
         topics = [name for name, relevance in relevance_by_topic if relevance.on_topic[group.rows].any()]
         topic = self.ranking.topics[group.topic]

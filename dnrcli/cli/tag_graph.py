@@ -17,8 +17,9 @@ def tag_graph(
 ) -> None:
     """Build a graph that joins tags that follow each other, and tags with similar vectors."""
     source = given_or_piped(source, "INPUT")
-    from dnrcli.workflows import tagging
+    from dnrcli.workflows import tagging  # imported late, so that the other commands and --help start quickly
 
-    graph = tagging.tag_graph(source, output, settings=pairs(settings), graphml=graphml)
+    settings_by_name = pairs(settings)  # parses each NAME=VALUE
+    graph = tagging.tag_graph(source, output, settings=settings_by_name, graphml=graphml)
     note_counts(graph.manifest["counts"])
-    print(output)
+    print(output)  # the next command of a pipe can read this path

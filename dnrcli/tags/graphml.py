@@ -1,23 +1,27 @@
-"""The tag graph as GraphML."""
+"""Writes the tag graph as GraphML. A node is a tag, and an edge's `kind` is "directed" or "undirected"."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
 from lxml import etree
-from lxml.builder import E
+from lxml.builder import E  # `E.node(...)` makes a <node> element
 
 from dnrcli.tags.graph import TagGraph
 
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
-_NODE_ATTRIBUTES = {"articles": "long", "correlation": "double"}  # each with its GraphML type
+# The columns of the tables of nodes and edges that are written, each with its GraphML type.
+_NODE_ATTRIBUTES = {"articles": "long", "correlation": "double"}
 _EDGE_ATTRIBUTES = {"kind": "string", "weight": "double", "association": "double"}
 # Any control character (Unicode's class Cc), or one of the two code points U+FFFE and U+FFFF, which XML forbids.
 _NOT_IN_XML = r"[\p{Cc}\x{FFFE}\x{FFFF}]"
 
 
 def write_graphml(graph: TagGraph, path: Path) -> None:
-    """Graph tools reject a mix of directed and undirected edges. So all are written as directed, with their `kind`."""
+    """Graph tools reject a mix of directed and undirected edges. So every edge is written as directed.
+
+    Its attribute `kind` says which it really is.
+    """
     with path.open("wb") as stream, etree.xmlfile(stream, encoding="utf-8") as file:
         file.write_declaration()
         with file.element("graphml", xmlns=_NAMESPACE):

@@ -125,12 +125,16 @@ def _with_context(tokens: pl.DataFrame) -> pl.DataFrame:
 
 
 def _capital() -> pl.Expr:
-    """Whether a word starts with a capital. Null for a capital that any word would have there."""
+    """Whether a word starts with a capital.
+
+    It is null if the word has no case, or if any word in its place would have a capital: at the start of a sentence,
+    or in a text in title case.
+    """
     has_case = pl.col("has_case")
     starts_upper = pl.col("starts_upper")
     opens_sentence = pl.col("opens_sentence")
     can_show_title_case = has_case & ~opens_sentence & (pl.col("word").str.len_chars() > _SHORT_WORD)
-    # A text without such words counts as title case, so its capitals are not trusted.
+    # If no word of a text can show it, we assume title case (a share of 1), and so do not trust the text's capitals.
     share_of_capitals = starts_upper.filter(can_show_title_case).mean().over("text").fill_null(1)
     in_title_case = share_of_capitals >= _TITLE_CASE_SHARE
     capital_is_forced = starts_upper & (opens_sentence | in_title_case)
@@ -146,13 +150,14 @@ def _parts_of_speech(words: pl.Series) -> pl.DataFrame:
 def _part_of_speech(word: str) -> str:
     """The code from jieba, a library for Chinese: `nr` or `nrt` for a person, `nz` for another proper noun, etc.
 
-    Most two-character names in jieba's dictionary are also everyday words. We give those a code of our own, `nw`.
+    Most two-character names in jieba's dictionary are also everyday words. We give those a code of our own, `nw`,
+    which means a name or a word.
     """
     import rjieba
 
     codes = [code for _, code in rjieba.tag(word)]
     code = codes[0] if len(codes) == 1 else "nz"  # a word that the tagger splits is taken for a proper noun
-    if code == "zg":  # a character that is rare outside names
+    if code == "zg":  # jieba gives this code to characters that are rare outside personal names
         return "nr"
     if len(word) == 2 and code == "nz":
         return "nw"

@@ -12,7 +12,9 @@ from dnrcli import limits
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
-PREPARATION = b"on white"  # Part of the key of a cached vector. Change it whenever `open_picture` changes its result.
+# A version label for what `open_picture` does. It is part of the cache key of a picture's embedding, so change it
+# whenever `open_picture` changes its result.
+PREPARATION = b"on white"
 _MOST_BYTES = 256 * 2**20  # 256 MiB
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _LARGEST_SIZE = (896, 896)  # pixels. A larger picture is shrunk.
@@ -39,7 +41,8 @@ def open_picture(path: Path) -> "Picture | None":
                 return None
             stored.draft(None, _LARGEST_SIZE)  # lets a JPEG be decoded at a smaller size
             picture = ImageOps.exif_transpose(stored)  # turns it upright
-            if picture.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip to white
+            # A mode such as "I;16" is 16-bit grey, which a plain conversion would clip to white.
+            if picture.mode.startswith("I"):
                 grey_16_bit = np.asarray(picture).clip(0, 2**16 - 1)
                 grey_8_bit = grey_16_bit // 256
                 picture = Image.fromarray(grey_8_bit.astype(np.uint8))
@@ -47,5 +50,5 @@ def open_picture(path: Path) -> "Picture | None":
             picture.thumbnail(_LARGEST_SIZE)
             background = Image.new("RGBA", picture.size, "white")
             return Image.alpha_composite(background, picture).convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):  # Pillow raises these for bad files
         return None

@@ -1,4 +1,4 @@
-"""Labels for pictures. The model SigLIP 2 gives pictures and texts vectors, and the nearest labels are chosen."""
+"""Labels for pictures. The model SigLIP 2 embeds pictures and labels alike, and a picture gets its nearest labels."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -64,7 +64,8 @@ class PictureLabeller:
     def label(self, news: pl.DataFrame, folder: Path, corpus_tags: pl.Series) -> pl.DataFrame:
         """`news_id`, `title` and `labels`: the top labels of each article's pictures, the best first.
 
-        The paths in the column `images` are relative to `folder`.
+        The paths in the column `images` are relative to `folder`. `corpus_tags` is a series named "tag", with an entry
+        for each use of a tag. Its commonest tags are possible labels too.
         """
         pictures = news.select("news_id", "title", "images", chinese=is_chinese(news["title"]))
         pictures = pictures.explode("images").drop_nulls("images")
@@ -86,7 +87,7 @@ class PictureLabeller:
         opened_pictures = pictures[opened_row_numbers]
         rows = opened_pictures.with_columns(labels=pl.Series(top_labels)).explode("labels")
         in_chinese = pl.col("labels").replace(SCENES)  # a label that is not built in stays as it is
-        in_articles_language = pl.when("chinese").then(in_chinese).otherwise("labels")
+        in_articles_language = pl.when(pl.col("chinese")).then(in_chinese).otherwise(pl.col("labels"))
         rows = rows.with_columns(labels=in_articles_language)
         return rows.group_by("news_id", "title", maintain_order=True).agg("labels")
 
@@ -94,11 +95,12 @@ class PictureLabeller:
         """The vector of each picture that can be opened, by its place in `paths`."""
         # PREPARATION names the way in which pictures are opened, so a change to that gives new keys.
         keys = [digest(PREPARATION + read_picture(path)) for path in paths]
-        # The cache calls the function with the places of the keys that it lacks, and returns the vectors by key.
+        # The cache calls the lambda with the positions of the keys that are not cached. It returns the vectors by key.
         vectors = cached_vectors(self.name, keys, lambda places: self._encode_pictures(paths, places))
         return {place: vectors[key] for place, key in enumerate(keys) if key in vectors}
 
     def _label_vectors(self, labels: list[str]) -> np.ndarray:
+        """[labels, width]. Each label is put into a sentence like those on which SigLIP was trained."""
         prompts = [f"this is a photo of {label}." for label in labels]
         keys = [digest(prompt.encode()) for prompt in prompts]
         vectors = cached_vectors(self.name, keys, lambda places: self._encode_prompts(prompts, places))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 ENGLISH = "en"
 _CHINESE = "zh"
-# Our own list for English and Chinese. Published lists have words that matter in news, such as fire, bill and system.
+# Our own stop words for English and Chinese. Published lists would drop words that matter in news, such as "fire".
 STOPWORDS = tuple(files("dnrcli.text").joinpath("stopwords.txt").read_text(encoding="utf-8").split())
 _SAMPLE_TITLES = 300  # enough to tell a corpus's language
 _SAMPLE_CHARACTERS = 300  # enough to tell one text's language
@@ -49,7 +49,8 @@ def main_language(titles: "pl.Series") -> str:
 def languages_of(texts: "pl.Series", groups: "pl.Series") -> list[str]:
     """Each text's language. `groups` has each text's group, such as its feed.
 
-    One headline says little about its language. So it gets its group's usual language, unless another clearly leads.
+    One headline is too short to identify reliably. So a text gets its group's usual language, unless another language
+    is clearly more likely.
     """
     identifier = detector().result()
     samples = texts.str.head(_SAMPLE_CHARACTERS).str.to_lowercase().to_list()

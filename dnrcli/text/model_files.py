@@ -8,12 +8,16 @@ from dnrcli.store.cache import key_of
 from dnrcli.store.files import cached_file_digest
 
 MAIN_FILES = ("config.json", "modules.json")  # every model has at least one of these
-_UNREAD_WEIGHTS = (".bin", ".h5", ".msgpack", ".onnx", ".ot", ".pt", ".pth")  # large, and dnr never loads them
-_REASON_CHARACTERS = 160
+# Files of weights in formats that dnr never loads. They are large, so `folder_digest` skips them.
+_UNREAD_WEIGHTS = (".bin", ".h5", ".msgpack", ".onnx", ".ot", ".pt", ".pth")
+_REASON_CHARACTERS = 160  # a library's error is cut to this length in our message
 
 
 def model_file(name: str, revision: str | None, path: str) -> Path | None:
-    """One file of a model, or None if the model has no such file. A file from the hub is downloaded only once."""
+    """One file of a model, or None if the model has no such file. A file from the hub is downloaded only once.
+
+    `name` is a local folder or a model's name on the hub, and `path` is the file's path within the model.
+    """
     if Path(name).is_dir():
         local_file = Path(name, path)
         return local_file if local_file.is_file() else None

@@ -20,10 +20,11 @@ from dnrcli.text.tokens import Tokenizer, full_text
 from dnrcli.text.vector_files import read_vectors
 
 WIDTH = 300
-SMALL_CORPUS = 150_000  # words. On fewer, Word2vec relates words at random.
-_MIN_COUNT = 2  # a word with fewer uses gets no Word2vec vector, and is not looked for in category names
+SMALL_CORPUS = 150_000  # With fewer words than this, the similarities that Word2vec learns are mostly noise.
+_MIN_COUNT = 2  # A rarer word gets no Word2vec vector, and is not used to split a category name into words.
 _RANDOM_SCALE = 0.1  # the standard deviation of random vectors
-_WORD2VEC_METHOD = "gensim skip-gram, two halves"  # part of the cache key: change it whenever the training changes
+# This label is only used as a part of the cache key. Change it whenever the training changes.
+_WORD2VEC_METHOD = "gensim skip-gram, two halves"
 
 
 def unit(matrix: np.ndarray) -> np.ndarray:
@@ -125,6 +126,7 @@ def _sentences(news: pl.DataFrame, tokenizer: Tokenizer, phrased: pl.Series | No
     repeated_words = _word_counts(text_words).filter(pl.col("count") >= _MIN_COUNT)
     known_counts = dict(repeated_words.iter_rows())  # for splitting a name such as `newspolitics`
     category_names = news["category"] + " " + news["subcategory"]
+    # A subcategory often repeats its category, as in `news newspolitics`. `unique` keeps such a word only once.
     category_words = tokenizer.category_words(category_names, known_counts).list.unique(maintain_order=True)
     tags_as_text = news["tags"].list.join(" ; ")
     tag_words = tokenizer.words(tags_as_text)
@@ -147,11 +149,11 @@ def _random(counts: pl.DataFrame) -> WordVectors:
 
 
 def _trained(sentences: pl.Series, counts: pl.DataFrame, tokenizer: Tokenizer, corpus_size: int) -> WordVectors:
-    """By Word2vec, or by co-occurrence if the corpus is too small for it. `corpus_size` is in words."""
+    """Train vectors by Word2vec, or by co-occurrence if the corpus is too small for it. `corpus_size` is in words."""
     repeated = counts.filter(pl.col("count") >= _MIN_COUNT)
     if corpus_size < SMALL_CORPUS or repeated.is_empty():
         progress.note(f"{corpus_size:,} words are too few for Word2vec, so words are related by co-occurrence.")
-        documents = sentences.list.filter(tokenizer.is_content(pl.element()))
+        documents = sentences.list.filter(tokenizer.is_content(pl.element()))  # without stop words such as "the"
         matrix = co_occurrence_vectors(documents, counts["word"], WIDTH)
         return WordVectors(counts, unit(matrix).astype(np.float32), origin="co-occurrence")
     key = key_of(_WORD2VEC_METHOD, sentences.list.join(" ").to_list())

@@ -10,10 +10,10 @@ from dnrcli.datasets import markup
 from dnrcli.reports.table import safe_line
 
 _XML_PROLOGUE = r"(?:<\?xml[^>]*>|<!DOCTYPE[^>]*>|\s)*"  # what may stand before the root element
-_OPML = re.compile(rf"(?is){_XML_PROLOGUE}<opml[\s>/]")
+_OPML = re.compile(rf"(?is){_XML_PROLOGUE}<opml[\s>/]")  # the start of a document whose root is <opml>
 _COMMENT = re.compile(r"(?s)<!--(?:(?!<!--).)*?-->")  # <!-- ... -->, with no other <!-- inside it
 _ADDRESS_LINE = re.compile(r"(?i)[a-z]+://\S+")  # as in https://a.example/rss
-_MARKUP_OR_SEPARATOR = re.compile("[<{,;\t]")
+_MARKUP_OR_SEPARATOR = re.compile("[<{,;\t]")  # a sign of XML, JSON, CSV or TSV
 _OUTLINE = re.compile(r"(?i)<outline\b")
 _OUTLINE_END_TAG = re.compile(r"(?i)</outline\s*>")
 _SELF_CLOSING_END = re.compile(r"/>\s*(?:</body|$)")  # a "/>" that ends the text, or stands just before </body>
@@ -21,8 +21,8 @@ _DEEPEST_FOLDER = 10  # levels; the feeds of deeper folders go into their ancest
 
 
 def read_feed_list(name: str, data: bytes) -> list[Subscription] | None:
-    """None if this is no list of feeds."""
-    text = _COMMENT.sub("", "".join(markup.documents(name, data)))
+    """The feeds that the file `name` with the contents `data` lists. None if the file is not a list of feeds."""
+    text = _COMMENT.sub("", "".join(markup.documents(name, data)))  # `documents` decodes the bytes
     if _OPML.match(text):
         return _outlines(text)
     lines = [line.strip() for line in text.splitlines()]
@@ -31,9 +31,9 @@ def read_feed_list(name: str, data: bytes) -> list[Subscription] | None:
 
 
 def _address_lines(lines: list[str]) -> list[Subscription] | None:
-    """Read one address from each line, or give None. The first line may be a heading, such as `url`."""
+    """Read one address from each line. None if a line is not an address, apart from a heading such as `url`."""
     addresses = [line.strip('",;') for line in lines]
-    # A first line with markup or separators is no heading of a list: it starts a feed or a table.
+    # Skip a heading. A first line with markup or separators is not skipped: the file is then a feed or a table.
     if addresses and not _ADDRESS_LINE.fullmatch(addresses[0]) and not _MARKUP_OR_SEPARATOR.search(lines[0]):
         addresses = addresses[1:]
     if addresses and all(_ADDRESS_LINE.fullmatch(address) for address in addresses):
@@ -47,7 +47,7 @@ def _outlines(text: str) -> list[Subscription]:
     This uses regular expressions, because an XML parser drops an outline that has an unescaped quote in its title.
     """
     found = []
-    folders: list[str] = []  # a name for each open outline; it is empty for a feed
+    folders: list[str] = []  # a stack with the name of each <outline> that is not closed yet; "" for a feed
     for outline in _OUTLINE.split(text)[1:]:  # the text from one `<outline` to the next
         title = _attribute(outline, "text") or _attribute(outline, "title")
         address = _attribute(outline, "xmlUrl")
@@ -57,7 +57,8 @@ def _outlines(text: str) -> list[Subscription]:
         start_tag, *after_end_tags = _OUTLINE_END_TAG.split(outline)
         closes_itself = _SELF_CLOSING_END.search(start_tag)
         if not closes_itself:
-            folders.append("" if address else title.replace("/", "⁄"))  # a look-alike, because / separates folders
+            # "/" separates folders in a path. So in a folder's name we replace it by a look-alike, the fraction slash.
+            folders.append("" if address else title.replace("/", "\N{FRACTION SLASH}"))
         still_open = max(0, len(folders) - len(after_end_tags))  # each end tag closes one outline
         del folders[still_open:]
     return found

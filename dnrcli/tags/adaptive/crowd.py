@@ -1,8 +1,8 @@
 """The crowd: the readers who gave feedback most recently. Their interests decide which tags are hot.
 
-A tag's hotness (equation 2 of the algorithm's paper) is a sum with a term for each member who is interested in the tag.
-The sum is a running total, `Readers.hot`. A reader's terms are added when they join the crowd, and subtracted when
-they leave it. So a reader must leave before their state changes, and join again afterwards.
+A tag's hotness (equation 2 of the Adaptive Tags paper) is a sum with a term for each member who is interested in it.
+The sum is kept as a running total, `Readers.hot`. A reader's terms are added when they join the crowd, and subtracted
+when they leave it. So a reader must leave before their state changes, and join again afterwards.
 
 The crowd is a doubly linked list. `counters[OLDEST]` and `counters[NEWEST]` link to its ends, and `status[user, OLDER]`
 and `status[user, NEWER]` link to a member's neighbours. A link is a reader's number plus one, and 0 means nobody.
@@ -31,7 +31,7 @@ def join_crowd(readers: Readers, constants: Constants, user: int) -> None:
     counters[NEWEST] = link_to_user
     counters[CROWD_SIZE] += 1
 
-    has_limit = constants.crowd > 0  # `constants.crowd` is the crowd's largest size
+    has_limit = constants.crowd > 0  # `constants.crowd` is the crowd's largest size, and 0 means no limit
     if has_limit and counters[CROWD_SIZE] > constants.crowd:
         oldest_user = counters[OLDEST] - 1
         leave_crowd(readers, constants, oldest_user)
@@ -62,7 +62,7 @@ def leave_crowd(readers: Readers, constants: Constants, user: int) -> None:
 
 def _add_to_hot(readers: Readers, constants: Constants, user: int, sign: float) -> None:
     """Add the reader's terms of equation 2 to the total. With a sign of -1, subtract them."""
-    weights = readers.weights[user]
+    weights = readers.weights[user]  # the reader's learnt weights, such as the one for each source of tags
     for place in range(readers.status[user, INTEREST_COUNT]):
         interest = readers.interests[user, place]  # a row that describes one of the reader's tags
         log_weight_sum = readers.log_weight_sums[user, place]  # the tag's log weights in the articles read, summed
