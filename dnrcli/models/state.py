@@ -1,4 +1,4 @@
-"""What a session remembers: arrays that grow with the catalogue, and that can be saved in a snapshot."""
+"""What a model remembers while it serves: arrays that grow with the catalogue, and can be saved in a snapshot."""
 
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass
@@ -60,9 +60,10 @@ class State:
             part.clear(items, row)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Two ids of one reader were merged, and the clicks on `articles` at `times` are now their whole history.
+        """Replace the reader's whole history by the clicks on `articles` at `times`.
 
-        A state that remembers each reader's clicks overrides this method.
+        This is called after two ids of one reader were merged. Here it only passes the call on to the parts. A state
+        that remembers each reader's clicks overrides it.
         """
         for part in self._parts.values():
             part.recall(reader, articles, times)

@@ -1,4 +1,7 @@
-"""The "most read" list of a news site: what was clicked most in the last hours."""
+"""The "most read" list of a news site: what was clicked most in the last hours.
+
+A session is the trained model at work: it observes events and scores requests.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,9 +114,9 @@ def _recent_clicks(
 class MostRead(Recommender):
     Settings = MostReadSettings
     needs_text = False
-    refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
-    seconds_per_candidate = 2e-8
-    explores = False  # a baseline stays what its name says
+    refusal = "it ranks by clicks, and new articles have none"  # the user is told this on asking it for a briefing
+    seconds_per_candidate = 2e-8  # a rough cost of scoring
+    explores = False  # its lists get no places for exploration, so they hold only the most read articles
     table: pl.DataFrame  # news_id, clicks: the counts when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:
@@ -129,7 +132,7 @@ class MostRead(Recommender):
         if not session.adapts:  # It will receive no clicks, so it starts with the counts of training.
             articles = catalogue.articles.numbers(self.table["news_id"])
             in_catalogue = articles >= 0
-            any_slot = 0  # Time stands still in this session, so no slot ever grows old.
+            any_slot = 0  # Time stands still in this session, so no slot expires, and one slot can hold all counts.
             clicks = self.table["clicks"].to_numpy()
             session.ring.counts[articles[in_catalogue], any_slot] = clicks[in_catalogue]
         return session

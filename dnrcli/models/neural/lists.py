@@ -42,15 +42,16 @@ def rows_of(table: Tensor, index: Numbers) -> Tensor:
     """`table[index]` with a fast and reproducible gradient."""
     if isinstance(index, Tensor):
         return F.embedding(index, table)
-    lists_of_one = Ragged(index, np.arange(len(index) + 1))
+    lists_of_one = Ragged(index, np.arange(len(index) + 1))  # the sum of a list of one row is that row
     return Bags(lists_of_one, table.device).sum(table)
 
 
 def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
     """The distinct values, and the lists as positions among those. All values are below `size`.
 
-    For padded lists, no shape may depend on the values, so repeats cannot be removed. The first result is then either
-    all numbers below `size`, or all the lists' values with their repeats, whichever is shorter.
+    For padded lists, no shape may depend on the values, because the GPU would have to report that shape to the CPU.
+    So repeats are not removed. The first result is then either all numbers below `size`, or all the lists' values with
+    their repeats, whichever is shorter.
     """
     if not isinstance(lists, Padded):
         distinct, numbers = renumber(lists.values, size)
@@ -61,7 +62,10 @@ def distinct_values(lists: Lists, size: int) -> tuple[Numbers, Lists]:
 
 
 def rounded_up(rows: np.ndarray) -> np.ndarray:
-    """Pad `rows` to one of a few lengths, by repeating its last entry. Each new shape of a matrix product is slow."""
+    """Pad `rows` to one of a few standard lengths, by repeating its last entry.
+
+    A matrix product is slow the first time that it meets a shape, so few different shapes should occur.
+    """
     return np.pad(rows, (0, spare_rows(len(rows))), "edge")
 
 
@@ -86,8 +90,9 @@ def stacked(first: Lists, second: Lists) -> Lists:
 def windows(texts: Lists, shifts: list[int]) -> Lists:
     """One list for each position of each text: the rows that a convolution adds up there.
 
-    A tap is the part of the filters that looks at one of the `shifts`. A word's product with a tap is the row
-    `word * taps + tap` of a table [words * taps, filters]. A tap that looks beyond the end of the text adds no row.
+    `shifts` are the offsets that the convolution looks at, such as [-1, 0, 1]. A tap is the filters' weights for one
+    shift. The caller multiplies each word's vector by each tap in advance, which gives a table [words * taps, filters]
+    with the rows `word * taps + tap`. A tap that looks beyond either end of the text adds no row.
     """
     reach = max(map(abs, shifts))
     taps = len(shifts)
@@ -103,7 +108,7 @@ def windows(texts: Lists, shifts: list[int]) -> Lists:
         by_position = torch.stack(by_tap, 2).flatten(0, 1)  # [texts * longest, taps]
         return Padded.with_holes(by_position)  # it treats negative values as padding
     # `line` holds all texts, with a gap of `reach` cells before, between and after them. A cell holds `word * taps`.
-    gaps_before = texts.rows() + 1  # for each word
+    gaps_before = texts.rows() + 1  # `rows()` gives, for each word, the number of its text
     cells = np.arange(len(texts.values)) + reach * gaps_before  # each word's place in `line`
     line = np.full(len(texts.values) + reach * (len(texts) + 1), outside * taps)
     line[cells] = texts.values * taps

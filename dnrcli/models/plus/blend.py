@@ -4,6 +4,7 @@
     score = linear @ x  +  outer @ relu(x @ inner + bias)  +  prior @ (the article's description)
 
 The last term is the click prior: how often articles on such a subject are clicked, whoever the reader is.
+An article's description is a vector that is made from its text and categories.
 """
 
 from collections.abc import Mapping
@@ -20,7 +21,7 @@ HIDDEN = slice(1, None)
 @dataclass(frozen=True)
 class Blend:
     mean: np.ndarray  # [features]
-    spread: np.ndarray  # [features]; infinite for a feature that is ignored
+    spread: np.ndarray  # [features]; infinite for a feature that is ignored, which makes its x zero
     linear: np.ndarray  # [features]
     inner: np.ndarray  # [features, hidden units]
     bias: np.ndarray  # [hidden units]
@@ -58,8 +59,8 @@ class Blend:
     def score(self, features: np.ndarray) -> np.ndarray:
         """A score for each candidate, without the click prior. `features` is [features, candidates]."""
         weights, biases = self._raw_layer
-        # In float32, the result would depend on the batch, enough to swap two articles with close scores.
-        units = np.matmul(weights, features, dtype=np.float64) + biases
+        # In float32, rounding would depend on the size of the batch, enough to swap two articles with close scores.
+        units = np.matmul(weights, features, dtype=np.float64) + biases  # [1 + hidden units, candidates]
         scores = units[LINEAR] + self.outer @ np.maximum(units[HIDDEN], 0)
         return scores.astype(np.float32)
 

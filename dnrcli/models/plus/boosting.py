@@ -20,7 +20,8 @@ from dnrcli.errors import InputError
 _NEEDS_CHILD_PROCESS = sys.platform == "darwin"
 _JOB_FILE = "job.npz"
 _MODEL_FILE = "trees.txt"
-_SPACES_AND_PUNCTUATION = re.compile(r"\W+")  # for LightGBM, the name "age in list" becomes "age_in_list"
+# LightGBM does not allow spaces and some punctuation in a feature's name, so "age in list" becomes "age_in_list".
+_SPACES_AND_PUNCTUATION = re.compile(r"\W+")
 
 _PARAMETERS = {
     "objective": "lambdarank",
@@ -43,8 +44,8 @@ class BoostingJob:
     features: np.ndarray  # [features, candidates]
     feature_names: Sequence[str]
     labels: np.ndarray  # for each candidate, whether it was clicked
-    list_lengths: np.ndarray
-    list_weights: np.ndarray
+    list_lengths: np.ndarray  # each list's number of candidates; the lists lie end to end
+    list_weights: np.ndarray  # how much each list counts in the loss
     tree_count: int
     most_leaves: int
     seed: int
@@ -60,7 +61,7 @@ def grow_trees(job: BoostingJob) -> str:
 def _grow_in_this_process(job: BoostingJob) -> str:
     import lightgbm
 
-    relative_weights = job.list_weights / job.list_weights.mean()
+    relative_weights = job.list_weights / job.list_weights.mean()  # with a mean of 1, `lambda_l2` keeps its strength
     candidate_weights = relative_weights.repeat(job.list_lengths)
     dataset = lightgbm.Dataset(
         job.features.T,

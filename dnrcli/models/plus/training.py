@@ -2,6 +2,7 @@
 
 The blend is a linear term and one hidden layer over the features. It also has a click prior, which says how often
 articles on a subject are clicked. An example is one list of candidates, with their features and labels.
+A showing is one display of an article to a reader, whether or not it is clicked.
 """
 
 from collections.abc import Iterator
@@ -41,7 +42,7 @@ _BLEND_WEIGHT_WITH_TREES = 0.5
 
 _LISTS_FOR_IMPORTANCE = 1000  # the features' importance is measured on this many of the newest lists
 
-WITHOUT_SHOWINGS = " without showings"  # the end of a ranker's name
+WITHOUT_SHOWINGS = " without showings"  # appended to the name of a ranker that does not use counts of showings
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Job:
 
     name: str
     past: Past  # it learns from these impressions
-    protocol: Protocol  # which events it is told while it is in use
-    inputs: Inputs
+    protocol: Protocol  # which events the ranker will learn of while it is in use
+    inputs: Inputs  # its features. `inputs.retrieved` is above 0 if it ranks a shortlist from a pool of articles.
 
 
 class Trained(NamedTuple):
@@ -61,9 +62,10 @@ class Trained(NamedTuple):
 
 
 def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, seed: int) -> Iterator[Trained]:
-    """The job's ranker. There is none if no impression has both a click and a negative.
+    """Yield the job's ranker, or nothing if no impression has both a click and a negative.
 
-    A site may stop reporting its showings. So a ranker for pools that counts them gets a second one, which does not.
+    A live site may stop reporting its showings. So if the ranker is for pools and uses counts of showings, a fallback
+    ranker without those features is yielded first.
     """
     rng = np.random.default_rng(seed)
     impression_count = len(job.past.impressions)
@@ -82,6 +84,7 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
     if examples is None:
         return
 
+    # `retrieval_recall` is the share of the clicked articles that retrieval found in the pool.
     # From here on, a candidate is a row of `vectors`, not an article number.
     examples = replace(examples, candidates=descriptions.encodings.lists(examples.candidates))
     vectors = descriptions.vectors[: descriptions.encodings.count]  # [articles, width], without the spare rows
@@ -105,6 +108,7 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
 
     if job.inputs.retrieved and job.inputs.counts_showings:
         yield fit(job.name + WITHOUT_SHOWINGS, *_without_showings(job.inputs, examples))
+        # The fallback serves the times without showings. So the main ranker learns only from lists that have them.
         if examples.with_showings.any() and not examples.with_showings.all():
             examples = examples.take(np.flatnonzero(examples.with_showings))
     yield fit(job.name, job.inputs, examples)

@@ -1,4 +1,7 @@
-"""FIM: word-by-word matches of the candidate and each earlier click, read by 3-D convolutions."""
+"""FIM (Fine-grained Interest Matching): compares each word of a candidate with each word of each clicked title.
+
+The comparisons form a cube, from which two 3-D convolutions with max pooling compute the score.
+"""
 
 import math
 from dataclasses import dataclass
@@ -35,8 +38,8 @@ class Fim(Network):
     """
 
     Settings = FimSettings
-    pair_cost = 2  # the memory for one candidate and one click, counted in article vectors
-    seconds_per_candidate = 5e-4
+    pair_cost = 2  # scoring one candidate against one click takes as much memory as this many article vectors
+    seconds_per_candidate = 5e-4  # a rough cost of scoring
 
     def __init__(self, settings: FimSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -47,7 +50,8 @@ class Fim(Network):
         )
         self.norms = nn.ModuleList(nn.LayerNorm(settings.filters) for _ in _DILATIONS)
         levels = 1 + len(_DILATIONS)  # a word is described by its own vector, and by each convolution's output
-        # These two only hold weights, for `pooled_convolution`. CUBE_POOL is the side of a filter and of a pool.
+        # These two layers are never called: `pooled_convolution` takes their weights, and convolves and max-pools in
+        # one step. CUBE_POOL is the side of both a filter and a pooling window.
         self.first = nn.Conv3d(levels, _FIRST_FILTERS, CUBE_POOL, padding=1)
         self.second = nn.Conv3d(_FIRST_FILTERS, _SECOND_FILTERS, CUBE_POOL, padding=1)
         self.history_length = settings.history
@@ -58,8 +62,8 @@ class Fim(Network):
         self.output = nn.Linear(_SECOND_FILTERS * math.prod(twice_pooled), 1)
 
     def encode_news(self, articles: Articles) -> Encoded:
-        """The levels: each has a row for each word of each title."""
-        vectors, titles = self.words(articles.title)
+        """A tensor for each level (the embeddings, then each convolution), with a row for each word of each title."""
+        vectors, titles = self.words(articles.title)  # a table of embeddings, and each title as rows of that table
         dtype = self.dilated[0].dtype  # bfloat16 or float32, the same in all the convolutions
         levels = [rows_of(vectors.to(dtype), titles.values)]
         for convolution, norm in zip(self.dilated, self.norms, strict=True):
@@ -71,8 +75,9 @@ class Fim(Network):
 
     def score(self, news: Encoded, batch: Batch) -> Tensor:
         # A block holds the word vectors of some candidates and of their history, at each level.
-        if isinstance(batch.history, Padded):
+        if isinstance(batch.history, Padded):  # on a GPU, all candidates form one block
             return self._scores([padded_block(news, batch)]).flatten()
+        # On a CPU, the candidates are regrouped into several blocks. `order` has their original positions.
         blocks, order = packed_blocks(news, batch, self.history_length, self.title_length)
         return rows_of(self._scores(blocks), np.argsort(order)).flatten()  # back in the candidates' own order
 
@@ -100,6 +105,6 @@ class Fim(Network):
 
 
 def _activated(cubes: Tensor, layer: nn.Conv3d) -> Tensor:
-    """The layer's bias and ReLU, which give the same after max pooling as before it."""
+    """Apply the layer's bias and ReLU. Doing so after max pooling is cheaper than before it, and gives the same."""
     assert layer.bias is not None
     return (cubes + layer.bias.to(cubes.dtype)).relu()

@@ -30,18 +30,21 @@ class MultiView(NewsEncoder):
         super().__init__()
         self.width = settings.filters
         self.dropout = Dropout(settings.dropout)
-        # Each list has two layers: for the title and the abstract, or for the category and the subcategory.
+        # `convolutions` and `over_words` each have one layer for the title and one for the abstract.
         self.convolutions = nn.ModuleList(Convolution(sizes.word_width, self.width) for _ in range(2))
         self.over_words = nn.ModuleList(AdditiveAttention(self.width, settings.query) for _ in range(2))
+        # A topic is a category or a subcategory. `Identities` is an embedding table; `spread` scales its start values.
         self.topics = Identities(sizes.topics, settings.topic_width, spread=0.1)
+        # There is one layer for the category and one for the subcategory.
         self.topic_views = nn.ModuleList(nn.Linear(settings.topic_width, self.width) for _ in range(2))
         self.over_views = AdditiveAttention(self.width, settings.query)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        views = []
+        """[articles, filters]. `topics` is ignored, because this encoder has its own topic vectors."""
+        views = []  # each is [articles, filters]
         texts = (articles.title, articles.abstract)
         for text, convolution, attention in zip(texts, self.convolutions, self.over_words, strict=True):
-            word_vectors, word_rows = words(text)
+            word_vectors, word_rows = words(text)  # a table of embeddings, and each text as rows of that table
             contexts = self.dropout(convolution(word_vectors, word_rows).relu_())  # [words of all texts, filters]
             views.append(attention(contexts, positions(text)))  # `positions` lists each text's rows of `contexts`
         topic_vectors = self.topics.of(articles.topics.rows)  # a row for each category and each subcategory
@@ -63,8 +66,10 @@ class Naml(TwoTower):
 
     def encode_news(self, articles: Articles) -> Encoded:
         vectors = self.encoder(articles, self.words)
+        # An article's attention logit does not depend on the reader, so it is computed once, with its vector.
         return vectors, self.over_history.logits(vectors)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
+        """[readers, width]: the vectors of each history, weighted by the softmax of their logits."""
         vectors, logits = news
         return pool(vectors, logits, batch.history)

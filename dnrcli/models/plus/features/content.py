@@ -32,7 +32,7 @@ _TEXT_ROWS = rows_of(_TEXT_FEATURES, _FEATURES)
 _PROJECTED_ROWS = rows_of(_PROJECTED_FEATURES, _FEATURES)
 _HISTORY_LENGTH = row_of("history length", _FEATURES)
 
-# The three rows that `history_cosines` writes.
+# The three rows that `history_cosines` writes: 0, 1 and 2. They are the same in both spaces.
 MEAN = row_of("mean", _TEXT_FEATURES)
 NEAREST = row_of("nearest", _TEXT_FEATURES)
 LAST = row_of("last", _TEXT_FEATURES)
@@ -55,8 +55,10 @@ class Content(FeatureGroup):
         self.history_limit = history_limit
 
     def compute(self, query: Query, out: np.ndarray) -> None:
+        """Fill `out`, which is [features, candidates of all requests]."""
         history = query.history
-        if len(history.values) > self.history_limit:  # otherwise even all histories together are short enough
+        # This test is a shortcut: if all histories together are within the limit, none needs to be cut.
+        if len(history.values) > self.history_limit:
             history = history.take(slice(None), newest=self.history_limit)
         out[_HISTORY_LENGTH] = np.log1p(history.lengths).repeat(query.requests.candidates.lengths)
 
@@ -64,7 +66,8 @@ class Content(FeatureGroup):
         space = descriptions.space
         if space.description_width == 0:  # the articles have neither text nor categories
             return
-        # `rows` adds the vectors of any new articles to the tables, so it must be called before the tables are read.
+        # `rows` gives each article's row in `descriptions.vectors` and `descriptions.projected`. It also adds new
+        # articles to those two tables, so it must be called before they are read.
         history_rows = descriptions.encodings.rows(history.values)
         candidate_rows = descriptions.encodings.rows(query.candidates)
         history_cosines(
@@ -105,6 +108,7 @@ def history_cosines(
     The row MEAN gets the cosine with the history's mean vector. NEAREST gets a soft maximum of the cosines with the
     history's articles. LAST gets the cosine with its last article. Nothing is written where a history is empty.
 
+    `history_offsets` splits `histories` by request, and `offsets` splits `candidates` in the same way.
     `histories` and `candidates` hold row numbers of `table`. An article's vector is the first `width` numbers of its
     row. It has length 1, so a dot product is a cosine.
     """

@@ -19,22 +19,23 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_
 from dnrcli.models.plus.features.seen import LONG_AGO, VISIT_SECONDS
 
 CLICKS_PER_READER = 50  # older clicks are forgotten
-_SECONDS_ON_THE_PAGE = MINUTE  # assumed for an open article whose click was not observed
+_SECONDS_ON_THE_PAGE = MINUTE  # If a request comes from an article's page, we assume a click on it this long ago.
 
 # The two fields of a remembered click.
 _TIME = 0
 _ARTICLE = 1
 
+# The "last article" is the one that the reader clicked last. Times, ages and counts are on a logarithmic scale.
 _FEATURES = (
-    Feature("since the last click"),
-    Feature("apart from the last click"),
-    Feature("read before"),
-    Feature("clicks in this visit"),
-    Feature("age at the last click"),
-    Feature("usual age"),
-    Feature("age against the usual"),
-    Feature("last article's age"),
-    Feature("newer than the last"),
+    Feature("since the last click"),  # the time from the reader's last click until now
+    Feature("apart from the last click"),  # the time between the appearances of the candidate and the last article
+    Feature("read before"),  # 1 if the candidate is in the history, and otherwise 0
+    Feature("clicks in this visit"),  # the reader's clicks in the last VISIT_SECONDS
+    Feature("age at the last click"),  # the candidate's age at that moment; negative if it appeared later
+    Feature("usual age"),  # the mean age of the reader's articles when they clicked them
+    Feature("age against the usual"),  # the candidate's age now, minus the usual age
+    Feature("last article's age"),  # its age when the reader clicked it
+    Feature("newer than the last"),  # how much later the candidate appeared than the last article; may be negative
 )
 _SINCE_LAST_CLICK = row_of("since the last click", _FEATURES)
 _APART_FROM_LAST = row_of("apart from the last click", _FEATURES)
@@ -173,6 +174,7 @@ def _compute(
     """Fill `out`, which is [features, candidates]. `readers`, `times` and `just_opened` are by request.
 
     Request `i` has the candidates `offsets[i]:offsets[i + 1]`. `first_seen` has the time when each article appeared.
+    `just_opened` has the article whose page the reader is on, or UNKNOWN. AGE_UNIT and LONG_AGO are in seconds.
     Durations are compressed by log1p. A duration that may be negative uses asinh, which is similar and keeps the sign.
     """
     for request, reader in enumerate(readers):
@@ -216,7 +218,7 @@ def _compute(
             out[_SINCE_LAST_CLICK, column] = since_last_click
             out[_APART_FROM_LAST, column] = math.log1p(seconds_apart / AGE_UNIT)
             out[_READ_BEFORE, column] = _contains(history, article)
-            if has_clicked:
+            if has_clicked:  # for a reader without clicks, these features are not written
                 out[_CLICKS_IN_VISIT, column] = math.log1p(clicks_in_visit)
                 out[_AGE_AT_LAST_CLICK, column] = math.asinh((last_click_time - appeared) / AGE_UNIT)
                 out[_USUAL_AGE, column] = usual_log_age

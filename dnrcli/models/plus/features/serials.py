@@ -12,13 +12,14 @@ from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_
 
 _RECENT_CLICKS = 20  # the "nearest" id is looked for among this many of the reader's last clicks
 _FEWEST_FOR_OUTLIERS = 10  # in a shorter list, no number is treated as an outlier
-_OUTLIER_DISTANCE = 3  # an outlier lies this many times the width of the usual range above that range
+_OUTLIER_DISTANCE = 3  # An outlier exceeds the usual range of a list's numbers by this many widths of that range.
 
+# Each feature compares the candidate's serial number with another one, on a logarithmic scale.
 _FEATURES = (
-    Feature("ids behind the newest"),
-    Feature("ids from the last"),
-    Feature("ids apart from the last"),
-    Feature("ids apart from the nearest"),
+    Feature("ids behind the newest"),  # the distance to the highest number among the request's candidates
+    Feature("ids from the last"),  # the signed difference from the article that the reader clicked last
+    Feature("ids apart from the last"),  # the same without its sign
+    Feature("ids apart from the nearest"),  # the distance to the closest number among the reader's recent clicks
 )
 _BEHIND_NEWEST = row_of("ids behind the newest", _FEATURES)
 _FROM_LAST = row_of("ids from the last", _FEATURES)
@@ -44,10 +45,10 @@ class Serials(FeatureGroup):
 
 @compiled
 def _replace_outliers(serials: np.ndarray) -> np.ndarray:
-    """Replace each number that is far too high by the low end of the usual range.
+    """Replace each number that is far too high by the low end of the usual range, so that it counts as old.
 
-    Such a number would look like the newest article, and make all others look old. The usual range leaves out the
-    lowest tenth and the highest tenth of the numbers.
+    Left as it is, such a number would look like the newest article, and make all others look old. The usual range
+    leaves out the lowest tenth and the highest tenth of the numbers.
     """
     if len(serials) < _FEWEST_FOR_OUTLIERS:
         return serials
