@@ -47,13 +47,18 @@ def lists(
     keep_days: int = KEEP_DAYS,
     explore: float | None = None,
 ) -> Path:
-    """The arguments are the command's options; `for_articles` is `--related`. Returns `output`."""
+    """Write lists of `top` articles to `output`, and return that path. The arguments are the command's options.
+
+    `for_articles` is `--related`. `eligible` is a file that limits which articles may be listed. `at` is the time of
+    the lists. `refresh` says how often the model takes in new events. `keep_days` is how long the site remembers
+    events, and `explore` is the share of the places in a list that go to exploration.
+    """
     write = writer_for(output)
     trained = load_model(model, device)
     protocol = Protocol.parse("replay", refresh, on_a_pool=True)  # under replay, the model knows all earlier events
     config = SiteConfig(trained.recommender, protocol, keep_days, explore)
     column_rules = ColumnRules.parse(columns, click_when)  # how to read the files' columns, and which rows are clicks
-    updates = Updates([*clicks, *news], eligible, column_rules)  # the files with what is newer than the dataset
+    updates = Updates([*clicks, *news], eligible, column_rules)  # clicks and news since the model's dataset
     # `draft` is a temporary file that becomes `output` at the end. An existing file is replaced only if dnr wrote it.
     with replacing_own(output) as draft:
         dataset = trained.dataset()
@@ -73,15 +78,18 @@ def lists(
 def _report_pool(site: Site, now: int, pool: np.ndarray) -> None:
     """Say how many articles may be listed. An empty pool is an error."""
     if not len(pool):
-        pool_age = ages.written_age(site.pool.seconds)
+        pool_age = ages.written_age(site.pool.seconds)  # how far back the pool reaches, as text
         raise InputError(f"No eligible article was clicked or added in the {pool_age} before {clock.written(now)}.")
     progress.note(f"Lists as of {clock.written(now)} UTC, from {len(pool):,} articles.")
-    if len(site.waiting):
+    if len(site.waiting):  # these clicks wait for their article to appear in a news table
         progress.note(f"{len(site.waiting):,} clicks are on ids without a news row, which are not listed.")
 
 
 def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons: bool) -> Iterator[pl.DataFrame]:
-    """The first list has no `user_id`: it is for unknown readers. A merged reader has the same list under each id."""
+    """A list for each reader. The first list has no `user_id`: it is for unknown readers.
+
+    If several ids were merged into one reader, such as a cookie and an account, each id gets that reader's list.
+    """
 
     def table_for(readers: np.ndarray, user_ids: pl.Series) -> pl.DataFrame:
         requests = site_lists.requests_of(site, readers, now)
@@ -92,7 +100,7 @@ def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons
         return table_for(np.array([reader], np.int32), pl.Series([user_id], dtype=pl.String))
 
     all_readers = np.flatnonzero(site.has_events).astype(np.int32)
-    site_lists.encode_ahead(site, now, all_readers)
+    site_lists.encode_ahead(site, now, all_readers)  # computes article vectors once, before the batches need them
     yield table_for_one(UNKNOWN, user_id=None)
     with progress.task(f"Lists for {len(all_readers):,} readers", len(all_readers)) as advance:
         for places in site_lists.in_batches(site, all_readers, pool):
@@ -106,7 +114,7 @@ def _lists_for_readers(site: Site, now: int, pool: np.ndarray, top: int, reasons
 
 
 def _lists_for_articles(site: Site, now: int, pool: np.ndarray, top: int) -> Iterator[pl.DataFrame]:
-    """A list of related articles for every article that may be shown, in the pool or not."""
+    """A list of related articles for each article that may be shown, even if it is too old for the pool."""
     for batch in related_lists(site, now, pool, top):
         owners = batch.catalogue.articles.names_of(batch.articles).alias("related_to")
         yield _as_table(batch.catalogue, batch.listing, owners)

@@ -1,6 +1,8 @@
 """Keeps the served site in step with the log while the service runs.
 
 The *site* is the state in memory that answers are made from: the articles, the readers and the model's state.
+The *log* is the stored sequence of events, such as clicks and new articles. A *follower* is a site together with the
+position up to which it has read the log.
 """
 
 import asyncio
@@ -26,7 +28,7 @@ from dnrcli.site.site import Site
 
 _BATCH_SIZE = 100  # entries. Requests are answered between two batches.
 _READ_WAIT_SECONDS = 0.05  # the longest that an answer waits for what other replicas have written
-_PAUSE_SECONDS = 0.01  # between the steps of a background thread's work in Python, so that answers go on
+_PAUSE_SECONDS = 0.01  # A background thread sleeps this long between steps, to let the event loop have the GIL.
 
 
 class LiveSite:
@@ -41,8 +43,8 @@ class LiveSite:
     def __init__(
         self, follower: Follower, log: EventLog, encoding: EncodingAhead, health: Health, workers: Workers
     ) -> None:
-        self.follower = follower  # the site, with its position in the log
-        self.encoding = encoding
+        self.follower = follower
+        self.encoding = encoding  # it computes the embeddings of articles before an answer needs them
         self.entries_taken = 0  # since the service started
         self._log = log
         self._health = health
@@ -58,7 +60,7 @@ class LiveSite:
         encoder = setup.config.model.sentence_encoder()
         if encoder:
             encoder.load()
-        losses.check_at_start(setup.state, log)
+        losses.check_at_start(setup.state, log)  # whether the log has lost entries since the service last ran
         follower = Follower.up_to_date(setup, log)
         live_site = cls(follower, log, EncodingAhead(encoder), health, workers)
         live_site._warm_up(follower.site, pause=0)
@@ -66,18 +68,19 @@ class LiveSite:
         return live_site
 
     def _warm_up(self, site: Site, pause: float) -> None:
-        """Encode the articles that lists need. Then make a list for a known and an unknown reader, as a trial."""
+        """Encode the articles that lists need. Then make two trial lists, so that the first real one is quick."""
         site.build_indexes(pause)
         now = site.clock + 1  # the second after the site's newest event
         readers = site.record.readers()  # all who have read anything
         encoded = lists.encode_ahead(site, now, readers)
         self.encoding.encoded_ids.update(site.catalogue.articles.names_of(encoded).to_list())
         pool = lists.candidates(site, now)
-        for reader in [*readers[:1], UNKNOWN]:
+        for reader in [*readers[:1], UNKNOWN]:  # one known reader, if there is any, and an unknown one
             requests = lists.requests_of(site, np.array([reader], np.int32), now)
             lists.recommend(site, requests, pool, count=1, reasons=True)
 
     def progress(self) -> LogProgress:
+        """How far the served site has read the log."""
         return self._progress_of(self.follower)
 
     def _progress_of(self, follower: Follower) -> LogProgress:
@@ -121,9 +124,12 @@ class LiveSite:
     # Catching up
 
     async def _run_catch_up(self) -> None:
-        """A failure goes to the service's health, and is not raised."""
+        """Run one catch-up. A failure is not raised, but is recorded in the service's health.
+
+        READING means that the log could not be read. FOLLOWING means that the site could not take in its entries.
+        """
         async with self._catch_up_lock:
-            self._next_catch_up = None
+            self._next_catch_up = None  # whoever asks from now on needs a new catch-up
             self._catch_up_began = time.monotonic()
             try:
                 self.entries_taken += await self._read_to_the_end(self.follower)
@@ -143,6 +149,7 @@ class LiveSite:
         while True:
             tail = await self._tail_after(follower.position)  # the next batch of entries
             # There is a gap if the last entry that the follower read is no longer in the log.
+            # `checked_gap` is the position of the last gap that we looked into, so that we do it only once.
             is_new_gap = not tail.position_exists and follower.checked_gap != follower.position
             if is_new_gap:
                 await self._look_into_gap(follower)
@@ -163,7 +170,10 @@ class LiveSite:
         return self._log.tail(position, _BATCH_SIZE)  # SQLite is quicker than passing the job to a thread
 
     async def _look_into_gap(self, follower: Follower) -> None:
-        """The last entry that the follower read is gone: it was erased, or lost. Either way, a rebuild is needed."""
+        """The last entry that the follower read is gone, so the site must be rebuilt from the log.
+
+        Either a reader's data was erased on request, or the log has lost entries by accident.
+        """
         thread = self._workers.log_reader
         was_lost = await thread.run(losses.has_lost_entries, self._log, self._progress_of(follower))
         if was_lost:

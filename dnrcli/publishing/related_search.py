@@ -1,7 +1,10 @@
 """Finds related articles for the service, in a thread of its own, so that other answers go on.
 
-Nothing is done until the first request. That one indexes the words of the site's whole archive, and starts to encode
-the archive in the background. A request does not wait for that: it has its own few candidates encoded first.
+The *archive* has all of the site's articles, including old ones. A search has two steps: it makes a shortlist by shared
+words, and then ranks the shortlist with the sentence encoder, if there is one.
+
+Nothing is done until the first request. It indexes the archive's words, and starts to encode the archive in the
+background. No request waits for that encoding to finish: each has the articles of its own shortlist encoded first.
 """
 
 import asyncio
@@ -26,20 +29,20 @@ _BACKGROUND_BATCH_SIZE = 8  # articles. A request that needs the encoder waits f
 
 @dataclass(frozen=True)
 class RelatedList:
-    catalogue: Catalogue  # only the listed articles, because the site's catalogue may lack them
+    catalogue: Catalogue  # a small catalogue of the listed articles, because the site's own may lack old ones
     listing: Listing  # one list, with the numbers of that catalogue
 
 
 @dataclass(frozen=True)
 class _Shortlist:
     archive: Archive
-    article: int  # the one that the list is for
-    listing: Listing
-    ids: list[str]  # of that article, and of its candidates
+    article: int  # the article for which related ones are sought, as its number in the archive
+    listing: Listing  # one list, with the candidates and their scores
+    ids: list[str]  # the `news_id` of that article, and then those of the candidates
 
 
 class RelatedSearch:
-    """Owns the archive. Only the methods in the second half touch it, and they run in the search's thread."""
+    """Owns the archive. Only the methods below the heading "In the search's thread" read or change it."""
 
     def __init__(self, live_site: LiveSite, encoder: SentenceEncoder | None) -> None:
         self._live_site = live_site
@@ -52,9 +55,9 @@ class RelatedSearch:
         """The best `count` related articles. None if this article has no text to compare."""
         site = self._live_site.follower.site
         # The search's thread gets copies, because the site takes in new events meanwhile.
-        rows = site.rows.copy()
+        rows = site.rows.copy()  # the news table, with a row for each article
         withdrawn = frozenset(site.withdrawn)
-        published_by = site.pool.published_by(now)
+        published_by = site.pool.published_by(now)  # an article that is published after this time may not be listed
         shortlist = await self._thread.run(self._shortlist, rows, withdrawn, news_id, published_by, count)
         if shortlist is None:
             return None
@@ -109,7 +112,7 @@ class RelatedSearch:
         vectors_of = None if self._encoder is None else cached_vectors
         listing = related.best(archive, shortlist.article, shortlist.listing, vectors_of, count)
         listed = Catalogue(archive.catalogue.news[listing.articles.values])
-        all_in_order = Ragged.from_lists([range(len(listed))])
+        all_in_order = Ragged.from_lists([range(len(listed))])  # `listed` numbers the articles by their rank
         return RelatedList(listed, Listing(all_in_order, listing.scores))
 
     def _ids_newest_first(self, archive: Archive) -> list[str]:

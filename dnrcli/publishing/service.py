@@ -40,7 +40,7 @@ _WRITE_WAIT_SECONDS = 5.0  # the longest that a write waits for its turn, and ag
 def present_moment() -> int:
     """The time for a list that is asked for now.
 
-    A list knows only the events before its second. So this is the next second, to include the events of this one.
+    A list for the time T uses only events before T. So we return the next second, to include the current one's events.
     """
     return int(time.time()) + 1
 
@@ -83,14 +83,16 @@ class Service:
     # Writing
 
     async def append(self, events: Sequence[Event], keys: Sequence[str] | None = None) -> list[bool]:
-        """Store the events durably. Returns whether each was new. An event is a repeat if the log has its key.
+        """Store the events durably. Returns whether each was new.
 
+        `keys` has an idempotency key for each event. An event whose key is already in the log is not stored again.
         The service's next answer reflects the events, unless the log has become unreadable. `health` then says so.
         """
         if not events:
             return []
         event_keys = [NO_KEY] * len(events) if keys is None else keys
-        # Encode first. Once these events are in the log, all later ones would have to wait for their encoding.
+        # Compute the embeddings of new articles before logging them. The site takes in the log in order, so doing it
+        # afterwards would hold up all later events.
         await self.live_site.encoding.for_events(self.site, events)
         clock_at_arrival = self.site.clock
 
@@ -142,7 +144,7 @@ class Service:
     # Background tasks, which run until they are cancelled
 
     async def keep_following(self) -> None:
-        """Take in other replicas' events, and see whether a log that could not be written works again."""
+        """Take in the events that other replicas write to the log. After a failed write, test if it works again."""
         while True:
             await asyncio.sleep(TICK_SECONDS)
             await self.live_site.wait_for_catch_up()
@@ -151,6 +153,7 @@ class Service:
                     await self._write(self.log.check_writable)
 
     async def keep_maintaining(self) -> None:
+        """Run the housekeeping chores that are due, such as writing a snapshot."""
         while True:
             await asyncio.sleep(TICK_SECONDS)
             if Problem.READING in self.health.problems:  # every chore needs the log
@@ -182,7 +185,10 @@ def open_service(
     refresh: str | None = None,
     device: str = "auto",
 ) -> Iterator[Service]:
-    """The arguments are those of `dnr serve`. Without a model, it serves the one that `state` served last."""
+    """The arguments are those of `dnr serve`. `state` is the service's folder, and `log` is the URL of a Redis log.
+
+    Without `model`, the model that the folder served last is served again.
+    """
     # Under the protocol "replay", the model knows all earlier events. It chooses from a pool of recent articles.
     protocol = Protocol.parse("replay", refresh, on_a_pool=True)
     folder = StateFolder(state)

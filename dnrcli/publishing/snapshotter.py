@@ -31,10 +31,10 @@ def write_snapshot(setup: Setup, log: EventLog) -> None:
 class _Job:
     """What the child needs. It is sent through stdin, because a command line would show the log's password."""
 
-    folder: str
-    log_address: str | None
-    protocol: Protocol
-    keep_days: int
+    folder: str  # the service's state folder
+    log_address: str | None  # the URL of the log of events in Redis, or None for the local log in `folder`
+    protocol: Protocol  # which events the model takes in, and how often
+    keep_days: int  # how long the site remembers events
     setup_key: str  # a hash of the model, the dataset, the options and dnr's code
 
     def to_line(self) -> bytes:

@@ -24,10 +24,12 @@ class Worker:
 
 
 class Workers:
+    """One thread for each kind of work, so that a slow job does not delay the service's log of events."""
+
     def __init__(self) -> None:
         self.log_writer = Worker()
         self.log_reader = Worker()
-        self.housekeeper = Worker()
+        self.housekeeper = Worker()  # it saves and loads snapshots, and frees memory
 
     def stop(self) -> None:
         self.log_writer.stop()

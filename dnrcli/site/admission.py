@@ -41,7 +41,7 @@ def _rows_to_preload(site: Site, journal: Journal) -> dict[str, Article]:
     first_rows: dict[str, Article] = {}
     row_known_at: dict[str, int] = {}
     for placed in journal.changes:  # the events other than clicks and lists, each with the time when it became known
-        row = placed.change
+        row = placed.change  # it is a row only if it is an `Article`
         if isinstance(row, Article) and row.news_id not in site.rows and row.news_id not in first_rows:
             first_rows[row.news_id] = row
             row_known_at[row.news_id] = placed.known
@@ -64,13 +64,16 @@ def _admit_articles(site: Site, journal: Journal, preloaded_rows: dict[str, Arti
     if site.kind.has_news_table:  # then only an id with a row is an article
         news_ids = [news_id for news_id in news_ids if news_id in preloaded_rows or news_id in site.rows]
     preloaded_fields = {news_id: row.fields for news_id, row in preloaded_rows.items()}
-    site.admit_articles(news_ids, coming=preloaded_fields)
+    site.admit_articles(news_ids, coming=preloaded_fields)  # `coming` has rows that are not in `site.rows` yet
     site_numbers = site.catalogue.articles.numbers(journal.articles)
     return ending_in_unknown(site_numbers)  # appends UNKNOWN (-1), so that the index UNKNOWN gives UNKNOWN
 
 
 def _mentioned_since(journal: Journal, start: int) -> list[str]:
-    """The ids of the articles that were clicked, were shown, or had a list or a click on their page."""
+    """The ids of the articles that the journal's clicks and lists name, from the time `start` on.
+
+    An article is named if it is clicked, if it is shown, or if it is the page that the reader is on (`reading`).
+    """
     is_mentioned = np.zeros(len(journal.articles) + 1, bool)  # the extra entry takes the index UNKNOWN (-1)
     clicks = journal.clicks
     is_mentioned[clicks.news[clicks.time >= start]] = True
@@ -78,10 +81,10 @@ def _mentioned_since(journal: Journal, start: int) -> list[str]:
         is_mentioned[clicks.reading[clicks.time >= start]] = True
     lists = journal.lists
     if len(lists):
-        if start > NEVER:  # otherwise all lists count, and a copy is not needed
+        if start > NEVER:  # NEVER is earlier than any time. With it, all lists count, and need no copy.
             lists = lists.take(np.flatnonzero(lists.time >= start))
         is_mentioned[lists.candidates.values] = True
-        is_mentioned[lists.reading] = True  # the article on whose page each list stood, or UNKNOWN
+        is_mentioned[lists.reading] = True
     return [journal.articles[number] for number in np.flatnonzero(is_mentioned[:-1]).tolist()]
 
 
@@ -98,7 +101,7 @@ def _published_since(journal: Journal, start: int) -> list[str]:
 
 
 def _admit_readers(site: Site, journal: Journal, article_numbers: np.ndarray) -> np.ndarray:
-    """Returns the site's number for each of the journal's readers."""
+    """Returns the site's number for each of the journal's readers, or UNKNOWN for one without events in the window."""
     clicks = journal.clicks
     lists = journal.lists
     article_was_admitted = article_numbers[clicks.news] != UNKNOWN  # [clicks]

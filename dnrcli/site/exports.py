@@ -1,4 +1,4 @@
-"""Makes journals of exports: datasets, and the tables that a publisher gives.
+"""Turns an export into a journal. An export is a dataset, or a set of log tables that a publisher gives us.
 
 A journal holds clicks and shown lists, in the order in which they became known to the site. In an export, each event
 counts as known at the time when it happened.
@@ -30,7 +30,7 @@ def journal_of_dataset(dataset: Dataset) -> Journal:
     past = dataset.everything()
     lists_have_histories = dataset.histories_from == "lists"
     whole = _journal(past.catalogue, past.events.clicks, past.events.shown, lists_have_histories)
-    until_now = whole.before(latest_possible() + 1)
+    until_now = whole.before(latest_possible() + 1)  # the latest time that we accept, in seconds, is included
     _report_future_events(whole.event_count - until_now.event_count)
     return until_now
 
@@ -80,18 +80,24 @@ def _report_future_events(count: int) -> None:
 
 
 def _journal(catalogue: Catalogue, clicks: Clicks, shown: Impressions, lists_have_histories: bool) -> Journal:
-    """Some sources, such as MIND, give the reader's history with each list. Those histories become clicks too."""
+    """A journal of the clicks and the shown lists.
+
+    Some sources, such as MIND, give the reader's history with each list. Those histories become clicks too.
+    """
     articles = catalogue.articles.names.to_list()
     readers = catalogue.readers.names.to_list()
     journal = Journal(articles, readers, clicks, ShownLists.of(shown))
     if not lists_have_histories:
         return journal
     journal_of_histories = Journal(articles, readers, _histories_as_clicks(shown))
-    return journal_of_histories.joined(journal)
+    return journal_of_histories.joined(journal)  # the events of both, in time order
 
 
 def _histories_as_clicks(shown: Impressions) -> Clicks:
-    """The histories of each reader's first and last list. Each entry becomes a click one second before that list."""
+    """The histories of each reader's first and last list. Each entry becomes a click one second before that list.
+
+    The lists in between are skipped, because their histories mostly repeat the same articles.
+    """
     has_reader = shown.user != UNKNOWN  # [lists]
     has_history = shown.history.lengths > 0
     rows_with_history = np.flatnonzero(has_reader & has_history)

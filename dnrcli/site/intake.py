@@ -3,6 +3,7 @@
 A journal has clicks, shown lists, and *changes*: new or corrected articles, their eligibility, and merges of readers.
 An article's *row* is its row of the news table. The site's *window* is the time from `site.start` on.
 The journal and the site each number the articles and readers in their own way.
+A *cursor* is a place in a journal: the numbers of clicks, lists and changes that come before it.
 """
 
 from collections import defaultdict
@@ -37,8 +38,8 @@ class Intake:
         self._renumbering = admission.renumbering  # from the journal's numbers to the site's
         self._preloaded_rows = admission.preloaded_rows  # by id, the rows that the catalogue has in advance
         self._done = Cursor()  # the site has all events before this place
-        # A click waits until its article has a row. This holds the articles whose first row has arrived since waiting
-        # clicks were last released. It maps each id to its place in the order of arrival: 0, 1, 2 and so on.
+        # A click waits until its article has a row, and is then released to the site. This dict has the ids whose first
+        # row has arrived since the last release. It maps each id to its place in the order of arrival: 0, 1, 2...
         self._new_row_order: dict[str, int] = {}
 
     @classmethod
@@ -60,7 +61,7 @@ class Intake:
                     self._merge(merge)
         self._take_activity_until(cursor.clicks, cursor.lists)
         self._release_waiting_clicks()
-        self.site.apply_corrections()
+        self.site.apply_corrections()  # corrected rows are collected above, and reach the catalogue together
         self._done = cursor
 
     # Changes
@@ -100,7 +101,10 @@ class Intake:
             self._done = Cursor(click_rows.stop, list_rows.stop, self._done.changes)
 
     def _next_batch(self, clicks_end: int, lists_end: int) -> tuple[slice, slice]:
-        """The slices of the next clicks and lists. If many are left, both are cut after the same second."""
+        """The slices of the next clicks and lists.
+
+        If many are left, both slices end at the same time, so that the site gets the events in time order.
+        """
         first_click = self._done.clicks
         first_list = self._done.lists
         if clicks_end - first_click > _BATCH_SIZE or lists_end - first_list > _BATCH_SIZE:
@@ -114,7 +118,10 @@ class Intake:
         return slice(first_click, clicks_end), slice(first_list, lists_end)
 
     def _take_batch(self, click_rows: slice, list_rows: slice) -> None:
-        """Give the site the clicks and lists that count. The site's clock moves with all of them, counted or not."""
+        """Give the site the clicks and lists that count: those in its window, on articles that it has.
+
+        The site's clock moves with all events of the batch, whether they count or not.
+        """
         known = self.journal.clicks.known[click_rows]  # when each event became known
         lists = NO_LISTS
         if list_rows.stop > list_rows.start:
@@ -130,7 +137,7 @@ class Intake:
     def _lists_that_count(self, rows: slice) -> ShownLists:
         """The lists within the window, with the site's numbers. Ids that are not articles yet are left out."""
         lists = self._renumbering.of_lists(self.journal.lists.take(rows))
-        exists = self.site.exists  # for each article number; False for UNKNOWN
+        exists = self.site.exists  # for each article number, whether it is an article yet; False for UNKNOWN
         candidate_exists = exists[lists.candidates.values]
         lists = replace(
             lists,
@@ -144,7 +151,7 @@ class Intake:
         return lists.take(np.flatnonzero(in_window & has_candidates))
 
     def _existing_pages(self, reading: np.ndarray) -> np.ndarray:
-        """`reading` has the article whose page was open at each event. One that is no article yet becomes UNKNOWN."""
+        """`reading` has the page that was open at each event. A page that is not an article yet becomes UNKNOWN."""
         return np.where(self.site.exists[reading], reading, np.int32(UNKNOWN))
 
     def _clicks_that_count(self, rows: slice) -> Clicks:
@@ -154,16 +161,19 @@ class Intake:
         if clicks.reading is not None:
             clicks = replace(clicks, reading=self._existing_pages(clicks.reading))
         in_window = clicks.time >= self.site.start
-        counts_now = in_window & self.site.exists[clicks.news]
-        if counts_now.all():
+        is_ready = in_window & self.site.exists[clicks.news]
+        if is_ready.all():
             return clicks
-        self._make_wait(journal_clicks.take(in_window & ~counts_now))
-        return clicks.take(counts_now)
+        self._make_wait(journal_clicks.take(in_window & ~is_ready))
+        return clicks.take(is_ready)
 
     # Clicks that come before their article's row
 
     def _make_wait(self, clicks: Clicks) -> None:
-        """`clicks` have the journal's numbers. A waiting click does not keep its context."""
+        """Store clicks until their articles get rows. Their context, such as the device, is dropped.
+
+        `clicks` have the journal's numbers, because the site may have no numbers for these ids yet.
+        """
         user_ids = [self.journal.reader_id(number) for number in clicks.user.tolist()]
         news_ids = [self.journal.articles[number] for number in clicks.news.tolist()]
         waiting = map(WaitingClick, user_ids, news_ids, clicks.time.tolist(), clicks.origin.tolist())

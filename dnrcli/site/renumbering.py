@@ -1,4 +1,7 @@
-"""Each journal and each site numbers readers and articles in its own way. This translates between two of them."""
+"""Translates the numbers of readers and articles from one numbering to another.
+
+Each journal (a log of clicks and shown lists) and each site numbers the ids in its own way.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +24,7 @@ class Renumbering:
     articles: np.ndarray
 
     def of_clicks(self, clicks: Clicks) -> Clicks:
+        """The same clicks with new numbers. `reading` is the article that was open when the click was made."""
         return Clicks(
             user=self.readers[clicks.user],
             news=self.articles[clicks.news],

@@ -1,7 +1,8 @@
 """Bounds the number of segments that are kept from a service's log.
 
-A client may send any name, and each distinct name becomes a column as long as all clicks. So only the first names are
-kept. The log itself holds them all.
+A segment is a name and a value that a client sends with an event, such as ("plan", "premium"). A client may send any
+name, and each distinct name becomes a column with a row for every click. To bound the memory, we keep only the names
+that we meet first. The log on disk still holds them all.
 """
 
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from dnrcli.site.events import SegmentValues
 
 
 class SegmentNames:
-    """The names that are kept. It starts with those of the site's earlier sources, so a client cannot displace them."""
+    """The names that are kept. The site's known names are given first, so that a client cannot displace them."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = set(names)

@@ -1,5 +1,6 @@
 """All that a site is built from: a news table, exported events, and copies of services' logs.
 
+A *site* is a publisher's articles and readers, with the model's state. A running service writes its events to a *log*.
 *Exports* are the events of datasets and of a publisher's tables. A *journal* holds events in order. An *erasure* is an
 entry of a log that deletes one reader's events up to its time. A *stray* is an event that is days ahead of all earlier
 events, probably because its time is wrong.
@@ -69,7 +70,7 @@ class SiteSources:
     def with_exports(self, journal: Journal) -> "SiteSources":
         """These sources, with the journal's events added to the exports. Events that are there already are skipped."""
         new_events = Overlap.of(self.exports).new_events(journal)
-        new_events = new_events.with_list_ids_after(self.exports.last_list_id)
+        new_events = new_events.with_list_ids_after(self.exports.last_list_id)  # keeps list ids unique
         return replace(self, exports=self.exports.joined(new_events))
 
     def with_log(self, log: EventLog) -> "SiteSources":
@@ -100,7 +101,7 @@ class SiteSources:
 
     def journal(self) -> Journal:
         """The events of all sources together."""
-        journal = self.exports.with_strays_clamped()
+        journal = self.exports.with_strays_clamped()  # pulls strays back, so that they cannot move the site's clock
         for events in self.each_log():
             log_reader = self._log_reader_after(journal)
             journal = journal.joined(log_reader.read(events))
@@ -113,7 +114,10 @@ class SiteSources:
         return journal.joined(log_reader.read(live_events)), log_reader
 
     def _log_reader_after(self, earlier: Journal) -> LogReader:
-        """A `LogReader` for the next log. It skips events that the exports have, but does not compare logs."""
+        """A `LogReader` for the next log, whose list ids continue after those of `earlier`.
+
+        It skips events that the exports already have. It does not look for events that two logs share.
+        """
         return LogReader(Overlap.of(self.exports), earlier.last_list_id, earlier.segment_names)
 
     def site(self, config: SiteConfig, journal: Journal) -> Site:
