@@ -1,4 +1,8 @@
-"""The main commands as Python functions. The arguments are the commands' options; tables are polars frames."""
+"""The main commands as Python functions. Tables are polars frames.
+
+The arguments are the commands' options, which `dnr COMMAND --help` explains. Where an option is None, the command
+chooses its value. `with_encoder` adds the options `encoder` and `fine_tune` to a model's settings.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -35,7 +39,7 @@ def build_dataset(
     click_when: Sequence[str] = (),
     segments: Sequence[str] = (),
 ) -> Path:
-    """Build a dataset, and give its folder."""
+    """Build a dataset, and return its folder."""
     dataset = build_workflow.build_dataset(
         _paths(sources),
         Path(output),
@@ -69,7 +73,7 @@ def train(
     resume: bool = False,
     refit: bool | None = None,
 ) -> Path:
-    """Train a model, and give its folder."""
+    """Train a model, and return its folder."""
     train_workflow.train(
         Path(dataset),
         Path(output),
@@ -100,7 +104,7 @@ def predict(
     explore: float | None = None,
     device: str = "auto",
 ) -> pl.DataFrame:
-    """Give the scores, and write them to the Parquet file `output`."""
+    """Score a split with the model. Write the scores to the Parquet file `output`, and return them."""
     score_file = score_workflow.predict(
         Path(model),
         Path(output),
@@ -132,7 +136,7 @@ def evaluate(
     explore: float | None = None,
     device: str = "auto",
 ) -> pl.DataFrame:
-    """Give one row of metrics for each model or score file."""
+    """Return one row of metrics for each run. A run is a model's folder or a file of scores."""
     rows = evaluate_workflow.evaluate(
         _paths(runs),
         _optional_path(dataset),
@@ -167,7 +171,7 @@ def compare(
     settings: Mapping[str, object] | None = None,
     reference: str | None = None,
 ) -> pl.DataFrame:
-    """Train and score several models. Give one row for each dataset and model."""
+    """Train and score several models. Return one row for each dataset and model."""
     rows = compare_workflow.compare(
         _paths(datasets),
         Path(output),

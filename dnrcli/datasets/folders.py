@@ -13,12 +13,12 @@ from dnrcli.store.artifacts import MANIFEST
 
 _TABLE_SUFFIX = r"\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls)"
 # NEWS_FILE matches a word such as `news`, `articles` or `posts`. LOG_FILE matches one such as `clicks` or `events`.
-# A file named `posts` might not hold news, so that name is left to `_may_be_table`.
+# A file named `posts` might not hold news. So it is only tried (see `_may_be_table`), and skipped if it does not fit.
 _NEWS_WORD_BUT_NOT_POSTS = rf"(?!posts){NEWS_FILE}"
 _OPTIONAL_DETAIL = r"([-_ .(\d].*)?"  # a separator or a digit, and then anything: "-2024", "2" or " (copy)"
 # As in news.csv or clicks-2024.json.
 _NEWS_OR_LOG_NAME = re.compile(rf"({_NEWS_WORD_BUT_NOT_POSTS}|{LOG_FILE}){_OPTIONAL_DETAIL}{_TABLE_SUFFIX}")
-_RECBOLE_SUFFIXES = (".inter", ".item")
+_RECBOLE_SUFFIXES = (".inter", ".item")  # the interactions and the items, in the format of the library RecBole
 _SITE_EXPORT = r"(sitemap|wordpress|export)"  # a word in the name of an XML file that lists a site's articles
 _OPTIONAL_PREFIX = r"(data|hour|day)?[-_ ]?"  # as in "day_"
 _NUMBER_OR_TIME = r"\d[-_ :.\dthz]*"  # as in 0001, 22h or 2024-03-17t22:00z. Names are matched in lower case.
@@ -66,7 +66,7 @@ def select_files(path: Path) -> Selection:
 
 
 def _is_named_as_table(file: InputFile) -> bool:
-    """Whether its name leaves no doubt that it should be read."""
+    """Whether the file's name leaves no doubt that it should be read. MIND and EB-NeRD are public datasets."""
     return (
         mind.is_named_as_behaviors(file)
         or file.name in (mind.ENTITY_VECTORS, ebnerd.BEHAVIORS, ebnerd.HISTORY)
@@ -76,7 +76,7 @@ def _is_named_as_table(file: InputFile) -> bool:
 
 
 def _may_be_table(file: InputFile) -> bool:
-    """Whether its name contains a word such as `clicks`, or is only a time or a number."""
+    """Whether the file is worth trying: its name contains a word such as `clicks`, or is a time or a number."""
     has_table_suffix = bool(re.search(rf"{_TABLE_SUFFIX}$", file.name))
     if _PART_NAME.fullmatch(file.name):
         return has_table_suffix or "." not in file.name
@@ -89,7 +89,8 @@ def _may_be_table(file: InputFile) -> bool:
 def _files_below(path: Path, levels_left: int) -> tuple[list[InputFile], list[Path]]:
     """The files of a folder and of its subfolders, and the subfolders that were not entered.
 
-    If the folder has no table, all subfolders are entered. If it has one, only subfolders with parts of a log are.
+    If the folder has no table, all subfolders are entered. If it has a table, its subfolders are probably unrelated,
+    so only those with parts of a log are entered.
     """
     files = files_in(path)
     skipped: list[Path] = []
@@ -110,12 +111,14 @@ def _files_below(path: Path, levels_left: int) -> tuple[list[InputFile], list[Pa
                 skipped.append(child)
         elif child.suffix.lower() == ".zip" and _holds_parts_of_log(child):
             is_unpacked = child.with_suffix("").exists()
-            if not is_unpacked:  # the zip's contents take its place
+            if not is_unpacked:  # otherwise the unpacked folder is read, and the zip would repeat it
+                # The zip's contents replace the zip in `files`.
                 files = [file for file in files if file.path != child] + files_in(child)
     return files, skipped
 
 
 def _holds_parts_of_log(path: Path) -> bool:
+    """Whether this folder or zip looks as if it holds the files of a log, as clicks/ and hour=22/ do."""
     name = path.name.lower()
     if _LOG_FOLDER.fullmatch(name) or _PARTITION_FOLDER.fullmatch(name):
         return True

@@ -18,7 +18,7 @@ class LogCounter:
     """Adds up `counts` over the batches of a log."""
 
     def __init__(self, news_rows: int) -> None:
-        """Articles with a number of `news_rows` or more have no row in the news table."""
+        """`news_rows` is the length of the news table. Articles that it lacks are numbered from `news_rows` upwards."""
         self.counts: Counter[str] = Counter()
         self._news_rows = news_rows
         self._is_mentioned = np.zeros(0, bool)  # for each article: whether some list or history has it
@@ -41,7 +41,7 @@ class LogCounter:
             missing_in_candidates = is_missing[candidates.values].sum()
             self.counts["mentions of missing articles"] += int(missing_in_histories + missing_in_candidates)
 
-        is_labelled = logs.list_rows["labelled"].to_numpy()
+        is_labelled = logs.list_rows["labelled"].to_numpy()  # False where the clicks are withheld, as in a test set
         labels_by_impression = candidates.with_values(logs.labels)
         click_counts = labels_by_impression.sums()[is_labelled]  # for each labelled impression
         unclicked_counts = candidates.lengths[is_labelled] - click_counts
@@ -79,7 +79,7 @@ def _count_clicks_in_history(
     count = 0
     for row in range(len(history_starts)):
         stop = history_stops[row]
-        start = max(history_starts[row], stop - LONGEST)  # only the newest LONGEST clicks of a history count
+        start = max(history_starts[row], stop - LONGEST)  # LONGEST is the most clicks that a history may have
         for place in range(candidate_offsets[row], candidate_offsets[row + 1]):
             if labels[place] and candidates[place] in history_articles[start:stop]:
                 count += 1

@@ -1,4 +1,7 @@
-"""Reads another tool's scores from a table such as CSV. Its impression ids are those of the source log, not ours."""
+"""Reads another tool's scores from a table such as CSV. Its impression ids are those of the source log.
+
+A dataset numbers its impressions anew (`impression_id`), and keeps the log's own ids as `source_id`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -16,14 +19,15 @@ from dnrcli.datasets.tables.columns import LOG_HEADERS, ColumnRules, listed
 from dnrcli.datasets.tables.reading import read_table
 from dnrcli.errors import InputError
 
-_HEADERS = {  # each column, with the headers that mean it, separated by spaces
+_HEADERS = {  # each column's name, and the headers that we accept for it, separated by spaces
     "impression_id": f"{LOG_HEADERS['impression_id']} imp_id impression",
     "news_id": LOG_HEADERS["news_id"],
     "score": "score prediction pred",
 }
 _SNIFF_BYTES = 2**12  # a file's format is told from this many of its first bytes
 _ZIP_SIGNATURE = b"PK"
-_LINE_OF_RANKS = rb"\w\s+\[[\d\s,]"  # the end of an id and the start of a list: the `7 [2` of `17 [2,1,3]`
+# A leaderboard file has lines such as `17 [2,1,3]`: an impression id, then ranks. This pattern matches the `7 [2`.
+_LINE_OF_RANKS = rb"\w\s+\[[\d\s,]"
 
 
 class _ScoreColumns(ColumnRules):
@@ -47,10 +51,10 @@ def is_score_table(path: Path) -> bool:
 
 
 def read_score_table(path: Path, dataset: Dataset, split: str, catalogue: Catalogue, wanted: np.ndarray) -> ScoreRows:
-    """The rows for the impressions whose ids, in the dataset, are `wanted`. All other rows are skipped."""
+    """Read the scores of the `wanted` impressions, and skip all others. `wanted` holds values of `impression_id`."""
     table = read_table(InputFile.on_disk(path), _ScoreColumns())
     impressions = dataset.impression_rows(split)
-    # A click log's source has no impression ids, so there the table must use ours.
+    # A click log's source has no impression ids, so there the table must use the dataset's `impression_id`.
     source_ids = impressions["impression_id"].cast(pl.String) if dataset.is_click_log else impressions["source_id"]
     if source_ids.is_duplicated().any():
         raise InputError(

@@ -32,11 +32,11 @@ _LIST_COLUMN_TYPES = {
 }
 _IMPRESSION_SCHEMA = pl.Schema(
     {
-        "source": pl.String(),
-        "source_id": pl.String(),
+        "source": pl.String(),  # the input from which the impression was read
+        "source_id": pl.String(),  # the impression's id in that input
         "user_id": pl.String(),
         "time": pl.Datetime("us"),
-        "labelled": pl.Boolean(),
+        "labelled": pl.Boolean(),  # False where the clicks are withheld, as in a leaderboard's test set
     }
 )
 _WHOLE_HISTORY = 2**62  # more clicks than any history has
@@ -46,15 +46,18 @@ _WHOLE_HISTORY = 2**62  # more clicks than any history has
 class Written:
     """What the dataset's manifest needs to know about its log."""
 
-    source_sizes: dict[str, int]  # the impressions of each source, including those outside the domain
+    source_sizes: dict[str, int]  # each source's number of impressions, including those outside the domain
     counts: Counter[str]
     histories_from: str  # the table in which the dataset finds histories: lists, histories or clicks
-    bounds: list[int]  # where validation starts, where the test starts, and where it ends
+    bounds: list[int]  # the times at which validation starts, the test starts, and the test ends
 
 
 @contextmanager
 def open_list_file(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
-    """A Parquet file for ID_LISTS. Its dictionaries may be large, so that ids are never stored as plain text."""
+    """A Parquet file for ID_LISTS.
+
+    Parquet stores ids as plain text once their dictionary exceeds a limit, so we raise that limit to 1 GiB.
+    """
     with (
         path.open("wb") as stream,
         pq.ParquetWriter(
@@ -98,7 +101,7 @@ class _ImpressionTable:
             has_label = is_labelled.repeat(labels.lengths)  # for each candidate
             labels = labels.where(has_label)
         columns = {
-            "impression_id": self.count + 1 + np.arange(logs.list_rows.height),
+            "impression_id": self.count + 1 + np.arange(logs.list_rows.height),  # ids start at 1
             "candidates": as_id_lists(logs.candidates, article_ids),
             "labels": pa.LargeListArray.from_arrays(labels.offsets, labels.values),
             **(extra_columns or {}),
@@ -114,7 +117,7 @@ class _ImpressionTable:
         return rows.with_row_index("impression_id", offset=1).cast({"impression_id": pl.Int64})
 
     def clicks(self, article_ids: pl.Series) -> pl.DataFrame:
-        """A row for each clicked candidate, with the context of its list."""
+        """A row for each clicked candidate, with its list's context columns, such as the device."""
         rows = np.concatenate(self._click_rows)
         news_ids = article_ids.gather(np.concatenate(self._click_articles))
         impressions = self.impression_rows()
@@ -123,7 +126,7 @@ class _ImpressionTable:
         return clicks.select("user_id", news_ids.alias("news_id"), "time", "impression_id", *context)
 
     def write_as_others(self, folder: Path, catalogue: Catalogue) -> None:
-        """Write the table `others`, which has the columns that are not lists."""
+        """Write the non-list columns as the table `others`. This is for a table opened by `_open_others`."""
         rows = self.impression_rows()
         rows = rows.select("user_id", "time", *context_columns(rows.columns))
         _write_table(folder, "others", _with_user_numbers(rows, catalogue))
@@ -137,12 +140,12 @@ def _open_table(path: Path, columns: Iterable[str]) -> Iterator[_ImpressionTable
 
 
 def _open_others(folder: Path) -> AbstractContextManager[_ImpressionTable]:
-    """The table of the lists that are events, but are never scored."""
+    """The table of the "other" impressions: models may learn from them, but are not evaluated on them."""
     return _open_table(folder / "other-lists.parquet", ["candidates", "labels"])
 
 
 def write_lists_beside_clicks(folder: Path, logs: Logs, catalogue: Catalogue) -> None:
-    """Write the shown lists of a click log. They must be in time order."""
+    """Write the shown lists of a dataset that is evaluated on single clicks. They must be in time order."""
     with _open_others(folder) as others:
         others.add(logs, catalogue.articles.names)
     others.write_as_others(folder, catalogue)
@@ -166,7 +169,7 @@ class ListWriter:
         self.catalogue = catalogue
         self.domain_share = domain_share
         self.histories_from = histories_from
-        self.others: _ImpressionTable | None = None  # the impressions outside the domain, if there is one
+        self.others: _ImpressionTable | None = None  # the impressions outside the domain; None without a domain
         self.source_sizes: Counter[str] = Counter()
         self._counter = LogCounter(news_rows=len(catalogue))
         self._labelled_times = [np.zeros(0, np.int64)]
@@ -179,7 +182,8 @@ class ListWriter:
             self.impressions = stack.enter_context(_open_table(self.folder / "lists.parquet", columns))
             if self.catalogue.domain.name:
                 self.others = stack.enter_context(_open_others(self.folder))
-            # One batch is written while the next is read. Reading adds articles, so each batch takes the ids so far.
+            # One batch is written while the next is read. Reading adds articles to the catalogue, so each batch is
+            # paired with the article ids as they were just after it was read.
             calls = ((logs, self.catalogue.articles.names) for logs in batches)
             run_in_threads(self._add, calls, workers=1)
 
@@ -190,6 +194,7 @@ class ListWriter:
         self.source_sizes[source] += logs.list_rows.height
         if self.others:
             is_in_domain = self._is_in_domain(logs)
+            # An impression outside the domain is only for learning, so it is dropped if it has no labels.
             is_other = ~is_in_domain & logs.list_rows["labelled"].to_numpy()
             self.others.add(logs.take(np.flatnonzero(is_other)), article_ids)
             logs = logs.take(np.flatnonzero(is_in_domain))
@@ -232,9 +237,11 @@ class ListWriter:
         rows = self.impressions.impression_rows()
         # The times of all labelled impressions, including those outside the domain.
         source_times = np.concatenate(self._labelled_times) if rows.height else np.zeros(0, np.int64)
+        # `split` is a column that names each impression's split, such as train or test.
         split = rule.split(clock.seconds(rows["time"]), rows["labelled"].to_numpy(), source_times)
         first_columns = ["impression_id", "source", "source_id", "user_id", "time"]
-        other_columns = pl.exclude(*first_columns, "labelled", "list")  # a caller may add `list` for its own use
+        # `labelled` and `list` (which only some callers add) are working columns, and are not stored.
+        other_columns = pl.exclude(*first_columns, "labelled", "list")
         impressions = rows.select(*first_columns, split, other_columns)
         _write_table(self.folder, "impressions", _with_user_numbers(impressions, self.catalogue))
 

@@ -21,9 +21,10 @@ TOP = 5
 _CATEGORY_GROUPS = 5  # A dataset without a domain gets a group for each of its most clicked categories.
 _HISTORY_LENGTHS = {"0": (0, 0), "1-5": (1, 5), "6-20": (6, 20), "21-50": (21, 50), "51+": (51, np.inf)}
 
-# These are for `Breakdown.example`. It prefers an impression with at least this many past clicks and candidates.
+# `Breakdown.example` prefers an impression with at least this many past clicks and candidates.
 _GOOD_HISTORY = 4
 _GOOD_CANDIDATES = 3 * TOP
+# The example lists at most this many articles of the history, and this many clicked articles.
 _HISTORY_SHOWN = 8
 _CLICKS_SHOWN = 3
 
@@ -50,7 +51,7 @@ class Example:
 def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]) -> list[Row]:
     """Metrics for the clicks of a click log, grouped by what the site knew of the reader at the time of the click.
 
-    `values` is [clicks, metrics]. A row's `on_candidates` counts the clicks whose article could have been recommended.
+    `values` is [clicks, metrics]. A row's `on_candidates` counts the clicks whose article was among the candidates.
     """
     assert scored.ranks is not None and scored.returning is not None
     anonymous = scored.impressions.user < 0
@@ -65,13 +66,13 @@ def by_kind_of_reader(scored: Scored, values: np.ndarray, metrics: Sequence[str]
 
 
 class Breakdown:
-    """Collects the results of several models on one test split."""
+    """Collects the results of several models on one test split. A `Past` holds a split's impressions and catalogue."""
 
     def __init__(self, train: Past, test: Past) -> None:
         self.test = test
         self.catalogue = test.catalogue
         self.groups = _by_history_length(test) | _by_seen_in_training(train, test) | _by_domain(test)
-        # Both are by model, with one item for each seed.
+        # For each model and each of its seeds: the metrics [impressions, metrics], and each impression's top five.
         self.values: dict[str, list[np.ndarray]] = defaultdict(list)
         self.tops: dict[str, list[Ragged]] = defaultdict(list)
 
@@ -95,6 +96,7 @@ class Breakdown:
             measured[name] = np.concatenate(values_by_seed)
         if self.catalogue.inside.any():
             measured["in the domain"] = np.concatenate([self.catalogue.inside[top.values] for top in tops])
+        # A value is NaN where the metric is not defined for an impression.
         return {name: float(np.nanmean(values)) for name, values in measured.items() if not np.isnan(values).all()}
 
     def example(self, models: list[str]) -> Example:
@@ -138,10 +140,11 @@ def _group_means(groups: Groups, values: np.ndarray, metrics: Sequence[str]) -> 
     """A row for each group that has impressions: `group`, `impressions`, and the mean of each metric of accuracy."""
     rows = []
     for name, members in groups.items():
-        group_values = values[members & is_measured(values)]
+        group_values = values[members & is_measured(values)]  # a measured impression is one that has an AUC
         if not len(group_values):
             continue
         means = zip(metrics, group_values.mean(axis=0).tolist(), strict=True)
+        # `beyond.NAMES` are the prefixes of the metrics that do not measure accuracy, such as diversity.
         accuracy = {metric: mean for metric, mean in means if not metric.startswith(beyond.NAMES)}
         rows.append({"group": name, "impressions": len(group_values), **accuracy})
     return rows

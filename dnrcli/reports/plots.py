@@ -43,9 +43,10 @@ class _RelationStyle(NamedTuple):
     colour: str
     arrow: str  # matplotlib's arrow style, from the neighbour to the centre
     weight_format: str
-    gap_at_centre: int  # in points
+    gap_at_centre: int  # the arrow stops this many points short of the centre, to clear the label there
 
 
+# A neighbour stands just before or just after the centre tag among an article's tags, or has a similar vector.
 _RELATIONS = {
     "precedes": _RelationStyle(_GREY, arrow="->", weight_format=".0f", gap_at_centre=45),
     "follows": _RelationStyle(_GREEN, arrow="<-", weight_format=".0f", gap_at_centre=45),
@@ -67,7 +68,11 @@ _ARC_DROP = 0.17  # an arc comes this much nearer to the tag with each column aw
 
 @matplotlib.rc_context(_STYLE)
 def intervals(rows: Sequence[Row], metrics: Sequence[str]) -> Markup:
-    """A panel for each metric, with each model's mean and 95% interval. The highest AUC is at the top."""
+    """A panel for each metric, with each model's mean and 95% interval. The highest AUC is at the top.
+
+    A row is one model's result. For the metric "auc", it has the mean `auc`, the interval from `auc_low` to
+    `auc_high`, and the p-value `auc_p` of a test against the reference model.
+    """
     rows = sorted(rows, key=lambda row: row["auc"])
     figure = Figure((_WIDTH, _INTERVALS_MARGIN + _INTERVAL_HEIGHT * len(rows)), layout="constrained")
     panels = figure.subplots(nrows=1, ncols=len(metrics), sharey=True)
@@ -85,11 +90,11 @@ def intervals(rows: Sequence[Row], metrics: Sequence[str]) -> Markup:
 
 
 def _colour_of_result(row: Row, metric: str) -> str:
-    """The run that the others are tested against is orange. Runs that differ significantly are grey, others blue."""
+    """The reference model is orange. A model that differs significantly from it is grey, and any other is blue."""
     p_value = row.get(f"{metric}_p")
     if p_value is not None:
         return _GREY if p_value < SIGNIFICANCE_LEVEL else _BLUE
-    # A run has no p-value if the others are tested against it, or if there is too little data even for an interval.
+    # A model has no p-value if it is the reference, or if there is too little data even for an interval.
     has_interval = row[f"{metric}_low"] is not None
     return _ORANGE if has_interval else _BLUE
 

@@ -15,9 +15,10 @@ import polars as pl
 from dnrcli.core.ages import DAY
 
 PLACES = ("Alderwick", "Brindlemoor", "Corvale", "Dunmarrow", "Eastmere", "Fennick", "Glenhollow", "Harrowgale")
+# A title ends with one of these. The empty ending is listed twice, so that it is drawn more often.
 _ENDINGS = ("", "", " after a long night", " for the second time", " this week", " as crowds look on", " on Monday")
 
-# The sample in MIND's format. Each range leaves out its upper end.
+# The sample in MIND's format. The last three pairs are ranges for random counts, without their upper ends.
 _MIND_START = datetime(2019, 11, 9)
 _IMPRESSIONS_PER_READER = 4
 _THEME_PREFERENCES = (4.0, 2.5)  # how much a reader likes their two favourite themes; other themes get 0
@@ -31,14 +32,14 @@ _CLICKS_PER_READER = 12
 _ACTIVITY_SKEW = 1.5  # above 1, readers with low numbers click more than others
 _FAVOURITE_THEME_SHARE = 0.7  # this share of a reader's clicks is on their favourite theme, the rest on any theme
 _MEAN_AGE_DAYS = 0.7  # the mean age of an article when it is clicked
-# To make some articles more popular, this share of the clicks on every second article of a theme goes to the article
-# before it.
+# Each theme's articles come out in rounds 0, 1, 2 and so on. To make some articles more popular, this share of the
+# clicks on an odd round's article goes to the theme's article of the round before.
 _DIVERTED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class Story:
-    theme: int  # a line of themes.txt
+    theme: int  # the number of a line of themes.txt
     category: str
     subcategory: str
     title: str
@@ -52,7 +53,7 @@ class _Reader:
 
 
 def stories(count: int, rng: np.random.Generator) -> list[Story]:
-    """The themes take turns, so story `n` has the theme `n % number of themes`.
+    """Invent `count` articles. The themes take turns, so story `n` has the theme `n % number of themes`.
 
     A line of themes.txt has a category, a subcategory, and the parts of a title. Each part lists choices with `|`.
     """
@@ -74,7 +75,7 @@ def write_sample(
 ) -> None:
     """Write `news.tsv` and `behaviors.tsv`. The logs begin on 9 November 2019, as MIND's do.
 
-    `impressions`, `articles` and `days` are counts.
+    `impressions`, `articles` and `days` are counts. `appeal_spread` is the standard deviation of the articles' appeal.
     Histories hold the first two thirds of the articles, and lists show the last third.
     """
     rng = np.random.default_rng(seed)

@@ -1,4 +1,8 @@
-"""Training and scoring many models on many datasets, and testing the differences."""
+"""Training and scoring many models on many datasets, and testing the differences.
+
+A *row* is the name of a row of the result table: a model with its settings (a `Variant`), or another tool's score
+files. A *task* is the scoring of one split of a dataset. A *trial*, or run, trains and scores one row with one seed.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,13 +59,13 @@ def compare(
     refit: bool = False,
     reference: str | None = None,
 ) -> list[ResultRow]:
-    """Give one row for each dataset and model. Runs that `output` already holds are not repeated.
+    """Return one result for each dataset and model. Runs that `output` already holds are not repeated.
 
-    `datasets` may instead be one experiment file, which then says all that is run.
+    `datasets` may instead be one experiment file (TOML). It defines the whole comparison, and excludes other options.
     """
     from_options = Experiment(
         datasets=list(datasets),
-        models={},
+        models={},  # filled in below
         seeds=seeds,
         metrics=tuple(metrics),
         protocol=protocol,
@@ -86,7 +90,7 @@ def compare(
 
 
 def _run_experiment(experiment: Experiment, output: Path, device: str, write_resolved: bool) -> list[ResultRow]:
-    metrics = measures.parse([*experiment.metrics, experiment.tune_by])
+    metrics = measures.parse([*experiment.metrics, experiment.tune_by])  # the metric for tuning is reported too
     device = check_device(device)
     tasks = _test_tasks(experiment)
     _check_before_work(experiment, tasks, metrics)
@@ -94,12 +98,12 @@ def _run_experiment(experiment: Experiment, output: Path, device: str, write_res
     with _locked(output):
         write_json(output / artifacts.MANIFEST, manifest)
         sections = []
-        # A `row` is the name of a row of the table: a model with its settings, or another tool's score files.
         used_settings: dict[str, dict[str, Settings]] = {row: {} for row in experiment.models}  # by row and dataset
         for dataset_name, task in tasks.items():
             score_files = {row: by_dataset[dataset_name] for row, by_dataset in experiment.scores.items()}
             all_score_files = list(chain.from_iterable(score_files.values()))
-            # Both of these calls may change which impressions the task scores, so they come before any scores are read.
+            # The first call limits the task to the clicks that the files have scores for. The second may draw a sample.
+            # As both change which impressions the task scores, they come before any scores are read.
             limit_to_covered_clicks(task, all_score_files)
             seed_counts = _plan_runs(dataset_name, task, experiment, device)
             file_scores = {}
@@ -187,7 +191,10 @@ def _locked(output: Path) -> Iterator[None]:
 
 
 def _plan_runs(dataset_name: str, task: Task, experiment: Experiment, device: str) -> dict[str, int]:
-    """Give the number of seeds of each row that can run on this dataset. It also sets the size of the task's sample."""
+    """Return the number of seeds of each row that can run on this dataset.
+
+    It also sets how many clicks the task samples, which depends on how slow the models are.
+    """
     options = Options(vectors=experiment.vectors, device=device)
     models = {
         row: registry.create(variant.model, variant.all_settings(dataset_name), options)
@@ -212,7 +219,7 @@ def _plan_runs(dataset_name: str, task: Task, experiment: Experiment, device: st
 def _finish_runs(
     output: Path, dataset_name: str, task: Task, experiment: Experiment, seed_counts: dict[str, int], device: str
 ) -> dict[str, list[Trial]]:
-    """Tune each row, and do its unfinished runs. Return each row's trials. A trial is the run with one seed."""
+    """Tune each row, and do its unfinished runs. Return each row's trials, by seed."""
     trials: dict[str, list[Trial]] = {}
     # The data is loaded at the first call, so not at all if every run is already finished.
     load_all_days = cache(lambda: task.dataset.past("train", "valid", "test", events=False))

@@ -15,7 +15,7 @@ from dnrcli.errors import InputError, UsageError
 _DATETIME = pl.Datetime("us")
 MIND_FORMAT = "%m/%d/%Y %I:%M:%S %p"
 
-# Formats of text after `_standardised`. Each format of a date is tried with each format of a time of day.
+# These formats apply to the output of `_standardised`. Each date format is tried with each time of day.
 _YEAR_FIRST = "%Y-%m-%d"
 _MONTH_FIRST = "%m-%d-%Y"
 _DAY_FIRST = "%d-%m-%Y"
@@ -57,7 +57,7 @@ _SHEET_DAY_OF_1970 = 25_569
 # What tools write for "no date".
 _NO_DATE = "|".join(
     [
-        NO_VALUE,  # its flag (?i) holds for the whole pattern
+        NO_VALUE,  # such as NULL. It sets the flag (?i), so all of these patterns ignore case.
         r"^(?:nat|false|never|unknown|invalid date|-?infinity|0+(?:\.0+)?|-1)$",  # a word, or 0, 0.0 or -1
         r"^-62135596800(?:000)?$",  # the year 1 as Unix time, which is Go's zero time
         r"^000[01][-/.]0[01][-/.]0[01]",  # 0000-00-00 or 0001-01-01
@@ -67,7 +67,7 @@ _NO_DATE = "|".join(
         r"\s-0001\s",  # PHP's year for 0000-00-00
     ]
 )
-_ZERO_DAYS = [  # where the clocks of SQL Server, spreadsheets and Unix begin, in any zone
+_ZERO_DAYS = [  # the dates of time zero in SQL Server, spreadsheets and Unix. A zone can shift one by a day.
     date(1753, 1, 1),
     date(1899, 12, 30),
     date(1899, 12, 31),
@@ -110,7 +110,8 @@ def _without_zero_times(times: pl.Series) -> pl.Series:
     first_and_last = pl.select(pl.concat([earliest, latest])).to_series()
     if first_and_last.dt.year().is_between(_FIRST_YEAR_AFTER_ZERO_DAYS, _LAST_REAL_YEAR).all():  # the usual case
         return times
-    is_midnight_somewhere = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)  # zones differ by half hours
+    # A placeholder is midnight in some zone. Zones differ by half hours, so in UTC it falls on a full or half hour.
+    is_midnight_somewhere = (times.dt.minute() % 30 == 0) & (times.dt.second() == 0)
     is_zero = times.dt.date().is_in(_ZERO_DAYS) & is_midnight_somewhere
     has_real_year = times.dt.year().is_between(_FIRST_REAL_YEAR, _LAST_REAL_YEAR)
     return times.set((is_zero | ~has_real_year).fill_null(False), None)
@@ -119,8 +120,8 @@ def _without_zero_times(times: pl.Series) -> pl.Series:
 def parse_times(values: pl.Series, error_at: ErrorAt, month_first: bool = False) -> pl.Series:
     """The values as UTC times without a zone. An empty value is null, and one that is no time is an error.
 
-    A date such as 01/02/2024 takes the order that other dates of the column prove. Without proof it is refused.
-    The exception is `month_first`, which is for files whose format fixes that order, as MIND's does.
+    A date such as 01/02/2024 is ambiguous. Another date of the column, such as 31/01/2024, can settle the order of day
+    and month. If none does, it is an error, unless `month_first` is set for a format with that order, such as MIND's.
     """
     if isinstance(values.dtype, pl.Datetime) or values.dtype == pl.Date:
         return values.cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None)
@@ -174,7 +175,8 @@ def _fill_from_dates(times: pl.Series, text: pl.Series, error_at: ErrorAt, month
 def _refuse_if_year_may_be_first(text: pl.Series, times: pl.Series, has_dots: bool, error_at: ErrorAt) -> None:
     """24-03-01 may be in 2024 or in 2001. `times` were read with the year last.
 
-    Year last is accepted if year first gives an impossible date, the same dates, or dates that span more days.
+    Year last is accepted if year first gives an impossible date, the same dates, or dates that span more days. (A log
+    covers a short period, and days that are misread as years scatter its dates.)
     If the spans are equal, it is accepted only for dates with dots, which are usually written with the year last.
     """
     rows = text.str.contains(_DATE_WITHOUT_CENTURY).arg_true()
@@ -214,7 +216,7 @@ def _parse(text: pl.Series, time_format: str) -> pl.Series:
 def _from_numbers(text: pl.Series) -> pl.Series:
     """The times of the values that are numbers: Unix time in any unit, 202401310930, or a spreadsheet's days.
 
-    Other values give null. So does a rounded number, such as 1.39E+09.
+    Other values give null. So does a number such as 1.39E+09, because it has lost most of its digits.
     """
     numbers = text.cast(pl.Int64, strict=False)
     are_all_whole = numbers.null_count() == text.null_count()

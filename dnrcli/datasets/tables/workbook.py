@@ -16,8 +16,8 @@ from dnrcli.datasets.files import InputFile, check_packing
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.errors import InputError
 
-_XLSX_SIGNATURE = b"PK\x03\x04"
-_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_XLSX_SIGNATURE = b"PK\x03\x04"  # any zip starts like this
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"  # Excel's older, binary format
 SIGNATURES = (_XLSX_SIGNATURE, _XLS_SIGNATURE)  # the first bytes of such files
 _BOOK = "xl/workbook.xml"  # lists the sheets, each with the id of a relation
 _RELATIONS = "xl/_rels/workbook.xml.rels"  # gives the file for each such id
@@ -41,8 +41,8 @@ _FILLED_CELL = re.compile(
 _ROW_OR_CELL_START = rb"<" + _PREFIX + rb"(?P<name>row|c)(?=[\s/>])[^<>]*>"
 _ROW_END = rb"</" + _PREFIX + rb"row\s*>"
 _ROW_OR_CELL_TAG = re.compile(_ROW_OR_CELL_START + rb"|" + _ROW_END)
-_BLOCK_BYTES = 2**22
-_LETTERS = 26
+_BLOCK_BYTES = 2**22  # a sheet's XML is read 4 MiB at a time
+_LETTERS = 26  # in the alphabet, which names the columns
 
 
 class _Extent(NamedTuple):
@@ -54,7 +54,7 @@ class _Extent(NamedTuple):
 
 
 def first_sheet(file: InputFile, data: bytes) -> bytes:
-    """The sheet as CSV, with one line for each row. `data` is the content of `file`."""
+    """The first sheet as CSV, with one line for each row. `data` is the content of `file`."""
     import fastexcel
 
     errors_of_damage = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, KeyError, etree.XMLSyntaxError)
@@ -79,7 +79,7 @@ def _check_size(file: InputFile, archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
     unpacked_size = sum(member.file_size for member in members)
     packed_size = sum(member.compress_size for member in members)
-    check_packing(file.path, unpacked_size, packed_size, advice="Save the sheet as CSV.")
+    check_packing(file.path, unpacked_size, packed_size, advice="Save the sheet as CSV.")  # refuses a zip bomb
     if _BOOK not in archive.namelist():  # This zip is not an xlsx file, so we cannot measure its sheet.
         return
     # The sheet states its own size in the element `dimension`, but that may be wrong. So we look at its cells.
@@ -108,7 +108,7 @@ def _path_of_first_sheet(archive: zipfile.ZipFile) -> str:
     sheets = book.iter("{*}sheet")  # in any namespace
     sheet_ids = (value for sheet in sheets for name, value in sheet.items() if name.endswith("}id"))
     first_id = next(sheet_ids, "")
-    path = path_by_id[first_id]  # relative to xl/, or absolute
+    path = path_by_id[first_id]  # relative to xl/, or absolute; `join` drops "xl" before an absolute path
     return posixpath.normpath(posixpath.join("xl", path)).lstrip("/")
 
 
@@ -126,7 +126,7 @@ def _blocks_of_whole_tags(archive: zipfile.ZipFile, path: str) -> Iterator[bytes
 
 def _extent_from_addresses(blocks: Iterable[bytes]) -> _Extent | None:
     """This is the quick way to measure a sheet. It gives None if some filled cell has no address."""
-    columns = {b"A"}
+    columns = {b"A"}  # the letters of the columns seen. With A, even an empty sheet has a last column.
     last_row = 0
     filled_count = 0
     for block in blocks:
