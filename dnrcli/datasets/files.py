@@ -30,7 +30,7 @@ class InputFile:
     path: Path  # for a file in a zip, the zip's path followed by the file's
     size: int | None  # the unpacked size in bytes; None for a gzip file or a pipe
     opener: Callable[[], IO[bytes]]
-    packed: int | None = None  # the compressed size in bytes; None for a plain file or a pipe
+    packed: int | None = None  # the stored size in bytes, before any unpacking; None for a plain file or a pipe
 
     def __str__(self) -> str:
         return str(self.path)
@@ -48,6 +48,7 @@ class InputFile:
 
     @classmethod
     def in_memory(cls, name: str, data: bytes) -> "InputFile":
+        """If `name` ends in `.gz`, the data is unpacked when it is read."""
         return cls(Path(name), len(data), partial(io.BytesIO, data), packed=len(data))
 
     @property
@@ -64,7 +65,7 @@ class InputFile:
             raise InputError(f"{self} is damaged or cut off ({error}). Download or copy it again.") from None
 
     def start(self, size: int = 2**16) -> bytes:
-        """The first bytes. A pipe gives none, because they could not be read a second time."""
+        """The first bytes. A pipe gives none, because reading them would take them away from the next reader."""
         is_pipe = self.size is None and self.packed is None
         if is_pipe:
             return b""
@@ -89,7 +90,7 @@ class InputFile:
         line_number = 1
         total_bytes = 0
         unfinished_line = b""  # the end of the previous chunk
-        ends_lines_with_cr = False  # as old Macs do
+        ends_lines_with_cr = False  # old Macs end a line with a carriage return alone
         with self.open() as stream:
             while chunk := stream.read(size):
                 is_last = len(chunk) < size
@@ -100,7 +101,7 @@ class InputFile:
                     chunk = chunk.replace(b"\r", b"\n")
                 self._check_first_line(line_number, unfinished_line, chunk)
                 total_bytes += len(chunk)
-                _check_unpacked(self.path, total_bytes)
+                _check_unpacked_size(self.path, total_bytes)
                 check_packing(self.path, total_bytes, self.packed)
                 after_last_newline = chunk.rfind(b"\n") + 1  # 0 if the chunk has no newline
                 end_of_lines = len(chunk) if is_last else after_last_newline
@@ -164,12 +165,12 @@ def _files_in_zip(source: Path) -> list[InputFile]:
         if member.flag_bits & _ENCRYPTED_FLAG:
             raise InputError(f"{source} needs a password. Unpack it first.")
         path = source / inner_path
-        _check_unpacked(path, member.file_size)
+        _check_unpacked_size(path, member.file_size)
         files.append(InputFile(path, member.file_size, partial(archive.open, member), packed=member.compress_size))
     return files
 
 
-def _check_unpacked(path: Path, size: int) -> None:
+def _check_unpacked_size(path: Path, size: int) -> None:
     if size > limits.UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {limits.UNPACKED_BYTES // _GIGABYTE} GB. Split it.")
 

@@ -10,8 +10,10 @@ from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.tables.words import holds_word
 
 _FIRST_DAY = 946_684_800  # 2000-01-01, in Unix seconds
-_DAYS_OF_WHOLE_LOG = range(10)  # Validation and test take one day each, so each gets a tenth of the lines.
+# A file that names no split is split later, by time. Validation and test then get a day, or a tenth of the lines, each.
+_DAYS_OF_WHOLE_LOG = range(10)
 _NOT_LETTER_OR_DIGIT = r"[\W_]"
+# A file may hold one split alone. These days keep such files in order: training, then validation, then test.
 # Each key is a pattern for a word in the file's name, or for the last word in its folder's name.
 _DAYS_OF_SPLITS = {"train": range(9), "(dev|val|valid|validation)": range(9, 10), "test": range(10, 11)}
 

@@ -1,6 +1,9 @@
 """The files of ranks that the leaderboards of MIND and EB-NeRD take.
 
-Each line has an impression's id in its source, and the rank of each candidate, as in `17 [2,1,3]`. Rank 1 is the best.
+Each line has an impression's id and the rank of each candidate, as in `17 [2,1,3]`. Rank 1 is the best.
+
+A *source* is one of the logs that a dataset was built from, such as MINDlarge_test. An impression has two ids:
+`impression_id` is the dataset's own, and `source_id` is the one that it had in its source. These files use `source_id`.
 """
 
 import zipfile
@@ -24,7 +27,7 @@ _ID = r"(?<id>\S+)"  # 17
 _RANKS = r"\[(?<ranks>[\d, ]*)\]"  # [2,1,3]; the group leaves out the brackets
 _LINE = rf"^\s*{_ID}\s+{_RANKS}\s*$"
 _CANDIDATES_AT_ONCE = 2**20
-_MOST_RANKS_IN_PLAIN_ZIP = 2**28  # more could pass 2 GB, which needs the zip64 format
+_MOST_RANKS_IN_PLAIN_ZIP = 2**28  # a file with more ranks could exceed 2 GB, and then needs the zip64 format
 
 
 def source_rows(dataset: Dataset, split: str) -> pl.DataFrame:
@@ -44,10 +47,13 @@ def source_rows(dataset: Dataset, split: str) -> pl.DataFrame:
 def write_ranks(
     path: Path, dataset: Dataset, split: str, ids: np.ndarray, scores: Ragged, zipped_as: str | None
 ) -> None:
-    """`scores` has a row for each of the impressions `ids`. With `zipped_as`, write a zip with a file of that name."""
+    """Write a line for each impression of the split. `ids` has their `impression_id`, in the order of `scores`.
+
+    With `zipped_as`, write a zip that holds one file of that name.
+    """
     impressions = source_rows(dataset, split)
     source = impressions["source"][0]
-    source_size = dataset.artifact.manifest["source_sizes"][source]
+    source_size = dataset.artifact.manifest["source_sizes"][source]  # the number of impressions in the source
     if impressions.height < source_size:
         progress.note(f"These ranks cover only {impressions.height:,} of the {source_size:,} impressions of {source}.")
     order = ids.argsort()  # by ascending id, which is the order of `impressions`
@@ -107,7 +113,7 @@ def _read_lines(path: Path) -> pl.DataFrame:
     lines = lines.select("line", pl.col("text").str.extract_groups(_LINE)).unnest("text")
     malformed = lines.filter(pl.col("id").is_null())["line"]
     if len(malformed):
-        raise at_line(path, malformed[0], "this is not an impression's id and [its,ranks]. Is the file cut off?")
+        raise at_line(path, malformed[0], "expected an id and ranks, as in 17 [2,1,3]. Is the file cut off?")
     repeated = lines.filter(~pl.col("id").is_first_distinct())["line"]
     if len(repeated):
         raise at_line(path, repeated[0], "this impression has a line already.")

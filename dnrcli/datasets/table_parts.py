@@ -28,11 +28,11 @@ class Part:
 
     file: InputFile
     rows: pl.DataFrame  # a log's events, or a news table's articles
-    counts: Counter[str]  # of the rows that were left out, by reason
+    counts: Counter[str]  # how many rows were left out, by reason
     unused_columns: list[str]
     is_log: bool = False
     # Only a log has these.
-    has_row_numbers_as_ids: bool = False  # whether `impression_id` was made from the rows' numbers
+    has_row_numbers_as_ids: bool = False  # whether its lists had no ids, and got their row numbers as ids
     articles: pl.DataFrame | None = None  # a news table, made from the columns that describe the articles
     article_columns: Sequence[str] = ()  # the file's names of those columns
 
@@ -54,7 +54,8 @@ def _is_log_without_readers(table: UserTable, is_optional: bool) -> bool:
         return False
     has_no_sign_of_news = not table.has("title") and not is_named_as_news(table.file)
     # LOG_FILE is a pattern for words such as `clicks` or `events`.
-    if is_optional:  # A refused optional file is skipped without an error, so weaker signs are enough.
+    # The caller refuses such a log. For an optional file, that only skips the file. So weaker signs are enough there.
+    if is_optional:
         return holds_word(table.file.name, LOG_FILE) or has_no_sign_of_news
     name_starts_as_log = re.match(LOG_FILE, table.file.name) is not None
     if name_starts_as_log:
@@ -74,7 +75,7 @@ def _news_part(table: UserTable, target: Path) -> Part:
     counts = table.left_out.copy()
     news = as_articles(table, counts=counts)
     news = _with_picture_paths(news, table.file.path.parent, target)
-    if table.has("eligible"):
+    if table.has("eligible"):  # this column says whether each article may be recommended
         news = news.with_columns(eligible_column(table))
     return Part(table.file, news, counts, _unused_columns(table))
 
@@ -90,7 +91,8 @@ def _with_picture_paths(news: pl.DataFrame, folder: Path, target: Path) -> pl.Da
 
 def _log_part(table: UserTable) -> Part:
     counts = table.left_out.copy()
-    events = as_events(table, counts)
+    events = as_events(table, counts)  # this adds the rows that it leaves out to `counts`
+    # LIST_COLUMNS describe a whole shown list, as `impression_id` does. `as_events` keeps only those that it can use.
     dropped = [name for name in LIST_COLUMNS if name not in events.columns]
     article_columns = [name for name in _ARTICLE_COLUMNS if table.has(name)]
     return Part(
@@ -111,14 +113,14 @@ def _articles_of_log(table: UserTable, columns: Sequence[str]) -> pl.DataFrame |
         return None
     ids = table.text("news_id")
     is_list = ids.str.starts_with("[") & ids.str.ends_with("]")
-    is_one_article = ~is_list & ~ids.str.contains(NO_VALUE)
+    is_one_article = ~is_list & ~ids.str.contains(NO_VALUE)  # NO_VALUE matches a placeholder for a missing id
     # A log repeats each article many times. One row is enough for each id and each combination of filled columns.
     is_filled = pl.DataFrame({name: _is_filled(table, name) for name in columns})
     combinations = is_filled.with_columns(ids).to_struct()  # for each row: its id, and which columns it fills
     is_first_of_its_kind = combinations.is_first_distinct()
     has_something = is_filled.select(pl.any_horizontal(columns)).to_series()
     table = table.where(is_one_article & has_something & is_first_of_its_kind)
-    # In a news table, `time` is the time of publication. In a log, that column is `published`.
+    # A log's `time` and `date` are those of the event. A news table's `time` is what a log calls `published`.
     rows = table.rows.drop("time", "date", strict=False).rename({"published": "time"}, strict=False)
     names_in_file = table.source | {"time": table.source.get("published", "")}
     return as_articles(replace(table, rows=rows, source=names_in_file))

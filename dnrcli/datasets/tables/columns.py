@@ -1,6 +1,7 @@
 """Matches the headers of a user's table to our column names, such as `item_id` to `news_id`.
 
-Headers are compared by their `key`, so case, spaces and punctuation do not matter.
+Headers are compared by their `key`, so case, spaces and punctuation do not matter. A parameter `header` that is a
+sequence holds a table's whole row of headers. A *segment* is a fact about a reader, such as their region.
 """
 
 import re
@@ -16,7 +17,8 @@ from dnrcli.errors import InputError, UsageError
 QUOTED_CHARACTERS = 40  # the most of one header or cell that a message quotes
 _ARTICLE_IDS = "news_id article_id click_article_id item_id content_id doc_id document_id story_id post_id iid nid"
 _COOKIE_IDS = "cookie_id user_pseudo_id anonymous_id domain_userid"
-# Each of our columns, with the headers that mean it, separated by spaces. If a table has several, the first is read.
+# Each of our columns, with the headers that mean it, separated by spaces.
+# If a table has several of those headers, the one that is listed first here is read.
 NEWS_HEADERS = {
     "news_id": f"{_ARTICLE_IDS} id guid",
     "title": "title headline title.rendered post_title",
@@ -60,7 +62,7 @@ ARTICLE_HEADERS_IN_LOGS = {
     "url": "",
     "published": "",
 }
-# The segments of the public logs, each with its header. They are read unless --segment names others.
+# The segments of two public datasets, Globo and EB-NeRD, with their headers. They are read unless --segment is given.
 GLOBO_SEGMENTS = {
     "region": "click_region",
     "country": "click_country",
@@ -78,7 +80,7 @@ EBNERD_SEGMENTS = {
 }
 _PUBLIC_SEGMENTS = GLOBO_SEGMENTS | EBNERD_SEGMENTS
 _SEGMENT_USAGE = "--segment takes COLUMN or NAME=COLUMN"
-_SIGN_OF_GLOBO = "click_article_id"
+_SIGN_OF_GLOBO = "click_article_id"  # a log with this header is taken for Globo's
 _LISTS_OR_COUNTS = {"impressions", "shown", "items"}  # headers of `candidates` that some tables use for counts
 _WORDPRESS_HEADERS = {"status": "post_status status", "post_type": "post_type type", "password": "post_password"}
 _WORDPRESS_KEYS = {"titlerendered", "posttitle", "poststatus", "posttype"}  # any of these marks a WordPress table
@@ -118,11 +120,11 @@ _SIGNS_OF_HEADER = keys_of(_ARTICLE_IDS, NEWS_HEADERS["title"], LOG_HEADERS["use
 class ColumnRules:
     """The options `--column`, `--click-when` and `--segment`. It also remembers which columns were read."""
 
-    mapped: list[tuple[str, str]] = field(default_factory=list)  # our name and theirs, from both options
+    mapped: list[tuple[str, str]] = field(default_factory=list)  # our name and theirs, from --column and --click-when
     click_column: str | None = None  # the column of `--click-when`
     click_values: list[str] = field(default_factory=list)  # its values that mean a click
     segments: dict[str, str] = field(default_factory=dict)  # each segment's name, and the header of its column
-    _used_keys: set[str] = field(default_factory=set)
+    _used_keys: set[str] = field(default_factory=set)  # the keys of the headers that were read, over all tables so far
     _seen_headers: dict[str, None] = field(default_factory=dict)  # an ordered set, over all tables so far
 
     @classmethod
@@ -179,7 +181,8 @@ class ColumnRules:
     def places(self, file: object, header: Sequence[str], news_by_name: bool) -> dict[str, int]:
         """The place in `header` of each of our columns that the table has.
 
-        A table with readers is a log. The exception is one with titles whose file is named as news (`news_by_name`).
+        A table with a column of readers is a log, unless it also has titles and its file has a name such as
+        `articles.csv` (`news_by_name`). Then it is a news table.
         """
         log_places = self._match(file, header, LOG_HEADERS)
         is_clearly_news = news_by_name and "title" in log_places
@@ -244,7 +247,9 @@ class ColumnRules:
         if "candidates" not in places:
             return places
         candidates_header = header[places["candidates"]]
-        is_event_log = "event" in places and "label" not in places  # some of its events may show a list
+        # A log with one article in each row has no lists, so its `impressions` are counts. But in a log of several
+        # kinds of events, some rows may name an article and other rows a shown list.
+        is_event_log = "event" in places and "label" not in places
         has_one_article_a_row = "news_id" in places and not is_event_log
         if has_one_article_a_row and self.may_hold_counts(candidates_header):
             del places["candidates"]

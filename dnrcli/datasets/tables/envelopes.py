@@ -1,7 +1,8 @@
 """Finds the rows in a JSON value. It may be one row, a list of rows, or an envelope.
 
 An envelope is an object that wraps lists of rows, as in `{"status": "ok", "data": {"articles": [...]}}`.
-A list is judged by its name and by the keys of its first object.
+A list is judged by its name and by the keys of its first object. A *table* is a list of articles or of events, and a
+*log* is a table of events. `key(name)` is a name in lower case, with only its letters and digits.
 """
 
 from collections.abc import Iterator, Sequence
@@ -77,6 +78,7 @@ def _lists_in(envelope: Row, rules: ColumnRules, depth: int, needs_table_name: b
         if isinstance(inner, dict) and depth:
             yield from _lists_in(inner, rules, depth - 1, needs_table_name)
         elif is_objects(inner):
+            # The envelope's plain values, such as `"user_id": 7`. The functions below judge the envelope by these.
             scalars = {field: value for field, value in envelope.items() if not isinstance(value, list | dict)}
             first = inner[0]
             if _is_one_readers_log(name, first, scalars, rules):
@@ -128,7 +130,10 @@ def _is_one_readers_log(name: str, first: Row, envelope: Row, rules: ColumnRules
 
 
 def _is_table(name: str, first: Row, envelope: Row, rules: ColumnRules) -> bool:
-    """A list is a table if its `first` object has more known keys than its envelope has."""
+    """A list is a table if its `first` object has more known keys than its envelope has.
+
+    Otherwise the envelope is itself a row, and the list is only one of its cells, such as an impression's candidates.
+    """
     if not rules.is_header(first):  # no key names an article's id, a title or a reader
         return False
     is_list_of_one_impression = (
@@ -147,11 +152,11 @@ def _is_log(table: _NamedList, rules: ColumnRules) -> bool:
 
 
 def _likely_news_tables(tables: list[_NamedList]) -> list[_NamedList]:
-    """The longest list of articles, and each other list that uses the same keys for ids and titles."""
+    """The longest list of articles, and the lists like it. A list with other keys for ids or titles is not news."""
     if not tables:
         return []
     likely = [table for table in tables if not holds_word(table.name, _NOT_ARTICLES)]
-    if not likely:  # There are only lists such as `pages`. Take the longest. In a tie, `reversed` makes the last win.
+    if not likely:  # there are only lists such as `pages`, so take the longest (the last one, in a tie)
         return [max(reversed(tables), key=lambda table: len(table.objects))]
     longest = max(likely, key=lambda table: len(table.objects))
     return [table for table in likely if _id_and_title_keys(table) == _id_and_title_keys(longest)]

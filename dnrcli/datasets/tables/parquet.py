@@ -13,6 +13,7 @@ from dnrcli.datasets.tables.table import UserTable, is_named_as_news
 from dnrcli.errors import InputError
 
 SIGNATURE = b"PAR1"  # a Parquet file's first bytes
+# Our columns that may hold ids. `reading` is the open article, and `label` may be a list of the clicked articles.
 _ID_COLUMNS = ("user_id", "cookie_id", "news_id", "impression_id", "reading", "candidates", "history", "label")
 _CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"  # ASCII's unprintable characters, such as NUL and DEL
 
@@ -20,7 +21,7 @@ _CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"  # ASCII's unprintable characters, such 
 def read_parquet(
     file: InputFile, data: bytes, columns: list[str] | None = None, rows: int | None = None
 ) -> pl.DataFrame:
-    """The table as it is stored. `data` is the content of `file`. With `rows`, only that many are read."""
+    """The table as it is stored. `data` is the content of `file`. `rows` limits how many rows are read."""
     with _refusing_damage(file):
         return pl.read_parquet(data, columns=columns, n_rows=rows)
 

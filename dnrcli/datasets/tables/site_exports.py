@@ -85,13 +85,14 @@ def _wordpress_posts(root: Element) -> Iterator[tuple[Element, Row]]:
         if not time or time.startswith(_ZERO_DATE):
             time = _text(item, "pubDate") or _text(item, "{*}post_date")
         post = {
+            # The keys are WordPress's own names, which are later matched to our columns like any table's headers.
             "post_id": _text(item, "{*}post_id") or _text(item, "guid"),
             "title": _text(item, "title"),
             "link": _text(item, "link"),
             "excerpt": texts["excerpt"],
             "content": texts["content"],
             "post_date_gmt": time,
-            "category": categories[0] if categories else "",
+            "category": categories[0] if categories else "",  # our news table has one category for each article
             "tags": _terms(item, "post_tag"),
             "post_status": _text(item, "{*}status"),
             "post_type": _text(item, "{*}post_type"),
@@ -109,7 +110,7 @@ def _terms(item: Element, taxonomy: str) -> list[str]:
 def _sitemap_articles(file: InputFile, root: Element) -> Iterator[tuple[Element, Row]]:
     entries = root.findall("{*}url")
     titled = [entry for entry in entries if _text(entry, "{*}news/{*}title")]
-    if 0 < len(titled) < len(entries):
+    if 0 < len(titled) < len(entries):  # if no entry has a title, the caller raises an error
         progress.note(f"{len(entries) - len(titled):,} addresses in {file} have no news title, and were left out.")
     for entry in titled:
         title = markup.unescaped(_text(entry, "{*}news/{*}title"))

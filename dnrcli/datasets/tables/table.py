@@ -40,8 +40,8 @@ class UserTable:
     file: InputFile
     header: Sequence[str]  # the file's names of all its columns
     source: dict[str, str]  # the file's name for each of our columns
-    rows: pl.DataFrame  # our columns. For errors, it may also have each row's `line` or `row` in the file.
-    rules: ColumnRules
+    rows: pl.DataFrame  # our columns. For errors, it may also have a column `line` (from 1) or `row` (from 0).
+    rules: ColumnRules  # the user's options about columns, such as --column
     left_out: Counter[str] = field(default_factory=Counter)  # the file's rows that are not in `rows`, by reason
 
     @property
@@ -103,11 +103,11 @@ class UserTable:
         return column
 
     def numbers(self, name: str) -> pl.Series:
-        """The column as floats, which may have a decimal comma. Any other cell is null."""
+        """The column as floats. A number may have a decimal comma. A cell that is not a number gives null."""
         return self.text(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
     def ids(self, name: str, filled: bool = True) -> pl.Series:
-        """The column as `text`, where 17.0 becomes 17. pandas and spreadsheets write whole numbers in that way."""
+        """The column as `text`. pandas and spreadsheets may write the id 17 as 17.0, so that is changed back."""
         ids = self.text(name, filled)
         may_hold_floats = ids.str.contains_any([".0", "+"]).any()  # as in 17.0 or 1.23E+11; quicker than a pattern
         if not may_hold_floats:
@@ -170,7 +170,7 @@ class UserTable:
         return parse_cells(self.rows["time"], self.error_at)
 
     def blank_times(self) -> pl.Series:
-        """Whether each row's time is empty. A placeholder, such as 0000-00-00, is not empty."""
+        """Whether each row's time is an empty cell. `times` also gives null for a placeholder, such as 0000-00-00."""
         column_with_day = "time" if self.has("time") and not self.splits_time else "date"
         return self.text(column_with_day) == ""
 
