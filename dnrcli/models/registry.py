@@ -22,6 +22,7 @@ class Entry:
 
 MODELS = {
     "dnr": Entry("neural.scorers.dnr:Dnr"),
+    # The gammas weigh DNR's two scores: for a reader's general preference (ge) and specific preference (sp).
     "dnr-no-sp": Entry("neural.scorers.dnr:Dnr", {"gamma_ge": 1, "gamma_sp": 0}),
     "dnr-plus": Entry("plus.model:DnrPlus"),
     "adaptive-tags": Entry("tags.adaptive_tags:AdaptiveTagsModel"),
@@ -61,7 +62,7 @@ COMPARED = (
     "trending",
     "random",
 )
-"""What `compare` runs by default."""
+"""The models that `dnr compare` runs by default."""
 
 
 def canonical(name: str) -> str:
@@ -87,7 +88,7 @@ def outside(name: str) -> "OutsideModel | None":
 
 
 def create(name: str, settings: Mapping[str, object] | None = None, options: "Options | None" = None) -> "Recommender":
-    """An untrained model. This runs the code of an outside model, so `name` must come from the user."""
+    """An untrained model. An outside model's code is run, so `name` must come from the user, not from a file."""
     return _instantiate(_class_of(name), name, settings or {}, options)
 
 

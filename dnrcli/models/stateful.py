@@ -25,6 +25,7 @@ class StatefulSession(Session):
 
     def grow_state(self) -> None:
         """Grow the state if the catalogue has new articles, readers or categories. Call this before using the state."""
+        # `catalogue.topics` has the names of the categories and subcategories.
         sizes = (len(self.catalogue), len(self.catalogue.readers), len(self.catalogue.topics))
         if sizes != self._sizes:
             self.state.grow()
@@ -34,7 +35,7 @@ class StatefulSession(Session):
         self.state.clear(self.catalogue.readers, reader)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
-        """Two ids of one reader were merged, and the clicks on `articles` at `times` are now their whole history."""
+        """Called after two ids were merged into `reader`. `articles` and `times` are that reader's joint history."""
         self.grow_state()
         self.state.recall(reader, articles, times)
 

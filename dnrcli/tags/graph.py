@@ -1,4 +1,8 @@
-"""The tag graph. A directed edge joins two tags that follow each other, and an undirected edge two similar tags."""
+"""The tag graph, which has two kinds of edges.
+
+A directed edge leads from a tag to the next one in an article's ordered tags. An undirected edge joins two tags whose
+vectors are similar.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from dnrcli import limits, progress
-from dnrcli.errors import InputError, nearest
+from dnrcli.errors import InputError
+from dnrcli.errors import nearest as nearest_spellings
 from dnrcli.settings import setting
 from dnrcli.tags.tagger import Tagger, pair_cosines
 
@@ -24,7 +29,7 @@ _ROUNDING = 1e-6  # Two ways of computing one cosine may differ by this much.
 # For choosing a threshold.
 _SAMPLED_COSINES = 20_000_000
 _FEWEST_SAMPLED_TAGS = 50
-_MOST_PAIRS_JOINED = 0.01  # a share of all pairs
+_MOST_PAIRS_JOINED = 0.01  # an automatic threshold joins at most this share of all pairs of tags
 _HIGHEST_THRESHOLD = 0.99
 
 
@@ -32,8 +37,9 @@ _HIGHEST_THRESHOLD = 0.99
 class GraphSettings:
     """Settings of the undirected edges. None is shown to the user as `auto`.
 
-    A tag also gets an edge to its `nearest` well-known tags, even if their cosine is below `threshold`. That is meant
-    for phrase tags, which are whole names and phrases and not single words.
+    Two tags are joined if their cosine is above `threshold`. A well-known tag, which is one with many articles, is also
+    joined to its `nearest` other well-known tags, even below the threshold. That is meant for phrase tags, which are
+    whole names and phrases and not single words.
     """
 
     threshold: float | None = setting(
@@ -132,7 +138,8 @@ class TagGraph:
     def around(self, tag: str, most: int) -> pl.DataFrame:
         """`tag`, `relation` and `weight` of one tag's neighbours. An unknown tag is an error."""
         if not (self.nodes["tag"] == tag).any():
-            raise InputError(f"The graph has no tag {tag!r}. The nearest are: {nearest(tag, self.nodes['tag'])}.")
+            suggestions = nearest_spellings(tag, self.nodes["tag"])
+            raise InputError(f"The graph has no tag {tag!r}. The nearest are: {suggestions}.")
         return self.neighbours(most, tag).drop("centre")
 
 
@@ -142,7 +149,7 @@ def surprise(count: pl.Expr, expected: pl.Expr) -> pl.Expr:
 
 
 def build_graph(tags: pl.DataFrame, tagger: Tagger, settings: GraphSettings) -> tuple[TagGraph, float]:
-    """The graph of `tags`, which come from `tagger.tag`, and the threshold that was used."""
+    """The graph, and the threshold that was used. `tags` has a row for each tag of each article, in their order."""
     nodes = tags.group_by("tag").len("articles").sort("articles", "tag", descending=[True, False])
     names = nodes["tag"]
     vectors = tagger.tag_vectors(names, composed=False)  # [tags, width]; zeros for a tag without a reliable vector
@@ -190,9 +197,9 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
 
     A threshold that would give too many edges is an error.
     """
-    vectors = vectors[vectors.any(axis=1)]
+    vectors = vectors[vectors.any(axis=1)]  # a tag without a vector has a row of zeros
     tag_count = len(vectors)
-    if tag_count < 2:
+    if tag_count < 2:  # there is no pair, so any threshold will do
         return settings.threshold or 1.0
     sample_size = max(_FEWEST_SAMPLED_TAGS, _SAMPLED_COSINES // tag_count)
     sample = np.random.default_rng(0).permutation(tag_count)[:sample_size]
@@ -215,7 +222,7 @@ def choose_threshold(vectors: np.ndarray, settings: GraphSettings) -> float:
 
 
 def nearest_pairs(vectors: np.ndarray, rows: np.ndarray, count: int, low: float, high: float) -> Pairs:
-    """Pairs each of `rows` with its `count` nearest among them. Only cosines between `low` and `high` are kept.
+    """Pair each of `rows` with the `count` nearest of the other `rows`. Keep only cosines between `low` and `high`.
 
     A threshold alone leaves common tags without edges, because the highest cosines are those of rare tags that share
     an article.
@@ -248,7 +255,7 @@ def correlated_pairs(vectors: np.ndarray, threshold: float) -> Pairs:
     corners = []
     for top in range(0, len(rows), _BLOCK):
         corners += [(top, left) for left in range(top, len(rows), _BLOCK)]
-    parts = [_NO_PAIRS]
+    parts = [_NO_PAIRS]  # `concatenate` needs at least one part
     with progress.task("Correlating tags", len(corners)) as advance:
         for top, left in corners:
             cosines = nonzero[top : top + _BLOCK] @ nonzero[left : left + _BLOCK].T

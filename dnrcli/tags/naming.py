@@ -1,14 +1,15 @@
 """A word's naming is the chance that it is part of a name, from 0 to 1.
 
-It comes from capitals or, for a Chinese word, from its part of speech. The expressions here work on mentions, which
-are single occurrences of words. A mention's `capital` is null where any word would have one, as at a sentence's start.
+It comes from capitals or, for a Chinese word, from its part of speech. The expressions here work on a table of
+mentions, which are single occurrences of words. Its column `capital` says whether the mention starts with a capital
+letter. It is null where a capital tells nothing, as at the start of a sentence.
 """
 
 import polars as pl
 
 NAME_THRESHOLD = 0.5  # A word with a higher naming is taken for a name.
 UNKNOWN_NAMING = 0.6  # A word that is seen only where capitals tell nothing is more often a name than not.
-_PRIOR_MENTIONS = 0.5  # That guess counts as much as this many mentions.
+_PRIOR_MENTIONS = 0.5  # In smoothing, UNKNOWN_NAMING counts as much as this many mentions.
 _EMPHASIS_NAMING = 0.1  # A word with a lower naming is in capitals only for emphasis, like WATCH.
 # The keys are codes from jieba, a library for Chinese. A word with any other code has a naming of 0.
 _NAMING_BY_PART_OF_SPEECH = {
@@ -39,7 +40,7 @@ def naming_of_mention() -> pl.Expr:
     part_of_speech = pl.col("part_of_speech")  # null unless the word is Chinese
     usual = pl.col("naming").fill_null(UNKNOWN_NAMING)
     by_spelling = (
-        pl.when(pl.col("inner_capital") & (usual > _EMPHASIS_NAMING))  # like FBI and iPhone
+        pl.when(pl.col("inner_capital") & (usual > _EMPHASIS_NAMING))  # a capital after the first letter, as in FBI
         .then(1.0)
         .when(capital)
         .then((1 + usual) / 2)  # halfway from the usual naming to certainty

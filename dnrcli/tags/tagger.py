@@ -1,7 +1,8 @@
 """Refactored tags: an article's original tags, plus the words and picture labels that agree with them.
 
-Words and labels are first only proposals. A proposal stays if its vector is near that of an anchor. The anchors of an
-article are its original tags and the names in its text.
+The *original* tags are those that the publisher gave. Words and labels are first only *proposals*. A proposal stays if
+its vector is near that of an *anchor*, so the anchors filter the proposals. The anchors of an article are its original
+tags and the names in its text.
 """
 
 import json
@@ -97,6 +98,7 @@ class Tagger:
         """
         words_of_tags = self.vectors.tokenizer.words(tags)
         vectors = self.vectors.mean(words_of_tags, known_over=0.5)
+        # Vectors of these two origins were learnt from this corpus. With a lexicon, they include whole phrases.
         if self.lexicon and self.vectors.origin in ("word2vec", "co-occurrence"):
             rows = numbers_of(tags, self.vectors.words)
             count_by_row = self.vectors.table["count"].to_numpy()
@@ -109,11 +111,14 @@ class Tagger:
         return unit(vectors)
 
     def tag(self, news: pl.DataFrame) -> pl.DataFrame:
-        """`article` (a row of `news`), `tag`, `source`, `count` and `weight`, in each article's order."""
+        """A row for each tag of each article: `article` (a row of `news`), `tag`, `source`, `count` and `weight`.
+
+        An article's tags from its text come first, then those from its pictures, and then its original tags.
+        """
         original = original_tags(news, self.vectors, self.settings.phrases)
         text_tags = self._text_tags(news if self.settings.text else news.clear())  # `clear` gives a table without rows
         proposals = pl.concat([text_tags, self._picture_tags(news)], how="diagonal").with_row_index("order")
-        proposals = proposals.with_columns(pl.col("named").fill_null(False))
+        proposals = proposals.with_columns(pl.col("named").fill_null(False))  # a picture label is never a name
         names = proposals.filter("named")
         anchors = pl.concat([original.select("article", "tag"), names.select("article", "tag")])
         proposals = self._with_agreement(proposals, anchors)
@@ -133,7 +138,7 @@ class Tagger:
             )
             return tags.with_columns(score="salience")
         idf = self.tfidf.table.rename({"term": "tag"})
-        idf_of_unknown_words = idf["idf"].max() or 1.0
+        idf_of_unknown_words = idf["idf"].max() or 1.0  # they count as the rarest; `max` is None for an empty table
         words_by_article = self.vectors.tokenizer.content_words(full_text(news))
         tags = _tag_rows(words_by_article, "text", phrases=False)
         tags = tags.join(idf, "tag", "left", maintain_order="left")
@@ -175,7 +180,7 @@ class Tagger:
 
         In an article without an anchor, only the most distinctive words and the top picture label stay.
         """
-        score = pl.col("score")
+        score = pl.col("score")  # how distinctive a text proposal is; null for a picture label
         from_text = pl.col("source") == "text"
         # `order` numbers the proposals, and a picture's best label comes first.
         is_first_of_source = pl.col("order") == pl.col("order").min().over("article", "source")
@@ -271,7 +276,8 @@ def pair_cosines(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
 
 def _general_tags(news: pl.DataFrame, vectors: WordVectors, phrases: bool) -> list[str]:
     """The original tags that are on too many articles to filter by."""
-    without_tags = news.with_columns(tags=pl.lit([], pl.List(pl.String)))  # so that every category's words count too
+    # An article without tags gets its category's words. Those are counted here for all articles, tagged or not.
+    without_tags = news.with_columns(tags=pl.lit([], pl.List(pl.String)))
     uses = pl.concat([original_tags(news, vectors, phrases), original_tags(without_tags, vectors, phrases)])
     counts = uses.unique(["article", "tag"])["tag"].value_counts()
     limit = max(_GENERAL_ARTICLES, _GENERAL_SHARE * news.height)
@@ -295,7 +301,7 @@ def _chance_cosine(vectors: WordVectors, words: pl.Series) -> float:
 def _merged(tags: pl.DataFrame) -> pl.DataFrame:
     """List each tag of an article once, and turn `salience` into a `weight`. An article's weights add up to 1.
 
-    A tag from several sources keeps the last source, and the sum of the counts.
+    A tag from several sources gets the sum of their counts. It keeps the last source, so an original tag stays one.
     """
     tags = tags.with_columns(pl.col("count", "salience").sum().over("article", "tag"))
     tags = tags.unique(["article", "tag"], keep="last", maintain_order=True)
@@ -311,6 +317,7 @@ def _tag_rows(lists: pl.Series, source: str, phrases: bool) -> pl.DataFrame:
     single_spaced = lower_case.str.replace_all(r"\s+", " ").str.strip_chars()
     rows = rows.with_columns(tag=single_spaced)
     counted = rows.filter(pl.col("tag") != "").group_by("article", "tag", maintain_order=True).len("count")
+    # Without phrases, tags are weighed by their count alone. With phrases, text tags come from the lexicon, not here.
     salience = pl.col("count") * (_SALIENCE[source] if phrases else 1.0)
     return counted.select("article", "tag", source=pl.lit(source, SOURCE), count="count", salience=salience)
 

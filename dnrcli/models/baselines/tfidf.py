@@ -58,7 +58,7 @@ class TfidfSession(Session):
         self.model = model
         self.history = model.settings.history  # how many of the newest clicks are used
         self.encodings = Encodings(catalogue, self._append)  # gives each article's row in the two matrices below
-        self.as_candidate = _NO_ROWS  # each article's TF-IDF vector, of length 1
+        self.as_candidate = _NO_ROWS  # each article's TF-IDF vector, with an L2 norm of 1
         self.as_click = _NO_ROWS  # what each article adds to a profile
         self.profile = np.zeros(len(model.tfidf.terms))  # scratch space for one reader's profile, by term
 
@@ -71,7 +71,8 @@ class TfidfSession(Session):
         self.as_click = self.as_click.followed_by(self.model.spread(vectors))
 
     def expect(self, articles: np.ndarray) -> None:
-        self.encodings.rows(articles)  # called only to encode the articles that are new
+        """These articles will be needed soon. Asking for their rows encodes any that are new, in one batch."""
+        self.encodings.rows(articles)
 
     def score(self, requests: Requests) -> np.ndarray:
         all_requests = slice(None)
@@ -130,8 +131,8 @@ def _cosines(
 
 class TfidfModel(Recommender):
     Settings: ClassVar[type] = ProfileSettings
-    seconds_per_candidate = 5e-8
-    explores = False  # a baseline stays what its name says
+    seconds_per_candidate = 5e-8  # a rough time for scoring, from which evaluation decides whether to take a sample
+    explores = False  # a site gives no places in this model's lists to new articles, so it stays a pure baseline
     tfidf: Tfidf
     tokenizer: Tokenizer
 

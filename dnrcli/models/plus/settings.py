@@ -1,7 +1,8 @@
 """The settings of dnr-plus, and the feature groups that they give each ranker.
 
 dnr-plus has a ranker for each protocol, which says what a model may learn while it is in use. A ranker adds up the
-scores of a small network (the *blend*) and of boosted trees. A setting that is None appears as "auto" in the help.
+scores of a small network (the *blend*) and of boosted trees. It either orders a shown list, or chooses from a *pool*,
+which is all recent articles. A setting that is None appears as "auto" in the help.
 """
 
 from dataclasses import dataclass, replace
@@ -27,9 +28,10 @@ _FROM_THE_REQUEST = ("content", "categories", "context", "age")
 _FROM_LISTS = ("exposure", "seen")
 _FROM_CLICKS = ("popularity", "habits", "trails", "segments")
 _FROM_LISTS_AND_CLICKS = ("click-rate",)
-_ONLY_FOR_POOLS = ("visits", "serials")  # on shown lists they did not help
+_ONLY_FOR_POOLS = ("visits", "serials")  # these two did not improve the rankers for shown lists
 
-_LEFT_OUT_BY_LIVE = {  # for each value of the setting `live`, the groups that it leaves out
+# The setting `live` chooses what a ranker learns from new events: counts for each article, co-visits, or both.
+_LEFT_OUT_BY_LIVE = {  # for each of its values, the groups that are left out
     "all": (),
     "counts": ("habits", "trails"),
     "trails": ("exposure", "popularity", "visits", "click-rate", "segments"),
@@ -45,6 +47,7 @@ class PlusSettings:
     hidden: int = setting(24, "units of the blend's hidden layer; 0 makes it linear", low=0)
     prior: bool = setting(True, "learn from an article's own vector how much it is clicked")
     trees: int | None = setting(None, "boosted trees after the blend; auto is 200, or none on a small log", low=0)
+    # A ranker for pools scores only a few articles of the pool. The next three settings say how many, of which kinds.
     retrieved: int = setting(90, "articles of a pool that reach the ranker by their recent clicks", low=1)
     newest: int = setting(8, "more articles that reach it, for being the newest", low=0)
     closest: int = setting(8, "more articles that reach it, for being close to the reader in content", low=0)
@@ -75,7 +78,8 @@ def choose_inputs(
 ) -> Inputs:
     """What a ranker reads: all that its protocol and the log allow, except what the settings omit.
 
-    `past` is what it learns from. If that is a click log, the ranker chooses from a pool of recent articles.
+    `past` is the log that the ranker learns from. If that is a click log, the ranker chooses from a pool.
+    `has_showings` says whether the log also reports enough shown lists to learn from.
     """
     observed = _OBSERVED_UNDER[protocol.name]
     retrieves = past.is_click_log and observed == "events"  # retrieval needs recent clicks
@@ -89,6 +93,7 @@ def choose_inputs(
 
     catalogue = past.catalogue
     left_out = settings.groups_left_out()
+    # SHOWING_GROUPS count shown lists. On a click log, only a ranker that retrieves uses them, if there are enough.
     if past.is_click_log and not (has_showings and retrieves):
         left_out.update(SHOWING_GROUPS)
     has_categories = catalogue.topic.any()  # an article without a category has the topic number 0

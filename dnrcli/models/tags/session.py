@@ -1,7 +1,7 @@
 """The session of `adaptive-tags`. It holds the readers' states, and passes requests and events to the algorithm.
 
 Each reader has an *interest set* of tags. The *crowd* is the readers who gave feedback most recently. In the words of
-the algorithm's paper, it *offers* articles when it scores them. A *loose* click is one that belongs to no shown list.
+its paper, the algorithm *offers* articles when it scores them. A *loose* click is one that belongs to no shown list.
 """
 
 import json
@@ -42,13 +42,16 @@ class ReaderStates(State):
         """`size` is the number of tags in a reader's interest set."""
         super().__init__()
         readers = tagged.catalogue.readers
+        # `table(name, items, dtype, *shape)` makes an array of the shape [items, *shape], which grows with the items.
         self.interests = self.table("interests", readers, np.int32, size, INTEREST_COLUMNS)
-        self.sums = self.table("sums", readers, np.float64, size)  # each interest's log weights in the read articles
-        # What the algorithm adapts for each reader: a weight (beta) for each source of tags, and the paper's lambda.
+        # For each tag of an interest set: the sum of the logarithms of its weights in the articles that were read.
+        self.sums = self.table("sums", readers, np.float64, size)
+        # What the algorithm adapts for each reader: a weight (beta) for each source of tags, such as text or pictures,
+        # and lambda, which weighs what the reader has read against the tag graph.
         self.weights = self.table("weights", readers, np.float64, WEIGHT_COLUMNS)
         self.status = self.table("status", readers, np.int64, STATUS_COLUMNS)  # such as whether they are in the crowd
         self.hot = self.table("hot", tagged.tags, np.float64)  # the more negative, the more the crowd likes the tag
-        # This table holds no readers, but a few counters, such as the crowd's size and the log's length.
+        # Despite its name, this table has only a few counters, such as the crowd's size and the length of `self.log`.
         self.crowd = self.table("crowd", range(COUNTERS), np.int64)
         self.latest = self.table("latest", tagged.catalogue, np.int64, fill=NEVER)  # when each article was last clicked
         self.log = np.zeros((0, LOG_COLUMNS), np.int32)  # a row for each article that a reader has read
@@ -85,7 +88,7 @@ class AdaptiveSession(Session):
     """Scores candidates by each reader's tags, and adapts those tags to the reader's clicks.
 
     It does not learn from anonymous readers, from impressions outside the dataset's domain (its chosen categories), or
-    from histories that the source gave with times.
+    from the clicks in the histories that come with a dataset.
     """
 
     rowwise = True  # a request's scores do not depend on the other requests of the same call
@@ -95,10 +98,10 @@ class AdaptiveSession(Session):
         tagged.index()  # numbers all tags, so that the readers' arrays start at their full size
         self.tagged = tagged
         self.settings = settings
-        self.rules = settings.constants()
-        self.adapts = adapts
+        self.rules = settings.constants()  # the settings, in a form that compiled code accepts
+        self.adapts = adapts  # whether the session goes on learning from events while it is in use
         self.readers = ReaderStates(tagged, settings.size)
-        self.waiting = WaitingLists()
+        self.waiting = WaitingLists()  # the shown lists that have had no click yet, but may still get one
 
     def score(self, requests: Requests) -> np.ndarray:
         scores, _ = self._offer(requests)
@@ -109,6 +112,7 @@ class AdaptiveSession(Session):
         return scores
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
+        """A reason for each article in `chosen`, which has a list for each request. It names the tag that scored."""
         if pool is None:
             _, scoring_tags = self._offer(requests)
             places_among_candidates = requests.candidates.find(chosen)
@@ -129,7 +133,8 @@ class AdaptiveSession(Session):
     def _offer_unread(self, requests: Requests, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Like `_offer`, but for a pool: both results are [requests, pool].
 
-        Read articles are left out of the candidates, because the paper's equation 3 counts the candidates' tags.
+        A score depends on the tags of all the candidates (the paper's equation 3). So articles that the reader has read
+        are left out of the candidates, where they would change the other scores. They get the score 0.
         """
         unread = _is_unread(pool, requests.history)
         pool_for_each_request = np.broadcast_to(pool, unread.shape)
@@ -144,7 +149,8 @@ class AdaptiveSession(Session):
         if events.pool_seconds is not None:  # a click log: the candidates are the articles clicked within that time
             self._observe_click_log(events, events.pool_seconds)
         elif events.delayed:  # as on a live site: a list's clicks come later than the list
-            self._observe_outcomes(self.waiting.take(events))
+            decided = self.waiting.take(events)  # the lists that were clicked or have waited too long, and loose clicks
+            self._observe_outcomes(decided)
         else:
             self._observe_impression_log(events)
 
@@ -166,11 +172,11 @@ class AdaptiveSession(Session):
         lists = _as_lists(shown.user, shown.history.lists(), shown.candidates)
         self._follow(
             ShownLists(lists, times=shown.time, labels=shown.labels.values),
-            LooseClicks(loose.user, loose.news, times=loose.known),
+            LooseClicks(loose.user, loose.news, times=loose.known),  # `known` is when each click was reported
         )
 
     def _observe_outcomes(self, outcomes: list[Outcome]) -> None:
-        """An outcome is a list with its clicks. One without candidates is a loose click, which belongs to no list."""
+        """An outcome is a shown list with its clicks. An outcome without candidates stands for a loose click."""
         times = np.arange(len(outcomes))  # only their order matters
         users = np.array([outcome.user for outcome in outcomes], np.int32)
         is_list = np.array([bool(outcome.candidates) for outcome in outcomes], bool)
@@ -193,6 +199,7 @@ class AdaptiveSession(Session):
     def _follow(self, shown: ShownLists, clicks: LooseClicks) -> None:
         """Let the algorithm learn from these lists and clicks."""
         index = self.tagged.index()  # first, because it may add tags that the readers' arrays need room for
+        # At most, every article that is named here is logged as read.
         most_log_rows = len(shown.lists.history) + len(shown.lists.candidates) + len(clicks.articles)
         compiled.follow_lists(index, self.readers.arrays(most_log_rows), self.rules, shown, clicks)
 

@@ -34,15 +34,15 @@ class PooledConvolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor]:
         cubes, weight, winners = ctx.saved_tensors
-        count, *_, channels = cubes.shape
+        cube_count, *_, channels = cubes.shape
         bordered = F.pad(cubes, _BORDER)
         taps = weight.movedim(1, -1).contiguous()  # the weights as [filters, 3, 3, 3, channels]
         bordered_grad = torch.zeros(bordered.shape)
-        taps_grad = torch.zeros(count, *taps.shape)  # a copy for each cube, so that threads never share one
+        taps_grad = torch.zeros(cube_count, *taps.shape)  # a copy for each cube, so that threads never share one
         sides = bordered.shape[1:-1]  # depth, height and width
         voxel_numbers = torch.arange(sides.numel()).view(sides)
         window_corners = voxel_numbers[:-2, :-2, :-2]  # no window begins in the last two voxels of a side
-        line_starts = voxel_numbers[:SIDE, :SIDE, 0]  # in the window whose corner is voxel 0
+        line_starts = voxel_numbers[:SIDE, :SIDE, 0]  # the first voxel of each line, in the window that begins at 0
         match_threads()  # numba takes as many threads as torch
         _backward(
             grad=grad.float().contiguous().flatten(1, 3).numpy(),
@@ -66,24 +66,24 @@ def _backward(
     winners: np.ndarray,  # [cubes, pools, filters]: the number of the winning voxel, in the cube without its border
     corners: np.ndarray,  # for each such number, the voxel of the bordered cube at which its window begins
     lines: np.ndarray,  # for each line of a window, its distance from the window's corner, in voxels
-    cubes: np.ndarray,  # this array and the next three are flat
-    taps: np.ndarray,
-    cubes_grad: np.ndarray,
-    taps_grad: np.ndarray,
+    cubes: np.ndarray,  # [cubes, voxels with the border, channels], flattened
+    taps: np.ndarray,  # the weights: [filters, 3, 3, 3, channels], flattened
+    cubes_grad: np.ndarray,  # an output, laid out like `cubes`
+    taps_grad: np.ndarray,  # an output: for each cube, an array like `taps`, all flattened
     lanes: Lanes,  # its length is that of a SIMD vector, which holds one line with all its channels
 ) -> None:
-    count, pools, filters = grad.shape
+    cube_count, pools, filters = grad.shape
     line_size = len(lanes)
     channels = line_size // SIDE
-    cube_size = len(cubes) // count
-    for cube in prange(count):
+    cube_size = len(cubes) // cube_count
+    for cube in prange(cube_count):
         cube_start = np.int64(cube) * cube_size  # `cube` is unsigned, and unsigned times signed is a float in numba
         taps_grad_start = np.int64(cube) * len(taps)
         for pool in range(pools):
             for filter_number in range(filters):
                 if grad[cube, pool, filter_number] == 0:
                     continue
-                scale = repeated(grad[cube, pool, filter_number], lanes)
+                scale = repeated(grad[cube, pool, filter_number], lanes)  # a vector with that value in each lane
                 winner = winners[cube, pool, filter_number]
                 corner = corners[winner]
                 for line in range(len(lines)):

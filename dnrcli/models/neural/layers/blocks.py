@@ -19,7 +19,7 @@ from dnrcli.models.neural.layers.convolution import CUBE_POOL
 from dnrcli.models.neural.lists import positions, rows_of
 from dnrcli.models.neural.padded import Padded
 
-_CANDIDATES_PER_BLOCK = 5
+_CANDIDATES_PER_BLOCK = 5  # a block is padded to its longest title, so small blocks need less padding
 
 
 class Block(NamedTuple):
@@ -54,7 +54,7 @@ def padded_block(levels: Sequence[Tensor], batch: Batch) -> Block:
         is_filled = words.mask & articles.mask[..., None]
         return [rows_of(level, words.table) * is_filled[..., None] for level in levels]
 
-    history = batch.history
+    history = batch.history  # it has the oldest click first, so each row is reversed; the padding stays at the end
     clicks_so_far = history.mask.cumsum(1)  # 1, 2, 3, 3... for 3 clicks
     reversed_columns = (history.lengths[:, None] - clicks_so_far).clamp(min=0)  # 2, 1, 0, 0... for 3 clicks
     newest_first = Padded(history.table.gather(1, reversed_columns), history.mask)
@@ -64,7 +64,7 @@ def padded_block(levels: Sequence[Tensor], batch: Batch) -> Block:
 def packed_blocks(
     levels: Sequence[Tensor], batch: Batch, history_length: int, title_length: int
 ) -> tuple[list[Block], np.ndarray]:
-    """Small blocks of one request each, with the least possible padding. Also the order of the candidates in them.
+    """Small blocks of one request each, with little padding. Also each of their candidates' position in the batch.
 
     A request's candidates are sorted by the length of their titles, so that those of one block are about equally long.
     """
@@ -75,12 +75,13 @@ def packed_blocks(
     candidates = batch.candidates.with_values(batch.candidates.values[order])
 
     def grid_of(articles: np.ndarray, is_history: bool) -> _Grid:
+        # FIM pools across a history's articles, but never across candidates. So only a history needs extra rows.
         rows = _side(len(articles), history_length) if is_history else len(articles)
         longest_title = titles.lengths[articles].max(initial=0)
         return _Grid(articles, rows, _side(longest_title, title_length), is_history)
 
     grids = []  # for each request: the grid of its history, and then the grids of its candidates
-    for request in np.flatnonzero(candidates.lengths):
+    for request in np.flatnonzero(candidates.lengths):  # a request without candidates needs no grid
         newest_first = batch.history[request][::-1]
         grids.append(grid_of(newest_first, is_history=True))
         for start in range(0, candidates.lengths[request], _CANDIDATES_PER_BLOCK):
@@ -114,7 +115,8 @@ def _filled_grids(levels: Sequence[Tensor], titles: Ragged, grids: list[_Grid]) 
 def _side(filled: int, full: int) -> int:
     """The length of a grid's side that has `filled` cells with words. It is at most `full`.
 
-    FIM convolves the grid, and then applies max pooling over CUBE_POOL cells at a time.
+    FIM convolves the grid, and then applies max pooling over CUBE_POOL cells at a time. The side ends with the last
+    such pool that the words affect. Beyond that pool there is only padding, which need not be computed.
     """
     reached = filled + 1  # the convolution's output is not zero up to one cell beyond the words
     pools = math.ceil(reached / CUBE_POOL)

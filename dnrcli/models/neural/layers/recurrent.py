@@ -36,7 +36,7 @@ def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear
         return _Gru.apply(steps, first_states, counts, recurrence.weight, recurrence.bias, recurrence.dtype)
 
     _, hidden = first.shape
-    if isinstance(history, Padded):
+    if isinstance(history, Padded):  # as on a GPU: all histories have one length, so all of them run at every step
         _, longest = history.mask.shape
         is_padding = ~history.mask.T  # [time, histories]
         to_each_step = (_KEEP_THE_STATE * is_padding).reshape(-1, 1)  # [time * histories, 1]
@@ -45,6 +45,7 @@ def last_state(inputs: Tensor, history: Lists, first: Tensor, recurrence: Linear
         articles_by_time = history.table.T.flatten()
         steps = rows_of(inputs, articles_by_time) + to_all_parts
         return run(steps, first, counts=[len(history)] * longest)
+    # These histories have different lengths. With the longest first, those that are still running are the first rows.
     longest_first = np.argsort(-history.lengths, kind="stable")
     history = history.take(longest_first)
     times = history.places()  # each click's position in its history
@@ -101,6 +102,7 @@ class _Gru(torch.autograd.Function):
         reset, update = gates.chunk(2, dim=1)
         through_sigmoid = torch.ops.aten.sigmoid_backward  # (g, y) gives g * y * (1 - y) in one pass
         through_tanh = torch.ops.aten.tanh_backward  # (g, y) gives g * (1 - y**2)
+        # These start as local derivatives. The loop below multiplies them, in place, by the gradient of the state.
         x_new_grad = through_tanh(1 - update, new)
         r_reset_grad = through_sigmoid(x_new_grad * r_new, reset)
         r_update_grad = through_sigmoid(previous - new, update)
@@ -118,7 +120,7 @@ class _Gru(torch.autograd.Function):
             torch.addcmul(through_r, state_grad, update[span], out=state_grad)
         weight_grad = r_grad.flatten(1).T @ previous.to(weight.dtype)
         bias_grad = r_grad.sum(0).flatten()
-        x_grad = r_grad  # the two differ only in their last part
+        x_grad = r_grad  # the gradients of `x` and `r` differ only in the part `new`, so the memory is reused
         x_grad[:, _NEW] = x_new_grad
         return x_grad.flatten(1), states_grad, None, weight_grad, bias_grad, None
 

@@ -1,4 +1,8 @@
-"""DFM, reconstructed from an outline: networks of different depths over each field, fused by attention."""
+"""DFM, the deep fusion model: networks of different depths (towers) read each field, and attention fuses them.
+
+A *field* is the vector of one input: the reader's id, their history's tags, the article's id or the article's tags.
+The model is reconstructed from an outline, so its details may differ from the original.
+"""
 
 from dataclasses import dataclass
 
@@ -19,7 +23,7 @@ class DfmSettings(FmSettings):
 
 
 class Dfm(LibFm):
-    """A network that takes LibFM's four fields and its per-article bias, and replaces the products between fields."""
+    """Inherits the four fields and the per-article bias from LibFM. Only the way of combining the fields is new."""
 
     Settings = DfmSettings
 
@@ -42,5 +46,6 @@ class Dfm(LibFm):
         side_means = (weights * sides).sum(2)  # [candidates, sides, width]
         reader, article = side_means.unbind(1)
         fused = self.output(torch.cat([reader, article], 1)).flatten()
-        # LibFM multiplies sums of fields. `reader` and `article` are means, so their product is scaled up.
+        # The second term is like LibFM's score, the product of two sums of fields. `reader` and `article` are means
+        # and not sums, so their product is smaller. The factor makes up for some of that.
         return fused + views_per_side * (reader * article).sum(1)

@@ -12,7 +12,7 @@ class ProcessGroup:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.size = int(os.environ.get("WORLD_SIZE", 1))
+        self.size = int(os.environ.get("WORLD_SIZE", 1))  # the number of processes
         if self.size > 1 and not distributed.is_initialized():
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         self.rank = distributed.get_rank() if self.size > 1 else 0
@@ -58,7 +58,7 @@ class ProcessGroup:
         return all_rows
 
     def first_value(self, compute: Callable[[], float]) -> float:
-        """Only the first process computes it, and every process gets it."""
+        """Only the first process calls `compute`, and every process gets the result."""
         own_value = compute() if self.rank == 0 else 0.0
         (value,) = self.total(own_value)
         return value
@@ -67,9 +67,9 @@ class ProcessGroup:
         """The first process's `data`, in every process."""
         if self.size == 1:
             return data
-        size = int(self.first_value(lambda: len(data)))
-        content = data if self.rank == 0 else bytes(size)  # the other processes need a buffer of the same size
+        byte_count = int(self.first_value(lambda: len(data)))
+        content = data if self.rank == 0 else bytes(byte_count)  # the others need a buffer of the same size
         never_empty = bytearray(content + b"\0")  # `frombuffer` refuses an empty buffer
         buffer = torch.frombuffer(never_empty, dtype=torch.uint8).to(self.device)
         distributed.broadcast(buffer, src=0)
-        return buffer.cpu().numpy().tobytes()[:size]
+        return buffer.cpu().numpy().tobytes()[:byte_count]

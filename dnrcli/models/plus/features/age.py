@@ -15,9 +15,9 @@ AGE_UNIT = 10 * MINUTE  # as a feature, an age is log(1 + seconds / AGE_UNIT)
 _UNDATED = -1  # the value of "published" for an article without a date
 
 _FEATURES = (
-    Feature("age"),
-    Feature("age in list"),
-    Feature("published"),
+    Feature("age"),  # the time since the article was first shown or clicked; 0 if it never was
+    Feature("age in list"),  # "age" minus the lowest "age" among the request's candidates
+    Feature("published"),  # the time since the article was published
 )
 _AGE = row_of("age", _FEATURES)
 _AGE_IN_LIST = row_of("age in list", _FEATURES)

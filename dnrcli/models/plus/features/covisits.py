@@ -30,17 +30,17 @@ _SHARE_SMOOTHING = 0.001
 # from a source article to the candidate. The share is their part of all the source's pairs.
 # `with_gap_to_best` adds another feature: the value minus the highest value among the request's candidates.
 _FEATURES = (
-    Feature("next"),
+    Feature("next"),  # the candidate was clicked straight after the reader's last article
     Feature("next share", with_gap_to_best=True),
-    Feature("together"),
+    Feature("together"),  # it was clicked shortly before or after any of the reader's last few articles
     Feature("together share", with_gap_to_best=True),
-    Feature("with the last"),
+    Feature("with the last"),  # it was clicked shortly before or after the reader's last article
     Feature("with the last share", with_gap_to_best=True),
-    Feature("next but one"),
+    Feature("next but one"),  # it was clicked straight after the reader's second last article
     Feature("next but one share"),
-    Feature("next lift"),
-    Feature("together lift"),
-    Feature("last article's pairs"),
+    Feature("next lift"),  # log(the "next" share / the candidate's share of all clicks)
+    Feature("together lift"),  # the same for the "together" share
+    Feature("last article's pairs"),  # log(1 + all "next" pairs from the last article): the evidence behind "next"
 )
 _AFTER_LAST = row_of("next", _FEATURES)
 _AFTER_LAST_SHARE = row_of("next share", _FEATURES)
@@ -66,7 +66,7 @@ class CoVisits(FeatureGroup):
 
     def __init__(self, catalogue: Catalogue, popularity: Popularity) -> None:
         super().__init__(catalogue)
-        self.clicks = popularity.clicks
+        self.clicks = popularity.clicks  # each article's decayed click counts, which `popularity` keeps up to date
         self.recent = RecentClicks(catalogue)
         self.next = ArticlePairs(catalogue, NEXT_PAIRS_PER_ARTICLE)
         self.together = ArticlePairs(catalogue, TOGETHER_PAIRS_PER_ARTICLE)
@@ -137,7 +137,7 @@ def _compute(
     _write_logs(with_recent, out[_WITH_RECENT], out[_WITH_RECENT_SHARE])
     for request in range(len(recent)):
         recent_count = (recent[request] >= 0).sum()  # a reader with few clicks has negative numbers in the other cells
-        if recent_count == 0:
+        if recent_count == 0:  # the remaining features keep their initial value, 0
             continue
         last_article = recent[request, LAST]
         for column in range(offsets[request], offsets[request + 1]):

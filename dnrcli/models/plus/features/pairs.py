@@ -20,7 +20,7 @@ from dnrcli.models.state import State
 _HALF_WEIGHT_AGE = 30 * MINUTE  # in a share, a pair of this age weighs half as much as a new one
 _PRIOR_PAIRS = 3.0  # shrinks the shares of a source with few pairs; with one pair, the share is 1/4 and not 1
 
-# The two fields of an entry, which is one pair of a source.
+# An entry is one pair in a source's buffer. These are its two columns.
 _TIME = 0
 _PARTNER = 1
 
@@ -44,7 +44,8 @@ class ArticlePairs(State):
     Each source has a ring buffer, in which a new pair overwrites the oldest. All buffers lie in one array, `entries`.
     A buffer starts with one entry and doubles up to `capacity`, so that a rarely read article takes little memory.
 
-    The methods take `sources` as a matrix, with a row for each click or request. Unused cells hold UNKNOWN.
+    The methods take `sources` as a matrix. It has a row for each click or request, with the articles that its reader
+    clicked just before. Unused cells hold UNKNOWN.
     """
 
     def __init__(self, catalogue: Catalogue, capacity: int) -> None:
@@ -53,7 +54,7 @@ class ArticlePairs(State):
         self.starts = self.table("starts", catalogue, np.int64)  # where each source's buffer starts in `entries`
         self.added = self.table("added", catalogue, np.int64)  # how many pairs each source has ever had
         self.entries = np.zeros((0, 2), np.uint32)  # the columns are _TIME and _PARTNER
-        self.used = 0  # rows of `entries`; the others are free
+        self.used = 0  # how many rows at the start of `entries` are taken; the rest are free
         self._scratch = np.zeros((0, 2))  # a row for each article; the columns are COUNT and SHARE
 
     def add(self, sources: np.ndarray, articles: np.ndarray, times: np.ndarray, *, both_ways: bool = False) -> None:
@@ -199,6 +200,7 @@ def _sum_into_scratch(buffers: _Buffers, sources: np.ndarray, now: int, scratch:
             weights[pair] = _HALF_WEIGHT_AGE / (_HALF_WEIGHT_AGE + age)
         count_per_pair = (pair_count + 1.0) ** -0.5  # what one pair adds to its partner's COUNT
         shrinkage = pair_count / (pair_count + _PRIOR_PAIRS)
+        # Without pairs this is 0 / 0. In compiled code that is NaN and no error, and the loop below does not run.
         share_per_weight = shrinkage / weights[:pair_count].sum()
         for pair in range(pair_count):
             partner = entries[pair, _PARTNER]
@@ -248,6 +250,6 @@ def _add_shares(
 ) -> None:
     for request in range(len(sources)):
         _sum_into_scratch(buffers, sources[request], times[request], scratch)
-        for column, article in enumerate(pool):
+        for column, article in enumerate(pool):  # a pool is the candidates that all requests share
             scores[request, column] += weight * scratch[article, SHARE]
         _clear_scratch(buffers, sources[request], scratch)
