@@ -1,6 +1,7 @@
 """A score for each article, its topic and its reason, from a reader's keywords, feedback and model.
 
-A *degree* runs from 0 to 1. It becomes a score of 0.5 to 1 for an article on a topic, and of 0 to 0.45 for any other.
+A *topic* is a group of the reader's keywords. A *degree* says how well an article suits the reader, from 0 to 1.
+It becomes a score of 0.5 to 1 for an article on a topic, and of 0 to 0.45 for an article on none.
 """
 
 from dataclasses import dataclass
@@ -31,16 +32,16 @@ ON_TOPIC = 0.5  # the lowest score of an article that is on a topic
 _BEST_OFF_TOPIC = 0.45  # the highest score of an article that is on no topic
 _REMEMBERED = 200  # only this many of the latest likes count, and this many of the latest skips
 _LIKING_LIFT = 0.7  # likes move a degree at most this share of the way to 1
-_DISTASTE_LOSS = 0.4  # skips take at most this share of a degree's evidence
-_DISTASTE_LOSS_WITHOUT_TOPICS = 0.8
+_DISTASTE_LOSS = 0.4  # skips take at most this share of a degree's evidence; see `lowered`
+_DISTASTE_LOSS_WITHOUT_TOPICS = 0.8  # for a reader without topics, skips take at most this share of a score
 _LEAST_WITH_SKIPS = 0.05  # without topics every score starts here, so that a skip has something to lower
 _REJECTING_LIKENESS = 0.5  # an article this much like a skipped one is off the topic, unless it has a keyword
 
 
 def lowered(degree: Degree, kept_share: Degree) -> Degree:
-    """The degree that is left with that share of its evidence, where a degree is 1 - exp(-evidence).
+    """Lower a degree. Think of it as 1 - exp(-evidence); this multiplies the evidence by `kept_share`.
 
-    A degree near 1 stays near 1.
+    So a degree near 1 stays near 1.
     """
     return 1 - (1 - degree) ** kept_share
 
@@ -54,11 +55,11 @@ class Ranking:
     """
 
     count: int
-    earlier: np.ndarray  # the rows of the earlier articles
+    earlier: np.ndarray  # the rows of the earlier articles, which are those of the last days' stories
     topics: list[str]
-    terms: Terms
-    meanings: Meanings | None
-    taste: Taste
+    terms: Terms  # the articles' stemmed words
+    meanings: Meanings | None  # their sentence vectors, if there is an encoder
+    taste: Taste  # each article's likeness to the liked ones (`liking`) and the skipped ones (`distaste`), from 0 to 1
     relevance: list[Relevance]  # to each topic; empty if the reader has none
     opinion: "ModelOpinion | None"  # a trained model's scores, if the user named a model
 
@@ -72,7 +73,11 @@ class Ranking:
         encoder: EncoderChoice,
         reader: "DatasetReader | None",
     ) -> "Ranking":
-        """`earlier` are articles of the last days' stories. They are not ranked, but new stories may continue them."""
+        """`earlier` are articles of the last days' stories. They are not ranked, but new stories may continue them.
+
+        `reader` gives a history from a dataset, or a trained model's scores. `learnt` comes from likes and skips, and
+        `learnt.reader` is something else: the tags that those have taught, with their weights.
+        """
         opinion = reader.opinion(articles, profile.keywords, learnt.liked) if reader else None
         liked = as_frame(learnt.liked[-_REMEMBERED:]).select(NEWS.names())
         if reader and not opinion:  # a model reads the history itself; without one, the history counts as liked
@@ -89,7 +94,7 @@ class Ranking:
         return cls(
             count=count,
             earlier=earlier_rows,
-            topics=list(profile.topics) or [UNNAMED],
+            topics=list(profile.topics) or [UNNAMED],  # a reader without topics has one, with an empty name
             terms=terms,
             meanings=meanings,
             taste=Taste(news, terms, meanings, liked=liked_rows, skipped=skipped_rows, reader=learnt.reader),
@@ -129,6 +134,7 @@ class Ranking:
         return np.where(on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _BEST_OFF_TOPIC * degree)
 
     def _scores_without_topics(self) -> np.ndarray:
+        """[articles]: the scores from likes, from the model, or the mean of both. Skips then lower them."""
         scores = self.taste.liking[: self.count]
         if self.opinion:
             scores = (scores + self.opinion.scores) / 2 if len(self.taste.liked) else self.opinion.scores
@@ -139,9 +145,10 @@ class Ranking:
     def reasons(self, rows: list[int]) -> list[str]:
         """A reason for each row. An article that is on a topic gets that topic's reason.
 
-        Any other article gets the first reason that exists: the model's, a liked article, or a weak tie to a topic.
+        An article on no topic gets the first reason that exists: the model's, a liked article or a weak tie to a topic.
         """
         reasons = {row: self._topic_reason(row) for row in rows}
+        # A row whose topic gives no reason is treated as off topic too.
         off_topic = [row for row in rows if not reasons[row] or self.scores[row] < ON_TOPIC]
         by_model = {}
         if self.opinion and off_topic:

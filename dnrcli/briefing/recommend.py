@@ -1,4 +1,8 @@
-"""`dnr recommend`: a list of what is new since the last one, or a digest of the last days."""
+"""`dnr recommend`: a list of what is new since the last one, or a digest of the last days.
+
+A *profile* holds a reader's topics and exclusions. It is stored in an *archive*, which is a SQLite file that also has
+their feeds and articles. A `DatasetReader` gives access to a trained model, or to a dataset's readers and articles.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,8 +41,8 @@ def recommend(
     options nor what was shown.
     """
     reader = _dataset_reader(options, profile, model, user, dataset)
-    narrowed = news or profile or options.has_keywords or options.exclude or options.since
-    if reader and model and user and not narrowed:  # then the list is the one that the live site would give
+    is_customised = news or profile or options.has_keywords or options.exclude or options.since
+    if reader and model and user and not is_customised:  # give the list that a site with this model would give
         briefing = reader.live_list(options.top or DEFAULT_TOP, options.min_score or 0)
         deliver(briefing)
         return briefing
@@ -60,10 +64,10 @@ def why(
     user: str | None = None,
     dataset: Path | None = None,
 ) -> str:
-    """Why the article with this link or id would be in the next list, or out of it. Nothing is marked as shown."""
+    """Why an article would be in the next list, or out of it. `name` is its link or id. Nothing is marked as shown."""
     reader = _dataset_reader(options, profile, model, user, dataset)
-    stored = profile if profile and exists(profile) else None
-    with _listing(options, news, stored, reader, archive_is_enough=True) as listing:
+    existing_profile = profile if profile and exists(profile) else None  # `why` must not create the file
+    with _listing(options, news, existing_profile, reader, archive_is_enough=True) as listing:
         return listing.why(name)
 
 
@@ -75,7 +79,7 @@ def _listing(
     reader: "DatasetReader | None",
     archive_is_enough: bool,
 ) -> Iterator[Listing]:
-    """Open the profile, and read the articles into it.
+    """Open the archive at `path`, and read the articles into it. Without a path, the archive is only in memory.
 
     With `archive_is_enough`, it is no error if nothing brings new articles: the stored ones are used.
     """
@@ -87,12 +91,13 @@ def _listing(
         stored = archive.profile()
         profile = archive.profile()  # a second copy, which the options change
         options.apply(profile)
-        for note in profile.typing_notes(stored):
+        for note in profile.typing_notes(stored):  # warnings about what the user typed
             progress.note(note)
         if given:
             arrived = arrivals.from_news(archive, given)
         elif archive.feeds.count():
             choices_changed = not profile.selects_like(stored)  # the topics or the exclusions differ
+            # Normally only the articles that no list has considered arrive. `all_current` adds the feeds' other ones.
             arrived = arrivals.from_subscriptions(archive, all_current=options.again or choices_changed)
         elif reader:
             last_day = Document(articles=reader.last_day())  # the articles of the dataset's last day
@@ -107,7 +112,7 @@ def _listing(
 def _dataset_reader(
     options: ListOptions, profile: Path | None, model: Path | None, user: str | None, dataset: Path | None
 ) -> "DatasetReader | None":
-    """Check the arguments, and give the reader of the model or dataset, if one of those is named."""
+    """Check the arguments. Returns None if they name neither a model nor a dataset."""
     if not (options.has_keywords or profile or user):
         raise UsageError("Say who is reading: --topic, --interest, --profile or --user.")
     options.check()

@@ -1,4 +1,4 @@
-"""A story as a list or an edition holds it."""
+"""A story is one item of a reading list, or of an edition. An edition has all of one day's stories."""
 
 from dataclasses import dataclass, field
 
@@ -10,14 +10,15 @@ class Story:
     """Articles about one event."""
 
     articles: list[Article]  # the first is the lead: the article whose headline is shown
-    scores: list[float]  # of each article
-    score: float = 0.0
-    topic: str = ""
-    reason: str = ""
+    scores: list[float]  # one for each of `articles`
+    score: float = 0.0  # the score of the story as a whole
+    topic: str = ""  # which of the reader's topics it is listed under
+    reason: str = ""  # tells the reader why it was chosen
     other_topics: list[str] = field(default_factory=list)  # further topics that some of its articles are on
     update: bool = False  # whether it continues a story of the last days
-    placed: bool = True  # False if it got none of the list's places; it is then shown only on request
-    claim: int = 0  # its rank in the contest for the list's places, from 0
+    # A list has a limited number of places. They go to the stories with the lowest `claim`, which is a rank from 0.
+    placed: bool = True  # False if the story got no place; it is then shown only on request
+    claim: int = 0
     # When the reader first saw the story: 1 for their first look at the day's edition, 2 for the second, and so on.
     look: int | None = None  # None while the story is unseen
     seen_at: int | None = None  # the time of that look, in Unix seconds

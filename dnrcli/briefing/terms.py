@@ -41,7 +41,7 @@ _NO_LETTER_AFTER = r"\b{end-half}"
 _ALL_THE_REST = r"(?s:.*)"  # to the end of the text, across line breaks
 _STARTS_WITH_TWO_DIGITS = r"^\d\d"  # as in 737 or 20th
 _WORD = r"\S+"
-_SHORTEST_PART = 4  # letters, in each half of a compound that may be written apart
+_SHORTEST_HALF = 4  # a compound word may be written as two words, if each has at least this many letters
 _NO_STEMMING = ""  # in place of a language
 _WORDS_IN_A_REASON = 2  # a reason tells the reader why an article was chosen
 
@@ -65,7 +65,7 @@ def _spellings(stems: list[str]) -> list[str]:
     together = "".join(stems)
     if len(stems) > 1:
         return [" ".join(stems), together]
-    cuts = range(_SHORTEST_PART, len(together) - _SHORTEST_PART + 1)
+    cuts = range(_SHORTEST_HALF, len(together) - _SHORTEST_HALF + 1)
     apart = [f"{together[:cut]} {together[cut:]}" for cut in cuts]
     return [together, *apart]
 
@@ -73,6 +73,7 @@ def _spellings(stems: list[str]) -> list[str]:
 def _strengths(texts: pl.Series, pattern: str) -> np.ndarray:
     """For each text, the strength of the field in which it first has the pattern; 0 if it has none."""
     has_pattern = texts.str.contains(pattern)
+    # Cut each text off at its first match. The number of field ends that remain is the field of that match.
     before_the_match = texts.filter(has_pattern).str.replace(f"(?s:{pattern}){_ALL_THE_REST}", "")
     fields_ended = before_the_match.str.count_matches(_FIELD_END).to_numpy()
     field_of_match = np.minimum(fields_ended, Field.BODY_AND_TAGS)  # an article's own text may contain the mark
@@ -200,15 +201,16 @@ class Terms:
         A keyword's words must follow each other. A quoted phrase, or an acronym in capitals, must occur as written.
         """
         bare = normalise(visible(keyword.strip('"')))
-        if pl.Series([bare]).str.contains(_RUN_TOGETHER).item():
+        has_no_word_boundaries = pl.Series([bare]).str.contains(_RUN_TOGETHER).item()
+        if has_no_word_boundaries:  # then the keyword may match anywhere, even inside a longer word
             return _strengths(self.texts, f"(?i){pl.escape_regex(bare)}")
-        if is_literal(keyword):
+        if is_literal(keyword):  # it is quoted, or an acronym
             return _strengths(self.texts, _NO_LETTER_BEFORE + literal_pattern(bare) + _NO_LETTER_AFTER)
         strengths_by_part = (pl.Series(part.match(bare)) for part in self.parts)
         return self._in_order(strengths_by_part).to_numpy()
 
     def weights(self, by_word: Mapping[str, float]) -> np.ndarray:
-        """[terms]: each word's weight is added to its terms."""
+        """[terms]: turn weights by word into weights by term. A word may have a different term in each language."""
         weights = np.zeros(len(self._columns))
         for terms, weight in zip(self.terms_of(by_word), by_word.values(), strict=True):
             columns = [self._columns[term] for term in terms if term in self._columns]
@@ -216,7 +218,7 @@ class Terms:
         return weights
 
     def strongest(self, row: int, weights: np.ndarray) -> str:
-        """The two words of an article whose terms have the highest weights, if those are above 0."""
+        """The two words of the article `row` whose terms have the highest positive `weights`, which is [terms]."""
         pairs = zip(self._content_terms[row], self._content_words[row], strict=True)
         word_of_column = {self._columns[term]: word for term, word in pairs}
         heaviest_first = sorted(word_of_column, key=lambda column: -weights[column])

@@ -50,7 +50,7 @@ def evaluate(
         dataset=dataset,
         split=split,
         protocol=protocol,
-        metrics=names(metrics),
+        metrics=names(metrics),  # splits the option at its commas
         refresh=refresh,
         sample=sample,
         device=device,
@@ -58,6 +58,7 @@ def evaluate(
         keep_days=keep_days,
         explore=explore,
     )
+    # `rows` has each run's results. `reader_tables` splits them by returning, first-time and anonymous readers.
     tables = metric_tables(rows) + reader_tables(rows)
     # CSV prints `records`. It cannot hold the rows' nested `groups`, so only JSON has them.
     show(style, tables, title="Evaluation", records=without_groups(rows), json_data=rows)

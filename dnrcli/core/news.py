@@ -2,6 +2,7 @@
 
 import polars as pl
 
+# A person, place or the like that an article names. `title_mentions` are the words that name it in the title.
 ENTITY = pl.Struct({"id": pl.String, "label": pl.String, "title_mentions": pl.List(pl.String)})
 NEWS = pl.Schema(
     {
@@ -19,7 +20,7 @@ NEWS = pl.Schema(
     }
 )
 TOPIC = pl.when(pl.col("subcategory") != "").then("subcategory").otherwise("category").alias("topic")
-"""An article's topic is its subcategory, or else its category. The paper on the DNR model calls this the category."""
+"""An article's topic is its subcategory, or else its category. In the DNR paper, "category" means this topic."""
 
 
 def as_news(table: pl.DataFrame) -> pl.DataFrame:

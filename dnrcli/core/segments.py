@@ -22,7 +22,7 @@ COLUMN_PREFIX = "segment."
 
 
 def segment_name(given: str) -> str:
-    """The one spelling of a segment's name."""
+    """A segment's name in its standard form, so that `Region` and `region` are one segment."""
     return fold(given).strip()
 
 
@@ -44,7 +44,8 @@ def code_of(value: str) -> int:
     folded = fold(value).strip()
     if not folded:
         return NO_VALUE
-    return zlib.crc32(folded.encode()) or NO_VALUE + 1
+    checksum = zlib.crc32(folded.encode())
+    return NO_VALUE + 1 if checksum == NO_VALUE else checksum  # a real value must not get the code of an unknown one
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Segments:
 
     @classmethod
     def repeated(cls, values: Mapping[str, str], rows: int) -> "Segments":
-        """Equal rows, with values such as {"region": "north"}."""
+        """A table of `rows` identical rows. Each has these values, such as {"region": "north"}."""
         row = np.array([code_of(value) for value in values.values()], np.uint32)
         return cls(tuple(values), np.tile(row, (rows, 1)))
 
@@ -107,7 +108,7 @@ class Segments:
         return Segments(tuple(names), codes)
 
     def known_beforehand(self) -> "Segments":
-        """What a request could have said about these clicks: all but the referrer."""
+        """The table without the referrer, which is the only segment that is not known before a click."""
         return self.select([name for name in self.names if name != REFERRER])
 
 
@@ -123,6 +124,6 @@ def concatenate_segments(parts: Sequence[Segments | None], lengths: Sequence[int
         return None
     blocks = []
     for part, length in zip(parts, lengths, strict=True):
-        given = Segments.repeated({}, length) if part is None else part
+        given = Segments.repeated({}, length) if part is None else part  # None becomes a table without columns
         blocks.append(given.select(names).codes)
     return Segments(tuple(names), np.concatenate(blocks))

@@ -1,4 +1,4 @@
-"""How models from dnr 0.1 and 0.2 describe their sentence encoder."""
+"""How models from dnr 0.1 and 0.2 describe their sentence encoder. Those releases wrote formats 1 and 2."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -14,7 +14,7 @@ from dnrcli.site.rows import Rows
 from dnrcli.site.site import Site
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 
-_BATCH_SIZE = 64  # articles. Between two batches, another request's articles get their turn.
+_BATCH_SIZE = 64  # articles. Batches are small, so that one large request does not hold up the others.
 
 
 class EncodingAhead:

@@ -16,7 +16,8 @@ class Guard:
     """ASGI middleware. With a token, every request must carry it.
 
     Without a token, the server listens only on loopback. But any web page could reach it there through its visitor's
-    browser. So a request must then name a loopback host, and must not come from a page.
+    browser. So a request must then not come from a page. It must also name a loopback host, because a page's own domain
+    can be pointed at this machine (DNS rebinding).
     """
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:

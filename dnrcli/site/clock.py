@@ -1,4 +1,7 @@
-"""Decides when each event became known to the site. One event with a wrong time does not move the clock."""
+"""Decides when each event became known to the site. That is the clock's time just after the event was taken in.
+
+The clock follows the events' own times, and never goes back. One event far in the future does not move it.
+"""
 
 import time
 from dataclasses import dataclass
@@ -27,7 +30,7 @@ class Clock:
     one. Bob's click of 9 May then moves it to 9 May.
     """
 
-    now: int = NEVER
+    now: int = NEVER  # Unix seconds; NEVER before the first event
     stray_time: int | None = None  # the time of the last event, if that was a stray
     stray_reader: str | int | None = None  # the id or number of that event's reader; None if anonymous
 

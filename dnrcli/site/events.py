@@ -36,7 +36,7 @@ class Article:
 
 @dataclass(frozen=True, slots=True)
 class Eligibility:
-    """Says whether an article may be listed. It holds until the next such event for that article."""
+    """Says whether an article may be recommended. It holds until the next such event for that article."""
 
     news_id: str
     eligible: bool
@@ -93,13 +93,13 @@ class Erase:
 
 
 Change = Article | Eligibility | Merge
-"""These events are rare, so a `Journal` (a batch of events) keeps them as objects. Clicks and showings are arrays."""
+"""The rare events. A `Journal` (a batch of events) keeps these as objects, but keeps clicks and showings as arrays."""
 
 Event = Change | Shown | Click | Erase
 
 
 def segment_values(pairs: Iterable[Sequence[str]]) -> SegmentValues:
-    """Names and values in any order, also as JSON gives them."""
+    """Turn pairs of a name and a value into `SegmentValues`. The pairs may be in any order, and may be JSON's lists."""
     return tuple(sorted((name, value) for name, value in pairs))
 
 

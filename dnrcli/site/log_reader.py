@@ -5,6 +5,9 @@ from. The log may be read in batches of any size: the result is the same.
 
 A *journal* holds events as arrays. A *showing* is one article in one shown list. The *clock* is the time of the newest
 event so far. A *stray* is an event that is days ahead of the clock, probably because its time is wrong.
+
+A list has two ids. An event's `context.list_id` is the publisher's text, and may be missing. Every other `list_id` here
+is the number that `LogReader` gives to each list, counting upwards.
 """
 
 from array import array
@@ -34,8 +37,9 @@ _LONGEST_LIST = 1000  # articles. Further showings begin another list.
 class LogReader:
     """Reads one log from its start, and keeps what it must remember between two batches.
 
-    `overlap` holds the events of the site's earlier sources. `last_list_id` is the highest id of their lists, and
-    `segment_names` are their segments.
+    A site may have read other sources before this log, such as a dataset. `overlap` holds their events, so that none
+    counts twice. `last_list_id` is the highest id of their lists. `segment_names` are the names of their segments,
+    which are facts about a reader, such as "region".
     """
 
     def __init__(self, overlap: Overlap, last_list_id: int, segment_names: Iterable[str] = ()) -> None:
@@ -44,12 +48,14 @@ class LogReader:
         self._clock = Clock()
         self._open_lists = OpenLists()  # the recent lists, which may still get more showings or a click
         self._last_list_id = last_list_id
+        # The number of segment names is limited. `admit` drops any segment whose name no longer fits.
         self._segment_names = SegmentNames(segment_names)
 
     def read(self, events: Iterable[Logged]) -> Journal:
         """The journal of the log's next events."""
         draft = _JournalDraft()
         for logged in events:
+            # When the event arrived, another source may already have moved the site's clock further than this log has.
             self._clock.now = max(self._clock.now, logged.clock_at_arrival)
             event = self.overlap.new_part(logged.event)  # without whatever an earlier source already has
             match event:
@@ -70,12 +76,12 @@ class LogReader:
         self._open_lists.close_old(known)
         # The list in which the click was made, if it can be found.
         source_list = self._open_lists.answered_by(click.user_id, click.context.list_id, click.news_id, click.time)
-        own = click.context
-        context = _ClickContext(own.device, own.reading, self._segment_names.admit(own.segments))
+        segments = self._segment_names.admit(click.context.segments)
+        context = _ClickContext(click.context.device, click.context.reading, segments)
         if source_list is None:
             draft.add_click(click, context, known, NO_LIST_ID)
         else:
-            source_list.answered = True
+            source_list.answered = True  # a list is "answered" once it has had a click
             draft.add_click(click, context.filled_from(source_list), known, source_list.number)
 
     def _read_showings(self, event: Shown, draft: "_JournalDraft") -> None:
@@ -143,7 +149,7 @@ def _is_complete(open_list: OpenList) -> bool:
 
 class _ClickContext(NamedTuple):
     device: str | None
-    reading: str | None
+    reading: str | None  # the id of the article whose page was open
     segments: SegmentValues
 
     def filled_from(self, source_list: OpenList) -> "_ClickContext":

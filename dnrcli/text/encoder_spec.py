@@ -24,13 +24,13 @@ _OPTION_START = re.compile(r"#(?=\w+=)")  # a `#` that is followed by a word and
 class EncoderSpec:
     """All that a model stores about its encoder. The rest is in the encoder's own files."""
 
-    name: str  # on the Hugging Face hub, or a folder
+    name: str  # the encoder's name on the Hugging Face hub, or the path of its folder
     revision: str | None = None  # a commit on the hub
     # A prompt is a prefix for each text, such as "query: ". None leaves the choice to the encoder's own files.
     document_prompt: str | None = None
     query_prompt: str | None = None
     max_tokens: int = MAX_TOKENS  # longer texts are cut
-    fixed_modules: FixedModules | None = None  # the steps after the transformer, for models of older releases
+    fixed_modules: FixedModules | None = None  # pooling and so on, as older releases did it; None for newer models
 
     @classmethod
     def find(cls, given: str) -> "EncoderSpec":
@@ -81,7 +81,7 @@ class EncoderSpec:
 
 def split_options(given: str) -> tuple[str, list[str]]:
     """For example, `e5#query=query:` gives `e5` and `["query=query:"]`."""
-    if Path(given).is_dir():
+    if Path(given).is_dir():  # a folder's own name may contain `#`
         return given, []
     location, *options = _OPTION_START.split(given)
     return location, options

@@ -12,7 +12,7 @@ from dnrcli.datasets.log_counts import IN_HISTORY
 from dnrcli.datasets.writer import Written
 
 _LABELLED_CLICKS = "labelled clicks"  # counted by the writer only for the warning below
-_SUSPICIOUS_REREADING = 0.25  # the share of clicks that are on an article already in the reader's history
+_SUSPICIOUS_REREADING = 0.25  # warn if a larger share of the clicks is on articles already in the reader's history
 
 
 def summarise_dataset(
@@ -20,6 +20,7 @@ def summarise_dataset(
 ) -> dict[str, object]:
     """The manifest's `counts`, `splits` and `ignored`. `folder` holds the tables that have just been written.
 
+    `written` has what the writer of those tables counted, and `inputs` has what was counted while reading the files.
     An article without a row is one that the log mentions, but the news table does not have.
     """
     impressions = pl.scan_parquet(folder / "impressions.parquet", glob=False)
@@ -46,7 +47,7 @@ def summarise_dataset(
     other_counts.update(inputs.counts)  # these are Counters, so `update` adds the numbers
     del other_counts[_LABELLED_CLICKS]
     counts.update({name: int(count) for name, count in other_counts.items()})
-    if not counts["logs"]:  # without impressions, we replace the writer's `news` by the size of the news table
+    if not counts["logs"]:  # without impressions, `news` would say nothing, so it is the size of the news table
         counts["news"] = articles_with_row
 
     dates = {  # `clock.written` turns seconds into a date and time as text

@@ -29,7 +29,7 @@ class Variant:
     model: str
     seeds: int | None = None  # None means as many as the experiment says
     settings: Settings = field(default_factory=dict)
-    on: dict[str, Settings] = field(default_factory=dict)  # further settings, by the dataset's name
+    on: dict[str, Settings] = field(default_factory=dict)  # settings that apply on one dataset only, by its name
     grid: dict[str, Choices] = field(default_factory=dict)  # every combination is tried
     search: dict[str, Choices | Range] = field(default_factory=dict)  # Optuna chooses what is tried
 
@@ -70,7 +70,7 @@ def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[s
     if [name.lower() for name in models] == ["all"]:
         models = list(registry.MODELS)
     variants = {}
-    used_keys: set[str] = set()
+    used_keys: set[str] = set()  # the keys of `settings` that some model has taken
     for model in map(registry.canonical, models):
         prefix = f"{model}."
         settings_class = type(registry.create(model).settings)
@@ -87,9 +87,10 @@ def variants_of(models: Sequence[str], settings: Mapping[str, object]) -> dict[s
         raise UsageError(
             f"None of the models has the setting {min(unused_keys)!r}. Write KEY=VALUE or MODEL.KEY=VALUE."
         )
+    # A shared `encoder` goes only to the models that have such a setting. Tell the user which ones did not get it.
     without_encoder = [name for name, variant in variants.items() if "encoder" not in variant.settings]
     if "encoder" in settings and without_encoder:
-        progress.note(f"These take no encoder, and run as they do without one: {', '.join(without_encoder)}.")
+        progress.note(f"These models take no encoder, so they ignore that setting: {', '.join(without_encoder)}.")
     if not variants:
         raise UsageError("--models names no model.")
     return variants

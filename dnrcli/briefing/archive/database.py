@@ -1,4 +1,4 @@
-"""The SQLite file of a profile."""
+"""The SQLite file of a profile, which holds one reader's topics, feeds and articles."""
 
 import json
 import sqlite3
@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-APPLICATION_ID = b"dnrP"  # in the file's header
-OWNER_ONLY = 0o600  # what someone reads is private
+APPLICATION_ID = b"dnrP"  # in the file's header, this marks the file as a profile
+OWNER_ONLY = 0o600  # the file's permissions, because what someone reads is private
 _APPLICATION_ID_AT = 68  # an offset in SQLite's header, in bytes
 _VERSION_AT = 60  # the offset of `user_version`, which has 4 bytes
 _MAGIC = b"SQLite format 3\0"
 _BUSY_SECONDS = 60  # how long to wait for another writer
 
 IN_LIST = "(SELECT value FROM json_each(?))"
-"""For `WHERE num IN ...`, with `listed(values)` as its parameter. There is no limit to the number of values."""
+"""SQL to follow `IN`, with `listed(values)` as its parameter. Unlike `(?, ?, ...)`, it takes any number of values."""
 
 
 def listed(values: Iterable[object]) -> str:
@@ -50,6 +50,7 @@ class Database(sqlite3.Connection):
         return cursor.lastrowid
 
     def update(self, table: str, num: int, changes: Mapping[str, object]) -> None:
+        """Change the row whose primary key, the column `num`, has this value."""
         assignments = ", ".join(f"{name} = ?" for name in changes)
         self.execute(f"UPDATE {table} SET {assignments} WHERE num = ?", (*changes.values(), num))
 
