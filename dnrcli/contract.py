@@ -2,6 +2,10 @@
 
 from dnrcli.contract import check_model
 check_model("nrms", {"epochs": 4})
+
+A *session* is a trained model in use. Under the protocol FROZEN it learns nothing after training. Under REPLAY it
+observes each event once that has happened. A `Past` holds the impressions of some days, and all events up to their end.
+In a click log, each click is ranked among recent articles (the *pool*), and not within a list that was shown.
 """
 
 import shutil
@@ -39,7 +43,7 @@ _TOP = 5  # the length of a top list
 _MIN_AUC = 0.57  # random scores get 0.5
 _MIN_GAIN_FROM_HISTORY = 0.03  # in AUC
 _TEST_DAY = "11/13/2019"  # the last day of the generated impressions, as behaviors.tsv writes it
-_OPEN_FORMATS = {".parquet", ".safetensors", ".json", ".txt", ".py"}
+_OPEN_FORMATS = {".parquet", ".safetensors", ".json", ".txt", ".py"}  # a saved model may have these, but no pickle
 
 
 @dataclass
@@ -51,6 +55,7 @@ class Samples:
     @cached_property
     def lists(self) -> Dataset:
         """An impression log in which clicks depend on the reader's history, and hardly on an article's popularity."""
+        # `appeal_spread` is how much the articles differ in popularity. The generator's default is three times as much.
         write_sample(self.folder / "lists", impressions=1500, articles=240, days=5, appeal_spread=0.4)
         return build_dataset([self.folder / "lists"], self.folder / "lists-data")
 
@@ -148,7 +153,7 @@ def _session_with_events(
 
 
 def _final_scores(session: Session, past: Past) -> np.ndarray:
-    """Score the last few requests, one second after the last impression.
+    """Score the last few requests, one second after the last impression. By then, every event is in the past.
 
     On a click log, their candidates are the articles that are clicked on the test day and that the reader has not read.
     """
@@ -196,7 +201,10 @@ def learns_from_histories(subject: Subject) -> None:
 
 
 def never_reads_the_test_days(subject: Subject) -> None:
-    """With every test label flipped, `dnr train --refit` saves exactly the same files."""
+    """With every test label flipped, training saves exactly the same files. A fingerprint is a hash of those files.
+
+    With `refit`, training also learns from the validation days, and so comes closest to the test days.
+    """
 
     def fingerprint_after_training(dataset: Dataset) -> str | None:
         with tempfile.TemporaryDirectory() as folder:
@@ -250,9 +258,9 @@ def scores_new_readers_and_articles(subject: Subject) -> None:
     known_article = 0
     histories = Ragged.from_lists([[unknown_words, blank], [known_article, chinese]])
     candidates = Ragged.from_lists([[known_article, unknown_words, blank, chinese, very_long], [blank]])
-    new_and_anonymous_reader = session.catalogue.readers.add(["nobody", None])
-    requests = Requests.of(new_and_anonymous_reader, int(subject.requests.time[0]), histories, candidates)
-    for keywords in ((), ("zoology", "flash flood")):
+    readers = session.catalogue.readers.add(["nobody", None])  # a new reader, and an anonymous one
+    requests = Requests.of(readers, int(subject.requests.time[0]), histories, candidates)
+    for keywords in ((), ("zoology", "flash flood")):  # a request may also state the reader's interests as keywords
         scores = session.score(replace(requests, keywords=keywords))
         assert scores.shape == candidates.values.shape
         assert np.isfinite(scores).all()
@@ -331,9 +339,10 @@ def takes_articles_later(subject: Subject) -> None:
         early_count = len(catalogue) // 2
         every_second_title = pl.when(pl.row_index() % 2 == 0).then("title").otherwise(pl.lit(""))
         early_news = catalogue.news.head(early_count).with_columns(title=every_second_title)
+        # `domain` is the choice of categories that the dataset was limited to.
         early_catalogue = Catalogue(early_news, Ids(catalogue.readers.names), catalogue.domain)
         session = model.session(early_catalogue, REPLAY)
-        # Score them once, so that the session caches whatever it caches about them.
+        # Score the early articles once. A session that caches their vectors must then notice the corrected titles.
         early = Ragged.from_lists([range(early_count)])
         first_time = int(past.impressions.time[0])
         session.score(Requests.of(user=[0], time=first_time, history=early, candidates=early))
@@ -348,7 +357,10 @@ def takes_articles_later(subject: Subject) -> None:
 
 
 def replay_does_not_leak(subject: Subject) -> None:
-    """Changing the events from some moment on changes no score up to that moment."""
+    """Changing the events from some moment on changes no score up to that moment.
+
+    Later scores change if, and only if, the session says that it `adapts`, which means that it learns from events.
+    """
     past = subject.test
     middle_row = len(past.impressions) // 2
     middle_time = int(past.impressions.time[middle_row])
@@ -386,7 +398,7 @@ def ranks_a_pool_as_it_ranks_a_list(subject: Subject) -> None:
     list_scores = session.score(one_request.with_candidates(unread_as_list))
     best_first = np.sort(list_scores)[::-1]
     _assert_close(top_scores, best_first[:_TOP])
-    assert len(session.reasons(one_request, top_articles, pool)) == _TOP
+    assert len(session.reasons(one_request, top_articles, pool)) == _TOP  # an explanation for each listed article
 
 
 CHECKS: tuple[Callable[[Subject], None], ...] = (

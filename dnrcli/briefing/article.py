@@ -6,14 +6,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Verdict = Literal["liked", "skipped", "knew"]
+Verdict = Literal["liked", "skipped", "knew"]  # how the reader marked an article; "knew" means "I knew this already"
 
 _SITE = re.compile(r"(?i)https?://(?:www\.)?(?P<host>[^/:?#]+)")  # "a.example" in https://www.a.example/news
 _SCHEME_OR_TRACKING = re.compile(
     r"^https?://(www\.)?"  # the start of a link, such as "https://www."
     r"|[?&](utm_\w+|fbclid|gclid)=[^&#]*"  # or a tracking parameter, such as "?utm_source=rss"
 )
-_FIRST_LETTERS = "ghijklmnopqrstuvwxyz"  # for short ids; a to f are left out, because they are hexadecimal digits
+_FIRST_LETTERS = "ghijklmnopqrstuvwxyz"  # for short ids; without a to f, no id looks like a hexadecimal number
 
 
 class Version(NamedTuple):
@@ -32,20 +32,20 @@ class Article:
     body: str = ""
     time: int | None = None  # of publication
     feed: str = ""  # the feed's title, or the outlet that an aggregator names
-    outlet: str = ""  # only if the item names one
+    outlet: str = ""  # the original publisher; empty unless the feed's item names one
     category: str = ""
     subcategory: str = ""
     tags: list[str] = field(default_factory=list)
     entities: list[dict[str, Any]] = field(default_factory=list)
 
-    # The archive fills in the rest.
+    # The archive, which is the reader's database of articles, fills in the rest.
     num: int = 0  # its row there
     id: str = ""  # the short id that users type
-    other_text: str = ""  # what other feeds say of it in other words
-    fetched: int = 0  # when it first came
+    other_text: str = ""  # the text that other feeds give for the same article, where it differs
+    fetched: int = 0  # when it was first fetched
     versions: list[Version] = field(default_factory=list)  # its earlier titles and abstracts, the oldest first
     shown_on: str | None = None  # the day of the last list that showed it
-    title_tags: list[str] | None = None  # tags from its title, which a like or a skip learns from; None until set
+    title_tags: list[str] | None = None  # taken from its title, to learn from a like or a skip; None until set
     verdict: Verdict | None = None
 
     @property
@@ -73,7 +73,7 @@ class Article:
 
     @property
     def publisher(self) -> str:
-        """Several feeds of one paper have the same publisher."""
+        """Who published it. The site comes before the feed, so that all feeds of one newspaper count as one."""
         return self.outlet or self.site or self.feed
 
 
@@ -82,5 +82,5 @@ def short_id(news_id: str, url: str, title: str) -> str:
     link = _SCHEME_OR_TRACKING.sub("", url.strip()).rstrip("/")
     digest = hashlib.sha256(f"{link or news_id}\n{title}".encode()).digest()
     letter = _FIRST_LETTERS[digest[0] % len(_FIRST_LETTERS)]
-    rest = base64.b32encode(digest[1:6]).decode().lower()
+    rest = base64.b32encode(digest[1:6]).decode().lower()  # five bytes give eight characters, without padding
     return letter + rest[:6]

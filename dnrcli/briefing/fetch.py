@@ -1,4 +1,4 @@
-"""`dnr fetch`: gather the feeds and prepare today's edition, without making a list."""
+"""`dnr fetch`: download a profile's feeds, and rank today's stories (its *edition*). No reading list is printed."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -10,7 +10,7 @@ from dnrcli.errors import InputError
 
 
 def fetch(path: Path) -> Gathered:
-    """It is an error if no feed could be read, so that cron reports it."""
+    """Fetch all feeds of the profile at `path`. It is an error if none could be read, so that cron reports it."""
     with open_archive(path) as archive:
         if not archive.feeds.count():
             raise InputError(

@@ -22,13 +22,13 @@ def as_frame(articles: Sequence[Article]) -> pl.DataFrame:
     # The body also gets `other_text`, which is what other feeds say about the same article.
     columns["body"] = [f"{article.body}\n{article.other_text}".strip() for article in articles]
     columns["time"] = [article.time for article in articles]
-    for name in _LIST_FIELDS:  # polars reads lists far quicker from JSON than from Python
+    for name in _LIST_FIELDS:  # these go in as JSON and are decoded below, which is far quicker than Python lists
         columns[name] = [json.dumps(getattr(article, name)) for article in articles]
     schema = dict.fromkeys(columns, pl.String) | {"time": pl.Int64}
     frame = pl.DataFrame(columns, schema).with_columns(
         *(pl.col(name).str.json_decode(NEWS[name]) for name in _LIST_FIELDS),
         time=pl.from_epoch("time").cast(NEWS["time"]),
-        images=pl.lit([], NEWS["images"]),
+        images=pl.lit([], NEWS["images"]),  # the schema needs this column, but an Article has no images
     )
     return frame.select(*NEWS.names(), "feed")
 

@@ -10,7 +10,7 @@ from typer import Option
 
 from dnrcli.errors import InputError, UsageError
 
-_MAX_PIPED_CHARACTERS = 2**16
+_MAX_PIPED_CHARACTERS = 2**16  # stdin should hold only paths; this limits the reading of a file piped by mistake
 _MAX_PATH_CHARACTERS = 1000  # a longer line on stdin is taken for a file's contents
 
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
@@ -50,15 +50,19 @@ Protocol = Annotated[
         "replay: every earlier event. By default replay for a click log, else frozen."
     ),
 ]
+# Two options are called --refresh. `Refresh` says how often an evaluation remakes its lists. `LastingFor` tells a
+# command that makes lists how long they will stay in use.
 Refresh = Annotated[str | None, Option(metavar="AGE", help="Replay with lists made only this often, as in 1h.")]
 LastingFor = Annotated[
     str | None,
     Option("--refresh", metavar="AGE", help="Rank for lists that must last this long, as evaluate --refresh does."),
 ]
+# The pool is all recent articles. With --pool, a click is ranked among those, and not within the list that was shown.
 WholePool = Annotated[
     bool,
     Option("--pool", help="On an impression log too, score each click by the list that its reader would have had."),
 ]
+# The share of a list's places that is given to new articles, whatever their scores.
 Explore = Annotated[
     float | None,
     Option(
@@ -72,6 +76,7 @@ KeepDays = Annotated[
     int,
     Option(min=1, metavar="N", help="Readers and articles with no event for this many days leave the site's memory."),
 ]
+# For example, `--column user_id=visitor` reads the file's column `visitor` as dnr's column `user_id`.
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Read their column as ours. Repeat it for more.")
 ]

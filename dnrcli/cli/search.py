@@ -1,3 +1,5 @@
+"""`dnr search`: find articles in the archive of a reader's profile."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -13,7 +13,7 @@ from dnrcli.core.ragged import Ragged, grown
 if TYPE_CHECKING:
     from dnrcli.core.catalogue import Catalogue
 
-_MISSING = -1
+_MISSING = -1  # in place of a row's number: the article or row is not in the cache
 Table = TypeVar("Table")
 
 
@@ -44,11 +44,12 @@ class Encodings:
 
     def rows(self, articles: np.ndarray) -> np.ndarray:
         """The row of each article. New and revised articles are encoded first."""
+        # The catalogue may have new articles. `grown` lengthens the array if need be, and fills it up with _MISSING.
         self._row_of_article = grown(self._row_of_article, len(self.catalogue), _MISSING)
         row_of_article = self._row_of_article[: len(self.catalogue)]
         newly_revised = self.catalogue.revised[self._revisions_seen :]
         if newly_revised:
-            row_of_article[newly_revised] = _MISSING
+            row_of_article[newly_revised] = _MISSING  # they get new rows; their old rows stay in the tables, unused
             self._revisions_seen += len(newly_revised)
         rows = row_of_article.take(articles)
         if len(rows) and rows.min() == _MISSING:  # _MISSING is below every real row

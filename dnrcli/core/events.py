@@ -23,9 +23,11 @@ class Origin(IntEnum):
     """Where a click comes from."""
 
     LABEL = 0  # the click is a positive label in one of the dataset's impressions
-    OUTSIDE_IMPRESSIONS = 1  # any other click by the dataset's readers
-    BACKGROUND = 2  # from an impression outside the dataset's domain, or from a reader's history that has click times
-    GIVEN = 3  # from a reader's history that has no click times. A model never observes these as events.
+    OUTSIDE_IMPRESSIONS = 1  # the click was logged as an event of its own, and not as a label of an impression
+    # The click is from an impression outside the categories that the dataset was limited to, or from a supplied history
+    # that has click times.
+    BACKGROUND = 2
+    GIVEN = 3  # the click is from a supplied history without click times; a model never observes it as an event
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,10 @@ class Clicks:
     known: np.ndarray  # int64: when it became known; ascending
     origin: np.ndarray  # int8 values of Origin
     answers: np.ndarray | None = None  # int64: the id of the earlier list in which the click was made, or 0
-    # The context of each click, as in Requests. A field is None if no click has it.
-    device: np.ndarray | None = None
-    reading: np.ndarray | None = None
-    segments: Segments | None = None
+    # The context of each click. A field is None if no click has it.
+    device: np.ndarray | None = None  # int8: the kind of the reader's device, such as mobile
+    reading: np.ndarray | None = None  # int32: the article on whose page the click was made, or UNKNOWN
+    segments: Segments | None = None  # groups that the reader belongs to, such as a region
 
     @classmethod
     def of(cls, user: np.ndarray, news: np.ndarray, time: np.ndarray) -> "Clicks":
@@ -118,7 +120,7 @@ def _concatenate_optional(parts: list[np.ndarray | None], lengths: list[int], mi
 class Events:
     """The lists and clicks of one period. Within one second, lists come before clicks."""
 
-    shown: Impressions  # on a click log, only those that the site happened to report
+    shown: Impressions  # the lists; a log of clicks has only those that the site happened to report
     clicks: Clicks
     pool_seconds: int | None = None  # for a click log: an article is a candidate for this long after a click
     delayed: bool = False  # whether clicks arrive after their lists, so that a list comes without its labels
@@ -127,7 +129,8 @@ class Events:
         return len(self.shown) + len(self.clicks)
 
     def take(self, shown: slice, clicks: slice) -> "Events":
-        lists = self.shown.take(shown) if shown.stop > shown.start else NOTHING_SHOWN
+        """These rows of the lists, and these rows of the clicks."""
+        lists = self.shown.take(shown) if shown.stop > shown.start else NOTHING_SHOWN  # a shortcut for no rows
         return Events(lists, self.clicks.take(clicks), self.pool_seconds, self.delayed)
 
     def between(self, start: int, stop: int) -> "Events":

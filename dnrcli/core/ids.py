@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from dnrcli.core.ragged import Ragged
 
-UNKNOWN = -1
+UNKNOWN = -1  # the number of an id that is missing, or has not been added
 _FEW_IDS = 2000  # up to this many ids, a dictionary is quicker than polars
+_INDEXED_AT_ONCE = 2000  # ids that `build_index` handles between two pauses
 
 
 class Ids:
@@ -22,7 +23,7 @@ class Ids:
     def __init__(self, names: pl.Series | Sequence[str] = ()) -> None:
         self._names = pl.Series(names, dtype=pl.String)
         self._count = len(self._names)
-        self._pending: list[str] = []  # the newest ids, which are appended to `_names` only when it is needed
+        self._pending: list[str] = []  # new ids wait here until `names` is read, as appending to a Series is slow
         self._dictionary: dict[str, int] | None = None  # each id's number; built when it is first needed
 
     def __len__(self) -> int:
@@ -41,6 +42,7 @@ class Ids:
 
     def numbers(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
         """The number of each id. A null, or an id that has not been added, gets UNKNOWN."""
+        # Building the dictionary would take longer than one lookup by polars, even for a few names.
         polars_is_quicker = len(names) > _FEW_IDS or self._dictionary is None
         if isinstance(names, pl.Series) and polars_is_quicker:
             return numbers_of(names, self.names)
@@ -87,8 +89,8 @@ class Ids:
         """
         names = self.names
         dictionary: dict[str, int] = {}
-        for start in range(0, len(names), _FEW_IDS):
-            part = names[start : start + _FEW_IDS].to_list()
+        for start in range(0, len(names), _INDEXED_AT_ONCE):
+            part = names[start : start + _INDEXED_AT_ONCE].to_list()
             numbers = range(start, start + len(part))
             dictionary.update(zip(part, numbers, strict=True))
             if pause:

@@ -1,4 +1,10 @@
-"""The part of a dataset up to some time."""
+"""The part of a dataset up to some time.
+
+There are two kinds of dataset. In an *impression log*, each impression is a list that was shown, with its labels. In a
+*click log*, each impression is one click, which is ranked among the recent articles (the *pool*). A click log's site
+may have reported some shown lists too, but those are not its impressions.
+NEVER is a time before all others, and FOREVER is a time after all others.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -23,12 +29,13 @@ class Past:
     catalogue: Catalogue
     events: Events
     impressions: Impressions
-    pool_seconds: int = DEFAULT_SECONDS  # how long an article stays among the site's candidates
+    # How long an article stays in the pool. This is set for both kinds of dataset, unlike `events.pool_seconds`.
+    pool_seconds: int = DEFAULT_SECONDS
     lists_beside_clicks: Impressions = NOTHING_SHOWN  # on a click log: the lists of `events.shown`, with their labels
 
     @property
     def is_click_log(self) -> bool:
-        """Whether this is a click log, which has no shown lists. Its clicks are ranked in a pool of recent articles."""
+        """Only the events of a click log have `pool_seconds`."""
         return self.events.pool_seconds is not None
 
     @property
@@ -50,7 +57,7 @@ class Past:
         )
 
     def _lists_before(self, time: int) -> Impressions:
-        """The earlier of `lists_beside_clicks`, without the labels of clicks that came from this time on."""
+        """The `lists_beside_clicks` that were shown before `time`. Their labels leave out clicks from `time` on."""
         lists = self.lists_beside_clicks.between(NEVER, time)
         if not len(lists):
             return lists
@@ -68,7 +75,8 @@ class Past:
     def named_articles(self, newest: int = LONGEST) -> np.ndarray:
         """The numbers of all articles that scoring the impressions will need.
 
-        These are the candidates, the articles being read, the `newest` of each history, and a click log's pool.
+        These are the candidates, the articles being read, the last `newest` articles of each history, and a click log's
+        pool. An article enters the pool when it is published or clicked.
         """
         impressions = self.impressions
         is_needed = np.zeros(len(self.catalogue), bool)

@@ -46,7 +46,8 @@ def renumber(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 def appended(table: np.ndarray, used: int, rows: np.ndarray, room: int = 0) -> np.ndarray:
     """Write `rows` after the first `used` rows of `table`, and return the table.
 
-    If they do not fit, the result is a larger copy, with at least `room` rows.
+    If they do not fit, the result is a larger copy, with at least `room` rows. It is at least a quarter larger, so that
+    repeated appending seldom copies.
     """
     needed = used + len(rows)
     if needed > len(table):
@@ -153,7 +154,7 @@ class Ragged:
         return Ragged(values, self.offsets)
 
     def take(self, rows: np.ndarray | slice, newest: int | None = None) -> "Ragged":
-        """The given rows, each cut to its last `newest` values."""
+        """The given rows. With `newest`, each keeps only its last values, such as a history's newest clicks."""
         if not len(self.values):  # a shortcut: all rows are empty
             count = len(self.offsets[1:][rows])  # indexing counts the rows, whether `rows` is a slice, mask or array
             return Ragged(self.values, np.zeros(count + 1, np.int64))
@@ -167,7 +168,10 @@ class Ragged:
         return Ragged.from_lengths(self.values[places], lengths)
 
     def find(self, wanted: "Ragged") -> np.ndarray:
-        """Look up each value of `wanted` in the same row here. Returns its first place in `values`, or -1."""
+        """Look up each value of row `i` of `wanted` in row `i` of this Ragged.
+
+        For each of `wanted.values`, the result has its first place in `self.values`, or -1 if it is not in that row.
+        """
         if not len(self.values):
             return np.full(len(wanted.values), -1)
         keys = self._row_and_value_keys()
@@ -193,7 +197,7 @@ class Ragged:
             return self
         insert_at = self.offsets[1:].repeat(other.lengths)  # for each value of `other`, the end of its row here
         values = np.insert(self.values, insert_at, other.values)
-        return Ragged(values, self.offsets + other.offsets)
+        return Ragged(values, self.offsets + other.offsets)  # the lengths add up, and so do their running sums
 
     def sums(self) -> np.ndarray:
         """The sum of each row. For flags, this is the number that are True."""

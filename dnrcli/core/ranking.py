@@ -1,7 +1,8 @@
 """Turns a matrix of scores, [requests, pool], into top lists and into the ranks of clicks.
 
 `pool` holds ascending article numbers. Each request is offered the pool without its `skipped` articles, which are
-usually those that its reader has read. Of two articles with the same score, the higher `Catalogue.precedence` wins.
+usually those that its reader has read. Of two articles with the same score, the one with the higher `precedence`
+wins. That array is indexed by article number, and favours the newer article.
 """
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from dnrcli.core.compiled import compiled
 from dnrcli.core.ragged import Ragged
 
-UNLISTED = float(np.finfo(np.float32).min)  # stands for the score of an article that a score file does not list
+# A file of stored scores may have only each request's top articles. All the other articles get this lowest score.
+UNLISTED = float(np.finfo(np.float32).min)
 # The columns that `rank_clicks` returns.
 ABOVE = 0  # how many offered articles rank above the clicked article
 TIED = 1  # how many other offered articles are tied with it
@@ -50,7 +52,7 @@ def rank_clicks(
     """[clicks, 3], with the columns ABOVE, TIED and OTHERS.
 
     `clicked` holds each click's article. `requests` holds each click's row of `scores`, ascending.
-    Precedence breaks all ties, except those between UNLISTED articles.
+    Precedence breaks all ties, except those between UNLISTED articles, whose true order is not known.
     """
     return _rank_clicks(
         scores=without_broadcast(scores),
@@ -107,7 +109,7 @@ def _best_of(
         offered = _offered(pool, skipped[skipped_offsets[row] : skipped_offsets[row + 1]])
         start = offsets[row]
         end = start
-        for place in range(len(pool) - 1, -1, -1):  # backwards: the newest articles usually score highest
+        for place in range(len(pool) - 1, -1, -1):  # the last are newest and often best, so this needs fewer moves
             is_full = end - start == count
             if is_full and not beats(row_scores[place], pool[place], end - 1):
                 continue

@@ -34,7 +34,7 @@ def eligibility(word: str) -> bool:
 
 def may_mean_eligibility(name: str) -> bool:
     """Whether a column or JSON key that dnr ignores is probably meant to keep an article out of lists."""
-    letters_and_digits = key(name)
+    letters_and_digits = key(name)  # "Is_Deleted" gives "isdeleted"
     return bool(re.search(_HIDING_NAMES, letters_and_digits))
 
 
@@ -45,7 +45,8 @@ def _plain(word: str) -> str:
 def eligible_column(table: UserTable) -> pl.Series:
     """Whether each row is eligible.
 
-    If the filled cells all say yes, a blank means no. If they all say no, a blank is null, which changes nothing.
+    If the filled cells all say yes, the user has ticked the eligible rows, so a blank means no. If they all say no,
+    the user has marked only the exceptions. A blank is then null, which leaves the article's eligibility as it was.
     """
     # `ids` reads any column as text, so that the number 1.0 becomes "1". `filled=False` allows blank cells.
     cells = table.ids("eligible", filled=False)
@@ -78,7 +79,10 @@ def eligible_column(table: UserTable) -> pl.Series:
 
 
 def read_eligible(path: Path, rules: ColumnRules, known: pl.DataFrame) -> pl.Series:
-    """The ids that the file allows, spelt as in the news table `known`. An id is left out if any row of it says no."""
+    """The ids that the file allows, spelt as in the news table `known`.
+
+    Without a column `eligible`, every id in the file is allowed. With it, an id is left out if any of its rows says no.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
@@ -86,7 +90,7 @@ def read_eligible(path: Path, rules: ColumnRules, known: pl.DataFrame) -> pl.Ser
     table = read_table(InputFile.on_disk(path), rules)
     table.require("news_id")
     ids = table.ids("news_id")
-    if ids.str.contains("/", literal=True).any():  # some may be links or paths
+    if ids.str.contains("/", literal=True).any():  # a user may name an article by its link, which we turn into its id
         addresses = Addresses(known)
         ids = pl.Series("news_id", [addresses.resolve(text) for text in ids], pl.String)
     if table.has("eligible"):

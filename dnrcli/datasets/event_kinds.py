@@ -3,6 +3,7 @@
 A "showing" is an event in which an article was shown. A "read" is an event such as `page_view`, which may be a click.
 Words are compared by their `key`: in lower case, with only letters and digits.
 `table.source` gives the file's own name for each of our columns.
+CLICK_EVENTS, READ_EVENTS, SHOWN_EVENTS and OTHER_EVENTS hold the known words of each sort, and EVENTS holds them all.
 """
 
 from typing import Literal
@@ -37,7 +38,8 @@ def event_kind(word: str) -> Literal["click", "impression"] | None:
 
 
 def showing_kinds(kinds: list[str]) -> list[str]:
-    """The `kinds` that mean that an article was shown."""
+    """The `kinds` that mean that an article was shown. A kind is a distinct value of the column `event`."""
+    # The second test does not use `key`, which would turn "-1" into "1".
     return [kind for kind in kinds if key(kind) in SHOWN_EVENTS or kind.lower() in _UNCLICKED_EVENTS]
 
 
@@ -75,8 +77,10 @@ def _guess_click_kinds(table: UserTable) -> list[str] | None:
     if showings and not reads and has_only_showings_and_others:
         return []  # the clicks are in another table
     distinct_reads = {key(kind) for kind in reads}  # `page_view` and `pageview` are the same
-    has_only_one_kind_of_read = reads == kinds and len(distinct_reads) <= 1
+    all_are_reads = reads == kinds
+    has_only_one_kind_of_read = all_are_reads and len(distinct_reads) <= 1  # then those reads are the clicks
     has_no_known_kind = not (clicks or reads or showings or others)
+    # A column such as `type` with values such as `video` describes the article, so it does not tell rows apart.
     is_about_articles = has_no_known_kind and key(table.source["event"]) in _AMBIGUOUS_HEADERS
     if has_only_one_kind_of_read or is_about_articles:
         return None
@@ -104,6 +108,8 @@ def _clicked_by_event(table: UserTable, click_kinds: list[str]) -> pl.Series:
     showings = showing_kinds(kinds)
     is_click = events.is_in(click_kinds)
     has_only_showings = len(showings) == len(kinds)
+    # If no row has a kind that was named as a click, the name is probably wrong. But a table of only showings is fine,
+    # because its clicks are in another table.
     if click_kinds and not is_click.any() and not has_only_showings:
         raise _unclear(table, "event", kinds)
     is_showing = events.is_in(showings)

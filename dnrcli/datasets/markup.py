@@ -71,6 +71,7 @@ _END_TAG = re.compile(r"</([A-Za-z][\w:.-]*)\s*>")  # Matches </div>. The group 
 _START_OF_QUOTED_VALUE = re.compile(r"""\w=["']""")  # the f=" of href="/x"
 _START_OF_ATTRIBUTE = re.compile(r"\s+[\w:-]+=\S")  # a space, a name, = and one more character, as in ` width=3`
 _HTML_REFERENCE = re.compile(r"&#?\w{1,32};")  # &eacute; or &#233;
+# The names of HTML's elements. An inline element does not separate words. _FORMATTING has those that only style text.
 _FORMATTING = frozenset({"a", "b", "i", "u", "em", "strong", "span", "font", "cite", "sub", "sup", "small"})
 _INLINE = _FORMATTING | {"abbr", "acronym", "bdi", "bdo", "big", "code", "data", "del", "dfn", "ins", "kbd", "mark"}
 _INLINE |= {"nobr", "q", "s", "samp", "strike", "time", "tt", "var", "wbr"}
@@ -90,7 +91,7 @@ def documents(name: str, data: bytes, charset: str | None = None) -> Iterator[st
 
     `name` is used in notes. `charset` comes from an HTTP header, and wins over the encoding that the XML declares.
     """
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # our patterns for bytes cannot match UTF-16
         data = data.decode("utf-16", "replace").encode()
     for start, stop in pairwise([0, *_document_edges(data), len(data)]):
         text = _decoded(name, data[start:stop], charset).strip("\ufeff\0 \t\r\n")
@@ -120,7 +121,10 @@ def _document_edges(data: bytes) -> Iterator[int]:
 
 
 def _decoded(name: str, data: bytes, charset: str | None) -> str:
-    """Decode as UTF-8 if the data mostly is, whatever it declares. Otherwise as it declares, or else by a guess."""
+    """Decode the data. Feeds often declare a wrong encoding, so data that looks like UTF-8 is read as UTF-8.
+
+    Other data is read in the encoding that it declares, or else in one that is guessed.
+    """
     as_utf8 = data.decode(errors="replace")
     bad_count = as_utf8.count(_REPLACEMENT)
     ascii_count = len(as_utf8.encode("ascii", "ignore"))
@@ -136,7 +140,7 @@ def _decoded(name: str, data: bytes, charset: str | None) -> str:
         if encoding and not encoding.name.startswith("utf-"):  # UTF-8 was tried above, and UTF-16 in `documents`
             text, _ = encoding.codec_info.decode(data, "replace")
             return text
-    if not bad_count:
+    if not bad_count:  # plain ASCII
         return as_utf8
     import charset_normalizer
 
@@ -165,7 +169,7 @@ def _mended(flaw: re.Match[str]) -> str:
         return text
     reference = flaw["reference"] or ""
     if reference.startswith("#"):
-        # An invalid number, such as half an emoji, gives _REPLACEMENT. It is dropped.
+        # `unescape` gives _REPLACEMENT for an invalid number, such as half of a surrogate pair. We drop that character.
         character = html.unescape(text).replace(_REPLACEMENT, "")
         return html.escape(character)
     # `html5` gives the character for a name such as `nbsp;`. An unknown name, or a bare & or <, stays as plain text.
@@ -201,7 +205,7 @@ def _replacement_of_tag(tag: re.Match[str], end_tag_names: set[str]) -> str:
     has_end_tag = tag["name"] in end_tag_names
     is_element = has_end_tag or name in _INLINE or name in _BREAKS or _OTHER_ELEMENTS.fullmatch(name)
     is_well_formed = is_element and _could_be_attributes(tag["attributes"])
-    is_real_tag = has_quoted_value or is_well_formed
+    is_real_tag = has_quoted_value or is_well_formed  # prose hardly ever has name="value" between < and >
     if not is_real_tag:
         return tag[0]
     return "" if name in _INLINE else " "

@@ -34,9 +34,9 @@ _ENTITIES_PLACE = NEWS_FIELDS.index("title_entities")
 _TIME_PLACE = BEHAVIOR_FIELDS.index("time")
 _SAMPLE_LINES = 20  # the first lines of a file, from which its layout is told
 _HEADER_WITHIN_LINES = 30  # MIND has no header, but a user may have added one
-_HEADER_WITHIN_BYTES = 200
-_MOST_TITLE_CELLS = 2  # a row with no more filled cells than this is a title above the table
-_MOST_MENTIONS = 100  # of one entity in a title
+_HEADER_WITHIN_BYTES = 200  # this much of a file's start is searched for the name of a column
+_MOST_CAPTION_CELLS = 2  # a row with no more filled cells than this is a caption above the table
+_MOST_MENTIONS = 100  # of one entity in a title; far more than a real title has
 _LABEL_LENGTH = 2  # the "-0" or "-1" at the end of a candidate
 _TIME_OF_DAY = r"\d:\d\d"  # as in 9:05
 _ONLY_A_DATE = r"^\d+[-/.]\d+[-/.]\d+$"  # as in 11/15/2019
@@ -69,7 +69,7 @@ def is_news(file: InputFile, rules: ColumnRules, beside_behaviors: bool = False)
 def _has_entity_lists(file: InputFile) -> bool:
     """Whether one of the first lines has MIND's eight fields, with a JSON list where MIND has its entities."""
     start = file.start().lower()
-    if b"\ttags" in start[:_HEADER_WITHIN_BYTES]:  # the header says that the lists are tags
+    if b"\ttags" in start[:_HEADER_WITHIN_BYTES]:  # a user's own table, whose JSON lists are tags and not entities
         return False
     for line in start.splitlines()[:_SAMPLE_LINES]:
         fields = line.rstrip().split(b"\t")
@@ -105,15 +105,16 @@ def _parse_block(file: InputFile, first_line: int, block: bytes, names: Sequence
 
 
 def _count_heading_rows(rows: pl.Series) -> int:
-    """The number of rows that a spreadsheet put above the data: a header, and any titles above it."""
+    """The number of rows that a spreadsheet put above the data: a header, and any captions above it."""
     for count, fields in enumerate(rows.head(_HEADER_WITHIN_LINES).to_list(), start=1):
         filled_count = sum(1 for field in fields if field.strip())
-        if filled_count > _MOST_TITLE_CELLS:
+        if filled_count > _MOST_CAPTION_CELLS:  # the first full row is either the header or already data
             return count if _is_header(fields) else 0
     return 0
 
 
 def _is_header(fields: list[str]) -> bool:
+    """Whether the row is a header of `behaviors.tsv`, which names the time, or of `news.tsv`, which names the title."""
     starts_with_id = re.search(r"\d", fields[0])  # an id has a digit, and a column's name has none
     names_time = re.search("(?i)time|date|history", fields[_TIME_PLACE])  # a log without times has `history` there
     names_title = len(fields) > _TITLE_PLACE and re.search("(?i)title", fields[_TITLE_PLACE])
@@ -122,10 +123,11 @@ def _is_header(fields: list[str]) -> bool:
 
 def _check_field_counts(file: InputFile, rows: pl.DataFrame, names: Sequence[str]) -> None:
     """Refuse a line with too few fields, or with text in extra ones."""
-    misfit = first_misfit(rows, width=len(names), least_width=len(names))
+    misfit = first_misfit(rows, width=len(names), least_width=len(names))  # the first such line's number and fields
     if misfit is None:
         return
     line, fields = misfit
+    # A log without times is not MIND's layout. Its number of fields was taken from its own first lines.
     others_have = "the lines above have" if names == _UNTIMED_FIELDS else "MIND has"
     cause = f"it has {len(fields)} tab-separated fields where {others_have} {len(names)}."
     if names == BEHAVIOR_FIELDS and len(fields) == len(names) - 1:
@@ -166,16 +168,20 @@ def _parse_entities(file: InputFile, rows: pl.DataFrame, column: str) -> pl.Seri
         return pl.concat([_parse_entities(file, rows[:half], column), _parse_entities(file, rows[half:], column)])
     field = pl.element().struct.field
     mentions = field("SurfaceForms")  # the words that name the entity in the text
-    mentions_to_keep = _MOST_MENTIONS if column == "title_entities" else 0  # an abstract's entity gets an empty list
+    # Mentions serve to link entities to the words of the title. So an abstract's entity gets an empty list.
+    mentions_to_keep = _MOST_MENTIONS if column == "title_entities" else 0
     title_mentions = mentions.list.head(mentions_to_keep)
     return entities.list.eval(pl.struct(id=field("WikidataId"), label=field("Label"), title_mentions=title_mentions))
 
 
 def _fields_if_untimed(file: InputFile) -> Sequence[str] | None:
-    """The names of the fields if the first lines all lack the time, or leave it empty. Otherwise None."""
+    """For a log without times, the names of its fields. None if the log has times, or if its layout is unclear.
+
+    The time's field may be missing altogether, or be there and empty. Only the first lines are looked at.
+    """
     start = file.start().decode(errors="ignore")
     first_lines = start.splitlines()[:_SAMPLE_LINES]
-    labelled_lines = [line for line in first_lines if re.search(_LABEL, line)]
+    labelled_lines = [line for line in first_lines if re.search(_LABEL, line)]  # this leaves out any header
     if len(labelled_lines) > 1 and not start.endswith("\n"):
         labelled_lines.pop()  # the last line may be cut off
     rows = []
@@ -202,7 +208,7 @@ class _ParsedBlock:
     Blocks are parsed in threads, which must not change the catalogue. So each block numbers its articles by itself.
     """
 
-    logs: Logs  # its articles are places in `ids`
+    logs: Logs  # a row of `list_rows`, a history and candidates for each impression; articles are places in `ids`
     ids: pl.Series
     byte_count: int
 
@@ -308,5 +314,5 @@ def read_entity_vectors(file: InputFile) -> pl.DataFrame:
     try:
         vectors = np.array([numbers for _, *numbers in rows], np.float32).reshape(len(rows), -1)
     except ValueError:
-        raise InputError(f"{file} is empty or cut off: each line needs an id and as many numbers.") from None
+        raise InputError(f"{file} is empty or cut off: each line needs an id and an equally long vector.") from None
     return pl.DataFrame({"id": ids, "vector": vectors})

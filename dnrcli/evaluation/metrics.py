@@ -15,6 +15,7 @@ from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import beyond
 
 DEFAULT = ("auc", "mrr", "ndcg@5", "ndcg@10")
+# `beyond` has the metrics beyond accuracy, such as diversity. They are computed there, from each list's top articles.
 _WITH_CUTOFF = ("mrr", "ndcg", "hit", "f1", *beyond.NAMES)
 _KIND = "|".join(_WITH_CUTOFF)
 _CUTOFF = r"[1-9]\d{0,5}"  # from 1 to 999999
@@ -41,7 +42,7 @@ def kind_and_cutoff(metric: str) -> tuple[str, int]:
 
 
 def depth(names: Sequence[str]) -> int:
-    """How many of each list's best articles these metrics need. It is 0 for metrics of accuracy."""
+    """How many of each list's top articles these metrics need. Metrics of accuracy need only the clicks' ranks."""
     return max((cutoff for kind, cutoff in map(kind_and_cutoff, names) if kind in beyond.NAMES), default=0)
 
 
@@ -57,7 +58,7 @@ def per_impression(labels: Ragged, scores: np.ndarray, metrics: Sequence[str] = 
         raise InputError(f"{np.count_nonzero(~np.isfinite(scores)):,} scores are not finite, so nothing can be ranked.")
     score_lists = labels.with_values(scores)
     values = np.full((len(labels), len(metrics)), np.nan)
-    for span in spans(labels.lengths, _CANDIDATES_AT_ONCE):
+    for span in spans(labels.lengths, _CANDIDATES_AT_ONCE):  # slices of the impressions, to limit the memory
         ranks = _ClickRanks.of(labels.take(span), score_lists.take(span).values)
         values[span] = ranks.measure(metrics)
     values[~usable(labels)] = np.nan
@@ -73,8 +74,8 @@ def per_click(ranks: np.ndarray, metrics: Sequence[str] = DEFAULT) -> np.ndarray
     negatives = ranks[:, OTHERS]
     click_ranks = _ClickRanks(
         impression=np.arange(len(ranks)),  # each click is an impression of its own
-        above=np.maximum(ranks[:, ABOVE], 0),
-        tied=ranks[:, TIED] + 1,
+        above=np.maximum(ranks[:, ABOVE], 0),  # NOT_OFFERED becomes 0 for now; those rows are overwritten below
+        tied=ranks[:, TIED] + 1,  # with the click itself
         clicks_tied_before=np.zeros(len(ranks), np.int64),
         lengths=negatives + 1,
     )
@@ -149,7 +150,7 @@ class _ClickRanks:
         clicks = np.bincount(self.impression, minlength=len(self.lengths))
         if kind == "auc":
             best_rank_sum = clicks * (clicks + 1) / 2
-            rank_sum = self._expected_gain(ranks)
+            rank_sum = self._expected_gain(ranks)  # with each rank as its own gain, this sums the clicks' ranks
             wrong_pairs = rank_sum - best_rank_sum  # each unclicked candidate above a click adds 1 to the sum
             all_pairs = clicks * (self.lengths - clicks)  # of a click and an unclicked candidate
             return 1 - wrong_pairs / all_pairs
@@ -163,7 +164,7 @@ class _ClickRanks:
             clicks_in_top = self._expected_gain(in_top)
             top_length = np.minimum(cutoff, self.lengths)
             return 2 * clicks_in_top / (top_length + clicks)
-        return self._chance_of_hit(cutoff)
+        return self._chance_of_hit(cutoff)  # the kind is "hit"
 
     def _expected_gain(self, gains: np.ndarray) -> np.ndarray:
         """The sum of the gains of each impression's clicks. `gains` has one for each rank, the first rank first.

@@ -38,16 +38,17 @@ class JsonProfile:
 
     kind: str
     format: int
-    interests: list[str]
+    interests: list[str]  # keywords
     # The articles that the reader was shown, by the short id that the reader types to like or skip an article.
-    shown: dict[str, dict[str, Any]]  # each has SHOWN_FIELDS, `tags`, `day`, and in format 2 `keys`
+    shown: dict[str, dict[str, Any]]  # each has SHOWN_FIELDS, `tags`, `day`, and in format 2 `keys` (see `item_key`)
     verdicts: dict[str, bool]  # by short id: True if liked and False if skipped, the oldest first
     known: list[str] = field(default_factory=list)  # the short ids that were marked "knew this"
     named_topics: dict[str, list[str]] = field(default_factory=dict)
     exclusions: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     subscriptions: list[str] = field(default_factory=list)
-    covered: dict[str, list[str]] = field(default_factory=dict)  # by feed: `item_key`s that the last list considered
+    # For each feed, the `item_key` of each of its items that the last list considered, whether or not it was shown.
+    covered: dict[str, list[str]] = field(default_factory=dict)
     last: dict[str, Any] | None = None  # the last reading list that was made
 
     def is_whole(self) -> bool:
@@ -63,7 +64,7 @@ class JsonProfile:
             return False
         if not all(isinstance(value, _OPTION_TYPES[name]) for name, value in self.options.items()):
             return False
-        marked_ids = {*self.verdicts, *self.known}
+        marked_ids = {*self.verdicts, *self.known}  # the reader can only have marked an article that was shown
         return marked_ids.issubset(self.shown.keys())
 
     def listed_stories(self) -> Iterator[tuple[ListedItem, bool]]:
@@ -93,12 +94,12 @@ def read_json_profile(path: Path) -> JsonProfile:
             beginning = file.peek(1)[:_FIRST_BYTES]  # `peek` returns a whole buffer, and does not move on
             stored = json.load(file) if b"{" in beginning else {}
         if stored["kind"] == "profile":
-            artifacts.check_format(path, stored["format"])
+            artifacts.check_format(path, stored["format"])  # refuses a format that this dnr cannot read
             profile = JsonProfile(**stored)
             if profile.is_whole():
                 return profile
     except (ValueError, KeyError, TypeError, AttributeError, IsADirectoryError):
-        pass
+        pass  # every kind of damage gets the one message below
     raise InputError(f"{path} is not a dnr profile, or is damaged. It was left alone.")
 
 

@@ -63,14 +63,15 @@ class _ServiceState(Collector):
     def collect(self) -> Iterator[Metric]:
         site = self._service.site
         problems = self._service.health.problems
-        reader_count = int(site.has_events.sum())
+        reader_count = int(site.has_events.sum())  # `has_events` has a flag for each reader
         pool_size = len(lists.candidates(site, present_moment()))
         newest_event_time = max(site.clock, 0)  # the clock is the newest event's time, and negative if there is none
-        log_is_reachable = int(Problem.READING not in problems)
+        log_is_reachable = int(Problem.READING not in problems)  # READING means that reading the event log fails
         peak_bytes = int(peak_megabytes() * _MEGABYTE)
         entries_taken = self._service.live_site.entries_taken
 
-        # The "window" is the recent days that the service keeps. An id has no "row" until its article is posted.
+        # The "window" is the recent days that the service keeps. A click may arrive before its article is posted. The
+        # article's id then has no "row" in the news table, and the click waits for it.
         yield GaugeMetricFamily("dnr_articles", "Articles in the window.", len(site.catalogue))
         yield GaugeMetricFamily("dnr_readers", "Readers with an event in the window.", reader_count)
         yield GaugeMetricFamily("dnr_pool_articles", "Articles that may be listed now.", pool_size)

@@ -34,7 +34,7 @@ _COSTS = {
 # The flags that a row may have, and what the caption says about the runs that have them.
 _WARNINGS = {
     "single_checkpoint": "Trained with one seed only, so the intervals leave out how much seeds differ",
-    "fitted_on_split": "Fitted on these very days",
+    "fitted_on_split": "Fitted on these very days",  # the model was trained on the days on which it is scored
     "unfinished": "Unfinished",
 }
 
@@ -63,8 +63,9 @@ def reader_tables(rows: Sequence[Row]) -> list[Table]:
     """
     if not _is_on_pool(rows[0]):
         return []
-    groups = rows[0]["groups"]  # Every run has the same groups, in the same order.
-    metrics = [metric for metric in _metrics(rows[0]) if metric in groups[0]]
+    # A group has the results for one kind of reader, which its key "group" names. All runs have the same groups.
+    groups = rows[0]["groups"]
+    metrics = [metric for metric in _metrics(rows[0]) if metric in groups[0]]  # not every metric is measured by group
     body = []
     for place in range(len(groups)):
         for row in rows:
@@ -227,7 +228,7 @@ def _title(row: Row) -> str:
         title += f", refreshed every {row['refresh']}"
     if "refit" in row:
         title += ", fitted on train and valid" if row["refit"] else ", fitted on train"
-    if "sample" in row:
+    if "sample" in row:  # "sampled_from" is the number of impressions that the sample was drawn from
         title += f" (a fixed sample of {row['sampled_from']:,})"
     if row["left_out"]:  # the impressions that cannot be measured, because none or all of their candidates were clicked
         title += f" ({row['left_out']:,} with no click or only clicks left out)"
@@ -252,6 +253,7 @@ def _caveats(rows: Sequence[Row]) -> list[str]:
     if _is_on_pool(rows[0]) and len(_by_dataset(rows)) == 1:
         # On a pool, "impressions" counts all clicks, and "on_candidates" counts the clicks on listable articles.
         not_offered = rows[0]["impressions"] - rows[0]["on_candidates"]
+        # A list never has an article that its reader has read, a duplicate of another, or one outside the pool.
         if not_offered:
             caveats.append(
                 f"{not_offered:,} clicks score 0: no list could hold their article, because it was read "

@@ -23,8 +23,8 @@ def _environment(package: str) -> Environment:
         lstrip_blocks=True,
         finalize=_without_control_characters,
     )
-    environment.tests["strong"] = lambda cell: isinstance(cell, Strong)
-    environment.filters["web_link"] = web_link
+    environment.tests["strong"] = lambda cell: isinstance(cell, Strong)  # whether a table's cell is to be bold
+    environment.filters["web_link"] = web_link  # makes an address safe to use as a link
     return environment
 
 

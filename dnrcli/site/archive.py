@@ -19,19 +19,26 @@ _TITLES_FOR_LANGUAGE = 200  # enough to tell a site's language
 
 
 class Archive:
-    """It depends only on the site's present rows and withdrawals, and not on the order in which they came.
+    """An index of the words of all articles. It also knows which articles are copies, and which are withdrawn.
+
+    Its state depends only on the site's present rows and withdrawals, and not on the order in which they came.
 
     It has a catalogue of its own, because the site's catalogue holds only the articles of recent days. So the numbers
     of its articles are not the site's. Only one thread may use it.
     """
 
     def __init__(self, rows: Rows, withdrawn: Set[str]) -> None:
-        """`rows` is the site's news table. `withdrawn` has the ids that are not eligible."""
+        """`withdrawn` has the ids of the articles that may not be listed.
+
+        `rows.table` is the news table that the site began with. `rows.changed` has, by id, the fields of the articles
+        that were added or corrected since.
+        """
         self.catalogue = Catalogue(rows.table)
-        # The archive knows no clicks, so its pool stays empty. For an undated article, the title alone makes a copy.
+        # `Copies` finds articles that have the same title. It needs a pool (the recently clicked articles), which stays
+        # empty here, because the archive knows no clicks. So an undated article is matched by its title alone.
         self.copies = Copies(self.catalogue, Pool(self.catalogue, DEFAULT_SECONDS))
         self._changed: dict[str, Fields] = {}  # `rows.changed`, as of the last update
-        self._withdrawn: Set[str] = frozenset()  # likewise
+        self._withdrawn: Set[str] = frozenset()  # `withdrawn`, as of the last update
         self._is_eligible = np.zeros(0, bool)  # [articles]
 
         self._take_changed_rows(rows)
@@ -49,7 +56,7 @@ class Archive:
             self._take_withdrawals(withdrawn)
 
     def has_text(self, news_id: str) -> bool:
-        """Whether the article has a row, with a word by which others can be found."""
+        """Whether the article is in the archive and has an indexed word, so that related articles can be found."""
         article = self.catalogue.articles.number(news_id)
         return article != UNKNOWN and bool(self.words.has_terms[article])
 
@@ -67,7 +74,8 @@ class Archive:
         if rows.changed == self._changed:
             return np.zeros(0, np.int32)
         changed_ids = [news_id for news_id, fields in rows.changed.items() if fields != self._changed.get(news_id)]
-        changed_ids += self._changed.keys() - rows.changed.keys()  # a log that was restored may have lost changes
+        # If the site's event log was restored from a backup, a change that we took earlier may be gone again.
+        changed_ids += self._changed.keys() - rows.changed.keys()
         self._changed = dict(rows.changed)
         return self.catalogue.add(rows.news(changed_ids))
 
@@ -77,6 +85,7 @@ class Archive:
         self._is_eligible = ~self.catalogue.news["news_id"].is_in(withdrawn_ids).to_numpy()
 
     def _update_words(self, articles: np.ndarray) -> None:
+        """Index these articles again. An index is for one language, so a change of language rebuilds it all."""
         language = self._language()
         if language == self.words.language:
             self.words.set_texts(articles, _texts_for_words(self.catalogue.news[articles]))

@@ -1,8 +1,9 @@
 """Exploration: some places of the lists go to new articles, so that each gets its chance before anyone has clicked it.
 
-Which article gets a place is decided by Thompson sampling. Each new article's *appeal* is its clicks, against the
-clicks that an average article would have got from the same showings. For every place, a plausible appeal is drawn for
-each article, and the highest wins. So an article with few showings often wins, and later only a good one does.
+Which article gets a place is decided by Thompson sampling. A new article's *appeal* is its clicks, divided by the
+clicks that an average article would have got from the same showings. For each exploring place, a plausible appeal is
+drawn for each article, and the highest wins. The draws of an article with few clicks vary widely, so it often wins.
+Later it wins only if its appeal is high. The *pool* is all articles that may be listed now.
 
 The draws are seeded by the reader's history and the time. So all commands give a reader the same list.
 """
@@ -24,16 +25,16 @@ from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.state import State
 from dnrcli.site.shown_lists import ShownLists
 
-DEFAULT_SHARE = 0.04  # of the places. On a validation day of EB-NeRD, 0.05 cost nearly 0.01 of hit@10.
+DEFAULT_SHARE = 0.04  # of the places. A share of 0.05 lowered hit@10 by nearly 0.01 on the dataset EB-NeRD.
 NEW_FOR = 12 * HOUR  # an article is explored for this long after its publication
-JUST_IN_FOR = 30 * MINUTE  # at first it also gets places whatever its appeal
-JUST_IN_SHARE = 0.5  # of the exploring places
-FIRST_PLACE = 1  # places count from 0, so the top of a list always goes by the score
-PLACES = 20  # lower places are seldom seen
+JUST_IN_FOR = 30 * MINUTE  # an article is "just in" for this long after its publication
+JUST_IN_SHARE = 0.5  # this share of the exploring places goes to articles that are just in, whatever their appeal
+FIRST_PLACE = 1  # the first place that may explore; place 0, the top of a list, always goes by the score
+PLACES = 20  # only this many places from the top may explore, because lower places are seldom seen
 STABLE_FOR = 10 * MINUTE  # a reader who reloads within such a period gets the same draws
 
 _HALF_LIFE = 3 * HOUR  # of the counts, because an article's appeal fades
-_PRIOR_CLICKS = 2.0  # before any showing, an article counts as having had this many clicks, as expected
+_PRIOR_CLICKS = 2.0  # added to both the actual and the expected clicks, so that an article's appeal starts at 1
 _LOGISTIC_SCALE = math.sqrt(3) / math.pi  # gives logistic noise the variance 1
 
 
@@ -46,7 +47,7 @@ class _NewArticles(NamedTuple):
     """The new articles of a pool. Each array has an entry for each."""
 
     columns: np.ndarray  # their places in the pool
-    keys: np.ndarray  # int64: the same in all commands, unlike an article's number
+    keys: np.ndarray  # int64: they seed the articles' draws. Unlike article numbers, they are the same in all commands.
     is_just_in: np.ndarray
     log_appeal: np.ndarray
     uncertainty: np.ndarray  # the standard deviation of `log_appeal`
@@ -63,10 +64,10 @@ class Exploration(State):
         self.share = share
         self.clicks = DecayedCounts(self.catalogue, [_HALF_LIFE])
         self.showings = DecayedCounts(self.catalogue, [_HALF_LIFE])
-        self.include(clicks=self.clicks, showings=self.showings)
+        self.include(clicks=self.clicks, showings=self.showings)  # both counts are saved and grown with this state
 
     def observe(self, clicks: Clicks, lists: ShownLists) -> None:
-        self.grow()
+        self.grow()  # makes room in the counts for articles that are new in the catalogue
         if len(clicks):
             self.clicks.add(clicks.news, clicks.time)
         if len(lists):
@@ -75,7 +76,8 @@ class Exploration(State):
     def explore(self, requests: Requests, pool: np.ndarray, scores: np.ndarray, read: Ragged) -> Explored:
         """Give some places to new articles. All requests are of one moment.
 
-        `scores` is [requests, pool]. `read` has, for each request, the articles that its list leaves out.
+        `pool` has article numbers, and `scores` is [requests, pool]. For each request, `read` has the articles that its
+        list must leave out.
         """
         unchanged = Explored(scores, Ragged.empty(len(requests)))
         if not self.share:
@@ -86,6 +88,7 @@ class Exploration(State):
         if not len(columns):
             return unchanged
         new_articles = self._describe(pool, columns, ages[columns], now)
+        # `precedence` has a number for each article that breaks ties. It is made from its time and a hash of its id.
         best, best_scores = best_of(scores, pool, read, PLACES, self.catalogue.precedence)
         explored_scores = np.array(scores, order="C")  # a copy
         articles, offsets = _give_places(
@@ -103,14 +106,16 @@ class Exploration(State):
         return Explored(explored_scores, Ragged(articles, offsets))
 
     def _describe(self, pool: np.ndarray, columns: np.ndarray, ages: np.ndarray, now: int) -> _NewArticles:
+        """Estimate the appeal of the new articles, which are at these `columns` of the pool and have these `ages`."""
         self.grow()
         articles = pool[columns]
         all_clicks = self.clicks.total(now)
         clicks = all_clicks * self.clicks.shares(articles)
 
-        # A site need not report its showings. An article is then taken to have had an equal part of the exploring
-        # places since its publication. Otherwise one that nobody wants would never be found out.
-        part_since_publication = 1 - 0.5 ** (ages.clip(min=0) / _HALF_LIFE)  # of a decayed count
+        # A site need not report its showings. Without any, an article that nobody clicks would never lose its appeal.
+        # So we assume that each has had at least an equal part of the exploring places since its publication.
+        # With steady traffic, this is the part of the site's decayed count of showings that fell in the article's life.
+        part_since_publication = 1 - 0.5 ** (ages.clip(min=0) / _HALF_LIFE)
         assumed_share = part_since_publication * self.share / len(articles)
         expected_clicks = all_clicks * np.maximum(self.showings.shares(articles), assumed_share)
         return _NewArticles(
@@ -122,15 +127,18 @@ class Exploration(State):
         )
 
     def _seeds(self, requests: Requests) -> np.ndarray:
-        """int64, for each request. Readers without a history cannot be told apart, so their seed is the second."""
+        """An int64 seed for each request, made from its reader's history and the current period of STABLE_FOR.
+
+        Readers without a history cannot be told apart. Their seed is the time in seconds, so that their draws differ.
+        """
         history = requests.history
         has_history = history.lengths > 0
         last_articles = history.last(default=UNKNOWN)[has_history]
+        # A history is identified by its last article and its length.
+        history_keys = self.catalogue.precedence[last_articles] + history.lengths[has_history]
+        periods = requests.time[has_history] // STABLE_FOR
         seeds = requests.time.copy()
-        seeds[has_history] = _mixed_each(
-            seeds[has_history] // STABLE_FOR,
-            self.catalogue.precedence[last_articles] + history.lengths[has_history],
-        )
+        seeds[has_history] = _mixed_each(periods, history_keys)
         return seeds
 
 
@@ -171,7 +179,7 @@ def _give_places(
     """Raise the `scores` of the articles that get a place. Returns those articles, as a Ragged's values and offsets.
 
     `best` has each request's list without exploration. For each of its articles, `scores_just_above` has the lowest
-    score that beats it.
+    score that beats it. `read` and `best` are the values of Raggeds with a row for each request, beside their offsets.
     """
     chosen = np.empty(len(seeds) * PLACES, np.int32)
     offsets = np.zeros(len(seeds) + 1, np.int64)
@@ -182,10 +190,12 @@ def _give_places(
         own_list = best[first_best : best_offsets[request + 1]]
         own_read = read[read_offsets[request] : read_offsets[request + 1]]
         for place in range(FIRST_PLACE, len(own_list)):
-            if _uniform(seed, place) >= share:
+            if _uniform(seed, place) >= share:  # each place explores with the chance `share`
                 continue
+            # An article that is at this place or above it already has nothing to gain.
             unavailable = np.concatenate((own_read, own_list[: place + 1], chosen[start:stop]))
-            column = _winner(_mixed(seed, PLACES + place), new, pool, unavailable)
+            place_seed = _mixed(seed, PLACES + place)  # the keys below PLACES are taken by the draws above
+            column = _winner(place_seed, new, pool, unavailable)
             if column >= 0:
                 scores[request, column] = scores_just_above[first_best + place]
                 chosen[stop] = pool[column]
@@ -208,7 +218,7 @@ def _winner(seed: int, new: _NewArticles, pool: np.ndarray, unavailable: np.ndar
         if is_preferred:
             draw = luck  # all such articles have the same chance
         else:
-            noise = _LOGISTIC_SCALE * math.log(luck / (1 - luck))
+            noise = _LOGISTIC_SCALE * math.log(luck / (1 - luck))  # logistic noise, which is close to a standard normal
             draw = new.log_appeal[index] + new.uncertainty[index] * noise
         if (is_preferred, draw) > highest:
             highest = (is_preferred, draw)

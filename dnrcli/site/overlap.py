@@ -1,6 +1,7 @@
 """Finds the events that two sources both have, so that each counts once.
 
 For example, an export may repeat a day of the dataset, or hold clicks that the service has logged too.
+The events of a source come either one at a time, or all together as a `Journal`, which has arrays of clicks and lists.
 """
 
 import zlib
@@ -20,7 +21,7 @@ IntOrArray = TypeVar("IntOrArray", int, np.ndarray)
 
 # A key is one int64 that stands for an event. From its highest bits down, it holds a time, a kind and an id's hash.
 _KIND_BITS = 2
-_HASH_BITS = 29
+_HASH_BITS = 29  # this leaves 32 bits for the time, and one for the sign
 _TIME_SHIFT = _KIND_BITS + _HASH_BITS
 
 # The kinds of keys. A showing is one article in one shown list.
@@ -64,7 +65,7 @@ class Overlap:
         """The event without what the earlier sources have; None if they have all of it."""
         if isinstance(event, Click):
             return None if self._is_repeated_click(event) else event
-        if not isinstance(event, Shown):
+        if not isinstance(event, Shown):  # only clicks and shown lists can be counted twice
             return event
         if event.user_id is not None:
             return None if self._is_repeated_list(event.user_id, event) else event
@@ -109,11 +110,12 @@ class Overlap:
         is_new_click[is_anonymous_click] = ~self._use_up_each(keys.anonymous_clicks)
 
         is_anonymous = journal.lists.user == UNKNOWN
-        anonymous_showings = journal.lists.candidates.take(np.flatnonzero(is_anonymous))  # a row for each list
-        is_new_showing = ~self._use_up_each(keys.anonymous_showings)
-        new_showings_per_list = anonymous_showings.with_values(is_new_showing).sums()
+        anonymous_lists = journal.lists.candidates.take(np.flatnonzero(is_anonymous))  # a row of articles for each list
+        is_new_showing = ~self._use_up_each(keys.anonymous_showings)  # for each article of those rows
+        new_showings_per_list = anonymous_lists.with_values(is_new_showing).sums()
         is_new_list = np.ones(len(journal.lists), bool)
         is_new_list[is_anonymous] = new_showings_per_list > 0
+        # As in `_is_repeated_list`, the key of a known reader's list is not used up.
         is_new_list[~is_anonymous] = ~np.isin(keys.readers_lists, self._keys)
 
         return journal.filtered(is_new_click, is_new_list)

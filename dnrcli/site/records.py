@@ -19,7 +19,10 @@ Record = dict[str, Any]
 
 _ERASURE_START = '{"type": "forget"'  # how the JSON of every erasure (the deletion of a reader) begins
 _PARSED_AT_ONCE = 20_000  # records
-_TEXT_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images")
+# The fields of an article that a record stores under their own names. Only `time` gets another name.
+_PLAIN_FIELDS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images")
+# The context of a click or list. `reading` is the article on whose page it happened. `segments` are groups that the
+# reader belongs to, such as a region.
 _CONTEXT_KEYS = ("list_id", "device", "reading", "segments")
 _NO_CONTEXT = Context()  # all events without a context share this one object
 
@@ -42,6 +45,7 @@ def to_record(logged: Logged) -> Record:
 def _event_record(event: Event) -> Record:
     match event:
         case Click(user_id, news_id, time, context):
+            # A click is stored like an impression, so its one article is in a list.
             click = {"type": "click", "user_id": user_id, "news_ids": [news_id], "time": time}
             return click | _context_record(context)
         case Shown(user_id, news_ids, time, context):
@@ -49,11 +53,13 @@ def _event_record(event: Event) -> Record:
             return impression | _context_record(context)
         case Article():
             return _article_record(event)
-        case Eligibility(news_id, eligible):
+        case Eligibility(news_id, eligible):  # whether the article may be listed; it shares the type "article"
             return {"type": "article", "news_id": news_id, "eligible": eligible}
-        case Merge(user_id, into):
+        case Merge(user_id, into):  # two ids turn out to be one reader, as after a login
             return {"type": "merge", "user_id": user_id, "into": into}
         case Erase(reader, time, clock):
+            # `reader` is a hash of the deleted id. `time` is when it was deleted, and `clock` the time of the site's
+            # newest event then. That is stored as "until", because `to_record` gives every record a key "clock".
             return {"type": "forget", "reader": reader, "time": time, "until": clock}
 
 
@@ -61,7 +67,7 @@ def _context_record(context: Context) -> Record:
     """The fields of the context that have a value."""
     record: Record = {key: getattr(context, key) for key in _CONTEXT_KEYS if getattr(context, key)}
     if context.segments:
-        record["segments"] = dict(context.segments)
+        record["segments"] = dict(context.segments)  # replaces the pairs of name and value by a JSON object
     return record
 
 
@@ -71,7 +77,7 @@ def _article_record(article: Article) -> Record:
     for name, value in article.fields.items():
         key = "published" if name == "time" else name
         record[key] = value
-    if article.attributes:
+    if article.attributes:  # further fields that the publisher has defined
         record["attributes"] = article.attributes
     return record
 
@@ -134,7 +140,7 @@ def _context_of(record: Record) -> Context:
 
 
 def _article_of(record: Record) -> Article:
-    fields: Fields = {name: record[name] for name in _TEXT_FIELDS if name in record}
+    fields: Fields = {name: record[name] for name in _PLAIN_FIELDS if name in record}
     if "published" in record:
         fields["time"] = record["published"]
     return Article(record["news_id"], fields, arrived=record["time"], attributes=record.get("attributes", {}))

@@ -13,8 +13,8 @@ _POWER_ITERATIONS = 4  # of the randomised SVD; more are slower and more exact
 
 def co_occurrence_vectors(documents: pl.Series, words: pl.Series, width: int) -> np.ndarray:
     """[words, width]. `documents` holds lists of words. A word that is in no document gets zeros."""
-    idf = Tfidf.fit(documents).table
-    # The rows of this table are in the order of `words`, and so are the rows of the matrix.
+    idf = Tfidf.fit(documents).table  # a row for each `term` of the documents, with its inverse document frequency
+    # The rows of `idf_of_words` are in the order of `words`. So the rows of `word_by_document` are in that order too.
     idf_of_words = words.to_frame("term").join(idf, on="term", how="left", maintain_order="left").fill_null(0)
     word_by_document = Tfidf(idf_of_words).transform(documents).T.astype(np.float64)
     is_used = word_by_document.sum(axis=1) > 0

@@ -15,7 +15,7 @@ _NON_LATIN_LETTER = r"[\p{L}--\p{Latin}]"  # all letters, minus the Latin ones
 _WORD_IN_ANOTHER_SCRIPT = _NON_LATIN_LETTER + "{2}"  # two in a row, as in "Москва" but not in "β-blocker"
 # The multilingual encoder is needed when more than this share is not in English:
 _SHARE_OF_TITLES = 0.2  # of a model's titles, going by their script
-_SHARE_OF_FIRST_LIST = 0.02  # of the articles in a user's first reading list
+_SHARE_OF_FIRST_LIST = 0.02  # of the articles for a user's first reading list; a later switch needs more evidence
 _SHARE_OF_FEED = 0.5  # of one feed's articles
 _FEWEST_IN_FEED = 5  # A feed also needs this many foreign articles, because some English ones are always misjudged.
 
@@ -45,13 +45,13 @@ def encoder_for_reading_list(
     """
     is_foreign = languages != ENGLISH
     reason: str | None
-    if previous == encoder_spec.MULTILINGUAL:
+    if previous == encoder_spec.MULTILINGUAL:  # a profile never switches back, even on a day of only English news
         reason = "the profile already uses it"
     elif previous is None and is_foreign.mean() > _SHARE_OF_FIRST_LIST:
         reason = "some articles are not in English"
     else:
         reason = _foreign_keywords(keywords) or _foreign_feed(feeds, is_foreign)
-    return _choose(encoder_spec.SMALL_ENGLISH, reason)
+    return _choose(encoder_spec.SMALL_ENGLISH, reason)  # smaller and quicker than the English encoder for models
 
 
 # Each function below gives a reason for the multilingual encoder, or None if it finds none.

@@ -16,7 +16,7 @@ from dnrcli.text.vector_cache import VectorBatch, cached_vectors, digest
 if TYPE_CHECKING:
     from dnrcli.text.sentence_model import SentenceModel
 
-_LEAD_CHARACTERS = 500
+_LEAD_CHARACTERS = 500  # of an abstract or body; its start gives the subject, and a longer text is slower to encode
 
 
 def encoder_name(given: str) -> str:
@@ -65,7 +65,8 @@ class SentenceEncoder:
     def encode(self, texts: Sequence[str], queries: bool = False) -> np.ndarray:
         """[texts, width]: a unit vector for each text.
 
-        Set `queries` for texts such as keywords. Some encoders put another prefix before those than before documents.
+        Set `queries` for search terms, such as keywords. Some encoders need one prefix for queries and another for
+        documents, such as "query: " and "passage: ".
         """
         if len(texts) == 0:
             one_vector = self.encode([""], queries)  # [1, width]. It is encoded only to learn the width.
@@ -77,7 +78,7 @@ class SentenceEncoder:
         return np.stack([vectors[key] for key in keys])
 
     def _batches(self, texts: Sequence[str], queries: bool, positions: list[int]) -> Iterator[VectorBatch]:
-        """Encode the texts at these positions."""
+        """Encode the texts at these positions. Each batch has some of the positions, and their vectors."""
         model = self._model
         new_texts = [texts[position] for position in positions]
         with progress.task(f"Encoding {len(new_texts):,} texts", len(new_texts)) as advance:

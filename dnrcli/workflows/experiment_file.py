@@ -33,11 +33,12 @@ _VALUE_TYPES: dict[str, type] = {  # any other key takes a string
 def read_experiment(path: Path) -> Experiment:
     """Read and check the file.
 
-    An outside model is one that is not part of dnr. It is refused unless the user has installed or named its code.
+    The file may name an *outside model*, which is not part of dnr. That would run foreign code, so it is refused unless
+    the user has installed that code, or has named it themselves.
     """
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        table.pop("versions", None)  # only a record of the libraries that wrote the file
+        table.pop("versions", None)  # `write_experiment` records the libraries' versions, only for people to read
         return _experiment(table, path.parent)
     except (ValueError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
@@ -70,7 +71,7 @@ def _experiment(table: TomlTable, folder: Path) -> Experiment:
     for name, entry in table.get("scores", {}).items():
         by_dataset = entry if isinstance(entry, dict) else {dataset_names[0]: entry}  # short form for one dataset
         covers_every_dataset = by_dataset.keys() == set(dataset_names) and all(by_dataset.values())
-        if name in models or not covers_every_dataset:
+        if name in models or not covers_every_dataset:  # a model of the same name would share its row in the results
             raise InputError(
                 f"scores.{name} needs a name of its own, and files for each of: {', '.join(dataset_names)}."
             )
@@ -88,6 +89,7 @@ def _paths(one_or_several: object, folder: Path) -> list[Path]:
 
 
 def _variant(name: str, table: TomlTable, folder: Path, dataset_names: list[str]) -> Variant:
+    """Read one table [models.NAME]. A variant is a model with its settings, and with the values to try in tuning."""
     where = f"models.{name}"
     _check_table(table, Variant, where)
     if table.get("grid") and table.get("search"):
@@ -139,7 +141,8 @@ def _check_values_to_try(variant: Variant) -> None:
     for key, space in [*variant.grid.items(), *variant.search.items()]:
         values = (space.low, space.high) if isinstance(space, Range) else tuple(space)
         for value in values:
-            variant.all_settings(dataset_name="", tuned={key: value})  # it raises for a wrong key or value
+            # This raises for a wrong key or value. The empty name leaves out the settings for single datasets.
+            variant.all_settings(dataset_name="", tuned={key: value})
 
 
 def write_experiment(experiment: Experiment, path: Path) -> None:
@@ -149,8 +152,10 @@ def write_experiment(experiment: Experiment, path: Path) -> None:
     table["versions"] = versions()
     for variant in table["models"].values():
         for settings in variant["on"].values():  # `on` holds the settings for each dataset
+            # TOML has no null, so `_for_toml` drops None. Here None must override the model's general setting, so it is
+            # written as "auto", which is read back as None.
             unset_keys = [key for key, value in settings.items() if value is None]
-            settings.update(dict.fromkeys(unset_keys, "auto"))  # TOML has no null
+            settings.update(dict.fromkeys(unset_keys, "auto"))
         if _is_model_file(variant["model"]):
             variant["model"] = Path(variant["model"])  # so that `_for_toml` makes it relative
     if experiment.vectors and Path(experiment.vectors).is_file():

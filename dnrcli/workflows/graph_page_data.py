@@ -9,10 +9,11 @@ from dnrcli.core.ids import numbers_of
 from dnrcli.tags.communities import communities
 from dnrcli.workflows.tag_views import TagViews
 
+# These limits keep the page small.
 _MAX_TAGS = 100_000
 _NEIGHBOURS_PER_RELATION = 8
 _ARTICLES_PER_TAG = 8
-_COMMUNITIES = 24
+_COMMUNITIES = 24  # clusters of tags that occur in the same articles
 _RISING_TAGS = 15
 _TITLE_CHARACTERS = 140
 _RELATIONS = ("precedes", "follows", "similar")
@@ -21,7 +22,8 @@ _RELATIONS = ("precedes", "follows", "similar")
 def graph_page_data(views: TagViews) -> dict[str, object]:
     nodes = views.graph.nodes.head(_MAX_TAGS)  # the commonest tags come first
     page_tags = nodes["tag"]
-    # `views.tags` has a row for each tag of each article, with the tag's `weight` in that article.
+    # `views.tags` has a row for each tag of each article, with the tag's `weight` in that article. In this file, a
+    # column `number` is always a tag's place in `page_tags`.
     article_tags = _with_tag_numbers(views.tags, "tag", page_tags, new_column="number")
 
     heaviest_first = article_tags.sort("weight", "article", descending=True)
@@ -32,13 +34,14 @@ def graph_page_data(views: TagViews) -> dict[str, object]:
     # A dense rank numbers the distinct articles from 1 in sorted order, which is also the order of `titles`.
     top_articles = top_articles.with_columns(title_number=pl.col("article").rank("dense") - 1)
 
-    _heaviest, rising = views.top(_RISING_TAGS)  # rising tags are unusually frequent in the newest articles
+    # `top` gives two tables of tags. We need only the rising tags, which are unusually frequent in the newest articles.
+    _, rising = views.top(_RISING_TAGS)
     rising = _with_tag_numbers(rising, "tag", page_tags, new_column="number")
     community_of_tag = communities(article_tags.select("article", "number"), nodes.height, _COMMUNITIES)
     return {
         "tags": page_tags.to_list(),
-        "total": views.graph.nodes.height,
-        "counts": nodes["articles"].to_list(),
+        "total": views.graph.nodes.height,  # all tags, also those that are not on the page
+        "counts": nodes["articles"].to_list(),  # for each tag, how many articles have it
         "community": community_of_tag.tolist(),
         **_neighbour_lists(views, page_tags),
         "articles": _list_for_each_tag(top_articles, pl.col("title_number"), nodes.height),

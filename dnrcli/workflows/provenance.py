@@ -22,6 +22,7 @@ _LIBRARIES = ("torch", "numpy", "polars", "numba", "lightgbm", "gensim", "transf
 _PACKAGES_THAT_DECIDE_SCORES = ("core", "evaluation", "models", "old_formats", "site", "tags", "text")
 _CODE_DIGEST_LENGTH = 16  # hexadecimal digits
 _MADE_BY_TORCH = "_remote_module_non_scriptable"  # torch writes this module to a temporary folder in each process
+# `imported_files` leaves out the files of these packages.
 _UNTRACKED_PACKAGES = {*sys.stdlib_module_names, *_LIBRARIES, "dnrcli", "__main__", "__mp_main__", _MADE_BY_TORCH}
 
 
@@ -66,7 +67,10 @@ def vectors_identity(vectors: str | None) -> dict[str, str]:
 def run_key(
     fingerprint: str, model: str, *, seed: int, settings: Mapping[str, object], vectors: str | None, refit: bool
 ) -> str:
-    """A hash of all that is known to decide a model before it is trained. `fingerprint` is that of the data."""
+    """A hash of everything that decides a trained model, as far as that is known before training.
+
+    `fingerprint` is the dataset's hash. `refit` says whether the model also learns from the validation days.
+    """
     outside_model = registry.outside(model)  # a user's own model; None for one of dnr's
     # The folder is left out, so `mine.py:Mean` and `../work/mine.py:Mean` are one model if their code is the same.
     name = Path(model).name
@@ -74,7 +78,7 @@ def run_key(
     inputs = [fingerprint, vectors_identity(vectors), _local_encoder_digest(settings.get("encoder"))]
     outside_digest = outside_model.code().digest() if outside_model else None
     code = [code_digest(), outside_digest]
-    return key_of(recipe, inputs, code)
+    return key_of(recipe, inputs, code)  # one hash of all its arguments
 
 
 def _local_encoder_digest(encoder: object) -> str | None:

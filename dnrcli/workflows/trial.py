@@ -2,7 +2,7 @@
 
 A run's folder holds:
     model/              the trained model
-    trained.json        the run's key, in the field `begun` during training and in the field `key` after it.
+    trained.json        the run's key (a hash), in the field `begun` during training and in `key` after it.
                         For a user's own model, `imports` has a digest of each Python file that it imported.
     TASK.parquet        the scores, where TASK is a name such as `frozen` or `replay-valid`
     TASK-ranks.parquet  only for a click log: the rank of each click in the pool of recent articles
@@ -45,8 +45,8 @@ class Recipe:
     model: str
     seed: int
     settings: dict[str, object]
-    vectors: str | None
-    refit: bool
+    vectors: str | None  # the word vectors, by name or path
+    refit: bool  # whether the model also learns from the validation days
 
     def key(self, dataset: Dataset) -> str:
         return run_key(
@@ -73,7 +73,7 @@ class Trial:
     folder: Path
     recipe: Recipe
     key: str
-    task: Task
+    task: Task  # how the model is scored: on which dataset and split, and by which protocol
 
     @classmethod
     def locate(cls, root: Path, name: str, recipe: Recipe, task: Task) -> "Trial":
@@ -127,8 +127,10 @@ class Trial:
         model = load_model(self.folder / "model", device)
         impression_count = len(self.task.past.impressions)  # this loads the data, which is not to be timed
         started = time.perf_counter()
-        scored = self.task.score(model, POOL_TOP)
+        scored = self.task.score(model, POOL_TOP)  # on a click log, the POOL_TOP best articles of each list are kept
         scoring_seconds = time.perf_counter() - started
+        # `replacing` gives a draft's path, and renames the draft at the end. `save` writes to the draft, but it also
+        # needs the final path, because the file stores a relative path to its dataset.
         with replacing(self._task_file(".parquet")) as draft:
             self.task.save(self._task_file(".parquet"), draft, model, scored)
         if scored.ranks is not None:
@@ -172,7 +174,7 @@ class Trial:
 
     def _task_file(self, ending: str) -> Path:
         """Each task has files of its own, so that one trained model can be scored in several ways."""
-        facts = self.task.facts()
+        facts = self.task.facts()  # such as {"protocol": "replay", "refresh": "1h", "split": "test"}
         parts = [str(facts[key]) for key in ("protocol", "refresh", "sample") if key in facts]
         if self.task.split != "test":
             parts.append(self.task.split)

@@ -1,4 +1,7 @@
-"""Every article that a profile has read, and the verdicts on them."""
+"""Every article that was fetched for a profile, and the reader's verdicts on them, such as "liked".
+
+In queries, `IN_LIST` is SQL for one parameter that holds a list, and `listed` encodes such a list.
+"""
 
 import json
 import sqlite3
@@ -50,6 +53,7 @@ class Articles:
         """Store an article that is known to be new. The caller adds its keys, and puts it into the index."""
         own_id = article.id or short_id(article.news_id, article.url, article.title)
         while self.database.value("SELECT 1 FROM articles WHERE id = ?", own_id):  # taken, so derive another
+            # The last row number makes the new id differ from those that earlier clashes with the same id were given.
             last_num = self.database.value("SELECT max(num) FROM articles")
             own_id = short_id(f"{own_id} {last_num}", "", article.title)
         title_tags = None if article.title_tags is None else json.dumps(article.title_tags)
@@ -67,7 +71,7 @@ class Articles:
         columns["tags"] = "\n".join(article.tags)
         columns["entities"] = json.dumps(article.entities) if article.entities else ""
         columns["versions"] = "\n".join(_version_line(version) for version in article.versions)
-        if self.index.exists:
+        if self.index.exists:  # `folded` is a normalised copy of the text, which only the search index needs
             columns["folded"] = folded_copy("\n".join(article.texts))
         return columns
 
@@ -84,7 +88,8 @@ class Articles:
 
     def named(self, name: str) -> list[Article]:
         """The articles that have this short id, link or `news_id`, the newest first."""
-        if found := self.with_id(name):
+        found = self.with_id(name)
+        if found:
             return found
         from dnrcli.briefing.identity import keys_of_name
 
@@ -108,8 +113,12 @@ class Articles:
     # It is NULL if the article came from no subscription.
 
     def start_waiting(self, nums: Collection[int]) -> None:
-        """Queue the articles that a subscription brings for the first time, unless they were shown already."""
+        """Queue the articles that a subscription brings for the first time, unless they were shown already.
+
+        Their `day` is cleared, so that the next daily edition considers them too.
+        """
         first_time = f"waiting IS NULL AND num IN {IN_LIST}"
+        # The first update sets `waiting` for the shown articles, so the second one no longer matches them.
         self.database.execute(
             f"UPDATE articles SET waiting = 0 WHERE shown_on IS NOT NULL AND {first_time}", [listed(nums)]
         )
@@ -157,6 +166,7 @@ class Articles:
         )
 
     def clear_day(self, nums: Collection[int]) -> None:
+        """The next edition will consider these articles once more, unless they were shown."""
         self.database.execute(
             f"UPDATE articles SET day = NULL WHERE shown_on IS NULL AND num IN {IN_LIST}", [listed(nums)]
         )
@@ -171,6 +181,7 @@ class Articles:
         return sorted(self.database.column("SELECT num FROM articles WHERE fetched >= ?", time))
 
     def first_fetched_since(self, time: int) -> int | None:
+        """The number of the first article that was fetched at `time` or later."""
         return self.database.value(
             "SELECT min(num) FROM articles INDEXED BY articles_by_fetched WHERE fetched >= ?", time
         )
@@ -195,7 +206,10 @@ class Articles:
         return self.database.column("SELECT article FROM verdicts WHERE verdict = 'liked'")
 
     def rate(self, num: int, verdict: Verdict | None, topic: str | None) -> None:
-        """Store the reader's verdict on an article. A `verdict` of None removes the stored verdict."""
+        """Store the reader's verdict on an article, and the topic under which it was listed. None removes the verdict.
+
+        A changed verdict gets a new row, so that it counts as the newest. An unchanged verdict keeps its row.
+        """
         if verdict == self.database.value("SELECT verdict FROM verdicts WHERE article = ?", num):
             return
         self.database.execute("DELETE FROM verdicts WHERE article = ?", [num])
@@ -214,7 +228,7 @@ class Articles:
                 WHERE article = articles.num AND placed)""",
             local_time.now() - KEPT_DAYS * DAY,
         )
-        if expired:
+        if expired:  # the table `entries` links stories to articles; a story that loses all its articles is deleted too
             self.index.remove(expired)
             self.database.execute(f"DELETE FROM keys WHERE article IN {IN_LIST}", [listed(expired)])
             self.database.execute(f"DELETE FROM articles WHERE num IN {IN_LIST}", [listed(expired)])

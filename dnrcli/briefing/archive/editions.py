@@ -7,6 +7,10 @@ Only an edit of the topics or the exclusions can remove it.
 In the table of stories, `look` is NULL while a story is unseen. Then it says when the reader first saw the story: 1 for
 their first look at that day's edition, 2 for the second, and so on. The table `entries` links stories to articles.
 A story is `placed` if it got one of the edition's few places. `claim` is its rank in the contest for them, from 0.
+The column `place` of `entries` is unrelated: it is an article's position within its story.
+
+A `num` is the row number of a story or an article. `IN_LIST` is SQL for one parameter that holds a list, and `listed`
+encodes such a list. `database.value` gives the first value of a query's first row, or None.
 """
 
 import json
@@ -53,7 +57,10 @@ class Editions:
         return Edition(day, profile, problems=json.loads(row["problems"]), prepared=bool(row["prepared"]))
 
     def latest_day(self) -> str | None:
-        """The day of the newest edition. Days after today, left by a clock that was once ahead, come last."""
+        """The day of the newest edition up to today.
+
+        A clock that was once ahead may have left editions of future days. They count only if there are no others.
+        """
         return self.database.value("SELECT day FROM editions ORDER BY day > ?, day DESC", local_time.today())
 
     def neighbours(self, day: str) -> tuple[str | None, str | None]:
@@ -64,6 +71,7 @@ class Editions:
 
     def days(self) -> list[DaySummary]:
         """A summary of each edition, the latest first."""
+        # `total` is SQLite's sum as a float. `count(look)` counts the seen stories, because it skips NULL.
         counts = "SELECT day, total(placed), count(num), count(look) FROM editions LEFT JOIN stories USING (day)"
         rows = self.database.execute(f"{counts} GROUP BY day ORDER BY day DESC")
         return [DaySummary(day, int(placed), stories, seen > 0) for day, placed, stories, seen in rows]
@@ -76,7 +84,10 @@ class Editions:
         )
 
     def begin(self, day: str, profile: Profile) -> None:
-        """Store the profile of the day's edition. On a new day, first tidy the previous edition and prune articles."""
+        """Store the profile of the day's edition.
+
+        On a new day, first remove the stories that the previous edition only carried over, and prune old articles.
+        """
         if self.get(day) is None:
             last_day, _ = self.neighbours(day)
             if last_day and self._remove_carried(last_day):
@@ -94,7 +105,8 @@ class Editions:
     def _remove_carried(self, day: str) -> bool:
         """Remove the day's unseen stories that were only carried over: all their articles are from earlier days.
 
-        The earlier editions still hold those articles. Returns True if any story was removed.
+        An edition takes over the stories that the reader has not seen yet. The earlier editions still hold them, so
+        nothing is lost. An article whose `day` is NULL counts as new. Returns True if any story was removed.
         """
         removed = self.database.execute(
             """DELETE FROM stories WHERE day = :day AND look IS NULL AND NOT EXISTS (
@@ -119,7 +131,7 @@ class Editions:
 
     def stories(self, day: str) -> list[Story]:
         """The day's stories: the unseen ones, then those of the latest look, and so on. Each group is best first."""
-        # There is a row for each article of each story. `place` is the article's position within its story.
+        # There is a row for each article of each story. Stories are inserted best first, so `num` gives their order.
         entries = self.database.execute(
             f"""SELECT stories.*, article, entries.score AS own_score FROM {_ENTRIES} WHERE day = ?
             ORDER BY look DESC NULLS FIRST, num, place""",
@@ -134,7 +146,7 @@ class Editions:
                     articles=[],
                     scores=[],
                     other_topics=json.loads(row["other_topics"]),
-                    update=bool(row["is_update"]),
+                    update=bool(row["is_update"]),  # whether it continues a story of the last days
                     placed=bool(row["placed"]),
                     **{name: row[name] for name in ("score", "topic", "reason", "claim", "look", "seen_at")},
                 )
@@ -144,7 +156,7 @@ class Editions:
         return list(stories.values())
 
     def add(self, day: str, stories: Iterable[Story]) -> None:
-        """An edition holds an article once, so a story loses the articles that are there already."""
+        """Add the stories to the day's edition, without the articles that it has already."""
         present = set(self.database.column(f"SELECT article FROM {_ENTRIES} WHERE day = ?", day))
         for story in stories:
             entries = zip(story.articles, story.scores, strict=True)
@@ -154,6 +166,7 @@ class Editions:
                 present.update(num for num, _ in new)
 
     def _insert(self, day: str, story: Story, entries: list[tuple[int, float]]) -> None:
+        """`entries` has the number and the score of each of the story's articles."""
         columns = {
             name: getattr(story, name) for name in ("topic", "score", "reason", "placed", "claim", "look", "seen_at")
         }
@@ -169,6 +182,7 @@ class Editions:
         story had a place.
         """
         self.add(day, stories)
+        # This condition selects the day's stories that hold any of the given articles.
         holding = f"day = ? AND num IN (SELECT story FROM entries WHERE article IN {IN_LIST})"
         placed = [article.num for story in stories if story.placed for article in story.articles]
         self.database.execute(f"UPDATE stories SET placed = 1 WHERE {holding}", (day, listed(placed)))
@@ -185,7 +199,7 @@ class Editions:
     def look(self, day: str) -> None:
         """The reader has the edition before their eyes: its unseen stories are seen from now on."""
         unseen = "SELECT num FROM stories WHERE day = ? AND look IS NULL"
-        if self.database.value(unseen, day):  # asked first, because a transaction waits for other writers
+        if self.database.value(unseen, day):  # a transaction waits for other writers, so we avoid a needless one
             with self.database.transaction():
                 self._mark_seen(day, self.database.column(unseen, day))
 
@@ -217,7 +231,10 @@ class Editions:
         return self.database.column(found, first_day)
 
     def seen_in_places(self, first_day: str) -> list[int]:
-        """The articles of the seen stories that had a place since that day, the oldest first."""
+        """The articles of the seen stories that had a place since that day, the oldest first.
+
+        An article may be in several editions. It is given only once.
+        """
         found = f"SELECT article FROM {_ENTRIES} WHERE day >= ? AND look IS NOT NULL AND placed ORDER BY num, place"
         return list(dict.fromkeys(self.database.column(found, first_day)))
 
@@ -232,7 +249,8 @@ class Editions:
     def topics(self) -> list[str]:
         return self.database.column("SELECT DISTINCT topic FROM stories")
 
-    # Notes for the reader, such as a gap in a feed
+    # Notes for the reader. A "gap" means that some of a feed's articles may have been missed between two fetches.
+    # An "edit" means that a headline has changed. The column `listed` says whether a reading list has shown the note.
 
     def add_note(self, text: str, kind: Literal["gap", "edit", "other"] = "other") -> None:
         """The `text` of a gap is only the feed's name. All gaps are later told in one note."""

@@ -13,15 +13,15 @@ from dnrcli.core.ages import DAY
 WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")  # the scheme and the host's first character, as in "https://a"
 
 _JSON_COLUMNS = ("held", "covered")
-_TITLE = "iif(own_title != '', own_title, given_title)"
+_TITLE = "iif(own_title != '', own_title, given_title)"  # `Feed.title` in SQL
 _QUIET_DAYS = 30  # a feed without a new article for so long is called quiet
 
 
 @dataclass(frozen=True)
 class Subscription:
-    source: str
+    source: str  # a web address, or the path of a file or folder
     title: str = ""
-    folder: str = ""
+    folder: str = ""  # the group in which the reader keeps the feed, as in OPML; it is not a folder on disk
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Feed:
     source: str  # as subscribed: an address, a file or a folder
     address: str  # where it is now, after discovery and permanent redirects
     own_title: str = ""  # the title that the reader gave the feed
-    folder: str = ""
+    folder: str = ""  # as in Subscription
     given_title: str = ""  # the title that the feed gives itself
     etag: str = ""
     last_modified: str = ""
@@ -44,9 +44,10 @@ class Feed:
     not_before: int = 0  # the time until which its host asked to be left alone
     gone: bool = False  # whether the server answered "410 Gone"
     held: list[int] = field(default_factory=list)  # the numbers of the articles that it held when it was last read
-    # Only after a migration from an old profile: the keys of the items that its reading lists had already considered.
+    # This is empty unless the feed was migrated from a profile in an old format. It then has hashes of the items that
+    # the old profile's reading lists had considered, so that those do not count as new.
     covered: list[str] = field(default_factory=list)
-    name: str = ""  # its address without secrets, and unlike any other feed's; it is not stored
+    name: str = ""  # for messages: its address without passwords or tokens, made unique; it is not stored
 
     @property
     def title(self) -> str:
@@ -100,7 +101,8 @@ class Feeds:
         return self.database.value("SELECT count(*) FROM feeds")
 
     def last_tried(self) -> int:
-        """When the feeds were last fetched; 0 if any feed has never been tried."""
+        """When the feeds were last fetched. It is 0 if any feed has never been tried, so that a fetch is then due."""
+        # `count(tried)` skips NULL. Without any feeds, `max` gives NULL.
         return self.database.value("SELECT iif(count(tried) = count(*), max(tried), 0) FROM feeds") or 0
 
     def follow(self, subscription: Subscription) -> int:

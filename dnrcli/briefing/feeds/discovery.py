@@ -27,7 +27,7 @@ class _Head(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: (value or "").strip() for name, value in attrs}
         if tag == "base":
-            self.base = self.base or values.get("href", "")
+            self.base = self.base or values.get("href", "")  # as in browsers, only the first <base> counts
         is_alternative = tag == "link" and "alternate" in values.get("rel", "").lower().split()
         if is_alternative and values.get("type", "").lower().startswith(_FEED_TYPES) and values.get("href"):
             link = values["href"]
@@ -44,6 +44,6 @@ def linked_feed(page: bytes, url: str) -> str | None:
     html = page[:_HEAD_BYTES].decode(errors="replace")
     html = html.replace("<![", "")  # HTMLParser fails on a `<![...` section that it does not know
     head.feed(html)  # HTMLParser's method, which parses the text
-    base = absolute(url, head.base) or url
+    base = absolute(url, head.base) or url  # `absolute(base, link)` resolves a relative link
     addresses = [absolute(base, link) for link in head.feeds + head.comment_feeds]
     return next(filter(WEB_ADDRESS.match, addresses), None)

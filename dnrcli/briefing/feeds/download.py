@@ -24,7 +24,7 @@ from dnrcli.errors import InputError
 
 _AT_ONCE = 100  # requests
 _AT_ONCE_A_HOST = 2  # requests to one host
-_ALL_SECONDS = 120  # no request is begun later than this after the start
+_ALL_SECONDS = 120  # the time for all feeds together; after it, no further request is begun
 _MOST_REDIRECTS = 10
 _ATTEMPTS = 3  # for a feed whose host asks for short pauses
 _SHORT_PAUSE = 10  # seconds; if a host asks for a longer pause, its feeds are left to a later fetch
@@ -64,7 +64,8 @@ class Download:
             return data
         try:
             gzip_or_zlib = zlib.MAX_WBITS | 32  # adding 32 tells zlib to accept either header
-            data = zlib.decompressobj(gzip_or_zlib).decompress(data, limits.FETCH_BYTES + 1)
+            most_bytes = limits.FETCH_BYTES + 1  # one byte over the limit is enough to show that the body is too large
+            data = zlib.decompressobj(gzip_or_zlib).decompress(data, most_bytes)
         except zlib.error:
             raise InputError(f"{name}: its compressed answer is damaged.") from None
         if len(data) > limits.FETCH_BYTES:
@@ -134,7 +135,7 @@ class _Downloader:
                 return result
         async with host.one_at_a_time:
             for _ in range(_ATTEMPTS):
-                if host.busy and host.pause_left() > _SHORT_PAUSE:
+                if host.busy and host.pause_left() > _SHORT_PAUSE:  # too long to wait, so this feed fails too
                     return host.busy
                 await asyncio.sleep(host.pause_left())
                 result = await self._attempt(request, host)
@@ -143,7 +144,7 @@ class _Downloader:
         return result
 
     async def _attempt(self, request: Request, host: _Host) -> Download | Failure:
-        if time.monotonic() > self.deadline:
+        if time.monotonic() > self.deadline:  # with `asked=False`, the caller puts this feed first in the next fetch
             return Failure(f"other feeds took all of {_ALL_SECONDS} s. It comes first next time", asked=False)
         async with self.slots, asyncio.timeout(limits.FETCH_SECONDS):
             result = await self._following_redirects(request)
@@ -153,7 +154,10 @@ class _Downloader:
         return result
 
     async def _following_redirects(self, wanted: Request) -> Download | Failure:
-        """Follow redirects here, to learn which are permanent, and because httpx would read their bodies unlimited."""
+        """Download a feed, and follow its redirects.
+
+        We follow them ourselves to learn which are permanent, and because httpx would read their bodies without limit.
+        """
         conditions = {"If-None-Match": wanted.etag, "If-Modified-Since": wanted.last_modified}
         conditions = {name: value for name, value in conditions.items() if value}
         request = httpx.Request("GET", wanted.url, headers=_HEADERS | conditions)
@@ -167,6 +171,7 @@ class _Downloader:
                 if answer.next_request is None:  # it is no redirect
                     return await _downloaded(answer, permanent_url) if answer.is_success else _refusal(answer)
             target = answer.next_request.url
+            # A redirect from https to http is followed, but never remembered, so the next fetch tries https again.
             loses_tls = request.url.scheme == "https" and target.scheme == "http"
             all_permanent &= answer.status_code in _PERMANENT and not loses_tls
             if all_permanent:
@@ -175,11 +180,14 @@ class _Downloader:
         return Failure(f"it redirects more than {_MOST_REDIRECTS} times")
 
     async def _client(self, url: httpx.URL) -> httpx.AsyncClient:
-        """The standard library reads the proxy variables, because httpx refuses some, such as `[::1]` in no_proxy."""
+        """The client for this address. There is one for each proxy, and one for direct requests.
+
+        The standard library reads the proxy variables, because httpx refuses some values, such as `[::1]` in no_proxy.
+        """
         proxies = getproxies()
         proxy = proxies.get(url.scheme) or proxies.get("all")
         host_and_port = url.netloc.decode()
-        if proxy and (proxy_bypass(url.host) or proxy_bypass(host_and_port)):  # no_proxy names the host
+        if proxy and (proxy_bypass(url.host) or proxy_bypass(host_and_port)):  # no_proxy names the host or host:port
             proxy = None
         if proxy and "://" not in proxy:
             proxy = f"http://{proxy}"
@@ -211,7 +219,7 @@ def _with_password(target: httpx.URL, origin: httpx.URL) -> str:
 
 async def _downloaded(answer: httpx.Response, permanent_url: str) -> Download:
     encoding = answer.headers.get("content-encoding", "").strip().lower()
-    if "," in encoding:
+    if "," in encoding:  # as in "gzip, gzip"
         raise InputError("it is compressed several times over")
     body = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - `Download.read` closes it
     async for chunk in answer.aiter_raw():

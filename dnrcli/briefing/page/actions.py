@@ -1,4 +1,8 @@
-"""What the page's buttons do. Each action says what it did, or raises an error that says why it failed."""
+"""What the buttons of the reader's web page do. Each action says what it did, or raises an error that says why not.
+
+A `Visit` holds what one HTTP request works with: the reader's archive, and the fetcher that runs in the background.
+An *edition* is one day's stories. The best of them get its few *places*.
+"""
 
 import base64
 import json
@@ -64,16 +68,19 @@ def verdict(visit: Visit, fields: Fields) -> Outcome:
 
 
 def save_topics(visit: Visit, fields: Fields) -> Outcome:
-    """Only the editor's own changes are made, so a tab that was opened long ago undoes nothing."""
+    """Save the form in which the reader edits topics and exclusions.
+
+    Only the differences between `base` and the form are applied. So a tab that was opened long ago does not undo later
+    changes from elsewhere.
+    """
     archive = visit.archive
     try:
-        base = Profile(**fields.get("base", dict))  # the profile as it was when the editor was opened
+        base = Profile(**fields.get("base", dict))  # the profile as it was when the form was opened
     except TypeError:
         raise BadRequest from None
     lines = [line for line in fields.get("topics", str).splitlines() if line.strip()]
-    edited = Profile(
-        topics=parse_topics(lines, default_name=UNNAMED), exclusions=split_keywords(fields.get("exclude", str))
-    )
+    topics = parse_topics(lines, default_name=UNNAMED)  # UNNAMED is the topic of keywords that have no topic's name
+    edited = Profile(topics=topics, exclusions=split_keywords(fields.get("exclude", str)))
     top = fields.get("top", int)  # how many stories get a place in an edition
     if top < 1:
         raise InputError("There must be at least one place.")
@@ -101,7 +108,7 @@ def fetch(visit: Visit, fields: Fields) -> Outcome:
     if not archive.feeds.count():
         raise InputError("There are no feeds to fetch. Add some under Feeds.")
     gathered = refresh(archive)
-    visit.fetcher.error = ""
+    visit.fetcher.error = ""  # this fetch worked, so the page stops showing the error of an earlier one
     new_stories = archive.editions.count_placed(local_time.today(), only_unseen=True)
     counts = f"{counted(new_stories, 'new story', 'new stories')}. {gathered.summary}"
     return _with_problems(counts, gathered.problems)
@@ -141,11 +148,15 @@ def _follow(archive: Archive, subscriptions: Sequence[Subscription]) -> Outcome:
 
     with archive.transaction():
         before = archive.feeds.count()
-        nums = {archive.feeds.follow(subscription) for subscription in subscriptions}
+        # `follow` gives the feed's number, also if the feed was followed already.
+        feed_numbers = {archive.feeds.follow(subscription) for subscription in subscriptions}
         added = archive.feeds.count() - before
-    gathered = refresh(archive, only=nums)
-    known = f" {len(nums) - added:,} had been added before." if len(nums) > added else ""
-    return _with_problems(f"Added {counted(added, 'feed')}.{known} {gathered.summary}", gathered.problems)
+    gathered = refresh(archive, only=feed_numbers)
+    message = f"Added {counted(added, 'feed')}."
+    followed_already = len(feed_numbers) - added
+    if followed_already > 0:
+        message += f" {followed_already:,} had been added before."
+    return _with_problems(f"{message} {gathered.summary}", gathered.problems)
 
 
 def remove_feed(visit: Visit, fields: Fields) -> Outcome:

@@ -14,9 +14,9 @@ import numpy as np
 
 from dnrcli.core.compiled import compiled
 
-MOST_LEAVES = 32  # the bits of a mask
+MOST_LEAVES = 32  # in one tree, because a mask has 32 bits
 _ALL_LEAVES = 2**MOST_LEAVES - 1  # the mask with every bit set
-_BLOCK = 96  # candidates that are scored together
+_BLOCK = 96  # candidates that are scored together; a multiple of the width of vector instructions
 _NODES_AT_ONCE = 4
 
 # A perfect hash of the 32 masks that have one bit set: multiply by this number, and keep the top 5 of 32 bits.
@@ -50,16 +50,19 @@ class Trees:
     feature_rows: np.ndarray  # [trees, nodes]: the feature that a node tests
     thresholds: np.ndarray  # [trees, nodes]: a candidate with a higher value goes right
     children: np.ndarray  # [trees, nodes, 2]: the numbers of the left and the right child
-    # [trees, nodes and leaves]: the mean score at each node or leaf. A leaf's negative number counts from the end.
+    # [trees, nodes and leaves]: the mean score at each node or leaf. A leaf's number is a negative index into the row.
     values: np.ndarray
     masks: np.ndarray  # [trees, nodes]: the leaves that remain possible if a candidate goes right at the node
     leaf_values: np.ndarray  # [trees, leaves]: a leaf's score, by the hash of its bit
 
     @classmethod
     def parse(cls, text: str, rows: list[int] | None = None) -> "Trees":
-        """The text's feature `i` is the row `rows[i]` of the matrices that will be scored. By default it is row `i`."""
+        """Read LightGBM's model. The features that are scored later come as a matrix, [features, candidates].
+
+        The model's feature `i` is the row `rows[i]` of that matrix. By default it is row `i`.
+        """
         paragraphs = _TREE_PARAGRAPH.findall(text)
-        shape = (len(paragraphs), MOST_LEAVES)
+        shape = (len(paragraphs), MOST_LEAVES)  # a tree has one node fewer than leaves, so this fits both
         trees = cls(
             text=text,
             feature_rows=np.zeros(shape, np.uint32),
@@ -123,7 +126,7 @@ class Trees:
 
 
 def _round_down_to_float32(thresholds: np.ndarray) -> np.ndarray:
-    """A float32 value is above the rounded threshold exactly if it is above the original one."""
+    """LightGBM's thresholds are float64, and our features float32. Rounding down keeps `feature > threshold` exact."""
     nearest = thresholds.astype(np.float32)
     next_lower = np.nextafter(nearest, -np.inf)
     return np.where(nearest > thresholds, next_lower, nearest)

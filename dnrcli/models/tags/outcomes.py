@@ -25,12 +25,15 @@ class Outcome:
     user: int
     clicked: list[int]
     candidates: list[int] = field(default_factory=list)
-    history: list[int] = field(default_factory=list)
+    history: list[int] = field(default_factory=list)  # the articles that the reader had read before the list
     known: int = 0  # the time at which the list became known
 
 
 class WaitingLists:
-    """The shown lists that have no click yet. A list is judged at its first click, or as a miss after 30 minutes."""
+    """The shown lists that have no click yet.
+
+    A list becomes an outcome at its first click. After CLICK_WITHIN (30 minutes), it becomes an outcome without clicks.
+    """
 
     def __init__(self) -> None:
         self._waiting: dict[int, Outcome] = {}  # by the list's id, the oldest first
@@ -40,6 +43,7 @@ class WaitingLists:
         shown = events.shown
         clicks = events.clicks
         # Events are ordered by the time at which they became known, which may be after they happened.
+        # `shown.known` is None if every list became known at once.
         lists_known = shown.time if shown.known is None else shown.known
         list_events = ((known, _LIST, row) for row, known in enumerate(lists_known.tolist()))
         click_events = ((known, _CLICK, row) for row, known in enumerate(clicks.known.tolist()))
@@ -51,7 +55,7 @@ class WaitingLists:
             if kind == _LIST:
                 is_anonymous = shown.user[row] < 0
                 is_in_domain = shown.ids[row] > 0  # a list outside the dataset's chosen categories has the id 0
-                if is_anonymous or not is_in_domain:
+                if is_anonymous or not is_in_domain:  # the algorithm learns for each reader, within those categories
                     continue
                 candidates = shown.candidates[row]
                 was_clicked = shown.labels[row]  # a boolean for each candidate
@@ -68,8 +72,9 @@ class WaitingLists:
                     self._wait(int(shown.ids[row]), outcome)
             else:
                 is_anonymous = clicks.user[row] < 0
-                # Only a click that was reported as an event of its own is taken here. It may answer a waiting list.
-                # A click that came as a label was taken with its list, above. Background clicks teach nothing.
+                # Only a click that was reported as an event of its own is taken here. It may belong to a waiting list.
+                # A click that came as a label was taken with its list, above. The remaining clicks come from old
+                # histories or from outside the dataset's categories, and the algorithm does not learn from them.
                 was_reported_separately = clicks.origin[row] == Origin.OUTSIDE_IMPRESSIONS
                 if is_anonymous or not was_reported_separately:
                     continue

@@ -1,4 +1,4 @@
-"""What every kind of log can do.
+"""The interface of the log in which the service stores its events. SQLite and Redis each implement it.
 
 A log is a sequence of entries, each with one event. A *position* names an entry: it is "17" in SQLite, and
 "1710712800000-3" in Redis. Later entries have higher positions.
@@ -29,7 +29,7 @@ class Entry:
 
     text: str  # its record, as JSON
     key: str  # If the log already has an entry with this key, this one is a repeat and is not stored.
-    reader: str  # the digest of its `user_id`, by which an erasure finds it; "" if it has none
+    reader: str  # the digest of its `user_id`, by which it is found when that reader is deleted; "" if it has none
 
     @classmethod
     def of(cls, logged: Logged, key: str = NO_KEY) -> "Entry":
@@ -83,14 +83,14 @@ class EventLog(ABC):
 
     @abstractmethod
     def erase(self, erasures: Sequence[Erase]) -> None:
-        """In one step, remove these readers' entries and append the erasures.
+        """Each erasure is the event of deleting one reader. Remove those readers' entries, and append the erasures.
 
-        An erasure is the event of deleting a reader. It is logged so that every replica of the service sees it.
+        Both happen in one step. The erasures are logged so that every replica of the service sees them.
         """
 
     @abstractmethod
     def purge(self) -> None:
-        """A removed entry may still be in the log's files on disk. Take all such entries out of them."""
+        """Wipe the bytes that erased entries have left behind in the log's files on disk."""
 
     @abstractmethod
     def check_writable(self) -> None:

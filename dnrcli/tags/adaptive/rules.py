@@ -28,9 +28,9 @@ NONE = -1  # stands for no tag, or no source
 
 # The columns of an interest, which is one row of an interest set.
 TAG = 0
-SOURCE = 1  # where the tag came from: 0 is the text, 1 a picture and 2 the original tags
+SOURCE = 1  # where the tag came from: 0 is the text, 1 a picture and 2 the article's original tags
 AGE = 2  # the paper's r, which fades equations 1 and 2. It starts as the tag's distance from the newest tag.
-FUTURE_AGE = 3  # the paper's r~, which fades equation 3. It starts as the tag's position, counted from the oldest tag.
+FUTURE_AGE = 3  # the paper's r~, which fades equation 3. It starts as the tag's position; the oldest tag has 1.
 ARTICLES_READ = 4  # how many articles with this tag the reader has read
 INTEREST_COLUMNS = 5
 
@@ -74,7 +74,7 @@ class InterestSet(NamedTuple):
 
 class Feedback(NamedTuple):
     verdict: int  # HIT, MISS or NO_OFFER
-    tag: int  # the best tag of the offer, or NONE
+    tag: int  # the tag with the best score when the offer was made, or NONE
     source: int  # that tag's source, or NONE
 
 
@@ -96,7 +96,7 @@ def faded_log_shares(alpha: float, age: int, articles: int, log_weight_sum: floa
 
 
 def reader_term(alpha: float, interest: Integers, log_weight_sum: float, weights: Floats) -> float:
-    """What one reader's interest gives to equation 1 (with alpha1) or to equation 2 (with alpha2)."""
+    """What one row of a reader's interest set gives to equation 1 (with alpha1) or to equation 2 (with alpha2)."""
     beta = weights[interest[SOURCE]]
     return faded_log_shares(alpha, interest[AGE], interest[ARTICLES_READ], log_weight_sum, beta)
 
@@ -110,7 +110,10 @@ def apply_feedback(
     article_tags: ArticleTags,
     delta: float,
 ) -> int:
-    """Change a reader's interests and weights by Table 1. Returns the new number of interests."""
+    """Change a reader's interests and weights by Table 1. Returns the new number of interests.
+
+    `clicked` has the numbers of the articles that the reader has just clicked, the oldest first.
+    """
     _adjust_weights(weights, feedback, delta)
     if feedback.verdict == MISS:
         count = _drop_and_age(interests.rows, count, feedback.tag)

@@ -29,7 +29,7 @@ class Constants(NamedTuple):
     alpha1: float
     alpha2: float
     alpha3: float
-    balanced: bool  # whether each of the four terms is scaled to 1
+    balanced: bool  # whether the four terms are scaled to the same size before they are added
     low_first: bool  # among articles with the same best tag: whether the article with the lowest share comes first
     future: bool
     always_graph: bool  # if not, the graph term counts only after a miss
@@ -39,7 +39,11 @@ class Constants(NamedTuple):
 class AdaptiveSettings(Rules):
     """The settings of the model, beyond those of `Rules`. "As printed" means as in the paper.
 
-    Training chooses a value for each setting that is None.
+    Training chooses a value for each setting that is None. The arguments of `setting` are the default and the help.
+
+    `first` orders the articles that have the same best tag: by that tag's share in them, high or low first.
+    `hottest` is a number of extra tags to score besides the reader's own: the candidates' tags with the best hot term.
+    `neighbours` is how many tags from the tag graph may be added for each of a new reader's tags.
     """
 
     scale: Literal["literal", "balanced"] | None = setting(None, "add the four terms as printed, or each scaled to 1")

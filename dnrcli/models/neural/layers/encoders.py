@@ -3,6 +3,10 @@
 A *position* is one word of one text. A convolution gives a *context* vector for each position, and `positions(texts)`
 lists each text's rows of those. An article's *topic* is its subcategory, or its category if it has none.
 The constructors' `query` is the width of an attention query. Their `topics` and `entities` are counts.
+
+`articles.topics` is a table of the batch's distinct categories and subcategories. `articles.topic` and
+`articles.category` give each article's place in that table. `rows_of(table, index)` is `table[index]`.
+`bags_of(lists)` gives an object that pools, for each list, the rows that the list names.
 """
 
 import torch
@@ -21,7 +25,10 @@ class NewsEncoder(nn.Module):
     width: int
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        """[articles, width] in float32. A scorer that has vectors for `articles.topics` shares them as `topics`."""
+        """[articles, width] in float32.
+
+        `topics` has a vector for each entry of `articles.topics`. It is None if the scorer has no such vectors.
+        """
         raise NotImplementedError
 
     def start(self, topics: Tensor, entities: Tensor | None) -> None:
@@ -40,11 +47,12 @@ class TopicAttentiveCnn(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         contexts = self.convolution(*words(articles.title)).relu_()  # (1) [positions, filters]
-        if topics is None:  # under another scorer than DNR's, every category has the same query
+        if topics is None:  # only DNR's scorer gives topic vectors; with zeros, every topic gets the same query
             topics = self.w_q.weight.new_zeros(len(articles.topics.rows), self.w_q.in_features)
         queries = self.w_t(self.w_q(topics).relu()).tanh()  # (2) [topics, filters]
         titles = bags_of(positions(articles.title), contexts.device)
-        return titles.attend(rows_of(queries, articles.topic), contexts).float()  # (3), (4)
+        query_of_article = rows_of(queries, articles.topic)
+        return titles.attend(query_of_article, contexts).float()  # (3) the attention weights, (4) the weighted sum
 
 
 class AttentiveCnn(NewsEncoder):
@@ -79,7 +87,7 @@ class SelfAttentive(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         vectors, titles = words(articles.title)
-        queries_keys_and_values = self.over_words.keys(vectors)
+        queries_keys_and_values = self.over_words.keys(vectors)  # despite its name, `keys` projects to all three
         return self.over_words(queries_keys_and_values, titles)
 
 
@@ -88,7 +96,7 @@ class KnowledgeCnn(NewsEncoder):
 
     def __init__(self, word_width: int, filters: int, window: int, entities: int, entity_width: int) -> None:
         super().__init__()
-        self.width = filters * window
+        self.width = filters * window  # there is one CNN for each window size from 1 to `window`
         self.entities = Identities(entities, entity_width, spread=0.1)
         self.align = Linear(entity_width, word_width, bias=False)
         windows = [range(size) for size in range(1, window + 1)]  # the shifts [0], [0, 1], [0, 1, 2] and so on
@@ -101,6 +109,7 @@ class KnowledgeCnn(NewsEncoder):
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
         word_vectors, title_words = words(articles.title)
+        # `articles.entities` has an entity for each word of a title. `title_entities` has them as places in `entities`.
         entities, title_entities = distinct_values(articles.entities, self.entities.num_embeddings)
         entity_vectors = self.align(self.entities.of(entities)).tanh()
         titles = bags_of(positions(articles.title), self.align.weight.device)

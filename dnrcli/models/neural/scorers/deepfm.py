@@ -15,5 +15,10 @@ class DeepFm(LibFm):
         self.deep = nn.Sequential(perceptron([FIELDS * settings.factors, _HIDDEN, _HIDDEN]), nn.Linear(_HIDDEN, 1))
 
     def combine(self, fields: Tensor) -> Tensor:
-        """From [candidates, FIELDS, factors] to a score for each candidate."""
-        return super().combine(fields) + self.deep(fields.flatten(1)).flatten()
+        """From [candidates, FIELDS, factors] to a score for each candidate.
+
+        The fields are four embeddings: of the user, the history's tags, the article, and the article's tags.
+        """
+        machine_scores = super().combine(fields)
+        perceptron_scores = self.deep(fields.flatten(1)).flatten()
+        return machine_scores + perceptron_scores

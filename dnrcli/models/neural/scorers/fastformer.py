@@ -21,7 +21,11 @@ class FastformerSettings(NrmsSettings):
 
 
 class Block(nn.Module):
-    """One additive attention block, whose values are its queries, and additive pooling."""
+    """One Fastformer layer, followed by additive attention that pools each sequence into one vector.
+
+    As in the paper, the values share their projection with the queries. The argument `query` is something else: the
+    width of the pooling's query.
+    """
 
     def __init__(self, width: int, heads: int, head_width: int, query: int, dropout: float = 0.0) -> None:
         super().__init__()
@@ -43,17 +47,19 @@ class Block(nn.Module):
         article. `sequences` holds numbers of those rows. An item is one entry of a sequence.
         """
         items = positions(sequences)  # the same sequences, with their items numbered 0, 1, 2 and so on
-        bags = bags_of(items, queries.device)
-        item_queries = rows_of(queries, sequences.values)
+        bags = bags_of(items, queries.device)  # its `softmax` and `sum` work within each sequence
+        item_queries = rows_of(queries, sequences.values)  # [items, hidden]; `rows_of` indexes the rows
 
         def global_vector(values: Tensor, to_logits: Linear) -> Tensor:
             """[items, hidden]: each item gets its sequence's weighted mean. Each head has weights of its own."""
             weights = bags.softmax(self.scale * to_logits(values)).to(values.dtype)  # [items, heads]
             by_head = values.unflatten(1, (-1, self.heads))  # [items, head width, heads]
             weighted = (by_head * weights[:, None]).flatten(1)  # [items, hidden]
-            return bags.spread(bags.sum(weighted))
+            return bags.spread(bags.sum(weighted))  # `spread` copies a sequence's sum to each of its items
 
-        mixed_keys = rows_of(keys, sequences.values) * global_vector(item_queries, self.query_logits)
+        item_keys = rows_of(keys, sequences.values)
+        global_query = global_vector(item_queries, self.query_logits)
+        mixed_keys = item_keys * global_query
         global_key = global_vector(mixed_keys, self.key_logits)
         outputs = self.transform(item_queries * global_key) + item_queries
         return self.pool(self.dropout(outputs), items)
@@ -79,7 +85,9 @@ class Fastformer(TwoTower):
         width = self.encoder.width
         head_width = math.ceil(width / settings.heads)
         self.over_history = Block(width, settings.heads, head_width, settings.query)
-        if encoder:  # with a pretrained encoder, the reader's vector starts near the mean of the history's vectors
+        # A given encoder is pretrained, so its vectors are useful from the start. The block adds its queries to its
+        # output. With the identity as their projection, the reader's vector starts near the mean of the history.
+        if encoder:
             nn.init.eye_(self.over_history.query.weight)
 
     def encode_news(self, articles: Articles) -> Encoded:

@@ -1,4 +1,8 @@
-"""MINER: many interest vectors for each reader, by poly attention over the history."""
+"""MINER: many interest vectors for each reader, by poly attention over the history.
+
+Poly attention has one learnt query, called a *context code*, for each interest. In the shapes below, `clicks` are the
+articles of a reader's history. A *topic* is a category or a subcategory. `rows_of(table, index)` is `table[index]`.
+"""
 
 from dataclasses import dataclass
 
@@ -32,7 +36,7 @@ class Miner(Network):
 
     Settings = MinerSettings
     pair_cost = 3  # the memory for one candidate and one click, counted in article vectors
-    seconds_per_candidate = 3e-5
+    seconds_per_candidate = 3e-5  # a rough time for scoring; a slow model is evaluated on only a sample
 
     def __init__(self, settings: MinerSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
@@ -46,19 +50,22 @@ class Miner(Network):
         self.disagreement = settings.disagreement
 
     def start(self, start: Start) -> None:
+        """Initialise the weights before training. A topic starts as the mean vector of the words in its name."""
         super().start(start)
         self.topics.weight.data.copy_(start.topics)
 
     def encode_news(self, articles: Articles) -> Encoded:
+        """For each article: its vector, its attention logit for each interest, and its topic's number."""
         vectors = self.encoder(articles, self.words)
         logits = self.codes(tanh(self.project(vectors)).float())  # [articles, interests]
         return vectors, logits, self.tensor(articles.topic)
 
     def interests(self, news: Encoded, batch: Batch) -> Tensor:
-        """[candidates, interests, width]. The categories make them depend on the candidate."""
+        """[candidates, interests, width]. They differ by candidate, as clicks in a similar topic weigh more."""
         vectors, logits, article_topic = news
         request_of_candidate = batch.candidates.rows()
-        history = Padded.of(batch.history.take(request_of_candidate), self.device)  # its table is [candidates, clicks]
+        # `history.table` is [candidates, clicks], and holds article numbers. `history.mask` is False at the padding.
+        history = Padded.of(batch.history.take(request_of_candidate), self.device)
         topics = F.normalize(self.topics(batch.articles.topics), eps=_SMALLEST_NORM)
         candidate_topic = article_topic[self.tensor(batch.candidates.values)]
         cosines = rows_of(topics, candidate_topic) @ topics.T  # [candidates, topics]
@@ -84,7 +91,7 @@ class Miner(Network):
         news = self.encode_news(batch.articles)
         interests = self.interests(news, batch)
         by_sample = interests.unflatten(0, (len(batch), -1))  # [samples, 1 + negatives, interests, width]
-        for_the_click = by_sample[:, CLICK]
+        for_the_click = by_sample[:, CLICK]  # CLICK is the place of the positive among a sample's candidates
         # The mean cosine over all pairs of interests is the squared length of their mean direction.
         mean_direction = F.normalize(for_the_click, dim=2, eps=_SMALLEST_NORM).mean(1)
         mean_cosine = mean_direction.square().sum(1)

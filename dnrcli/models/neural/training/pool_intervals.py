@@ -1,4 +1,4 @@
-"""Negatives for a click log: articles that others clicked shortly before."""
+"""Negatives for a click log, which has no shown lists. They come from the *pool*: the recently clicked articles."""
 
 from dataclasses import dataclass
 
@@ -28,14 +28,16 @@ class PoolIntervals:
     @classmethod
     def of(cls, clicks: Clicks, pool_seconds: int, articles: int) -> "PoolIntervals":
         """`articles` is the number of articles in the catalogue."""
-        by_article, _ = group(clicks.news, articles)  # the order that sorts the clicks by article, and then by time
+        # `group` gives the order that sorts the clicks by article. Within an article, they stay in time order.
+        by_article, _ = group(clicks.news, articles)
         news = clicks.news[by_article]
         time = clicks.time[by_article]
         is_other_article = np.diff(news) != 0
         is_after_gap = np.diff(time) > pool_seconds
         is_first = np.ones(len(news), bool)  # whether each click begins an interval
         is_first[1:] = is_other_article | is_after_gap
-        is_last = np.roll(is_first, -1)  # the click before a first one, and the very last click
+        # A click ends an interval if the next click begins one. The roll gives the very last click `is_first[0]`, True.
+        is_last = np.roll(is_first, -1)
         by_start = np.argsort(time[is_first], kind="stable")
         return cls(
             article=news[is_first][by_start],
@@ -46,7 +48,8 @@ class PoolIntervals:
     def draw(self, time: np.ndarray, excluded: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:
         """[times, count] articles, drawn uniformly from the pool at each time.
 
-        `excluded` has a list of articles for each time. Where it covers the whole pool, the result is NO_ARTICLE.
+        For each time, `excluded` has the articles that must not be drawn, such as those that the reader has read. If
+        no other article is found in the pool, the result is NO_ARTICLE. An article may be drawn more than once.
         """
         return _draw(
             article=self.article,

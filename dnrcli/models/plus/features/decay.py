@@ -26,7 +26,10 @@ class DecayedCounts(State):
     """
 
     def __init__(self, items: Sized, half_lives: Sequence[float]) -> None:
-        """`half_lives` are in seconds. Each has one column of `sums`, in the same order."""
+        """`items` is what is counted, such as the catalogue of articles. Only its length is used, and that may grow.
+
+        `half_lives` are in seconds. Each has one column of `sums`, in the same order.
+        """
         super().__init__()
         self.rates = np.log(2) / np.array(half_lives, np.float64)
         # `table` makes an array that is saved with this state. It has a row for each entry of its second argument.
@@ -70,6 +73,7 @@ class DecayedCounts(State):
 
     def total(self, time: int, column: int = 0) -> float:
         """The count of all items together, at one half-life."""
+        # The limit prevents an overflow for a time that is long before the landmark.
         exponent = min(float(self.exponent(time, column)), _LARGEST_EXPONENT)
         return self.totals[column] * math.exp(exponent)
 
@@ -81,7 +85,8 @@ class DecayedCounts(State):
     def weighted_shares(self, items: np.ndarray, weights: np.ndarray, copies: int) -> np.ndarray:
         """Each item's `shares`, summed over the half-lives with these weights.
 
-        The result is float32 [copies, items]. Its rows are equal, and the caller may add other scores to each.
+        The result is float32 [copies, items], with equal rows. The caller can ask for one copy for each request, and
+        then add that request's own scores to it.
         """
         return _weighted_shares(self.sums, self.totals, items, weights, copies)
 
@@ -104,7 +109,7 @@ def _add(
                 # The first landmark is NEVER, a time far in the past. So the first event always moves it.
                 exponent = (times[event] - landmarks[column]) * rates[column]
                 if exponent > _LARGEST_EXPONENT:  # move the landmark to this event, and rescale the sums to match
-                    if totals[column] > 0:
+                    if totals[column] > 0:  # before the first event there is nothing to rescale
                         sums[:, column] *= math.exp(-exponent)
                         totals[column] *= math.exp(-exponent)
                     landmarks[column] = times[event]
