@@ -52,7 +52,7 @@ class ModelOpinion:
         parts = (news, history.articles, keyword_articles)
         articles = pl.concat(part.select(NEWS.names()) for part in parts)
         catalogue = Catalogue(_with_distinct_ids(articles))
-        session = model.recommender.session(catalogue)
+        session = model.recommender.personal_session(catalogue)
         read = Ragged.from_lists([range(news.height, articles.height)])  # all rows after today's articles
         candidates = Ragged.from_lists([range(news.height)])
         reader_numbers = catalogue.readers.add([user or None])

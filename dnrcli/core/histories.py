@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dnrcli.core.compiled import compiled
-from dnrcli.core.ragged import Ragged
+from dnrcli.core.ragged import Ragged, ranges
 
 # Only this many of a history's newest clicks count. Otherwise a robot's clicks would take quadratic time to process.
 LONGEST = 10_000
@@ -64,6 +64,12 @@ class Histories:
         """A copy of the `newest` articles of each history."""
         values, offsets = _copy_newest(self.articles, self.starts, self.stops, newest)
         return Ragged(values, offsets)
+
+    def click_times(self) -> Ragged:
+        """The time of each article of `lists()`. The histories must have times."""
+        assert self.times is not None
+        lengths = np.minimum(self.lengths, LONGEST)
+        return Ragged.from_lengths(self.times[ranges(self.stops - lengths, lengths)], lengths)
 
     def mark(self, marks: np.ndarray, newest: int = LONGEST) -> None:
         """Set `marks[article]` to True for each of the `newest` articles of each history."""

@@ -13,6 +13,7 @@ from dnrcli.core.segments import Segments, take_segments
 
 DEVICES = ("unknown", "desktop", "mobile", "tablet")
 UNKNOWN_DEVICE = DEVICES.index("unknown")
+UNKNOWN_AGE = -1  # of a click whose time the source does not give
 
 
 def device_numbers(names: pl.Series) -> np.ndarray:
@@ -43,9 +44,17 @@ class Requests:
     reading: np.ndarray  # int32: the article on whose page the list is shown, or UNKNOWN
     keywords: tuple[str, ...] = ()  # interests that the user typed. They replace those inferred from the histories.
     segments: Segments | None = None  # such as the reader's region; None if no request has any
+    timed_history: Histories | None = None  # where `history_ages` finds the clicks' times; None if they are not known
 
     @classmethod
-    def of(cls, user: Sequence[int] | np.ndarray, time: int, history: Ragged, candidates: Ragged | None) -> "Requests":
+    def of(
+        cls,
+        user: Sequence[int] | np.ndarray,
+        time: int,
+        history: Ragged,
+        candidates: Ragged | None,
+        timed_history: Histories | None = None,
+    ) -> "Requests":
         """Requests at one time. Their devices and the articles being read are unknown."""
         count = len(user)
         return cls(
@@ -55,6 +64,7 @@ class Requests:
             candidates=Ragged.empty(count) if candidates is None else candidates,
             device=np.full(count, UNKNOWN_DEVICE, np.int8),
             reading=np.full(count, UNKNOWN, np.int32),
+            timed_history=timed_history,
         )
 
     def __len__(self) -> int:
@@ -70,7 +80,24 @@ class Requests:
             reading=self.reading[rows],
             keywords=self.keywords,
             segments=take_segments(self.segments, rows),
+            timed_history=None if self.timed_history is None else self.timed_history.take(rows),
         )
+
+    def history_ages(self) -> np.ndarray:
+        """For each of `history.values`, the seconds from that click to its request, or UNKNOWN_AGE.
+
+        An open article that was added to the history has the age 0.
+        """
+        rows = self.history.rows()
+        ages = np.full(len(rows), UNKNOWN_AGE, np.int64)
+        if self.timed_history is None:
+            return ages
+        ages[self.history.values == self.reading[rows]] = 0
+        places = self.timed_history.lists().find(self.history)  # -1 for an article without a click
+        is_found = places >= 0
+        click_times = self.timed_history.click_times().values[places[is_found]]
+        ages[is_found] = np.maximum(self.time[rows[is_found]] - click_times, 0)
+        return ages
 
     def with_open_article_read(self) -> "Requests":
         """The same requests, in which each history ends with the article whose page is open, if there is one."""
@@ -163,14 +190,16 @@ class Impressions:
 
     def requests(self, rows: np.ndarray | slice = slice(None)) -> Requests:
         """These rows without their ids and labels."""
+        histories = self.history.take(rows)
         return Requests(
             user=self.user[rows],
             time=self.time[rows],
-            history=self.history.take(rows).lists(),
+            history=histories.lists(),
             candidates=self.candidates.take(rows),
             device=self.device[rows],
             reading=self.reading[rows],
             segments=None if self.segments is None else self.segments.take(rows).known_beforehand(),
+            timed_history=None if histories.times is None else histories,
         )
 
     def unlabelled(self) -> "Impressions":

@@ -27,6 +27,7 @@ class Session(ABC):
     rowwise = False  # a promise that a request's scores do not depend on the other requests of the call
     # Whether `score_pool` itself uses `Requests.reading`. If not, a site puts that article at the end of the history.
     uses_open_article = False
+    serves_new_readers = False  # whether it ranks well without a history, even though its model reads text
     history = 0  # how many of a history's newest articles it encodes
 
     def __init__(self, catalogue: Catalogue) -> None:

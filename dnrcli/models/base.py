@@ -94,6 +94,10 @@ class Recommender(ABC):
         should know. Any other session starts with what the model remembers from training.
         """
 
+    def personal_session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
+        """Like `session`, but without the timely term, if the model has one. Personal reading lists use this."""
+        return self.session(catalogue, protocol)
+
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 

@@ -56,7 +56,9 @@ def may_be_shown(site: Site, articles: np.ndarray, now: int) -> np.ndarray:
 def requests_of(site: Site, users: np.ndarray, now: int, context: Context | None = None) -> Requests:
     """A request for each reader, with the reader's history. `users` are numbers from `Site.reader`."""
     time = site.pool.moment(now)  # `now`, but kept close to the site's newest event
-    requests = Requests.of(users, time, history=site.record.lists(users), candidates=None)
+    histories = site.record.histories(users)
+    timed_history = None if site.kind.given_histories else histories  # given histories have no true times
+    requests = Requests.of(users, time, histories.lists(), candidates=None, timed_history=timed_history)
     if context and context.device:
         requests.device[:] = DEVICES.index(context.device)
     if context and context.reading:  # the id of the article whose page is open

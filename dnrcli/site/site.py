@@ -324,7 +324,8 @@ def _start_sessions(config: SiteConfig, catalogue: Catalogue) -> dict[str, Sessi
     if config.model is None:
         return {}
     sessions = {_MODEL: config.model.session(catalogue, config.protocol)}
-    if config.model.needs_text:  # It compares articles with the history, so it has nothing for a new reader.
+    # A model that only compares articles with the history has nothing for a new reader.
+    if config.model.needs_text and not sessions[_MODEL].serves_new_readers:
         sessions[_NEW_READERS] = TrendingSession(catalogue, _NEW_READERS_HALF_LIFE, adapts=True)
     return sessions
 

@@ -43,5 +43,6 @@ def tables(folder):
 if __name__ == "__main__":
     news, showings = tables(Path(sys.argv[1]))
     out = Path(sys.argv[2])
+    out.mkdir(parents=True, exist_ok=True)
     news.write_parquet(out / "news.parquet")
     showings.write_parquet(out / "showings.parquet")

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from dnrcli.core.ragged import Ragged, compact
-from dnrcli.models.neural.lists import Lists, Numbers, rounded_up
+from dnrcli.models.neural.lists import Lists, Numbers, positions, rounded_up
 
 # The fields of `Articles` that have a list for each article, and those that have one number.
 LIST_FIELDS = ("title", "abstract", "entities", "tags", "tag_weights", "tokens")
@@ -73,6 +73,9 @@ class Batch:
     candidates: Lists  # rows of `articles`
     interest: Lists  # the reader's keywords or categories, as positions in `keywords`
     keywords: Phrases
+    # The next two are float32. Each is None unless the network names it in `needs`.
+    timely: Numbers | None = None  # [candidates.values, TIMELY_FEATURES]: each candidate at the moment of its request
+    history_ages: Numbers | None = None  # [history.values]: the seconds since each click, or -1 if that is not known
 
     def __len__(self) -> int:
         return len(self.user)
@@ -84,6 +87,8 @@ class Batch:
             history=self.history.take(rows),
             candidates=self.candidates.take(rows),
             interest=self.interest.take(rows),
+            timely=_of_lists(self.timely, self.candidates, rows),
+            history_ages=_of_lists(self.history_ages, self.history, rows),
         )
 
     def compact(self) -> "Batch":
@@ -93,3 +98,11 @@ class Batch:
         """
         distinct, history, candidates = compact(self.history, self.candidates, len(self.articles))
         return replace(self, articles=self.articles.take(rounded_up(distinct)), history=history, candidates=candidates)
+
+
+def _of_lists(numbers: Numbers | None, lists: Lists, rows: np.ndarray | slice) -> Numbers | None:
+    """`numbers` has an entry for each value of `lists`. The result has only the entries of the lists at `rows`."""
+    if numbers is None:
+        return None
+    row_numbers = np.arange(len(lists))[rows]
+    return numbers[positions(lists, row_numbers).values]

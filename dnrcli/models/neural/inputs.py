@@ -56,6 +56,9 @@ class NetworkInputs:
         history = self.encodings.lists(newest)  # this adds any new articles to `self.articles`
         candidates = self.encodings.lists(requests.candidates)
         interest, keywords = self._interests(requests)
+        history_ages = None
+        if "history_ages" in self.needs:
+            history_ages = replace(requests, history=newest).history_ages().astype(np.float32)
         return Batch(
             articles=self.articles,
             user=self.users(requests.user),
@@ -63,6 +66,7 @@ class NetworkInputs:
             candidates=candidates,
             interest=interest,
             keywords=keywords,
+            history_ages=history_ages,
         )
 
     def _interests(self, requests: Requests) -> tuple[Ragged, Phrases]:

@@ -15,11 +15,11 @@ import torch
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.ids import numbers_of
 from dnrcli.core.past import Past
-from dnrcli.core.replay import FROZEN, Protocol
+from dnrcli.core.replay import FROZEN, REPLAY, Protocol
 from dnrcli.errors import UsageError
 from dnrcli.evaluation import scoring
 from dnrcli.machine import choose_device, release_memory, reproducible
-from dnrcli.models.base import Facts, Options, Recommender
+from dnrcli.models.base import Facts, Options
 from dnrcli.models.neural.inputs import NetworkInputs
 from dnrcli.models.neural.layers.pretrained import FineTuned, Frozen
 from dnrcli.models.neural.network import Network, NetworkSettings, Sizes, Start
@@ -27,8 +27,11 @@ from dnrcli.models.neural.session import NetworkSession
 from dnrcli.models.neural.training.checkpoints import write_tensors
 from dnrcli.models.neural.training.collate import Collator
 from dnrcli.models.neural.training.samples import Batcher
+from dnrcli.models.neural.training.timely_samples import TimelyBatcher
 from dnrcli.models.neural.training.trainer import Trainer
 from dnrcli.models.neural.vocabulary import Vocabulary
+from dnrcli.models.timely.features import TimelyFeatures
+from dnrcli.models.timely.model import TimelyRecommender
 from dnrcli.old_formats.networks import with_current_names
 from dnrcli.text.articles import WORDS
 from dnrcli.text.encoder_spec import EncoderSpec
@@ -48,7 +51,7 @@ def pretrained_encoder(settings: NetworkSettings) -> str | None:
     return None if name == WORDS else name
 
 
-class NetworkModel(Recommender):
+class NetworkModel(TimelyRecommender):
     seeded = True  # another seed gives another model
     distributed = True  # several processes can train it together
     uses_validation = True  # the validation days decide the number of epochs
@@ -98,7 +101,7 @@ class NetworkModel(Recommender):
             encoder = FineTuned(width, settings.dropout, model, settings.fine_tune, settings.tokens)
         return self.architecture(settings, self.sizes, encoder=encoder).to(device)  # type: ignore[call-arg]
 
-    def fit(self, train: Past, valid: Past) -> Facts:
+    def fit_personal(self, train: Past, valid: Past) -> Facts:
         with reproducible(choose_device(self.options.device), self.options.seed):
             trainer = self.trainer(train)
             record = trainer.run(self._validation(valid), self.options.checkpoint)
@@ -106,7 +109,7 @@ class NetworkModel(Recommender):
         self._best_epoch = facts.get("best_epoch")
         return facts | (self.sentences.spec.facts() if self.sentences else {})
 
-    def refit(self, past: Past) -> Facts:
+    def refit_personal(self, past: Past) -> Facts:
         """Train anew, for as many epochs as validation found best."""
         checkpoint = self.options.checkpoint.second_stage() if self.options.checkpoint else None
         with reproducible(choose_device(self.options.device), self.options.seed):
@@ -130,8 +133,9 @@ class NetworkModel(Recommender):
             if is_large:
                 release_memory()
             try:
-                # Under the protocol FROZEN, the session is told of no events while it scores.
-                return scoring.score(sample, NetworkSession(self.network, inputs), FROZEN).mean()
+                session = NetworkSession(self.network, inputs, self._timely_features(valid.catalogue, REPLAY))
+                protocol = REPLAY if session.adapts else FROZEN  # only the timely features need to be told of events
+                return scoring.score(sample, session, protocol).mean()
             except scoring.NotFinite:
                 return np.nan
             finally:
@@ -166,6 +170,7 @@ class NetworkModel(Recommender):
             entities=len(vocabulary.entities),
             entity_width=_ENTITY_WIDTH if entity_vectors is None else entity_vectors.shape[1],
             domain=train.catalogue.domain.name,
+            has_showings=len(train.events.shown) > 0,
         )
         release_memory()
         self.network = self._build()
@@ -182,8 +187,7 @@ class NetworkModel(Recommender):
             earlier_clicks=partial(_earlier_clicks, train, inputs),
         )
         self.network.start(start)
-        samples = Batcher(train, self.settings.negatives, inputs.batch)
-        trainer = Trainer(self.network, samples, self.settings, self.options.seed)
+        trainer = Trainer(self.network, self._samples(train, inputs), self.settings, self.options.seed)
         device = self.network.device
         padded = self.settings.padded
         if padded is None:
@@ -192,6 +196,12 @@ class NetworkModel(Recommender):
             first_batch = trainer.draw(step=0)
             trainer.pad_batches(Collator(first_batch, self.settings.history, self.settings.title_length, device))
         return trainer
+
+    def _samples(self, train: Past, inputs: NetworkInputs) -> Batcher:
+        features = self._timely_features(train.catalogue, REPLAY)
+        if features is None:
+            return Batcher(train, self.settings.negatives, inputs.batch)
+        return TimelyBatcher(train, self.settings.negatives, inputs.batch, features, self.options.seed)
 
     def _entity_vectors(self, table: pl.DataFrame | None) -> torch.Tensor | None:
         if table is None:
@@ -206,10 +216,16 @@ class NetworkModel(Recommender):
         """None if the encoder is fine-tuned, because then the network runs its own changed copy."""
         return None if getattr(self.settings, "fine_tune", 0) else self.sentences
 
-    def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> NetworkSession:
-        return NetworkSession(self.network, self.inputs(catalogue))
+    def personal_session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> NetworkSession:
+        return NetworkSession(self.network, self.inputs(catalogue), self._timely_features(catalogue, protocol))
 
-    def save(self, folder: Path) -> None:
+    def _timely_features(self, catalogue: Catalogue, protocol: Protocol) -> TimelyFeatures | None:
+        """None unless the network reads them itself."""
+        if "timely" not in self.architecture.needs:
+            return None
+        return TimelyFeatures(catalogue, adapts=protocol != FROZEN, counts_showings=self.sizes.has_showings)
+
+    def save_personal(self, folder: Path) -> None:
         self.vocabulary.save(folder)
         sizes = asdict(self.sizes)
         (folder / "sizes.json").write_text(json.dumps(sizes))
@@ -217,7 +233,7 @@ class NetworkModel(Recommender):
         if self.sentences:
             self.sentences.spec.save(folder)
 
-    def load(self, folder: Path) -> None:
+    def load_personal(self, folder: Path) -> None:
         self.sizes = Sizes(**json.loads((folder / "sizes.json").read_bytes()))
         self.vocabulary = Vocabulary.load(folder, self.architecture.needs, self.sizes.word_width)
         name = pretrained_encoder(self.settings)

@@ -15,6 +15,7 @@ from dnrcli.models.neural.layers.tables import Words
 from dnrcli.models.neural.lists import Lists, Numbers, bags_of, rows_of
 from dnrcli.models.neural.padded import PaddedBags
 from dnrcli.models.neural.training.schedule import Schedule
+from dnrcli.models.timely.setting import timely_setting
 from dnrcli.settings import setting
 
 Encoded = tuple[Tensor, ...]
@@ -31,6 +32,7 @@ class NetworkSettings(Schedule):
     dropout: float = setting(
         0.2, "on a batch's distinct words; except in DNR, DKN, MVL and FIM also on their contexts", low=0, high=0.95
     )
+    timely: bool | None = timely_setting()
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Sizes:
     entities: int
     entity_width: int
     domain: str | None  # the name of the data's news domain, such as "crime"
+    has_showings: bool = True  # whether the training data has shown lists, which the timely features then count
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class Network(nn.Module):
     """A scorer over a news encoder. A network that reads words itself has no encoder, and overrides `encode_news`."""
 
     Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
-    needs: ClassVar[frozenset[str]] = frozenset()  # its optional inputs: abstract, entities, tags, identities
+    # Its optional inputs: abstract, entities, tags, identities, timely and history_ages
+    needs: ClassVar[frozenset[str]] = frozenset()
     # The memory that `score` takes for each pair of a candidate and a click of the history, counted in article vectors
     pair_cost: ClassVar[float] = 0
     seconds_per_candidate: ClassVar[float] = 5e-6  # roughly; it decides how much of a large pool is sampled

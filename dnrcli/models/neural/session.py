@@ -9,10 +9,11 @@ from torch import Tensor
 from dnrcli.core.encodings import PoolRows
 from dnrcli.core.ragged import Ragged, ranges, spans
 from dnrcli.core.requests import Requests
-from dnrcli.core.session import Session
+from dnrcli.models.composite import CompositeSession
 from dnrcli.models.neural.batches import Batch
 from dnrcli.models.neural.inputs import NetworkInputs
 from dnrcli.models.neural.network import Encoded, Network, TwoTower
+from dnrcli.models.timely.features import TimelyFeatures
 
 # These three bound the memory of one call of the network.
 _WORDS_AT_ONCE = 16_000
@@ -41,11 +42,13 @@ class _GrowingTable:
         self.rows = self._storage[:total]
 
 
-class NetworkSession(Session):
+class NetworkSession(CompositeSession):
     rowwise = True  # a request's scores do not depend on the other requests of the call
 
-    def __init__(self, network: Network, inputs: NetworkInputs) -> None:
-        super().__init__(inputs.catalogue)
+    def __init__(self, network: Network, inputs: NetworkInputs, timely: TimelyFeatures | None = None) -> None:
+        """`timely` is for a network that reads those features. It is the only part that learns from events."""
+        super().__init__(inputs.catalogue, parts={} if timely is None else {"timely": timely})
+        self._timely = timely
         self.network = network.eval()
         self.inputs = inputs
         self.history = inputs.settings.history
@@ -83,8 +86,12 @@ class NetworkSession(Session):
         news = self._news()
         if not len(batch.candidates.values):
             return np.zeros(0, np.float32)
+        if self._timely is not None:
+            batch = replace(batch, timely=self._timely.of(requests))
+        reads_time = batch.timely is not None or batch.history_ages is not None
+        may_regroup = self.network.built_in and not reads_time
         pairs_candidates_with_clicks = self.network.pair_cost > 0  # `pair_cost` is the memory for one such pair
-        if self.network.built_in and pairs_candidates_with_clicks:
+        if may_regroup and pairs_candidates_with_clicks:
             batch = _split_long_lists(batch)
         if len(batch) == 1:
             return self.network.score(news, batch).cpu().numpy()
@@ -96,7 +103,7 @@ class NetworkSession(Session):
         costs = self._costs(batch)[order]
         for span in spans(costs, _ITEMS_AT_ONCE):
             part = batch.take(order[span])
-            if self.network.built_in:
+            if may_regroup:
                 part = _merge_equal_readers(part)
             parts.append(self.network.score(news, part))
         scores = np.empty(len(candidates.values), np.float32)
@@ -113,7 +120,8 @@ class NetworkSession(Session):
     @torch.inference_mode()
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         """[requests, pool]: every request's score for every article of the pool."""
-        if not isinstance(self.network, TwoTower) or not len(pool):
+        is_one_product = isinstance(self.network, TwoTower) and self._timely is None
+        if not is_one_product or not len(pool):
             return super().score_pool(requests, pool)
         rows = self.inputs.encodings.rows(pool)
         batch = self.inputs.batch(requests)

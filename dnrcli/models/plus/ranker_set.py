@@ -55,7 +55,7 @@ class RankerSet:
         """Learn from `past.impressions`. Also returns facts about each ranker, by its name."""
         by_name = {}
         facts = {}
-        for job in _jobs(past, settings):
+        for job in ranker_jobs(past, settings):
             for name, ranker, ranker_facts in train_rankers(job, descriptions, settings, seed):
                 by_name[name] = ranker
                 facts[name] = ranker_facts
@@ -110,7 +110,7 @@ def _trees_file(folder: Path, name: str) -> Path:
     return folder / _TREES_FILE.format(name=name.replace(" ", "-"))
 
 
-def _jobs(past: Past, settings: PlusSettings) -> list[Job]:
+def ranker_jobs(past: Past, settings: PlusSettings) -> list[Job]:
     """The rankers to train. A job is left out if it has no impression to learn from."""
     segments = common_values(past.events.clicks)
     hourly = Protocol("replay", refresh=settings.refresh_seconds())

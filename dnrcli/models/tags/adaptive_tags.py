@@ -18,10 +18,12 @@ from dnrcli.core.past import Past
 from dnrcli.core.replay import FROZEN, REPLAY, Protocol
 from dnrcli.errors import UsageError
 from dnrcli.evaluation import scoring
-from dnrcli.models.base import Facts, Recommender
+from dnrcli.models.base import Facts
 from dnrcli.models.corpus import Corpus
 from dnrcli.models.tags.session import AdaptiveSession
 from dnrcli.models.tags.tagged_articles import TaggedArticles
+from dnrcli.models.timely.model import TimelyRecommender
+from dnrcli.models.timely.setting import timely_setting
 from dnrcli.settings import setting
 from dnrcli.tags.adaptive.settings import AdaptiveSettings
 from dnrcli.tags.graph import TagGraph
@@ -56,9 +58,10 @@ class AdaptiveTagsSettings(AdaptiveSettings):
     tags: Literal["words", "original"] | None = setting(
         None, "the paper's single words, or original tags alone; auto is the usual tags"
     )
+    timely: bool | None = timely_setting()
 
 
-class AdaptiveTagsModel(Recommender):
+class AdaptiveTagsModel(TimelyRecommender):
     Settings = AdaptiveTagsSettings
     uses_validation = True  # `fit` chooses settings on the validation days
     seconds_per_candidate = 1e-7
@@ -77,7 +80,7 @@ class AdaptiveTagsModel(Recommender):
     def prepare(self, past: Past) -> None:
         self.corpus(past).cache_vectors(of_tags=True)
 
-    def fit(self, train: Past, valid: Past) -> Facts:
+    def fit_personal(self, train: Past, valid: Past) -> Facts:
         corpus = self.corpus(train)
         self.tagger = corpus.tagger
         self.nodes = _nodes_with_neighbours(corpus.graph, most=self.settings.neighbours)
@@ -90,7 +93,7 @@ class AdaptiveTagsModel(Recommender):
         self._store_hot_terms(tagged, train)
         return {"trials": trials}
 
-    def refit(self, past: Past) -> Facts:
+    def refit_personal(self, past: Past) -> Facts:
         self._store_hot_terms(TaggedArticles(past.catalogue, self.tagger, self.nodes), past)
         return {}
 
@@ -134,18 +137,18 @@ class AdaptiveTagsModel(Recommender):
         # `hot` has an entry for each tag, and the graph's tags come first.
         self.nodes = self.nodes.with_columns(hot=session.readers.hot[: self.nodes.height])
 
-    def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> AdaptiveSession:
+    def personal_session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> AdaptiveSession:
         tagged = TaggedArticles(catalogue, self.tagger, self.nodes)
         session = AdaptiveSession(tagged, self.settings, adapts=protocol.name == "replay")
         if not session.adapts:
             session.readers.hot[: self.nodes.height] = self.nodes["hot"]
         return session
 
-    def save(self, folder: Path) -> None:
+    def save_personal(self, folder: Path) -> None:
         self.tagger.save(folder)
         self.nodes.write_parquet(folder / "nodes.parquet")
 
-    def load(self, folder: Path) -> None:
+    def load_personal(self, folder: Path) -> None:
         self.tagger = Tagger.load(folder)
         self.nodes = pl.read_parquet(folder / "nodes.parquet", glob=False)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dnrcli.core.ragged import compact
+from dnrcli.core.ragged import Ragged, compact
 from dnrcli.models.neural.bags import tensor
 from dnrcli.models.neural.batches import LIST_FIELDS, NUMBER_FIELDS, Articles, Batch, Phrases
 from dnrcli.models.neural.padded import Padded, pad
@@ -21,7 +21,7 @@ Layout = tuple[tuple[int, ...], ...]  # the shape of each array in a packed batc
 
 @dataclass(frozen=True)
 class PackedBatch:
-    """A batch's articles, users, histories, candidates and interests, end to end."""
+    """A batch's articles, users, histories, candidates, interests and times, end to end."""
 
     buffer: Tensor  # pinned if it is bound for a GPU
     layout: Layout
@@ -51,6 +51,8 @@ class Collator:
             pad(history, self.history_length),
             pad(candidates),
             pad(batch.interest, interest_columns),
+            _padded_bits(batch.timely, candidates),
+            _padded_bits(batch.history_ages, history, self.history_length),
         ]
         size = sum(array.size for array in arrays)
         buffer = torch.empty(size, dtype=torch.int64, pin_memory=self.device.type == "cuda")
@@ -64,7 +66,7 @@ class Collator:
         """`packed` must be on the device already."""
         parts = packed.buffer.split([math.prod(shape) for shape in packed.layout])
         arrays = [part.view(shape) for part, shape in zip(parts, packed.layout, strict=True)]
-        articles, user, history, candidates, interest = arrays
+        articles, user, history, candidates, interest, timely, history_ages = arrays
         return Batch(
             articles=self.articles.take(articles),
             user=user,
@@ -72,7 +74,26 @@ class Collator:
             candidates=Padded.with_holes(candidates),
             interest=Padded.with_holes(interest),
             keywords=self.keywords,
+            timely=_from_bits(timely),
+            history_ages=_from_bits(history_ages),
         )
+
+
+def _padded_bits(numbers: np.ndarray | None, lists: Ragged, longest: int | None = None) -> np.ndarray:
+    """`numbers` has an entry for each value of `lists`. The result has one for each cell of the padded lists.
+
+    The holes get 0. The buffer holds int64, so each number travels as the bits of a float64. None becomes no entries.
+    """
+    if numbers is None:
+        return np.zeros(0, np.int64)
+    is_filled = pad(lists, longest).ravel() >= 0
+    padded = np.zeros((len(is_filled), *numbers.shape[1:]), np.float64)
+    padded[is_filled] = numbers
+    return padded.view(np.int64)
+
+
+def _from_bits(bits: Tensor) -> Tensor | None:
+    return bits.view(torch.float64).float() if len(bits) else None
 
 
 def _capacity(articles: int) -> int:

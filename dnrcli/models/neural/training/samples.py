@@ -89,7 +89,10 @@ class Batcher:
         Each process draws negatives for all the samples, so that they do not depend on the number of processes.
         """
         drawn = self.clicks.draw(samples, rng)[share]
+        return self.as_batch(self.requests(samples[share], drawn))
+
+    def requests(self, samples: np.ndarray, drawn: np.ndarray) -> Requests:
+        """The samples' requests, whose candidates are the rows of `drawn`."""
         sample_count, list_length = drawn.shape
         candidates = Ragged(drawn.ravel(), offsets=np.arange(sample_count + 1) * list_length)
-        requests = self.shown.requests(self.clicks.rows[samples[share]])
-        return self.as_batch(requests.with_candidates(candidates))
+        return self.shown.requests(self.clicks.rows[samples]).with_candidates(candidates)

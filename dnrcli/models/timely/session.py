@@ -1,0 +1,149 @@
+"""A timely model in use. A candidate's score is the timely term plus a weight times the personal model's score.
+
+The personal scores are standardised within each request, so the weight does not depend on a model's scale.
+A site asks for the order of a given list (a *page*), or for a choice from all recent articles (the *pool*). On a pool,
+the personal model scores only the *shortlist*, which is the articles that the timely term ranks highest.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dnrcli.core.events import Events
+from dnrcli.core.ragged import Ragged
+from dnrcli.core.ranking import best_of
+from dnrcli.core.reasons import Reason
+from dnrcli.core.requests import Requests
+from dnrcli.core.session import Session
+from dnrcli.models.composite import CompositeSession
+
+_ROUNDING = 1e-5  # scores that vary by less than this share of their mean are equal, except for rounding
+
+
+class Weights(NamedTuple):
+    """How many logits of the timely term one standard deviation of the personal scores is worth."""
+
+    page: float
+    pool: float
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The two parts of some scores. Each array has an entry for each of `asked.candidates.values`."""
+
+    asked: Requests  # as the personal model got them
+    term: np.ndarray
+    personal: np.ndarray  # standardised
+
+    def scores(self, weight: float) -> np.ndarray:
+        return (self.term + weight * self.personal).astype(np.float32)
+
+    def is_personal_choice(self, weight: float) -> np.ndarray:
+        """Whether the personal model likes each candidate, and has raised it above its place by the term alone."""
+        was_raised = self._places(self.scores(weight)) < self._places(self.term)
+        return was_raised & (self.personal > 0)
+
+    def _places(self, scores: np.ndarray) -> np.ndarray:
+        """Each candidate's place in its own list, if the lists are sorted by these scores."""
+        lists = self.asked.candidates
+        best_first = np.lexsort((-scores, lists.rows()))  # the last key decides first
+        places = np.empty(len(scores), np.int64)
+        places[best_first] = lists.places()
+        return places
+
+
+class _ScoredPool(NamedTuple):
+    requests: Requests
+    pool: np.ndarray
+    parts: Parts
+
+
+class TimelySession(CompositeSession):
+    uses_open_article = True
+    serves_new_readers = True  # they get the timely term alone
+
+    def __init__(self, personal: Session, term: Session, weights: Weights, shortlist_length: int | None) -> None:
+        """Without a `shortlist_length`, the personal model scores the whole pool."""
+        super().__init__(personal.catalogue, {"personal": personal, "term": term})
+        self.personal = personal
+        self.term = term
+        self.weights = weights
+        self.rowwise = personal.rowwise and term.rowwise
+        self.history = personal.history
+        self._shortlist_length = shortlist_length
+        self._last_pool: _ScoredPool | None = None  # so that `reasons` need not score it again
+
+    def expect(self, articles: np.ndarray) -> None:
+        self.personal.expect(articles)
+        self.term.expect(articles)
+
+    def observe(self, events: Events) -> None:
+        self._last_pool = None
+        super().observe(events)
+
+    def score(self, requests: Requests) -> np.ndarray:
+        return self.parts(requests).scores(self.weights.page)
+
+    def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
+        scores = self.term.score_pool(requests, pool)
+        parts = self._shortlist_parts(requests, pool, scores)
+        self._last_pool = _ScoredPool(requests, pool, parts)
+        shortlists = parts.asked.candidates
+        pool_columns = pool.searchsorted(shortlists.values)  # a pool's article numbers ascend
+        scores[shortlists.rows(), pool_columns] = parts.scores(self.weights.pool)
+        return scores
+
+    def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
+        """The timely term is left out, because it would give every article much the same list."""
+        return self.personal.score_related(articles, time, pool)
+
+    def parts(self, requests: Requests, pool: np.ndarray | None = None) -> Parts:
+        """The parts of the scores of the requests' own candidates, or of their shortlists from `pool`."""
+        if pool is None:
+            return Parts(requests, self.term.score(requests), self._personal_scores(requests))
+        last = self._last_pool
+        if last is not None and last.requests is requests and last.pool is pool:
+            return last.parts
+        return self._shortlist_parts(requests, pool, self.term.score_pool(requests, pool))
+
+    def _shortlist_parts(self, requests: Requests, pool: np.ndarray, term_scores: np.ndarray) -> Parts:
+        """`term_scores` is [requests, pool]."""
+        read_next = requests.with_open_article_read()  # a list on an article's page says what to read after it
+        length = self._shortlist_length or len(pool)
+        shortlists, term = best_of(term_scores, pool, read_next.history, length, self.catalogue.precedence)
+        asked = read_next.with_candidates(shortlists)
+        return Parts(asked, term, self._personal_scores(asked))
+
+    def _personal_scores(self, requests: Requests) -> np.ndarray:
+        """Standardised. They are 0 for a reader of whom nothing is known."""
+        lists = requests.candidates
+        is_known = (requests.history.lengths > 0) | bool(requests.keywords)
+        if not is_known.any() or not len(lists.values):
+            return np.zeros(len(lists.values))
+        scores = lists.with_values(self.personal.score(requests).astype(np.float64))
+        return standardised(scores) * is_known.repeat(lists.lengths)
+
+    def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
+        """The personal model's reason where its part decided, and otherwise the term's."""
+        found = self.term.reasons(requests, chosen, pool)
+        parts = self.parts(requests, pool)
+        weight = self.weights.page if pool is None else self.weights.pool
+        personal_choices = parts.asked.candidates.where(parts.is_personal_choice(weight))
+        is_personal = personal_choices.find(chosen) >= 0
+        if is_personal.any():
+            personal_reasons = self.personal.reasons(parts.asked, chosen.where(is_personal))
+            for place, reason in zip(np.flatnonzero(is_personal), personal_reasons, strict=True):
+                found[place] = reason
+        return found
+
+
+def standardised(scores: Ragged) -> np.ndarray:
+    """The values, with the mean 0 and the standard deviation 1 in each list. A list of equal values gives zeros."""
+    rows = scores.rows()
+    lengths = scores.lengths[rows]  # this and the next arrays have an entry for each value
+    means = np.bincount(rows, scores.values)[rows] / lengths
+    centred = scores.values - means
+    deviations = np.sqrt(np.bincount(rows, centred**2)[rows] / lengths)
+    are_all_equal = deviations <= _ROUNDING * np.abs(means)
+    return centred / np.where(are_all_equal, np.inf, deviations)
