@@ -15,7 +15,7 @@ The module `old_datasets` supplies what is missing from datasets that earlier ve
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ from dnrcli.core.catalogue import Catalogue, Domain
 from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN, Ids, numbers_of
-from dnrcli.core.list_files import read_lists
+from dnrcli.core.list_files import read_lists, read_times
 from dnrcli.core.news import NEWS
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged, rows_between
@@ -286,7 +286,8 @@ class Dataset:
             rows_or_null = pl.Series(distinct_rows).replace(UNKNOWN, None)  # a null gets an empty history
             rows_by_file = {self._file("histories"): rows_or_null}
             distinct_histories = Histories.of(read_lists("history", rows_by_file, article_ids))
-            return distinct_histories.take(places)
+            times = cache(partial(read_times, "times", self._file("histories"), rows_or_null))
+            return replace(distinct_histories, read_times=times).take(places)
         return Histories.empty(table.height)
 
 

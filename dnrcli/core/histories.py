@@ -3,6 +3,7 @@
 All histories are slices of one shared array, so a long history is not copied for each request.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,8 @@ class Histories:
     starts: np.ndarray
     stops: np.ndarray
     times: np.ndarray | None = None  # when each entry of `articles` was clicked; None if the source gave fixed lists
+    # Fixed lists may come with times too, as in EB-NeRD. Few models need those, so this function reads them on demand.
+    read_times: Callable[[], np.ndarray] | None = None
 
     @classmethod
     def of(cls, lists: Ragged) -> "Histories":
@@ -52,7 +55,7 @@ class Histories:
         return self.stops - self.starts
 
     def take(self, rows: np.ndarray | slice) -> "Histories":
-        return Histories(self.articles, self.starts[rows], self.stops[rows], self.times)
+        return Histories(self.articles, self.starts[rows], self.stops[rows], self.times, self.read_times)
 
     def before(self, times: np.ndarray) -> "Histories":
         """History `i` with only the clicks before `times[i]`. Histories without times are unchanged."""
@@ -65,11 +68,13 @@ class Histories:
         values, offsets = _copy_newest(self.articles, self.starts, self.stops, newest)
         return Ragged(values, offsets)
 
-    def click_times(self) -> Ragged:
-        """The time of each article of `lists()`. The histories must have times."""
-        assert self.times is not None
+    def click_times(self) -> np.ndarray | None:
+        """The time of each of `lists().values`. None if the source gave no times."""
+        times = self.read_times() if self.read_times else self.times
+        if times is None:
+            return None
         lengths = np.minimum(self.lengths, LONGEST)
-        return Ragged.from_lengths(self.times[ranges(self.stops - lengths, lengths)], lengths)
+        return times[ranges(self.stops - lengths, lengths)]
 
     def mark(self, marks: np.ndarray, newest: int = LONGEST) -> None:
         """Set `marks[article]` to True for each of the `newest` articles of each history."""

@@ -40,6 +40,12 @@ def read_lists(column: str, rows_by_file: dict[Path, pl.Series], article_ids: pl
     return Ragged(values, offsets)
 
 
+def read_times(column: str, path: Path, rows: pl.Series) -> np.ndarray:
+    """The lists of times at these rows of one file, end to end, as Unix seconds. A null row gives no times."""
+    lists = pl.read_parquet(path, columns=[column], glob=False).to_series().gather(rows.drop_nulls())
+    return lists.explode().drop_nulls().dt.epoch("s").to_numpy()  # an empty list is exploded to a null
+
+
 def _read_row_groups(
     path: Path, column: str, rows: pl.Series, article_ids: pa.Array | None
 ) -> Iterator[tuple[np.ndarray, Ragged]]:

@@ -44,7 +44,7 @@ class Requests:
     reading: np.ndarray  # int32: the article on whose page the list is shown, or UNKNOWN
     keywords: tuple[str, ...] = ()  # interests that the user typed. They replace those inferred from the histories.
     segments: Segments | None = None  # such as the reader's region; None if no request has any
-    timed_history: Histories | None = None  # where `history_ages` finds the clicks' times; None if they are not known
+    timed_history: Histories | None = None  # where `history_ages` looks up the times of the clicks
 
     @classmethod
     def of(
@@ -90,13 +90,14 @@ class Requests:
         """
         rows = self.history.rows()
         ages = np.full(len(rows), UNKNOWN_AGE, np.int64)
-        if self.timed_history is None:
+        click_times = None if self.timed_history is None else self.timed_history.click_times()
+        if self.timed_history is None or click_times is None:
             return ages
         ages[self.history.values == self.reading[rows]] = 0
         places = self.timed_history.lists().find(self.history)  # -1 for an article without a click
         is_found = places >= 0
-        click_times = self.timed_history.click_times().values[places[is_found]]
-        ages[is_found] = np.maximum(self.time[rows[is_found]] - click_times, 0)
+        request_times = self.time[rows[is_found]]
+        ages[is_found] = np.maximum(request_times - click_times[places[is_found]], 0)
         return ages
 
     def with_open_article_read(self) -> "Requests":
@@ -199,7 +200,7 @@ class Impressions:
             device=self.device[rows],
             reading=self.reading[rows],
             segments=None if self.segments is None else self.segments.take(rows).known_beforehand(),
-            timed_history=None if histories.times is None else histories,
+            timed_history=histories,
         )
 
     def unlabelled(self) -> "Impressions":

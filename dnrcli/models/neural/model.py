@@ -32,6 +32,7 @@ from dnrcli.models.neural.training.trainer import Trainer
 from dnrcli.models.neural.vocabulary import Vocabulary
 from dnrcli.models.timely.features import TimelyFeatures
 from dnrcli.models.timely.model import TimelyRecommender
+from dnrcli.models.timely.negatives import with_popular_negatives
 from dnrcli.old_formats.networks import with_current_names
 from dnrcli.text.articles import WORDS
 from dnrcli.text.encoder_spec import EncoderSpec
@@ -118,10 +119,13 @@ class NetworkModel(TimelyRecommender):
 
     def _validation(self, valid: Past) -> Callable[[], float] | None:
         """A function that gives the network's AUC on a sample of `valid`. None if there is nothing to measure."""
-        most = _VALIDATION_LISTS
+        # Only replay tells the timely features of events, and lets the histories of a click log's lists grow.
+        protocol = REPLAY if valid.is_click_log or "timely" in self.architecture.needs else FROZEN
+        most = _VALIDATION_CLICKS if valid.is_click_log else _VALIDATION_LISTS
+        valid = self._with_negatives(valid)
         if valid.is_click_log:
             affordable = scoring.affordable_clicks(valid, self.seconds_per_candidate, _VALIDATION_SECONDS)
-            most = min(_VALIDATION_CLICKS, affordable)
+            most = min(most, affordable)
         sample = scoring.measurable_sample(valid, most)
         if sample is None:
             return None
@@ -133,8 +137,7 @@ class NetworkModel(TimelyRecommender):
             if is_large:
                 release_memory()
             try:
-                session = NetworkSession(self.network, inputs, self._timely_features(valid.catalogue, REPLAY))
-                protocol = REPLAY if session.adapts else FROZEN  # only the timely features need to be told of events
+                session = NetworkSession(self.network, inputs, self._timely_features(valid.catalogue, protocol))
                 return scoring.score(sample, session, protocol).mean()
             except scoring.NotFinite:
                 return np.nan
@@ -187,7 +190,9 @@ class NetworkModel(TimelyRecommender):
             earlier_clicks=partial(_earlier_clicks, train, inputs),
         )
         self.network.start(start)
-        trainer = Trainer(self.network, self._samples(train, inputs), self.settings, self.options.seed)
+        trainer = Trainer(
+            self.network, self._samples(self._with_negatives(train), inputs), self.settings, self.options.seed
+        )
         device = self.network.device
         padded = self.settings.padded
         if padded is None:
@@ -196,6 +201,14 @@ class NetworkModel(TimelyRecommender):
             first_batch = trainer.draw(step=0)
             trainer.pad_batches(Collator(first_batch, self.settings.history, self.settings.title_length, device))
         return trainer
+
+    def _with_negatives(self, past: Past) -> Past:
+        """Beside the timely term, a click log's negatives are popular articles, if it has any. Else `past` as it is."""
+        if not (self.settings.timely and past.is_click_log):
+            return past
+        lists = with_popular_negatives(past)
+        has_negatives = len(lists.impressions.candidates.values) > len(past.impressions)
+        return lists if has_negatives else past
 
     def _samples(self, train: Past, inputs: NetworkInputs) -> Batcher:
         features = self._timely_features(train.catalogue, REPLAY)

@@ -4,7 +4,7 @@ It is a set of dnr-plus's rankers that read nothing about the reader or the text
 which says what a model learns after its training. Its scores are logits of a softmax over a request's candidates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +28,10 @@ _SETTINGS = PlusSettings(
     without=",".join(sorted(GROUPS.keys() - _IMPERSONAL_GROUPS)),
     prior=False,  # the click prior reads an article's text
     trees=0,
-    impressions=10_000,  # enough for so few features, and a ranker then takes only seconds
+    hidden=16,
+    impressions=20_000,  # shown lists are short, so a ranker for them still takes only seconds
 )
+_POOL_CLICKS = 3000  # each brings about 100 candidates; more clicks gained nothing on validation days
 _SEED = 0  # fixed, so that a model without a seed of its own still needs none
 _BLENDS_FILE = "timely.safetensors"
 _EMPTY_SPACE = Space(
@@ -59,7 +61,10 @@ class TimelyTerm:
         for job in ranker_jobs(past, _SETTINGS):
             if job.protocol == FROZEN and not has_dates:  # it counts nothing, so only a date could tell it of time
                 continue
-            for name, ranker, ranker_facts in train_rankers(job, descriptions, _SETTINGS, _SEED):
+            examples = job.past.sample(_POOL_CLICKS) if job.past.is_click_log else job.past
+            for name, ranker, ranker_facts in train_rankers(
+                replace(job, past=examples), descriptions, _SETTINGS, _SEED
+            ):
                 by_name[name] = ranker
                 facts[name] = ranker_facts
         return cls(RankerSet(by_name)), facts
