@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from dnrcli.core import clock
-from dnrcli.core.reasons import RANKED, UNKNOWN_ARTICLE, Value
+from dnrcli.core.catalogue import Catalogue
+from dnrcli.core.reasons import RANKED, UNKNOWN_ARTICLE, Reason, Value
 from dnrcli.site.lists import Listing
 from dnrcli.site.logs.base import LogError
-from dnrcli.site.site import Site
 
 REPORTED_ERRORS = (ValidationError, HTTPException, LogError)  # `error_answer` turns these into answers
 
@@ -35,17 +35,17 @@ class Item(TypedDict):
     time: str | None  # when the article was published
 
 
-def items_of(site: Site, listing: Listing) -> list[Item]:
-    """The items of `listing`, which must hold a single list."""
-    news = site.catalogue.news
+def items_of(catalogue: Catalogue, listing: Listing, default_reason: Reason = RANKED) -> list[Item]:
+    """The items of `listing`, which must hold a single list. `default_reason` is for a listing without reasons."""
+    news = catalogue.news
     ids = news["news_id"]
     titles = news["title"]
     urls = news["url"]
     categories = news["category"]
-    published = site.catalogue.published
+    published = catalogue.published
 
     articles = listing.articles.values.tolist()  # article numbers, which are rows of the news table
-    reasons = listing.reasons or [RANKED] * len(articles)
+    reasons = listing.reasons or [default_reason] * len(articles)
     return [
         Item(
             news_id=ids[article],
