@@ -20,9 +20,11 @@ from dnrcli.core.requests import UNKNOWN_AGE, Requests
 from dnrcli.core.session import Session
 from dnrcli.evaluation import scoring
 from dnrcli.models import registry
+from dnrcli.models.plus.ranker_set import RankerSet
 from dnrcli.models.timely.features import TIMELY_FEATURES, TimelyFeatures
 from dnrcli.models.timely.negatives import with_popular_negatives
 from dnrcli.models.timely.session import TimelySession, Weights, standardised
+from dnrcli.models.timely.term import TimelyTerm
 from dnrcli.models.timely.weighting import DEFAULT_WEIGHT, fit_weight
 from dnrcli.site import lists
 from dnrcli.site.site import SiteConfig
@@ -117,13 +119,14 @@ def test_a_new_reader_gets_the_term_alone_in_place_of_trending(on_clicks, click_
     parts = site.model_session.parts(requests, lists.candidates(site, now))
     personal = parts.asked.candidates.with_values(parts.personal)
     assert not personal[0].any()
-    assert personal[1].std() == pytest.approx(1)
+    assert personal[1].any()
 
 
 def test_erasures_and_merges_reach_the_personal_model(click_log):
     model = registry.create("adaptive-tags")
     past = click_log.past("train")
     model.fit(past, past.since(FOREVER))
+    assert model.live_weights == (DEFAULT_WEIGHT, DEFAULT_WEIGHT)  # there are no validation days
     session = model.session(past.catalogue, REPLAY)
     session.observe(past.events)
     reader = int(past.impressions.user[-1])
@@ -134,9 +137,14 @@ def test_erasures_and_merges_reach_the_personal_model(click_log):
     assert session.snapshot()["personal.sums"][reader].any()
 
 
-def test_a_reading_list_ignores_the_term(on_clicks, click_log):
-    assert isinstance(on_clicks.recommender.session(click_log.catalogue()), TimelySession)
-    opinion = ModelOpinion.of(on_clicks, click_log.news[:20], History(click_log.news[20:25], []), [], user=None)
+def test_a_reading_list_ignores_the_term(on_lists, dataset):
+    term = on_lists.recommender.term
+    assert FROZEN.kind not in term.rankers.by_name  # the articles have no dates
+    with_frozen = TimelyTerm(RankerSet({FROZEN.kind: term.rankers.by_name[EXPOSURES.kind]}))
+    model = load_model(on_lists.artifact.path)
+    model.recommender.term = with_frozen
+    assert isinstance(model.recommender.session(dataset.catalogue()), TimelySession)
+    opinion = ModelOpinion.of(model, dataset.news[:20], History(dataset.news[20:25], []), [], user=None)
     assert not isinstance(opinion.session, TimelySession)
 
 
@@ -145,7 +153,7 @@ def test_the_reason_is_personal_only_where_that_part_decided(dataset, pool):
     catalogue = dataset.catalogue()
     term = Fixed(catalogue, [9, 2, 1.9, 0], "term")
     personal = Fixed(catalogue, [1, -1, 1, -1], "personal")
-    session = TimelySession(personal, term, Weights(1, 1), shortlist_length=3)
+    session = TimelySession(personal, term, Weights(1, 1), shortlist_length=3, standardises=True)
     requests = Requests.of([0], 0, Ragged.from_lists([[7]]), Ragged.from_lists([range(4)]))
     reasons = session.reasons(requests, Ragged.from_lists([[0, 2, 1, 3]]), pool)
     assert [reason.code for reason in reasons] == ["term", "personal", "term", "term"]
@@ -154,7 +162,9 @@ def test_the_reason_is_personal_only_where_that_part_decided(dataset, pool):
 def test_on_a_pool_the_personal_model_reads_the_open_article_and_scores_only_the_shortlist(dataset):
     catalogue = dataset.catalogue()
     personal = Fixed(catalogue, [0, 1, 2, 3], "personal")
-    session = TimelySession(personal, Fixed(catalogue, [4, 3, 2, 1], "term"), Weights(1, 1), shortlist_length=2)
+    session = TimelySession(
+        personal, Fixed(catalogue, [4, 3, 2, 1], "term"), Weights(1, 1), shortlist_length=2, standardises=True
+    )
     requests = replace(Requests.of([UNKNOWN], 0, Ragged.empty(1), None), reading=np.array([0], np.int32))
     session.score_pool(requests, np.arange(4, dtype=np.int32))
     assert personal.asked.history.values.tolist() == [0]
@@ -171,7 +181,9 @@ def test_the_weight_follows_the_worth_of_the_personal_scores(dataset):
 
     def weight_of(scores):
         term = Fixed(catalogue, np.zeros(len(catalogue)), "term")
-        return fit_weight(valid, TimelySession(Fixed(catalogue, scores, "personal"), term, Weights(1, 1), None), REPLAY)
+        return fit_weight(
+            valid, TimelySession(Fixed(catalogue, scores, "personal"), term, Weights(1, 1), None, True), REPLAY
+        )
 
     assert weight_of(click_rates) > DEFAULT_WEIGHT + 0.2
     assert weight_of(-click_rates) == 0

@@ -190,9 +190,8 @@ class NetworkModel(TimelyRecommender):
             earlier_clicks=partial(_earlier_clicks, train, inputs),
         )
         self.network.start(start)
-        trainer = Trainer(
-            self.network, self._samples(self._with_negatives(train), inputs), self.settings, self.options.seed
-        )
+        samples = self._samples(self._with_negatives(train), inputs)
+        trainer = Trainer(self.network, samples, self.settings, self.options.seed)
         device = self.network.device
         padded = self.settings.padded
         if padded is None:

@@ -64,6 +64,7 @@ class AdaptiveTagsSettings(AdaptiveSettings):
 class AdaptiveTagsModel(TimelyRecommender):
     Settings = AdaptiveTagsSettings
     uses_validation = True  # `fit` chooses settings on the validation days
+    gives_logits = False  # its scores are the ranks of tags
     seconds_per_candidate = 1e-7
     tagger: Tagger
     # A row for each tag of the tag graph: `tag`, `correlation`, `neighbours`, and `hot` (its hot term after training).
@@ -100,6 +101,8 @@ class AdaptiveTagsModel(TimelyRecommender):
     def _open_choices(self, reader_count: int) -> Choices:
         """The choices for the settings that the user has left open."""
         choices = {name: values for name, values in _CHOICES.items() if getattr(self.settings, name) is None}
+        if "hottest" in choices and self.settings.timely:  # the hottest tags would only repeat the timely term
+            choices["hottest"] = (0,)
         if "size" in choices and reader_count > _MOST_READERS_WITH_LARGE_SETS:
             choices["size"] = (min(choices["size"]),)
         return choices

@@ -25,6 +25,7 @@ class TimelyRecommender(Recommender):
     """A subclass implements the personal model, and has the setting `timely`. If that is off, nothing is added."""
 
     uses_validation = True  # the validation days decide the weights
+    gives_logits = True  # if not, the personal scores are standardised within each request
     term: TimelyTerm | None = None
     # The weights of the personal scores. A frozen term knows much less than one that counts events, so it has its own.
     live_weights = _DEFAULT_WEIGHTS
@@ -95,7 +96,8 @@ class TimelyRecommender(Recommender):
         if term is None:
             return personal
         weights = self.live_weights if term.adapts else self.frozen_weights
-        return TimelySession(personal, term, weights, self.term.shortlist_length(protocol))
+        shortlist_length = self.term.shortlist_length(protocol)
+        return TimelySession(personal, term, weights, shortlist_length, standardises=not self.gives_logits)
 
     def _weights_as_json(self) -> dict[str, dict[str, float]]:
         return {"live": self.live_weights._asdict(), "frozen": self.frozen_weights._asdict()}

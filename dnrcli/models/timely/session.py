@@ -1,6 +1,6 @@
 """A timely model in use. A candidate's score is the timely term plus a weight times the personal model's score.
 
-The personal scores are standardised within each request, so the weight does not depend on a model's scale.
+The personal scores are centred within each request. Unless they are logits, as the term's are, they are also scaled.
 A site asks for the order of a given list (a *page*), or for a choice from all recent articles (the *pool*). On a pool,
 the personal model scores only the *shortlist*, which is the articles that the timely term ranks highest.
 """
@@ -18,11 +18,11 @@ from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.models.composite import CompositeSession
 
-_ROUNDING = 1e-5  # scores that vary by less than this share of their mean are equal, except for rounding
+_LEAST_DEVIATION = 1e-9  # scores that vary by less are equal, except for rounding
 
 
 class Weights(NamedTuple):
-    """How many logits of the timely term one standard deviation of the personal scores is worth."""
+    """How many logits of the timely term one unit of the personal scores is worth."""
 
     page: float
     pool: float
@@ -34,7 +34,7 @@ class Parts:
 
     asked: Requests  # as the personal model got them
     term: np.ndarray
-    personal: np.ndarray  # standardised
+    personal: np.ndarray  # centred or standardised
 
     def scores(self, weight: float) -> np.ndarray:
         return (self.term + weight * self.personal).astype(np.float32)
@@ -63,7 +63,9 @@ class TimelySession(CompositeSession):
     uses_open_article = True
     serves_new_readers = True  # they get the timely term alone
 
-    def __init__(self, personal: Session, term: Session, weights: Weights, shortlist_length: int | None) -> None:
+    def __init__(
+        self, personal: Session, term: Session, weights: Weights, shortlist_length: int | None, standardises: bool
+    ) -> None:
         """Without a `shortlist_length`, the personal model scores the whole pool."""
         super().__init__(personal.catalogue, {"personal": personal, "term": term})
         self.personal = personal
@@ -72,6 +74,7 @@ class TimelySession(CompositeSession):
         self.rowwise = personal.rowwise and term.rowwise
         self.history = personal.history
         self._shortlist_length = shortlist_length
+        self._normalised = standardised if standardises else centred
         self._last_pool: _ScoredPool | None = None  # so that `reasons` need not score it again
 
     def expect(self, articles: np.ndarray) -> None:
@@ -116,13 +119,13 @@ class TimelySession(CompositeSession):
         return Parts(asked, term, self._personal_scores(asked))
 
     def _personal_scores(self, requests: Requests) -> np.ndarray:
-        """Standardised. They are 0 for a reader of whom nothing is known."""
+        """They are 0 for a reader of whom nothing is known."""
         lists = requests.candidates
         is_known = (requests.history.lengths > 0) | bool(requests.keywords)
         if not is_known.any() or not len(lists.values):
             return np.zeros(len(lists.values))
         scores = lists.with_values(self.personal.score(requests).astype(np.float64))
-        return standardised(scores) * is_known.repeat(lists.lengths)
+        return self._normalised(scores) * is_known.repeat(lists.lengths)
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         """The personal model's reason where its part decided, and otherwise the term's."""
@@ -138,12 +141,19 @@ class TimelySession(CompositeSession):
         return found
 
 
+def centred(scores: Ragged) -> np.ndarray:
+    """The values, with the mean 0 in each list."""
+    return scores.values - _mean_of_own_list(scores)
+
+
 def standardised(scores: Ragged) -> np.ndarray:
     """The values, with the mean 0 and the standard deviation 1 in each list. A list of equal values gives zeros."""
-    rows = scores.rows()
-    lengths = scores.lengths[rows]  # this and the next arrays have an entry for each value
-    means = np.bincount(rows, scores.values)[rows] / lengths
-    centred = scores.values - means
-    deviations = np.sqrt(np.bincount(rows, centred**2)[rows] / lengths)
-    are_all_equal = deviations <= _ROUNDING * np.abs(means)
-    return centred / np.where(are_all_equal, np.inf, deviations)
+    differences = centred(scores)
+    deviations = np.sqrt(_mean_of_own_list(scores.with_values(differences**2)))
+    return differences / np.where(deviations < _LEAST_DEVIATION, np.inf, deviations)
+
+
+def _mean_of_own_list(lists: Ragged) -> np.ndarray:
+    """An entry for each of `lists.values`."""
+    means = lists.sums() / np.maximum(lists.lengths, 1)
+    return means.repeat(lists.lengths)

@@ -4,6 +4,7 @@ It is a set of dnr-plus's rankers that read nothing about the reader or the text
 which says what a model learns after its training. Its scores are logits of a softmax over a request's candidates.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from dnrcli.models.plus.features.stack import GROUPS
 from dnrcli.models.plus.ranker_set import RankerSet, ranker_jobs
 from dnrcli.models.plus.session import PlusSession
 from dnrcli.models.plus.settings import PlusSettings
-from dnrcli.models.plus.training import train_rankers
+from dnrcli.models.plus.training import Job, Trained, train_rankers
 
 _IMPERSONAL_GROUPS = {"context", "age", "exposure", "popularity", "click-rate"}
 _SETTINGS = PlusSettings(
@@ -32,6 +33,7 @@ _SETTINGS = PlusSettings(
     impressions=20_000,  # shown lists are short, so a ranker for them still takes only seconds
 )
 _POOL_CLICKS = 3000  # each brings about 100 candidates; more clicks gained nothing on validation days
+_FEWEST_FOR_HIDDEN_LAYER = 2000  # impressions; a linear ranker is several times quicker to fit
 _SEED = 0  # fixed, so that a model without a seed of its own still needs none
 _BLENDS_FILE = "timely.safetensors"
 _EMPTY_SPACE = Space(
@@ -61,10 +63,7 @@ class TimelyTerm:
         for job in ranker_jobs(past, _SETTINGS):
             if job.protocol == FROZEN and not has_dates:  # it counts nothing, so only a date could tell it of time
                 continue
-            examples = job.past.sample(_POOL_CLICKS) if job.past.is_click_log else job.past
-            for name, ranker, ranker_facts in train_rankers(
-                replace(job, past=examples), descriptions, _SETTINGS, _SEED
-            ):
+            for name, ranker, ranker_facts in _train_quickly(job, descriptions):
                 by_name[name] = ranker
                 facts[name] = ranker_facts
         return cls(RankerSet(by_name)), facts
@@ -89,3 +88,12 @@ class TimelyTerm:
     def load(cls, folder: Path) -> "TimelyTerm":
         arrays = safetensors.numpy.load((folder / _BLENDS_FILE).read_bytes())
         return cls(RankerSet.load(folder, arrays))
+
+
+def _train_quickly(job: Job, descriptions: Descriptions) -> Iterator[Trained]:
+    """A ranker for pools learns from a sample of the clicks. On a small log, a ranker has no hidden layer."""
+    if job.past.is_click_log:
+        job = replace(job, past=job.past.sample(_POOL_CLICKS))
+    is_small = len(job.past.impressions) < _FEWEST_FOR_HIDDEN_LAYER
+    settings = replace(_SETTINGS, hidden=0) if is_small else _SETTINGS
+    return train_rankers(job, descriptions, settings, _SEED)

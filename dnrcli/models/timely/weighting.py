@@ -13,7 +13,7 @@ from dnrcli.models.timely.session import TimelySession
 DEFAULT_WEIGHT = 0.3  # without validation days; the weights that were fitted on real logs lie around it
 _PRIOR_DEVIATION = 0.3  # of the weight around its default, so that a few validation clicks cannot move it far
 _HIGHEST_WEIGHT = 10.0
-_MOST_IMPRESSIONS = 3000  # they give the weight a standard error of about 0.02
+_MOST_IMPRESSIONS = 3000  # plenty for fitting one number
 
 
 @dataclass(frozen=True)
