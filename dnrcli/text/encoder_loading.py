@@ -54,7 +54,7 @@ def load_encoder(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) ->
             encoder = _as_published(spec, dtype, local_files_only)
         else:
             encoder = _with_fixed_modules(spec, spec.fixed_modules, dtype, local_files_only)
-        # Both lists are in the order of the encoder's modules.
+        # Pair each loaded transformer with the folder that it came from. Both lists are in the order of the modules.
         transformers = [part for part in encoder.modules() if isinstance(part, Transformer)]
         folders = [module.folder for module in modules if module.kind == "Transformer"]
         for transformer, folder in zip(transformers, folders, strict=True):
@@ -63,6 +63,7 @@ def load_encoder(spec: EncoderSpec, device: torch.device, dtype: torch.dtype) ->
             _prepare_tokenizer(spec, transformer)
         return encoder
 
+    # This calls `load` with local files only, and again with downloads if files are missing.
     return pretrained.local_or_downloaded(spec.name, load).to(device).eval()
 
 
@@ -75,7 +76,7 @@ def _listed_modules(spec: EncoderSpec) -> list[_Module]:
     if spec.name in (ENGLISH_ENCODER, SMALL_ENGLISH, MULTILINGUAL):
         return [_PLAIN_TRANSFORMER]
     entries = _read_json(spec, "modules.json")
-    if entries is None:
+    if entries is None:  # it is an ordinary Hugging Face model, which the library loads as one transformer
         return [_PLAIN_TRANSFORMER]
     modules = []
     for entry in entries:
@@ -107,7 +108,7 @@ def _read_json(spec: EncoderSpec, path: str) -> Any:
 def _refuse_unsafe(spec: EncoderSpec, module: _Module) -> None:
     if not module.class_path.startswith("sentence_transformers.") or module.kind not in _KNOWN_KINDS:
         raise InputError(f"{spec.name} needs the module {module.class_path}, which dnr does not run.")
-    # Without this file the library would read a pickle instead.
+    # Without this file the library would read a pickle instead, and a pickle can run any code.
     weight_file = module.path_of("model.safetensors")
     if module.kind in _WITH_WEIGHT_FILE and spec.file(weight_file) is None:
         raise InputError(f"{spec.name} has no {weight_file}. dnr reads weights only from safetensors files.")
@@ -135,7 +136,7 @@ def _with_fixed_modules(
         model_kwargs={**source, "use_safetensors": True, "dtype": dtype},
         processor_kwargs={**source},
         config_kwargs={**source},
-        # Plain text, even if the tokenizer has a chat template.
+        # These two arguments make it encode plain text into token vectors, even if the tokenizer has a chat template.
         modality_config={"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
         module_output_name="token_embeddings",
     )

@@ -23,6 +23,7 @@ def as_matrix(rows: Ragged, width: int, weights: np.ndarray | None = None) -> sp
     """
     if weights is None:
         weights = np.ones(len(rows.values), np.float32)
+    # The arrays are copied, because `sum_duplicates` changes them in place.
     matrix = sparse.csr_array((weights, rows.values, rows.offsets), shape=(len(rows), width), copy=True)
     matrix.sum_duplicates()
     return matrix
@@ -31,7 +32,8 @@ def as_matrix(rows: Ragged, width: int, weights: np.ndarray | None = None) -> sp
 def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
     """Each row scaled to length 1. A row of zeros stays zero."""
     norms = np.sqrt(matrix.multiply(matrix).sum(axis=1))
-    return sparse.diags_array(1 / np.maximum(norms, 1e-12)) @ matrix
+    row_factors = 1 / np.maximum(norms, 1e-12)  # the floor prevents a division by zero
+    return sparse.diags_array(row_factors) @ matrix
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class CosineSession(Session):
 
     def __init__(self, catalogue: Catalogue, encode: ArticleEncoder, history: int) -> None:
         super().__init__(catalogue)
-        self.encode = encode
+        self.encode = encode  # turns rows of the news table into sentence vectors
         self.history = history  # how many of the newest clicks are used
         self.encodings = Encodings(catalogue, self._append)  # gives each article's row of `vectors`
         self.vectors = np.zeros((0, 1), np.float32)  # [encoded articles, dimensions]; the first vectors set the width
@@ -48,7 +48,8 @@ class CosineSession(Session):
         return self.vectors[rows]
 
     def expect(self, articles: np.ndarray) -> None:
-        self.encodings.rows(articles)  # called only to encode the articles that are new
+        """Encode these articles ahead of their use. Asking for an article's row encodes it if it has none yet."""
+        self.encodings.rows(articles)
 
     def _history_rows(self, requests: Requests) -> Ragged:
         """Each request's newest clicks, as rows of `vectors`."""
@@ -89,8 +90,8 @@ class CosineSession(Session):
 
 class Cosine(EncodedRecommender):
     Settings = CosineSettings
-    seconds_per_candidate = 1e-7
-    explores = False  # a baseline stays what its name says
+    seconds_per_candidate = 1e-7  # a rough time for one score
+    explores = False  # a site does not mix new articles into its lists, so that it stays a pure baseline
 
     def fit(self, train: Past, valid: Past) -> Facts:
         self.settle_encoder(train)  # chooses `self.encoder`

@@ -55,12 +55,12 @@ class RandomSession(Session):
 
 
 class Random(Recommender):
-    # Why it cannot rank a reading list.
+    # A user who asks this model for a personal reading list is refused, and is told this reason.
     refusal = "it knows nothing about readers or articles"
-    seeded = True
+    seeded = True  # another seed gives other scores
     needs_text = False
-    seconds_per_candidate = 2e-8
-    explores = False  # a baseline stays what its name says
+    seconds_per_candidate = 2e-8  # a rough time for one score
+    explores = False  # a site does not mix new articles into its lists, so that it stays a pure baseline
     seed = 0
 
     def fit(self, train: Past, valid: Past) -> Facts:

@@ -27,25 +27,27 @@ _NEW_FOR = 3 * HOUR
 _FEWEST_CLICKS = 3
 _FEWEST_SHOWINGS = 3
 _POPULARITY_HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY)  # the shortest that has enough clicks is quoted
-_LEAST_LOG_RATIO = math.log(1.2)  # of a click rate, or a segment's clicks, against the usual
-_LEAST_PROMINENCE = math.log(1 / 3)  # its recent showings against those of the most shown candidate
-_LEAST_CATEGORY_SHARE = 0.15  # of the reader's history
-_LEAST_COSINE = 0.35  # with an article that the reader has read
+_LEAST_LOG_RATIO = math.log(1.2)  # the article must get 1.2 times the clicks that are expected of it
+_LEAST_PROMINENCE = math.log(1 / 3)  # it must have a third of the recent showings of the most shown candidate
+_LEAST_CATEGORY_SHARE = 0.15  # this share of the reader's history must be in its category
+_LEAST_COSINE = 0.35  # it must be this similar to an article that the reader has read
+_ARTICLES_COMPARED = 50  # it is compared with this many of the reader's last articles
+
+# A co-visit feature is log(count + COUNT_SMOOTHING). So it is above this threshold only if the count is above 0.
 _ROUNDING_MARGIN = 1e-3
-_NO_COVISITS = math.log(COUNT_SMOOTHING) + _ROUNDING_MARGIN  # a co-visit feature is below this if there are none
-_ARTICLES_COMPARED = 50  # the reader's newest
+_COVISIT_THRESHOLD = math.log(COUNT_SMOOTHING) + _ROUNDING_MARGIN
 
 
 @dataclass(frozen=True)
 class Listed:
     """One listed article, and what is known about it and its reader."""
 
-    descriptions: Descriptions
-    inputs: Inputs
+    descriptions: Descriptions  # the catalogue, and a vector for each article's content
+    inputs: Inputs  # which features and segments the ranker uses
     article: int
-    time: int
+    time: int  # of the request
     history: np.ndarray  # what the reader has read, oldest first
-    features: dict[str, float]  # by name
+    features: dict[str, float]  # by name; an ending such as "30m" is the half-life of a decayed count
 
     def id_and_title(self, article: int) -> tuple[str, str]:
         news = self.descriptions.catalogue.news
@@ -63,6 +65,7 @@ def _new(listed: Listed) -> Reason | None:
 
 
 def _popular(listed: Listed) -> Reason | None:
+    """A feature such as "clicks 30m" is log(clicks + CLICK_SMOOTHING). A ranker may lack these features."""
     for half_life in _POPULARITY_HALF_LIVES:
         log_clicks = listed.features.get(f"clicks {written_age(half_life)}", -math.inf)
         clicks = math.exp(log_clicks) - CLICK_SMOOTHING
@@ -73,20 +76,23 @@ def _popular(listed: Listed) -> Reason | None:
 
 
 def _often_chosen(listed: Listed) -> Reason | None:
+    """The feature is the logarithm of the article's clicks over those of an average article in the same lists."""
     return reasons.OFTEN_CHOSEN if listed.features["click rate 3h"] > _LEAST_LOG_RATIO else None
 
 
 def _prominent(listed: Listed) -> Reason | None:
-    """The feature is log(1 + showings). Its gap is the difference from the most shown candidate's value."""
+    """The feature "showings 30m" is log(1 + showings). Its "gap" is that minus the most shown candidate's value."""
     showings = math.expm1(listed.features["showings 30m"])
     is_among_the_most_shown = listed.features["showings 30m gap"] > _LEAST_PROMINENCE
     return reasons.PROMINENT if showings > _FEWEST_SHOWINGS and is_among_the_most_shown else None
 
 
 def _since_last_visit(listed: Listed) -> Reason | None:
-    """The feature is negative if the article appeared after the reader's last click."""
-    is_back = len(listed.history) > 0 and listed.features["clicks in this visit"] == 0
-    return reasons.SINCE_LAST_VISIT if is_back and listed.features["age at the last click"] < 0 else None
+    """True for a reader who has just come back, if the article appeared while they were away."""
+    has_not_clicked_yet = listed.features["clicks in this visit"] == 0  # the feature is log(1 + clicks)
+    is_back = len(listed.history) > 0 and has_not_clicked_yet
+    appeared_after_last_click = listed.features["age at the last click"] < 0  # the article's age was negative then
+    return reasons.SINCE_LAST_VISIT if is_back and appeared_after_last_click else None
 
 
 def _read_next(listed: Listed) -> Reason | None:
@@ -95,26 +101,28 @@ def _read_next(listed: Listed) -> Reason | None:
     "next" counts those who clicked this article right after this reader's last one. "together" counts those who
     clicked it near any of this reader's last few.
     """
-    if len(listed.history) and listed.features["next"] > _NO_COVISITS:
+    if len(listed.history) and listed.features["next"] > _COVISIT_THRESHOLD:
         return reasons.read_next(*listed.id_and_title(listed.history[-1]))
-    return reasons.SIMILAR_READERS if listed.features["together"] > _NO_COVISITS else None
+    return reasons.SIMILAR_READERS if listed.features["together"] > _COVISIT_THRESHOLD else None
 
 
 def _similar(listed: Listed) -> Reason | None:
+    """Names the most similar article that the reader has read. If none is similar enough, it tries the category."""
     descriptions = listed.descriptions
     read = listed.history[-_ARTICLES_COMPARED:]
     if not len(read):
         return None
     rows = descriptions.encodings.rows(np.append(read, np.int32(listed.article)))
-    text_vectors = descriptions.vectors[rows, : descriptions.space.text_width]  # each has length 1
-    cosines = text_vectors[:-1] @ text_vectors[-1]
+    # A description's first columns are the vector of the text, which has length 1.
+    text_vectors = descriptions.vectors[rows, : descriptions.space.text_width]
+    cosines = text_vectors[:-1] @ text_vectors[-1]  # of each read article with the listed one, which is last
     if cosines.max() < _LEAST_COSINE:
         return _category(listed)
     return reasons.similar_to(*listed.id_and_title(read[cosines.argmax()]))
 
 
 def _category(listed: Listed) -> Reason | None:
-    catalogue = listed.descriptions.catalogue
+    catalogue = listed.descriptions.catalogue  # it numbers categories and subcategories together, as "topics"
     category = catalogue.category[listed.article]
     if category == NO_TOPIC or not len(listed.history):
         return None
@@ -123,26 +131,32 @@ def _category(listed: Listed) -> Reason | None:
 
 
 def _segment(listed: Listed) -> Reason | None:
+    """A segment is a group that the reader is in, such as their region. PAGE is no such group, but the kind of page.
+
+    A lift is the logarithm of the article's clicks in the segment over the clicks expected from the segment's size.
+    """
     lifts = {name: listed.features[lift_name(name, DAY)] for name in listed.inputs.segments if name != PAGE}
     strongest = max(lifts, key=lambda name: lifts[name], default=None)
     return reasons.in_segment(strongest) if strongest and lifts[strongest] > _LEAST_LOG_RATIO else None
 
 
 def _popular_subject(_listed: Listed) -> Reason:
+    """The cause of the click prior, a term of the score that says how often articles on this subject are clicked."""
     return reasons.POPULAR_SUBJECT
 
 
+# The keys are the names of feature groups.
 _CAUSE_OF_GROUP: dict[str, Cause] = {
     "content": _similar,
     "categories": _category,
     "age": _new,
-    "serials": _new,
+    "serials": _new,  # the serial number in an article's id hints at its age
     "exposure": _prominent,
     "popularity": _popular,
-    "visits": _popular,
+    "visits": _popular,  # these count its clicks at each stage of a visit
     "click-rate": _often_chosen,
     "habits": _since_last_visit,
-    "trails": _read_next,
+    "trails": _read_next,  # co-visits
     "segments": _segment,
 }
 
@@ -174,7 +188,8 @@ class Explainer:
     ) -> list[Reason]:
         """A reason for each of `articles`. `times` and `histories` are those of each one's request.
 
-        `features` is [features, articles]. `contributions` has one more row, for the click prior.
+        `features` is [features, articles]. `contributions` says how much each feature added to each score. It has one
+        more row, for the click prior.
         """
         strengths = (self._membership @ contributions).T.tolist()  # [articles, causes]
         found = []
@@ -198,4 +213,4 @@ class Explainer:
             reason = cause(listed)
             if reason is not None:
                 return reason
-        return reasons.RANKED
+        return reasons.RANKED  # the general reason, for when no cause applies

@@ -2,7 +2,8 @@
 
 A reader's *interest set* holds the tags that they met most recently. The *crowd* is the readers who gave feedback most
 recently. Their tags are the *hot* ones. An *offer* is a ranking of candidates by a reader's tags. It is a *miss* if the
-reader does not click near its top. The equations are those of the algorithm's paper.
+reader does not click near its top. A tag's *log weight* is the logarithm of its weight in an article. It has nothing to
+do with the *log* of what was read. The equations are those of the algorithm's paper.
 
 Two linked lists are stored in these arrays: the crowd, and each reader's reading log. A link is a row's number plus
 one, so that 0 means no row.
@@ -45,8 +46,8 @@ OFFERED_COLUMNS = 2
 class TagIndex(NamedTuple):
     """The articles' tags, and the tag graph."""
 
-    articles: ArticleTags
-    log_weights: np.ndarray  # for each tag of each article, as in `articles.tags`: the logarithm of its weight there
+    articles: ArticleTags  # `articles.tags` holds the tags of all articles, end to end
+    log_weights: np.ndarray  # the log weight of each entry of `articles.tags`
     correlation: np.ndarray  # [tags]: the sum of the tag's edges in the graph, which is equation 4
     neighbours: np.ndarray  # [tags, most neighbours]: each tag's neighbours, the strongest first, padded with -1
     tie_order: np.ndarray  # [tags]: of two equally hot tags, the one with the lower number here comes first
@@ -58,10 +59,11 @@ class Readers(NamedTuple):
     interests: np.ndarray  # int32 [readers, size, rules.INTEREST_COLUMNS]: each reader's interest set, a row per tag
     log_weight_sums: np.ndarray  # [readers, size]: each interest's log weights, summed over the articles read
     # [readers, rules.WEIGHT_COLUMNS]. First comes the weight (beta) of each source of tags: the text, pictures and the
-    # original tags. Last comes lambda, the weight of the reading terms against the graph term.
+    # publisher's own tags. Last comes lambda. In a tag's score, it weighs what was read against `correlation`.
     weights: np.ndarray
     status: np.ndarray  # int64 [readers, STATUS_COLUMNS]
-    # [tags]: equation 2, a running sum of log weights over the crowd. The more negative it is, the hotter the tag.
+    # [tags]: equation 2, a running sum of log weights over the crowd. Log weights are negative, so the more the crowd
+    # reads a tag, the lower its sum is. The hottest tag has the lowest sum.
     hot: np.ndarray
     counters: np.ndarray  # int64 [COUNTERS]
     log: np.ndarray  # int32 [rows, LOG_COLUMNS]: every article that was read

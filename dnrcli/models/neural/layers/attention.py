@@ -4,6 +4,7 @@ Self-attention keeps its heads *interleaved*, because its kernel needs that. Wit
 a1 b1 a2 b2 and not a1 a2 b1 b2. The weights are stored in the usual order.
 
 A *table* has a row for each word or article. `Lists` hold numbers of its rows, and an *item* is one entry of a list.
+Lists are either `Padded` to one length, or packed end to end.
 """
 
 from collections.abc import Sequence
@@ -38,7 +39,7 @@ class AdditiveAttention(nn.Module):
     def logits(self, table: Tensor, heads: int = 1) -> Tensor:
         """[rows], in float32. If the columns of `table` are interleaved, `heads` says for how many heads."""
         weight = _interleaved(self.project.weight, heads)  # its columns in the same order as the table's
-        hidden = self.project.product(table, weight, self.project.bias)
+        hidden = self.project.product(table, weight, self.project.bias)  # table @ weight.T + bias
         (query,) = self.query.weight
         return (tanh(hidden) @ query.to(hidden.dtype)).float()
 
@@ -61,8 +62,9 @@ class AdditiveAttention(nn.Module):
 
 def pool(table: Tensor, logits: Tensor, groups: Lists) -> Tensor:
     """The mean of each group's rows, weighted by the softmax of those rows' logits."""
-    bags = bags_of(groups, table.device)
-    weights = bags.softmax(bags.each(logits))  # [items]
+    bags = bags_of(groups, table.device)  # its methods work on each group separately
+    item_logits = bags.each(logits)  # [items]
+    weights = bags.softmax(item_logits)
     return bags.sum(table, weights).float()
 
 
@@ -70,12 +72,13 @@ def self_attend(table: Tensor, sequences: Lists, heads: int) -> Tensor:
     """[items, width]. Each row of `table` has a query, a key and a value of `width` columns, with interleaved heads."""
     if isinstance(sequences, Padded):
         return _attend_padded(table, sequences, heads)
-    if kernels.run_on(table):
+    if kernels.run_on(table):  # dnr's own kernel reads packed lists directly
         from dnrcli.models.neural.kernels.attention import PackedAttention
 
         return PackedAttention.apply(table.contiguous(), sequences, heads)
     if not len(sequences.values):
         return table.new_zeros(0, table.shape[1] // _PARTS)
+    # Without the kernel, we pad the lists, attend, and drop the rows of the padding.
     padded = Padded.of(sequences, table.device)
     _, longest = padded.mask.shape
     padded_outputs = _attend_padded(table, padded, heads)
@@ -113,6 +116,7 @@ class SelfAttention(nn.Module):
     def begin_as_mean(self) -> None:
         """Set the weights so that the output is the mean of the inputs. That keeps what a pretrained encoder knows."""
         queries, _, values = self.project.weight.chunk(_PARTS)
+        # A query of zeros attends to all items equally, and an identity matrix passes the inputs on as the values.
         for weight in (queries, self.project.bias, self.pool.query.weight):
             weight.zero_()
         nn.init.eye_(values)

@@ -27,7 +27,10 @@ class Words(nn.Module):
 
     @torch.no_grad()
     def start(self, vectors: Tensor) -> None:
-        """Begin from these vectors or, if this table is narrower, from their principal components."""
+        """Initialise the tables from `vectors`, which is [words, any width].
+
+        Vectors that are too wide are projected onto their strongest principal components.
+        """
         trained, width = self.weight.shape
         if width < vectors.shape[1]:
             components = torch.linalg.eigh(vectors.T @ vectors).eigenvectors  # the strongest last
@@ -39,14 +42,16 @@ class Words(nn.Module):
     def forward(self, texts: Lists) -> tuple[Tensor, Lists]:
         """Word vectors, and the texts as lists of row numbers of those vectors.
 
-        Packed texts get one vector for each distinct word in them. Padded texts get the whole vocabulary.
+        Packed texts, which lie end to end, get one vector for each distinct word in them. Padded texts get the whole
+        vocabulary, because their shapes must not depend on the words.
         """
         if isinstance(texts, Padded):
             return self.dropout(torch.cat([self.weight, self.fixed])), texts
         trained = len(self.weight)
+        # From here on, `texts` holds positions in `distinct`, which holds word numbers.
         distinct, texts = distinct_values(texts, trained + len(self.fixed))
         if self.training:
-            distinct = rounded_up(distinct)  # repeats the last word, so that few different shapes occur
+            distinct = rounded_up(distinct)  # pads it to one of a few lengths, because each new shape is slow
         index = tensor(distinct, self.weight.device)
         first_fixed = int(distinct.searchsorted(trained))  # `distinct` is sorted, so the trained words come first
         vectors = self.weight.index_select(0, index[:first_fixed])
@@ -64,7 +69,10 @@ class PhraseTable(nn.Module):
         self.weight = nn.Parameter(torch.zeros(known, width))
 
     def forward(self, phrases: Phrases) -> Tensor:
-        """[phrases, width]. A phrase that was not in training has row 0, and brings its vector in `phrases.extra`."""
+        """[phrases, width]. `phrases.rows` numbers the known phrases from 1.
+
+        A phrase that was not in training has row 0. Its vector is in `phrases.extra`, which is zero for known phrases.
+        """
         device = self.weight.device
         table = F.pad(self.weight, (0, 0, 1, 0))  # with a row 0 of zeros, for the new phrases
         return F.embedding(tensor(phrases.rows, device), table) + tensor(phrases.extra, device)
@@ -91,7 +99,7 @@ class Identities(nn.Embedding):
 
 
 class Users(Identities):
-    """A table of which a batch uses very few rows, so that a gradient of the whole table would be wasteful.
+    """The users' vectors. A batch uses very few of them, so a gradient of the whole table would be wasteful.
 
     The optimiser `RowAdagrad` sets `looked_up` to a list. Each look-up then appends a copy of its rows to that list.
     The gradient goes to the copy, where the optimiser reads it.
@@ -101,7 +109,7 @@ class Users(Identities):
 
     def forward(self, index: Tensor) -> Tensor:
         if self.looked_up is None or not self.training:
-            return super().forward(index).float()
+            return super().forward(index).float()  # a large table may be held in bfloat16
         rows = F.embedding(index, self.weight.detach()).float().requires_grad_()
         self.looked_up.append((index, rows))
         return rows

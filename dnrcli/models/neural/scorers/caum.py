@@ -20,15 +20,15 @@ class CaumSettings(NrmsSettings):
 
 
 class Caum(Network):
-    """The paper joins each click with the candidate before its linear layers.
+    """The paper concatenates each click's vector with the candidate's vector, and applies linear layers to the result.
 
-    Such a layer equals the sum of one over the click and one over the candidate. So the layers here come in pairs, and
-    a click's half is computed once for each article.
+    Such a layer equals a layer over the click plus a layer over the candidate. So each `click_` layer here has a
+    `candidate_` layer, which needs no second bias. `encode_news` can then apply two click layers once for each article.
     """
 
     Settings = CaumSettings
     pair_cost = 8  # the memory for one candidate and one click, counted in article vectors
-    seconds_per_candidate = 2e-4
+    seconds_per_candidate = 2e-4  # roughly; evaluation samples the clicks for a slow model
 
     def __init__(self, settings: CaumSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
@@ -42,6 +42,7 @@ class Caum(Network):
         self.candidate_cnn = Linear(width, hidden, bias=False)
         self.dropout = Dropout(settings.dropout)
         self.merge = Linear(2 * hidden, width)
+        # The pooling's logits come from an MLP. These two are its first layer, and `attention` is the rest.
         self.click_query = Linear(width, 2 * settings.query)
         self.candidate_query = Linear(width, 2 * settings.query, bias=False)
         self.attention = AdditiveAttention(2 * settings.query, settings.query)
@@ -55,14 +56,13 @@ class Caum(Network):
         candidates = rows_of(vectors, batch.candidates.values)
         request_of_candidate = batch.candidates.rows()
         history = batch.history.take(request_of_candidate)  # a copy for each candidate
-        # A pair is a candidate and one click of its history. The tensors `keys` to `queries` have a row per pair.
+        # A pair is a candidate and one click of its history. All tensors below, except `readers`, have a row per pair.
         pairs = positions(history)  # for each candidate, the row numbers of its pairs
-        bags = self.bags(pairs)
-        # `spread` copies a candidate's row to each of its pairs.
-        keys = rows_of(click_keys, history.values) + bags.spread(self.candidate_keys(candidates))
+        bags = self.bags(pairs)  # `bags.spread` copies a candidate's row to each of its pairs
+        queries_keys_values = rows_of(click_keys, history.values) + bags.spread(self.candidate_keys(candidates))
         by_cnn = self.click_cnn.slide(click_taps, history) + bags.spread(self.candidate_cnn(candidates))
-        by_attention = self_attend(keys, pairs, self.heads)
+        by_attention = self_attend(queries_keys_values, pairs, self.heads)
         clicks = self.merge(self.dropout(torch.cat([by_cnn, by_attention], 1)))
-        queries = tanh(self.click_query(clicks) + bags.spread(self.candidate_query(candidates)))
-        readers = pool(clicks, self.attention.logits(queries), pairs)  # [candidates, width]
+        pooling_inputs = tanh(self.click_query(clicks) + bags.spread(self.candidate_query(candidates)))
+        readers = pool(clicks, self.attention.logits(pooling_inputs), pairs)  # [candidates, width]
         return (readers * candidates).sum(1)

@@ -29,8 +29,8 @@ class LsturSettings(EncoderSettings):
 
 class Lstur(TwoTower):
     Settings = LsturSettings
-    needs = frozenset({"identities"})
-    seconds_per_candidate = 3e-7
+    needs = frozenset({"identities"})  # its batches must say who each user is
+    seconds_per_candidate = 3e-7  # a rough time for one score
 
     def __init__(self, settings: LsturSettings, sizes: Sizes, encoder: NewsEncoder | None = None) -> None:
         super().__init__(settings, sizes)
@@ -39,17 +39,19 @@ class Lstur(TwoTower):
         )
         width = self.encoder.width
         self.joined = settings.mode == "con"  # the paper's LSTUR-con concatenates, and LSTUR-ini initialises
+        # A reader's vector must be as wide as an article's. If two parts are concatenated, they share that width.
         hidden = width // 2 if self.joined else width
         user_width = width - hidden if self.joined else width
         self.users = Users(sizes.users, user_width, dropout=settings.mask)
-        self.gru_input = Linear(width, 3 * hidden)  # for the reset gate, the update gate and the new state
+        # The GRU's two layers, over its input and over its state. Each feeds the two gates and the new state.
+        self.gru_input = Linear(width, 3 * hidden)
         self.gru_state = Linear(hidden, 3 * hidden)
 
     def readers(self, news: Encoded, batch: Batch) -> Tensor:
         user = self.users.of(batch.user)
         first_state = user.new_zeros(len(user), self.gru_state.in_features) if self.joined else user
-        (vectors,) = news
+        (vectors,) = news  # [articles, width]
         articles, history = distinct_values(batch.history, len(vectors))  # `history` holds positions in `articles`
         inputs = self.gru_input(rows_of(vectors, articles))  # once for each distinct article
-        last = last_state(inputs, history, first_state, self.gru_state)
+        last = last_state(inputs, history, first_state, self.gru_state)  # runs the GRU; gives [requests, hidden]
         return torch.cat([last, user], 1) if self.joined else last

@@ -31,7 +31,7 @@ class Nrms(TwoTower):
         super().__init__(settings, sizes)
         heads = settings.heads
         head_width = settings.head_width
-        self.encoder = encoder or settings.title_encoder(sizes)
+        self.encoder = encoder or settings.title_encoder(sizes)  # `encoder` is given only if it is pretrained
         if encoder:  # a pretrained encoder has its own width, which the heads together must cover
             head_width = math.ceil(encoder.width / heads)
         self.over_history = SelfAttention(self.encoder.width, heads, head_width, settings.query)
@@ -40,6 +40,7 @@ class Nrms(TwoTower):
 
     def encode_news(self, articles: Articles) -> Encoded:
         vectors = self.encoder(articles, self.words)
+        # These depend only on the article, so they are computed here and not again for each history that has it.
         queries_keys_and_values = self.over_history.keys(vectors)
         return vectors, queries_keys_and_values
 

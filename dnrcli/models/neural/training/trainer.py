@@ -31,8 +31,8 @@ _SAVE_PAUSE_FACTOR = 10
 _LONGEST_SAVE_PAUSE = 120  # seconds
 _SEED_LIMIT = 2**62
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")  # the tensors that Adam keeps for each weight
-# These numbers go into the seeds, so that negatives and dropout get independent random numbers.
-# A step's seed ends in `step + 1`, because numpy ignores a final 0, and [seed, stream] is also the seed of a shuffle.
+# A step's generators are seeded with [seed, stream, step + 1], so negatives and dropout get independent numbers.
+# The 1 is added because numpy ignores a final 0. Step 0 would otherwise repeat an epoch's shuffle seed, [seed, epoch].
 _NEGATIVES_STREAM = 1
 _DROPOUT_STREAM = 2
 # With padded batches, the losses are read from the device only now and then, because each reading waits for the GPU.
@@ -42,11 +42,13 @@ _STEPS_BETWEEN_READINGS = 50
 class Samples(Protocol):
     def __len__(self) -> int: ...
 
-    def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch: ...
+    def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
+        """A batch of `samples[share]`, where `samples` holds sample numbers. `rng` draws the negatives."""
+        ...
 
 
 class Validation(TypedDict):
-    epoch: float
+    epoch: float  # how many epochs were done, such as 1.5
     loss: float  # the mean since the validation before
     auc: float | None  # None without a validation split
 
@@ -86,7 +88,7 @@ class Trainer:
         self.seed = seed
         self.processes = ProcessGroup(module.device)
         self.updater = Updater(module, schedule, self.processes)
-        self.padded: PaddedUpdater | None = None
+        self.padded: PaddedUpdater | None = None  # if it is set, batches are padded to a few fixed shapes for a GPU
         self.steps_per_epoch = math.ceil(len(samples) / schedule.batch_size)
         self.record = Record()
         self.best_weights: dict[str, Tensor] = {}
@@ -131,7 +133,7 @@ class Trainer:
         reseed(self.module.device, dropout_seed + self.processes.rank)
         if not self.module.training:
             self.module.train()
-        if self.padded:
+        if self.padded:  # its collator takes the batch as it was drawn
             loss = self.padded.update(self.draw(step), sample_weight, step)
         else:
             loss = self.updater.update(self.batch(step), sample_weight, step)
@@ -159,7 +161,7 @@ class Trainer:
         next_save = time.monotonic()
         with _deferred_interrupt() as interrupt:
             while record.step < last_step and not record.stopped and not self._out_of_patience():
-                may_stop_early = validate is not None and not self.schedule.epochs
+                may_stop_early = validate is not None and not self.schedule.epochs  # a fixed number is run in full
                 title = self._title(math.ceil(epochs), may_stop_early)
                 reached_validation = self._steps_until_validation(last_step, title, interrupt)
                 if reached_validation and record.stopped != "diverged":
@@ -176,7 +178,8 @@ class Trainer:
                 f"The loss or the scores stopped being finite at step {record.step}, so no model was written. "
                 "Lower learning_rate with --set."
             )
-        # `best_weights` has no buffers, and is empty after an interruption before the first validation.
+        # The loading is not strict, because `best_weights` lacks the module's buffers. It is even empty if training
+        # was interrupted before the first validation.
         self.module.load_state_dict(self.best_weights, strict=False)
         return record
 
@@ -197,7 +200,7 @@ class Trainer:
         next_multiple = (step_in_epoch // every + 1) * every
         stop = min(epoch_start + next_multiple, epoch_end)
         with progress.task(title, total=epoch_end - epoch_start) as advance:
-            advance(step_in_epoch)
+            advance(step_in_epoch)  # the bar covers the whole epoch, so it starts at the steps already done
             while record.step < stop and not record.stopped:
                 steps = min(_STEPS_BETWEEN_READINGS if self.padded else 1, stop - record.step)
                 self._take_steps(steps, interrupt)
@@ -208,6 +211,7 @@ class Trainer:
         """Take the steps and record their losses. The processes also learn whether any of them was interrupted."""
         started = time.perf_counter()
         own_losses = torch.stack([self.step() for _ in range(steps)]).tolist()
+        # `total` sums each value over all processes.
         *losses, interrupted = self.processes.total(*own_losses, interrupt.is_set())
         self.record.seconds += time.perf_counter() - started
         self.record.losses += losses
@@ -217,15 +221,18 @@ class Trainer:
             self.record.stopped = "interrupted"
 
     def _validate(self, validate: Callable[[], float] | None) -> None:
-        """Add a point to the curve, and keep the weights if they are the best. Without `validate`, the newest are."""
+        """Add a point to the curve, and keep the weights if they are the best so far.
+
+        Without `validate`, the newest weights count as the best.
+        """
         record = self.record
         if not self.updater.capturable:  # free the gradients' memory, unless a CUDA graph needs it
             self.module.zero_grad()
         auc: float | None = None
         if validate:
-            auc = self.processes.first_value(validate)
+            auc = self.processes.first_value(validate)  # the first process validates, and tells the others
             is_finite = math.isfinite(auc)
-        else:  # a loss is computed before its update, so no loss has tested the newest weights
+        else:  # the last update may have diverged, and no loss has been computed since to show that
             is_finite = all(weight.isfinite().all() for weight in self.module.parameters())
         if not is_finite:
             record.stopped = "diverged"
@@ -258,6 +265,7 @@ class Trainer:
         save_state(checkpoint.path, tensors, {"job": checkpoint.job, "record": asdict(running)})
 
     def _restore(self, checkpoint: Checkpoint) -> None:
+        # All processes get the first process's bytes, because only that process writes checkpoints.
         data = self.processes.from_first(checkpoint.path.read_bytes() if checkpoint.path.exists() else b"")
         if not data:
             progress.note("There is nothing to resume, so training starts from the beginning.")

@@ -21,7 +21,7 @@ from dnrcli.models.neural.training.schedule import Schedule
 _LARGE_TABLE = 2**23  # elements; above this, Adam's pass over a whole user table takes longer than the rest of a step
 # RowAdagrad's learning rate is Adam's times this, because Adam's momentum would move a row for about this many steps.
 _ROW_RATE_FACTOR = 10
-_EPSILON = 1e-8
+_EPSILON = 1e-8  # prevents a division by zero
 
 
 class RowAdagrad:
@@ -65,8 +65,8 @@ class Updater:
         self.settings = settings
         self.processes = processes
         in_bfloat16 = has_bfloat16(network.device) if settings.precision == "auto" else settings.precision == "bfloat16"
-        self.by_rows: dict[str, RowAdagrad] = {}  # by the name of their table
-        self.tuned: list[Tensor] = []  # a pretrained encoder's weights
+        self.by_rows: dict[str, RowAdagrad] = {}  # the optimiser of each sparse table, by the table's name
+        self.tuned: list[Tensor] = []  # the weights that are fine-tuned: those of a pretrained encoder's top layers
         for name, layer in network.named_modules():
             if isinstance(layer, LargeProduct):
                 layer.in_bfloat16 = in_bfloat16
@@ -77,18 +77,20 @@ class Updater:
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
         tuned_ids = {id(weight) for weight in self.tuned}
         others = [weight for weight in self.weights if id(weight) not in tuned_ids]
+        # The fine-tuned weights are Adam's last group, so that `update` can give them their own learning rate.
         groups = [{"params": weights} for weights in (others, self.tuned) if weights]
         # `capturable` says whether an update may be recorded as a CUDA graph.
         self.capturable = settings.capture and network.device.type == "cuda" and processes.size == 1 and not self.tuned
         self.adam = torch.optim.Adam(groups, settings.learning_rate, fused=True, capturable=self.capturable)
-        processes.share_first([*network.parameters(), *network.buffers()])  # all start from the first one's weights
+        # Every process starts from the weights of the first process.
+        processes.share_first([*network.parameters(), *network.buffers()])
 
     def update(self, batch: Batch, sample_weight: float, step: int) -> Tensor:
         """Gives the batch's loss, which is `sample_weight` times the sum over its samples."""
         self.adam.zero_grad()
         loss = self.network.losses(batch).sum() * sample_weight
         loss.backward()
-        self.processes.add_gradients(self.weights)
+        self.processes.add_gradients(self.weights)  # sums each gradient over all processes
         if self.tuned:
             assert isinstance(self.settings, EncoderSettings)
             warm_up_share = min(1.0, (step + 1) / (self.settings.warm_up + 1))
@@ -102,6 +104,7 @@ class Updater:
 
 
 def _is_sparse(table: Users, settings: Schedule) -> bool:
+    """Whether RowAdagrad updates this table in place of Adam. Unless the user has chosen, large tables are sparse."""
     if settings.sparse_users is None:
         return table.weight.numel() > _LARGE_TABLE
     return settings.sparse_users
@@ -118,7 +121,7 @@ class _CapturedUpdate:
     def replay(self, packed: PackedBatch) -> Tensor:
         self.buffer.copy_(packed.buffer, non_blocking=True)
         self.graph.replay()
-        return self.loss.clone()
+        return self.loss.clone()  # a copy, because the next replay overwrites `loss`
 
 
 class PaddedUpdater:
@@ -130,16 +133,16 @@ class PaddedUpdater:
         # The key is a batch's shapes and its sample weight, because both are fixed in a recorded graph.
         self.captured: dict[tuple[Layout, float], _CapturedUpdate] = {}
         if updater.capturable:
-            self._pool = torch.cuda.graph_pool_handle()
-            self._side_stream = torch.cuda.Stream()
+            self._pool = torch.cuda.graph_pool_handle()  # all graphs share this memory
+            self._side_stream = torch.cuda.Stream()  # CUDA cannot record on the default stream
 
     def update(self, batch: Batch, sample_weight: float, step: int) -> Tensor:
-        packed = self.collator.pack(batch)
+        packed = self.collator.pack(batch)  # all of the batch's arrays, padded, in one buffer
         key = (packed.layout, sample_weight)
         captured = self.captured.get(key)
         if captured:
             return captured.replay(packed)
-        sent = self.collator.send(packed)
+        sent = self.collator.send(packed)  # the same buffer on the device
 
         def run() -> Tensor:
             return self.updater.update(self.collator.unpack(sent), sample_weight, step)

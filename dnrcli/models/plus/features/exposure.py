@@ -30,6 +30,8 @@ _SHOWING_SMOOTHING = 1.0
 _EXPECTED_SMOOTHING = 0.03
 _RATE_SMOOTHING = 1.0
 
+# `decayed_counts` makes a feature for each half-life, such as "showings 30m". With `with_gap_to_best`, the ranker also
+# gets each value minus the highest value among the request's candidates.
 _SHOWING_FEATURES = decayed_counts("showing", HALF_LIVES, with_gap_to_best=True)
 _EXPECTED_FEATURES = decayed_counts("expected click", _RATE_HALF_LIVES, with_gap_to_best=True)
 _FEATURES = (
@@ -38,6 +40,7 @@ _FEATURES = (
     Feature("showing trend"),
     Feature("list length of its showings"),
 )
+# Where these features lie in the matrix `out` of `Exposure.compute`.
 _SHOWING_ROWS = rows_of(_SHOWING_FEATURES, _FEATURES)
 _EXPECTED_ROWS = rows_of(_EXPECTED_FEATURES, _FEATURES)
 _SHOWINGS_30M = row_of("showings 30m", _FEATURES)
@@ -59,11 +62,11 @@ class Exposure(FeatureGroup):
         self.include(shown=self.showings, expected=self.expected_clicks)  # so they grow and are saved with this state
 
     def observe(self, events: Events) -> None:
-        shown = events.shown
+        shown = events.shown  # the lists that readers were shown
         if not len(shown):
             return
         self.showings.add(shown.candidates.values, shown.time.repeat(shown.candidates.lengths))
-        if events.delayed:
+        if events.delayed:  # clicks may arrive later than their lists
             # On a live site, a click may be reported with its list or later. The counts must be the same either way.
             # So the labels are dropped, and each list then counts as having one click.
             shown = shown.unlabelled()
