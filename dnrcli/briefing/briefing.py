@@ -1,4 +1,7 @@
-"""A briefing as plain data: what a list, an edition, a digest or a search has found."""
+"""A briefing as plain data: the stories of a reading list, a day's edition, a digest or a search, by topic.
+
+A story is a group of articles about one event. Its lead is the article whose headline is shown.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -21,9 +24,9 @@ class Section:
     """The stories of one topic."""
 
     topic: str
-    items: list[Item]
-    folded: list[Item] = field(default_factory=list)  # the stories that got none of the list's top places
-    elsewhere: bool = False  # whether a story under another topic has articles on this one
+    items: list[Item]  # the stories that are shown
+    folded: list[Item] = field(default_factory=list)  # the stories that did not fit in the list; the footer counts them
+    elsewhere: bool = False  # whether a story in another section has articles on this section's topic
     period: str = "today"  # as in the footer "nothing today"
 
     @property
@@ -33,13 +36,15 @@ class Section:
 
     @property
     def footer(self) -> str:
-        if self.more > len(self.folded):
-            return f"{counted(len(self.folded), 'more story', 'more stories')}, from {self.more:,} articles"
         if self.folded:
-            return counted(len(self.folded), "more story", "more stories")
+            more_stories = counted(len(self.folded), "more story", "more stories")  # as in "3 more stories"
+            some_have_several_articles = self.more > len(self.folded)
+            return f"{more_stories}, from {self.more:,} articles" if some_have_several_articles else more_stories
         if self.items:
             return ""
-        return f"nothing {self.period}{' but what is under other topics' if self.elsewhere else ''}"
+        if self.elsewhere:
+            return f"nothing {self.period} but what is under other topics"
+        return f"nothing {self.period}"
 
 
 @dataclass(frozen=True)
@@ -60,12 +65,16 @@ class Briefing:
         return [*(f"Not read: {problem}" for problem in self.problems), *self.notes]
 
     def heading(self, section: Section) -> str:
-        return section.topic or ("Other interests" if len(self.sections) > 1 else "")
+        """The topic's name. The unnamed topic needs a heading only if there are other sections."""
+        if section.topic:
+            return section.topic
+        return "Other interests" if len(self.sections) > 1 else ""
 
 
 def sections_of(stories: Sequence[Story], topics: Iterable[str]) -> list[Section]:
     """A section for each of `topics`, and for any other topic that a story has."""
-    names = dict.fromkeys([*topics, *(story.topic for story in stories)]) or [UNNAMED]  # always at least one section
+    distinct_names = list(dict.fromkeys([*topics, *(story.topic for story in stories)]))
+    names = distinct_names or [UNNAMED]  # UNNAMED is the topic without a name; a briefing always has a section
     sections = []
     for name in names:
         own = [story for story in stories if story.topic == name]
@@ -83,7 +92,7 @@ def summary_of(stories: Sequence[Story], source: str, profile: Profile) -> str:
     """`source` is what the stories were chosen from, as in `120 new articles`."""
     placed = sum(story.placed for story in stories)
     summary = f"{counted(placed, 'story', 'stories')} from {source}"
-    if profile.interests and not profile.named_topics:
+    if profile.interests and not profile.named_topics:  # `interests` are the keywords of the unnamed topic
         summary += f" for {', '.join(profile.interests)}"
     since = profile.options.get("since")  # the greatest age of an article, in seconds
     if since:
@@ -97,23 +106,23 @@ def as_item(story: Story) -> Item:
     after_the_lead = zip(story.articles[1:], story.scores[1:], strict=True)
     return _article_fields(story.lead, story.score) | {
         "reason": story.reason,
-        "other_sources": story.publishers - 1,
+        "other_sources": story.publishers - 1,  # the number of publishers besides the lead's
         "abstract": story.lead.abstract,
         "topic": story.topic,
-        "update": story.update,
+        "update": story.update,  # whether it continues a story of the last days
         "also": [_article_fields(article, score) for article, score in after_the_lead],
     }
 
 
 def _article_fields(article: Article, score: float) -> Item:
     return {
-        "id": article.id,
-        "news_id": article.news_id or article.id,
+        "id": article.id,  # dnr's short id, which users type
+        "news_id": article.news_id or article.id,  # the id that its feed or table gave it, if there is one
         "title": article.title,
         "url": article.url,
         "score": round(score, 4),
         "feed": article.feed,
         "time": None if article.time is None else local_time.iso_text(article.time),
-        "verdict": article.verdict,
-        "earlier_title": article.earlier_title,
+        "verdict": article.verdict,  # the reader's feedback, if any
+        "earlier_title": article.earlier_title,  # None unless the publisher has changed the title
     }

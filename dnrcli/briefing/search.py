@@ -36,17 +36,19 @@ class Query:
 
 
 def search(archive: Archive, query: Query) -> Briefing:
-    """The last fetched articles that match, in the order of their dates."""
+    """Find the `query.top` most recently fetched articles that match. They are shown by publication, newest first."""
     limit = query.top + 1 if query.top else query.top  # one more than is shown tells whether there are more
     terms = _terms(query.text)
     named = _named(archive, query.text.strip())  # empty unless the text is an article's link or id
     found = list(islice(_matches(archive, query, terms, named), limit))
     articles = sorted(found[: query.top], key=_time_of, reverse=True)
+    # Each article is shown as a story of its own, under the topic that an edition listed it in. A search has no scores.
     stories = [
         Story([article], scores=[0.0], topic=archive.editions.topic_of(article.num) or "") for article in articles
     ]
     summary = counted(len(articles), "liked article" if query.liked else "article")
-    if len(found) > len(articles):
+    has_more = len(found) > len(articles)
+    if has_more:
         summary = f"The last {summary}"
     if query.text:
         summary += f" with {query.text}"
@@ -54,7 +56,7 @@ def search(archive: Archive, query: Query) -> Briefing:
         summary += f" on {query.topic}"
     if query.since:
         summary += f", since {local_time.local_text(query.since)}"
-    if len(found) > len(articles):
+    if has_more:
         summary += "; there are more"
     sections = [Section("", [as_item(story) for story in stories])] if stories else []
     return Briefing(local_time.today(), summary, sections, title="Liked" if query.liked else "Search")
@@ -64,6 +66,7 @@ def _matches(archive: Archive, query: Query, terms: Sequence[str], named: Sequen
     """The matching articles, the last fetched first. An article's `num` is its number in the order of fetching."""
     topic = None if query.topic is None else _topic_name(archive, query.topic)
     allowed = _allowed_nums(archive, query)
+    # An article that was fetched before `since` was also published before it, so lower numbers need not be searched.
     first_num = archive.articles.first_fetched_since(query.since) if query.since else 0
     if first_num is None:  # nothing was fetched since then
         return iter(())
@@ -99,7 +102,7 @@ def _terms(text: str) -> list[str]:
 
 
 def _allowed_nums(archive: Archive, query: Query) -> set[int] | None:
-    """The only articles that can be found; None is all."""
+    """The numbers of the articles that pass the query's filters `liked` and `feed`. None if it has neither filter."""
     allowed = set(archive.articles.liked()) if query.liked else None
     if query.feed is not None:
         held: set[int] = set()  # the articles that are in the feed now
@@ -122,16 +125,17 @@ def _topic_name(archive: Archive, typed: str) -> str:
     names = dict.fromkeys([*archive.profile().topics, *archive.editions.topics()])
     name = known_name(typed.strip(), names)
     if name not in names:
-        raise InputError(f"There is no topic {typed!r}. The topics are: {', '.join(filter(None, names)) or 'none'}.")
+        topic_list = ", ".join(known for known in names if known)  # the unnamed topic is left out
+        raise InputError(f"There is no topic {typed!r}. The topics are: {topic_list or 'none'}.")
     return name
 
 
 def _on_topic(
     archive: Archive, topic: str, terms: Sequence[str], first_num: int, allowed: set[int] | None
 ) -> Iterator[Article]:
-    """The articles that have stood under the topic, and those that have one of its keywords.
+    """The articles that an edition listed under the topic, and those that have one of the topic's keywords.
 
-    A keyword may have been added after an article came, so the first kind does not include the second.
+    Both are needed: a keyword that was added later also matches older articles, which no edition listed for it.
     """
     listed = set(archive.editions.articles_of_topic(topic))
     if allowed is not None:
@@ -144,7 +148,7 @@ def _on_topic(
     for keyword in archive.profile().topics.get(topic, ()):
         sources.append(_with_terms(archive, [keyword, *terms], first_num, allowed))
     merged = heapq.merge(*sources, key=lambda article: article.num, reverse=True)
-    # Each source gives the last fetched first, so the repeats of an article are next to each other.
+    # Several sources may give the same article. Its repeats are next to each other in `merged`, and we keep one.
     return (next(repeats) for _, repeats in groupby(merged, key=lambda article: article.num))
 
 
@@ -158,7 +162,7 @@ def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed:
     patterns = [_whole_words_pattern(literal) for literal in literals]
     nums = (num for num in archive.index.matches(terms, first_num) if allowed is None or num in allowed)
     for article in _read(archive, nums):
-        text = _comparable("\n".join(article.texts)) if patterns else ""
+        text = _comparable("\n".join(article.texts)) if patterns else ""  # without patterns, no text is needed
         if all(pattern.search(text) for pattern in patterns):
             yield article
 

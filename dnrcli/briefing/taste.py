@@ -13,18 +13,19 @@ from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import TOPIC
 from dnrcli.tags.reader import Reader
 
-# The evidence that the reader will like an article is a weighted sum
+# The evidence that the reader will like an article is a sum of four parts, with these weights. See `Taste.liking`.
 _MEAN_LIKENESS_WEIGHT = 3
 _BEST_LIKENESS_WEIGHT = 0.5
 _TAGS_WEIGHT = 0.5
 _CATEGORY_WEIGHT = 0.3
 
 _SUM_OF_TAG_WEIGHTS = 1.1  # equation 5 of the Adaptive Tags paper has two weights: lambda, and 1.1 - lambda
-_MEANING_SHARE = 0.75  # of the likeness of two articles, if there is an encoder; the rest is by their words
+# With a sentence encoder, this share of two articles' likeness comes from their meanings, and the rest from words.
+_MEANING_SHARE = 0.75
 
-# The likeness from which a reason names the liked article
-_RESEMBLES_BY_WORDS = 0.15
-_RESEMBLES_WITH_MEANING = 0.3
+# A reason says "resembles" and names a liked article only if their likeness is above this threshold.
+_RESEMBLES_BY_WORDS = 0.15  # without an encoder
+_RESEMBLES_WITH_MEANING = 0.3  # with an encoder
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,25 @@ class Taste:
     """A reader's likes and skips, and what they say of each article of `news`."""
 
     news: pl.DataFrame
-    terms: Terms
-    meanings: Meanings | None
-    liked: np.ndarray  # rows of `news`, the oldest verdict first
-    skipped: np.ndarray
-    reader: Reader[str]  # with the adaptive tags that the verdicts have taught
+    terms: Terms  # `terms.matrix` is [articles, terms], with rows of length 1
+    meanings: Meanings | None  # the articles' sentence vectors; None without an encoder
+    liked: np.ndarray  # rows of `news`, in the order in which the reader liked them
+    skipped: np.ndarray  # rows of `news`
+    reader: Reader[str]  # holds the weighted tags that the Adaptive Tags algorithm has learnt from this feedback
 
     @cached_property
     def liking(self) -> np.ndarray:
-        """[articles]: from 0 to 1."""
+        """[articles]: how much the reader is expected to like each article, from 0 to 1."""
         if not len(self.liked):
             return np.zeros(self.news.height)
-        likeness = self._likeness(self.liked)
+        likeness = self._likeness(self.liked)  # [articles, liked articles]
         evidence = (
             _MEAN_LIKENESS_WEIGHT * likeness.mean(axis=1)
             + _BEST_LIKENESS_WEIGHT * likeness.max(axis=1)
             + _TAGS_WEIGHT * self._by_tags()
             + _CATEGORY_WEIGHT * self._category_share
         )
-        return 1 - np.exp(-np.maximum(evidence, 0))
+        return 1 - np.exp(-np.maximum(evidence, 0))  # no evidence gives 0, and much evidence approaches 1
 
     @cached_property
     def distaste(self) -> np.ndarray:
@@ -65,11 +66,15 @@ class Taste:
         return self.terms.weights(self.reader.tag_weights())
 
     def _by_tags(self) -> np.ndarray:
-        """Equation 5: lambda weighs the reader's own tags against the terms that occur with their likes."""
-        length = max(float(np.linalg.norm(self._tag_weights)), 1e-12)
+        """[articles]: the score of equation 5. It has two parts, and the reader's learnt lambda weighs them.
+
+        One is the match with the reader's own tags. The other is the match with the terms that occur with their likes.
+        """
+        length = max(float(np.linalg.norm(self._tag_weights)), 1e-12)  # the floor prevents a division by zero
         own_tags = (self.terms.matrix @ self._tag_weights) / length  # [articles]: a cosine
         is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)  # [articles]: 1 or 0
-        association, _ = spread(self.terms, seeds=is_liked)  # [articles]: how much its terms occur in liked articles
+        # [articles]: above 0 if an article's terms occur with the liked articles more often than by chance.
+        association, _ = spread(self.terms, seeds=is_liked)
         lambda_ = self.reader.weight
         return lambda_ * own_tags + (_SUM_OF_TAG_WEIGHTS - lambda_) * np.maximum(association, 0)
 
@@ -80,7 +85,7 @@ class Taste:
 
     @cached_property
     def _category_share(self) -> np.ndarray:
-        """[articles]: the share of the likes that are in its category, averaged with that in its subcategory."""
+        """[articles]: the mean of two shares of the likes: those in the article's subcategory, and in its category."""
         return (self._share_of_likes(self._subcategories) + self._share_of_likes(self.news["category"])) / 2
 
     def _share_of_likes(self, names: pl.Series) -> np.ndarray:
@@ -93,7 +98,10 @@ class Taste:
         return np.where((names != "").to_numpy(), shares[numbers], 0)
 
     def _likeness(self, others: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        """[rows, others]: the cosine of their words, blended with the likeness of their meanings."""
+        """[rows, others]: the cosine of two articles' words, blended with the likeness of their meanings.
+
+        Both arguments select rows of `news`. By default, every article is compared with the `others`.
+        """
         by_words = (self.terms.matrix[rows] @ self.terms.matrix[others].T).toarray()
         if self.meanings is None:
             return by_words
@@ -101,14 +109,15 @@ class Taste:
         return np.clip((1 - _MEANING_SHARE) * by_words + _MEANING_SHARE * by_meaning, 0, 1)
 
     def reason(self, row: int) -> str:
-        """Empty if no like bears on the article."""
+        """Why the article in this row suits the reader. It is empty if nothing links the article to their likes."""
         if not len(self.liked):
             return ""
         (likeness,) = self._likeness(self.liked, rows=slice(row, row + 1))
-        if likeness.max() > (_RESEMBLES_BY_WORDS if self.meanings is None else _RESEMBLES_WITH_MEANING):
+        threshold = _RESEMBLES_BY_WORDS if self.meanings is None else _RESEMBLES_WITH_MEANING
+        if likeness.max() > threshold:
             nearest = int(self.liked[likeness.argmax()])
             return f"resembles {quoted(self.news['title'][nearest])}"
-        words = self.terms.strongest(row, self._tag_weights)
+        words = self.terms.strongest(row, self._tag_weights)  # its words with the heaviest tags, joined by commas
         if words:
             return f"has your tags {words}"
         if self._category_share[row] > 0:

@@ -21,12 +21,12 @@ def title_tags(articles: pl.DataFrame, languages: np.ndarray, rows: Sequence[int
 
     `languages[row]` is the language of that row. The array may be longer than `articles`; the rest is ignored.
     """
-    titles = articles.with_columns(abstract=pl.lit(""), body=pl.lit(""))
+    titles = articles.with_columns(abstract=pl.lit(""), body=pl.lit(""))  # the same table, with no text but titles
     tags_by_row: dict[int, list[str]] = {}
     for language in sorted(set(languages[rows].tolist())):
         wanted = [row for row in rows if languages[row] == language]
         in_language = np.flatnonzero(languages[: articles.height] == language)
-        step = len(in_language) // _SAMPLE_SIZE + 1
+        step = len(in_language) // _SAMPLE_SIZE + 1  # so that at most _SAMPLE_SIZE rows are sampled
         sample = np.union1d(in_language[::step], wanted)  # evenly spaced rows, plus the wanted rows
         lexicon = Lexicon.fit(titles[sample], Tokenizer(language))  # learns which words form names and phrases
         most_salient = lexicon.heaviest(titles[wanted], _TAGS_PER_ARTICLE)  # one row for each article and tag

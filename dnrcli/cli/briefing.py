@@ -18,7 +18,7 @@ Style = Literal["table", "json", "csv", "markdown", "html", "atom"]
 
 _RENDERINGS = {"csv": rendering.csv, "markdown": rendering.markdown, "html": rendering.page, "atom": rendering.atom}
 _OTHER_ARTICLES_SHOWN = 2  # of one story; the rest are only counted
-_INDENT = 9  # characters: an id and two spaces
+_INDENT = 9  # characters: an id of seven, and two spaces
 _MIN_TITLE_WIDTH = 20
 
 
@@ -40,13 +40,13 @@ def _draw(briefing: Briefing) -> None:
     for section in briefing.sections:
         heading = briefing.heading(section)
         if heading:
-            console.print(safe_line(heading), style="bold underline")
+            console.print(safe_line(heading), style="bold underline")  # `safe_line` removes control characters
         for item in section.items:
             _draw_story(console, item)
         if section.footer:
             _draw_detail(console, section.footer, style="italic")
         console.print()
-    for remark in briefing.remarks:
+    for remark in briefing.remarks:  # the feeds that could not be read, and the notes
         console.print(safe_line(remark), style="yellow", soft_wrap=True)
     console.print(safe_line(briefing.summary), style="dim", soft_wrap=True)
 
@@ -72,7 +72,7 @@ def _draw_story(console: Console, item: Item) -> None:
 
 def _draw_title(console: Console, item: Item) -> None:
     """The story's id and its headline. A long headline continues on indented lines."""
-    update_label = "Update: " if item["update"] else ""
+    update_label = "Update: " if item["update"] else ""  # an update continues a story of the last days
     title = Text.assemble((update_label, "yellow"), _linked_headline(item, bold=True))
     title_width = max(_MIN_TITLE_WIDTH, console.width - _INDENT)
     first_line, *more_lines = title.wrap(console, title_width)

@@ -32,11 +32,11 @@ def feedback(
     learnt_tags = workflow.describe_profile(profile)["learnt_tags"]
     shown_tags = ", ".join(learnt_tags[:_TAGS_SHOWN]) or "none yet"
     progress.note(f"Learnt tags: {shown_tags}")
-    print(profile)
+    print(profile)  # the path goes to stdout, so that it can be piped to the next command
 
 
 def _split_at_commas(values: list[str] | None) -> list[str]:
-    """The values of a repeated option. A link stays whole, because it may contain commas."""
+    """The values of a repeated option, each split at its commas. A link stays whole, because it may contain commas."""
     parts = []
     for value in values or ():
         is_link = "://" in value

@@ -27,14 +27,17 @@ def subscribe(
     actions = [bool(sources), listing, export]
     has_nothing_to_remove = remove and not sources
     if actions.count(True) != 1 or has_nothing_to_remove:
-        raise UsageError("Give either feeds to follow or --remove, or --list, or --export, which prints to stdout.")
+        raise UsageError(
+            "Give either feeds, --list or --export. To stop following feeds, give them with --remove. "
+            "--export prints to stdout."
+        )
     from dnrcli.briefing import subscribe as workflow
     from dnrcli.briefing.archive import open_archive
 
     if sources:
         count = workflow.unsubscribe(profile, sources) if remove else workflow.subscribe(profile, sources)
         progress.note(f"Subscriptions: {count:,}")
-        print(profile)
+        print(profile)  # the path goes to stdout, so that it can be piped to the next command
     elif export:
         with open_archive(profile) as archive:
             print(workflow.exported(archive), end="")
@@ -60,4 +63,5 @@ def _show_feeds(profile: Path, style: str) -> None:
         for feed in feeds
     ]
     table = Table(["number", "feed", "health", "last read", "articles"], rows, text_column_count=4)
+    # `records` is the same information for the formats that programs read, such as JSON.
     show(style, [table], title="Feeds", records=[health_of(feed) for feed in feeds])

@@ -11,7 +11,10 @@ _STRUCTURE_MARKS = (b"<", b"=", b"&", b"{", b"[", b'"')
 
 
 def read_file(file: InputFile, subscribed: bool = False) -> list[Document]:
-    """A feed, several feeds in a row, or a news table. A subscribed feed has the limits of a downloaded one."""
+    """Read a feed, several concatenated feeds, or a news table. Each gives one document.
+
+    `subscribed` says that a profile follows the file. Its feeds are then limited in size, as downloads are.
+    """
     name = str(file).removesuffix(".gz")
     try:
         data = _unpacked(name, file.read(limits.FEED_BYTES), limits.FEED_BYTES)
@@ -21,7 +24,7 @@ def read_file(file: InputFile, subscribed: bool = False) -> list[Document]:
         return [_read_table(name, data)]
     if not subscribed:
         return read_feeds(name, data)
-    _check_marks(name, data)
+    _refuse_too_many_marks(name, data)
     return _within_limits(name, read_feeds(name, data))
 
 
@@ -30,16 +33,17 @@ def read_download(name: str, data: bytes, url: str, charset: str | None) -> list
     data = _unpacked(name, data, limits.FETCH_BYTES)
     if not is_feed(data):
         raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
-    _check_marks(name, data)
+    _refuse_too_many_marks(name, data)
     documents = [_read_table(name, data)] if _is_table(data) else read_feeds(name, data, url, charset)
     return _within_limits(name, documents)
 
 
 def _unpacked(name: str, data: bytes, limit: int) -> bytes:
+    """The data, decompressed if it is gzip. `limit` is the most bytes that this may give. Empty data is refused."""
     if data.startswith(_GZIP):
         try:
             data = InputFile.in_memory("packed.gz", data).read(limit)  # the name's ending makes it unpack
-        except InputError as error:
+        except InputError as error:  # the user must see the real name, not the made-up one
             raise InputError(str(error).replace("packed.gz", name, 1)) from None
     if not data.strip():
         raise InputError(f"{name} is empty. Did the download fail?")
@@ -48,7 +52,7 @@ def _unpacked(name: str, data: bytes, limit: int) -> bytes:
 
 def _is_table(data: bytes) -> bool:
     """Sitemaps and WordPress exports are markup, but they are read as tables."""
-    if not is_feed(data):
+    if not is_feed(data):  # `is_feed` accepts any markup, so sitemaps and exports are told apart below
         return True
     if b"<urlset" not in data and b"<sitemapindex" not in data and b"wordpress.org/export/" not in data:
         return False  # this quick test spares ordinary feeds the slow import below
@@ -69,13 +73,14 @@ def _read_table(name: str, data: bytes) -> Document:
     return Document(articles=[article for article in articles_of(news) if article.title])
 
 
-def _check_marks(name: str, data: bytes) -> None:
+def _refuse_too_many_marks(name: str, data: bytes) -> None:
     """Refuse a document that would take too much memory to parse."""
     if sum(data.count(mark) for mark in _STRUCTURE_MARKS) > limits.FEED_MARKS:
         raise InputError(f"{name} has more than the limit of {limits.FEED_MARKS:,} tags and attributes.")
 
 
 def _within_limits(name: str, documents: list[Document]) -> list[Document]:
+    """The same documents. Raises an error if they have too many articles, or too much text."""
     articles = [article for document in documents for article in document.articles]
     if len(articles) > limits.FEED_ITEMS:
         raise InputError(f"{name} has more than the limit of {limits.FEED_ITEMS:,} items.")
