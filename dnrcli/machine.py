@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 
 THREAD_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
-"""Environment variables. By default, OpenMP's idle threads spin far longer than this before they sleep.
+"""Environment variables. This one says how many times an idle OpenMP thread spins before it sleeps.
 
-That makes training five times slower when anything else runs on the machine.
+The default is far higher, which makes training five times slower when anything else runs on the machine.
 """
 
 # The numbers by which glibc's `mallopt` names two of its options.
@@ -33,6 +33,7 @@ _PEAK_KILOBYTES = r"VmHWM:\s*(\d+)"  # Linux writes a process's peak resident me
 
 
 def check_device(name: str) -> str:
+    """The device's name in lower case, such as `cuda:1`. It checks only the spelling, not that the device exists."""
     name = name.strip().lower()
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UsageError(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.")
@@ -94,13 +95,13 @@ def reproducible(device: "torch.device", seed: int) -> Iterator[None]:
             stack.callback(setattr, filling, "fill_uninitialized_memory", filling.fill_uninitialized_memory)  # type: ignore[attr-defined]
             filling.fill_uninitialized_memory = False  # type: ignore[attr-defined]
             stack.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("ignore", ".*deterministic")
+            warnings.filterwarnings("ignore", ".*deterministic")  # about operations with no deterministic version
         reseed(device, seed)
         yield
 
 
 def reseed(device: "torch.device", seed: int) -> None:
-    """Seed the processor's generator and this device's, and no other card's."""
+    """Seed the CPU's generator and this device's. Unlike `torch.manual_seed`, it leaves other GPUs alone."""
     import torch
 
     torch.default_generator.manual_seed(seed)
@@ -114,7 +115,8 @@ def has_bfloat16(device: "torch.device") -> bool:
 
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    instruction_sets = ("avx512_bf16", "amx_bf16")
+    return any(torch.cpu.get_capabilities().get(name) for name in instruction_sets)
 
 
 def _glibc(function: str) -> Callable[..., int] | None:
@@ -162,4 +164,4 @@ def peak_megabytes() -> float:
         return int(kilobytes) / 1024
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # macOS counts bytes
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # only macOS gets here, and it counts bytes

@@ -38,7 +38,7 @@ _LEFTOVER_AMP = r"(?:amp;)?"  # a parameter starts with this if the `&` before i
 _TRACKING = re.compile(rf"(?i){_LEFTOVER_AMP}(?:{_TRACKING_PARAMETER}|{_FEED_PARAMETER})")
 _BEGINNING = re.compile(ADDRESS)
 _SCHEME = re.compile(r"(?i)^(?:https?:)?//")  # http://, https:// or only //
-_WWW_OR_MOBILE = r"^(?:www|m)\.(?=.*\.)"  # only if another dot follows: m.paper.example has it, and m.example has not
+_WWW_OR_MOBILE = r"^(?:www|m)\.(?=.*\.)"  # the `m.` of m.paper.example, but not of m.example, where it is the name
 _DEFAULT_PORT = r":(?:80|443)$"
 _OPTIONAL_HOST_PARTS = re.compile(f"{_WWW_OR_MOBILE}|{_DEFAULT_PORT}")
 _SEPARATOR_CODES = "|".join(f"{ord(separator):X}" for separator in "#%&+/;=?")  # in hexadecimal: 23|25|...
@@ -92,7 +92,7 @@ def _host_and_page(link: str) -> tuple[str, str]:
     host, slash, path = host_and_path.partition("/")
     page = (slash + path).rstrip("/")
     if query:
-        parameters = sorted(query.split("&"), key=_parameter_name)
+        parameters = sorted(query.split("&"), key=_parameter_name)  # so that ?a=1&b=2 equals ?b=2&a=1
         page += "?" + "&".join(parameters)
     return _OPTIONAL_HOST_PARTS.sub("", host.lower()), _unescaped(page + hash_sign + fragment)
 
@@ -105,7 +105,7 @@ def _unescaped(page: str) -> str:
     """Decode `caf%C3%A9` to `café`. Escaped separators, such as `%2F`, stay escaped."""
     if "%" not in page:
         return page
-    # %25 is an escaped percent sign, so `unquote` turns %252F back into %2F.
+    # We escape each separator's percent sign as %25, so %2F becomes %252F. `unquote` then turns that back into %2F.
     protected = _ESCAPED_SEPARATOR.sub(lambda escape: f"%25{escape['code'].upper()}", page)
     return unquote(protected, errors="backslashreplace")  # different invalid bytes stay different
 
@@ -115,8 +115,8 @@ class Addresses:
 
     def __init__(self, news: pl.DataFrame) -> None:
         self._ids: set[str] = set()  # only the ids that are addresses
-        self._by_id = _PageIndex()
-        self._by_url = _PageIndex()
+        self._by_id = _PageIndex()  # finds an article by another spelling of its id
+        self._by_url = _PageIndex()  # finds an article by its `url`
         url = pl.col("url").cast(pl.String) if "url" in news.columns else pl.lit(None, pl.String)
         rows = news.select(pl.col("news_id").cast(pl.String), url=url)
         has_address = pl.any_horizontal(pl.all().str.contains(ADDRESS))
@@ -139,6 +139,7 @@ class Addresses:
         news_id = self._by_id.find(host, page)
         if news_id:
             return news_id
+        # An article without a link of its own may have the front page as its `url`, so that page finds no article.
         is_front_page = not page
         return None if is_front_page else self._by_url.find(host, page)
 
@@ -147,7 +148,7 @@ class Addresses:
         if not is_address(text):
             return text
         cleaned = clean_id(text)
-        return self.find(text) or self.find(cleaned) or cleaned
+        return self.find(text) or self.find(cleaned) or cleaned  # first with the fragment, and then without it
 
 
 class _PageIndex:

@@ -21,6 +21,7 @@ _FEWEST_ROWS = 16  # with fewer rows, preparing oneDNN's kernel costs more than 
 _MOST_UNPADDED_ROWS = 128  # a matrix with more rows is padded; see `spare_rows`
 # Padding rounds a row count up until only its first 5 binary digits can be 1. That adds at most a sixteenth.
 _SIGNIFICANT_BITS = 5
+# bfloat16 is included only if the processor computes in it natively.
 _ONE_DNN_TYPES = (torch.float32, torch.bfloat16) if has_bfloat16(torch.device("cpu")) else (torch.float32,)
 
 
@@ -52,7 +53,7 @@ def _round_up(count: int, step: int) -> int:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same result as `torch.nn.functional.linear`."""
     width = x.shape[-1]
-    has_enough_rows = width > 0 and x.numel() >= _FEWEST_ROWS * width
+    has_enough_rows = width > 0 and x.numel() >= _FEWEST_ROWS * width  # all dimensions but the last count as rows
     if not (has_enough_rows and _suits_one_dnn(x)):
         return F.linear(x, weight, bias)
     return _apply_padded(lambda rows: _OneDnnLinear.apply(rows, weight, bias), x)

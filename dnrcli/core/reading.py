@@ -18,7 +18,7 @@ _CAPACITY = 2
 _COLUMN_COUNT = 3
 _SMALLEST_CAPACITY = 2
 _LARGE_BATCH = 10_000  # clicks. Each reader of such a batch gets room for all their clicks at once.
-_NO_TALLY = np.zeros(0, np.int64)  # a small batch passes this as `clicks_per_reader`, to avoid counting them
+_NO_TALLY = np.zeros(0, np.int64)  # a smaller batch passes this as `clicks_per_reader`, which saves counting its clicks
 
 
 class ReadingRecord:
@@ -30,8 +30,8 @@ class ReadingRecord:
     def __init__(self) -> None:
         # One row for each reader. The last row stays empty, so that the anonymous reader (-1) has an empty history.
         self._segments = np.zeros((1, _COLUMN_COUNT), np.int64)
-        self._articles = np.zeros(0, np.int32)
-        self._times = np.zeros(0, np.uint32)
+        self._articles = np.zeros(0, np.int32)  # the shared array: the article of each click
+        self._times = np.zeros(0, np.uint32)  # the time of each of those clicks, in Unix seconds
         self._used = 0  # where the last segment ends in `_articles` and `_times`
 
     @classmethod
@@ -81,6 +81,7 @@ class ReadingRecord:
         return Histories(self._articles, starts, starts + self._segments[users, _LENGTH], self._times)
 
     def lists(self, users: np.ndarray) -> Ragged:
+        """The articles of these readers' histories, with a row for each reader."""
         return self.histories(users).lists()
 
     def readers(self) -> np.ndarray:
@@ -109,19 +110,23 @@ def _add(
     click_times: np.ndarray,
     clicks_per_reader: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """Returns which clicks count, and the new `articles`, `times` and `used`. `segments` is changed in place."""
+    """Add the new clicks (`users`, `clicked`, `click_times`) to the record (`segments`, `articles`, `times`, `used`).
+
+    Returns which clicks count, and the new `articles`, `times` and `used`. `segments` is changed in place.
+    """
     is_counted = np.ones(len(users), np.bool_)
     for row, user in enumerate(users):
         if user < 0:  # anonymous
             continue
         start = segments[user, _START]
         length = segments[user, _LENGTH]
-        too_old_count = max(0, length - LONGEST)  # only the newest LONGEST clicks are searched for a repeat
+        # Only the newest LONGEST clicks are searched for a repeat, or a robot's clicks would take quadratic time.
+        too_old_count = max(0, length - LONGEST)
         newest_articles = articles[start + too_old_count : start + length]
         if _contains(newest_articles, clicked[row]):
             is_counted[row] = False
             continue
-        if length == segments[user, _CAPACITY]:  # it is full: move it to the end of the arrays, with more room
+        if length == segments[user, _CAPACITY]:  # move the full segment to the end of the arrays, with more room
             is_large_batch = len(clicks_per_reader) > 0
             wanted = (length + clicks_per_reader[user]) if is_large_batch else _SMALLEST_CAPACITY
             capacity = max(2 * length, wanted)

@@ -10,7 +10,7 @@ from dnrcli.core.news import NEWS
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.errors import InputError
 
-_ID_COLUMNS = ("news_id", "reading", "history")  # these hold article ids; `reading` is the article being read
+_ID_COLUMNS = ("news_id", "reading", "history")  # these hold article ids; `reading` is the page that was open
 _TEXT_COLUMNS = ("abstract", "body")
 _TOO_MANY_FOR_CHANCE = 10  # if a log has this many ids and none is in the news table, the columns are mismatched
 _IDS_IN_MESSAGE = 2
@@ -37,7 +37,7 @@ def _filled_from(rows: pl.DataFrame, news: pl.DataFrame, column: str, keys: list
     """`news` with `column` taken from the first of the `rows` that has the same keys and a value there."""
     values = rows.select(*keys, column).filter(_is_filled(column, rows.schema[column]))
     if column == "eligible":
-        values = values.sort(column)  # False comes first
+        values = values.sort(column)  # False comes first, so one row that withdraws the article wins
     first_values = values.unique(keys, keep="first")
     aligned = news.select(keys).join(first_values, on=keys, how="left", maintain_order="left")
     return news.with_columns(pl.coalesce(aligned[column], column))
@@ -72,15 +72,16 @@ def match_addresses(
     for table in news:
         new_news_ids = _register_news_ids(table, index)
         renamed_news.append(_with_new_ids(table, new_news_ids))
+    # The articles' links are indexed too, because a log may name an article by its link.
     for table in renamed_news:
         for news_id, url in table.select("news_id", "url").iter_rows():
             index.add(news_id, url)
-    new_ids = {}
+    new_log_ids = {}
     for address in log_addresses:
-        new_ids[address] = index.resolve(address)
-        index.add(new_ids[address], url=None)  # so that later spellings find this id
-    renamed_logs = [_with_new_ids(log, new_ids) for log in logs]
-    renamed_articles = [_with_new_ids(table, new_ids) for table in articles_of_logs]
+        new_log_ids[address] = index.resolve(address)  # a known article's id, or else the cleaned address
+        index.add(new_log_ids[address], url=None)  # so that later spellings find this id
+    renamed_logs = [_with_new_ids(log, new_log_ids) for log in logs]
+    renamed_articles = [_with_new_ids(table, new_log_ids) for table in articles_of_logs]
     return renamed_news, renamed_logs, renamed_articles
 
 
@@ -152,6 +153,7 @@ def check_some_match(news: Sequence[pl.DataFrame], logs: Sequence[pl.DataFrame])
         if is_in_news.any():
             return
     log_ids = pl.concat([log["news_id"] for log in logs]).unique(maintain_order=True)
+    # A few unknown ids may just be articles that the table lacks. Links suggest a wrong column, however few they are.
     if len(log_ids) >= _TOO_MANY_FOR_CHANCE or log_ids.str.contains(ADDRESS).any():
         raise InputError(
             f"No article of the log ({_examples(log_ids)}) is in the news table ({_examples(news_ids)}).\n"

@@ -2,6 +2,9 @@
 
 Columns that are known only after a click are never read. These are the read times and scroll depths, and the articles'
 totals and time of last change.
+
+A *segment* is a column that divides readers into groups, such as their age. "Ours" and "theirs" are dnr's and EB-NeRD's
+names for a column.
 """
 
 from collections.abc import Iterator, Sequence
@@ -40,7 +43,7 @@ _TEST_FOLDER = "validation"  # EB-NeRD's real test set has no labels, so this fo
 _ALL_DAYS = 10_000  # more days than any log has
 # The clicks in the last days of a history also become events, so that popularity and co-visit counts do not start at 0.
 _HISTORY_AS_EVENTS = 2 * ages.DAY
-_IDS_AT_ONCE = 4_000_000
+_IDS_AT_ONCE = 4_000_000  # article ids in one batch of lists; it limits the memory
 
 _TEXT_COLUMNS = {"title": "title", "abstract": "subtitle", "body": "body", "url": "url"}  # ours: theirs
 _EXTRA_COLUMNS = ("premium", "article_type", "sentiment_score", "sentiment_label", "image_ids", "entity_groups")
@@ -164,7 +167,9 @@ def read_articles(file: InputFile, unused_columns: dict[str, list[str]]) -> tupl
         return lists.list.drop_nulls().list.unique(maintain_order=True)
 
     entity_name = pl.element()  # one item of `ner_clusters`, which lists an article's named entities
+    # EB-NeRD gives only a name. It serves as the entity's id, as its label, and as the words to look for in the title.
     entity = pl.struct(id=entity_name.str.to_lowercase(), label=entity_name, title_mentions=pl.concat_list(entity_name))
+    # EB-NeRD's `category` is a number, and `category_str` is its name. The number is used if there is no name.
     category_name = text("category_str").str.to_lowercase().replace("", None)
     news = table.select(
         *(text(theirs).alias(ours) for ours, theirs in _TEXT_COLUMNS.items()),
@@ -197,11 +202,13 @@ class Bundle:
         self.folders = folders
         self.catalogue = catalogue
         self._unused_columns = unused_columns
-        headers = list(EBNERD_SEGMENTS.values())  # no other column may be a segment, for some give the clicks away
-        places = rules.segment_places(BEHAVIORS, headers, by_default=EBNERD_SEGMENTS)
+        # Only these columns may be segments, because some of the others would reveal the clicks.
+        headers = list(EBNERD_SEGMENTS.values())
+        places = rules.segment_places(BEHAVIORS, headers, by_default=EBNERD_SEGMENTS)  # positions in `headers`
+        # This maps our column for each chosen segment to their column.
         self._segment_headers = {ours: headers[places[ours]] for ours in segment_columns(places)}
         self._start_times: dict[str, int] = {}  # the time of each folder's first impression, by the folder's name
-        self._history_clicks: list[pl.DataFrame] = []
+        self._history_clicks: list[pl.DataFrame] = []  # for each folder, the recent clicks of its histories
         self._histories_written = 0  # how many histories the earlier folders had
 
     def logs(self, path: Path) -> Iterator[Logs]:
@@ -212,7 +219,7 @@ class Bundle:
                     yield from self._read_folder(folder, file)
 
     def _read_folder(self, folder: Folder, histories_file: pq.ParquetWriter) -> Iterator[Logs]:
-        segment_headers = dict.fromkeys(self._segment_headers.values())  # two segments may have one column
+        segment_headers = dict.fromkeys(self._segment_headers.values())  # without repeats: segments may share a column
         columns = replace(_BEHAVIOR_COLUMNS, optional=(*_BEHAVIOR_COLUMNS.optional, *segment_headers))
         behaviors = _read(folder.behaviors, columns, self._unused_columns)
         if behaviors.is_empty():
@@ -246,12 +253,14 @@ class Bundle:
 
     def _read_histories(self, file: InputFile) -> _FolderHistories:
         table = _read(file, _HISTORY_COLUMNS, self._unused_columns)
-        table = table.unique("user_id", keep="first", maintain_order=True)
+        table = table.unique("user_id", keep="first", maintain_order=True)  # impressions look up one row per reader
         articles = self._article_numbers(table["article_id_fixed"])
         times, time_counts = flattened(table["impression_time_fixed"])
         is_uneven = time_counts != articles.lengths
         if is_uneven.any():
-            raise InputError(f"{file}, row {is_uneven.argmax() + 1}: it has not as many times as articles.")
+            raise InputError(
+                f"{file}, row {is_uneven.argmax() + 1}: its lists of articles and of times differ in length."
+            )
         time_lists = articles.with_values(clock.seconds(times))  # in rows of the same lengths as `articles`
         return _FolderHistories(table["user_id"].cast(pl.String), articles, time_lists)
 
@@ -286,6 +295,7 @@ class Bundle:
             source=pl.lit(folder.name),
             source_id=pl.col("impression_id").cast(pl.String),
             user_id=pl.col("user_id").cast(pl.String),
+            # dnr stores times in UTC, without a zone.
             time=pl.col("impression_time").cast(pl.Datetime("us", "UTC")).dt.replace_time_zone(None),
             labelled=is_labelled,
         )
@@ -302,7 +312,8 @@ class Bundle:
             if theirs in behaviors.columns:
                 impressions = impressions.with_columns(segment_codes(behaviors[theirs]).alias(ours))
         if "is_beyond_accuracy" in behaviors.columns:
-            # The test set has invented lists, on which the leaderboard measures diversity. No reader saw them.
+            # The test set has invented lists, on which the leaderboard measures diversity. No reader saw them, so they
+            # are marked to be scored, but not counted as showings.
             impressions = impressions.with_columns(behaviors["is_beyond_accuracy"].cast(pl.Boolean).alias(SCORED_ONLY))
         candidates = self._article_numbers(behaviors["article_ids_inview"])
         if is_labelled:
@@ -317,6 +328,7 @@ class Bundle:
     def with_histories(self, clicks: pl.DataFrame) -> pl.DataFrame:
         """The impressions' `clicks`, and the histories' recent clicks, which are marked as `background`.
 
+        Background clicks feed counts such as popularity, but belong to none of the dataset's impressions.
         A later folder's history repeats the clicks of an earlier folder's impressions. Those are not added twice.
         """
         keys = ["user_id", "news_id"]
@@ -326,7 +338,8 @@ class Bundle:
         # A history's click is `known` from its folder's start. It is a repeat if an impression had it before that.
         is_new = pl.col("label_time").is_null() | (pl.col("label_time") >= pl.col("known"))
         history_clicks = history_clicks.filter(is_new).drop("label_time").with_columns(background=True)
-        all_clicks = pl.concat([clicks.with_columns(known="time"), history_clicks], how="diagonal")
+        impression_clicks = clicks.with_columns(known=pl.col("time"))  # these are known as soon as they happen
+        all_clicks = pl.concat([impression_clicks, history_clicks], how="diagonal")
         return all_clicks.with_columns(pl.col("background").fill_null(False))
 
     def split_rule(self, given: SplitRule, days_given: bool) -> SplitRule:
@@ -339,5 +352,5 @@ class Bundle:
         test_start = min(test_starts)
         if test_start == min(self._start_times.values()):  # there is no earlier folder to train on
             return replace(rule, test_days=_ALL_DAYS)  # so every day is a test day
-        full_hour = test_start - test_start % ages.HOUR
+        full_hour = test_start - test_start % ages.HOUR  # the week begins on the hour, just before its first impression
         return replace(rule, test_from=full_hour, test_until=given.test_until or clock.FOREVER)

@@ -12,7 +12,9 @@ from dnrcli.errors import InputError
 
 SPLIT = pl.Enum([*SPLITS, LATER])  # LATER marks an impression after the test days
 _SPLITS_IN_TIME_ORDER = ("train", "valid", "test", LATER)
-_SMALLEST_TEST_DAY = 1 / 8  # of a typical day's impressions. A smaller last day holds only stray events.
+# A day at the end of the log is a *stray* day if it has less than this share of a typical day's impressions.
+# Such a day would make a poor test set.
+_SMALLEST_TEST_DAY = 1 / 8
 _DAYS_IN_MESSAGE = 14
 
 
@@ -23,14 +25,14 @@ class SplitRule:
     test_days: int
     valid_days: int
     test_from: int | None = None  # Unix seconds
-    test_until: int | None = None
+    test_until: int | None = None  # Unix seconds; the test ends just before this time
     day_start: int = 0  # the seconds after midnight, UTC, at which a day begins
 
     def bounds(self, times: np.ndarray) -> list[int]:
         """For impressions at these times: where validation starts, where the test starts, and where it ends."""
         if self.test_until is not None:
             times = times[times < self.test_until]
-        days = _without_stray_days(self._count_by_day(times))  # each day is given by its first second
+        days = _without_stray_days(self._count_by_day(times))  # the first second of each day that has impressions
         end_of_log = days[-1] + ages.DAY if days else clock.FOREVER
         if self.test_from is not None:
             if self.test_until is not None:
@@ -60,7 +62,7 @@ class SplitRule:
         bounds_passed = np.searchsorted(bounds, times, "right")  # from 0 for "train" to 3 for LATER
         split = pl.Series("split", _SPLITS_IN_TIME_ORDER, SPLIT).gather(bounds_passed)
         split = split.scatter(np.flatnonzero(~labelled), "unlabelled")
-        if len(source_times):
+        if len(source_times):  # a dataset without any labels needs none of the labelled splits
             _, test_start, _ = bounds
             for name in self._needed_splits(source_times, test_start):
                 if not (split == name).any():
@@ -68,7 +70,8 @@ class SplitRule:
         return split
 
     def _needed_splits(self, source_times: np.ndarray, test_start: int) -> list[str]:
-        # One day alone, such as MIND's dev file, is a test set for a model that was trained elsewhere.
+        """The splits that must not be empty."""
+        # If the whole log lies in the test days, as MIND's dev file does, it is for a model that was trained elsewhere.
         is_only_for_testing = self.test_from is None and (source_times >= test_start).all()
         is_needed = {
             "test": self.test_days > 0 or self.test_from is not None,
@@ -78,6 +81,7 @@ class SplitRule:
         return [name for name in is_needed if is_needed[name]]
 
     def _empty_split_error(self, name: str, times: np.ndarray, source_times: np.ndarray) -> InputError:
+        """The message lists the last days of the whole source, each with its count of impressions in the domain."""
         counts = self._count_by_day(times)
         last_days = sorted(self._count_by_day(source_times))[-_DAYS_IN_MESSAGE:]
         by_day = ", ".join(f"{_date(day)}: {counts[day]:,}" for day in last_days)
@@ -99,8 +103,8 @@ def _without_stray_days(counts: Counter[int]) -> list[int]:
     days = sorted(counts)
     if not days:
         return days
-    # With the days sorted by size, the typical one holds the middle impression. The plain median of the sizes would
-    # be too low in a log with many tiny days.
+    # The typical size is a weighted median: half of all impressions are on days of at most that size.
+    # The plain median of the sizes would be too low in a log with many tiny days.
     sizes = np.sort(list(counts.values()))
     middle_impression = sizes.sum() / 2
     typical_place = sizes.cumsum().searchsorted(middle_impression)

@@ -12,13 +12,14 @@ def completed_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """The manifest with values for the keys that later releases added."""
     defaults = {
         "news_table": manifest["counts"]["articles"] > 0,  # whether the source had a table of articles
-        # Histories were either given as lists, or made from the log's clicks. "exposed": the log says what was shown.
+        # "exposed" is true if the log says which articles were shown. Such a log gave each reader's history as a list.
+        # For any other log, the histories were made from its clicks.
         "histories": "lists" if manifest["exposed"] else "clicks",
         "delayed_clicks": False,  # whether a click may be reported later than the list that it was made in
     }
     # The pool holds the articles that were clicked within this many hours. They are the candidates on a click log.
     settings = {"pool_hours": DEFAULT_SECONDS / HOUR} | manifest["settings"]
-    return defaults | manifest | {"settings": settings}
+    return defaults | manifest | {"settings": settings}  # a stored value overrides its default
 
 
 def reader_ids(clicks: pl.LazyFrame, impressions: pl.LazyFrame) -> pl.Series:
@@ -33,7 +34,10 @@ def lacks_numbers(table: pl.LazyFrame) -> bool:
 
 
 def with_numbers(table: pl.LazyFrame, readers: pl.Series, articles: pl.Series) -> pl.LazyFrame:
-    """The table with `user_num`, and with `news_num` if it has `news_id`."""
+    """The table with `user_num`, and with `news_num` if it has `news_id`.
+
+    `readers` and `articles` hold all ids. An id's number is its position there.
+    """
     table = table.with_columns(user_num=_place_among("user_id", readers))
     if "news_id" in table.collect_schema():
         table = table.with_columns(news_num=_place_among("news_id", articles))

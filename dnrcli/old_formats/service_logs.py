@@ -6,6 +6,7 @@ from dnrcli.core.clock import NEVER
 
 Record = dict[str, Any]  # one entry of a log, parsed from JSON
 
+# The fields of an article's row in the news table.
 _ROW_KEYS = ("title", "category", "subcategory", "abstract", "body", "url", "tags", "images", "published")
 
 
@@ -20,7 +21,7 @@ def upgraded_records(record: Record) -> list[Record]:
         return [record]
     record = record | {"clock": NEVER}  # a time before all real times
     if record["type"] == "forget":  # the erasure of a reader
-        defaults = {"until": NEVER}
+        defaults = {"until": NEVER}  # an erasure stores the site's clock under this key
         return [defaults | record]
     if record["type"] == "article" and "eligible" in record:
         return _split_article(record)
@@ -28,7 +29,10 @@ def upgraded_records(record: Record) -> list[Record]:
 
 
 def _split_article(record: Record) -> list[Record]:
-    """The eligibility comes first, so that a withdrawn article is not listed in between."""
+    """A record for the article's eligibility and, if it has any fields, a second record for its row.
+
+    In the other order, a withdrawn article could be listed between the two records.
+    """
     eligibility = {key: record[key] for key in ("type", "news_id", "eligible", "clock")}
     if not any(key in record for key in _ROW_KEYS):
         return [eligibility]

@@ -33,14 +33,14 @@ class Housekeeping:
         snapshot_seconds: float,
     ) -> None:
         self._live_site = live_site
-        self._setup = live_site.follower.setup
+        self._setup = live_site.follower.setup  # what is needed to build the site; its `state` is the service's folder
         self._log = log
         self._log_address = log_address
         self._health = health
         self._workers = workers
         self._snapshot_seconds = snapshot_seconds
         self._lock = asyncio.Lock()
-        self._saved_progress: LogProgress | None = None
+        self._saved_progress: LogProgress | None = None  # what `save_progress` wrote last
         self._snapshot_position: str | None = None  # the log's position at the last snapshot of this run
 
         # If a reader was ever erased, the last run's snapshot may still hold them. A new snapshot is then due at once.
@@ -59,9 +59,9 @@ class Housekeeping:
             return True
 
     async def _do_chores(self) -> None:
-        await self._live_site.wait_for_catch_up()  # until the site has the log's newest entries
+        await self._live_site.wait_for_catch_up()  # waits until the site has the log's newest entries
         if self._live_site.follower.needs_rebuild:
-            await self._write_snapshot()  # which rebuilds the site from the log
+            await self._write_snapshot()  # this builds a new site from the log, and saves it
             await self._live_site.switch_to_snapshot()
         elif time.monotonic() >= self._snapshot_due and self._has_unsaved_events():
             await self._write_snapshot()
@@ -81,18 +81,22 @@ class Housekeeping:
         self._snapshot_due = time.monotonic() + self._snapshot_seconds
 
     async def _purge_log(self) -> None:
-        """SQLite must purge in the thread that writes. Redis takes long to purge, and must not hold up the writes."""
+        """Take erased entries out of the log's files.
+
+        SQLite must do so in the thread that writes. Redis takes long for it, and must not hold up the writes.
+        """
         is_redis = self._log.shared  # only a Redis log is shared between replicas
         thread = self._workers.housekeeper if is_redis else self._workers.log_writer
         await thread.run(self._log.purge)
 
     def save_progress(self, last_read: LogProgress) -> None:
-        """Save how far the log was read, so that the next start can notice a loss.
+        """Save how far the log was read, so that the next start can notice if the log has lost entries.
 
         It also updates the health: a loss is a problem until the user deletes the file that reports it.
         """
         if self._setup.state.loss_report.exists():
-            self._health.problems.add(Problem.LOSS)  # `fail` would print it, but the loss has been printed already
+            # We do not call `Health.fail`, because that would print the loss a second time.
+            self._health.problems.add(Problem.LOSS)
         else:
             self._health.recover(Problem.LOSS)
         if last_read != self._saved_progress:
@@ -106,7 +110,7 @@ class Housekeeping:
             if follower.differs_from_log:  # as after an erasure; the snapshot must then be made from the log
                 write_snapshot(self._setup, self._log)
             elif self._has_unsaved_events():
-                follower.save()
+                follower.save()  # the site in memory agrees with the log, so it is saved as it is
                 self.save_progress(self._live_site.progress())
         except Exception as error:
             progress.note(f"No snapshot was written, so the next start reads more of the log: {error}")

@@ -15,8 +15,8 @@ Writer = Callable[[Iterator[pl.DataFrame], BinaryIO], None]
 """Writes tables with the same columns to one open file."""
 
 _ROWS_AT_ONCE = 500_000
-# An id such as -17 or -Nx3_a starts like a spreadsheet formula. It need not be escaped, because a harmful formula needs
-# a bracket, a bar or a colon.
+# An id such as -17 or -Nx3_a starts like a spreadsheet formula, but escaping would change the id. It is left alone,
+# which is safe because a harmful formula needs a bracket, a bar or a colon.
 _SIGN = r"[+\-]"
 _ID_CHARACTER = r"[\w.\-]"
 _HARMLESS_ID = rf"^{_SIGN}{_ID_CHARACTER}*$"

@@ -28,7 +28,7 @@ class Essentials:
 
     @classmethod
     def of_follower(cls, follower: Follower) -> "Essentials":
-        """The essentials of a running site. They are copied, so that another thread can use them."""
+        """The essentials of the running site, which the follower holds. They are copies, for use in another thread."""
         return cls(
             withdrawn=set(follower.site.withdrawn),
             posted_rows=dict(follower.site.rows.changed),
@@ -53,20 +53,21 @@ def check_at_start(state: StateFolder, log: EventLog) -> None:
     last_read = state.last_progress()
     if last_read and has_lost_entries(log, last_read):
         recover(state, log, Essentials.of_snapshot(state))
-    elif state.loss_report.exists():
+    elif state.loss_report.exists():  # the user deletes this file once the loss is dealt with
         progress.note(f"The log has lost events earlier: see {state.loss_report}.")
 
 
 def has_lost_entries(log: EventLog, last_read: LogProgress) -> bool:
-    """Whether the log has lost the last entry that the service read. At the position START, it has read none."""
+    """Whether the log has lost the last entry that the service read."""
     is_same_log = log.identity() == last_read.identity  # a log that was wiped gets a new identity
-    if last_read.position == START:
+    if last_read.position == START:  # the service had read nothing yet
         return False
     if not is_same_log:
         return True
     if log.has(last_read.position):
         return False
-    # The entry is gone. That is no loss if it was deleted with its reader. Such an erasure is logged after the entry.
+    # The entry is gone. Erasing a reader deletes their entries, and is itself logged after them. So if any erasure
+    # follows the entry's position, we take that for the cause. A log that had lost its end would lack the erasure too.
     return not _erasures_after(log, last_read.position)
 
 
@@ -75,7 +76,7 @@ def recover(state: StateFolder, log: EventLog, essentials: Essentials) -> None:
     logged_erasures = _erasures_after(log, START)
     lost_erasures = set(essentials.erasures) - set(logged_erasures)
     if lost_erasures:
-        log.erase(list(lost_erasures))
+        log.erase(list(lost_erasures))  # deletes those readers' entries again, and logs the erasures
 
     events: list[Event] = [Eligibility(news_id, eligible=False) for news_id in sorted(essentials.withdrawn)]
     # The time at which an article was first posted is not known any more. NEVER is before all real times.

@@ -1,4 +1,7 @@
-"""The lists of `dnr lists --related`: one for every article of the site's archive that may be shown."""
+"""The lists of `dnr lists --related`: one for every article of the site's archive that may be shown.
+
+The archive has all articles, however old. The site's own catalogue has only the recent ones, and numbers them anew.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,10 +29,15 @@ class Batch:
 
 
 def related_lists(site: Site, now: int, pool: np.ndarray, count: int) -> Iterator[Batch]:
-    """`pool` has the site's recent articles. Only an article without text gets its list from them."""
+    """A list of `count` related articles for each article.
+
+    An article with text gets the archive's most similar texts. For an article without text, the model ranks `pool`,
+    which holds the articles that the site recommends at the time `now`.
+    """
     assert site.config.model
     archive = Archive(site.rows, site.withdrawn)
-    yield from _by_text(archive, site.config.model.sentence_encoder(), site.pool.published_by(now), count)
+    published_by = site.pool.published_by(now)  # an article with a later time counts as not yet published
+    yield from _by_text(archive, site.config.model.sentence_encoder(), published_by, count)
 
     recent = np.arange(len(site.catalogue), dtype=np.int32)
     has_text = np.array([archive.has_text(news_id) for news_id in site.catalogue.articles.names], bool)
@@ -39,7 +47,7 @@ def related_lists(site: Site, now: int, pool: np.ndarray, count: int) -> Iterato
 
 
 def _by_text(archive: Archive, encoder: SentenceEncoder | None, published_by: int, count: int) -> Iterator[Batch]:
-    listable = archive.listable(published_by)
+    listable = archive.listable(published_by)  # a flag for each article: it has text, and may be shown
     articles = np.flatnonzero(listable)
     if not len(articles):
         return
@@ -49,6 +57,7 @@ def _by_text(archive: Archive, encoder: SentenceEncoder | None, published_by: in
             batch = articles[start : start + _LISTS_AT_ONCE]
             listings = []
             for article in batch.tolist():
+                # Shared words choose the shortlist. The encoder's vectors, if there are any, then help to rank it.
                 shortlist = related.shortlist(archive, article, listable, count)
                 listings.append(related.best(archive, article, shortlist, vectors_of, count))
             yield Batch(archive.catalogue, batch, _joined(listings))
@@ -56,7 +65,7 @@ def _by_text(archive: Archive, encoder: SentenceEncoder | None, published_by: in
 
 
 def _encoded(archive: Archive, articles: np.ndarray, encoder: SentenceEncoder) -> related.VectorsOf:
-    """Encode these ascending articles together. Returns a function that looks up the vectors of some of them."""
+    """Encode all `articles`, whose numbers must be sorted. Returns a function that looks up the vectors of some."""
     vectors = encoder.encode(archive.texts(articles))  # [articles, width]
     return lambda wanted: vectors[articles.searchsorted(wanted)]
 
@@ -68,8 +77,8 @@ def _joined(listings: list[Listing]) -> Listing:
 
 
 def _by_model(site: Site, articles: np.ndarray, now: int, pool: np.ndarray, count: int) -> Iterator[Batch]:
-    site.model_session.expect(articles)  # so that they are encoded together
-    batch_size = max(1, SCORES_AT_ONCE // len(pool))
+    site.model_session.expect(articles)  # the model encodes them all now, which is faster than batch by batch
+    batch_size = max(1, SCORES_AT_ONCE // len(pool))  # each list needs a score for every article of the pool
     with progress.task(f"Lists for {len(articles):,} articles without text", len(articles)) as advance:
         for start in range(0, len(articles), batch_size):
             batch = articles[start : start + batch_size]

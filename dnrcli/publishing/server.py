@@ -34,7 +34,7 @@ def required_token(host: str) -> str | None:
 
 
 def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET  # only an IPv6 address has colons
     try:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
@@ -86,6 +86,7 @@ class _ConnectionWithHeaderLimits(HttpToolsProtocol):
         self._start_header_timer()
 
     def _start_header_timer(self) -> None:
+        """The first request's timer runs from the start of the connection. Later requests start their own."""
         if self._header_timer is None:
             self._header_timer = self.loop.call_later(limits.REQUEST_SECONDS, self.transport.abort)
             self._header_bytes = 0

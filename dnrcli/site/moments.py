@@ -43,20 +43,22 @@ def moments_of(journal: Journal, past: Past, user_ids: Sequence[str | None], ref
     list_times = click_times
     if refresh:
         list_times = click_times - click_times % refresh
-    starts_a_moment = np.diff(list_times, prepend=clock.NEVER) != 0  # [test clicks], which are in the order of time
+    # The clicks are in the order of time. A click starts a moment if its list time differs from the previous click's.
+    starts_a_moment = np.diff(list_times, prepend=clock.NEVER) != 0
     first_rows = np.flatnonzero(starts_a_moment)
     times = list_times[first_rows]
     row_ranges = pairwise([*first_rows.tolist(), len(click_times)])
 
     moments = []
-    previous_cursor = Cursor()
+    previous_cursor = Cursor()  # the start of the journal
     for time, cursor, (start, stop) in zip(times.tolist(), journal.cursors(times), row_ranges, strict=True):
         rows = slice(start, stop)
         last_click_time = click_times[stop - 1]
         has_stray_click = last_click_time > journal.clock_at(cursor) + LONGEST_STEP
         if has_stray_click:
-            # A stray click is far ahead of the site's clock, and the journal dates it back to the clock's time.
-            # So the site would know the click before it is scored, unless the cursor stops before it.
+            # A *stray* click is more than LONGEST_STEP ahead of the site's clock. The journal does not trust its time,
+            # and places it at the clock's time. So the cursor may already be past the click. It must be moved back, or
+            # the site would know the click that it is tested on.
             clicked = past.impressions.candidates.values[rows]  # a test click's only candidate is the clicked article
             news_ids = past.catalogue.articles.names_of(clicked)
             test_clicks = set(zip(user_ids[rows], news_ids, strict=True))
@@ -73,8 +75,9 @@ def _moved_before(test_clicks: set[tuple[str | None, str]], journal: Journal, cu
     A test click is a pair of a `user_id` and a `news_id`. A stray click was dated back to the clock's time, so only
     the clicks that became known in that very second are searched.
     """
-    clicks = journal.clicks
+    clicks = journal.clicks  # `clicks.known` is the time at which each became known
     first_of_last_second = clicks.known.searchsorted(journal.clock_at(cursor))
+    # A cursor is three counts: how many clicks, shown lists and changes come before it.
     for row in range(first_of_last_second, cursor.clicks):
         user_id = journal.reader_id(clicks.user[row])
         news_id = journal.articles[clicks.news[row]]

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dnrcli.core import ages, clock
 
 KEEP_DAYS = 60
-_STEPS_PER_WINDOW = 4  # Each move needs a rebuild. So a window of 60 days moves 15 days at a time, not every day.
+# The site must be rebuilt whenever its window moves. So a window of 60 days moves 15 days at a time, not every day.
+_STEPS_PER_WINDOW = 4
 
 
 def window_start(days: Sequence[int], keep_days: int) -> int:
-    """The time at which the window starts, or NEVER if no day has left it yet.
+    """The time at which the window starts. If it still holds all days, this is NEVER, which is before all real times.
 
     `days` are the days that had events, ascending, counted from 1970. Days without events do not use up the window.
     With `keep_days` of 60, the window holds from 60 to 74 such days.

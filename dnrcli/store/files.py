@@ -46,7 +46,7 @@ def _digest_of_version(path: Path, version: tuple[int, ...]) -> bytes:
 
 
 def flush_to_disk(path: Path) -> None:
-    with path.open("r+b") as file:
+    with path.open("r+b") as file:  # Windows flushes only a file that is open for writing
         os.fsync(file.fileno())
 
 
@@ -58,7 +58,7 @@ def replacing(target: Path) -> Iterator[Path]:
     """
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a plain file. Name a file.")
-    final = target.resolve()
+    final = target.resolve()  # if `target` is a link, the file behind it is replaced and the link stays
     random_part = uuid.uuid4().hex[:8]  # so that two writers of one target do not share a draft
     draft = beside(final, f"{random_part}.partial")
     try:
@@ -84,11 +84,11 @@ def replacing_own(target: Path) -> Iterator[Path]:
     previous file and of the new file. The receipt is written first. If the process dies before the new file takes its
     place, the previous file is still recognised.
     """
-    receipt = beside(target.resolve(), purpose="dnr")
+    receipt = beside(target.resolve(), purpose="dnr")  # such as `.lists.csv.dnr`
     _verified_digest(target, receipt)  # refuse before any work is done
     with replacing(target) as draft:
         yield draft
-        previous_digest = _verified_digest(target, receipt)
+        previous_digest = _verified_digest(target, receipt)  # again, because the file may have changed meanwhile
         with replacing(receipt) as receipt_draft:
             receipt_draft.write_text(f"{previous_digest} {file_digest(draft).hex()}\n")
 

@@ -29,16 +29,17 @@ def dataset_section(
     `trials` are dnr's runs, and `file_scores` come from score files. Both have a list for each row's name, with one
     entry for each seed.
     """
-    breakdown = Breakdown(train=task.dataset.past("train", events=False), test=task.past)  # results by group
+    # The breakdown has the results by group of readers or articles. `task.past` is the data of the test days.
+    breakdown = Breakdown(train=task.dataset.past("train", events=False), test=task.past)
     runs = []
     curves = {}  # by the row's name: a learning curve for each seed
     settings = {}  # by the row's name: the model's name and its settings
     for row_name, row_trials in trials.items():
         scores_by_seed = (trial.scored() for trial in row_trials)  # read one at a time, to save memory
         values, facts = _measure(row_name, scores_by_seed, dataset_name, task, breakdown, metrics)
-        stored_results = [trial.result() for trial in row_trials]
+        stored_results = [trial.result() for trial in row_trials]  # None for a trial that has not finished
         results = [result for result in stored_results if result is not None]
-        facts["refit"] = experiment.refit
+        facts["refit"] = experiment.refit  # whether models were fitted again, with the validation days added
         facts.update(_mean_costs(results))
         recipe = row_trials[0].recipe  # the trials of one row differ only in their seed
         depends_on_seed = registry.create(recipe.model).seeded
@@ -47,10 +48,10 @@ def dataset_section(
         settings[row_name] = (recipe.model, recipe.settings)
     for row_name, row_scores in file_scores.items():
         values, facts = _measure(row_name, row_scores, dataset_name, task, breakdown, metrics)
-        runs.append(Run(row_name, values, seeded=True, facts=facts))
+        runs.append(Run(row_name, values, seeded=True, facts=facts))  # we assume that a file's scores depend on a seed
     # The other rows are tested against the reference. If it could not run on this dataset, None chooses the best row.
     reference = experiment.reference if experiment.reference in (*trials, *file_scores) else None
-    reader_of_impression = task.past.impressions.user
+    reader_of_impression = task.past.impressions.user  # the intervals treat one reader's impressions as a cluster
     rows = summarise(runs, reader_of_impression, metrics, task.facts(), reference)
     note_if_all_at_chance([row for row in rows if row["name"] != "random"])
     return Section(dataset_name, rows, curves, breakdown, settings)
@@ -84,7 +85,7 @@ def _measure(
     on_the_pool = pool_facts(scored, mean_over_seeds, metrics)
     if on_the_pool:
         facts["on_candidates"] = on_the_pool["on_candidates"]  # how many clicks were on an article in the pool
-        facts["groups"] = on_the_pool["groups"] + facts["groups"]
+        facts["groups"] = on_the_pool["groups"] + facts["groups"]  # the results by kind of reader come first
     return np.stack(values_by_seed), facts
 
 

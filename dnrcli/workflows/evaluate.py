@@ -16,7 +16,7 @@ from dnrcli.core.ranking import ABOVE, NOT_OFFERED
 from dnrcli.core.replay import Protocol
 from dnrcli.datasets import score_files
 from dnrcli.errors import InputError
-from dnrcli.evaluation import metrics as measures
+from dnrcli.evaluation import metrics as measures  # renamed, because `metrics` here is a list of their names
 from dnrcli.evaluation.breakdown import by_kind_of_reader
 from dnrcli.evaluation.results import Run, summarise
 from dnrcli.evaluation.scoring import Scored
@@ -51,7 +51,11 @@ def evaluate(
     keep_days: int = KEEP_DAYS,
     explore: float | None = None,
 ) -> list[ResultRow]:
-    """Give one row for each run. If there are score files, they decide the split, the protocol and the sample."""
+    """Give one row for each run. If there are score files, they decide the split, the protocol and the sample.
+
+    The protocol says which events a model may see while it is scored. `sample` limits how many clicks are scored.
+    `keep_days` is how many days a simulated site remembers, and `explore` is its share of places for new articles.
+    """
     metrics = measures.parse(metrics)
     runs = list(dict.fromkeys(runs))  # without repeats
     # An origin says how a score file was made. It is empty for a model's folder and for another tool's file.
@@ -81,27 +85,29 @@ def evaluate(
         keep_days=keep_days,
         explore=explore,
     )
+    # A score file may lack some clicks. All runs are then scored only on the clicks that every file has.
     limit_to_covered_clicks(task, [run for run in runs if run.is_file()])
 
     models = {run: load_model(run, device) for run in runs if not run.is_file()}
     training_facts = {run: _check_training(task, run, models.get(run), origins[run]) for run in runs}
     _note_different_days(training_facts)
-    task.choose_sample_size(model.recommender for model in models.values())
+    task.choose_sample_size(model.recommender for model in models.values())  # a slow model may need a sample
     measured = []
     for run in runs:
         if run in models:
-            largest_k = measures.depth(metrics)  # of the metrics that read the top of each list, such as coverage@K
+            largest_k = measures.depth(metrics)  # the largest K in metrics such as coverage@K, which read a list's top
             scored = task.score(models[run], top=largest_k)
             seeded = models[run].recommender.seeded  # whether another seed would give other scores
         else:
             scored = read_scores(run, task)
             seeded = origins[run].get("seeded", True)
-        values = scored.measure(metrics, task.past)
+        values = scored.measure(metrics, task.past)  # [impressions, metrics]; `past` is the split's data
         facts = training_facts[run] | pool_facts(scored, values, metrics)
         values_by_seed = np.stack([values])  # [1, impressions, metrics]
         measured.append(Run(_row_name(run, runs), values_by_seed, seeded, facts))
-    reader_of_impression = task.past.impressions.user
+    reader_of_impression = task.past.impressions.user  # the intervals treat one reader's impressions as a cluster
     rows = summarise(measured, reader_of_impression, metrics, task.facts())
+    # The model "random" is meant to be at chance, so it is left out of the warning.
     random_runs = [run for run, model in models.items() if model.name == "random"]
     non_random_rows = [row for row, run in zip(rows, runs, strict=True) if run not in random_runs]
     note_if_all_at_chance(non_random_rows)
@@ -156,6 +162,7 @@ def _common_dataset(origins: dict[Path, ScoreFileOrigin]) -> Dataset:
 
 
 def _default_split(dataset: Dataset) -> str:
+    """The test split. If there are only unlabelled impressions to test on, `_require_labels` explains the refusal."""
     has_only_unlabelled = dataset.size("unlabelled") and not dataset.size("test")
     return "unlabelled" if has_only_unlabelled else "test"
 
@@ -186,7 +193,7 @@ def _check_training(task: Task, run: Path, model: TrainedModel | None, origin: S
     note_if_unfinished(run, stop_cause)
     return {
         "trained_until": clock.written(span.last) if span else None,
-        "fitted_on_split": task.check_overlap(run, span),
+        "fitted_on_split": task.check_overlap(run, span),  # whether it learnt from the split; raises for test days
         "unfinished": bool(stop_cause),
     }
 

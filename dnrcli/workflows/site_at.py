@@ -46,26 +46,28 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     That time is `at`, or by default the second after the newest event or article.
     """
     updates = updates or Updates()
-    sources = SiteSources.of(dataset)
-    # The rows after the described articles are blank. They stand for ids that only the events name.
+    sources = SiteSources.of(dataset)  # what a site is built from: a news table, exported events and services' logs
+    # `dataset.news` starts with the rows of the publisher's table. Then come blank rows, for ids that only events name.
+    # Links and paths in the new tables are matched against `known_news`.
     known_news = dataset.news.head(dataset.described_articles) if sources.kind.has_news_table else dataset.news
     allowed_ids = read_eligible(updates.eligible, updates.rules, known_news) if updates.eligible else None
     service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
     tables = [path for path in updates.paths if path not in service_logs]
-    rules = replace(updates.rules, segments=dataset.segment_headers)  # a table need not have them
-    news, exports = _read_tables(tables, rules, known_news)
+    # A segment is a column such as the reader's region. The dataset's segments are read from each table that has them.
+    rules = replace(updates.rules, segments=dataset.segment_headers)
+    given_news, new_exports = _read_tables(tables, rules, known_news)
     dataset_ids = sources.news["news_id"].implode()  # `is_in` takes the ids as one list
-    is_known = news["news_id"].is_in(dataset_ids)
-    new_articles = news.filter(~is_known)
-    changed_articles = news.filter(is_known)
+    is_in_dataset = given_news["news_id"].is_in(dataset_ids)
+    new_articles = given_news.filter(~is_in_dataset)
+    changed_articles = given_news.filter(is_in_dataset)
 
     # Add the updates to the dataset's sources, and build the site from them.
-    for export in exports:
+    for export in new_exports:
         erasures = erasures_in(sources.logs)  # an export must not bring an erased reader's events back
         sources = sources.with_exports(export.without(erasures))
-    if at is not None:
+    if at is not None:  # `sources.exports` now has the dataset's events and the new exports' events
         sources = replace(sources, exports=sources.exports.before(at))
-    sources = replace(sources, news=_with_new_rows(sources.news, news))
+    sources = replace(sources, news=_with_new_rows(sources.news, given_news))
     sources = with_logs(sources, service_logs)
     journal = sources.journal()  # all events, in the order in which the site learnt of them
     site = sources.site(config, journal if at is None else journal.before(at))
@@ -74,10 +76,12 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     take_in(site, _corrections(site, changed_articles))  # this gives the events to the site
     now = _second_after_newest(site, new_articles) if at is None else at
     _publish_undated(site, new_articles, now)
-    withdrawn = news.filter(~pl.col("eligible"))  # these are withdrawn even if a service's log says otherwise
+    withdrawn = given_news.filter(~pl.col("eligible"))  # these are withdrawn even if a service's log says otherwise
     withdrawn_ids = withdrawn["news_id"].to_list()
     if allowed_ids is not None:
-        all_ids = {*site.catalogue.articles.names, *site.rows.ids.names, *site.rows.changed}  # also the old articles
+        # The catalogue has only recent articles. `rows.ids` has the whole news table, and `rows.changed` has the
+        # articles that events have posted or corrected.
+        all_ids = {*site.catalogue.articles.names, *site.rows.ids.names, *site.rows.changed}
         withdrawn_ids += all_ids - set(allowed_ids)
     for news_id in withdrawn_ids:
         site.set_eligibility(Eligibility(news_id, eligible=False))
@@ -87,17 +91,18 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
 def _read_tables(
     paths: Sequence[Path], rules: ColumnRules, known_news: pl.DataFrame
 ) -> tuple[pl.DataFrame, list[Journal]]:
-    """Give the articles, with a column `eligible`, and the events."""
+    """Give the articles, with a column `eligible`, and a journal of events for each export."""
+    # `target` is the folder that the paths of pictures are made relative to.
     inputs = gather(paths, target=Path(), rules=rules, may_be_empty=True, known=known_news)
     if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("New clicks must be a table with user_id, news_id and time.")
     _refuse_unread_eligibility(inputs)
-    for line in inputs.ignored():
+    for line in inputs.ignored():  # each line names files or columns that were not used
         progress.note(f"Not read: {line}.")
     news = NEWS.to_frame().with_columns(eligible=pl.lit(None, pl.Boolean))  # no rows yet
-    if not inputs.titles_from_logs:  # articles that were made from a table of events are not taken
+    if not inputs.titles_from_logs:  # only a real news table may add or change articles, not a title beside a click
         news = pl.concat([news, inputs.articles()], how="diagonal_relaxed").select(news.columns)
-    event_tables, _ = without_future(inputs.logs)
+    event_tables, _ = without_future(inputs.logs)  # `logs` are the tables of events here, not services' logs
     return news, [journal_of_tables(group) for group in _distinct_exports(event_tables)]
 
 
@@ -110,7 +115,7 @@ def _refuse_unread_eligibility(inputs: InputTables) -> None:
             if may_mean_eligibility(column):
                 raise InputError(
                     f"{file} has a column {column}, but only `eligible` keeps an article out.\n"
-                    "Add that column, or map one of yes and no with --column eligible=THEIRS."
+                    "Add a column `eligible`, or name your own column of yes and no with --column eligible=THEIRS."
                 )
 
 
@@ -134,7 +139,10 @@ def _distinct_exports(event_tables: Sequence[pl.DataFrame]) -> list[list[pl.Data
 
 
 def _with_new_rows(table: pl.DataFrame, news: pl.DataFrame) -> pl.DataFrame:
-    """Add the rows of `news` whose ids `table` lacks. For the other ids, take only their `eligible` from `news`."""
+    """Add the rows of `news` whose ids `table` lacks. For the other ids, take only their `eligible` from `news`.
+
+    Their other fields are updated later, by the events from `_corrections`.
+    """
     if not news.height:
         return table
     both = pl.concat([table, news], how="diagonal_relaxed")

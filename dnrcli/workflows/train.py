@@ -90,12 +90,13 @@ def train(
     epochs: int | None = None,
     refit: bool | None = None,
 ) -> Artifact | None:
-    """Train on a dataset, or on a tag graph and its dataset.
+    """Train on `source`, which is a dataset, or a tag graph that links to its dataset.
 
+    `vectors` names pretrained word vectors.
     With `refit`, the model is fitted again after validation, on the training and validation days together.
     Under torchrun only the first process writes the model, and the others return None.
     """
-    model = registry.canonical(model)
+    model = registry.canonical(model)  # the standard spelling of its name
     recommender = registry.create(model, settings)
     outside_model = registry.outside(model)  # a user's own model; None for one of dnr's
     outside_code = outside_model.code() if outside_model else None  # read now: it may be edited during training
@@ -110,12 +111,12 @@ def train(
     dataset.require("train")
     require_text(model, recommender, dataset)
     is_writer = progress.is_first_process()
-    if not is_writer and not recommender.distributed:
+    if not is_writer and not recommender.distributed:  # a model that cannot share its work trains in one process
         return None
 
     if refit is None:  # some models have a setting that asks for a refit by default
         refit = bool(getattr(recommender.settings, "final_fit", False))
-    refit = refit and dataset.size("valid") > 0
+    refit = refit and dataset.size("valid") > 0  # without validation days, a refit would add no data
     job_key = run_key(
         source_artifact.fingerprint,
         model,
@@ -151,10 +152,11 @@ def train(
             "trained_from": clock.written(span.first),
             "trained_until": clock.written(span.last),
             "training": {"seconds": round(time.perf_counter() - started, 1), **facts},
-            **provenance(),
+            **provenance(),  # the command, and the versions of the code that ran it
         }
         _store(reservation, recommender, manifest, [dataset.artifact, source_artifact], outside_code)
-    for stage in (checkpoint, checkpoint.second_stage()):  # the second stage is the refit
+    # The model is finished, so its checkpoints are no longer needed. The second stage is the refit.
+    for stage in (checkpoint, checkpoint.second_stage()):
         stage.path.unlink(missing_ok=True)
     return artifacts.read(output)
 
@@ -164,7 +166,7 @@ def _fit(recommender: Recommender, dataset: Dataset, refit: bool) -> Facts:
 
     Before a refit, the first fit is skipped if the model chooses nothing on validation. Test days are never read.
     """
-    train_and_valid = dataset.past("train", "valid")
+    train_and_valid = dataset.past("train", "valid")  # the impressions and events of those days
     valid_from = Span(*dataset.spans["train"]).last + 1
     facts: Facts = {}
     needs_first_fit = recommender.uses_validation or not refit

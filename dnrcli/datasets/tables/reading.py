@@ -39,7 +39,8 @@ _ENCODINGS = ["utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030", "c
 
 def read_tables(file: InputFile, rules: ColumnRules) -> list[UserTable]:
     """The file's table. A JSON file with both a log and articles gives two, in that order."""
-    return [published_posts(table) for table in _read(file, rules)]  # this changes only a table from WordPress
+    # `published_posts` keeps only the published posts of a WordPress table, as plain text. Other tables are unchanged.
+    return [published_posts(table) for table in _read(file, rules)]
 
 
 def read_table(file: InputFile, rules: ColumnRules | None = None) -> UserTable:
@@ -61,8 +62,8 @@ def _read(file: InputFile, rules: ColumnRules) -> list[UserTable]:
     elif not is_site_export(data):  # A site's export is XML, which names its own encoding.
         data = _as_utf8(file, data)
     if is_web_page(data[:SNIFF_BYTES]) or is_site_export(data):
-        return [read_site_export(file, data, rules)]  # this refuses a web page with an error
-    if not re.search(rb"\S", data):
+        return [read_site_export(file, data, rules)]  # for a web page, this raises an error that explains it
+    if not re.search(rb"\S", data):  # there is only white space
         raise InputError(f"{file} is empty.")
     if _JSON_START.match(data[:_JSON_SNIFF_BYTES]):
         return read_json(file, data.decode(), rules)
@@ -99,7 +100,7 @@ def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | 
     """The table as a news table, with the columns of `core.news.NEWS`.
 
     A dataset needs each article's id. A reading list (`need_ids=False`) needs only its title.
-    Dates such as 0000-00-00 become null, and are added to `counts`.
+    Placeholder dates such as 0000-00-00 become null. Their number is added to `counts`, a tally for the user.
     """
     table.require("news_id" if need_ids else "title")
     columns = {}
@@ -112,7 +113,7 @@ def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | 
             categories = table.ids(name, filled=False)  # read as ids, because a category may be a number
             columns[name] = fold_category_column(categories)  # normalises Unicode, and lowers the case
     category_header = table.source.get("category", "")  # the file's name for that column
-    if key(category_header) == _ADRESSA_CATEGORY:
+    if key(category_header) == _ADRESSA_CATEGORY:  # `key` normalises a header's spelling
         levels = columns["category"].str.split("|")
         columns["category"] = levels.list.first()
         columns.setdefault("subcategory", levels.list.get(1, null_on_oob=True))
@@ -120,6 +121,6 @@ def as_articles(table: UserTable, need_ids: bool = True, counts: Counter[str] | 
         times = table.times()
         columns["time"] = times
         if counts is not None and times.has_nulls():
-            is_placeholder = times.is_null() & ~table.blank_times()
+            is_placeholder = times.is_null() & ~table.blank_times()  # the cell has text, but gave no time
             counts["dates that mean no date"] += int(is_placeholder.sum())
     return as_news(pl.DataFrame(columns))
