@@ -192,12 +192,14 @@ def _give_places(
         for place in range(FIRST_PLACE, len(own_list)):
             if _uniform(seed, place) >= share:  # each place explores with the chance `share`
                 continue
+            inserted_above = stop - start
+            displaced = place - inserted_above  # the index in `own_list` of the article that stands at this place now
             # An article that is at this place or above it already has nothing to gain.
-            unavailable = np.concatenate((own_read, own_list[: place + 1], chosen[start:stop]))
+            unavailable = np.concatenate((own_read, own_list[: displaced + 1], chosen[start:stop]))
             place_seed = _mixed(seed, PLACES + place)  # the keys below PLACES are taken by the draws above
             column = _winner(place_seed, new, pool, unavailable)
             if column >= 0:
-                scores[request, column] = scores_just_above[first_best + place]
+                scores[request, column] = scores_just_above[first_best + displaced]
                 chosen[stop] = pool[column]
                 stop += 1
         offsets[request + 1] = stop

@@ -97,6 +97,11 @@ def test_about_that_share_of_the_places_is_taken_and_equal_articles_get_equal_ch
     assert min(won.values()) > 0.6 * max(won.values())
 
 
+def test_an_article_stands_at_the_place_that_it_won():
+    (articles,), _ = lists_of(exploration_of([HOUR] * 3, share=1), [[30]], top=6)
+    assert (articles[0], set(articles[1:4]), articles[4:]) == (0, {OLD, OLD + 1, OLD + 2}, [1, 2])
+
+
 def test_a_reload_gives_the_same_list_and_a_later_visit_another():
     exploration = exploration_of([HOUR] * 8, share=0.3)
     start = NOW - NOW % 600

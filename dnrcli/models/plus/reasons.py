@@ -84,7 +84,7 @@ def _prominent(listed: Listed) -> Reason | None:
     """The feature "showings 30m" is log(1 + showings). Its "gap" is that minus the most shown candidate's value."""
     showings = math.expm1(listed.features["showings 30m"])
     is_among_the_most_shown = listed.features["showings 30m gap"] > _LEAST_PROMINENCE
-    return reasons.PROMINENT if showings > _FEWEST_SHOWINGS and is_among_the_most_shown else None
+    return reasons.PROMINENT if showings >= _FEWEST_SHOWINGS and is_among_the_most_shown else None
 
 
 def _since_last_visit(listed: Listed) -> Reason | None:
