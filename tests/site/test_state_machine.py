@@ -54,6 +54,7 @@ STEPS = 50
 START = 1_709_251_200
 KEEP_DAYS = 4
 TOP = 100
+EXPLORED_SHARE = 0.3  # large, so that most lists with a new article explore
 READERS = ["ann", "bob", "eve", "cookie"]  # the exports lack the last
 OLD = [f"a{number}" for number in range(12)]
 ARTICLES = [*OLD[:2], *OLD[-4:], "new1", "new2", "new3", "/login"]
@@ -152,6 +153,7 @@ class SiteMachine(RuleBasedStateMachine):
         """The service gets a copy of the training folders, which may then be deleted."""
         self.model = model
         self.trained = load_model(model)
+        self.explore = None if self.trained.name == "most-read" else EXPLORED_SHARE
         self.sources = SiteSources.of(self.trained.dataset())
         shutil.rmtree(self.folder / "training", ignore_errors=True)
         for name in ("data", model.name):
@@ -245,7 +247,9 @@ class SiteMachine(RuleBasedStateMachine):
         if loses:
             shutil.rmtree(self.folder / loses, ignore_errors=True)
         model = self.folder / "training" / self.model.name
-        self.running = RunningService(model, self.folder / "state", log=self.redis_url, keep_days=KEEP_DAYS)
+        self.running = RunningService(
+            model, self.folder / "state", log=self.redis_url, keep_days=KEEP_DAYS, explore=self.explore
+        )
 
     @now_and_then
     @rule(choice=st.integers(0, 5))
@@ -277,7 +281,7 @@ class SiteMachine(RuleBasedStateMachine):
     def from_lists(self, now):
         path = self.folder / "lists.parquet"
         try:
-            lists(self.model, path, TOP, [self.log], at=str(now), keep_days=KEEP_DAYS)
+            lists(self.model, path, TOP, [self.log], at=str(now), keep_days=KEEP_DAYS, explore=self.explore)
         except InputError as error:
             assert "No eligible article" in str(error)
             return {}
@@ -300,7 +304,7 @@ class SiteMachine(RuleBasedStateMachine):
             clicked,
         )
         past = Past(catalogue, Events(Impressions.none(), NO_CLICKS), asked)
-        config = SiteConfig(self.trained.recommender, keep_days=KEEP_DAYS)
+        config = SiteConfig(self.trained.recommender, keep_days=KEEP_DAYS, explore=self.explore)
         scored = Backtest(with_logs(self.sources, [self.log]), past, user_ids, config, TOP).run()
         names = catalogue.articles.names.to_list()
         scores = scored.articles.with_values(scored.scores)
