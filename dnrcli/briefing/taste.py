@@ -75,7 +75,7 @@ class Taste:
         is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)  # [articles]: 1 or 0
         # [articles]: above 0 if an article's terms occur with the liked articles more often than by chance.
         association, _ = spread(self.terms, seeds=is_liked)
-        lambda_ = self.reader.weight
+        lambda_ = self.reader.lambda_
         return lambda_ * own_tags + (_SUM_OF_TAG_WEIGHTS - lambda_) * np.maximum(association, 0)
 
     @cached_property

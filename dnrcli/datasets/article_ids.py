@@ -92,7 +92,7 @@ def _register_news_ids(news: pl.DataFrame, index: Addresses) -> dict[str, str]:
     """
     new_ids = {}
     for address in filter(is_address, news["news_id"]):
-        new_ids[address] = index.find(address) or without_tracking(address)
+        new_ids[address] = index.find(address) or without_tracking(address)  # this keeps a fragment, such as #1
         index.add(new_ids[address], url=None)
     return new_ids
 
@@ -116,7 +116,8 @@ def _addresses_in(tables: Sequence[pl.DataFrame]) -> list[str]:
     ids = pl.concat(columns).alias("id")
     with_slash = ids.filter(ids.str.contains("/", literal=True))  # a quick filter before the slow pattern
     counts = with_slash.value_counts().filter(pl.col("id").str.contains(ADDRESS))
-    cleaned = {address: clean_id(address) for address in counts["id"]}  # without tracking parameters
+    # Spellings that differ only in tracking parameters or in a fragment, such as #top, are counted together.
+    cleaned = {address: clean_id(address) for address in counts["id"]}
     uses_of_cleaned = Counter[str]()
     for address, count in counts.iter_rows():
         uses_of_cleaned[cleaned[address]] += count

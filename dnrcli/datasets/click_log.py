@@ -62,18 +62,18 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
     """
     table = pl.concat(parts, how="diagonal")
     parts.clear()
-    details = context_columns(table.columns)
+    optional_columns = context_columns(table.columns)
     if "list" in table.columns:
-        details.insert(0, "list")
+        optional_columns.insert(0, "list")
     user_ids = table["user_id"].drop_nulls().unique().sort()
     news_ids = table["news_id"].drop_nulls().unique().sort()
     table = table.select(
         "time",
-        *details,
+        *optional_columns,
         user=numbers_of(table["user_id"], user_ids),
         news_place=numbers_of(table["news_id"], news_ids),  # a place in `news_ids`
     )
-    table = _sorted(table, keys=["time", "user", "news_place"], tie_breakers=details)
+    table = _sorted(table, keys=["time", "user", "news_place"], tie_breakers=optional_columns)
     catalogue.readers = Ids(user_ids)
     # Articles without a news row are numbered in the order of their first clicks.
     places = table["news_place"].unique(maintain_order=True)
@@ -88,7 +88,8 @@ def numbered_clicks(parts: list[pl.DataFrame], catalogue: Catalogue) -> Clicks:
         origin=np.full(len(time), Origin.LABEL, np.int8),  # LABEL marks a click that can be a training example
     )
     if "list" in table.columns:
-        clicks = replace(clicks, answers=list_ids_of(table))  # the id of each click's shown list, or 0 if it has none
+        # A click "answers" the shown list in which it was made. The field has that list's id, or 0 if there is none.
+        clicks = replace(clicks, answers=list_ids_of(table))
     return with_context(clicks, table, catalogue.numbers)
 
 
@@ -175,7 +176,7 @@ def _write_tables(
             "user_num": clicks.user[rows],
             "news_num": clicks.news[rows],
         }
-        if clicks.answers is not None:
+        if clicks.answers is not None:  # the id of each click's shown list, or 0
             columns["answers"] = pl.Series(clicks.answers[rows]).replace(0, None)
         return pl.DataFrame(columns | context_as_columns(clicks.take(rows), catalogue.articles))
 

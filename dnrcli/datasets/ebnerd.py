@@ -203,10 +203,11 @@ class Bundle:
         self.catalogue = catalogue
         self._unused_columns = unused_columns
         # Only these columns may be segments, because some of the others would reveal the clicks.
-        headers = list(EBNERD_SEGMENTS.values())
-        places = rules.segment_places(BEHAVIORS, headers, by_default=EBNERD_SEGMENTS)  # positions in `headers`
-        # This maps our column for each chosen segment to their column.
-        self._segment_headers = {ours: headers[places[ours]] for ours in segment_columns(places)}
+        allowed_headers = list(EBNERD_SEGMENTS.values())
+        # `rules` finds the chosen segments in a header row. It gives {our column: its index in that row}.
+        index_of = rules.segment_places(BEHAVIORS, allowed_headers, by_default=EBNERD_SEGMENTS)
+        our_columns = segment_columns(index_of.keys())  # sorted, and without `device`, which is read separately
+        self._segment_headers = {ours: allowed_headers[index_of[ours]] for ours in our_columns}  # ours: theirs
         self._start_times: dict[str, int] = {}  # the time of each folder's first impression, by the folder's name
         self._history_clicks: list[pl.DataFrame] = []  # for each folder, the recent clicks of its histories
         self._histories_written = 0  # how many histories the earlier folders had

@@ -47,9 +47,9 @@ class Recommender(ABC):
     uses_validation: ClassVar[bool] = False  # whether `fit` chooses something, such as a half-life, on validation days
     seeded: ClassVar[bool] = False  # whether another seed gives another model
     distributed: ClassVar[bool] = False  # whether the processes of torchrun train it together
+    explores: ClassVar[bool] = True  # whether a site by default gives some places of its lists to new articles
     # Some models cannot rank new articles for a personal reading list. Such a model gives the reason here, and the
     # error message quotes it.
-    explores: ClassVar[bool] = True  # whether a site by default gives some places of its lists to new articles
     refusal: str | None = None
     seconds_per_candidate = 1e-6  # roughly; for a slow model, evaluation ranks only a sample of the clicks
 
@@ -95,7 +95,10 @@ class Recommender(ABC):
         """
 
     def personal_session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
-        """Like `session`, but without the timely term, if the model has one. Personal reading lists use this."""
+        """Like `session`, but without the timely term, if the model has one. Personal reading lists use this.
+
+        The *timely term* is the part of a score that says how likely anyone is to click the article now.
+        """
         return self.session(catalogue, protocol)
 
     @abstractmethod

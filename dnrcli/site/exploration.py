@@ -112,10 +112,11 @@ class Exploration(State):
         all_clicks = self.clicks.total(now)
         clicks = all_clicks * self.clicks.shares(articles)
 
+        # `part_since_publication` is how much of the site's decayed count of showings fell in each article's life,
+        # if traffic is steady.
+        part_since_publication = 1 - 0.5 ** (ages.clip(min=0) / _HALF_LIFE)
         # A site need not report its showings. Without any, an article that nobody clicks would never lose its appeal.
         # So we assume that each has had at least an equal part of the exploring places since its publication.
-        # With steady traffic, this is the part of the site's decayed count of showings that fell in the article's life.
-        part_since_publication = 1 - 0.5 ** (ages.clip(min=0) / _HALF_LIFE)
         assumed_share = part_since_publication * self.share / len(articles)
         expected_clicks = all_clicks * np.maximum(self.showings.shares(articles), assumed_share)
         return _NewArticles(

@@ -59,8 +59,8 @@ class Reader(Generic[Tag]):
         self._marks: list[int] = []  # scratch space for the rules
 
     @property
-    def weight(self) -> float:
-        """Lambda: how much the reader's own tags count, compared with their neighbours in the tag graph."""
+    def lambda_(self) -> float:
+        """How much the reader's own tags count, compared with their neighbours in the tag graph."""
         return self._weights[LAMBDA]
 
     @property
@@ -70,7 +70,7 @@ class Reader(Generic[Tag]):
 
     def like(self, tags: Sequence[Tag]) -> None:
         """Learn from a liked article with these tags."""
-        feedback = self._feedback(HIT, tags)  # it must go by the weights from before this article
+        feedback = self._feedback(HIT, tags)  # first, because the counts below change which tag is the heaviest
         numbers = [self._number_of(tag) for tag in tags]
         for number in numbers:
             self._articles_read[number] += 1
@@ -90,9 +90,9 @@ class Reader(Generic[Tag]):
         return self._tags[interest[TAG]]
 
     def _weight_of(self, interest: list[int]) -> float:
-        """The history term (the paper's equation 1). It is a sum of logs, and is negated as in equation 5.
+        """How strong the interest is. Each liked article with the tag adds to it, and it fades with age by `alpha1`.
 
-        `alpha1` sets how fast the term fades with the interest's age.
+        `reader_term` is the paper's equation 1. It sums the logs of shares, which are at most 1, so we flip its sign.
         """
         log_weight_sum = self._log_weight_sums[interest[TAG]]
         return -reader_term(self._rules.alpha1, interest, log_weight_sum, self._weights)

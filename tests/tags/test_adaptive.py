@@ -157,7 +157,7 @@ def test_a_profiles_reader_agrees_with_the_literal_version(seed, size):
         expected = {entry["tag"]: -literal.history_term(state, entry) for entry in state["A"]}
         assert list(reader.tag_weights()) == list(expected)
         assert reader.tag_weights() == pytest.approx(expected)
-        assert [*reader.betas, reader.weight] == pytest.approx([*state["beta"], state["lambda"]])
+        assert [*reader.betas, reader.lambda_] == pytest.approx([*state["beta"], state["lambda"]])
 
 
 def test_the_readers_example_runs():
@@ -168,10 +168,10 @@ def test_lambda_and_beta_stay_in_range():
     reader = Reader(Rules(size=40))
     for tag in range(40):
         reader.like([tag])
-    assert reader.weight == 1
+    assert reader.lambda_ == 1
     for tag in range(40):
         reader.skip([tag])
-    assert reader.weight == 0
+    assert reader.lambda_ == 0
     assert reader.betas[TEXT_SOURCE] == LOWEST_BETA
 
 

@@ -1,7 +1,10 @@
 """Filling an archive from a profile of an earlier release, which old_formats/profile.py reads.
 
-An article has three ids. Its short id is what the reader types to rate it, and is the old profile's key for it. Its
-`news_id` comes from its feed. Its `num` is its number in the archive.
+An article has three ids. Its short id is what the reader types to rate it, and the old profile stores it under that
+id. Its `news_id` comes from its feed. Its `num` is its number in the archive.
+
+A *key* is not an id, but a hash by which an item is recognised when its feed is read again. The earlier release
+computed its keys in another way than the archive does. We call those *old keys*.
 """
 
 from collections.abc import Collection
@@ -137,10 +140,10 @@ def _store_editions(archive: "Archive", old: JsonProfile, profile: Profile, arti
 def _store_feeds(archive: "Archive", old: JsonProfile) -> None:
     for source in old.subscriptions:
         archive.feeds.follow(Subscription(source))
-    shown_keys = {key for item in old.shown.values() for key in item.get("keys", ())}
+    old_keys_shown = {key for item in old.shown.values() for key in item.get("keys", ())}
     for feed in archive.feeds.all():
-        # `covered` has the keys of the feed's items that an old list considered, but did not show.
-        feed.covered = [key for key in old.covered.get(feed.source, ()) if key not in shown_keys]
+        # `covered` has the old keys of the feed's items that an old list considered, but did not show.
+        feed.covered = [key for key in old.covered.get(feed.source, ()) if key not in old_keys_shown]
         archive.feeds.save(feed)
 
 
@@ -163,9 +166,10 @@ def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None
 
     Call it when the feed is first read after the migration. `held` has the numbers of the articles now in the feed.
     """
-    keys = set(feed.covered)
-    covered = [article.num for article in archive.articles.get(list(held)) if _old_key(article) in keys]
-    # A reading list takes the articles that are waiting, and an edition takes those that have no day yet.
+    old_keys = set(feed.covered)
+    covered = [article.num for article in archive.articles.get(list(held)) if _old_key(article) in old_keys]
+    # New articles are offered in two places, and each keeps its own record. A reading list (`dnr recommend`) takes
+    # those that are waiting. An edition, which is one day's briefing, takes those that have no day yet.
     archive.articles.stop_waiting(covered)
     archive.articles.set_day(covered, archive.editions.latest_day() or local_time.today())
     feed.covered = []

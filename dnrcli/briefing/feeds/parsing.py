@@ -67,8 +67,8 @@ class WebPage(InputError):
     """A page of HTML where a feed was expected."""
 
 
-def is_feed(data: bytes) -> bool:
-    """Whether the data should be read as a feed, and not as a table. That holds for any markup, and for a JSON Feed."""
+def is_markup_or_json_feed(data: bytes) -> bool:
+    """Whether the data may be a feed. Any XML or HTML counts, even a sitemap or a web page."""
     start = _start(data)
     return start.startswith(b"<") or bool(_XML_DECLARATION.search(start)) or _is_json_feed(data)
 

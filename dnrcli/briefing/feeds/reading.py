@@ -1,7 +1,7 @@
 """The articles of a file or a download, whatever its format."""
 
 from dnrcli import limits
-from dnrcli.briefing.feeds.parsing import Document, is_feed, read_feeds
+from dnrcli.briefing.feeds.parsing import Document, is_markup_or_json_feed, read_feeds
 from dnrcli.datasets.files import InputFile
 from dnrcli.errors import InputError
 
@@ -29,9 +29,9 @@ def read_file(file: InputFile, subscribed: bool = False) -> list[Document]:
 
 
 def read_download(name: str, data: bytes, url: str, charset: str | None) -> list[Document]:
-    """A feed, or a news sitemap."""
+    """A feed, or a news sitemap, which is read as a table."""
     data = _unpacked(name, data, limits.FETCH_BYTES)
-    if not is_feed(data):
+    if not is_markup_or_json_feed(data):
         raise InputError(f"{name} is not an RSS, Atom or JSON feed.")
     _refuse_too_many_marks(name, data)
     documents = [_read_table(name, data)] if _is_table(data) else read_feeds(name, data, url, charset)
@@ -52,7 +52,7 @@ def _unpacked(name: str, data: bytes, limit: int) -> bytes:
 
 def _is_table(data: bytes) -> bool:
     """Sitemaps and WordPress exports are markup, but they are read as tables."""
-    if not is_feed(data):  # `is_feed` accepts any markup, so sitemaps and exports are told apart below
+    if not is_markup_or_json_feed(data):
         return True
     if b"<urlset" not in data and b"<sitemapindex" not in data and b"wordpress.org/export/" not in data:
         return False  # this quick test spares ordinary feeds the slow import below

@@ -40,17 +40,20 @@ class MultiView(NewsEncoder):
         self.over_views = AdditiveAttention(self.width, settings.query)
 
     def forward(self, articles: Articles, words: Words, topics: Tensor | None = None) -> Tensor:
-        """[articles, filters]. `topics` is ignored, because this encoder has its own topic vectors."""
+        """[articles, filters]. The argument `topics` is ignored: this encoder has its own table, `self.topics`."""
         views = []  # each is [articles, filters]
         texts = (articles.title, articles.abstract)
         for text, convolution, attention in zip(texts, self.convolutions, self.over_words, strict=True):
             word_vectors, word_rows = words(text)  # a table of embeddings, and each text as rows of that table
             contexts = self.dropout(convolution(word_vectors, word_rows).relu_())  # [words of all texts, filters]
             views.append(attention(contexts, positions(text)))  # `positions` lists each text's rows of `contexts`
-        topic_vectors = self.topics.of(articles.topics.rows)  # a row for each category and each subcategory
-        category_and_subcategory = (articles.category, articles.topic)
-        for layer, topic_of_article in zip(self.topic_views, category_and_subcategory, strict=True):
-            views.append(rows_of(layer(topic_vectors).relu(), topic_of_article))
+        embedding_rows = articles.topics.rows  # for each of the batch's topics, its row in `self.topics`
+        topic_vectors = self.topics.of(embedding_rows)
+        # Each article names two rows of `topic_vectors`.
+        category_rows = articles.category
+        subcategory_rows = articles.topic  # an article without a subcategory has its category here
+        for layer, rows in zip(self.topic_views, (category_rows, subcategory_rows), strict=True):
+            views.append(rows_of(layer(topic_vectors).relu(), rows))
         has_abstract = tensor(articles.abstract.lengths, topic_vectors.device) > 0
         return self.over_views.across(views, present=[None, has_abstract, None, None])  # None: every article has it
 
