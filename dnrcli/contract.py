@@ -53,16 +53,21 @@ class Samples:
     folder: Path
 
     @cached_property
-    def lists(self) -> Dataset:
-        """An impression log in which clicks depend on the reader's history, and hardly on an article's popularity."""
+    def _lists_source(self) -> Path:
+        """The files of `lists`. Clicks depend on the reader's history, and hardly on an article's popularity."""
         # `appeal_spread` is how much the articles differ in popularity. The generator's default is three times as much.
         write_sample(self.folder / "lists", impressions=1500, articles=240, days=5, appeal_spread=0.4)
-        return build_dataset([self.folder / "lists"], self.folder / "lists-data")
+        return self.folder / "lists"
+
+    @cached_property
+    def lists(self) -> Dataset:
+        """An impression log."""
+        return build_dataset([self._lists_source], self.folder / "lists-data")
 
     @cached_property
     def flipped(self) -> Dataset:
         """The same as `lists`, but every label of the test day is the opposite."""
-        source = shutil.copytree(self.lists.path.parent / "lists", self.folder / "flipped")
+        source = shutil.copytree(self._lists_source, self.folder / "flipped")
         behaviors = source / "behaviors.tsv"
         lines = behaviors.read_text("utf-8").splitlines(keepends=True)
         flipped_lines = [_flip_labels(line) if f"\t{_TEST_DAY}" in line else line for line in lines]

@@ -1,4 +1,4 @@
-"""Segments: facts about a reader at a request, such as their region. Readers of one segment often read alike."""
+"""Segments: facts about a reader at a request, such as their region. Readers who share one often read alike."""
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence

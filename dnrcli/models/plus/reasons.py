@@ -131,9 +131,9 @@ def _category(listed: Listed) -> Reason | None:
 
 
 def _segment(listed: Listed) -> Reason | None:
-    """A segment is a group that the reader is in, such as their region. PAGE is no such group, but the kind of page.
+    """A segment is a fact about the reader, such as their region. PAGE is no such fact, but the kind of page.
 
-    A lift is the logarithm of the article's clicks in the segment over the clicks expected from the segment's size.
+    A lift is the logarithm of the article's clicks from readers who share that fact, over the clicks expected of them.
     """
     lifts = {name: listed.features[lift_name(name, DAY)] for name in listed.inputs.segments if name != PAGE}
     strongest = max(lifts, key=lambda name: lifts[name], default=None)

@@ -1,13 +1,13 @@
-"""Features that say whether readers of this reader's segments, such as their region, click an article more than others.
-
-The *lift* of an article in a segment is
-
-    log((its clicks in the segment + 1) / (its clicks * the segment's share of all clicks + 1))
-
-with decayed counts. It is 0 if the segment clicks the article as often as everyone does, or if little is known.
+"""Features that say whether readers like this one, such as those of the same region, click an article more than others.
 
 A *segment* is a kind of fact, such as the region. It has *values*, such as north and south. An event gives its value as
 a *code*. The values that a model knows also have *numbers*, from 0 across all segments, and these index the counts.
+
+The *lift* of an article for a value, such as north, is
+
+    log((its clicks from the north + 1) / (its clicks * the north's share of all clicks + 1))
+
+with decayed counts. It is 0 if the north clicks the article as often as everyone does, or if little is known.
 """
 
 import math
@@ -28,12 +28,12 @@ from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 SegmentValues = dict[str, list[int]]
 """For the name of each segment that a model uses, the codes of the values that it knows."""
 
-# Two segments come from a request's own fields. The code of a device is its number.
+# Two segments come from a request's own fields. The code of a device is its place in `DEVICES`.
 DEVICE = "device"
 PAGE = "kind of page"
 _ON_AN_ARTICLE = 1  # the codes of PAGE
 _ON_ANOTHER_PAGE = 2
-assert UNKNOWN_DEVICE == NO_VALUE  # so a device's number can serve as a code without translation
+assert UNKNOWN_DEVICE == NO_VALUE  # so `events.device` can serve as codes without translation
 
 LIFT_HALF_LIVES = (30 * MINUTE, DAY)
 # `Popularity` counts each article's clicks for each of HALF_LIVES. These are its columns for LIFT_HALF_LIVES.
@@ -97,7 +97,7 @@ class _Cells:
 
 
 class SegmentLifts(FeatureGroup):
-    """Counts each article's clicks in each segment. The known values of all segments are numbered together, from 0.
+    """Counts each article's clicks for each known value of each segment.
 
     If a request does not give a segment's value, the value at the reader's last click is used. That is always so for
     the referrer, because a click's own referrer is not known beforehand.
@@ -111,14 +111,14 @@ class SegmentLifts(FeatureGroup):
         self._is_known_beforehand = np.array([name != REFERRER for name in segments], bool)
         # Every request tells its kind of page, so that segment need not be remembered from the reader's last click.
         self._is_remembered = np.array([name != PAGE for name in segments], bool)
-        # `_values[number]` is the code of that value. Segment `i` has the numbers from `_value_offsets[i]` to the next.
-        self._values = np.array([code for codes in segments.values() for code in codes], np.uint32)
+        # A value's number indexes `_known_codes`. Segment `i` has the numbers from `_value_offsets[i]` to the next.
+        self._known_codes = np.array([code for codes in segments.values() for code in codes], np.uint32)
         self._value_offsets = np.cumsum([0, *map(len, segments.values())])
 
         # [readers, segments]: the code at each reader's last click that had a value. It starts as 0, which is NO_VALUE.
         self.last_codes = self.table("last_codes", catalogue.readers, np.uint32, len(segments))
-        self.cell_clicks = DecayedCounts(_Cells(catalogue, len(self._values)), LIFT_HALF_LIVES)
-        self.value_clicks = DecayedCounts(self._values, LIFT_HALF_LIVES)
+        self.cell_clicks = DecayedCounts(_Cells(catalogue, len(self._known_codes)), LIFT_HALF_LIVES)
+        self.value_clicks = DecayedCounts(self._known_codes, LIFT_HALF_LIVES)
         self.include(cells=self.cell_clicks, values=self.value_clicks)  # so that they grow and are saved
 
     def _value_numbers(self, events: Clicks | Requests, remember: bool) -> np.ndarray:
@@ -133,7 +133,7 @@ class SegmentLifts(FeatureGroup):
             last_codes=self.last_codes,
             is_known_beforehand=self._is_known_beforehand,
             is_remembered=self._is_remembered & remember,
-            values=self._values,
+            known_codes=self._known_codes,
             value_offsets=self._value_offsets,
         )
 
@@ -146,7 +146,7 @@ class SegmentLifts(FeatureGroup):
         articles = clicks.news.repeat(len(self._names)).astype(np.int64)
         times = clicks.time.repeat(len(self._names))
         # A cell is a flat index into a table of [articles, values].
-        cells = np.where(numbers == UNKNOWN, UNKNOWN, articles * len(self._values) + numbers)
+        cells = np.where(numbers == UNKNOWN, UNKNOWN, articles * len(self._known_codes) + numbers)
         self.cell_clicks.add(cells, times)
         self.value_clicks.add(numbers, times)
 
@@ -173,12 +173,12 @@ def _look_up_numbers(
     last_codes: np.ndarray,
     is_known_beforehand: np.ndarray,
     is_remembered: np.ndarray,
-    values: np.ndarray,
+    known_codes: np.ndarray,
     value_offsets: np.ndarray,
 ) -> np.ndarray:
     """Turn codes into the numbers of their values. `codes` and the result are [events, segments].
 
-    `values[number]` is the code of that value. This also updates `last_codes` for the remembered segments.
+    `known_codes[number]` is the code of that value. This also updates `last_codes` for the remembered segments.
     """
     numbers = np.full(codes.shape, UNKNOWN, np.int64)
     for event, reader in enumerate(readers):
@@ -191,7 +191,7 @@ def _look_up_numbers(
                 if is_remembered[segment] and own_code != NO_VALUE:
                     last_codes[reader, segment] = own_code
             for number in range(value_offsets[segment], value_offsets[segment + 1]):
-                if values[number] == code:
+                if known_codes[number] == code:
                     numbers[event, segment] = number
                     break
     return numbers
@@ -227,13 +227,13 @@ def _compute(
             article_decay = 0.5 ** ((now - article_landmarks[popularity_index]) / half_life)
             all_clicks = total_sums[popularity_index] * article_decay
             for segment in range(segment_count):
-                value = value_numbers[request, segment]
-                if value == UNKNOWN or all_clicks == 0:
+                value_number = value_numbers[request, segment]
+                if value_number == UNKNOWN or all_clicks == 0:
                     continue
-                share = value_sums[value, lift_index] * segment_decay / all_clicks
+                share = value_sums[value_number, lift_index] * segment_decay / all_clicks
                 for column in range(offsets[request], offsets[request + 1]):
                     article = candidates[column]
-                    cell = article * len(value_sums) + value
+                    cell = article * len(value_sums) + value_number
                     clicks = cell_sums[cell, lift_index] * segment_decay
                     expected_clicks = article_sums[article, popularity_index] * article_decay * share
                     log_lift = math.log((clicks + _SMOOTHING) / (expected_clicks + _SMOOTHING))
