@@ -254,14 +254,13 @@ class Bundle:
 
     def _read_histories(self, file: InputFile) -> _FolderHistories:
         table = _read(file, _HISTORY_COLUMNS, self._unused_columns)
+        table = table.with_row_index("file_row", offset=1)
         table = table.unique("user_id", keep="first", maintain_order=True)  # impressions look up one row per reader
         articles = self._article_numbers(table["article_id_fixed"])
         times, time_counts = flattened(table["impression_time_fixed"])
-        is_uneven = time_counts != articles.lengths
-        if is_uneven.any():
-            raise InputError(
-                f"{file}, row {is_uneven.argmax() + 1}: its lists of articles and of times differ in length."
-            )
+        uneven_rows = table["file_row"].filter(time_counts != articles.lengths)
+        if len(uneven_rows):
+            raise InputError(f"{file}, row {uneven_rows[0]}: its lists of articles and of times differ in length.")
         time_lists = articles.with_values(clock.seconds(times))  # in rows of the same lengths as `articles`
         return _FolderHistories(table["user_id"].cast(pl.String), articles, time_lists)
 
