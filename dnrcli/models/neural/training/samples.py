@@ -28,7 +28,7 @@ class ListNegatives:
         self.clicked = candidates.values[clicks[is_usable]]
 
     def draw(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """[samples, 1 + negatives]: the click, then negatives, which repeat only where there are too few."""
+        """[samples, 1 + negatives]: the click, then negatives. A list with too few of them repeats them in a cycle."""
         rows = self.rows[samples]
         is_clicked = self.labels.take(rows).values
         unclicked = self.candidates.take(rows).where(~is_clicked)

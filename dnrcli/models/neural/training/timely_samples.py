@@ -28,25 +28,30 @@ class TimelyBatcher(Batcher):
         super().__init__(past, stock_size, as_batch)
         self.negatives = negatives
         self.stock = np.zeros((len(self), 1 + stock_size), np.int32)  # each sample's click, and then its negatives
-        self.features = np.zeros((*self.stock.shape, len(TIMELY_FEATURES)), np.float16)  # half the memory of float32
+        self.stock_features = np.zeros((*self.stock.shape, len(TIMELY_FEATURES)), np.float16)  # float16 saves memory
+        impression_of_sample = self.clicks.rows  # ascending
         rng = np.random.default_rng(seed)
         # A question is a batch of requests. `features` has observed only the events that came before them.
         for question in replay(past, features, REPLAY):
-            first, stop = self.clicks.rows.searchsorted([question.rows.start, question.rows.stop])
+            first, stop = impression_of_sample.searchsorted([question.rows.start, question.rows.stop])
             samples = np.arange(first, stop)
             if len(samples):
                 self.stock[samples] = self.clicks.draw(samples, rng)
                 described = features.of(self.requests(samples, self.stock[samples]))
-                self.features[samples] = described.reshape(len(samples), 1 + stock_size, -1)
+                self.stock_features[samples] = described.reshape(len(samples), 1 + stock_size, -1)
 
     def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
-        """Each sample takes a run of consecutive negatives, because those repeat only where there are too few."""
+        """This process's `share` of the samples. Each takes a run of consecutive negatives from its stock.
+
+        The stock of a short list repeats its unclicked articles in a cycle, so a run has the fewest duplicates.
+        Each process draws the starts of all the runs, so that they do not depend on the number of processes.
+        """
         last_start = self.stock.shape[1] - self.negatives
         starts = rng.integers(1, last_start, size=len(samples), endpoint=True)[share]
         negative_columns = starts[:, None] + np.arange(self.negatives)
         columns = np.pad(negative_columns, ((0, 0), (1, 0)))  # the new first column is 0, which names the click
         own_samples = samples[share]
         candidates = self.stock[own_samples[:, None], columns]  # [samples, 1 + negatives]
-        features = self.features[own_samples[:, None], columns]  # [samples, 1 + negatives, features]
+        timely = self.stock_features[own_samples[:, None], columns]  # [samples, 1 + negatives, features]
         batch = self.as_batch(self.requests(own_samples, candidates))
-        return replace(batch, timely=features.reshape(candidates.size, -1).astype(np.float32))
+        return replace(batch, timely=timely.reshape(candidates.size, -1).astype(np.float32))
