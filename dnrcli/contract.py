@@ -215,7 +215,7 @@ def never_reads_the_test_days(subject: Subject) -> None:
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "model")
             model = train(dataset.path, output, subject.name, settings=subject.brief_settings(), refit=True)
-        return model.fingerprint if model else None
+        return model.fingerprint if model else None  # under torchrun, only the first process gets the saved model
 
     original = subject.samples.lists
     flipped = subject.samples.flipped

@@ -63,7 +63,7 @@ class Listing:
         return briefing
 
     def make_digest(self, seconds: int, deliver: Deliver, save: bool) -> Briefing:
-        """The best articles that were fetched in the last `seconds`, even if shown before. None is marked as shown."""
+        """The best articles that were fetched in the last `seconds`, even if shown before. Marks none as shown."""
         nums = self.archive.articles.fetched_since(local_time.now() - seconds)
         articles = self.archive.articles.get(pools.bounded(self.archive, nums))  # `bounded` caps a long backlog
         # A verdict is the reader's mark on an article. "knew" means that they knew the story already.

@@ -32,7 +32,7 @@ class Query:
     topic: str | None = None
     feed: int | None = None  # a feed's number; only the articles that it holds now are searched
     since: int | None = None  # Unix seconds
-    top: int | None = DEFAULT_FOUND  # None is all
+    top: int | None = DEFAULT_FOUND  # `None` means no limit
 
 
 def search(archive: Archive, query: Query) -> Briefing:

@@ -35,7 +35,7 @@ _HIGHEST_THRESHOLD = 0.99
 
 @dataclass(frozen=True)
 class GraphSettings:
-    """Settings of the undirected edges. None is shown to the user as `auto`.
+    """Settings of the undirected edges. The user sees the value `None` as `auto`.
 
     Two tags are joined if their cosine is above `threshold`. A well-known tag, which is one with many articles, is also
     joined to its `nearest` other well-known tags, even below the threshold. That is meant for phrase tags, which are
@@ -47,7 +47,7 @@ class GraphSettings:
     )
     degree: int = setting(20, "undirected edges for the average tag, and at most one pair in a hundred", low=1)
     nearest: int | None = setting(
-        None, "well-known tags that each joins even below it; auto is 5 for phrase tags", low=0
+        None, "neighbours of a well-known tag, even below `threshold`; auto is 5 for phrase tags", low=0
     )
 
 

@@ -30,7 +30,7 @@ TEXT_SOURCE = 0  # all of this reader's tags come from the text
 
 
 class Reader(Generic[Tag]):
-    """One reader's interest set: the tags that they are interested in, each with a weight.
+    """One reader's interest set: the tags that they are interested in, each with a strength.
 
     The adaptive-tags paper calls a good recommendation a hit, and a bad one a miss. Here a like is a hit, and a skip is
     a miss. All tags of an article have the same weight in that article.
@@ -47,9 +47,9 @@ class Reader(Generic[Tag]):
         # The interest set, the newest tag first. An interest is one row; TAG and ARTICLES_READ are two of its columns.
         self._rows = [[0] * INTEREST_COLUMNS for _ in range(rules.size)]
         self._count = 0  # how many of the rows are in use
-        # A weight "beta" for each source of tags (text, pictures, editors), and then "lambda" at the index LAMBDA.
-        self._weights = [0.0] * WEIGHT_COLUMNS
-        set_start_weights(self._weights, rules.start_beta, rules.start_lambda)
+        # A factor "beta" for each source of tags (text, pictures, editors), and then "lambda" at the index LAMBDA.
+        self._betas_and_lambda = [0.0] * WEIGHT_COLUMNS
+        set_start_weights(self._betas_and_lambda, rules.start_beta, rules.start_lambda)
 
         # The rules work on numbered tags. `_numbers` has each tag's number, which is its index in the four lists below.
         self._numbers: dict[Tag, int] = {}
@@ -61,16 +61,16 @@ class Reader(Generic[Tag]):
     @property
     def lambda_(self) -> float:
         """How much the reader's own tags count, compared with their neighbours in the tag graph."""
-        return self._weights[LAMBDA]
+        return self._betas_and_lambda[LAMBDA]
 
     @property
     def betas(self) -> list[float]:
-        """The weight of each source of tags."""
-        return self._weights[:LAMBDA]
+        """How much each source of tags counts."""
+        return self._betas_and_lambda[:LAMBDA]
 
     def like(self, tags: Sequence[Tag]) -> None:
         """Learn from a liked article with these tags."""
-        feedback = self._feedback(HIT, tags)  # first, because the counts below change which tag is the heaviest
+        feedback = self._feedback(HIT, tags)  # first, because the counts below change which interest is the strongest
         numbers = [self._number_of(tag) for tag in tags]
         for number in numbers:
             self._articles_read[number] += 1
@@ -82,32 +82,33 @@ class Reader(Generic[Tag]):
         self._apply(self._feedback(MISS, tags), read_tags=[])
 
     def tag_weights(self) -> dict[Tag, float]:
-        """The weight of each tag of the interest set, the oldest tag first."""
+        """The strength of each interest, by its tag, the oldest tag first."""
         interests = self._rows[: self._count]
-        return {self._tag_of(interest): self._weight_of(interest) for interest in reversed(interests)}
+        return {self._tag_of(interest): self._strength_of(interest) for interest in reversed(interests)}
 
     def _tag_of(self, interest: list[int]) -> Tag:
         return self._tags[interest[TAG]]
 
-    def _weight_of(self, interest: list[int]) -> float:
+    def _strength_of(self, interest: list[int]) -> float:
         """How strong the interest is. Each liked article with the tag adds to it, and it fades with age by `alpha1`.
 
-        `reader_term` is the paper's equation 1. It sums the logs of shares, which are at most 1, so we flip its sign.
+        `reader_term` is the paper's equation 1. It sums log(beta * the tag's weight in the article) over those
+        articles. Both factors are at most 1, so the sum is never positive, and we flip its sign.
         """
         log_weight_sum = self._log_weight_sums[interest[TAG]]
-        return -reader_term(self._rules.alpha1, interest, log_weight_sum, self._weights)
+        return -reader_term(self._rules.alpha1, interest, log_weight_sum, self._betas_and_lambda)
 
     def _feedback(self, verdict: int, tags: Sequence[Tag]) -> Feedback:
-        """The verdict, HIT or MISS, goes to the heaviest of the article's tags that are in the interest set."""
+        """The verdict, HIT or MISS, goes to the strongest of the article's tags that are in the interest set."""
         interests = {self._tag_of(interest): interest for interest in self._rows[: self._count]}
         shared = [interests[tag] for tag in tags if tag in interests]
         if not shared:
             return Feedback(verdict, tag=NONE, source=NONE)
-        heaviest = max(shared, key=self._weight_of)
-        return Feedback(verdict, tag=heaviest[TAG], source=TEXT_SOURCE)
+        strongest = max(shared, key=self._strength_of)
+        return Feedback(verdict, tag=strongest[TAG], source=TEXT_SOURCE)
 
     def _apply(self, feedback: Feedback, read_tags: list[int]) -> None:
-        """Update the interest set and the weights. `read_tags` are a liked article's tag numbers; a skip has none."""
+        """Update the interests, betas and lambda. `read_tags` are a liked article's tag numbers; a skip has none."""
         # The rules take a table of articles, in which article `n` has `tags[starts[n] : stops[n]]`.
         one_article = ArticleTags(
             starts=[0], stops=[len(read_tags)], tags=read_tags, sources=[TEXT_SOURCE] * len(read_tags)
@@ -115,11 +116,11 @@ class Reader(Generic[Tag]):
         self._count = apply_feedback(
             interests=InterestSet(self._rows, self._marks),
             count=self._count,
-            weights=self._weights,
+            weights=self._betas_and_lambda,
             feedback=feedback,
             clicked=[0],  # the number of that one article
             article_tags=one_article,
-            delta=self._rules.delta,  # the step by which feedback moves the weights
+            delta=self._rules.delta,  # the step by which feedback moves lambda
         )
         # The rules leave the column ARTICLES_READ for their caller to update.
         for interest in self._rows[: self._count]:
