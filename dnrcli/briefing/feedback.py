@@ -79,7 +79,7 @@ def describe_profile(path: Path) -> dict[str, Any]:
         "counts": {"shown": shown, "liked": len(learnt.liked), "skipped": len(learnt.skipped)},
         "learnt_tags": learnt.tags,
         # Lambda and beta are the learnt weights of the Adaptive Tags model. It has a beta for each source of tags.
-        "lambda": learnt.reader.lambda_,
-        "beta": learnt.reader.betas[TEXT_SOURCE],
+        "lambda": learnt.tag_model.lambda_,
+        "beta": learnt.tag_model.betas[TEXT_SOURCE],
         "last_liked": [article.title for article in learnt.liked[-_LAST_LIKED:]],
     }

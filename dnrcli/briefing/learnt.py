@@ -15,26 +15,26 @@ from dnrcli.tags.reader import Reader
 class Learnt:
     liked: list[Article]  # the oldest verdict first
     skipped: list[Article]  # the oldest verdict first
-    reader: Reader[str]  # the Adaptive Tags algorithm's model of the reader: their tags, with weights
+    tag_model: Reader[str]  # the Adaptive Tags algorithm's model of the reader: their tags, with weights
 
     @classmethod
     def of(cls, rated: Sequence[Article]) -> "Learnt":
         """Learn anew from all verdicts as they stand now, in their order. So a changed verdict leaves no trace."""
         lessons = [article for article in rated if article.verdict != "knew"]  # "knew" says nothing about taste
-        reader: Reader[str] = Reader(Rules())  # a blank reader, with the default rules of learning
+        tag_model: Reader[str] = Reader(Rules())  # blank, with the default rules of learning
         for article, tags in zip(lessons, _tags_of(lessons), strict=True):
             if article.verdict == "liked":
-                reader.like(tags)
+                tag_model.like(tags)
             else:
-                reader.skip(tags)
+                tag_model.skip(tags)
         liked = [article for article in lessons if article.verdict == "liked"]
         skipped = [article for article in lessons if article.verdict == "skipped"]
-        return cls(liked, skipped, reader)
+        return cls(liked, skipped, tag_model)
 
     @property
     def tags(self) -> list[str]:
         """The reader's tags, the heaviest first."""
-        weights = self.reader.tag_weights()
+        weights = self.tag_model.tag_weights()
         return sorted(weights, key=lambda tag: -weights[tag])
 
 

@@ -34,7 +34,7 @@ _REMEMBERED = 200  # only this many of the latest likes count, and this many of 
 _LIKING_LIFT = 0.7  # likes move a degree at most this share of the way to 1
 _DISTASTE_LOSS = 0.4  # skips take at most this share of a degree's evidence; see `lowered`
 _DISTASTE_LOSS_WITHOUT_TOPICS = 0.8  # for a reader without topics, skips take at most this share of a score
-_LEAST_WITH_SKIPS = 0.05  # without topics every score starts here, so that a skip has something to lower
+_LEAST_WITH_SKIPS = 0.05  # with skips but no topics or model, scores start here, so that a skip can lower them
 _REJECTING_LIKENESS = 0.5  # an article this much like a skipped one is off the topic, unless it has a keyword
 
 
@@ -75,8 +75,7 @@ class Ranking:
     ) -> "Ranking":
         """`earlier` are articles of the last days' stories. They are not ranked, but new stories may continue them.
 
-        `reader` gives a history from a dataset, or a trained model's scores. `learnt` comes from likes and skips, and
-        `learnt.reader` is something else: the tags that those have taught, with their weights.
+        `reader` gives a history from a dataset, or a trained model's scores. `learnt` comes from likes and skips.
         """
         opinion = reader.opinion(articles, profile.keywords, learnt.liked) if reader else None
         liked = as_frame(learnt.liked[-_REMEMBERED:]).select(NEWS.names())
@@ -97,7 +96,7 @@ class Ranking:
             topics=list(profile.topics) or [UNNAMED],  # a reader without topics has one, with an empty name
             terms=terms,
             meanings=meanings,
-            taste=Taste(news, terms, meanings, liked=liked_rows, skipped=skipped_rows, reader=learnt.reader),
+            taste=Taste(news, terms, meanings, liked=liked_rows, skipped=skipped_rows, tag_model=learnt.tag_model),
             relevance=[Relevance.of(terms, keywords, meanings) for keywords in profile.topics.values()],
             opinion=opinion,
         )

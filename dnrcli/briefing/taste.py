@@ -37,7 +37,7 @@ class Taste:
     meanings: Meanings | None  # the articles' sentence vectors; None without an encoder
     liked: np.ndarray  # rows of `news`, in the order in which the reader liked them
     skipped: np.ndarray  # rows of `news`
-    reader: Reader[str]  # holds the weighted tags that the Adaptive Tags algorithm has learnt from this feedback
+    tag_model: Reader[str]  # holds the weighted tags that the Adaptive Tags algorithm has learnt from this feedback
 
     @cached_property
     def liking(self) -> np.ndarray:
@@ -63,7 +63,7 @@ class Taste:
     @cached_property
     def _tag_weights(self) -> np.ndarray:
         """[terms]: the weight of the reader's tags that have this term."""
-        return self.terms.weights(self.reader.tag_weights())
+        return self.terms.weights(self.tag_model.tag_weights())
 
     def _by_tags(self) -> np.ndarray:
         """[articles]: the score of equation 5. It has two parts, and the reader's learnt lambda weighs them.
@@ -75,7 +75,7 @@ class Taste:
         is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)  # [articles]: 1 or 0
         # [articles]: above 0 if an article's terms occur with the liked articles more often than by chance.
         association, _ = spread(self.terms, seeds=is_liked)
-        lambda_ = self.reader.lambda_
+        lambda_ = self.tag_model.lambda_
         return lambda_ * own_tags + (_SUM_OF_TAG_WEIGHTS - lambda_) * np.maximum(association, 0)
 
     @cached_property

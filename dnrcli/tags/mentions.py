@@ -46,7 +46,7 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     word             in lower case
     content          whether it carries meaning, unlike "the"
     joiner           what joins it to the word before: a space, a hyphen or "". Null after punctuation.
-    capital          whether it starts with a capital. Null where that tells nothing, as at the start of a sentence.
+    capital          whether it starts with a capital. Null if it has no case, or if its place forces the capital.
     inner_capital    whether it has a capital after its first letter, like FBI and iPhone
     quoted           whether it stands inside 《》, as the title of a work does in Chinese
     part_of_speech   for a Chinese word, its code from the library jieba. Null for any other word.
@@ -127,8 +127,8 @@ def _with_context(tokens: pl.DataFrame) -> pl.DataFrame:
 def _capital() -> pl.Expr:
     """Whether a word starts with a capital.
 
-    It is null if the word has no case, or if any word in its place would have a capital: at the start of a sentence,
-    or in a text in title case.
+    It is null if the word has no case, or if its capital is forced: at the start of a sentence, or in a text in title
+    case. A word that starts with a small letter gives False, even in those places.
     """
     has_case = pl.col("has_case")
     starts_upper = pl.col("starts_upper")

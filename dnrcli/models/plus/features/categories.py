@@ -6,7 +6,7 @@ import numpy as np
 
 from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.compiled import compiled
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, slice_of
 
 _RECENT_CLICKS = 10
 
@@ -31,8 +31,8 @@ def _features_for(level: str) -> tuple[Feature, ...]:
 _CATEGORY_FEATURES = _features_for("category")
 _SUBCATEGORY_FEATURES = _features_for("subcategory")
 _FEATURES = (*_CATEGORY_FEATURES, *_SUBCATEGORY_FEATURES)
-_CATEGORY_ROWS = rows_of(_CATEGORY_FEATURES, _FEATURES)
-_SUBCATEGORY_ROWS = rows_of(_SUBCATEGORY_FEATURES, _FEATURES)
+_CATEGORY_ROWS = slice_of(_CATEGORY_FEATURES, _FEATURES)
+_SUBCATEGORY_ROWS = slice_of(_SUBCATEGORY_FEATURES, _FEATURES)
 
 # Rows among the three features of one level. They are the same for both levels.
 _SHARE = row_of("category share", _CATEGORY_FEATURES)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import vectorised
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, slice_of
 from dnrcli.models.plus.features.space import Descriptions
 
 # The higher the sharpness, the closer a soft maximum is to the true maximum.
@@ -28,8 +28,8 @@ def _cosine_features(prefix: str) -> tuple[Feature, ...]:
 _TEXT_FEATURES = _cosine_features(prefix="")
 _PROJECTED_FEATURES = _cosine_features(prefix="projected ")
 _FEATURES = (*_TEXT_FEATURES, *_PROJECTED_FEATURES, Feature("history length"))
-_TEXT_ROWS = rows_of(_TEXT_FEATURES, _FEATURES)
-_PROJECTED_ROWS = rows_of(_PROJECTED_FEATURES, _FEATURES)
+_TEXT_ROWS = slice_of(_TEXT_FEATURES, _FEATURES)
+_PROJECTED_ROWS = slice_of(_PROJECTED_FEATURES, _FEATURES)
 _HISTORY_LENGTH = row_of("history length", _FEATURES)
 
 # The three rows that `history_cosines` writes: 0, 1 and 2. They are the same in both spaces.

@@ -7,7 +7,7 @@ from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.models.plus.features.decay import DecayedCounts
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, row_of, slice_of
 
 _HALF_LIVES = (30 * MINUTE, 6 * HOUR)
 _SMOOTHING = 0.3  # added to a count before its logarithm is taken
@@ -22,7 +22,7 @@ _FEATURES = (
     Feature("on an article's page"),  # 1 if the list is shown on an article's page
     Feature("is the page"),  # 1 if the candidate is the article of that page
 )
-_VIEW_ROWS = rows_of(_VIEW_FEATURES, _FEATURES)
+_VIEW_ROWS = slice_of(_VIEW_FEATURES, _FEATURES)
 _LIST_LENGTH = row_of("list length", _FEATURES)
 _DEVICE = row_of("device", _FEATURES)
 _HAS_OPEN_ARTICLE = row_of("on an article's page", _FEATURES)

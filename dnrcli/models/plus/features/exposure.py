@@ -18,7 +18,7 @@ from dnrcli.models.plus.features.group import (
     Query,
     decayed_counts,
     row_of,
-    rows_of,
+    slice_of,
 )
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
 
@@ -41,8 +41,8 @@ _FEATURES = (
     Feature("list length of its showings"),
 )
 # Where these features lie in the matrix `out` of `Exposure.compute`.
-_SHOWING_ROWS = rows_of(_SHOWING_FEATURES, _FEATURES)
-_EXPECTED_ROWS = rows_of(_EXPECTED_FEATURES, _FEATURES)
+_SHOWING_ROWS = slice_of(_SHOWING_FEATURES, _FEATURES)
+_EXPECTED_ROWS = slice_of(_EXPECTED_FEATURES, _FEATURES)
 _SHOWINGS_30M = row_of("showings 30m", _FEATURES)
 _SHOWINGS_3H = row_of("showings 3h", _FEATURES)
 _EXPECTED_3H = row_of("expected clicks 3h", _FEATURES)

@@ -56,7 +56,7 @@ def row_of(name: str, features: Sequence[Feature]) -> int:
     return [feature.name for feature in features].index(name)
 
 
-def rows_of(wanted: Sequence[Feature], features: Sequence[Feature]) -> slice:
+def slice_of(wanted: Sequence[Feature], features: Sequence[Feature]) -> slice:
     """The rows of several features that follow each other in `features`."""
     first = row_of(wanted[0].name, features)
     return slice(first, first + len(wanted))

@@ -18,7 +18,7 @@ from dnrcli.models.plus.features.group import (
     Query,
     decayed_counts,
     row_of,
-    rows_of,
+    slice_of,
 )
 
 HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY, 8 * MINUTE, 2 * MINUTE)  # stored snapshots depend on this order
@@ -33,7 +33,7 @@ _FEATURES = (
     Feature("click trend"),
     Feature("quick click trend"),
 )
-_CLICK_ROWS = rows_of(_CLICK_FEATURES, _FEATURES)
+_CLICK_ROWS = slice_of(_CLICK_FEATURES, _FEATURES)
 _CLICKS_8M = row_of("clicks 8m", _FEATURES)
 _CLICKS_30M = row_of("clicks 30m", _FEATURES)
 _CLICKS_3H = row_of("clicks 3h", _FEATURES)

@@ -21,7 +21,7 @@ from dnrcli.models.plus.features.content import Content
 from dnrcli.models.plus.features.context import Context
 from dnrcli.models.plus.features.covisits import CoVisits
 from dnrcli.models.plus.features.exposure import ClickRate, Exposure
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of, slice_of
 from dnrcli.models.plus.features.habits import Habits
 from dnrcli.models.plus.features.popularity import Popularity
 from dnrcli.models.plus.features.seen import Seen
@@ -100,7 +100,7 @@ class FeatureStack(State):
         base_names = [feature.name for feature in features if feature.with_gap_to_best]
         return Layout(
             features=features,
-            rows_by_group=[(group, rows_of(group.features, features)) for group in groups],
+            rows_by_group=[(group, slice_of(group.features, features)) for group in groups],
             gap_rows=np.array([row_of(name + _GAP_SUFFIX, features) for name in base_names], np.int64),
             base_rows=np.array([row_of(name, features) for name in base_names], np.int64),
         )

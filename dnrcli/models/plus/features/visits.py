@@ -16,7 +16,7 @@ from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.models.plus.features.decay import DecayedCounts
-from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, row_of, rows_of
+from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, decayed_counts, row_of, slice_of
 from dnrcli.models.plus.features.seen import VISIT_SECONDS
 
 _QUICK_SECONDS = 2 * MINUTE
@@ -40,7 +40,7 @@ _FEATURES = (
     # Despite its name, this is a log ratio: opening clicks over the commoner of the other two kinds, at 4 hours.
     Feature("share of opening clicks"),
 )
-_ROWS_BY_KIND = [rows_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
+_SLICE_BY_KIND = [slice_of(counts, _FEATURES) for counts in _COUNTS_BY_KIND]
 # `decayed_counts` names each feature by its kind and its half-life, as in "later clicks 20m".
 _ROW_20M_BY_KIND = tuple(row_of(f"{kind}s 20m", _FEATURES) for kind in _KINDS)
 _OPENING_4H = row_of("opening clicks 4h", _FEATURES)
@@ -72,7 +72,7 @@ class Visits(FeatureGroup):
         self.latest[reader] = times.max(initial=NEVER)
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        for counts, rows in zip(self.counts_by_kind, _ROWS_BY_KIND, strict=True):
+        for counts, rows in zip(self.counts_by_kind, _SLICE_BY_KIND, strict=True):
             counts.logs(query.candidates, query.times, _SMOOTHING, out=out[rows])  # log(count + smoothing)
         _compare_kinds(self.latest, query.requests.user, query.requests.time, query.just_opened, query.offsets, out)
 
