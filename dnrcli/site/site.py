@@ -324,8 +324,10 @@ def _start_sessions(config: SiteConfig, catalogue: Catalogue) -> dict[str, Sessi
     if config.model is None:
         return {}
     sessions = {_MODEL: config.model.session(catalogue, config.protocol)}
-    # A model that only compares articles with the history has nothing for a new reader.
-    if config.model.needs_text and not sessions[_MODEL].serves_new_readers:
+    # A model that needs text compares articles with the history, so it has nothing for a new reader, unless its session
+    # says otherwise. The other models rank without a history, for example by popularity.
+    needs_a_history = config.model.needs_text and not sessions[_MODEL].serves_new_readers
+    if needs_a_history:
         sessions[_NEW_READERS] = TrendingSession(catalogue, _NEW_READERS_HALF_LIFE, adapts=True)
     return sessions
 
