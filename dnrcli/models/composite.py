@@ -29,7 +29,7 @@ class CompositeSession(Session):
             part.recall(reader, articles, times)
 
     def snapshot(self) -> Snapshot:
-        snapshot = {}
+        snapshot: Snapshot = {}
         for name, part in self._learning_parts.items():
             snapshot |= {f"{name}.{key}": array for key, array in part.snapshot().items()}
         return snapshot

@@ -92,7 +92,9 @@ def test_a_model_from_an_impression_log_works_under_every_protocol_and_on_a_pool
         session = on_lists.recommender.session(test.catalogue, protocol)
         scores.add(scoring.score(test, session, protocol).scores.tobytes())
     assert len(scores) == 4
-    assert evaluate([on_lists.artifact.path], pool=True)[0]["auc"] > 0.55
+    (row,) = evaluate([on_lists.artifact.path], pool=True)
+    chance = 0.5 * row["on_candidates"] / row["impressions"]  # a click outside the pool has the AUC 0
+    assert row["auc_low"] > chance
 
 
 def test_the_weights_are_fitted_and_survive_a_refit_and_loading(on_lists):

@@ -120,8 +120,8 @@ class NetworkSession(CompositeSession):
     @torch.inference_mode()
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         """[requests, pool]: every request's score for every article of the pool."""
-        is_one_product = isinstance(self.network, TwoTower) and self._timely is None
-        if not is_one_product or not len(pool):
+        describes_each_candidate = self._timely is not None  # one product for the whole pool cannot read that
+        if not isinstance(self.network, TwoTower) or describes_each_candidate or not len(pool):
             return super().score_pool(requests, pool)
         rows = self.inputs.encodings.rows(pool)
         batch = self.inputs.batch(requests)

@@ -165,6 +165,22 @@ def test_two_processes_print_once_and_end_as_one_does(dnr, dataset):
     torch.testing.assert_close(*(safetensors.torch.load(weights(name)) for name in ("one", "two")), atol=2e-4, rtol=0)
 
 
+def test_a_timely_model_is_the_same_after_resuming_and_with_two_processes(dnr, click_log, monkeypatch):
+    command = ["train", click_log.path, "--epochs", 1, *OPTIONS, "--device", "cpu", "--refit"]
+    command += ["--set", "dropout=0", "--set", "precision=float32"]
+    whole = dnr(*command, "-o", "whole")
+    assert whole.stderr.count("Learning the timely term") == 2  # the second is the refit
+    torchrun("-m", "dnrcli", *command, "-o", "two")
+    at_step(monkeypatch, 3, lambda _: signal.raise_signal(signal.SIGINT))
+    dnr(*command, "-o", "resumed", status=130)
+    assert Path("resumed/timely.json").exists()
+    monkeypatch.setattr(signal, "raise_signal", lambda _: None)
+    dnr(*command, "-o", "resumed", "--resume")
+    for name in ("weights.safetensors", "timely.safetensors", "timely.json"):
+        assert Path("resumed", name).read_bytes() == Path("whole", name).read_bytes()
+    assert Path("two/timely.safetensors").read_bytes() == Path("whole/timely.safetensors").read_bytes()
+
+
 def test_two_processes_have_the_gradient_of_one_for_every_neural_model(dataset, tmp_path):
     from tests.support.gradients import gradients
 
