@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from dnrcli import contract
 from dnrcli.briefing.by_model import History, ModelOpinion
+from dnrcli.core.ages import DAY
 from dnrcli.core.clock import FOREVER, NEVER
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged
@@ -28,11 +30,13 @@ from dnrcli.models.timely.term import TimelyTerm
 from dnrcli.models.timely.weighting import DEFAULT_WEIGHT, fit_weight
 from dnrcli.site import lists
 from dnrcli.site.site import SiteConfig
+from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.evaluate import evaluate
 from dnrcli.workflows.site_at import site_at
 from dnrcli.workflows.train import load_model, train
 from tests.benchmarks import personal_part
 from tests.conftest import ROOT, SMALL, trainer_of
+from tests.datasets.test_impression_logs import write_ebnerd
 
 BRIEF = SMALL | {"max_steps": 10}
 
@@ -198,9 +202,9 @@ def test_standardised_scores_depend_on_no_scale_or_offset(rows, scale, offset):
     np.testing.assert_allclose(standardised(moved), standardised(scores), atol=1e-6)
 
 
-def test_popular_negatives_were_clicked_earlier_and_are_unread(click_log):
+def test_popular_negatives_were_clicked_earlier_and_are_unread(on_clicks, click_log):
     past = click_log.past("train")
-    shown = with_popular_negatives(past).impressions
+    shown = with_popular_negatives(past, on_clicks.recommender.term).impressions
     histories = shown.history.lists()
     assert shown.candidates.lengths.mean() > 10
     for row in range(0, len(shown), 7):
@@ -208,6 +212,23 @@ def test_popular_negatives_were_clicked_earlier_and_are_unread(click_log):
         earlier = past.events.between(NEVER, shown.time[row]).clicks.news
         assert click == past.impressions.candidates.values[row]
         assert set(negatives) <= set(earlier[-200:]) - {click, *histories[row]}
+
+
+def test_on_shown_lists_the_negatives_are_unclicked_and_follow_the_term(dataset):
+    past = dataset.past("train")
+    is_favoured = np.arange(len(past.catalogue)) % 2 == 0
+    term = SimpleNamespace(session=lambda catalogue, _: Fixed(catalogue, 30 * is_favoured, "term"))
+    drawn = with_popular_negatives(past, term).impressions
+    shown = past.impressions
+    row_of_id = {impression_id: row for row, impression_id in enumerate(shown.ids)}
+    assert len(drawn) >= len(shown)
+    for index, impression_id in enumerate(drawn.ids):
+        candidates = shown.candidates[row_of_id[impression_id]]
+        labels = shown.labels[row_of_id[impression_id]]
+        unclicked = candidates[~labels]
+        click, *negatives = drawn.candidates[index]
+        assert click in candidates[labels]
+        assert set(negatives) <= (set(unclicked[is_favoured[unclicked]]) or set(unclicked))
 
 
 @pytest.mark.parametrize("log", ["dataset", "click_log"])
@@ -245,6 +266,14 @@ def test_history_ages_count_from_the_request(click_log, dataset):
     on_a_page = replace(requests, reading=requests.candidates.values).with_open_article_read()
     assert on_a_page.history_ages().tolist() == [*expected, 0]
     assert set(dataset.split("test").requests().history_ages()) == {UNKNOWN_AGE}
+
+
+def test_ebnerds_given_histories_have_ages(tmp_path):
+    write_ebnerd(tmp_path / "ebnerd")
+    requests = build_dataset([tmp_path / "ebnerd"], tmp_path / "data").split("test").requests(slice(2, 5))
+    ages = requests.history_ages().reshape(3, 5)  # each history has a click on each of five days
+    assert (ages > 0).all()
+    assert (np.diff(ages) == -DAY).all()
 
 
 def test_a_site_gives_the_ages_of_its_histories(on_clicks, click_log):

@@ -122,7 +122,10 @@ class NetworkModel(TimelyRecommender):
         # Only replay tells the timely features of events, and lets the histories of a click log's lists grow.
         protocol = REPLAY if valid.is_click_log or "timely" in self.architecture.needs else FROZEN
         most = _VALIDATION_CLICKS if valid.is_click_log else _VALIDATION_LISTS
-        valid = self._with_negatives(valid)
+        # On a large log, training and scoring each free much memory, in blocks that the other cannot reuse.
+        is_large = len(valid.impressions) > most
+        if self.term is not None:
+            valid = self._with_negatives(valid.sample(most))
         if valid.is_click_log:
             affordable = scoring.affordable_clicks(valid, self.seconds_per_candidate, _VALIDATION_SECONDS)
             most = min(most, affordable)
@@ -130,8 +133,6 @@ class NetworkModel(TimelyRecommender):
         if sample is None:
             return None
         inputs = self.inputs(valid.catalogue)
-        # On a large log, training and scoring each free much memory, in blocks that the other cannot reuse.
-        is_large = len(valid.impressions) > most
 
         def validate() -> float:
             if is_large:
@@ -202,11 +203,11 @@ class NetworkModel(TimelyRecommender):
         return trainer
 
     def _with_negatives(self, past: Past) -> Past:
-        """Beside the timely term, a click log's negatives are popular articles, if it has any. Else `past` as it is."""
-        if not (self.settings.timely and past.is_click_log):
+        """Beside the timely term, the negatives are popular articles, if there are any. Otherwise `past` as it is."""
+        if self.term is None:
             return past
-        lists = with_popular_negatives(past)
-        has_negatives = len(lists.impressions.candidates.values) > len(past.impressions)
+        lists = with_popular_negatives(past, self.term)
+        has_negatives = len(lists.impressions.candidates.values) > len(lists.impressions)
         return lists if has_negatives else past
 
     def _samples(self, train: Past, inputs: NetworkInputs) -> Batcher:

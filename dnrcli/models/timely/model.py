@@ -7,7 +7,6 @@ from pathlib import Path
 
 from dnrcli import progress
 from dnrcli.core.catalogue import Catalogue
-from dnrcli.core.clock import FOREVER
 from dnrcli.core.past import Past
 from dnrcli.core.questions import as_click_log, as_impression_log
 from dnrcli.core.replay import FROZEN, REPLAY, Protocol
@@ -52,9 +51,9 @@ class TimelyRecommender(Recommender):
         facts = self.fit_personal(train, valid)
         if self.term is None:
             return facts
-        if facts.get("stopped"):  # the user is waiting for the end, so the weights keep their defaults
-            valid = valid.since(FOREVER)
-        self.fit_weights(valid)
+        # After an interruption the weights keep their defaults. Under torchrun, only the first process needs them.
+        if not facts.get("stopped") and progress.is_first_process():
+            self.fit_weights(valid)
         return facts | term_facts | {"personal_weights": self._weights_as_json()}
 
     def refit(self, past: Past) -> Facts:
@@ -68,7 +67,7 @@ class TimelyRecommender(Recommender):
             self.settings = replace(self.settings, timely=timely)
 
     def _train_term(self, past: Past) -> Facts:
-        if not self.settings.timely or not progress.is_first_process():  # only the first process writes the model
+        if not self.settings.timely:
             return {}
         progress.note("Learning the timely term. --set timely=false leaves it out.")
         self.term, ranker_facts = TimelyTerm.train(past)

@@ -1,7 +1,7 @@
 """Negatives that are as popular as the click, for a network that will be added to the timely term.
 
-Against random articles of the pool, a network mostly learns which articles were popular in its training days. The term
-knows that better. Against articles that others have just clicked, only the reader's own taste is left to learn.
+Against random candidates, a network mostly learns which articles were popular in its training days. The term
+knows that better. Against articles that anyone is as likely to click, only the reader's own taste is left to learn.
 """
 
 from dataclasses import replace
@@ -9,16 +9,63 @@ from dataclasses import replace
 import numpy as np
 
 from dnrcli.core.compiled import compiled
+from dnrcli.core.events import NOTHING_SHOWN
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
+from dnrcli.core.replay import REPLAY
+from dnrcli.core.requests import Impressions
+from dnrcli.evaluation import scoring
+from dnrcli.models.timely.term import TimelyTerm
 
-_RECENT_CLICKS = 200  # negatives come from this many of the site's latest clicks
-_DRAWS = 20  # for each click; those that the reader has read are dropped
+_RECENT_CLICKS = 200  # on a click log, negatives come from this many of the site's latest clicks
+_DRAWS = 20  # negatives for each click; a training step takes a few of them
 _SEED = 0  # fixed, so that all processes and all validations get the same lists
 
 
-def with_popular_negatives(past: Past) -> Past:
-    """A click log as an impression log. Each list is a click, followed by articles that were clicked just before."""
+def with_popular_negatives(past: Past, term: TimelyTerm) -> Past:
+    """An impression log with a list for each click: the click, and then its negatives. These may repeat."""
+    if past.is_click_log:
+        shown = past.impressions
+        lists = _from_recent_clicks(past)
+    else:
+        shown, lists = _from_shown_lists(past, term)
+    impressions = replace(shown, candidates=lists, labels=lists.with_values(lists.places() == 0))
+    return replace(past, events=replace(past.events, pool_seconds=None), impressions=impressions)
+
+
+def _from_shown_lists(past: Past, term: TimelyTerm) -> tuple[Impressions, Ragged]:
+    """Each click's impression and new list. An unclicked candidate is drawn as often as the term expects a click."""
+    usable = scoring.measurable_sample(past, most=None)  # the lists with both a click and an unclicked candidate
+    session = term.session(past.catalogue, REPLAY)
+    if usable is None or session is None:
+        return NOTHING_SHOWN, Ragged.empty(0)
+    shown = usable.impressions
+    is_clicked = shown.labels.values
+    logits = shown.candidates.with_values(scoring.score(usable, session, REPLAY).scores)
+    clicked = shown.candidates.where(is_clicked)
+    list_of_click = clicked.rows()
+    unclicked = shown.candidates.where(~is_clicked)
+    unclicked_logits = logits.where(~is_clicked)
+    rng = np.random.default_rng(_SEED)
+    places = _draw_by_softmax(unclicked_logits.values, unclicked.offsets, list_of_click, rng)
+    table = np.column_stack([clicked.values, unclicked.values[places]])  # [clicks, 1 + draws]
+    lists = Ragged.from_lengths(table.ravel(), np.full(len(table), 1 + _DRAWS))
+    return shown.take(list_of_click), lists
+
+
+@compiled
+def _draw_by_softmax(logits: np.ndarray, offsets: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """[rows, draws]: places in `logits`. Row `i` draws from `logits[offsets[i]:offsets[i + 1]]`."""
+    places = np.empty((len(rows), _DRAWS), np.int64)
+    for index, row in enumerate(rows):
+        own_logits = logits[offsets[row] : offsets[row + 1]].astype(np.float64)
+        running_totals = np.exp(own_logits - own_logits.max()).cumsum()
+        places[index] = offsets[row] + np.searchsorted(running_totals, rng.random(_DRAWS) * running_totals[-1])
+    return places
+
+
+def _from_recent_clicks(past: Past) -> Ragged:
+    """For each click of a click log, a list: the click, and then articles that others clicked just before."""
     shown = past.impressions
     clicks = past.events.clicks
     articles, offsets = _draw_lists(
@@ -30,9 +77,7 @@ def with_popular_negatives(past: Past) -> Past:
         read_stops=shown.history.stops,
         rng=np.random.default_rng(_SEED),
     )
-    lists = Ragged(articles, offsets)
-    impressions = replace(shown, candidates=lists, labels=lists.with_values(lists.places() == 0))
-    return replace(past, events=replace(past.events, pool_seconds=None), impressions=impressions)
+    return Ragged(articles, offsets)
 
 
 @compiled
