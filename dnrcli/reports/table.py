@@ -51,6 +51,7 @@ _SPECIAL_IN_MARKDOWN = re.compile(
     re.VERBOSE,
 )
 
+_MATH_MODE = re.compile(r"(?<!\\)\$")  # a dollar sign without a backslash before it
 _MOST_COLUMNS_IN_HALF_A_PAGE = 6  # a LaTeX table with more columns spans both halves of a two-column paper
 # A cell with a result, such as "0.6412 ±0.004†".
 _RESULT = re.compile(
@@ -144,7 +145,7 @@ def _markdown_line(cells: Iterable[str]) -> str:
 def to_latex(table: Table) -> str:
     """The table in LaTeX. It needs the packages booktabs and graphicx. If it is too wide, it shrinks to fit."""
     body = [_latex_line(map(_latex_cell, row)) for row in table.rows]
-    has_marks = any("$" in line for line in body)  # `_latex_cell` writes marks and spreads in math mode
+    has_marks = any(_MATH_MODE.search(line) for line in body)  # `_latex_cell` writes marks and spreads in math mode
     number_alignment = "l" if has_marks else "r"  # Marks differ in width, so marked numbers line up on the left.
     number_column_count = len(table.columns) - table.text_column_count
     alignments = "l" * table.text_column_count + number_alignment * number_column_count  # such as "lrr"

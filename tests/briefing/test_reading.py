@@ -197,7 +197,7 @@ def test_a_datasets_user_with_a_model(dnr, model, dataset):
 
 @pytest.mark.parametrize("name", ["tfidf", "adaptive-tags", "nrms", "dnr-plus"])
 def test_models_rank_new_articles(dnr, listing, dataset, name):
-    small = ["--set", f"encoder={ENCODER}"] if name == "dnr-plus" else []
+    small = ["--set", f"encoder={ENCODER}", "--set", "impressions=300"] if name == "dnr-plus" else []
     dnr("train", dataset.path, "--model", name, "--epochs", 1, "-o", "model", *small)
     items = listing("model", "--interest", "wildfire", "--top", 20)
     assert items[0]["score"] >= 0.5

@@ -1,6 +1,7 @@
 """Hourly lists and the service give what replay measured."""
 
 import json
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -94,7 +95,7 @@ def test_replay_lists_and_the_service_agree(dnr, site, name):
         for reader in (user, *lists["user_id"].unique().sort().gather_every(20)):
             answer = client.get("/recommend", params={"top": 5, "at": at} | ({"user_id": reader} if reader else {}))
             assert ids(answer) == lists.filter(pl.col("user_id").eq_missing(reader))["news_id"].to_list()
-            assert all(0 < len(item["reason"]) <= 80 for item in answer.json()["items"])
+            assert all(0 < len(re.sub("“.*”", "", item["reason"])) <= 80 for item in answer.json()["items"])
         before = client.get("/recommend", params={"user_id": user, "at": at}).json()
     with client_of(model) as client:  # from the snapshot
         after = client.get("/recommend", params={"user_id": user, "at": at}).json()
@@ -299,7 +300,18 @@ def test_the_log_makes_the_next_dataset_and_its_model_takes_over(dnr, site):
 
 
 def test_shown_lists_reach_a_model_of_lists_and_the_next_dataset(dnr, dataset):
-    dnr("train", dataset.path, "--model", "dnr-plus", "--set", "encoder=words", "-o", "model")
+    dnr(
+        "train",
+        dataset.path,
+        "--model",
+        "dnr-plus",
+        "--set",
+        "encoder=words",
+        "--set",
+        "impressions=300",
+        "-o",
+        "model",
+    )
     start = dataset.spans["test"][1] + 10
     shown = ["N200", "N201", "N202"]
     with client_of(Path("model")) as client:

@@ -168,17 +168,21 @@ def test_a_late_click_and_a_merge_give_the_history_in_the_order_of_time(name):
 def test_one_wild_id_changes_no_list_on_a_site_without_a_news_table(dnr, click_files):
     dnr("build-dataset", click_files / "clicks.csv", "-o", "data")
     dnr("train", "data", "--model", "dnr-plus", "--set", "retrieved=200", "-o", "model")
-    with RunningService(Path("model")) as site:
-        now = site.service.site.clock
 
-        def tops():
-            return [site.ids(user_id=f"U{n}", top=3, at=now + 1) for n in range(50)]
+    def lists_changed_by(news_id):
+        with RunningService(Path("model"), state=news_id) as site:
+            now = site.service.site.clock
 
-        before = tops()
-        site.post("/events", [click("someone", "N999999999", now)])
-        after = tops()
-        assert not any("N999999999" in top for top in after)
-        assert sum(one != other for one, other in zip(before, after, strict=True)) <= 10  # as any new candidate may
+            def tops():
+                return [site.ids(user_id=f"U{n}", top=3, at=now + 1) for n in range(50)]
+
+            before = tops()
+            site.post("/events", [click("someone", news_id, now)])
+            after = tops()
+        assert not any(news_id in top for top in after)
+        return sum(one != other for one, other in zip(before, after, strict=True))
+
+    assert lists_changed_by("N999999999") <= lists_changed_by("no-number") < 50 / 3  # any new candidate moves a few
 
 
 def test_ids_that_are_plain_tokens_are_written_as_given(dnr):

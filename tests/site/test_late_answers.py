@@ -69,7 +69,7 @@ def test_a_dataset_with_late_clicks_teaches_adaptive_tags_what_labels_do(mind):
 
 
 def test_a_list_in_parts_counts_as_the_whole_list(dataset):
-    model = train(dataset.path, Path("model"), "dnr-plus", settings={"encoder": "words"}).path
+    model = train(dataset.path, Path("model"), "dnr-plus", settings={"encoder": "words", "impressions": 300}).path
     start = dataset.spans["test"][1] + 10
     scores = []
     for state, parts in (("whole", [SHOWN]), ("parts", [SHOWN[:1], SHOWN[:2], SHOWN[::-1]]), ("none", [])):

@@ -80,7 +80,20 @@ def test_runs_are_keyed_by_content_and_none_replaces_another(dnr, click_log, mon
 
 def test_one_policy_holds_for_dnr_plus_too(dnr, dataset, monkeypatch):
     run_trials_in_process(monkeypatch)
-    dnr("compare", dataset.path, "-o", "out", "--models", "dnr-plus,cosine", "--seeds", 1, "--set", "encoder=words")
+    dnr(
+        "compare",
+        dataset.path,
+        "-o",
+        "out",
+        "--models",
+        "dnr-plus,cosine",
+        "--seeds",
+        1,
+        "--set",
+        "encoder=words",
+        "--set",
+        "dnr-plus.impressions=200",
+    )
     ends = {dnr.json("info", f"out/runs/data/{model}-0/model")["trained_until"] for model in ("dnr-plus", "cosine")}
     assert [end[:10] for end in ends] == ["2019-11-11"]
 

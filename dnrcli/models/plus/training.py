@@ -29,6 +29,7 @@ from dnrcli.models.plus.trees import MOST_LEAVES, Trees
 _CANDIDATE_BUDGET = 800_000
 _FEWEST_NEGATIVES = 8
 _MOST_NEGATIVES = 100
+_MOST_RETRIEVED_NEGATIVES = 30  # every retrieved list is long, so more would make training on a small log slow
 
 LARGE_LOG = 8000  # A log with this many lists counts as large. With fewer lists, trees only overfit.
 _DEFAULT_TREES = 200
@@ -71,6 +72,7 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
     impression_count = len(job.past.impressions)
     progress.note(f"Ranker for {job.name}: computing the features of {impression_count:,} impressions.")
     affordable_negatives = _CANDIDATE_BUDGET // impression_count
+    most_negatives = _MOST_RETRIEVED_NEGATIVES if job.inputs.retrieved else _MOST_NEGATIVES
     release_memory()
     examples, retrieval_recall = collect_examples(
         job.past,
@@ -78,7 +80,7 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
         inputs=job.inputs,
         descriptions=descriptions,
         history_limit=settings.history,
-        most_negatives=int(np.clip(affordable_negatives, _FEWEST_NEGATIVES, _MOST_NEGATIVES)),
+        most_negatives=int(np.clip(affordable_negatives, _FEWEST_NEGATIVES, most_negatives)),
         rng=rng,
     )
     if examples is None:
