@@ -34,7 +34,6 @@ from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged, rows_between
 from dnrcli.core.reading import ReadingRecord
 from dnrcli.core.requests import Impressions
-from dnrcli.core.segments import take_segments
 from dnrcli.errors import InputError, UsageError
 from dnrcli.old_formats import datasets as old_datasets
 from dnrcli.store import artifacts
@@ -190,20 +189,8 @@ class Dataset:
         for first, last in self._spans_of(splits):
             is_in_splits[rows_between(clicks.time, first, last + 1)] = True
         rows = np.flatnonzero(is_in_splits & (impression_ids != _NO_IMPRESSION))
-        user = clicks.user[rows]
-        time = clicks.time[rows]
-        one_candidate_each = Ragged(values=clicks.news[rows], offsets=np.arange(len(rows) + 1))
-        impressions = Impressions.of(
-            ids=impression_ids[rows],
-            user=user,
-            time=time,
-            history=by_reader.take(user).before(time),
-            candidates=one_candidate_each,
-            labels=one_candidate_each.with_values(np.ones(len(rows), bool)),
-        )
-        impressions = replace(impressions, segments=take_segments(clicks.segments, rows))
-        if clicks.device is not None:
-            impressions = replace(impressions, device=clicks.device[rows])
+        examples = clicks.take(rows)
+        impressions = examples.as_impressions(impression_ids[rows], examples.time, by_reader.take(examples.user))
         return self._click_log_as_past(catalogue, clicks, impressions, _with_histories(lists, by_reader))
 
     def _click_log_as_past(
@@ -233,6 +220,16 @@ class Dataset:
         )
         lists = replace(lists, labels=candidates.with_values(clicks.made_in(lists)))
         return with_context(lists, table, self._article_numbers)
+
+    def shown_list_times(self) -> tuple[np.ndarray, np.ndarray]:
+        """The id and the time of each shown list that a click can name in `Clicks.answers`."""
+        if not self.is_click_log:
+            lists = self.scan("impressions").select("impression_id", "time").collect()
+        elif self.has("others"):
+            lists = self.scan("others").select("time").with_row_index("impression_id", offset=1).collect()
+        else:
+            return NOTHING_SHOWN.ids, NOTHING_SHOWN.time
+        return lists["impression_id"].cast(pl.Int64).to_numpy(), clock.seconds(lists["time"])
 
     def _article_numbers(self, ids: pl.Series) -> np.ndarray:
         return numbers_of(ids, self.news["news_id"])

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from dnrcli.core.clock import FOREVER
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.ragged import Ragged, rows_between
@@ -70,17 +71,35 @@ class Clicks:
             segments=take_segments(self.segments, rows),
         )
 
-    def as_impressions(self, ids: np.ndarray, history: Histories) -> Impressions:
-        """Each click as an impression in its own context, whose only candidate is the clicked article."""
+    def times_of_request(self, list_ids: np.ndarray, list_times: np.ndarray) -> np.ndarray:
+        """For each click, when the site would have asked for the list that it was made in.
+
+        For a click in one of these shown lists, that is the list's time. At the click's own time a model would already
+        know that list, which gives the answer away. Any other click has its own time.
+        """
+        if self.answers is None or not len(list_ids):
+            return self.time
+        time_by_id = np.full(max(list_ids.max(), self.answers.max(initial=0)) + 1, FOREVER)
+        time_by_id[list_ids] = list_times
+        time_by_id[0] = FOREVER  # the id 0 means no list
+        return np.minimum(self.time, time_by_id[self.answers])
+
+    def as_impressions(self, ids: np.ndarray, times: np.ndarray, whole_histories: Histories) -> Impressions:
+        """Each click as an impression in its own context, whose only candidate is the clicked article.
+
+        It is asked at its entry of `times`, with its reader's history up to then. The result is sorted by those times.
+        """
         one_each = Ragged(self.news, offsets=np.arange(len(self) + 1))
         labels = one_each.with_values(np.ones(len(self), bool))
-        impressions = Impressions.of(ids, self.user, self.time, history, candidates=one_each, labels=labels)
-        return replace(
+        impressions = Impressions.of(ids, self.user, times, whole_histories.before(times), one_each, labels)
+        impressions = replace(
             impressions,
             device=impressions.device if self.device is None else self.device,
             reading=impressions.reading if self.reading is None else self.reading,
             segments=self.segments,
         )
+        is_sorted = (times[:-1] <= times[1:]).all()
+        return impressions if is_sorted else impressions.take(times.argsort(kind="stable"))
 
     def followed_by(self, other: "Clicks") -> "Clicks":
         """These clicks, and then the others. A field that only one side has is filled in as not known."""

@@ -33,11 +33,11 @@ def as_click_log(past: Past) -> Past:
     if past.impressions.history.times is None:
         # Histories without times came with the lists, and cannot be rebuilt from the clicks. So we use the lists.
         impressions = _one_for_each_click(past.impressions)
-    elif past.is_click_log and past.catalogue.domain.name:
-        # The impressions are already the clicks of the domain's readers. `clicks` has those of other readers too.
-        impressions = past.impressions
     else:
-        impressions = _as_impressions(_on_the_days_of(past.impressions, clicks), record)
+        examples = _examples_among(clicks, past)
+        times = examples.times_of_request(past.events.shown.ids, past.events.shown.time)
+        ids = np.arange(1, len(examples) + 1)
+        impressions = examples.as_impressions(ids, times, record.histories(examples.user))
     # A live site sees a list before its clicks. So the lists lose their labels, and the clicks arrive `delayed`.
     events = Events(past.events.shown.unlabelled(), clicks, past.pool_seconds, delayed=True)
     return Past(past.catalogue, events, impressions, past.pool_seconds)
@@ -59,18 +59,15 @@ def _period_of(impressions: Impressions) -> tuple[int, int]:
     return int(impressions.time[0]), int(impressions.time[-1]) + 1
 
 
-def _on_the_days_of(impressions: Impressions, clicks: Clicks) -> Clicks:
-    """The clicks from the first impression to the last one. Background clicks are left out."""
-    start, stop = _period_of(impressions)
+def _examples_among(clicks: Clicks, past: Past) -> Clicks:
+    """The clicks from the first of `past.impressions` to the last. With a domain, only those of its readers."""
+    start, stop = _period_of(past.impressions)
     is_in_period = (clicks.time >= start) & (clicks.time < stop)
-    is_background = clicks.origin == Origin.BACKGROUND  # made outside the domain, or given as part of a history
-    return clicks.take(np.flatnonzero(is_in_period & ~is_background))
-
-
-def _as_impressions(clicks: Clicks, record: ReadingRecord) -> Impressions:
-    ids = np.arange(1, len(clicks) + 1)
-    histories = record.histories(clicks.user).before(clicks.time)
-    return clicks.as_impressions(ids, histories)
+    if past.is_click_log and past.catalogue.domain.name:
+        is_wanted = clicks.origin == Origin.LABEL  # the dataset made an impression of it
+    else:
+        is_wanted = clicks.origin != Origin.BACKGROUND  # a background click is outside the domain, or from a history
+    return clicks.take(np.flatnonzero(is_in_period & is_wanted))
 
 
 def _one_for_each_click(shown: Impressions) -> Impressions:

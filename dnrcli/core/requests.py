@@ -108,6 +108,15 @@ class Requests:
         added = Ragged.from_lengths(self.reading[is_added], lengths=is_added)
         return replace(self, history=self.history.followed_by(added))
 
+    def without_context(self) -> "Requests":
+        """The same requests for lists that are made in advance, when no device, page or segment is known."""
+        return replace(
+            self,
+            device=np.full_like(self.device, UNKNOWN_DEVICE),
+            reading=np.full_like(self.reading, UNKNOWN),
+            segments=None,
+        )
+
     def with_candidates(self, candidates: Ragged) -> "Requests":
         """The same requests with other candidates."""
         return replace(self, candidates=candidates)

@@ -134,10 +134,6 @@ def has_showings(logs: Sequence[pl.DataFrame]) -> bool:
     return any(not log["clicked"].all() for log in logs_with_labels)
 
 
-def only_clicks(logs: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    return [log.filter("clicked") if "clicked" in log.columns else log for log in logs]
-
-
 def list_ids_of(clicks: pl.DataFrame) -> np.ndarray:
     """For each click, the id of its list, or 0 outside any list. The lists have the ids 1, 2, 3 and so on."""
     return (clicks["list"].cast(pl.Int64) + 1).fill_null(0).to_numpy(writable=True)

@@ -65,10 +65,10 @@ def lists(
         asked_time = None if at is None else parse_time(at, "--at")
         site, now = site_at(dataset, config, asked_time, updates)
         pool = site_lists.candidates(site, now)
-        _report_pool(site, now, pool)
         if for_articles:
             parts = _lists_for_articles(site, now, pool, top)
         else:
+            _report_pool(site, now, pool)
             parts = _lists_for_readers(site, now, pool, top, reasons)
         with draft.open("wb") as file:
             write(parts, file)

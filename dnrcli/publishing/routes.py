@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
 from dnrcli.core.addresses import Addresses
-from dnrcli.core.reasons import SAME_SUBJECT, SIMILAR_READERS
+from dnrcli.core.reasons import SAME_SUBJECT
 from dnrcli.core.requests import Requests
 from dnrcli.publishing import answers
 from dnrcli.publishing.bodies import QUOTED_CHARACTERS, JsonObject, MergeBody, RankBody, RecommendQuery, RelatedQuery
@@ -126,7 +126,7 @@ class Routes:
         site = await self._site_with([news_id])
         articles = site.catalogue.articles.numbers([news_id])
         listing = lists.related_by_model(site, articles, now, lists.candidates(site, now), query.top)
-        return answers.list_answer(answers.items_of(site.catalogue, listing, SIMILAR_READERS), self._model_name)
+        return answers.list_answer(answers.items_of(site.catalogue, listing), self._model_name)
 
     def _model_request(self, site: Site, sent: RecommendQuery | RankBody, now: int) -> Requests:
         """The request for the model: the reader, the time, and the context that was sent, such as the device."""

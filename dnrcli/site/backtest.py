@@ -51,6 +51,8 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
 
     Every click of the split's days is a test click. A dataset may have a domain, which is a set of categories. Then
     only the clicks of readers whose histories have enough articles of that domain are test clicks.
+
+    A click that was made in a shown list gets the time of that list.
     """
     start, stop = dataset.bounds(split)
     catalogue = dataset.catalogue()
@@ -70,7 +72,8 @@ def clicks_of(dataset: Dataset, split: str) -> Past:
     test_clicks = clicks.take(rows)
     impressions = test_clicks.as_impressions(
         ids=_ids_of_clicks(dataset, impression_ids)[rows],
-        history=record.histories(test_clicks.user).before(test_clicks.time),
+        times=test_clicks.times_of_request(*dataset.shown_list_times()),
+        whole_histories=record.histories(test_clicks.user),
     )
     count_before_stop = clicks.known.searchsorted(stop)  # `known` is when each click became known, ascending
     clicks_until_stop = clicks.take(slice(0, count_before_stop))
@@ -94,7 +97,7 @@ def ids_as_given(dataset: Dataset, past: Past) -> list[str | None]:
     """For each test click, the id that its reader had at that time.
 
     Two ids may be merged into one reader, as after a login. A dataset uses the last id for all of that reader's clicks.
-    Its table "merged-clicks" has the id that each earlier click really had, in the column `given_user_id`.
+    Its table "merged-clicks" has the id that each earlier click or showing really had, in the column `given_user_id`.
     """
     test_clicks = past.impressions
     last_ids = past.catalogue.readers.names_of(test_clicks.user)
@@ -107,8 +110,8 @@ def ids_as_given(dataset: Dataset, past: Past) -> list[str | None]:
             "time": clock.datetimes(test_clicks.time),
         }
     )
-    merged_clicks = dataset.scan("merged-clicks").collect()
-    clicks = clicks.join(merged_clicks, on=clicks.columns, how="left", maintain_order="left")
+    given_ids = dataset.scan("merged-clicks").collect()
+    clicks = clicks.join(given_ids, on=clicks.columns, how="left", maintain_order="left")
     return clicks["given_user_id"].fill_null(last_ids).to_list()
 
 
@@ -271,13 +274,13 @@ class Backtest:
             request_starts = click_rows.offsets[:-1]
             first_click_rows = click_rows.values[request_starts]  # [requests]
             scores = self._scorer(site, requests, pool, first_click_rows)
-            # Exploration changes the scores so that new articles get some places, as they do in a live site's lists.
-            scores = site.exploration.explore(requests, pool, require_finite(scores), read).scores
-            # `scores` is [requests, pool]. If the model ignores the reader, this reduces it to one shared row.
-            scores = without_broadcast(scores)
         else:
             scores = np.zeros((len(requests), 0), np.float32)
-        skipped = lists.skipped(site, scores, pool, read)  # the articles read, and duplicate stories
+        skipped = lists.skipped(site, require_finite(scores), pool, read)  # the articles read, and duplicate stories
+        # Exploration changes the scores so that new articles get some places, as they do in a live site's lists.
+        scores = site.exploration.explore(requests, pool, scores, skipped).scores
+        # `scores` is [requests, pool]. If the model ignores the reader, this reduces it to one shared row.
+        scores = without_broadcast(scores)
         precedence = site.catalogue.precedence  # breaks ties between equal scores
 
         rows = click_rows.values

@@ -80,7 +80,7 @@ class Exploration(State):
         list must leave out.
         """
         unchanged = Explored(scores, Ragged.empty(len(requests)))
-        if not self.share:
+        if not self.share or not len(pool):
             return unchanged
         now = int(requests.time[0])
         ages = self._site_pool.ages(pool, now)
@@ -89,7 +89,7 @@ class Exploration(State):
             return unchanged
         new_articles = self._describe(pool, columns, ages[columns], now)
         # `precedence` has a number for each article that breaks ties. It is made from its time and a hash of its id.
-        best, best_scores = best_of(scores, pool, read, PLACES, self.catalogue.precedence)
+        best, _ = best_of(scores, pool, read, PLACES, self.catalogue.precedence)
         explored_scores = np.array(scores, order="C")  # a copy
         articles, offsets = _give_places(
             seeds=self._seeds(requests),
@@ -100,7 +100,6 @@ class Exploration(State):
             read_offsets=read.offsets,
             best=best.values,
             best_offsets=best.offsets,
-            scores_just_above=np.nextafter(best_scores, np.inf, dtype=scores.dtype),
             scores=explored_scores,
         )
         return Explored(explored_scores, Ragged(articles, offsets))
@@ -174,37 +173,49 @@ def _give_places(
     read_offsets: np.ndarray,
     best: np.ndarray,
     best_offsets: np.ndarray,
-    scores_just_above: np.ndarray,
     scores: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Raise the `scores` of the articles that get a place. Returns those articles, as a Ragged's values and offsets.
 
-    `best` has each request's list without exploration. For each of its articles, `scores_just_above` has the lowest
-    score that beats it. `read` and `best` are the values of Raggeds with a row for each request, beside their offsets.
+    `best` has each request's list without exploration. `read` and `best` are the values of Raggeds with a row for each
+    request, beside their offsets.
     """
     chosen = np.empty(len(seeds) * PLACES, np.int32)
     offsets = np.zeros(len(seeds) + 1, np.int64)
     for request, seed in enumerate(seeds):
-        start = offsets[request]
-        stop = start
-        first_best = best_offsets[request]
-        own_list = best[first_best : best_offsets[request + 1]]
         own_read = read[read_offsets[request] : read_offsets[request + 1]]
+        own_list = list(best[best_offsets[request] : best_offsets[request + 1]])
+        stop = offsets[request]
+        last_won_place = 0
         for place in range(FIRST_PLACE, len(own_list)):
             if _uniform(seed, place) >= share:  # each place explores with the chance `share`
                 continue
-            inserted_above = stop - start
-            displaced = place - inserted_above  # the index in `own_list` of the article that stands at this place now
             # An article that is at this place or above it already has nothing to gain.
-            unavailable = np.concatenate((own_read, own_list[: displaced + 1], chosen[start:stop]))
+            unavailable = np.concatenate((own_read, np.array(own_list[: place + 1])))
             place_seed = _mixed(seed, PLACES + place)  # the keys below PLACES are taken by the draws above
             column = _winner(place_seed, new, pool, unavailable)
-            if column >= 0:
-                scores[request, column] = scores_just_above[first_best + displaced]
-                chosen[stop] = pool[column]
-                stop += 1
+            if column < 0:
+                continue
+            if pool[column] in own_list:
+                own_list.remove(pool[column])
+            own_list.insert(place, pool[column])
+            chosen[stop] = pool[column]
+            stop += 1
+            last_won_place = place
         offsets[request + 1] = stop
+        if last_won_place:
+            _make_descending(scores[request], np.searchsorted(pool, np.array(own_list[: last_won_place + 2])))
     return chosen[: offsets[-1]], offsets
+
+
+@compiled
+def _make_descending(scores: np.ndarray, columns: np.ndarray) -> None:
+    """Raise scores as little as possible, so that `scores[columns]` strictly descends. That also breaks its ties."""
+    infinity = np.full(1, np.inf, scores.dtype)[0]  # of the scores' own type, so that a step is one of that type
+    for place in range(len(columns) - 2, -1, -1):
+        score_below = scores[columns[place + 1]]
+        if scores[columns[place]] <= score_below:
+            scores[columns[place]] = np.nextafter(score_below, infinity)
 
 
 @compiled

@@ -81,9 +81,15 @@ def session_for(site: Site, requests: Requests) -> Session:
     return site.model_session
 
 
+def _as_asked(site: Site, requests: Requests) -> Requests:
+    """With `--refresh`, a model was trained for lists that are made in advance. It must not get a context then."""
+    return requests.without_context() if site.config.protocol.refresh else requests
+
+
 def as_asked_on_a_pool(site: Site, requests: Requests) -> Requests:
     """A list on an article's page says what to read next. So a model that ignores the page gets it in the history."""
-    return requests if site.model_session.uses_open_article else requests.with_open_article_read()
+    asked = _as_asked(site, requests)
+    return asked if site.model_session.uses_open_article else asked.with_open_article_read()
 
 
 def in_batches(
@@ -129,8 +135,10 @@ def recommend(
     read = counted_as_read(site, requests, exclude)
     asked = as_asked_on_a_pool(site, requests)
     session = session_for(site, asked)
-    explored = site.exploration.explore(requests, pool, session.score_pool(asked, pool), read)
-    articles, scores = _best(site, explored.scores, pool, read, count)
+    pool_scores = session.score_pool(asked, pool)
+    left_out = skipped(site, pool_scores, pool, read)
+    explored = site.exploration.explore(requests, pool, pool_scores, left_out)
+    articles, scores = best_of(explored.scores, pool, left_out, count, site.catalogue.precedence)
     if not reasons:
         return Listing(articles, scores)
     found = session.reasons(asked, articles, pool)
@@ -168,7 +176,8 @@ def related_by_model(site: Site, articles: np.ndarray, now: int, pool: np.ndarra
         return _empty_listing(len(articles), with_reasons=False)
     pool_scores = site.model_session.score_related(articles, site.pool.moment(now), pool)
     read = Ragged(articles, offsets=np.arange(len(articles) + 1))  # each list's reader has read just that one article
-    best, scores = _best(site, pool_scores, pool, read, count)
+    left_out = skipped(site, pool_scores, pool, read)
+    best, scores = best_of(pool_scores, pool, left_out, count, site.catalogue.precedence)  # `precedence` breaks ties
     return Listing(best, scores)
 
 
@@ -177,7 +186,7 @@ def rank(site: Site, requests: Requests, articles: np.ndarray) -> Listing:
     if not len(articles):
         return _empty_listing(1, with_reasons=True)
     one_list = Ragged(articles, offsets=np.array([0, len(articles)]))
-    requests = requests.with_candidates(one_list)
+    requests = _as_asked(site, requests).with_candidates(one_list)
     session = session_for(site, requests)
     scores = session.score(requests)
     best_first = np.argsort(-scores, kind="stable")
@@ -200,11 +209,6 @@ def encode_ahead(site: Site, now: int, users: np.ndarray) -> np.ndarray:
     articles = np.flatnonzero(is_needed)
     session.expect(articles)  # encodes them
     return articles
-
-
-def _best(site: Site, scores: np.ndarray, pool: np.ndarray, read: Ragged, count: int) -> tuple[Ragged, np.ndarray]:
-    left_out = skipped(site, scores, pool, read)
-    return best_of(scores, pool, left_out, count, site.catalogue.precedence)  # `precedence` breaks ties
 
 
 def _empty_listing(request_count: int, with_reasons: bool) -> Listing:

@@ -277,7 +277,8 @@ class Site:
         self.apply_corrections()
         counted_clicks = self._record_clicks(clicks)
         shown = self._record_lists(lists)
-        self.exploration.observe(counted_clicks, lists)
+        if self.learning:
+            self.exploration.observe(counted_clicks, lists)
         pool_seconds = self.kind.pool_seconds if self.kind.click_log else None
         events = Events(shown, counted_clicks, pool_seconds, delayed=True)  # a list's clicks may come after it
         if len(events):

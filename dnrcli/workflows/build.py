@@ -203,8 +203,8 @@ def _read_service_logs(
     tables = training_tables(sources, inputs.logs, rules.chosen_segments)
     if not tables.news.height and not tables.logs:
         raise InputError(f"No articles and no clicks in {', '.join(path.name for path in paths)}.")
-    if tables.merged_clicks is not None:
-        tables.merged_clicks.write_parquet(folder / "merged-clicks.parquet")
+    if tables.given_ids is not None:
+        tables.given_ids.write_parquet(folder / "merged-clicks.parquet")
     return sources, tables
 
 

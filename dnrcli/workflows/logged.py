@@ -16,7 +16,6 @@ import polars as pl
 from dnrcli import limits, progress
 from dnrcli.core.news import NEWS
 from dnrcli.core.segments import COLUMN_PREFIX, Segments, names_in, segment_columns
-from dnrcli.datasets.impression_tables import only_clicks
 from dnrcli.datasets.tables.columns import listed
 from dnrcli.site.events import Article, Click, Eligibility, Merge, SegmentValues, Shown, add_merge, digest, present_id
 from dnrcli.site.journal import erased_until
@@ -48,8 +47,8 @@ class TrainingTables:
 
     news: pl.DataFrame
     logs: list[pl.DataFrame]  # tables of events: a row is a click, or one article of a shown list
-    # The clicks whose `user_id` a merge replaced. The column `given_user_id` has the id from before the merge.
-    merged_clicks: pl.DataFrame | None = None
+    # The events whose `user_id` a merge replaced. The column `given_user_id` has the id from before the merge.
+    given_ids: pl.DataFrame | None = None
 
 
 @dataclass
@@ -128,9 +127,9 @@ def training_tables(
 
     # `present_id` follows a chain of merges to its end.
     final_ids = {user_id: present_id(contents.merged_into, user_id) for user_id in contents.merged_into}
-    merged_clicks = _clicks_of_merged_readers(event_tables, final_ids)
+    given_ids = _given_ids(event_tables, final_ids)
     tables_with_final_ids = [table.with_columns(pl.col("user_id").replace(final_ids)) for table in event_tables]
-    return TrainingTables(news, tables_with_final_ids, merged_clicks)
+    return TrainingTables(news, tables_with_final_ids, given_ids)
 
 
 def _with_commonest_segments(names: set[str], tables: Sequence[pl.DataFrame]) -> set[str]:
@@ -154,16 +153,16 @@ def _with_only_segments(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
     return table.drop(unwanted)
 
 
-def _clicks_of_merged_readers(event_tables: Sequence[pl.DataFrame], final_ids: dict[str, str]) -> pl.DataFrame:
-    """The clicks that were sent with an id that a merge has since replaced.
+def _given_ids(event_tables: Sequence[pl.DataFrame], final_ids: dict[str, str]) -> pl.DataFrame:
+    """A row for each click and showing of a merged reader. `given_user_id` is the id that it was sent with.
 
-    Each has the reader's final id as `user_id`, and the id that it was sent with as `given_user_id`.
-    The evaluation looks a click up by its reader, article and second. So there is only one row for each of those.
+    `user_id` is the reader's final id. The evaluation looks up a click, or the showing that it answers, by its reader,
+    article and second. So there is only one row for each of those.
     """
     key = ["user_id", "news_id", "time"]
-    clicks = pl.concat(table.select(key) for table in only_clicks(event_tables))
+    events = pl.concat(table.select(key) for table in event_tables)
     return (
-        clicks.filter(pl.col("user_id").is_in(list(final_ids)))
+        events.filter(pl.col("user_id").is_in(list(final_ids)))
         .with_columns(given_user_id="user_id", user_id=pl.col("user_id").replace(final_ids))
         .with_columns(pl.col("time").dt.truncate("1s"))
         .unique(key, keep="first", maintain_order=True)

@@ -142,6 +142,11 @@ def test_on_an_articles_page_an_unknown_reader_gets_what_others_read_next(dnr, r
     assert (item["reason_code"], item["reason_values"]["news_id"]) == ("read_next", story)
 
 
+def test_lists_for_an_hour_ignore_the_context_as_their_evaluation_does(dnr, regional):
+    with RunningService(regional, refresh="1h") as service:
+        assert service.items(at=REGIONAL_END, **{"segment.region": "north"}) == service.items(at=REGIONAL_END)
+
+
 def test_no_reason_quotes_a_withdrawn_article(dnr, regional):
     story = "north-29-a"
     with RunningService(regional) as service:

@@ -38,12 +38,14 @@ def exploration_of(ages, share):
     return Exploration(Pool(Catalogue(as_news(news)), 48 * HOUR), share)
 
 
-def lists_of(exploration, histories, top=10, now=NOW):
+def lists_of(exploration, histories, top=10, now=NOW, tied=False):
     """Each reader's list, and its explored articles. The model's order is 0, 1, 2 and so on."""
     pool = np.arange(len(exploration.catalogue), dtype=np.int32)
     read = Ragged.from_lists(histories)
     requests = Requests.of(np.arange(len(histories)), now, read, candidates=None)
-    scores = np.broadcast_to(-pool.astype(np.float32), (len(histories), len(pool)))
+    scores = np.broadcast_to(
+        (pool < OLD).astype(np.float32) if tied else -pool.astype(np.float32), (len(histories), len(pool))
+    )
     explored = exploration.explore(requests, pool, scores, read)
     articles, _ = best_of(explored.scores, pool, read, top, exploration.catalogue.precedence)
     return [articles[row].tolist() for row in range(len(read))], explored.articles
@@ -100,6 +102,13 @@ def test_about_that_share_of_the_places_is_taken_and_equal_articles_get_equal_ch
 def test_an_article_stands_at_the_place_that_it_won():
     (articles,), _ = lists_of(exploration_of([HOUR] * 3, share=1), [[30]], top=6)
     assert (articles[0], set(articles[1:4]), articles[4:]) == (0, {OLD, OLD + 1, OLD + 2}, [1, 2])
+
+
+def test_among_equal_scores_it_keeps_the_first_place_and_the_order():
+    (by_score,), _ = lists_of(exploration_of([HOUR] * 3, share=0), [[30]], top=6, tied=True)
+    (articles,), _ = lists_of(exploration_of([HOUR] * 3, share=1), [[30]], top=6, tied=True)
+    assert [articles[0], *articles[4:]] == by_score[:3]
+    assert set(articles[1:4]) == {OLD, OLD + 1, OLD + 2}
 
 
 def test_a_reload_gives_the_same_list_and_a_later_visit_another():

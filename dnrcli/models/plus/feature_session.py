@@ -5,6 +5,7 @@ chooses from a *pool*, which is all recent articles. A ranker's `Inputs` say whi
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -80,7 +81,7 @@ class FeatureSession(StatefulSession):
             no_clicks = events.clicks.take(slice(0, 0))
             events = Events(events.shown.unlabelled(), no_clicks)
         elif self._ignores_lists and len(events.shown):
-            events = Events(NOTHING_SHOWN, events.clicks)
+            events = replace(events, shown=NOTHING_SHOWN)
         self.stack.observe(events)
 
     def showings_are_reported(self, now: int) -> bool:

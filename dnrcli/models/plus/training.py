@@ -103,7 +103,7 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
         ranker = Ranker(inputs, blend, trees)
 
         facts: Facts = {"impressions": len(examples.candidates), "trees": 0 if trees is None else trees.count}
-        if inputs.retrieved:
+        if inputs.retrieved and inputs is job.inputs:  # the recall was measured with those inputs
             facts["retrieval_recall"] = round(retrieval_recall, 4)
         facts["importance"] = _importance(ranker, examples, vectors)
         return Trained(name, ranker, facts)
