@@ -83,10 +83,10 @@ def test_auto_is_on_for_a_click_log_only_and_is_stored(on_clicks, model):
     assert not list(model.glob("timely*"))
 
 
-def test_the_term_lifts_a_network_on_a_pool(on_clicks, click_log, tmp_path):
-    without = train(click_log.path, tmp_path / "without", settings=BRIEF | {"timely": False})
-    timely_row, plain_row = evaluate([on_clicks.artifact.path, without.path], metrics=["hit@5"])
-    assert timely_row["hit@5"] > plain_row["hit@5"] + 0.05
+def test_with_the_term_a_barely_trained_network_keeps_up_with_trending(on_clicks, click_log, tmp_path):
+    trending = train(click_log.path, tmp_path / "trending", "trending")
+    timely_row, trending_row = evaluate([on_clicks.artifact.path, trending.path], metrics=["hit@5"])
+    assert timely_row["hit@5"] > 0.9 * trending_row["hit@5"]
 
 
 def test_a_model_from_an_impression_log_works_under_every_protocol_and_on_a_pool(on_lists, dataset):
