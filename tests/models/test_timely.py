@@ -32,6 +32,7 @@ from dnrcli.site import lists
 from dnrcli.site.site import SiteConfig
 from dnrcli.workflows.build import build_dataset
 from dnrcli.workflows.evaluate import evaluate
+from dnrcli.workflows.score import Task
 from dnrcli.workflows.site_at import site_at
 from dnrcli.workflows.train import load_model, train
 from tests.benchmarks import personal_part
@@ -83,10 +84,12 @@ def test_auto_is_on_for_a_click_log_only_and_is_stored(on_clicks, model):
     assert not list(model.glob("timely*"))
 
 
-def test_with_the_term_a_barely_trained_network_keeps_up_with_trending(on_clicks, click_log, tmp_path):
+def test_the_term_alone_keeps_up_with_trending(on_clicks, click_log, tmp_path):
     trending = train(click_log.path, tmp_path / "trending", "trending")
-    timely_row, trending_row = evaluate([on_clicks.artifact.path, trending.path], metrics=["hit@5"])
-    assert timely_row["hit@5"] > 0.9 * trending_row["hit@5"]
+    alone = load_model(on_clicks.artifact.path)
+    alone.recommender.live_weights = Weights(page=0, pool=0)
+    task = Task(click_log, "test", REPLAY)
+    assert task.score(alone).mean("hit@5") > 0.9 * task.score(load_model(trending.path)).mean("hit@5")
 
 
 def test_a_model_from_an_impression_log_works_under_every_protocol_and_on_a_pool(on_lists, dataset):
