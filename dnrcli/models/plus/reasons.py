@@ -159,6 +159,8 @@ _CAUSE_OF_GROUP: dict[str, Cause] = {
     "trails": _read_next,  # co-visits
     "segments": _segment,
 }
+# These are true of most listed articles, and so tell a reader little. They are tried after all others.
+_VAGUE_CAUSES = (_prominent, _popular_subject)
 
 
 class Explainer:
@@ -206,10 +208,9 @@ class Explainer:
         return found
 
     def _strongest_true_reason(self, listed: Listed, strengths: list[float]) -> Reason:
-        strongest_first = sorted(zip(strengths, self._causes, strict=True), key=lambda pair: -pair[0])
-        for strength, cause in strongest_first:
-            if strength <= 0:
-                break
+        strength_of = dict(zip(self._causes, strengths, strict=True))
+        raising_causes = [cause for cause in self._causes if strength_of[cause] > 0]
+        for cause in sorted(raising_causes, key=lambda cause: (cause in _VAGUE_CAUSES, -strength_of[cause])):
             reason = cause(listed)
             if reason is not None:
                 return reason
