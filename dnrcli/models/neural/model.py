@@ -203,7 +203,10 @@ class NetworkModel(TimelyRecommender):
         return trainer
 
     def _with_negatives(self, past: Past) -> Past:
-        """Beside the timely term, the negatives are popular articles, if there are any. Otherwise `past` as it is."""
+        """`past` with popular articles as its negatives, if the timely term will be added to the network's scores.
+
+        That term scores an article by its age, showings and clicks, so the network need not learn what is popular.
+        """
         if self.term is None:
             return past
         lists = with_popular_negatives(past, self.term)

@@ -43,6 +43,11 @@ class Inputs:
         return [name for names in self.names_by_group.values() for name in names]
 
     @property
+    def shortlist_length(self) -> int:
+        """How many articles of a pool the ranker scores. It is 0 for a ranker that scores all that it is given."""
+        return self.retrieved + self.newest + self.closest
+
+    @property
     def counts_showings(self) -> bool:
         return any(group in SHOWING_GROUPS for group in self.groups)
 

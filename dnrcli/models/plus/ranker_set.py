@@ -63,10 +63,19 @@ class RankerSet:
             raise InputError(_TOO_FEW_IMPRESSIONS)
         return cls(by_name), facts
 
+    def _kind_for(self, protocol: Protocol) -> str | None:
+        """The protocol's own kind if it has a ranker, or else the first of its fallbacks that has one."""
+        kind: str | None = protocol.kind
+        while kind is not None and kind not in self.by_name:
+            kind = _FALLBACK.get(kind)
+        return kind
+
+    def can_serve(self, protocol: Protocol) -> bool:
+        return self._kind_for(protocol) is not None
+
     def for_protocol(self, protocol: Protocol) -> Rankers:
-        kind = protocol.kind
-        while kind not in self.by_name:
-            kind = _FALLBACK[kind]
+        kind = self._kind_for(protocol)
+        assert kind is not None
         page_name = _FOR_PAGES + kind if _FOR_PAGES + kind in self.by_name else kind
         pool_name = _FOR_POOLS + kind if _FOR_POOLS + kind in self.by_name else kind
         return Rankers(

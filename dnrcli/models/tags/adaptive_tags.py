@@ -35,7 +35,7 @@ Choices = dict[str, tuple[str | int | bool, ...]]
 _CHOICES: Choices = {  # Validation tries these, in this order.
     "scale": ("literal", "balanced"),  # add the terms of a tag's score as the paper does, or each scaled to 1
     "hottest": (0, 5),  # how many of the candidates' hottest tags are scored, besides the reader's own
-    "future": (True, False),  # whether the paper's "future" term counts
+    "future": (True, False),  # whether a tag's frequency among the candidates counts: the paper's "future" term
     "crowd": (100, 10, 1000),  # readers in the crowd
     "first": ("high", "low"),  # whether a high or a low weight of a tag puts an article first
     "size": (27, 100),  # tags in an interest set
@@ -48,7 +48,7 @@ _WARM_UP_CLICKS_PER_MEMBER = 20  # for a larger crowd that the user has set
 _MOST_READERS_WITH_LARGE_SETS = 100_000
 _TAGGER_SETTINGS: dict[str | None, dict[str, object]] = {  # by the value of the setting `tags`
     "words": {"preset": "paper"},
-    "original": {"text": False},
+    "original": {"text": False},  # only the tags and categories that the publisher gave
 }
 
 
@@ -67,7 +67,8 @@ class AdaptiveTagsModel(TimelyRecommender):
     gives_logits = False  # its scores are the ranks of tags
     seconds_per_candidate = 1e-7
     tagger: Tagger
-    # A row for each tag of the tag graph: `tag`, `correlation`, `neighbours`, and `hot` (its hot term after training).
+    # A row for each tag of the tag graph: `tag`, `neighbours`, `correlation` (the sum of its cosines with those), and
+    # `hot` (its hot term after training).
     nodes: pl.DataFrame
 
     def corpus(self, past: Past) -> Corpus:
@@ -82,6 +83,7 @@ class AdaptiveTagsModel(TimelyRecommender):
         self.corpus(past).cache_vectors(of_tags=True)
 
     def fit_personal(self, train: Past, valid: Past) -> Facts:
+        """Fit the tags. The base class may then add the *timely term*: a score from an article's age and clicks."""
         corpus = self.corpus(train)
         self.tagger = corpus.tagger
         self.nodes = _nodes_with_neighbours(corpus.graph, most=self.settings.neighbours)

@@ -1,4 +1,7 @@
-"""A base class that adds the timely term to a *personal* model, which knows readers and texts but nothing of time."""
+"""A base class that adds the timely term to a *personal* model, which knows readers and texts but nothing of time.
+
+The *timely term* is a score from an article's age, showings and clicks, which is the same for all readers.
+"""
 
 import json
 from abc import abstractmethod

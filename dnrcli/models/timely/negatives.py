@@ -1,5 +1,7 @@
 """Negatives that are as popular as the click, for a network that will be added to the timely term.
 
+The *timely term* is a score from an article's age, showings and clicks, which is the same for all readers.
+
 Against random candidates, a network mostly learns which articles were popular in its training days. The term
 knows that better. Against articles that anyone is as likely to click, only the reader's own taste is left to learn.
 """
@@ -30,7 +32,8 @@ def with_popular_negatives(past: Past, term: TimelyTerm) -> Past:
     else:
         shown, lists = _from_shown_lists(past, term)
     impressions = replace(shown, candidates=lists, labels=lists.with_values(lists.places() == 0))
-    return replace(past, events=replace(past.events, pool_seconds=None), impressions=impressions)
+    events = replace(past.events, pool_seconds=None)  # events without `pool_seconds` are those of an impression log
+    return replace(past, events=events, impressions=impressions)
 
 
 def _from_shown_lists(past: Past, term: TimelyTerm) -> tuple[Impressions, Ragged]:

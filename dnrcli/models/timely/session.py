@@ -1,5 +1,8 @@
 """A timely model in use. A candidate's score is the timely term plus a weight times the personal model's score.
 
+The *timely term* is a score from an article's age, showings and clicks, which is the same for all readers.
+The *personal model*, such as a network, compares articles with the reader's history.
+
 The personal scores are centred within each request. Unless they are logits, as the term's are, they are also scaled.
 A site asks for the order of a given list (a *page*), or for a choice from all recent articles (the *pool*). On a pool,
 the personal model scores only the *shortlist*, which is the articles that the timely term ranks highest.

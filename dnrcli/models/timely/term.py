@@ -35,7 +35,7 @@ _SETTINGS = PlusSettings(
 _POOL_CLICKS = 3000  # each brings about 100 candidates; more clicks gained nothing on validation days
 _FEWEST_FOR_HIDDEN_LAYER = 2000  # impressions; a linear ranker is several times quicker to fit
 _SEED = 0  # fixed, so that a model without a seed of its own still needs none
-_BLENDS_FILE = "timely.safetensors"
+_WEIGHTS_FILE = "timely.safetensors"
 _EMPTY_SPACE = Space(
     centre=np.zeros(0, np.float32),
     topics=pl.Series(dtype=pl.String),
@@ -70,23 +70,22 @@ class TimelyTerm:
 
     def session(self, catalogue: Catalogue, protocol: Protocol) -> PlusSession | None:
         """None if the term has no ranker that can work under this protocol."""
-        usable_names = {protocol.kind, protocol.name, FROZEN.kind}
-        if not usable_names & self.rankers.by_name.keys():
+        if not self.rankers.can_serve(protocol):
             return None
         return PlusSession(without_text(catalogue), self.rankers.for_protocol(protocol), history_limit=0)
 
     def shortlist_length(self, protocol: Protocol) -> int | None:
         """How many articles of a pool the ranker scores. None means all."""
         inputs = self.rankers.for_protocol(protocol).pool.inputs
-        return inputs.retrieved + inputs.newest if inputs.retrieved else None
+        return inputs.shortlist_length or None
 
     def save(self, folder: Path) -> None:
         arrays = self.rankers.save(folder)
-        (folder / _BLENDS_FILE).write_bytes(safetensors.numpy.save(arrays))
+        (folder / _WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
 
     @classmethod
     def load(cls, folder: Path) -> "TimelyTerm":
-        arrays = safetensors.numpy.load((folder / _BLENDS_FILE).read_bytes())
+        arrays = safetensors.numpy.load((folder / _WEIGHTS_FILE).read_bytes())
         return cls(RankerSet.load(folder, arrays))
 
 

@@ -1,4 +1,8 @@
-"""Fits the weight of the personal scores beside the timely term, on the validation days."""
+"""Fits the weight of the personal scores beside the timely term, on the validation days.
+
+The *timely term* is a score from an article's age, showings and clicks, which is the same for all readers.
+The personal scores come from a model that compares articles with the reader's history.
+"""
 
 from dataclasses import dataclass
 
