@@ -3,6 +3,7 @@
 The codes, and the names of their values, are promised to sites. docs/publishing.md lists them.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ class Reason:
 
 
 RANKED = Reason("ranked", "Recommended")  # the model has no single reason
-EXPLORING = Reason("exploring", "Just in")  # a new article that is being tried out, whatever its score
+EXPLORING = Reason("exploring", "Recently published")  # a new article that is being tried out, whatever its score
 OFTEN_CHOSEN = Reason("often_chosen", "Often chosen by readers who see it")
 PROMINENT = Reason("prominent", "Among the top stories now")
 POPULAR_SUBJECT = Reason("popular_subject", "On a subject that many read about")
@@ -34,8 +35,17 @@ def popular(clicks: float, seconds: float) -> Reason:
     count = round(clicks)
     if count < 1:
         return RANKED
+    period = _duration(seconds).removeprefix("1 ")  # "the last hour", and not "the last 1 hour"
     values = {"clicks": count, "minutes": round(seconds / ages.MINUTE)}
-    return Reason("popular", f"{_counted(count, 'read')} in the last {_duration(seconds)}", values)
+    return Reason("popular", f"{_counted(count, 'read')} in the last {period}", values)
+
+
+def popular_lately(decayed_clicks: float, half_life: float) -> Reason:
+    """`popular`, from a count in which a click loses half its weight in `half_life` seconds.
+
+    At a steady rate, the clicks of the last half-life are ln 2 times that count.
+    """
+    return popular(decayed_clicks * math.log(2), half_life)
 
 
 def new(seconds: float) -> Reason:
@@ -75,8 +85,9 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _duration(seconds: float) -> str:
-    """A length of time, in the largest unit that fits twice: "90 minutes", but "2 hours". It is at least 1 minute."""
-    for unit, name in ((ages.DAY, "day"), (ages.HOUR, "hour")):
-        if seconds >= 2 * unit:
-            return _counted(round(seconds / unit), name)
+    """A rounded length of time, such as "45 minutes", "1 hour", "24 hours" or "3 days". It is at least 1 minute."""
+    if seconds >= 2 * ages.DAY:
+        return _counted(round(seconds / ages.DAY), "day")
+    if seconds >= ages.HOUR:
+        return _counted(round(seconds / ages.HOUR), "hour")
     return _counted(max(round(seconds / ages.MINUTE), 1), "minute")

@@ -128,6 +128,7 @@ class RankBody(BodyWithContext):
 class RelatedQuery(Body):
     news_id: Id
     top: ListLength = _DEFAULT_TOP
+    exclude: list[Id] = Field(default=[], max_length=limits.RANKED)
     at: Time | None = None
 
 

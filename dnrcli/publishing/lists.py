@@ -17,7 +17,7 @@ from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.replay import Protocol
 from dnrcli.datasets.tables.columns import ColumnRules
 from dnrcli.datasets.tables.times import parse_time
-from dnrcli.errors import InputError
+from dnrcli.errors import InputError, UsageError
 from dnrcli.publishing.list_files import writer_for
 from dnrcli.publishing.related_lists import related_lists
 from dnrcli.site import lists as site_lists
@@ -53,6 +53,8 @@ def lists(
     the lists. `refresh` says how often the model takes in new events. `keep_days` is how long the site remembers
     events, and `explore` is the share of the places in a list that go to exploration.
     """
+    if for_articles and reasons:
+        raise UsageError("--reasons does not go with --related: all related articles have the same reason.")
     write = writer_for(output)
     trained = load_model(model, device)
     protocol = Protocol.parse("replay", refresh, on_a_pool=True)  # under replay, the model knows all earlier events

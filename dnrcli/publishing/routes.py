@@ -116,17 +116,22 @@ class Routes:
         if not site.is_article(news_id):
             raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such article. Post it to /articles first.")
         now = query.at or present_moment()
-        found = await self._service.related_search.find(news_id, now, query.top)
+        excluded_ids = {self._addresses.resolve(id_or_link) for id_or_link in query.exclude}
+        items = await self._related_items(news_id, now, count=query.top + len(excluded_ids))
+        withdrawn = self._service.site.withdrawn  # It may have grown during the search.
+        items = [item for item in items if item["news_id"] not in withdrawn and item["news_id"] not in excluded_ids]
+        return answers.list_answer(items[: query.top], self._model_name)
+
+    async def _related_items(self, news_id: str, now: int, count: int) -> list[answers.Item]:
+        found = await self._service.related_search.find(news_id, now, count)
         if found is not None:
-            items = answers.items_of(found.catalogue, found.listing, SAME_SUBJECT)
-            withdrawn = self._service.site.withdrawn  # It may have grown during the search.
-            return answers.list_answer([item for item in items if item["news_id"] not in withdrawn], self._model_name)
+            return answers.items_of(found.catalogue, found.listing, SAME_SUBJECT)
 
         # The article has no text, so the model chooses from the pool.
         site = await self._site_with([news_id])
         articles = site.catalogue.articles.numbers([news_id])
-        listing = lists.related_by_model(site, articles, now, lists.candidates(site, now), query.top)
-        return answers.list_answer(answers.items_of(site.catalogue, listing), self._model_name)
+        listing = lists.related_by_model(site, articles, now, lists.candidates(site, now), count)
+        return answers.items_of(site.catalogue, listing)
 
     def _model_request(self, site: Site, sent: RecommendQuery | RankBody, now: int) -> Requests:
         """The request for the model: the reader, the time, and the context that was sent, such as the device."""

@@ -14,6 +14,8 @@ _SPLITS = ("train", "valid", "test", "unlabelled")
 _MAIN_COUNTS = (*_SPLITS, "logs", "users", "news")
 _COUNT_LABELS = {"articles": "rows of the news table", "missing articles": "articles without a news row"}
 
+_LEAST_IMPORTANCE = 0.04  # a share of all features' importance. The JSON has them all.
+
 
 def to_the_minute(time: str) -> str:
     """A time such as "2019-11-14 08:30:15", without its seconds and its zone."""
@@ -87,8 +89,12 @@ def flatten(facts: Manifest, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def facts_table(facts: Manifest) -> Table:
-    """Every fact except the sizes of the files."""
-    rows = [[key, _as_text(value)] for key, value in flatten(facts) if not key.startswith("files.")]
+    """Every fact except the sizes of the files, and the features that matter little to a ranker."""
+    rows = []
+    for key, value in flatten(facts):
+        is_minor_feature = ".importance." in key and value < _LEAST_IMPORTANCE
+        if not key.startswith("files.") and not is_minor_feature:
+            rows.append([key, _as_text(value)])
     return Table(["Fact", "Value"], rows, text_column_count=2)
 
 

@@ -94,8 +94,10 @@ class LogReader:
             is_repeat = open_list is not None and news_id in open_list.articles
             if is_repeat and list_is_identified:
                 continue
-            if open_list is None or is_repeat or _is_complete(open_list):
-                open_list = self._begin_list(event)  # this ticks the clock
+            if open_list is None or is_repeat or open_list.answered or _is_full(open_list):
+                goes_on_after_a_click = open_list is not None and list_is_identified and not _is_full(open_list)
+                earlier_part = open_list if goes_on_after_a_click else None
+                open_list = self._begin_list(event, earlier_part)  # this ticks the clock
             elif not self._clock.is_stray(event.time):
                 # Two strays in a row make the clock jump to their time. One list must not count as two strays,
                 # so the later showings of a stray list do not tick the clock.
@@ -103,7 +105,11 @@ class LogReader:
             draft.add_showing(news_id, open_list, known=self._clock.now)
             open_list.articles.append(news_id)
 
-    def _begin_list(self, event: Shown) -> OpenList:
+    def _begin_list(self, event: Shown, earlier_part: OpenList | None) -> OpenList:
+        """A click closes its list, because a model may have learnt from it. Later showings then get a new number.
+
+        They keep the `earlier_part`'s articles and context, so that the list's length and its page count only once.
+        """
         self._last_list_id += 1
         known = self._clock.tick(event.time, event.user_id)
         open_list = OpenList(
@@ -117,6 +123,14 @@ class LogReader:
             reading=event.context.reading,
             segments=self._segment_names.admit(event.context.segments),
         )
+        if earlier_part is not None:
+            open_list = replace(
+                open_list,
+                articles=list(earlier_part.articles),
+                device=earlier_part.device,
+                reading=earlier_part.reading,
+                segments=earlier_part.segments,
+            )
         self._open_lists.add(open_list)
         return open_list
 
@@ -142,9 +156,8 @@ class LogReader:
         return reader
 
 
-def _is_complete(open_list: OpenList) -> bool:
-    """A list takes no more showings once it has had a click, or is full."""
-    return open_list.answered or len(open_list.articles) >= _LONGEST_LIST
+def _is_full(open_list: OpenList) -> bool:
+    return len(open_list.articles) >= _LONGEST_LIST
 
 
 class _ClickContext(NamedTuple):

@@ -54,6 +54,16 @@ def test_a_model_of_shown_lists_chooses_current_news_from_the_pool(dnr, from_lis
         assert share_on_the_front_page(service, NOW) > 0.9
 
 
+@pytest.mark.parametrize("name", ["trending", "next-click"])
+def test_a_baseline_of_shown_lists_is_as_good_on_the_pool_as_one_of_clicks(dnr, exports, name):
+    hits = {}
+    for log in ("showings", "clicks"):
+        dnr("build-dataset", exports / "news.csv", exports / f"{log}.csv", "-o", log)
+        dnr("train", log, "--model", name, "--refit", "-o", f"{log}-model")
+        hits[log] = dnr.json("evaluate", f"{log}-model", "--pool", "--metrics", "hit@10")[0]["hit@10"]
+    assert hits["showings"] > hits["clicks"] - 0.03
+
+
 def test_when_showings_stop_it_goes_by_the_clicks(dnr, from_lists):
     """The articles that were last shown would otherwise stay on top."""
     wanted = SITE.rows(NOW, NOW + HOUR)
@@ -99,8 +109,9 @@ def test_every_reason_has_a_documented_code_and_is_true(dnr, from_lists):
                 assert "news_id" not in values or values["news_id"] in read
                 assert code != "category" or values["category"] == item["category"]
                 assert code != "new" or values["minutes"] == (NOW - SITE.published[int(item["news_id"][1:])]) // 60
+                assert code != "popular" or values["clicks"] >= 3
                 assert read or not re.search(r"\byour?\b", item["reason"])
-    assert len(codes) >= 4
+    assert len(codes) >= 3
     dnr("lists", from_lists, "--reasons", "--at", NOW, "-o", "lists.parquet")
     first = pl.read_parquet("lists.parquet").row(0, named=True)
     assert set(json.loads(first["reason_values"])) == set(re.findall(r"`(\w+)`", documented[first["reason_code"]]))

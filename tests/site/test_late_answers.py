@@ -14,6 +14,7 @@ from dnrcli.workflows.train import load_model, train
 from tests.support.in_process import RunningService
 from tests.support.small_site import HOUR, click, showing, write_csv
 
+CLICK = "the click on the first article"
 SHOWN = ["N200", "N201", "N202"]
 pytestmark = pytest.mark.usefixtures("dnr")
 
@@ -68,15 +69,21 @@ def test_a_dataset_with_late_clicks_teaches_adaptive_tags_what_labels_do(mind):
     assert weights[0] == weights[1]
 
 
-def test_a_list_in_parts_counts_as_the_whole_list(dataset):
+def test_a_list_in_parts_counts_as_the_whole_list_even_with_its_click_in_between(dataset):
     model = train(dataset.path, Path("model"), "dnr-plus", settings={"encoder": "words", "impressions": 300}).path
     start = dataset.spans["test"][1] + 10
     scores = []
-    for state, parts in (("whole", [SHOWN]), ("parts", [SHOWN[:1], SHOWN[:2], SHOWN[::-1]]), ("none", [])):
+    orders = {"whole": [SHOWN, CLICK], "parts": [SHOWN[:1], SHOWN[:2], SHOWN[::-1], CLICK], "none": [CLICK]}
+    orders["click first"] = [SHOWN[:1], CLICK, SHOWN[1:]]
+    for state, parts in orders.items():
         with RunningService(model, state) as site:
             for part in parts:
-                site.post("/events", [showing("U1", name, start, reading="N7") for name in part])
+                if part is CLICK:
+                    site.post("/events", [click("U1", SHOWN[0], start, reading="N7")])
+                else:
+                    site.post("/events", [showing("U1", name, start, reading="N7") for name in part])
             items = site.post("/rank", {"user_id": "U1", "news_ids": [*SHOWN, "N7"], "at": start + 1})["items"]
             scores.append({item["news_id"]: item["score"] for item in items})
     assert scores[0] == pytest.approx(scores[1], abs=1e-5)
+    assert scores[0] == pytest.approx(scores[3], abs=1e-5)
     assert scores[0] != pytest.approx(scores[2], abs=1e-3)

@@ -15,10 +15,10 @@ from dnrcli.core.ids import UNKNOWN
 from dnrcli.core.past import Past
 from dnrcli.core.ragged import Ragged
 from dnrcli.core.reasons import Reason
-from dnrcli.core.replay import FROZEN, HOURLY, REPLAY
+from dnrcli.core.replay import FROZEN
 from dnrcli.core.requests import Requests
 from dnrcli.models.base import Facts
-from dnrcli.models.baselines.trending import Trending, TrendingSession, TrendingSettings, choose
+from dnrcli.models.baselines.trending import Trending, TrendingSession, TrendingSettings, choose, uses
 from dnrcli.models.plus.features.covisits import NEXT_PAIRS_PER_ARTICLE
 from dnrcli.models.plus.features.pairs import SHARE, ArticlePairs
 from dnrcli.models.plus.features.recent import LAST, RecentClicks, one_column
@@ -111,7 +111,7 @@ class NextClickSession(TrendingSession):
 
 class NextClick(Trending):
     Settings = NextClickSettings
-    trending_weights: dict[str, float]  # by `Protocol.kind`: frozen, replay or refresh
+    trending_weights: dict[str, float]  # by the name of each of `uses`, such as "replay"
     # The latest pairs when training ended. In each, a reader clicked `source`, and then clicked `next` at `time`.
     pairs: pl.DataFrame
 
@@ -120,11 +120,11 @@ class NextClick(Trending):
         facts = super().fit(train, valid)  # chooses the half-lives, and then calls `refit`
         weights = TRENDING_WEIGHTS if self.settings.trending is None else [self.settings.trending]
         # A protocol says how fresh the model's clicks are: as of training, of each request, or of the last full hour.
-        for protocol in (FROZEN, REPLAY, HOURLY):
-            half_life = self.half_lives[protocol.kind]
+        for use, protocol, trial_days in uses(valid):
+            half_life = self.half_lives[use]
             session_with_weight = partial(NextClickSession, valid.catalogue, half_life, adapts=protocol != FROZEN)
             # `choose` tries each weight on the validation days, and returns the best.
-            self.trending_weights[protocol.kind] = choose(weights, session_with_weight, train, valid, protocol)
+            self.trending_weights[use] = choose(weights, session_with_weight, train, trial_days, protocol)
         return facts | {"trending_weights": self.trending_weights}
 
     def refit(self, past: Past) -> Facts:
@@ -137,10 +137,10 @@ class NextClick(Trending):
         self.pairs = pl.DataFrame({"source": ids.names_of(sources), "next": ids.names_of(next_articles), "time": times})
         return super().refit(past) | {"trending_weights": self.trending_weights}
 
-    def _new_session(self, catalogue: Catalogue, kind: str) -> TrendingSession:
+    def _new_session(self, catalogue: Catalogue, use: str) -> TrendingSession:
         """A frozen session starts with the pairs of training. Any other learns its pairs from what it observes."""
-        is_frozen = kind == "frozen"
-        session = NextClickSession(catalogue, self.half_lives[kind], self.trending_weights[kind], adapts=not is_frozen)
+        is_frozen = use == "frozen"
+        session = NextClickSession(catalogue, self.half_lives[use], self.trending_weights[use], adapts=not is_frozen)
         if is_frozen:
             sources = catalogue.articles.numbers(self.pairs["source"])
             next_articles = catalogue.articles.numbers(self.pairs["next"])

@@ -17,6 +17,7 @@ from dnrcli.core.clock import FOREVER
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
 from dnrcli.core.past import Past
+from dnrcli.core.questions import as_click_log
 from dnrcli.core.ragged import Ragged, grown
 from dnrcli.core.reasons import Reason
 from dnrcli.core.replay import FROZEN, HOURLY, REPLAY, Protocol
@@ -24,6 +25,7 @@ from dnrcli.core.requests import Requests
 from dnrcli.core.session import Session
 from dnrcli.evaluation import scoring
 from dnrcli.models.base import Facts, Recommender
+from dnrcli.models.composite import PageAndPoolSession
 from dnrcli.models.plus.features.decay import DecayedCounts
 from dnrcli.models.state import State
 from dnrcli.models.stateful import StatefulSession
@@ -33,6 +35,7 @@ _MINUTE = 1 / 60  # in hours
 # Validation chooses among these, in hours. Without a validation split, the first is used.
 HALF_LIVES = (3.0, 2 * _MINUTE, 5 * _MINUTE, 15 * _MINUTE, 30 * _MINUTE, 1.0, 8.0, 24.0)
 _TRIAL_IMPRESSIONS = 3000  # A trial measures one option on this many impressions of the validation split.
+_ON_A_POOL = "pool "  # the start of a use's name
 _TRIAL_METRIC = "ndcg@10"
 _WARM_UP = 7 * DAY  # A trial sees the events of this long before its first impression.
 _NEVER_CLICKED = -1e9  # the score that stands for the logarithm of 0
@@ -95,10 +98,9 @@ class TrendingSession(StatefulSession):
         return np.broadcast_to(self._logs(pool, exponents[0]), (len(requests), len(pool)))
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
-        # A faded count roughly equals the number of clicks in the last `mean_life` seconds.
-        mean_life = 1 / self.clicks.rates[_ONLY_HALF_LIFE]
+        half_life = np.log(2) / self.clicks.rates[_ONLY_HALF_LIFE]  # in seconds
         counts = np.exp(self._log_counts(requests, chosen))
-        return [reasons.popular(count, seconds=mean_life) for count in counts.tolist()]
+        return [reasons.popular_lately(count, round(half_life)) for count in counts.tolist()]
 
 
 @compiled
@@ -130,15 +132,15 @@ class Trending(Recommender):
     refusal = "it ranks by clicks, and new articles have none"  # why it cannot rank a personal reading list
     seconds_per_candidate = 1e-8  # roughly how long scoring takes
     explores = False  # its lists give no places to untried new articles, so that it stays a pure baseline
-    half_lives: dict[str, float]  # in hours, by `Protocol.kind`: frozen, replay, or refresh for HOURLY
+    half_lives: dict[str, float]  # in hours, by the name of each of `uses`
     table: pl.DataFrame  # news_id, clicks, time: the faded counts when training ended
 
     def fit(self, train: Past, valid: Past) -> Facts:
         options = HALF_LIVES if self.settings.half_life is None else [self.settings.half_life]
         self.half_lives = {}
-        for protocol in (FROZEN, REPLAY, HOURLY):
+        for use, protocol, trial_days in uses(valid):
             session_for_hours = partial(TrendingSession, valid.catalogue, adapts=protocol != FROZEN)
-            self.half_lives[protocol.kind] = choose(options, session_for_hours, train, valid, protocol)
+            self.half_lives[use] = choose(options, session_for_hours, train, trial_days, protocol)
         return self.refit(train)
 
     def refit(self, past: Past) -> Facts:
@@ -152,12 +154,15 @@ class Trending(Recommender):
         self.table = table.filter(pl.col("clicks") > 0)
         return {"half_lives": self.half_lives}
 
-    def _new_session(self, catalogue: Catalogue, kind: str) -> TrendingSession:
-        return TrendingSession(catalogue, self.half_lives[kind], adapts=kind != "frozen")
+    def _new_session(self, catalogue: Catalogue, use: str) -> TrendingSession:
+        return TrendingSession(catalogue, self.half_lives[use], adapts=use != "frozen")
 
-    def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> TrendingSession:
+    def session(self, catalogue: Catalogue, protocol: Protocol = FROZEN) -> Session:
         if protocol.name == "replay":  # both REPLAY and HOURLY have this name; their `kind` differs
-            return self._new_session(catalogue, protocol.kind)
+            session = self._new_session(catalogue, protocol.kind)
+            if _ON_A_POOL + protocol.kind not in self.half_lives:
+                return session
+            return PageAndPoolSession(page=session, pool=self._new_session(catalogue, _ON_A_POOL + protocol.kind))
         # This session will see no clicks, so it starts with the counts of training.
         session = self._new_session(catalogue, "frozen")
         table = self.table.sort("time")
@@ -172,10 +177,23 @@ class Trending(Recommender):
 
     def load(self, folder: Path) -> None:
         self.table = pl.read_parquet(folder / "clicks.parquet", glob=False)
-        if self.settings.half_life is None:
+        if (folder / "half-lives.json").exists():
             self.half_lives = json.loads((folder / "half-lives.json").read_bytes())
-        else:
+        else:  # the oldest models have only the setting
             self.half_lives = dict.fromkeys(("frozen", "replay", "refresh"), self.settings.half_life)
+
+
+def uses(valid: Past) -> list[tuple[str, Protocol, Past]]:
+    """The uses that each get their own settings: a name, a protocol, and the validation days in the form to try it on.
+
+    The articles of a shown list are all current, so a long half-life orders them well. A whole pool needs a short one.
+    So an impression log has uses for both.
+    """
+    own_uses = [(protocol.kind, protocol, valid) for protocol in (FROZEN, REPLAY, HOURLY)]
+    if valid.is_click_log:
+        return own_uses
+    clicks = as_click_log(valid)
+    return own_uses + [(_ON_A_POOL + protocol.kind, protocol, clicks) for protocol in (REPLAY, HOURLY)]
 
 
 def choose(

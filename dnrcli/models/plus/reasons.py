@@ -16,7 +16,7 @@ from dnrcli.core.ages import DAY, HOUR, MINUTE, written_age
 from dnrcli.core.catalogue import NO_TOPIC
 from dnrcli.core.clock import NEVER
 from dnrcli.core.reasons import Reason
-from dnrcli.models.plus.features.covisits import COUNT_SMOOTHING
+from dnrcli.models.plus.features.covisits import COUNT_SMOOTHING, NEXT_PAIRS_PER_ARTICLE
 from dnrcli.models.plus.features.popularity import CLICK_SMOOTHING
 from dnrcli.models.plus.features.segments import PAGE, lift_name
 from dnrcli.models.plus.features.space import Descriptions
@@ -24,18 +24,16 @@ from dnrcli.models.plus.ranker import PRIOR_NAME, Inputs
 
 # A reason is given only if it is clearly true.
 _NEW_FOR = 3 * HOUR
-_FEWEST_CLICKS = 3
-_FEWEST_SHOWINGS = 3
+_FEWEST_CLICKS = 5  # behind any reason that speaks of other readers
+_FEWEST_SHOWINGS = 5
+_FEWEST_READ_NEXT = 3  # readers who went from one article to the other
+_LEAST_READ_TOGETHER = 0.3  # such as 3 of the 100 clicks that came near one of the reader's articles
 _POPULARITY_HALF_LIVES = (30 * MINUTE, 3 * HOUR, DAY)  # the shortest that has enough clicks is quoted
 _LEAST_LOG_RATIO = math.log(1.2)  # the article must get 1.2 times the clicks that are expected of it
 _LEAST_PROMINENCE = math.log(1 / 3)  # it must have a third of the recent showings of the most shown candidate
 _LEAST_CATEGORY_SHARE = 0.15  # this share of the reader's history must be in its category
 _LEAST_COSINE = 0.35  # it must be this similar to an article that the reader has read
 _ARTICLES_COMPARED = 50  # it is compared with this many of the reader's last articles
-
-# A co-visit feature is log(count + COUNT_SMOOTHING). So it is above this threshold only if the count is above 0.
-_ROUNDING_MARGIN = 1e-3
-_COVISIT_THRESHOLD = math.log(COUNT_SMOOTHING) + _ROUNDING_MARGIN
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,11 @@ class Listed:
     time: int  # of the request
     history: np.ndarray  # what the reader has read, oldest first
     features: dict[str, float]  # by name; an ending such as "30m" is the half-life of a decayed count
+
+    def clicks(self, half_life: int) -> float:
+        """The article's decayed count of clicks. It is below 0 if the ranker lacks that feature."""
+        log_clicks = self.features.get(f"clicks {written_age(half_life)}", -math.inf)
+        return math.exp(log_clicks) - CLICK_SMOOTHING
 
     def id_and_title(self, article: int) -> tuple[str, str]:
         news = self.descriptions.catalogue.news
@@ -65,19 +68,17 @@ def _new(listed: Listed) -> Reason | None:
 
 
 def _popular(listed: Listed) -> Reason | None:
-    """A feature such as "clicks 30m" is log(clicks + CLICK_SMOOTHING). A ranker may lack these features."""
     for half_life in _POPULARITY_HALF_LIVES:
-        log_clicks = listed.features.get(f"clicks {written_age(half_life)}", -math.inf)
-        clicks = math.exp(log_clicks) - CLICK_SMOOTHING
+        clicks = listed.clicks(half_life)
         if clicks >= _FEWEST_CLICKS:
-            mean_lifetime = half_life / math.log(2)  # a decayed count is about the clicks of this many seconds
-            return reasons.popular(clicks, mean_lifetime)
+            return reasons.popular_lately(clicks, half_life)
     return None
 
 
 def _often_chosen(listed: Listed) -> Reason | None:
     """The feature is the logarithm of the article's clicks over those of an average article in the same lists."""
-    return reasons.OFTEN_CHOSEN if listed.features["click rate 3h"] > _LEAST_LOG_RATIO else None
+    is_above_average = listed.features["click rate 3h"] > _LEAST_LOG_RATIO
+    return reasons.OFTEN_CHOSEN if is_above_average and listed.clicks(3 * HOUR) >= _FEWEST_CLICKS else None
 
 
 def _prominent(listed: Listed) -> Reason | None:
@@ -96,14 +97,21 @@ def _since_last_visit(listed: Listed) -> Reason | None:
 
 
 def _read_next(listed: Listed) -> Reason | None:
-    """Two features count co-visits by other readers, on a logarithmic scale.
+    """Two features count co-visits, which are pairs of articles that another reader clicked close together.
 
-    "next" counts those who clicked this article right after this reader's last one. "together" counts those who
-    clicked it near any of this reader's last few.
+    "next" counts the pairs from this reader's last article to the listed one, and "together" those with any of their
+    last few. Each is log(pairs / sqrt(1 + all remembered pairs of the reader's article) + COUNT_SMOOTHING).
     """
-    if len(listed.history) and listed.features["next"] > _COVISIT_THRESHOLD:
+    if not len(listed.history):
+        return None
+    pairs_ever = math.expm1(listed.features["last article's pairs"])  # the feature is log(1 + pairs)
+    divisor = math.sqrt(1 + min(pairs_ever, NEXT_PAIRS_PER_ARTICLE))
+    read_next = (math.exp(listed.features["next"]) - COUNT_SMOOTHING) * divisor
+    if round(read_next) >= _FEWEST_READ_NEXT:
         return reasons.read_next(*listed.id_and_title(listed.history[-1]))
-    return reasons.SIMILAR_READERS if listed.features["together"] > _COVISIT_THRESHOLD else None
+    read_together = math.exp(listed.features["together"]) - COUNT_SMOOTHING
+    is_backed = read_together >= _LEAST_READ_TOGETHER and listed.clicks(DAY) >= _FEWEST_CLICKS
+    return reasons.SIMILAR_READERS if is_backed else None
 
 
 def _similar(listed: Listed) -> Reason | None:
@@ -127,7 +135,10 @@ def _category(listed: Listed) -> Reason | None:
     if category == NO_TOPIC or not len(listed.history):
         return None
     share = np.mean(catalogue.category[listed.history] == category)
-    return reasons.in_category(catalogue.topics.names[int(category)]) if share >= _LEAST_CATEGORY_SHARE else None
+    name = catalogue.topics.names[int(category)]
+    if share < _LEAST_CATEGORY_SHARE or name.isdigit():  # a category's number means nothing to a reader
+        return None
+    return reasons.in_category(name)
 
 
 def _segment(listed: Listed) -> Reason | None:
@@ -135,6 +146,8 @@ def _segment(listed: Listed) -> Reason | None:
 
     A lift is the logarithm of the article's clicks from readers who share that fact, over the clicks expected of them.
     """
+    if listed.clicks(DAY) < _FEWEST_CLICKS:
+        return None
     lifts = {name: listed.features[lift_name(name, DAY)] for name in listed.inputs.segments if name != PAGE}
     strongest = max(lifts, key=lambda name: lifts[name], default=None)
     return reasons.in_segment(strongest) if strongest and lifts[strongest] > _LEAST_LOG_RATIO else None
