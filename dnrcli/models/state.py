@@ -59,14 +59,14 @@ class State:
         for part in self._parts.values():
             part.clear(items, row)
 
-    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+    def replace_history(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
         """Replace the reader's whole history by the clicks on `articles` at `times`.
 
         This is called after two ids of one reader were merged. Here it only passes the call on to the parts. A state
         that remembers each reader's clicks overrides it.
         """
         for part in self._parts.values():
-            part.recall(reader, articles, times)
+            part.replace_history(reader, articles, times)
 
     def snapshot(self) -> Snapshot:
         """A copy of each table, without its spare rows. The tables of a part have keys such as "part.table"."""

@@ -37,7 +37,7 @@ class StatefulSession(Session):
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
         """Called after two ids were merged into `reader`. `articles` and `times` are that reader's joint history."""
         self.grow_state()
-        self.state.recall(reader, articles, times)
+        self.state.replace_history(reader, articles, times)
 
     def snapshot(self) -> Snapshot:
         return self.state.snapshot()

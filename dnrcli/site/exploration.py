@@ -89,7 +89,7 @@ class Exploration(State):
             return unchanged
         new_articles = self._describe(pool, columns, ages[columns], now)
         # `precedence` has a number for each article that breaks ties. It is made from its time and a hash of its id.
-        best, _ = best_of(scores, pool, read, PLACES, self.catalogue.precedence)
+        best, _ = best_of(scores, pool, skipped=read, count=PLACES, precedence=self.catalogue.precedence)
         explored_scores = np.array(scores, order="C")  # a copy
         articles, offsets = _give_places(
             seeds=self._seeds(requests),

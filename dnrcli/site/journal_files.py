@@ -1,7 +1,7 @@
-"""Stores the journal of a site's exports (a dataset or a publisher's tables) as four Parquet files.
+"""Stores a journal, which is a site's events in order, as four Parquet files.
 
-A journal holds events in order. That of exports has only clicks and shown lists. `Journal.changes`, which would hold
-other events such as an article's correction, is always empty in it, and is not stored.
+The journals stored here were read from a dataset or from a publisher's tables, so they have only clicks and shown
+lists. `Journal.changes`, which holds other events such as an article's correction, is empty and is not stored.
 
 Datasets hold these files, so their names and columns are a stored format. The columns are named after the fields of
 `Clicks` and `ShownLists`. If one of those fields is renamed, existing datasets can no longer be read.

@@ -3,7 +3,9 @@
 The *timely term* is a score from an article's age, showings and clicks, which is the same for all readers.
 The *personal model*, such as a network, compares articles with the reader's history.
 
-The personal scores are centred within each request. Unless they are logits, as the term's are, they are also scaled.
+The personal scores are centred within each request. The term is in logits. Personal scores that are not logits have no
+comparable scale, so they are also divided by their standard deviation.
+
 A site asks for the order of a given list (a *page*), or for a choice from all recent articles (the *pool*). On a pool,
 the personal model scores only the *shortlist*, which is the articles that the timely term ranks highest.
 """
@@ -43,17 +45,17 @@ class Parts:
         return (self.term + weight * self.personal).astype(np.float32)
 
     def is_personal_choice(self, weight: float) -> np.ndarray:
-        """Whether the personal model likes each candidate, and has raised it above its place by the term alone."""
-        was_raised = self._places(self.scores(weight)) < self._places(self.term)
+        """Whether the personal model likes each candidate, and has raised it above its rank by the term alone."""
+        was_raised = self._ranks(self.scores(weight)) < self._ranks(self.term)
         return was_raised & (self.personal > 0)
 
-    def _places(self, scores: np.ndarray) -> np.ndarray:
-        """Each candidate's place in its own list, if the lists are sorted by these scores."""
+    def _ranks(self, scores: np.ndarray) -> np.ndarray:
+        """Each candidate's rank in its own list by these scores. The best has rank 0."""
         lists = self.asked.candidates
         best_first = np.lexsort((-scores, lists.rows()))  # the last key decides first
-        places = np.empty(len(scores), np.int64)
-        places[best_first] = lists.places()
-        return places
+        ranks = np.empty(len(scores), np.int64)
+        ranks[best_first] = lists.places()  # 0, 1, 2... within each list
+        return ranks
 
 
 class _ScoredPool(NamedTuple):
@@ -115,16 +117,18 @@ class TimelySession(CompositeSession):
 
     def _shortlist_parts(self, requests: Requests, pool: np.ndarray, term_scores: np.ndarray) -> Parts:
         """`term_scores` is [requests, pool]."""
-        read_next = requests.with_open_article_read()  # a list on an article's page says what to read after it
+        requests = requests.with_open_article_read()  # on an article's page, that article counts as read
         length = self._shortlist_length or len(pool)
-        shortlists, term = best_of(term_scores, pool, read_next.history, length, self.catalogue.precedence)
-        asked = read_next.with_candidates(shortlists)
+        tie_breakers = self.catalogue.precedence
+        shortlists, term = best_of(term_scores, pool, skipped=requests.history, count=length, precedence=tie_breakers)
+        asked = requests.with_candidates(shortlists)
         return Parts(asked, term, self._personal_scores(asked))
 
     def _personal_scores(self, requests: Requests) -> np.ndarray:
         """They are 0 for a reader of whom nothing is known."""
         lists = requests.candidates
-        is_known = (requests.history.lengths > 0) | bool(requests.keywords)
+        has_typed_interests = bool(requests.keywords)  # all the requests share one set of keywords
+        is_known = (requests.history.lengths > 0) | has_typed_interests
         if not is_known.any() or not len(lists.values):
             return np.zeros(len(lists.values))
         scores = lists.with_values(self.personal.score(requests).astype(np.float64))

@@ -260,7 +260,8 @@ class Trainer:
         for name, weight in self.module.named_parameters():
             tensors[f"weight/{name}"] = weight.detach()
             tensors |= {f"{key}/{name}": value for key, value in self.updater.adam.state.get(weight, {}).items()}
-        tensors |= {f"squares/{name}": adagrad.squares for name, adagrad in self.updater.by_rows.items()}
+        # Sparse tables of users are updated by Adagrad in place of Adam. Its state is a sum of squared gradients.
+        tensors |= {f"squares/{name}": adagrad.squares for name, adagrad in self.updater.sparse_optimisers.items()}
         running = replace(self.record, stopped=None)  # so that the resumed run does not stop at once
         save_state(checkpoint.path, tensors, {"job": checkpoint.job, "record": asdict(running)})
 
@@ -283,7 +284,7 @@ class Trainer:
                 self.best_weights[name] = tensors[f"best/{name}"]
             if f"step/{name}" in tensors:  # Adam has a state for this weight
                 self.updater.adam.state[weight] = {key: tensors[f"{key}/{name}"].clone() for key in _ADAM_STATE}
-        for name, adagrad in self.updater.by_rows.items():
+        for name, adagrad in self.updater.sparse_optimisers.items():
             adagrad.squares.copy_(tensors[f"squares/{name}"])
         progress.note(f"Resuming after step {self.record.step:,}.")
 

@@ -65,7 +65,7 @@ class Updater:
         self.settings = settings
         self.processes = processes
         in_bfloat16 = has_bfloat16(network.device) if settings.precision == "auto" else settings.precision == "bfloat16"
-        self.by_rows: dict[str, RowAdagrad] = {}  # the optimiser of each sparse table, by the table's name
+        self.sparse_optimisers: dict[str, RowAdagrad] = {}  # one for each sparse table, by the table's name
         self.tuned: list[Tensor] = []  # the weights that are fine-tuned: those of a pretrained encoder's top layers
         for name, layer in network.named_modules():
             if isinstance(layer, LargeProduct):
@@ -73,7 +73,7 @@ class Updater:
             if isinstance(layer, FineTuned):
                 self.tuned += layer.top.parameters()
             if isinstance(layer, Users) and _is_sparse(layer, settings):
-                self.by_rows[name] = RowAdagrad(layer, _ROW_RATE_FACTOR * settings.learning_rate, processes)
+                self.sparse_optimisers[name] = RowAdagrad(layer, _ROW_RATE_FACTOR * settings.learning_rate, processes)
         self.weights = [weight for weight in network.parameters() if weight.requires_grad and weight.numel()]
         tuned_ids = {id(weight) for weight in self.tuned}
         others = [weight for weight in self.weights if id(weight) not in tuned_ids]
@@ -98,7 +98,7 @@ class Updater:
             tuned_group["lr"] = warm_up_share * self.settings.encoder_rate
             torch.nn.utils.clip_grad_norm_(self.tuned, self.settings.clip)
         self.adam.step()
-        for adagrad in self.by_rows.values():
+        for adagrad in self.sparse_optimisers.values():
             adagrad.step()
         return loss.detach()
 

@@ -63,7 +63,7 @@ class Habits(FeatureGroup):
         if len(clicks):
             _remember_clicks(self.ring, self.added, clicks.user, clicks.news, clicks.time)
 
-    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+    def replace_history(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
         """Replace the reader's remembered clicks by the clicks on `articles` at `times`."""
         self.added[reader] = 0
         readers = np.full(len(articles), reader, np.int32)

@@ -31,7 +31,7 @@ class RecentClicks(State):
         """Remember these clicks. Returns [clicks, WINDOW]: the articles that the reader had clicked before each."""
         return _push(self.articles, self.times, clicks.user, clicks.news, clicks.time)
 
-    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+    def replace_history(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
         """Replace the reader's window by the clicks on `articles` at `times`. It is used when two ids are merged."""
         self.articles[reader] = UNKNOWN
         self.times[reader] = 0

@@ -67,7 +67,7 @@ class Visits(FeatureGroup):
             for kind, counts in enumerate(self.counts_by_kind):
                 counts.add(articles_by_kind[kind], clicks.time)  # it skips the entries that are UNKNOWN
 
-    def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
+    def replace_history(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:
         """Replace what is known of the reader by the clicks on `articles` at `times`. Only the last time matters."""
         self.latest[reader] = times.max(initial=NEVER)
 
