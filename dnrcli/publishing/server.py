@@ -38,8 +38,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Name another --port.") from None
+        is_unknown_name = (error.errno or 0) < 0  # the errors of a name's lookup have negative numbers
+        cause = "the name is not known" if is_unknown_name else os.strerror(error.errno or 0)
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Name another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # send small answers at once
     return listener
 
