@@ -56,6 +56,7 @@ def test_the_whole_archive_is_searched_and_no_list_is_padded(dnr):
         assert items[0]["score"] > items[1]["score"]  # They differ only in their times.
         assert (items[1]["title"], items[1]["reason"]) == ("Harbour bridge flood: memories", "More on this subject")
         assert site.ids("/related", news_id="other") == []
+        assert site.ids("/related", news_id="flood", top=2, exclude="recent") == ["ancient", "loose"]
         assert not site.service.site.in_catalogue("ancient")
         assert written_lists(dnr, model, "--keep-days", 4)["ancient"] == served_list(site, "ancient")
     write_csv("free.csv", [{"news_id": "flood"}, {"news_id": "loose"}])
