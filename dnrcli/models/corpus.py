@@ -30,12 +30,15 @@ class Corpus:
     graph_folder: Path | None = None  # a stored tag graph; a tagger and word vectors are stored with it
     tag_settings: Mapping[str, object] = field(default_factory=dict)
 
-    def cache_vectors(self, of_tags: bool = False) -> None:
-        """Make the vectors of words or of tags, so that later runs find them in the cache on disk."""
+    def cache_vectors(self, of_tagger: bool = False) -> None:
+        """Make the word vectors, so that later runs find them in the cache on disk.
+
+        The tagger has word vectors of its own, which may also learn from names and phrases. `of_tagger` makes those.
+        """
         if self.vectors == "random":  # there is nothing to train
             return
         # Reading either property trains its vectors. The result is not needed here.
-        _ = self.tagger if of_tags else self.word_vectors
+        _ = self.tagger if of_tagger else self.word_vectors
 
     @cached_property
     def word_vectors(self) -> "WordVectors":

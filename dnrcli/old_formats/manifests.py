@@ -13,6 +13,9 @@ def splits_in_place_of_dates(model: Artifact) -> list[str] | None:
     return model.manifest["training"].get("fitted_on", ["train"])
 
 
-def lacks_tag_table(tags_or_graph: Artifact) -> bool:
-    """Whether the table with each article's tags is missing. A tag graph of format 1 stored only its tagger."""
-    return "tags.parquet" not in tags_or_graph.manifest["files"]
+def lacks_tag_table(artifact: Artifact) -> bool:
+    """Whether the table with each article's tags is missing.
+
+    The artifact holds tags, from `dnr refactor-tags`, or a tag graph. A graph of format 1 stored only its tagger.
+    """
+    return "tags.parquet" not in artifact.manifest["files"]

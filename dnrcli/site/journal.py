@@ -47,7 +47,7 @@ class PlacedChange(NamedTuple):
     """A change, with its place among the clicks and lists of its journal."""
 
     change: Change
-    known: int
+    known: int  # the time at which the site learnt of it
     clicks_before: int  # how many of the journal's clicks come before it
     lists_before: int
 

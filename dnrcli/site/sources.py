@@ -61,7 +61,7 @@ class SiteSources:
             given_histories=dataset.histories_from != "clicks",
             domain=dataset.domain,
         )
-        # Keep only the publisher's rows, which come first. The rest are blank rows, for ids that only the log has.
+        # Keep only the publisher's rows, which come first. The rest are blank rows, for ids that only events name.
         news = dataset.scan("news").head(dataset.described_articles).collect()
         return cls(kind, news, exports=journal_of_dataset(dataset), logs=LOG_COPY.to_frame())
 
@@ -163,8 +163,8 @@ def erasures_in(logs: pl.DataFrame) -> list[Erase]:
 def _without_erased(logs: pl.DataFrame, erasures: Sequence[Erase]) -> pl.DataFrame:
     if not erasures:
         return logs
-    time_by_reader = erased_until(erasures)  # for each erased reader, the time of their last erasure
-    erasure_time = pl.col("reader").replace_strict(time_by_reader, default=None, return_dtype=pl.Int64)
+    until_by_digest = erased_until(erasures)  # for the digest of each erased id, the time of its last erasure
+    erasure_time = pl.col("reader").replace_strict(until_by_digest, default=None, return_dtype=pl.Int64)
     is_erased = (pl.col("time") <= erasure_time).fill_null(False)  # null if the reader was never erased
     return logs.filter(~is_erased)
 

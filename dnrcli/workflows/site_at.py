@@ -47,15 +47,13 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     """
     updates = updates or Updates()
     sources = SiteSources.of(dataset)  # what a site is built from: a news table, exported events and services' logs
-    # `dataset.news` starts with the rows of the publisher's table. Then come blank rows, for ids that only events name.
-    # Links and paths in the new tables are matched against `known_news`.
-    known_news = dataset.news.head(dataset.described_articles) if sources.kind.has_news_table else dataset.news
-    allowed_ids = read_eligible(updates.eligible, updates.rules, known_news) if updates.eligible else None
+    linkable_news = _linkable_news(dataset, sources.kind.has_news_table)
+    allowed_ids = read_eligible(updates.eligible, updates.rules, linkable_news) if updates.eligible else None
     service_logs = [path for path in dict.fromkeys(updates.paths) if is_log(path)]
     tables = [path for path in updates.paths if path not in service_logs]
     # A segment is a column such as the reader's region. The dataset's segments are read from each table that has them.
     rules = replace(updates.rules, segments=dataset.segment_headers)
-    given_news, new_exports = _read_tables(tables, rules, known_news)
+    given_news, new_exports = _read_tables(tables, rules, linkable_news)
     dataset_ids = sources.news["news_id"].implode()  # `is_in` takes the ids as one list
     is_in_dataset = given_news["news_id"].is_in(dataset_ids)
     new_articles = given_news.filter(~is_in_dataset)
@@ -73,7 +71,8 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     site = sources.site(config, journal if at is None else journal.before(at))
 
     # Apply what the tables say about articles: corrections, new articles without a time, and withdrawals.
-    take_in(site, _corrections(site, changed_articles))  # this gives the events to the site
+    corrections = _corrections(site, changed_articles)
+    take_in(site, corrections)
     now = _second_after_newest(site, new_articles) if at is None else at
     _publish_undated(site, new_articles, now)
     withdrawn = given_news.filter(~pl.col("eligible"))  # these are withdrawn even if a service's log says otherwise
@@ -88,12 +87,18 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
     return site, now
 
 
+def _linkable_news(dataset: Dataset, has_news_table: bool) -> pl.DataFrame:
+    """The articles that a link or a path in a new table may refer to: the publisher's, or else all that events name."""
+    # `dataset.news` starts with the rows of the publisher's table. Then come blank rows, for ids that only events name.
+    return dataset.news.head(dataset.described_articles) if has_news_table else dataset.news
+
+
 def _read_tables(
-    paths: Sequence[Path], rules: ColumnRules, known_news: pl.DataFrame
+    paths: Sequence[Path], rules: ColumnRules, linkable_news: pl.DataFrame
 ) -> tuple[pl.DataFrame, list[Journal]]:
     """Give the articles, with a column `eligible`, and a journal of events for each export."""
     # `target` is the folder that the paths of pictures are made relative to.
-    inputs = gather(paths, target=Path(), rules=rules, may_be_empty=True, known=known_news)
+    inputs = gather(paths, target=Path(), rules=rules, may_be_empty=True, known=linkable_news)
     if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("New clicks must be a table with user_id, news_id and time.")
     _refuse_unread_eligibility(inputs)
@@ -158,6 +163,7 @@ def _corrections(site: Site, changed_articles: pl.DataFrame) -> Journal:
         logged_fields = site.rows.changed.get(article.news_id, {})  # the fields that logged events have set
         fields = {name: value for name, value in article.fields.items() if name not in logged_fields}
         correction = replace(article, fields=fields)
+        # `known` is the time at which the site learns of the change.
         # A journal places each change among its clicks and shown lists. This journal has none, so both counts are 0.
         changes.append(PlacedChange(correction, known=site.clock, clicks_before=0, lists_before=0))
     return Journal(changes=changes)

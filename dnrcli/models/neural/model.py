@@ -79,7 +79,7 @@ class NetworkModel(TimelyRecommender):
         if not sentences:
             self.corpus(past).cache_vectors()
             if "tags" in self.architecture.needs:
-                self.corpus(past).cache_vectors(of_tags=True)
+                self.corpus(past).cache_vectors(of_tagger=True)
         elif not self.settings.fine_tune:
             needed_news = past.catalogue.news[past.named_articles(self.settings.history)]
             sentences.encode(article_texts(needed_news))

@@ -80,7 +80,7 @@ class AdaptiveTagsModel(TimelyRecommender):
         return corpus
 
     def prepare(self, past: Past) -> None:
-        self.corpus(past).cache_vectors(of_tags=True)
+        self.corpus(past).cache_vectors(of_tagger=True)
 
     def fit_personal(self, train: Past, valid: Past) -> Facts:
         """Fit the tags. The base class may then add the *timely term*: a score from an article's age and clicks."""

@@ -49,8 +49,8 @@ class Ptga(TfidfModel):
         return articles + neighbour_weight * (articles @ one_step)
 
     def prepare(self, past: Past) -> None:
-        """Fill the cache of tag vectors, which the tagger needs, before the training is timed."""
-        self.corpus(past).cache_vectors(of_tags=True)
+        """Cache the tagger's word vectors before the training is timed."""
+        self.corpus(past).cache_vectors(of_tagger=True)
 
     def fit(self, train: Past, valid: Past) -> Facts:
         self.tagger = self.corpus(train).tagger

@@ -55,7 +55,7 @@ class Content(FeatureGroup):
         self.history_limit = history_limit
 
     def compute(self, query: Query, out: np.ndarray) -> None:
-        """Fill `out`, which is [features, candidates of all requests]."""
+        """Fill `out`, which is [features, candidates of all requests] and starts as zeros."""
         history = query.history
         # This test is a shortcut: if all histories together are within the limit, none needs to be cut.
         if len(history.values) > self.history_limit:

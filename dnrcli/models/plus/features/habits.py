@@ -218,7 +218,7 @@ def _compute(
             out[_SINCE_LAST_CLICK, column] = since_last_click
             out[_APART_FROM_LAST, column] = math.log1p(seconds_apart / AGE_UNIT)
             out[_READ_BEFORE, column] = _contains(history, article)
-            if has_clicked:  # for a reader without clicks, these features are not written
+            if has_clicked:  # for a reader without clicks, these features keep their initial value, 0
                 out[_CLICKS_IN_VISIT, column] = math.log1p(clicks_in_visit)
                 out[_AGE_AT_LAST_CLICK, column] = math.asinh((last_click_time - appeared) / AGE_UNIT)
                 out[_USUAL_AGE, column] = usual_log_age

@@ -211,8 +211,9 @@ def _compute(
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, which is [features, candidates]. Request `i` has the candidates `offsets[i]:offsets[i + 1]`.
+    """Fill `out`, which is [features, candidates] and starts as zeros. A lift that is skipped stays 0.
 
+    Request `i` has the candidates `offsets[i]:offsets[i + 1]`.
     The sums are those of `DecayedCounts`. A sum is the count at its table's landmark time, so it is decayed from there.
     """
     half_life_count = len(LIFT_HALF_LIVES)

@@ -69,7 +69,7 @@ def _compute(
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, which is [features, candidates]. `serial_of` has the serial number of each article.
+    """Fill `out`, which is [features, candidates] and starts as zeros. `serial_of` has each article's serial number.
 
     `histories` and `candidates` hold the articles of all requests, end to end. Their offsets say where each request's
     articles start.
