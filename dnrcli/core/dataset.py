@@ -134,7 +134,7 @@ class Dataset:
         return [self.spans[split] for split in splits if split in self.spans]
 
     def bounds(self, split: str) -> tuple[int, int]:
-        """The split's period, as `start <= time < stop`."""
+        """The period of train, valid or test, as `start <= time < stop`."""
         if "bounds" not in self.artifact.manifest:
             return old_datasets.split_bounds(*self.spans[split])
         # The stored bounds are the ends of train, valid and test, which is the order of SPLITS.
@@ -175,7 +175,7 @@ class Dataset:
             if len(lists):
                 counted_clicks, _ = _without_reloads(clicks, impression_ids, len(catalogue.readers))
                 lists = _with_histories(lists, _histories_by_reader(counted_clicks, catalogue))
-            return self._click_log_as_past(catalogue, clicks, NOTHING_SHOWN, lists)
+            return self._click_log_as_past(catalogue, clicks, scored=Impressions.none(), lists=lists)
         return self._past_of_impression_log(splits=(), until=clock.FOREVER, events=True, unlabelled_events=False)
 
     def _past_of_click_log(self, splits: Sequence[str], until: int, events: bool) -> Past:
@@ -190,16 +190,17 @@ class Dataset:
             is_in_splits[rows_between(clicks.time, first, last + 1)] = True
         rows = np.flatnonzero(is_in_splits & (impression_ids != _NO_IMPRESSION))
         examples = clicks.take(rows)
-        impressions = examples.as_impressions(impression_ids[rows], examples.time, by_reader.take(examples.user))
-        return self._click_log_as_past(catalogue, clicks, impressions, _with_histories(lists, by_reader))
+        # Each click is asked for at its own time. `as_impressions` cuts its reader's history off at that time.
+        histories = by_reader.take(examples.user)
+        scored = examples.as_impressions(ids=impression_ids[rows], times=examples.time, whole_histories=histories)
+        return self._click_log_as_past(catalogue, clicks, scored=scored, lists=_with_histories(lists, by_reader))
 
-    def _click_log_as_past(
-        self, catalogue: Catalogue, clicks: Clicks, impressions: Impressions, lists: Impressions
-    ) -> Past:
+    def _click_log_as_past(self, catalogue: Catalogue, clicks: Clicks, scored: Impressions, lists: Impressions) -> Past:
         """`lists` were shown beside the clicks. As events they have no labels, because their clicks follow them."""
         shown = replace(lists.unlabelled(), history=Histories.empty(len(lists)))
-        events = Events(shown, clicks, self.pool_seconds, delayed=self.has("others"))
-        return Past(catalogue, events, impressions, self.pool_seconds, lists_beside_clicks=lists)
+        # With `pool_seconds`, each click among the events makes its article a candidate for that long.
+        events = Events(shown, clicks, pool_seconds=self.pool_seconds, delayed=self.has("others"))
+        return Past(catalogue, events, scored, self.pool_seconds, lists_beside_clicks=lists)
 
     def _lists_beside_clicks(self, clicks: Clicks, until: int, catalogue: Catalogue) -> Impressions:
         """The lists that a click log's site showed before `until`, without histories.

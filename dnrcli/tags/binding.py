@@ -10,7 +10,7 @@ _LONGEST_GUESS = 4  # A name that is guessed, and not known from the corpus, has
 
 
 def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
-    """Adds `bound` (the word joins the one before it) and `in_name` (it does so as part of a name).
+    """Adds `bound` (the word joins the one before it) and `continues_name` (it does so as part of a name).
 
     `mentions` has a row for each word of the text, in order. So `shift()` gives the word before. It must also have
     the word's `count` in the corpus, and the mention's `naming`: the chance that it is part of a name.
@@ -24,11 +24,11 @@ def with_bindings(mentions: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
     mentions = mentions.join(pairs, "pair", "left", maintain_order="left")
     mentions = mentions.join(triples, "triple", "left", maintain_order="left")
     mentions = _with_names(mentions)
-    return mentions.with_columns(bound=pl.col("in_name") | _continues_phrase())
+    return mentions.with_columns(bound=pl.col("continues_name") | _continues_phrase())
 
 
 def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
-    """Adds `in_name`. A name is known from the corpus or from punctuation, or else is guessed from capitals."""
+    """Adds `continues_name`. A name is known from the corpus or from punctuation, or else is guessed from capitals."""
     capital = pl.col("capital")  # whether the word starts with a capital
     is_content = pl.col("content")  # whether the word carries meaning, unlike "the"
     count = pl.col("count")
@@ -64,7 +64,7 @@ def _with_names(mentions: pl.DataFrame) -> pl.DataFrame:
     mentions = mentions.with_columns(run_number=starts_run.cum_sum())
     # A long run of guessed words is more likely a headline in capitals than one name.
     short_enough = pl.len().over("run_number") <= _LONGEST_GUESS
-    return mentions.with_columns(in_name=known | (guessed & short_enough))
+    return mentions.with_columns(continues_name=known | (guessed & short_enough))
 
 
 def _continues_phrase() -> pl.Expr:
@@ -85,8 +85,9 @@ def _continues_phrase() -> pl.Expr:
     previous_strength = strength.shift(fill_value=0)
     next_strength = strength.shift(-1, fill_value=0)
     is_strongest = (strength > previous_strength) & (strength >= next_strength)  # the earlier phrase wins a tie
-    touches_name = _of_previous(pl.col("in_name")) | _of_next(pl.col("in_name"))
-    return is_strongest & ~touches_name
+    previous_word_is_in_name = _of_previous(pl.col("continues_name"))
+    this_word_is_in_name = _of_next(pl.col("continues_name"))  # the next word joins it
+    return is_strongest & ~previous_word_is_in_name & ~this_word_is_in_name
 
 
 def _if_joined(condition: pl.Expr) -> pl.Expr:

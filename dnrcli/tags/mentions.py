@@ -52,7 +52,7 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     part_of_speech   for a Chinese word, its code from the library jieba. Null for any other word.
     """
     token = pl.col("token")
-    tokens = _with_context(_tokens(news, tokenizer))  # its column `text` numbers the fields of all articles
+    tokens = _with_context(_tokens(news, tokenizer))  # each field of each article has its own `text_number`
     words = tokens.filter("is_word")
 
     has_case = token.str.contains(_STARTS_WITH_CASED_LETTER)
@@ -61,7 +61,7 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     words = words.with_columns(content=tokenizer.is_content(pl.col("word")))
 
     has_inner_capital = token.str.contains(_CAPITAL_AFTER_FIRST_LETTER)
-    text_has_small_letters = token.str.contains(_SMALL_LETTER_OR_CHINESE).any().over("text")
+    text_has_small_letters = token.str.contains(_SMALL_LETTER_OR_CHINESE).any().over("text_number")
     text_is_all_capitals = ~text_has_small_letters
     words = words.select(
         "article",
@@ -70,7 +70,7 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
         "content",
         "joiner",
         "quoted",
-        place=pl.int_range(pl.len(), dtype=pl.Int32).over("text"),
+        place=pl.int_range(pl.len(), dtype=pl.Int32).over("text_number"),
         capital=_capital(),
         inner_capital=has_inner_capital & ~text_is_all_capitals & pl.col("content"),
     )
@@ -78,9 +78,9 @@ def mentions(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
 
 
 def _tokens(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
-    """`text`, `article`, `field` and `token`: the words and punctuation marks, as they are spelt.
+    """`text_number`, `article`, `field` and `token`: the words and punctuation marks, as they are spelt.
 
-    A text is one field of one article. The column `text` numbers them.
+    A text is one field of one article.
     """
     fields = news.select(FIELDS).with_row_index("article")
     texts = fields.unpivot(index="article", variable_name="field")
@@ -96,19 +96,19 @@ def _tokens(news: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     spaced = tokenizer.spaced(plain)  # puts spaces between the words of unspaced scripts
     token_lists = spaced.str.extract_all(_TOKEN)
     texts = texts.select("article", pl.col("field").cast(pl.Enum(FIELDS)), token=token_lists)
-    return texts.with_row_index("text").explode("token").drop_nulls("token")
+    return texts.with_row_index("text_number").explode("token").drop_nulls("token")
 
 
 def _with_context(tokens: pl.DataFrame) -> pl.DataFrame:
     """Adds `is_word`, and what the tokens before each one decide: `joiner`, `opens_sentence` and `quoted`."""
     token = pl.col("token")
-    text = pl.col("text")
+    text_number = pl.col("text_number")
     is_word = pl.col("is_word")
     previous_token = token.shift()
-    continues_text = text == text.shift()
+    continues_text = text_number == text_number.shift()
 
     after_word = continues_text & is_word.shift()
-    after_word_and_hyphen = (text == text.shift(2)) & previous_token.is_in(_HYPHENS) & is_word.shift(2)
+    after_word_and_hyphen = (text_number == text_number.shift(2)) & previous_token.is_in(_HYPHENS) & is_word.shift(2)
     unspaced = token.str.contains(_UNSPACED_SCRIPT)
     space = pl.when(unspaced | unspaced.shift()).then(pl.lit("")).otherwise(pl.lit(" "))
     joiner = pl.when(after_word).then(space).when(after_word_and_hyphen).then(previous_token)  # otherwise null
@@ -135,7 +135,7 @@ def _capital() -> pl.Expr:
     opens_sentence = pl.col("opens_sentence")
     can_show_title_case = has_case & ~opens_sentence & (pl.col("word").str.len_chars() > _SHORT_WORD)
     # If no word of a text can show it, we assume title case (a share of 1), and so do not trust the text's capitals.
-    share_of_capitals = starts_upper.filter(can_show_title_case).mean().over("text").fill_null(1)
+    share_of_capitals = starts_upper.filter(can_show_title_case).mean().over("text_number").fill_null(1)
     in_title_case = share_of_capitals >= _TITLE_CASE_SHARE
     capital_is_forced = starts_upper & (opens_sentence | in_title_case)
     return pl.when(has_case & ~capital_is_forced).then(starts_upper)

@@ -103,7 +103,7 @@ class Lexicon:
         words = words.join(self.words, "word", "left", maintain_order="left")
         # `naming` becomes the chance that this mention, and not the word in general, is part of a name.
         words = words.with_columns(count=pl.col("count").fill_null(0), naming=naming_of_mention())
-        # This adds `bound` (the word joins the word before it) and `in_name` (it does so as part of a name).
+        # This adds `bound` (the word joins the word before it) and `continues_name` (it does so as part of a name).
         words = with_bindings(words, self.links)
         words = words.with_columns(
             unit=(~pl.col("bound")).cum_sum(),  # a word that is not bound to the one before starts a new unit
@@ -116,7 +116,7 @@ class Lexicon:
             pl.first("article", "field", "place"),
             content=is_subject.any() | (pl.len() > 1),  # a unit of several words always counts as content
             naming=pl.max("naming"),
-            in_name=pl.any("in_name"),
+            in_name=pl.any("continues_name"),
             pieces="piece",
             length=pl.len(),
         )
