@@ -85,12 +85,12 @@ def build_dataset(
         site_sources = None
         if service_logs:
             site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs, column_rules)
-            lists, lists_beside_clicks = _shown_lists(inputs, tables.logs, train_on)
+            lists, lists_beside_clicks = _shown_lists(inputs, tables.logs, train_on, has_service_log=True)
             news = tables.news
             inputs.logs = tables.logs
             del tables  # so that the events can be freed once they are numbered
         else:
-            lists, lists_beside_clicks = _shown_lists(inputs, inputs.logs, train_on)
+            lists, lists_beside_clicks = _shown_lists(inputs, inputs.logs, train_on, has_service_log=False)
         # At most one of those two is set: `lists` if the shown lists are the training examples, and
         # `lists_beside_clicks` if there are shown lists but the clicks are the training examples.
 
@@ -128,12 +128,12 @@ def build_dataset(
         # Write the articles, the readers and the manifest.
         _write_catalogue(draft.folder, inputs, catalogue, news)
         if site_sources:
-            input_lists_histories = written.histories_from != "clicks"  # otherwise they are made from the clicks
+            has_given_histories = written.histories_from != "clicks"  # otherwise they are made from the clicks
             kind = SiteKind(
                 pool_seconds=pool_seconds,
                 has_news_table=has_news_table,
                 click_log=is_click_log,
-                given_histories=input_lists_histories,
+                given_histories=has_given_histories,
                 domain=catalogue.domain,
             )
             replace(site_sources, kind=kind).save(draft.folder)
@@ -195,7 +195,8 @@ def _read_service_logs(
 ) -> tuple[SiteSources, TrainingTables]:
     """Add services' logs to the exports.
 
-    A log may have merged two ids of one reader, as after a login. Then this also writes `merged-clicks.parquet`.
+    A log may have merged two ids of one reader, as after a login. Then this also writes `merged-clicks.parquet`,
+    which has the id that each of that reader's events was sent with.
     """
     if inputs.mind_logs or inputs.ebnerd_logs:
         raise InputError("A service's log cannot be added to MIND's or EB-NeRD's files. Build one dataset from each.")
@@ -215,10 +216,12 @@ class _ShownLists(NamedTuple):
     beside_clicks: Lists | None = None  # the clicks are the training examples
 
 
-def _shown_lists(inputs: InputTables, events: Sequence[pl.DataFrame], train_on: str | None) -> _ShownLists:
+def _shown_lists(
+    inputs: InputTables, events: Sequence[pl.DataFrame], train_on: str | None, has_service_log: bool
+) -> _ShownLists:
     """Gather the shown lists, and decide whether they or the clicks are the training examples.
 
-    `events` are the exports in `inputs`, perhaps with a service's events. This adds to `inputs.counts`.
+    `events` are the exports in `inputs`, and the service's events if it has a log. This adds to `inputs.counts`.
     """
     is_public_log = bool(inputs.mind_logs or inputs.ebnerd_logs)
     if train_on == "clicks" and is_public_log:
@@ -235,7 +238,7 @@ def _shown_lists(inputs: InputTables, events: Sequence[pl.DataFrame], train_on: 
     if train_on == "lists" and not lists.come_in_lists:
         raise InputError("--train-on lists needs lists, and most showings here stand alone. Check impression_id.")
     if train_on is None:
-        if not _are_mostly_lists(inputs.logs, events, lists):
+        if not _are_mostly_lists(inputs.logs, lists, has_service_log):
             inputs.counts["shown lists, kept beside the clicks"] = lists.list_rows.height
             if lists.come_in_lists:
                 progress.note(
@@ -251,13 +254,12 @@ def _shown_lists(inputs: InputTables, events: Sequence[pl.DataFrame], train_on: 
     return _ShownLists(to_train_on=lists)
 
 
-def _are_mostly_lists(exports: Sequence[pl.DataFrame], events: Sequence[pl.DataFrame], lists: Lists) -> bool:
-    """Whether showings come in lists, and most clicks were made in one. `lists` are those of all `events`.
+def _are_mostly_lists(exports: Sequence[pl.DataFrame], lists: Lists, has_service_log: bool) -> bool:
+    """Whether showings come in lists, and most clicks were made in one. `lists` are the exports' and the service's.
 
     If there are exports, they alone decide. So what a service logs never changes the kind of dataset.
     """
-    has_service_events = events is not exports  # without a service's log, the caller passes one list for both
-    if has_service_events and any(log.height for log in exports):
+    if has_service_log and any(log.height for log in exports):
         if not has_showings(exports):
             return False
         lists = gather_lists(pl.concat(exports, how="diagonal"), Counter())
@@ -304,7 +306,7 @@ def _write_clicks(target: _Target, inputs: InputTables, lists: Lists | None, poo
     if lists:
         inputs.logs = [lists.clicks_with_repeats]  # every click row of the log, with its list and that list's context
     catalogue = target.catalogue
-    clicks = numbered_clicks(inputs.logs, catalogue)
+    clicks = numbered_clicks(inputs.logs, catalogue)  # empties `inputs.logs`, to free their memory
     written = write_click_log(target.folder, clicks, catalogue, pool_seconds, target.domain_share, target.split_rule)
     if lists:
         write_lists_beside_clicks(target.folder, lists.logs(catalogue), catalogue)

@@ -30,7 +30,7 @@ _SETTINGS = PlusSettings(
     prior=False,  # the click prior reads an article's text
     trees=0,
     hidden=16,
-    impressions=20_000,  # shown lists are short, so a ranker for them still takes only seconds
+    impressions=20_000,  # the most that a ranker is fitted on; shown lists are short, so this takes only seconds
 )
 _POOL_CLICKS = 3000  # each brings about 100 candidates; more clicks gained nothing on validation days
 _FEWEST_FOR_HIDDEN_LAYER = 2000  # impressions; a linear ranker is several times quicker to fit
@@ -61,7 +61,8 @@ class TimelyTerm:
         by_name = {}
         facts = {}
         for job in ranker_jobs(past, _SETTINGS):
-            if job.protocol == FROZEN and not has_dates:  # it counts nothing, so only a date could tell it of time
+            # A frozen ranker sees no showings or clicks after its training, so it needs the dates of publication.
+            if job.protocol == FROZEN and not has_dates:
                 continue
             for name, ranker, ranker_facts in _train_quickly(job, descriptions):
                 by_name[name] = ranker
