@@ -50,6 +50,6 @@ def _place_among(column: str, ids: pl.Series) -> pl.Expr:
     return as_enum.to_physical().cast(pl.Int32)  # an enum is stored as the position among its categories
 
 
-def split_bounds(first_impression: int, last_impression: int) -> tuple[int, int]:
-    """A split's start and end, which format 2 did not store. Give the times of its first and last impressions."""
-    return first_impression, last_impression + 1  # seconds; the end is exclusive
+def split_bounds(first_time: int, last_time: int) -> tuple[int, int]:
+    """A split's start and end, which format 2 did not store. They follow from its first and last impression's time."""
+    return first_time, last_time + 1  # seconds; the end is exclusive

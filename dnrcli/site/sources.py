@@ -117,6 +117,8 @@ class SiteSources:
         """A `LogReader` for the next log, whose list ids continue after those of `earlier`.
 
         It skips events that the exports already have. It does not look for events that two logs share.
+        A segment is a fact about a reader, such as "region". Only so many segment names are kept, and those of
+        `earlier` count towards that limit.
         """
         return LogReader(Overlap.of(self.exports), earlier.last_list_id, earlier.segment_names)
 

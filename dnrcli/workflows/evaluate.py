@@ -183,7 +183,7 @@ def _row_name(run: Path, runs: Sequence[Path]) -> str:
 
 
 def _check_training(task: Task, run: Path, model: TrainedModel | None, origin: ScoreFileOrigin) -> ResultRow:
-    """Refuse a run that learnt from the test days. Give the facts about its training that belong in its row."""
+    """Refuse a run that learnt from the test days. Return the facts about its training that belong in its row."""
     if model:
         span = model.trained_span()
         stop_cause = model.artifact.manifest["training"].get("stopped")

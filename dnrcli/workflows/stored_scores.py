@@ -103,7 +103,7 @@ def read_scores(path: Path, task: Task) -> Scored:
     else:
         scores = submissions.read_ranks(path, task.dataset, task.split, impressions)
         return Scored(impressions, impressions.candidates, scores)
-    if not past.is_click_log:  # the file scores shown lists; `str(task)` names the split in errors
+    if not task.ranks_pool:  # the file scores shown lists; `str(task)` names the split in errors
         scores = score_files.list_scores(table, path, impressions, str(task))
         return Scored(impressions, impressions.candidates, scores)
     # `listed` has a row for each click, with the articles that the file lists. `scores` is flat, like `listed.values`.

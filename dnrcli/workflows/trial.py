@@ -104,7 +104,7 @@ class Trial:
         past = self.task.past
         impressions = past.impressions
         table = score_files.read_scores(path, past.catalogue)
-        if not past.is_click_log:
+        if not self.task.ranks_pool:
             scores = score_files.list_scores(table, path, impressions, str(self.task))
             return Scored(impressions, impressions.candidates, scores)
         top_articles, scores = score_files.pool_scores(table, path, impressions, str(self.task))

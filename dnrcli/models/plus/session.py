@@ -48,7 +48,7 @@ class _RankerInUse:
         self.ranker = ranker
         self.source = source
         self.explainer = Explainer(ranker.inputs, descriptions)
-        self._descriptions = descriptions
+        self._descriptions = descriptions  # a description is a vector that says what an article is about
         self._priors = np.zeros(0, np.float32)  # with the same rows as `descriptions.vectors`
         self._prior_count = 0  # how many of its rows are filled
 
@@ -66,7 +66,7 @@ class _RankerInUse:
 
 
 @dataclass(frozen=True)
-class _Described:
+class _Featurised:
     """Some requests' candidates, with their features for one ranker."""
 
     by: _RankerInUse
@@ -76,7 +76,7 @@ class _Described:
     features: np.ndarray  # [features, candidates]
 
     @classmethod
-    def of(cls, by: _RankerInUse, requests: Requests, read: ReadSoFar, candidates: Ragged) -> "_Described":
+    def of(cls, by: _RankerInUse, requests: Requests, read: ReadSoFar, candidates: Ragged) -> "_Featurised":
         features = by.source.features(requests.with_candidates(candidates), read)
         return cls(by, requests, read, candidates, features)
 
@@ -101,7 +101,7 @@ class PlusSession(FeatureSession):
         self._for_pools = in_use[id(rankers.pool)]
         self._without_showings = in_use.get(id(rankers.without_showings))  # None if there is no such ranker
         # The shortlists of the last `score_pool`, so that `reasons` need not compute their features again.
-        self._last_pool: _Described | None = None
+        self._last_pool: _Featurised | None = None
 
     def observe(self, events: Events) -> None:
         self._last_pool = None  # new events change the features
@@ -115,17 +115,17 @@ class PlusSession(FeatureSession):
             return self._without_showings
         return self._for_pools if on_a_pool else self._for_pages
 
-    def _describe(self, requests: Requests, candidates: Ragged) -> _Described:
+    def _featurise(self, requests: Requests, candidates: Ragged) -> _Featurised:
         """The candidates with their features, for the ranker that orders a given list."""
         ranker = self._ranker_for(requests, on_a_pool=False)
-        return _Described.of(ranker, requests, ranker.source.read_so_far(requests), candidates)
+        return _Featurised.of(ranker, requests, ranker.source.read_so_far(requests), candidates)
 
-    def _retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[_Described, np.ndarray]:
+    def _retrieve(self, requests: Requests, pool: np.ndarray) -> tuple[_Featurised, np.ndarray]:
         """The retrieved articles; and retrieval's cheap scores, as [requests, pool]."""
         ranker = self._ranker_for(requests, on_a_pool=True)
         read = ranker.source.read_so_far(requests)
         retrieved = ranker.source.retrieve(requests, read, pool)
-        return _Described.of(ranker, requests, read, retrieved.articles), retrieved.cheap_scores
+        return _Featurised.of(ranker, requests, read, retrieved.articles), retrieved.cheap_scores
 
     @property
     def _retrieves(self) -> bool:
@@ -136,21 +136,21 @@ class PlusSession(FeatureSession):
         if len(candidates.values) > _CANDIDATES_AT_ONCE and len(requests) > 1:
             batches = spans(candidates.lengths, _CANDIDATES_AT_ONCE)  # slices of the requests
             return np.concatenate([self.score(requests.take(batch)) for batch in batches])
-        return self._describe(requests, candidates).scores()
+        return self._featurise(requests, candidates).scores()
 
     def score_pool(self, requests: Requests, pool: np.ndarray) -> np.ndarray:
         """The ranker scores the retrieved articles. The rest of the pool follows, in the order of the cheap scores."""
         if not self._retrieves:
             return super().score_pool(requests, pool)
-        described, cheap_scores = self._retrieve(requests, pool)
-        self._last_pool = described
+        featurised, cheap_scores = self._retrieve(requests, pool)
+        self._last_pool = featurised
 
         # Cheap scores can be tiny. Without the logarithm, float32 would make them equal after the penalty.
         scores = np.log(cheap_scores + _TINY, out=cheap_scores)
         scores -= _NOT_RETRIEVED_PENALTY
-        retrieved = described.candidates
+        retrieved = featurised.candidates
         pool_columns = pool.searchsorted(retrieved.values)  # a pool's article numbers ascend
-        scores[retrieved.rows(), pool_columns] = described.scores()
+        scores[retrieved.rows(), pool_columns] = featurised.scores()
         return scores
 
     def score_related(self, articles: np.ndarray, time: int, pool: np.ndarray) -> np.ndarray:
@@ -180,31 +180,31 @@ class PlusSession(FeatureSession):
 
     def reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None = None) -> list[Reason]:
         """A reason for each of `chosen.values`. An article that the ranker did not score gets the general RANKED."""
-        described = self._described_for_reasons(requests, chosen, pool)
-        # Each chosen article's column in `described.features`, or -1 if it was not retrieved.
-        columns = described.candidates.find(chosen)
+        featurised = self._featurised_for_reasons(requests, chosen, pool)
+        # Each chosen article's column in `featurised.features`, or -1 if it was not retrieved.
+        columns = featurised.candidates.find(chosen)
         ranked_places = np.flatnonzero(columns >= 0)  # positions in `chosen.values`
         articles = chosen.values[ranked_places]
         request_rows = chosen.rows()[ranked_places]
-        features = np.ascontiguousarray(described.features[:, columns[ranked_places]])
-        in_use = described.by
+        features = np.ascontiguousarray(featurised.features[:, columns[ranked_places]])
+        in_use = featurised.by
         ranked_reasons = in_use.explainer.reasons(
             articles=articles,
             times=requests.time[request_rows],
-            histories=[described.read.articles[row] for row in request_rows.tolist()],
+            histories=[featurised.read.articles[row] for row in request_rows.tolist()],
             features=features,
             contributions=in_use.ranker.contributions(features, in_use.click_priors(articles)),
         )
         reason_by_place = dict(zip(ranked_places.tolist(), ranked_reasons, strict=True))
         return [reason_by_place.get(place, RANKED) for place in range(len(columns))]
 
-    def _described_for_reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None) -> _Described:
+    def _featurised_for_reasons(self, requests: Requests, chosen: Ragged, pool: np.ndarray | None) -> _Featurised:
         """The candidates among which `chosen` were scored. Some features compare a candidate with the others."""
         if pool is None:  # the requests bring their own candidates
-            return self._describe(requests, requests.candidates)
+            return self._featurise(requests, requests.candidates)
         if not self._retrieves:  # there is no shortlist, so the chosen articles stand in for the whole pool
-            return self._describe(requests, chosen)
+            return self._featurise(requests, chosen)
         if self._last_pool is not None and self._last_pool.requests is requests:
             return self._last_pool
-        described, _ = self._retrieve(requests, pool)
-        return described
+        featurised, _ = self._retrieve(requests, pool)
+        return featurised
