@@ -35,7 +35,7 @@ class Scored:
     """
 
     impressions: Impressions
-    articles: Ragged  # each impression's candidates; on a click log, the top of its list, best first
+    articles: Ragged  # each impression's candidates; on a click log, the top of its list if that was kept, best first
     scores: np.ndarray  # one for each of `articles.values`
     # Only a click log has the next two.
     # `ranks` is [clicks, 3]. Its columns count the pool's other articles: how many rank above the clicked one, how many
@@ -97,7 +97,11 @@ def require_finite(scores: np.ndarray) -> np.ndarray:
 
 
 def score(past: Past, session: Session, protocol: Protocol, trained_until: int | None = None) -> Scored:
-    """Score each impression's candidates. On a click log, rank each click in its pool instead, for validation."""
+    """Score each impression's candidates.
+
+    On a click log, the result has only each click's rank in its pool, which is all that validation needs.
+    For a result that also has the top of each list, see `dnrcli.site.backtest`.
+    """
     impressions = past.impressions
     # A question is a batch of requests. Before each, `replay` gives the session the events that it may know by then.
     questions = replay(past, session, protocol, trained_until)
@@ -122,7 +126,7 @@ def score(past: Past, session: Session, protocol: Protocol, trained_until: int |
             clicked=clicked,
             precedence=past.catalogue.precedence,  # breaks ties
         )
-    return Scored(impressions, Ragged.empty(len(impressions)), no_scores, ranks)
+    return Scored(impressions, articles=Ragged.empty(len(impressions)), scores=no_scores, ranks=ranks)
 
 
 def measurable_sample(past: Past, most: int | None) -> Past | None:

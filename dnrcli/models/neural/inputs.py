@@ -103,12 +103,13 @@ class NetworkInputs:
         self.articles = self.articles.extended(self._describe(articles, first_row=len(self.articles)))
 
     def _phrases(self, names: pl.Series) -> Phrases:
-        rows = numbers_of(names, self.vocabulary.topics) + 1  # 0 for an unknown phrase
-        extra = np.zeros((len(names), self.vocabulary.word_width), np.float32)
-        new = (rows == 0) & (names != "").to_numpy()
-        if new.any():
-            extra[new] = self.phrase_vectors(names.filter(new))
-        return Phrases(rows, extra)
+        """A phrase that was in training gets its row in a trained table. Any other gets a vector made from its text."""
+        rows = numbers_of(names, self.vocabulary.topics) + 1  # 0 for a phrase that was not in training
+        needs_vector = (rows == 0) & (names != "").to_numpy()
+        untrained_vectors = np.zeros((len(names), self.vocabulary.word_width), np.float32)
+        if needs_vector.any():
+            untrained_vectors[needs_vector] = self.phrase_vectors(names.filter(needs_vector))
+        return Phrases(rows, untrained_vectors)
 
     def phrase_vectors(self, names: pl.Series) -> np.ndarray:
         """A vector for each category or keyword: the pretrained encoder's, or the mean of its words' vectors."""
@@ -124,7 +125,10 @@ class NetworkInputs:
         return self.vocabulary.phrase_vectors(names, full_width_vectors)
 
     def _describe(self, articles: np.ndarray, first_row: int) -> Articles:
-        """The network's inputs for these articles. They will follow `first_row` earlier rows in `self.articles`."""
+        """The network's inputs for these articles. They will follow `first_row` earlier rows in `self.articles`.
+
+        `topics` and `vectors` cover the earlier rows too, because `Articles.extended` replaces those two fields whole.
+        """
         news = self.catalogue.news[articles]
         nothing = Ragged.empty(len(articles))
         described = Articles(

@@ -25,8 +25,8 @@ class TimelyBatcher(Batcher):
     ) -> None:
         """`features` must not have observed any event yet."""
         stock_size = _STOCK_FACTOR * negatives
-        super().__init__(past, stock_size, as_batch)
-        self.negatives = negatives
+        super().__init__(past, negatives=stock_size, as_batch=as_batch)  # so `self.clicks.draw` draws a whole stock
+        self.negatives_per_step = negatives
         self.stock = np.zeros((len(self), 1 + stock_size), np.int32)  # each sample's click, and then its negatives
         self.stock_features = np.zeros((*self.stock.shape, len(TIMELY_FEATURES)), np.float16)  # float16 saves memory
         impression_of_sample = self.clicks.rows  # ascending
@@ -43,12 +43,14 @@ class TimelyBatcher(Batcher):
     def batch(self, samples: np.ndarray, rng: np.random.Generator, share: slice) -> Batch:
         """This process's `share` of the samples. Each takes a run of consecutive negatives from its stock.
 
-        The stock of a short list repeats its unclicked articles in a cycle, so a run has the fewest duplicates.
+        If an impression has too few unclicked articles to fill a stock, the stock repeats them in a cycle. A run then
+        has fewer duplicates than a random choice would.
+
         Each process draws the starts of all the runs, so that they do not depend on the number of processes.
         """
-        last_start = self.stock.shape[1] - self.negatives
+        last_start = self.stock.shape[1] - self.negatives_per_step
         starts = rng.integers(1, last_start, size=len(samples), endpoint=True)[share]
-        negative_columns = starts[:, None] + np.arange(self.negatives)
+        negative_columns = starts[:, None] + np.arange(self.negatives_per_step)
         columns = np.pad(negative_columns, ((0, 0), (1, 0)))  # the new first column is 0, which names the click
         own_samples = samples[share]
         candidates = self.stock[own_samples[:, None], columns]  # [samples, 1 + negatives]
