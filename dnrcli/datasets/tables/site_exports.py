@@ -42,7 +42,11 @@ def is_site_export(data: bytes) -> bool:
 
 
 def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTable:
-    """The articles of an export or a news sitemap. Any other XML or HTML gets an error that says what it is."""
+    """The articles of an export or a news sitemap. Any other XML or HTML gets an error that says what it is.
+
+    A sound file without articles raises NoSuchColumn, so that the caller can skip it if it is an optional file.
+    A broken download raises a plain InputError, which is never skipped.
+    """
     kind = kind_of(data)
     if kind == "sitemapindex":
         raise NoSuchColumn(f"{file} is an index of sitemaps, without articles. Give the news sitemap that it names.")
@@ -51,9 +55,9 @@ def read_site_export(file: InputFile, data: bytes, rules: ColumnRules) -> UserTa
     if not is_site_export(data):
         raise InputError(f"{file} is a web or error page, not a table.")
     rows = RowCollector(file, rules, is_news=True)
-    for text in markup.documents(str(file), data):
+    for text in markup.documents(str(file), data):  # several, if files were joined, as by `cat *.xml`
         root = markup.parse(text)
-        if root is None:
+        if root is None:  # not XML, such as stray text between two documents
             continue
         if not _ROOT_END_TAG.search(text):
             raise InputError(f"{file} is cut off. Export or download it again.")

@@ -21,7 +21,7 @@ Layout = tuple[tuple[int, ...], ...]  # the shape of each array in a packed batc
 
 @dataclass(frozen=True)
 class PackedBatch:
-    """A batch's articles, users, histories, candidates, interests and times, end to end."""
+    """A batch's articles, users, histories, candidates, interests, timely features and history ages, end to end."""
 
     buffer: Tensor  # pinned if it is bound for a GPU
     layout: Layout
@@ -40,19 +40,19 @@ class Collator:
         self.articles = _articles_on(device, example.articles, title_length)
 
     def pack(self, batch: Batch) -> PackedBatch:
-        # `articles` are the rows of `self.articles` that the batch uses. Both lists now hold positions in `articles`.
-        articles, history, candidates = compact(batch.history, batch.candidates, len(self.articles))
+        # The batch uses only some rows of `self.articles`. `history` and `candidates` hold positions in `article_rows`.
+        article_rows, history, candidates = compact(batch.history, batch.candidates, len(self.articles))
         # A reader's interest is a list of keywords or categories. It is padded to at least two columns.
         most_interests = int(batch.interest.lengths.max(initial=2))
         interest_columns = 2 ** math.ceil(math.log2(most_interests))  # the next power of two
         arrays = [
-            np.resize(articles, _capacity(len(articles))),  # padded with repeats, which no request names
+            np.resize(article_rows, _capacity(len(article_rows))),  # padded with repeats, which no request names
             batch.user,
             pad(history, self.history_length),
             pad(candidates),
             pad(batch.interest, interest_columns),
-            _padded_bits(batch.timely, candidates),
-            _padded_bits(batch.history_ages, history, self.history_length),
+            _padded_bits(batch.timely, candidates),  # each candidate's features of age, clicks and showings
+            _padded_bits(batch.history_ages, history, self.history_length),  # the seconds since each click
         ]
         size = sum(array.size for array in arrays)
         buffer = torch.empty(size, dtype=torch.int64, pin_memory=self.device.type == "cuda")
@@ -66,9 +66,9 @@ class Collator:
         """`packed` must be on the device already."""
         parts = packed.buffer.split([math.prod(shape) for shape in packed.layout])
         arrays = [part.view(shape) for part, shape in zip(parts, packed.layout, strict=True)]
-        articles, user, history, candidates, interest, timely, history_ages = arrays
+        article_rows, user, history, candidates, interest, timely, history_ages = arrays
         return Batch(
-            articles=self.articles.take(articles),
+            articles=self.articles.take(article_rows),
             user=user,
             history=Padded.with_holes(history),
             candidates=Padded.with_holes(candidates),
@@ -96,9 +96,9 @@ def _from_bits(bits: Tensor) -> Tensor | None:
     return bits.view(torch.float64).float() if len(bits) else None
 
 
-def _capacity(articles: int) -> int:
+def _capacity(article_count: int) -> int:
     """Round a number of articles up to a capacity, so that many batches have the same shape."""
-    blocks = max(articles / _ALIGNMENT, 1)  # a block is _ALIGNMENT articles
+    blocks = max(article_count / _ALIGNMENT, 1)  # a block is _ALIGNMENT articles
     growth_steps = math.ceil(math.log(blocks, _GROWTH))
     return _ALIGNMENT * math.ceil(_GROWTH**growth_steps)
 

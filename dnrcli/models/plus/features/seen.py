@@ -54,6 +54,7 @@ class Seen(FeatureGroup):
         super().__init__(catalogue)
         self.age = age  # `age.first` has the time at which each article was first shown or clicked
         # A ring buffer for each reader: [readers, sightings, 2 fields]. A new sighting overwrites the oldest.
+        # It is unsigned for the times' sake. A negative page code wraps around, and `_compute` reads it back as int32.
         self.ring = self.table("ring", catalogue.readers, np.uint32, SIGHTINGS_PER_READER, 2)
         self.added = self.table("added", catalogue.readers, np.int64)  # how many sightings each reader has ever had
 
