@@ -1,6 +1,6 @@
 """A week on an invented site whose readers click only on our lists. Do the lists stay fresh, and earn clicks?
 
-    python -m tests.benchmarks.closed_site SEED [OLDER_DNR]
+    python -m tests.benchmarks.closed_site SEED ARTICLES_A_DAY [OLDER_DNR]
 
 Every row has the same articles, visits and luck. OLDER_DNR is the command of an earlier release, for one more row.
 """
@@ -26,8 +26,8 @@ ROWS = {  # the log, the options of `train` and those of `serve`
 }
 
 
-def run(title, seed, program, log, training, options):
-    site = ClosedSite(seed, editors_days=5, service_days=7, lists_per_tick=8)
+def run(title, seed, articles_a_day, program, log, training, options):
+    site = ClosedSite(seed, editors_days=5, service_days=7, lists_per_tick=8, articles_a_day=articles_a_day)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         site.write_editors_days(Path())
         for command in (f"build-dataset news.csv {log} --test-days 0 -o data", f"train data {training} -o model"):
@@ -40,11 +40,19 @@ def run(title, seed, program, log, training, options):
     print(f"    median age in hours, by day: {outcome.median_age_hours}", flush=True)
 
 
-def main(seed, older=None):
+def main(seed, articles_a_day, older=None):
     for title, row in ROWS.items():
-        run(title, int(seed), DNR, *row)
+        run(title, int(seed), int(articles_a_day), DNR, *row)
     if older:
-        run("dnr-plus of the earlier release, clicks alone", int(seed), [older], "clicks.csv", PLUS, "")
+        run(
+            "dnr-plus of the earlier release, clicks alone",
+            int(seed),
+            int(articles_a_day),
+            [older],
+            "clicks.csv",
+            PLUS,
+            "",
+        )
 
 
 if __name__ == "__main__":

@@ -32,7 +32,6 @@ WORDS = [
     "market",
 ]
 
-ARTICLE_EVERY = 20 * 60
 APPEAL_HALF_LIFE = 8 * HOUR
 FAVOURITE_FACTOR = 3  # on the appeal of an article of the reader's own category
 NO_CLICK_WEIGHT = 10  # an article of average appeal, new and at the top, has a weight of about 2
@@ -49,11 +48,11 @@ class Outcome:
 
 
 class ClosedSite:
-    def __init__(self, seed, editors_days, service_days, lists_per_tick, readers=600):
+    def __init__(self, seed, editors_days, service_days, lists_per_tick, readers=600, articles_a_day=72):
         rng = np.random.default_rng(seed)
         self.switch = START + editors_days * DAY
         self.end = self.switch + service_days * DAY
-        self.published = np.arange(START - 6 * HOUR, self.end, ARTICLE_EVERY)
+        self.published = np.arange(START - 6 * HOUR, self.end, DAY // articles_a_day)
         count = len(self.published)
         self.appeal = rng.lognormal(0, 1, count)
         self.category = rng.integers(len(CATEGORIES), size=count)
