@@ -3,12 +3,14 @@
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from dnrcli.core.folding import fold
 
+_CACHED_SELECTIONS = 64  # a replay selects the same columns for every request
 NO_VALUE = 0  # the code of a value that is not known
 
 # Where a click came from is known only after the click. So no request has a value for this segment.
@@ -99,17 +101,28 @@ class Segments:
 
     def select(self, names: Sequence[str]) -> "Segments":
         """These columns, in this order. A column that the table lacks is filled with NO_VALUE."""
-        if tuple(names) == self.names:
+        wanted = tuple(names)
+        if wanted == self.names:
             return self
-        codes = np.full((len(self), len(names)), NO_VALUE, np.uint32)
-        for column, name in enumerate(names):
-            if name in self.names:
-                codes[:, column] = self.codes[:, self.names.index(name)]
-        return Segments(tuple(names), codes)
+        if not self.names:
+            return Segments(wanted, np.full((len(self), len(wanted)), NO_VALUE, np.uint32))
+        source_columns, missing_columns = _columns_to_select(self.names, wanted)
+        codes = self.codes.take(source_columns, axis=1)
+        if missing_columns:
+            codes[:, missing_columns] = NO_VALUE
+        return Segments(wanted, codes)
 
     def known_beforehand(self) -> "Segments":
         """The table without the referrer, which is the only segment that is not known before a click."""
         return self.select([name for name in self.names if name != REFERRER])
+
+
+@lru_cache(maxsize=_CACHED_SELECTIONS)
+def _columns_to_select(names: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[np.ndarray, list[int]]:
+    """For each wanted name, its place in `names`, or 0 if it has none; and the places in `wanted` of the latter."""
+    source_columns = [names.index(name) if name in names else 0 for name in wanted]
+    missing_columns = [column for column, name in enumerate(wanted) if name not in names]
+    return np.array(source_columns, np.intp), missing_columns
 
 
 def take_segments(segments: Segments | None, rows: np.ndarray | slice) -> Segments | None:

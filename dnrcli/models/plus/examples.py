@@ -132,8 +132,8 @@ def _with_random_negatives(
     lists = []
     for request, article in enumerate(clicked):
         drawn = rng.choice(pool, min(len(pool), _RANDOM_NEGATIVES), replace=False)
-        unread = np.setdiff1d(drawn, histories[request])
-        lists.append(np.union1d(unread, [article]).tolist())  # a union, because the clicked article may have been drawn
+        unread = set(drawn.tolist()).difference(histories[request].tolist())
+        lists.append(sorted({*unread, int(article)}))  # a union, because the clicked article may have been drawn
     return Ragged.from_lists(lists)
 
 
