@@ -38,29 +38,29 @@ class Arrivals:
     subscribed: bool = False  # whether they are what the subscriptions have brought
 
 
-def read_news(paths: Sequence[Path]) -> GivenNews:
-    """Read the files of `--news`. An unreadable file is skipped, unless no file at all can be read."""
+def read_news(paths: Sequence[Path], option: str = "--news") -> GivenNews:
+    """Read the files that `option` names. An unreadable file is skipped, unless no file at all can be read."""
     documents = []
     errors = []
     for path in paths:
-        for file in _files(path):
+        for file in _files(path, option):
             try:
                 documents += read_file(file)
             except InputError as error:
                 errors.append(error)
     if not documents:
-        raise errors[0] if errors else InputError("--news names no file with articles.")
+        raise errors[0] if errors else InputError(f"{option} names no file with articles.")
     for skipped in errors:
         progress.note(f"Skipped: {skipped}")
     return GivenNews(documents, [str(error) for error in errors])
 
 
-def _files(path: Path) -> list[InputFile]:
+def _files(path: Path, option: str) -> list[InputFile]:
     if str(path) == "-":
         data = sys.stdin.buffer.read(limits.FEED_BYTES + 1)  # one byte more, so that too long an input is noticed
         return [InputFile.in_memory("standard input", data)]
     if _URL_AS_PATH.match(str(path)):
-        raise InputError("--news takes files. Follow a feed with `dnr subscribe PROFILE URL`, or pipe it in.")
+        raise InputError(f"{option} takes files. Follow a feed with `dnr subscribe PROFILE URL`, or pipe it in.")
     if (path / artifacts.MANIFEST).is_file():  # a dataset that dnr has built
         dataset = artifacts.read(path, "dataset")
         return [InputFile.on_disk(dataset.path / "news.parquet")]

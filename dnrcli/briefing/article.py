@@ -47,6 +47,7 @@ class Article:
     shown_on: str | None = None  # the day of the last list that showed it
     title_tags: list[str] | None = None  # taken from its title, to learn from a like or a skip; None until set
     verdict: Verdict | None = None
+    verdict_topic: str | None = None  # the topic for which the verdict was given, if any
 
     @property
     def earlier_title(self) -> str | None:

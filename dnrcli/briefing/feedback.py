@@ -5,13 +5,20 @@ In this module, `path` is the reader's archive: it holds their profile, feeds, a
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from dnrcli import progress
 from dnrcli.briefing.archive import Archive, open_archive
 from dnrcli.briefing.article import Article, Verdict
+from dnrcli.briefing.keywords import known_name
 from dnrcli.briefing.learnt import Learnt
-from dnrcli.errors import UsageError
+from dnrcli.briefing.phrases import counted
+from dnrcli.briefing.profile import Profile
+from dnrcli.errors import InputError, UsageError
 from dnrcli.tags.reader import TEXT_SOURCE
+
+if TYPE_CHECKING:
+    from dnrcli.briefing.arrivals import GivenNews
 
 _LAST_LIKED = 3  # `describe_profile` names this many of the latest liked articles
 
@@ -23,14 +30,24 @@ def feedback(
     forget: Sequence[str] = (),
     knew: Sequence[str] = (),
     undo: Sequence[str] = (),
+    like_all: Sequence[Path] = (),
+    topic: str | None = None,
 ) -> None:
     """Store verdicts on articles, which are named by id or link. After an error, nothing at all is saved.
 
     `knew` names articles whose news the reader knew already, and `undo` names articles whose verdict is taken back.
     `forget` has the topics, keywords or exclusions to remove from the profile.
+    `like_all` has files whose articles are all liked. With `topic`, the verdicts teach that topic, wherever they stood.
     """
-    if not (liked or skipped or forget or knew or undo):
-        raise UsageError("Say what to learn: --liked ID, --skipped ID, --knew ID, --undo ID or --forget WORDS.")
+    if not (liked or skipped or forget or knew or undo or like_all):
+        raise UsageError(
+            "Say what to learn: --liked ID, --skipped ID, --knew ID, --undo ID, --like-all FILE or --forget WORDS."
+        )
+    news = None
+    if like_all:
+        from dnrcli.briefing.arrivals import read_news  # imported late, because a plain verdict needs no parser
+
+        news = read_news(like_all, option="--like-all")
     names_by_verdict: dict[Verdict | None, Sequence[str]] = {
         None: undo,
         "knew": knew,
@@ -38,10 +55,14 @@ def feedback(
         "liked": liked,
     }
     with open_archive(path) as archive, archive.editing() as profile:
+        if topic is not None:
+            topic = _existing_topic(topic, profile)
+        if news:
+            _like_all(archive, news, topic)
         given: dict[str, Verdict | None] = {}  # by `article.id`, to notice conflicting verdicts on one article
         for verdict, names in names_by_verdict.items():
             for name in names:
-                article = rate(archive, name, verdict)
+                article = rate(archive, name, verdict, topic)
                 first_verdict = given.setdefault(article.id, verdict)
                 if first_verdict != verdict:
                     raise UsageError(f"{article.id} is both {verdict} and {first_verdict or 'undone'}.")
@@ -49,14 +70,38 @@ def feedback(
             profile.forget(word)
 
 
-def rate(archive: Archive, name: str, verdict: Verdict | None) -> Article:
-    """Store a verdict, with the topic under which the article was listed. None removes the stored verdict.
+def _existing_topic(name: str, profile: Profile) -> str:
+    topic = known_name(name.strip(), profile.topics)
+    if topic not in profile.topics:
+        names = ", ".join(profile.named_topics) or "there are none"
+        raise InputError(f"{name!r} is not one of the topics: {names}. `dnr recommend --topic` or the page adds one.")
+    return topic
+
+
+def _like_all(archive: Archive, news: "GivenNews", topic: str | None) -> None:
+    """Store the articles, and like them. The newest is liked last, because only the latest likes count."""
+    from dnrcli.briefing.arrivals import from_news
+
+    articles = archive.articles.get(from_news(archive, news).nums)
+    if not articles:
+        raise InputError("--like-all found no articles. Give a feed, or a table with a column of titles.")
+    for article in sorted(articles, key=lambda article: article.time or 0):
+        rate(archive, article.id, "liked", topic)
+    progress.note(f"Liked {counted(len(articles), 'article')}.")
+
+
+def rate(archive: Archive, name: str, verdict: Verdict | None, topic: str | None = None) -> Article:
+    """Store a verdict for `topic`, or else for the topic under which the article was listed. None removes the verdict.
 
     `name` is the article's short `id` as shown in a list, its link, or its `news_id`. `num` is its internal key.
     """
     with archive.transaction():
         article = archive.articles.find(name)
-        archive.articles.rate(article.num, verdict, archive.editions.topic_of(article.num))
+        if topic is None:
+            topic = archive.editions.topic_of(article.num)
+        elif topic != article.verdict_topic:  # the same verdict for another topic is a new verdict
+            archive.articles.rate(article.num, None, None)
+        archive.articles.rate(article.num, verdict, topic)
     return article
 
 

@@ -1,6 +1,7 @@
 """Sentence vectors of the articles and keywords at hand, on a scale that is the same for every encoder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -57,6 +58,11 @@ class Meanings:
             unrelated_cosine=float(probe_cosines[off_diagonal].mean()),
             headlines_cosine=float((probe_headlines @ probe_headlines.T)[off_diagonal].mean()),
         )
+
+    @cached_property
+    def centred(self) -> np.ndarray:
+        """[articles, width]: the vectors without what all the articles have in common."""
+        return self.articles - self.articles.mean(axis=0)
 
     def closeness(self, keywords: list[str]) -> np.ndarray:
         """[articles, keywords]: about 0 for an unrelated article, and 1 for a typical one about the keyword."""

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from dnrcli.briefing import local_time
-from dnrcli.briefing.archive import Archive
+from dnrcli.briefing.archive import LEARNT_WORDS, Archive
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.encoder_choice import EncoderChoice
 from dnrcli.briefing.learnt import Learnt
@@ -36,9 +36,12 @@ class Ranked:
     # By `Article.num`, the tags of the article's title. If the reader likes the article, these become their interests.
     title_tags: dict[int, list[str]] = field(default_factory=dict)
     encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
+    learnt_words: dict[str, dict[str, str]] | None = None  # by topic and term; None if nothing was ranked
 
     def save_tags_and_encoder(self, archive: Archive) -> None:
         archive.articles.set_title_tags(self.title_tags)
+        if self.learnt_words is not None:
+            archive.set_setting(LEARNT_WORDS, self.learnt_words)
         if self.encoder.kept:  # the encoder that `auto` has chosen
             archive.set_setting("encoder", self.encoder.kept)
         for note in self.encoder.notes:
@@ -95,4 +98,4 @@ def rank(archive: Archive, pool: Pool, profile: Profile, reader: "DatasetReader 
     stories = selection.stories()
     # The tags serve only to learn from later verdicts. An archive without a path is in memory, and will get none.
     title_tags = selection.title_tags(stories) if archive.path else {}
-    return Ranked(stories, title_tags, encoder)
+    return Ranked(stories, title_tags, encoder, selection.ranking.learnt_words())

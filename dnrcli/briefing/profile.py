@@ -8,6 +8,7 @@ from dnrcli.briefing.keywords import UNNAMED, Topics, joined, typing_notes
 from dnrcli.errors import InputError
 
 DEFAULT_TOP = 10
+_SHARE_OF_A_SUCCESSOR = 0.5  # a topic with this share of a removed topic's keywords is that topic under a new name
 
 
 class Options(TypedDict, total=False):
@@ -47,6 +48,18 @@ class Profile:
     def selects_like(self, other: "Profile") -> bool:
         """Whether the topics and the exclusions are the same."""
         return self.topics == other.topics and self.exclusions == other.exclusions
+
+    def renamed_since(self, before: "Profile") -> dict[str, str]:
+        """The new name of each topic of `before` that is gone, but whose keywords live on in another topic."""
+        new_names = {}
+        for old_name, old_keywords in before.topics.items():
+            if old_name in self.topics or not self.topics:
+                continue
+            shared = {name: len(set(old_keywords) & set(keywords)) for name, keywords in self.topics.items()}
+            successor = max(shared, key=shared.__getitem__)
+            if shared[successor] >= _SHARE_OF_A_SUCCESSOR * len(old_keywords):
+                new_names[old_name] = successor
+        return new_names
 
     def typing_notes(self, before: "Profile") -> list[str]:
         """Warnings on the keywords and exclusions that are new since `before`, if they look like misunderstandings."""

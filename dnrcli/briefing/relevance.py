@@ -1,162 +1,210 @@
-"""How near each article is to one topic's keywords. The weights were chosen with tests/benchmarks/reading.py."""
+"""One topic's model. It decides which articles are on the topic, and in what order.
+
+The keywords give each article a first guess, as a logit. A logistic regression learns a correction to it, from the
+topic's likes and skips and from the articles to rank. It is fitted anew at each ranking.
+
+The constants were chosen on the `tune` topics of tests/benchmarks/topics.py.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
+from dnrcli.briefing.association import spread
+from dnrcli.briefing.keyword_evidence import KeywordEvidence, is_strict, wanted_text
+from dnrcli.briefing.logistic import fit_logistic
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
 
-# Spreading weight between articles and terms
-_HOPS = 6
-_RESTART = 0.1  # the share of the weight that goes back to the seeds in each hop
-_SMOOTHING = 5  # articles added to each term's count, so that one chance meeting means little
-_DAMPING = 0.75  # an exponent; it keeps long articles, and strong ones, from taking all the weight
+# The first guess is a weighted sum. See `KeywordEvidence` for its parts.
+_BIAS = -2.0
+_COSINE_WEIGHT = 4.0
+_MATCH_WEIGHT = 0.25
+_SCATTERED_WEIGHT = 1.5  # it is above a match's weight, because a match is on the topic whatever its logit
+_ASSOCIATION_WEIGHT = 1.5
+_CLOSENESS_WEIGHT = 2.5
+_NEAR = 0.4  # closeness in meaning raises the guess from here on, and is then worth naming as a reason
 
-# Closeness in meaning, on the scale of `Meanings.closeness`
-_CLOSE = 0.9  # this closeness puts an article on the topic
-_NEAR = 0.4  # this closeness is worth naming as a reason
+# How freely each kind of column is learnt. This is C, the inverse of the L2 penalty.
+_WORDS_C = 15.0
+_MEANING_C = 4.0
+_KEYWORD_C = 0.6  # a keyword has a column of its own, so that skips can weaken a misleading one
 
-# The evidence that an article is on the topic is a weighted sum
-_MATCH_WEIGHT = 0.6
-_MATCH_EXPONENT = 4  # it weakens a match outside the title, which is often a passing mention
-_ASSOCIATION_WEIGHT = 0.6  # without an encoder
-_CLOSENESS_WEIGHT = 0.4  # with an encoder
-_FEEDBACK_WEIGHT = 0.08  # with an encoder
+# A verdict has the importance 1. The articles to rank are weak examples: the *seeds* are those that fit the keywords
+# best, and count as liked. All the others are the *background*, and count as skipped.
+_SEEDS = 5
+_SEED_IMPORTANCE = 0.3
+_BACKGROUND_IMPORTANCE = 0.02
+_BACKGROUND_FOR_A_LIKE = 0.6  # added to its total, or a reader who never skips would teach that everything is good
+_USUAL_POOL = 500  # a larger pool has more seeds and more background, but each counts less, so the totals stay
 
-# Pseudo-relevance feedback: the best articles so far say what the topic is about today
-_FEEDBACK_ROUNDS = 2
-_FEEDBACK_KEYWORD_WEIGHT = 0.4
-_FEEDBACK_ASSOCIATION_WEIGHT = 0.25
-_FEEDBACK_ABSOLUTE_WEIGHT = 0.5
+_ADMITTING_LOGIT = -0.7  # above this, an article without a keyword is on the topic
+_ADMITTING_LOGIT_WITH_MEANING = -0.4
+_ENOUGH_ARTICLES = 50  # among fewer, shared words are mostly chance, so only likes can admit by them
 
 _KEYWORDS_IN_A_REASON = 2
-_TINY = 1e-12  # in place of a divisor of 0
+_SINKING = -1.0  # a reason tells of skips if learning has lowered the logit by more than this
+_LIKES_OF_A_LEARNT_WORD = 2  # a word of a single liked article says little about the topic
 
 
-def spread(terms: Terms, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Spread weight from the seed articles to their terms, from those to other articles, and so on.
+@dataclass(frozen=True)
+class Examples:
+    """The rows that a topic learns from."""
 
-    `seeds` is [articles]: the starting weights. Gives a weight for each article, at most 1, and a weight for each term.
-    A weight is above 0 only for what occurs with the seeds more often than by chance.
-    """
-    present = terms.present  # [articles, terms]: 1 where the article has the term
-    if not seeds.any():
-        return np.zeros(len(seeds)), np.zeros(present.shape[1])
-    articles_with_term = present.sum(axis=0)
-    is_shared = articles_with_term > 1  # a term that only one article has cannot lead to another article
-    terms_in_article = np.maximum(present.sum(axis=1), 1)
-    weights = seeds
-    for _ in range(_HOPS):
-        above_chance = present.T @ (weights - weights.mean())  # [terms]
-        by_term = above_chance / (articles_with_term + _SMOOTHING) * is_shared
-        by_article = (present @ by_term) / terms_in_article**_DAMPING
-        reached = np.maximum(by_article, 0) ** _DAMPING
-        passed_on = (1 - _RESTART) * reached * seeds.sum() / max(reached.sum(), _TINY)  # the total weight stays
-        weights = _RESTART * seeds + passed_on
-    return by_article / max(np.abs(by_article).max(), _TINY), by_term
+    count: int  # the first `count` rows are the articles to rank
+    liked: np.ndarray
+    skipped: np.ndarray
 
 
 @dataclass(frozen=True)
 class Relevance:
-    """What ties each article to one topic."""
+    """What ties each of the articles to rank to one topic."""
 
     terms: Terms
-    keywords: list[str]
-    matches: np.ndarray  # [articles, keywords]: 1 in the title, less in a later field, and 0 if it is absent
-    closeness: np.ndarray  # [articles, keywords]: in meaning; 0 without an encoder
-    about: np.ndarray  # [articles, keywords]: True if it has the keyword, or is close to it in meaning
-    association: np.ndarray  # [articles]: how typical its terms are of the articles that have a keyword; see `spread`
-    term_weights: np.ndarray  # [terms]: how typical each term is of those articles
-    # [articles]: from 0 to 1. The articles on the topic and those off it have separate scales, so a degree can be
-    # compared only within one of these two groups.
-    degree: np.ndarray
+    evidence: KeywordEvidence
+    examples: Examples
+    guess: np.ndarray  # [articles]: the logit before learning
+    logits: np.ndarray  # [articles]
+    term_weights: np.ndarray  # [terms]: what the model has learnt of each term
+    associated_terms: np.ndarray  # [terms]: how typical each is of the articles that have a keyword
+    admitting_logit: float
 
     @classmethod
-    def of(cls, terms: Terms, keywords: list[str], meanings: Meanings | None) -> "Relevance":
+    def of(cls, terms: Terms, evidence: KeywordEvidence, meanings: Meanings | None, examples: Examples) -> "Relevance":
         """`terms` has the articles' words. `meanings` has their sentence vectors, and is None without an encoder."""
-        matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
-        commonness = np.sqrt(np.maximum(matches.sum(axis=0), 1))  # a common keyword's matches each weigh less
-        association, term_weights = spread(terms, seeds=(matches / commonness).sum(axis=1))
-        evidence = _MATCH_WEIGHT * (matches**_MATCH_EXPONENT).sum(axis=1)
-        # `indirect` is [articles]: evidence that needs no match. Articles off the topic are ordered by it alone.
-        if meanings is None:
-            closeness = np.zeros(matches.shape)
-            indirect = association
-            evidence += _ASSOCIATION_WEIGHT * np.maximum(association, 0)
-        else:
-            closeness = meanings.closeness(keywords)
-            indirect = _with_feedback(meanings.articles, closeness, association)
-            evidence += _CLOSENESS_WEIGHT * closeness.max(axis=1) + _FEEDBACK_WEIGHT * indirect
-        is_quoted = np.array([keyword.startswith('"') for keyword in keywords])
-        is_close = (closeness >= _CLOSE) & ~is_quoted  # a quoted keyword must occur as written
-        about = (matches > 0) | is_close
-        degree_on_topic = 1 - np.exp(-np.maximum(evidence, 0))
-        # Min-max scaling. A range below 1 is not stretched, so that tiny differences stay tiny.
-        degree_off_topic = (indirect - indirect.min()) / max(np.ptp(indirect), 1.0)
+        ranked = slice(examples.count)
+        association, associated_terms = _association(terms, evidence, examples.count)
+        guess = _guess(evidence, meanings)
+        if examples.count >= _ENOUGH_ARTICLES:
+            guess[ranked] += _ASSOCIATION_WEIGHT * association
+        labels, importance = _labels_and_importance(evidence, guess, examples)
+        words = np.sqrt(_WORDS_C) * terms.title_twice
+        dense = np.sqrt(_KEYWORD_C) * (evidence.matches > 0)
+        if meanings is not None:
+            dense = np.hstack([dense, np.sqrt(_MEANING_C) * meanings.centred])
+        rows = np.flatnonzero(importance)
+        term_weights, dense_weights = fit_logistic(
+            words[rows], dense[rows], offsets=guess[rows], labels=labels[rows], importance=importance[rows]
+        )
+        logits = guess + words @ term_weights + dense @ dense_weights
         return cls(
             terms=terms,
-            keywords=keywords,
-            matches=matches,
-            closeness=closeness,
-            about=about,
-            association=association,
+            evidence=evidence,
+            examples=examples,
+            guess=guess[ranked],
+            logits=logits[ranked],
             term_weights=term_weights,
-            degree=np.where(about.any(axis=1), degree_on_topic, degree_off_topic),
+            associated_terms=associated_terms,
+            admitting_logit=_ADMITTING_LOGIT if meanings is None else _ADMITTING_LOGIT_WITH_MEANING,
         )
 
+    @property
+    def about(self) -> np.ndarray:
+        """[articles, keywords]: True if the article is about the keyword."""
+        return self.evidence.about[: self.examples.count]
+
     @cached_property
-    def matched(self) -> np.ndarray:
-        """[articles]: True if it has a keyword."""
-        return self.matches.max(axis=1) > 0
+    def degree(self) -> np.ndarray:
+        """[articles]: from 0 to 1."""
+        return special.expit(self.logits)
 
     @cached_property
     def on_topic(self) -> np.ndarray:
-        """[articles]: True if it is about any keyword."""
-        return np.asarray(self.about.any(axis=1))
+        """[articles]: True if it has a keyword, or the model admits it. Only likes can widen strict keywords."""
+        matched = self.evidence.matched[: self.examples.count]
+        if all(map(is_strict, self.evidence.keywords)) and not len(self.examples.liked):
+            return matched
+        admitted = self.logits > self.admitting_logit
+        if self.examples.count < _ENOUGH_ARTICLES and len(self.examples.liked) < _LIKES_OF_A_LEARNT_WORD:
+            admitted &= self.about.any(axis=1)
+        return matched | admitted
+
+    @cached_property
+    def _liked_weights(self) -> np.ndarray:
+        """[terms]: the learnt weights of the terms of liked articles. They are 0 for the keywords' own terms."""
+        return self._weights_in(self.examples.liked, least_articles=1)
+
+    @cached_property
+    def _skipped_weights(self) -> np.ndarray:
+        return self._weights_in(self.examples.skipped, least_articles=1)
+
+    def _weights_in(self, rows: np.ndarray, least_articles: int) -> np.ndarray:
+        is_frequent = self.terms.present[rows].sum(axis=0) >= least_articles
+        in_keywords = self.terms.query([wanted_text(keyword) for keyword in self.evidence.keywords]) > 0
+        return np.where(is_frequent & ~in_keywords, self.term_weights, 0)
+
+    def learnt_words(self, count: int) -> dict[str, str]:
+        """The words that the likes have taught most strongly, by their terms. The strongest comes first."""
+        weights = self._weights_in(self.examples.liked, _LIKES_OF_A_LEARNT_WORD)
+        return self.terms.heaviest_words(self.examples.liked, weights, count)
 
     def reason(self, row: int) -> str:
         """A phrase that says why the article in this row fits the topic. It is empty if nothing ties the two."""
-        if self.matched[row]:
-            strongest = np.argsort(-self.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
-            found = [self.keywords[column] for column in strongest if self.matches[row, column]]
+        parts = [part for part in (self._keyword_reason(row), self._learnt_reason(row)) if part]
+        if parts:
+            return "; ".join(parts)
+        words = self.terms.strongest(row, self.associated_terms)
+        return f"mentions {words}, as today's matches do" if words else ""
+
+    def _keyword_reason(self, row: int) -> str:
+        evidence = self.evidence
+        if evidence.matched[row]:
+            strongest = np.argsort(-evidence.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
+            found = [evidence.keywords[column] for column in strongest if evidence.matches[row, column]]
             return "matches " + ", ".join(found)
-        if self.closeness[row].max() >= _NEAR:
-            nearest = self.keywords[self.closeness[row].argmax()]
-            return f"{'close' if self.on_topic[row] else 'somewhat near'} in meaning to {nearest}"
-        if self.association[row] > 0:
-            words = self.terms.strongest(row, self.term_weights)
-            if words:
-                return f"mentions {words}, as today's matches do"
+        if evidence.scattered[row].any():
+            return f"no exact match, but has words of {evidence.keywords[evidence.scattered[row].argmax()]}"
+        if evidence.closeness[row].max() >= _NEAR:
+            nearest = evidence.keywords[evidence.closeness[row].argmax()]
+            is_close = self.on_topic[row] and self.about[row].any()
+            return f"{'close' if is_close else 'somewhat near'} in meaning to {nearest}"
+        return ""
+
+    def _learnt_reason(self, row: int) -> str:
+        correction = self.logits[row] - self.guess[row]
+        if correction > 0:
+            words = self.terms.strongest(row, self._liked_weights)
+            return f"you liked stories with {words}" if words else ""
+        if correction < _SINKING and self.on_topic[row]:
+            words = self.terms.strongest(row, -self._skipped_weights)
+            return f"you skipped stories with {words}" if words else ""
         return ""
 
 
-def _with_feedback(vectors: np.ndarray, closeness: np.ndarray, association: np.ndarray) -> np.ndarray:
-    """[articles]: nearness to the keywords, and to the mean vector of the best articles, in standard deviations."""
-    centred = vectors - vectors.mean(axis=0)
-    best_count = _best_count(len(vectors))
-    # An article counts by its best keyword, in two ways: compared with the other articles, and by plain closeness.
-    relative = _standardised(closeness).max(axis=1)
-    absolute = closeness.max(axis=1)
-    by_keywords = _standardised(relative + _FEEDBACK_ABSOLUTE_WEIGHT * absolute)
-    by_association = _FEEDBACK_ASSOCIATION_WEIGHT * _standardised(association)
-    evidence = by_keywords + by_association
-    for _ in range(_FEEDBACK_ROUNDS):
-        best = np.argsort(-evidence, kind="stable")[:best_count]
-        by_best = _standardised(centred @ centred[best].mean(axis=0))
-        evidence = _FEEDBACK_KEYWORD_WEIGHT * by_keywords + by_association + by_best
-    return evidence
+def _association(terms: Terms, evidence: KeywordEvidence, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """How typical each article to rank, and each term, is of the articles that have a keyword or its words."""
+    strengths = (evidence.matches + evidence.scattered)[:count]
+    commonness = np.sqrt(np.maximum(strengths.sum(axis=0), 1))  # a common keyword's matches each weigh less
+    return spread(terms.present[:count], seeds=(strengths / commonness).sum(axis=1))
 
 
-def _best_count(articles: int) -> int:
-    """How many of the best articles give feedback.
+def _guess(evidence: KeywordEvidence, meanings: Meanings | None) -> np.ndarray:
+    """[articles]: a logit from the keywords. Squaring weakens a match outside the title, often a passing mention."""
+    guess = _BIAS + _COSINE_WEIGHT * evidence.cosine
+    guess += _MATCH_WEIGHT * evidence.matches.max(axis=1) ** 2
+    guess += _SCATTERED_WEIGHT * evidence.scattered.max(axis=1) ** 2 * ~evidence.matched
+    if meanings is not None:
+        guess += _CLOSENESS_WEIGHT * (evidence.closeness.max(axis=1) - _NEAR)
+    return guess
 
-    With up to 100 articles it is a tenth of them. With 100 to 500 it is ten. With more it is a fiftieth of them.
-    """
-    return max(1, min(articles // 10, 10), articles // 50)
 
-
-def _standardised(values: np.ndarray) -> np.ndarray:
-    """Each column gets the mean 0 and the standard deviation 1."""
-    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)
+def _labels_and_importance(
+    evidence: KeywordEvidence, guess: np.ndarray, examples: Examples
+) -> tuple[np.ndarray, np.ndarray]:
+    """[articles] twice: 1 for a good example and 0 for a bad one, and how much it counts. Unused rows count 0."""
+    pool_scale = max(1, examples.count / _USUAL_POOL)
+    candidates = np.flatnonzero(evidence.about[: examples.count].any(axis=1))
+    best_first = candidates[np.argsort(-guess[candidates], kind="stable")]
+    seeds = best_first[: round(_SEEDS * pool_scale)]
+    labels = np.zeros(len(guess))
+    labels[seeds] = 1
+    labels[examples.liked] = 1
+    importance = np.zeros(len(guess))
+    against_likes = _BACKGROUND_FOR_A_LIKE * len(examples.liked) / examples.count
+    importance[: examples.count] = _BACKGROUND_IMPORTANCE / pool_scale + min(against_likes, _SEED_IMPORTANCE)
+    importance[seeds] = _SEED_IMPORTANCE / pool_scale
+    importance[examples.liked] = 1
+    importance[examples.skipped] = 1
+    return labels, importance

@@ -1,4 +1,4 @@
-"""How much each article resembles what a reader has liked and skipped."""
+"""How much each article resembles what a reader has liked and skipped outside their topics."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing.association import spread
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.phrases import quoted
-from dnrcli.briefing.relevance import spread
 from dnrcli.briefing.terms import Terms
 from dnrcli.core.news import TOPIC
 from dnrcli.tags.reader import Reader
@@ -74,7 +74,7 @@ class Taste:
         own_tags = (self.terms.matrix @ self._tag_weights) / length  # [articles]: a cosine
         is_liked = np.bincount(self.liked, minlength=self.news.height).astype(float)  # [articles]: 1 or 0
         # [articles]: above 0 if an article's terms occur with the liked articles more often than by chance.
-        association, _ = spread(self.terms, seeds=is_liked)
+        association, _ = spread(self.terms.present, seeds=is_liked)
         lambda_ = self.tag_model.lambda_
         return lambda_ * own_tags + (_SUM_OF_TAG_WEIGHTS - lambda_) * np.maximum(association, 0)
 

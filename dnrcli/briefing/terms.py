@@ -43,6 +43,7 @@ _STARTS_WITH_TWO_DIGITS = r"^\d\d"  # as in 737 or 20th
 _WORD = r"\S+"
 _SHORTEST_HALF = 4  # a compound word may be written as two words, if each has at least this many letters
 _NO_STEMMING = ""  # in place of a language
+_LONGEST_TITLE = 40  # in terms
 _WORDS_IN_A_REASON = 2  # a reason tells the reader why an article was chosen
 
 
@@ -177,6 +178,12 @@ class Terms:
         return self._tfidf.transform(self._content_terms)
 
     @cached_property
+    def title_twice(self) -> sparse.csr_array:
+        """[articles, terms]: like `matrix`, but the title's terms count twice."""
+        title_terms = self.first_terms(Field.TITLE, _LONGEST_TITLE)
+        return self._tfidf.transform(self._content_terms.list.concat(title_terms))
+
+    @cached_property
     def present(self) -> sparse.csr_array:
         """[articles, terms]: 1 where the article has the term."""
         return self.matrix.sign()
@@ -217,10 +224,27 @@ class Terms:
             weights[columns] += weight
         return weights
 
+    def query(self, phrases: Iterable[str]) -> np.ndarray:
+        """[terms]: the TF-IDF of the phrases, with an L2 norm of 1. Each phrase weighs the same, however long it is."""
+        by_phrase = self._tfidf.transform(pl.Series(self.terms_of(phrases), dtype=pl.List(pl.String)))
+        total = by_phrase.sum(axis=0)
+        return total / (np.linalg.norm(total) or 1)
+
+    def are_content(self, words: list[str]) -> list[bool]:
+        """For each word, False if it is a number, or a stop word of the articles' commonest language."""
+        commonest = max(self.parts, key=lambda part: len(part.rows))
+        content_words = Tokenizer(commonest.language).content_words(pl.Series(words, dtype=pl.String))
+        return (content_words.list.len() > 0).to_list()
+
+    def heaviest_words(self, rows: Iterable[int], weights: np.ndarray, count: int) -> dict[str, str]:
+        """The `count` terms of these articles with the highest positive `weights`, which is [terms], and their words."""
+        word_of_term: dict[str, str] = {}
+        for row in map(int, rows):
+            word_of_term.update(zip(self._content_terms[row], self._content_words[row], strict=True))
+        positive = [term for term in word_of_term if weights[self._columns[term]] > 0]
+        heaviest_first = sorted(positive, key=lambda term: -weights[self._columns[term]])
+        return {term: word_of_term[term] for term in heaviest_first[:count]}
+
     def strongest(self, row: int, weights: np.ndarray) -> str:
         """The two words of the article `row` whose terms have the highest positive `weights`, which is [terms]."""
-        pairs = zip(self._content_terms[row], self._content_words[row], strict=True)
-        word_of_column = {self._columns[term]: word for term, word in pairs}
-        heaviest_first = sorted(word_of_column, key=lambda column: -weights[column])
-        best = heaviest_first[:_WORDS_IN_A_REASON]
-        return ", ".join(word_of_column[column] for column in best if weights[column] > 0)
+        return ", ".join(self.heaviest_words([row], weights, _WORDS_IN_A_REASON).values())

@@ -16,6 +16,10 @@ def feedback(
     forget: Annotated[list[str] | None, Option(metavar="KEYWORD", help="Remove a keyword, topic or exclusion.")] = None,
     knew: Annotated[list[str] | None, Option(metavar="ID", help="Known already: its updates rank lower.")] = None,
     undo: Annotated[list[str] | None, Option(metavar="ID", help="Take back what you said of it.")] = None,
+    like_all: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Like every article of a feed or table, such as starred items.")
+    ] = None,
+    topic: Annotated[str | None, Option(metavar="NAME", help="The topic that these verdicts teach.")] = None,
 ) -> None:
     """Tell a profile which stories were worth reading, so that it learns."""
     profile = given_or_piped(profile, "PROFILE")
@@ -28,6 +32,8 @@ def feedback(
         forget=_split_at_commas(forget),
         knew=_split_at_commas(knew),
         undo=_split_at_commas(undo),
+        like_all=like_all or (),
+        topic=topic,
     )
     learnt_tags = workflow.describe_profile(profile)["learnt_tags"]
     shown_tags = ", ".join(learnt_tags[:_TAGS_SHOWN]) or "none yet"

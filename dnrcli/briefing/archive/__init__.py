@@ -24,6 +24,10 @@ from dnrcli.errors import InputError
 from dnrcli.store import artifacts
 from dnrcli.store.files import beside, replacing
 
+# The names of two settings. Each is a dictionary by topic; see learnt_words.py.
+LEARNT_WORDS = "learnt_words"
+REFUSED_TERMS = "refused_terms"
+
 
 class Archive:
     """An open profile file. Without a path it lives in memory, for a list that is made without a profile."""
@@ -66,7 +70,17 @@ class Archive:
             yield profile
             if not profile.selects_like(self.profile()):  # the topics or exclusions differ from the stored ones
                 self.articles.wait_again(self.current_articles())  # the next list will consider them again
+            for old_name, new_name in profile.renamed_since(self.profile()).items():
+                self._hand_over(old_name, new_name)
             self.set_setting("profile", asdict(profile))
+
+    def _hand_over(self, old_topic: str, new_topic: str) -> None:
+        """A topic keeps its verdicts and its refused words under its new name."""
+        self.articles.move_verdicts(old_topic, new_topic)
+        refused = self.setting(REFUSED_TERMS) or {}
+        if old_topic in refused:
+            refused[new_topic] = [*refused.get(new_topic, []), *refused.pop(old_topic)]
+            self.set_setting(REFUSED_TERMS, refused)
 
     def current_articles(self) -> list[int]:
         """The numbers of the articles that are in the feeds now, or that the latest edition has considered."""

@@ -29,7 +29,8 @@ _PLAIN_FIELDS = (
     "category",
     "subcategory",
 )
-_SELECT = "SELECT articles.*, verdict FROM articles LEFT JOIN verdicts ON article = articles.num"
+_SELECT = """SELECT articles.*, verdict, topic AS verdict_topic
+    FROM articles LEFT JOIN verdicts ON article = articles.num"""
 _HELD = "SELECT value FROM feeds, json_each(held)"  # the articles that were in the feeds when those were last read
 _NAMED_IDS = 5  # an error message names at most this many ids
 
@@ -216,6 +217,9 @@ class Articles:
         if verdict:
             self.database.insert("verdicts", {"article": num, "verdict": verdict, "topic": topic})
 
+    def move_verdicts(self, old_topic: str, new_topic: str) -> None:
+        self.database.execute("UPDATE verdicts SET topic = ? WHERE topic = ?", (new_topic, old_topic))
+
     def prune(self) -> None:
         """Delete the articles that were fetched over KEPT_DAYS ago.
 
@@ -245,6 +249,7 @@ def _version_line(version: Version) -> str:
 def _article(row: sqlite3.Row) -> Article:
     return Article(
         **{name: row[name] for name in (*_PLAIN_FIELDS, "num", "id", "fetched", "shown_on", "verdict")},
+        verdict_topic=row["verdict_topic"],
         tags=row["tags"].splitlines(),
         versions=[Version(*line.split("\t")) for line in row["versions"].splitlines()],
         entities=json.loads(row["entities"]) if row["entities"] else [],

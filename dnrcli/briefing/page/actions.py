@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dnrcli.briefing import edition, local_time
+from dnrcli.briefing import edition, learnt_words, local_time
 from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.archive.feeds import Subscription
 from dnrcli.briefing.feedback import rate
@@ -92,13 +92,31 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
     notes = [f"Saved {counted(len(profile.topics), 'topic')} and {counted(len(profile.exclusions), 'exclusion')}."]
     if changed_elsewhere:
         notes.append("Changes that were made elsewhere meanwhile are kept too.")
-    day = archive.editions.latest_day()
-    if day:
-        with archive.locked():
-            edition.follow_edits(archive, day)  # ranks the edition again for the new topics
-        notes.append(f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}.")
+    notes += _rank_again(archive)
     warnings = edited.typing_notes(base)  # on new keywords that probably do not mean what the reader thinks
     return Outcome(" ".join([*notes, *warnings]), trouble=bool(warnings))
+
+
+def _rank_again(archive: Archive) -> list[str]:
+    """Rank the latest edition for the new topics. Gives a note on it, or none if there is no edition."""
+    day = archive.editions.latest_day()
+    if not day:
+        return []
+    with archive.locked():
+        edition.follow_edits(archive, day)
+    return [f"The edition has {counted(archive.editions.count_placed(day), 'story', 'stories')}."]
+
+
+def accept_word(visit: Visit, fields: Fields) -> Outcome:
+    word = fields.get("word", str)
+    learnt_words.accept(visit.archive, fields.get("topic", str), word)
+    return Outcome(" ".join([f"“{word}” is now a keyword.", *_rank_again(visit.archive)]))
+
+
+def refuse_word(visit: Visit, fields: Fields) -> Outcome:
+    word = fields.get("word", str)
+    learnt_words.refuse(visit.archive, fields.get("topic", str), word)
+    return Outcome(f"“{word}” will not be offered again for this topic.")
 
 
 def fetch(visit: Visit, fields: Fields) -> Outcome:
@@ -178,6 +196,8 @@ def _with_problems(message: str, problems: Sequence[str]) -> Outcome:
 ACTIONS: dict[str, Callable[[Visit, Fields], Outcome]] = {
     "verdict": verdict,
     "topics": save_topics,
+    "words/accept": accept_word,
+    "words/refuse": refuse_word,
     "fetch": fetch,
     "feeds/add": add_feeds,
     "feeds/import": import_feeds,

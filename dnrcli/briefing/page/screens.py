@@ -11,7 +11,7 @@ from datetime import date
 from http import HTTPStatus
 from typing import Any
 
-from dnrcli.briefing import edition, local_time, rendering
+from dnrcli.briefing import edition, learnt_words, local_time, rendering
 from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.page.fetcher import Fetcher
 from dnrcli.briefing.phrases import counted
@@ -134,7 +134,7 @@ def liked(visit: Visit, parameters: Parameters) -> Answer:
 
 
 def topics(visit: Visit, parameters: Parameters) -> Answer:
-    return _render(visit, "topics", **_editor(visit.archive.profile()))
+    return _render(visit, "topics", offers=learnt_words.offered(visit.archive), **_editor(visit.archive.profile()))
 
 
 def _editor(profile: Profile) -> dict[str, Any]:

@@ -109,6 +109,11 @@ function setUpTopicEditor(editor) {
   };
 }
 
+function answerOffer(button) {
+  const {topic, word} = button.closest(".offer").dataset;
+  act(button, "Saving…", `words/${button.value}`, {topic, word});
+}
+
 // Feeds
 
 function setUpFeedAdder(adder) {
@@ -212,6 +217,7 @@ document.addEventListener("visibilitychange", () => document.hidden || poll());
 document.addEventListener("click", event => {
   const button = event.target.closest("button");
   if (button?.matches(".verdicts button")) rate(button.closest(".story"), button.value);
+  if (button?.matches(".offer button")) answerOffer(button);
   if (button?.dataset.remove) removeFeed(button);
   if (button?.id === "fetch") act(button, "Fetching…", "fetch", {});
 });

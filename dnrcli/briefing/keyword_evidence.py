@@ -1,0 +1,89 @@
+"""What one topic's keywords say of each article, before anything is learnt."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dnrcli.briefing.keywords import is_literal
+from dnrcli.briefing.meanings import Meanings
+from dnrcli.briefing.terms import Terms
+
+CLOSE = 0.9  # on the scale of `Meanings.closeness`: an article this close to a keyword is about it
+
+_LONGEST_PHRASE = 3  # in words; a longer keyword is read as a sentence, and an article need not have all its words
+_SHARE_OF_A_SENTENCE = 0.5  # an article needs this share of a sentence's words, and at least as many as a phrase has
+_LONGEST_FILLER = 3  # in letters, as in "of" and "the". A longer stop word, such as "interest", counts in a phrase.
+
+
+def wanted_text(keyword: str) -> str:
+    """The text that a keyword asks for."""
+    return keyword
+
+
+def is_strict(keyword: str) -> bool:
+    """Whether the reader has said exactly what must match. Then similar words or meanings do not stand in for it."""
+    return keyword.startswith('"') or wanted_text(keyword) != keyword
+
+
+@dataclass(frozen=True)
+class KeywordEvidence:
+    """A strength is 1 for the title, less for a later field, and 0 for no match."""
+
+    keywords: list[str]
+    matches: np.ndarray  # [articles, keywords]: the strength of the match
+    scattered: np.ndarray  # [articles, keywords]: the same for an article that has the words, but not in a row
+    cosine: np.ndarray  # [articles]: of its words with the words of all the keywords
+    closeness: np.ndarray  # [articles, keywords]: in meaning; 0 without an encoder
+
+    @classmethod
+    def of(cls, terms: Terms, keywords: list[str], meanings: Meanings | None) -> "KeywordEvidence":
+        """`terms` has the articles' words. `meanings` has their sentence vectors, and is None without an encoder."""
+        matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
+        scattered = np.stack([_scattered(terms, keyword) for keyword in keywords], axis=1)
+        texts = [wanted_text(keyword) for keyword in keywords]
+        return cls(
+            keywords=keywords,
+            matches=matches,
+            scattered=np.where(matches > 0, 0, scattered),
+            cosine=terms.title_twice @ terms.query(texts),
+            closeness=np.zeros(matches.shape) if meanings is None else meanings.closeness(keywords),
+        )
+
+    @cached_property
+    def matched(self) -> np.ndarray:
+        """[articles]: True if it has a keyword."""
+        return self.matches.max(axis=1) > 0
+
+    @cached_property
+    def about(self) -> np.ndarray:
+        """[articles, keywords]: True if it has the keyword, has its words, or is close to it in meaning."""
+        strict = np.array([is_strict(keyword) for keyword in self.keywords])
+        is_close = (self.closeness >= CLOSE) & ~strict
+        return (self.matches > 0) | (self.scattered > 0) | is_close
+
+
+def _scattered(terms: Terms, keyword: str) -> np.ndarray:
+    """[articles]: the strength of the weakest of the words that are needed, wherever in the article they stand."""
+    words = _telling_words(terms, keyword)
+    if is_strict(keyword) or len(words) < 2:
+        return np.zeros(len(terms.texts))
+    needed = len(words)
+    if needed > _LONGEST_PHRASE:
+        needed = max(_LONGEST_PHRASE, math.ceil(_SHARE_OF_A_SENTENCE * len(words)))
+    strengths = np.stack([terms.match(word) for word in words], axis=1)  # [articles, words]
+    weakest_first = np.sort(strengths, axis=1)
+    return weakest_first[:, -needed]
+
+
+def _telling_words(terms: Terms, keyword: str) -> list[str]:
+    """The keyword's words, without those that nearly every text has."""
+    words = list(dict.fromkeys(word.strip(".?!") for word in keyword.split()))
+    is_phrase = len(words) <= _LONGEST_PHRASE
+    telling = []
+    for word, is_content in zip(words, terms.are_content(words), strict=True):
+        counts_in_phrase = is_phrase and (len(word) > _LONGEST_FILLER or word.isdigit())
+        if is_content or is_literal(word) or counts_in_phrase:
+            telling.append(word)
+    return telling
