@@ -44,8 +44,14 @@ _ADMITTING_LOGIT = -0.7  # above this, an article without a keyword is on the to
 _ADMITTING_LOGIT_WITH_MEANING = -0.4
 _ENOUGH_ARTICLES = 50  # among fewer, shared words are mostly chance, so only likes can admit by them
 
+# Articles off the topic only fill a list up. With an encoder, those that are like the best articles come first.
+_LIKE_THE_BEST_WEIGHT = 1.5  # chosen on the `development` keywords of tests/benchmarks/reading.py
+_FEWEST_BEST = 10
+_SHARE_OF_BEST = 0.02
+_OFF_TOPIC_TEMPERATURE = 3  # their low logits are divided by this, so that their printed scores still differ
+
 _KEYWORDS_IN_A_REASON = 2
-_SINKING = -1.0  # a reason tells of skips if learning has lowered the logit by more than this
+_SINKING = -0.5  # a reason tells of skips if learning has lowered the logit by more than this
 _LIKES_OF_A_LEARNT_WORD = 2  # a word of a single liked article says little about the topic
 
 
@@ -67,6 +73,7 @@ class Relevance:
     examples: Examples
     guess: np.ndarray  # [articles]: the logit before learning
     logits: np.ndarray  # [articles]
+    like_the_best: np.ndarray  # [articles]: in meaning, in standard deviations; 0 without an encoder
     term_weights: np.ndarray  # [terms]: what the model has learnt of each term
     associated_terms: np.ndarray  # [terms]: how typical each is of the articles that have a keyword
     admitting_logit: float
@@ -95,6 +102,7 @@ class Relevance:
             examples=examples,
             guess=guess[ranked],
             logits=logits[ranked],
+            like_the_best=_like_the_best(logits[ranked], meanings),
             term_weights=term_weights,
             associated_terms=associated_terms,
             admitting_logit=_ADMITTING_LOGIT if meanings is None else _ADMITTING_LOGIT_WITH_MEANING,
@@ -107,8 +115,9 @@ class Relevance:
 
     @cached_property
     def degree(self) -> np.ndarray:
-        """[articles]: from 0 to 1."""
-        return special.expit(self.logits)
+        """[articles]: from 0 to 1. The articles on the topic and those off it have separate scales."""
+        off_topic = (self.logits + _LIKE_THE_BEST_WEIGHT * self.like_the_best) / _OFF_TOPIC_TEMPERATURE
+        return special.expit(np.where(self.on_topic, self.logits, off_topic))
 
     @cached_property
     def on_topic(self) -> np.ndarray:
@@ -188,6 +197,17 @@ def _guess(evidence: KeywordEvidence, meanings: Meanings | None) -> np.ndarray:
     if meanings is not None:
         guess += _CLOSENESS_WEIGHT * (evidence.closeness.max(axis=1) - _NEAR)
     return guess
+
+
+def _like_the_best(logits: np.ndarray, meanings: Meanings | None) -> np.ndarray:
+    """[articles]: the likeness with the mean vector of the articles that have the highest logits."""
+    if meanings is None or len(logits) < _ENOUGH_ARTICLES:
+        return np.zeros(len(logits))
+    vectors = meanings.centred[: len(logits)]
+    best_count = max(_FEWEST_BEST, round(_SHARE_OF_BEST * len(logits)))
+    best = np.argsort(-logits, kind="stable")[:best_count]
+    likeness = vectors @ vectors[best].mean(axis=0)
+    return likeness / (likeness.std() or 1)
 
 
 def _labels_and_importance(

@@ -237,7 +237,7 @@ class Terms:
         return (content_words.list.len() > 0).to_list()
 
     def heaviest_words(self, rows: Iterable[int], weights: np.ndarray, count: int) -> dict[str, str]:
-        """The `count` terms of these articles with the highest positive `weights`, which is [terms], and their words."""
+        """By term, the `count` words of these articles with the highest positive `weights`, which is [terms]."""
         word_of_term: dict[str, str] = {}
         for row in map(int, rows):
             word_of_term.update(zip(self._content_terms[row], self._content_words[row], strict=True))
