@@ -51,7 +51,7 @@ _SHARE_OF_BEST = 0.02
 _OFF_TOPIC_TEMPERATURE = 3  # their low logits are divided by this, so that their printed scores still differ
 
 _KEYWORDS_IN_A_REASON = 2
-_SINKING = -0.5  # a reason tells of skips if learning has lowered the logit by more than this
+_TELLING_LOGIT = 0.1  # a reason names learnt words only if they move the logit by more than this
 _LIKES_OF_A_LEARNT_WORD = 2  # a word of a single liked article says little about the topic
 
 
@@ -71,10 +71,9 @@ class Relevance:
     terms: Terms
     evidence: KeywordEvidence
     examples: Examples
-    guess: np.ndarray  # [articles]: the logit before learning
     logits: np.ndarray  # [articles]
     like_the_best: np.ndarray  # [articles]: in meaning, in standard deviations; 0 without an encoder
-    term_weights: np.ndarray  # [terms]: what the model has learnt of each term
+    term_weights: np.ndarray  # [terms]: what a unit of each term's TF-IDF adds to the logit
     associated_terms: np.ndarray  # [terms]: how typical each is of the articles that have a keyword
     admitting_logit: float
 
@@ -100,10 +99,9 @@ class Relevance:
             terms=terms,
             evidence=evidence,
             examples=examples,
-            guess=guess[ranked],
             logits=logits[ranked],
             like_the_best=_like_the_best(logits[ranked], meanings),
-            term_weights=term_weights,
+            term_weights=np.sqrt(_WORDS_C) * term_weights,
             associated_terms=associated_terms,
             admitting_logit=_ADMITTING_LOGIT if meanings is None else _ADMITTING_LOGIT_WITH_MEANING,
         )
@@ -132,14 +130,21 @@ class Relevance:
 
     @cached_property
     def _liked_weights(self) -> np.ndarray:
-        """[terms]: the learnt weights of the terms of liked articles. They are 0 for the keywords' own terms."""
-        return self._weights_in(self.examples.liked, least_articles=1)
+        """[terms]: the positive weights of the terms of liked articles."""
+        return np.maximum(self._weights_in(self.examples.liked, least_articles=1), 0)
 
     @cached_property
     def _skipped_weights(self) -> np.ndarray:
-        return self._weights_in(self.examples.skipped, least_articles=1)
+        """[terms]: the negative weights of the terms of skipped articles."""
+        return np.minimum(self._weights_in(self.examples.skipped, least_articles=1), 0)
+
+    @cached_property
+    def _by_verdicts(self) -> np.ndarray:
+        """[articles]: how far the words of the liked and the skipped articles move the logit."""
+        return self.terms.title_twice @ (self._liked_weights + self._skipped_weights)
 
     def _weights_in(self, rows: np.ndarray, least_articles: int) -> np.ndarray:
+        """[terms]: the weights of the terms that enough of these articles have, without the keywords' own terms."""
         is_frequent = self.terms.present[rows].sum(axis=0) >= least_articles
         in_keywords = self.terms.query([wanted_text(keyword) for keyword in self.evidence.keywords]) > 0
         return np.where(is_frequent & ~in_keywords, self.term_weights, 0)
@@ -172,13 +177,10 @@ class Relevance:
         return ""
 
     def _learnt_reason(self, row: int) -> str:
-        correction = self.logits[row] - self.guess[row]
-        if correction > 0:
-            words = self.terms.strongest(row, self._liked_weights)
-            return f"you liked stories with {words}" if words else ""
-        if correction < _SINKING and self.on_topic[row]:
-            words = self.terms.strongest(row, -self._skipped_weights)
-            return f"you skipped stories with {words}" if words else ""
+        if self._by_verdicts[row] > _TELLING_LOGIT:
+            return f"you liked stories with {self.terms.strongest(row, self._liked_weights)}"
+        if self._by_verdicts[row] < -_TELLING_LOGIT and self.on_topic[row]:
+            return f"you skipped stories with {self.terms.strongest(row, -self._skipped_weights)}"
         return ""
 
 
