@@ -6,6 +6,7 @@ WIRES has a table for each morning (01.csv, ...), truth.tsv (news_id, topic) and
 Each morning, a reader gets the default list, and likes or skips each story's lead by its label. The measure is nDCG@10
 of the listed articles, leads and those under them, in the order of their scores. It is averaged over the mornings that
 have a relevant wire, and then over the topics. `tune` is for choosing constants, and `test` for reporting.
+Trials can be joined, as in `together+three`.
 """
 
 import sys
@@ -35,16 +36,16 @@ class Trial:
 
 
 TRIALS = {
-    "default": Trial(),
-    "no-feedback": Trial(verdicts=0),
-    "three": Trial(verdicts=3),
-    "wrong": Trial(wrong=0.1),
-    "together": Trial(together=True),
-    "together-strict": Trial(together=True, strict=True),
-    "100": Trial(morning=100),
-    "2500": Trial(morning=2500),
-    "quiet": Trial(quiet_from=0),
-    "quiet-later": Trial(quiet_from=5),
+    "default": {},
+    "no-feedback": {"verdicts": 0},
+    "three": {"verdicts": 3},
+    "wrong": {"wrong": 0.1},
+    "together": {"together": True},
+    "together-strict": {"together": True, "strict": True},
+    "100": {"morning": 100},
+    "2500": {"morning": 2500},
+    "quiet": {"quiet_from": 0},
+    "quiet-later": {"quiet_from": 5},
 }
 MORNINGS = 10
 
@@ -103,7 +104,7 @@ def read_mornings(wires, keywords, wanted, trial, encoder, folder):
 
 
 def run(path, split, encoder, name):
-    trial = TRIALS[name]
+    trial = Trial(**{field: value for part in name.split("+") for field, value in TRIALS[part].items()})
     wires = pl.concat(pl.read_csv(file) for file in sorted(path.glob("*.csv")))
     truth = pl.read_csv(path / "truth.tsv", separator="\t")
     topics = pl.read_csv(path / "topics.tsv", separator="\t").filter(split=split)
