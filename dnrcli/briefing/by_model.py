@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from dnrcli.briefing import local_time
+from dnrcli.briefing.keywords import wanted_words
 from dnrcli.briefing.phrases import quoted
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.news import NEWS, as_news
@@ -47,7 +48,7 @@ class ModelOpinion:
             raise InputError(
                 f"The model {model.name} cannot make a reading list: {refusal}. Leave it out, or use another."
             )
-        words = [keyword.strip('"') for keyword in keywords]
+        words = [wanted_words(keyword) for keyword in keywords]
         keyword_articles = as_news(pl.DataFrame({"title": words}, schema={"title": pl.String}))
         parts = (news, history.articles, keyword_articles)
         articles = pl.concat(part.select(NEWS.names()) for part in parts)

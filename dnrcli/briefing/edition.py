@@ -138,7 +138,7 @@ def _briefing(archive: Archive, edition: Edition, stories: list[Story]) -> Brief
         summary=summary_of(stories, counted(len(articles), "article"), edition.profile),
         sections=sections_of(stories, edition.profile.topics),
         problems=edition.problems,
-        notes=archive.editions.notes_of(edition.day),
+        notes=[*archive.editions.notes_of(edition.day), *edition.profile.fault_notes()],
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing.keywords import wanted_words
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.errors import InputError
 from dnrcli.text import pretrained
@@ -31,7 +32,8 @@ class EncoderChoice:
             return Meanings.of(encoder_name(self.option), news, keywords)
         if not pretrained.installed():  # the optional packages that run encoders
             return None
-        chosen = encoder_for_reading_list(self.kept, languages, feeds, keywords)
+        wanted = [wanted_words(keyword) for keyword in keywords]
+        chosen = encoder_for_reading_list(self.kept, languages, feeds, wanted)
         try:
             meanings = Meanings.of(chosen.name, news, keywords)
         except InputError:

@@ -51,7 +51,7 @@ class Listing:
             summary=summary_of(ranked.stories, counted(candidate_count, "new article"), self.profile),
             sections=sections_of(ranked.stories, self.profile.topics),
             problems=self.arrivals.problems,
-            notes=notes,
+            notes=[*notes, *self.profile.fault_notes()],
         )
         if save:
             self._save_options(self.options)
@@ -77,7 +77,7 @@ class Listing:
             summary=summary_of(ranked.stories, f"{counted(len(nums), 'article')} fetched {period}", self.profile),
             sections=[replace(section, period=period) for section in sections_of(ranked.stories, self.profile.topics)],
             problems=self.arrivals.problems,
-            notes=ranked.encoder.notes,
+            notes=[*ranked.encoder.notes, *self.profile.fault_notes()],
             title="Digest",
         )
         if save:

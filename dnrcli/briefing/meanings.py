@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from dnrcli.briefing.keywords import wanted_words
 from dnrcli.text.encoder_spec import EncoderSpec
 from dnrcli.text.sentences import SentenceEncoder, article_texts
 
@@ -44,8 +45,8 @@ class Meanings:
     def of(cls, encoder_name: str, news: pl.DataFrame, keywords: list[str]) -> "Meanings":
         encoder = SentenceEncoder(EncoderSpec.find(encoder_name))
         documents = encoder.encode([*article_texts(news), *_PROBES.values()])
-        unquoted = [keyword.strip('"') for keyword in keywords]  # the user puts an exact phrase in quotes
-        queries = encoder.encode([*unquoted, *_PROBES], queries=True)  # some encoders treat a search query differently
+        wanted = [wanted_words(keyword) for keyword in keywords]
+        queries = encoder.encode([*wanted, *_PROBES], queries=True)  # some encoders treat a search query differently
         articles, probe_headlines = np.split(documents, [news.height])
         keyword_vectors, probe_keywords = np.split(queries, [len(keywords)])
         probe_cosines = probe_keywords @ probe_headlines.T  # the diagonal pairs each keyword with its own headline

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from dnrcli.briefing.keywords import UNNAMED, Topics, joined, typing_notes
+from dnrcli.briefing.keywords import UNNAMED, Topics, fault_notes, is_named_by, joined, typing_notes
 from dnrcli.errors import InputError
 
 DEFAULT_TOP = 10
@@ -53,6 +53,10 @@ class Profile:
         keywords = [keyword for keyword in self.keywords if keyword not in before.keywords]
         return typing_notes(keywords, [word for word in self.exclusions if word not in before.exclusions])
 
+    def fault_notes(self) -> list[str]:
+        """Notes on the stored keywords and exclusions that are faulty expressions."""
+        return fault_notes([*self.keywords, *self.exclusions])
+
     def follow(self, topics: Topics) -> None:
         """Replace the topics. A topic without keywords is dropped, and the unnamed topic comes last."""
         names = sorted(topics, key=lambda name: name == UNNAMED)  # False sorts first; the order is otherwise kept
@@ -62,7 +66,7 @@ class Profile:
         """Remove the topic named `word`, or if there is none, the keyword `word`. Also remove it as an exclusion."""
 
         def without_it(words: Sequence[str]) -> list[str]:
-            return [other for other in words if other.strip('"').lower() != word.strip('"').lower()]
+            return [other for other in words if not is_named_by(other, word)]
 
         topics = {name: self.topics[name] for name in without_it(list(self.topics))}
         if topics == self.topics:  # no topic has this name

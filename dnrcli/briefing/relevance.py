@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dnrcli.briefing.keywords import wants_a_quoted_phrase
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
 
@@ -89,8 +90,9 @@ class Relevance:
             closeness = meanings.closeness(keywords)
             indirect = _with_feedback(meanings.articles, closeness, association)
             evidence += _CLOSENESS_WEIGHT * closeness.max(axis=1) + _FEEDBACK_WEIGHT * indirect
-        is_quoted = np.array([keyword.startswith('"') for keyword in keywords])
+        is_quoted = np.array([wants_a_quoted_phrase(keyword) for keyword in keywords])
         is_close = (closeness >= _CLOSE) & ~is_quoted  # a quoted keyword must occur as written
+        is_close &= ~np.stack([terms.rules_out(keyword) for keyword in keywords], axis=1)
         about = (matches > 0) | is_close
         degree_on_topic = 1 - np.exp(-np.maximum(evidence, 0))
         # Min-max scaling. A range below 1 is not stretched, so that tiny differences stay tiny.
@@ -121,7 +123,7 @@ class Relevance:
         if self.matched[row]:
             strongest = np.argsort(-self.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
             found = [self.keywords[column] for column in strongest if self.matches[row, column]]
-            return "matches " + ", ".join(found)
+            return "matches " + ", ".join(self.terms.matched_words(keyword, row) for keyword in found)
         if self.closeness[row].max() >= _NEAR:
             nearest = self.keywords[self.closeness[row].argmax()]
             return f"{'close' if self.on_topic[row] else 'somewhat near'} in meaning to {nearest}"

@@ -4,6 +4,7 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice
 
 from dnrcli.briefing import local_time
@@ -12,7 +13,17 @@ from dnrcli.briefing.archive.feeds import WEB_ADDRESS
 from dnrcli.briefing.archive.index import RUN_TOGETHER
 from dnrcli.briefing.article import Article
 from dnrcli.briefing.briefing import Briefing, Section, as_item
-from dnrcli.briefing.keywords import is_literal, known_name, literal_pattern, straight_quotes
+from dnrcli.briefing.expressions import (
+    And,
+    Expression,
+    Phrase,
+    has_a_word,
+    has_operator,
+    holds,
+    parse_search,
+    phrases_of,
+)
+from dnrcli.briefing.keywords import expression_of, is_literal, known_name, literal_pattern, straight_quotes
 from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.story import Story
 from dnrcli.core.folding import normalise, visible
@@ -21,13 +32,12 @@ from dnrcli.errors import InputError
 DEFAULT_FOUND = 50
 _READ_AT_ONCE = 100  # articles
 _TERM = re.compile(r'"[^"]+"|[^\s",]+')  # a quoted phrase, or a word
-_LETTER_OR_DIGIT = re.compile(r"\w")
 _NEGATED_WORD = re.compile(r"-[^\W\d]")  # starts like "-sport", but not like "-5"
 
 
 @dataclass(frozen=True)
 class Query:
-    text: str = ""  # words that must all occur, or an article's link or id
+    text: str = ""  # words that must all occur, an expression with AND, OR and NOT, or an article's link or id
     liked: bool = False
     topic: str | None = None
     feed: int | None = None  # a feed's number; only the articles that it holds now are searched
@@ -38,9 +48,9 @@ class Query:
 def search(archive: Archive, query: Query) -> Briefing:
     """Find the `query.top` most recently fetched articles that match. They are shown by publication, newest first."""
     limit = query.top + 1 if query.top else query.top  # one more than is shown tells whether there are more
-    terms = _terms(query.text)
     named = _named(archive, query.text.strip())  # empty unless the text is an article's link or id
-    found = list(islice(_matches(archive, query, terms, named), limit))
+    wanted = None if named else _expression(query.text)
+    found = list(islice(_matches(archive, query, wanted, named), limit))
     articles = sorted(found[: query.top], key=_time_of, reverse=True)
     # Each article is shown as a story of its own, under the topic that an edition listed it in. A search has no scores.
     stories = [
@@ -62,7 +72,7 @@ def search(archive: Archive, query: Query) -> Briefing:
     return Briefing(local_time.today(), summary, sections, title="Liked" if query.liked else "Search")
 
 
-def _matches(archive: Archive, query: Query, terms: Sequence[str], named: Sequence[Article]) -> Iterator[Article]:
+def _matches(archive: Archive, query: Query, wanted: Expression | None, named: Sequence[Article]) -> Iterator[Article]:
     """The matching articles, the last fetched first. An article's `num` is its number in the order of fetching."""
     topic = None if query.topic is None else _topic_name(archive, query.topic)
     allowed = _allowed_nums(archive, query)
@@ -74,9 +84,9 @@ def _matches(archive: Archive, query: Query, terms: Sequence[str], named: Sequen
     if named:
         found = [article for article in named if allowed is None or article.num in allowed]
     elif topic is not None:
-        found = _on_topic(archive, topic, terms, first_num, allowed)
-    elif terms:
-        found = _with_terms(archive, terms, first_num, allowed)
+        found = _on_topic(archive, topic, wanted, first_num, allowed)
+    elif wanted:
+        found = _fitting(archive, wanted, first_num, allowed)
     elif allowed is None:
         found = _read(archive, archive.articles.newest(first_num))
     else:
@@ -89,16 +99,23 @@ def _time_of(article: Article) -> int:
     return min(article.time or article.fetched, article.fetched)
 
 
-def _terms(text: str) -> list[str]:
-    """The words and quoted phrases of a query. AND is dropped, because all terms must occur anyway."""
-    parts = _TERM.findall(straight_quotes(text))
-    terms = [part for part in parts if _LETTER_OR_DIGIT.search(part) and part != "AND"]
-    if text.strip() and not terms:
+def _expression(text: str) -> Expression | None:
+    """What the text of a query asks for. None if the text is empty."""
+    if not text.strip():
+        return None
+    text = straight_quotes(text)
+    expression: Expression
+    if has_operator(text):
+        expression = parse_search(text)
+    else:
+        expression = And(tuple(Phrase(term) for term in _TERM.findall(text) if has_a_word(term)))
+    phrases = phrases_of(expression)
+    if not phrases:
         raise InputError(f"{text!r} has no word to search for.")
-    for term in terms:
-        if term in ("OR", "NOT") or _NEGATED_WORD.match(term):
-            raise InputError(f"A search cannot use {term}: all its words must occur. To find it as text, quote it.")
-    return terms
+    for phrase in phrases:
+        if _NEGATED_WORD.match(phrase):
+            raise InputError(f"A search cannot use {phrase}. Write NOT {phrase[1:]}, or quote it to find it as text.")
+    return expression
 
 
 def _allowed_nums(archive: Archive, query: Query) -> set[int] | None:
@@ -131,7 +148,7 @@ def _topic_name(archive: Archive, typed: str) -> str:
 
 
 def _on_topic(
-    archive: Archive, topic: str, terms: Sequence[str], first_num: int, allowed: set[int] | None
+    archive: Archive, topic: str, wanted: Expression | None, first_num: int, allowed: set[int] | None
 ) -> Iterator[Article]:
     """The articles that an edition listed under the topic, and those that have one of the topic's keywords.
 
@@ -140,31 +157,45 @@ def _on_topic(
     listed = set(archive.editions.articles_of_topic(topic))
     if allowed is not None:
         listed &= allowed
-    if terms:
-        listed_matches = _with_terms(archive, terms, first_num, allowed=listed)
+    if wanted:
+        listed_matches = _fitting(archive, wanted, first_num, allowed=listed)
     else:
         listed_matches = _read(archive, sorted(listed, reverse=True))
     sources = [listed_matches]
     for keyword in archive.profile().topics.get(topic, ()):
-        sources.append(_with_terms(archive, [keyword, *terms], first_num, allowed))
+        expression = expression_of(keyword)
+        if wanted:
+            expression = And((expression, wanted))
+        sources.append(_fitting(archive, expression, first_num, allowed))
     merged = heapq.merge(*sources, key=lambda article: article.num, reverse=True)
     # Several sources may give the same article. Its repeats are next to each other in `merged`, and we keep one.
     return (next(repeats) for _, repeats in groupby(merged, key=lambda article: article.num))
 
 
-def _with_terms(archive: Archive, terms: Sequence[str], first_num: int, allowed: set[int] | None) -> Iterator[Article]:
-    """The articles that have all the terms.
+def _fitting(archive: Archive, expression: Expression, first_num: int, allowed: set[int] | None) -> Iterator[Article]:
+    """The articles that fit the expression, the last fetched first.
 
-    The index ignores case and word endings, so terms that must occur as written are also checked in the text.
+    The index ignores case and word endings, so phrases that must occur as written are also checked in the text.
     """
-    # Scripts such as Chinese (RUN_TOGETHER) have no word boundaries to match, so their terms are left to the index.
-    literals = [term.strip('"') for term in terms if is_literal(term) and not RUN_TOGETHER.search(term)]
-    patterns = [_whole_words_pattern(literal) for literal in literals]
-    nums = (num for num in archive.index.matches(terms, first_num) if allowed is None or num in allowed)
-    for article in _read(archive, nums):
-        text = _comparable("\n".join(article.texts)) if patterns else ""  # without patterns, no text is needed
-        if all(pattern.search(text) for pattern in patterns):
-            yield article
+    phrases = phrases_of(expression)
+    # Scripts such as Chinese (RUN_TOGETHER) have no word boundaries to match, so their phrases are left to the index.
+    literals = [phrase for phrase in phrases if is_literal(phrase) and not RUN_TOGETHER.search(phrase)]
+    patterns = {literal: _whole_words_pattern(literal.strip('"')) for literal in literals}
+
+    def has(article: Article, nums_by_phrase: dict[str, set[int]], phrase: str) -> bool:
+        if article.num not in nums_by_phrase[phrase]:
+            return False
+        if phrase not in patterns:
+            return True
+        text = _comparable("\n".join(article.texts))
+        return patterns[phrase].search(text) is not None
+
+    candidates = archive.index.candidates(expression, first_num)
+    for batch in _batches(num for num in candidates if allowed is None or num in allowed):
+        nums_by_phrase = {phrase: archive.index.having(phrase, min(batch), max(batch)) for phrase in phrases}
+        for article in archive.articles.get(batch):
+            if holds(expression, partial(has, article, nums_by_phrase)):
+                yield article
 
 
 def _whole_words_pattern(literal: str) -> re.Pattern[str]:
@@ -180,6 +211,11 @@ def _comparable(text: str) -> str:
 
 def _read(archive: Archive, nums: Iterable[int]) -> Iterator[Article]:
     """The articles, read in batches, so that a caller who stops early does not pay for the rest."""
+    for batch in _batches(nums):
+        yield from archive.articles.get(batch)
+
+
+def _batches(nums: Iterable[int]) -> Iterator[list[int]]:
     nums = iter(nums)
     while batch := list(islice(nums, _READ_AT_ONCE)):
-        yield from archive.articles.get(batch)
+        yield batch

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from dnrcli.briefing.keywords import is_literal, literal_pattern
+from dnrcli.briefing.expressions import And, Expression, Not, Or, Phrase, negated_parts, wanted_phrases
+from dnrcli.briefing.keywords import expression_of, is_literal, literal_pattern, wanted_words
 from dnrcli.core.folding import normalise, normalise_column, visible, visible_column, without_accents_column
 from dnrcli.text.languages import ENGLISH, languages_of, stem
 from dnrcli.text.tfidf import Tfidf
@@ -186,8 +187,8 @@ class Terms:
         return self._in_order(part.first_terms(field, count) for part in self.parts)
 
     def terms_of(self, phrases: Iterable[str]) -> list[list[str]]:
-        """For each word or phrase, its terms in any of the articles' languages."""
-        texts = pl.Series(list(phrases), dtype=pl.String)
+        """For each word or keyword, its terms in any of the articles' languages. Negated parts have none."""
+        texts = pl.Series([wanted_words(phrase) for phrase in phrases], dtype=pl.String)
         terms: list[set[str]] = [set() for _ in texts]
         for part in self.parts:
             stems = _stems(_words(texts, part.language), part.language).to_list()
@@ -198,13 +199,50 @@ class Terms:
     def match(self, keyword: str) -> np.ndarray:
         """For each article: 1 if its title has the keyword, less if a later field has it, and 0 if none has.
 
-        A keyword's words must follow each other. A quoted phrase, or an acronym in capitals, must occur as written.
+        An AND is as strong as its weakest part, and an OR is as strong as its strongest.
         """
-        bare = normalise(visible(keyword.strip('"')))
+        return self._match_expression(expression_of(keyword))
+
+    def rules_out(self, keyword: str) -> np.ndarray:
+        """[articles]: True where a NOT of the keyword forbids the article. Nothing else may then tie it to the keyword.
+
+        An article that matches is never forbidden: one with `b` and `c` matches `(a NOT b) OR c`.
+        """
+        has_negated_part = np.zeros(len(self.texts), bool)
+        for part in negated_parts(expression_of(keyword)):
+            has_negated_part |= self._match_expression(part) > 0
+        return has_negated_part & (self.match(keyword) == 0)
+
+    def matched_words(self, keyword: str, row: int) -> str:
+        """The wanted phrases of the keyword that the article `row` has, as in `Google and lawsuit`."""
+        phrases = wanted_phrases(expression_of(keyword))
+        return " and ".join(phrase for phrase in phrases if self._match_expression(Phrase(phrase))[row])
+
+    @cached_property
+    def _strengths_by_phrase(self) -> dict[str, np.ndarray]:
+        """The results of `_match_phrase` so far."""
+        return {}
+
+    def _match_expression(self, expression: Expression) -> np.ndarray:
+        match expression:
+            case Phrase(text):
+                if text not in self._strengths_by_phrase:
+                    self._strengths_by_phrase[text] = self._match_phrase(text)
+                return self._strengths_by_phrase[text].copy()
+            case Not(operand):
+                return np.where(self._match_expression(operand) > 0, 0.0, 1.0)
+            case And(operands):
+                return np.min([self._match_expression(operand) for operand in operands], axis=0)
+            case Or(operands):
+                return np.max([self._match_expression(operand) for operand in operands], axis=0)
+
+    def _match_phrase(self, phrase: str) -> np.ndarray:
+        """Its words must follow each other. A quoted phrase, or an acronym in capitals, must occur as written."""
+        bare = normalise(visible(phrase.strip('"')))
         has_no_word_boundaries = pl.Series([bare]).str.contains(_RUN_TOGETHER).item()
-        if has_no_word_boundaries:  # then the keyword may match anywhere, even inside a longer word
+        if has_no_word_boundaries:  # then the phrase may match anywhere, even inside a longer word
             return _strengths(self.texts, f"(?i){pl.escape_regex(bare)}")
-        if is_literal(keyword):  # it is quoted, or an acronym
+        if is_literal(phrase):  # it is quoted, or an acronym
             return _strengths(self.texts, _NO_LETTER_BEFORE + literal_pattern(bare) + _NO_LETTER_AFTER)
         strengths_by_part = (pl.Series(part.match(bare)) for part in self.parts)
         return self._in_order(strengths_by_part).to_numpy()

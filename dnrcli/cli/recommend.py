@@ -22,7 +22,9 @@ def recommend(
         Option(metavar="FILE", help="A feed, a table or a folder of them; - is stdin. Repeat it for more."),
     ] = None,
     user: Annotated[str | None, Option(metavar="ID", help="A reader of the model's dataset.")] = None,
-    interest: Annotated[Words, Option(metavar="WORDS", help='Keywords and "phrases", separated by commas.')] = None,
+    interest: Annotated[
+        Words, Option(metavar="WORDS", help='Keywords and "phrases", with commas or AND, OR, NOT.')
+    ] = None,
     topic: Annotated[Words, Option(metavar='"NAME: WORDS"', help="A section of its own. Repeat it for more.")] = None,
     profile: Annotated[
         Path | None, Option(metavar="FILE", help="Keeps topics, options, feeds, items shown and feedback.")

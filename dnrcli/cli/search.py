@@ -13,7 +13,9 @@ def search(
     profile: Annotated[Path, Argument(metavar="PROFILE")],
     query: Annotated[
         list[str] | None,
-        Argument(metavar="[QUERY]", help='Words and "phrases" that must all occur; word* for any ending.'),
+        Argument(
+            metavar="[QUERY]", help='Words and "phrases" that must all occur; word* for any ending; AND, OR, NOT, ( ).'
+        ),
     ] = None,
     liked: Annotated[bool, Option("--liked", help="Only what you liked.")] = False,
     topic: Annotated[str | None, Option(metavar="NAME", help="Only what is on this topic.")] = None,

@@ -146,10 +146,10 @@ def test_a_higher_least_score_takes_no_story_away(dnr, publish):
 
 
 def test_syntax_of_other_tools_is_explained(dnr, publish):
-    said = dnr("recommend", "--profile", "me", "--topic", "X - flood, cyber*, -Kraft, levee OR dam").stderr
-    assert all(advice in said for advice in ("colon", "longer words", "exclusion", "commas"))
+    said = dnr("recommend", "--profile", "me", "--topic", "X - flood, cyber*, levee OR -Kraft").stderr
+    assert all(advice in said for advice in ("colon", "longer words", "exclusion"))
     assert not dnr("recommend", "--profile", "me").stderr
-    assert "cannot use OR" in dnr.error("search", "me", "levee OR dam")
+    assert "Write NOT dam" in dnr.error("search", "me", "levee -dam")
     assert "30d" in dnr.error("recommend", "--profile", "me", "--digest", "1m", status=2)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from dnrcli.briefing.archive.database import IN_LIST, Database, listed
+from dnrcli.briefing.expressions import And, Expression, Not, Or, Phrase, needs_a_phrase, wanted_phrases
 from dnrcli.core.folding import fold, visible, without_accents
 
 # The indexed columns of the table `articles`. `folded` is a normalised copy of the text: see `folded_copy`.
@@ -73,14 +74,33 @@ class Index:
             rows = f"SELECT 'delete', num, {_COLUMNS} FROM articles WHERE num IN {IN_LIST}"
             self.database.execute(f"INSERT INTO search (search, rowid, {_COLUMNS}) {rows}", [listed(nums)])
 
-    def matches(self, phrases: Collection[str], first_num: int) -> Iterator[int]:
-        """The articles from `first_num` on that have all the phrases, the last fetched first.
+    def candidates(self, expression: Expression, first_num: int) -> Iterator[int]:
+        """The articles from `first_num` on that have what the expression wants, the last fetched first.
 
-        A phrase that ends with * matches any ending.
+        The caller must check the expression's NOTs. The index cannot, because it does not tell `US` from `us`.
         """
-        query = " ".join(_quoted(phrase) for phrase in phrases)
         found = "SELECT rowid FROM search WHERE search MATCH ? AND rowid >= ? ORDER BY rowid DESC"
-        return (row[0] for row in self.database.execute(found, (query, first_num)))
+        return (row[0] for row in self.database.execute(found, (_wanted_query(expression), first_num)))
+
+    def having(self, phrase: str, first_num: int, last_num: int) -> set[int]:
+        """The articles from `first_num` to `last_num` that have the phrase. A final * matches any ending."""
+        found = "SELECT rowid FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ?"
+        return {row[0] for row in self.database.execute(found, (_quoted(phrase), first_num, last_num))}
+
+
+def _wanted_query(expression: Expression) -> str:
+    """An FTS5 query that finds every article that fits the expression, and perhaps others."""
+    match expression:
+        case Phrase(text):
+            return _quoted(text)
+        case And(operands):
+            parts = [_wanted_query(operand) for operand in operands if needs_a_phrase(operand)]
+            return "(" + " AND ".join(parts) + ")"
+        case Or(operands):
+            parts = [_wanted_query(operand) for operand in operands]
+        case Not():  # only a double negation comes here, such as NOT (NOT a AND NOT b)
+            parts = [_quoted(phrase) for phrase in wanted_phrases(expression)]
+    return "(" + " OR ".join(parts) + ")"
 
 
 def _quoted(phrase: str) -> str:

@@ -87,7 +87,9 @@ class _Handler(BaseHTTPRequestHandler):
         length = self.headers.get("Content-Length", "")
         if route not in ACTIONS:
             self._refuse(route)
-        elif not length.isdecimal() or int(length) > _BODY_BYTES:
+        elif not length.isdecimal():
+            self._send(_message("The request needs a Content-Length that is a number.", HTTPStatus.LENGTH_REQUIRED))
+        elif int(length) > _BODY_BYTES:
             self._send(_message(f"It is larger than the limit of {_BODY_BYTES // 2**20} MB.", HTTPStatus.BAD_REQUEST))
         else:
             body = self.rfile.read(int(length))
