@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dnrcli.briefing.keywords import is_literal
+from dnrcli.briefing.expressions import Phrase
+from dnrcli.briefing.keywords import expression_of, is_literal, wanted_words
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
 
@@ -17,14 +18,10 @@ _SHARE_OF_A_SENTENCE = 0.5  # an article needs this share of a sentence's words,
 _LONGEST_FILLER = 3  # in letters, as in "of" and "the". A longer stop word, such as "interest", counts in a phrase.
 
 
-def wanted_text(keyword: str) -> str:
-    """The text that a keyword asks for."""
-    return keyword
-
-
 def is_strict(keyword: str) -> bool:
     """Whether the reader has said exactly what must match. Then similar words or meanings do not stand in for it."""
-    return keyword.startswith('"') or wanted_text(keyword) != keyword
+    has_operators = not isinstance(expression_of(keyword), Phrase)  # AND, OR or NOT
+    return has_operators or keyword.startswith('"')
 
 
 @dataclass(frozen=True)
@@ -36,19 +33,21 @@ class KeywordEvidence:
     scattered: np.ndarray  # [articles, keywords]: the same for an article that has the words, but not in a row
     cosine: np.ndarray  # [articles]: of its words with the words of all the keywords
     closeness: np.ndarray  # [articles, keywords]: in meaning; 0 without an encoder
+    ruled_out: np.ndarray  # [articles]: True if a keyword's NOT forbids it. Then only a match puts it on the topic.
 
     @classmethod
     def of(cls, terms: Terms, keywords: list[str], meanings: Meanings | None) -> "KeywordEvidence":
         """`terms` has the articles' words. `meanings` has their sentence vectors, and is None without an encoder."""
         matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
         scattered = np.stack([_scattered(terms, keyword) for keyword in keywords], axis=1)
-        texts = [wanted_text(keyword) for keyword in keywords]
+        texts = [wanted_words(keyword) for keyword in keywords]
         return cls(
             keywords=keywords,
             matches=matches,
             scattered=np.where(matches > 0, 0, scattered),
             cosine=terms.title_twice @ terms.query(texts),
             closeness=np.zeros(matches.shape) if meanings is None else meanings.closeness(keywords),
+            ruled_out=np.any([terms.rules_out(keyword) for keyword in keywords], axis=0),
         )
 
     @cached_property

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import special
 
 from dnrcli.briefing.association import spread
-from dnrcli.briefing.keyword_evidence import KeywordEvidence, is_strict, wanted_text
+from dnrcli.briefing.keyword_evidence import KeywordEvidence, is_strict
+from dnrcli.briefing.keywords import wanted_words
 from dnrcli.briefing.logistic import fit_logistic
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
@@ -123,7 +124,7 @@ class Relevance:
         matched = self.evidence.matched[: self.examples.count]
         if all(map(is_strict, self.evidence.keywords)) and not len(self.examples.liked):
             return matched
-        admitted = self.logits > self.admitting_logit
+        admitted = (self.logits > self.admitting_logit) & ~self.evidence.ruled_out[: self.examples.count]
         if self.examples.count < _ENOUGH_ARTICLES and len(self.examples.liked) < _LIKES_OF_A_LEARNT_WORD:
             admitted &= self.about.any(axis=1)
         return matched | admitted
@@ -146,7 +147,7 @@ class Relevance:
     def _weights_in(self, rows: np.ndarray, least_articles: int) -> np.ndarray:
         """[terms]: the weights of the terms that enough of these articles have, without the keywords' own terms."""
         is_frequent = self.terms.present[rows].sum(axis=0) >= least_articles
-        in_keywords = self.terms.query([wanted_text(keyword) for keyword in self.evidence.keywords]) > 0
+        in_keywords = self.terms.query([wanted_words(keyword) for keyword in self.evidence.keywords]) > 0
         return np.where(is_frequent & ~in_keywords, self.term_weights, 0)
 
     def learnt_words(self, count: int) -> dict[str, str]:
@@ -167,7 +168,7 @@ class Relevance:
         if evidence.matched[row]:
             strongest = np.argsort(-evidence.matches[row], kind="stable")[:_KEYWORDS_IN_A_REASON]
             found = [evidence.keywords[column] for column in strongest if evidence.matches[row, column]]
-            return "matches " + ", ".join(found)
+            return "matches " + ", ".join(self.terms.matched_words(keyword, row) for keyword in found)
         if evidence.scattered[row].any():
             return f"no exact match, but has words of {evidence.keywords[evidence.scattered[row].argmax()]}"
         if evidence.closeness[row].max() >= _NEAR:
