@@ -43,11 +43,11 @@ def prepare(archive: Archive, day: str) -> None:
     ranked = pools.rank(archive, pool, profile)
     with archive.transaction():
         archive.editions.begin(day, profile)
-        archive.editions.mark_prepared(day)
+        archive.editions.mark_feeds_ranked(day)
         archive.editions.remove_unseen(day)
         archive.editions.add(day, ranked.stories)
         archive.articles.set_day(arrived, day)
-        ranked.save_tags_and_encoder(archive)
+        ranked.save_for_later_runs(archive)
 
 
 def needs_edits(archive: Archive, day: str) -> bool:
@@ -85,7 +85,7 @@ def follow_edits(archive: Archive, day: str) -> None:
         archive.editions.begin(day, profile)
         archive.editions.remove_all(day)
         archive.editions.add(day, _with_earlier_looks(ranked.stories, before))
-        ranked.save_tags_and_encoder(archive)
+        ranked.save_for_later_runs(archive)
 
 
 def _is_kept(story: Story) -> bool:

@@ -16,6 +16,7 @@ _SHOWN_CHARACTERS = 40  # an error shows this much of the text on each side of t
 
 COMMAS = ",，、;；"  # commas and semicolons, also the Chinese ones
 _OPERATORS = ("AND", "OR", "NOT")
+_ACRONYMS = ("AND", "OR")  # where one of these stands alone, as in "Portland, OR", it is no operator
 _WORD_CHARACTER = rf'[^\s"()（）{COMMAS}]'
 _TOKEN = re.compile(
     r'(?P<quoted>"[^"]+")'
@@ -108,6 +109,16 @@ def wanted_phrases(expression: Expression) -> list[str]:
     return list(dict.fromkeys(phrase for phrase, is_wanted in _signed_phrases(expression) if is_wanted))
 
 
+def matching_phrases(expression: Expression, has: Callable[[str], bool]) -> list[str]:
+    """The wanted phrases by which an article fits, without repeats. An alternative that fails gives none."""
+    if not holds(expression, has):
+        return []
+    if isinstance(expression, And | Or):
+        phrases = [phrase for operand in expression.operands for phrase in matching_phrases(operand, has)]
+        return list(dict.fromkeys(phrases))
+    return [phrase for phrase in wanted_phrases(expression) if has(phrase)]
+
+
 def negated_parts(expression: Expression) -> list[Expression]:
     """What stands after each NOT, unless that NOT is itself inside another."""
     match expression:
@@ -154,7 +165,7 @@ def _tokens(text: str) -> list[_Token]:
     for index in range(1, len(tokens) - 1):
         before, token, after = tokens[index - 1 : index + 2]
         stands_alone = before.kind in _EDGES_BEFORE and after.kind in _EDGES_AFTER
-        if stands_alone and token.kind in ("AND", "OR"):  # then it is an acronym, as in "Portland, OR"
+        if stands_alone and token.kind in _ACRONYMS:
             tokens[index] = replace(token, kind="quoted", text=f'"{token.text}"')
     return tokens[1:]
 
@@ -189,7 +200,8 @@ def parse_keyword(text: str) -> Expression:
 
 def parse_search(text: str) -> Expression:
     """A search that has an operator. Outside brackets, its commas are only spaces."""
-    return _Parser(" ".join(split_outside_brackets(text)), is_search=True).whole_text()
+    parts = [f'"{part.strip()}"' if part.strip() in _ACRONYMS else part for part in split_outside_brackets(text)]
+    return _Parser(" ".join(parts), is_search=True).whole_text()
 
 
 def _combined(operator: type[And] | type[Or], operands: Sequence[Expression]) -> Expression:
@@ -225,19 +237,19 @@ class _Parser:
         for token in self.tokens:
             if token.kind == "lone_quote":
                 raise self.error(token, "this quote is never closed. Close it, or remove it.")
-        expression = self.alternatives(depth=0)
+        expression = self.joined_by_or(depth=0)
         if self.next.kind == "close":
             raise self.error(self.next, "this bracket was never opened. Open it, or remove it.")
         return expression
 
-    def alternatives(self, depth: int) -> Expression:
-        operands = [self.alternative(depth)]
+    def joined_by_or(self, depth: int) -> Expression:
+        operands = [self.joined_by_and(depth)]
         while self.next.kind in ("OR", "comma"):
             self.take()
-            operands.append(self.alternative(depth))
+            operands.append(self.joined_by_and(depth))
         return _combined(Or, operands)
 
-    def alternative(self, depth: int) -> Expression:
+    def joined_by_and(self, depth: int) -> Expression:
         """The operands between two ORs, which must all hold."""
         first_index = self.index
         operands = [self.operand(depth)]
@@ -263,7 +275,7 @@ class _Parser:
             raise self.error(token, f"brackets and NOTs may be at most {MAX_DEPTH} deep. Remove some.")
         if token.kind == "NOT":
             return Not(self.operand(depth + 1))
-        expression = self.alternatives(depth + 1)
+        expression = self.joined_by_or(depth + 1)
         if self.take().kind != "close":
             raise self.error(token, "this bracket is never closed. Close it, or remove it.")
         return expression

@@ -98,11 +98,19 @@ def rate(archive: Archive, name: str, verdict: Verdict | None, topic: str | None
     with archive.transaction():
         article = archive.articles.find(name)
         if topic is None:
-            topic = archive.editions.topic_of(article.num)
+            topic = _implied_topic(archive, article)
         elif topic != article.verdict_topic:  # the same verdict for another topic is a new verdict
             archive.articles.rate(article.num, None, None)
         archive.articles.rate(article.num, verdict, topic)
     return article
+
+
+def _implied_topic(archive: Archive, article: Article) -> str | None:
+    """The topic under which the article was listed. If that is none of today's, an earlier verdict's topic stays."""
+    listed_under = archive.editions.topic_of(article.num)
+    if article.verdict_topic is None or listed_under in archive.profile().topics:
+        return listed_under
+    return article.verdict_topic
 
 
 def describe_profile(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dnrcli.briefing.expressions import Phrase
-from dnrcli.briefing.keywords import expression_of, is_literal, wanted_words
+from dnrcli.briefing.keywords import expression_of, is_literal
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
 
@@ -40,12 +40,11 @@ class KeywordEvidence:
         """`terms` has the articles' words. `meanings` has their sentence vectors, and is None without an encoder."""
         matches = np.stack([terms.match(keyword) for keyword in keywords], axis=1)
         scattered = np.stack([_scattered(terms, keyword) for keyword in keywords], axis=1)
-        texts = [wanted_words(keyword) for keyword in keywords]
         return cls(
             keywords=keywords,
             matches=matches,
             scattered=np.where(matches > 0, 0, scattered),
-            cosine=terms.title_twice @ terms.query(texts),
+            cosine=terms.title_twice @ terms.query(keywords),
             closeness=np.zeros(matches.shape) if meanings is None else meanings.closeness(keywords),
             ruled_out=np.any([terms.rules_out(keyword) for keyword in keywords], axis=0),
         )

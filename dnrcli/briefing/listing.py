@@ -85,7 +85,7 @@ class Listing:
             lasting_options = replace(self.options, top=None, since=None, min_score=None)
             self._save_options(lasting_options)
             with self.archive.transaction():
-                ranked.save_tags_and_encoder(self.archive)
+                ranked.save_for_later_runs(self.archive)
         deliver(briefing)
         return briefing
 
@@ -106,7 +106,7 @@ class Listing:
         return f"{article.title}\n{selection.why(article)}"
 
     def _why_not_new(self, article: Article) -> str:
-        if self.archive.articles.is_covered(article.num):
+        if self.archive.articles.was_considered_by_a_list(article.num):
             return "an earlier list covered it, without a place for it"
         return "it is in the archive, but not among the articles that were read now"
 
@@ -147,8 +147,8 @@ class Listing:
         editions.begin(day, self.profile)
         if self.arrivals.subscribed:  # the list has ranked every new article, so it replaces what `dnr fetch` prepared
             editions.remove_unseen(day)
-            editions.mark_prepared(day)
-            articles.stop_waiting(self.arrivals.nums)
+            editions.mark_feeds_ranked(day)
+            articles.mark_considered_by_a_list(self.arrivals.nums)
         editions.add_listed(day, ranked.stories)
         problems = [*self.arrivals.problems, *self.archive.feeds.errors()]
         editions.set_problems(day, list(dict.fromkeys(problems)))  # without repeats: a feed's error may be in both
@@ -156,7 +156,7 @@ class Listing:
         # A story is `placed` if it got one of the list's top places. Only those stories count as shown.
         shown = [article.num for story in ranked.stories if story.placed for article in story.articles]
         articles.mark_shown(shown, day)
-        ranked.save_tags_and_encoder(self.archive)
+        ranked.save_for_later_runs(self.archive)
         editions.mark_notes_listed()
 
 

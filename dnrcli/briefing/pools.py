@@ -38,7 +38,7 @@ class Ranked:
     encoder: EncoderChoice = field(default_factory=lambda: EncoderChoice("none"))
     learnt_words: dict[str, dict[str, str]] | None = None  # by topic and term; None if nothing was ranked
 
-    def save_tags_and_encoder(self, archive: Archive) -> None:
+    def save_for_later_runs(self, archive: Archive) -> None:
         archive.articles.set_title_tags(self.title_tags)
         if self.learnt_words is not None:
             archive.set_setting(LEARNT_WORDS, self.learnt_words)

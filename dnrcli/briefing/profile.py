@@ -56,7 +56,8 @@ class Profile:
             if old_name in self.topics or not self.topics:
                 continue
             shared = {name: len(set(old_keywords) & set(keywords)) for name, keywords in self.topics.items()}
-            successor = max(shared, key=shared.__getitem__)
+            new_first = sorted(self.topics, key=lambda name: name in before.topics)  # a new topic wins a tie
+            successor = max(new_first, key=shared.__getitem__)
             if shared[successor] >= _SHARE_OF_A_SUCCESSOR * len(old_keywords):
                 new_names[old_name] = successor
         return new_names

@@ -88,8 +88,8 @@ class Ranking:
         history = articles.clear()
         if reader and not opinion:  # a model reads the history itself; without one, the history counts as liked
             history = reader.history.articles.tail(_REMEMBERED)
-        liked = _latest(learnt.liked)
-        skipped = _latest(learnt.skipped)
+        liked = _latest_of_each_topic(learnt.liked)
+        skipped = _latest_of_each_topic(learnt.skipped)
         parts = (articles, history, as_frame(liked), as_frame(skipped), earlier)
         news = pl.concat(part.select(NEWS.names()) for part in parts)
         count = articles.height
@@ -101,12 +101,12 @@ class Ranking:
         relevance = []
         for topic, keywords in profile.topics.items():
             evidence = KeywordEvidence.of(terms, keywords, meanings)
-            own_likes = _teaching(topic, profile, liked, liked_rows, evidence)
-            own_skips = _teaching(topic, profile, skipped, skipped_rows, evidence)
+            own_likes = _rows_that_teach(topic, profile, liked, liked_rows, evidence)
+            own_skips = _rows_that_teach(topic, profile, skipped, skipped_rows, evidence)
             relevance.append(Relevance.of(terms, evidence, meanings, Examples(count, own_likes, own_skips)))
-        taught = [row for each in relevance for row in (*each.examples.liked, *each.examples.skipped)]
-        loose_likes = np.setdiff1d([*history_rows, *liked_rows], taught).astype(int)[-_REMEMBERED:]
-        loose_skips = np.setdiff1d(skipped_rows, taught)[-_REMEMBERED:]
+        taken_by_topics = [row for each in relevance for row in (*each.examples.liked, *each.examples.skipped)]
+        loose_likes = np.setdiff1d([*history_rows, *liked_rows], taken_by_topics).astype(int)[-_REMEMBERED:]
+        loose_skips = np.setdiff1d(skipped_rows, taken_by_topics)[-_REMEMBERED:]
         return cls(
             count=count,
             earlier=earlier_rows,
@@ -156,7 +156,7 @@ class Ranking:
         return scores * (1 - _DISTASTE_LOSS_WITHOUT_TOPICS * self.taste.distaste[: self.count])
 
     def learnt_words(self) -> dict[str, dict[str, str]]:
-        """For each topic, the words that its likes have taught, by their terms."""
+        """For each topic, the words that its likes have taken_by_topics, by their terms."""
         relevance_by_topic = zip(self.topics, self.relevance, strict=False)  # a reader without topics has no relevance
         return {topic: relevance.learnt_words(_LEARNT_WORDS) for topic, relevance in relevance_by_topic}
 
@@ -185,7 +185,7 @@ class Ranking:
         return self.relevance[topic].reason(row)
 
 
-def _latest(rated: list[Article]) -> list[Article]:
+def _latest_of_each_topic(rated: list[Article]) -> list[Article]:
     """The latest articles of each topic. `rated` and the result have the oldest verdict first."""
     counts: Counter[str | None] = Counter()
     newest_first = []
@@ -196,7 +196,7 @@ def _latest(rated: list[Article]) -> list[Article]:
     return newest_first[::-1]
 
 
-def _teaching(
+def _rows_that_teach(
     topic: str, profile: Profile, rated: list[Article], rows: np.ndarray, evidence: KeywordEvidence
 ) -> np.ndarray:
     """Those of `rows` whose verdicts teach the topic. `rated` has the article of each row."""

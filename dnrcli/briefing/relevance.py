@@ -14,7 +14,6 @@ from scipy import special
 
 from dnrcli.briefing.association import spread
 from dnrcli.briefing.keyword_evidence import KeywordEvidence, is_strict
-from dnrcli.briefing.keywords import wanted_words
 from dnrcli.briefing.logistic import fit_logistic
 from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
@@ -38,7 +37,8 @@ _KEYWORD_C = 0.6  # a keyword has a column of its own, so that skips can weaken 
 _SEEDS = 5
 _SEED_IMPORTANCE = 0.3
 _BACKGROUND_IMPORTANCE = 0.02
-_BACKGROUND_FOR_A_LIKE = 0.6  # added to its total, or a reader who never skips would teach that everything is good
+# Each like adds this to the background's total. Without it, a reader who never skips would teach that all is good.
+_BACKGROUND_FOR_A_LIKE = 0.6
 _USUAL_POOL = 500  # a larger pool has more seeds and more background, but each counts less, so the totals stay
 
 _ADMITTING_LOGIT = -0.7  # above this, an article without a keyword is on the topic
@@ -122,10 +122,11 @@ class Relevance:
     def on_topic(self) -> np.ndarray:
         """[articles]: True if it has a keyword, or the model admits it. Only likes can widen strict keywords."""
         matched = self.evidence.matched[: self.examples.count]
-        if all(map(is_strict, self.evidence.keywords)) and not len(self.examples.liked):
+        like_count = len(self.examples.liked)
+        if like_count == 0 and all(map(is_strict, self.evidence.keywords)):
             return matched
         admitted = (self.logits > self.admitting_logit) & ~self.evidence.ruled_out[: self.examples.count]
-        if self.examples.count < _ENOUGH_ARTICLES and len(self.examples.liked) < _LIKES_OF_A_LEARNT_WORD:
+        if self.examples.count < _ENOUGH_ARTICLES and like_count < _LIKES_OF_A_LEARNT_WORD:
             admitted &= self.about.any(axis=1)
         return matched | admitted
 
@@ -140,14 +141,14 @@ class Relevance:
         return np.minimum(self._weights_in(self.examples.skipped, least_articles=1), 0)
 
     @cached_property
-    def _by_verdicts(self) -> np.ndarray:
+    def _shift_by_verdicts(self) -> np.ndarray:
         """[articles]: how far the words of the liked and the skipped articles move the logit."""
         return self.terms.title_twice @ (self._liked_weights + self._skipped_weights)
 
     def _weights_in(self, rows: np.ndarray, least_articles: int) -> np.ndarray:
         """[terms]: the weights of the terms that enough of these articles have, without the keywords' own terms."""
         is_frequent = self.terms.present[rows].sum(axis=0) >= least_articles
-        in_keywords = self.terms.query([wanted_words(keyword) for keyword in self.evidence.keywords]) > 0
+        in_keywords = self.terms.query(self.evidence.keywords) > 0
         return np.where(is_frequent & ~in_keywords, self.term_weights, 0)
 
     def learnt_words(self, count: int) -> dict[str, str]:
@@ -178,9 +179,9 @@ class Relevance:
         return ""
 
     def _learnt_reason(self, row: int) -> str:
-        if self._by_verdicts[row] > _TELLING_LOGIT:
+        if self._shift_by_verdicts[row] > _TELLING_LOGIT:
             return f"you liked stories with {self.terms.strongest(row, self._liked_weights)}"
-        if self._by_verdicts[row] < -_TELLING_LOGIT and self.on_topic[row]:
+        if self._shift_by_verdicts[row] < -_TELLING_LOGIT and self.on_topic[row]:
             return f"you skipped stories with {self.terms.strongest(row, -self._skipped_weights)}"
         return ""
 
@@ -225,8 +226,8 @@ def _labels_and_importance(
     labels[seeds] = 1
     labels[examples.liked] = 1
     importance = np.zeros(len(guess))
-    against_likes = _BACKGROUND_FOR_A_LIKE * len(examples.liked) / examples.count
-    importance[: examples.count] = _BACKGROUND_IMPORTANCE / pool_scale + min(against_likes, _SEED_IMPORTANCE)
+    against_likes = min(_BACKGROUND_FOR_A_LIKE * len(examples.liked) / examples.count, _SEED_IMPORTANCE)
+    importance[: examples.count] = _BACKGROUND_IMPORTANCE / pool_scale + against_likes
     importance[seeds] = _SEED_IMPORTANCE / pool_scale
     importance[examples.liked] = 1
     importance[examples.skipped] = 1

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from dnrcli.briefing.expressions import And, Expression, Not, Or, Phrase, negated_parts, wanted_phrases
+from dnrcli.briefing.expressions import And, Expression, Not, Or, Phrase, matching_phrases, negated_parts
 from dnrcli.briefing.keywords import expression_of, is_literal, literal_pattern, wanted_words
 from dnrcli.core.folding import normalise, normalise_column, visible, visible_column, without_accents_column
 from dnrcli.text.languages import ENGLISH, languages_of, stem
@@ -221,9 +221,12 @@ class Terms:
         return has_negated_part & (self.match(keyword) == 0)
 
     def matched_words(self, keyword: str, row: int) -> str:
-        """The wanted phrases of the keyword that the article `row` has, as in `Google and lawsuit`."""
-        phrases = wanted_phrases(expression_of(keyword))
-        return " and ".join(phrase for phrase in phrases if self._match_expression(Phrase(phrase))[row])
+        """The phrases by which the article `row` matches the keyword, as in `Google and lawsuit`."""
+
+        def has(phrase: str) -> bool:
+            return bool(self._match_expression(Phrase(phrase))[row])
+
+        return " and ".join(matching_phrases(expression_of(keyword), has))
 
     @cached_property
     def _strengths_by_phrase(self) -> dict[str, np.ndarray]:
@@ -262,10 +265,10 @@ class Terms:
             weights[columns] += weight
         return weights
 
-    def query(self, phrases: Iterable[str]) -> np.ndarray:
-        """[terms]: the TF-IDF of the phrases, with an L2 norm of 1. Each phrase weighs the same, however long it is."""
-        by_phrase = self._tfidf.transform(pl.Series(self.terms_of(phrases), dtype=pl.List(pl.String)))
-        total = by_phrase.sum(axis=0)
+    def query(self, keywords: Iterable[str]) -> np.ndarray:
+        """[terms]: the TF-IDF of the keywords, with an L2 norm of 1. Each weighs the same, however long it is."""
+        by_keyword = self._tfidf.transform(pl.Series(self.terms_of(keywords), dtype=pl.List(pl.String)))
+        total = by_keyword.sum(axis=0)
         return total / (np.linalg.norm(total) or 1)
 
     def are_content(self, words: list[str]) -> list[bool]:

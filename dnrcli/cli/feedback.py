@@ -29,7 +29,7 @@ def feedback(
         profile,
         liked=_split_at_commas(liked),
         skipped=_split_at_commas(skipped),
-        forget=_split_at_commas(forget),
+        forget=_split_keywords(forget),
         knew=_split_at_commas(knew),
         undo=_split_at_commas(undo),
         like_all=like_all or (),
@@ -39,6 +39,16 @@ def feedback(
     shown_tags = ", ".join(learnt_tags[:_TAGS_SHOWN]) or "none yet"
     progress.note(f"Learnt tags: {shown_tags}")
     print(profile)  # the path goes to stdout, so that it can be piped to the next command
+
+
+def _split_keywords(values: list[str] | None) -> list[str]:
+    """Like `_split_at_commas`, but an expression keeps the commas inside its brackets and quotes."""
+    from dnrcli.briefing.expressions import has_operator, split_outside_brackets
+
+    parts = []
+    for value in values or ():
+        parts += split_outside_brackets(value) if has_operator(value) else _split_at_commas([value])
+    return [part.strip() for part in parts if part.strip()]
 
 
 def _split_at_commas(values: list[str] | None) -> list[str]:

@@ -244,3 +244,23 @@ def test_the_page_shows_a_mistake_and_keeps_what_was_typed(dnr, news):
         connection.endheaders()
         assert b"needs a Content-Length" in connection.getresponse().read()
         connection.close()
+
+
+def test_an_expression_with_commas_can_be_forgotten(dnr, news):
+    listed(dnr, "--topic", "Law: Google AND (lawsuit, court), tea, baker")
+    dnr("feedback", "me", "--forget", "Google AND (lawsuit, court), tea")
+    assert dnr.json("info", "me")["topics"] == {"Law": ["baker"]}
+
+
+def test_an_acronym_between_commas_is_no_operator_in_a_search():
+    assert printed(parse_search("Portland, OR, flood NOT sport")) == 'Portland AND "OR" AND flood AND NOT sport'
+
+
+def test_a_quoted_operator_negates_nothing():
+    evidence = KeywordEvidence.of(terms_of(["Love wins", "War ends"]), ['"love NOT war"'], None)
+    assert evidence.cosine.all()
+
+
+@pytest.mark.parametrize("keyword", ["(Google NOT sport) OR court", "(Google AND fine) OR court"])
+def test_a_reason_names_only_the_alternatives_that_match(keyword):
+    assert terms_of(["Google sport app in court"]).matched_words(keyword, 0) == "court"

@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special
 
+from dnrcli.briefing.archive import open_archive
 from dnrcli.briefing.logistic import fit_logistic
+from dnrcli.briefing.profile import Profile
 from tests.support.feed_server import reading
 from tests.support.feeds import PLAIN, rss
 
@@ -131,3 +133,17 @@ def test_the_page_offers_learnt_words(dnr, taught, morning):
         morning(UNNAMED_FLOOD)
         assert not offers()
     assert dnr.json("info", "me")["topics"]["Water"] == ["flood", "levee"]
+
+
+def test_a_new_name_comes_before_another_topic_with_the_same_keyword():
+    insurance = {"Insurance": ["flood", "premium"]}
+    before = Profile(topics=insurance | {"Water": ["flood"]})
+    after = Profile(topics=insurance | {"Rivers": ["flood"]})
+    assert after.renamed_since(before) == {"Water": "Rivers"}
+
+
+def test_a_changed_verdict_stays_with_its_topic(dnr, taught):
+    (first, *_) = dnr.json("search", "me", "--liked")
+    dnr("feedback", "me", "--skipped", first["id"])
+    with open_archive(Path("me")) as archive:
+        assert [article.verdict_topic for article in archive.articles.rated()] == ["Water"] * 3

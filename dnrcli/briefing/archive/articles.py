@@ -130,19 +130,19 @@ class Articles:
         update = f"UPDATE articles SET waiting = 1 WHERE waiting = 0 AND shown_on IS NULL AND num IN {IN_LIST}"
         self.database.execute(update, [listed(nums)])
 
-    def stop_waiting(self, nums: Collection[int]) -> None:
+    def mark_considered_by_a_list(self, nums: Collection[int]) -> None:
+        """The next list will not take these articles as new."""
         self.database.execute(f"UPDATE articles SET waiting = 0 WHERE waiting = 1 AND num IN {IN_LIST}", [listed(nums)])
 
     def waiting(self) -> list[int]:
         return self.database.column("SELECT num FROM articles WHERE waiting = 1 ORDER BY num")
 
-    def is_covered(self, num: int) -> bool:
-        """Whether a list has considered the article."""
+    def was_considered_by_a_list(self, num: int) -> bool:
         return self.database.value("SELECT waiting FROM articles WHERE num = ?", num) == 0
 
     def mark_shown(self, nums: Collection[int], day: str) -> None:
         self.database.execute(f"UPDATE articles SET shown_on = ? WHERE num IN {IN_LIST}", (day, listed(nums)))
-        self.stop_waiting(nums)
+        self.mark_considered_by_a_list(nums)
 
     def set_title_tags(self, tags: dict[int, list[str]]) -> None:
         """An article that has a verdict keeps its tags, so that what the verdict teaches does not change."""

@@ -121,7 +121,8 @@ class Editions:
         best = "SELECT num FROM stories WHERE day = ? AND look IS NULL ORDER BY claim LIMIT ?"
         self.database.execute(f"UPDATE stories SET placed = 1 WHERE num IN ({best})", (day, top))
 
-    def mark_prepared(self, day: str) -> None:
+    def mark_feeds_ranked(self, day: str) -> None:
+        """The edition is then `prepared`: a fetch ranks it again only if more articles have arrived."""
         self.database.execute("UPDATE editions SET prepared = 1 WHERE day = ?", [day])
 
     def set_problems(self, day: str, problems: Sequence[str]) -> None:

@@ -170,7 +170,7 @@ def apply_covered(archive: "Archive", feed: Feed, held: Collection[int]) -> None
     covered = [article.num for article in archive.articles.get(list(held)) if _old_key(article) in old_keys]
     # New articles are offered in two places, and each keeps its own record. A reading list (`dnr recommend`) takes
     # those that are waiting. An edition, which is one day's briefing, takes those that have no day yet.
-    archive.articles.stop_waiting(covered)
+    archive.articles.mark_considered_by_a_list(covered)
     archive.articles.set_day(covered, archive.editions.latest_day() or local_time.today())
     feed.covered = []
 
