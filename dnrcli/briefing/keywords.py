@@ -34,10 +34,18 @@ _PLAIN_KEYWORD = re.compile(
 _MINUS_BEFORE_A_LETTER = r"^-[^\W\d]"  # as in "-sport", but not "-5"
 _FINAL_STAR = r"\*$"  # as in "electr*"
 _DASH_OR_EQUALS_SIGN = r" [-–=] "  # as in "Cyber - ransomware"
+_MINUS_BEFORE_A_LATER_WORD = r" -[^\W\d]"  # as in "Apple -iPhone"
+_SMALL_NOT = " not "  # as in "Ukraine not Zelensky"
+_SMALL_OR_OR_BAR = r" or |\|"  # as in "flood or storm" and "flood|storm"
+_AMPERSAND = " & |&&"  # as in "Google & lawsuit", but not "AT&T"
 _MISUNDERSTANDINGS = {  # a pattern in a phrase, and what the reader is told of that phrase
     _MINUS_BEFORE_A_LETTER: "looks for this word. To leave it out, write NOT before it, or make it an exclusion.",
     _FINAL_STAR: "matches only the forms of this word, such as its plural. Add longer words as keywords of their own.",
     _DASH_OR_EQUALS_SIGN: "is taken as words in a row. A topic's name ends with a colon.",
+    _MINUS_BEFORE_A_LATER_WORD: "also looks for the word after the minus. To leave it out, write NOT for the minus.",
+    _SMALL_NOT: "also looks for the words after “not”. To leave them out, write NOT in capitals.",
+    _SMALL_OR_OR_BAR: "is taken as words in a row. To find either part, write OR in capitals, or a comma.",
+    _AMPERSAND: "is taken as words in a row. That suits a name. To find both parts anywhere, write AND.",
 }
 
 

@@ -95,13 +95,34 @@ class Profile:
         """Apply to this profile the edits that turned `before` into `after`.
 
         This profile may itself have been edited since `before`, for example in another window. Those edits are kept.
+        A topic that either side has renamed gets the edits of both. If both have renamed it, the name in `after` wins.
         """
+        renamed_elsewhere = self._new_names_since(before)
+        renamed_here = after._new_names_since(before)
+        final_names = renamed_elsewhere | renamed_here
+        overruled_names = {new_name: final_names[old_name] for old_name, new_name in renamed_elsewhere.items()}
+        current = _renamed(self.topics, final_names | overruled_names)
+        original = _renamed(before.topics, final_names)
+        edited = _renamed(after.topics, final_names)
         topics = {
-            name: _merged(self.topics.get(name, []), before.topics.get(name, []), after.topics.get(name, []))
-            for name in dict.fromkeys([*after.topics, *self.topics])
+            name: _merged(current.get(name, []), original.get(name, []), edited.get(name, []))
+            for name in dict.fromkeys([*edited, *current])
         }
         self.follow(topics)
         self.exclusions = _merged(self.exclusions, before.exclusions, after.exclusions)
+
+    def _new_names_since(self, before: "Profile") -> dict[str, str]:
+        """Like `renamed_since`, but without the topics whose keywords live on in a topic that `before` had too."""
+        return {old: new for old, new in self.renamed_since(before).items() if new not in before.topics}
+
+
+def _renamed(topics: Topics, new_names: dict[str, str]) -> Topics:
+    """Topics that get the same name are joined."""
+    renamed: Topics = {}
+    for old_name, keywords in topics.items():
+        name = new_names.get(old_name, old_name)
+        renamed[name] = joined(renamed.get(name, []), keywords)
+    return renamed
 
 
 def _merged(current: list[str], before: list[str], after: list[str]) -> list[str]:

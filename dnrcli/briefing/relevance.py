@@ -44,6 +44,7 @@ _USUAL_POOL = 500  # a larger pool has more seeds and more background, but each 
 _ADMITTING_LOGIT = -0.7  # above this, an article without a keyword is on the topic
 _ADMITTING_LOGIT_WITH_MEANING = -0.4
 _ENOUGH_ARTICLES = 50  # among fewer, shared words are mostly chance, so only likes can admit by them
+_LIKES_TO_WIDEN_STRICT_KEYWORDS = 3  # with fewer, one common word of a liked article is enough to admit others
 
 # Articles off the topic only fill a list up. With an encoder, those that are like the best articles come first.
 _LIKE_THE_BEST_WEIGHT = 1.5  # chosen on the `development` keywords of tests/benchmarks/reading.py
@@ -123,7 +124,7 @@ class Relevance:
         """[articles]: True if it has a keyword, or the model admits it. Only likes can widen strict keywords."""
         matched = self.evidence.matched[: self.examples.count]
         like_count = len(self.examples.liked)
-        if like_count == 0 and all(map(is_strict, self.evidence.keywords)):
+        if like_count < _LIKES_TO_WIDEN_STRICT_KEYWORDS and all(map(is_strict, self.evidence.keywords)):
             return matched
         admitted = (self.logits > self.admitting_logit) & ~self.evidence.ruled_out[: self.examples.count]
         if self.examples.count < _ENOUGH_ARTICLES and like_count < _LIKES_OF_A_LEARNT_WORD:

@@ -22,6 +22,7 @@ from dnrcli.briefing.expressions import (
     holds,
     parse_search,
     phrases_of,
+    split_outside_brackets,
 )
 from dnrcli.briefing.keywords import expression_of, is_literal, known_name, literal_pattern, straight_quotes
 from dnrcli.briefing.phrases import counted
@@ -33,6 +34,8 @@ DEFAULT_FOUND = 50
 _READ_AT_ONCE = 100  # articles
 _TERM = re.compile(r'"[^"]+"|[^\s",]+')  # a quoted phrase, or a word
 _NEGATED_WORD = re.compile(r"-[^\W\d]")  # starts like "-sport", but not like "-5"
+_MISTAKEN_OPERATOR = re.compile(r"^(or|not)$|\|")
+_OPERATOR_HINT = "All the words must occur. Write OR and NOT in capitals, as in: (flood OR storm) NOT sport"
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,18 @@ def search(archive: Archive, query: Query) -> Briefing:
         summary += f", since {local_time.local_text(query.since)}"
     if has_more:
         summary += "; there are more"
+    if not articles and _has_a_mistaken_operator(query.text):
+        summary += f". {_OPERATOR_HINT}"
     sections = [Section("", [as_item(story) for story in stories])] if stories else []
     return Briefing(local_time.today(), summary, sections, title="Liked" if query.liked else "Search")
+
+
+def _has_a_mistaken_operator(text: str) -> bool:
+    """Whether the text has `or`, `not` or `|` outside quotes, or a comma outside quotes and brackets."""
+    text = straight_quotes(text)
+    unquoted_terms = [term for term in _TERM.findall(text) if not term.startswith('"')]
+    has_comma = len(split_outside_brackets(text)) > 1
+    return has_comma or any(_MISTAKEN_OPERATOR.search(term) for term in unquoted_terms)
 
 
 def _matches(archive: Archive, query: Query, wanted: Expression | None, named: Sequence[Article]) -> Iterator[Article]:
@@ -150,11 +163,11 @@ def _topic_name(archive: Archive, typed: str) -> str:
 def _on_topic(
     archive: Archive, topic: str, wanted: Expression | None, first_num: int, allowed: set[int] | None
 ) -> Iterator[Article]:
-    """The articles that an edition listed under the topic, and those that have one of the topic's keywords.
+    """The articles that were listed under the topic or have a verdict for it, and those that have one of its keywords.
 
-    Both are needed: a keyword that was added later also matches older articles, which no edition listed for it.
+    A keyword that was added later also matches older articles, which no edition listed for it.
     """
-    listed = set(archive.editions.articles_of_topic(topic))
+    listed = {*archive.editions.articles_of_topic(topic), *archive.articles.rated_for(topic)}
     if allowed is not None:
         listed &= allowed
     if wanted:

@@ -150,6 +150,26 @@ def test_a_newcomers_first_days(dnr, secure_site, clock, open_tab, width, theme)
     expect(tab.locator("#status")).to_contain_text("no longer running")
 
 
+def test_renaming_a_topic_and_adding_a_learnt_word(dnr, open_tab):
+    others = rss(*(f"Choir{n} sings anthem{n}" for n in range(80)), "Flood tops a levee")
+    rank = ("recommend", "--profile", "me", "--news", "-", "--again", *PLAIN)
+    dnr(*rank, "--topic", "Water: flood", stdin=others)
+    with reading("me") as client:
+        tab = open_tab(client.page.url + "topics")
+        assert "AND, OR and NOT" in tab.inner_text("main")
+        assert "None at the moment" in tab.inner_text("main")
+        Path("starred.xml").write_bytes(rss("Levee holds", "Army guards a levee", name="Starred"))
+        dnr("feedback", "me", "--like-all", "starred.xml", "--topic", "Water")
+        dnr(*rank, stdin=others)
+        tab.reload()
+        tab.fill("#topics", "Rivers: flood")
+        press(tab, "[data-word=levee] [value=accept]", "is now a keyword")
+        press(tab, "#save", "Saved 1 topic")
+        assert "elsewhere" not in tab.inner_text("#status")
+    assert dnr.json("info", "me")["topics"] == {"Rivers": ["flood", "levee"]}
+    assert len(dnr.json("search", "me", "--liked", "--topic", "Rivers")) == 2
+
+
 def test_with_the_default_encoder_and_fetching_by_itself(dnr, secure_site, clock, open_tab):
     feed = secure_site.serve("/rss", rss("Team wins the cup", "Homes under water after the river bursts its banks"))
     with reading("me") as client:

@@ -61,6 +61,35 @@ def test_likes_admit_an_article_to_their_own_topic_only(taught, morning):
     assert found[UNNAMED_FLOOD]["reason"].startswith("you liked stories with")
 
 
+def test_a_search_counts_the_topic_of_a_verdict(dnr, taught):
+    found = dnr.json("search", "me", "--liked", "--topic", "Water")
+    assert {item["title"] for item in found} == set(LEVEES)
+    assert not dnr.json("search", "me", "--liked", "--topic", "Health")
+
+
+def test_a_strict_topic_widens_from_the_third_like(dnr, morning):
+    morning(options=("--topic", "Water: flood AND river"))
+    for like_count, title in enumerate(LEVEES, start=1):
+        Path("starred.xml").write_bytes(rss(title, name=f"Starred {like_count}"))
+        dnr("feedback", "me", "--like-all", "starred.xml", "--topic", "Water")
+        assert bool(morning("Levee and sandbags")) == (like_count == 3)
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "here", "merged"),
+    [
+        ({"Old": ["a", "b"]}, {"New": ["a"]}, {"New": ["a", "b"]}),
+        ({"New": ["a"]}, {"Old": ["a", "b"]}, {"New": ["a", "b"]}),
+        ({"Other": ["a", "b"]}, {"New": ["a"]}, {"New": ["a", "b"]}),
+        ({"New": ["a"]}, {}, {}),
+    ],
+)
+def test_edits_in_two_tabs_follow_a_renamed_topic(elsewhere, here, merged):
+    profile = Profile(topics=elsewhere)
+    profile.merge(before=Profile(topics={"Old": ["a"]}), after=Profile(topics=here))
+    assert profile.topics == merged
+
+
 def test_a_removed_topic_teaches_no_other(dnr, taught, morning):
     dnr("feedback", "me", "--forget", "Water")
     assert not morning(UNNAMED_FLOOD)

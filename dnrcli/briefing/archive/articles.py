@@ -206,6 +206,10 @@ class Articles:
     def liked(self) -> list[int]:
         return self.database.column("SELECT article FROM verdicts WHERE verdict = 'liked'")
 
+    def rated_for(self, topic: str) -> list[int]:
+        """The articles whose verdict teaches this topic."""
+        return self.database.column("SELECT article FROM verdicts WHERE topic = ?", topic)
+
     def rate(self, num: int, verdict: Verdict | None, topic: str | None) -> None:
         """Store the reader's verdict on an article, and the topic under which it was listed. None removes the verdict.
 

@@ -15,7 +15,7 @@ from dnrcli.briefing import edition, learnt_words, local_time
 from dnrcli.briefing.archive import Archive
 from dnrcli.briefing.archive.feeds import Subscription
 from dnrcli.briefing.feedback import rate
-from dnrcli.briefing.keywords import UNNAMED, parse_topics, split_keywords
+from dnrcli.briefing.keywords import UNNAMED, Topics, parse_topics, split_keywords
 from dnrcli.briefing.page.screens import Visit
 from dnrcli.briefing.phrases import counted
 from dnrcli.briefing.profile import Profile
@@ -84,8 +84,9 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
     top = fields.get("top", int)  # how many stories get a place in an edition
     if top < 1:
         raise InputError("There must be at least one place.")
+    accepted = fields.get("accepted", list) if "accepted" in fields.values else []
     with archive.editing() as profile:
-        changed_elsewhere = not profile.selects_like(base)  # the topics or the exclusions differ
+        changed_elsewhere = _changed_elsewhere(profile, base, accepted)
         profile.merge(base, edited)
         if top != base.top:
             profile.options["top"] = top
@@ -95,6 +96,15 @@ def save_topics(visit: Visit, fields: Fields) -> Outcome:
     notes += _rank_again(archive)
     warnings = edited.typing_notes(base)  # on new keywords that probably do not mean what the reader thinks
     return Outcome(" ".join([*notes, *warnings]), trouble=bool(warnings))
+
+
+def _changed_elsewhere(profile: Profile, base: Profile, accepted: list[str]) -> bool:
+    """`accepted` has the learnt words that this tab has made keywords since `base`. They are its own changes."""
+
+    def without_accepted(topics: Topics) -> Topics:
+        return {name: [word for word in keywords if word not in accepted] for name, keywords in topics.items()}
+
+    return without_accepted(profile.topics) != without_accepted(base.topics) or profile.exclusions != base.exclusions
 
 
 def _rank_again(archive: Archive) -> list[str]:

@@ -50,6 +50,7 @@ async function act(control, underWay, route, body, next = null) {
   if (!outcome) return;
   sessionStorage.outcome = JSON.stringify(outcome);
   if (route === "topics") sessionStorage.removeItem("draft");
+  if (route === "words/accept") noteAccepted(body.word);
   location.assign(next ?? location.pathname);
 }
 
@@ -90,23 +91,33 @@ const undo = () => inTurn(async () => {
 // Topics. What is typed survives a visit to another screen, until it is saved.
 
 function setUpTopicEditor(editor) {
+  const draft = JSON.parse(sessionStorage.draft ?? "null");
   const fields = () => ({
     topics: byId("topics").value,
     exclude: byId("exclude").value,
     top: Number(byId("top").value),
     base: JSON.parse(editor.dataset.base),
+    accepted: draft?.accepted ?? [],
   });
-  if (sessionStorage.draft) {
-    const draft = JSON.parse(sessionStorage.draft);
+  if (draft) {
     for (const name of ["topics", "exclude", "top"]) byId(name).value = draft[name];
     editor.dataset.base = JSON.stringify(draft.base);
-    byId("save").after(" These changes are not saved yet.");
+    const kept = draft.accepted?.length ? ` Saving also keeps what you added: ${draft.accepted.join(", ")}.` : "";
+    byId("save").after(" These changes are not saved yet.", kept);
   }
   editor.oninput = () => sessionStorage.draft = JSON.stringify(fields());
   editor.onsubmit = event => {
     event.preventDefault();
     act(byId("save"), "Saving, and ranking the day's articles…", "topics", fields(), "./");
   };
+}
+
+/** A draft notes the learnt words that became keywords after it was begun, since its text does not have them. */
+function noteAccepted(word) {
+  if (!sessionStorage.draft) return;
+  const draft = JSON.parse(sessionStorage.draft);
+  draft.accepted = [...draft.accepted ?? [], word];
+  sessionStorage.draft = JSON.stringify(draft);
 }
 
 function answerOffer(button) {
