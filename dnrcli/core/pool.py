@@ -107,14 +107,13 @@ class Pool:
         self._make_room()
         return self._first
 
-    def ages(self, articles: np.ndarray, now: int) -> np.ndarray:
-        """The seconds since each article's publication, or else since its arrival (see `keep_from`).
+    def younger_than(self, seconds: int, articles: np.ndarray, now: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places in `articles` of those that are less than `seconds` old, and their ages.
 
-        If neither time is known, the age is huge, because NEVER lies far in the past.
+        An age counts from the article's publication, or else from its arrival. Without either time it is not young.
         """
         self._make_room()
-        published = self.catalogue.published[articles]
-        return now - np.where(published == NEVER, self._arrived[articles], published)
+        return _younger_than(seconds, articles, now, self.catalogue.published, self._arrived)
 
     def _make_room(self) -> None:
         if len(self._latest) < len(self.catalogue):
@@ -145,6 +144,18 @@ def _touch(first: np.ndarray, latest: np.ndarray, articles: np.ndarray, times: n
     for row, article in enumerate(articles):
         first[article] = min(first[article], times[row])
         latest[article] = max(latest[article], times[row])
+
+
+@compiled
+def _younger_than(
+    seconds: int, articles: np.ndarray, now: int, published: np.ndarray, arrived: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    ages = np.empty(len(articles), np.int64)
+    for place, article in enumerate(articles):
+        appeared = arrived[article] if published[article] == NEVER else published[article]
+        ages[place] = now - appeared
+    places = np.flatnonzero(ages < seconds)
+    return places, ages[places]
 
 
 @compiled

@@ -61,7 +61,7 @@ class Segments:
     def repeated(cls, values: Mapping[str, str], rows: int) -> "Segments":
         """A table of `rows` identical rows. Each has these values, such as {"region": "north"}."""
         row = np.array([code_of(value) for value in values.values()], np.uint32)
-        return cls(tuple(values), np.tile(row, (rows, 1)))
+        return cls(tuple(values), row[np.newaxis].repeat(rows, axis=0))
 
     @classmethod
     def of_rows(cls, rows: Sequence[Iterable[tuple[str, str]]]) -> "Segments | None":

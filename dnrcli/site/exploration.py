@@ -83,11 +83,10 @@ class Exploration(State):
         if not self.share or not len(pool):
             return unchanged
         now = int(requests.time[0])
-        ages = self._site_pool.ages(pool, now)
-        columns = np.flatnonzero(ages < NEW_FOR)
+        columns, ages = self._site_pool.younger_than(NEW_FOR, pool, now)
         if not len(columns):
             return unchanged
-        new_articles = self._describe(pool, columns, ages[columns], now)
+        new_articles = self._describe(pool, columns, ages, now)
         # `precedence` has a number for each article that breaks ties. It is made from its time and a hash of its id.
         best, _ = best_of(scores, pool, skipped=read, count=PLACES, precedence=self.catalogue.precedence)
         explored_scores = np.array(scores, order="C")  # a copy

@@ -42,6 +42,10 @@ class Inputs:
         """The name of each row of the ranker's matrix of features."""
         return [name for names in self.names_by_group.values() for name in names]
 
+    @cached_property
+    def row_of_name(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
     @property
     def shortlist_length(self) -> int:
         """How many articles of a pool the ranker scores. It is 0 for a ranker that scores all that it is given."""

@@ -13,6 +13,7 @@ question are named by their kind alone. Those for the other question have names 
 """
 
 import json
+import math
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -30,7 +31,7 @@ from dnrcli.models.plus.features.space import Descriptions
 from dnrcli.models.plus.ranker import Inputs, Ranker
 from dnrcli.models.plus.session import Rankers
 from dnrcli.models.plus.settings import PlusSettings, choose_inputs
-from dnrcli.models.plus.training import LARGE_LOG, WITHOUT_SHOWINGS, Job, train_rankers
+from dnrcli.models.plus.training import LARGE_LOG, WITHOUT_SHOWINGS, Job, data_share, train_rankers
 from dnrcli.models.plus.trees import Trees
 from dnrcli.old_formats import plus_rankers
 
@@ -142,7 +143,8 @@ def ranker_jobs(past: Past, settings: PlusSettings) -> list[Job]:
 
     jobs = []
     for name, source, protocol in plan:
-        sample = scoring.measurable_sample(source, most=settings.impressions)
+        most = math.ceil(settings.impressions * data_share(protocol))
+        sample = scoring.measurable_sample(source, most)
         if sample is not None:
             jobs.append(Job(name, sample, protocol, choose_inputs(settings, sample, protocol, segments, has_showings)))
     return jobs

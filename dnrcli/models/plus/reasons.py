@@ -45,12 +45,17 @@ class Listed:
     article: int
     time: int  # of the request
     history: np.ndarray  # what the reader has read, oldest first
-    features: dict[str, float]  # by name; an ending such as "30m" is the half-life of a decayed count
+    values: np.ndarray  # of its features, in the order of `inputs.names`
+
+    def feature(self, name: str) -> float:
+        """An ending of the name such as "30m" is the half-life of a decayed count."""
+        return float(self.values[self.inputs.row_of_name[name]])
 
     def clicks(self, half_life: int) -> float:
-        """The article's decayed count of clicks. It is below 0 if the ranker lacks that feature."""
-        log_clicks = self.features.get(f"clicks {written_age(half_life)}", -math.inf)
-        return math.exp(log_clicks) - CLICK_SMOOTHING
+        """The article's decayed count of clicks. It is 0 if the ranker does not count clicks."""
+        if "popularity" not in self.inputs.groups:
+            return 0.0
+        return math.exp(self.feature(f"clicks {written_age(half_life)}")) - CLICK_SMOOTHING
 
     def id_and_title(self, article: int) -> tuple[str, str]:
         news = self.descriptions.catalogue.news
@@ -77,22 +82,22 @@ def _popular(listed: Listed) -> Reason | None:
 
 def _often_chosen(listed: Listed) -> Reason | None:
     """The feature is the logarithm of the article's clicks over those of an average article in the same lists."""
-    is_above_average = listed.features["click rate 3h"] > _LEAST_LOG_RATIO
+    is_above_average = listed.feature("click rate 3h") > _LEAST_LOG_RATIO
     return reasons.OFTEN_CHOSEN if is_above_average and listed.clicks(3 * HOUR) >= _FEWEST_CLICKS else None
 
 
 def _prominent(listed: Listed) -> Reason | None:
     """The feature "showings 30m" is log(1 + showings). Its "gap" is that minus the most shown candidate's value."""
-    showings = math.expm1(listed.features["showings 30m"])
-    is_among_the_most_shown = listed.features["showings 30m gap"] > _LEAST_PROMINENCE
+    showings = math.expm1(listed.feature("showings 30m"))
+    is_among_the_most_shown = listed.feature("showings 30m gap") > _LEAST_PROMINENCE
     return reasons.PROMINENT if showings >= _FEWEST_SHOWINGS and is_among_the_most_shown else None
 
 
 def _since_last_visit(listed: Listed) -> Reason | None:
     """True for a reader who has just come back, if the article appeared while they were away."""
-    has_not_clicked_yet = listed.features["clicks in this visit"] == 0  # the feature is log(1 + clicks)
+    has_not_clicked_yet = listed.feature("clicks in this visit") == 0  # the feature is log(1 + clicks)
     is_back = len(listed.history) > 0 and has_not_clicked_yet
-    appeared_after_last_click = listed.features["age at the last click"] < 0  # the article's age was negative then
+    appeared_after_last_click = listed.feature("age at the last click") < 0  # the article's age was negative then
     return reasons.SINCE_LAST_VISIT if is_back and appeared_after_last_click else None
 
 
@@ -104,12 +109,12 @@ def _read_next(listed: Listed) -> Reason | None:
     """
     if not len(listed.history):
         return None
-    pairs_ever = math.expm1(listed.features["last article's pairs"])  # the feature is log(1 + pairs)
+    pairs_ever = math.expm1(listed.feature("last article's pairs"))  # the feature is log(1 + pairs)
     divisor = math.sqrt(1 + min(pairs_ever, NEXT_PAIRS_PER_ARTICLE))
-    read_next = (math.exp(listed.features["next"]) - COUNT_SMOOTHING) * divisor
+    read_next = (math.exp(listed.feature("next")) - COUNT_SMOOTHING) * divisor
     if round(read_next) >= _FEWEST_READ_NEXT:
         return reasons.read_next(*listed.id_and_title(listed.history[-1]))
-    read_together = math.exp(listed.features["together"]) - COUNT_SMOOTHING
+    read_together = math.exp(listed.feature("together")) - COUNT_SMOOTHING
     is_backed = read_together >= _LEAST_READ_TOGETHER and listed.clicks(DAY) >= _FEWEST_CLICKS
     return reasons.SIMILAR_READERS if is_backed else None
 
@@ -148,7 +153,7 @@ def _segment(listed: Listed) -> Reason | None:
     """
     if listed.clicks(DAY) < _FEWEST_CLICKS:
         return None
-    lifts = {name: listed.features[lift_name(name, DAY)] for name in listed.inputs.segments if name != PAGE}
+    lifts = {name: listed.feature(lift_name(name, DAY)) for name in listed.inputs.segments if name != PAGE}
     strongest = max(lifts, key=lambda name: lifts[name], default=None)
     return reasons.in_segment(strongest) if strongest and lifts[strongest] > _LEAST_LOG_RATIO else None
 
@@ -208,14 +213,14 @@ class Explainer:
         """
         strengths = (self._membership @ contributions).T.tolist()  # [articles, causes]
         found = []
-        for index, values in enumerate(features.T.tolist()):
+        for index, values in enumerate(features.T):
             listed = Listed(
                 descriptions=self._descriptions,
                 inputs=self._inputs,
                 article=int(articles[index]),
                 time=int(times[index]),
                 history=histories[index],
-                features=dict(zip(self._inputs.names, values, strict=True)),
+                values=values,
             )
             found.append(self._strongest_true_reason(listed, strengths[index]))
         return found

@@ -55,7 +55,7 @@ class PlusSettings:
     refresh: str = setting("1h", "the age of lists that the ranker for --refresh is trained for")
     live: Literal["all", "counts", "trails"] = setting("all", "what replay uses: counts, co-visits (trails) or all")
     without: str = setting("", "feature groups to leave out, separated by commas")
-    impressions: int = setting(100_000, "the most impressions that a ranker is fitted on", low=1)
+    impressions: int = setting(100_000, "the most impressions that a ranker is fitted on; half for --refresh", low=1)
     # Whether `dnr train` by default ends with a second fit (a refit), which also uses the held-out days.
     final_fit: bool = setting(True, "what train does without --refit or --no-refit")
 

@@ -62,6 +62,14 @@ class Trained(NamedTuple):
     facts: Facts
 
 
+def data_share(protocol: Protocol) -> float:
+    """The part of the usual limits on impressions and candidates that a ranker gets.
+
+    A ranker for lists that are made in advance gets half, to keep training short.
+    """
+    return 0.5 if protocol.refresh else 1.0
+
+
 def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, seed: int) -> Iterator[Trained]:
     """Yield the job's ranker, or nothing if no impression has both a click and a negative.
 
@@ -71,7 +79,7 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
     rng = np.random.default_rng(seed)
     impression_count = len(job.past.impressions)
     progress.note(f"Ranker for {job.name}: computing the features of {impression_count:,} impressions.")
-    affordable_negatives = _CANDIDATE_BUDGET // impression_count
+    affordable_negatives = int(_CANDIDATE_BUDGET * data_share(job.protocol)) // impression_count
     most_negatives = _MOST_RETRIEVED_NEGATIVES if job.inputs.retrieved else _MOST_NEGATIVES
     release_memory()
     examples, retrieval_recall = collect_examples(
