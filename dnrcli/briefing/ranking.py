@@ -39,6 +39,7 @@ ON_TOPIC = 0.5  # the lowest score of an article that is on a topic
 _BEST_OFF_TOPIC = 0.45  # the highest score of an article that is on no topic
 _REMEMBERED = 200  # only this many of a topic's latest likes count, and this many of its latest skips
 _LEARNT_WORDS = 30  # kept for each topic, so that some are left to offer after the reader has refused others
+_NARROWEST_RANGE = 0.05  # of degrees; a narrower one is not stretched fully, so that noise stays small
 _LIKING_LIFT = 0.7  # loose likes move a degree at most this share of the way to 1
 _DISTASTE_LOSS = 0.4  # loose skips take at most this share of a degree's evidence; see `lowered`
 _DISTASTE_LOSS_WITHOUT_TOPICS = 0.8  # for a reader without topics, skips take at most this share of a score
@@ -51,6 +52,18 @@ def lowered(degree: Degree, kept_share: Degree) -> Degree:
     So a degree near 1 stays near 1.
     """
     return 1 - (1 - degree) ** kept_share
+
+
+def _stretched_off_topic(degree: np.ndarray, on_topic: np.ndarray) -> np.ndarray:
+    """The same degrees, but those off the topic run from 0 to 1.
+
+    They lie close together. In a mean with a trained model's scores, they would otherwise count for almost nothing.
+    """
+    off_topic = degree[~on_topic]
+    if not len(off_topic):
+        return degree
+    stretched = (degree - off_topic.min()) / max(np.ptp(off_topic), _NARROWEST_RANGE)
+    return np.where(on_topic, degree, stretched)
 
 
 @dataclass(frozen=True)
@@ -142,7 +155,7 @@ class Ranking:
         lift = _LIKING_LIFT * self.taste.liking[ranked]
         degree = 1 - (1 - relevance.degree) * (1 - lift)  # `lift` is a share of the way to 1
         if self.opinion:
-            degree = (degree + self.opinion.scores) / 2
+            degree = (_stretched_off_topic(degree, relevance.on_topic) + self.opinion.scores) / 2
         degree = lowered(degree, kept_share=1 - _DISTASTE_LOSS * distaste)
         return np.where(relevance.on_topic, ON_TOPIC + (1 - ON_TOPIC) * degree, _BEST_OFF_TOPIC * degree)
 
