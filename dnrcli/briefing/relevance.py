@@ -19,10 +19,11 @@ from dnrcli.briefing.meanings import Meanings
 from dnrcli.briefing.terms import Terms
 
 # The first guess is a weighted sum. See `KeywordEvidence` for its parts.
+# An article *matches* a keyword if it has the words in a row. If it has them apart, they are *scattered*.
 _BIAS = -2.0
 _COSINE_WEIGHT = 4.0
 _MATCH_WEIGHT = 0.25
-_SCATTERED_WEIGHT = 1.5  # it is above a match's weight, because a match is on the topic whatever its logit
+_SCATTERED_WEIGHT = 1.5  # higher, because these articles need a high logit to be on the topic, and matches do not
 _ASSOCIATION_WEIGHT = 1.5
 _CLOSENESS_WEIGHT = 2.5
 _NEAR = 0.4  # closeness in meaning raises the guess from here on, and is then worth naming as a reason
@@ -88,22 +89,23 @@ class Relevance:
         if examples.count >= _ENOUGH_ARTICLES:
             guess[ranked] += _ASSOCIATION_WEIGHT * association
         labels, importance = _labels_and_importance(evidence, guess, examples)
-        words = np.sqrt(_WORDS_C) * terms.title_twice
+        # `fit_logistic` penalises all columns alike. Scaling a column by sqrt(C) divides its penalty by C.
+        words = np.sqrt(_WORDS_C) * terms.title_twice  # TF-IDF, in which the title's terms count twice
         dense = np.sqrt(_KEYWORD_C) * (evidence.matches > 0)
         if meanings is not None:
             dense = np.hstack([dense, np.sqrt(_MEANING_C) * meanings.centred])
         rows = np.flatnonzero(importance)
-        term_weights, dense_weights = fit_logistic(
+        word_weights, dense_weights = fit_logistic(
             words[rows], dense[rows], offsets=guess[rows], labels=labels[rows], importance=importance[rows]
         )
-        logits = guess + words @ term_weights + dense @ dense_weights
+        logits = guess + words @ word_weights + dense @ dense_weights
         return cls(
             terms=terms,
             evidence=evidence,
             examples=examples,
             logits=logits[ranked],
             like_the_best=_like_the_best(logits[ranked], meanings),
-            term_weights=np.sqrt(_WORDS_C) * term_weights,
+            term_weights=np.sqrt(_WORDS_C) * word_weights,  # the weights of the unscaled TF-IDF
             associated_terms=associated_terms,
             admitting_logit=_ADMITTING_LOGIT if meanings is None else _ADMITTING_LOGIT_WITH_MEANING,
         )

@@ -143,13 +143,13 @@ def _pools_at(moments: np.ndarray, past: Past) -> Iterator[np.ndarray | None]:
     clicks_by_moment = _new_rows_before_each(moments, clicks.known)
     lists_by_moment = _new_rows_before_each(moments, shown.time)
     for moment, new_clicks, new_lists in zip(moments.tolist(), clicks_by_moment, lists_by_moment, strict=True):
-        known = clicks.known[new_clicks]  # the times at which the new events became known
+        known_times = clicks.known[new_clicks]  # when each new event became known
         pool.touch(clicks.news[new_clicks], clicks.time[new_clicks])  # an event keeps its article in the pool
         if new_lists.stop > new_lists.start:
             articles = shown.candidates.take(new_lists)
             pool.touch(articles.values, shown.time[new_lists].repeat(articles.lengths))
-            known = np.union1d(known, shown.time[new_lists])
-        pool.advance(known)  # moves the pool's clock
+            known_times = np.union1d(known_times, shown.time[new_lists])
+        pool.advance(known_times)  # moves the pool's clock; it needs every time, to notice long gaps between events
         yield pool.at(moment)
 
 
@@ -160,11 +160,14 @@ def _new_rows_before_each(moments: np.ndarray, times: np.ndarray) -> Iterator[sl
 
 
 def _impressions_as_asked(past: Past, protocol: Protocol, hidden_from: int) -> Impressions:
-    """The impressions without what the protocol hides."""
+    """The impressions without what the protocol hides.
+
+    On a click log, a history keeps the reader's earlier clicks under every protocol. Only a refresh shortens it.
+    """
     asked = past.impressions
     if past.is_click_log:  # the only candidate is the clicked article, which would give the answer away
         asked = replace(asked, candidates=Ragged.empty(len(asked)))
-    elif protocol.name != "replay":  # the histories must not give away the hidden clicks
+    elif protocol.name != "replay":  # an impression log's histories must not give away the hidden clicks
         asked = replace(asked, history=asked.history.before(np.minimum(asked.time, hidden_from)))
     if protocol.refresh:  # lists are made in advance, so the device, the page and the segments are not known
         last_refresh = asked.time - asked.time % protocol.refresh

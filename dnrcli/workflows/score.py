@@ -70,8 +70,9 @@ class Task:
         self.dataset.require(self.split)
         if not self.ranks_pool:
             needs_events = self.protocol.name != "frozen"
-            needs_unlabelled_events = self.protocol.name == "exposures"  # exposures need no known clicks
-            return self.dataset.past(self.split, events=needs_events, unlabelled_events=needs_unlabelled_events)
+            # Under exposures, a model sees no clicks anyway, so it can also observe lists whose clicks are unknown.
+            observes_unlabelled = self.protocol.name == "exposures"
+            return self.dataset.past(self.split, events=needs_events, unlabelled_events=observes_unlabelled)
         if self.split == "unlabelled":
             raise InputError("--pool ranks clicks, and the split unlabelled has none.")
         clicks = clicks_of(self.dataset, self.split)  # each click is given as an impression
