@@ -1,7 +1,7 @@
 """The main commands as Python functions. Tables are polars frames.
 
 The arguments are the commands' options, which `dnr COMMAND --help` explains. Where an option is None, the command
-chooses its value. `with_encoder` adds the options `encoder` and `fine_tune` to a model's settings.
+chooses its value. The arguments `encoder` and `fine_tune` are added to the model's `settings`.
 """
 
 import os

@@ -32,6 +32,7 @@ class StatefulSession(Session):
             self._sizes = sizes
 
     def forget(self, reader: int) -> None:
+        """Reset the reader's row in each array that has a row for each reader."""
         self.state.clear(self.catalogue.readers, reader)
 
     def recall(self, reader: int, articles: np.ndarray, times: np.ndarray) -> None:

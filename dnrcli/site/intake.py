@@ -36,7 +36,8 @@ class Intake:
         self.site = site
         self.journal = journal
         self._renumbering = admission.renumbering  # from the journal's numbers to the site's
-        self._preloaded_rows = admission.preloaded_rows  # by id, the rows that the catalogue has in advance
+        # By id, the journal's `Article` events whose rows `begin` gave to the catalogue ahead of their turn.
+        self._preloaded_events = admission.preloaded_rows
         self._done = Cursor()  # the site has all events before this place
         # A click waits until its article has a row, and is then released to the site. This dict has the ids whose first
         # row has arrived since the last release. It maps each id to its place in the order of arrival: 0, 1, 2...
@@ -69,7 +70,7 @@ class Intake:
     def _update_article(self, article: Article) -> None:
         if article.news_id not in self.site.rows:
             self._new_row_order[article.news_id] = len(self._new_row_order)
-        was_preloaded = self._preloaded_rows.get(article.news_id) is article
+        was_preloaded = self._preloaded_events.get(article.news_id) is article  # not so for a later correction
         self.site.update_article(article, was_preloaded)
 
     def _merge(self, merge: Merge) -> None:
@@ -96,9 +97,9 @@ class Intake:
     def _take_activity_until(self, clicks_end: int, lists_end: int) -> None:
         while self._done.clicks < clicks_end or self._done.lists < lists_end:
             self._release_waiting_clicks()  # they come before all later activity
-            click_rows, list_rows = self._next_batch(clicks_end, lists_end)
-            self._take_batch(click_rows, list_rows)
-            self._done = Cursor(click_rows.stop, list_rows.stop, self._done.changes)
+            click_slice, list_slice = self._next_batch(clicks_end, lists_end)
+            self._take_batch(click_slice, list_slice)
+            self._done = Cursor(click_slice.stop, list_slice.stop, self._done.changes)
 
     def _next_batch(self, clicks_end: int, lists_end: int) -> tuple[slice, slice]:
         """The slices of the next clicks and lists.
@@ -117,26 +118,26 @@ class Intake:
             lists_end = first_list + int(lists_known.searchsorted(last_second, "right"))
         return slice(first_click, clicks_end), slice(first_list, lists_end)
 
-    def _take_batch(self, click_rows: slice, list_rows: slice) -> None:
+    def _take_batch(self, click_slice: slice, list_slice: slice) -> None:
         """Give the site the clicks and lists that count: those in its window, on articles that it has.
 
         The site's clock moves with all events of the batch, whether they count or not.
         """
-        known = self.journal.clicks.known[click_rows]  # when each event became known
+        known = self.journal.clicks.known[click_slice]  # when each event became known
         lists = NO_LISTS
-        if list_rows.stop > list_rows.start:
-            known = np.sort(np.concatenate([known, self.journal.lists.known[list_rows]]))
-            lists = self._lists_that_count(list_rows)
+        if list_slice.stop > list_slice.start:
+            known = np.sort(np.concatenate([known, self.journal.lists.known[list_slice]]))
+            lists = self._lists_that_count(list_slice)
         clicks = NO_CLICKS
-        if click_rows.stop > click_rows.start:
-            clicks = self._clicks_that_count(click_rows)
+        if click_slice.stop > click_slice.start:
+            clicks = self._clicks_that_count(click_slice)
         self.site.pass_time(known)
         if len(clicks) or len(lists):
             self.site.observe(clicks, lists)
 
-    def _lists_that_count(self, rows: slice) -> ShownLists:
+    def _lists_that_count(self, list_slice: slice) -> ShownLists:
         """The lists within the window, with the site's numbers. Ids that are not articles yet are left out."""
-        lists = self._renumbering.of_lists(self.journal.lists.take(rows))
+        lists = self._renumbering.of_lists(self.journal.lists.take(list_slice))
         exists = self.site.exists  # for each article number, whether it is an article yet; False for UNKNOWN
         candidate_exists = exists[lists.candidates.values]
         lists = replace(
@@ -154,9 +155,9 @@ class Intake:
         """`reading` has the page that was open at each event. A page that is not an article yet becomes UNKNOWN."""
         return np.where(self.site.exists[reading], reading, np.int32(UNKNOWN))
 
-    def _clicks_that_count(self, rows: slice) -> Clicks:
+    def _clicks_that_count(self, click_slice: slice) -> Clicks:
         """The clicks within the window, with the site's numbers. A click on an id without a row is made to wait."""
-        journal_clicks = self.journal.clicks.take(rows)
+        journal_clicks = self.journal.clicks.take(click_slice)
         clicks = self._renumbering.of_clicks(journal_clicks)
         if clicks.reading is not None:
             clicks = replace(clicks, reading=self._existing_pages(clicks.reading))
