@@ -25,9 +25,12 @@ class Session(ABC):
 
     adapts = False  # whether it learns from `observe`
     rowwise = False  # a promise that a request's scores do not depend on the other requests of the call
-    # Whether `score_pool` itself uses `Requests.reading`. If not, a site puts that article at the end of the history.
+    # Whether `score_pool` itself uses the article that the reader has open, which is `Requests.reading`.
+    # If not, a site puts that article at the end of the history.
     uses_open_article = False
-    serves_new_readers = False  # whether it ranks well without a history, even though its model reads text
+    # A model that needs text compares articles with the history. So a site gives trending articles to readers without
+    # a history, unless this says that the session can rank for them too.
+    serves_new_readers = False
     history = 0  # how many of a history's newest articles it encodes
 
     def __init__(self, catalogue: Catalogue) -> None:

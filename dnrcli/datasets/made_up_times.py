@@ -10,7 +10,8 @@ from dnrcli.datasets.files import InputFile
 from dnrcli.datasets.tables.words import holds_word
 
 _FIRST_DAY = 946_684_800  # 2000-01-01, in Unix seconds
-# A file that names no split is split later, by time. Validation and test then get a day, or a tenth of the lines, each.
+# A file that names no split is split later, by time. By default, validation and test then get one day each.
+# With ten days, that is a tenth of the lines each.
 _DAYS_OF_WHOLE_LOG = range(10)
 _NOT_LETTER_OR_DIGIT = r"[\W_]"
 # A file may hold one split alone. These days keep such files in order: training, then validation, then test.

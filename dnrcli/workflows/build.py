@@ -83,6 +83,8 @@ def build_dataset(
         # `site_sources` holds all of the site's events, so that evaluation can replay them. It stays None if the
         # dataset's other tables already hold every event.
         site_sources = None
+        # Below, `lists` is set if the shown lists are the training examples. If there are shown lists but the clicks
+        # are the training examples, `lists_beside_clicks` is set instead.
         if service_logs:
             site_sources, tables = _read_service_logs(draft.folder, inputs, news, service_logs, column_rules)
             lists, lists_beside_clicks = _shown_lists(inputs, tables.logs, train_on, has_service_log=True)
@@ -91,8 +93,6 @@ def build_dataset(
             del tables  # so that the events can be freed once they are numbered
         else:
             lists, lists_beside_clicks = _shown_lists(inputs, inputs.logs, train_on, has_service_log=False)
-        # At most one of those two is set: `lists` if the shown lists are the training examples, and
-        # `lists_beside_clicks` if there are shown lists but the clicks are the training examples.
 
         catalogue = Catalogue(news, domain=find_domain(domain, news, inputs.aliases))
         is_domain_of_dnr_paper = is_the_papers(catalogue.domain)
@@ -106,9 +106,9 @@ def build_dataset(
         if lists_beside_clicks:
             # A replay of the site needs the showings as well as the clicks, so `site_sources` must keep all events.
             site_sources = site_sources or _site_sources_of(news, inputs.logs)
-            for log in inputs.logs:
+            for events in inputs.logs:
                 # The lists may name articles that nobody clicked. Asking for their numbers adds them to the catalogue.
-                catalogue.numbers(log["news_id"].unique(maintain_order=True))
+                catalogue.numbers(events["news_id"].unique(maintain_order=True))
 
         # Write the impressions and the clicks.
         target = _Target(draft.folder, catalogue, domain_share, split_rule)
@@ -117,12 +117,12 @@ def build_dataset(
             written = _write_ebnerd(target, inputs, column_rules, test_days_given=test_days is not None)
         elif lists:
             written = _write_shown_lists(target, lists)
-        elif any(log.height for log in inputs.logs):
+        elif any(events.height for events in inputs.logs):
             is_click_log = True
             written = _write_clicks(target, inputs, lists_beside_clicks, pool_seconds)
         else:
             written = _write_mind(target, inputs)
-        stored_columns = _columns_of_events(draft.folder)
+        stored_columns = _columns_of_clicks(draft.folder)  # the clicks have every segment that the impressions have
         column_rules.check_segments(stored_columns)
 
         # Write the articles, the readers and the manifest.
@@ -259,7 +259,7 @@ def _are_mostly_lists(exports: Sequence[pl.DataFrame], lists: Lists, has_service
 
     If there are exports, they alone decide. So what a service logs never changes the kind of dataset.
     """
-    if has_service_log and any(log.height for log in exports):
+    if has_service_log and any(events.height for events in exports):
         if not has_showings(exports):
             return False
         lists = gather_lists(pl.concat(exports, how="diagonal"), Counter())
@@ -313,22 +313,22 @@ def _write_clicks(target: _Target, inputs: InputTables, lists: Lists | None, poo
     return written
 
 
-def _columns_of_events(folder: Path) -> list[str]:
-    """The columns of the clicks that were written. They include all the context that the impressions have."""
+def _columns_of_clicks(folder: Path) -> list[str]:
+    """The names of the columns of the clicks that were written."""
     return pl.scan_parquet(folder / "clicks.parquet", glob=False).collect_schema().names()
 
 
 def _write_shown_lists(target: _Target, lists: Lists) -> Written:
     """Write the lists of a site's own tables as impressions, and give each click the id of its list's impression."""
     writer = target.writer(histories_from="lists" if "history" in lists.list_rows.columns else "clicks")
-    logs = lists.logs(target.catalogue)  # the same lists, in the form that the writer takes
+    batch = lists.logs(target.catalogue)  # the same lists, in the form that the writer takes
     target.catalogue.numbers(lists.clicks["news_id"])  # this adds ids that were clicked but never shown
-    numbered_rows = logs.list_rows.with_row_index("list")  # a row for each list; a click names its list by this number
-    writer.write([replace(logs, list_rows=numbered_rows)])
+    numbered_rows = batch.list_rows.with_row_index("list")  # a click names its list by this number
+    writer.write([replace(batch, list_rows=numbered_rows)])
     no_impression = pl.lit(None, pl.Int64)
-    in_domain = writer.impressions  # only the lists inside the dataset's domain have become impressions
-    if in_domain.count:
-        impression_ids = in_domain.impression_rows().select("list", "impression_id")
+    impressions = writer.impressions  # only the lists inside the dataset's domain have become impressions
+    if impressions.count:  # the number that were written
+        impression_ids = impressions.impression_rows().select("list", "impression_id")
         clicks = lists.clicks.join(impression_ids, on="list", how="left", maintain_order="left")
     else:
         clicks = lists.clicks.with_columns(impression_id=no_impression)

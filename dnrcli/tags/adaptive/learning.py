@@ -39,7 +39,10 @@ _LOOSE_CLICK = Feedback(verdict=NO_OFFER, tag=NONE, source=NONE)  # a click that
 def follow_lists(
     index: TagIndex, readers: Readers, constants: Constants, shown: ShownLists, clicks: LooseClicks
 ) -> None:
-    """Learn from shown lists and loose clicks, merged in time order. Within one second, lists come first."""
+    """Learn from shown lists and loose clicks, merged in time order. Within one second, lists come first.
+
+    The caller must leave out anonymous readers.
+    """
     lists = shown.lists
     no_history = lists.history[:0]  # empty, but of the type that numba expects
     next_list = 0
@@ -153,7 +156,8 @@ def _update_reader(
     interests = readers.interests[user]
     if not status[HAS_STATE]:
         _store_first_state(index, readers, constants, user, history)
-    leave_crowd(readers, constants, user)  # The crowd's total holds the old state. The reader joins again below.
+    # A tag's hotness is a sum over the crowd's states. So the reader leaves with the old state, and joins with the new.
+    leave_crowd(readers, constants, user)
 
     count = apply_feedback(  # changes the interests and weights in place, and returns the new number of interests
         interests=InterestSet(interests, readers.marks),  # `marks` is scratch space, with an entry for each tag
@@ -162,7 +166,7 @@ def _update_reader(
         feedback=feedback,
         clicked=clicked,
         article_tags=index.articles,
-        delta=constants.delta,  # the step by which a hit or a miss moves the weight of the reader's own reading
+        delta=constants.delta,  # how far a hit or a miss moves lambda, which weighs reading against the tag graph
     )
     status[INTEREST_COUNT] = count
     if feedback.verdict != NO_OFFER:
