@@ -88,7 +88,10 @@ def site_at(dataset: Dataset, config: SiteConfig, at: int | None, updates: Updat
 
 
 def _linkable_news(dataset: Dataset, has_news_table: bool) -> pl.DataFrame:
-    """The articles that a link or a path in a new table may refer to: the publisher's, or else all that events name."""
+    """The articles that a link or a path in a new table may refer to.
+
+    These are the articles of the publisher's news table. Without such a table, they are the articles named in events.
+    """
     # `dataset.news` starts with the rows of the publisher's table. Then come blank rows, for ids that only events name.
     return dataset.news.head(dataset.described_articles) if has_news_table else dataset.news
 

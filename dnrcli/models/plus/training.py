@@ -65,7 +65,7 @@ class Trained(NamedTuple):
 def data_share(protocol: Protocol) -> float:
     """The part of the usual limits on impressions and candidates that a ranker gets.
 
-    A ranker for lists that are made in advance gets half, to keep training short.
+    With `refresh`, lists are made in advance, such as hourly. Their ranker gets half, to keep training short.
     """
     return 0.5 if protocol.refresh else 1.0
 
@@ -94,10 +94,10 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
     if examples is None:
         return
 
-    # `retrieval_recall` is the share of the clicked articles that retrieval found in the pool.
-    # From here on, a candidate is a row of `vectors`, not an article number.
+    # From here on, a candidate is a row of `vectors`, not an article number. `encodings` maps articles to their rows.
     examples = replace(examples, candidates=descriptions.encodings.lists(examples.candidates))
-    vectors = descriptions.vectors[: descriptions.encodings.count]  # [articles, width], without the spare rows
+    rows_in_use = descriptions.encodings.count  # the array has further rows, as room to grow
+    vectors = descriptions.vectors[:rows_in_use]  # [articles, width]
 
     def fit(name: str, inputs: Inputs, examples: Examples) -> Trained:
         tree_count = _tree_count(settings, examples)
@@ -111,7 +111,8 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
         ranker = Ranker(inputs, blend, trees)
 
         facts: Facts = {"impressions": len(examples.candidates), "trees": 0 if trees is None else trees.count}
-        if inputs.retrieved and inputs is job.inputs:  # the recall was measured with those inputs
+        # The recall is the share of the clicked articles that retrieval found in the pool, measured with `job.inputs`.
+        if inputs.retrieved and inputs is job.inputs:
             facts["retrieval_recall"] = round(retrieval_recall, 4)
         facts["importance"] = _importance(ranker, examples, vectors)
         return Trained(name, ranker, facts)
@@ -127,8 +128,8 @@ def train_rankers(job: Job, descriptions: Descriptions, settings: PlusSettings, 
 def _without_showings(inputs: Inputs, examples: Examples) -> tuple[Inputs, Examples]:
     """The same examples without the features that count showings."""
     fewer_inputs = replace(inputs, groups=[group for group in inputs.groups if group not in SHOWING_GROUPS])
-    rows = [inputs.names.index(name) for name in fewer_inputs.names]
-    return fewer_inputs, replace(examples, features=examples.features[rows])
+    feature_rows = [inputs.names.index(name) for name in fewer_inputs.names]  # `features` is [features, candidates]
+    return fewer_inputs, replace(examples, features=examples.features[feature_rows])
 
 
 def fit_trees(examples: Examples, feature_names: list[str], tree_count: int, seed: int) -> Trees:

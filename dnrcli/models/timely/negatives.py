@@ -57,13 +57,15 @@ def _from_shown_lists(past: Past, term: TimelyTerm) -> tuple[Impressions, Ragged
 
 
 @compiled
-def _draw_by_softmax(logits: np.ndarray, offsets: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """[rows, draws]: places in `logits`. Row `i` draws from `logits[offsets[i]:offsets[i + 1]]`."""
-    places = np.empty((len(rows), _DRAWS), np.int64)
-    for index, row in enumerate(rows):
-        own_logits = logits[offsets[row] : offsets[row + 1]].astype(np.float64)
+def _draw_by_softmax(
+    logits: np.ndarray, offsets: np.ndarray, list_of_click: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """[clicks, draws]: places in `logits`. Each click draws from its own list. `offsets` say where each list starts."""
+    places = np.empty((len(list_of_click), _DRAWS), np.int64)
+    for click, own_list in enumerate(list_of_click):
+        own_logits = logits[offsets[own_list] : offsets[own_list + 1]].astype(np.float64)
         running_totals = np.exp(own_logits - own_logits.max()).cumsum()
-        places[index] = offsets[row] + np.searchsorted(running_totals, rng.random(_DRAWS) * running_totals[-1])
+        places[click] = offsets[own_list] + np.searchsorted(running_totals, rng.random(_DRAWS) * running_totals[-1])
     return places
 
 
