@@ -169,7 +169,7 @@ class Ranking:
         return scores * (1 - _DISTASTE_LOSS_WITHOUT_TOPICS * self.taste.distaste[: self.count])
 
     def learnt_words(self) -> dict[str, dict[str, str]]:
-        """For each topic, the words that its likes have taken_by_topics, by their terms."""
+        """For each topic, the words that its likes have taught, as {stemmed term: word}."""
         relevance_by_topic = zip(self.topics, self.relevance, strict=False)  # a reader without topics has no relevance
         return {topic: relevance.learnt_words(_LEARNT_WORDS) for topic, relevance in relevance_by_topic}
 

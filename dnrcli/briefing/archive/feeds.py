@@ -13,7 +13,8 @@ from dnrcli.core.ages import DAY
 WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/]")  # the scheme and the host's first character, as in "https://a"
 
 _JSON_COLUMNS = ("held", "covered")
-_TITLE = "iif(own_title != '', own_title, given_title)"  # `Feed.title` in SQL
+# `Feed.title` in SQL: the reader's own title for the feed, or else the one that came with the feed.
+_TITLE = "iif(own_title != '', own_title, given_title)"
 _QUIET_DAYS = 30  # a feed without a new article for so long is called quiet
 
 

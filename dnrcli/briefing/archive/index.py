@@ -94,6 +94,7 @@ def _wanted_query(expression: Expression) -> str:
         case Phrase(text):
             return _quoted(text)
         case And(operands):
+            # An operand such as `NOT sport` fits without any phrase, so there is nothing to look up. It is left out.
             parts = [_wanted_query(operand) for operand in operands if needs_a_phrase(operand)]
             return "(" + " AND ".join(parts) + ")"
         case Or(operands):

@@ -1,6 +1,7 @@
 """A base class that adds the timely term to a *personal* model, which knows readers and texts but nothing of time.
 
 The *timely term* is a score from an article's age, showings and clicks, which is the same for all readers.
+A request ranks either a *page*, which is a given list of articles, or the *pool*, which is all recent articles.
 """
 
 import json
@@ -49,7 +50,7 @@ class TimelyRecommender(Recommender):
     def load_personal(self, folder: Path) -> None: ...
 
     def fit(self, train: Past, valid: Past) -> Facts:
-        self._settle_auto(train.is_click_log)
+        self._default_timely_to(train.is_click_log)
         term_facts = self._train_term(train)  # first, so that a personal model that is interrupted can still be saved
         facts = self.fit_personal(train, valid)
         if self.term is None:
@@ -61,13 +62,14 @@ class TimelyRecommender(Recommender):
 
     def refit(self, past: Past) -> Facts:
         """The weights stay as `fit` chose them."""
-        self._settle_auto(past.is_click_log)
+        self._default_timely_to(past.is_click_log)
         term_facts = self._train_term(past)
         return self.refit_personal(past) | term_facts
 
-    def _settle_auto(self, timely: bool) -> None:
+    def _default_timely_to(self, default: bool) -> None:
+        """Turn the setting `timely` on or off, if it is still None ("auto")."""
         if self.settings.timely is None:
-            self.settings = replace(self.settings, timely=timely)
+            self.settings = replace(self.settings, timely=default)
 
     def _train_term(self, past: Past) -> Facts:
         if not self.settings.timely:
@@ -94,12 +96,12 @@ class TimelyRecommender(Recommender):
         personal = self.personal_session(catalogue, protocol)
         if self.term is None:
             return personal
-        term = self.term.session(catalogue, protocol)
-        if term is None:
+        term_session = self.term.session(catalogue, protocol)
+        if term_session is None:  # the term cannot work under this protocol
             return personal
-        weights = self.live_weights if term.adapts else self.frozen_weights
+        weights = self.live_weights if term_session.adapts else self.frozen_weights
         shortlist_length = self.term.shortlist_length(protocol)
-        return TimelySession(personal, term, weights, shortlist_length, standardises=not self.gives_logits)
+        return TimelySession(personal, term_session, weights, shortlist_length, standardises=not self.gives_logits)
 
     def _weights_as_json(self) -> dict[str, dict[str, float]]:
         return {"live": self.live_weights._asdict(), "frozen": self.frozen_weights._asdict()}
@@ -111,7 +113,8 @@ class TimelyRecommender(Recommender):
             (folder / _WEIGHTS_FILE).write_text(json.dumps(self._weights_as_json()))
 
     def load(self, folder: Path) -> None:
-        self._settle_auto((folder / _WEIGHTS_FILE).exists())  # an older model has neither the setting nor the file
+        # An older model has neither the setting nor the file.
+        self._default_timely_to((folder / _WEIGHTS_FILE).exists())
         self.load_personal(folder)
         if self.settings.timely:
             self.term = TimelyTerm.load(folder)
