@@ -74,7 +74,7 @@ def test_scores_from_elsewhere(dnr, model, dataset):
     assert (theirs["auc"], theirs["auc_p"]) == (ours["auc"], 1)
     table[3:].write_parquet("theirs.parquet")
     assert "3 candidates have no score" in dnr.error("evaluate", "theirs.parquet", "--dataset", dataset.path)
-    assert "one protocol" in dnr.error("evaluate", "ours.parquet", "--protocol", "replay")
+    assert "the same protocol" in dnr.error("evaluate", "ours.parquet", "--protocol", "replay")
     assert "left alone" in dnr.error("predict", model, "-o", "theirs.parquet")
 
 

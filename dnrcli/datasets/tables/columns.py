@@ -297,7 +297,8 @@ def _parse_segments(options: Sequence[str]) -> dict[str, str]:
     """Each option is COLUMN or NAME=COLUMN. Returns the columns by name."""
     columns: dict[str, str] = {}
     for text in options:
-        given_name, column = text, text.strip()
+        given_name = text
+        column = text.strip()
         if "=" in text:
             given_name, column = _split_option(text, _SEGMENT_USAGE)
         name = segment_name(given_name)
