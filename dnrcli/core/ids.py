@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dnrcli.core.ragged import Ragged
 
 UNKNOWN = -1  # the number of an id that is missing, or has not been added
-_FEW_IDS = 2000  # up to this many ids, a dictionary is quicker than polars
+_FEW_IDS = 2000  # up to this many ids, a dictionary is quicker than `numbers_of`
 _INDEXED_AT_ONCE = 2000  # ids that `build_index` handles between two pauses
 
 
@@ -42,9 +43,9 @@ class Ids:
 
     def numbers(self, names: pl.Series | Sequence[str | None]) -> np.ndarray:
         """The number of each id. A null, or an id that has not been added, gets UNKNOWN."""
-        # Building the dictionary would take longer than one lookup by polars, even for a few names.
-        polars_is_quicker = len(names) > _FEW_IDS or self._dictionary is None
-        if isinstance(names, pl.Series) and polars_is_quicker:
+        # Building the dictionary would take longer than one call of `numbers_of`, even for a few names.
+        dictionary_is_slower = len(names) > _FEW_IDS or self._dictionary is None
+        if isinstance(names, pl.Series) and dictionary_is_slower:
             return numbers_of(names, self.names)
         return np.array([self.number(name) for name in names], np.int32)
 
@@ -55,16 +56,20 @@ class Ids:
         if all_are_known:
             return numbers
         if isinstance(names, pl.Series) and len(names) > _FEW_IDS:
-            self._add_many(names.filter(numbers == UNKNOWN))
-        else:
-            self._add_few(names)
+            is_unknown = numbers == UNKNOWN
+            numbers[is_unknown] = self._add_many(names.filter(is_unknown))
+            return numbers
+        self._add_few(names)
         return self.numbers(names)
 
-    def _add_many(self, unknown_names: pl.Series) -> None:
-        new_names = unknown_names.cast(pl.String).drop_nulls().unique(maintain_order=True)
-        self._names = pl.concat([self.names, new_names], rechunk=True)
+    def _add_many(self, unknown_names: pl.Series) -> np.ndarray:
+        """Add the ids, and return their numbers."""
+        encoded = unknown_names.cast(pl.String).to_arrow().dictionary_encode()  # in the order of arrival
+        numbers = pc.add(encoded.indices, self._count).fill_null(UNKNOWN)
+        self._names = pl.concat([self.names, pl.Series(encoded.dictionary)], rechunk=True)
         self._dictionary = None  # it is out of date now
         self._count = len(self._names)
+        return numbers.to_numpy()
 
     def _add_few(self, names: pl.Series | Sequence[str | None]) -> None:
         dictionary = self._built_dictionary()
@@ -104,9 +109,8 @@ class Ids:
 
 def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:
     """The place of each value among the distinct strings `known`. Any other value gets `unknown`."""
-    known_enum = pl.Enum(known.cast(pl.String))  # polars stores an Enum's value as its place among the categories
-    codes = values.cast(pl.String).cast(known_enum, strict=False).to_physical()  # null for any other value
-    return codes.cast(pl.Int32).fill_null(unknown).to_numpy(writable=True)
+    places = pc.index_in(values.cast(pl.String).to_arrow(), value_set=known.cast(pl.String).to_arrow())
+    return places.fill_null(unknown).to_numpy(zero_copy_only=False, writable=True)
 
 
 def numbered(lists: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> Ragged:

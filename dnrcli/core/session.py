@@ -43,6 +43,12 @@ class Session(ABC):
     def expect(self, articles: np.ndarray) -> None:  # noqa: B027
         """A hint that these articles will be needed, so that they can be encoded together."""
 
+    def limit_to_readers(self, readers: np.ndarray) -> None:  # noqa: B027
+        """A promise that only these readers will be scored, so that less need be remembered of the others.
+
+        It comes before any event. The session is then used for nothing but observing and scoring.
+        """
+
     def article_vectors(self, articles: np.ndarray) -> np.ndarray | None:
         """[articles, width], or None if the model does not make one vector of each article."""
         return None

@@ -7,13 +7,11 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 
 from dnrcli import limits, progress
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.histories import Histories
 from dnrcli.core.news import as_news
-from dnrcli.core.ragged import Ragged
 from dnrcli.datasets.files import MIND_HOME, SNIFF_BYTES, InputFile, decode, is_web_page
 from dnrcli.datasets.logs import Logs
 from dnrcli.datasets.made_up_times import MadeUpTimes
@@ -22,11 +20,13 @@ from dnrcli.datasets.tables.delimited import first_misfit, header_of, scan_numbe
 from dnrcli.datasets.tables.times import parse_times
 from dnrcli.datasets.tables.words import LABELLED_ID
 from dnrcli.datasets.threads import in_threads
+from dnrcli.datasets.word_lists import split_into_words
 from dnrcli.errors import InputError, at_line
 
 NEWS_FIELDS = ("news_id", "category", "subcategory", "title", "abstract", "url", "title_entities", "abstract_entities")
 # A line of `behaviors.tsv` is one impression. `source_id` is its id in that file.
-BEHAVIOR_FIELDS = ("source_id", "user_id", "time", "history", "candidates")
+_SINGLE_FIELDS = ("source_id", "user_id", "time")  # those that are not lists
+BEHAVIOR_FIELDS = (*_SINGLE_FIELDS, "history", "candidates")
 ENTITY_VECTORS = "entity_embedding.vec"
 _UNTIMED_FIELDS = tuple(name for name in BEHAVIOR_FIELDS if name != "time")
 _TITLE_PLACE = NEWS_FIELDS.index("title")
@@ -235,6 +235,9 @@ def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterat
         rows = _parse_block(file, first_line, block, untimed_fields or BEHAVIOR_FIELDS)
         if made_up_times:
             rows = rows.with_columns(time=made_up_times.of_lines(rows["line"]))
+        # The lists are long, and splitting them drops their spaces anyway. So only quotes make it worth stripping them.
+        fields_to_strip = BEHAVIOR_FIELDS if b'"' in block else _SINGLE_FIELDS
+        rows = rows.with_columns(pl.col(fields_to_strip).str.strip_chars(' "'))
         logs, ids = _as_logs(file, source, rows)
         return _ParsedBlock(logs, ids, len(block))
 
@@ -248,13 +251,13 @@ def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterat
 def _as_logs(file: InputFile, source: str, rows: pl.DataFrame) -> tuple[Logs, pl.Series]:
     """Logs whose articles are places in a series of ids, and that series."""
     refuse_first = partial(_refuse_first, file, rows["line"])
-    rows = rows.with_columns(pl.col(BEHAVIOR_FIELDS).str.strip_chars(' "'))
-    for name in ("source_id", "user_id", "time", "candidates"):
+    for name in _SINGLE_FIELDS:
         name_in_mind = "impression_id" if name == "source_id" else name
         refuse_first((rows[name] == "").to_numpy(), f"the field {name_in_mind} is empty.")
     # `history` holds places in `history_ids`, and `candidates` holds places in `words`.
-    history, history_ids = _split_into_words(rows["history"])
-    candidates, words = _split_into_words(rows["candidates"])  # a word is N12-0 or N12-1, or N12 without a label
+    history, history_ids = split_into_words(rows["history"])
+    candidates, words = split_into_words(rows["candidates"])  # a word is N12-0 or N12-1, or N12 without a label
+    refuse_first(candidates.lengths == 0, "the field candidates is empty.")
     too_many = f"it has more candidates than the limit of {limits.CANDIDATES:,}."
     refuse_first(candidates.lengths > limits.CANDIDATES, too_many)
 
@@ -293,18 +296,6 @@ def _refuse_first(file: InputFile, lines: pl.Series, is_wrong: np.ndarray, cause
     if is_wrong.any():
         first_wrong_row = int(is_wrong.argmax())
         raise at_line(file, lines[first_wrong_row], cause)
-
-
-def _split_into_words(text: pl.Series) -> tuple[Ragged, pl.Series]:
-    """Split each row at its spaces, and number the distinct words. Later steps then handle each word only once.
-
-    For example, the rows "a b" and "b" give the lists [0, 1] and [1], and the words ["a", "b"].
-    """
-    lists = pc.ascii_split_whitespace(text.replace("", None).to_arrow())  # "" would give one empty word
-    words = lists.flatten().dictionary_encode()
-    words_per_row = np.diff(lists.offsets)
-    word_numbers = Ragged.from_lengths(words.indices.to_numpy(), words_per_row)
-    return word_numbers, pl.Series(words.dictionary)
 
 
 def read_entity_vectors(file: InputFile) -> pl.DataFrame:

@@ -39,6 +39,7 @@ _IMPRESSION_SCHEMA = pl.Schema(
         "labelled": pl.Boolean(),  # False where the clicks are withheld, as in a leaderboard's test set
     }
 )
+_VALUES_ENCODED_AT_ONCE = 2**16
 _WHOLE_HISTORY = 2**62  # more clicks than any history has
 
 
@@ -61,7 +62,12 @@ def open_list_file(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     with (
         path.open("wb") as stream,
         pq.ParquetWriter(
-            stream, schema, compression="lz4", write_statistics=False, dictionary_pagesize_limit=2**30
+            stream,
+            schema,
+            compression="lz4",
+            write_statistics=False,
+            dictionary_pagesize_limit=2**30,
+            write_batch_size=_VALUES_ENCODED_AT_ONCE,
         ) as file,
     ):
         yield file
@@ -243,7 +249,8 @@ class ListWriter:
         # `labelled` and `list` (which only some callers add) are working columns, and are not stored.
         other_columns = pl.exclude(*first_columns, "labelled", "list")
         impressions = rows.select(*first_columns, split, other_columns)
-        _write_table(self.folder, "impressions", _with_user_numbers(impressions, self.catalogue))
+        impressions = _with_user_numbers(impressions, self.catalogue)
+        _write_table(self.folder, "impressions", impressions)
 
         if self.others:
             self.others.write_as_others(self.folder, self.catalogue)
@@ -253,7 +260,11 @@ class ListWriter:
         time_columns = [name for name in ("known", "time") if name in clicks.columns]
         sort_keys = [pl.col(name).dt.epoch("s") for name in time_columns]
         clicks = clicks.sort(sort_keys, maintain_order=True)
-        clicks = _with_user_numbers(clicks, self.catalogue)
+        if clicks["impression_id"].has_nulls():
+            clicks = _with_user_numbers(clicks, self.catalogue)
+        else:  # Each click has its impression's reader. To look that up by row is quicker than by id.
+            impression_rows = clicks["impression_id"] - 1
+            clicks = clicks.with_columns(user_num=impressions["user_num"].gather(impression_rows))
         article_numbers = self.catalogue.numbers(clicks["news_id"])
         _write_table(self.folder, "clicks", clicks.with_columns(news_num=article_numbers))
         counts.update(clicks=clicks.height, news=self._counter.mentioned_articles)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from dnrcli.core.past import Past
-from dnrcli.core.ragged import Ragged
+from dnrcli.core.ragged import Ragged, spans
 from dnrcli.core.ranking import ABOVE, NOT_OFFERED, OTHERS, rank_clicks, without_broadcast
 from dnrcli.core.replay import Protocol, replay
 from dnrcli.core.requests import Impressions, fixed_sample
@@ -25,6 +25,9 @@ _RANK_COLUMNS = 3  # above, tied and others; see `Scored.ranks`
 class NotFinite(InputError):
     def __init__(self) -> None:
         super().__init__("The model gives scores that are not finite. Train it again with a lower learning_rate.")
+
+
+_SORTED_AT_ONCE = 2**20  # scores. Sorting takes over 100 bytes for each.
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,19 @@ class Scored:
         """Each impression's best articles. Ties are broken at random, in the same way each time."""
         if self.ranks is not None:  # On a click log, `articles` is in order already.
             return _first(self.articles, count)
-        tie_breaks = np.random.default_rng(0).random(len(self.scores), np.float32)
-        table = pl.DataFrame({"row": self.articles.rows(), "minus_score": -self.scores, "tie_break": tie_breaks})
-        order = table.select(pl.arg_sort_by("row", "minus_score", "tie_break")).to_series().to_numpy()
-        best_first = self.articles.with_values(self.articles.values[order])
-        return _first(best_first, count)
+        rng = np.random.default_rng(0)
+        scores = self.articles.with_values(self.scores)
+        parts = [Ragged.empty(0)]
+        for rows in spans(scores.lengths, budget=_SORTED_AT_ONCE):
+            parts.append(_first(_best_first(self.articles.take(rows), scores.take(rows).values, rng), count))
+        return Ragged.concatenate(parts)
+
+
+def _best_first(lists: Ragged, scores: np.ndarray, rng: np.random.Generator) -> Ragged:
+    tie_breaks = rng.random(len(scores), np.float32)
+    table = pl.DataFrame({"row": lists.rows(), "minus_score": -scores, "tie_break": tie_breaks})
+    order = table.select(pl.arg_sort_by("row", "minus_score", "tie_break")).to_series().to_numpy()
+    return lists.with_values(lists.values[order])
 
 
 def places_in(lists: Ragged, wanted: Ragged, missing: int) -> np.ndarray:

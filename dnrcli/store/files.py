@@ -7,10 +7,11 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 from dnrcli.errors import InputError
+
+_DIGEST_BY_VERSION: dict[tuple[object, ...], bytes] = {}
 
 
 def beside(path: Path, purpose: str) -> Path:
@@ -35,14 +36,11 @@ def file_digest(path: Path) -> bytes:
 def cached_file_digest(path: Path) -> bytes:
     """`file_digest`, computed once in a process unless the file changes. A file may be gigabytes."""
     status = path.stat()
-    version = (status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
-    return _digest_of_version(path, version=version)
-
-
-@cache
-def _digest_of_version(path: Path, version: tuple[int, ...]) -> bytes:
-    """`version` is not used here. It is in the cache's key, so that a changed file is read again."""
-    return file_digest(path)
+    # The folder is not part of it, so a file that was just written is not read again once its folder is renamed.
+    version = (path.name, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+    if version not in _DIGEST_BY_VERSION:
+        _DIGEST_BY_VERSION[version] = file_digest(path)
+    return _DIGEST_BY_VERSION[version]
 
 
 def flush_to_disk(path: Path) -> None:

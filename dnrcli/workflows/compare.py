@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -21,9 +20,9 @@ from dnrcli.core.replay import Protocol
 from dnrcli.errors import InputError, UsageError
 from dnrcli.evaluation import metrics as measures
 from dnrcli.evaluation.breakdown import impressions_of
-from dnrcli.machine import check_device
+from dnrcli.machine import check_device, release_memory
 from dnrcli.models import registry
-from dnrcli.models.base import Options
+from dnrcli.models.base import Options, Recommender
 from dnrcli.reports.comparison import PAGE, report_files
 from dnrcli.store import artifacts
 from dnrcli.store.cache import key_of
@@ -245,9 +244,6 @@ def _finish_runs(
 ) -> dict[str, list[Trial]]:
     """Tune each row, and do its unfinished runs. Return each row's trials, by seed."""
     trials: dict[str, list[Trial]] = {}
-    # The data is loaded at the first call, so not at all if every run is already finished.
-    load_all_days = cache(lambda: task.dataset.past("train", "valid", "test", events=False))
-    options = Options(vectors=experiment.vectors, device=device)
     tags_root = output / "tags" / dataset_name
     for row, seed_count in seed_counts.items():
         variant = experiment.models[row]
@@ -273,14 +269,22 @@ def _finish_runs(
             trials[row].append(trial)
             if trial.result() is not None:  # an earlier comparison has finished this run
                 continue
-            if seed == 0:  # fill the shared caches first, so that no run's time includes that work
-                graph = trial.graph()
-                with_graph = replace(options, graph_folder=graph.path if graph else None)
-                registry.create(variant.model, of_model(settings), with_graph).prepare(load_all_days())
+            if seed == 0:
+                _fill_shared_caches(trial, device)
+                release_memory()  # the run's own process is about to load the same data
             progress.note(f"Running {row} with seed {seed} on {dataset_name}.")
             with progress.task(f"{row} on {dataset_name}"):
                 run_in_subprocess(trial, device)
     return trials
+
+
+def _fill_shared_caches(trial: Trial, device: str) -> None:
+    """Make what several runs share, such as word vectors, so that no run's time includes that work."""
+    graph = trial.graph()
+    options = Options(vectors=trial.recipe.vectors, device=device, graph_folder=graph.path if graph else None)
+    model = registry.create(trial.recipe.model, of_model(trial.recipe.settings), options)
+    if type(model).prepare is not Recommender.prepare:  # otherwise it has nothing to make, and loading is slow
+        model.prepare(trial.task.dataset.past("train", "valid", "test", events=False))
 
 
 def _folder_name(row: str) -> str:

@@ -168,6 +168,7 @@ class Task:
         if self.ranks_pool:
             return self.backtest(model.recommender, top).run(trained_until)
         session = model.recommender.session(self.past.catalogue, self.protocol)
+        session.limit_to_readers(self.past.impressions.user)
         return scoring.score(self.past, session, self.protocol, trained_until)
 
     def backtest(self, model: Recommender | None, top: int, scorer: Scorer = by_model) -> Backtest:

@@ -31,7 +31,7 @@ from dnrcli.briefing.list_options import ListOptions
 from dnrcli.briefing.recommend import recommend
 from dnrcli.briefing.subscribe import subscribe
 from dnrcli.core.ages import DAY
-from tests.benchmarks.commands import dnr, measure
+from tests.benchmarks.usage import dnr, measure
 from tests.support.feed_server import Answer, FeedSite, running
 from tests.support.feeds import entry, rss
 

@@ -18,6 +18,7 @@ from scipy.spatial.distance import jensenshannon
 
 from dnrcli.cli import console
 from dnrcli.core.dataset import Dataset
+from dnrcli.evaluation import scoring
 from dnrcli.evaluation.scoring import Scored
 from dnrcli.reports.metrics import metric_tables, paper_table, verdict
 from dnrcli.reports.table import to_latex
@@ -45,6 +46,17 @@ def test_the_metrics_are_their_definitions(dataset, seed, k):
         ]
         np.testing.assert_allclose(values[row, [0, 1, 3]], expected, atol=1e-7)
     assert values[:, 2].mean() == pytest.approx(len(set(np.concatenate(tops))) / len(set(shown.candidates.values)))
+
+
+def test_top_lists_do_not_depend_on_how_many_are_sorted_at_once(dataset, monkeypatch):
+    shown = dataset.split("test")
+    with_ties = np.random.default_rng(0).integers(3, size=len(shown.candidates.values)).astype(np.float32)
+    scored = Scored(shown, shown.candidates, with_ties)
+    at_once = scored.top(3)
+    monkeypatch.setattr(scoring, "_SORTED_AT_ONCE", 50)
+    in_parts = scored.top(3)
+    assert in_parts.values.tolist() == at_once.values.tolist()
+    assert in_parts.offsets.tolist() == at_once.offsets.tolist()
 
 
 def test_they_are_ordinary_metrics_on_lists_and_on_pools(dnr, dataset, click_log):

@@ -279,6 +279,17 @@ def test_the_features_of_training_are_those_of_scoring(request, data, monkeypatc
         assert all(candidate.tobytes() in scored_candidates for candidate in examples.features.T)
 
 
+def test_a_session_for_some_readers_scores_them_as_one_for_all(dataset):
+    model = registry.create("dnr-plus", {"encoder": "words", "hidden": 0})
+    model.refit(dataset.past("train"))
+    past = dataset.past("test").sample(10)
+    limited = model.session(past.catalogue, REPLAY)
+    limited.limit_to_readers(past.impressions.user)
+    expected = scoring.score(past, model.session(past.catalogue, REPLAY), REPLAY)
+    np.testing.assert_array_equal(scoring.score(past, limited, REPLAY).scores, expected.scores)
+    assert not limited.stack.find(seen.Seen).added[10:].any()
+
+
 def test_without_text_it_notes_each_stage_retrieves_explains_and_beats_trending(dnr, click_files, monkeypatch):
     dnr("build-dataset", click_files / "clicks.csv", "-o", "data")
     log = dnr("train", "data", "--model", "dnr-plus", "--set", "retrieved=30", "--set", "trees=10", "-o", "plus").stderr

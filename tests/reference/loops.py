@@ -47,12 +47,3 @@ def auc_at(ranked, cutoff):
 
 def recall_at(ranked, cutoff):
     return sum(ranked[:cutoff]) / sum(ranked)
-
-
-def numpy_metrics(labels, scores):
-    """The same four for an impression without ties, from one sort."""
-    ranks = np.flatnonzero(labels[np.argsort(-scores)]) + 1
-    clicks, ideal = len(ranks), np.arange(1, len(ranks) + 1)
-    auc = 1 - (ranks - ideal).sum() / (clicks * (len(labels) - clicks))
-    ndcg = [(1 / np.log2(ranks[ranks <= k] + 1)).sum() / (1 / np.log2(ideal[:k] + 1)).sum() for k in (5, 10)]
-    return [auc, (1 / ranks).mean(), *ndcg]

@@ -84,6 +84,14 @@ def test_an_articles_tags_do_not_depend_on_its_neighbours(titles):
     assert last.equals(lexicon.units(news.tail(1)).drop("article"))
 
 
+def test_a_remembered_corpus_is_used_only_for_the_same_texts():
+    news = news_of(TITLES)
+    plain = Lexicon.fit(news, Tokenizer.of(news))
+    remembering = plain.remembering(news)
+    assert remembering.units(news.clone()) is remembering.known.units
+    assert remembering.units(news.reverse()).equals(plain.units(news.reverse()))
+
+
 def test_weights_presets_and_a_phrases_own_vector(tmp_path):
     news = news_of(TITLES, category=["news_local"] * len(TITLES))
     found = {}

@@ -74,6 +74,7 @@ def collect_examples(
     candidates are retrieved. `descriptions` has the articles' vectors.
     """
     session = FeatureSession(descriptions, [inputs], history_limit)
+    session.limit_to_readers(past.impressions.user)
     (source,) = session.sources  # it computes the features that `inputs` asks for
     batches = []
     lists_with_click = 0

@@ -14,6 +14,7 @@ from dnrcli.core.events import NOTHING_SHOWN, Events
 from dnrcli.core.requests import Requests
 from dnrcli.models.plus.features.exposure import Exposure
 from dnrcli.models.plus.features.popularity import HALF_LIVES, Popularity
+from dnrcli.models.plus.features.seen import Seen
 from dnrcli.models.plus.features.space import Descriptions
 from dnrcli.models.plus.features.stack import FeatureStack, ReadSoFar
 from dnrcli.models.plus.ranker import Inputs
@@ -74,6 +75,11 @@ class FeatureSession(StatefulSession):
     def expect(self, articles: np.ndarray) -> None:
         """These articles will be needed soon. Encode their text now, in one batch."""
         self.descriptions.encodings.rows(articles)
+
+    def limit_to_readers(self, readers: np.ndarray) -> None:
+        seen = self.stack.find(Seen)  # it has by far the largest table
+        if seen is not None:
+            seen.limit_to(readers)
 
     def article_vectors(self, articles: np.ndarray) -> np.ndarray:
         rows = self.descriptions.encodings.rows(articles)  # first, because it may replace `vectors`

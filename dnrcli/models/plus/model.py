@@ -20,7 +20,7 @@ from dnrcli.core.past import Past
 from dnrcli.core.replay import FROZEN, Protocol
 from dnrcli.models.base import Facts, Options
 from dnrcli.models.encoded import EncodedRecommender, load_encoder
-from dnrcli.models.plus.features.space import Descriptions, Space
+from dnrcli.models.plus.features.space import Descriptions, Space, encode_in_batches
 from dnrcli.models.plus.own.adapter import own_groups_of
 from dnrcli.models.plus.own.group import FeatureGroup
 from dnrcli.models.plus.ranker_set import RankerSet
@@ -82,7 +82,7 @@ class DnrPlus(EncodedRecommender):
         articles = np.union1d(needed_for_scoring, histories.values)  # sorted, as `searchsorted` needs below
         news = train.catalogue.news[articles]
         progress.note(f"Describing {len(articles):,} articles.")
-        vectors = self.encoder.side_by_side(news)
+        vectors = encode_in_batches(self.encoder.side_by_side, news)
         progress.note(f"Learning the projection from {len(histories):,} histories.")
         histories_as_news_rows = histories.with_values(articles.searchsorted(histories.values))
         return Space.fit(news, vectors, histories_as_news_rows, self.settings.width, self.encoder.signal_widths)

@@ -14,8 +14,9 @@ import time
 from pathlib import Path
 
 from tests.benchmarks.peers import environments, table
-from tests.benchmarks.peers.inputs import DNR, prepare
+from tests.benchmarks.peers.inputs import prepare
 from tests.benchmarks.peers.plan import QUICK, ROWS
+from tests.benchmarks.usage import DNR
 
 TUNING_SAMPLE = 2000  # impressions of the validation day
 

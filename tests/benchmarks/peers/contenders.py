@@ -11,8 +11,7 @@ from pathlib import Path
 
 from tests.benchmarks.peers.drivers.job import answer_time_file, lines_of, score_file
 from tests.benchmarks.peers.environments import python_of
-from tests.benchmarks.peers.inputs import DNR
-from tests.benchmarks.peers.usage import measure
+from tests.benchmarks.usage import DNR, measure
 from tests.support.servers import serving
 
 REPOSITORY = Path(__file__).parents[3]

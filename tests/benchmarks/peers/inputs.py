@@ -1,7 +1,6 @@
 """The three logs, and what all contenders on one log share."""
 
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import polars as pl
 
 from dnrcli.core.dataset import Dataset
 from dnrcli.text.vectors import vectors_for
+from tests.benchmarks.usage import DNR
 
-DNR = [sys.executable, "-m", "dnrcli"]
 BUILD_OPTIONS = {
     "mind": [],
     "caixin": ["--test-days", "5"],

@@ -8,6 +8,7 @@ from dnrcli.core.ages import MINUTE
 from dnrcli.core.catalogue import Catalogue
 from dnrcli.core.compiled import compiled
 from dnrcli.core.events import Events
+from dnrcli.core.ids import UNKNOWN
 from dnrcli.models.plus.features.age import Age
 from dnrcli.models.plus.features.group import Feature, FeatureGroup, Query, row_of
 
@@ -57,6 +58,17 @@ class Seen(FeatureGroup):
         # It is unsigned for the times' sake. A negative page code wraps around, and `_compute` reads it back as int32.
         self.ring = self.table("ring", catalogue.readers, np.uint32, SIGHTINGS_PER_READER, 2)
         self.added = self.table("added", catalogue.readers, np.int64)  # how many sightings each reader has ever had
+        self._row_of_reader: np.ndarray | None = None  # None if a reader's row is their own number
+
+    def limit_to(self, readers: np.ndarray) -> None:
+        """Remember only these readers, in the first rows of the tables. The other rows then take no memory."""
+        distinct = np.unique(readers[readers != UNKNOWN])
+        # UNKNOWN is -1, so as an index it picks the extra last entry, and stays UNKNOWN.
+        self._row_of_reader = np.full(len(self.catalogue.readers) + 1, UNKNOWN, np.int32)
+        self._row_of_reader[distinct] = np.arange(len(distinct))
+
+    def _rows(self, readers: np.ndarray) -> np.ndarray:
+        return readers if self._row_of_reader is None else self._row_of_reader[readers]
 
     def observe(self, events: Events) -> None:
         shown = events.shown
@@ -64,7 +76,7 @@ class Seen(FeatureGroup):
             _remember_lists(
                 sightings=self.ring,
                 added=self.added,
-                readers=shown.user,
+                readers=self._rows(shown.user),
                 times=shown.time,
                 open_articles=shown.reading,
                 articles=shown.candidates.values,
@@ -76,7 +88,7 @@ class Seen(FeatureGroup):
             sightings=self.ring,
             added=self.added,
             first_seen=self.age.first,
-            readers=query.requests.user,
+            readers=self._rows(query.requests.user),
             times=query.requests.time,
             candidates=query.candidates,
             offsets=query.offsets,

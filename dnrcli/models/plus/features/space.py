@@ -59,7 +59,9 @@ class Space:
         signal_widths = signal_widths or {}
         text_width = vectors.shape[1] - sum(signal_widths.values())
         centre = vectors[:, :text_width].mean(axis=0)
-        descriptions = _describe(news, vectors, centre, topics)
+        descriptions = np.empty((news.height, vectors.shape[1] + len(topics)), np.float32)
+        for rows in _batches_of(news.height):
+            descriptions[rows] = _describe(news[rows], vectors[rows], centre, topics)
         origin, projection = _learn_projection(descriptions, histories, projected_width)
         return cls(centre=centre, topics=topics, origin=origin, projection=projection, signal_widths=signal_widths)
 
@@ -89,6 +91,16 @@ class Space:
         return unit(projected.astype(np.float32))
 
 
+def encode_in_batches(encode: Encode, news: pl.DataFrame) -> np.ndarray:
+    """The same as `encode(news)`, which would need several times the memory of its result."""
+    return np.concatenate([encode(news[rows]) for rows in _batches_of(news.height)])
+
+
+def _batches_of(article_count: int) -> list[slice]:
+    """Without articles, there is one empty batch."""
+    return [slice(start, start + _ARTICLES_AT_ONCE) for start in range(0, article_count or 1, _ARTICLES_AT_ONCE)]
+
+
 def _describe(news: pl.DataFrame, vectors: np.ndarray, centre: np.ndarray, topics: pl.Series) -> np.ndarray:
     # An unknown topic has the number -1. It lands in an extra last column, which is then dropped.
     topic_columns = np.zeros((news.height, len(topics) + 1), np.float32)
@@ -103,9 +115,11 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
     """An origin, and the `width` directions in which one click best predicts the same reader's other clicks.
 
     This is canonical correlation analysis between a click and the other clicks of its history. It has a closed form,
-    so it needs only one pass over the histories.
+    so it needs only one pass over the histories. To save memory, this overwrites `descriptions`.
     """
-    histories = histories.take(np.flatnonzero(histories.lengths > 1))  # a single click makes no pair
+    makes_pairs = histories.lengths > 1
+    clicks_in_pairs = histories.values[makes_pairs.repeat(histories.lengths)]  # `take` would need more memory
+    histories = Ragged.from_lengths(clicks_in_pairs, histories.lengths[makes_pairs])
     article_count, description_width = descriptions.shape
     if not len(histories) or not description_width:  # nothing can be learnt
         origin = np.zeros(description_width, np.float32)
@@ -123,8 +137,8 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
         return np.bincount(histories.values, weights=click_weights, minlength=article_count)
 
     article_weights = summed_by_article(weight_of_a_click)
-    origin = (article_weights @ descriptions).astype(np.float32)
-    centred = descriptions - origin
+    origin = np.einsum("i,ij->j", article_weights, descriptions).astype(np.float32)  # `@` would copy them as float64
+    centred = np.subtract(descriptions, origin, out=descriptions)
     covariance = _sum_of_outer_products(centred, article_weights)
 
     # The outer product of a history's sum covers all pairs of its clicks. That includes each click paired with itself,
@@ -152,8 +166,12 @@ def _learn_projection(descriptions: np.ndarray, histories: Ragged, width: int) -
 
 def _sum_of_outer_products(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The sum of `weight * outer(vector, vector)` over the rows."""
-    scaled = vectors * np.sqrt(weights, dtype=np.float32)[:, np.newaxis]
-    return (scaled.T @ scaled).astype(np.float64)
+    width = vectors.shape[1]
+    total = np.zeros((width, width))
+    for rows in _batches_of(len(vectors)):
+        scaled = vectors[rows] * np.sqrt(weights[rows], dtype=np.float32)[:, np.newaxis]
+        total += scaled.T @ scaled
+    return total
 
 
 class Descriptions:
@@ -174,11 +192,13 @@ class Descriptions:
 
     def _append(self, articles: np.ndarray) -> None:
         rows_before = self.encodings.count
-        rows_after = rows_before + len(articles)
-        for start in range(0, len(articles), _ARTICLES_AT_ONCE):
-            news = self.catalogue.news[articles[start : start + _ARTICLES_AT_ONCE]]
+        room = rows_before + len(articles)
+        if room > len(self.catalogue) / 2:  # The rest may follow. Unused rows take no memory, but growing copies all.
+            room = max(room, len(self.catalogue))
+        for rows in _batches_of(len(articles)):
+            news = self.catalogue.news[articles[rows]]
             vectors = self.space.describe(news, self.encode(news))
-            rows_used = rows_before + start
+            rows_used = rows_before + rows.start
             # `appended` writes after the used rows. If the array is too short, it first grows to `room` rows or more.
-            self.vectors = appended(self.vectors, rows_used, vectors, room=rows_after)
-            self.projected = appended(self.projected, rows_used, self.space.project(vectors), room=rows_after)
+            self.vectors = appended(self.vectors, rows_used, vectors, room=room)
+            self.projected = appended(self.projected, rows_used, self.space.project(vectors), room=room)
