@@ -17,6 +17,14 @@ def at_line(file: object, line: int, cause: str) -> InputError:
     return InputError(f"{file}, line {line}: {cause}")
 
 
+def missing_extra(purpose: str, extra: str) -> InputError:
+    """`purpose` is what needs it, such as "--send"."""
+    return InputError(
+        f"{purpose} needs the `{extra}` extra. Repeat the line that installed dnr with [{extra}]. "
+        f"In a clone: pip install -c constraints.txt '.[{extra}]'"
+    )
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """The five known names that are most like `word`, joined by commas for a message."""
     return ", ".join(get_close_matches(word, sorted(known), n=5, cutoff=0.0))

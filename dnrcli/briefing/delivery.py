@@ -16,7 +16,7 @@ from dnrcli import progress
 from dnrcli.briefing import rendering
 from dnrcli.briefing.briefing import Briefing
 from dnrcli.briefing.phrases import counted
-from dnrcli.errors import InputError, UsageError
+from dnrcli.errors import InputError, UsageError, missing_extra
 
 # Chats act on these even in plain text: a mention alerts people, and [text](address) hides where a link leads.
 _GROUP_NAME = r"everyone|here|(?:channel|all)\b"
@@ -37,7 +37,7 @@ class Recipients:
 
     def __init__(self, targets: Sequence[str]) -> None:
         if find_spec("apprise") is None:
-            raise InputError("--send needs the `send` extra. In dnr's folder, run: pip install '.[send]'")
+            raise missing_extra("--send", "send")
         logging.getLogger("apprise").propagate = False  # Apprise's log could quote an address
         self.services = [_service(url, source) for target in targets for url, source in _urls(target)]
 

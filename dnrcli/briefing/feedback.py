@@ -59,6 +59,7 @@ def feedback(
         "skipped": skipped,
         "liked": liked,
     }
+    confirmations = []
     with open_archive(path) as archive, archive.editing() as profile:
         if topic is not None:
             topic = _existing_topic(topic, profile)
@@ -72,9 +73,13 @@ def feedback(
                 first_verdict = given.setdefault(article.id, verdict)
                 if first_verdict != verdict:
                     raise UsageError(f"{article.id} is both {verdict} and {first_verdict or 'undone'}.")
+                if verdict:
+                    confirmations.append(f"{verdict.capitalize()}: {quoted(article.title)}")
         _set_stances(archive, {"followed": follow, "muted": mute})
         for word in forget:
             profile.forget(word)
+    for confirmation in confirmations:
+        progress.note(confirmation)
 
 
 def _undo_stances(archive: Archive, names: Sequence[str]) -> None:

@@ -117,19 +117,19 @@ class _Contest:
         story = self.contestants[position]
         rules = []
         if len(story.publishers) > 1:
-            rules.append("Its claim rose with its coverage.")
+            rules.append("It moved up, because several publishers report it.")
         topic_places = self.topic_places[position]
         if self.has_several_topics and topic_places:
-            rules.append(f"Its claim fell, because its topic had {counted(topic_places, 'place')} already.")
+            rules.append(f"It moved down, because its topic had {counted(topic_places, 'place')} already.")
         elif self.has_several_topics and has_won:
             rules.append("It is its topic's best story, and each topic gets a place first.")
         publisher_places = self.publisher_places[position]
         if publisher_places:
             publisher = story.only_publisher or "its source"
-            rules.append(f"Its claim fell, because {publisher} had {counted(publisher_places, 'place')} already.")
+            rules.append(f"It moved down, because {publisher} had {counted(publisher_places, 'place')} already.")
         if self.is_echo[position]:
-            rules.append(f"Its claim fell, because it nearly repeats {quoted(self.echoed[position])}.")
+            rules.append(f"It moved down, because it nearly repeats {quoted(self.echoed[position])}.")
         if self.has_new_keyword[position] and topic_places:
             keywords = ", ".join(sorted(story.keywords - self.served_keywords))
-            rules.append(f"Its claim rose, because no story before it had {keywords} in its headline.")
+            rules.append(f"It moved up, because no story before it had {keywords} in its headline.")
         return rules

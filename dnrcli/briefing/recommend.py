@@ -86,7 +86,7 @@ def _listing(
     given = arrivals.read_news(news) if news else None
     has_stored_profile = path is not None and exists(path)
     if not (given or reader or has_stored_profile):
-        raise UsageError(_NO_ARTICLES)
+        raise UsageError(f"There is no profile {path}. {_NO_ARTICLES}" if path else _NO_ARTICLES)
     with open_archive(path, create=True) as archive, archive.locked():
         stored = archive.profile()
         profile = archive.profile()  # a second copy, which the options change
@@ -114,7 +114,8 @@ def _dataset_reader(
 ) -> "DatasetReader | None":
     """Check the arguments. Returns None if they name neither a model nor a dataset."""
     if not (options.has_keywords or profile or user):
-        raise UsageError("Say who is reading: --topic, --interest, --profile or --user.")
+        hint = f" If {model} is your profile, write --profile {model}." if model and model.is_file() else ""
+        raise UsageError(f"Say who is reading: --topic, --interest, --profile or --user.{hint}")
     options.check()
     if not (model or dataset):
         if user:

@@ -69,7 +69,16 @@ def _expanded(source: str, must_exist: bool = True) -> list[Subscription]:
         listed = feeds_listed_in(source, data)
         if listed is not None:
             return listed
+    if must_exist and file.is_dir():
+        _refuse_only_subfolders(file)
     return [Subscription(str(file.absolute()))]
+
+
+def _refuse_only_subfolders(folder: Path) -> None:
+    """An empty folder is fine, because feeds may be saved into it later."""
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    if entries and all(path.is_dir() for path in entries):
+        raise InputError(f"{folder} has only folders, and those are not read. Name one of them, such as {entries[0]}.")
 
 
 def web_address(address: str) -> str:

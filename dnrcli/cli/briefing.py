@@ -11,6 +11,7 @@ from rich.text import Text
 from dnrcli import progress
 from dnrcli.briefing import rendering
 from dnrcli.briefing.briefing import Briefing, Item
+from dnrcli.briefing.phrases import counted
 from dnrcli.cli.console import make_console, print_json
 from dnrcli.reports.table import safe_line, web_link
 
@@ -69,7 +70,7 @@ def _draw_story(console: Console, item: Item) -> None:
         _draw_detail(console, "+ ", _linked_headline(other_article), style="")
     not_shown = len(other_articles) - _OTHER_ARTICLES_SHOWN
     if not_shown > 0:
-        _draw_detail(console, f"+ {not_shown:,} other articles on this story")
+        _draw_detail(console, f"+ {counted(not_shown, 'other article')} on this story")
 
 
 def _draw_title(console: Console, item: Item) -> None:

@@ -7,7 +7,7 @@ from typer import Option
 
 from dnrcli.cli.console import show
 from dnrcli.cli.options import Format
-from dnrcli.errors import InputError
+from dnrcli.errors import missing_extra
 from dnrcli.reports.metrics import metric_tables
 
 
@@ -32,7 +32,7 @@ def demo(
 
 def _live_demo(folder: Path) -> None:
     if not all(find_spec(package) for package in ("fastapi", "prometheus_client", "uvicorn")):
-        raise InputError("--live needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
+        raise missing_extra("--live", "serve")
     from dnrcli.publishing.example.demo import live_demo
 
     live_demo(folder)

@@ -3,10 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dnrcli import progress
 from dnrcli.cli.options import given_or_piped
-
-_TAGS_SHOWN = 10
 
 
 def feedback(
@@ -39,9 +36,6 @@ def feedback(
         follow=_split_at_commas(follow),
         mute=_split_at_commas(mute),
     )
-    learnt_tags = workflow.describe_profile(profile)["learnt_tags"]
-    shown_tags = ", ".join(learnt_tags[:_TAGS_SHOWN]) or "none yet"
-    progress.note(f"Learnt tags: {shown_tags}")
     print(profile)  # the path goes to stdout, so that it can be piped to the next command
 
 

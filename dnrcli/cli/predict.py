@@ -15,6 +15,9 @@ from dnrcli.cli.options import (
     WholePool,
     given_or_piped,
 )
+from dnrcli.errors import UsageError
+
+_TEXT_TABLES = (".csv", ".tsv", ".json", ".jsonl")
 
 
 def predict(
@@ -46,6 +49,8 @@ def predict(
     # What to write. False means scores as Parquet. "mind" or "ebnerd" means ranks in that leaderboard's format.
     # True means ranks too, in the format of the leaderboard that the dataset belongs to.
     submission: bool | str
+    if style is None and output.suffix.lower() in _TEXT_TABLES:
+        raise UsageError(f"Scores are written as Parquet. Name a file such as {output.stem}.parquet.")
     if style is None:
         submission = output.suffix.lower() in (".txt", ".zip")
     elif style == "parquet":

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dnrcli.cli.options import Device, Explore, KeepDays, LastingFor, NewVectors, Pictures, SiteOption, piped_if_any
-from dnrcli.errors import InputError
+from dnrcli.errors import missing_extra
 
 
 def serve(
@@ -38,7 +38,7 @@ def serve(
     model = model or piped_if_any("MODEL")
     has_serve_extra = all(find_spec(package) for package in ("fastapi", "prometheus_client", "uvicorn"))
     if not has_serve_extra:
-        raise InputError("serve needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'")
+        raise missing_extra("serve", "serve")
     # These modules need the extra, so they are imported only after the check.
     from dnrcli.publishing import routes, server
     from dnrcli.publishing.service import open_service

@@ -68,6 +68,11 @@ class StateFolder:
         return self.path / "model-history.json"
 
     @property
+    def earlier_model_history(self) -> Path:
+        """The same for the last model that had retrained ones when the user named another."""
+        return self.path / "earlier-model-history.json"
+
+    @property
     def retraining(self) -> Path:
         """The files of a retraining that is running."""
         return self.path / "retraining"

@@ -53,8 +53,8 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
             f"anyone clicked in the {settings['pool_hours']:g} hours before. Evaluation scores every click."
         )
     news_table_rows = counts.get("articles", 0)
-    if news_table_rows > counts["news"]:  # The title, which is made below, has the smaller number.
-        sentences.append("The title counts only the articles that the log names.")
+    if news_table_rows > counts["news"]:
+        sentences.append(f"The log names {counts['news']:,} of the {news_table_rows:,} articles.")
     if manifest.get("segments"):  # the columns that divide the readers into groups
         sentences.append(f"The segments are: {', '.join(manifest['segments'])}.")
     if settings["categories"]:  # the categories that the dataset is limited to

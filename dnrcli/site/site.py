@@ -13,6 +13,7 @@ import polars as pl
 
 from dnrcli.core import ages, clock
 from dnrcli.core.catalogue import Catalogue, Domain
+from dnrcli.core.dataset import DOMAIN_SHARE
 from dnrcli.core.events import NOTHING_SHOWN, Clicks, Events, Origin
 from dnrcli.core.histories import Histories
 from dnrcli.core.ids import UNKNOWN
@@ -47,6 +48,7 @@ class SiteKind:
     click_log: bool  # if so, its examples are clicks, which are ranked in the pool
     given_histories: bool  # whether the source gave readers' histories apart from the clicks, as MIND does
     domain: Domain  # the categories that the dataset is about, if it is limited to some
+    domain_share: float = DOMAIN_SHARE  # the share of a history that makes its reader follow the domain
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from dnrcli.core.catalogue import Domain
-from dnrcli.core.dataset import Dataset
+from dnrcli.core.dataset import DOMAIN_SHARE, Dataset
 from dnrcli.site.events import Erase
 from dnrcli.site.exports import journal_of_dataset
 from dnrcli.site.intake import take_in
@@ -60,6 +60,7 @@ class SiteSources:
             click_log=dataset.is_click_log,
             given_histories=dataset.histories_from != "clicks",
             domain=dataset.domain,
+            domain_share=dataset.domain_share,
         )
         # Keep only the publisher's rows, which come first. The rest are blank rows, for ids that only events name.
         news = dataset.scan("news").head(dataset.described_articles).collect()
@@ -154,6 +155,7 @@ def load_kind(folder: Path) -> SiteKind:
         click_log=stored["click_log"],
         given_histories=stored["given_histories"],
         domain=Domain(stored["domain"]["name"], tuple(stored["domain"]["categories"])),
+        domain_share=stored.get("domain_share", DOMAIN_SHARE),
     )
 
 

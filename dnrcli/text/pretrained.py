@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from safetensors import SafetensorError
 
 from dnrcli import progress
-from dnrcli.errors import InputError
+from dnrcli.errors import InputError, missing_extra
 from dnrcli.text.model_files import cannot_load
 
 Loaded = TypeVar("Loaded")
@@ -27,7 +27,7 @@ def installed() -> bool:
 def require_extra(purpose: str) -> None:
     """`purpose` is what needs the extra, such as an option or a model's name. It starts the error message."""
     if not installed():
-        raise InputError(f"{purpose} needs the `pretrained` extra. In dnr's folder, run: pip install '.[pretrained]'")
+        raise missing_extra(purpose, "pretrained")
 
 
 def load(name: str, model_class: str, *processor_classes: str, revision: str | None = None) -> list[Any]:

@@ -135,6 +135,7 @@ def build_dataset(
                 click_log=is_click_log,
                 given_histories=has_given_histories,
                 domain=catalogue.domain,
+                domain_share=domain_share,
             )
             replace(site_sources, kind=kind).save(draft.folder)
         share_setting = {"domain_share": domain_share} if domain else {}

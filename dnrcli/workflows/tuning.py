@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from dnrcli import progress
-from dnrcli.errors import InputError
+from dnrcli.errors import InputError, missing_extra
 from dnrcli.store.files import write_json
 from dnrcli.workflows.experiment import Choices, Experiment, Range, Settings, Variant
 from dnrcli.workflows.score import Task
@@ -70,7 +70,7 @@ def tune(
 def _search(spaces: dict[str, Choices | Range], measure: Callable[[Settings], float], trial_count: int) -> None:
     """Let Optuna choose what to measure. Its sampler is seeded, so a repeated search reuses the earlier runs."""
     if not find_spec("optuna"):
-        raise InputError("A search needs the `tune` extra. In dnr's folder, run: pip install '.[tune]'")
+        raise missing_extra("A search", "tune")
     import optuna
 
     def suggest(trial: optuna.Trial, key: str, space: Choices | Range) -> object:

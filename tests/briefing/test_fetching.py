@@ -246,6 +246,14 @@ def test_lists_of_feeds(dnr, data):
     assert "Subscriptions: 0" in dnr("subscribe", "me", "feeds", "--remove").stderr
 
 
+def test_slips_with_a_folder_or_a_profile_are_named(dnr):
+    Path("feeds/en").mkdir(parents=True)
+    assert "such as feeds/en" in dnr.error("subscribe", "me", "feeds")
+    dnr("subscribe", "me", "feeds/en")
+    assert "write --profile me" in dnr.error("recommend", "me", status=2)
+    assert "There is no profile mee" in dnr.error("recommend", "--profile", "mee", status=2)
+
+
 def test_folders_and_the_readers_own_names_go_through_import_and_export(dnr, site):
     mine = f'<outline text="Mine" xmlUrl="{site.serve("/rss", FLOOD)}"></outline>'
     folders = f'<outline text="Work"><outline text="Security">{mine}</outline></outline>'

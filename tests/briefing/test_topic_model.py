@@ -175,7 +175,7 @@ def test_a_new_name_comes_before_another_topic_with_the_same_keyword():
 
 def test_a_changed_verdict_stays_with_its_topic(dnr, taught):
     (first, *_) = dnr.json("search", "me", "--liked")
-    dnr("feedback", "me", "--skipped", first["id"])
+    assert dnr("feedback", "me", "--skipped", first["id"]).stderr.startswith(f"Skipped: “{first['title'][:20]}")
     with open_archive(Path("me")) as archive:
         assert [article.verdict_topic for article in archive.articles.rated()] == ["Water"] * 3
 

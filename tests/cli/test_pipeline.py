@@ -64,6 +64,10 @@ def test_score_files_evaluate_as_their_model(dnr, model, dataset, name):
     assert stored["auc"] == pytest.approx(direct["auc"], abs=1e-12 if "parquet" in name else 2e-3)
 
 
+def test_parquet_is_not_written_under_the_name_of_a_text_table(dnr, model):
+    assert "scores.parquet" in dnr.error("predict", model, "-o", "scores.CSV", status=2)
+
+
 def test_scores_from_elsewhere(dnr, model, dataset):
     dnr("predict", model, "-o", "ours.parquet")
     table = pl.read_parquet("ours.parquet")

@@ -100,7 +100,8 @@ def rows(datasets=("a_b", "c&d", "e")):
     def row(dataset, name, value, p):
         facts = {"dataset": dataset, "name": name, "impressions": 9, "left_out": 0, "protocol": "frozen"}
         for metric in ("auc", "mrr", "ndcg@5", "ndcg@10"):
-            facts |= {metric: value, f"{metric}_low": 0, f"{metric}_sd": 0.012, f"{metric}_p": p}
+            facts |= {metric: value, f"{metric}_sd": 0.012, f"{metric}_p": p}
+            facts |= {f"{metric}_low": value * 0.9, f"{metric}_high": value * 1.1}
         return facts | {"reference": "NRMS", "train_seconds": 1234, "ms_per_recommendation": 1, "peak_mb": 2}
 
     models = (("NRMS", 0.6, None), ("a_long_name_of_50%_mine", 0.7, 0.01), ("tfidf", 0.5, 0.01), ("same", 0.61, 0.5))
@@ -110,6 +111,7 @@ def rows(datasets=("a_b", "c&d", "e")):
 def test_marks_costs_and_the_verdict():
     table = paper_table(rows())
     assert [line[1] for line in table.rows] == ["0.6000 ±0.012", "0.7000 ±0.012*", "0.5000 ±0.012†", "0.6100 ±0.012"]
+    assert "The 95% intervals on c&d reach ±0.070 for AUC, ±0.070 for MRR" in table.caption
     assert table.groups == [("", 1), ("a_b", 4), ("c&d", 4), ("e", 4)]
     assert ["Train s" in paper_table(rows(), costs).columns for costs in (False, True)] == [False, True]
     assert verdict(rows("x")).endswith("Not told apart from NRMS: same. Worse than NRMS: tfidf.")

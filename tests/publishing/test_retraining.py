@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from dnrcli import machine
-from dnrcli.publishing.retraining import retrainer, trainer, verdict
+from dnrcli.publishing.retraining import dataset, retrainer, trainer, verdict
 from dnrcli.publishing.retraining.verdict import Verdict
 from dnrcli.workflows import train
+from dnrcli.workflows.build import build_dataset
 from tests.conftest import ROOT
 from tests.support.busy_site import train_in_a_thread, visits
 from tests.support.in_process import RunningService
@@ -61,6 +63,12 @@ def test_a_model_from_another_process_takes_over_and_stays_until_a_rollback_or_a
     assert not list(Path("state/retrained-models").iterdir())
     with RunningService(small_model("trending"), "other-state") as site:
         assert (status(site)["model"], status(site)["can_roll_back"]) == ("trending", False)
+    with RunningService(model, "other-state") as site:  # naming the first model again undoes that
+        assert status(site)["version"] == retrained["version"]
+        site.post("/model/rollback", None)
+    for named_model in (small_model("trending"), model):  # the rollback holds
+        with RunningService(named_model, "other-state") as site:
+            assert not status(site)["can_roll_back"]
 
 
 def test_the_schedule_survives_a_restart_and_waits_after_a_rollback(in_a_thread, monkeypatch):
@@ -207,6 +215,25 @@ def test_a_model_of_shown_lists_is_retrained_on_lists(in_a_thread, dnr):
         site.post("/events", list(lists(END + 500, 500)))
         attempt = retrain(site)
         assert attempt["outcome"] in ("took_over", "refused"), attempt
+
+
+def test_a_retraining_keeps_the_datasets_domain_share(in_a_thread, dnr, monkeypatch):
+    given = {}
+
+    def spy(*arguments, **options):
+        given.update(options)
+        return build_dataset(*arguments, **options)
+
+    monkeypatch.setattr(dataset, "build_dataset", spy)
+    small_model()
+    category = pl.read_csv("news.csv")["category"][0]
+    options = ("--domain", category, "--domain-share", 0.1, "--test-days", 0, "--valid-days", 0)
+    dnr("build-dataset", "news.csv", "clicks.csv", *options, "-o", "domain")
+    dnr("train", "domain", "--model", "trending", "-o", "of-domain")
+    with RunningService(Path("of-domain")) as site:
+        site.post("/events", visits())
+        retrain(site)
+    assert (given["domain"], given["domain_share"]) == (category, 0.1)
 
 
 def test_a_model_that_is_worse_by_the_largest_loss_seldom_takes_over():

@@ -47,6 +47,7 @@ def build(sources: SiteSources, holdout: Holdout, folder: Path, pictures: Path |
         files,
         folder / "dataset",
         domain=kind.domain.name or None,
+        domain_share=kind.domain_share,
         valid_days=0,
         pool_hours=kind.pool_seconds / HOUR,
         segments=[f"{name}={COLUMN_PREFIX}{name}" for name in names_in(events.columns)],

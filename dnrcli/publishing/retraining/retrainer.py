@@ -34,7 +34,7 @@ def open_store(state: StateFolder, log: EventLog) -> ModelStore:
     store = RedisModelStore(state, log) if isinstance(log, RedisLog) else ModelStore(state)
     with suppress(LogError):  # the folder's history serves until the server answers
         store.refresh()
-    state.retrained.keep_only(store.history.models)
+    state.retrained.keep_only(store.needed_models())
     return store
 
 
@@ -120,7 +120,7 @@ class Retrainer:
                 await self._housekeeping.switch(lambda setup: setup.with_model(chosen))
                 progress.note(f"Now serving the model {chosen or self.store.history.named}.")
                 if not self._is_training:  # a training may need a model that the history does not name
-                    needed = [chosen, *self.store.history.models]
+                    needed = [chosen, *await asyncio.to_thread(self.store.needed_models)]
                     await asyncio.to_thread(self._recipe.state.retrained.keep_only, needed)
             self._health.recover(Problem.MODEL)
 

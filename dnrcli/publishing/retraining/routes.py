@@ -10,6 +10,7 @@ from dnrcli.publishing.field_types import OptionalId
 from dnrcli.publishing.retraining.status import ModelStatus, model_status
 from dnrcli.publishing.service import Service
 
+_OTHER_VERSION = "That version is not the one that is served. GET /model gives it."
 _NO_PREVIOUS_MODEL = "There is no previous model: the one that you named is served."
 
 
@@ -36,7 +37,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         query = RollbackQuery.model_validate(dict(request.query_params))
         if not await service.retrainer.roll_back(query.version):
             has_previous = service.retrainer.store.history.served is not None
-            cause = "The served model has changed meanwhile." if has_previous else _NO_PREVIOUS_MODEL
+            cause = _OTHER_VERSION if has_previous else _NO_PREVIOUS_MODEL
             raise HTTPException(HTTPStatus.CONFLICT, cause)
         if not service.retrainer.serves_the_chosen_model:
             message = "The rollback is stored, but not finished: see the service's output."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from dnrcli import progress
 from dnrcli.errors import InputError
 from dnrcli.publishing.model_copies import model_id
 from dnrcli.publishing.retraining.history import History
@@ -29,8 +30,26 @@ class ModelStore:
         named_id = model_id(self._named)
         if stored and stored.named == named_id:
             self.history = stored
-        else:  # the user has named a new model
-            self._keep(History(named=named_id, since=time.time()))
+        else:
+            self._change_named_model(named_id, stored)
+
+    def _change_named_model(self, named_id: str, outgoing: History | None) -> None:
+        """The outgoing model's retrained models are set aside, so naming that model again undoes a slip."""
+        earlier_file = self._state.earlier_model_history
+        earlier = _read_history(earlier_file)
+        returning = earlier if earlier and earlier.named == named_id else None
+        sets_aside = outgoing is not None and bool(outgoing.models)
+        if outgoing and sets_aside:
+            write_json(earlier_file, outgoing.model_dump())
+            progress.note("Another model is named. To get the retrained ones back, name the earlier model again.")
+        self._keep(returning or History(named=named_id, since=time.time()))
+        if returning and not sets_aside:
+            earlier_file.unlink()
+
+    def needed_models(self) -> list[str]:
+        """The ids of the retrained models whose files must be kept."""
+        earlier = _read_history(self._state.earlier_model_history)
+        return self.history.models + (earlier.models if earlier else [])
 
     def _keep(self, history: History) -> None:
         write_json(self._state.model_history, history.model_dump())

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from dnrcli import progress
-from dnrcli.errors import InputError
+from dnrcli.errors import InputError, missing_extra
 from dnrcli.site.events import Erase
 from dnrcli.site.logs import redis_scripts
 from dnrcli.site.logs.base import READ_AT_ONCE, START, Entry, EventLog, LogError, Stored, Tail, reader_of
@@ -252,7 +252,7 @@ def _import_redis() -> ModuleType:
         import redis.backoff
         import redis.retry
     except ImportError:
-        raise InputError("A Redis log needs the `serve` extra. In dnr's folder, run: pip install '.[serve]'") from None
+        raise missing_extra("A Redis log", "serve") from None
     return redis
 
 
