@@ -20,7 +20,7 @@ def at_line(file: object, line: int, cause: str) -> InputError:
 def missing_extra(purpose: str, extra: str) -> InputError:
     """`purpose` is what needs it, such as "--send"."""
     return InputError(
-        f"{purpose} needs the `{extra}` extra. Repeat the line that installed dnr with [{extra}]. "
+        f"{purpose} needs the `{extra}` extra. Install dnr again with that extra. "
         f"In a clone: pip install -c constraints.txt '.[{extra}]'"
     )
 

@@ -109,7 +109,8 @@ class Ids:
 
 def numbers_of(values: pl.Series, known: pl.Series, unknown: int = UNKNOWN) -> np.ndarray:
     """The place of each value among the distinct strings `known`. Any other value gets `unknown`."""
-    places = pc.index_in(values.cast(pl.String).to_arrow(), value_set=known.cast(pl.String).to_arrow())
+    value_set = known.cast(pl.String).to_arrow()
+    places = pc.index_in(values.cast(pl.String).to_arrow(), value_set=value_set, skip_nulls=True)
     return places.fill_null(unknown).to_numpy(zero_copy_only=False, writable=True)
 
 

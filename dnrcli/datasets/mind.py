@@ -235,7 +235,7 @@ def read_behaviors(file: InputFile, source: str, catalogue: Catalogue) -> Iterat
         rows = _parse_block(file, first_line, block, untimed_fields or BEHAVIOR_FIELDS)
         if made_up_times:
             rows = rows.with_columns(time=made_up_times.of_lines(rows["line"]))
-        # The lists are long, and splitting them drops their spaces anyway. So only quotes make it worth stripping them.
+        # Strip the long lists only if the block has quotes. Splitting them drops their spaces anyway.
         fields_to_strip = BEHAVIOR_FIELDS if b'"' in block else _SINGLE_FIELDS
         rows = rows.with_columns(pl.col(fields_to_strip).str.strip_chars(' "'))
         logs, ids = _as_logs(file, source, rows)

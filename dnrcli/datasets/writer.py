@@ -263,7 +263,7 @@ class ListWriter:
         if clicks["impression_id"].has_nulls():
             clicks = _with_user_numbers(clicks, self.catalogue)
         else:  # Each click has its impression's reader. To look that up by row is quicker than by id.
-            impression_rows = clicks["impression_id"] - 1
+            impression_rows = clicks["impression_id"] - 1  # the ids count the rows from 1
             clicks = clicks.with_columns(user_num=impressions["user_num"].gather(impression_rows))
         article_numbers = self.catalogue.numbers(clicks["news_id"])
         _write_table(self.folder, "clicks", clicks.with_columns(news_num=article_numbers))

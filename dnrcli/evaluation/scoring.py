@@ -83,7 +83,8 @@ class Scored:
         scores = self.articles.with_values(self.scores)
         parts = [Ragged.empty(0)]
         for rows in spans(scores.lengths, budget=_SORTED_AT_ONCE):
-            parts.append(_first(_best_first(self.articles.take(rows), scores.take(rows).values, rng), count))
+            ordered = _best_first(self.articles.take(rows), scores.take(rows).values, rng)
+            parts.append(_first(ordered, count))
         return Ragged.concatenate(parts)
 
 

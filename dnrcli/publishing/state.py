@@ -69,7 +69,7 @@ class StateFolder:
 
     @property
     def earlier_model_history(self) -> Path:
-        """The same for the last model that had retrained ones when the user named another."""
+        """The history that was set aside when another model was named."""
         return self.path / "earlier-model-history.json"
 
     @property

@@ -249,22 +249,22 @@ def _caption(rows: Sequence[Row]) -> str:
     if any("auc_sd" in row for row in rows):
         sentences.append("± is the standard deviation over seeds.")
     for dataset_rows in _by_dataset(rows).values():
-        sentences += _reach_of_intervals(dataset_rows, name_dataset=len(dataset_rows) < len(rows))
+        sentences += _widest_intervals(dataset_rows, name_dataset=len(dataset_rows) < len(rows))
     return " ".join(sentences + _caveats(rows))
 
 
-def _reach_of_intervals(rows: list[Row], name_dataset: bool) -> list[str]:
+def _widest_intervals(rows: list[Row], name_dataset: bool) -> list[str]:
     """A sentence with the widest interval of each metric, or none if no metric has an interval."""
-    reaches = []
+    widest = []
     for metric in _metrics(rows[0]):
         with_interval = [row for row in rows if row[f"{metric}_low"] is not None]
         if with_interval:
             width = max(row[f"{metric}_high"] - row[f"{metric}_low"] for row in with_interval)
-            reaches.append(f"±{width / 2:.3f} for {label(metric)}")
-    if not reaches:
+            widest.append(f"±{width / 2:.3f} for {label(metric)}")
+    if not widest:
         return []
     where = f" on {rows[0]['dataset']}" if name_dataset else ""
-    return [f"The 95% intervals{where} reach {', '.join(reaches)}."]
+    return [f"The widest 95% intervals{where} are {', '.join(widest)}."]
 
 
 def _caveats(rows: Sequence[Row]) -> list[str]:

@@ -36,7 +36,7 @@ def file_digest(path: Path) -> bytes:
 def cached_file_digest(path: Path) -> bytes:
     """`file_digest`, computed once in a process unless the file changes. A file may be gigabytes."""
     status = path.stat()
-    # The folder is not part of it, so a file that was just written is not read again once its folder is renamed.
+    # The key leaves out the folder, so renaming a folder keeps its files' digests.
     version = (path.name, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
     if version not in _DIGEST_BY_VERSION:
         _DIGEST_BY_VERSION[version] = file_digest(path)

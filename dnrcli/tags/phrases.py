@@ -50,7 +50,7 @@ _MOST_PLACES_COUNTED = 15
 _FIELD_FACTORS = {"title": 1.0, "abstract": 0.4, "body": 0.2}
 
 
-class _KnownUnits(NamedTuple):
+class _CachedUnits(NamedTuple):
     texts: pl.DataFrame
     units: pl.DataFrame
 
@@ -63,7 +63,7 @@ class Lexicon:
     links: pl.DataFrame  # neighbouring words that belong together. Its columns are link, named and strength.
     tags: pl.DataFrame  # key, tag (the commonest spelling of that key), articles (how many have it)
     tokenizer: Tokenizer
-    known: _KnownUnits | None = None  # see `remembering`; it is not stored
+    cache: _CachedUnits | None = None  # see `with_cached_units`; it is not stored
 
     @classmethod
     def fit(cls, news: pl.DataFrame, tokenizer: Tokenizer) -> "Lexicon":
@@ -79,9 +79,9 @@ class Lexicon:
         units = without_tags._as_units(corpus)
         return replace(without_tags, tags=_commonest_spellings(units))
 
-    def remembering(self, news: pl.DataFrame) -> "Lexicon":
+    def with_cached_units(self, news: pl.DataFrame) -> "Lexicon":
         """A lexicon that has this corpus's units ready. Finding them is slow, and learning tags needs them twice."""
-        return replace(self, known=_KnownUnits(news.select(FIELDS), self.units(news)))
+        return replace(self, cache=_CachedUnits(news.select(FIELDS), self.units(news)))
 
     def units(self, news: pl.DataFrame) -> pl.DataFrame:
         """Every unit of the text, in order: `article`, `tag`, `content`, `named` and `salience`.
@@ -89,8 +89,8 @@ class Lexicon:
         Only a unit with `content` can be an article's tag. The others are words such as "the".
         `named` says whether the unit is probably a name.
         """
-        if self.known and self.known.texts.equals(news.select(FIELDS)):
-            return self.known.units
+        if self.cache and self.cache.texts.equals(news.select(FIELDS)):
+            return self.cache.units
         characters_so_far = full_text(news).str.len_chars().cast(pl.Int64).cum_sum()
         batch_of_article = characters_so_far // _CHARACTERS_AT_ONCE
         runs = batch_of_article.rle()  # run-length encoding gives one run for each batch

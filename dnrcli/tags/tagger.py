@@ -252,7 +252,7 @@ def learn_words(news: pl.DataFrame, choice: str, settings: TagSettings) -> tuple
     """The vectors and the lexicon that `Tagger.fit` needs. `choice` is `word2vec`, `random` or a vector file."""
     if not settings.phrases:
         return vectors_for(news, choice), None
-    lexicon = Lexicon.fit(news, Tokenizer.of(news)).remembering(news)
+    lexicon = Lexicon.fit(news, Tokenizer.of(news)).with_cached_units(news)
     # The vectors also learn from each article as a list of names, phrases and original tags.
     tags_and_entities = news.select(pl.concat_list("tags", _ENTITY_LABELS)).to_series()
     original = _tag_rows(tags_and_entities, "original", phrases=True)

@@ -13,12 +13,13 @@ first `train` on a corpus includes Word2vec unless DNR_CACHE has them.
 
 import argparse
 import shlex
-import subprocess
-import sys
 import time
 from itertools import islice
 from pathlib import Path
 
+import polars as pl
+
+from dnrcli.sources.synthetic import write_click_sample
 from tests.benchmarks.usage import dnr
 from tests.reference.loops import parse_mind
 
@@ -51,6 +52,7 @@ ON_CLICKS = {
     "lists": "lists trending -o lists.parquet",
 }
 CLICKS_PER_ARTICLE = 65
+ONE_COPY_IN = 50  # of so many articles, one keeps a title that others may share
 DAYS = 16
 LINES_LOOPED = 260_000  # the loop's time for these is scaled up, because its lists would not fit the memory
 
@@ -69,13 +71,19 @@ def on_impressions(work, source, names):
     return run(ON_IMPRESSIONS, folder, names, source=shlex.quote(str(source)), user=user)
 
 
+def write_clicks(folder, count):
+    """The generator has few titles, so nearly all its articles are copies. This makes most titles distinct."""
+    write_click_sample(folder, count, count // CLICKS_PER_ARTICLE, DAYS)
+    keeps_title = pl.int_range(pl.len()) % ONE_COPY_IN == 0
+    title = pl.when(keeps_title).then("title").otherwise(pl.format("{} {}", "title", "news_id"))
+    pl.read_csv(folder / "news.csv").with_columns(title).write_csv(folder / "news.csv")
+
+
 def on_clicks(work, count, names):
     folder = work / count
     if not (folder / "log").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        sizes = f"{count}, {int(count) // CLICKS_PER_ARTICLE}, {DAYS}"
-        write = f"from dnrcli.sources.synthetic import *; write_click_sample(Path('log'), {sizes})"
-        subprocess.run([sys.executable, "-c", write], cwd=folder, check=True)
+        write_clicks(folder / "log", int(count))
     return run(ON_CLICKS, folder, names, source="log")
 
 

@@ -111,7 +111,7 @@ def rows(datasets=("a_b", "c&d", "e")):
 def test_marks_costs_and_the_verdict():
     table = paper_table(rows())
     assert [line[1] for line in table.rows] == ["0.6000 ±0.012", "0.7000 ±0.012*", "0.5000 ±0.012†", "0.6100 ±0.012"]
-    assert "The 95% intervals on c&d reach ±0.070 for AUC, ±0.070 for MRR" in table.caption
+    assert "The widest 95% intervals on c&d are ±0.070 for AUC, ±0.070 for MRR" in table.caption
     assert table.groups == [("", 1), ("a_b", 4), ("c&d", 4), ("e", 4)]
     assert ["Train s" in paper_table(rows(), costs).columns for costs in (False, True)] == [False, True]
     assert verdict(rows("x")).endswith("Not told apart from NRMS: same. Worse than NRMS: tfidf.")

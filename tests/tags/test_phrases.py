@@ -87,8 +87,8 @@ def test_an_articles_tags_do_not_depend_on_its_neighbours(titles):
 def test_a_remembered_corpus_is_used_only_for_the_same_texts():
     news = news_of(TITLES)
     plain = Lexicon.fit(news, Tokenizer.of(news))
-    remembering = plain.remembering(news)
-    assert remembering.units(news.clone()) is remembering.known.units
+    remembering = plain.with_cached_units(news)
+    assert remembering.units(news.clone()) is remembering.cache.units
     assert remembering.units(news.reverse()).equals(plain.units(news.reverse()))
 
 

@@ -30,21 +30,26 @@ class ModelStore:
         named_id = model_id(self._named)
         if stored and stored.named == named_id:
             self.history = stored
-        else:
-            self._change_named_model(named_id, stored)
+            return
+        # The user has named another model. After a crash between these steps, that model's history is the one kept.
+        if not self._take_back(named_id):
+            self._keep(History(named=named_id, since=time.time()))
+        if stored and stored.models:
+            self._set_aside(stored)
 
-    def _change_named_model(self, named_id: str, outgoing: History | None) -> None:
-        """The outgoing model's retrained models are set aside, so naming that model again undoes a slip."""
-        earlier_file = self._state.earlier_model_history
-        earlier = _read_history(earlier_file)
-        returning = earlier if earlier and earlier.named == named_id else None
-        sets_aside = outgoing is not None and bool(outgoing.models)
-        if outgoing and sets_aside:
-            write_json(earlier_file, outgoing.model_dump())
-            progress.note("Another model is named. To get the retrained ones back, name the earlier model again.")
-        self._keep(returning or History(named=named_id, since=time.time()))
-        if returning and not sets_aside:
-            earlier_file.unlink()
+    def _set_aside(self, history: History) -> None:
+        """Keep the history and the models of the last named model that had any. Naming it again restores them."""
+        write_json(self._state.earlier_model_history, history.model_dump())
+        progress.note("Another model is named. To get the retrained ones back, name the earlier model again.")
+
+    def _take_back(self, named_id: str) -> bool:
+        """Go on with the history that was set aside, if it is this model's."""
+        earlier = _read_history(self._state.earlier_model_history)
+        if earlier is None or earlier.named != named_id:
+            return False
+        self._keep(earlier)
+        self._state.earlier_model_history.unlink()
+        return True
 
     def needed_models(self) -> list[str]:
         """The ids of the retrained models whose files must be kept."""
@@ -93,4 +98,4 @@ def _read_history(path: Path) -> History | None:
     except FileNotFoundError:
         return None
     except ValidationError:
-        raise InputError(f"{path} is damaged. Delete it to go back to the model that you named.") from None
+        raise InputError(f"{path} is damaged. Delete it to go on without the retrained models that it names.") from None

@@ -61,7 +61,7 @@ class Seen(FeatureGroup):
         self._row_of_reader: np.ndarray | None = None  # None if a reader's row is their own number
 
     def limit_to(self, readers: np.ndarray) -> None:
-        """Remember only these readers, in the first rows of the tables. The other rows then take no memory."""
+        """Remember only these readers, in the tables' first rows. Rows that are never written take no memory."""
         distinct = np.unique(readers[readers != UNKNOWN])
         # UNKNOWN is -1, so as an index it picks the extra last entry, and stays UNKNOWN.
         self._row_of_reader = np.full(len(self.catalogue.readers) + 1, UNKNOWN, np.int32)

@@ -193,7 +193,9 @@ class Descriptions:
     def _append(self, articles: np.ndarray) -> None:
         rows_before = self.encodings.count
         room = rows_before + len(articles)
-        if room > len(self.catalogue) / 2:  # The rest may follow. Unused rows take no memory, but growing copies all.
+        # For most of the catalogue, reserve all of it. Growing copies every row, and unwritten rows take no memory.
+        is_most_of_catalogue = room > len(self.catalogue) / 2
+        if is_most_of_catalogue:
             room = max(room, len(self.catalogue))
         for rows in _batches_of(len(articles)):
             news = self.catalogue.news[articles[rows]]
