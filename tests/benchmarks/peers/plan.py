@@ -1,4 +1,7 @@
-"""The rows of the table: the settings that `tune` tries for each, and the untuned ones that `run` uses."""
+"""The rows of the table: the settings that `tune` tries for each, and the best of them, which `run` uses.
+
+dnr's own networks get the fewest epochs that reach their peer's AUC on validation, or else their best.
+"""
 
 from dataclasses import dataclass, field
 from itertools import product
@@ -25,8 +28,10 @@ LSTUR = Peer("recommenders", "newsrec", {"model_type": "lstur"})
 SASREC = Peer("rectools", "sasrec")
 ITEM_KNN = Peer("implicit", "item_knn")
 
-RATES = grid(learning_rate=[3e-4, 2e-3])
 EPOCHS = grid(epochs=[1, 2, 3])
+NRMS_RATES = grid(learning_rate=[1e-4, 3e-4, 2e-3])
+LSTUR_RATES = grid(learning_rate=[3e-4, 2e-3])
+BEST_RATE = {"learning_rate": 3e-4}
 # See drivers/replay.py. The first only breaks ties.
 TRENDS = [
     {"trend_added": 1e-6, "trend_power": 0},
@@ -35,24 +40,35 @@ TRENDS = [
 ]
 KNN_SETTINGS = grid(refit_minutes=[5], weighting=["counts", "cosine"], window_hours=[6, 24])
 KNN_VARIANTS = [trend | decay for trend in TRENDS for decay in grid(history_decay=[0.1, 0.6])]
-SASREC_SETTINGS = grid(refit_minutes=[60], window_hours=[24], epochs=[3], learning_rate=[2e-3, 1e-2], dropout=[0.2])
+HOURLY_SASREC = grid(refit_minutes=[60], window_hours=[24], epochs=[3], learning_rate=[2e-3, 1e-2], dropout=[0.2])
+FRESH_SASREC = {"refit_minutes": 15, "epochs": 1, "dropout": 0.2}
+CAIXIN_SASREC = [*HOURLY_SASREC, FRESH_SASREC | {"window_hours": 24, "learning_rate": 1e-2}]
+GLOBO_SASREC = [*HOURLY_SASREC, FRESH_SASREC | {"window_hours": 6, "learning_rate": 2e-3}]
+
+BEST_TREND = TRENDS[2]  # for both peers, on both logs
+BEST_KNN_VARIANT = BEST_TREND | {"history_decay": 0.6}
+CAIXIN_KNN = {"refit_minutes": 5, "weighting": "counts", "window_hours": 24}
+GLOBO_KNN = {"refit_minutes": 5, "weighting": "cosine", "window_hours": 24}
+AS_IT_COMES = [{}]  # one trial, with the default settings
 
 ROWS = {
     "mind": [
-        Row("Recommenders NRMS", NRMS, RATES[0], {"epochs": 1}, RATES, EPOCHS),
-        Row("Recommenders LSTUR", LSTUR, RATES[0], {"epochs": 1}, RATES, EPOCHS),
+        Row("Recommenders NRMS", NRMS, BEST_RATE, {"epochs": 1}, NRMS_RATES, EPOCHS),
+        Row("Recommenders LSTUR", LSTUR, BEST_RATE, {"epochs": 3}, LSTUR_RATES, EPOCHS),
         Row("dnr nrms", Own("nrms"), {"epochs": 1}, settings_tried=EPOCHS),
-        Row("dnr lstur", Own("lstur"), {"epochs": 1}, settings_tried=EPOCHS),
+        Row("dnr lstur", Own("lstur"), {"epochs": 3}, settings_tried=EPOCHS),
+        Row("dnr dnr", Own("dnr"), {"epochs": 1}, settings_tried=EPOCHS[:1]),
+        Row("dnr cosine", Own("cosine", ("--encoder", "words")), settings_tried=AS_IT_COMES),
         Row("dnr-plus", Own("dnr-plus", ("--encoder", "words", "--no-refit"))),
     ],
     "caixin": [
-        Row("implicit item-to-item", ITEM_KNN, KNN_SETTINGS[1], KNN_VARIANTS[2], KNN_SETTINGS, KNN_VARIANTS),
-        Row("RecTools SASRec", SASREC, SASREC_SETTINGS[0], TRENDS[1], SASREC_SETTINGS, TRENDS),
+        Row("implicit item-to-item", ITEM_KNN, CAIXIN_KNN, BEST_KNN_VARIANT, KNN_SETTINGS, KNN_VARIANTS),
+        Row("RecTools SASRec", SASREC, CAIXIN_SASREC[1], BEST_TREND, CAIXIN_SASREC, TRENDS),
         Row("dnr-plus", Own("dnr-plus", ("--encoder", "words"))),
     ],
     "globo": [
-        Row("implicit item-to-item", ITEM_KNN, KNN_SETTINGS[1], KNN_VARIANTS[2], KNN_SETTINGS, KNN_VARIANTS),
-        Row("RecTools SASRec", SASREC, SASREC_SETTINGS[0], TRENDS[1], SASREC_SETTINGS, TRENDS),
+        Row("implicit item-to-item", ITEM_KNN, GLOBO_KNN, BEST_KNN_VARIANT, KNN_SETTINGS, KNN_VARIANTS),
+        Row("RecTools SASRec", SASREC, GLOBO_SASREC[2], BEST_TREND, GLOBO_SASREC, TRENDS),
         Row("dnr-plus", Own("dnr-plus")),
     ],
 }
