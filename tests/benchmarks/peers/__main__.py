@@ -1,4 +1,4 @@
-"""dnr beside other toolkits, on the same splits. Linux and Python 3.11 only.
+"""dnr beside other toolkits, on the same splits. docs/peers.md has the method. Linux and Python 3.11 only.
 
     python -m tests.benchmarks.peers install WORK_FOLDER
     python -m tests.benchmarks.peers tune WORK_FOLDER --mind FOLDER --caixin FOLDER --globo FOLDER
