@@ -1,9 +1,11 @@
 """The docs and the examples do what they say."""
 
 import json
+import os
 import re
 import runpy
 import sys
+import tomllib
 from pathlib import Path
 from types import ModuleType
 
@@ -20,14 +22,24 @@ from tests.support.manual import code_with
 from tests.support.trials import run_trials_in_process
 
 
-def example(command, folder):
-    done = shell(command, folder)
+def example(command, folder, installed=True):
+    """The installed copy of dnr has to compile its loops anew. The checkout shares them with the other tests."""
+    done = shell(command, folder, env=None if installed else os.environ | {"PYTHONPATH": str(ROOT)})
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def test_the_command_reference_is_current():
     assert reference_page.PAGE.read_text(encoding="utf-8") == reference_page.page()
+
+
+def test_every_file_of_the_package_is_installed():
+    package = ROOT / "dnrcli"
+    patterns = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-data"]["dnrcli"]
+    installed = {path for pattern in ["**/*.py", *patterns] for path in package.glob(pattern)}
+    files = {path for path in package.rglob("*.*") if "__pycache__" not in path.parts and path.name[0] != "."}
+    assert files <= installed
+    assert all((path.parent / "__init__.py").exists() for path in package.rglob("*.py"))
 
 
 def test_links_lead_somewhere():
@@ -59,7 +71,7 @@ def test_the_main_job_example(tmp_path):
 
 def test_the_tags_example(tmp_path):
     write_sample(tmp_path / "mind", 200, 120, days=3)
-    table = example(f"{ROOT}/examples/tags.sh mind", tmp_path)
+    table = example(f"{ROOT}/examples/tags.sh mind", tmp_path, installed=False)
     assert all(word in table for word in ("replay", "hit@5", "adaptive-tags", "trending", "tfidf"))
 
 
@@ -91,7 +103,7 @@ def test_the_publishers_example(tmp_path):
     (tmp_path / "news.csv").write_text(
         pl.read_csv(tmp_path / "news.csv").drop("title").write_csv()
     )  # so that no encoder is downloaded
-    text = example(f"{ROOT}/examples/publisher.sh news.csv clicks.csv U1", tmp_path)
+    text = example(f"{ROOT}/examples/publisher.sh news.csv clicks.csv U1", tmp_path, installed=False)
     assert all(part in text for part in ("refreshed every 1h", "user_id,rank,news_id,score", '"new":1', '"reason"'))
 
 
