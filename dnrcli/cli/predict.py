@@ -49,10 +49,11 @@ def predict(
     # What to write. False means scores as Parquet. "mind" or "ebnerd" means ranks in that leaderboard's format.
     # True means ranks too, in the format of the leaderboard that the dataset belongs to.
     submission: bool | str
-    if style is None and output.suffix.lower() in _TEXT_TABLES:
-        raise UsageError(f"Scores are written as Parquet. Name a file such as {output.stem}.parquet.")
     if style is None:
-        submission = output.suffix.lower() in (".txt", ".zip")
+        suffix = output.suffix.lower()
+        if suffix in _TEXT_TABLES:
+            raise UsageError(f"Scores are written as Parquet. Name a file such as {output.stem}.parquet.")
+        submission = suffix in (".txt", ".zip")
     elif style == "parquet":
         submission = False
     else:

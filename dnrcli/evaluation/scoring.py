@@ -20,14 +20,12 @@ from dnrcli.evaluation import beyond, metrics
 
 _FEWEST_CLICKS = 100  # at least this many are ranked, however slow the model is
 _RANK_COLUMNS = 3  # above, tied and others; see `Scored.ranks`
+_SORTED_AT_ONCE = 2**20  # scores. Sorting takes over 100 bytes for each.
 
 
 class NotFinite(InputError):
     def __init__(self) -> None:
         super().__init__("The model gives scores that are not finite. Train it again with a lower learning_rate.")
-
-
-_SORTED_AT_ONCE = 2**20  # scores. Sorting takes over 100 bytes for each.
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _splits_table(name: str, manifest: Manifest) -> Table:
         )
     news_table_rows = counts.get("articles", 0)
     if news_table_rows > counts["news"]:
-        sentences.append(f"The log names {counts['news']:,} of the {news_table_rows:,} articles.")
+        sentences.append(f"The log names {counts['news']:,} articles, and the news table has {news_table_rows:,}.")
     if manifest.get("segments"):  # the columns that divide the readers into groups
         sentences.append(f"The segments are: {', '.join(manifest['segments'])}.")
     if settings["categories"]:  # the categories that the dataset is limited to
